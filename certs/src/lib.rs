@@ -1,0 +1,1 @@
+//! Certificate authority, serving and client certificates for kubeveil.

@@ -1,0 +1,1 @@
+//! Finds, starts and supervises a local Kubernetes control plane.

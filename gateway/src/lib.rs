@@ -1,0 +1,1 @@
+//! A gateway that gives each tenant its own view of one Kubernetes cluster.

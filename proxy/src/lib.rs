@@ -1,0 +1,1 @@
+//! An embeddable TLS reverse proxy for the Kubernetes API.

@@ -1,0 +1,1 @@
+//! Zero-copy rewriting of names in Kubernetes API traffic.
