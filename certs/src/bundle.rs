@@ -1,0 +1,67 @@
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
+
+use crate::{CertificateInfo, Error};
+
+/// Certificate authorities that are trusted: at least one, each listed once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TrustBundle(Vec<CertificateDer<'static>>);
+
+impl TrustBundle {
+    /// Reads every certificate in `pem`.
+    pub fn from_pem(pem: impl AsRef<[u8]>) -> Result<Self, Error> {
+        let mut bundle = Self(Vec::new());
+        bundle.extend(&Self(decode_certificates(pem.as_ref())?));
+        Ok(bundle)
+    }
+
+    pub(crate) fn of(certificate: CertificateDer<'static>) -> Self {
+        Self(vec![certificate])
+    }
+
+    /// Trusts the authorities of `other` as well.
+    pub fn extend(&mut self, other: &Self) {
+        for certificate in &other.0 {
+            if !self.0.contains(certificate) {
+                self.0.push(certificate.clone());
+            }
+        }
+    }
+
+    /// The certificates, in the order in which they were added.
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.0
+    }
+
+    /// The certificates as PEM.
+    pub fn to_pem(&self) -> String {
+        encode_certificates(&self.0)
+    }
+}
+
+/// At least one certificate, each of them well formed.
+pub(crate) fn decode_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem))
+        .collect::<Result<_, _>>()
+        .map_err(|_| Error::certificate("its PEM is damaged or cut short"))?;
+    if certificates.is_empty() {
+        return Err(Error::certificate("found no -----BEGIN CERTIFICATE----- block in ASCII or UTF-8"));
+    }
+    for certificate in &certificates {
+        CertificateInfo::from_der(certificate)?;
+    }
+    Ok(certificates)
+}
+
+pub(crate) fn encode_certificates(certificates: &[CertificateDer<'_>]) -> String {
+    certificates.iter().map(|certificate| encode("CERTIFICATE", certificate)).collect()
+}
+
+pub(crate) fn encode(label: &str, der: &[u8]) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new(label, der), config)
+}
+
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
