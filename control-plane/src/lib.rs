@@ -1,1 +1,43 @@
-//! Finds, starts and supervises a local Kubernetes control plane.
+//! Finds, starts and supervises a local Kubernetes control plane: etcd, kube-apiserver and
+//! kube-controller-manager as plain child processes on loopback, with no containers and no privileges.
+//!
+//! ```no_run
+//! use kubeveil_control_plane::{ControlPlane, Finder};
+//!
+//! # async fn run() -> Result<(), kubeveil_control_plane::Error> {
+//! let binaries = Finder::new().find().await?;
+//! let cluster = ControlPlane::builder(binaries, "data").start().await?;
+//! println!("export KUBECONFIG={}", cluster.kubeconfig().display());
+//! Err(cluster.failure().await)
+//! # }
+//! ```
+//!
+//! The children end when the [`ControlPlane`] is dropped, and when this process ends in any way. It runs no
+//! background task, so it may outlive the runtime that started it.
+
+#![forbid(unsafe_code)]
+
+mod binaries;
+mod builder;
+mod child;
+mod cluster;
+mod data;
+mod error;
+mod flags;
+mod kubeconfig;
+mod lock;
+mod pki;
+mod port;
+mod probe;
+mod version;
+
+pub use crate::{
+    binaries::{Binaries, Finder, Program},
+    builder::Builder,
+    cluster::ControlPlane,
+    error::Error,
+    kubeconfig::kubeconfig,
+    pki::Pki,
+    port::Port,
+    version::KubernetesVersion,
+};

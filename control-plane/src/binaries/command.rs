@@ -1,0 +1,57 @@
+//! Runs a short-lived program, with a deadline.
+
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Read, Seek},
+    process::{Command, ExitStatus, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+const POLL: Duration = Duration::from_millis(5);
+
+/// What the command printed, or one line that says why it failed.
+pub(super) fn output(command: &mut Command, limit: Duration) -> Result<String, String> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    match run(command, Instant::now() + limit) {
+        Ok(Some((status, stdout, _))) if status.success() => Ok(stdout),
+        Ok(Some((status, stdout, stderr))) => {
+            let said = if stderr.trim().is_empty() { stdout } else { stderr };
+            let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+            Err(format!("{name} failed ({status}): {}", lines[lines.len().saturating_sub(3)..].join(" ")))
+        }
+        Ok(None) => Err(format!("{name} did not end within {limit:?}")),
+        Err(error) => Err(format!("cannot run {name}: {error}")),
+    }
+}
+
+fn run(command: &mut Command, deadline: Instant) -> io::Result<Option<(ExitStatus, String, String)>> {
+    // Files, because a pipe that nobody reads would stop a talkative child.
+    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let mut child = loop {
+        match command.spawn() {
+            // Another thread forked while we wrote this file, and its child has not closed it yet.
+            Err(error) if error.kind() == ErrorKind::ExecutableFileBusy && Instant::now() < deadline => {
+                sleep(POLL);
+            }
+            spawned => break spawned?,
+        }
+    };
+    while Instant::now() < deadline {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Some((status, text(stdout)?, text(stderr)?)));
+        }
+        sleep(POLL);
+    }
+    child.kill()?;
+    child.wait()?;
+    Ok(None)
+}
+
+fn text(mut file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

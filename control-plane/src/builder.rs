@@ -1,0 +1,120 @@
+use std::{io, path::PathBuf, time::Duration};
+
+use kubeveil_certs::{San, write_private};
+
+use crate::{
+    Binaries, ControlPlane, Error, Pki, Port, Program,
+    child::Launch,
+    cluster::Part,
+    data::DataDir,
+    error::Doing,
+    flags::{self, Ports},
+    probe::Probe,
+};
+
+/// The settings of a control plane that has not started yet.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    binaries: Binaries,
+    data_dir: PathBuf,
+    pki: Option<Pki>,
+    sans: Vec<San>,
+    port: Option<u16>,
+    scheduler: bool,
+    flags: Vec<(Program, String)>,
+    timeout: Duration,
+}
+
+impl Builder {
+    pub(crate) fn new(binaries: Binaries, data_dir: PathBuf) -> Self {
+        let timeout = Duration::from_secs(180);
+        Self {
+            binaries,
+            data_dir,
+            pki: None,
+            sans: Vec::new(),
+            port: None,
+            scheduler: false,
+            flags: Vec::new(),
+            timeout,
+        }
+    }
+
+    /// Adds a flag, as `--name=value`, to one of the servers. It replaces our own flag of that name.
+    pub fn flag(mut self, program: Program, flag: impl Into<String>) -> Self {
+        self.flags.push((program, flag.into()));
+        self
+    }
+
+    /// Also runs kube-scheduler. The [`Finder`](crate::Finder) must have been asked for [`Program::Scheduler`].
+    pub fn scheduler(mut self) -> Self {
+        self.scheduler = true;
+        self
+    }
+
+    /// Uses these keys, in place of those in the data folder or new ones.
+    pub fn pki(mut self, pki: Pki) -> Self {
+        self.pki = Some(pki);
+        self
+    }
+
+    /// Has the API server's certificate cover a name besides the loopback ones.
+    pub fn san(mut self, san: San) -> Self {
+        self.sans.push(san);
+        self
+    }
+
+    /// Puts the API server on this loopback port. By default a free one is picked at each start.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = Some(port);
+        self
+    }
+
+    /// How long each part may take to become ready: three minutes by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Starts every part, and waits until the namespace `default` can take pods.
+    pub async fn start(self) -> Result<ControlPlane, Error> {
+        let prepared = tokio::task::spawn_blocking(move || self.prepare()).await;
+        let cluster = prepared.map_err(io::Error::other).doing(|| "prepare the data folder".into())??;
+        cluster.start().await?;
+        Ok(cluster)
+    }
+
+    fn prepare(self) -> Result<ControlPlane, Error> {
+        let data = DataDir::open(&self.data_dir, self.binaries.version())?;
+        let root = data.root();
+        let api = self.port.map_or_else(Port::reserve, Port::exactly)?;
+        let ports = Ports { api, etcd: Port::reserve()?, etcd_peer: Port::reserve()? };
+
+        let servers = [Program::Etcd, Program::ApiServer, Program::ControllerManager];
+        let parts = servers.into_iter().chain(self.scheduler.then_some(Program::Scheduler)).map(|program| {
+            let extra: Vec<_> =
+                self.flags.iter().filter(|flag| flag.0 == program).map(|flag| &*flag.1).collect();
+            Ok(Part::new(Launch {
+                program,
+                path: self.binaries.path(program)?.to_owned(),
+                args: flags::command_line(program, root, &ports, &extra),
+                log: root.join(format!("logs/{program}.log")),
+            }))
+        });
+        let parts = parts.collect::<Result<_, Error>>()?;
+
+        let pki = match self.pki {
+            Some(pki) => pki,
+            None => Pki::stored_in(root)?.map_or_else(Pki::generate, Ok)?,
+        };
+        let admin = pki.install(&root.join("pki"), &self.sans)?;
+        let url = format!("https://127.0.0.1:{}", ports.api.number());
+        let kubeconfig = root.join(flags::KUBECONFIG);
+        write_private(&kubeconfig, crate::kubeconfig("kubeveil", &url, &pki.ca().certificate_pem(), &admin))?;
+        data.record_version(self.binaries.version())?;
+
+        let (probe, binaries, timeout) = (Probe::new(&pki, &admin)?, self.binaries, self.timeout);
+        Ok(ControlPlane { parts, binaries, pki, url, kubeconfig, probe, timeout, _ports: ports, _data: data })
+    }
+}

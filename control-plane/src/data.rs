@@ -1,0 +1,88 @@
+//! The data folder: `etcd/`, `pki/`, `logs/`, `admin.kubeconfig`, and `version`, the newest Kubernetes to write it.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::ErrorKind,
+    os::unix::fs::DirBuilderExt,
+    path::{self, Path, PathBuf},
+    time::Duration,
+};
+
+use crate::{Error, KubernetesVersion, error::Doing, lock};
+
+/// A data folder that no other control plane uses, and that this version of Kubernetes may write.
+#[derive(Debug)]
+pub(crate) struct DataDir {
+    root: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    pub(crate) fn open(folder: &Path, running: KubernetesVersion) -> Result<Self, Error> {
+        let root = path::absolute(folder).doing(|| format!("resolve {}", folder.display()))?;
+        make_private(&root)?;
+        // The patience is for a predecessor that has just been killed.
+        let lock = lock::acquire(&root.join("lock"), Duration::from_secs(2));
+        let lock = lock
+            .doing(|| format!("lock {}", root.display()))?
+            .ok_or_else(|| Error::DataInUse(root.clone()))?;
+        match stored_version(&root)? {
+            Some(stored) if stored > running => {
+                return Err(Error::DataTooNew { folder: root, stored, running });
+            }
+            Some(stored) if stored.next() < running => {
+                return Err(Error::DataTooOld { folder: root, stored, running });
+            }
+            _ => {}
+        }
+        ["pki", "logs"].iter().try_for_each(|name| make_private(&root.join(name)))?;
+        Ok(Self { root, _lock: lock })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// To be called before that version's API server first runs.
+    pub(crate) fn record_version(&self, version: KubernetesVersion) -> Result<(), Error> {
+        Ok(kubeveil_certs::write_private(self.root.join("version"), format!("{version}\n"))?)
+    }
+}
+
+fn make_private(folder: &Path) -> Result<(), Error> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .doing(|| format!("make {}", folder.display()))
+}
+
+fn stored_version(root: &Path) -> Result<Option<KubernetesVersion>, Error> {
+    let path = root.join("version");
+    match fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => {
+            let version = read.doing(|| format!("read {}", path.display()))?.parse();
+            version.map(Some).map_err(|error: Error| Error::Damaged {
+                what: path.display().to_string(),
+                cause: error.to_string(),
+            })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_moves_forward_by_one_minor_version_at_most() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |minor| DataDir::open(folder.path(), KubernetesVersion::new(1, minor));
+        open(32).unwrap().record_version(KubernetesVersion::new(1, 32)).unwrap();
+        assert!(matches!(open(31), Err(Error::DataTooNew { .. })));
+        assert!(open(34).unwrap_err().to_string().ends_with("to 1.33 before 1.34"));
+        open(32).unwrap();
+        open(33).unwrap();
+    }
+}

@@ -1,0 +1,33 @@
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kubeveil_certs::Credential;
+use serde_json::json;
+
+/// The text of a self-contained kubeconfig, whose one cluster, user and context are all called `name`.
+pub fn kubeconfig(name: &str, server: &str, ca_pem: &str, client: &Credential) -> String {
+    // A JSON string is a YAML scalar, whatever it holds.
+    let (name, server) = (json!(name), json!(server));
+    let [ca, certificate, key] =
+        [ca_pem, &client.certificate_pem(), &client.key_pem()].map(|pem| STANDARD.encode(pem));
+    format!(
+        "\
+apiVersion: v1
+kind: Config
+current-context: {name}
+clusters:
+- name: {name}
+  cluster:
+    server: {server}
+    certificate-authority-data: {ca}
+users:
+- name: {name}
+  user:
+    client-certificate-data: {certificate}
+    client-key-data: {key}
+contexts:
+- name: {name}
+  context:
+    cluster: {name}
+    user: {name}
+"
+    )
+}
