@@ -1,1 +1,42 @@
-//! Zero-copy rewriting of names in Kubernetes API traffic.
+//! Zero-copy rewriting of names in Kubernetes API traffic. No I/O and no async.
+//!
+//! A [`NameMap`] says how virtual names relate to host names, [`Rules`] say which fields hold
+//! names, and a [`Translator`] applies both to requests and responses.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use kubeveil_translate::{ApiRequest, Layout, PrefixMap, Rules, Translator};
+//!
+//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+//! let request = ApiRequest::parse("GET", "/api/v1/namespaces/shop/pods/web")?;
+//! assert_eq!(translator.url_to_host(&request)?.url(), "/api/v1/namespaces/acme--shop/pods/web");
+//!
+//! let mut patcher = translator.json_to_virtual(&request, Layout::Object);
+//! let mut output = Vec::new();
+//! patcher.feed(r#"{"metadata":{"namespace":"acme-"#.into(), &mut output)?;
+//! patcher.feed(r#"-shop"}}"#.into(), &mut output)?;
+//! patcher.finish()?;
+//! assert_eq!(output.concat(), br#"{"metadata":{"namespace":"shop"}}"#);
+//! # Ok::<(), kubeveil_translate::Error>(())
+//! ```
+
+mod body;
+mod error;
+mod json;
+mod mapper;
+mod names;
+mod protobuf;
+mod request;
+mod rules;
+mod translator;
+mod tree;
+mod yaml;
+
+pub use body::BodyFormat;
+pub use error::Error;
+pub use json::{Backend, JsonFrames, JsonPatcher};
+pub use names::{NameMap, PrefixMap};
+pub use request::{ApiRequest, Query, Resource, Target, Verb};
+pub use rules::{Holds, Layout, Rule, Rules};
+pub use translator::Translator;
+pub use yaml::json_to_yaml;

@@ -1,0 +1,66 @@
+//! The changes to one buffer, in order, and the output that they make of it.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::wire;
+
+#[derive(Default)]
+pub(super) struct Edits {
+    /// What to take out of the input, and which of `replacements` to put there.
+    list: Vec<(Range<usize>, Range<usize>)>,
+    replacements: Vec<u8>,
+    /// How much longer the output is than the input, so far.
+    growth: isize,
+}
+
+/// A length that has to be written before it is known.
+pub(super) struct PendingLength {
+    index: usize,
+    growth_before: isize,
+}
+
+impl Edits {
+    pub(super) fn replace(&mut self, old: Range<usize>, new: &[u8]) {
+        let start = self.replacements.len();
+        self.replacements.extend_from_slice(new);
+        self.growth += new.len() as isize - old.len() as isize;
+        self.list.push((old, start..self.replacements.len()));
+    }
+
+    /// Call before editing the contents whose length is at `length`.
+    pub(super) fn open(&mut self, length: Range<usize>) -> PendingLength {
+        self.list.push((length, 0..0));
+        PendingLength { index: self.list.len() - 1, growth_before: self.growth }
+    }
+
+    /// Call after editing contents that were `old_length` long.
+    pub(super) fn close(&mut self, pending: PendingLength, old_length: usize) {
+        if self.list.len() == pending.index + 1 {
+            self.list.pop();
+            return;
+        }
+        let start = self.replacements.len();
+        wire::put_varint(
+            &mut self.replacements,
+            old_length.saturating_add_signed(self.growth - pending.growth_before),
+        );
+        let (old, new) = &mut self.list[pending.index];
+        *new = start..self.replacements.len();
+        self.growth += new.len() as isize - old.len() as isize;
+    }
+
+    pub(super) fn apply(self, input: &Bytes) -> Vec<Bytes> {
+        let replacements = Bytes::from(self.replacements);
+        let mut output = Vec::with_capacity(2 * self.list.len() + 1);
+        let mut settled = 0;
+        for (old, new) in self.list {
+            output.extend([input.slice(settled..old.start), replacements.slice(new)]);
+            settled = old.end;
+        }
+        output.push(input.slice(settled..));
+        output.retain(|part| !part.is_empty());
+        output
+    }
+}

@@ -1,0 +1,163 @@
+//! Rewriting Kubernetes' protobuf at wire level, so that fields of newer versions survive.
+
+mod edits;
+mod record;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use edits::Edits;
+use wire::Field;
+
+use crate::mapper::{Direction, Mapper};
+use crate::rules::{Action, Matcher, NodeId};
+use crate::{Error, json};
+
+const MAGIC: &[u8] = b"k8s\0";
+
+/// The rules for a message. A response can turn out to be a `Status` whatever was asked for.
+#[derive(Clone, Copy)]
+pub(crate) struct Roots {
+    pub(crate) expected: NodeId,
+    pub(crate) status: NodeId,
+}
+
+pub(crate) struct Patcher<'a> {
+    matcher: &'a Matcher,
+    mapper: Mapper<'a>,
+    input: &'a Bytes,
+    edits: Edits,
+}
+
+impl<'a> Patcher<'a> {
+    pub(crate) fn new(matcher: &'a Matcher, mapper: Mapper<'a>, input: &'a Bytes) -> Self {
+        Self { matcher, mapper, input, edits: Edits::default() }
+    }
+
+    /// Rewrites a body: the magic bytes, then an envelope around an object or a list.
+    pub(crate) fn body(mut self, roots: Roots) -> Result<Vec<Bytes>, Error> {
+        self.envelope(roots, 0..self.input.len())?;
+        Ok(self.edits.apply(self.input))
+    }
+
+    /// Rewrites a `WatchEvent`, which is given without the length that frames it.
+    pub(crate) fn event(mut self, roots: Roots) -> Result<Vec<Bytes>, Error> {
+        let [_type, Some(object)] = wire::leading_fields(self.input, 0..self.input.len())? else {
+            return Err(Error::Protobuf("a watch event has no object"));
+        };
+        self.raw_extension(&object, |this, raw| this.envelope(roots, raw))?;
+        Ok(self.edits.apply(self.input))
+    }
+
+    fn envelope(&mut self, roots: Roots, range: Range<usize>) -> Result<(), Error> {
+        let input = self.input;
+        if !input[range.clone()].starts_with(MAGIC) {
+            return Err(Error::Protobuf("the message does not start with Kubernetes' magic bytes"));
+        }
+        let [type_meta, raw, encoding, media_type] =
+            wire::leading_fields(input, range.start + MAGIC.len()..range.end)?;
+        if !wire::text(input, encoding.as_ref())?.is_empty()
+            || !matches!(wire::text(input, media_type.as_ref())?, "" | "application/vnd.kubernetes.protobuf")
+        {
+            return Err(Error::Protobuf("the envelope holds another encoding"));
+        }
+        let mut root = roots.expected;
+        if let Some(type_meta) = type_meta.filter(|_| self.mapper.direction == Direction::ToVirtual) {
+            let [_version, kind] = wire::leading_fields(input, type_meta.contents()?)?;
+            if wire::text(input, kind.as_ref())? == "Status" {
+                root = roots.status;
+            }
+        }
+        raw.map_or(Ok(()), |raw| self.within(&raw, |this, contents| this.message(root, contents)))
+    }
+
+    fn message(&mut self, node: NodeId, range: Range<usize>) -> Result<(), Error> {
+        let matcher = self.matcher;
+        let mut seen = 0u64;
+        for field in wire::fields(self.input, range) {
+            let field = field?;
+            let Some((position, child)) = matcher[node].field(field.number) else { continue };
+            let is_repeated = matcher[child].elements.is_some() || matcher[child].is_map;
+            if !is_repeated && seen & (1 << position) != 0 {
+                return Err(wire::duplicate(field.number));
+            }
+            seen |= 1 << position;
+            self.field(matcher[child].elements.unwrap_or(child), &field)?;
+        }
+        Ok(())
+    }
+
+    fn field(&mut self, id: NodeId, field: &Field) -> Result<(), Error> {
+        let (input, matcher, mapper) = (self.input, self.matcher, self.mapper);
+        let node = &matcher[id];
+        let contents = &input[field.contents()?];
+        if !node.leads_to_names
+            && (mapper.direction == Direction::ToHost || !mapper.names.may_mention_host(contents))
+        {
+            return Ok(());
+        }
+        match node.action {
+            Some((Action::Name(sort), _)) => {
+                self.set(field, mapper.string(sort, wire::text(input, Some(field))?)?.as_bytes())
+            }
+            Some((Action::Whole(shape), _)) if shape.is_plainly_unmapped(contents) => Ok(()),
+            Some((Action::Whole(shape), _)) => {
+                let old = record::decode(shape.fields(), input, field.contents()?)?;
+                let mut new = old.clone();
+                mapper.record(shape, &mut new)?;
+                if new == old { Ok(()) } else { self.set(field, &record::encode(shape.fields(), &new)) }
+            }
+            Some((Action::LastApplied, object)) => {
+                let new = json::last_applied(matcher, mapper, object, wire::text(input, Some(field))?)?;
+                new.map_or(Ok(()), |new| self.set(field, new.as_bytes()))
+            }
+            None if node.is_map => self.within(field, |this, entry| {
+                let [Some(key), Some(value)] = wire::leading_fields(input, entry)? else { return Ok(()) };
+                node.member(&input[key.contents()?]).map_or(Ok(()), |(_, child)| this.field(child, &value))
+            }),
+            None if node.is_raw_json => self.raw_extension(field, |this, raw| {
+                let old = input.slice(raw.clone());
+                json::validate(&old)?;
+                this.edits.replace(raw, &json::patch_whole(matcher, mapper, id, &old)?);
+                Ok(())
+            }),
+            None => self.within(field, |this, contents| this.message(id, contents)),
+        }
+    }
+
+    fn raw_extension(
+        &mut self,
+        field: &Field,
+        edit: impl FnOnce(&mut Self, Range<usize>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.within(field, |this, extension| match wire::leading_fields(this.input, extension)? {
+            [Some(raw)] => this.within(&raw, edit),
+            [None] => Ok(()),
+        })
+    }
+
+    fn set(&mut self, field: &Field, new: &[u8]) -> Result<(), Error> {
+        self.within(field, |this, old| {
+            if this.input[old.clone()] != *new {
+                this.edits.replace(old, new);
+            }
+            Ok(())
+        })
+    }
+
+    /// Runs `edit` on a field's contents, and corrects its length.
+    fn within(
+        &mut self,
+        field: &Field,
+        edit: impl FnOnce(&mut Self, Range<usize>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (length, contents) = field.length_and_contents()?;
+        let pending = self.edits.open(length);
+        edit(self, contents.clone())?;
+        self.edits.close(pending, contents.len());
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Which fields of Kubernetes' own kinds hold which sort of name. See [`super::path`] for the notation.
+//!
+//! A field is left out only for a reason that the end-to-end test of the server's OpenAPI states.
+
+use super::matcher::Action::{self, LastApplied, Name, Whole};
+use crate::mapper::Record::{
+    NamespaceSelector, ObjectReference, OwnerReference, PolicyRule, ResourceAttributes, Subject,
+};
+use crate::mapper::Sort::{Group, Namespace, OwnNamespace, Text, User};
+
+type Fields = &'static [(&'static str, Action)];
+
+/// `RESOURCE[.GROUP][/SUBRESOURCE]`, a path to a structure, and the fields within it.
+pub(super) type Row = (&'static str, &'static str, Fields);
+
+pub(crate) const EVERY_OBJECT: Fields = &[
+    ("metadata=1.namespace=3", Name(OwnNamespace)),
+    ("metadata=1.ownerReferences=13[]", Whole(OwnerReference)),
+    (r#"metadata=1.annotations=12["kubectl.kubernetes.io/last-applied-configuration"]"#, LastApplied),
+];
+
+pub(super) const STATUS: Fields =
+    &[("message=3", Name(Text)), ("details=5.causes=4[].message=2", Name(Text))];
+
+/// Here the object's name is a namespace too.
+pub(super) const NAMESPACE_STATUS: Fields = &[("details=5.name=1", Name(Text))];
+
+/// Resources whose Table cells show names.
+pub(super) const NAMES_IN_CELLS: &[&str] =
+    &["namespaces", "events", "events.events.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
+
+/// Subresources that take and return their parent's kind.
+pub(super) const SAME_KIND_SUBRESOURCES: &[&str] = &["status", "finalize", "ephemeralcontainers", "resize"];
+
+const AFFINITY_TERM: Fields =
+    &[("namespaces=2[]", Name(Namespace)), ("namespaceSelector=4", Whole(NamespaceSelector))];
+const CLAIM_SPEC: Fields = &[("dataSourceRef=8.namespace=4", Name(Namespace))];
+
+pub(super) const POD_SPEC: &[(&str, Fields)] = &[
+    ("affinity=18.podAffinity=2.requiredDuringSchedulingIgnoredDuringExecution=1[]", AFFINITY_TERM),
+    ("affinity=18.podAntiAffinity=3.requiredDuringSchedulingIgnoredDuringExecution=1[]", AFFINITY_TERM),
+    (
+        "affinity=18.podAffinity=2.preferredDuringSchedulingIgnoredDuringExecution=2[].podAffinityTerm=2",
+        AFFINITY_TERM,
+    ),
+    (
+        "affinity=18.podAntiAffinity=3.preferredDuringSchedulingIgnoredDuringExecution=2[].podAffinityTerm=2",
+        AFFINITY_TERM,
+    ),
+    ("volumes=1[].ephemeral=2/29.volumeClaimTemplate=1.spec=2", CLAIM_SPEC),
+];
+
+pub(super) const POD_SPEC_LOCATIONS: &[(&str, &str)] = &[
+    ("pods", "spec=2"),
+    ("podtemplates", "template=2.spec=2"),
+    ("replicationcontrollers", "spec=2.template=3.spec=2"),
+    ("deployments.apps", "spec=2.template=3.spec=2"),
+    ("replicasets.apps", "spec=2.template=3.spec=2"),
+    ("statefulsets.apps", "spec=2.template=3.spec=2"),
+    ("daemonsets.apps", "spec=2.template=2.spec=2"),
+    ("jobs.batch", "spec=2.template=6.spec=2"),
+    ("cronjobs.batch", "spec=2.jobTemplate=5.spec=2.template=6.spec=2"),
+    // `rollout undo` sends this copy back as a patch.
+    ("controllerrevisions.apps", "data=2{json}.spec.template.spec"),
+    // A revision inherits its owner's last-applied annotation, which has the owner's layout.
+    ("controllerrevisions.apps", "spec.template.spec"),
+];
+
+const REFERENCE: Fields = &[("namespace=2", Name(Namespace))];
+const PEER: Fields = &[("namespaceSelector=2", Whole(NamespaceSelector))];
+const MESSAGE_5: Fields = &[("message=5", Name(Text))];
+const MESSAGE_6: Fields = &[("message=6", Name(Text))];
+const CONTAINER_STATUS: Fields = &[("state=2.waiting=1.message=2", Name(Text))];
+const ACCESS_REVIEW: Fields = &[
+    ("spec=2.resourceAttributes=1", Whole(ResourceAttributes)),
+    ("status=3.reason=2", Name(Text)),
+    ("status=3.evaluationError=3", Name(Text)),
+];
+const USER_INFO: Fields = &[("username=1", Name(User)), ("groups=3[]", Name(Group))];
+
+#[rustfmt::skip]
+pub(super) const ROWS: &[Row] = &[
+    ("namespaces", "metadata=1", &[
+        ("name=1", Name(OwnNamespace)),
+        ("generateName=2", Name(Namespace)),
+        (r#"labels=11["kubernetes.io/metadata.name"]"#, Name(Namespace)),
+    ]),
+
+    ("rolebindings.rbac.authorization.k8s.io", "", &[("subjects=2[]", Whole(Subject))]),
+    ("roles.rbac.authorization.k8s.io", "", &[("rules=2[]", Whole(PolicyRule))]),
+
+    ("networkpolicies.networking.k8s.io", "spec=2.ingress=2[].from=2[]", PEER),
+    ("networkpolicies.networking.k8s.io", "spec=2.egress=3[].to=2[]", PEER),
+
+    ("persistentvolumeclaims", "spec=2", CLAIM_SPEC),
+    ("statefulsets.apps", "spec=2.volumeClaimTemplates=4[].spec=2", CLAIM_SPEC),
+
+    ("events", "", &[
+        ("involvedObject=2", Whole(ObjectReference)),
+        ("related=13", Whole(ObjectReference)),
+        ("message=4", Name(Text)),
+    ]),
+    ("events.events.k8s.io", "", &[
+        ("regarding=8", Whole(ObjectReference)),
+        ("related=9", Whole(ObjectReference)),
+        ("note=10", Name(Text)),
+    ]),
+    ("endpoints", "subsets=2[].addresses=1[].targetRef=2", REFERENCE),
+    ("endpoints", "subsets=2[].notReadyAddresses=2[].targetRef=2", REFERENCE),
+    ("endpointslices.discovery.k8s.io", "endpoints=2[].targetRef=4", REFERENCE),
+    ("serviceaccounts", "secrets=2[]", REFERENCE),
+    ("cronjobs.batch", "status=3.active=1[]", REFERENCE),
+    ("bindings", "target=2", REFERENCE),
+    ("pods/binding", "target=2", REFERENCE),
+
+    ("selfsubjectaccessreviews.authorization.k8s.io", "", ACCESS_REVIEW),
+    ("localsubjectaccessreviews.authorization.k8s.io", "", ACCESS_REVIEW),
+    ("localsubjectaccessreviews.authorization.k8s.io", "spec=2", &[("user=3", Name(User)), ("groups=4[]", Name(Group))]),
+    ("selfsubjectrulesreviews.authorization.k8s.io", "", &[
+        ("spec=2.namespace=1", Name(Namespace)),
+        ("status=3.evaluationError=4", Name(Text)),
+    ]),
+    ("selfsubjectreviews.authentication.k8s.io", "status=2.userInfo=1", USER_INFO),
+
+    // Controllers and the kubelet quote namespaces when they say why something failed.
+    ("pods", "status=3", &[("message=3", Name(Text)), ("conditions=2[].message=6", Name(Text))]),
+    ("pods", "status=3.containerStatuses=8[]", CONTAINER_STATUS),
+    ("pods", "status=3.initContainerStatuses=10[]", CONTAINER_STATUS),
+    ("pods", "status=3.ephemeralContainerStatuses=13[]", CONTAINER_STATUS),
+    ("namespaces", "status=3.conditions=2[]", MESSAGE_6),
+    ("persistentvolumeclaims", "status=3.conditions=4[]", MESSAGE_6),
+    ("replicationcontrollers", "status=3.conditions=6[]", MESSAGE_5),
+    ("deployments.apps", "status=3.conditions=6[]", MESSAGE_5),
+    ("replicasets.apps", "status=3.conditions=6[]", MESSAGE_5),
+    ("statefulsets.apps", "status=3.conditions=10[]", MESSAGE_5),
+    ("daemonsets.apps", "status=3.conditions=10[]", MESSAGE_5),
+    ("jobs.batch", "status=3.conditions=1[]", MESSAGE_6),
+    ("horizontalpodautoscalers.autoscaling", "status=3.conditions=6[]", MESSAGE_5),
+];

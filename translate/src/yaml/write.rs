@@ -1,0 +1,117 @@
+//! Writes YAML in the API server's own style, which no serializer crate follows: sorted keys,
+//! sequences that are not indented, and quotes around whatever YAML 1.1 would take for another type.
+
+use serde_json::Value;
+
+use crate::Error;
+
+/// Converts a JSON document to YAML, laid out as the API server would.
+pub fn json_to_yaml(json: &[u8]) -> Result<String, Error> {
+    let value = serde_json::from_slice(json).map_err(Error::json)?;
+    let mut yaml = String::with_capacity(json.len());
+    write_value(&mut yaml, &value, 0);
+    Ok(yaml)
+}
+
+/// Starts on the current line, and indents any further lines by `indent`.
+fn write_value(yaml: &mut String, value: &Value, indent: usize) {
+    match value {
+        Value::Object(members) if !members.is_empty() => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_key(|(key, _)| *key);
+            for (index, (key, member)) in members.into_iter().enumerate() {
+                pad(yaml, if index == 0 { 0 } else { indent });
+                write_on_one_line(yaml, key);
+                yaml.push(':');
+                let (own_line, inner) = match member {
+                    Value::Array(elements) => (!elements.is_empty(), indent),
+                    Value::Object(members) => (!members.is_empty(), indent + 2),
+                    _ => (false, indent + 2),
+                };
+                yaml.push(if own_line { '\n' } else { ' ' });
+                pad(yaml, if own_line { inner } else { 0 });
+                write_value(yaml, member, inner);
+            }
+        }
+        Value::Array(elements) if !elements.is_empty() => {
+            for (index, element) in elements.iter().enumerate() {
+                pad(yaml, if index == 0 { 0 } else { indent });
+                yaml.push_str("- ");
+                write_value(yaml, element, indent + 2);
+            }
+        }
+        Value::String(text) if suits_a_block(text) => {
+            yaml.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
+            for line in text.lines() {
+                pad(yaml, if line.is_empty() { 0 } else { indent.max(2) });
+                yaml.extend([line, "\n"]);
+            }
+        }
+        Value::String(text) => {
+            write_on_one_line(yaml, text);
+            yaml.push('\n');
+        }
+        other => yaml.extend([&other.to_string(), "\n"]),
+    }
+}
+
+fn write_on_one_line(yaml: &mut String, text: &str) {
+    if text.contains(is_unprintable) || may_be_another_type(text) {
+        yaml.push('"');
+        for character in text.chars() {
+            match character {
+                '"' | '\\' => yaml.extend(['\\', character]),
+                '\n' => yaml.push_str(r"\n"),
+                '\t' => yaml.push_str(r"\t"),
+                _ if is_unprintable(character) => yaml.push_str(&format!(r"\u{:04X}", u32::from(character))),
+                _ => yaml.push(character),
+            }
+        }
+        yaml.push('"');
+    } else if has_syntax(text) {
+        yaml.extend(["'", &text.replace('\'', "''"), "'"]);
+    } else {
+        yaml.push_str(text);
+    }
+}
+
+fn suits_a_block(text: &str) -> bool {
+    text.contains('\n')
+        && !text.starts_with([' ', '\n'])
+        && !text.ends_with("\n\n")
+        && !text.contains(" \n")
+        && !text.ends_with(' ')
+        && !text.contains(|character| character != '\n' && is_unprintable(character))
+}
+
+fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn may_be_another_type(text: &str) -> bool {
+    const WORDS: [&str; 15] =
+        ["", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n", ".inf", ".nan", "<<", "="];
+    let unsigned = text.strip_prefix(['+', '-']).filter(|rest| !rest.is_empty()).unwrap_or(text);
+    let digits = unsigned.replace(['_', ':'], "");
+    let is_number = unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+        && (digits.parse::<f64>().is_ok() || ["0x", "0o", "0b"].iter().any(|base| digits.starts_with(base)));
+    let is_date = matches!(
+        text.as_bytes(),
+        [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', b'0'..=b'9', ..]
+    );
+    is_number || is_date || WORDS.iter().any(|word| unsigned.eq_ignore_ascii_case(word))
+}
+
+fn has_syntax(text: &str) -> bool {
+    text.starts_with(|first| "#,[]{}&*!|>'\"%@` ".contains(first))
+        || ["- ", "? ", "---", "..."].iter().any(|start| text.starts_with(start))
+        || matches!(text, "-" | "?")
+        || text.ends_with([' ', ':'])
+        || text.contains(": ")
+        || text.contains(" #")
+}
+
+fn pad(yaml: &mut String, spaces: usize) {
+    yaml.extend(std::iter::repeat_n(' ', spaces));
+}
