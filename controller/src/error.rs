@@ -1,0 +1,46 @@
+use std::time::Duration;
+
+use kube::core::Status;
+
+/// Why a call to an API server failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server answered, and said no.
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    /// The server did not answer in time.
+    #[error("no answer to {call} within {limit:?}")]
+    Timeout {
+        /// The method and path.
+        call: String,
+        /// How long was waited.
+        limit: Duration,
+    },
+    /// The request could not be sent, or the answer could not be read.
+    #[error("{call}: {cause}")]
+    Transport {
+        /// The method and path.
+        call: String,
+        /// What went wrong.
+        cause: String,
+    },
+}
+
+impl Error {
+    /// The HTTP status of a refusal.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+}
+
+/// An error with its causes, which for a failed connection are the only part worth reading.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    std::iter::successors(error.source(), |cause| cause.source()).fold(error.to_string(), |text, cause| {
+        let cause = cause.to_string();
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    })
+}

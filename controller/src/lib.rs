@@ -1,0 +1,22 @@
+//! The parts of a controller that copies objects it does not fully know.
+//!
+//! Objects are plain JSON, so fields of newer Kubernetes versions survive. An [`Api`] makes the calls, a
+//! [`Cache`] follows a collection and keeps each object as compact text, and a [`Queue`] runs one reconciler.
+
+#![forbid(unsafe_code)]
+
+mod api;
+mod cache;
+mod error;
+mod json;
+mod queue;
+mod resource;
+
+pub use crate::{
+    api::Api,
+    cache::{Cache, Change, Link, Scope},
+    error::Error,
+    json::Json,
+    queue::{Next, Queue, Workers},
+    resource::{Key, Resource},
+};
