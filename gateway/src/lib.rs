@@ -1,1 +1,24 @@
-//! A gateway that gives each tenant its own view of one Kubernetes cluster.
+//! The kubeveil gateway: each tenant gets its own view of one shared Kubernetes cluster.
+//!
+//! This library holds the [`Tenant`] resource, for programs that manage tenants, and the `kubeveil` command
+//! as [`run`]. To embed the proxy itself, use the crate `kubeveil-proxy`.
+
+#![forbid(unsafe_code)]
+#![allow(dead_code)]
+
+mod cli;
+mod config;
+mod directory;
+mod host;
+mod oidc;
+mod pki;
+mod provision;
+mod reconcile;
+mod serve;
+mod tenant;
+
+pub use crate::cli::run;
+pub use crate::tenant::{
+    Access, Allow, ContainerDefaults, Exemption, InvalidTenantName, PodSecurity, Quantities,
+    ServiceAccountRef, Tenant, TenantName, TenantSpec, TenantStatus,
+};

@@ -1,0 +1,51 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kubeveil-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+# For the account that runs `kubeveil serve`. The right to impersonate makes it as strong as cluster-admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeveil-gateway
+rules:
+- apiGroups: [""]
+  resources: [groups, serviceaccounts, users]
+  verbs: [impersonate]
+# Tenant-wide watches and cluster-scoped reads, shared custom resources included.
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [limitranges, namespaces, resourcequotas]
+  verbs: [create, delete, patch, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [kubeveil-gateway]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [kubeveil-ca]
+  verbs: [update]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [create, delete, update]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  verbs: [create, delete, update]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  verbs: [bind, create, escalate, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  verbs: [create, patch]
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+- apiGroups: [kubeveil.dev]
+  resources: [tenants, tenants/status]
+  verbs: [patch]

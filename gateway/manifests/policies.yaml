@@ -1,0 +1,181 @@
+# Admission policies for what RBAC cannot say. Each entry becomes a ValidatingAdmissionPolicy and its binding.
+# `rules` are its resourceRules. They apply in tenants' namespaces, unless `everywhere` is set.
+#
+# $TENANT       the tenant that owns the request's namespace
+# $BY_TENANT    whether the caller is one of that tenant's users or service accounts
+# $CONFINED     whether the label selector `s` matches only that tenant's namespaces
+# $WRITABLE     what the admins' role can write, as GROUP/RESOURCE[/SUBRESOURCE]
+# $BLOCKED      network.blockedCIDRs of the configuration
+# $PROBE        the name by which the installer learns that these policies are in force
+# $ALLOWED_*    a list of the Tenant's spec.allow, which is copied to annotations of its namespaces
+
+- name: kubeveil-unshared-resources
+  rules:
+  - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"], scope: Namespaced}
+  when: $BY_TENANT
+  variables:
+  - name: resource
+    expression: >-
+      request.resource.group + '/' + request.resource.resource
+      + (request.?subResource.orValue('') == '' ? '' : '/' + request.subResource)
+  validations:
+  - expression: variables.resource in $WRITABLE
+    messageExpression: variables.resource + ' is not shared with tenants'
+
+- name: kubeveil-guards
+  rules:
+  - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io]
+    apiVersions: ["*"]
+    resources: [limitranges, networkpolicies, resourcequotas, rolebindings]
+    operations: [CREATE, UPDATE, DELETE]
+  when: $BY_TENANT
+  validations:
+  # The name comes from the object, because the request of a deletecollection has none.
+  - expression: >-
+      (object == null || !object.metadata.name.startsWith('kubeveil-'))
+      && (oldObject == null || !oldObject.metadata.name.startsWith('kubeveil-'))
+    message: objects named kubeveil-* belong to the gateway, and a tenant can only read them
+  - expression: object == null || !object.metadata.?labels[?'kubeveil.dev/guard'].hasValue()
+    message: the label kubeveil.dev/guard belongs to the gateway
+
+- name: kubeveil-subjects
+  rules:
+  - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: [rolebindings], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT
+  variables:
+  - {name: prefix, expression: $TENANT + '--'}
+  validations:
+  - expression: >-
+      object.?subjects.orValue([]).all(s,
+        (s.kind == 'ServiceAccount'
+          ? s.?namespace.orValue('') == '' || s.?namespace.orValue('').startsWith(variables.prefix)
+          : s.name.startsWith('kubeveil:' + $TENANT + ':')
+            || s.name.startsWith((s.kind == 'User' ? 'system:serviceaccount:' : 'system:serviceaccounts:') + variables.prefix))
+        || (oldObject != null && object.subjects == oldObject.?subjects.orValue([])))
+    message: a RoleBinding can name only the tenant's own users, groups and service accounts
+
+# These hold for every caller, because the host's controllers make pods and claims from tenants' templates.
+- name: kubeveil-pods
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  variables:
+  - {name: tolerated, expression: $ALLOWED_TOLERATIONS}
+  - name: terms
+    expression: >-
+      [object.spec.?affinity.?podAffinity.orValue({}), object.spec.?affinity.?podAntiAffinity.orValue({})].map(a,
+        a.?requiredDuringSchedulingIgnoredDuringExecution.orValue([])
+        + a.?preferredDuringSchedulingIgnoredDuringExecution.orValue([]).map(p, p.podAffinityTerm))
+  validations:
+  - expression: oldObject != null || object.spec.?nodeName.orValue('') == '' || 'NodeName' in $ALLOWED_EXEMPTIONS
+    message: spec.nodeName bypasses the scheduler; use a nodeSelector, or ask for the exemption NodeName
+  - expression: >-
+      oldObject != null || object.spec.?priorityClassName.orValue('') == '' || object.spec.?priority.orValue(0) <= 0
+      || object.spec.priorityClassName in $ALLOWED_PRIORITY_CLASSES
+    messageExpression: "'the priority class ' + object.spec.priorityClassName + ' is not in spec.allow.priorityClasses of the Tenant'"
+  - expression: >-
+      '*' in variables.tolerated || object.spec.?tolerations.orValue([]).all(t,
+        t.?key.orValue('').startsWith('node.kubernetes.io/') || t.?key.orValue('') in variables.tolerated
+        || (oldObject != null && t in oldObject.spec.?tolerations.orValue([])))
+    message: a pod can tolerate only the taints in spec.allow.tolerations of the Tenant
+  - expression: >-
+      oldObject != null || variables.terms.all(terms, terms.all(t,
+        t.?namespaces.orValue([]).all(n, n.startsWith($TENANT + '--'))
+        && (!has(t.namespaceSelector) || [t.namespaceSelector].all(s, $CONFINED))))
+    message: pod affinity can refer only to the tenant's own namespaces
+
+- name: kubeveil-claims
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [CREATE, UPDATE]}
+  validations:
+  # Binding a claim is an update by the host's controller.
+  - expression: >-
+      'VolumeSelection' in $ALLOWED_EXEMPTIONS || (oldObject == null
+        ? object.spec.?volumeName.orValue('') == '' && !has(object.spec.selector)
+        : !$BY_TENANT || object.spec.?volumeName.orValue('') == oldObject.spec.?volumeName.orValue(''))
+    message: volumeName and selector could claim another tenant's volume; use a storage class, or ask for the exemption VolumeSelection
+  - expression: oldObject != null || object.spec.?dataSourceRef.?namespace.orValue(request.namespace).startsWith($TENANT + '--')
+    message: dataSourceRef can refer only to the tenant's own namespaces
+
+- name: kubeveil-services
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT
+  validations:
+  - expression: >-
+      object.spec.type == 'ClusterIP' || object.spec.type in $ALLOWED_SERVICE_TYPES
+      || (oldObject != null && object.spec == oldObject.spec)
+    messageExpression: "'the type ' + object.spec.type + ' is not in spec.allow.serviceTypes of the Tenant'"
+  - expression: >-
+      object.spec.?externalIPs.orValue([]).all(ip, oldObject != null && ip in oldObject.spec.?externalIPs.orValue([]))
+      || 'ExternalIPs' in $ALLOWED_EXEMPTIONS
+    message: externalIPs can intercept the traffic of others, and need the exemption ExternalIPs
+
+- name: kubeveil-endpoints
+  rules:
+  - {apiGroups: ["", discovery.k8s.io], apiVersions: [v1], resources: [endpoints, endpointslices], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT
+  validations:
+  - expression: >-
+      'CustomEndpoints' in $ALLOWED_EXEMPTIONS || ['subsets', 'endpoints'].all(field,
+        !dyn(object)[?field].optMap(list, dyn(list) != null && size(dyn(list)) > 0).orValue(false)
+        || (oldObject != null && dyn(object)[?field] == dyn(oldObject)[?field]))
+    message: addresses written by hand can steer the host's proxies anywhere; give the Service a selector, or ask for the exemption CustomEndpoints
+
+- name: kubeveil-ingresses
+  rules:
+  - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT && (oldObject == null || object.spec != oldObject.spec)
+  variables:
+  - {name: allowed, expression: $ALLOWED_INGRESS_HOSTS}
+  validations:
+  - expression: >-
+      '*' in variables.allowed || (!has(object.spec.defaultBackend)
+        && (object.spec.?rules.orValue([]).map(r, [r.?host.orValue('')]) + object.spec.?tls.orValue([]).map(t, t.?hosts.orValue([])))
+          .all(hosts, hosts.all(h, variables.allowed.exists(a, h == a || (a.startsWith('*.') && h.endsWith(a.substring(1)))))))
+    messageExpression: >-
+      'an Ingress needs a host from spec.allow.ingressHosts of the Tenant [' + variables.allowed.join(', ')
+      + '] in each rule, and no defaultBackend'
+
+# NetworkPolicies only add permissions, so the fixed one holds only as far as those of the tenant are bounded.
+- name: kubeveil-network-policies
+  rules:
+  - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT && (oldObject == null || object.spec != oldObject.spec)
+  variables:
+  - {name: blocked, expression: $BLOCKED}
+  - name: egress
+    expression: >-
+      object.spec.?egress.orValue([]).filter(r, r.?ports.orValue([]).size() == 0
+        || r.ports.exists(p, !has(p.port) || p.port != 53 || has(p.endPort)))
+  validations:
+  - expression: >-
+      (dyn(object.spec.?ingress.orValue([]).map(r, r.?from.orValue([]))) + object.spec.?egress.orValue([]).map(r, r.?to.orValue([])))
+        .all(peers, peers.all(p, !has(p.namespaceSelector) || [p.namespaceSelector].all(s, $CONFINED)))
+    message: a namespaceSelector can match only the tenant's own namespaces
+  - expression: >-
+      variables.blocked.size() == 0 || 'AnyEgress' in $ALLOWED_EXEMPTIONS || variables.egress.all(r,
+        r.?to.orValue([]).size() > 0 && r.to.all(p, !has(p.ipBlock) || variables.blocked.all(b,
+          !(cidr(p.ipBlock.cidr).containsCIDR(b) || cidr(b).containsCIDR(p.ipBlock.cidr))
+          || p.ipBlock.?except.orValue([]).exists(e, cidr(e).containsCIDR(b)))))
+    messageExpression: >-
+      'an egress rule needs a `to` that leaves out ' + variables.blocked.join(', ') + ', or the exemption AnyEgress'
+
+# This one is applied last, so once it refuses the probe, the others are in force too.
+- name: kubeveil-namespaces
+  everywhere: true
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/finalize, namespaces/status], operations: [CREATE, UPDATE, DELETE]}
+  variables:
+  - name: owner
+    expression: "oldObject == null ? '' : oldObject.metadata.?labels[?'kubeveil.dev/tenant'].orValue('')"
+  validations:
+  - expression: >-
+      variables.owner == '' || !(request.userInfo.username.startsWith('kubeveil:' + variables.owner + ':')
+        || request.userInfo.username.startsWith('system:serviceaccount:' + variables.owner + '--'))
+    message: a tenant can change its namespaces only through the gateway
+  - expression: >-
+      object == null || !object.metadata.?labels[?'kubeveil.dev/tenant'].hasValue()
+      || (object.metadata.name.contains('--') && object.metadata.name.split('--')[0] == object.metadata.labels['kubeveil.dev/tenant'])
+    message: the label kubeveil.dev/tenant=TENANT belongs only on a namespace named TENANT--*
+  - expression: object == null || object.metadata.name != $PROBE
+    message: the policies are in force

@@ -1,0 +1,128 @@
+//! Everything on one machine, for a first look and for development.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use kube::Client;
+use kubeveil_certs::Serving;
+use kubeveil_control_plane::{ControlPlane, Finder};
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+
+use super::credentials::Kubeconfig;
+use super::serve::{DEFAULT_TENANT_QPS, bind, names, shutdown_on_signal};
+use super::{init, output, tenant, values};
+use crate::config::Config;
+use crate::host::{Host, record};
+use crate::pki::ServingOptions;
+use crate::serve::Gateway;
+use crate::tenant::TenantName;
+
+const TENANT: &str = "demo";
+const READY_TIMEOUT: Duration = Duration::from_secs(120);
+const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Args)]
+pub(super) struct Dev {
+    /// Where the cluster keeps its state from one run to the next [default: ~/.local/share/kubeveil/dev]
+    #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The folder with etcd, kube-apiserver and kube-controller-manager [default: search, or else fetch them]
+    #[arg(long, env = "KUBEVEIL_CONTROL_PLANE_BIN", value_name = "DIR")]
+    control_plane_bin: Option<PathBuf>,
+    /// The gateway's configuration file
+    #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where tenants connect [default: the last run's loopback port, or a free one]
+    #[arg(long, env = "KUBEVEIL_LISTEN", value_name = "ADDRESS", value_parser = values::listen_address)]
+    listen: Option<SocketAddr>,
+    /// Where /healthz, /readyz and /metrics are served
+    #[arg(long, env = "KUBEVEIL_OPS_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDRESS", value_parser = values::listen_address)]
+    ops_listen: SocketAddr,
+}
+
+impl Dev {
+    pub(super) async fn run(self) -> Result<()> {
+        let shutdown = shutdown_on_signal()?;
+        let folder = std::path::absolute(self.data_dir.clone().map_or_else(default_data_dir, Ok)?)?;
+        let Some(started) = shutdown.run_until_cancelled(self.start(&folder)).await else { return Ok(()) };
+        let (cluster, gateway) = started?;
+        let (client, started) = (gateway.host.client.clone(), Notify::new());
+        let side_work = async {
+            started.notified().await;
+            announce(&client, &folder, cluster.kubeconfig()).await?;
+            Err(cluster.failure().await.into())
+        };
+        tokio::select! {
+            served = gateway.run(shutdown.clone(), || started.notify_one()) => served,
+            Some(failure) = shutdown.run_until_cancelled(side_work) => failure,
+        }
+    }
+
+    async fn start(self, folder: &Path) -> Result<(ControlPlane, Gateway)> {
+        let config = Config::load(self.config.as_deref())?;
+        let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
+        let binaries = Finder::new().folder(self.control_plane_bin).find().await?;
+        tracing::info!("starting Kubernetes {} in {}", binaries.version(), folder.display());
+        let cluster = ControlPlane::builder(binaries, folder).start().await?;
+        let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
+        init::install(&host.client, None).await?;
+
+        let listener = match self.listen {
+            Some(address) => bind(address, "--listen").await?,
+            None => bind_as_last_time(&host.client).await?,
+        };
+        let (url, sans) = names(listener.local_addr()?, None, Vec::new());
+        let serving = ServingOptions {
+            url,
+            sans,
+            lifetime: Serving::DEFAULT_LIFETIME,
+            certificate_dir: None,
+            ca_dir: None,
+        };
+        Ok((
+            cluster,
+            Gateway { host, config, listener, ops_listener, serving, tenant_qps: DEFAULT_TENANT_QPS },
+        ))
+    }
+}
+
+/// The same port keeps the kubeconfigs of earlier runs working.
+async fn bind_as_last_time(client: &Client) -> Result<TcpListener> {
+    let last = record::endpoint(client)
+        .await?
+        .and_then(|endpoint| endpoint.url.parse::<http::Uri>().ok()?.port_u16());
+    if let Some(port) = last {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
+            Ok(listener) => return Ok(listener),
+            Err(error) => tracing::warn!(
+                "cannot have port {port} again, so earlier kubeconfigs are out of date: {error}"
+            ),
+        }
+    }
+    bind((Ipv4Addr::LOCALHOST, 0).into(), "--listen").await
+}
+
+async fn announce(client: &Client, folder: &Path, host_kubeconfig: &Path) -> Result<()> {
+    let name: TenantName = TENANT.parse()?;
+    tenant::create(client, &name).await?;
+    tenant::await_ready(client, &name, READY_TIMEOUT).await?;
+    let request =
+        Kubeconfig { tenant: name, server: None, user: None, group: Vec::new(), ttl: CREDENTIAL_LIFETIME };
+    let path = folder.join(format!("{TENANT}.kubeconfig"));
+    kubeveil_certs::write_private(&path, request.render(client).await?)?;
+
+    eprintln!("The host's kubeconfig is {}", host_kubeconfig.display());
+    eprintln!("The tenant {TENANT} is ready. Leave this running, and paste this line into another shell:");
+    let path = path.to_str().context("the data folder's path is not UTF-8")?;
+    output::print(format!("export KUBECONFIG={}\n", shlex::try_quote(path)?))
+}
+
+fn default_data_dir() -> Result<PathBuf> {
+    let configured = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let data_home = configured.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+    Ok(data_home.context("there is no home folder; give --data-dir")?.join("kubeveil/dev"))
+}

@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use kube::Client;
+use kubeveil_certs::CertificateAuthority;
+
+use super::{HostArgs, output};
+use crate::config::Config;
+use crate::host::{self, Rules, SYSTEM_NAMESPACE, record};
+use crate::pki;
+
+#[derive(Args)]
+pub(super) struct Init {
+    /// Print the manifests and change nothing. It needs no host
+    #[arg(long, env = "KUBEVEIL_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    /// Sign with the CA in this folder (tls.crt and tls.key) instead of a generated one
+    #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
+    ca_dir: Option<PathBuf>,
+}
+
+impl Init {
+    pub(super) async fn run(self, host: HostArgs) -> Result<()> {
+        let ca = self.ca_dir.as_deref().map(pki::files::read_ca).transpose()?;
+        if self.dry_run {
+            let manifests = host::all_manifests(&Rules::from(&Config::default()))?;
+            output::print(manifests.iter().map(output::yaml).collect::<Result<Vec<_>>>()?.join("---\n"))?;
+            eprintln!(
+                "Without --dry-run, init also makes the Secret kubeveil-ca and the ConfigMap kubeveil-gateway in {SYSTEM_NAMESPACE}."
+            );
+            return Ok(());
+        }
+        install(&host.connect().await?.client, ca).await?;
+        output::print("kubeveil is installed; next, run `kubeveil serve`\n")
+    }
+}
+
+/// Installs or upgrades. It keeps an existing CA, and the rules that `serve` has recorded.
+pub(super) async fn install(client: &Client, ca: Option<CertificateAuthority>) -> Result<()> {
+    let rules = record::rules(client).await?.unwrap_or_else(|| Rules::from(&Config::default()));
+    host::install(client, &rules).await?;
+    let keys = pki::secret::create(client, ca.clone()).await?;
+    if ca.is_some_and(|ca| !keys.trusts(&ca)) {
+        bail!(
+            "the host has another CA already; change it with `kubeveil certs rotate-ca start --ca-dir DIR`"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Parsers for the values of flags. Their errors are usage errors.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use http::Uri;
+use kubeveil_certs::{Error, San};
+
+/// A hundred years: more would overflow some clocks.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// The URL of a gateway.
+#[derive(Clone, Debug)]
+pub(super) struct ServerUrl {
+    pub(super) text: String,
+    pub(super) host: San,
+}
+
+impl FromStr for ServerUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let url = text.trim().parse::<Uri>().ok()?;
+            let authority = url.authority().filter(|authority| !authority.as_str().contains('@'))?;
+            let has_bad_port = authority.port_u16().is_none() && authority.as_str() != authority.host();
+            let is_plain = url.scheme_str() == Some("https")
+                && url.path() == "/"
+                && url.query().is_none()
+                && !has_bad_port;
+            let host = authority.host().parse::<San>().ok().filter(|host| host.url_host().is_some())?;
+            is_plain.then(|| Self { text: format!("https://{authority}"), host })
+        };
+        parse().ok_or("write it like https://gateway.example.com:8443, with no path")
+    }
+}
+
+/// One `--tls-san`, which may be a list.
+#[derive(Clone, Debug)]
+pub(super) struct Sans(pub(super) Vec<San>);
+
+impl FromStr for Sans {
+    type Err = Error;
+
+    fn from_str(list: &str) -> Result<Self, Error> {
+        San::parse_list(list).map(Self)
+    }
+}
+
+/// Also takes `localhost:8443`, and `:8443` for all interfaces.
+pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    let addresses =
+        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    addresses.ok_or("write it like 127.0.0.1:8443 or [::]:8443")
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration =
+        humantime::parse_duration(text).map_err(|_| "write it with a unit, like 90s, 15m, 12h or 30d")?;
+    (Duration::from_secs(1)..=LONGEST)
+        .contains(&duration)
+        .then_some(duration)
+        .ok_or("it must be from 1s to 100 years")
+}
+
+/// A user or a group.
+pub(super) fn subject(text: &str) -> Result<String, &'static str> {
+    let is_usable = !text.is_empty() && text.trim() == text && !text.contains(char::is_control);
+    is_usable
+        .then(|| text.into())
+        .ok_or("a name is not empty, and has no control characters or spaces around it")
+}
+
+pub(super) fn log_filter(text: &str) -> Result<String, String> {
+    // A lone word that is no level would be taken for a module, and silence everything else.
+    for level in text.split(',').map(|directive| directive.rsplit('=').next().unwrap_or(directive)) {
+        level
+            .parse::<tracing::level_filters::LevelFilter>()
+            .map_err(|_| "the levels are error, warn, info, debug and trace")?;
+    }
+    tracing_subscriber::EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_a_plain_https_url() {
+        for (text, host) in
+            [("https://a.test", "a.test"), ("https://A.test:8443/", "a.test"), ("https://[::1]:1", "::1")]
+        {
+            assert_eq!(text.parse::<ServerUrl>().unwrap().host.to_string(), host);
+        }
+        for text in [
+            "a.test",
+            "a.test:1",
+            "http://a.test",
+            "https://a.test/x",
+            "https://u@a.test",
+            "https://a.test:99999",
+        ] {
+            assert!(text.parse::<ServerUrl>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_duration_has_a_unit_and_a_sane_size() {
+        assert_eq!(duration("1h30m"), Ok(Duration::from_secs(5400)));
+        for text in ["10", "0s", "-1h", "1000y"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

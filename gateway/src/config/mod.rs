@@ -1,0 +1,154 @@
+//! The configuration file.
+
+pub(crate) mod checked;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use ipnet::IpNet;
+use kubeveil_translate::{Rule, Rules};
+use serde::Deserialize;
+
+use crate::oidc;
+
+/// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP over IPv6.
+const METADATA_CIDRS: [&str; 6] = [
+    "169.254.0.0/16",
+    "168.63.129.16/32",
+    "100.100.100.200/32",
+    "fe80::/10",
+    "fd00:ec2::/64",
+    "fd20:ce::254/128",
+];
+
+/// The gateway's settings. The default is what applies without a file.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Config {
+    #[serde(rename = "apiVersion")]
+    _version: Version,
+    #[serde(default, rename = "kind")]
+    _kind: Kind,
+    /// The host's custom resources that tenants may use.
+    #[serde(default)]
+    pub(crate) shared_resources: Vec<SharedResource>,
+    /// Whether tenants may read nodes and their metrics.
+    #[serde(default)]
+    pub(crate) read_nodes: bool,
+    /// Further label and annotation keys, or domains of keys, that tenants may not set on namespaces.
+    #[serde(default)]
+    pub(crate) reserved_namespace_keys: Vec<String>,
+    #[serde(default)]
+    pub(crate) network: Network,
+    #[serde(default)]
+    pub(crate) oidc: Vec<oidc::Provider>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+enum Version {
+    #[default]
+    #[serde(rename = "kubeveil.dev/v1alpha1")]
+    V1Alpha1,
+}
+
+#[derive(Debug, Default, Deserialize)]
+enum Kind {
+    #[default]
+    GatewayConfig,
+}
+
+/// A namespaced custom resource of the host that tenants may use.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct SharedResource {
+    #[serde(deserialize_with = "checked::api_group")]
+    pub(crate) group: String,
+    /// The plural, as in its URL.
+    #[serde(deserialize_with = "checked::resource")]
+    pub(crate) resource: String,
+    #[serde(default)]
+    namespace_fields: Vec<NamespaceField>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NamespaceField {
+    #[serde(deserialize_with = "checked::field_path")]
+    path: String,
+    holds: Holds,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Holds {
+    Namespace,
+    NamespaceSelector,
+    ObjectReference,
+    Subject,
+}
+
+/// What the NetworkPolicies in tenants' namespaces allow.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Network {
+    /// Host namespaces that may always talk with tenants' pods, in both directions.
+    #[serde(deserialize_with = "checked::namespaces")]
+    pub(crate) allowed_namespaces: Vec<String>,
+    /// Addresses that no tenant's policy may open.
+    #[serde(rename = "blockedCIDRs", deserialize_with = "checked::cidrs")]
+    pub(crate) blocked_cidrs: Vec<IpNet>,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        let blocked_cidrs = METADATA_CIDRS.iter().filter_map(|cidr| cidr.parse().ok()).collect();
+        Self { allowed_namespaces: Vec::new(), blocked_cidrs }
+    }
+}
+
+impl Config {
+    /// Reads the file at `path`. Without a path, the defaults apply.
+    pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(&bytes).with_context(|| path.display().to_string())
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.context("the file is not in UTF-8; save it as that")?;
+        if text.trim_start_matches('\u{feff}').trim().is_empty() {
+            bail!("the file is empty; start it with `apiVersion: kubeveil.dev/v1alpha1`");
+        }
+        let config: Self = serde_saphyr::from_str(text).map_err(|error| {
+            anyhow!(error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter))
+        })?;
+        config.translation_rules()?;
+        Ok(config)
+    }
+
+    /// The built-in rules, and those for the shared resources.
+    pub(crate) fn translation_rules(&self) -> Result<Rules, kubeveil_translate::Error> {
+        Rules::with_custom(self.shared_resources.iter().flat_map(|shared| {
+            let resource = format!("{}.{}", shared.resource, shared.group);
+            shared
+                .namespace_fields
+                .iter()
+                .map(move |field| Rule::new(&resource, &field.path, field.holds.into()))
+        }))
+    }
+}
+
+impl From<Holds> for kubeveil_translate::Holds {
+    fn from(holds: Holds) -> Self {
+        match holds {
+            Holds::Namespace => Self::Namespace,
+            Holds::NamespaceSelector => Self::NamespaceSelector,
+            Holds::ObjectReference => Self::ObjectReference,
+            Holds::Subject => Self::Subject,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

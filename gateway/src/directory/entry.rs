@@ -1,0 +1,184 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use kubeveil_translate::{NameMap, PrefixMap};
+
+use crate::host::ADMIN_CLUSTER_ROLE;
+use crate::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName, TenantSpec};
+
+/// One version of one tenant, in the form that requests need.
+#[derive(Debug)]
+pub(crate) struct TenantEntry {
+    pub(crate) name: TenantName,
+    /// Tells it from an earlier tenant of the same name.
+    pub(crate) uid: String,
+    pub(crate) names: Arc<PrefixMap>,
+    grants: Vec<Grant>,
+    object: Tenant,
+}
+
+/// A role that holds across a tenant, and who has it, under the host's names.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Grant {
+    role: String,
+    pub(crate) users: BTreeSet<String>,
+    pub(crate) groups: BTreeSet<String>,
+    /// Pairs of namespace and name.
+    pub(crate) service_accounts: BTreeSet<(String, String)>,
+}
+
+impl TenantEntry {
+    pub(crate) fn new(mut object: Tenant) -> Option<Self> {
+        let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
+        (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
+        let names = Arc::new(PrefixMap::new(name.as_str()));
+        let grants = grants(&name, &names, &object.spec);
+        Some(Self { name, uid: object.metadata.uid.clone()?, names, grants, object })
+    }
+
+    /// The Tenant, without annotations and managed fields.
+    pub(crate) fn object(&self) -> &Tenant {
+        &self.object
+    }
+
+    pub(crate) fn spec(&self) -> &TenantSpec {
+        &self.object.spec
+    }
+
+    /// Whether the tenant is being deleted.
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.object.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether `kubeveil revoke` covers a credential that was issued to `user`, as the tenant knows it, at that time.
+    pub(crate) fn is_revoked(&self, user: &str, issued_at: SystemTime) -> bool {
+        self.object.revoked_until(user).is_some_and(|until| issued_at <= until)
+    }
+
+    /// Whether the tenant existed at `time`. A token from before that may be meant for an earlier one of its name.
+    pub(crate) fn existed_at(&self, time: SystemTime) -> bool {
+        self.object
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .is_some_and(|created| SystemTime::from(created.0) <= time)
+    }
+
+    /// One grant for each role. The admin role is always there, and last.
+    pub(crate) fn grants(&self) -> &[Grant] {
+        &self.grants
+    }
+}
+
+impl PartialEq for TenantEntry {
+    fn eq(&self, other: &Self) -> bool {
+        self.object == other.object
+    }
+}
+
+impl Grant {
+    /// Whether this is the admin role, which also manages namespaces.
+    pub(crate) fn is_admin(&self) -> bool {
+        self.role == ADMIN_ROLE
+    }
+
+    /// The host's ClusterRole behind this role.
+    pub(crate) fn cluster_role(&self) -> &str {
+        if self.is_admin() { ADMIN_CLUSTER_ROLE } else { &self.role }
+    }
+
+    /// Whether it names a caller, given as the host sees it. This is just what the host concludes from the RoleBinding.
+    pub(crate) fn applies_to(&self, host_user: &str, host_groups: &[impl AsRef<str>]) -> bool {
+        let account = host_user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        self.users.contains(host_user)
+            || host_groups.iter().any(|group| self.groups.contains(group.as_ref()))
+            || self.service_accounts.iter().any(|(namespace, name)| account == Some((namespace, name)))
+    }
+}
+
+fn grants(tenant: &TenantName, names: &PrefixMap, spec: &TenantSpec) -> Vec<Grant> {
+    let prefix = tenant.namespace_prefix();
+    // A service account and its group follow their namespace. Any other name gets the tenant's prefix.
+    let to_host = |subject: &str, account_form: &str| match subject.strip_prefix(account_form) {
+        Some(rest) => format!("{account_form}{prefix}{rest}"),
+        None => names.subject_to_host(subject),
+    };
+    let mut by_role = BTreeMap::<&str, Grant>::new();
+    by_role.entry(ADMIN_ROLE).or_default().groups.insert(names.subject_to_host(ADMIN_GROUP));
+    for access in &spec.access {
+        let grant = by_role.entry(&access.role).or_default();
+        grant.users.extend(access.users.iter().map(|user| to_host(user, "system:serviceaccount:")));
+        grant.groups.extend(access.groups.iter().map(|group| to_host(group, "system:serviceaccounts:")));
+        let accounts = access.service_accounts.iter();
+        grant
+            .service_accounts
+            .extend(accounts.map(|account| (format!("{prefix}{}", account.namespace), account.name.clone())));
+    }
+    let mut grants: Vec<_> =
+        by_role.into_iter().map(|(role, grant)| Grant { role: role.into(), ..grant }).collect();
+    grants.sort_by_key(Grant::is_admin);
+    grants
+}
+
+#[cfg(test)]
+impl TenantEntry {
+    /// The tenant `acme`, with these fields beside its metadata.
+    pub(crate) fn example(mut fields: serde_json::Value) -> Self {
+        fields["metadata"] = serde_json::json!({"name": "acme", "uid": "1"});
+        Self::new(serde_json::from_value(fields).unwrap()).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn access_entries_never_name_anyone_outside_the_tenant() {
+        let tenant = TenantEntry::example(json!({"spec": {"access": [
+            {"role": "view", "users": ["ann", "system:serviceaccount:ci:bot"]},
+            {"role": "view", "groups": ["system:authenticated", "system:serviceaccounts", "system:serviceaccounts:ci"]},
+            {"role": "admin", "serviceAccounts": [{"namespace": "ci", "name": "deployer"}]},
+        ]}}));
+        let roles = |user, groups: &[&str]| -> Vec<_> {
+            tenant
+                .grants()
+                .iter()
+                .filter(|grant| grant.applies_to(user, groups))
+                .map(Grant::cluster_role)
+                .collect()
+        };
+        assert_eq!(
+            roles("kubeveil:acme:ann", &["kubeveil:acme:kubeveil:admins"]),
+            ["view", ADMIN_CLUSTER_ROLE]
+        );
+        assert_eq!(roles("system:serviceaccount:acme--ci:bot", &[]), ["view"]);
+        assert_eq!(roles("x", &["system:serviceaccounts:acme--ci"]), ["view"]);
+        assert_eq!(roles("system:serviceaccount:acme--ci:deployer", &[]), [ADMIN_CLUSTER_ROLE]);
+        let outside = [
+            "system:authenticated",
+            "system:serviceaccounts",
+            "system:serviceaccounts:ci",
+            "kubeveil:admins",
+        ];
+        assert!(
+            roles("ann", &outside).is_empty()
+                && roles("system:serviceaccount:ci:deployer", &outside).is_empty()
+        );
+    }
+
+    #[test]
+    fn a_revocation_covers_one_user_up_to_its_time() {
+        let tenant = TenantEntry::example(
+            json!({"spec": {}, "status": {"revocations": {"ann": "1970-01-01T00:00:01.500000Z"}}}),
+        );
+        let at = |millis| UNIX_EPOCH + Duration::from_millis(millis);
+        assert!(tenant.is_revoked("ann", at(1500)));
+        assert!(!tenant.is_revoked("ann", at(1501)) && !tenant.is_revoked("bob", at(1)));
+    }
+}

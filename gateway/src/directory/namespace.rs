@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+
+use crate::provision::{GUARD_FINALIZER, HELD_RESOURCES, Markers};
+use crate::tenant::TenantName;
+
+/// What the gateway keeps of a namespace that has a tenant's prefix.
+#[derive(Debug, PartialEq)]
+pub(crate) struct NamespaceEntry {
+    pub(crate) phase: Phase,
+    /// Our own labels and annotations, as they are on the host.
+    pub(crate) markers: Markers,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Phase {
+    Active,
+    /// Deleted, but the tenant's objects may still be there.
+    Emptying {
+        /// What is left, in the words of the host's namespace controller.
+        remaining: Option<String>,
+    },
+    /// Deleted, and nothing is left but the guards that go last.
+    Emptied,
+}
+
+impl NamespaceEntry {
+    pub(super) fn of(namespace: Namespace) -> Option<Arc<Self>> {
+        TenantName::of_namespace(&namespace.name_any())?;
+        Some(Arc::new(Self { phase: phase(&namespace), markers: Markers::found_on(&namespace.metadata) }))
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.phase != Phase::Active
+    }
+}
+
+/// Only the namespace controller lists every kind, so its messages are the one full account of what is left.
+fn phase(namespace: &Namespace) -> Phase {
+    if namespace.metadata.deletion_timestamp.is_none() {
+        return Phase::Active;
+    }
+    let message = |kind: &str| {
+        let conditions = namespace.status.as_ref()?.conditions.as_ref()?;
+        conditions
+            .iter()
+            .find(|condition| condition.type_ == kind && condition.status == "True")?
+            .message
+            .as_deref()
+    };
+    let lists_only = |message: Option<&str>, ours: &[&str]| {
+        message.and_then(|message| message.split_once(": ")).is_some_and(|(_, items)| {
+            items.split(", ").all(|item| item.split(' ').next().is_some_and(|name| ours.contains(&name)))
+        })
+    };
+    let (content, failure) =
+        (message("NamespaceContentRemaining"), message("NamespaceDeletionContentFailure"));
+    match failure.is_none()
+        && lists_only(content, &HELD_RESOURCES)
+        && lists_only(message("NamespaceFinalizersRemaining"), &[GUARD_FINALIZER])
+    {
+        true => Phase::Emptied,
+        false => Phase::Emptying { remaining: failure.or(content).map(str::to_owned) },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn is_emptied(content: &str, finalizers: &str) -> bool {
+        let namespace = json!({
+            "metadata": {"name": "a--b", "deletionTimestamp": "2026-01-01T00:00:00Z"},
+            "status": {"conditions": [
+                {"type": "NamespaceContentRemaining", "status": "True", "message": format!("Some resources are remaining: {content}")},
+                {"type": "NamespaceFinalizersRemaining", "status": "True", "message": format!("Some content in the namespace has finalizers remaining: {finalizers}")},
+            ]},
+        });
+        phase(&serde_json::from_value(namespace).unwrap()) == Phase::Emptied
+    }
+
+    #[test]
+    fn guards_wait_for_everything_else() {
+        let guards = "networkpolicies.networking.k8s.io has 1 resource instances, \
+            rolebindings.rbac.authorization.k8s.io has 2 resource instances";
+        let ours = "kubeveil.dev/last in 3 resource instances";
+        assert!(is_emptied(guards, ours));
+        assert!(!is_emptied(&format!("{guards}, pods. has 1 resource instances"), ours));
+        assert!(!is_emptied(guards, &format!("example.test/hold in 1 resource instances, {ours}")));
+    }
+}

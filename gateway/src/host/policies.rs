@@ -1,0 +1,110 @@
+//! Expands `manifests/policies.yaml` into ValidatingAdmissionPolicies and their bindings.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::provision::allowances;
+use crate::tenant::{Allow, TENANT_LABEL};
+
+const TEMPLATES: &str = include_str!("../../manifests/policies.yaml");
+const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+
+const TENANT: &str = "request.namespace.split('--')[0]";
+const BY_TENANT: &str = "(request.userInfo.username.startsWith('kubeveil:' + $TENANT + ':') \
+    || request.userInfo.username.startsWith('system:serviceaccount:' + $TENANT + '--'))";
+/// The terms of a selector must all hold, so one that admits only the tenant's namespaces is enough.
+const CONFINED: &str = "(s.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $TENANT \
+    || s.?matchLabels[?'kubernetes.io/metadata.name'].orValue('').startsWith($TENANT + '--') \
+    || s.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.all(v, \
+    (e.key == 'kubeveil.dev/tenant' && v == $TENANT) \
+    || (e.key == 'kubernetes.io/metadata.name' && v.startsWith($TENANT + '--')))))";
+
+pub(super) struct Policies {
+    /// In the order in which they must be applied.
+    pub(super) objects: Vec<Value>,
+    /// A namespace name that exactly this revision of the policies refuses.
+    pub(super) probe: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Template {
+    name: String,
+    #[serde(default)]
+    everywhere: bool,
+    rules: Value,
+    when: Option<String>,
+    #[serde(default)]
+    variables: Vec<Value>,
+    validations: Vec<Value>,
+}
+
+impl Policies {
+    pub(super) fn render(writable: &[String], blocked_cidrs: &[String]) -> Result<Self> {
+        let mut revision = DefaultHasher::new();
+        (env!("CARGO_PKG_VERSION"), TEMPLATES, writable, blocked_cidrs).hash(&mut revision);
+        let probe = format!("kubeveil-probe-{:016x}", revision.finish());
+
+        // JSON strings and lists of them are CEL literals too.
+        let mut placeholders = vec![
+            ("$BY_TENANT".to_owned(), BY_TENANT.to_owned()),
+            ("$CONFINED".into(), CONFINED.into()),
+            ("$TENANT".into(), TENANT.into()),
+            ("$WRITABLE".into(), json!(writable).to_string()),
+            ("$BLOCKED".into(), format!("dyn({})", json!(blocked_cidrs))),
+            ("$PROBE".into(), json!(probe).to_string()),
+        ];
+        placeholders.extend(allowances(&Allow::default()).map(|(key, _)| {
+            let name = key.rsplit('/').next().unwrap_or(key).to_uppercase().replace('-', "_");
+            let list = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('').split(',')");
+            (format!("${name}"), format!("{list}.filter(item, item != '')"))
+        }));
+
+        let templates: Vec<Template> = serde_saphyr::from_str(TEMPLATES)?;
+        let mut objects: Vec<_> = templates.into_iter().flat_map(Template::into_objects).collect();
+        objects.iter_mut().for_each(|object| fill_in(object, &placeholders));
+        Ok(Self { objects, probe })
+    }
+}
+
+impl Template {
+    fn into_objects(mut self) -> [Value; 2] {
+        let selector = match self.everywhere {
+            true => json!({}),
+            false => json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]}),
+        };
+        let conditions = Vec::from_iter(self.when.map(|when| json!({"name": "applies", "expression": when})));
+        for validation in &mut self.validations {
+            validation["reason"] = "Forbidden".into();
+        }
+        let object = |kind, spec| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": self.name}, "spec": spec});
+        let policy = json!({
+            "failurePolicy": "Fail",
+            "matchConstraints": {"namespaceSelector": selector, "resourceRules": self.rules},
+            "matchConditions": conditions,
+            "variables": self.variables,
+            "validations": self.validations,
+        });
+        [
+            object("ValidatingAdmissionPolicy", policy),
+            object(
+                "ValidatingAdmissionPolicyBinding",
+                json!({"policyName": self.name, "validationActions": ["Deny"]}),
+            ),
+        ]
+    }
+}
+
+fn fill_in(value: &mut Value, placeholders: &[(String, String)]) {
+    match value {
+        Value::String(text) => {
+            placeholders.iter().for_each(|(name, meaning)| *text = text.replace(name, meaning))
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, placeholders)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, placeholders)),
+        _ => {}
+    }
+}

@@ -1,0 +1,91 @@
+//! What `serve` records on the host for the other commands, in the ConfigMap `kubeveil-gateway`.
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{ObjectMeta, Patch};
+use kube::{Api, Client};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{HostError, Rules, SYSTEM_NAMESPACE, call};
+
+const NAME: &str = "kubeveil-gateway";
+const ENDPOINT: &str = "endpoint";
+const RULES: &str = "rules";
+
+/// Where clients reach the gateway, and what it shows them. With several replicas, the last one to write counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Endpoint {
+    pub(crate) url: String,
+    pub(crate) sans: Vec<String>,
+    pub(crate) expires: Timestamp,
+    pub(crate) trust: ServerTrust,
+}
+
+/// How clients verify the serving certificate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ServerTrust {
+    /// With the gateway's own CA.
+    Gateway,
+    /// With these CAs, in PEM.
+    Provided(String),
+    /// With the CAs of their operating system.
+    System,
+}
+
+pub(crate) async fn endpoint(client: &Client) -> Result<Option<Endpoint>> {
+    read(client, ENDPOINT).await
+}
+
+pub(crate) async fn set_endpoint(client: &Client, endpoint: &Endpoint) -> Result<()> {
+    write(client, ENDPOINT, serde_json::to_string(endpoint)?).await
+}
+
+pub(crate) async fn rules(client: &Client) -> Result<Option<Rules>> {
+    read(client, RULES).await
+}
+
+pub(crate) async fn set_rules(client: &Client, rules: &Rules) -> Result<()> {
+    write(client, RULES, serde_json::to_string(rules)?).await
+}
+
+/// Makes an empty record, so that `serve` needs no right to create ConfigMaps.
+pub(super) async fn create(client: &Client) -> Result<(), HostError> {
+    let empty = ConfigMap {
+        metadata: ObjectMeta { name: Some(NAME.into()), ..Default::default() },
+        ..Default::default()
+    };
+    match call(format!("create the ConfigMap {NAME}"), api(client).create(&Default::default(), &empty)).await
+    {
+        Err(error) if !error.is(409) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+async fn read<T: DeserializeOwned>(client: &Client, key: &str) -> Result<Option<T>> {
+    let record = call(format!("read the ConfigMap {NAME}"), api(client).get_opt(NAME)).await?;
+    let text = record.and_then(|record| record.data?.remove(key));
+    let parsed = text.map(|text| serde_json::from_str(&text)).transpose();
+    parsed.with_context(|| {
+        format!("the key {key} of the ConfigMap {NAME} is damaged; restart `kubeveil serve`")
+    })
+}
+
+async fn write(client: &Client, key: &str, text: String) -> Result<()> {
+    let patch = Patch::Merge(json!({"data": {key: text}}));
+    match call(format!("update the ConfigMap {NAME}"), api(client).patch(NAME, &Default::default(), &patch))
+        .await
+    {
+        Ok(_) => Ok(()),
+        Err(error) if error.is(404) => bail!("{error}; run `kubeveil init`"),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn api(client: &Client) -> Api<ConfigMap> {
+    Api::namespaced(client.clone(), SYSTEM_NAMESPACE)
+}

@@ -1,0 +1,5 @@
+//! The `kubeveil` command.
+
+fn main() -> std::process::ExitCode {
+    kubeveil::run()
+}

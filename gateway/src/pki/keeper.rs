@@ -1,0 +1,144 @@
+//! Keeps a running gateway's TLS configuration in step with the Secret and the operator's files.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::Client;
+use kube::runtime::watcher;
+use kubeveil_certs::{San, ServerTls, Serving};
+
+use super::{Keys, SealKey, files, secret};
+use crate::host::Mirror;
+use crate::host::record::{self, Endpoint, ServerTrust};
+
+/// Files are polled, because a mounted Secret changes by a swap of links that file watchers miss.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the command line says of the serving certificate.
+pub(crate) struct ServingOptions {
+    /// Where clients reach the gateway.
+    pub(crate) url: String,
+    pub(crate) sans: Vec<San>,
+    pub(crate) lifetime: Duration,
+    /// A certificate to serve in place of our own.
+    pub(crate) certificate_dir: Option<PathBuf>,
+    /// A CA to rotate to whenever it is new.
+    pub(crate) ca_dir: Option<PathBuf>,
+}
+
+pub(crate) struct Keeper {
+    client: Client,
+    options: ServingOptions,
+    tls: ServerTls,
+    keys: Keys,
+    recorded: Option<Endpoint>,
+}
+
+impl Keeper {
+    /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
+    pub(crate) async fn new(client: &Client, options: ServingOptions) -> Result<Self> {
+        let keys = secret::load(client).await?;
+        let tls = ServerTls::from_parts(options.serving(&keys)?.0, keys.trusted.clone())?;
+        let mut keeper = Self { client: client.clone(), options, tls, keys, recorded: None };
+        keeper.refresh().await?;
+        Ok(keeper)
+    }
+
+    pub(crate) fn tls(&self) -> ServerTls {
+        self.tls.clone()
+    }
+
+    pub(crate) fn seal_key(&self) -> SealKey {
+        self.keys.seal_key
+    }
+
+    /// Runs for ever.
+    pub(crate) async fn run(mut self) {
+        let (stored, changed) = (Mirror::new("the CA's Secret"), tokio::sync::Notify::new());
+        let watch = stored.clone().follow(
+            secret::api(&self.client),
+            watcher::Config::default().fields(&format!("metadata.name={}", secret::NAME)),
+            |secret| {
+                secret::decode(&secret)
+                    .inspect_err(|error| tracing::error!("keeping the old CA: {error:#}"))
+                    .ok()
+            },
+            |_| changed.notify_one(),
+        );
+        let checks = async {
+            let mut last_problem = None;
+            loop {
+                if tokio::time::timeout(CHECK_INTERVAL, changed.notified()).await.is_ok()
+                    && let Some((_, keys)) = stored.with_prefix("").pop()
+                {
+                    self.keys = keys;
+                }
+                let problem = self.refresh().await.err().map(|error| format!("{error:#}"));
+                if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+                    tracing::error!("cannot bring the certificates up to date: {problem}");
+                }
+                last_problem = problem;
+            }
+        };
+        tokio::join!(watch, checks);
+    }
+
+    /// Trust comes first: a broken file must not keep a retired CA trusted.
+    async fn refresh(&mut self) -> Result<()> {
+        let adopted = self.adopt_ca().await;
+        self.tls.set_client_cas(self.keys.trusted.clone())?;
+        let (serving, trust) = self.options.serving(&self.keys)?;
+        self.tls.set_serving(serving)?;
+
+        let certificate = self.tls.certificate();
+        let sans: Vec<_> = certificate.info().sans.iter().map(San::to_string).collect();
+        let endpoint = Endpoint {
+            url: self.options.url.clone(),
+            sans,
+            expires: certificate.info().not_after.try_into()?,
+            trust,
+        };
+        if self.recorded.as_ref() != Some(&endpoint) {
+            record::set_endpoint(&self.client, &endpoint).await?;
+            tracing::info!(names = endpoint.sans.join(","), expires = %endpoint.expires, "serving a new certificate");
+            self.recorded = Some(endpoint);
+        }
+        adopted
+    }
+
+    async fn adopt_ca(&mut self) -> Result<()> {
+        let Some(folder) = &self.options.ca_dir else { return Ok(()) };
+        let ca = files::read_ca(folder)?;
+        if self.keys.trusts(&ca) {
+            return Ok(());
+        }
+        let rotate = |keys: &mut Keys| {
+            if !keys.trusts(&ca) {
+                keys.start_rotation(ca.clone());
+            }
+            Ok(())
+        };
+        self.keys = secret::update(&self.client, rotate).await?;
+        tracing::info!(
+            "rotating to the CA in {}; end that with `kubeveil certs rotate-ca finish`",
+            folder.display()
+        );
+        Ok(())
+    }
+}
+
+impl ServingOptions {
+    fn serving(&self, keys: &Keys) -> Result<(Serving, ServerTrust)> {
+        if let Some(folder) = &self.certificate_dir {
+            return files::read_serving(folder)
+                .map(|(credential, trust)| (Serving::Provided(credential), trust));
+        }
+        let issued = Serving::Issued {
+            ca: keys.serving_ca().clone(),
+            sans: self.sans.clone(),
+            lifetime: self.lifetime,
+        };
+        Ok((issued, ServerTrust::Gateway))
+    }
+}

@@ -1,0 +1,163 @@
+//! The objects that the gateway keeps in each namespace of a tenant, as pure functions of its spec.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject};
+use serde_json::{Value, json};
+
+use super::network;
+use crate::config::Network;
+use crate::directory::{Grant, TenantEntry};
+use crate::tenant::Quantities;
+
+/// Marks a guard, so that one watch for each kind finds them all.
+pub(super) const GUARD_LABEL: &str = "kubeveil.dev/guard";
+/// Keeps a guard until the rest of a deleted namespace is gone.
+pub(crate) const GUARD_FINALIZER: &str = "kubeveil.dev/last";
+/// The kinds that [`Kind::is_held`], as the namespace controller spells them.
+pub(crate) const HELD_RESOURCES: [&str; 2] =
+    ["networkpolicies.networking.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
+/// The guard that is made last. Once it exists, the namespace has been handed over to the tenant.
+pub(super) const ADMINS_BINDING: &str = "kubeveil-admins";
+
+/// The top-level fields in which the four kinds keep what they say.
+pub(super) const CONTENT_FIELDS: [&str; 3] = ["roleRef", "spec", "subjects"];
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    NetworkPolicy,
+    LimitRange,
+    ResourceQuota,
+    RoleBinding,
+}
+
+impl Kind {
+    pub(super) const ALL: [Self; 4] =
+        [Self::NetworkPolicy, Self::LimitRange, Self::ResourceQuota, Self::RoleBinding];
+
+    pub(super) fn resource(self) -> ApiResource {
+        match self {
+            Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
+            Self::LimitRange => ApiResource::erase::<LimitRange>(&()),
+            Self::ResourceQuota => ApiResource::erase::<ResourceQuota>(&()),
+            Self::RoleBinding => ApiResource::erase::<RoleBinding>(&()),
+        }
+    }
+
+    /// The tenant needs its bindings to remove its own finalizers, and its last pods must stay confined.
+    fn is_held(self) -> bool {
+        matches!(self, Self::NetworkPolicy | Self::RoleBinding)
+    }
+}
+
+/// An object as it should be, in any of the tenant's namespaces.
+pub(super) struct Guard {
+    pub(super) kind: Kind,
+    pub(super) name: String,
+    pub(super) object: DynamicObject,
+    pub(super) digest: u64,
+}
+
+impl Guard {
+    /// All of a tenant's guards, in the order in which to make them: restrictions first, the admins' binding last.
+    pub(super) fn plan(tenant: &TenantEntry, network: &Network) -> Vec<Self> {
+        let mut plan = vec![Self::new(
+            Kind::NetworkPolicy,
+            "kubeveil-isolation",
+            json!({"spec": network::fixed(network)}),
+        )];
+        let (defaults, quota) = (&tenant.spec().container_defaults, &tenant.spec().namespace_quota);
+        if !defaults.limits.is_empty() || !defaults.requests.is_empty() {
+            let limit = json!({"type": "Container", "default": as_text(&defaults.limits), "defaultRequest": as_text(&defaults.requests)});
+            plan.push(Self::new(Kind::LimitRange, "kubeveil-defaults", json!({"spec": {"limits": [limit]}})));
+        }
+        if !quota.is_empty() {
+            plan.push(Self::new(
+                Kind::ResourceQuota,
+                "kubeveil-quota",
+                json!({"spec": {"hard": as_text(quota)}}),
+            ));
+        }
+        plan.extend(tenant.grants().iter().map(Self::binding));
+        plan
+    }
+
+    fn binding(grant: &Grant) -> Self {
+        let named = |kind, name| json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": name});
+        let accounts = grant.service_accounts.iter();
+        let subjects: Vec<_> = (grant.groups.iter().map(|group| named("Group", group.as_str())))
+            .chain(grant.users.iter().map(|user| named("User", user)))
+            .chain(accounts.map(
+                |(namespace, name)| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}),
+            ))
+            .collect();
+        let name = if grant.is_admin() {
+            ADMINS_BINDING.into()
+        } else {
+            format!("kubeveil-access-{}", grant.cluster_role())
+        };
+        Self::new(
+            Kind::RoleBinding,
+            &name,
+            json!({"roleRef": named("ClusterRole", grant.cluster_role()), "subjects": subjects}),
+        )
+    }
+
+    fn new(kind: Kind, name: &str, content: Value) -> Self {
+        let mut object = DynamicObject::new(name, &kind.resource()).data(content);
+        object.labels_mut().insert(GUARD_LABEL.into(), "true".into());
+        object.finalizers_mut().extend(kind.is_held().then(|| GUARD_FINALIZER.into()));
+        Self { kind, name: name.into(), digest: digest(&object), object }
+    }
+}
+
+/// Sums up all that we care about in a guard.
+pub(super) fn digest(object: &DynamicObject) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let is_held = object.finalizers().iter().any(|finalizer| finalizer == GUARD_FINALIZER);
+    (object.labels().contains_key(GUARD_LABEL), is_held, CONTENT_FIELDS.map(|field| &object.data[field]))
+        .hash(&mut hasher);
+    hasher.finish()
+}
+
+fn as_text(quantities: &Quantities) -> Value {
+    let text = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
+    quantities.iter().map(|(name, amount)| (name.clone(), text(amount))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(spec: Value) -> Vec<String> {
+        let plan = Guard::plan(&TenantEntry::example(json!({"spec": spec})), &Network::default());
+        plan.into_iter().map(|guard| guard.name).collect()
+    }
+
+    #[test]
+    fn an_empty_spec_injects_no_limits() {
+        assert_eq!(names(json!({})), ["kubeveil-isolation", "kubeveil-admins"]);
+    }
+
+    #[test]
+    fn restrictions_come_before_rights() {
+        let spec = json!({
+            "access": [{"role": "view"}, {"role": "admin"}],
+            "namespaceQuota": {"pods": 1},
+            "containerDefaults": {"limits": {"cpu": "1"}},
+        });
+        let expected = [
+            "kubeveil-isolation",
+            "kubeveil-defaults",
+            "kubeveil-quota",
+            "kubeveil-access-view",
+            "kubeveil-admins",
+        ];
+        assert_eq!(names(spec), expected);
+    }
+}

@@ -1,0 +1,135 @@
+//! Makes a host namespace fit to be handed to a tenant, and keeps it so.
+
+mod guard;
+mod markers;
+mod network;
+mod repair;
+mod reservation;
+mod store;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::api::DynamicObject;
+use kube::{Api, Client};
+use kubeveil_translate::NameMap;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+pub(crate) use self::guard::{GUARD_FINALIZER, HELD_RESOURCES};
+use self::guard::{Guard, Kind};
+pub(crate) use self::markers::{Markers, allowances};
+use self::reservation::Reservations;
+pub(crate) use self::reservation::{LimitReached, Reservation};
+use self::store::GuardStore;
+use crate::config::Config;
+use crate::directory::{Directory, TenantEntry};
+use crate::host::{HostError, call, poll_until};
+use crate::reconcile::Queue;
+use crate::tenant::{ADMIN_GROUP, ADMIN_USER};
+
+/// Prepares and repairs tenants' namespaces, with the gateway's own account. Clones are cheap.
+///
+/// To create a namespace: [`reserve`](Self::reserve) it, create it with its [`Markers`], [`prepare`](Self::prepare)
+/// it, and drop the reservation. If that is cut short at any point, the reconciler finishes the work.
+#[derive(Clone)]
+pub(crate) struct Provisioner {
+    client: Client,
+    directory: Directory,
+    config: Arc<Config>,
+    guards: Arc<GuardStore>,
+    reservations: Reservations,
+}
+
+impl Provisioner {
+    /// Starts the watches of the guards in `tasks`, and returns once they have listed everything.
+    pub(crate) async fn start(
+        client: &Client,
+        directory: Directory,
+        config: Arc<Config>,
+        queue: &Queue,
+        tasks: &mut JoinSet<()>,
+    ) -> anyhow::Result<Self> {
+        let guards = Arc::new(GuardStore::start(client, queue, tasks).await?);
+        Ok(Self {
+            client: client.clone(),
+            directory,
+            config,
+            guards,
+            reservations: Reservations::new(queue.clone()),
+        })
+    }
+
+    /// Whether `tenant` is barred from setting, changing or removing this label or annotation on a Namespace.
+    pub(crate) fn is_reserved_key(&self, tenant: &TenantEntry, key: &str) -> bool {
+        markers::is_reserved(key, &self.config.reserved_namespace_keys, &tenant.spec().allow)
+    }
+
+    /// Checks the tenant's namespace limit. Within one replica the check is exact.
+    pub(crate) fn reserve(
+        &self,
+        tenant: &TenantEntry,
+        host_namespace: &str,
+    ) -> Result<Reservation, LimitReached> {
+        self.reservations.reserve(&self.directory, tenant, host_namespace)
+    }
+
+    /// Makes the guards and then the bindings of a namespace that has just been created. It returns once the
+    /// host's authorizer honours them and the directory shows the namespace.
+    pub(crate) async fn prepare(&self, tenant: &TenantEntry, host_namespace: &str) -> Result<(), HostError> {
+        self.create_starter_policy(tenant, host_namespace).await?;
+        for guard in Guard::plan(tenant, &self.config.network) {
+            self.put_in_force(host_namespace, &guard).await?;
+        }
+        self.await_access(tenant, host_namespace).await?;
+        self.directory.await_namespace(host_namespace).await
+    }
+
+    /// Waits until the admins' binding counts. The authorizer sees bindings in order, so the earlier ones do too.
+    pub(crate) async fn await_access(
+        &self,
+        tenant: &TenantEntry,
+        host_namespace: &str,
+    ) -> Result<(), HostError> {
+        let attributes = ResourceAttributes {
+            namespace: Some(host_namespace.into()),
+            verb: Some("create".into()),
+            resource: Some("configmaps".into()),
+            ..Default::default()
+        };
+        let spec = SubjectAccessReviewSpec {
+            user: Some(tenant.names.subject_to_host(ADMIN_USER)),
+            groups: Some(vec![tenant.names.subject_to_host(ADMIN_GROUP)]),
+            resource_attributes: Some(attributes),
+            ..Default::default()
+        };
+        let (api, review) =
+            (Api::all(self.client.clone()), SubjectAccessReview { spec, ..Default::default() });
+        let action = format!("confirm the admins' access to {host_namespace}");
+        poll_until(&action, || async {
+            let answer = call(&action, api.create(&Default::default(), &review)).await?;
+            Ok(answer.status.is_some_and(|status| status.allowed))
+        })
+        .await
+    }
+
+    async fn create_starter_policy(&self, tenant: &TenantEntry, namespace: &str) -> Result<(), HostError> {
+        let spec = network::starter(&tenant.name, &self.config.network);
+        let policy = DynamicObject::new(network::STARTER_NAME, &Kind::NetworkPolicy.resource())
+            .data(json!({"spec": spec}));
+        self.guards.create(namespace, Kind::NetworkPolicy, &policy).await.map(drop)
+    }
+
+    async fn put_in_force(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
+        self.guards.ensure(namespace, guard).await?;
+        if guard.kind != Kind::ResourceQuota {
+            return Ok(());
+        }
+        // Admission goes by the limits in a quota's status, which the host's quota controller fills in.
+        poll_until(format!("see the host count the quota of {namespace}"), || async {
+            let quota = self.guards.get(namespace, guard.kind, &guard.name).await?;
+            Ok(quota.is_none_or(|quota| quota.data["status"]["hard"] == quota.data["spec"]["hard"]))
+        })
+        .await
+    }
+}

@@ -1,0 +1,109 @@
+//! Brings existing namespaces back to what their tenant's spec says. Where nothing differs, it calls nobody.
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Api;
+use kube::api::Patch;
+
+use super::guard::{ADMINS_BINDING, Guard, Kind};
+use super::store::Observed;
+use super::{Markers, Provisioner};
+use crate::directory::{NamespaceEntry, Phase, TenantEntry};
+use crate::host::{HostError, call};
+use crate::tenant::TenantName;
+
+impl Provisioner {
+    /// Repairs all of a tenant's namespaces. One that fails does not hold up the rest.
+    pub(crate) async fn repair(&self, tenant: &TenantEntry) -> Result<(), HostError> {
+        let (plan, markers) = (Guard::plan(tenant, &self.config.network), Markers::of(tenant));
+        let mut outcome = Ok(());
+        for (name, namespace) in self.directory.namespaces_of(&tenant.name) {
+            outcome = outcome.and(match namespace.phase {
+                Phase::Active if self.reservations.contains(&name) => Ok(()),
+                Phase::Active => self.repair_active(tenant, &name, &namespace, &markers, &plan).await,
+                Phase::Emptying { .. } => self.repair_emptying(&name, &plan).await,
+                Phase::Emptied => self.remove_unplanned(&name, &[]).await,
+            });
+        }
+        outcome
+    }
+
+    /// Lets deleted namespaces go, though their tenant was removed by force.
+    pub(crate) async fn release_orphans(&self, tenant: &TenantName) -> Result<(), HostError> {
+        for (name, namespace) in self.directory.namespaces_of(tenant) {
+            if namespace.phase == Phase::Emptied {
+                self.remove_unplanned(&name, &[]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn repair_active(
+        &self,
+        tenant: &TenantEntry,
+        name: &str,
+        namespace: &NamespaceEntry,
+        markers: &Markers,
+        plan: &[Guard],
+    ) -> Result<(), HostError> {
+        let mut outcome = self.remove_unplanned(name, plan).await;
+        if namespace.markers != *markers {
+            outcome = outcome.and(self.mark(name, markers).await);
+        }
+        let observed = self.guards.observed(name);
+        // The starter policy is made once. The watches may lag, and the tenant may have removed it since.
+        if observed.is_empty() && self.guards.get(name, Kind::RoleBinding, ADMINS_BINDING).await?.is_none() {
+            self.create_starter_policy(tenant, name).await?;
+        }
+        let mut has_bound = false;
+        for guard in plan {
+            let seen = find(&observed, guard);
+            let is_intact =
+                seen.is_some_and(|seen| !seen.is_deleted && self.guards.says_the_same(guard, seen));
+            // After a failure no new right is handed out, but existing ones can still be narrowed.
+            if is_intact || (outcome.is_err() && seen.is_none() && guard.kind == Kind::RoleBinding) {
+                continue;
+            }
+            has_bound |= guard.kind == Kind::RoleBinding;
+            outcome = outcome.and(self.put_in_force(name, guard).await);
+        }
+        outcome?;
+        if has_bound {
+            self.await_access(tenant, name).await?;
+        }
+        Ok(())
+    }
+
+    /// Access that is taken away must end here too, however long the tenant's finalizers hold the namespace.
+    async fn repair_emptying(&self, name: &str, plan: &[Guard]) -> Result<(), HostError> {
+        self.remove_unplanned(name, plan).await?;
+        let observed = self.guards.observed(name);
+        for guard in plan {
+            if find(&observed, guard).is_some_and(|seen| !self.guards.says_the_same(guard, seen)) {
+                self.guards.update(name, guard).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove_unplanned(&self, namespace: &str, plan: &[Guard]) -> Result<(), HostError> {
+        for (kind, name, _) in self.guards.observed(namespace) {
+            if name.starts_with("kubeveil-")
+                && !plan.iter().any(|guard| guard.kind == kind && guard.name == name)
+            {
+                self.guards.remove(namespace, kind, &name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn mark(&self, name: &str, markers: &Markers) -> Result<(), HostError> {
+        let (api, patch) = (Api::<Namespace>::all(self.client.clone()), Patch::Merge(markers.patch()));
+        call(format!("label the namespace {name}"), api.patch(name, &Default::default(), &patch))
+            .await
+            .map(drop)
+    }
+}
+
+fn find(observed: &[(Kind, String, Observed)], guard: &Guard) -> Option<Observed> {
+    observed.iter().find(|(kind, name, _)| *kind == guard.kind && *name == guard.name).map(|(.., seen)| *seen)
+}

@@ -1,0 +1,75 @@
+//! A Tenant's status conditions.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::Patch;
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::{Reconciler, unless_stale};
+use crate::directory::{Grant, TenantEntry};
+use crate::host::{HostError, call};
+use crate::tenant::{READY, Tenant};
+
+/// The one reason for not being ready that waiting does not cure.
+pub(crate) const CONFLICT_REASON: &str = "NamespaceConflict";
+
+/// How far a tenant has come, and if it is not ready, why.
+pub(super) enum State {
+    Ready,
+    Conflict(String),
+    Provisioning(String),
+    Failed(String),
+    Terminating(String),
+}
+
+impl Reconciler {
+    /// Writes the status, if it says anything new.
+    pub(super) async fn report(&self, tenant: &TenantEntry, state: State) -> Result<(), HostError> {
+        let object = tenant.object();
+        let problem = match state {
+            State::Ready => None,
+            State::Conflict(message) => Some((CONFLICT_REASON, message)),
+            State::Provisioning(message) => Some(("Provisioning", message)),
+            State::Failed(message) => Some(("Failed", message)),
+            State::Terminating(message) => Some(("Terminating", message)),
+        };
+        let mut roles = tenant.grants().iter().map(Grant::cluster_role);
+        let missing = roles.find(|role| self.directory.cluster_role_rules(role).is_none());
+        let missing = missing.map(|role| ("UnknownRole", format!("the host has no ClusterRole {role}")));
+        let conditions = [condition(object, READY, problem), condition(object, "RolesResolved", missing)];
+        let namespaces =
+            if object.is_admitted() { self.directory.namespaces_of(&tenant.name).len() } else { 0 };
+
+        if object
+            .status
+            .as_ref()
+            .is_some_and(|old| old.conditions == conditions && old.namespaces as usize == namespaces)
+        {
+            return Ok(());
+        }
+        let patch = Patch::Merge(json!({
+            "metadata": {"resourceVersion": object.resource_version()},
+            "status": {"conditions": conditions, "namespaces": namespaces},
+        }));
+        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
+        let action = format!("update the status of the tenant {name}");
+        unless_stale(call(action, api.patch_status(name, &Default::default(), &patch)).await)
+    }
+}
+
+/// A condition that is true unless there is a problem, which is a reason and a message.
+fn condition(tenant: &Tenant, kind: &str, problem: Option<(&str, String)>) -> Condition {
+    let status = if problem.is_none() { "True" } else { "False" };
+    let (reason, message) = problem.unwrap_or((kind, String::new()));
+    let unchanged = tenant.condition(kind).filter(|old| old.status == status);
+    Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        observed_generation: tenant.metadata.generation,
+        last_transition_time: unchanged
+            .map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time.clone()),
+    }
+}

@@ -1,0 +1,93 @@
+//! Puts a running gateway together.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::directory::Directory;
+use crate::host::{self, Host, Rules, record};
+use crate::pki::{Keeper, ServingOptions};
+use crate::provision::Provisioner;
+use crate::reconcile::{Queue, Reconciler};
+
+/// A gateway that has its ports and settings, and has not started yet.
+pub(crate) struct Gateway {
+    pub(crate) host: Host,
+    pub(crate) config: Config,
+    pub(crate) listener: TcpListener,
+    pub(crate) ops_listener: TcpListener,
+    pub(crate) serving: ServingOptions,
+    /// Requests a second for each tenant. 0 is no limit.
+    pub(crate) tenant_qps: u32,
+}
+
+impl Gateway {
+    /// Serves until `shutdown` is cancelled and the open requests have drained. `on_started` is called once
+    /// connections are about to be accepted.
+    pub(crate) async fn run(self, shutdown: CancellationToken, on_started: impl FnOnce()) -> Result<()> {
+        let Self {
+            host: Host { config: kube_config, client },
+            config,
+            listener,
+            ops_listener,
+            serving,
+            tenant_qps,
+        } = self;
+        let (config, url) = (Arc::new(config), serving.url.clone());
+        // None of these ends by itself, and all end with this function.
+        let mut tasks = JoinSet::new();
+
+        let start = async {
+            host::require_installed(&client).await?;
+            let keeper = Keeper::new(&client, serving).await?;
+            let rules = Rules::from(&*config);
+            record::set_rules(&client, &rules).await?;
+            host::apply_rules(&client, &rules).await?;
+
+            let (queue, backlog) = Queue::new();
+            let directory = Directory::start(&client, &queue, &mut tasks).await?;
+            let provisioner =
+                Provisioner::start(&client, directory.clone(), config.clone(), &queue, &mut tasks).await?;
+            anyhow::Ok((keeper, directory, provisioner, backlog))
+        };
+        let Some(started) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
+        let (keeper, directory, provisioner, backlog) = started?;
+        let (tls, seal_key) = (keeper.tls(), keeper.seal_key());
+
+        let reconciler = Reconciler {
+            client: client.clone(),
+            directory: directory.clone(),
+            provisioner: provisioner.clone(),
+        };
+        tasks.spawn(reconciler.run(backlog));
+        tasks.spawn(keeper.run());
+        tasks.spawn(host::keep_rules(client.clone()));
+
+        tracing::info!(address = %listener.local_addr()?, %url, "listening");
+        on_started();
+        let api = async {
+            let _parts = (
+                listener,
+                ops_listener,
+                tls,
+                kube_config,
+                directory,
+                provisioner,
+                config,
+                seal_key,
+                tenant_qps,
+            );
+            shutdown.cancelled().await;
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            served = api => served,
+            // With a watch gone, revocations would go unseen: better to be restarted.
+            Some(ended) = tasks.join_next() => Err(anyhow!("a background task ended: {ended:?}")),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The `Tenant` resource. Its schema is `manifests/crd.yaml`.
+
+mod name;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use kube::{CustomResource, ResourceExt};
+use serde::{Deserialize, Serialize};
+
+pub use self::name::{InvalidTenantName, TenantName};
+
+/// On each of a tenant's namespaces, with the tenant's name as the value.
+pub(crate) const TENANT_LABEL: &str = kubeveil_translate::PrefixMap::TENANT_LABEL;
+/// Holds a Tenant until its namespaces are gone. A tenant gets it only once its prefix is known to be free.
+pub(crate) const TENANT_FINALIZER: &str = "kubeveil.dev/namespaces";
+/// The namespaces that every tenant has, as it sees them.
+pub(crate) const DEFAULT_NAMESPACES: [&str; 2] = ["default", "kube-system"];
+/// The user of a kubeconfig that names none.
+pub(crate) const ADMIN_USER: &str = "admin";
+/// The group, as the tenant sees it, that always holds [`ADMIN_ROLE`].
+pub(crate) const ADMIN_GROUP: &str = "kubeveil:admins";
+/// The value of [`Access::role`] that stands for our own ClusterRole, and also manages namespaces.
+pub(crate) const ADMIN_ROLE: &str = "admin";
+/// The condition that says whether the tenant is usable.
+pub(crate) const READY: &str = "Ready";
+
+const DEFAULT_NAMESPACE_LIMIT: u32 = 200;
+
+/// Resource names with their amounts, each a number or a string such as `"512Mi"`.
+pub type Quantities = BTreeMap<String, serde_json::Value>;
+
+/// What a tenant may do. The default value is a valid spec.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "kubeveil.dev",
+    version = "v1alpha1",
+    kind = "Tenant",
+    status = "TenantStatus",
+    schema = "disabled"
+)]
+#[kube(doc = "A team's own view of the host cluster.", derive = "PartialEq")]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TenantSpec {
+    /// Roles that hold in all of the tenant's namespaces, present and future.
+    #[serde(skip_serializing_if = "is_default")]
+    pub access: Vec<Access>,
+    /// How many namespaces it may have. The default is 200.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace_limit: Option<u32>,
+    /// The Pod Security level of its namespaces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_security: PodSecurity,
+    /// The hard limits of a ResourceQuota in each namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace_quota: Quantities,
+    /// The resources of containers that name none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container_defaults: ContainerDefaults,
+    /// What it may use, though tenants in general may not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow: Allow,
+}
+
+/// A role for some of the tenant's identities. All names are as the tenant sees them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Access {
+    /// `admin` for the tenant's admin role, or the name of a ClusterRole of the host.
+    pub role: String,
+    /// The users that hold the role.
+    pub users: Vec<String>,
+    /// The groups that hold the role.
+    pub groups: Vec<String>,
+    /// The service accounts that hold the role.
+    pub service_accounts: Vec<ServiceAccountRef>,
+}
+
+/// A service account of the tenant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceAccountRef {
+    /// Its namespace, as the tenant sees it.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+/// A level of the Pod Security Standards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PodSecurity {
+    /// No restriction: the tenant can take over nodes.
+    Privileged,
+    /// No known privilege escalation.
+    #[default]
+    Baseline,
+    /// Hardened pods only.
+    Restricted,
+}
+
+/// The defaults of a LimitRange.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ContainerDefaults {
+    /// The default requests.
+    pub requests: Quantities,
+    /// The default limits.
+    pub limits: Quantities,
+}
+
+/// What one tenant may use, though tenants in general may not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Allow {
+    /// Ingress host names. `*.example.com` allows every name below it, and `*` allows all.
+    pub ingress_hosts: Vec<String>,
+    /// Service types besides `ClusterIP`.
+    pub service_types: Vec<String>,
+    /// The PriorityClasses that pods may name.
+    pub priority_classes: Vec<String>,
+    /// The taint keys that pods may tolerate. `*` allows all.
+    pub tolerations: Vec<String>,
+    /// Reserved label and annotation keys that it may set on its namespaces.
+    pub namespace_labels: Vec<String>,
+    /// Host policies that do not apply to it.
+    pub exemptions: Vec<Exemption>,
+}
+
+/// A host policy that can be lifted for a trusted tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Exemption {
+    /// NetworkPolicies may allow egress to the blocked addresses.
+    AnyEgress,
+    /// Endpoints and EndpointSlices may hold addresses written by hand.
+    CustomEndpoints,
+    /// Services may have `externalIPs`.
+    ExternalIPs,
+    /// Pods may be created with a `nodeName`.
+    NodeName,
+    /// Claims may pick an existing volume, by name or by selector.
+    VolumeSelection,
+}
+
+/// What the gateway observed, and whose credentials are revoked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TenantStatus {
+    /// `Ready` and `RolesResolved`.
+    pub conditions: Vec<Condition>,
+    /// How many namespaces the tenant has.
+    pub namespaces: u32,
+    /// For each user, the time up to which issued credentials are refused. It is kept here, and not in the
+    /// spec, so that replacing the object from a file cannot undo a revocation.
+    pub revocations: BTreeMap<String, MicroTime>,
+}
+
+impl TenantSpec {
+    pub(crate) fn effective_namespace_limit(&self) -> usize {
+        self.namespace_limit.unwrap_or(DEFAULT_NAMESPACE_LIMIT) as usize
+    }
+}
+
+impl Tenant {
+    /// Whether the gateway has made everything that the current spec asks for.
+    pub fn is_ready(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none()
+            && self.condition(READY).is_some_and(|ready| {
+                ready.status == "True" && ready.observed_generation == self.metadata.generation
+            })
+    }
+
+    pub(crate) fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    pub(crate) fn is_admitted(&self) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == TENANT_FINALIZER)
+    }
+
+    /// The time up to which credentials that were issued to `user` are refused.
+    pub(crate) fn revoked_until(&self, user: &str) -> Option<std::time::SystemTime> {
+        Some(self.status.as_ref()?.revocations.get(user)?.0.into())
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
