@@ -1,1 +1,72 @@
 //! An embeddable TLS reverse proxy for the Kubernetes API.
+//!
+//! An embedder says who is calling ([`Authenticator`]) and what becomes of each call ([`Router`]).
+//! A router mostly hands the [`Call`] to a [`Route`]: an [`Upstream`], an [`Identity`] to act as, and a
+//! [`Translator`](translate::Translator). What it does before and after that is its hooks. It may as well
+//! answer by itself, or make several calls of one.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use kubeveil_proxy::certs::{CertificateAuthority, ServerTls};
+//! use kubeveil_proxy::translate::{PrefixMap, Rules, Translator};
+//! use kubeveil_proxy::{Call, ClientCertificates, Identity, Proxy, Response, Route, Router, Status, Upstream, User};
+//!
+//! struct Acme(Upstream, Translator);
+//!
+//! impl Router<User> for Acme {
+//!     async fn route(&self, user: User, call: Call) -> Result<Response, Status> {
+//!         let identity = Identity::impersonate(&User::new(self.1.user_to_host(&user.name)?, ["acme"]))?;
+//!         Route::new(&self.0, &identity).translated(&self.1).forward(&call).await
+//!     }
+//! }
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let host = Upstream::new(kube::Config::infer().await?).await?;
+//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+//! let tls = ServerTls::new(&CertificateAuthority::generate("acme")?, &[])?;
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:8443").await?;
+//! Proxy::new(ClientCertificates, Acme(host, translator)).serve(listener, tls, std::future::pending()).await;
+//! # Ok(()) }
+//! ```
+//!
+//! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`. The process-wide default
+//! provider of rustls is neither read nor set.
+#![forbid(unsafe_code)]
+
+mod accept;
+mod auth;
+mod body;
+mod call;
+mod deliver;
+mod error;
+mod headers;
+mod identity;
+mod limits;
+mod metrics;
+mod ops;
+mod pipeline;
+mod rewrite;
+mod route;
+mod server;
+mod status;
+mod throttle;
+mod upstream;
+
+pub use auth::{Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Token, TokenReviews, User};
+pub use body::Body;
+pub use call::Call;
+pub use error::Error;
+pub use identity::Identity;
+pub use limits::Limits;
+pub use ops::Ops;
+pub use pipeline::{Proxy, Router};
+pub use route::Route;
+pub use status::Status;
+pub use throttle::{Permit, Rates, Throttle};
+pub use upstream::Upstream;
+pub use {kubeveil_certs as certs, kubeveil_translate as translate};
+
+/// A response on its way to a client.
+pub type Response = http::Response<Body>;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,6 +1,7 @@
 //! Rewriting Kubernetes' protobuf at wire level, so that fields of newer versions survive.
 
 mod edits;
+mod length;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use edits::Edits;
+pub use length::protobuf_length;
 use wire::Field;
 
 use crate::mapper::{Direction, Mapper};

@@ -108,7 +108,6 @@ pub(super) const ROWS: &[Row] = &[
     ("endpoints", "subsets=2[].addresses=1[].targetRef=2", REFERENCE),
     ("endpoints", "subsets=2[].notReadyAddresses=2[].targetRef=2", REFERENCE),
     ("endpointslices.discovery.k8s.io", "endpoints=2[].targetRef=4", REFERENCE),
-    ("serviceaccounts", "secrets=2[]", REFERENCE),
     ("cronjobs.batch", "status=3.active=1[]", REFERENCE),
     ("bindings", "target=2", REFERENCE),
     ("pods/binding", "target=2", REFERENCE),

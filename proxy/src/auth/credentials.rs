@@ -1,0 +1,157 @@
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
+use http::{HeaderMap, HeaderValue};
+use kubeveil_certs::ClientCertificate;
+use rustls::pki_types::CertificateDer;
+
+use crate::{Status, User, headers};
+
+/// The other end of a connection. Cheap to clone.
+///
+/// [`Proxy::serve`](crate::Proxy::serve) makes these. With a listener of your own, put one in each
+/// request's extensions.
+#[derive(Debug, Clone)]
+pub struct Peer(Arc<Connection>);
+
+#[derive(Debug)]
+struct Connection {
+    address: SocketAddr,
+    forwarded_for: Option<HeaderValue>,
+    chain: Vec<CertificateDer<'static>>,
+    certificate: Option<Result<ClientCertificate, String>>,
+    is_front_proxy: OnceLock<bool>,
+    has_authenticated: AtomicBool,
+}
+
+impl Peer {
+    /// A peer that presented `verified_chain`, leaf first, and whose handshake proved it. It may be empty.
+    pub fn new(address: SocketAddr, verified_chain: Vec<CertificateDer<'static>>) -> Self {
+        let read =
+            |leaf: &CertificateDer<'_>| ClientCertificate::from_der(leaf).map_err(|cause| cause.to_string());
+        Self(Arc::new(Connection {
+            address,
+            forwarded_for: HeaderValue::try_from(address.ip().to_canonical().to_string()).ok(),
+            certificate: verified_chain.first().map(read),
+            chain: verified_chain,
+            is_front_proxy: OnceLock::new(),
+            has_authenticated: AtomicBool::new(false),
+        }))
+    }
+
+    /// Where the connection comes from.
+    pub fn address(&self) -> SocketAddr {
+        self.0.address
+    }
+
+    pub(crate) fn forwarded_for(&self) -> Option<&HeaderValue> {
+        self.0.forwarded_for.as_ref()
+    }
+
+    pub(crate) fn note_authenticated(&self) {
+        self.0.has_authenticated.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_authenticated(&self) -> bool {
+        self.0.has_authenticated.load(Ordering::Relaxed)
+    }
+
+    /// Asks `verify` once for each connection.
+    pub(super) fn is_front_proxy(&self, verify: impl FnOnce(&[CertificateDer<'static>]) -> bool) -> bool {
+        *self.0.is_front_proxy.get_or_init(|| verify(&self.0.chain))
+    }
+}
+
+/// A bearer token. It does not print.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Token(Arc<str>);
+
+impl Token {
+    /// The token itself. Never log it.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Token {
+    fn from(token: &str) -> Self {
+        Self(token.into())
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Token(..)")
+    }
+}
+
+/// What a request offers as proof of who sent it.
+pub struct Credentials<'a> {
+    pub(super) peer: &'a Peer,
+    pub(super) headers: &'a HeaderMap,
+    certificate: Option<&'a ClientCertificate>,
+    token: Option<Token>,
+}
+
+impl<'a> Credentials<'a> {
+    pub(crate) fn read(peer: &'a Peer, headers: &'a HeaderMap) -> Result<Self, Status> {
+        let certificate = match &peer.0.certificate {
+            None => None,
+            Some(Err(cause)) => return Err(Status::unauthorized(format!("bad client certificate: {cause}"))),
+            // A connection outlives the check that its handshake made.
+            Some(Ok(certificate)) if certificate.expires_at <= SystemTime::now() => {
+                return Err(Status::unauthorized("the client certificate has expired"));
+            }
+            Some(Ok(certificate)) => Some(certificate),
+        };
+        Ok(Self { peer, headers, certificate, token: bearer_token(headers)? })
+    }
+
+    /// The client certificate, which is trusted and has not expired.
+    pub fn certificate(&self) -> Option<&'a ClientCertificate> {
+        self.certificate
+    }
+
+    /// The bearer token, from `Authorization` or a WebSocket subprotocol. Nothing has checked it.
+    pub fn token(&self) -> Option<&Token> {
+        self.token.as_ref()
+    }
+
+    /// The connection.
+    pub fn peer(&self) -> &'a Peer {
+        self.peer
+    }
+
+    pub(crate) fn impersonation(&self) -> Result<Option<User>, Status> {
+        User::from_headers(self.headers, "impersonate-")
+    }
+}
+
+impl fmt::Debug for Credentials<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Credentials").field("certificate", &self.certificate).finish_non_exhaustive()
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Result<Option<Token>, Status> {
+    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    if let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        return Ok(Some(token.trim().into()));
+    }
+    let protocols = headers::tokens(headers, SEC_WEBSOCKET_PROTOCOL);
+    let mut encoded = protocols.filter_map(|protocol| protocol.strip_prefix(headers::TOKEN_PROTOCOL));
+    let Some(first) = encoded.next() else { return Ok(None) };
+    let token = URL_SAFE_NO_PAD.decode(first).ok().and_then(|token| String::from_utf8(token).ok());
+    match token {
+        Some(token) if encoded.next().is_none() => Ok(Some(token.as_str().into())),
+        _ => {
+            Err(Status::unauthorized("the WebSocket subprotocols must hold one token, in unpadded base64url"))
+        }
+    }
+}

@@ -1,0 +1,155 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use http_body::{Frame, SizeHint};
+
+use crate::{Response, Status};
+
+/// The most that [`Body::bytes`] holds.
+const MAX_WHOLE: usize = 64 << 20;
+
+/// A body that is in memory, or still streaming. It is a [`Stream`] of its chunks as well.
+///
+/// An error in mid-stream resets the client's stream, so that a part never looks like the whole.
+#[derive(Default)]
+pub struct Body {
+    /// What has been read already, and comes first.
+    ready: Bytes,
+    rest: Option<BoxStream<'static, Result<Bytes, Status>>>,
+}
+
+impl Body {
+    /// A body that yields these chunks, each one as soon as it comes.
+    pub fn from_stream(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Self {
+        Self { ready: Bytes::new(), rest: Some(chunks.boxed()) }
+    }
+
+    /// A response whose body is `value`, as JSON.
+    pub fn json_response(code: StatusCode, value: &impl serde::Serialize) -> Response {
+        let (code, body) = match serde_json::to_vec(value) {
+            Ok(mut json) => {
+                json.push(b'\n');
+                (code, json)
+            }
+            Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string().into()),
+        };
+        let mut response = Self::from(Bytes::from(body)).into_json_response();
+        *response.status_mut() = code;
+        response
+    }
+
+    /// A 200 response with this body, which is JSON.
+    pub fn into_json_response(self) -> Response {
+        let mut response = Response::new(self);
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
+    }
+
+    /// The whole body, up to 64 MiB.
+    pub async fn bytes(mut self) -> Result<Bytes, Status> {
+        self.read_ahead(MAX_WHOLE).await?;
+        let whole = self.whole().cloned();
+        whole.ok_or_else(|| Status::bad_gateway("the API server's response is larger than 64 MiB"))
+    }
+
+    /// The whole body, parsed as JSON.
+    pub async fn json<T: serde::de::DeserializeOwned>(self) -> Result<T, Status> {
+        serde_json::from_slice(&self.bytes().await?)
+            .map_err(|cause| Status::bad_gateway(format!("cannot read the API server's response: {cause}")))
+    }
+
+    /// Reads until the body ends or more than `limit` bytes are in memory. Nothing is consumed.
+    pub(crate) async fn read_ahead(&mut self, limit: usize) -> Result<(), Status> {
+        let mut joined = Vec::new();
+        while let Some(rest) = self.rest.as_mut().filter(|_| self.ready.len() + joined.len() <= limit) {
+            match rest.try_next().await? {
+                None => self.rest = None,
+                Some(chunk) if self.ready.is_empty() && joined.is_empty() => self.ready = chunk,
+                Some(chunk) => {
+                    let first = std::mem::take(&mut self.ready);
+                    joined.reserve(first.len() + chunk.len());
+                    joined.extend_from_slice(&first);
+                    joined.extend_from_slice(&chunk);
+                }
+            }
+        }
+        if !joined.is_empty() {
+            self.ready = joined.into();
+        }
+        Ok(())
+    }
+
+    /// What has been read ahead.
+    pub(crate) fn start(&self) -> &[u8] {
+        &self.ready
+    }
+
+    /// The bytes, if all of them are in memory.
+    pub(crate) fn whole(&self) -> Option<&Bytes> {
+        self.rest.is_none().then_some(&self.ready)
+    }
+
+    /// A body made by a function that is called for each next chunk.
+    pub(crate) fn unfold<S, F>(state: S, next: impl FnMut(S) -> F + Send + 'static) -> Self
+    where
+        S: Send + 'static,
+        F: Future<Output = Result<Option<(Bytes, S)>, Status>> + Send + 'static,
+    {
+        Self::from_stream(stream::try_unfold(state, next))
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(ready: Bytes) -> Self {
+        Self { ready, rest: None }
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes, Status>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if !self.ready.is_empty() {
+            return Poll::Ready(Some(Ok(std::mem::take(&mut self.ready))));
+        }
+        let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
+        let next = ready!(rest.poll_next_unpin(context));
+        if next.is_none() {
+            self.rest = None;
+        }
+        Poll::Ready(next)
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        self.poll_next(context).map_ok(Frame::data)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.whole().is_some_and(Bytes::is_empty)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.whole().map_or_else(SizeHint::default, |bytes| SizeHint::with_exact(bytes.len() as u64))
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The contents may be a Secret.
+        formatter.debug_struct("Body").finish_non_exhaustive()
+    }
+}

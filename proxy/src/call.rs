@@ -1,0 +1,110 @@
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, UPGRADE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use kubeveil_translate::{ApiRequest, BodyFormat, Resource, Verb};
+
+use crate::accept::Accept;
+use crate::{Body, Status, headers};
+
+/// An authenticated request, in virtual names, with its body read and its credentials removed.
+///
+/// To make several upstream requests of one call, clone it and change the clones.
+#[derive(Clone)]
+pub struct Call {
+    /// What it asks for.
+    pub request: ApiRequest,
+    /// The HTTP method. Keep it in step with the request's verb.
+    pub method: Method,
+    /// The headers that go upstream.
+    pub headers: HeaderMap,
+    pub(crate) body: Bytes,
+    /// The body of a call to a pod's own server, which can be of any size and be sent once.
+    pub(crate) opaque_body: Option<Arc<Mutex<Option<Body>>>>,
+}
+
+impl Call {
+    /// A call of the embedder's own, with no body, that accepts JSON.
+    pub fn new(method: Method, url: &str) -> Result<Self, Status> {
+        let request = ApiRequest::parse(method.as_str(), url)?;
+        Ok(Self { request, method, headers: HeaderMap::new(), body: Bytes::new(), opaque_body: None })
+    }
+
+    /// The body, as the client sent it. Empty for the `proxy` subresource, whose body streams.
+    pub fn body(&self) -> &Bytes {
+        &self.body
+    }
+
+    /// The body's format, or 415.
+    pub fn body_format(&self) -> Result<BodyFormat, Status> {
+        let media_type = headers::media_type(&self.headers);
+        let is_patch = self.request.verb == Verb::Patch;
+        if media_type.is_empty() && !is_patch {
+            return Ok(BodyFormat::Json);
+        }
+        let known = if is_patch { BodyFormat::PATCHES } else { BodyFormat::OBJECTS };
+        known.iter().copied().find(|format| format.media_type().eq_ignore_ascii_case(media_type)).ok_or_else(
+            || {
+                let known = known.iter().map(|format| format.media_type()).collect::<Vec<_>>().join(", ");
+                let message = format!(
+                    "the body of the request was in an unknown format - accepted media types include: {known}"
+                );
+                Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
+            },
+        )
+    }
+
+    /// Replaces the body.
+    pub fn set_body(&mut self, format: BodyFormat, body: Bytes) {
+        self.headers.insert(CONTENT_TYPE, HeaderValue::from_static(format.media_type()));
+        self.body = body;
+    }
+
+    /// Replaces the body with an object, as JSON.
+    pub fn set_json(&mut self, object: &impl serde::Serialize) -> Result<(), Status> {
+        let json = serde_json::to_vec(object).map_err(|cause| Status::bad_request(cause.to_string()))?;
+        self.set_body(BodyFormat::Json, json.into());
+        Ok(())
+    }
+
+    /// Whether the client would take a Table.
+    pub fn accepts_table(&self) -> bool {
+        Accept::of(&self.headers).has_table()
+    }
+
+    /// Asks for JSON, so that the router can read the response. A Table stays a Table, and a client
+    /// that wanted YAML still gets it.
+    pub fn accept_only_json(&mut self) -> Result<(), Status> {
+        let narrowed = Accept::of(&self.headers).for_upstream(false)?;
+        self.headers.insert(ACCEPT, narrowed);
+        Ok(())
+    }
+
+    pub(crate) fn is_upgrade(&self) -> bool {
+        self.headers.contains_key(UPGRADE)
+    }
+
+    pub(crate) fn take_opaque_body(&self) -> Option<Result<Body, Status>> {
+        let body = self.opaque_body.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Some(body.ok_or_else(|| Status::bad_gateway("the request's body has been sent already")))
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Call").field("request", &self.request).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn is_opaque(request: &ApiRequest) -> bool {
+    request.resource().is_some_and(Resource::is_opaque)
+}
+
+/// Whether a pod's own server answers the request.
+pub(crate) fn is_for_a_pod(request: &ApiRequest) -> bool {
+    request
+        .resource()
+        .is_some_and(|resource| resource.is_opaque() && resource.subresource.as_deref() == Some("proxy"))
+}

@@ -1,0 +1,167 @@
+//! The last stage: a router's response becomes what this client asked for, and ends when it must.
+
+mod gzip;
+mod tunnel;
+mod websocket;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode};
+use hyper::upgrade::OnUpgrade;
+use kubeveil_translate::{ApiRequest, Verb, json_to_yaml};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::accept::{Accept, JSON, YAML};
+use crate::{Body, Call, Permit, Response, Status, call, headers};
+
+/// A response up to this size is read before its head is sent, so that a fault in it is a Status and
+/// not a reset. It is also where the API server starts to compress.
+const READ_AHEAD_BYTES: usize = 128 << 10;
+
+/// The stages of a server's end, and the tunnels that outlive their connections' tasks.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Lifecycle {
+    /// No new connections, and watches end.
+    pub(crate) draining: CancellationToken,
+    /// Whatever is left is cut.
+    pub(crate) closing: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+}
+
+pub(crate) enum Delivery {
+    Document {
+        as_yaml: bool,
+        may_compress: bool,
+    },
+    Watch,
+    WebSocketWatch(Box<websocket::Handshake>),
+    /// Logs, or a pod's own response.
+    Stream,
+    Tunnel(OnUpgrade),
+    /// The answer to `HEAD`.
+    Head,
+}
+
+impl Delivery {
+    /// Reads the client's wishes, and adjusts the call to them.
+    pub(crate) fn plan(client: &mut Parts, call: &mut Call) -> Result<Self, Status> {
+        let protocol = headers::wanted_upgrade(&client.headers);
+        match (protocol, client.extensions.remove::<OnUpgrade>()) {
+            (Some(protocol), Some(upgrade)) if call::is_opaque(&call.request) => {
+                headers::copy_upgrade(&client.headers, protocol, &mut call.headers);
+                Ok(Self::Tunnel(upgrade))
+            }
+            // Tunnelling this would skip the rewriting, so the WebSocket ends here.
+            (Some(_), Some(upgrade)) if call.request.verb == Verb::Watch => {
+                call.accept_only_json()?;
+                Ok(Self::WebSocketWatch(Box::new(websocket::Handshake::read(&client.headers, upgrade)?)))
+            }
+            _ => Self::without_upgrade(client, &call.request),
+        }
+    }
+
+    fn without_upgrade(client: &Parts, request: &ApiRequest) -> Result<Self, Status> {
+        if client.method == Method::HEAD {
+            return Ok(Self::Head);
+        }
+        if call::is_opaque(request) {
+            return Ok(Self::Stream);
+        }
+        let accept = Accept::of(&client.headers);
+        let as_yaml = request.resource().is_some() && accept.prefers(YAML);
+        match request.verb {
+            Verb::Watch if as_yaml && !accept.allows(JSON) => {
+                Err(Status::new(StatusCode::NOT_ACCEPTABLE, "a watch cannot be served as YAML"))
+            }
+            Verb::Watch => Ok(Self::Watch),
+            _ => {
+                let may_compress =
+                    headers::tokens(&client.headers, ACCEPT_ENCODING).any(|coding| coding == "gzip");
+                Ok(Self::Document { as_yaml, may_compress })
+            }
+        }
+    }
+
+    pub(crate) async fn deliver(
+        self,
+        mut response: Response,
+        permit: Permit,
+        lifecycle: &Lifecycle,
+        patience: Duration,
+    ) -> Result<Response, Status> {
+        let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        match self {
+            Self::Tunnel(client) if is_switching => {
+                tunnel::spawn(client, hyper::upgrade::on(&mut response), permit, lifecycle);
+                Ok(response.map(|_| Body::default()))
+            }
+            _ if is_switching => {
+                Err(Status::bad_gateway("the API server switched protocols, though it was not asked to"))
+            }
+            Self::Head => Ok(response.map(|_| Body::default())),
+            Self::WebSocketWatch(handshake) if response.status().is_success() => handshake
+                .accept(until_ended(response.into_body(), permit, lifecycle.draining.clone()), lifecycle),
+            Self::Watch => Ok(response.map(|body| until_ended(body, permit, lifecycle.draining.clone()))),
+            Self::Stream | Self::Tunnel(_) | Self::WebSocketWatch(_) => {
+                Ok(response.map(|body| until_ended(body, permit, lifecycle.closing.clone())))
+            }
+            Self::Document { as_yaml, may_compress } => {
+                document(response, as_yaml, may_compress, permit, patience).await
+            }
+        }
+    }
+}
+
+async fn document(
+    response: Response,
+    as_yaml: bool,
+    may_compress: bool,
+    permit: Permit,
+    patience: Duration,
+) -> Result<Response, Status> {
+    let (mut head, mut body) = response.into_parts();
+    head.headers.remove(CONTENT_LENGTH);
+    if as_yaml && headers::media_type(&head.headers) == JSON {
+        body = Bytes::from(json_to_yaml(&body.bytes().await?).map_err(Status::untranslatable)?).into();
+        head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(YAML));
+    }
+    body.read_ahead(READ_AHEAD_BYTES).await?;
+    if body.start().len() > READ_AHEAD_BYTES {
+        body = with_deadline(body, permit, patience);
+        if may_compress && !head.headers.contains_key(CONTENT_ENCODING) {
+            body = gzip::compress(&mut head.headers, body);
+        }
+    }
+    Ok(Response::from_parts(head, body))
+}
+
+/// Fails if the upstream stalls. A client that reads slowly does not count against it.
+fn with_deadline(body: Body, permit: Permit, patience: Duration) -> Body {
+    Body::unfold((body, permit), move |(mut body, permit)| async move {
+        let stalled = || Status::new(StatusCode::GATEWAY_TIMEOUT, "the API server stalled within a response");
+        let next = tokio::time::timeout(patience, body.try_next()).await.unwrap_or_else(|_| Err(stalled()));
+        Ok(next.inspect_err(note_reset)?.map(|chunk| (chunk, (body, permit))))
+    })
+}
+
+/// Ends cleanly, between two chunks, when the permit is withdrawn or the server says so.
+fn until_ended(body: Body, permit: Permit, server_end: CancellationToken) -> Body {
+    Body::unfold((body, permit, server_end), |(mut body, mut permit, server_end)| async move {
+        let next = tokio::select! {
+            biased;
+            () = permit.ended() => None,
+            () = server_end.cancelled() => None,
+            next = body.try_next() => next.inspect_err(note_reset)?,
+        };
+        Ok(next.map(|chunk| (chunk, (body, permit, server_end))))
+    })
+}
+
+fn note_reset(cause: &Status) {
+    tracing::info!(%cause, "resetting a response");
+}

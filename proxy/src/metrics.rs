@@ -1,0 +1,71 @@
+//! What the proxy counts. No label comes from a client, so their number is bounded.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use kubeveil_translate::Verb;
+use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Registry, Unit};
+
+#[derive(Debug)]
+pub(crate) struct Metrics {
+    registry: Registry,
+    requests: Family<Outcome, Counter>,
+    latency: Histogram,
+    connections: Gauge,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Outcome {
+    verb: &'static str,
+    code: u16,
+}
+
+/// Counts as one open connection until it is dropped.
+pub(crate) struct OpenConnection(Gauge);
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (requests, connections) = (Family::default(), Gauge::default());
+        let latency = Histogram::new(exponential_buckets(0.000_5, 4.0, 9));
+        let mut registry = Registry::with_prefix("kubeveil");
+        registry.register("requests", "Requests answered", requests.clone());
+        registry.register_with_unit(
+            "request_duration",
+            "Time until a response starts",
+            Unit::Seconds,
+            latency.clone(),
+        );
+        registry.register("connections", "Open client connections", connections.clone());
+        Self { registry, requests, latency, connections }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn count(&self, verb: Option<Verb>, code: StatusCode, elapsed: Duration) {
+        self.requests
+            .get_or_create(&Outcome { verb: verb.map_or("invalid", Verb::as_str), code: code.as_u16() })
+            .inc();
+        self.latency.observe(elapsed.as_secs_f64());
+    }
+
+    pub(crate) fn connection(&self) -> OpenConnection {
+        self.connections.inc();
+        OpenConnection(self.connections.clone())
+    }
+
+    pub(crate) fn text(&self) -> Result<String, std::fmt::Error> {
+        let mut output = String::new();
+        text::encode(&mut output, &self.registry).map(|()| output)
+    }
+}
+
+impl Drop for OpenConnection {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

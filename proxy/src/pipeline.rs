@@ -1,0 +1,216 @@
+//! A request's way through the proxy.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
+use http::header::{CONTENT_ENCODING, HeaderName};
+use http::request::Parts;
+use http::{Request, StatusCode};
+use http_body_util::BodyExt;
+use kubeveil_translate::ApiRequest;
+use tokio::time::{Instant, timeout};
+
+use crate::deliver::{Delivery, Lifecycle};
+use crate::{
+    Authenticator, Body, Call, Credentials, Limits, Ops, Peer, Permit, Response, Status, call, headers,
+};
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+/// A pod's own server may keep a long poll waiting.
+const POD_RESPONSE_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// Decides what becomes of each call.
+pub trait Router<Caller>: Send + Sync + 'static {
+    /// Applies the caller's limits, before the request's body is read. By default there are none.
+    fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
+        let _ = (caller, request);
+        Ok(Permit::default())
+    }
+
+    /// Answers the call, mostly through [`Route::forward`](crate::Route::forward).
+    ///
+    /// The future is dropped if the client leaves, so spawn whatever must not stop halfway.
+    fn route(&self, caller: Caller, call: Call) -> impl Future<Output = Result<Response, Status>> + Send;
+}
+
+/// The proxy: a server through [`serve`](Self::serve), or a `tower` service. Cheap to clone.
+///
+/// As a service it needs a [`Peer`] in each request's extensions.
+#[derive(Debug)]
+pub struct Proxy<A, R> {
+    handlers: Arc<(A, R)>,
+    pub(crate) settings: Arc<Settings>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) limits: Limits,
+    pub(crate) ops: Ops,
+    pub(crate) lifecycle: Lifecycle,
+}
+
+impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
+    /// A proxy with the default [`Limits`].
+    pub fn new(authenticator: A, router: R) -> Self {
+        Self { handlers: Arc::new((authenticator, router)), settings: Arc::default() }
+    }
+
+    /// Sets the limits on connections and requests.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        Arc::make_mut(&mut self.settings).limits = limits;
+        self
+    }
+
+    /// Reports its metrics, and its shutdown, to `ops`.
+    #[must_use]
+    pub fn with_ops(mut self, ops: Ops) -> Self {
+        Arc::make_mut(&mut self.settings).ops = ops;
+        self
+    }
+
+    /// The one place where an error becomes a response.
+    pub(crate) async fn respond(&self, peer: Option<&Peer>, head: Parts, body: Body) -> Response {
+        let started = Instant::now();
+        let (method, url) = (head.method.clone(), head.uri.clone());
+        let request = ApiRequest::parse(method.as_str(), url.path_and_query().map_or("", |url| url.as_str()));
+        let verb = request.as_ref().ok().map(|request| request.verb);
+        let result = match (peer, request) {
+            (Some(peer), Ok(request)) => self.serve_request(peer, request, head, body).await,
+            (_, Err(error)) => Err(error.into()),
+            (None, _) => Err(Status::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "the request has no Peer in its extensions",
+            )),
+        };
+        // The query is left out: that of an exec holds the command, and so maybe a password.
+        let response = result.unwrap_or_else(|status| {
+            match status.code().is_server_error() {
+                true => tracing::warn!(%method, path = url.path(), cause = status.message(), "failed"),
+                false => tracing::debug!(%method, path = url.path(), cause = status.message(), "refused"),
+            }
+            status.into_response()
+        });
+        tracing::debug!(%method, path = url.path(), code = response.status().as_u16(), elapsed = ?started.elapsed());
+        self.settings.ops.metrics().count(verb, response.status(), started.elapsed());
+        response
+    }
+
+    async fn serve_request(
+        &self,
+        peer: &Peer,
+        request: ApiRequest,
+        mut head: Parts,
+        body: Body,
+    ) -> Result<Response, Status> {
+        let ((authenticator, router), limits) = (&*self.handlers, &self.settings.limits);
+
+        let caller = within(limits.response_timeout, "authentication", async {
+            let credentials = Credentials::read(peer, &head.headers)?;
+            let caller = authenticator.authenticate(&credentials).await?;
+            match credentials.impersonation()? {
+                Some(target) => Box::pin(authenticator.impersonate(caller, target)).await,
+                None => Ok(caller),
+            }
+        });
+        let caller = caller.await?;
+        peer.note_authenticated();
+
+        // Before the body, so that only an admitted caller can make us hold one.
+        let permit = router.admit(&caller, &request)?;
+
+        let is_for_a_pod = call::is_for_a_pod(&request);
+        let mut call = read_call(request, &head, body, limits).await?;
+        call.headers.extend(peer.forwarded_for().map(|address| (FORWARDED_FOR, address.clone())));
+        let delivery = Delivery::plan(&mut head, &mut call)?;
+
+        let patience = if is_for_a_pod { POD_RESPONSE_TIMEOUT } else { limits.response_timeout };
+        within(patience, "the API server's response", async {
+            let response = router.route(caller, call).await?;
+            delivery.deliver(response, permit, &self.settings.lifecycle, patience).await
+        })
+        .await
+    }
+}
+
+async fn read_call(
+    request: ApiRequest,
+    head: &Parts,
+    mut body: Body,
+    limits: &Limits,
+) -> Result<Call, Status> {
+    let is_for_a_pod = call::is_for_a_pod(&request);
+    let headers = headers::forwardable(&head.headers, is_for_a_pod);
+    let mut call =
+        Call { request, method: head.method.clone(), headers, body: Bytes::new(), opaque_body: None };
+    if body.whole().is_some_and(Bytes::is_empty) {
+        return Ok(call);
+    }
+    if is_for_a_pod {
+        call.opaque_body = Some(Arc::new(Mutex::new(Some(body))));
+        return Ok(call);
+    }
+    if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Err(Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a request's body cannot be compressed"));
+    }
+    let limit = limits.max_body_bytes;
+    let too_slow = |_| Status::new(StatusCode::REQUEST_TIMEOUT, "timed out waiting for the request's body");
+    timeout(limits.body_timeout, body.read_ahead(limit)).await.map_err(too_slow)??;
+    let too_large =
+        || Status::new(StatusCode::PAYLOAD_TOO_LARGE, format!("Request entity too large: limit is {limit}"));
+    call.body = body.whole().ok_or_else(too_large)?.clone();
+    Ok(call)
+}
+
+async fn within<T>(
+    limit: Duration,
+    what: &str,
+    work: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let timed_out =
+        || Status::new(StatusCode::GATEWAY_TIMEOUT, format!("timed out after {limit:?} waiting for {what}"));
+    timeout(limit, work).await.unwrap_or_else(|_| Err(timed_out()))
+}
+
+pub(crate) fn request_body<B>(body: B) -> Body
+where
+    B: http_body::Body<Data = Bytes, Error: std::fmt::Display> + Send + 'static,
+{
+    if body.is_end_stream() {
+        return Body::default();
+    }
+    let unreadable = |cause| Status::bad_request(format!("cannot read the request's body: {cause}"));
+    Body::from_stream(body.into_data_stream().map_err(unreadable))
+}
+
+impl<A, R> Clone for Proxy<A, R> {
+    fn clone(&self) -> Self {
+        Self { handlers: Arc::clone(&self.handlers), settings: Arc::clone(&self.settings) }
+    }
+}
+
+impl<A, R, B> tower::Service<Request<B>> for Proxy<A, R>
+where
+    A: Authenticator,
+    R: Router<A::Caller>,
+    B: http_body::Body<Data = Bytes, Error: std::fmt::Display> + Send + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (mut head, body) = request.into_parts();
+        let (proxy, peer, body) = (self.clone(), head.extensions.remove::<Peer>(), request_body(body));
+        Box::pin(async move { Ok(proxy.respond(peer.as_ref(), head, body).await) })
+    }
+}

@@ -1,0 +1,156 @@
+//! Limits that a group of callers, such as a tenant, shares.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use http::StatusCode;
+use kubeveil_translate::{ApiRequest, Verb};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use crate::{Status, call};
+
+/// How much a [`Throttle`] lets through. Zero means no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rates {
+    /// Requests a second: 500. Two seconds' worth may come at once.
+    pub requests_per_second: u32,
+    /// Ordinary requests that are being served: 200.
+    pub in_flight: u32,
+    /// Open watches: 5,000.
+    pub watches: u32,
+    /// Open logs, terminals, port-forwards and calls through the `proxy` subresource: 500.
+    pub tunnels: u32,
+}
+
+impl Default for Rates {
+    fn default() -> Self {
+        Self { requests_per_second: 500, in_flight: 200, watches: 5000, tunnels: 500 }
+    }
+}
+
+/// Refuses at once, with 429, what is past its [`Rates`]. Nothing queues.
+#[derive(Debug)]
+pub struct Throttle {
+    rates: Rates,
+    /// When all the requests so far would have been let through at the steady rate.
+    caught_up_at: Mutex<Instant>,
+    in_flight: Arc<Semaphore>,
+    watches: Arc<Semaphore>,
+    tunnels: Arc<Semaphore>,
+}
+
+/// Leave to serve one request. It is held until the response, or the tunnel, has ended.
+#[derive(Default)]
+pub struct Permit {
+    _place: Option<OwnedSemaphorePermit>,
+    pub(crate) end: Option<BoxFuture<'static, ()>>,
+}
+
+impl Throttle {
+    const BURST: Duration = Duration::from_secs(2);
+
+    /// A throttle that has let nothing through yet.
+    pub fn new(rates: Rates) -> Self {
+        let places = |limit| {
+            Arc::new(Semaphore::new(if limit == 0 { Semaphore::MAX_PERMITS } else { limit as usize }))
+        };
+        Self {
+            rates,
+            caught_up_at: Mutex::new(Instant::now()),
+            in_flight: places(rates.in_flight),
+            watches: places(rates.watches),
+            tunnels: places(rates.tunnels),
+        }
+    }
+
+    /// Takes a place for this request.
+    pub fn admit(&self, request: &ApiRequest) -> Result<Permit, Status> {
+        let (places, limit, what) = match request.verb {
+            Verb::Watch => (&self.watches, self.rates.watches, "open watches"),
+            _ if call::is_opaque(request) => (&self.tunnels, self.rates.tunnels, "open streams"),
+            _ => (&self.in_flight, self.rates.in_flight, "requests in flight"),
+        };
+        let place = Arc::clone(places).try_acquire_owned().map_err(|_| too_many(limit, what))?;
+        self.count_against_rate()?;
+        Ok(Permit { _place: Some(place), end: None })
+    }
+
+    fn count_against_rate(&self) -> Result<(), Status> {
+        let rate = self.rates.requests_per_second;
+        let Some(interval) = Duration::from_secs(1).checked_div(rate) else { return Ok(()) };
+        let now = Instant::now();
+        let mut caught_up_at = self.caught_up_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = now.max(*caught_up_at) + interval;
+        if next > now + Self::BURST {
+            return Err(too_many(rate, "requests a second"));
+        }
+        *caught_up_at = next;
+        Ok(())
+    }
+}
+
+impl Permit {
+    /// Ends the response or tunnel when `end` completes: for a credential that is revoked, say.
+    #[must_use]
+    pub fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { end: Some(Box::pin(end)), ..self }
+    }
+
+    /// Completes when the permit has been withdrawn.
+    pub(crate) async fn ended(&mut self) {
+        match &mut self.end {
+            Some(end) => end.await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Permit").finish_non_exhaustive()
+    }
+}
+
+fn too_many(limit: u32, what: &str) -> Status {
+    Status::new(StatusCode::TOO_MANY_REQUESTS, format!("too many requests: the limit is {limit} {what}"))
+        .retry_after(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(url: &str) -> ApiRequest {
+        ApiRequest::parse("GET", url).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_passes_and_then_the_steady_rate() {
+        let throttle = Throttle::new(Rates { requests_per_second: 10, ..Rates::default() });
+        let admitted = || (0..100).filter(|_| throttle.admit(&request("/version")).is_ok()).count();
+        assert_eq!(admitted(), 20);
+        tokio::time::advance(Duration::from_millis(500)).await;
+        assert_eq!(admitted(), 5);
+    }
+
+    #[tokio::test]
+    async fn each_sort_of_request_has_its_own_places() {
+        let throttle = Throttle::new(Rates { requests_per_second: 0, in_flight: 1, watches: 1, tunnels: 1 });
+        let requests =
+            ["/api/v1/pods", "/api/v1/pods?watch=1", "/api/v1/namespaces/a/pods/b/exec"].map(request);
+        let permits = requests.each_ref().map(|request| throttle.admit(request).unwrap());
+        for request in &requests {
+            let refusal = throttle.admit(request).unwrap_err().into_response();
+            assert_eq!(
+                (refusal.status().as_u16(), refusal.headers()["retry-after"].as_bytes()),
+                (429, &b"1"[..])
+            );
+        }
+        drop(permits);
+        assert!(requests.iter().all(|request| throttle.admit(request).is_ok()));
+    }
+}

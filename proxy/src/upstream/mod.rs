@@ -1,0 +1,152 @@
+//! Connections to an API server.
+//!
+//! Ordinary calls go over pooled HTTP/1.1 connections: they cost the least CPU, a slow reader holds up
+//! nobody else, and no GOAWAY can leave a write in doubt. Watches share HTTP/2 connections, because
+//! they are many and mostly idle. An upgrade gets a connection of its own, which is never reused.
+
+mod credentials;
+mod dial;
+mod pool;
+mod unverified;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use bytes::Bytes;
+use credentials::{Authorization, TlsFiles};
+use dial::Dialer;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Method, StatusCode};
+use pool::Pool;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::rewrite::HoldBudget;
+use crate::{Body, Error, Identity, Response, Status, headers};
+
+/// An API server and the credentials for it, from any kubeconfig. Clones share their connections.
+///
+/// Token files, exec plugins and certificate files are read again when they are due. Nothing is dialled
+/// until the first request.
+#[derive(Clone)]
+pub struct Upstream(Arc<Shared>);
+
+struct Shared {
+    config: kube::Config,
+    authorization: Option<Authorization>,
+    pools: ArcSwap<Pools>,
+    /// Held by the one request that reads the certificates again.
+    refreshing: Mutex<()>,
+    hold_budget: HoldBudget,
+}
+
+/// The connections that were made with one set of certificates.
+#[derive(Clone)]
+struct Pools {
+    tls: TlsFiles,
+    check_at: Instant,
+    own: Arc<Pool>,
+    anonymous: Arc<Pool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Calls,
+    Streams,
+    Dedicated,
+}
+
+pub(crate) struct Outgoing {
+    pub(crate) method: Method,
+    pub(crate) url: String,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
+    pub(crate) streamed_body: Option<Body>,
+    pub(crate) lane: Lane,
+}
+
+impl Upstream {
+    /// Reads the credentials that `config` names, running its exec plugin if it has one.
+    pub async fn new(config: kube::Config) -> Result<Self, Error> {
+        if config.auth_info.impersonate.is_some() {
+            return Err(Error::kubeconfig(
+                "`as` is set",
+                "a proxy that impersonates its callers must act as itself",
+            ));
+        }
+        let authorization = Authorization::of(&config).await?;
+        let tls = TlsFiles::read(&config, authorization.is_none()).await?;
+        let pools = ArcSwap::from_pointee(Pools::new(&config, tls)?);
+        Ok(Self(Arc::new(Shared {
+            config,
+            authorization,
+            pools,
+            refreshing: Mutex::new(()),
+            hold_budget: HoldBudget::default(),
+        })))
+    }
+
+    pub(crate) fn hold_budget(&self) -> &HoldBudget {
+        &self.0.hold_budget
+    }
+
+    pub(crate) async fn send(&self, mut outgoing: Outgoing, identity: &Identity) -> Result<Response, Status> {
+        for (name, value) in self.0.config.headers.iter().chain(&identity.headers) {
+            outgoing.headers.append(name, value.clone());
+        }
+        if let Some(authorization) = self.0.authorization.as_ref().filter(|_| identity.uses_own_credentials) {
+            outgoing.headers.insert(AUTHORIZATION, authorization.header().await?);
+        }
+        if Instant::now() >= self.0.pools.load().check_at {
+            Box::pin(self.refresh()).await;
+        }
+        let pool = {
+            let pools = self.0.pools.load();
+            Arc::clone(if identity.uses_own_credentials { &pools.own } else { &pools.anonymous })
+        };
+        let is_from_api_server = outgoing.lane != Lane::Dedicated;
+        let mut response = pool.send(outgoing).await?;
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => {}
+            // Passing this on would have the client throw away credentials that are good.
+            StatusCode::UNAUTHORIZED if identity.uses_own_credentials && is_from_api_server => {
+                return Err(Status::unavailable(
+                    "the API server does not accept the proxy's own credentials",
+                ));
+            }
+            _ => headers::remove_hop_by_hop(response.headers_mut()),
+        }
+        Ok(response)
+    }
+
+    async fn refresh(&self) {
+        let _alone = self.0.refreshing.lock().await;
+        let current = self.0.pools.load_full();
+        if Instant::now() < current.check_at {
+            return;
+        }
+        let read = TlsFiles::read(&self.0.config, self.0.authorization.is_none()).await;
+        let next = read.and_then(|tls| match tls.is_same(&current.tls) {
+            true => Ok(Pools { check_at: tls.check_at(), tls, ..Pools::clone(&current) }),
+            false => Pools::new(&self.0.config, tls),
+        });
+        self.0.pools.store(Arc::new(next.unwrap_or_else(|error| {
+            tracing::warn!(%error, "keeping the upstream's last good certificates");
+            Pools { check_at: Instant::now() + credentials::RETRY_INTERVAL, ..Pools::clone(&current) }
+        })));
+    }
+}
+
+impl Pools {
+    fn new(config: &kube::Config, tls: TlsFiles) -> Result<Self, Error> {
+        let pool =
+            |with_certificate| Dialer::new(config, &tls, with_certificate).map(Pool::new).map(Arc::new);
+        Ok(Self { own: pool(true)?, anonymous: pool(false)?, check_at: tls.check_at(), tls })
+    }
+}
+
+impl std::fmt::Debug for Upstream {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Upstream").field(&self.0.config.cluster_url).finish()
+    }
+}
