@@ -1,8 +1,11 @@
 //! Puts a running gateway together.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use kube::Client;
+use kubeveil_proxy::Ops;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +16,8 @@ use crate::host::{self, Host, Rules, record};
 use crate::pki::{Keeper, ServingOptions};
 use crate::provision::Provisioner;
 use crate::reconcile::{Queue, Reconciler};
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A gateway that has its ports and settings, and has not started yet.
 pub(crate) struct Gateway {
@@ -39,7 +44,9 @@ impl Gateway {
         } = self;
         let (config, url) = (Arc::new(config), serving.url.clone());
         // None of these ends by itself, and all end with this function.
-        let mut tasks = JoinSet::new();
+        let (mut tasks, ops) = (JoinSet::new(), Ops::default());
+        ops.wait_for("start", "reading the CA and applying the admission policies");
+        tasks.spawn(ops.clone().serve(ops_listener));
 
         let start = async {
             host::require_installed(&client).await?;
@@ -48,6 +55,7 @@ impl Gateway {
             record::set_rules(&client, &rules).await?;
             host::apply_rules(&client, &rules).await?;
 
+            ops.wait_for("start", "listing tenants and their namespaces");
             let (queue, backlog) = Queue::new();
             let directory = Directory::start(&client, &queue, &mut tasks).await?;
             let provisioner =
@@ -66,8 +74,10 @@ impl Gateway {
         tasks.spawn(reconciler.run(backlog));
         tasks.spawn(keeper.run());
         tasks.spawn(host::keep_rules(client.clone()));
+        tasks.spawn(report_reachability(client.clone(), ops.clone()));
 
         tracing::info!(address = %listener.local_addr()?, %url, "listening");
+        ops.ready("start");
         on_started();
         let api = async {
             let _parts = (
@@ -89,5 +99,20 @@ impl Gateway {
             // With a watch gone, revocations would go unseen: better to be restarted.
             Some(ended) = tasks.join_next() => Err(anyhow!("a background task ended: {ended:?}")),
         }
+    }
+}
+
+/// Takes the replica out of service while it cannot reach the host. One failed probe is not enough for that.
+async fn report_reachability(client: Client, ops: Ops) {
+    let mut failed_before = false;
+    loop {
+        tokio::time::sleep(PROBE_INTERVAL).await;
+        let outcome = host::call("reach its API server", client.apiserver_version()).await;
+        match &outcome {
+            Ok(_) => ops.ready("host"),
+            Err(error) if failed_before => ops.wait_for("host", error.to_string()),
+            Err(_) => {}
+        }
+        failed_before = outcome.is_err();
     }
 }
