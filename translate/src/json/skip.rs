@@ -28,7 +28,7 @@ impl Skip {
     pub(super) fn after(first: u8) -> Self {
         match first {
             b'"' => Self::String(Escapes(0)),
-            b'{' | b'[' => Self::Container(Nesting { depth: 1, in_string: 0, escapes: Escapes(0) }),
+            b'{' | b'[' => Self::Container(Nesting::INSIDE),
             _ => Self::Scalar,
         }
     }
@@ -39,7 +39,9 @@ impl Skip {
         match self {
             Self::Scalar => bytes.iter().position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' ')),
             Self::String(escapes) => escapes.end_of_string(vector, bytes),
-            Self::Container(nesting) => nesting.end(vector, bytes),
+            Self::Container(nesting) => {
+                nesting.seek(vector, bytes, Initials::NONE).map(|bracket| bracket + 1)
+            }
         }
     }
 }
@@ -78,44 +80,90 @@ impl Escapes {
 }
 
 impl Nesting {
+    /// Between two entries of a container.
+    pub(super) const INSIDE: Self = Self { depth: 1, in_string: 0, escapes: Escapes(0) };
+
+    /// The place of the container's closing bracket, or of an earlier string that lies directly in the
+    /// container and starts with one of `initials`. `None` if `bytes` have neither.
     #[inline(always)]
-    fn end<V: Vector>(&mut self, vector: V, bytes: &[u8]) -> Option<usize> {
+    pub(super) fn seek<V: Vector>(&mut self, vector: V, bytes: &[u8], initials: Initials) -> Option<usize> {
         // A local copy stays in registers.
         let mut state = *self;
         let (blocks, tail) = bytes.as_chunks::<BLOCK>();
         for (index, block) in blocks.iter().enumerate() {
-            if let Some(end) = state.end_in_block(vector, block, BLOCK) {
-                return Some(index * BLOCK + end);
+            if let Some(found) = state.seek_in_block(vector, block, BLOCK, initials) {
+                return Some(index * BLOCK + found);
             }
         }
-        let end = state.end_in_block(vector, &padded(tail), tail.len());
+        let found = state.seek_in_block(vector, &padded(tail), tail.len(), initials);
         *self = state;
-        end.map(|end| blocks.len() * BLOCK + end)
+        found.map(|found| blocks.len() * BLOCK + found)
     }
 
     #[inline(always)]
-    fn end_in_block<V: Vector>(&mut self, vector: V, block: &[u8; BLOCK], length: usize) -> Option<usize> {
+    fn seek_in_block<V: Vector>(
+        &mut self,
+        vector: V,
+        block: &[u8; BLOCK],
+        length: usize,
+        initials: Initials,
+    ) -> Option<usize> {
         let masks = vector.classify(block);
         let quotes = masks.quote & !self.escapes.escaped(masks.backslash, length);
         let in_string = vector.prefix_parity(quotes) ^ self.in_string;
         self.in_string = ((in_string as i64) >> 63) as u64;
         let (open, close) = (masks.open & !in_string, masks.close & !in_string);
+        // Most brackets in managedFields are `{}`, which changes nothing.
+        let (open, close) = (open & !(close >> 1), close & !(open << 1));
 
         let closed = u64::from(close.count_ones());
-        if closed >= self.depth {
-            // Only now does the order of the brackets matter.
-            let (mut rest, mut passed) = (close, 0);
-            while rest != 0 {
-                passed += 1;
-                let earlier = (rest - 1) & !rest;
-                if self.depth + u64::from((open & earlier).count_ones()) == passed {
-                    return Some(rest.trailing_zeros() as usize + 1);
-                }
-                rest &= rest - 1;
-            }
+        if self.depth > closed + u64::from(initials != Initials::NONE) {
+            self.depth = self.depth + u64::from(open.count_ones()) - closed;
+            return None;
         }
-        self.depth = self.depth + u64::from(open.count_ones()) - closed;
-        None
+
+        // Only now does the order of the brackets matter.
+        let mut at_top = if self.depth == 1 { u64::MAX } else { 0 };
+        let mut brackets = open | close;
+        while brackets != 0 {
+            let from_here = brackets | brackets.wrapping_neg();
+            let before = self.depth;
+            self.depth = before + 2 * (open >> brackets.trailing_zeros() & 1) - 1;
+            at_top ^= if before == 1 || self.depth == 1 { from_here } else { 0 };
+            if self.depth == 0 {
+                break;
+            }
+            brackets &= brackets - 1;
+        }
+        let mut strings = if initials == Initials::NONE { 0 } else { quotes & in_string & at_top };
+        while strings != 0 {
+            let quote = strings.trailing_zeros() as usize;
+            if block[..length].get(quote + 1).is_none_or(|first| initials.may_have(*first)) {
+                return Some(quote);
+            }
+            strings &= strings - 1;
+        }
+        (brackets != 0).then(|| brackets.trailing_zeros() as usize)
+    }
+}
+
+/// The bytes that some keys start with, and a few more: it has one bit for each byte modulo 64.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Initials(u64);
+
+impl Initials {
+    pub(super) const NONE: Self = Self(0);
+
+    #[inline(always)]
+    pub(super) fn of<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
+        // Any key may start with an escape, and an empty one starts with its closing quote.
+        let bit = |byte: u8| 1 << (byte % 64);
+        Self(keys.fold(bit(b'\\'), |set, key| set | bit(key.bytes().next().unwrap_or(b'"'))))
+    }
+
+    #[inline(always)]
+    fn may_have(self, byte: u8) -> bool {
+        self.0 >> (byte % 64) & 1 != 0
     }
 }
 

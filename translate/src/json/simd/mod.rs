@@ -3,6 +3,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
@@ -45,6 +47,8 @@ pub struct Backend(Kind);
 #[derive(Debug, Clone, Copy)]
 enum Kind {
     #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+    #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon),
@@ -55,6 +59,8 @@ impl Backend {
     /// Every back end that this CPU can run, the fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Kind::Avx512),
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Kind::Avx2),
             #[cfg(target_arch = "aarch64")]
@@ -68,6 +74,8 @@ impl Backend {
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
+            Kind::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]
             Kind::Neon(_) => "neon",
@@ -77,6 +85,8 @@ impl Backend {
 
     pub(super) fn run<J: Job>(self, job: J) -> J::Output {
         match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512(vector) => vector.run(job),
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2(vector) => vector.run(job),
             #[cfg(target_arch = "aarch64")]

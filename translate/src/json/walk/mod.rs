@@ -2,18 +2,17 @@
 //!
 //! It does not validate: a request has been validated before, and a response comes from the API server.
 
+mod members;
+
 use bytes::Bytes;
 
 use super::simd::{Job, Vector};
-use super::skip::{Escapes, Skip};
+use super::skip::{Escapes, Initials, Nesting, Skip};
 use super::splice::Splice;
 use super::{MAX_VALUE, value};
 use crate::Error;
 use crate::mapper::{Context, Direction, Mapper};
 use crate::rules::{Action, Matcher, NodeId};
-
-/// Longer than any key that a rule names, even with every character escaped.
-const MAX_KEY: usize = 4096;
 
 /// Where the walk stands between two chunks.
 #[derive(Debug)]
@@ -30,16 +29,21 @@ pub(super) struct Walk {
 struct Frame {
     node: NodeId,
     is_array: bool,
+    initials: Initials,
     seen_members: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
 enum State {
-    /// Before a key, an element, a closing bracket or a document.
+    /// Before an element, an array's closing bracket or a document.
     Between,
+    /// In an object, on the way to its next wanted key or its end.
+    Seeking(Nesting),
+    /// In a string that could be a wanted key.
     Key(Escapes),
-    /// After a key, with the node that it matched.
-    BeforeValue(Option<NodeId>),
+    /// After a string that spells the member at this position. It is a key if a colon follows.
+    BeforeColon(usize),
+    BeforeValue(NodeId),
     Skipping(Skip),
     Holding(Skip, NodeId),
 }
@@ -94,73 +98,46 @@ impl<'a> Pass<'a> {
 
     #[inline(always)]
     fn resume<V: Vector>(&mut self, vector: V) -> Result<Option<usize>, Error> {
-        let (node, at) = match self.walk.state {
-            State::Between => return Ok(Some(0)),
-            State::Skipping(skip) => return Ok(self.skip(vector, skip, 0)),
-            State::Holding(skip, node) => return self.matched(vector, skip, node, 0, 0),
-            State::BeforeValue(node) => (node, 0),
-            State::Key(mut escapes) => {
-                let Some(end) = escapes.end_of_string(vector, self.bytes) else {
-                    return Ok(self.hold_key(escapes, 0));
-                };
-                let mut key = std::mem::take(&mut self.walk.held);
-                key.extend_from_slice(&self.bytes[..end.min(MAX_KEY)]);
-                let node = if key.len() < MAX_KEY { self.member(&key)? } else { None };
-                key.clear();
-                self.walk.held = key;
-                (node, end)
-            }
-        };
-        self.value(vector, node, at)
+        match self.walk.state {
+            State::Between => Ok(Some(0)),
+            State::Seeking(nesting) => self.seek(vector, nesting, 0),
+            State::Key(escapes) => self.resume_key(vector, escapes),
+            State::BeforeColon(position) => self.member(vector, position, 0),
+            State::BeforeValue(node) => self.value(vector, node, 0),
+            State::Skipping(skip) => Ok(self.skip(vector, skip, 0)),
+            State::Holding(skip, node) => self.matched(vector, skip, node, 0, 0),
+        }
     }
 
-    /// One member, element, closing bracket or document.
+    /// One wanted member, element, closing bracket or document.
     #[inline(always)]
     fn entry<V: Vector>(&mut self, vector: V, at: usize) -> Result<Option<usize>, Error> {
+        if self.walk.stack.last().is_some_and(|frame| !frame.is_array) {
+            return self.seek(vector, Nesting::INSIDE, at);
+        }
         let Some((start, first)) = self.token(at) else { return Ok(self.pause(State::Between)) };
-        let (node, at) = match (self.walk.stack.last(), first) {
-            (Some(_), b'}' | b']') => {
-                self.walk.stack.pop();
-                return Ok(Some(start + 1));
-            }
-            (Some(frame), _) if frame.is_array => (self.matcher[frame.node].elements, start),
-            (Some(_), b'"') => {
-                let mut escapes = Escapes::default();
-                let Some(length) = escapes.end_of_string(vector, &self.bytes[start + 1..]) else {
-                    return Ok(self.hold_key(escapes, start));
-                };
-                let end = start + 1 + length;
-                (self.member(&self.bytes[start..end])?, end)
-            }
-            (Some(_), _) => return Err(Error::json("expected a key")),
-            (None, _) if first == b'{' || !self.walk.only_objects_at_root => (Some(self.walk.root), start),
+        let node = match (self.walk.stack.last(), first) {
+            (Some(_), b'}' | b']') => return Ok(self.leave(start)),
+            (Some(array), _) => self.matcher[array.node].elements.unwrap_or(array.node),
+            (None, _) if first == b'{' || !self.walk.only_objects_at_root => self.walk.root,
             (None, _) => return Err(Error::json("expected an object")),
         };
-        self.value(vector, node, at)
+        self.value(vector, node, start)
     }
 
     #[inline(always)]
-    fn value<V: Vector>(
-        &mut self,
-        vector: V,
-        node: Option<NodeId>,
-        at: usize,
-    ) -> Result<Option<usize>, Error> {
-        let Some((start, first)) = self.token(at) else { return Ok(self.pause(State::BeforeValue(node))) };
-        let skip = Skip::after(first);
-        if let Some(id) = node {
-            let node = &self.matcher[id];
-            match (node.action, first) {
-                (Some((Action::Whole(_), _)), b'{')
-                | (Some((Action::Name(_) | Action::LastApplied, _)), b'"') => {
-                    return self.matched(vector, skip, id, start, start + 1);
-                }
-                (None, b'{') if !node.members.is_empty() => return Ok(self.enter(vector, id, start)),
-                (None, b'[') if node.elements.is_some() => return Ok(self.enter(vector, id, start)),
-                _ => {}
+    fn value<V: Vector>(&mut self, vector: V, id: NodeId, at: usize) -> Result<Option<usize>, Error> {
+        let Some((start, first)) = self.token(at) else { return Ok(self.pause(State::BeforeValue(id))) };
+        let (node, skip) = (&self.matcher[id], Skip::after(first));
+        match (node.action, first) {
+            (Some((Action::Whole(_), _)), b'{')
+            | (Some((Action::Name(_) | Action::LastApplied, _)), b'"') => {
+                self.matched(vector, skip, id, start, start + 1)
             }
+            (None, b'{') if !node.members.is_empty() => Ok(self.enter(vector, id, start)),
+            (None, b'[') if node.elements.is_some() => Ok(self.enter(vector, id, start)),
+            _ => Ok(self.skip(vector, skip, start + 1)),
         }
-        Ok(self.skip(vector, skip, start + 1))
     }
 
     #[inline(always)]
@@ -178,8 +155,15 @@ impl<'a> Pass<'a> {
                 return Some(start + 1 + length);
             }
         }
-        self.walk.stack.push(Frame { node, is_array: first == b'[', seen_members: 0 });
+        let initials = Initials::of(self.matcher[node].members.iter().map(|(key, _)| &**key));
+        self.walk.stack.push(Frame { node, is_array: first == b'[', initials, seen_members: 0 });
         Some(start + 1)
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, bracket: usize) -> Option<usize> {
+        self.walk.stack.pop();
+        Some(bracket + 1)
     }
 
     #[inline(always)]
@@ -232,36 +216,6 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// The node for a key, which is given with its quotes.
-    #[inline(always)]
-    fn member(&mut self, quoted: &[u8]) -> Result<Option<NodeId>, Error> {
-        let Some(frame) = self.walk.stack.last_mut() else { return Ok(None) };
-        let node = &self.matcher[frame.node];
-        let key = &quoted[1..quoted.len() - 1];
-        // The API server unescapes keys, so `\u006eamespace` counts.
-        let found = match node.member(key) {
-            None if has_backslash(key) => {
-                value::text(quoted).ok().and_then(|key| node.member(key.as_bytes()))
-            }
-            found => found,
-        };
-        let Some((position, child)) = found else { return Ok(None) };
-        if self.mapper.direction == Direction::ToHost {
-            if frame.seen_members & (1 << position) != 0 {
-                return Err(Error::DuplicateField(node.members[position].0.to_string()));
-            }
-            frame.seen_members |= 1 << position;
-        }
-        Ok(Some(child))
-    }
-
-    fn hold_key(&mut self, escapes: Escapes, start: usize) -> Option<usize> {
-        let room = MAX_KEY.saturating_sub(self.walk.held.len());
-        let rest = &self.bytes[start..];
-        self.walk.held.extend_from_slice(&rest[..rest.len().min(room)]);
-        self.pause(State::Key(escapes))
-    }
-
     /// The next byte that is neither white space nor a separator, and its place.
     #[inline(always)]
     fn token(&self, mut at: usize) -> Option<(usize, u8)> {
@@ -278,15 +232,4 @@ impl<'a> Pass<'a> {
         self.walk.state = state;
         None
     }
-}
-
-/// Keys are short, so eight bytes at a time beats a call to `memchr`.
-#[inline(always)]
-fn has_backslash(key: &[u8]) -> bool {
-    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    let Some(last) = key.last_chunk::<8>() else { return key.contains(&b'\\') };
-    key.as_chunks::<8>().0.iter().chain([last]).any(|word| {
-        let difference = u64::from_ne_bytes(*word) ^ (u64::from(b'\\') * EACH_BYTE);
-        difference.wrapping_sub(EACH_BYTE) & !difference & (0x80 * EACH_BYTE) != 0
-    })
 }
