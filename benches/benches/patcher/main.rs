@@ -81,7 +81,8 @@ fn json(criterion: &mut Criterion) {
         group
             .bench_function("memcpy", |bencher| bencher.iter(|| black_box(&mut copy).copy_from_slice(&body)));
         group.bench_function("sonic-rs-skip", |bencher| {
-            bencher.iter(|| documents.iter().map(|document| rivals::sonic_skip(document)).sum::<usize>());
+            let wrapped: Vec<_> = documents.iter().map(|document| rivals::before_a_zero(document)).collect();
+            bencher.iter(|| wrapped.iter().for_each(|document| rivals::sonic_skip(document)));
         });
         for (name, rewrite) in rivals::REWRITERS {
             let rewrite_all = || documents.iter().map(|document| rewrite(document, shape));

@@ -16,12 +16,17 @@ type Rewriter = fn(&[u8], Shape) -> Vec<u8>;
 pub(crate) const REWRITERS: [(&str, Rewriter); 2] =
     [("sonic-rs-rewrite", sonic_rewrite), ("serde_json-rewrite", serde_rewrite)];
 
+/// sonic-rs validates the value that it returns, and is unchecked only on the way there.
+pub(crate) fn before_a_zero(document: &[u8]) -> Vec<u8> {
+    [b"[", document, b",0]"].concat()
+}
+
 /// Finds the document's end with no validation and no edit, which is the least that a patcher must do.
 #[allow(unsafe_code)]
-pub(crate) fn sonic_skip(document: &[u8]) -> usize {
+pub(crate) fn sonic_skip(document_before_a_zero: &[u8]) {
     // SAFETY: the document is valid JSON in UTF-8, as the API server wrote it.
-    let whole = unsafe { sonic_rs::get_unchecked(document, [""; 0]) };
-    whole.unwrap().as_raw_str().len()
+    let zero = unsafe { sonic_rs::get_unchecked(document_before_a_zero, [1]) };
+    assert_eq!(zero.unwrap().as_raw_str(), "0");
 }
 
 fn sonic_rewrite(document: &[u8], shape: Shape) -> Vec<u8> {
