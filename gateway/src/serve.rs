@@ -80,17 +80,8 @@ impl Gateway {
         ops.ready("start");
         on_started();
         let api = async {
-            let _parts = (
-                listener,
-                ops_listener,
-                tls,
-                kube_config,
-                directory,
-                provisioner,
-                config,
-                seal_key,
-                tenant_qps,
-            );
+            let _parts =
+                (listener, ops, tls, kube_config, directory, provisioner, config, seal_key, tenant_qps);
             shutdown.cancelled().await;
             anyhow::Ok(())
         };
