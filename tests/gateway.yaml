@@ -1,0 +1,13 @@
+# The configuration of the gateways under test. The tests install the CRDs themselves.
+apiVersion: kubeveil.dev/v1alpha1
+kind: GatewayConfig
+sharedResources:
+- group: example.com
+  resource: widgets
+  namespaceFields:
+  - {path: "spec.targets[].namespace", holds: namespace}
+  - {path: spec.selector, holds: namespaceSelector}
+  - {path: spec.owner, holds: objectReference}
+  - {path: "spec.subjects[]", holds: subject}
+- group: late.example.com
+  resource: gadgets

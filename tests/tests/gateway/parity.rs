@@ -1,0 +1,11 @@
+//! The same commands print the same on a plain cluster and for a tenant.
+
+use std::time::Duration;
+
+use kubeveil_tests::{Output, Process, Tenant, source};
+
+pub(crate) fn assert_parity(tenant: &Tenant, cases: &str) {
+    let mut runner = tenant.admin.command(source("parity/run"));
+    runner.args([tenant.host.kubeconfig(), tenant.admin.kubeconfig(), source(&format!("parity/{cases}.cases"))]);
+    Output::of(Process::spawn(&runner), Duration::from_secs(20 * 60)).ok();
+}

@@ -1,0 +1,78 @@
+//! What several modules need.
+
+use kubeveil_tests::{Client, Value, json};
+
+pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+
+/// One version of a resource that discovery shows.
+#[derive(Debug)]
+#[allow(dead_code)]
+pub(crate) struct Discovered {
+    pub(crate) group: String,
+    pub(crate) version: String,
+    pub(crate) plural: String,
+    pub(crate) is_namespaced: bool,
+    pub(crate) verbs: Vec<String>,
+    /// The group, version and kind of its objects, as OpenAPI spells them.
+    pub(crate) kind: Value,
+    pub(crate) subresources: Vec<(String, Value)>,
+}
+
+#[allow(dead_code)]
+impl Discovered {
+    /// `RESOURCE[.GROUP]`
+    pub(crate) fn qualified(&self) -> String {
+        format!("{}.{}", self.plural, self.group).trim_end_matches('.').into()
+    }
+
+    /// `/api/VERSION` or `/apis/GROUP/VERSION`
+    pub(crate) fn api(&self) -> String {
+        match &*self.group {
+            "" => format!("/api/{}", self.version),
+            group => format!("/apis/{group}/{}", self.version),
+        }
+    }
+}
+
+/// Aggregated discovery, flattened.
+pub(crate) fn discover(client: &Client) -> Vec<Discovered> {
+    let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+    let documents =
+        ["/api", "/apis"].map(|path| client.request("GET", path).header("accept", accept).send().ok());
+    let mut found = Vec::new();
+    for group in documents.iter().flat_map(|document| each(&document["items"])) {
+        for version in each(&group["versions"]) {
+            let (group, name) = (text(&group["metadata"]["name"]), text(&version["version"]));
+            let kind = |resource: &Value| match &resource["responseKind"] {
+                own if text(&own["version"]).is_empty() => {
+                    json!({"group": group, "version": name, "kind": own["kind"]})
+                }
+                other => other.clone(),
+            };
+            found.extend(each(&version["resources"]).map(|resource| {
+                Discovered {
+                    group: group.into(),
+                    version: name.into(),
+                    plural: text(&resource["resource"]).into(),
+                    is_namespaced: resource["scope"] == "Namespaced",
+                    verbs: each(&resource["verbs"]).map(|verb| text(verb).into()).collect(),
+                    kind: kind(resource),
+                    subresources: each(&resource["subresources"])
+                        .map(|sub| (text(&sub["subresource"]).into(), kind(sub)))
+                        .collect(),
+                }
+            }));
+        }
+    }
+    found
+}
+
+/// The elements of an array that may be absent.
+pub(crate) fn each(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}
+
+/// A string that may be absent.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
