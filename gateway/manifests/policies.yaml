@@ -37,6 +37,10 @@
     message: objects named kubeveil-* belong to the gateway, and a tenant can only read them
   - expression: object == null || !object.metadata.?labels[?'kubeveil.dev/guard'].hasValue()
     message: the label kubeveil.dev/guard belongs to the gateway
+  - expression: >-
+      object == null || request.resource.resource != 'resourcequotas' || !dyn(object).?spec.?hard.orValue({}).exists(name,
+        name.matches('^(count/)?(limitranges|networkpolicies[.]networking[.]k8s[.]io|resourcequotas|rolebindings[.]rbac[.]authorization[.]k8s[.]io)$'))
+    message: a quota on the number of quotas, LimitRanges, NetworkPolicies or RoleBindings could keep the gateway's guards out
 
 - name: kubeveil-subjects
   rules:

@@ -16,7 +16,7 @@ use super::credentials::Kubeconfig;
 use super::serve::{DEFAULT_TENANT_QPS, bind, names, shutdown_on_signal};
 use super::{init, output, tenant, values};
 use crate::config::Config;
-use crate::host::{Host, record};
+use crate::host::{Host, Rules, record};
 use crate::pki::ServingOptions;
 use crate::serve::Gateway;
 use crate::tenant::TenantName;
@@ -69,7 +69,7 @@ impl Dev {
         tracing::info!("starting Kubernetes {} in {}", binaries.version(), folder.display());
         let cluster = ControlPlane::builder(binaries, folder).start().await?;
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
-        init::install(&host.client, None).await?;
+        init::install(&host.client, &Rules::from(&config), None).await?;
 
         let listener = match self.listen {
             Some(address) => bind(address, "--listen").await?,

@@ -16,6 +16,9 @@ pub(super) struct Init {
     /// Print the manifests and change nothing. It needs no host
     #[arg(long, env = "KUBEVEIL_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
+    /// The configuration file to install for [default: what `serve` has last run with]
+    #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Sign with the CA in this folder (tls.crt and tls.key) instead of a generated one
     #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
     ca_dir: Option<PathBuf>,
@@ -24,23 +27,25 @@ pub(super) struct Init {
 impl Init {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
         let ca = self.ca_dir.as_deref().map(pki::files::read_ca).transpose()?;
+        let rules = Rules::from(&Config::load(self.config.as_deref())?);
         if self.dry_run {
-            let manifests = host::all_manifests(&Rules::from(&Config::default()))?;
+            let manifests = host::all_manifests(&rules)?;
             output::print(manifests.iter().map(output::yaml).collect::<Result<Vec<_>>>()?.join("---\n"))?;
             eprintln!(
                 "Without --dry-run, init also makes the Secret kubeveil-ca and the ConfigMap kubeveil-gateway in {SYSTEM_NAMESPACE}."
             );
             return Ok(());
         }
-        install(&host.connect().await?.client, ca).await?;
+        let client = host.connect().await?.client;
+        let recorded = if self.config.is_none() { record::rules(&client).await? } else { None };
+        install(&client, &recorded.unwrap_or(rules), ca).await?;
         output::print("kubeveil is installed; next, run `kubeveil serve`\n")
     }
 }
 
-/// Installs or upgrades. It keeps an existing CA, and the rules that `serve` has recorded.
-pub(super) async fn install(client: &Client, ca: Option<CertificateAuthority>) -> Result<()> {
-    let rules = record::rules(client).await?.unwrap_or_else(|| Rules::from(&Config::default()));
-    host::install(client, &rules).await?;
+/// Installs or upgrades. It keeps an existing CA.
+pub(super) async fn install(client: &Client, rules: &Rules, ca: Option<CertificateAuthority>) -> Result<()> {
+    host::install(client, rules).await?;
     let keys = pki::secret::create(client, ca.clone()).await?;
     if ca.is_some_and(|ca| !keys.trusts(&ca)) {
         bail!(

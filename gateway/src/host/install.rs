@@ -23,6 +23,7 @@ pub(crate) async fn install(client: &Client, rules: &Rules) -> Result<()> {
         apply(client, object).await?;
     }
     record::create(client).await?;
+    record::set_rules(client, rules).await?;
     apply_rules(client, rules).await?;
     poll_until("see the Tenant resource served", || serves_tenants(client)).await?;
     Ok(())

@@ -78,7 +78,12 @@ mod tests {
         let policies = manifests.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy");
         let texts: Vec<_> = policies.map(Value::to_string).collect();
         assert!(!texts.is_empty());
-        assert_eq!(texts.iter().find(|text| text.contains('$')), None);
+        assert_eq!(
+            texts
+                .iter()
+                .find(|text| text.split('$').skip(1).any(|after| after.starts_with(char::is_uppercase))),
+            None
+        );
     }
 
     #[test]

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use kubeveil_certs::{ClientCertificate, TrustBundle};
 
@@ -55,10 +55,9 @@ impl Host {
 async fn load(path: Option<PathBuf>, context: Option<String>) -> Result<Config> {
     let read = |path: PathBuf| {
         Kubeconfig::read_from(&path)
-            .map_err(|error| anyhow!("cannot read the kubeconfig {}: {}", path.display(), root_cause(&error)))
+            .map_err(|error| unreadable(&format!("the kubeconfig {}", path.display()), &error))
     };
-    let listed =
-        || Kubeconfig::from_env().map_err(|error| anyhow!("cannot read $KUBECONFIG: {}", root_cause(&error)));
+    let listed = || Kubeconfig::from_env().map_err(|error| unreadable("$KUBECONFIG", &error));
     let home = || Some(std::env::home_dir()?.join(".kube/config")).filter(|path| path.exists());
     let kubeconfig = match path {
         Some(path) => Some(read(path)?),
@@ -71,7 +70,12 @@ async fn load(path: Option<PathBuf>, context: Option<String>) -> Result<Config> 
         Some(kubeconfig) => {
             Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() })
                 .await
-                .map_err(|error| anyhow!("cannot use the kubeconfig: {error}; pick a context with --context"))
+                .map_err(|error| match error {
+                    KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
+                        anyhow!("cannot use the kubeconfig: {error}; pick a context with --context")
+                    }
+                    _ => anyhow!("cannot use the kubeconfig: {error}"),
+                })
         }
         None if context.is_some() => {
             bail!("--context needs a kubeconfig; give --kubeconfig or set KUBECONFIG")
@@ -80,6 +84,12 @@ async fn load(path: Option<PathBuf>, context: Option<String>) -> Result<Config> 
             .ok()
             .context("found no host cluster; give --kubeconfig or set KUBECONFIG, or try `kubeveil dev`"),
     }
+}
+
+/// After its first line, the YAML parser's message quotes the file, keys and tokens included.
+fn unreadable(what: &str, error: &KubeconfigError) -> anyhow::Error {
+    let cause = root_cause(error).to_string();
+    anyhow!("cannot read {what}: {}", cause.lines().next().unwrap_or_default().trim_start_matches("error: "))
 }
 
 /// It is easy to forget that the shell still points at a tenant.
