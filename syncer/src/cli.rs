@@ -1,0 +1,155 @@
+//! The command line.
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    pin::pin,
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+use kubeveil_control_plane::{ControlPlane, Finder, Port};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    Error, Names, Options, Syncer, context::Side, error::Doing, options, resources::NAMESPACES, start,
+};
+
+/// More threads would only cost memory: the API servers set the pace.
+const MOST_THREADS: usize = 4;
+
+/// A virtual Kubernetes cluster whose pods run in one namespace of a host cluster
+#[derive(Parser)]
+#[command(
+    name = "kubeveil-syncer",
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true
+)]
+#[command(about = "A virtual Kubernetes cluster whose pods run in one namespace of a host cluster")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Option<Options>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a local host cluster and a virtual cluster on it. It has no node, so pods stay Pending
+    Dev {
+        /// Where both clusters keep their data
+        #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR", default_value = ".kubeveil-syncer")]
+        data_dir: PathBuf,
+    },
+    /// Print the name that a virtual object has on the host
+    HostName {
+        /// NAMESPACE/NAME, or NAME alone for a cluster-scoped object
+        object: String,
+        /// The virtual cluster's name
+        #[arg(long, env = "KUBEVEIL_NAME", value_parser = options::cluster_name)]
+        name: String,
+        /// Its host namespace, which the name of a cluster-scoped object includes
+        #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = options::dns_label)]
+        target_namespace: Option<String>,
+    },
+}
+
+/// The whole of the program `kubeveil-syncer`. It reads the process's arguments and sets up its logging.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // kube logs each failed connection, which our own messages explain better.
+    let filter = EnvFilter::try_from_env("KUBEVEIL_LOG")
+        .unwrap_or_else(|_| "info,kube_client=off,kube_runtime=error".into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+
+    let outcome = match (cli.command, cli.options) {
+        (Some(Command::HostName { object, name, target_namespace }), _) => {
+            host_name(&object, name, target_namespace).map(|name| println!("{name}"))
+        }
+        (Some(Command::Dev { data_dir }), _) => block_on(dev(&data_dir)),
+        (None, Some(options)) => block_on(serve(options, |_| ())),
+        (None, None) => Err(Error::Usage("--name, --target-namespace and --data-dir are needed".into())),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+}
+
+fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    runtime.doing("start the runtime")?.block_on(work)
+}
+
+fn host_name(object: &str, name: String, target_namespace: Option<String>) -> Result<String, Error> {
+    let names = Names::new(name, target_namespace.clone().unwrap_or_default());
+    match object.split('/').collect::<Vec<_>>()[..] {
+        [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+            Ok(names.namespaced(namespace, name))
+        }
+        [name] if !name.is_empty() && target_namespace.is_some() => Ok(names.cluster_scoped(name)),
+        _ => {
+            Err(Error::Usage("give NAMESPACE/NAME, or a cluster-scoped NAME with --target-namespace".into()))
+        }
+    }
+}
+
+async fn serve(options: Options, on_ready: impl FnOnce(&Syncer)) -> Result<(), Error> {
+    let listen = |kind| signal(kind).doing("listen for signals");
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let mut stop = pin!(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    });
+    let syncer = tokio::select! {
+        started = Syncer::start(options) => started?,
+        () = &mut stop => return Ok(()),
+    };
+    on_ready(&syncer);
+    syncer.run(stop).await
+}
+
+async fn dev(data_dir: &Path) -> Result<(), Error> {
+    let host = ControlPlane::builder(Finder::new().find().await?, data_dir.join("host")).start().await?;
+    let (client, _) = start::connect(Some(host.kubeconfig()), None).await?;
+    let namespace = json!({
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": "team-a", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}},
+    });
+    Side::new(client).api(&NAMESPACES).apply(&namespace).await.doing("make the host namespace")?;
+
+    let (api, ops) = (Port::reserve()?, Port::reserve()?);
+    let addresses = [("listen", &api), ("ops-listen", &ops)]
+        .map(|(flag, port)| format!("--{flag}=127.0.0.1:{}", port.number()));
+    let fixed =
+        ["dev", "--name=vc1", "--target-namespace=team-a", "--data-dir=.", "--service-cidr=10.96.0.0/16"];
+    let mut options = Options::parse_from(fixed.map(String::from).into_iter().chain(addresses));
+    (options.data_dir, options.kubeconfig, options.context) =
+        (data_dir.join("virtual"), Some(host.kubeconfig().into()), None);
+
+    let announce = |syncer: &Syncer| {
+        tracing::info!(
+            "to see the host's side: kubectl --kubeconfig {} -n team-a get pods",
+            quoted(host.kubeconfig())
+        );
+        println!("export KUBECONFIG={}", quoted(syncer.kubeconfig()));
+    };
+    tokio::select! {
+        stopped = serve(options, announce) => stopped,
+        failure = host.failure() => Err(failure.into()),
+    }
+}
+
+/// A path as one word of a shell command.
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,105 @@
+//! What a kind adds to the generic copier. No method here does any I/O.
+
+use kubeveil_controller::{Json, Resource};
+use serde_json::Value;
+
+use super::Fault;
+
+/// A resource that is copied to the host. `original` is the virtual object, and `copy` the host's.
+pub(crate) trait Kind: Send + Sync + 'static {
+    fn resource(&self) -> Resource;
+
+    /// Whether the host needs a copy now.
+    fn wants(&self, _original: &Value) -> bool {
+        true
+    }
+
+    /// A new copy, without its metadata.
+    fn translate(&self, original: &Value) -> Result<Value, Fault>;
+
+    /// Changes the labels and annotations that the copy gets.
+    fn decorate(&self, _original: &Value, _copy: &mut Value) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Brings an existing copy up to date, but for its labels and annotations.
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        replace_body(copy, self.translate(original)?);
+        Ok(())
+    }
+
+    /// Brings what the host decided back to the original.
+    fn reflect(&self, _copy: &Value, _original: &mut Value) {}
+
+    /// The calls that make a change, on either side.
+    fn writes(&self, before: &Value, after: &Value) -> Vec<Write> {
+        Write::between(before, after)
+    }
+
+    /// Whether a copy differs in a field that cannot change, and must be made anew.
+    fn must_replace(&self, _original: &Value, _copy: &Value) -> bool {
+        false
+    }
+
+    /// Whether to take over an object that a host controller made under the copy's name.
+    fn adopts(&self, _original: &Value, _other: &Value) -> bool {
+        false
+    }
+
+    /// Whether the copy had state that a new one would lack. If it goes, so does the original.
+    fn is_irreplaceable(&self, _original: &Value) -> bool {
+        false
+    }
+
+    /// For a kind with a grace period, whose original stays until its copy has gone: its last change.
+    fn conclude(&self, _original: &mut Value) {}
+
+    /// Something that the tenant should know about a copy that was just made.
+    fn caveat(&self, _original: &Value) -> Option<String> {
+        None
+    }
+}
+
+/// One call that stores a change.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Write {
+    Object,
+    Subresource(&'static str),
+    Post(&'static str, Value),
+}
+
+impl Write {
+    pub(crate) fn between(before: &Value, after: &Value) -> Vec<Self> {
+        let object = !without_status(before).eq(without_status(after));
+        let status = before["status"] != after["status"];
+        [object.then_some(Self::Object), status.then_some(Self::Subresource("status"))]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+fn without_status(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status")
+}
+
+fn is_body(key: &str) -> bool {
+    !matches!(key, "apiVersion" | "kind" | "metadata" | "status")
+}
+
+/// What an object asks for: `spec`, `data` and the like, with the fields that we do not know.
+pub(crate) fn body_of(object: &Value) -> Value {
+    let members = object.as_object().into_iter().flatten().filter(|(key, _)| is_body(key));
+    members.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+pub(crate) fn replace_body(object: &mut Value, body: Value) {
+    if let (Some(members), Value::Object(body)) = (object.as_object_mut(), body) {
+        members.retain(|key, _| !is_body(key));
+        members.extend(body.into_iter().filter(|(key, value)| is_body(key) && !value.is_null()));
+    }
+}
+
+pub(super) fn grace_seconds(object: &Value) -> Option<i64> {
+    object.at("metadata.deletionGracePeriodSeconds").as_i64()
+}

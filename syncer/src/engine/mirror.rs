@@ -1,0 +1,93 @@
+//! Keeps cluster-scoped virtual objects in step with something on the host. A tenant's own are left alone.
+
+use std::sync::Arc;
+
+use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource};
+use serde_json::{Value, json};
+
+use super::{Fault, Module, Reconcile, Write, body_of, metadata, replace_body};
+use crate::{context::Context, names::markers};
+
+pub(crate) struct Mirror<F> {
+    context: Arc<Context>,
+    objects: Arc<Cache>,
+    desired: F,
+}
+
+impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
+    /// `make` gets the queue, and returns what says how the object of a name should be, if it should be at all.
+    pub(crate) fn start(
+        context: &Arc<Context>,
+        resource: &Resource,
+        make: impl FnOnce(&Queue) -> F,
+    ) -> Module {
+        let (queue, workers) = Queue::new();
+        let (objects, desired) = (context.originals(resource), make(&queue));
+        objects.on_change(move |change| queue.add(change.key.clone()));
+        super::module(workers, Arc::new(Self { context: context.clone(), objects, desired }))
+    }
+
+    async fn sync(&self, key: &Key) -> Result<Next, Fault> {
+        match (self.objects.get(key), (self.desired)(key)) {
+            (Some(current), _) if !is_mirror(&current) => {}
+            (None, None) => {}
+            (Some(current), None) => self.remove(&current).await?,
+            (None, Some(desired)) => {
+                let empty = json!({"metadata": {"name": key.name}});
+                super::create(&self.objects, &shaped(empty, &desired)).await?;
+            }
+            (Some(current), Some(desired)) => {
+                let updated = shaped(current.clone(), &desired);
+                let writes = Write::between(&current, &updated);
+                match super::write(&self.objects, updated, writes).await {
+                    // The host's object was made anew, and differs in a field that cannot change.
+                    Err(Fault::Call(error))
+                        if error.code() == Some(422) && error.to_string().contains("Forbidden") =>
+                    {
+                        self.remove(&current).await?;
+                    }
+                    written => drop(written?),
+                }
+            }
+        }
+        Ok(Next::Settled)
+    }
+
+    async fn remove(&self, object: &Value) -> Result<(), Fault> {
+        if !object.is_terminating() {
+            return super::delete(&self.objects, object, None).await;
+        }
+        // Its controller would wait for the volume to be released, which nothing here does.
+        let mut freed = object.clone();
+        freed.retain("metadata.finalizers", |name| name != "kubernetes.io/pv-protection");
+        let writes = Write::between(object, &freed);
+        if !writes.is_empty() {
+            self.objects.api().replace(&freed, "").await?;
+        }
+        Ok(())
+    }
+}
+
+impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Reconcile for Mirror<F> {
+    async fn reconcile(&self, key: Key) -> Next {
+        let outcome = self.sync(&key).await;
+        super::settle(&self.context, self.objects.api().resource(), &key, None, outcome).await
+    }
+}
+
+/// Whether the syncer made this virtual object.
+pub(crate) fn is_mirror(object: &Value) -> bool {
+    object.label(markers::MIRROR) == "true"
+}
+
+fn shaped(mut object: Value, desired: &Value) -> Value {
+    replace_body(&mut object, body_of(desired));
+    // Field by field, because the API server adds some of its own.
+    for (field, value) in desired["status"].as_object().into_iter().flatten() {
+        object["status"][field] = value.clone();
+    }
+    let wanted = json!({"metadata": {"labels": desired["metadata"]["labels"], "annotations": metadata::annotations(desired)}});
+    metadata::merge(&mut object, &wanted);
+    object["metadata"]["labels"][markers::MIRROR] = "true".into();
+    object
+}

@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+/// Why the syncer could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum Error {
+    /// The options contradict each other.
+    #[error("{0}")]
+    Usage(String),
+
+    /// The host's Pod Security level is all that keeps a tenant off the nodes, and it is too low.
+    #[error(
+        "the host would admit a privileged pod in {namespace}, so the tenant could take over a node. Run\n  \
+         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
+         or pass --allow-privileged-host if you trust the tenant with the host"
+    )]
+    PrivilegedHost { namespace: String },
+
+    /// The host has objects of this virtual cluster that its data knows nothing of.
+    #[error(
+        "the host has {count} objects of the virtual cluster {name}, such as {example}, but the data folder is new or \
+         from another cluster. Start with the right --data-dir, or pass --discard-host-objects to have them deleted"
+    )]
+    UnknownHostObjects { name: String, count: usize, example: String },
+
+    /// The Service that owns every host object went away.
+    #[error("the host Service {0} was deleted, and with it all that this virtual cluster had on the host")]
+    ServiceDeleted(String),
+
+    /// Something did not happen in time.
+    #[error("gave up after {limit:?} of waiting for {what}")]
+    Timeout { what: String, limit: Duration },
+
+    /// A step failed.
+    #[error("cannot {action}: {cause}")]
+    Failed { action: String, cause: String },
+
+    /// The virtual control plane could not be started.
+    #[error(transparent)]
+    ControlPlane(#[from] kubeveil_control_plane::Error),
+
+    /// A certificate could not be made or stored.
+    #[error(transparent)]
+    Certificate(#[from] kubeveil_certs::Error),
+}
+
+impl Error {
+    pub(crate) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Failed { action: action.into(), cause: cause.to_string() }
+    }
+}
+
+/// Says what was being done when an error came.
+pub(crate) trait Doing<T> {
+    fn doing(self, action: impl Into<String>) -> Result<T, Error>;
+}
+
+impl<T, E: std::fmt::Display> Doing<T> for Result<T, E> {
+    fn doing(self, action: impl Into<String>) -> Result<T, Error> {
+        self.map_err(|cause| Error::failed(action, cause))
+    }
+}

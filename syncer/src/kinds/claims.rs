@@ -1,0 +1,97 @@
+//! PersistentVolumeClaims. The host binds them, and the binding comes back.
+
+use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_translate::References;
+use serde_json::Value;
+
+use super::{references::Mounters, volumes::StorageNames};
+use crate::{
+    Names,
+    context::Context,
+    engine::{Fault, Kind, body_of},
+    resources::CLAIMS,
+};
+
+/// What each side's own volume controllers write.
+const CONTROLLER_ANNOTATIONS: [&str; 3] =
+    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+
+pub(super) struct Claims {
+    names: Names,
+    storage: StorageNames,
+    references: References,
+    mounters: Mounters,
+}
+
+impl Claims {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            names: context.names.clone(),
+            storage: StorageNames::new(context),
+            references: References::of("persistentvolumeclaims"),
+            mounters: Mounters::new(context),
+        }
+    }
+}
+
+impl Kind for Claims {
+    fn resource(&self) -> Resource {
+        CLAIMS
+    }
+
+    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+        let key = Key::of(original);
+        self.mounters.check(&CLAIMS, "persistentvolumeclaims", &key)?;
+        let mut copy = body_of(original);
+        // On the host both would be in one namespace, and no ReferenceGrant would be asked for.
+        if copy.remove("spec.dataSourceRef.namespace").is_some_and(|namespace| namespace != *key.namespace) {
+            return Err(Fault::Unfit("a data source in another namespace is not supported".into()));
+        }
+        self.references.rename(&mut copy, |_, name| self.names.namespaced(&key.namespace, name));
+        self.storage.class_to_host(&mut copy);
+        self.storage.volume_to_host(&mut copy);
+        Ok(copy)
+    }
+
+    fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        drop_controller_annotations(copy);
+        Ok(())
+    }
+
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        for path in ["spec.resources", "spec.volumeAttributesClassName"] {
+            copy.set(path, original.at(path).clone());
+        }
+        // These two may be set once, after creation.
+        let mut late = body_of(original);
+        self.storage.class_to_host(&mut late);
+        self.storage.volume_to_host(&mut late);
+        for path in ["spec.storageClassName", "spec.volumeName"] {
+            if !copy.has(path) {
+                copy.set(path, late.remove(path));
+            }
+        }
+        Ok(())
+    }
+
+    fn reflect(&self, copy: &Value, original: &mut Value) {
+        if !original.has("spec.storageClassName") {
+            original.set("spec.storageClassName", copy.at("spec.storageClassName").clone());
+        }
+        if !original.has("spec.volumeName") && copy.has("spec.volumeName") {
+            original.set("spec.volumeName", self.storage.volume_to_virtual(copy.text("spec.volumeName")));
+        }
+        original["status"] = copy["status"].clone();
+    }
+
+    /// A new claim would get a new, empty volume, and nobody would notice.
+    fn is_irreplaceable(&self, original: &Value) -> bool {
+        matches!(original.text("status.phase"), "Bound" | "Lost")
+    }
+}
+
+pub(super) fn drop_controller_annotations(copy: &mut Value) {
+    if let Some(Value::Object(annotations)) = copy.at_mut("metadata.annotations") {
+        annotations.retain(|key, _| !CONTROLLER_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)));
+    }
+}

@@ -1,0 +1,96 @@
+//! Hand-written Endpoints and EndpointSlices. For a Service with a selector, the host makes its own.
+
+use std::sync::Arc;
+
+use kubeveil_controller::{Cache, Json, Key, Queue, Resource};
+use kubeveil_translate::References;
+use serde_json::Value;
+
+use super::is_api_service;
+use crate::{
+    Names,
+    context::Context,
+    engine::{Fault, Kind, body_of},
+    names::markers,
+    resources::{ENDPOINT_SLICES, ENDPOINTS, SERVICES},
+};
+
+const SLICE_CONTROLLERS: [&str; 2] =
+    ["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"];
+
+pub(super) struct Endpoints {
+    names: Names,
+    services: Arc<Cache>,
+}
+
+impl Endpoints {
+    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+        let (services, queue) = (context.originals(&SERVICES), queue.clone());
+        services.on_change(move |change| queue.add(change.key.clone()));
+        Self { names: context.names.clone(), services }
+    }
+}
+
+impl Kind for Endpoints {
+    fn resource(&self) -> Resource {
+        ENDPOINTS
+    }
+
+    fn wants(&self, original: &Value) -> bool {
+        let key = Key::of(original);
+        !is_api_service(&key) && self.services.get(&key).is_some_and(|service| !service.has("spec.selector"))
+    }
+
+    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+        let mut copy = body_of(original);
+        for subset in copy.items_mut("subsets") {
+            ["addresses", "notReadyAddresses"].iter().for_each(|list| drop_targets(subset.items_mut(list)));
+        }
+        Ok(copy)
+    }
+
+    /// When a Service loses its selector, the host's controller leaves its Endpoints behind, with the Service's labels.
+    fn adopts(&self, original: &Value, other: &Value) -> bool {
+        other.label(markers::MANAGED_BY) == self.names.cluster
+            && other.label(markers::NAMESPACE) == original.text("metadata.namespace")
+            && other.annotation(markers::OBJECT_NAME).is_empty()
+    }
+}
+
+pub(super) struct Slices {
+    names: Names,
+    references: References,
+}
+
+impl Slices {
+    pub(super) fn new(context: &Context) -> Self {
+        Self { names: context.names.clone(), references: References::of("endpointslices.discovery.k8s.io") }
+    }
+}
+
+impl Kind for Slices {
+    fn resource(&self) -> Resource {
+        ENDPOINT_SLICES
+    }
+
+    fn wants(&self, original: &Value) -> bool {
+        !SLICE_CONTROLLERS.contains(&original.label("endpointslice.kubernetes.io/managed-by"))
+    }
+
+    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+        let mut copy = body_of(original);
+        drop_targets(copy.items_mut("endpoints"));
+        Ok(copy)
+    }
+
+    fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        self.references
+            .rename(copy, |_, name| self.names.namespaced(original.text("metadata.namespace"), name));
+        Ok(())
+    }
+}
+
+/// They point at virtual objects, and routing does not need them.
+fn drop_targets(addresses: &mut [Value]) {
+    addresses.iter_mut().for_each(|address| drop(address.remove("targetRef")));
+}

@@ -1,0 +1,78 @@
+//! The Nodes that virtual pods are bound to: the host's own, or stand-ins.
+
+use std::sync::Arc;
+
+use kubeveil_controller::{Cache, Json, Key, Link, Queue};
+use serde_json::{Value, json};
+
+use super::references::follow_links;
+use crate::{
+    context::Context,
+    engine::{Mirror, Module},
+    names::fit,
+    resources::{NODES, PODS},
+    switches::Switch,
+};
+
+/// Mirrors the host's nodes that are in use, or all that the node selector allows.
+pub(super) fn real(context: &Arc<Context>) -> Module {
+    let nodes = context.host.cache(&NODES, context.host_scope(&NODES));
+    let (all, selector) = (context.options.sync_all_nodes, context.options.node_selector.clone());
+    Mirror::start(context, &NODES, |queue| {
+        let (users, queue) = (Users::new(context, queue), queue.clone());
+        nodes.on_change(move |change| queue.add(change.key.clone()));
+        move |key: &Key| {
+            let mut node = nodes.get(key)?;
+            let is_selected = selector.iter().all(|(key, value)| node["metadata"]["labels"][key] == **value);
+            // These tell of other tenants' workloads.
+            ["status.images", "status.volumesInUse", "status.volumesAttached"]
+                .iter()
+                .for_each(|path| drop(node.remove(path)));
+            ((all && is_selected) || users.exist(key)).then_some(node)
+        }
+    })
+}
+
+/// Makes up a node for each one in use. The host's nodes need not be readable.
+pub(super) fn fake(context: &Arc<Context>) -> Module {
+    Mirror::start(context, &NODES, |queue| {
+        let users = Users::new(context, queue);
+        move |key: &Key| users.exist(key).then(|| stand_in(&key.name))
+    })
+}
+
+/// The pods of both sides. A node that went before its last virtual pod would get that pod deleted.
+struct Users(Vec<Arc<Cache>>);
+
+impl Users {
+    fn new(context: &Context, queue: &Queue) -> Self {
+        let pods = context.syncs(Switch::Pods).then(|| [context.copies(&PODS), context.originals(&PODS)]);
+        pods.iter().flatten().for_each(|pods| follow_links(pods, "nodes", queue));
+        Self(pods.into_iter().flatten().collect())
+    }
+
+    fn exist(&self, node: &Key) -> bool {
+        self.0.iter().any(|pods| pods.first_linking(&Link::new("nodes", node.clone())).is_some())
+    }
+}
+
+fn stand_in(name: &str) -> Value {
+    let resources = json!({"cpu": "16", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"});
+    json!({
+        "metadata": {"labels": {
+            "kubernetes.io/hostname": fit(name.to_owned()),
+            "kubernetes.io/os": "linux",
+            "vcluster.loft.sh/fake-node": "true",
+        }},
+        "spec": {},
+        "status": {
+            "addresses": [{"type": "Hostname", "address": name}],
+            "allocatable": resources,
+            "capacity": resources,
+            "conditions": [{
+                "type": "Ready", "status": "True", "reason": "KubeletReady", "message": "a stand-in for a host node",
+                "lastHeartbeatTime": null, "lastTransitionTime": null,
+            }],
+        },
+    })
+}

@@ -1,0 +1,168 @@
+//! Pods. The host schedules and runs them; from inside, each sees only its virtual names.
+
+mod affinity;
+mod environment;
+mod network;
+mod spec;
+mod status;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod update;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_translate::References;
+use serde_json::{Value, json};
+
+use self::spec::Surroundings;
+pub(super) use self::{network::HOSTS_CONTAINER, tokens::start as tokens};
+use super::references::{Targets, links};
+use crate::{
+    context::Context,
+    engine::{Fault, Kind, Write},
+    names::markers,
+    resources::{NAMESPACES, NODES, PODS, SERVICES},
+    switches::Switch,
+};
+
+pub(super) struct Pods {
+    context: Arc<Context>,
+    references: References,
+    targets: Targets,
+    namespaces: Arc<Cache>,
+    services: Arc<Cache>,
+    nodes: Arc<Cache>,
+}
+
+impl Pods {
+    pub(super) fn new(context: &Arc<Context>, queue: &Queue) -> Self {
+        let (originals, copies) = (context.originals(&PODS), context.copies(&PODS));
+        let (namespaces, nodes) = (context.originals(&NAMESPACES), context.originals(&NODES));
+        let references = References::of("pods");
+        for pods in [&originals, &copies] {
+            let references = references.clone();
+            pods.link_by(move |pod| {
+                let node = pod
+                    .has("spec.nodeName")
+                    .then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
+                links(&references, pod).into_iter().chain(node).collect()
+            });
+        }
+
+        let for_labels = queue.clone();
+        namespaces.on_change(move |change| {
+            originals.keys_in(&change.key.name).into_iter().for_each(|pod| for_labels.add(pod))
+        });
+        // A link to itself tells a node's arrival from its heartbeats.
+        nodes.link_by(|node| vec![Link::new("nodes", Key::of(node))]);
+        let (names, for_binding) = (context.names.clone(), queue.clone());
+        nodes.on_change(move |change| {
+            let waiting = change.links.iter().flat_map(|node| copies.linking(node));
+            waiting
+                .filter_map(|key| names.origin(&PODS, &copies.get(&key)?))
+                .for_each(|pod| for_binding.add(pod));
+        });
+
+        let (targets, services) = (Targets::new(context), context.originals(&SERVICES));
+        Self { context: context.clone(), references, targets, namespaces, services, nodes }
+    }
+
+    fn surroundings(&self, pod: &Value) -> Surroundings<'_> {
+        let all = |cache: &Cache, keys: Vec<Key>| keys.iter().filter_map(|key| cache.get(key)).collect();
+        let has_links = *pod.at("spec.enableServiceLinks") != false;
+        let services =
+            if has_links { self.services.keys_in(pod.text("metadata.namespace")) } else { Vec::new() };
+        let namespaces = if affinity::needs_namespaces(pod) { self.namespaces.keys() } else { Vec::new() };
+        let dns = self.services.get(&Key::new("kube-system", "kube-dns"));
+        let context = &self.context;
+        Surroundings {
+            names: &context.names,
+            references: &self.references,
+            api_ip: &context.anchor.ip,
+            dns_ip: dns.map(|service| service.text("spec.clusterIP").to_owned()),
+            services: all(&self.services, services),
+            namespaces: all(&self.namespaces, namespaces),
+            hosts_image: &context.options.override_hosts_container_image,
+            node_selector: &context.options.node_selector,
+            maps_accounts: context.syncs(Switch::ServiceAccounts),
+            maps_priorities: context.syncs(Switch::PriorityClasses),
+        }
+    }
+}
+
+impl Kind for Pods {
+    fn resource(&self) -> Resource {
+        PODS
+    }
+
+    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+        self.targets.check(&links(&self.references, original))?;
+        let mut copy = spec::translate(&self.surroundings(original), original)?;
+        update::remember_gates(original, &mut copy);
+        Ok(copy)
+    }
+
+    fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        let namespace =
+            self.namespaces.get(&Key::cluster(original.text("metadata.namespace"))).ok_or(Fault::Behind)?;
+        for (key, value) in namespace.entries("metadata.labels") {
+            copy["metadata"]["labels"][self.context.names.namespace_label_key(key)] = value.into();
+        }
+        // As the kubelet writes the file of labels.
+        let labels: BTreeMap<_, _> = original.entries("metadata.labels").collect();
+        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}=\"{value}\"")).collect();
+        let annotations = &mut copy["metadata"]["annotations"];
+        annotations[markers::POD_LABELS] = labels.join("\n").into();
+        annotations[update::SPEC_DIGEST] = update::spec_digest(original).into();
+        for (path, annotation) in environment::DOWNWARD {
+            annotations[annotation] = original.text(path).into();
+        }
+        Ok(())
+    }
+
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        if copy.annotation(update::SPEC_DIGEST) != update::spec_digest(original) {
+            self.targets.check(&links(&self.references, original))?;
+            update::merge_spec(&self.context.names, &self.references, original, copy);
+        }
+        status::send_gate_conditions(original, copy);
+        Ok(())
+    }
+
+    fn reflect(&self, copy: &Value, original: &mut Value) {
+        let node = copy.text("spec.nodeName");
+        if node.is_empty() || original.has("spec.nodeName") {
+            status::reflect(copy, original);
+        } else if self.nodes.contains(&Key::cluster(node)) && !original.is_terminating() {
+            original.set("spec.nodeName", node);
+        }
+    }
+
+    fn writes(&self, before: &Value, after: &Value) -> Vec<Write> {
+        if before.at("spec.nodeName") == after.at("spec.nodeName") {
+            return update::writes(before, after);
+        }
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": after.at("metadata.name"), "uid": after.at("metadata.uid")},
+            "target": {"kind": "Node", "name": after.at("spec.nodeName")},
+        });
+        vec![Write::Post("binding", binding)]
+    }
+
+    fn is_irreplaceable(&self, original: &Value) -> bool {
+        status::was_on_host(original)
+    }
+
+    fn conclude(&self, original: &mut Value) {
+        // A Job's finalizer stays until the pod has ended, one way or the other.
+        if original.has("metadata.finalizers")
+            && !matches!(original.text("status.phase"), "Succeeded" | "Failed")
+        {
+            original.set("status.phase", "Failed");
+        }
+    }
+}

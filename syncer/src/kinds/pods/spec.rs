@@ -1,0 +1,91 @@
+//! A virtual pod as the host must run it: a pure function of the pod and its surroundings.
+
+use kubeveil_controller::Json;
+use kubeveil_translate::References;
+use serde_json::{Value, json};
+
+use super::{affinity, environment, network, tokens};
+use crate::{
+    Names,
+    engine::{Fault, body_of},
+    kinds::classes::is_system_priority,
+};
+
+/// What a pod's translation depends on, besides the pod.
+pub(super) struct Surroundings<'a> {
+    pub(super) names: &'a Names,
+    pub(super) references: &'a References,
+    pub(super) api_ip: &'a str,
+    pub(super) dns_ip: Option<String>,
+    /// The Services that the pod gets variables for.
+    pub(super) services: Vec<Value>,
+    /// Every virtual Namespace, if the pod's affinity needs them.
+    pub(super) namespaces: Vec<Value>,
+    pub(super) hosts_image: &'a str,
+    pub(super) node_selector: &'a [(String, String)],
+    pub(super) maps_accounts: bool,
+    pub(super) maps_priorities: bool,
+}
+
+pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<Value, Fault> {
+    let mut copy = body_of(original);
+    // The virtual controller-manager makes the claim of a generic ephemeral volume, under this name.
+    for volume in copy.items_mut("spec.volumes") {
+        if volume.remove("ephemeral").is_some() {
+            let claim = format!("{}-{}", original.text("metadata.name"), volume.text("name"));
+            volume["persistentVolumeClaim"] = json!({"claimName": claim});
+        }
+    }
+    let namespace = original.text("metadata.namespace");
+    around.references.rename(&mut copy, |_, name| around.names.namespaced(namespace, name));
+
+    let spec = &mut copy["spec"];
+    // A pod cannot be created with these. They follow as an update.
+    spec.remove("ephemeralContainers");
+    identity(around, original, spec)?;
+    scheduling(around, spec);
+    affinity::translate(around, original, spec);
+    environment::translate(around, spec);
+    network::translate(around, original, spec)?;
+    Ok(copy)
+}
+
+/// The pod is a virtual service account, and gets no credential of the host's.
+fn identity(around: &Surroundings<'_>, original: &Value, spec: &mut Value) -> Result<(), Fault> {
+    spec.set("automountServiceAccountToken", false);
+    if !around.maps_accounts {
+        spec.remove("serviceAccountName");
+        spec.remove("serviceAccount");
+    }
+    let mut sources = spec.items("volumes").iter().flat_map(|volume| volume.items("projected.sources"));
+    if sources.any(|source| source.has("podCertificate") || source.has("clusterTrustBundle")) {
+        return Err(Fault::Unfit(
+            "podCertificate and clusterTrustBundle volumes would come from the host".into(),
+        ));
+    }
+    tokens::mount(&around.names.token_secret(original.text("metadata.uid")), spec);
+    Ok(())
+}
+
+fn scheduling(around: &Surroundings<'_>, spec: &mut Value) {
+    // The host's admission derives these from its own classes, and refuses a pod that brings them.
+    for derived in ["priority", "preemptionPolicy", "overhead"] {
+        spec.remove(derived);
+    }
+    let class = spec.remove("priorityClassName");
+    let class = class
+        .as_ref()
+        .and_then(Value::as_str)
+        .filter(|name| around.maps_priorities && !is_system_priority(name));
+    spec.set("priorityClassName", class.map(|name| around.names.cluster_scoped(name)));
+    for (key, value) in around.node_selector {
+        spec["nodeSelector"][key] = value.as_str().into();
+    }
+}
+
+/// Applies `change` to each container that a pod starts with.
+pub(super) fn each_container(spec: &mut Value, mut change: impl FnMut(&mut Value)) {
+    for list in ["initContainers", "containers"] {
+        spec.items_mut(list).iter_mut().for_each(&mut change);
+    }
+}

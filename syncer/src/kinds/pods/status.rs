@@ -1,0 +1,76 @@
+//! A pod's status, which comes from the host but for the conditions of its readiness gates.
+
+use kubeveil_controller::Json;
+use serde_json::Value;
+
+use super::HOSTS_CONTAINER;
+
+/// Conditions that the kubelet removes again. Any other that only the virtual pod has was set there, and stays.
+const PASSING_CONDITIONS: [&str; 2] = ["PodResizePending", "PodResizeInProgress"];
+
+pub(super) fn reflect(copy: &Value, original: &mut Value) {
+    let mut status = copy["status"].clone();
+    status.set("qosClass", original.at("status.qosClass").clone());
+    // The two sides count generations apart.
+    status.remove("observedGeneration");
+
+    status.retain("initContainerStatuses", |container| container["name"] != HOSTS_CONTAINER);
+    for list in ["initContainerStatuses", "containerStatuses"] {
+        for container in status.items_mut(list) {
+            container.retain("volumeMounts", |mount| mount["name"] != HOSTS_CONTAINER);
+        }
+    }
+    for condition in status.items_mut("conditions") {
+        condition.remove("observedGeneration");
+        if condition.text("message").contains(HOSTS_CONTAINER) {
+            let message = condition
+                .text("message")
+                .replace(&format!("{HOSTS_CONTAINER} "), "")
+                .replace(HOSTS_CONTAINER, "");
+            condition.set("message", message);
+        }
+    }
+    for own in original.items("status.conditions") {
+        match status.items_mut("conditions").iter_mut().find(|condition| condition["type"] == own["type"]) {
+            Some(theirs) if is_gate(original, own) && prevails(own, theirs) => *theirs = own.clone(),
+            None if !PASSING_CONDITIONS.contains(&own.text("type")) && own["reason"] != "SchedulingGated" => {
+                status.push("conditions", own.clone());
+            }
+            _ => {}
+        }
+    }
+    original["status"] = status;
+}
+
+/// The host's kubelet decides readiness, so it must see what controllers in the virtual cluster say.
+pub(super) fn send_gate_conditions(original: &Value, copy: &mut Value) {
+    for own in original.items("status.conditions").iter().filter(|condition| is_gate(original, condition)) {
+        match copy
+            .items_mut("status.conditions")
+            .iter_mut()
+            .find(|condition| condition["type"] == own["type"])
+        {
+            Some(theirs) if theirs["status"] != own["status"] && prevails(own, theirs) => {
+                *theirs = own.clone()
+            }
+            Some(_) => {}
+            None => copy.push("status.conditions", own.clone()),
+        }
+    }
+}
+
+/// Whether the status shows that a host pod has existed.
+pub(super) fn was_on_host(original: &Value) -> bool {
+    let is_from_host =
+        |condition: &Value| condition["type"] == "PodScheduled" && condition["reason"] != "SchedulingGated";
+    original.has("status.startTime") || original.items("status.conditions").iter().any(is_from_host)
+}
+
+fn is_gate(pod: &Value, condition: &Value) -> bool {
+    pod.items("spec.readinessGates").iter().any(|gate| gate["conditionType"] == condition["type"])
+}
+
+/// A controller on either side may serve a gate, so the later word counts.
+fn prevails(own: &Value, theirs: &Value) -> bool {
+    !own.has("lastTransitionTime") || own.text("lastTransitionTime") >= theirs.text("lastTransitionTime")
+}

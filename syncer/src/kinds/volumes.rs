@@ -1,0 +1,193 @@
+//! PersistentVolumes: a tenant's own go to the host, and the host's show as stand-ins.
+
+use std::sync::Arc;
+
+use kubeveil_controller::{Cache, Json, Key, Link, Resource};
+use serde_json::{Value, json};
+
+use super::claims::drop_controller_annotations;
+use crate::{
+    Names,
+    context::Context,
+    engine::{Fault, Kind, Mirror, Module, body_of, is_mirror, replace_body},
+    names::markers,
+    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES},
+    switches::Switch,
+};
+
+/// Maps the names of the classes and volumes that the tenant made. All others are the host's already.
+pub(super) struct StorageNames {
+    names: Names,
+    classes: Option<Arc<Cache>>,
+    volumes: Option<(Arc<Cache>, Arc<Cache>)>,
+}
+
+impl StorageNames {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            names: context.names.clone(),
+            classes: context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES)),
+            volumes: context
+                .syncs(Switch::Volumes)
+                .then(|| (context.originals(&VOLUMES), context.copies(&VOLUMES))),
+        }
+    }
+
+    /// An absent class means the default and an empty one means none, so both stay as they are.
+    pub(super) fn class_to_host(&self, object: &mut Value) {
+        self.rename(object, "spec.storageClassName", self.classes.as_deref());
+    }
+
+    pub(super) fn volume_to_host(&self, claim: &mut Value) {
+        self.rename(claim, "spec.volumeName", self.volumes.as_ref().map(|(originals, _)| &**originals));
+    }
+
+    pub(super) fn volume_to_virtual(&self, name: &str) -> String {
+        let copy = self.volumes.as_ref().and_then(|(_, copies)| copies.get(&Key::cluster(name)));
+        copy.and_then(|copy| self.names.origin(&VOLUMES, &copy))
+            .map_or_else(|| name.to_owned(), |key| key.name)
+    }
+
+    fn rename(&self, object: &mut Value, path: &str, among: Option<&Cache>) {
+        let key = Key::cluster(object.text(path));
+        if among.and_then(|cache| cache.get(&key)).is_some_and(|named| !is_mirror(&named)) {
+            object.set(path, self.names.cluster_scoped(&key.name));
+        }
+    }
+}
+
+pub(super) struct Volumes {
+    storage: StorageNames,
+    host_claims: Option<Arc<Cache>>,
+}
+
+impl Volumes {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            storage: StorageNames::new(context),
+            host_claims: context.syncs(Switch::Claims).then(|| context.copies(&CLAIMS)),
+        }
+    }
+
+    /// Maps a reference that has a namespace and a name.
+    fn reference_to_host(&self, reference: &mut Value) {
+        let names = &self.storage.names;
+        let name = names.namespaced(reference.text("namespace"), reference.text("name"));
+        *reference = json!({"namespace": names.host_namespace, "name": name});
+    }
+}
+
+impl Kind for Volumes {
+    fn resource(&self) -> Resource {
+        VOLUMES
+    }
+
+    fn wants(&self, original: &Value) -> bool {
+        !is_mirror(original)
+    }
+
+    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+        let mut copy = body_of(original);
+        self.storage.class_to_host(&mut copy);
+        if let Some(claim) = copy.at_mut("spec.claimRef") {
+            self.reference_to_host(claim);
+        }
+        let sources = copy["spec"].as_object_mut().into_iter().flat_map(|spec| spec.values_mut());
+        let fields = sources.filter_map(Value::as_object_mut).flatten();
+        fields
+            .filter(|(key, _)| key.ends_with("ecretRef"))
+            .for_each(|(_, secret)| self.reference_to_host(secret));
+        Ok(copy)
+    }
+
+    fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        drop_controller_annotations(copy);
+        Ok(())
+    }
+
+    /// The host's binder owns the claim reference, once it has put a UID there.
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        let bound = copy.remove("spec.claimRef").filter(|claim| claim.has("uid"));
+        replace_body(copy, self.translate(original)?);
+        if bound.is_some() {
+            copy.set("spec.claimRef", bound);
+        }
+        Ok(())
+    }
+
+    fn reflect(&self, copy: &Value, original: &mut Value) {
+        let bound = Key::new(copy.text("spec.claimRef.namespace"), copy.text("spec.claimRef.name"));
+        if let Some(claim) = self.host_claims.as_ref().and_then(|claims| claims.get(&bound)) {
+            original.set("spec.claimRef", virtual_claim(&claim));
+        }
+        for field in ["status.phase", "status.reason"] {
+            original.set(field, copy.at(field).clone());
+        }
+    }
+
+    /// The host deletes a released volume whose policy says so, and it must not come back.
+    fn is_irreplaceable(&self, original: &Value) -> bool {
+        !matches!(original.text("status.phase"), "" | "Pending" | "Available")
+    }
+
+    /// A volume that reads as bound keeps its protecting finalizer.
+    fn conclude(&self, original: &mut Value) {
+        if original.text("status.phase") == "Bound" {
+            original.set("status.phase", "Released");
+        }
+    }
+}
+
+/// Makes up a volume for each bound claim, from what the claim says. The host's volumes need not be readable.
+pub(super) fn fake(context: &Arc<Context>) -> Module {
+    let (claims, storage) = (context.copies(&CLAIMS), StorageNames::new(context));
+    let (names, originals) = (context.names.clone(), context.originals(&CLAIMS));
+    claims.link_by(move |claim| {
+        let is_bound = claim.text("status.phase") == "Bound" && names.origin(&CLAIMS, claim).is_some();
+        is_bound
+            .then(|| Link::new("persistentvolumes", Key::cluster(claim.text("spec.volumeName"))))
+            .into_iter()
+            .collect()
+    });
+    Mirror::start(context, &VOLUMES, |queue| {
+        let queue = queue.clone();
+        claims.on_change(move |change| {
+            change.links.iter().for_each(|link| queue.add(link.key.clone()));
+            queue.add(Key::cluster(change.object.text("spec.volumeName")));
+        });
+        move |key: &Key| {
+            let claim = claims.get(&claims.first_linking(&Link::new("persistentvolumes", key.clone()))?)?;
+            let original = storage.names.origin(&CLAIMS, &claim).and_then(|key| originals.get(&key));
+            let class =
+                original.as_ref().filter(|original| original.has("spec.storageClassName")).unwrap_or(&claim);
+            (storage.volume_to_virtual(&key.name) == key.name)
+                .then(|| stand_in(&claim, class.text("spec.storageClassName")))
+        }
+    })
+}
+
+fn stand_in(claim: &Value, class: &str) -> Value {
+    let mut volume = json!({
+        "spec": {
+            "accessModes": claim.at("spec.accessModes"),
+            "capacity": claim.at(if claim.has("status.capacity") { "status.capacity" } else { "spec.resources.requests" }),
+            "claimRef": virtual_claim(claim),
+            "flexVolume": {"driver": "fake"},
+            "persistentVolumeReclaimPolicy": "Delete",
+            "volumeMode": claim.at("spec.volumeMode"),
+        },
+        "status": {"phase": "Bound"},
+    });
+    volume.set("spec.storageClassName", Some(class).filter(|class| !class.is_empty()));
+    volume
+}
+
+fn virtual_claim(copy: &Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "namespace": copy.annotation(markers::OBJECT_NAMESPACE),
+        "name": copy.annotation(markers::OBJECT_NAME),
+        "uid": copy.annotation(markers::OBJECT_UID),
+    })
+}

@@ -1,0 +1,31 @@
+//! The labels and annotations on host objects. They are vcluster's, because people's tools select on them.
+
+pub(crate) const PREFIX: &str = "vcluster.loft.sh/";
+
+pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
+/// A label on every namespaced object, and an annotation on pods.
+pub(crate) const NAMESPACE: &str = "vcluster.loft.sh/namespace";
+
+pub(crate) const OBJECT_NAME: &str = "vcluster.loft.sh/object-name";
+pub(crate) const OBJECT_NAMESPACE: &str = "vcluster.loft.sh/object-namespace";
+pub(crate) const OBJECT_UID: &str = "vcluster.loft.sh/object-uid";
+pub(crate) const OBJECT_KIND: &str = "vcluster.loft.sh/object-kind";
+pub(crate) const OBJECT_HOST_NAME: &str = "vcluster.loft.sh/object-host-name";
+pub(crate) const OBJECT_HOST_NAMESPACE: &str = "vcluster.loft.sh/object-host-namespace";
+
+/// The keys that were copied, one a line. Whatever else an object carries was put there by its own side.
+pub(crate) const MANAGED_LABELS: &str = "vcluster.loft.sh/managed-labels";
+pub(crate) const MANAGED_ANNOTATIONS: &str = "vcluster.loft.sh/managed-annotations";
+
+pub(crate) const POD_NAME: &str = "vcluster.loft.sh/name";
+pub(crate) const POD_UID: &str = "vcluster.loft.sh/uid";
+pub(crate) const POD_SERVICE_ACCOUNT: &str = "vcluster.loft.sh/service-account-name";
+pub(crate) const POD_LABELS: &str = "vcluster.loft.sh/labels";
+
+/// On a virtual ConfigMap or Secret: copy it even while nothing refers to it.
+pub(crate) const FORCE_SYNC: &str = "vcluster.loft.sh/force-sync";
+
+/// Annotations under this prefix on a host object are the syncer's own notes.
+pub(crate) const OWN_PREFIX: &str = "kubeveil.dev/";
+/// A label on the virtual objects that the syncer made from the host's.
+pub(crate) const MIRROR: &str = "kubeveil.dev/mirror";

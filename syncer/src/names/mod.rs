@@ -1,0 +1,146 @@
+//! How virtual names, label keys and selectors become the host's. These formulas are a stored format.
+
+pub(crate) mod markers;
+#[cfg(test)]
+mod tests;
+
+use std::{borrow::Cow, fmt::Write};
+
+use kubeveil_controller::{Json, Key, Resource};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+/// The names of one virtual cluster on the host.
+#[derive(Clone, Debug)]
+pub struct Names {
+    pub(crate) cluster: String,
+    pub(crate) host_namespace: String,
+}
+
+impl Names {
+    /// For the virtual cluster `name`, which runs its pods in `target_namespace`.
+    pub fn new(name: impl Into<String>, target_namespace: impl Into<String>) -> Self {
+        Self { cluster: name.into(), host_namespace: target_namespace.into() }
+    }
+
+    /// The host's name for a namespaced object.
+    pub fn namespaced(&self, namespace: &str, name: &str) -> String {
+        fit(format!("{name}-x-{namespace}-x-{}", self.cluster))
+    }
+
+    /// The host's name for a cluster-scoped object.
+    pub fn cluster_scoped(&self, name: &str) -> String {
+        fit(format!("vcluster-{name}-x-{}-x-{}", self.host_namespace, self.cluster))
+    }
+
+    pub(crate) fn host_key(&self, key: &Key) -> Key {
+        match &*key.namespace {
+            "" => Key::cluster(self.cluster_scoped(&key.name)),
+            namespace => self.on_host(self.namespaced(namespace, &key.name)),
+        }
+    }
+
+    pub(crate) fn on_host(&self, name: impl Into<String>) -> Key {
+        Key::new(&self.host_namespace, name)
+    }
+
+    /// The Secret with a pod's tokens. With one `-x-`, no virtual object's host name can be the same.
+    pub(crate) fn token_secret(&self, pod_uid: &str) -> String {
+        fit(format!("token-{pod_uid}-x-{}", self.cluster))
+    }
+
+    pub(crate) fn managed_by(&self, resource: &Resource) -> String {
+        if resource.namespaced {
+            self.cluster.clone()
+        } else {
+            fit(format!("{}-x-{}", self.host_namespace, self.cluster))
+        }
+    }
+
+    /// The virtual object that a host object is our copy of.
+    ///
+    /// Other controllers copy metadata, so the markers must lead back to this very name and kind.
+    pub(crate) fn origin(&self, resource: &Resource, host: &Value) -> Option<Key> {
+        let key = Key::new(host.annotation(markers::OBJECT_NAMESPACE), host.annotation(markers::OBJECT_NAME));
+        let is_ours = host.label(markers::MANAGED_BY) == self.managed_by(resource)
+            && host.annotation(markers::OBJECT_KIND) == kind_marker(resource)
+            && self.host_key(&key) == Key::of(host);
+        is_ours.then_some(key)
+    }
+
+    /// Keys that mean something on the host are renamed, so that a tenant can neither forge nor match them.
+    pub(crate) fn label_key<'a>(&self, key: &'a str) -> Cow<'a, str> {
+        if key == "release" || key.starts_with(markers::PREFIX) {
+            self.hashed_key("label", key).into()
+        } else {
+            key.into()
+        }
+    }
+
+    /// The key under which a pod carries a label of its virtual Namespace.
+    pub(crate) fn namespace_label_key(&self, key: &str) -> String {
+        self.hashed_key("ns-label", key)
+    }
+
+    fn hashed_key(&self, sort: &str, key: &str) -> String {
+        fit(format!("{}{sort}-{}-x-{}", markers::PREFIX, self.cluster, digest(key)))
+    }
+
+    /// The host's form of a selector of objects in one virtual namespace, or in any.
+    pub(crate) fn selector(&self, selector: &Value, namespace: Option<&str>) -> Value {
+        let mut mapped = Value::Null;
+        extend_selector(&mut mapped, selector, |key| self.label_key(key).into_owned());
+        mapped["matchLabels"][markers::MANAGED_BY] = self.cluster.as_str().into();
+        if let Some(namespace) = namespace {
+            mapped["matchLabels"][markers::NAMESPACE] = namespace.into();
+        }
+        mapped
+    }
+
+    /// The host's selector for the pods that match `pods`, in the virtual namespaces that match `namespaces`.
+    pub(crate) fn selector_across(&self, pods: &Value, namespaces: &Value) -> Value {
+        let mut mapped = self.selector(pods, None);
+        extend_selector(&mut mapped, namespaces, |key| self.namespace_label_key(key));
+        mapped
+    }
+
+    pub(crate) fn labels(&self, object: &Value) -> Map<String, Value> {
+        object
+            .entries("metadata.labels")
+            .map(|(key, value)| (self.label_key(key).into_owned(), value.into()))
+            .collect()
+    }
+}
+
+fn extend_selector(selector: &mut Value, with: &Value, map_key: impl Fn(&str) -> String) {
+    for (key, value) in with.entries("matchLabels") {
+        selector["matchLabels"][map_key(key)] = value.into();
+    }
+    for expression in with.items("matchExpressions") {
+        let mut mapped = expression.clone();
+        mapped["key"] = map_key(expression.text("key")).into();
+        selector.push("matchExpressions", mapped);
+    }
+}
+
+/// A kind as Go prints it.
+pub(crate) fn kind_marker(resource: &Resource) -> String {
+    let (group, version) = resource.group_version();
+    format!("{group}/{version}, Kind={}", resource.kind)
+}
+
+/// The first ten hex digits of the SHA-256.
+pub(crate) fn digest(text: &str) -> String {
+    Sha256::digest(text)[..5].iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// Shortens a name to 63 bytes.
+pub(crate) fn fit(name: String) -> String {
+    if name.len() <= 63 {
+        return name;
+    }
+    format!("{}-{}", &name[..name.floor_char_boundary(52)], digest(&name)).replace(".-", "-")
+}

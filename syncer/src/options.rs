@@ -1,0 +1,163 @@
+//! The flags. Each is also an environment variable.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use http::Uri;
+use ipnet::IpNet;
+use kubeveil_certs::San;
+use kubeveil_control_plane::KubernetesVersion;
+
+use crate::{Error, switches::Switches};
+
+/// The settings of one virtual cluster. Make them with [`clap::Parser`].
+#[derive(Clone, Debug, clap::Parser)]
+#[command(about = None, long_about = None)]
+pub struct Options {
+    /// The virtual cluster's name, which ends the names of its host objects
+    #[arg(long, env = "KUBEVEIL_NAME", value_parser = cluster_name)]
+    pub(crate) name: String,
+
+    /// The host namespace in which its pods run
+    #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = dns_label)]
+    pub(crate) target_namespace: String,
+
+    /// Where its objects are stored
+    #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR")]
+    pub(crate) data_dir: PathBuf,
+
+    /// The host's kubeconfig [default: KUBECONFIG, ~/.kube/config, the pod's service account]
+    #[arg(long, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+
+    /// The context of that kubeconfig
+    #[arg(long, env = "KUBEVEIL_CONTEXT")]
+    pub(crate) context: Option<String>,
+
+    /// A folder with etcd, kube-apiserver and kube-controller-manager [default: found or fetched]
+    #[arg(long, env = "KUBEVEIL_CONTROL_PLANE_BIN", value_name = "DIR")]
+    pub(crate) control_plane_bin: Option<PathBuf>,
+
+    /// The virtual cluster's minor version of Kubernetes
+    #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
+    pub(crate) kubernetes_version: Option<KubernetesVersion>,
+
+    /// The host's range of Service addresses, or two for dual stack [default: its ServiceCIDR "kubernetes"]
+    #[arg(long, env = "KUBEVEIL_SERVICE_CIDR", value_name = "CIDR", value_delimiter = ',')]
+    pub(crate) service_cidr: Vec<IpNet>,
+
+    /// Where the virtual API is served
+    #[arg(long, env = "KUBEVEIL_LISTEN", value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    pub(crate) listen: SocketAddr,
+
+    /// Where /healthz, /readyz and /metrics are served, over plain HTTP
+    #[arg(long, env = "KUBEVEIL_OPS_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    pub(crate) ops_listen: SocketAddr,
+
+    /// More names and addresses for the serving certificate; repeats, and takes comma lists
+    #[arg(long, env = "KUBEVEIL_TLS_SAN", value_name = "NAME", value_parser = sans)]
+    pub(crate) tls_san: Vec<Sans>,
+
+    /// The server in the admin's kubeconfig [default: https://localhost:PORT]
+    #[arg(long, env = "KUBEVEIL_OUT_KUBE_CONFIG_SERVER", value_name = "URL", value_parser = server_url)]
+    pub(crate) out_kube_config_server: Option<ServerUrl>,
+
+    /// Kinds to switch on, or with a minus off, as in ingresses,-events
+    #[arg(long, env = "KUBEVEIL_SYNC", value_name = "KINDS", allow_hyphen_values = true)]
+    sync: Vec<String>,
+
+    /// With --sync nodes, show the nodes that are not in use too
+    #[arg(long, env = "KUBEVEIL_SYNC_ALL_NODES")]
+    pub(crate) sync_all_nodes: bool,
+
+    /// Run pods only on the host nodes with these labels, and show only those
+    #[arg(long, env = "KUBEVEIL_NODE_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
+    pub(crate) node_selector: Vec<(String, String)>,
+
+    /// The image of the cluster's DNS server
+    #[arg(
+        long,
+        env = "KUBEVEIL_COREDNS_IMAGE",
+        value_name = "IMAGE",
+        default_value = "registry.k8s.io/coredns/coredns:v1.12.1"
+    )]
+    pub(crate) coredns_image: String,
+
+    /// An image with awk, which writes /etc/hosts for pods that have a subdomain
+    #[arg(
+        long,
+        env = "KUBEVEIL_OVERRIDE_HOSTS_CONTAINER_IMAGE",
+        value_name = "IMAGE",
+        default_value = "docker.io/library/busybox:1.37"
+    )]
+    pub(crate) override_hosts_container_image: String,
+
+    /// Start even where the host would admit a privileged pod
+    #[arg(long, env = "KUBEVEIL_ALLOW_PRIVILEGED_HOST")]
+    pub(crate) allow_privileged_host: bool,
+
+    /// Delete this cluster's host objects, claims included, if the data folder knows none of them
+    #[arg(long, env = "KUBEVEIL_DISCARD_HOST_OBJECTS")]
+    pub(crate) discard_host_objects: bool,
+}
+
+impl Options {
+    /// The kinds that are on, if they and the flags about them fit together.
+    pub(crate) fn switches(&self) -> Result<Switches, Error> {
+        let switches: Switches =
+            self.sync.join(",").parse().map_err(|why| Error::Usage(format!("--sync: {why}")))?;
+        if self.sync_all_nodes && !switches.has(crate::switches::Switch::Nodes) {
+            return Err(Error::Usage("--sync-all-nodes needs --sync nodes".into()));
+        }
+        Ok(switches)
+    }
+}
+
+/// One use of `--tls-san`.
+#[derive(Clone, Debug)]
+pub(crate) struct Sans(pub(crate) Vec<San>);
+
+fn sans(list: &str) -> Result<Sans, kubeveil_certs::Error> {
+    San::parse_list(list).map(Sans)
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ServerUrl {
+    pub(crate) url: String,
+    pub(crate) host: San,
+}
+
+fn server_url(text: &str) -> Result<ServerUrl, String> {
+    let uri = text.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
+    let host = uri.as_ref().and_then(Uri::host).ok_or("write it like https://vc1.example.com:8443")?;
+    Ok(ServerUrl { url: text.to_owned(), host: host.parse().map_err(|error| format!("{error}"))? })
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let is_plain = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    let pair = text
+        .trim()
+        .split_once('=')
+        .filter(|(key, value)| !key.is_empty() && is_plain(key) && is_plain(value));
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it like pool=tenants")
+}
+
+pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    if is_plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-') {
+        Ok(text.to_owned())
+    } else {
+        Err("use at most 63 lower-case letters, digits and inner hyphens")
+    }
+}
+
+pub(crate) fn cluster_name(text: &str) -> Result<String, &'static str> {
+    let name = dns_label(text)?;
+    if !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        Err("start with a letter, since a Service gets this name")
+    } else if format!("-{name}").contains("-x-") {
+        // The host names of `b-x-c` would be among those of `c`, in the same namespace.
+        Err("leave out \"-x-\", which separates the parts of a host name")
+    } else {
+        Ok(name)
+    }
+}

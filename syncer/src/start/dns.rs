@@ -1,0 +1,46 @@
+//! CoreDNS, as an ordinary virtual Deployment.
+
+use kubeveil_controller::{Json, Key, Resource};
+use serde_json::Value;
+
+use crate::{
+    Error,
+    context::Context,
+    error::Doing,
+    resources::{CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES},
+};
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+/// Brings everything up to date but the Corefile and the number of replicas, which are the tenant's.
+pub(super) async fn install(context: &Context) -> Result<(), Error> {
+    let resources = [
+        SERVICES,
+        SERVICE_ACCOUNTS,
+        CONFIG_MAPS,
+        Resource::cluster(RBAC, "ClusterRole", "clusterroles"),
+        Resource::cluster(RBAC, "ClusterRoleBinding", "clusterrolebindings"),
+        Resource::namespaced("apps/v1", "Deployment", "deployments"),
+    ];
+    for document in include_str!("../../manifests/coredns.yaml").split("\n---\n") {
+        let mut object: Value = serde_saphyr::from_str(document).doing("read the built-in manifests")?;
+        for container in object.items_mut("spec.template.spec.containers") {
+            container.set("image", context.options.coredns_image.as_str());
+        }
+        let (key, action) = (Key::of(&object), format!("apply the {} of CoreDNS", object.text("kind")));
+        let resource = resources
+            .iter()
+            .find(|resource| resource.kind == object.text("kind"))
+            .ok_or("unknown kind")
+            .doing(&action)?;
+        let api = context.inner.api(resource);
+        if *resource != CONFIG_MAPS || api.get(&key).await.doing(&action)?.is_none() {
+            let applied = api.apply(&object).await.doing(action)?;
+            // Pods are given its address from the cache.
+            if *resource == SERVICES {
+                context.originals(&SERVICES).catch_up(&applied).await;
+            }
+        }
+    }
+    Ok(())
+}
