@@ -4,8 +4,8 @@
 //! as [`run`]. To embed the proxy itself, use the crate `kubeveil-proxy`.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
+mod api;
 mod cli;
 mod config;
 mod directory;

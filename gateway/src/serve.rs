@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::api;
 use crate::config::Config;
 use crate::directory::Directory;
 use crate::host::{self, Host, Rules, record};
@@ -79,14 +80,19 @@ impl Gateway {
         tracing::info!(address = %listener.local_addr()?, %url, "listening");
         ops.ready("start");
         on_started();
-        let api = async {
-            let _parts =
-                (listener, ops, tls, kube_config, directory, provisioner, config, seal_key, tenant_qps);
-            shutdown.cancelled().await;
-            anyhow::Ok(())
+        let parts = api::Parts {
+            listener,
+            tls,
+            ops,
+            kube_config,
+            directory,
+            provisioner,
+            config,
+            seal_key,
+            tenant_qps,
         };
         tokio::select! {
-            served = api => served,
+            served = api::serve(parts, shutdown) => served,
             // With a watch gone, revocations would go unseen: better to be restarted.
             Some(ended) = tasks.join_next() => Err(anyhow!("a background task ended: {ended:?}")),
         }

@@ -1,6 +1,7 @@
 //! The configuration file.
 
 pub(crate) mod checked;
+mod limits;
 
 use std::path::Path;
 
@@ -42,6 +43,8 @@ pub(crate) struct Config {
     pub(crate) network: Network,
     #[serde(default)]
     pub(crate) oidc: Vec<oidc::Provider>,
+    #[serde(default)]
+    pub(crate) limits: limits::Limits,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -121,7 +124,13 @@ impl Config {
             bail!("the file is empty; start it with `apiVersion: kubeveil.dev/v1alpha1`");
         }
         let config: Self = serde_saphyr::from_str(text).map_err(|error| {
-            anyhow!(error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            let cause = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            match text.lines().position(|line| line.contains('\u{a0}')) {
+                Some(index) => {
+                    anyhow!("{cause}; line {} has a no-break space, which YAML takes for text", index + 1)
+                }
+                None => anyhow!(cause),
+            }
         })?;
         config.translation_rules()?;
         Ok(config)

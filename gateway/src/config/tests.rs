@@ -48,6 +48,7 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("readNodes: true", "readNodes: maybe", 3, "bool"),
         ("group: example.com", "group: '*'", 5, "API group"),
         ("group: example.com", "group: kubeveil.dev", 5, "cannot be shared"),
+        ("holds: namespace", "holds: \u{a0}namespace", 9, "no-break space"),
         ("widgets", "Widget", 6, "plural"),
         ("targets[]", "targets[0]", 8, "expected []"),
         ("holds: namespace", "holds: name", 9, "namespaceSelector"),

@@ -53,12 +53,12 @@ impl Verifier {
         }
         // What is not verified yet only picks the entry that must then verify it.
         let Ok(claimed) = dangerous::insecure_decode::<Value>(token) else { return Ok(None) };
-        let mut entries =
-            self.0.iter().filter(|(provider, _)| claimed.claims["iss"] == provider.issuer).peekable();
-        if entries.peek().is_none() {
+        let entries: Vec<_> =
+            self.0.iter().filter(|(provider, _)| claimed.claims["iss"] == provider.issuer).collect();
+        if entries.is_empty() {
             return Ok(None);
         }
-        let entry = entries.find(|(provider, _)| provider.is_audience_of(&claimed.claims));
+        let entry = entries.into_iter().find(|(provider, _)| provider.is_audience_of(&claimed.claims));
         let (provider, keys) =
             entry.ok_or_else(|| Error::Invalid("it is meant for another audience".into()))?;
 

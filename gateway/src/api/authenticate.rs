@@ -1,0 +1,118 @@
+//! The tenant comes from a verified credential, and from nothing else.
+
+use std::sync::Arc;
+
+use kubeveil_certs::ClientCertificate;
+use kubeveil_proxy::{Authenticator, Credentials, Status, Token, TokenReviews, Upstream, User};
+use kubeveil_translate::Rules;
+use serde_json::json;
+
+use super::caller::{self, Caller, Proof};
+use super::reviews;
+use crate::directory::{Directory, TenantEntry};
+use crate::oidc;
+use crate::tenant::TenantName;
+
+pub(super) struct Gate {
+    pub(super) directory: Directory,
+    pub(super) rules: Arc<Rules>,
+    pub(super) oidc: oidc::Verifier,
+    pub(super) tokens: TokenReviews,
+    pub(super) host: Upstream,
+}
+
+impl Authenticator for Gate {
+    type Caller = Caller;
+
+    async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Caller, Status> {
+        let caller = match (credentials.certificate(), credentials.token()) {
+            (Some(certificate), _) => self.by_certificate(certificate).await?,
+            (None, Some(token)) => Box::pin(self.by_token(token)).await?,
+            (None, None) => {
+                return Err(Status::unauthorized("a client certificate or a bearer token is needed"));
+            }
+        };
+        caller.check_proof(&caller.tenant)?;
+        Ok(caller)
+    }
+
+    /// The target is mapped like any other user, so it is always within the caller's own tenant.
+    async fn impersonate(&self, caller: Caller, target: User) -> Result<Caller, Status> {
+        if !caller.is_admin() && !self.may_act_as_service_account(&caller, &target).await? {
+            let (plural, name, scope) = match caller::service_account(&target.name) {
+                Some((namespace, name)) => {
+                    ("serviceaccounts", name, format!("in the namespace {namespace:?}"))
+                }
+                None => ("users", &*target.name, "at the cluster scope".to_owned()),
+            };
+            let user = &caller.user.name;
+            let message = format!(
+                "{plural} {name:?} is forbidden: User {user:?} cannot impersonate resource {plural:?} in API group \"\" {scope}"
+            );
+            return Err(Status::forbidden(message).about("", plural, name));
+        }
+        Caller::user(caller.tenant.clone(), self.rules.clone(), target, caller.proof().cloned())
+    }
+}
+
+impl Gate {
+    async fn by_certificate(&self, certificate: &ClientCertificate) -> Result<Caller, Status> {
+        let identity = &certificate.identity;
+        let binding = identity
+            .tenant
+            .as_ref()
+            .ok_or_else(|| Status::unauthorized("the certificate names no tenant"))?;
+        let tenant = self.tenant(&binding.name).await?;
+        if tenant.uid != binding.uid {
+            return Err(Status::unauthorized("the certificate is for an earlier tenant of this name"));
+        }
+        let proof = Proof {
+            user: identity.user.clone(),
+            issued_at: binding.issued_at,
+            expires_at: certificate.expires_at,
+        };
+        Caller::user(tenant, self.rules.clone(), User::new(&identity.user, &identity.groups), Some(proof))
+    }
+
+    async fn by_token(&self, token: &Token) -> Result<Caller, Status> {
+        let verified = self.oidc.verify(token.expose()).await.map_err(|error| match error {
+            oidc::Error::Invalid(_) => Status::unauthorized(error.to_string()),
+            oidc::Error::Unavailable(_) => Status::unavailable(error.to_string()),
+        })?;
+        let Some(oidc::Identity { tenant, user, groups, issued_at, expires_at }) = verified else {
+            return self.by_service_account_token(token).await;
+        };
+        let tenant = self.tenant(tenant.as_str()).await?;
+        if !tenant.existed_at(issued_at) {
+            return Err(Status::unauthorized("the token is older than its tenant; log in again"));
+        }
+        let proof = Proof { user: user.clone(), issued_at, expires_at };
+        Caller::user(tenant, self.rules.clone(), User::new(user, groups), Some(proof))
+    }
+
+    async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {
+        let reviewed = self.tokens.user(token).await?;
+        let tenant = caller::service_account(&reviewed.name)
+            .and_then(|(namespace, _)| TenantName::of_namespace(namespace));
+        let tenant = tenant
+            .ok_or_else(|| Status::unauthorized("the token is not that of a tenant's service account"))?;
+        Caller::service_account(self.tenant(tenant.as_str()).await?, self.rules.clone(), &reviewed, token)
+    }
+
+    async fn tenant(&self, name: &str) -> Result<Arc<TenantEntry>, Status> {
+        if let Some(tenant) = self.directory.tenant(name) {
+            return Ok(tenant);
+        }
+        let tenant = Box::pin(self.directory.fetch_tenant(name)).await?;
+        tenant.ok_or_else(|| Status::unauthorized(format!("there is no tenant {name:?}")))
+    }
+
+    /// Roles such as `edit` allow this within one namespace, and the host knows who holds them.
+    async fn may_act_as_service_account(&self, caller: &Caller, target: &User) -> Result<bool, Status> {
+        let asks_for_more = !target.groups.is_empty() || !target.extra.is_empty() || !target.uid.is_empty();
+        let account = caller::service_account(&target.name).filter(|(namespace, _)| !namespace.is_empty());
+        let Some((namespace, name)) = account.filter(|_| !asks_for_more) else { return Ok(false) };
+        let action = json!({"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name});
+        reviews::host_allows(caller.route(&self.host), action).await
+    }
+}

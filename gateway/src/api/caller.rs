@@ -1,0 +1,228 @@
+//! An authenticated member of a tenant, and the rights that it holds across that tenant.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kubeveil_proxy::{Identity, Route, Status, Token, Upstream, User};
+use kubeveil_translate::{ApiRequest, NameMap, Rules, Translator};
+
+use crate::directory::{Directory, Grant, TenantEntry};
+
+pub(super) const AUTHENTICATED: &str = "system:authenticated";
+const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
+
+#[derive(Clone)]
+pub(super) struct Caller(Arc<Member>);
+
+pub(super) struct Member {
+    pub(super) tenant: Arc<TenantEntry>,
+    pub(super) translator: Translator,
+    /// As the tenant knows it.
+    pub(super) user: User,
+    host_user: HostUser,
+    identity: Identity,
+    proof: Option<Proof>,
+}
+
+/// The certificate or OIDC token behind a caller, who may be impersonating someone else.
+#[derive(Clone)]
+pub(super) struct Proof {
+    pub(super) user: String,
+    pub(super) issued_at: SystemTime,
+    pub(super) expires_at: SystemTime,
+}
+
+/// A user as the host knows it. The right to impersonate is as strong as cluster-admin, so the only
+/// ways to make one confine every name to the tenant, and only this type becomes an [`Identity`].
+struct HostUser(User);
+
+/// What RBAC is asked about.
+#[derive(Clone, Copy)]
+pub(super) struct Action<'a> {
+    pub(super) verb: &'a str,
+    pub(super) group: &'a str,
+    pub(super) plural: &'a str,
+    pub(super) subresource: Option<&'a str>,
+    pub(super) name: Option<&'a str>,
+}
+
+impl Caller {
+    /// A user who reaches the host by impersonation.
+    pub(super) fn user(
+        tenant: Arc<TenantEntry>,
+        rules: Arc<Rules>,
+        mut user: User,
+        proof: Option<Proof>,
+    ) -> Result<Self, Status> {
+        let translator = Translator::new(rules, tenant.names.clone());
+        if let Some((namespace, _)) = service_account(&user.name).filter(|_| user.groups.is_empty()) {
+            user.groups = vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}")];
+        }
+        if !user.groups.iter().any(|group| group == AUTHENTICATED) {
+            user.groups.push(AUTHENTICATED.into());
+        }
+        let groups =
+            user.groups.iter().map(|group| translator.group_to_host(group)).collect::<Result<Vec<_>, _>>()?;
+        let host_user = HostUser(User::new(translator.user_to_host(&user.name)?, groups));
+        let identity = Identity::impersonate(&host_user.0)?;
+        Ok(Self(Arc::new(Member { tenant, translator, user, host_user, identity, proof })))
+    }
+
+    /// A service account, which reaches the host by its own token. `reviewed` is what the host says of it.
+    pub(super) fn service_account(
+        tenant: Arc<TenantEntry>,
+        rules: Arc<Rules>,
+        reviewed: &User,
+        token: &Token,
+    ) -> Result<Self, Status> {
+        let account = service_account(&reviewed.name)
+            .and_then(|(namespace, name)| Some((tenant.names.namespace_to_virtual(namespace)?, name)));
+        let (namespace, name) =
+            account.ok_or_else(|| Status::unauthorized("the token is not of this tenant"))?;
+        let mut user = reviewed.clone();
+        user.name = format!("system:serviceaccount:{namespace}:{name}");
+        user.groups =
+            vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}"), AUTHENTICATED.into()];
+        let (translator, identity) = (Translator::new(rules, tenant.names.clone()), Identity::token(token)?);
+        let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
+        Ok(Self(Arc::new(Member { tenant, translator, user, host_user, identity, proof: None })))
+    }
+}
+
+impl Member {
+    /// To the host, as this caller and under its tenant's names.
+    pub(super) fn route<'a>(&'a self, host: &'a Upstream) -> Route<'a> {
+        self.route_in_host_names(host).translated(&self.translator)
+    }
+
+    pub(super) fn route_in_host_names<'a>(&'a self, host: &'a Upstream) -> Route<'a> {
+        Route::new(host, &self.identity)
+    }
+
+    pub(super) fn proof(&self) -> Option<&Proof> {
+        self.proof.as_ref()
+    }
+
+    /// Whether it has the admin role, which also manages namespaces and may impersonate.
+    pub(super) fn is_admin(&self) -> bool {
+        self.grants_in(&self.tenant).any(Grant::is_admin)
+    }
+
+    /// Whether it has any role across the tenant, and so may read what is cluster-scoped.
+    pub(super) fn is_tenant_wide(&self) -> bool {
+        self.grants_in(&self.tenant).next().is_some()
+    }
+
+    /// Whether a role that it has across the tenant allows this in every namespace.
+    pub(super) fn may_everywhere(&self, directory: &Directory, action: Action<'_>) -> bool {
+        self.would_everywhere(&self.tenant, directory, action)
+    }
+
+    /// The same, under another version of its tenant.
+    pub(super) fn would_everywhere(
+        &self,
+        tenant: &TenantEntry,
+        directory: &Directory,
+        action: Action<'_>,
+    ) -> bool {
+        let mut roles =
+            self.grants_in(tenant).filter_map(|grant| directory.cluster_role_rules(grant.cluster_role()));
+        roles.any(|rules| rules.iter().any(|rule| action.is_allowed_by(rule)))
+    }
+
+    pub(super) fn grants_in<'a>(&'a self, tenant: &'a TenantEntry) -> impl Iterator<Item = &'a Grant> {
+        let HostUser(user) = &self.host_user;
+        tenant.grants().iter().filter(|grant| grant.applies_to(&user.name, &user.groups))
+    }
+
+    /// Refuses a credential that `kubeveil revoke` has ended.
+    pub(super) fn check_proof(&self, tenant: &TenantEntry) -> Result<(), Status> {
+        match &self.proof {
+            Some(proof) if tenant.is_revoked(&proof.user, proof.issued_at) => {
+                Err(Status::unauthorized("this credential has been revoked"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl std::ops::Deref for Caller {
+    type Target = Member;
+
+    fn deref(&self) -> &Member {
+        &self.0
+    }
+}
+
+impl<'a> Action<'a> {
+    /// `None` if the request is not about a resource.
+    pub(super) fn of(request: &'a ApiRequest) -> Option<Self> {
+        let resource = request.resource()?;
+        Some(Self {
+            verb: request.verb.as_str(),
+            group: &resource.group,
+            plural: &resource.plural,
+            subresource: resource.subresource.as_deref(),
+            name: resource.name.as_deref(),
+        })
+    }
+
+    /// As the host's RBAC authorizer decides it.
+    pub(super) fn is_allowed_by(&self, rule: &PolicyRule) -> bool {
+        let is_resource = |listed: &String| match (listed.split_once('/'), self.subresource) {
+            _ if listed == "*" => true,
+            (Some((plural, subresource)), Some(ours)) => {
+                subresource == ours && (plural == "*" || plural == self.plural)
+            }
+            (None, None) => listed == self.plural,
+            _ => false,
+        };
+        let names = rule.resource_names.as_deref().unwrap_or_default();
+        rule.api_groups.iter().flatten().any(|group| group == "*" || group == self.group)
+            && rule.verbs.iter().any(|verb| verb == "*" || verb == self.verb)
+            && rule.resources.iter().flatten().any(is_resource)
+            && (names.is_empty() || names.iter().any(|name| Some(name.as_str()) == self.name))
+    }
+}
+
+/// The namespace and name in a service account's user name.
+pub(super) fn service_account(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix("system:serviceaccount:")?.split_once(':')
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_name_in_a_credential_reaches_the_host_as_it_is() {
+        let user = User::new("system:node:x", ["system:masters", "system:serviceaccounts:kube-system"]);
+        let tenant = Arc::new(TenantEntry::example(json!({"spec": {}})));
+        let caller = Caller::user(tenant, Arc::new(Rules::kubernetes()), user, None).unwrap();
+        let groups = [
+            "kubeveil:acme:system:masters",
+            "system:serviceaccounts:acme--kube-system",
+            "kubeveil:acme:system:authenticated",
+        ];
+        assert_eq!(caller.host_user.0, User::new("kubeveil:acme:system:node:x", groups));
+        assert!(!caller.is_tenant_wide());
+    }
+
+    #[test]
+    fn rules_match_as_in_rbac() {
+        let allows = |rule: serde_json::Value, subresource, name| {
+            let action = Action { verb: "get", group: "", plural: "pods", subresource, name };
+            action.is_allowed_by(&serde_json::from_value(rule).unwrap())
+        };
+        let rule = |resource| json!({"apiGroups": [""], "verbs": ["get"], "resources": [resource]});
+        assert!(allows(rule("pods"), None, None) && !allows(rule("pods"), Some("log"), None));
+        assert!(allows(rule("*/log"), Some("log"), None) && !allows(rule("*/log"), None, None));
+        assert!(allows(rule("*"), Some("log"), None) && !allows(rule("pods/*"), Some("log"), None));
+        let named =
+            json!({"apiGroups": ["*"], "verbs": ["*"], "resources": ["pods"], "resourceNames": ["a"]});
+        assert!(allows(named.clone(), None, Some("a")) && !allows(named, None, None));
+    }
+}

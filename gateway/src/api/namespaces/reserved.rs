@@ -1,0 +1,51 @@
+//! The parts of a Namespace that are not the tenant's to set.
+
+use kubeveil_proxy::Status;
+use serde_json::Value;
+
+use super::{Api, Caller};
+
+const MAPS: [&str; 2] = ["labels", "annotations"];
+
+/// Refuses a change to a reserved label or annotation.
+pub(super) fn check_unchanged(
+    api: &Api,
+    caller: &Caller,
+    before: &Value,
+    after: &Value,
+) -> Result<(), Status> {
+    for map in MAPS {
+        let (old, new) = (&before["metadata"][map], &after["metadata"][map]);
+        let mut keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|entries| entries.keys());
+        if let Some(key) =
+            keys.find(|key| old[key] != new[key] && api.provisioner.is_reserved_key(&caller.tenant, key))
+        {
+            return Err(forbidden(
+                after,
+                &format!("only the host's operator can set or remove {key:?} in its {map}"),
+            ));
+        }
+    }
+    // Nobody could take such a finalizer off again.
+    if after["spec"]["finalizers"] != before["spec"]["finalizers"] {
+        return Err(forbidden(after, "spec.finalizers cannot be set; use metadata.finalizers"));
+    }
+    Ok(())
+}
+
+/// Gives `object` the reserved keys of `stored` that it lacks: a manifest need not repeat them.
+pub(super) fn fill_in(api: &Api, caller: &Caller, stored: &Value, object: &mut Value) {
+    for map in MAPS {
+        for (key, value) in stored["metadata"][map].as_object().into_iter().flatten() {
+            if object["metadata"][map][key].is_null() && api.provisioner.is_reserved_key(&caller.tenant, key)
+            {
+                object["metadata"][map][key] = value.clone();
+            }
+        }
+    }
+}
+
+pub(super) fn forbidden(namespace: &Value, why: &str) -> Status {
+    let name = namespace["metadata"]["name"].as_str().unwrap_or_default();
+    Status::forbidden(format!("namespaces {name:?} is forbidden: {why}")).about("", "namespaces", name)
+}

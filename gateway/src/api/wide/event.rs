@@ -1,0 +1,158 @@
+//! The events of a watch of the host, read just far enough to say whose they are.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use kubeveil_proxy::Status;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::filter::Metadata;
+use super::{Filter, page, unreadable};
+
+#[derive(Deserialize)]
+pub(super) struct Event<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    #[serde(borrow)]
+    object: Object<'a>,
+}
+
+/// `rows` and `columnDefinitions` can be anything in a custom resource, so they are read only in a Table.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Object<'a> {
+    #[serde(borrow, default)]
+    kind: Cow<'a, str>,
+    #[serde(borrow, default)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow, default)]
+    metadata: Metadata<'a>,
+    #[serde(borrow)]
+    rows: Option<&'a RawValue>,
+    #[serde(borrow)]
+    column_definitions: Option<&'a RawValue>,
+}
+
+impl<'a> Event<'a> {
+    pub(super) fn parse(json: &'a [u8]) -> Result<Self, Status> {
+        serde_json::from_slice(json).map_err(unreadable)
+    }
+
+    /// The metadata of the object that changed. `None` for a bookmark or an error, which are everyone's.
+    pub(super) fn into_subject(self) -> Result<Option<Metadata<'a>>, Status> {
+        match &*self.r#type {
+            "BOOKMARK" | "ERROR" => Ok(None),
+            _ if self.is_table() => {
+                let rows = self.object.rows.map_or("", RawValue::get);
+                let [row] = serde_json::from_str::<[&RawValue; 1]>(rows).map_err(unreadable)?;
+                Metadata::of_row(row).map(Some)
+            }
+            _ => Ok(Some(self.object.metadata)),
+        }
+    }
+
+    fn is_table(&self) -> bool {
+        page::is_table(&self.object.api_version, &self.object.kind)
+    }
+}
+
+/// Keeps the events that a filter shows.
+pub(super) struct Sieve {
+    filter: Filter,
+    /// Only a Table watch's first event has its columns. If that one is dropped, the next one needs them.
+    undelivered_columns: Option<Box<RawValue>>,
+}
+
+impl Sieve {
+    pub(super) fn new(filter: Filter) -> Self {
+        Self { filter, undelivered_columns: None }
+    }
+
+    pub(super) fn pass(&mut self, json: Bytes) -> Result<Option<Bytes>, Status> {
+        let event = Event::parse(&json)?;
+        let is_table = event.is_table();
+        let columns = event.object.column_definitions.filter(|_| is_table);
+        if event.into_subject()?.is_some_and(|subject| !self.filter.shows_metadata(&subject)) {
+            self.undelivered_columns = columns.map(RawValue::to_owned).or(self.undelivered_columns.take());
+            return Ok(None);
+        }
+        let Some(columns) = self.undelivered_columns.take_if(|_| is_table) else { return Ok(Some(json)) };
+        let mut event: Value = serde_json::from_slice(&json).map_err(unreadable)?;
+        event["object"]["columnDefinitions"] = serde_json::from_str(columns.get()).map_err(unreadable)?;
+        Ok(Some(event.to_string().into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::directory::TenantEntry;
+
+    fn sieve() -> Sieve {
+        Sieve::new(Filter::InNamespaces(Arc::new(TenantEntry::example(json!({"spec": {}})))))
+    }
+
+    fn pass(sieve: &mut Sieve, kind: &str, object: Value) -> Result<Option<Value>, Status> {
+        let passed = sieve.pass(json!({"type": kind, "object": object}).to_string().into())?;
+        Ok(passed.map(|json| serde_json::from_slice(&json).unwrap()))
+    }
+
+    fn table(columns: Value, rows: Value) -> Value {
+        json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1", "columnDefinitions": columns, "rows": rows})
+    }
+
+    fn row(namespace: &str) -> Value {
+        json!({"object": {"metadata": {"namespace": namespace}}})
+    }
+
+    #[test]
+    fn only_an_objects_own_namespace_counts() {
+        let ours = json!({"namespace": "acme--a"});
+        for foreign in [
+            json!({"metadata": {"namespace": "other--a", "name": "acme--a", "annotations": ours}, "spec": {"metadata": ours}}),
+            json!({"metadata": {"namespace": "acme-x--a"}}),
+            json!({"metadata": {"namespace": "acme--"}}),
+            json!({"metadata": {"name": "acme--a"}, "type": "BOOKMARK"}),
+            json!({"kind": "Table", "apiVersion": "x.test/v1", "metadata": {"namespace": "b"}, "rows": [row("acme--a")]}),
+            json!({"metadata": {"namespace": "b"}, "rows": 7, "columnDefinitions": "?"}),
+            table(Value::Null, json!([row("other--a")])),
+        ] {
+            assert_eq!(pass(&mut sieve(), "ADDED", foreign.clone()), Ok(None), "{foreign}");
+        }
+        assert!(pass(&mut sieve(), "DELETED", json!({"metadata": ours})).unwrap().is_some());
+    }
+
+    #[test]
+    fn bookmarks_and_errors_always_pass() {
+        assert!(
+            pass(&mut sieve(), "BOOKMARK", json!({"metadata": {"resourceVersion": "7"}})).unwrap().is_some()
+        );
+        assert!(pass(&mut sieve(), "ERROR", json!({"kind": "Status", "code": 410})).unwrap().is_some());
+    }
+
+    #[test]
+    fn an_event_whose_owner_is_unclear_ends_the_watch() {
+        for rows in
+            [json!([]), json!([row("acme--a"), row("other--a")]), json!([{"object": null}]), Value::Null]
+        {
+            assert!(pass(&mut sieve(), "ADDED", table(Value::Null, rows)).is_err());
+        }
+    }
+
+    #[test]
+    fn a_dropped_events_columns_move_to_the_next_one() {
+        let (mut sieve, columns) = (sieve(), json!([{"name": "Name"}]));
+        assert_eq!(pass(&mut sieve, "ADDED", table(columns.clone(), json!([row("other--a")]))), Ok(None));
+        assert_eq!(pass(&mut sieve, "ADDED", table(Value::Null, json!([row("other--b")]))), Ok(None));
+        let mut next =
+            || pass(&mut sieve, "ADDED", table(Value::Null, json!([row("acme--a")]))).unwrap().unwrap();
+        assert_eq!(next()["object"]["columnDefinitions"], columns);
+        assert_eq!(next()["object"]["columnDefinitions"], Value::Null);
+    }
+}

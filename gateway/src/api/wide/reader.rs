@@ -1,0 +1,174 @@
+//! Reads one snapshot from the host, page by page.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use http::header::ACCEPT;
+use http::{HeaderValue, Method, StatusCode};
+use kubeveil_proxy::{Call, Response, Status};
+use kubeveil_translate::NameMap;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+
+use super::cursor::Cursor;
+use super::page::{Item, Page};
+use super::{Api, Caller, Filter, check};
+use crate::api::namespaces;
+use crate::tenant::{DEFAULT_NAMESPACES, TENANT_LABEL};
+
+/// The most objects that are asked for, and so held, at a time.
+pub(super) const PAGE_SIZE: usize = 500;
+const BINDING_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+pub(super) struct Reader {
+    api: Api,
+    caller: Caller,
+    /// A list, in the host's names, with no paging and no resourceVersion.
+    call: Call,
+    filter: Filter,
+    /// The host namespaces that are still to be read, or one empty name for a cluster-scoped resource.
+    unread: VecDeque<String>,
+    resource_version: String,
+    host_token: String,
+}
+
+impl Reader {
+    /// Also returns a page with no items, which says what kind of list this is.
+    pub(super) async fn open(
+        api: &Api,
+        caller: &Caller,
+        mut call: Call,
+        filter: Filter,
+        from: Cursor,
+    ) -> Result<(Self, Page), Status> {
+        for parameter in ["continue", "limit", "resourceVersion", "resourceVersionMatch"] {
+            call.request.query.remove(parameter);
+        }
+        let mut reader = Self {
+            api: api.clone(),
+            caller: caller.clone(),
+            call,
+            filter,
+            unread: VecDeque::new(),
+            resource_version: from.resource_version,
+            host_token: String::new(),
+        };
+        let is_namespaced = matches!(reader.filter, Filter::InNamespaces(_));
+        let always_there =
+            caller.tenant.names.namespace_to_host(DEFAULT_NAMESPACES[0]).filter(|_| is_namespaced);
+        let page = reader.read(&always_there.unwrap_or_default(), 1).await?;
+        let page = page.ok_or_else(|| Status::unavailable("the tenant has no default namespace"))?;
+        if reader.resource_version.is_empty() {
+            reader.resource_version.clone_from(&page.metadata.resource_version);
+        }
+        // Only now that the version is fixed, so that no namespace that it includes can be missed.
+        reader.unread =
+            if is_namespaced { reader.namespaces(&from.namespace).await? } else { [String::new()].into() };
+        if reader.unread.front() == Some(&from.namespace) {
+            reader.host_token = from.host_token;
+        }
+        Ok((reader, page))
+    }
+
+    pub(super) fn resource_version(&self) -> &str {
+        &self.resource_version
+    }
+
+    /// Where the next page starts, if there is one.
+    pub(super) fn cursor(&self) -> Option<Cursor> {
+        let namespace = self.unread.front()?.clone();
+        Some(Cursor {
+            resource_version: self.resource_version.clone(),
+            namespace,
+            host_token: self.host_token.clone(),
+        })
+    }
+
+    /// At least one more object, and no more than `limit` if the API can page. `None` at the end.
+    pub(super) async fn next(&mut self, limit: usize) -> Result<Option<Vec<Item>>, Status> {
+        while let Some(namespace) = self.unread.front() {
+            let (items, host_token) = match self.read(namespace, limit).await? {
+                Some(mut page) => (page.take_shown(&self.filter)?, page.metadata.r#continue),
+                None => Default::default(),
+            };
+            self.host_token = host_token;
+            if self.host_token.is_empty() {
+                self.unread.pop_front();
+            }
+            if !items.is_empty() {
+                return Ok(Some(items));
+            }
+        }
+        Ok(None)
+    }
+
+    /// `None` if the namespace has been emptied and has lost its bindings.
+    async fn read(&self, namespace: &str, limit: usize) -> Result<Option<Page>, Status> {
+        let mut call = self.call.clone();
+        let query = &mut call.request.query;
+        query.set("limit", limit.to_string());
+        if !self.host_token.is_empty() {
+            query.set("continue", &self.host_token);
+        } else if !self.resource_version.is_empty() {
+            query.set("resourceVersion", &self.resource_version);
+            query.set("resourceVersionMatch", "Exact");
+        }
+        let response = match call.request.resource_mut().filter(|_| !namespace.is_empty()) {
+            Some(resource) => {
+                resource.namespace = Some(namespace.to_owned());
+                self.read_as_caller(&call, namespace).await?
+            }
+            None => Some(self.api.as_gateway().forward(&call).await?),
+        };
+        let Some(response) = response else { return Ok(None) };
+        Page::parse(&check(&self.caller, response).await?.into_body().bytes().await?).map(Some)
+    }
+
+    /// A new namespace has objects a moment before it has bindings. Skipping it would lose them.
+    async fn read_as_caller(&self, call: &Call, namespace: &str) -> Result<Option<Response>, Status> {
+        let name = self.caller.tenant.names.namespace_to_virtual(namespace).unwrap_or_default();
+        let deadline = Instant::now() + BINDING_TIMEOUT;
+        loop {
+            let response = self.caller.route_in_host_names(&self.api.host).forward(call).await?;
+            if response.status() != StatusCode::FORBIDDEN || Instant::now() > deadline {
+                return Ok(Some(response));
+            }
+            if !namespaces::is_active(&self.api, &self.caller, name).await? {
+                return Ok(None);
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// The tenant's namespaces from `first` on. The host is asked, since our own view may lag.
+    async fn namespaces(&self, first: &str) -> Result<VecDeque<String>, Status> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Option<Vec<Namespace>>,
+        }
+        #[derive(Deserialize)]
+        struct Namespace {
+            metadata: Named,
+        }
+        #[derive(Deserialize)]
+        struct Named {
+            name: String,
+        }
+        let tenant = &self.caller.tenant;
+        let mut call = Call::new(Method::GET, "/api/v1/namespaces")?;
+        call.request.query.set("labelSelector", format!("{TENANT_LABEL}={}", tenant.name));
+        call.headers.insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        let list: List = self.api.as_gateway().json(&call).await?;
+
+        // The host orders by storage key, in which a slash follows the namespace: `a-b/` is before `a/`.
+        let key = |name: &str| format!("{name}/");
+        let names = list.items.into_iter().flatten().map(|namespace| namespace.metadata.name);
+        let mut names: Vec<_> = names
+            .filter(|name| tenant.names.namespace_to_virtual(name).is_some() && key(name) >= key(first))
+            .collect();
+        names.sort_by_cached_key(|name| key(name));
+        Ok(names.into())
+    }
+}
