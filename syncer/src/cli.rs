@@ -34,6 +34,10 @@ struct Cli {
     command: Option<Command>,
     #[command(flatten)]
     options: Option<Options>,
+    /// What to log: a level, or a list such as warn,kubeveil_syncer=debug
+    #[arg(long, global = true, env = "KUBEVEIL_LOG_LEVEL", default_value = "info", value_name = "FILTER")]
+    #[arg(value_parser = |text: &str| EnvFilter::try_new(text).map(|_| text.to_owned()))]
+    log_level: String,
 }
 
 #[derive(Subcommand)]
@@ -61,8 +65,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     // kube logs each failed connection, which our own messages explain better.
-    let filter = EnvFilter::try_from_env("KUBEVEIL_LOG")
-        .unwrap_or_else(|_| "info,kube_client=off,kube_runtime=error".into());
+    let filter = EnvFilter::new(format!("kube_client=off,kube_runtime=error,{}", cli.log_level));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
 

@@ -127,7 +127,8 @@ impl<K: Kind> Copier<K> {
     }
 
     async fn pair(&self, original: &Value, copy: &Value) -> Result<(), Fault> {
-        let (asked, given) = (grace_seconds(original), grace_seconds(copy));
+        // At zero the host would forget a pod, and free its quota, while the containers still run.
+        let (asked, given) = (grace_seconds(original).map(|seconds| seconds.max(1)), grace_seconds(copy));
         // Without a grace period only a finalizer holds the original, and then its copy should stay too.
         let is_graceful = original.has("spec.terminationGracePeriodSeconds");
         if is_graceful && asked.is_some_and(|asked| given.is_none_or(|given| asked < given)) {

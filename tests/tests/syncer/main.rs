@@ -1,0 +1,15 @@
+//! The syncer, end to end, between real API servers. Where no kubelet runs, the tests write what it would.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
+
+mod cli;
+mod data;
+mod kubelet;
+mod networking;
+mod pods;
+mod proxy;
+mod recovery;
+mod scheduling;
+mod services;
+mod storage;
+mod support;

@@ -1,0 +1,190 @@
+//! Syncers under test.
+
+mod objects;
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    path::PathBuf,
+    process::Command,
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use kubeveil_control_plane::{Port, Program};
+pub(crate) use kubeveil_controller::Json;
+use kubeveil_syncer::Names;
+use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, source, tools};
+
+pub(crate) use self::objects::{Object, Pair, Space, collection};
+
+pub(crate) const NODE: &str = "node-1";
+const OPTIONAL_KINDS: &str = "ingresses,networkpolicies,poddisruptionbudgets,serviceaccounts,priorityclasses,\
+    storageclasses,persistentvolumes,nodes,ingressclasses";
+
+/// The admin of the host that all tests share. Its one node has no kubelet, and nothing notices.
+pub(crate) fn host() -> &'static Client {
+    static HOST: LazyLock<Host> = LazyLock::new(|| {
+        let host =
+            Host::start_with(|host| host.flag(Program::ControllerManager, "--controllers=*,-nodelifecycle"));
+        let status = json!({"addresses": [{"type": "Hostname", "address": "localhost"}], "images": [{"names": ["theirs"]}]});
+        host.admin
+            .post(
+                "/api/v1/nodes",
+                &json!({"metadata": {"name": NODE, "labels": {"pool": "a"}}, "status": status}),
+            )
+            .ok();
+        host
+    });
+    &HOST.admin
+}
+
+/// The default kinds, with only the documented Role on the host.
+pub(crate) fn plain() -> &'static Cluster {
+    static PLAIN: LazyLock<Cluster> =
+        LazyLock::new(|| Cluster::new(host(), "plain", "shared").flag("--tls-san=vc.test").started());
+    &PLAIN
+}
+
+/// Nearly every kind, in the same host namespace as [`plain`].
+pub(crate) fn full() -> &'static Cluster {
+    static FULL: LazyLock<Cluster> = LazyLock::new(|| {
+        Cluster::new(host(), "full", "shared")
+            .as_host_admin()
+            .flag(&format!("--sync={OPTIONAL_KINDS}"))
+            .started()
+    });
+    &FULL
+}
+
+pub(crate) struct Cluster {
+    pub(crate) host: Client,
+    pub(crate) name: String,
+    pub(crate) namespace: String,
+    pub(crate) data: PathBuf,
+    pub(crate) port: Port,
+    ops: Port,
+    login: Client,
+    flags: Vec<String>,
+    running: Option<(Process, Client)>,
+}
+
+impl Cluster {
+    /// Prepares the host namespace, and an account that has the documented Role there and nothing else.
+    pub(crate) fn new(host: &Client, name: &str, namespace: &str) -> Self {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
+        let made =
+            host.post("/api/v1/namespaces", &json!({"metadata": {"name": namespace, "labels": labels}}));
+        assert!(matches!(made.status, 201 | 409), "{made:?}");
+        let role = fs::read_to_string(source("../syncer/manifests/role.yaml")).unwrap();
+        host.kubectl_with_input(&format!("apply --server-side -n {namespace} -f -"), &role).ok();
+        host.kubectl(&format!("-n {namespace} create rolebinding {name} --role=kubeveil-syncer --serviceaccount={namespace}:{name}")).ok();
+        let login = host.with_token(&host.service_account_token(namespace, name));
+        eventually("the Role to take effect", || {
+            login.get(&format!("/api/v1/namespaces/{namespace}/pods")).result()
+        });
+        let [port, ops] = [(); 2].map(|()| Port::reserve().unwrap());
+        let flags = vec!["--service-cidr=10.96.0.0/16".into()];
+        Self {
+            host: host.clone(),
+            name: name.into(),
+            namespace: namespace.into(),
+            data: folder(name),
+            port,
+            ops,
+            login,
+            flags,
+            running: None,
+        }
+    }
+
+    /// With every right on the host, it also finds the service range by itself.
+    pub(crate) fn as_host_admin(self) -> Self {
+        Self { login: self.host.clone(), flags: Vec::new(), ..self }
+    }
+
+    pub(crate) fn flag(mut self, flag: &str) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        let mut command = tools::under_test("kubeveil-syncer");
+        command.args(["--name", &self.name, "--target-namespace", &self.namespace]).args(&self.flags);
+        command.arg("--data-dir").arg(&self.data).arg("--kubeconfig").arg(self.login.kubeconfig());
+        command.arg(format!("--listen=127.0.0.1:{}", self.port.number()));
+        command.arg(format!("--ops-listen=127.0.0.1:{}", self.ops.number()));
+        command.arg("--log-level=info,kubeveil_syncer=debug,kubeveil_controller=debug");
+        command
+    }
+
+    pub(crate) fn started(mut self) -> Self {
+        self.start();
+        self
+    }
+
+    pub(crate) fn start(&mut self) {
+        let mut process = Process::spawn(&self.command());
+        eventually("the syncer to be ready", || {
+            assert!(process.status().is_none(), "{}", process.stderr());
+            self.readiness().map_err(|answer| answer + &process.stderr())
+        });
+        let admin = Client::from_kubeconfig(&fs::read_to_string(self.data.join("kubeconfig")).unwrap());
+        self.running = Some((process, admin));
+    }
+
+    /// Ends it with SIGKILL.
+    pub(crate) fn kill(&mut self) {
+        self.running = None;
+    }
+
+    pub(crate) fn take_process(&mut self) -> Process {
+        self.running.take().unwrap().0
+    }
+
+    pub(crate) fn readiness(&self) -> Result<(), String> {
+        let mut answer = String::new();
+        let mut stream =
+            TcpStream::connect(("127.0.0.1", self.ops.number())).map_err(|error| error.to_string())?;
+        let asked = stream.write_all(b"GET /readyz HTTP/1.1\r\nhost: localhost\r\n\r\n");
+        asked.and_then(|()| stream.read_to_string(&mut answer)).map_err(|error| error.to_string())?;
+        if answer.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(answer) }
+    }
+
+    pub(crate) fn admin(&self) -> &Client {
+        &self.running.as_ref().unwrap().1
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.running.as_ref().unwrap().0.stderr()
+    }
+
+    pub(crate) fn names(&self) -> Names {
+        Names::new(&self.name, &self.namespace)
+    }
+
+    /// A new virtual namespace.
+    pub(crate) fn space(&self) -> Space<'_> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        self.space_named(&format!("n{}", COUNT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub(crate) fn space_named(&self, name: &str) -> Space<'_> {
+        self.admin().create_namespace(name);
+        Space { cluster: self, name: name.into() }
+    }
+
+    /// A cluster-scoped object that the tenant makes.
+    pub(crate) fn create(&self, resource: &str, name: &str, object: Value) -> Pair {
+        let (collection, host_name) = (collection(resource, ""), self.names().cluster_scoped(name));
+        let pair = Pair {
+            inner: Object { client: self.admin().clone(), path: format!("{collection}/{name}") },
+            host: Object { client: self.host.clone(), path: format!("{collection}/{host_name}") },
+        };
+        pair.inner.create(object);
+        pair
+    }
+}
