@@ -5,6 +5,7 @@
 mod captures;
 mod client;
 mod endpoint;
+mod kubeconfig;
 mod local;
 pub mod workload;
 

@@ -1,0 +1,78 @@
+//! The load harness. It measures the `kubeveil` program as a child process, through Linux's `/proc`.
+
+#![forbid(unsafe_code)]
+
+mod compare;
+mod drive;
+mod gateway;
+mod process;
+mod scale;
+mod soak;
+mod stand_in;
+mod stats;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Measures the kubeveil gateway. Each command starts what it needs on loopback, and ends it afterwards.
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    gateway: gateway::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare kubeveil, nginx and HAProxy in front of a stand-in that replays captured responses
+    Replay(compare::Options),
+    /// Compare them in front of a real API server
+    Real(compare::RealOptions),
+    /// Memory when idle, for each idle watch, and while a huge list goes to a slow reader
+    Memory(scale::Memory),
+    /// Creating a tenant, and what many tenants do to memory, to a request and to the host's watches
+    Tenants(scale::Tenants),
+    /// A tenant's list of all its namespaces, with and without foreign objects on the host
+    Foreign(scale::Foreign),
+    /// One tenant's latency while handshakes stall and another tenant is at its rate limit
+    Noisy(scale::Noisy),
+    /// Informers and writes, while certificates are renewed and the API server restarts
+    Soak(soak::Soak),
+}
+
+impl Cli {
+    async fn run(self) -> Result<()> {
+        match self.command {
+            Command::Replay(options) => compare::replay(&self.gateway, &options).await,
+            Command::Real(options) => compare::real(&self.gateway, &options).await,
+            Command::Memory(command) => command.run(&self.gateway).await,
+            Command::Tenants(command) => command.run(&self.gateway).await,
+            Command::Foreign(command) => command.run(&self.gateway).await,
+            Command::Noisy(command) => command.run(&self.gateway).await,
+            Command::Soak(command) => command.run(&self.gateway).await,
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this build is not optimised, so its figures mean nothing; use benches/run");
+    }
+    // Dropping the command ends its children and removes their folders.
+    let outcome = tokio::select! {
+        outcome = cli.run() => outcome,
+        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

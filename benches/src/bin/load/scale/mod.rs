@@ -1,0 +1,8 @@
+//! What size and bad neighbours do to the gateway. Each command prints its figures, one a line.
+
+mod foreign;
+mod memory;
+mod noisy;
+mod tenants;
+
+pub(crate) use {foreign::Foreign, memory::Memory, noisy::Noisy, tenants::Tenants};
