@@ -117,7 +117,7 @@ impl Gateway {
     pub(crate) fn print_log_tail(&self, mentioning: &str) {
         let log = self.log();
         let lines: Vec<_> = log.lines().filter(|line| line.contains(mentioning)).collect();
-        eprintln!("the gateway's last lines:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+        lines[lines.len().saturating_sub(15)..].iter().for_each(|line| eprintln!("gateway: {line}"));
     }
 }
 

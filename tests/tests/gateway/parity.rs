@@ -6,6 +6,25 @@ use kubeveil_tests::{Output, Process, Tenant, source};
 
 pub(crate) fn assert_parity(tenant: &Tenant, cases: &str) {
     let mut runner = tenant.admin.command(source("parity/run"));
-    runner.args([tenant.host.kubeconfig(), tenant.admin.kubeconfig(), source(&format!("parity/{cases}.cases"))]);
+    runner.args([
+        tenant.host.kubeconfig(),
+        tenant.admin.kubeconfig(),
+        source(&format!("parity/{cases}.cases")),
+    ]);
     Output::of(Process::spawn(&runner), Duration::from_secs(20 * 60)).ok();
+}
+
+#[test]
+fn everyday() {
+    assert_parity(&Tenant::create(), "everyday");
+}
+
+#[test]
+fn wire() {
+    assert_parity(&Tenant::create(), "wire");
+}
+
+#[test]
+fn operations() {
+    assert_parity(&Tenant::create(), "operations");
 }

@@ -1,12 +1,14 @@
 //! What several modules need.
 
-use kubeveil_tests::{Client, Value, json};
+use kubeveil_tests::{Client, Value, eventually, json};
 
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+pub(crate) const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
+/// The ConfigMaps of [`create_marked`], in all namespaces. More of the query can follow.
+pub(crate) const MARKED: &str = "/api/v1/configmaps?labelSelector=marked";
 
 /// One version of a resource that discovery shows.
 #[derive(Debug)]
-#[allow(dead_code)]
 pub(crate) struct Discovered {
     pub(crate) group: String,
     pub(crate) version: String,
@@ -18,7 +20,6 @@ pub(crate) struct Discovered {
     pub(crate) subresources: Vec<(String, Value)>,
 }
 
-#[allow(dead_code)]
 impl Discovered {
     /// `RESOURCE[.GROUP]`
     pub(crate) fn qualified(&self) -> String {
@@ -75,4 +76,41 @@ pub(crate) fn each(array: &Value) -> impl Iterator<Item = &Value> {
 /// A string that may be absent.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// The path of a namespace's ConfigMaps.
+pub(crate) fn configmaps(namespace: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/configmaps")
+}
+
+/// Creates a ConfigMap that [`MARKED`] selects, unlike those of the host's controllers.
+#[track_caller]
+pub(crate) fn create_marked(client: &Client, namespace: &str, name: &str) -> Value {
+    client
+        .post(&configmaps(namespace), &json!({"metadata": {"name": name, "labels": {"marked": "yes"}}}))
+        .ok()
+}
+
+/// The resourceVersion of an object or list.
+pub(crate) fn version(object: &Value) -> &str {
+    object["metadata"]["resourceVersion"].as_str().unwrap()
+}
+
+/// Installs a namespaced CRD on the host unless it is there, and waits until it is served.
+pub(crate) fn install_crd(host: &Client, group: &str, kind: &str) {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema =
+        json!({"type": "object", "description": "A sample.", "x-kubernetes-preserve-unknown-fields": true});
+    let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{
+            "name": "v1", "served": true, "storage": true,
+            "schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}},
+        }],
+    }});
+    let created = host.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+    assert!(matches!(created.status, 201 | 409), "{created:?}");
+    eventually("the CRD to be served", || host.get(&format!("/apis/{group}/v1/{plural}")).result());
 }

@@ -1,6 +1,6 @@
 //! The rules table, held against the real API server.
 
 mod encoding;
-mod field;
-mod openapi;
+pub(crate) mod field;
+pub(crate) mod openapi;
 mod specimens;
