@@ -47,10 +47,12 @@ impl KeyCache {
         id: Option<&str>,
     ) -> Result<Vec<Arc<Key>>, Error> {
         let known = self.matching(id);
-        let (mut last_fetch, interval) = match self.last_fetch.try_lock() {
-            _ if known.is_empty() => (self.last_fetch.lock().await, MIN_INTERVAL),
-            Ok(last_fetch) => (last_fetch, MAX_AGE),
-            Err(_) => return Ok(known),
+        let (mut last_fetch, interval) = if known.is_empty() {
+            (self.last_fetch.lock().await, MIN_INTERVAL)
+        } else {
+            // Whoever has a usable key need not queue behind another's fetch.
+            let Ok(last_fetch) = self.last_fetch.try_lock() else { return Ok(known) };
+            (last_fetch, MAX_AGE)
         };
         if last_fetch.as_ref().is_none_or(|fetch| fetch.at.elapsed() >= interval) {
             // Noted first, so that a caller who hangs up during the fetch still uses up the attempt.
