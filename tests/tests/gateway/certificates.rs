@@ -23,7 +23,8 @@ fn own_host() -> MutexGuard<'static, Host> {
 fn served(client: &Client, name: &'static str) -> std::io::Result<CertificateInfo> {
     let mut socket = std::net::TcpStream::connect(client.server().trim_start_matches("https://"))?;
     socket.set_read_timeout(Some(kubeveil_tests::PATIENCE))?;
-    let mut tls = rustls::ClientConnection::new(client.tls_config().into(), name.try_into().unwrap()).unwrap();
+    let mut tls =
+        rustls::ClientConnection::new(client.tls_config().into(), name.try_into().unwrap()).unwrap();
     tls.complete_io(&mut socket)?;
     Ok(CertificateInfo::from_der(&tls.peer_certificates().unwrap()[0]).unwrap())
 }
@@ -44,7 +45,8 @@ fn write_pair(folder: &Path, certificate: String, key: String) {
 #[test]
 fn the_serving_certificate_is_renewed_under_an_open_watch() {
     let host = own_host();
-    let gateway = Gateway::builder(&host).init().arg("--tls-lifetime=10s").arg("--tls-san=A.test., *.b.test").start();
+    let gateway =
+        Gateway::builder(&host).init().arg("--tls-lifetime=10s").arg("--tls-san=A.test., *.b.test").start();
     let tenant = Tenant::on(&gateway, json!({}));
     let mut watch = tenant.admin.watch(&format!("{MAPS}?watch=1"));
     let first = served(&tenant.admin, "a.test").unwrap();
@@ -90,7 +92,8 @@ fn a_rotation_locks_nobody_out_until_it_is_finished() {
 
 #[test]
 fn the_operators_serving_certificate_is_followed_and_a_broken_one_ignored() {
-    let (host, files, issuer) = (own_host(), folder("tls"), CertificateAuthority::generate("corporate").unwrap());
+    let (host, files, issuer) =
+        (own_host(), folder("tls"), CertificateAuthority::generate("corporate").unwrap());
     let renew = || {
         let credential = issuer.issue_serving(&[], DAY).unwrap();
         write_pair(&files, credential.certificate_pem(), credential.key_pem());
@@ -109,7 +112,11 @@ fn the_operators_serving_certificate_is_followed_and_a_broken_one_ignored() {
     wait_until("the new certificate", || served(&tenant.admin, "localhost").unwrap() == second);
 
     let outsider = issuer.issue_client(&ClientIdentity::new("admin", ["kubeveil:admins"]), DAY).unwrap();
-    assert!(!works(&tenant.admin.with_login(Login::Certificate { chain: outsider.certificate_pem(), key: outsider.key_pem() })));
+    assert!(!works(
+        &tenant
+            .admin
+            .with_login(Login::Certificate { chain: outsider.certificate_pem(), key: outsider.key_pem() })
+    ));
 }
 
 #[test]
@@ -126,7 +133,11 @@ fn a_new_ca_in_the_operators_folder_starts_a_rotation() {
     bring("second");
     eventually("the second CA to sign", || {
         let status = gateway.kubeveil("certs status").ok();
-        status.lines().any(|row| row.starts_with("signing CA") && row.ends_with("CN=second")).then_some(()).ok_or(status)
+        status
+            .lines()
+            .any(|row| row.starts_with("signing CA") && row.ends_with("CN=second"))
+            .then_some(())
+            .ok_or(status)
     });
     let new = fresh_admin(&tenant);
     assert!(works(&tenant.admin) && works(&new));
@@ -143,8 +154,18 @@ fn a_new_ca_in_the_operators_folder_starts_a_rotation() {
 #[test]
 fn the_api_server_reads_every_group_of_a_client_certificate() {
     let host = Host::shared();
-    let credential = host.control_plane().pki().ca().issue_client(&ClientIdentity::new("zoë", ["b", "a", "c, O=d"]), DAY).unwrap();
-    let client = host.admin.with_login(Login::Certificate { chain: credential.certificate_pem(), key: credential.key_pem() });
+    let credential = host
+        .control_plane()
+        .pki()
+        .ca()
+        .issue_client(&ClientIdentity::new("zoë", ["b", "a", "c, O=d"]), DAY)
+        .unwrap();
+    let client = host
+        .admin
+        .with_login(Login::Certificate { chain: credential.certificate_pem(), key: credential.key_pem() });
     let user = client.kubectl("auth whoami -o json").json()["status"]["userInfo"].take();
-    assert_eq!((&user["username"], &user["groups"]), (&json!("zoë"), &json!(["b", "a", "c, O=d", "system:authenticated"])));
+    assert_eq!(
+        (&user["username"], &user["groups"]),
+        (&json!("zoë"), &json!(["b", "a", "c, O=d", "system:authenticated"]))
+    );
 }

@@ -3,7 +3,9 @@
 use std::{fs, net::TcpListener, path::Path, process::Command};
 
 use kubeveil_control_plane::Port;
-use kubeveil_tests::{Client, Gateway, Host, Output, Process, Tenant, eventually, folder, json, run, tools, wait_until};
+use kubeveil_tests::{
+    Client, Gateway, Host, Output, Process, Tenant, eventually, folder, json, run, tools, wait_until,
+};
 
 const ANY_PORTS: &str = "--listen 127.0.0.1:0 --ops-listen 127.0.0.1:0";
 
@@ -49,17 +51,23 @@ fn other_failures_are_one_line_that_says_what_to_do() {
     let (tenant, closed) = (Tenant::create(), Port::reserve().unwrap());
     let (taken, config) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder("config").join("bad.yaml"));
     fs::write(&config, "apiVersion: kubeveil.dev/v1alpha1\nreadnodes: true\n").unwrap();
+    let damaged = config.with_file_name("damaged.kubeconfig");
+    fs::write(&damaged, "users:\n- name: a\n\tuser: {token: secret}\n").unwrap();
     let unreachable = tenant.host.at(&format!("https://127.0.0.1:{}", closed.number()));
     for (command, advice) in [
         (kubeveil("tenant list"), "give --kubeconfig"),
         (kubeveil("tenant list --kubeconfig absent"), "cannot read the kubeconfig absent"),
+        (kubeveil(&format!("tenant list --kubeconfig {}", damaged.display())), "line "),
         (as_client(&unreachable, &format!("serve {ANY_PORTS}")), "check that it runs"),
         (as_client(&tenant.admin, "tenant list"), "give the host's"),
         (as_client(&tenant.host, "tenant list --context absent"), "pick a context"),
         (as_client(&tenant.host, "kubeconfig absent"), "there is no tenant absent"),
         (as_client(&tenant.host, "tenant delete absent"), "there is no tenant absent"),
         (as_client(&tenant.host, &format!("tenant create {}", tenant.name)), "exists already"),
-        (kubeveil(&format!("serve --listen {}", taken.local_addr().unwrap())), "another address with --listen"),
+        (
+            kubeveil(&format!("serve --listen {}", taken.local_addr().unwrap())),
+            "another address with --listen",
+        ),
         (kubeveil(&format!("serve --config {}", config.display())), "line 2"),
     ] {
         assert_one_line_failure(run(&command), advice);
@@ -69,13 +77,21 @@ fn other_failures_are_one_line_that_says_what_to_do() {
 #[test]
 fn a_deleted_tenant_is_gone_and_its_credentials_do_not_open_its_successor() {
     let gateway = Gateway::shared();
-    let admin = || Client::from_kubeconfig(&gateway.kubeveil(&format!("kubeconfig reborn --server {}", gateway.url())).ok());
+    let admin = || {
+        Client::from_kubeconfig(
+            &gateway.kubeveil(&format!("kubeconfig reborn --server {}", gateway.url())).ok(),
+        )
+    };
     assert_eq!(gateway.kubeveil("tenant create reborn").ok(), "tenant reborn created\n");
     let first = admin();
     first.kubectl("create configmap old").ok();
     first.create_namespace("shop");
     wait_until("the list to count it", || {
-        gateway.kubeveil("tenant list").ok().lines().any(|row| row.split_whitespace().take(3).eq(["reborn", "Ready", "3"]))
+        gateway
+            .kubeveil("tenant list")
+            .ok()
+            .lines()
+            .any(|row| row.split_whitespace().take(3).eq(["reborn", "Ready", "3"]))
     });
 
     assert_eq!(gateway.kubeveil("tenant delete reborn").ok(), "tenant reborn deleted\n");
@@ -88,7 +104,8 @@ fn a_deleted_tenant_is_gone_and_its_credentials_do_not_open_its_successor() {
 #[test]
 fn revoke_ends_one_users_present_credentials_and_streams() {
     let tenant = Tenant::with_spec(json!({"access": [{"role": "view", "groups": ["dev"]}]}));
-    let (ann, bob, maps) = (tenant.user("ann", &["dev"]), tenant.user("bob", &["dev"]), "/api/v1/namespaces/default/configmaps");
+    let (ann, bob, maps) =
+        (tenant.user("ann", &["dev"]), tenant.user("bob", &["dev"]), "/api/v1/namespaces/default/configmaps");
     let watch = ann.watch(&format!("{maps}?watch=1"));
     tenant.gateway().kubeveil(&format!("revoke {} --user ann", tenant.name)).ok();
     watch.rest();
@@ -121,14 +138,19 @@ fn a_new_host_is_set_up_step_by_step_and_served_with_the_gateways_own_role() {
     let account = host.admin.with_token(&token);
     eventually("the binding", || account.get("/api/v1/namespaces").result());
     let gateway = Gateway::builder(&host).env("KUBEVEIL_KUBECONFIG", account.kubeconfig()).start();
-    let tenant = Tenant::on(&gateway, json!({"namespaceQuota": {"pods": 1}, "access": [{"role": "edit", "users": ["ann"]}]}));
+    let tenant = Tenant::on(
+        &gateway,
+        json!({"namespaceQuota": {"pods": 1}, "access": [{"role": "edit", "users": ["ann"]}]}),
+    );
     let found_by_itself = Client::from_kubeconfig(&admin(&format!("kubeconfig {}", tenant.name)).ok());
     found_by_itself.bash("kubectl create namespace shop; kubectl label namespace shop team=x; kubectl get configmaps -A; kubectl delete namespace shop").ok();
     tenant.service_account("default", "bot").kubectl("auth whoami").ok();
     admin("tenant delete early").ok();
 
     host.control_plane().stop_api_server();
-    wait_until("readiness to name the host", || gateway.ops("/readyz").is_ok_and(|(code, why)| code == 503 && why.starts_with("host:")));
+    wait_until("readiness to name the host", || {
+        gateway.ops("/readyz").is_ok_and(|(code, why)| code == 503 && why.starts_with("host:"))
+    });
     kubeveil_tests::block_on(host.control_plane().restart_api_server()).unwrap();
     wait_until("readiness", || gateway.ops("/readyz").unwrap().0 == 200);
     admin("tenant create late").ok();
@@ -139,9 +161,12 @@ fn a_new_host_is_set_up_step_by_step_and_served_with_the_gateways_own_role() {
 fn dev_keeps_its_data_and_kubeconfigs_across_a_restart() {
     let data = folder("dev").join("with space");
     let start = || {
-        let dev = Process::spawn(kubeveil("dev --data-dir").arg(&data).env("PATH", tools::binaries().search_path()));
+        let dev = Process::spawn(
+            kubeveil("dev --data-dir").arg(&data).env("PATH", tools::binaries().search_path()),
+        );
         dev.wait_for_output("export KUBECONFIG=");
-        let path = run(Command::new("sh").arg("-c").arg(format!("{}printf %s \"$KUBECONFIG\"", dev.stdout()))).ok();
+        let path =
+            run(Command::new("sh").arg("-c").arg(format!("{}printf %s \"$KUBECONFIG\"", dev.stdout()))).ok();
         assert!(Path::new(&path).starts_with(&data) && dev.stderr().contains("admin.kubeconfig"));
         (dev, Client::from_kubeconfig(&fs::read_to_string(path).unwrap()))
     };

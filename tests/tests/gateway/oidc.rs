@@ -30,15 +30,22 @@ struct Key(&'static str, EncodingKey);
 
 impl Provider {
     fn start() -> Self {
-        let (listener, ca) = (TcpListener::bind("127.0.0.1:0").unwrap(), CertificateAuthority::generate("provider").unwrap());
+        let (listener, ca) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), CertificateAuthority::generate("provider").unwrap());
         let mut tls = (*ServerTls::new(&ca, &[]).unwrap().current()).clone();
         tls.alpn_protocols.clear();
-        let provider = Self { url: format!("https://{}", listener.local_addr().unwrap()), ca, state: Arc::default() };
+        let provider =
+            Self { url: format!("https://{}", listener.local_addr().unwrap()), ca, state: Arc::default() };
         let (url, state, tls) = (provider.url.clone(), provider.state.clone(), Arc::new(tls));
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
-                let head: String = BufReader::new(&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                let mut stream =
+                    rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
+                let head: String = BufReader::new(&mut stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty())
+                    .collect();
                 let state = state.lock().unwrap();
                 let body = match head.starts_with("GET /keys ") {
                     true => json!({"keys": state.keys}).to_string(),
@@ -77,7 +84,8 @@ impl Provider {
 
 impl Key {
     fn new(id: &'static str) -> Self {
-        let pair = CertificateAuthority::generate(id).unwrap().issue_serving(&[], Duration::from_secs(1)).unwrap();
+        let pair =
+            CertificateAuthority::generate(id).unwrap().issue_serving(&[], Duration::from_secs(1)).unwrap();
         Self(id, EncodingKey::from_ec_der(pair.key().secret_der()))
     }
 
@@ -123,7 +131,11 @@ fn claims_pick_the_tenant_user_and_groups_and_nothing_unproven_counts() {
         assert_eq!(with(changes.clone()).get(MAPS).status, 401, "{changes}");
     }
     let claims = provider.claims(&tenant, json!({}));
-    let symmetric = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &EncodingKey::from_secret(&[7; 32]).unwrap());
+    let symmetric = jsonwebtoken::encode(
+        &Header::new(Algorithm::HS256),
+        &claims,
+        &EncodingKey::from_secret(&[7; 32]).unwrap(),
+    );
     for token in [Key::new("one").sign(&claims), symmetric.unwrap(), "not.a.token".into()] {
         tenant.admin.with_token(&token).get(MAPS).fails(401);
     }
@@ -141,7 +153,8 @@ fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
     provider.publish(&old);
     let gateway = provider.gateway();
     let tenant = viewers(&gateway);
-    let status = |key: &Key| tenant.admin.with_token(&key.sign(&provider.claims(&tenant, json!({})))).get(MAPS).status;
+    let status =
+        |key: &Key| tenant.admin.with_token(&key.sign(&provider.claims(&tenant, json!({})))).get(MAPS).status;
     assert_eq!(status(&old), 200);
 
     provider.state.lock().unwrap().is_down = true;

@@ -13,7 +13,9 @@ const GUARDS: [(&str, &str); 4] = [
 
 /// The host stores these amounts in another spelling than they are given in.
 fn with_all_guards() -> Direct {
-    Direct::admin(json!({"namespaceQuota": {"pods": 1, "limits.cpu": "2000m"}, "containerDefaults": {"limits": {"cpu": "0.5"}}}))
+    Direct::admin(
+        json!({"namespaceQuota": {"pods": 1, "limits.cpu": "2000m"}, "containerDefaults": {"limits": {"cpu": "0.5"}}}),
+    )
 }
 
 #[test]
@@ -31,6 +33,10 @@ fn a_tenant_can_read_its_guards_and_nothing_more() {
         }
         assert!(direct.client.get(&path).ok()["metadata"]["deletionTimestamp"].is_null());
 
+        if collection == NETWORK_POLICIES {
+            // It names a host namespace, which another policy would refuse.
+            guard["spec"]["egress"].take();
+        }
         guard["metadata"] = json!({"generateName": "kubeveil-"});
         direct.assert_refused(collection, &guard, "belong to the gateway");
         guard["metadata"] = json!({"name": "mine", "labels": {"kubeveil.dev/guard": "true"}});
@@ -52,7 +58,8 @@ fn a_tenants_own_quota_cannot_keep_later_guards_out() {
 #[test]
 fn quota_and_defaults_follow_the_spec() {
     let direct = with_all_guards();
-    let first = eventually("the first pod", || direct.client.post(&direct.path(PODS), &pod(json!({}))).result());
+    let first =
+        eventually("the first pod", || direct.client.post(&direct.path(PODS), &pod(json!({}))).result());
     assert_eq!(first["spec"]["containers"][0]["resources"]["limits"]["cpu"], "500m");
     direct.assert_refused(PODS, &pod(json!({})), "exceeded quota: kubeveil-quota");
 
@@ -67,7 +74,12 @@ fn drift_is_repaired() {
     let direct = with_all_guards();
     let host = &direct.tenant.host;
     let content = |guard: Value| match guard["metadata"]["deletionTimestamp"].is_null() {
-        true => json!([guard["spec"], guard["subjects"], guard["metadata"]["labels"], guard["metadata"]["finalizers"]]),
+        true => json!([
+            guard["spec"],
+            guard["subjects"],
+            guard["metadata"]["labels"],
+            guard["metadata"]["finalizers"]
+        ]),
         false => Value::Null,
     };
     let damage = [
@@ -91,7 +103,11 @@ fn drift_is_repaired() {
     let namespace = format!("/api/v1/namespaces/{}", direct.namespace);
     let intact = host.get(&namespace).ok()["metadata"]["labels"].take();
     let labels = json!({"kubeveil.dev/tenant": null, "pod-security.kubernetes.io/enforce": "privileged"});
-    host.patch(&namespace, &json!({"metadata": {"labels": labels, "annotations": {"kubeveil.dev/allowed-tolerations": "*"}}})).ok();
+    host.patch(
+        &namespace,
+        &json!({"metadata": {"labels": labels, "annotations": {"kubeveil.dev/allowed-tolerations": "*"}}}),
+    )
+    .ok();
     wait_until("the markers", || {
         let metadata = host.get(&namespace).ok()["metadata"].take();
         metadata["labels"] == intact && metadata["annotations"].is_null()
@@ -105,9 +121,14 @@ fn access_follows_the_spec_in_every_namespace() {
     direct.client.get(&maps).ok();
     direct.client.post(&maps, &json!({"metadata": {"name": "a"}})).fails(403);
 
-    direct.tenant.patch_spec(json!({"access": [{"role": "edit", "users": ["ann"], "groups": ["system:authenticated"]}]}));
+    direct.tenant.patch_spec(
+        json!({"access": [{"role": "edit", "users": ["ann"], "groups": ["system:authenticated"]}]}),
+    );
     let bindings = direct.tenant.host.get(&direct.path(BINDINGS)).ok();
-    assert_eq!(names(&bindings), ["kubeveil-access-edit", "kubeveil-admins"].map(|name| format!("{}/{name}", direct.namespace)));
+    assert_eq!(
+        names(&bindings),
+        ["kubeveil-access-edit", "kubeveil-admins"].map(|name| format!("{}/{name}", direct.namespace))
+    );
     let subjects = &bindings["items"][0]["subjects"];
     assert_eq!(subjects[0]["name"], direct.tenant.host_subject("system:authenticated"));
     assert_eq!(subjects[1]["name"], direct.tenant.host_subject("ann"));

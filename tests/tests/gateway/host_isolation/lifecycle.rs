@@ -13,7 +13,11 @@ fn create(host: &Client, name: &str, spec: Value) -> kubeveil_tests::Response {
 fn await_reason(host: &Client, tenant: &str, reason: &str) -> String {
     eventually(reason, || {
         let status = host.get(&format!("{TENANTS}/{tenant}")).ok()["status"].take();
-        let found = status["conditions"].as_array().into_iter().flatten().find(|condition| condition["reason"] == reason);
+        let found = status["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|condition| condition["reason"] == reason);
         found.map(|condition| condition["message"].as_str().unwrap().to_owned()).ok_or(status.to_string())
     })
 }
@@ -52,7 +56,12 @@ fn a_tenant_does_not_take_over_a_strangers_namespace() {
 #[test]
 fn a_guard_that_cannot_be_made_withholds_the_bindings_and_says_why() {
     let host = &Gateway::shared().host().admin;
-    create(host, "misconfigured", json!({"namespaceQuota": {"ponies": 1}, "access": [{"role": "no-such-role"}]})).ok();
+    create(
+        host,
+        "misconfigured",
+        json!({"namespaceQuota": {"ponies": 1}, "access": [{"role": "no-such-role"}]}),
+    )
+    .ok();
     assert!(await_reason(host, "misconfigured", "Failed").contains("ponies"));
     assert!(await_reason(host, "misconfigured", "UnknownRole").contains("no-such-role"));
     assert_eq!(host.get(&within("misconfigured--default", BINDINGS)).ok()["items"], json!([]));
@@ -67,7 +76,11 @@ fn a_half_made_namespace_is_finished() {
     let direct = Direct::admin(json!({}));
     let name = direct.tenant.host_namespace("half");
     let labels = json!({"kubeveil.dev/tenant": direct.tenant.name});
-    direct.tenant.host.post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}})).ok();
+    direct
+        .tenant
+        .host
+        .post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}}))
+        .ok();
     let policies = eventually("access", || direct.client.get(&within(&name, NETWORK_POLICIES)).result());
     assert_eq!(policies["items"].as_array().unwrap().len(), 2);
     let namespace = direct.tenant.stored("/api/v1/namespaces/half");
@@ -79,21 +92,30 @@ fn bindings_and_isolation_outlast_the_tenants_own_finalizers() {
     let direct = Direct::with_role("edit", json!({}));
     let (host, name) = (&direct.tenant.host, direct.tenant.host_namespace("kube-system"));
     let (namespace, maps) = (format!("/api/v1/namespaces/{name}"), within(&name, "/api/v1/configmaps"));
-    direct.client.post(&maps, &json!({"metadata": {"name": "held", "finalizers": ["example.test/hold"]}})).ok();
+    direct
+        .client
+        .post(&maps, &json!({"metadata": {"name": "held", "finalizers": ["example.test/hold"]}}))
+        .ok();
     let uid = host.delete(&namespace).ok()["metadata"]["uid"].take();
-    wait_until("a full round of the namespace controller", || host.get(&namespace).text().contains("example.test/hold"));
+    wait_until("a full round of the namespace controller", || {
+        host.get(&namespace).text().contains("example.test/hold")
+    });
 
     await_reason(host, &direct.tenant.name, "Provisioning");
     host.get(&format!("{}/kubeveil-isolation", within(&name, NETWORK_POLICIES))).ok();
     direct.client.patch(&format!("{maps}/held"), &json!({"metadata": {"finalizers": null}})).ok();
-    wait_until("the namespace to be made again", || host.get(&namespace).result().is_ok_and(|new| new["metadata"]["uid"] != uid));
+    wait_until("the namespace to be made again", || {
+        host.get(&namespace).result().is_ok_and(|new| new["metadata"]["uid"] != uid)
+    });
     eventually("access", || direct.client.get(&maps).result());
 }
 
 #[test]
 fn the_namespace_limit_holds_for_creators_that_race() {
     let tenant = Tenant::with_spec(json!({"namespaceLimit": 4}));
-    let create = |number: u8| tenant.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": format!("n{number}")}})).status;
+    let create = |number: u8| {
+        tenant.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": format!("n{number}")}})).status
+    };
     let mut codes: Vec<_> = std::thread::scope(|scope| {
         let creators = [0, 1, 2, 3, 4, 5].map(|number| scope.spawn(move || create(number)));
         creators.map(|creator| creator.join().unwrap()).into()

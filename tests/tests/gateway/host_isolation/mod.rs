@@ -27,7 +27,8 @@ impl Direct {
     }
 
     fn with_role(role: &str, mut spec: Value) -> Self {
-        spec["access"] = json!([{"role": role, "serviceAccounts": [{"namespace": "default", "name": "bot"}]}]);
+        spec["access"] =
+            json!([{"role": role, "serviceAccounts": [{"namespace": "default", "name": "bot"}]}]);
         let tenant = Tenant::with_spec(spec);
         let namespace = tenant.host_namespace("default");
         let client = tenant.host.with_token(&tenant.host.service_account_token(&namespace, "bot"));
@@ -50,7 +51,10 @@ impl Direct {
     #[track_caller]
     fn assert_refused(&self, collection: &str, fields: &Value, cause: &str) {
         let response = self.try_create(collection, fields.clone());
-        assert!(response.status == 403 && response.text().contains(cause), "{fields} should fail with {cause:?}: {response:?}");
+        assert!(
+            response.status == 403 && response.text().contains(cause),
+            "{fields} should fail with {cause:?}: {response:?}"
+        );
     }
 
     /// Admission learns of a change to the Tenant through a watch, so this waits.

@@ -18,7 +18,8 @@ enum End<'a> {
 
 /// Whether a TCP connection gets past the egress policies of its source and the ingress policies of its target.
 fn connects(host: &Client, from: End, to: End, port: u16) -> bool {
-    admits(host, from, ("Egress", "egress", "to"), to, port) && admits(host, to, ("Ingress", "ingress", "from"), from, port)
+    admits(host, from, ("Egress", "egress", "to"), to, port)
+        && admits(host, to, ("Ingress", "ingress", "from"), from, port)
 }
 
 fn admits(host: &Client, own: End, (kind, rules, peers): (&str, &str, &str), other: End, port: u16) -> bool {
@@ -26,9 +27,13 @@ fn admits(host: &Client, own: End, (kind, rules, peers): (&str, &str, &str), oth
     let policies = host.get(&within(namespace, NETWORK_POLICIES)).ok();
     let applying: Vec<_> = each(&policies["items"])
         .map(|policy| &policy["spec"])
-        .filter(|spec| selects(&spec["podSelector"], &Value::Null) && each(&spec["policyTypes"]).any(|named| named == kind))
+        .filter(|spec| {
+            selects(&spec["podSelector"], &Value::Null)
+                && each(&spec["policyTypes"]).any(|named| named == kind)
+        })
         .collect();
-    let empty_or_any = |list: &Value, test: &dyn Fn(&Value) -> bool| each(list).next().is_none() || each(list).any(test);
+    let empty_or_any =
+        |list: &Value, test: &dyn Fn(&Value) -> bool| each(list).next().is_none() || each(list).any(test);
     applying.is_empty()
         || applying.iter().flat_map(|spec| each(&spec[rules])).any(|rule| {
             empty_or_any(&rule["ports"], &|named| named["protocol"] == "TCP" && named["port"] == port)
@@ -40,14 +45,21 @@ fn admits(host: &Client, own: End, (kind, rules, peers): (&str, &str, &str), oth
 fn is_peer(host: &Client, peer: &Value, own_namespace: &str, other: End) -> bool {
     let address = match other {
         End::PodIn(namespace) if peer["ipBlock"].is_null() => {
-            let labels = host.get(&format!("/api/v1/namespaces/{namespace}")).ok()["metadata"]["labels"].take();
-            let is_selected = peer.get("namespaceSelector").map_or(namespace == own_namespace, |selector| selects(selector, &labels));
+            let labels =
+                host.get(&format!("/api/v1/namespaces/{namespace}")).ok()["metadata"]["labels"].take();
+            let is_selected = peer
+                .get("namespaceSelector")
+                .map_or(namespace == own_namespace, |selector| selects(selector, &labels));
             return is_selected && selects(&peer["podSelector"], &Value::Null);
         }
         End::PodIn(_) => "10.244.0.1",
         End::Address(address) => address,
     };
-    let contains = |range: &Value| text(range).parse::<IpNet>().is_ok_and(|range| range.contains(&address.parse::<std::net::IpAddr>().unwrap()));
+    let contains = |range: &Value| {
+        text(range)
+            .parse::<IpNet>()
+            .is_ok_and(|range| range.contains(&address.parse::<std::net::IpAddr>().unwrap()))
+    };
     contains(&peer["ipBlock"]["cidr"]) && !each(&peer["ipBlock"]["except"]).any(contains)
 }
 
@@ -62,7 +74,8 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 #[test]
 fn by_default_a_tenant_reaches_itself_and_the_outside_and_only_it_reaches_itself() {
     let (direct, other) = (Direct::admin(json!({})), Tenant::create());
-    let (host, system, theirs) = (&direct.tenant.host, direct.tenant.host_namespace("kube-system"), other.host_namespace("default"));
+    let (host, system, theirs) =
+        (&direct.tenant.host, direct.tenant.host_namespace("kube-system"), other.host_namespace("default"));
     let own = End::PodIn(&direct.namespace);
     for (from, to, expected) in [
         (own, own, true),
@@ -86,7 +99,10 @@ fn without_the_starter_policy_only_dns_and_the_gateway_remain() {
     direct.client.delete(&format!("{}/{STARTER}", direct.path(NETWORK_POLICIES))).ok();
     // A full round of repair must not bring it back.
     direct.tenant.patch_spec(json!({"namespaceLimit": 9}));
-    assert!(connects(host, own, End::PodIn("kube-system"), 53) && connects(host, own, End::PodIn("kubeveil-system"), 8443));
+    assert!(
+        connects(host, own, End::PodIn("kube-system"), 53)
+            && connects(host, own, End::PodIn("kubeveil-system"), 8443)
+    );
     for target in [own, End::PodIn("kube-system"), End::Address("198.51.100.1")] {
         assert!(!connects(host, own, target, 80), "{target:?}");
     }
@@ -107,7 +123,11 @@ fn a_tenants_own_policy_cannot_open_what_is_blocked() {
         to(json!({"cidr": "169.0.0.0/8", "except": ["169.254.0.0/24"]})),
     ];
     too_wide.iter().for_each(|policy| direct.assert_refused(NETWORK_POLICIES, policy, "AnyEgress"));
-    direct.assert_refused(NETWORK_POLICIES, &egress(json!({"to": [{"namespaceSelector": {}}]})), "own namespaces");
+    direct.assert_refused(
+        NETWORK_POLICIES,
+        &egress(json!({"to": [{"namespaceSelector": {}}]})),
+        "own namespaces",
+    );
 
     let starter = direct.client.get(&format!("{}/{STARTER}", direct.path(NETWORK_POLICIES))).ok();
     for policy in [
@@ -139,5 +159,8 @@ fn the_operator_names_host_namespaces_and_blocked_ranges() {
     // An upgrade must not reset what `serve` has configured.
     gateway.kubeveil("init").ok();
     let policy = host.kubectl("get validatingadmissionpolicy kubeveil-network-policies -o json").ok();
-    assert!(policy.contains("10.0.0.0/8") && host.kubectl("get clusterrole kubeveil-tenant-admin -o json").ok().contains("widgets"));
+    assert!(
+        policy.contains("10.0.0.0/8")
+            && host.kubectl("get clusterrole kubeveil-tenant-admin -o json").ok().contains("widgets")
+    );
 }

@@ -42,11 +42,18 @@ fn pods_cannot_pick_their_node_or_outrank_others() {
         ],
     );
     direct.assert_refused(PODS, &pod(json!({"tolerations": [{"operator": "Exists"}]})), "allow.tolerations");
-    direct.assert_refused(PODS, &pod(json!({"priorityClassName": "system-node-critical"})), "allow.priorityClasses");
+    direct.assert_refused(
+        PODS,
+        &pod(json!({"priorityClassName": "system-node-critical"})),
+        "allow.priorityClasses",
+    );
 
-    let mut tolerations = direct.client.post(&direct.path(PODS), &pod(json!({}))).ok()["spec"]["tolerations"].take();
+    let mut tolerations =
+        direct.client.post(&direct.path(PODS), &pod(json!({}))).ok()["spec"]["tolerations"].take();
     tolerations.as_array_mut().unwrap().push(json!({"key": "other", "operator": "Exists"}));
-    let added = direct.client.patch(&format!("{}/sample", direct.path(PODS)), &json!({"spec": {"tolerations": tolerations}}));
+    let added = direct
+        .client
+        .patch(&format!("{}/sample", direct.path(PODS)), &json!({"spec": {"tolerations": tolerations}}));
     assert!(added.fails(403).contains("allow.tolerations"));
 }
 
@@ -59,7 +66,9 @@ fn a_controller_cannot_make_the_pod_that_its_owner_may_not() {
     let sets = direct.path("/apis/apps/v1/replicasets");
     direct.client.post(&sets, &set).ok();
     kubeveil_tests::wait_until("the refusal", || {
-        direct.client.get(&format!("{sets}/sample")).ok()["status"].to_string().contains("bypasses the scheduler")
+        direct.client.get(&format!("{sets}/sample")).ok()["status"]
+            .to_string()
+            .contains("bypasses the scheduler")
     });
 }
 
@@ -70,12 +79,18 @@ fn affinity_stays_within_the_tenant() {
         term["topologyKey"] = "zone".into();
         let preferred = json!([{"weight": 1, "podAffinityTerm": term}]);
         [
-            pod(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})),
-            pod(json!({"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}})),
+            pod(
+                json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
+            ),
+            pod(
+                json!({"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}}),
+            ),
         ]
     };
-    let labelled = |tenant: &str| json!({"namespaceSelector": {"matchLabels": {"kubeveil.dev/tenant": tenant}}});
-    for term in [json!({"namespaces": ["kube-system"]}), json!({"namespaceSelector": {}}), labelled("other")] {
+    let labelled =
+        |tenant: &str| json!({"namespaceSelector": {"matchLabels": {"kubeveil.dev/tenant": tenant}}});
+    for term in [json!({"namespaces": ["kube-system"]}), json!({"namespaceSelector": {}}), labelled("other")]
+    {
         forms(term).iter().for_each(|pod| direct.assert_refused(PODS, pod, "own namespaces"));
     }
     for term in [json!({}), json!({"namespaces": [direct.namespace]}), labelled(&direct.tenant.name)] {
@@ -95,10 +110,22 @@ fn services_and_endpoints_cannot_steer_the_traffic_of_others() {
         json!({"allow": allow}),
         &[
             (SERVICES, service(json!({"type": "NodePort"})), "allow.serviceTypes"),
-            (SERVICES, service(json!({"type": "ExternalName", "externalName": "a.test"})), "allow.serviceTypes"),
+            (
+                SERVICES,
+                service(json!({"type": "ExternalName", "externalName": "a.test"})),
+                "allow.serviceTypes",
+            ),
             (SERVICES, service(json!({"externalIPs": ["192.0.2.1"]})), "ExternalIPs"),
-            ("/api/v1/endpoints", json!({"subsets": [{"addresses": [{"ip": "192.0.2.1"}]}]}), "CustomEndpoints"),
-            (slices, json!({"addressType": "IPv4", "endpoints": [{"addresses": ["192.0.2.1"]}]}), "CustomEndpoints"),
+            (
+                "/api/v1/endpoints",
+                json!({"subsets": [{"addresses": [{"ip": "192.0.2.1"}]}]}),
+                "CustomEndpoints",
+            ),
+            (
+                slices,
+                json!({"addressType": "IPv4", "endpoints": [{"addresses": ["192.0.2.1"]}]}),
+                "CustomEndpoints",
+            ),
         ],
     );
     direct.assert_refused(SERVICES, &service(json!({"type": "LoadBalancer"})), "allow.serviceTypes");
@@ -120,7 +147,9 @@ fn an_ingress_can_claim_only_the_allowed_hosts() {
         json!({"spec": {"defaultBackend": backend}}),
         json!({"spec": {"rules": [{"host": "shop.test"}], "tls": [{"hosts": ["other.test"]}]}}),
     ];
-    for object in ["", "acme.test", "notacme.test", "a.shop.test", "*.test"].map(ingress).iter().chain(&others) {
+    for object in
+        ["", "acme.test", "notacme.test", "a.shop.test", "*.test"].map(ingress).iter().chain(&others)
+    {
         direct.assert_refused(INGRESSES, object, "allow.ingressHosts");
     }
 }
@@ -140,7 +169,8 @@ fn a_claim_cannot_pick_a_volume() {
     let source = json!({"kind": "PersistentVolumeClaim", "name": "data", "namespace": "kube-system"});
     direct.assert_refused(CLAIMS, &claim(json!({"dataSourceRef": source})), "own namespaces");
     direct.client.post(&direct.path(CLAIMS), &claim(json!({}))).ok();
-    let (path, binding) = (format!("{}/sample", direct.path(CLAIMS)), json!({"spec": {"volumeName": "theirs"}}));
+    let (path, binding) =
+        (format!("{}/sample", direct.path(CLAIMS)), json!({"spec": {"volumeName": "theirs"}}));
     assert!(direct.client.patch(&path, &binding).fails(403).contains("VolumeSelection"));
     direct.tenant.host.patch(&path, &binding).ok();
 }
@@ -149,9 +179,11 @@ fn a_claim_cannot_pick_a_volume() {
 fn a_binding_cannot_open_a_namespace_to_outsiders() {
     let direct = Direct::admin(json!({}));
     let (tenant, own) = (&direct.tenant, &direct.namespace);
-    let binding = |subject: Value| json!({"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [subject]});
+    let binding =
+        |subject: Value| json!({"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [subject]});
     let named = |kind: &str, name: &str| binding(json!({"kind": kind, "name": name}));
-    let account = |namespace: &str| binding(json!({"kind": "ServiceAccount", "namespace": namespace, "name": "a"}));
+    let account =
+        |namespace: &str| binding(json!({"kind": "ServiceAccount", "namespace": namespace, "name": "a"}));
     for outsider in [
         named("Group", "system:authenticated"),
         named("Group", "system:unauthenticated"),
@@ -184,9 +216,18 @@ fn even_the_widest_role_writes_only_what_is_shared() {
     let namespace = format!("/api/v1/namespaces/{}", direct.namespace);
     for (response, cause) in [
         (direct.client.post(&format!("{pod}/binding"), &binding), "is not shared"),
-        (direct.client.patch(&format!("{pod}/status"), &json!({"status": {"podIP": "192.0.2.1"}})), "is not shared"),
-        (direct.client.patch(&namespace, &json!({"metadata": {"labels": {"kubeveil.dev/tenant": null}}})), "only through the gateway"),
-        (direct.client.patch(&format!("{namespace}/status"), &json!({"metadata": {"labels": {"a": "b"}}})), "only through the gateway"),
+        (
+            direct.client.patch(&format!("{pod}/status"), &json!({"status": {"podIP": "192.0.2.1"}})),
+            "is not shared",
+        ),
+        (
+            direct.client.patch(&namespace, &json!({"metadata": {"labels": {"kubeveil.dev/tenant": null}}})),
+            "only through the gateway",
+        ),
+        (
+            direct.client.patch(&format!("{namespace}/status"), &json!({"metadata": {"labels": {"a": "b"}}})),
+            "only through the gateway",
+        ),
     ] {
         let message = response.fails(403);
         assert!(message.contains(cause), "{message}");
@@ -197,12 +238,23 @@ fn even_the_widest_role_writes_only_what_is_shared() {
 fn an_admin_cannot_gain_rights_or_leave_the_tenant() {
     let (direct, other) = (Direct::admin(json!({})), Direct::admin(json!({})));
     let roles = "/apis/rbac.authorization.k8s.io/v1/roles";
-    let role = |resource: &str| json!({"rules": [{"apiGroups": [""], "resources": [resource], "verbs": ["*"]}]});
+    let role =
+        |resource: &str| json!({"rules": [{"apiGroups": [""], "resources": [resource], "verbs": ["*"]}]});
     direct.assert_allowed(roles, &role("pods"));
     direct.assert_refused(roles, &role("*"), "not currently held");
-    direct.assert_refused(BINDINGS, &json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}}), "not currently held");
+    direct.assert_refused(
+        BINDINGS,
+        &json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}}),
+        "not currently held",
+    );
     let own_namespace = format!("/api/v1/namespaces/{}", direct.namespace);
-    for path in [&other.path("/api/v1/secrets"), &own_namespace, "/api/v1/namespaces/kubeveil-system/secrets", PODS, "/api/v1/nodes"] {
+    for path in [
+        &other.path("/api/v1/secrets"),
+        &own_namespace,
+        "/api/v1/namespaces/kubeveil-system/secrets",
+        PODS,
+        "/api/v1/nodes",
+    ] {
         direct.client.get(path).fails(403);
     }
 }
