@@ -156,6 +156,16 @@ fn patches_that_could_smuggle_a_name_are_refused() {
 }
 
 #[test]
+fn an_object_cannot_pose_as_a_list_until_its_members_have_moved_to_a_real_one() {
+    let patch = json!([
+        {"op": "add", "path": "/spec/ingress", "value": [{"from": {"0": {"namespaceSelector": {}}}}, {"from": []}]},
+        {"op": "move", "from": "/spec/ingress/0/from/0", "path": "/spec/ingress/1/from/0"},
+        {"op": "remove", "path": "/spec/ingress/0"},
+    ]);
+    assert!(matches!(to_host(POLICIES, BodyFormat::JsonPatch, patch), Err(Error::Patch(_))));
+}
+
+#[test]
 fn bodies_that_could_be_read_two_ways_are_refused() {
     for body in [
         r#"{"subjects":[],"\u0073ubjects":[]}"#,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::Error;
-use crate::mapper::{Mapper, Part};
+use crate::mapper::{Context, Mapper, Part};
 use crate::rules::{Matcher, NodeId, Place};
 
 type Operation = BTreeMap<String, Box<RawValue>>;
@@ -44,6 +44,7 @@ fn rewrite_value(
 ) -> Result<(), Error> {
     match *place {
         Place::Node(node) => {
+            let mapper = mapper.within(Context::Operation);
             let mapped =
                 super::patch_whole(matcher, mapper, node, &Bytes::copy_from_slice(value.get().as_bytes()))?;
             *value = serde_json::from_slice(&mapped).map_err(Error::json)?;

@@ -38,6 +38,8 @@ pub(crate) enum Context {
     Document,
     /// A merge patch, outside any array: a record may be given in part.
     MergePatch,
+    /// The value of a JSON Patch operation, which later operations may take apart.
+    Operation,
     /// The last-applied annotation, which the user wrote and may hold anything.
     Annotation,
 }

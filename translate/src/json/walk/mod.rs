@@ -136,6 +136,10 @@ impl<'a> Pass<'a> {
             }
             (None, b'{') if !node.members.is_empty() => Ok(self.enter(vector, id, start)),
             (None, b'[') if node.elements.is_some() => Ok(self.enter(vector, id, start)),
+            // Its members would go unmapped, and a `move` could take them for mapped elements.
+            (None, b'{') if node.elements.is_some() && self.mapper.context == Context::Operation => {
+                Err(Error::Patch("it gives an object where a list belongs".into()))
+            }
             _ => Ok(self.skip(vector, skip, start + 1)),
         }
     }
