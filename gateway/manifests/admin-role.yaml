@@ -37,6 +37,10 @@ rules:
   - services/finalizers
   - services/proxy
   verbs: ["*"]
+# Through a RoleBinding these reach only that one Namespace. Charts' Roles often ask for them.
+- apiGroups: [""]
+  resources: [bindings, namespaces, namespaces/status]
+  verbs: [get, list, watch]
 # The host trusts these: addresses steer traffic, and usage figures decide quota.
 - apiGroups: [""]
   resources: [persistentvolumeclaims/status, pods/status, resourcequotas/status, services/status]

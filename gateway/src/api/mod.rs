@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use self::authenticate::Gate;
 use self::catalog::Catalog;
 use self::throttles::Throttles;
-use self::wide::Sealer;
+use self::wide::{Hub, Sealer};
 use crate::config::Config;
 use crate::directory::Directory;
 use crate::oidc;
@@ -56,6 +56,7 @@ struct Shared {
     provisioner: Provisioner,
     catalog: Catalog,
     sealer: Sealer,
+    hub: Hub,
     throttles: Throttles,
 }
 
@@ -74,6 +75,7 @@ pub(crate) async fn serve(parts: Parts, shutdown: CancellationToken) -> Result<(
     let api = Api(Arc::new(Shared {
         host,
         catalog: Catalog::new(&config, directory.clone()),
+        hub: Hub::default(),
         sealer: Sealer::new(&seal_key)?,
         throttles: Throttles::new(config.limits.rates(tenant_qps)),
         directory,

@@ -6,17 +6,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::policies::Policies;
-use crate::config::Config;
+use crate::config::{Config, Network};
 
 const SHARED_SUBRESOURCES: [&str; 4] = ["", "/finalizers", "/scale", "/status"];
 
-/// The part of the configuration that the host enforces. `serve` records it, so that `init` keeps it.
+/// The part of the configuration that the host enforces. It is recorded there, so that `init` keeps it and all
+/// replicas follow the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Rules {
     /// Pairs of API group and resource.
     shared_resources: Vec<(String, String)>,
     blocked_cidrs: Vec<String>,
+    #[serde(default)]
+    allowed_namespaces: Vec<String>,
 }
 
 impl From<&Config> for Rules {
@@ -25,11 +28,17 @@ impl From<&Config> for Rules {
         Self {
             shared_resources: shared.map(|shared| (shared.group.clone(), shared.resource.clone())).collect(),
             blocked_cidrs: config.network.blocked_cidrs.iter().map(ToString::to_string).collect(),
+            allowed_namespaces: config.network.allowed_namespaces.clone(),
         }
     }
 }
 
 impl Rules {
+    pub(crate) fn network(&self) -> Result<Network> {
+        let blocked_cidrs = self.blocked_cidrs.iter().map(|range| range.parse()).collect::<Result<_, _>>()?;
+        Ok(Network { allowed_namespaces: self.allowed_namespaces.clone(), blocked_cidrs })
+    }
+
     /// The admins' role, and the admission policies that go with it.
     pub(super) fn render(&self) -> Result<(Value, Policies)> {
         let mut role: ClusterRole = serde_saphyr::from_str(include_str!("../../manifests/admin-role.yaml"))?;
@@ -92,11 +101,9 @@ mod tests {
         let rules = serde_json::from_value::<ClusterRole>(role).unwrap().rules.unwrap();
         for rule in &rules {
             let resources = rule.resources.as_ref().unwrap();
-            assert!(
-                resources
-                    .iter()
-                    .all(|resource| !resource.contains('*') && !resource.starts_with("namespaces"))
-            );
+            assert!(resources.iter().all(|resource| !resource.contains('*')));
+            let only_reads = rule.verbs.iter().all(|verb| matches!(&**verb, "get" | "list" | "watch"));
+            assert!(only_reads || resources.iter().all(|resource| !resource.starts_with("namespaces")));
             assert!(!resources.contains(&"roles".into()) || rule.verbs.iter().all(|verb| verb != "*"));
         }
         for resource in

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use kubeveil_proxy::Status;
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,6 +11,9 @@ use serde_json::value::RawValue;
 
 use super::filter::Metadata;
 use super::{Filter, page, unreadable};
+
+/// Whole events in the host's names, each ending its line.
+pub(super) type Events = BoxStream<'static, Result<Bytes, Status>>;
 
 #[derive(Deserialize)]
 pub(super) struct Event<'a> {
@@ -40,6 +44,20 @@ impl<'a> Event<'a> {
         serde_json::from_slice(json).map_err(unreadable)
     }
 
+    pub(super) fn is_error(&self) -> bool {
+        self.r#type == "ERROR"
+    }
+
+    /// Where a watch stands after this event. `None` if its version is not a number, and so has no order.
+    pub(super) fn position(&self) -> Option<u64> {
+        self.object.metadata.resource_version.parse().ok()
+    }
+
+    /// Only a Table watch's first event has these.
+    pub(super) fn columns(&self) -> Option<&'a RawValue> {
+        self.object.column_definitions.filter(|_| self.is_table())
+    }
+
     /// The metadata of the object that changed. `None` for a bookmark or an error, which are everyone's.
     pub(super) fn into_subject(self) -> Result<Option<Metadata<'a>>, Status> {
         match &*self.r#type {
@@ -63,26 +81,44 @@ pub(super) struct Sieve {
     filter: Filter,
     /// Only a Table watch's first event has its columns. If that one is dropped, the next one needs them.
     undelivered_columns: Option<Box<RawValue>>,
+    has_passed_a_table: bool,
+    /// That of the last event, whether or not it passed.
+    pub(super) position: Option<u64>,
 }
 
 impl Sieve {
     pub(super) fn new(filter: Filter) -> Self {
-        Self { filter, undelivered_columns: None }
+        Self { filter, undelivered_columns: None, has_passed_a_table: false, position: None }
+    }
+
+    /// For a watch that starts in the middle of a shared one.
+    pub(super) fn offer_columns(&mut self, columns: Option<&RawValue>) {
+        if !self.has_passed_a_table && self.undelivered_columns.is_none() {
+            self.undelivered_columns = columns.map(RawValue::to_owned);
+        }
     }
 
     pub(super) fn pass(&mut self, json: Bytes) -> Result<Option<Bytes>, Status> {
         let event = Event::parse(&json)?;
         let is_table = event.is_table();
-        let columns = event.object.column_definitions.filter(|_| is_table);
+        let columns = event.columns();
+        self.position = event.position();
         if event.into_subject()?.is_some_and(|subject| !self.filter.shows_metadata(&subject)) {
             self.undelivered_columns = columns.map(RawValue::to_owned).or(self.undelivered_columns.take());
             return Ok(None);
         }
+        self.has_passed_a_table |= is_table;
         let Some(columns) = self.undelivered_columns.take_if(|_| is_table) else { return Ok(Some(json)) };
         let mut event: Value = serde_json::from_slice(&json).map_err(unreadable)?;
         event["object"]["columnDefinitions"] = serde_json::from_str(columns.get()).map_err(unreadable)?;
         Ok(Some(event.to_string().into()))
     }
+}
+
+/// One event, as a watch writes it.
+pub(super) fn line(kind: &str, object: &str) -> String {
+    // The host indents a list for curl, but a watch has one event on each line. No string holds a line break.
+    format!("{{\"type\":\"{kind}\",\"object\":{}}}\n", object.replace('\n', ""))
 }
 
 #[cfg(test)]

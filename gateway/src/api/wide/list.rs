@@ -23,8 +23,15 @@ pub(super) async fn serve(
         .resource()
         .map(|resource| format!("{}/{}/{}", caller.tenant.uid, resource.group, resource.plural));
     let purpose = purpose.unwrap_or_default();
-    let (mut reader, empty) =
-        Reader::open(api, caller, call, filter, start(api, &purpose, &request)?).await?;
+    let open = |from| Reader::open(api, caller, call.clone(), filter.clone(), from);
+    let (mut reader, mut empty) = open(start(api, &purpose, &request)?).await?;
+    if let Some(version) = request.query.get("resourceVersion")
+        && let Ok(present) = reader.resource_version().parse::<u64>()
+        && !version.parse().is_ok_and(|version: u64| version <= present)
+    {
+        // The host waits for a version that lies in the future, or says what is wrong with it.
+        (reader, empty) = open(Cursor { resource_version: version.to_owned(), ..Cursor::default() }).await?;
+    }
 
     let mut metadata = json!({});
     if !reader.resource_version().is_empty() {

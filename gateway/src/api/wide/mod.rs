@@ -6,7 +6,10 @@
 
 mod cursor;
 mod event;
+mod feed;
 mod filter;
+mod hub;
+mod initial;
 mod list;
 mod page;
 mod reader;
@@ -18,6 +21,7 @@ use kubeveil_translate::{JsonPatcher, Resource, Verb};
 
 pub(super) use self::cursor::Sealer;
 pub(super) use self::filter::Filter;
+pub(super) use self::hub::Hub;
 use super::caller::{Action, Caller};
 use super::{Api, absent, refusals};
 

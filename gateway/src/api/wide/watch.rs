@@ -1,21 +1,38 @@
+//! A filtered watch. It follows the shared watch of its resource where it can. Where that is past the
+//! client's version already, it has a watch of its own until it has caught up.
+
+use std::time::Duration;
+
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
-use http::HeaderValue;
-use http::header::ACCEPT;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kubeveil_proxy::{Body, Call, Response, Status};
-use kubeveil_translate::{JsonFrames, Layout, Query, Verb};
-use serde::Deserialize;
-use serde_json::json;
+use kubeveil_translate::{JsonFrames, Layout, Query};
 
 use super::cursor::Cursor;
 use super::event::Sieve;
-use super::page::{Item, Page, type_members};
-use super::reader::{PAGE_SIZE, Reader};
-use super::{Api, Caller, Filter, check, to_virtual, unreadable};
+use super::hub::{Subscription, Topic};
+use super::page::Page;
+use super::reader::Reader;
+use super::{Api, Caller, Filter, check, initial, to_virtual, unreadable};
+use crate::tenant::TenantName;
 
-/// Whole events in the host's names, each ending its line.
-type Events = BoxStream<'static, Result<Bytes, Status>>;
+/// As the API server's, for a watch that names none.
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(3600);
+
+struct Watch {
+    api: Api,
+    tenant: TenantName,
+    /// `None` if it cannot be shared.
+    topic: Option<Box<Topic>>,
+    source: Source,
+    /// Shared events pass it too, so that one test of ownership stands behind every event.
+    sieve: Sieve,
+}
+
+enum Source {
+    Own(Body, JsonFrames),
+    Shared(Subscription),
+}
 
 /// `call` is in the host's names.
 pub(super) async fn serve(
@@ -24,30 +41,87 @@ pub(super) async fn serve(
     mut call: Call,
     filter: Filter,
 ) -> Result<Response, Status> {
+    let lifetime = lifetime(&call.request.query)?;
+    let is_namespaced = matches!(filter, Filter::InNamespaces(_));
+    let topic = Topic::of(&call).filter(|_| is_namespaced).map(Box::new);
     let mut initial = stream::empty().boxed();
-    // Left to itself, the host would start by sending every tenant's objects.
-    if matches!(filter, Filter::InNamespaces(_)) && starts_with_state(&call.request.query) {
-        let (reader, empty) =
-            Reader::open(api, caller, list_for(&call), filter.clone(), Cursor::default()).await?;
+    let mut may_share = topic.as_ref().is_some_and(|topic| api.hub.has(topic));
+
+    if is_namespaced && starts_with_state(&call.request.query) {
+        let (reader, empty) = snapshot(api, caller, &call, &filter).await?;
         let query = &mut call.request.query;
         let ends_with_bookmark = query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
         query.set("resourceVersion", reader.resource_version());
-        // Kept, so that a host without streaming lists refuses, and the client falls back to a list.
         if query.flag("sendInitialEvents") {
             query.set("sendInitialEvents", "false");
         }
-        initial = initial_events(reader, empty, ends_with_bookmark);
+        (initial, may_share) = (initial::events(reader, empty, ends_with_bookmark), true);
+    } else if topic.is_some() && !may_share {
+        // A shared watch that started in the future would serve nobody.
+        let present = snapshot(api, caller, &call, &filter).await?.0.resource_version().parse().ok();
+        may_share = version(&call.request.query) <= present;
     }
-    let (head, body) = check(caller, api.as_gateway().forward(&call).await?).await?.into_parts();
-    let mut patcher =
-        caller.translator.json_to_virtual(&call.request, Layout::of(&call.request, call.accepts_table()));
-    let events = initial.chain(sifted(body, Sieve::new(filter)));
-    let mut response = Response::from_parts(
-        head,
-        Body::from_stream(events.map(move |events| to_virtual(&mut patcher, events?))),
-    );
-    response.headers_mut().remove(http::header::CONTENT_LENGTH);
-    Ok(response)
+
+    let tenant = caller.tenant.name.clone();
+    let shared = topic.as_ref().zip(version(&call.request.query)).filter(|_| may_share);
+    let source = match shared.and_then(|(topic, after)| api.hub.follow(api, topic, &tenant, after)) {
+        Some(subscription) => Source::Shared(subscription),
+        None => Source::Own(
+            check(caller, api.as_gateway().forward(&call).await?).await?.into_body(),
+            JsonFrames::default(),
+        ),
+    };
+    let watch = Watch { api: api.clone(), tenant, topic, source, sieve: Sieve::new(filter) };
+    let changes = stream::try_unfold(watch, |mut watch| async move {
+        Ok(watch.next().await?.map(|events| (events, watch)))
+    });
+
+    let layout = Layout::of(&call.request, call.accepts_table());
+    let mut patcher = caller.translator.json_to_virtual(&call.request, layout);
+    let events = initial.chain(changes.take_until(tokio::time::sleep(lifetime)));
+    Ok(Body::from_stream(events.map(move |events| to_virtual(&mut patcher, events?))).into_json_response())
+}
+
+impl Watch {
+    /// One or more lines, or `None` at the end.
+    async fn next(&mut self) -> Result<Option<Bytes>, Status> {
+        let (mut events, mut lines) = (Vec::new(), Vec::new());
+        while lines.is_empty() {
+            match &mut self.source {
+                Source::Own(body, frames) => match body.try_next().await? {
+                    Some(chunk) => frames.feed(chunk, &mut events).map_err(unreadable)?,
+                    None => return frames.finish().map(|()| None).map_err(unreadable),
+                },
+                Source::Shared(subscription) => {
+                    let Some(event) = subscription.next().await else { return Ok(None) };
+                    self.sieve.offer_columns(subscription.columns());
+                    events.push(event);
+                }
+            }
+            for event in events.drain(..) {
+                if let Some(event) = self.sieve.pass(event)? {
+                    lines.extend_from_slice(event.trim_ascii_end());
+                    lines.push(b'\n');
+                }
+            }
+            if let (Source::Own(..), Some(topic), Some(position)) =
+                (&self.source, &self.topic, self.sieve.position)
+                && let Some(subscription) = self.api.hub.follow(&self.api, topic, &self.tenant, position)
+            {
+                self.source = Source::Shared(subscription);
+            }
+        }
+        Ok(Some(lines.into()))
+    }
+}
+
+async fn snapshot(
+    api: &Api,
+    caller: &Caller,
+    watch: &Call,
+    filter: &Filter,
+) -> Result<(Reader, Page), Status> {
+    Reader::open(api, caller, initial::list_for(watch), filter.clone(), Cursor::default()).await
 }
 
 fn starts_with_state(query: &Query) -> bool {
@@ -57,91 +131,15 @@ fn starts_with_state(query: &Query) -> bool {
     }
 }
 
-/// The list that shows the same objects, in the same form.
-fn list_for(watch: &Call) -> Call {
-    let mut list = watch.clone();
-    list.request.verb = Verb::List;
-    for parameter in ["sendInitialEvents", "allowWatchBookmarks", "timeoutSeconds", "timeout"] {
-        list.request.query.remove(parameter);
-    }
-    let accept = watch.headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
-    let accept = accept
-        .replace("as=PartialObjectMetadata", "as=PartialObjectMetadataList")
-        .replace(";stream=watch", "");
-    list.headers.extend(HeaderValue::try_from(accept).ok().map(|accept| (ACCEPT, accept)));
-    list
+/// The version after which the watch starts, if it names one.
+fn version(query: &Query) -> Option<u64> {
+    query.get("resourceVersion")?.parse().ok().filter(|version| *version != 0)
 }
 
-fn sifted(body: Body, sieve: Sieve) -> Events {
-    let state = (body, sieve, JsonFrames::default());
-    let events = stream::try_unfold(state, |(mut body, mut sieve, mut frames)| async move {
-        let (mut events, mut kept) = (Vec::new(), Vec::new());
-        while kept.is_empty() {
-            let Some(chunk) = body.try_next().await? else {
-                return frames.finish().map(|()| None).map_err(unreadable);
-            };
-            frames.feed(chunk, &mut events).map_err(unreadable)?;
-            for event in events.drain(..) {
-                if let Some(event) = sieve.pass(event)? {
-                    kept.extend_from_slice(&event);
-                    kept.push(b'\n');
-                }
-            }
-        }
-        Ok(Some((kept.into(), (body, sieve, frames))))
-    });
-    events.boxed()
-}
-
-fn initial_events(reader: Reader, empty: Page, ends_with_bookmark: bool) -> Events {
-    let bookmark = ends_with_bookmark.then(|| Ok(bookmark(&empty, reader.resource_version()).into()));
-    let added = stream::try_unfold((reader, empty, true), |(mut reader, empty, mut is_first)| async move {
-        let Some(items) = reader.next(PAGE_SIZE).await? else { return Ok(None) };
-        let mut events = String::new();
-        for item in &items {
-            events += &event("ADDED", &standalone(&empty, item, std::mem::take(&mut is_first))?);
-        }
-        Ok(Some((events.into(), (reader, empty, is_first))))
-    });
-    added.chain(stream::iter(bookmark)).boxed()
-}
-
-/// An item of a list, as a watch would carry it.
-fn standalone(list: &Page, item: &Item, with_columns: bool) -> Result<String, Status> {
-    #[derive(Deserialize)]
-    struct Typed {
-        kind: Option<serde::de::IgnoredAny>,
-    }
-    if list.is_table() {
-        let version = super::filter::Metadata::of_row(item)?.resource_version;
-        return Ok(format!("{}{item}]}}", list.opening(&json!({"resourceVersion": version}), with_columns)));
-    }
-    // The items of built-in lists do not say what they are.
-    match (serde_json::from_str::<Typed>(item.get()).map_err(unreadable)?.kind, item.get().strip_prefix('{'))
-    {
-        (None, Some(members)) => Ok(format!("{{{},{members}", item_type(list))),
-        _ => Ok(item.get().to_owned()),
-    }
-}
-
-/// Informers wait for this before they start.
-fn bookmark(list: &Page, version: &str) -> String {
-    let metadata = json!({"resourceVersion": version, "annotations": {"k8s.io/initial-events-end": "true"}});
-    let object = if list.is_table() {
-        let partial = type_members(&list.api_version, "PartialObjectMetadata");
-        let opening = list.opening(&json!({"resourceVersion": version}), true);
-        format!(r#"{opening}{{"cells":[],"object":{{{partial},"metadata":{metadata}}}}}]}}"#)
-    } else {
-        format!(r#"{{{},"metadata":{metadata}}}"#, item_type(list))
-    };
-    event("BOOKMARK", &object)
-}
-
-fn item_type(list: &Page) -> String {
-    type_members(&list.api_version, list.kind.strip_suffix("List").unwrap_or(&list.kind))
-}
-
-fn event(kind: &str, object: &str) -> String {
-    // The host indents a list for curl, but a watch has one event on each line. No string holds a line break.
-    format!("{{\"type\":\"{kind}\",\"object\":{}}}\n", object.replace('\n', ""))
+fn lifetime(query: &Query) -> Result<Duration, Status> {
+    let seconds = query.get("timeoutSeconds").map(str::parse::<u32>).transpose();
+    let seconds = seconds.map_err(|cause| Status::bad_request(format!("invalid timeoutSeconds: {cause}")))?;
+    Ok(seconds
+        .filter(|seconds| *seconds != 0)
+        .map_or(DEFAULT_LIFETIME, |seconds| Duration::from_secs(seconds.into())))
 }
