@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use kube::Client;
 use kubeveil_certs::Serving;
-use kubeveil_control_plane::{ControlPlane, Finder};
+use kubeveil_control_plane::{ControlPlane, Finder, Program};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
@@ -48,11 +48,17 @@ impl Dev {
     pub(super) async fn run(self) -> Result<()> {
         let shutdown = shutdown_on_signal()?;
         let folder = std::path::absolute(self.data_dir.clone().map_or_else(default_data_dir, Ok)?)?;
-        let Some(started) = shutdown.run_until_cancelled(self.start(&folder)).await else { return Ok(()) };
+        let finder = Finder::new().folder(self.control_plane_bin.clone());
+        let Some(started) = shutdown.run_until_cancelled(self.start(&folder, finder.clone())).await else {
+            return Ok(());
+        };
         let (cluster, gateway) = started?;
         let (client, started) = (gateway.host.client.clone(), Notify::new());
         let side_work = async {
             started.notified().await;
+            if let Err(error) = offer_clients(finder).await {
+                tracing::warn!("install kubectl and helm yourself: {error:#}");
+            }
             announce(&client, &folder, cluster.kubeconfig()).await?;
             Err(cluster.failure().await.into())
         };
@@ -62,10 +68,10 @@ impl Dev {
         }
     }
 
-    async fn start(self, folder: &Path) -> Result<(ControlPlane, Gateway)> {
+    async fn start(self, folder: &Path, finder: Finder) -> Result<(ControlPlane, Gateway)> {
         let config = Config::load(self.config.as_deref())?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
-        let binaries = Finder::new().folder(self.control_plane_bin).find().await?;
+        let binaries = finder.find().await?;
         tracing::info!("starting Kubernetes {} in {}", binaries.version(), folder.display());
         let cluster = ControlPlane::builder(binaries, folder).start().await?;
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
@@ -104,6 +110,23 @@ async fn bind_as_last_time(client: &Client) -> Result<TcpListener> {
         }
     }
     bind((Ipv4Addr::LOCALHOST, 0).into(), "--listen").await
+}
+
+/// Fetches kubectl and helm where the user has none that suit, and says how to use those.
+async fn offer_clients(finder: Finder) -> Result<()> {
+    let binaries = finder.with(Program::Kubectl).with(Program::Helm).find().await?;
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let mut missing = String::new();
+    for program in [Program::Kubectl, Program::Helm] {
+        let folder = binaries.path(program)?.parent().context("a program has no folder")?;
+        if !std::env::split_paths(&search_path).any(|listed| listed == folder) {
+            missing += &format!("{}:", shlex::try_quote(&folder.to_string_lossy())?);
+        }
+    }
+    if !missing.is_empty() {
+        eprintln!("For a kubectl and helm that suit this cluster: export PATH={missing}$PATH");
+    }
+    Ok(())
 }
 
 async fn announce(client: &Client, folder: &Path, host_kubeconfig: &Path) -> Result<()> {
