@@ -79,3 +79,28 @@ fn an_intermediate_sends_itself_along_and_trusts_no_sibling() {
     assert_eq!(ca.issue_serving(&[], HOUR).unwrap().chain()[1..], [middle.der().clone()]);
     assert_eq!(ca.trust_bundle().certificates(), [middle.der().clone()]);
 }
+
+/// PKCS#8 wraps the very bytes that the older formats hold.
+#[cfg(feature = "aws-lc-rs")]
+#[test]
+fn an_authority_signs_with_a_pkcs1_or_sec1_key() {
+    for (algorithm, label) in
+        [(&rcgen::PKCS_RSA_SHA256, "RSA PRIVATE KEY"), (&rcgen::PKCS_ECDSA_P256_SHA256, "EC PRIVATE KEY")]
+    {
+        let key = KeyPair::generate_for(algorithm).unwrap();
+        let parts =
+            yasna::parse_der(key.serialized_der(), |pkcs8| pkcs8.collect_sequence_of(|part| part.read_der()));
+        let pem = crate::bundle::encode(
+            label,
+            &yasna::parse_der(&parts.unwrap()[2], |inner| inner.read_bytes()).unwrap(),
+        );
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let certificate = params.self_signed(&key).unwrap();
+
+        let ca = CertificateAuthority::from_pem(certificate.pem(), &pem).unwrap();
+        assert_eq!(ca.key_pem(), pem);
+        let (leaf, signer) = (ca.issue_serving(&[], HOUR).unwrap(), info::parse(certificate.der()).unwrap());
+        info::parse(&leaf.chain()[0]).unwrap().verify_signature(Some(signer.public_key())).unwrap();
+    }
+}

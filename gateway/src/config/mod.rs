@@ -91,7 +91,7 @@ enum Holds {
 }
 
 /// What the NetworkPolicies in tenants' namespaces allow.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Network {
     /// Host namespaces that may always talk with tenants' pods, in both directions.

@@ -98,6 +98,11 @@ impl Directory {
         self.0.tenants.get(name)
     }
 
+    /// Every tenant, admitted or not.
+    pub(crate) fn tenant_names(&self) -> Vec<TenantName> {
+        self.0.tenants.with_prefix("").into_iter().map(|(_, tenant)| tenant.name.clone()).collect()
+    }
+
     /// A tenant's namespace, by the host's name for it.
     ///
     /// The tenant's bindings are missing for a moment at the start of its life, and for a few seconds at the end.

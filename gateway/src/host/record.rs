@@ -4,12 +4,15 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, Patch};
+use kube::runtime::watcher;
 use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::task::JoinSet;
 
-use super::{HostError, Rules, SYSTEM_NAMESPACE, call};
+use super::{HostError, Mirror, Rules, SYSTEM_NAMESPACE, call};
+use crate::config::Network;
 
 const NAME: &str = "kubeveil-gateway";
 const ENDPOINT: &str = "endpoint";
@@ -53,6 +56,36 @@ pub(crate) async fn set_rules(client: &Client, rules: &Rules) -> Result<()> {
     write(client, RULES, serde_json::to_string(rules)?).await
 }
 
+/// The recorded network settings, as they change.
+#[derive(Clone)]
+pub(crate) struct RecordedNetwork(Mirror<Network>);
+
+impl RecordedNetwork {
+    /// Starts the watch in `tasks`, and returns once it has caught up.
+    pub(crate) async fn start(
+        client: &Client,
+        tasks: &mut JoinSet<()>,
+        changed: impl Fn() + Send + 'static,
+    ) -> Result<Self> {
+        let (mirror, config) = (Mirror::new("the gateway's record"), watcher::Config::default());
+        let network = |record| {
+            let network = parse::<Rules>(record, RULES)
+                .and_then(|rules| rules.as_ref().map(Rules::network).transpose());
+            network
+                .inspect_err(|error| tracing::error!("using this replica's own network settings: {error:#}"))
+                .ok()?
+        };
+        let config = config.fields(&format!("metadata.name={NAME}"));
+        tasks.spawn(mirror.clone().follow(api(client), config, network, move |_| changed()));
+        mirror.synced().await?;
+        Ok(Self(mirror))
+    }
+
+    pub(crate) fn get(&self) -> Option<Network> {
+        self.0.get(&format!("{SYSTEM_NAMESPACE}/{NAME}"))
+    }
+}
+
 /// Makes an empty record, so that `serve` needs no right to create ConfigMaps.
 pub(super) async fn create(client: &Client) -> Result<(), HostError> {
     let empty = ConfigMap {
@@ -68,7 +101,11 @@ pub(super) async fn create(client: &Client) -> Result<(), HostError> {
 
 async fn read<T: DeserializeOwned>(client: &Client, key: &str) -> Result<Option<T>> {
     let record = call(format!("read the ConfigMap {NAME}"), api(client).get_opt(NAME)).await?;
-    let text = record.and_then(|record| record.data?.remove(key));
+    record.map_or(Ok(None), |record| parse(record, key))
+}
+
+fn parse<T: DeserializeOwned>(record: ConfigMap, key: &str) -> Result<Option<T>> {
+    let text = record.data.and_then(|mut data| data.remove(key));
     let parsed = text.map(|text| serde_json::from_str(&text)).transpose();
     parsed.with_context(|| {
         format!("the key {key} of the ConfigMap {NAME} is damaged; restart `kubeveil serve`")

@@ -22,8 +22,9 @@ pub(crate) use self::markers::{Markers, allowances};
 use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, Reservation};
 use self::store::GuardStore;
-use crate::config::Config;
+use crate::config::{Config, Network};
 use crate::directory::{Directory, TenantEntry};
+use crate::host::record::RecordedNetwork;
 use crate::host::{HostError, call, poll_until};
 use crate::reconcile::Queue;
 use crate::tenant::{ADMIN_GROUP, ADMIN_USER};
@@ -37,6 +38,7 @@ pub(crate) struct Provisioner {
     client: Client,
     directory: Directory,
     config: Arc<Config>,
+    recorded_network: RecordedNetwork,
     guards: Arc<GuardStore>,
     reservations: Reservations,
 }
@@ -51,10 +53,14 @@ impl Provisioner {
         tasks: &mut JoinSet<()>,
     ) -> anyhow::Result<Self> {
         let guards = Arc::new(GuardStore::start(client, queue, tasks).await?);
+        let (known, dirty) = (directory.clone(), queue.clone());
+        let revisit_all = move || known.tenant_names().into_iter().for_each(|tenant| dirty.push(tenant));
+        let recorded_network = RecordedNetwork::start(client, tasks, revisit_all).await?;
         Ok(Self {
             client: client.clone(),
             directory,
             config,
+            recorded_network,
             guards,
             reservations: Reservations::new(queue.clone()),
         })
@@ -78,7 +84,7 @@ impl Provisioner {
     /// host's authorizer honours them and the directory shows the namespace.
     pub(crate) async fn prepare(&self, tenant: &TenantEntry, host_namespace: &str) -> Result<(), HostError> {
         self.create_starter_policy(tenant, host_namespace).await?;
-        for guard in Guard::plan(tenant, &self.config.network) {
+        for guard in Guard::plan(tenant, &self.network()) {
             self.put_in_force(host_namespace, &guard).await?;
         }
         self.await_access(tenant, host_namespace).await?;
@@ -113,8 +119,13 @@ impl Provisioner {
         .await
     }
 
+    /// With their own settings, old and new replicas would undo each other's policies all through a rollout.
+    fn network(&self) -> Network {
+        self.recorded_network.get().unwrap_or_else(|| self.config.network.clone())
+    }
+
     async fn create_starter_policy(&self, tenant: &TenantEntry, namespace: &str) -> Result<(), HostError> {
-        let spec = network::starter(&tenant.name, &self.config.network);
+        let spec = network::starter(&tenant.name, &self.network());
         let policy = DynamicObject::new(network::STARTER_NAME, &Kind::NetworkPolicy.resource())
             .data(json!({"spec": spec}));
         self.guards.create(namespace, Kind::NetworkPolicy, &policy).await.map(drop)

@@ -14,7 +14,7 @@ use crate::tenant::TenantName;
 impl Provisioner {
     /// Repairs all of a tenant's namespaces. One that fails does not hold up the rest.
     pub(crate) async fn repair(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        let (plan, markers) = (Guard::plan(tenant, &self.config.network), Markers::of(tenant));
+        let (plan, markers) = (Guard::plan(tenant, &self.network()), Markers::of(tenant));
         let mut outcome = Ok(());
         for (name, namespace) in self.directory.namespaces_of(&tenant.name) {
             outcome = outcome.and(match namespace.phase {

@@ -142,6 +142,9 @@ fn a_new_host_is_set_up_step_by_step_and_served_with_the_gateways_own_role() {
         &gateway,
         json!({"namespaceQuota": {"pods": 1}, "access": [{"role": "edit", "users": ["ann"]}]}),
     );
+    let policy_binding =
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/kubeveil-services";
+    host.admin.delete(policy_binding).ok();
     let found_by_itself = Client::from_kubeconfig(&admin(&format!("kubeconfig {}", tenant.name)).ok());
     found_by_itself.bash("kubectl create namespace shop; kubectl label namespace shop team=x; kubectl get configmaps -A; kubectl delete namespace shop").ok();
     tenant.service_account("default", "bot").kubectl("auth whoami").ok();
@@ -154,6 +157,7 @@ fn a_new_host_is_set_up_step_by_step_and_served_with_the_gateways_own_role() {
     kubeveil_tests::block_on(host.control_plane().restart_api_server()).unwrap();
     wait_until("readiness", || gateway.ops("/readyz").unwrap().0 == 200);
     admin("tenant create late").ok();
+    eventually("the deleted policy binding to be back", || host.admin.get(policy_binding).result());
     assert!(gateway.terminate().success());
 }
 

@@ -123,3 +123,36 @@ fn the_namespace_limit_holds_for_creators_that_race() {
     codes.sort_unstable();
     assert_eq!(codes, [201, 201, 403, 403, 403, 403]);
 }
+
+#[test]
+fn reserved_keys_stay_closed_until_the_spec_opens_them_and_ours_for_ever() {
+    let tenant = Tenant::create();
+    let label = |key: &str| {
+        tenant
+            .admin
+            .patch("/api/v1/namespaces/default", &json!({"metadata": {"labels": {key: "privileged"}}}))
+    };
+    label("team").ok();
+    label("istio-injection").fails(403);
+
+    let ours = "pod-security.kubernetes.io/enforce";
+    tenant.patch_spec(json!({"allow": {"namespaceLabels": ["istio-injection", ours]}}));
+    eventually("the allowed label", || label("istio-injection").result());
+    label(ours).fails(403);
+}
+
+/// This is what is left when someone takes the finalizer off a Tenant and deletes it.
+#[test]
+fn a_namespace_whose_tenant_is_gone_can_still_be_deleted() {
+    let host = &Gateway::shared().host().admin;
+    let labels = json!({"kubeveil.dev/tenant": "orphan"});
+    host.post("/api/v1/namespaces", &json!({"metadata": {"name": "orphan--a", "labels": labels}})).ok();
+    let metadata = json!({"name": "kubeveil-admins", "labels": {"kubeveil.dev/guard": "true"}, "finalizers": ["kubeveil.dev/last"]});
+    host.post(
+        &within("orphan--a", BINDINGS),
+        &json!({"metadata": metadata, "roleRef": {"kind": "ClusterRole", "name": "view"}}),
+    )
+    .ok();
+    host.delete("/api/v1/namespaces/orphan--a").ok();
+    wait_until("the namespace to go", || host.get("/api/v1/namespaces/orphan--a").status == 404);
+}

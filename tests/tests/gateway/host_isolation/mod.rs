@@ -4,6 +4,7 @@ mod guards;
 mod lifecycle;
 mod network;
 mod policies;
+mod rights;
 
 use kubeveil_tests::{Client, Response, Tenant, Value, eventually, json};
 

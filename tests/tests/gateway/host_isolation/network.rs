@@ -2,7 +2,7 @@
 //! below, which follows the NetworkPolicy specification. Nothing is dialled.
 
 use ipnet::IpNet;
-use kubeveil_tests::{Client, Gateway, Host, Tenant, Value, json};
+use kubeveil_tests::{Client, Gateway, Host, Tenant, Value, json, wait_until};
 
 use super::{Direct, NETWORK_POLICIES, within};
 use crate::support::{each, text};
@@ -163,4 +163,16 @@ fn the_operator_names_host_namespaces_and_blocked_ranges() {
         policy.contains("10.0.0.0/8")
             && host.kubectl("get clusterrole kubeveil-tenant-admin -o json").ok().contains("widgets")
     );
+
+    // In a rollout the newest replica's settings count, and the older one does not change them back.
+    let _newer = Gateway::builder(gateway.host()).start();
+    wait_until("the new settings", || !connects(host, ingress, own, 80));
+    let generation = || {
+        host.get(&format!("{}/kubeveil-isolation", within(&namespace, NETWORK_POLICIES))).ok()["metadata"]["generation"].take()
+    };
+    tenant.patch_spec(json!({"namespaceLimit": 9}));
+    let settled = generation();
+    tenant.patch_spec(json!({"namespaceLimit": 10}));
+    assert_eq!(generation(), settled);
+    assert!(!connects(host, ingress, own, 80));
 }
