@@ -24,6 +24,13 @@ pub enum Error {
     )]
     UnknownHostObjects { name: String, count: usize, example: String },
 
+    /// The data has pods or claims that were on a host, but not in this namespace under this name.
+    #[error(
+        "the data folder has {count} running pods and bound claims, such as {example}, but the host namespace has none \
+         of them. Check --name, --target-namespace and the kubeconfig, or pass --discard-virtual-objects to have them deleted"
+    )]
+    UnknownVirtualObjects { count: usize, example: String },
+
     /// The Service that owns every host object went away.
     #[error("the host Service {0} was deleted, and with it all that this virtual cluster had on the host")]
     ServiceDeleted(String),

@@ -98,6 +98,10 @@ pub struct Options {
     /// Delete this cluster's host objects, claims included, if the data folder knows none of them
     #[arg(long, env = "KUBEVEIL_DISCARD_HOST_OBJECTS")]
     pub(crate) discard_host_objects: bool,
+
+    /// Delete the running pods and bound claims of the data folder, if the host knows none of them
+    #[arg(long, env = "KUBEVEIL_DISCARD_VIRTUAL_OBJECTS")]
+    pub(crate) discard_virtual_objects: bool,
 }
 
 impl Options {

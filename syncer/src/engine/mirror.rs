@@ -41,9 +41,7 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
                 let writes = Write::between(&current, &updated);
                 match super::write(&self.objects, updated, writes).await {
                     // The host's object was made anew, and differs in a field that cannot change.
-                    Err(Fault::Call(error))
-                        if error.code() == Some(422) && error.to_string().contains("Forbidden") =>
-                    {
+                    Err(Fault::Call(error)) if is_about_fixed_field(&error) => {
                         self.remove(&current).await?;
                     }
                     written => drop(written?),
@@ -78,6 +76,11 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Reconcile for Mirror<
 /// Whether the syncer made this virtual object.
 pub(crate) fn is_mirror(object: &Value) -> bool {
     object.label(markers::MIRROR) == "true"
+}
+
+fn is_about_fixed_field(error: &kubeveil_controller::Error) -> bool {
+    error.code() == Some(422)
+        && ["Forbidden", "immutable"].iter().any(|word| error.to_string().contains(word))
 }
 
 fn shaped(mut object: Value, desired: &Value) -> Value {

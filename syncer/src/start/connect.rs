@@ -1,6 +1,6 @@
 use std::{path::Path, time::Duration};
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::{Error, error::Doing};
 
@@ -12,8 +12,12 @@ pub(crate) async fn connect(
     let has_home_file = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
     let has_default = has_home_file || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
     let kubeconfig = match file {
-        Some(file) => Some(Kubeconfig::read_from(file).doing(format!("read {}", file.display()))?),
-        None if has_default || context.is_some() => Some(Kubeconfig::read().doing("read the kubeconfig")?),
+        Some(file) => {
+            Some(Kubeconfig::read_from(file).map_err(first_line).doing(format!("read {}", file.display()))?)
+        }
+        None if has_default || context.is_some() => {
+            Some(Kubeconfig::read().map_err(first_line).doing("read the kubeconfig")?)
+        }
         None => None,
     };
     let mut config = match kubeconfig {
@@ -29,4 +33,9 @@ pub(crate) async fn connect(
     // Each queue retries by itself, from a fresh look at the object.
     config.default_retry = false;
     Ok((config.clone().try_into().doing("use the kubeconfig")?, config))
+}
+
+/// After that, the YAML parser's message quotes the file, keys included.
+fn first_line(error: KubeconfigError) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
 }

@@ -3,6 +3,7 @@
 mod connect;
 mod dns;
 mod host;
+mod pairing;
 mod secrets;
 mod upkeep;
 
@@ -111,7 +112,7 @@ impl Syncer {
         let front = proxy::new(&context, &pki, inner_config, host_config).await?.with_ops(ops.clone());
         let service_upkeep = upkeep::follow_service(&context, &pki, &tls);
         fill_caches(&context, &mut tasks).await?;
-        secrets::refuse_unknown_objects(&context).await?;
+        pairing::check(&context).await?;
 
         stage("admission and cluster DNS");
         modules.into_iter().for_each(|module| spawn(&mut tasks, module));

@@ -1,4 +1,4 @@
-//! The two host Secrets: `NAME-certs` with the cluster's keys and identity, and `vc-NAME` with the admin's kubeconfig.
+//! The two host Secrets: `NAME-certs` with the cluster's keys, and `vc-NAME` with the admin's kubeconfig.
 
 use std::{path::Path, time::Duration};
 
@@ -11,15 +11,12 @@ use crate::{
     Error, Names,
     context::{Anchor, Context, Side},
     error::Doing,
-    names::markers,
-    resources::{NAMESPACES, SECRETS},
+    resources::SECRETS,
 };
 
-/// The UID of the virtual `kube-system`, which a new data folder does not share.
-const CLUSTER_ID: &str = "kubeveil.dev/cluster-id";
 const ADMIN_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
-fn certs_key(names: &Names) -> Key {
+pub(super) fn certs_key(names: &Names) -> Key {
     names.on_host(format!("{}-certs", names.cluster))
 }
 
@@ -46,43 +43,6 @@ pub(super) async fn keys(
     secret["stringData"] = json!(pki.to_pems());
     api.create(&secret).await.doing(format!("make the host Secret {key}"))?;
     Ok(pki)
-}
-
-/// Stops before the garbage collection, if that would delete everything because the data folder is the wrong one.
-pub(super) async fn refuse_unknown_objects(context: &Context) -> Result<(), Error> {
-    let (api, key) = (context.host.api(&SECRETS), certs_key(&context.names));
-    let system =
-        context.inner.api(&NAMESPACES).get(&Key::cluster("kube-system")).await.doing("read kube-system")?;
-    let id = system.ok_or("it is missing").doing("read kube-system")?.text("metadata.uid").to_owned();
-    let action = format!("update the host Secret {key}");
-    let mut secret = api.get(&key).await.doing(&action)?.ok_or("it is gone").doing(&action)?;
-    if secret.annotation(CLUSTER_ID) == id {
-        return Ok(());
-    }
-
-    let (mut unknown, mut is_any_known) = (Vec::new(), false);
-    for copies in context.host.caches() {
-        let resource = copies.api().resource();
-        for copy in copies.keys().iter().filter_map(|key| copies.get(key)) {
-            let Some(origin) = context.names.origin(resource, &copy) else { continue };
-            let original = context.originals(resource).get(&origin);
-            is_any_known |= original.is_some_and(|original| {
-                original.text("metadata.uid") == copy.annotation(markers::OBJECT_UID)
-            });
-            unknown.push(format!("{} {}", resource.kind, copy.text("metadata.name")));
-        }
-    }
-    if let Some(example) =
-        unknown.iter().min().filter(|_| !is_any_known && !context.options.discard_host_objects)
-    {
-        return Err(Error::UnknownHostObjects {
-            name: context.names.cluster.clone(),
-            count: unknown.len(),
-            example: example.clone(),
-        });
-    }
-    secret["metadata"]["annotations"][CLUSTER_ID] = id.into();
-    api.replace(&secret, "").await.map(drop).doing(action)
 }
 
 /// Issues a new admin certificate, and writes its kubeconfig to the Secret and to `file`.

@@ -77,8 +77,8 @@ fn gates_are_lifted_and_their_conditions_reach_the_host() {
     let gates = json!({"schedulingGates": [{"name": "wait"}], "readinessGates": [{"conditionType": "example.test/open"}]});
     let pod = space.pod("gated", gates);
     pod.host.until(|copy| copy.has("spec.schedulingGates"));
-    pod.inner.patch(json!({"spec": {"schedulingGates": null}}));
-    pod.host.becomes("spec.schedulingGates", Value::Null);
+    pod.inner.patch(json!({"spec": {"schedulingGates": null, "nodeSelector": {"pool": "a"}}}));
+    assert_eq!(pod.host.becomes("spec.schedulingGates", Value::Null).text("spec.nodeSelector.pool"), "a");
     pod.schedule();
 
     let is_open = |pod: &Value| {

@@ -120,12 +120,14 @@ fn it_converges_after_each_sigkill_and_then_writes_nothing() {
 }
 
 #[test]
-fn downtime_is_caught_up_and_a_lost_data_folder_deletes_nothing() {
-    let mut cluster = Cluster::new(host(), "resting", "resting").started();
+fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
+    let mut cluster = Cluster::new(host(), "resting", "resting").flag("--kubernetes-version=1.33").started();
+    assert_eq!(cluster.admin().get("/version").ok()["minor"], "33");
     let space = cluster.space();
     let (kept, lost) = (space.pod("kept", json!({})), space.pod("lost", json!({})));
     let service = space.create("services", "web", json!({"spec": {"ports": [{"port": 80}]}}));
     lost.schedule();
+    kept.schedule();
     let (uid, ip) =
         (kept.host.get()["metadata"]["uid"].take(), service.host.get()["spec"]["clusterIP"].take());
     let mut orphan = json!({"metadata": kept.host.get()["metadata"], "spec": {"containers": [{"name": "a", "image": "a"}]}});
@@ -139,17 +141,31 @@ fn downtime_is_caught_up_and_a_lost_data_folder_deletes_nothing() {
     lost.host.delete_within(0);
     service.host.delete();
     orphaned.create(orphan);
-    cluster.start();
+    let mut cluster = cluster.flag("--kubernetes-version=1.34").started();
+    assert_eq!(cluster.admin().get("/version").ok()["minor"], "34");
     lost.inner.goes();
     orphaned.goes();
     service.host.becomes("spec.clusterIP", ip);
 
+    cluster.kill_api_server();
+    eventually("/readyz to fail", || {
+        cluster.readiness().err().filter(|why| why.contains("virtual API server")).ok_or(())
+    });
+    eventually("the API server to be back", || cluster.readiness());
+    eventually("a write", || {
+        cluster.admin().patch(&kept.inner.path, &json!({"metadata": {"labels": {"a": "b"}}})).result()
+    });
+    kept.host.becomes("metadata.labels.a", "b");
+
     cluster.kill();
-    cluster.data = folder("empty");
+    let mut elsewhere = Cluster::new(host(), "resting", "mistaken").flag("--kubernetes-version=1.34");
+    elsewhere.data = std::mem::replace(&mut cluster.data, folder("empty"));
+    run(&elsewhere.command()).fails("/kept, but the host namespace has none");
     run(&cluster.command()).fails("--discard-host-objects");
     assert_eq!(kept.host.get()["metadata"]["uid"], uid);
     let mut cluster = cluster.flag("--discard-host-objects").started();
-    kept.host.goes();
+    kept.host.until(|copy| copy.is_terminating());
+    kept.host.delete_within(0);
 
     let mut process = cluster.take_process();
     Object::new(host(), "services", "resting", "resting").delete();

@@ -123,7 +123,7 @@ impl Kind for Pods {
     }
 
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        if copy.annotation(update::SPEC_DIGEST) != update::spec_digest(original) {
+        if update::is_due(original, copy) {
             self.targets.check(&links(&self.references, original))?;
             update::merge_spec(&self.context.names, &self.references, original, copy);
         }

@@ -165,3 +165,14 @@ fn the_hosts_container_never_shows_in_the_status() {
     });
     assert_eq!(original["status"], expected);
 }
+
+#[test]
+fn an_ephemeral_container_that_came_before_the_copy_follows_it() {
+    let original = pod(json!({"ephemeralContainers": [{"name": "debug"}]}));
+    let mut copy = try_translate(&original).unwrap();
+    copy["metadata"]["annotations"][update::SPEC_DIGEST] = update::spec_digest(&original).into();
+    assert!(update::is_due(&original, &copy));
+    update::merge_spec(&names(), &References::of("pods"), &original, &mut copy);
+    assert!(!update::is_due(&original, &copy));
+    assert_eq!(copy["spec"]["ephemeralContainers"][0]["env"][0]["value"], "10.96.0.7");
+}

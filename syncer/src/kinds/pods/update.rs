@@ -12,6 +12,7 @@ pub(super) const SPEC_DIGEST: &str = "kubeveil.dev/spec-digest";
 /// The scheduling gates that came from the tenant. Any other is the host's to lift.
 const OWN_GATES: &str = "kubeveil.dev/scheduling-gates";
 
+const NODE_AFFINITY: &str = "affinity.nodeAffinity";
 const STARTED_WITH: [&str; 2] = ["initContainers", "containers"];
 
 pub(super) fn spec_digest(pod: &Value) -> String {
@@ -23,7 +24,15 @@ pub(super) fn spec_digest(pod: &Value) -> String {
         ["activeDeadlineSeconds", "tolerations", "schedulingGates", "ephemeralContainers"]
             .map(|field| &spec[field]),
     );
+    parts.extend([&spec["nodeSelector"], spec.at(NODE_AFFINITY)]);
     digest(&serde_json::to_string(&parts).unwrap_or_default())
+}
+
+pub(super) fn is_due(original: &Value, copy: &Value) -> bool {
+    // A new copy has the digest already, but cannot have these.
+    let lacks = |container| named(copy.items("spec.ephemeralContainers"), container).is_none();
+    copy.annotation(SPEC_DIGEST) != spec_digest(original)
+        || original.items("spec.ephemeralContainers").iter().any(lacks)
 }
 
 pub(super) fn remember_gates(original: &Value, copy: &mut Value) {
@@ -57,6 +66,19 @@ pub(super) fn merge_spec(names: &Names, references: &References, original: &Valu
         match spec.items_mut("tolerations").iter_mut().find(is_same) {
             Some(existing) => *existing = toleration.clone(),
             None => spec.push("tolerations", toleration.clone()),
+        }
+    }
+    // While a pod is gated, a queueing controller may narrow where it can run.
+    if spec.has("schedulingGates") {
+        for (key, value) in wanted
+            .entries("nodeSelector")
+            .filter(|(key, _)| spec["nodeSelector"][key].is_null())
+            .collect::<Vec<_>>()
+        {
+            spec["nodeSelector"][key] = value.into();
+        }
+        if wanted.has(NODE_AFFINITY) {
+            spec.set(NODE_AFFINITY, wanted.at(NODE_AFFINITY).clone());
         }
     }
     spec.retain("schedulingGates", |gate| {

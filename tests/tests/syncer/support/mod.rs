@@ -17,7 +17,7 @@ use std::{
 use kubeveil_control_plane::{Port, Program};
 pub(crate) use kubeveil_controller::Json;
 use kubeveil_syncer::Names;
-use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, source, tools};
+use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, run, source, tools};
 
 pub(crate) use self::objects::{Object, Pair, Space, collection};
 
@@ -106,7 +106,9 @@ impl Cluster {
         Self { login: self.host.clone(), flags: Vec::new(), ..self }
     }
 
+    /// Adds a flag, in place of an earlier one of its name.
     pub(crate) fn flag(mut self, flag: &str) -> Self {
+        self.flags.retain(|earlier| earlier.split('=').next() != flag.split('=').next());
         self.flags.push(flag.into());
         self
     }
@@ -139,6 +141,14 @@ impl Cluster {
     /// Ends it with SIGKILL.
     pub(crate) fn kill(&mut self) {
         self.running = None;
+    }
+
+    /// Ends its API server with SIGKILL.
+    pub(crate) fn kill_api_server(&self) {
+        let parent = self.running.as_ref().unwrap().0.id().to_string();
+        let children = run(Command::new("ps").args(["-o", "pid=,comm=", "--ppid", &parent])).ok();
+        let id = children.lines().find_map(|line| line.trim().strip_suffix("kube-apiserver")).unwrap();
+        run(Command::new("sh").args(["-c", r#"kill -s KILL "$0""#, id.trim()])).ok();
     }
 
     pub(crate) fn take_process(&mut self) -> Process {
