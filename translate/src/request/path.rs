@@ -26,8 +26,11 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
     };
     let is_watch = plural == "watch";
     if is_watch {
-        plural = segments.next()?.ok_or(Error::Path("`watch` must be followed by a resource"))?;
-    } else if plural == "proxy" {
+        // The rebuilt URL has no `watch/`, so a second one would become the prefix there.
+        let resource = segments.next()?.filter(|next| next != "watch");
+        plural = resource.ok_or(Error::Path("`watch` must be followed by a resource"))?;
+    }
+    if plural == "proxy" {
         return Err(Error::Path("`proxy` is a subresource, not a prefix"));
     }
 

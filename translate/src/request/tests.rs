@@ -75,6 +75,8 @@ fn paths_that_could_be_read_two_ways_are_refused() {
         "/api/v1/namespaces/a%00/pods",
         "/api/v1/namespaces/%ff/pods",
         "/api/v1/proxy/namespaces/a/pods/b",
+        "/api/v1/watch/watch",
+        "/api/v1/watch/proxy",
         "/api/v1/namespaces/a/pods/b/log/more",
         "/api/v1/namespaces/a/pods/b/proxy/..%2f..%2f..",
         "/openapi/v3/../../api/v1/secrets",
