@@ -61,8 +61,8 @@ fn plant(input: &mut Unstructured, at: &mut Value, path: &[Step], is_wild: bool)
     match (path, oddity) {
         (_, 31) => *at = input.choose(&[json!(null), json!(-7), json!(true), json!({}), json!([])])?.clone(),
         ([], 0..=27) | (_, 30) => *at = text(input)?.into(),
-        ([], _) | (_, 29) => {
-            let rest = path.get(1..).unwrap_or_default();
+        ([], _) => *at = json!({text(input)?: text(input)?}),
+        ([_, rest @ ..], 29) => {
             let key = text(input)?;
             plant(input, member(at, &key), rest, is_wild)?;
         }
