@@ -48,11 +48,16 @@ pub use crate::server::{ServerTls, Serving};
 #[cfg(not(any(feature = "aws-lc-rs", feature = "ring")))]
 compile_error!("kubeveil-certs needs the feature `aws-lc-rs` or `ring`");
 
-/// The provider that this crate's features select. With both on, it is aws-lc-rs.
+/// The provider that this crate's features select. With both on, it is aws-lc-rs, which alone has
+/// post-quantum key exchange.
 pub fn crypto_provider() -> Arc<CryptoProvider> {
     #[cfg(feature = "aws-lc-rs")]
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     #[cfg(not(feature = "aws-lc-rs"))]
+    #[allow(
+        deprecated,
+        reason = "rustls frowns on its lack of post-quantum key exchange; the embedder chose it"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     Arc::new(provider)
 }
