@@ -81,7 +81,8 @@ impl Client {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let (kubeconfig, mut command) = (self.kubeconfig(), Command::new(program));
         command.env("PATH", tools::search_path()).env("KUBECONFIG", &kubeconfig);
-        command.env("HOME", kubeconfig.parent().unwrap()).env_remove("XDG_CACHE_HOME");
+        let home = kubeconfig.parent().unwrap();
+        command.env("HOME", home).env("TMPDIR", home).env_remove("XDG_CACHE_HOME");
         tools::without_proxy(&mut command);
         command
     }

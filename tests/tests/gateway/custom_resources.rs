@@ -1,6 +1,6 @@
 //! The host's CRDs: those that `tests/gateway.yaml` shares, and those that it does not.
 
-use kubeveil_tests::{Tenant, eventually, json, names};
+use kubeveil_tests::{Tenant, eventually, json, names, wait_until};
 
 use crate::support::{discover, install_crd, version};
 
@@ -54,7 +54,7 @@ fn a_shared_crd_that_is_installed_later_is_picked_up() {
     assert_eq!(tenant.admin.get(gadgets).status, 404);
 
     install_crd(&tenant.host, "late.example.com", "Gadget");
-    kubeveil_tests::wait_until("discovery to show it", is_shown);
+    wait_until("discovery to show it", is_shown);
     let gadget = json!({"apiVersion": "late.example.com/v1", "kind": "Gadget", "metadata": {"name": "a"}});
     tenant.admin.post(gadgets, &gadget).ok();
     assert_eq!(names(&tenant.admin.get("/apis/late.example.com/v1/gadgets").ok()), ["default/a"]);

@@ -1,6 +1,6 @@
 //! Patches, media types, compression and headers.
 
-use kubeveil_tests::{Client, Tenant, json};
+use kubeveil_tests::{Client, Tenant, Value, eventually, json};
 
 use crate::{
     rules::field::{envelope, member},
@@ -95,7 +95,7 @@ fn other_media_types_get_415_or_406() {
         }
         let yaml = tenant.admin.request("GET", path).header("accept", "application/yaml").send();
         assert_eq!(yaml.header("content-type"), "application/yaml");
-        let parsed: kubeveil_tests::Value = serde_saphyr::from_str(&yaml.text()).unwrap();
+        let parsed: Value = serde_saphyr::from_str(&yaml.text()).unwrap();
         assert_eq!(parsed["items"], tenant.admin.get(path).ok()["items"]);
     }
     post().body("Application/JSON; charset=utf-8", body).send().ok();
@@ -146,7 +146,7 @@ fn warnings_and_errors_name_the_virtual_namespace() {
     let create = |client: &Client| {
         client.post("/api/v1/namespaces/shop/secrets?dryRun=All", &json!({"metadata": {"name": "a"}}))
     };
-    kubeveil_tests::eventually("both warnings", || {
+    eventually("both warnings", || {
         let warnings =
             format!("{:?}", create(&tenant.admin).headers.get_all("warning").iter().collect::<Vec<_>>());
         if warnings.contains("first in shop") && warnings.contains("second in shop") {
@@ -163,7 +163,7 @@ fn warnings_and_errors_name_the_virtual_namespace() {
         tenant.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": "x".repeat(60)}})).fails(422);
     assert!(too_long.contains(&(63 - tenant.host_namespace("").len()).to_string()), "{too_long}");
     tenant.admin.delete("/api/v1/namespaces/shop").ok();
-    kubeveil_tests::eventually("a refusal", || {
+    eventually("a refusal", || {
         let response = create(&tenant.admin);
         let is_named = ["in namespace shop because", r#"namespaces \"shop\" not found"#]
             .iter()

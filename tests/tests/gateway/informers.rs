@@ -20,7 +20,7 @@ type Informer = (&'static str, Box<dyn Fn() -> Option<State>>);
 
 fn kube_rs(name: &'static str, client: &Client, config: watcher::Config) -> Informer {
     let (store, writer) = reflector::store::<ConfigMap>();
-    let events = reflector(writer, watcher(Api::all(client.kube()), config.labels("marked")));
+    let events = reflector(writer, watcher(Api::all(client.kube()), config));
     let task = block_on(async {
         let follow =
             events.for_each(|event| tokio::time::sleep(Duration::from_millis(event.map_or(200, |_| 0))));
@@ -31,7 +31,14 @@ fn kube_rs(name: &'static str, client: &Client, config: watcher::Config) -> Info
     let state = move || {
         assert_eq!(task.len(), 1);
         let key = |item: &ConfigMap| format!("{}/{}", item.namespace().unwrap(), item.name_any());
-        Some(store.state().iter().map(|item| (key(item), item.resource_version().unwrap())).collect())
+        Some(
+            store
+                .state()
+                .iter()
+                .filter(|item| item.labels().contains_key("marked"))
+                .map(|item| (key(item), item.resource_version().unwrap()))
+                .collect(),
+        )
     };
     (name, Box::new(state))
 }
@@ -55,7 +62,7 @@ fn informers_end_up_with_what_a_direct_list_shows() {
         create_marked(writer, namespace, name);
     }
     let informers = [
-        kube_rs("kube-rs", &reader, watcher::Config::default().page_size(2)),
+        kube_rs("kube-rs", &reader, watcher::Config::default().page_size(2).labels("marked")),
         kube_rs("kube-rs with a streaming list", &reader, watcher::Config::default().streaming_lists()),
         python(&reader),
     ];

@@ -145,7 +145,7 @@ fn namespaces_are_listed_in_pages_and_by_selector() {
 #[test]
 fn a_bad_selector_gets_the_servers_own_refusal() {
     let tenant = Tenant::create();
-    for query in ["fieldSelector=spec.absent%3Dx", "labelSelector=a%20b%20c", "limit=x"]
+    for query in ["fieldSelector=spec.absent%3Dx", "labelSelector=a%20b%20c", "resourceVersion=x", "limit=x"]
     {
         let path = format!("/api/v1/configmaps?{query}");
         let (expected, actual) = (tenant.host.get(&path), tenant.admin.get(&path));

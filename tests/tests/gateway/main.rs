@@ -2,16 +2,21 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
 
+mod certificates;
+mod cli;
 mod custom_resources;
 mod discovery;
 mod encodings;
+mod host_isolation;
 mod identity;
 mod informers;
 mod isolation;
 mod lists;
 mod metrics;
 mod model;
+mod oidc;
 mod parity;
 mod rules;
+mod shared_watches;
 mod support;
 mod watches;

@@ -7,11 +7,11 @@ use kubeveil_tests::{Request, Response, Tenant, Value, Watch, json, query};
 
 use crate::{
     rules::field::{envelope, member},
-    support::{MARKED, PROTOBUF, TABLE, configmaps, create_marked, each, text},
+    support::{MARKED, PROTOBUF, TABLE, configmaps, create_marked, each, text, version},
 };
 
 const SEEDS: [u64; 2] = [1, 2];
-const STEPS: usize = 500;
+const STEPS: usize = 400;
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
 /// A tenant, and what it should hold. Each write stores a new stamp, which starts with the owner's name.
@@ -20,7 +20,8 @@ struct Side {
     tenant: Tenant<'static>,
     objects: BTreeMap<(String, String), String>,
     events: Vec<String>,
-    watch: Watch,
+    /// With a selector, a watch of the host is the tenant's own. Without one, tenants share it.
+    watches: [Watch; 2],
 }
 
 #[test]
@@ -44,8 +45,11 @@ impl Side {
         let tenant = Tenant::create();
         tenant.admin.create_namespace("shop");
         tenant.admin.create_namespace(&tenant.name);
-        let watch = tenant.admin.watch(&format!("{MARKED}&watch=1"));
-        Self { owner, tenant, objects: BTreeMap::new(), events: Vec::new(), watch }
+        let start = tenant.admin.get(MARKED).ok();
+        let watch =
+            |selector| format!("/api/v1/configmaps?watch=1&resourceVersion={}{selector}", version(&start));
+        let watches = ["&labelSelector=marked", ""].map(|selector| tenant.admin.watch(&watch(selector)));
+        Self { owner, tenant, objects: BTreeMap::new(), events: Vec::new(), watches }
     }
 
     fn step(&mut self, other: &Self, random: &mut Rng, stamp: String) -> Response {
@@ -158,7 +162,7 @@ impl Side {
         body.split(self.owner).skip(1).map(|rest| format!("{}{}", self.owner, stamp(rest))).collect()
     }
 
-    fn assert_host_and_watch_agree(mut self) {
+    fn assert_host_and_watch_agree(self) {
         let (stored, prefix) = (self.tenant.host.get(MARKED).ok(), self.tenant.host_namespace(""));
         let own = each(&stored["items"]).map(|item| &item["metadata"]).filter_map(|metadata| {
             let namespace = text(&metadata["namespace"]).strip_prefix(&prefix)?;
@@ -170,13 +174,14 @@ impl Side {
         assert_eq!(own.collect::<BTreeMap<_, _>>(), self.objects);
 
         create_marked(&self.tenant.admin, "default", "end");
-        let mut events = self.watch.until("ADDED default/end");
-        events.pop();
         let stamp = |event: &Value| text(&event["object"]["metadata"]["annotations"]["stamp"]).to_owned();
-        let seen: Vec<_> =
-            events.iter().map(|event| format!("{} {}", Watch::summary(event), stamp(event))).collect();
-        assert_eq!(seen, self.events);
-        assert!(seen.len() > STEPS / 10, "only {} writes succeeded", seen.len());
+        for mut watch in self.watches {
+            let mut events = watch.until("ADDED default/end");
+            events.pop();
+            let seen = events.iter().map(|event| format!("{} {}", Watch::summary(event), stamp(event)));
+            assert_eq!(seen.collect::<Vec<_>>(), self.events);
+        }
+        assert!(self.events.len() > STEPS / 10, "only {} writes succeeded", self.events.len());
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::{net::TcpStream, sync::Arc};
 
-use kubeveil_tests::{Client, PATIENCE, Tenant, Value, Watch, json, names, wait_until};
+use kubeveil_tests::{Client, PATIENCE, Tenant, Value, Watch, eventually, json, names, wait_until};
 use tungstenite::client::IntoClientRequest;
 
 use crate::{
     rules::field::{members, unwrap_envelope},
-    support::{MARKED, PROTOBUF, TABLE, configmaps, create_marked, text, version},
+    support::{MARKED, PROTOBUF, TABLE, configmaps, create_marked, install_crd, text, version},
 };
 
 const STREAMING: &str =
@@ -113,7 +113,7 @@ fn a_quiet_watch_gets_bookmarks_and_ends_cleanly_at_its_timeout() {
     // The server sends a bookmark two seconds before the end.
     let query =
         format!("watch=1&allowWatchBookmarks=true&timeoutSeconds=5&resourceVersion={}", version(&start));
-    kubeveil_tests::eventually("a bookmark", || {
+    eventually("a bookmark", || {
         let mut watch = tenant.admin.watch(&format!("{MARKED}&{query}"));
         create_marked(&Tenant::create().admin, "default", "foreign");
         let events: Vec<_> = std::iter::from_fn(|| watch.try_event().unwrap()).collect();
@@ -125,16 +125,28 @@ fn a_quiet_watch_gets_bookmarks_and_ends_cleanly_at_its_timeout() {
 #[test]
 fn a_version_that_is_too_old_gets_a_410() {
     let tenant = Tenant::create();
-    for path in ["/api/v1/configmaps", "/api/v1/namespaces", &configmaps("default")] {
-        let outcome = |client: &Client| {
-            let events = client.watch(&format!("{path}?watch=1&resourceVersion=1")).rest();
+    // The server's memory of a custom resource starts with its CRD, which is after version 1.
+    install_crd(&tenant.host, "example.com", "Widget");
+    let (all, own) = ("/apis/example.com/v1/widgets", "/apis/example.com/v1/namespaces/default/widgets");
+    let start = eventually("the CRD to be seen", || tenant.admin.get(all).result());
+    let mut healthy = tenant.admin.watch(&format!("{all}?watch=1&resourceVersion={}", version(&start)));
+    for (path, selector) in [(all, ""), (all, "&labelSelector=any"), (own, "")] {
+        for client in [&tenant.host, &tenant.admin] {
+            let events = client.watch(&format!("{path}?watch=1&resourceVersion=1{selector}")).rest();
             let parts =
                 |event: &Value| json!([event["type"], event["object"]["code"], event["object"]["reason"]]);
-            events.iter().map(parts).collect::<Vec<_>>()
-        };
-        assert_eq!(outcome(&tenant.host), [json!(["ERROR", 410, "Expired"])]);
-        assert_eq!(outcome(&tenant.admin), outcome(&tenant.host), "{path}");
+            assert_eq!(
+                events.iter().map(parts).collect::<Vec<_>>(),
+                [json!(["ERROR", 410, "Expired"])],
+                "{path}"
+            );
+        }
     }
+    tenant
+        .admin
+        .post(own, &json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}}))
+        .ok();
+    assert_eq!(Watch::summary(&healthy.event()), "ADDED default/a");
 }
 
 #[test]
@@ -150,7 +162,7 @@ fn a_table_watch_has_its_columns_even_if_the_hosts_first_event_was_anothers() {
         let table = watch.event()["object"].take();
         assert_eq!(table["columnDefinitions"][0]["name"], "Name", "{query}: {table}");
         assert_eq!(table["rows"][0]["cells"][0], "a", "{query}: {table}");
-        assert_eq!(names(&table), [if query.ends_with("None") { "" } else { "default/a" }]);
+        assert_eq!(names(&table), ["default/a"]);
     }
 
     let mut namespaces =

@@ -4,3 +4,4 @@ mod encoding;
 pub(crate) mod field;
 pub(crate) mod openapi;
 mod specimens;
+mod stored;
