@@ -8,6 +8,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
+use sync_wrapper::SyncWrapper;
 
 use crate::{Response, Status};
 
@@ -21,13 +22,13 @@ const MAX_WHOLE: usize = 64 << 20;
 pub struct Body {
     /// What has been read already, and comes first.
     ready: Bytes,
-    rest: Option<BoxStream<'static, Result<Bytes, Status>>>,
+    rest: Option<SyncWrapper<BoxStream<'static, Result<Bytes, Status>>>>,
 }
 
 impl Body {
     /// A body that yields these chunks, each one as soon as it comes.
     pub fn from_stream(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Self {
-        Self { ready: Bytes::new(), rest: Some(chunks.boxed()) }
+        Self { ready: Bytes::new(), rest: Some(SyncWrapper::new(chunks.boxed())) }
     }
 
     /// A response whose body is `value`, as JSON.
@@ -68,7 +69,7 @@ impl Body {
     pub(crate) async fn read_ahead(&mut self, limit: usize) -> Result<(), Status> {
         let mut joined = Vec::new();
         while let Some(rest) = self.rest.as_mut().filter(|_| self.ready.len() + joined.len() <= limit) {
-            match rest.try_next().await? {
+            match rest.get_mut().try_next().await? {
                 None => self.rest = None,
                 Some(chunk) if self.ready.is_empty() && joined.is_empty() => self.ready = chunk,
                 Some(chunk) => {
@@ -119,7 +120,7 @@ impl Stream for Body {
             return Poll::Ready(Some(Ok(std::mem::take(&mut self.ready))));
         }
         let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
-        let next = ready!(rest.poll_next_unpin(context));
+        let next = ready!(rest.get_mut().poll_next_unpin(context));
         if next.is_none() {
             self.rest = None;
         }

@@ -34,7 +34,7 @@ mod yaml;
 
 pub use body::BodyFormat;
 pub use error::Error;
-pub use json::{Backend, JsonFrames, JsonPatcher};
+pub use json::{Backend, JsonFrames, JsonItems, JsonPatcher};
 pub use names::{NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};

@@ -33,8 +33,8 @@ pub(super) async fn serve(
     // An object that is hidden gives the same answer as one that does not exist.
     let mut probe = call.clone();
     (probe.method, probe.headers) = (http::Method::GET, http::HeaderMap::new());
-    let object: Box<serde_json::value::RawValue> = api.as_gateway().json(&probe).await?;
-    if !filter.shows(&object)? {
+    let object = Status::check(api.as_gateway().forward(&probe).await?).await?.into_body().bytes().await?;
+    if !filter.shows_object(&object)? {
         return Err(refusals::no_such_object(resource));
     }
     api.as_gateway().translated(&caller.translator).forward(call).await

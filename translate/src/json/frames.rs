@@ -53,7 +53,7 @@ impl JsonFrames {
     }
 }
 
-struct FindEnd<'a>(&'a mut Skip, &'a [u8]);
+pub(super) struct FindEnd<'a>(pub(super) &'a mut Skip, pub(super) &'a [u8]);
 
 impl Job for FindEnd<'_> {
     type Output = Option<usize>;

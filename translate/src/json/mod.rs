@@ -1,6 +1,7 @@
 //! Rewriting JSON while it streams past.
 
 mod frames;
+mod items;
 pub(crate) mod operations;
 mod simd;
 mod skip;
@@ -12,6 +13,7 @@ mod walk;
 
 use bytes::Bytes;
 pub use frames::JsonFrames;
+pub use items::JsonItems;
 pub use simd::Backend;
 pub(crate) use value::last_applied;
 use walk::{Pass, Walk};

@@ -65,7 +65,7 @@ impl<'a> Event<'a> {
             _ if self.is_table() => {
                 let rows = self.object.rows.map_or("", RawValue::get);
                 let [row] = serde_json::from_str::<[&RawValue; 1]>(rows).map_err(unreadable)?;
-                Metadata::of_row(row).map(Some)
+                Metadata::of_row(row.get().as_bytes()).map(Some)
             }
             _ => Ok(Some(self.object.metadata)),
         }
@@ -103,7 +103,7 @@ impl Sieve {
         let is_table = event.is_table();
         let columns = event.columns();
         self.position = event.position();
-        if event.into_subject()?.is_some_and(|subject| !self.filter.shows_metadata(&subject)) {
+        if event.into_subject()?.is_some_and(|subject| !self.filter.shows(&subject)) {
             self.undelivered_columns = columns.map(RawValue::to_owned).or(self.undelivered_columns.take());
             return Ok(None);
         }

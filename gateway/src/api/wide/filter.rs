@@ -6,7 +6,6 @@ use std::sync::Arc;
 use kubeveil_proxy::Status;
 use kubeveil_translate::{NameMap, Query};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::unreadable;
 use crate::directory::TenantEntry;
@@ -62,16 +61,12 @@ impl Filter {
         }
     }
 
-    pub(in crate::api) fn shows(&self, object: &RawValue) -> Result<bool, Status> {
-        Ok(self.shows_metadata(&Metadata::of(object)?))
-    }
-
-    pub(super) fn shows_row(&self, row: &RawValue) -> Result<bool, Status> {
-        Ok(self.shows_metadata(&Metadata::of_row(row)?))
+    pub(in crate::api) fn shows_object(&self, json: &[u8]) -> Result<bool, Status> {
+        Ok(self.shows(&Metadata::of(json)?))
     }
 
     /// The prefix alone decides: a resumed watch replays events from namespaces that no longer exist.
-    pub(super) fn shows_metadata(&self, metadata: &Metadata<'_>) -> bool {
+    pub(super) fn shows(&self, metadata: &Metadata<'_>) -> bool {
         match self {
             Self::InNamespaces(tenant) => tenant.names.namespace_to_virtual(&metadata.namespace).is_some(),
             Self::Namespaces(tenant) => tenant.names.namespace_to_virtual(&metadata.name).is_some(),
@@ -85,16 +80,16 @@ impl Filter {
 }
 
 impl<'a> Metadata<'a> {
-    fn of(object: &'a RawValue) -> Result<Self, Status> {
-        Ok(serde_json::from_str::<Object<'_>>(object.get()).map_err(unreadable)?.metadata)
+    pub(super) fn of(object: &'a [u8]) -> Result<Self, Status> {
+        Ok(serde_json::from_slice::<Object<'_>>(object).map_err(unreadable)?.metadata)
     }
 
-    pub(super) fn of_row(row: &'a RawValue) -> Result<Self, Status> {
+    pub(super) fn of_row(row: &'a [u8]) -> Result<Self, Status> {
         #[derive(Deserialize)]
         struct Row<'a> {
             #[serde(borrow)]
             object: Object<'a>,
         }
-        Ok(serde_json::from_str::<Row<'_>>(row.get()).map_err(unreadable)?.object.metadata)
+        Ok(serde_json::from_slice::<Row<'_>>(row).map_err(unreadable)?.object.metadata)
     }
 }

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::event::{Events, line};
-use super::page::{Item, Page, type_members};
-use super::reader::{PAGE_SIZE, Reader};
+use super::page::{Envelope, type_members};
+use super::reader::Reader;
 use super::unreadable;
 
 /// The list that shows the same objects, in the same form.
@@ -25,16 +25,19 @@ pub(super) fn list_for(watch: &Call) -> Call {
     let accept = accept
         .replace("as=PartialObjectMetadata", "as=PartialObjectMetadataList")
         .replace(";stream=watch", "");
-    list.headers.extend(HeaderValue::try_from(accept).ok().map(|accept| (ACCEPT, accept)));
+    if let Ok(accept) = HeaderValue::try_from(accept) {
+        list.headers.insert(ACCEPT, accept);
+    }
     list
 }
 
-pub(super) fn events(reader: Reader, empty: Page, ends_with_bookmark: bool) -> Events {
+pub(super) fn events(reader: Reader, empty: Envelope, ends_with_bookmark: bool) -> Events {
     let bookmark = ends_with_bookmark.then(|| Ok(bookmark(&empty, reader.resource_version()).into()));
     let added = stream::try_unfold((reader, empty, true), |(mut reader, empty, mut is_first)| async move {
-        let Some(items) = reader.next(PAGE_SIZE).await? else { return Ok(None) };
+        let Some(items) = reader.next().await? else { return Ok(None) };
         let mut events = String::new();
         for item in &items {
+            let item = str::from_utf8(item).map_err(unreadable)?;
             events += &line("ADDED", &standalone(&empty, item, std::mem::take(&mut is_first))?);
         }
         Ok(Some((events.into(), (reader, empty, is_first))))
@@ -43,29 +46,31 @@ pub(super) fn events(reader: Reader, empty: Page, ends_with_bookmark: bool) -> E
 }
 
 /// An item of a list, as a watch would carry it.
-fn standalone(list: &Page, item: &Item, with_columns: bool) -> Result<String, Status> {
+fn standalone(list: &Envelope, item: &str, with_columns: bool) -> Result<String, Status> {
     #[derive(Deserialize)]
     struct Typed {
         kind: Option<serde::de::IgnoredAny>,
     }
     if list.is_table() {
-        let version = super::filter::Metadata::of_row(item)?.resource_version;
-        return Ok(format!("{}{item}]}}", list.opening(&json!({"resourceVersion": version}), with_columns)));
+        let version = super::filter::Metadata::of_row(item.as_bytes())?.resource_version;
+        return Ok(format!(
+            "{}{item}]}}",
+            list.opening(Some(&json!({"resourceVersion": version})), with_columns)
+        ));
     }
     // The items of built-in lists do not say what they are.
-    match (serde_json::from_str::<Typed>(item.get()).map_err(unreadable)?.kind, item.get().strip_prefix('{'))
-    {
+    match (serde_json::from_str::<Typed>(item).map_err(unreadable)?.kind, item.strip_prefix('{')) {
         (None, Some(members)) => Ok(format!("{{{},{members}", item_type(list))),
-        _ => Ok(item.get().to_owned()),
+        _ => Ok(item.to_owned()),
     }
 }
 
 /// Informers wait for this before they start.
-fn bookmark(list: &Page, version: &str) -> String {
+fn bookmark(list: &Envelope, version: &str) -> String {
     let metadata = json!({"resourceVersion": version, "annotations": {"k8s.io/initial-events-end": "true"}});
     let object = if list.is_table() {
         let partial = type_members(&list.api_version, "PartialObjectMetadata");
-        let opening = list.opening(&json!({"resourceVersion": version}), true);
+        let opening = list.opening(Some(&json!({"resourceVersion": version})), true);
         format!(r#"{opening}{{"cells":[],"object":{{{partial},"metadata":{metadata}}}}}]}}"#)
     } else {
         format!(r#"{{{},"metadata":{metadata}}}"#, item_type(list))
@@ -73,6 +78,6 @@ fn bookmark(list: &Page, version: &str) -> String {
     line("BOOKMARK", &object)
 }
 
-fn item_type(list: &Page) -> String {
+fn item_type(list: &Envelope) -> String {
     type_members(&list.api_version, list.kind.strip_suffix("List").unwrap_or(&list.kind))
 }

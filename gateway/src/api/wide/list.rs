@@ -1,15 +1,12 @@
-use futures_util::{StreamExt, TryStreamExt, stream};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{ApiRequest, Layout};
 use serde_json::json;
 
 use super::cursor::Cursor;
-use super::page::Item;
-use super::reader::{PAGE_SIZE, Reader};
+use super::reader::Reader;
 use super::{Api, Caller, Filter, to_virtual};
-
-/// A page is held whole, since its token comes first. A server may always return fewer than were asked for.
-const MAX_LIMIT: usize = 2000;
 
 /// `call` is in the host's names.
 pub(super) async fn serve(
@@ -37,40 +34,36 @@ pub(super) async fn serve(
     if !reader.resource_version().is_empty() {
         metadata["resourceVersion"] = reader.resource_version().into();
     }
-    let pages = match limit {
-        None => stream::try_unfold(reader, |mut reader| async move {
-            Ok(reader.next(PAGE_SIZE).await?.map(|items| (items, reader)))
-        })
-        .boxed(),
-        Some(limit) => {
-            let mut items = Vec::new();
-            while items.len() < limit
-                && let Some(more) = reader.next(PAGE_SIZE.min(limit - items.len())).await?
-            {
-                items.extend(more);
-            }
-            if let Some(cursor) = reader.cursor() {
-                metadata["continue"] = api.sealer.seal(&purpose, &cursor)?.into();
-            }
-            stream::iter([Ok::<_, Status>(items)]).boxed()
+    reader.limit = limit;
+    // A page's token is known only at its end, so there the metadata comes last, as in lists of custom resources.
+    let opening = empty.opening(limit.is_none().then_some(&metadata), true);
+    let state = Some((reader, api.clone(), purpose, metadata, true));
+    let rest = stream::try_unfold(state, move |state| async move {
+        let Some((mut reader, api, purpose, mut metadata, is_first)) = state else {
+            return Ok::<_, Status>(None);
+        };
+        if let Some(items) = reader.next().await? {
+            return Ok(Some((joined(&items, is_first), Some((reader, api, purpose, metadata, false)))));
         }
-    };
-
-    let mut is_first = true;
-    let parts = stream::iter([Ok(empty.opening(&metadata, true))])
-        .chain(pages.map_ok(move |items| joined(&items, &mut is_first)))
-        .chain(stream::iter([Ok("]}\n".to_owned())]));
+        if let Some(cursor) = reader.cursor() {
+            metadata["continue"] = api.sealer.seal(&purpose, &cursor)?.into();
+        }
+        let closing =
+            if limit.is_some() { format!("],\"metadata\":{metadata}}}\n") } else { "]}\n".to_owned() };
+        Ok(Some((closing.into_bytes(), None)))
+    });
+    let parts = stream::iter([Ok(opening.into_bytes())]).chain(rest);
     let mut patcher = caller.translator.json_to_virtual(&request, Layout::List);
     Ok(Body::from_stream(parts.map(move |part| to_virtual(&mut patcher, part?))).into_json_response())
 }
 
-fn limit(request: &ApiRequest) -> Result<Option<usize>, Status> {
+fn limit(request: &ApiRequest) -> Result<Option<u64>, Status> {
     let limit = request.query.get("limit").map(str::parse::<i64>).transpose();
     let limit = limit.map_err(|cause| Status::bad_request(format!("invalid limit: {cause}")))?;
     // At this version the API server ignores the limit.
     let is_paged =
         request.query.get("resourceVersion") != Some("0") || request.query.get("continue").is_some();
-    Ok(limit.filter(|limit| *limit > 0 && is_paged).map(|limit| limit.min(MAX_LIMIT as i64) as usize))
+    Ok(limit.filter(|limit| *limit > 0 && is_paged).map(i64::unsigned_abs))
 }
 
 /// The latest version satisfies every request but one for an exact version.
@@ -88,10 +81,11 @@ fn start(api: &Api, purpose: &str, request: &ApiRequest) -> Result<Cursor, Statu
     }
 }
 
-fn joined(items: &[Item], is_first: &mut bool) -> String {
-    let mut json = String::with_capacity(items.iter().map(|item| item.get().len() + 1).sum());
-    for item in items {
-        json.extend([if std::mem::take(is_first) { "" } else { "," }, item.get()]);
+fn joined(items: &[Bytes], is_first: bool) -> Vec<u8> {
+    let mut json = Vec::with_capacity(items.iter().map(|item| item.len() + 1).sum());
+    for (index, item) in items.iter().enumerate() {
+        json.extend((index > 0 || !is_first).then_some(b','));
+        json.extend_from_slice(item);
     }
     json
 }

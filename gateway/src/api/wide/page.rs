@@ -1,23 +1,28 @@
-//! One page of a list or Table from the host, with its objects left as they are.
+//! One list or Table from the host, read while it streams, with its objects left as they are.
 
-use kubeveil_proxy::Status;
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use kubeveil_proxy::{Body, Status};
+use kubeveil_translate::JsonItems;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Filter, unreadable};
+use super::unreadable;
 
-pub(super) type Item = Box<RawValue>;
+pub(super) struct Page {
+    body: Body,
+    splitter: JsonItems,
+}
 
+/// All of a list but its items.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Page {
+pub(super) struct Envelope {
     pub(super) kind: String,
     pub(super) api_version: String,
     #[serde(default)]
     pub(super) metadata: ListMetadata,
-    pub(super) column_definitions: Option<Box<RawValue>>,
-    items: Option<Vec<Item>>,
-    rows: Option<Vec<Item>>,
+    column_definitions: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -28,34 +33,39 @@ pub(super) struct ListMetadata {
 }
 
 impl Page {
-    pub(super) fn parse(json: &[u8]) -> Result<Self, Status> {
-        serde_json::from_slice(json).map_err(unreadable)
+    pub(super) fn new(body: Body) -> Self {
+        Self { body, splitter: JsonItems::default() }
     }
 
+    /// The items or rows that the next chunk completes. `None` at the end.
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<Bytes>>, Status> {
+        let Some(chunk) = self.body.try_next().await? else { return Ok(None) };
+        let mut items = Vec::new();
+        self.splitter.feed(chunk, &mut items).map_err(unreadable)?;
+        Ok(Some(items))
+    }
+
+    /// Skips what is left of the items. It fails if the page was cut short.
+    pub(super) async fn finish(mut self) -> Result<Envelope, Status> {
+        while self.next().await?.is_some() {}
+        serde_json::from_slice(&self.splitter.into_envelope()).map_err(unreadable)
+    }
+}
+
+impl Envelope {
     pub(super) fn is_table(&self) -> bool {
         is_table(&self.api_version, &self.kind)
     }
 
-    /// Takes out the items, or the rows, that `filter` shows.
-    pub(super) fn take_shown(&mut self, filter: &Filter) -> Result<Vec<Item>, Status> {
-        let is_table = self.is_table();
-        let mut shown = Vec::new();
-        for item in if is_table { self.rows.take() } else { self.items.take() }.unwrap_or_default() {
-            if if is_table { filter.shows_row(&item)? } else { filter.shows(&item)? } {
-                shown.push(item);
-            }
-        }
-        Ok(shown)
-    }
-
     /// A document like this one, up to where its first item or row goes.
-    pub(super) fn opening(&self, metadata: &serde_json::Value, with_columns: bool) -> String {
+    pub(super) fn opening(&self, metadata: Option<&serde_json::Value>, with_columns: bool) -> String {
+        let metadata = metadata.map(|metadata| format!(r#""metadata":{metadata},"#)).unwrap_or_default();
         let rest = match (&self.column_definitions, self.is_table()) {
             (Some(columns), true) if with_columns => format!(r#""columnDefinitions":{columns},"rows""#),
             (_, true) => r#""columnDefinitions":null,"rows""#.to_owned(),
             (_, false) => r#""items""#.to_owned(),
         };
-        format!(r#"{{{},"metadata":{metadata},{rest}:["#, type_members(&self.api_version, &self.kind))
+        format!("{{{},{metadata}{rest}:[", type_members(&self.api_version, &self.kind))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::ACCEPT;
 use http::{HeaderValue, Method, StatusCode};
 use kubeveil_proxy::{Call, Response, Status};
@@ -11,13 +12,12 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::cursor::Cursor;
-use super::page::{Item, Page};
+use super::filter::Metadata;
+use super::page::{Envelope, Page};
 use super::{Api, Caller, Filter, check};
 use crate::api::namespaces;
 use crate::tenant::{DEFAULT_NAMESPACES, TENANT_LABEL};
 
-/// The most objects that are asked for, and so held, at a time.
-pub(super) const PAGE_SIZE: usize = 500;
 const BINDING_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -32,17 +32,21 @@ pub(super) struct Reader {
     unread: VecDeque<String>,
     resource_version: String,
     host_token: String,
+    page: Option<Page>,
+    is_table: bool,
+    /// How many more objects are wanted.
+    pub(super) limit: Option<u64>,
 }
 
 impl Reader {
-    /// Also returns a page with no items, which says what kind of list this is.
+    /// Also returns an envelope, which says what kind of list this is.
     pub(super) async fn open(
         api: &Api,
         caller: &Caller,
         mut call: Call,
         filter: Filter,
         from: Cursor,
-    ) -> Result<(Self, Page), Status> {
+    ) -> Result<(Self, Envelope), Status> {
         for parameter in ["continue", "limit", "resourceVersion", "resourceVersionMatch"] {
             call.request.query.remove(parameter);
         }
@@ -54,14 +58,19 @@ impl Reader {
             unread: VecDeque::new(),
             resource_version: from.resource_version,
             host_token: String::new(),
+            page: None,
+            is_table: false,
+            limit: None,
         };
         let is_namespaced = matches!(reader.filter, Filter::InNamespaces(_));
         let always_there =
             caller.tenant.names.namespace_to_host(DEFAULT_NAMESPACES[0]).filter(|_| is_namespaced);
-        let page = reader.read(&always_there.unwrap_or_default(), 1).await?;
+        let page = reader.request(&always_there.unwrap_or_default(), Some(1)).await?;
         let page = page.ok_or_else(|| Status::unavailable("the tenant has no default namespace"))?;
+        let envelope = page.finish().await?;
+        reader.is_table = envelope.is_table();
         if reader.resource_version.is_empty() {
-            reader.resource_version.clone_from(&page.metadata.resource_version);
+            reader.resource_version.clone_from(&envelope.metadata.resource_version);
         }
         // Only now that the version is fixed, so that no namespace that it includes can be missed.
         reader.unread =
@@ -69,7 +78,7 @@ impl Reader {
         if reader.unread.front() == Some(&from.namespace) {
             reader.host_token = from.host_token;
         }
-        Ok((reader, page))
+        Ok((reader, envelope))
     }
 
     pub(super) fn resource_version(&self) -> &str {
@@ -86,29 +95,54 @@ impl Reader {
         })
     }
 
-    /// At least one more object, and no more than `limit` if the API can page. `None` at the end.
-    pub(super) async fn next(&mut self, limit: usize) -> Result<Option<Vec<Item>>, Status> {
-        while let Some(namespace) = self.unread.front() {
-            let (items, host_token) = match self.read(namespace, limit).await? {
-                Some(mut page) => (page.take_shown(&self.filter)?, page.metadata.r#continue),
-                None => Default::default(),
+    /// At least one more object. `None` at the end, or once `limit` is used up.
+    ///
+    /// One chunk of the host's response is in memory at a time, however large the list.
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<Bytes>>, Status> {
+        loop {
+            let Some(mut page) = self.page.take() else {
+                let Some(namespace) = self.unread.front().filter(|_| self.limit != Some(0)) else {
+                    return Ok(None);
+                };
+                self.page = self.request(namespace, self.limit).await?;
+                if self.page.is_none() {
+                    self.go_on_from(String::new());
+                }
+                continue;
             };
-            self.host_token = host_token;
-            if self.host_token.is_empty() {
-                self.unread.pop_front();
+            let Some(items) = page.next().await? else {
+                self.go_on_from(page.finish().await?.metadata.r#continue);
+                continue;
+            };
+            self.page = Some(page);
+            let mut shown = Vec::with_capacity(items.len());
+            for item in items {
+                let metadata = if self.is_table { Metadata::of_row(&item)? } else { Metadata::of(&item)? };
+                if self.filter.shows(&metadata) {
+                    shown.push(item);
+                }
             }
-            if !items.is_empty() {
-                return Ok(Some(items));
+            self.limit = self.limit.map(|limit| limit.saturating_sub(shown.len() as u64));
+            if !shown.is_empty() {
+                return Ok(Some(shown));
             }
         }
-        Ok(None)
+    }
+
+    fn go_on_from(&mut self, host_token: String) {
+        if host_token.is_empty() {
+            self.unread.pop_front();
+        }
+        self.host_token = host_token;
     }
 
     /// `None` if the namespace has been emptied and has lost its bindings.
-    async fn read(&self, namespace: &str, limit: usize) -> Result<Option<Page>, Status> {
+    async fn request(&self, namespace: &str, limit: Option<u64>) -> Result<Option<Page>, Status> {
         let mut call = self.call.clone();
         let query = &mut call.request.query;
-        query.set("limit", limit.to_string());
+        if let Some(limit) = limit {
+            query.set("limit", limit.to_string());
+        }
         if !self.host_token.is_empty() {
             query.set("continue", &self.host_token);
         } else if !self.resource_version.is_empty() {
@@ -123,7 +157,7 @@ impl Reader {
             None => Some(self.api.as_gateway().forward(&call).await?),
         };
         let Some(response) = response else { return Ok(None) };
-        Page::parse(&check(&self.caller, response).await?.into_body().bytes().await?).map(Some)
+        Ok(Some(Page::new(check(&self.caller, response).await?.into_body())))
     }
 
     /// A new namespace has objects a moment before it has bindings. Skipping it would lose them.

@@ -11,7 +11,7 @@ use kubeveil_translate::{JsonFrames, Layout, Query};
 use super::cursor::Cursor;
 use super::event::Sieve;
 use super::hub::{Subscription, Topic};
-use super::page::Page;
+use super::page::Envelope;
 use super::reader::Reader;
 use super::{Api, Caller, Filter, check, initial, to_virtual, unreadable};
 use crate::tenant::TenantName;
@@ -120,7 +120,7 @@ async fn snapshot(
     caller: &Caller,
     watch: &Call,
     filter: &Filter,
-) -> Result<(Reader, Page), Status> {
+) -> Result<(Reader, Envelope), Status> {
     Reader::open(api, caller, initial::list_for(watch), filter.clone(), Cursor::default()).await
 }
 
