@@ -41,10 +41,7 @@ data:
             fallthrough in-addr.arpa ip6.arpa
         }
         forward . /etc/resolv.conf
-        cache 30 {
-            disable success cluster.local
-            disable denial cluster.local
-        }
+        cache 30
         reload
         loadbalance
     }

@@ -1,5 +1,6 @@
 //! The kinds, each with only what sets it apart.
 
+mod api_service;
 mod budgets;
 mod claims;
 mod classes;
@@ -68,7 +69,7 @@ pub(crate) fn modules(context: &Arc<Context>) -> Modules {
     }
     let services = context.syncs(Switch::Services).then(|| {
         let (copier, module) = Copier::start(context, |_| Services(context.names.clone()));
-        all.extend([module, services::api_service(context)]);
+        all.extend([module, api_service::start(context)]);
         copier
     });
     Modules { all, services }

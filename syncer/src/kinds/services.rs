@@ -1,14 +1,11 @@
 //! Services. The host assigns their addresses and ports, at admission: see `crate::admission`.
 
-use std::sync::Arc;
-
-use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource};
+use kubeveil_controller::{Json, Key, Resource};
 use serde_json::{Value, json};
 
 use crate::{
     Names,
-    context::Context,
-    engine::{self, Fault, Kind, Module, Reconcile, body_of, replace_body},
+    engine::{Fault, Kind, body_of, replace_body},
     resources::SERVICES,
 };
 
@@ -81,49 +78,4 @@ pub(crate) fn allocated_fields(copy: &Value) -> impl Iterator<Item = (String, &V
     let node_ports = ports.map(|(index, port)| (format!("/spec/ports/{index}/nodePort"), &port["nodePort"]));
     let fields = ALLOCATED.iter().map(|field| (format!("/spec/{field}"), &copy["spec"][field]));
     fields.chain(node_ports).filter(|(_, value)| !value.is_null())
-}
-
-/// Keeps the virtual `default/kubernetes` at the address where pods really reach the virtual API.
-pub(super) fn api_service(context: &Arc<Context>) -> Module {
-    let (queue, workers) = Queue::new();
-    let services = context.originals(&SERVICES);
-    queue.add(Key::new("default", "kubernetes"));
-    services.on_change(move |change| {
-        if is_api_service(change.key) {
-            queue.add(change.key.clone());
-        }
-    });
-    engine::module(workers, Arc::new(ApiService { context: context.clone(), services }))
-}
-
-struct ApiService {
-    context: Arc<Context>,
-    services: Arc<Cache>,
-}
-
-impl ApiService {
-    async fn sync(&self, key: &Key) -> Result<Next, Fault> {
-        let ip = &self.context.anchor.ip;
-        match self.services.get(key) {
-            Some(service) if service.text("spec.clusterIP") == ip => return Ok(Next::Settled),
-            Some(service) => engine::delete(&self.services, &service, None).await?,
-            None => {}
-        }
-        let service = json!({
-            "metadata": {
-                "namespace": key.namespace, "name": key.name,
-                "labels": {"component": "apiserver", "provider": "kubernetes"},
-            },
-            "spec": {"clusterIP": ip, "ports": [{"name": "https", "port": 443}]},
-        });
-        engine::create(&self.services, &service).await?;
-        Ok(Next::Settled)
-    }
-}
-
-impl Reconcile for ApiService {
-    async fn reconcile(&self, key: Key) -> Next {
-        let outcome = self.sync(&key).await;
-        engine::settle(&self.context, &SERVICES, &key, None, outcome).await
-    }
 }

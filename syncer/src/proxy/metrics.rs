@@ -114,7 +114,7 @@ impl Metrics {
         route: Route<'_>,
         mut call: Call,
     ) -> Result<Response, Status> {
-        if call.method != Method::GET || !self.is_served().await {
+        if call.method() != Method::GET || !self.is_served().await {
             return route.forward(&call).await;
         }
         call.headers.remove(header::IF_NONE_MATCH);

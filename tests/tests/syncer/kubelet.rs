@@ -50,7 +50,10 @@ fn real_pods_see_only_the_virtual_cluster() {
     let cluster = cluster.started();
     let gateway = json!({"addresses": [{"ip": "10.0.2.100"}], "ports": [{"name": "https", "port": cluster.port.number()}]});
     Object::new(&host, "endpoints", "team-a", "vc").create(json!({"subsets": [gateway]}));
-    cluster.admin().kubectl("-n kube-system rollout status deployment/coredns --timeout=170s").ok();
+    // The emulated guest starts its first pods slowly.
+    let mut rollout = cluster.admin().command("kubectl");
+    rollout.args(["-n", "kube-system", "rollout", "status", "deployment/coredns"]);
+    Output::of(Process::spawn(&rollout), PATIENCE).ok();
 
     a_pod_reaches_the_virtual_api(&cluster);
     a_file_on_a_claim_outlives_its_pod(&cluster);

@@ -77,11 +77,10 @@ fn changes_of_type_keep_the_uid_on_both_sides() {
 
 #[test]
 fn the_virtual_api_has_the_address_of_the_host_service() {
-    let inner = Object::new(plain().admin(), "services", "default", "kubernetes");
-    inner.becomes(
-        "spec.clusterIP",
-        Object::new(host(), "services", "shared", "plain").get().text("spec.clusterIP"),
-    );
+    let ip = Object::new(host(), "services", "shared", "plain").get()["spec"]["clusterIP"].take();
+    let inner = |resource| Object::new(plain().admin(), resource, "default", "kubernetes");
+    inner("services").becomes("spec.clusterIP", ip.clone());
+    inner("endpoints").until(|endpoints| endpoints["subsets"][0]["addresses"][0]["ip"] == ip);
 }
 
 #[test]
