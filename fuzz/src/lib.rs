@@ -13,5 +13,6 @@ use kubeveil_translate::{PrefixMap, Rules, Translator};
 pub const PREFIX: &str = "acme--";
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-pub static TRANSLATOR: LazyLock<Translator> =
-    LazyLock::new(|| Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme"))));
+pub static TRANSLATOR: LazyLock<Translator> = LazyLock::new(|| {
+    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").expect("a valid name")))
+});

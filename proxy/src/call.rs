@@ -16,8 +16,8 @@ use crate::{Body, Status, headers};
 pub struct Call {
     /// What it asks for.
     pub request: ApiRequest,
-    /// The HTTP method. Keep it in step with the request's verb.
-    pub method: Method,
+    /// As the client sent it. It counts only where the verb cannot say.
+    pub(crate) method: Method,
     /// The headers that go upstream.
     pub headers: HeaderMap,
     pub(crate) body: Bytes,
@@ -30,6 +30,19 @@ impl Call {
     pub fn new(method: Method, url: &str) -> Result<Self, Status> {
         let request = ApiRequest::parse(method.as_str(), url)?;
         Ok(Self { request, method, headers: HeaderMap::new(), body: Bytes::new(), opaque_body: None })
+    }
+
+    /// The HTTP method, which follows the request's verb. A `HEAD` goes upstream as a `GET`, unless it is
+    /// for a pod's own server.
+    pub fn method(&self) -> Method {
+        match self.request.verb {
+            _ if is_for_a_pod(&self.request) => self.method.clone(),
+            Verb::Get | Verb::List | Verb::Watch => Method::GET,
+            Verb::Create => Method::POST,
+            Verb::Update => Method::PUT,
+            Verb::Patch => Method::PATCH,
+            Verb::Delete | Verb::DeleteCollection => Method::DELETE,
+        }
     }
 
     /// The body, as the client sent it. Empty for the `proxy` subresource, whose body streams.

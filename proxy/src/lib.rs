@@ -22,7 +22,7 @@
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 //! let host = Upstream::new(kube::Config::infer().await?).await?;
-//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")?));
 //! let tls = ServerTls::new(&CertificateAuthority::generate("acme")?, &[])?;
 //! let listener = tokio::net::TcpListener::bind("127.0.0.1:8443").await?;
 //! Proxy::new(ClientCertificates, Acme(host, translator)).serve(listener, tls, std::future::pending()).await;

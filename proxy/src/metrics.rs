@@ -17,6 +17,7 @@ pub(crate) struct Metrics {
     requests: Family<Outcome, Counter>,
     latency: Histogram,
     connections: Gauge,
+    tasks: Gauge,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -41,7 +42,9 @@ impl Default for Metrics {
             latency.clone(),
         );
         registry.register("connections", "Open client connections", connections.clone());
-        Self { registry, requests, latency, connections }
+        let tasks = Gauge::default();
+        registry.register("tasks", "Live tasks of the async runtime", tasks.clone());
+        Self { registry, requests, latency, connections, tasks }
     }
 }
 
@@ -59,6 +62,9 @@ impl Metrics {
     }
 
     pub(crate) fn text(&self) -> Result<String, std::fmt::Error> {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.tasks.set(runtime.metrics().num_alive_tasks() as i64);
+        }
         let mut output = String::new();
         text::encode(&mut output, &self.registry).map(|()| output)
     }

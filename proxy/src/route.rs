@@ -68,7 +68,7 @@ impl<'a> Route<'a> {
     }
 
     async fn forward_for_json(&self, call: &Call) -> Result<Response, Status> {
-        if call.method != Method::GET || !Accept::of(&call.headers).allows(JSON) {
+        if call.method() != Method::GET || !Accept::of(&call.headers).allows(JSON) {
             let message =
                 "the protobuf response is too large to translate; accept JSON as well, or set a limit";
             return Err(Status::new(StatusCode::INSUFFICIENT_STORAGE, message));
@@ -85,6 +85,7 @@ impl<'a> Route<'a> {
         headers: HeaderMap,
         body: bytes::Bytes,
     ) -> Result<Response, Status> {
+        request.check_names()?;
         let lane = match request.verb {
             _ if call.is_upgrade() || call::is_for_a_pod(request) => Lane::Dedicated,
             Verb::Watch => Lane::Streams,
@@ -93,7 +94,7 @@ impl<'a> Route<'a> {
         };
         let streamed_body = call.take_opaque_body().transpose()?;
         let outgoing =
-            Outgoing { method: call.method.clone(), url: request.url(), headers, body, streamed_body, lane };
+            Outgoing { method: call.method(), url: request.url(), headers, body, streamed_body, lane };
         self.upstream.send(outgoing, self.identity).await
     }
 }

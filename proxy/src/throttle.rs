@@ -47,7 +47,7 @@ pub struct Throttle {
 #[derive(Default)]
 pub struct Permit {
     _place: Option<OwnedSemaphorePermit>,
-    pub(crate) end: Option<BoxFuture<'static, ()>>,
+    end: Option<BoxFuture<'static, ()>>,
 }
 
 impl Throttle {
@@ -100,12 +100,9 @@ impl Permit {
         Self { end: Some(Box::pin(end)), ..self }
     }
 
-    /// Completes when the permit has been withdrawn.
-    pub(crate) async fn ended(&mut self) {
-        match &mut self.end {
-            Some(end) => end.await,
-            None => std::future::pending().await,
-        }
+    /// What completes when the permit has been withdrawn.
+    pub(crate) fn take_end(&mut self) -> BoxFuture<'static, ()> {
+        self.end.take().unwrap_or_else(|| Box::pin(std::future::pending()))
     }
 }
 

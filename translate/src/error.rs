@@ -35,6 +35,9 @@ pub enum Error {
     /// A value that must be held whole is larger than any that Kubernetes stores.
     #[error("a single value is larger than {0} bytes")]
     TooLarge(usize),
+    /// A tenant's name cannot be a prefix that keeps it apart from all others.
+    #[error("{0:?} is not lower-case letters and digits with single hyphens between them")]
+    TenantName(String),
     /// A rule's path does not parse, or contradicts another rule.
     #[error("invalid rule {path:?}: {reason}")]
     Rule {

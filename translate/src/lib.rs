@@ -7,7 +7,7 @@
 //! use std::sync::Arc;
 //! use kubeveil_translate::{ApiRequest, Layout, PrefixMap, Rules, Translator};
 //!
-//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")?));
 //! let request = ApiRequest::parse("GET", "/api/v1/namespaces/shop/pods/web")?;
 //! assert_eq!(translator.url_to_host(&request)?.url(), "/api/v1/namespaces/acme--shop/pods/web");
 //!

@@ -19,7 +19,7 @@ fn translator() -> Translator {
         Rule::new("widgets.example.test", "spec.targets[].namespace", Holds::Namespace),
         Rule::new("widgets.example.test", "spec.selector", Holds::NamespaceSelector),
     ];
-    Translator::new(Arc::new(Rules::with_custom(rules).unwrap()), Arc::new(PrefixMap::new("acme")))
+    Translator::new(Arc::new(Rules::with_custom(rules).unwrap()), Arc::new(PrefixMap::new("acme").unwrap()))
 }
 
 fn to_host(url: &str, format: BodyFormat, body: impl ToString) -> Result<Value, Error> {

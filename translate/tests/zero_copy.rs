@@ -7,7 +7,8 @@ use bytes::Bytes;
 use kubeveil_translate::{ApiRequest, JsonPatcher, Layout, PrefixMap, Rules, Translator};
 
 fn patcher() -> JsonPatcher {
-    let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+    let translator =
+        Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()));
     translator.json_to_virtual(&ApiRequest::parse("GET", "/api/v1/pods").unwrap(), Layout::List)
 }
 

@@ -26,7 +26,10 @@ struct Subject {
 
 impl Subject {
     fn new() -> Self {
-        let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new(TENANT)));
+        let translator = Translator::new(
+            Arc::new(Rules::kubernetes()),
+            Arc::new(PrefixMap::new(TENANT).expect("a valid name")),
+        );
         Self { translator, request: ApiRequest::parse("GET", &pods_path(NAMESPACE)).unwrap() }
     }
 

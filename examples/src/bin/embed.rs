@@ -23,7 +23,9 @@ struct AsCaller(Upstream, Translator);
 
 impl Router<User> for AsCaller {
     async fn route(&self, user: User, call: Call) -> Result<Response, Status> {
-        Route::new(&self.0, &Identity::impersonate(&user)?).translated(&self.1).forward(&call).await
+        // The group's RoleBindings on the host are what confines the caller.
+        let identity = Identity::impersonate(&User::new(format!("team:{}", user.name), ["team"]))?;
+        Route::new(&self.0, &identity).translated(&self.1).forward(&call).await
     }
 }
 

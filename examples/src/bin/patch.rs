@@ -8,7 +8,7 @@ use bytes::Bytes;
 use kubeveil_translate::{ApiRequest, Layout, PrefixMap, Rules, Translator};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+    let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")?));
     let mut patcher = translator.json_to_virtual(&ApiRequest::parse("GET", "/api/v1/pods")?, Layout::List);
     let (mut buffer, mut slices) = ([0; 16 << 10], Vec::new());
     loop {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Resource, Verb};
 use tokio::time::{Instant, sleep};
@@ -41,7 +41,7 @@ pub(super) async fn reconsider(
         }
         let (head, body) = refusal.into_parts();
         let body = body.bytes().await?;
-        let is_from_rbac = is_from_rbac(&body, &caller.user.name);
+        let is_from_rbac = is_from_rbac(&body);
         refusal = Response::from_parts(head, body.into());
         if !is_from_rbac {
             return Ok(refusal);
@@ -61,10 +61,10 @@ pub(super) async fn reconsider(
     }
 }
 
-/// Admission refuses with 403 too. The message is found in either encoding, though JSON escapes its quotes.
-fn is_from_rbac(status: &[u8], user: &str) -> bool {
-    let text = String::from_utf8_lossy(status).replace('\\', "");
-    text.contains(&format!("is forbidden: User \"{}\" cannot ", user.replace('\\', "")))
+/// Admission refuses with 403 too. These words are found in either encoding, and no name is among them.
+fn is_from_rbac(status: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(status);
+    ["is forbidden: User ", " cannot ", " in API group "].iter().all(|words| text.contains(words))
 }
 
 async fn without_namespace(
@@ -80,7 +80,7 @@ async fn without_namespace(
         Verb::List | Verb::Watch => api.as_gateway().translated(&caller.translator).forward(call).await,
         Verb::DeleteCollection => {
             let mut list = call.clone();
-            (list.method, list.request.verb) = (Method::GET, Verb::List);
+            list.request.verb = Verb::List;
             list.set_body(BodyFormat::Json, bytes::Bytes::new());
             let mut deleted: serde_json::Value =
                 api.as_gateway().translated(&caller.translator).json(&list).await?;

@@ -51,7 +51,7 @@ impl Authenticator for Gate {
             );
             return Err(Status::forbidden(message).about("", plural, name));
         }
-        Caller::user(caller.tenant.clone(), self.rules.clone(), target, caller.proof().cloned())
+        Caller::user(caller.tenant.clone(), self.rules.clone(), target, caller.proof.clone())
     }
 }
 
@@ -66,12 +66,12 @@ impl Gate {
         if tenant.uid != binding.uid {
             return Err(Status::unauthorized("the certificate is for an earlier tenant of this name"));
         }
-        let proof = Proof {
+        let proof = Proof::Issued {
             user: identity.user.clone(),
             issued_at: binding.issued_at,
             expires_at: certificate.expires_at,
         };
-        Caller::user(tenant, self.rules.clone(), User::new(&identity.user, &identity.groups), Some(proof))
+        Caller::user(tenant, self.rules.clone(), User::new(&identity.user, &identity.groups), proof)
     }
 
     async fn by_token(&self, token: &Token) -> Result<Caller, Status> {
@@ -86,8 +86,8 @@ impl Gate {
         if !tenant.existed_at(issued_at) {
             return Err(Status::unauthorized("the token is older than its tenant; log in again"));
         }
-        let proof = Proof { user: user.clone(), issued_at, expires_at };
-        Caller::user(tenant, self.rules.clone(), User::new(user, groups), Some(proof))
+        let proof = Proof::Issued { user: user.clone(), issued_at, expires_at };
+        Caller::user(tenant, self.rules.clone(), User::new(user, groups), proof)
     }
 
     async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {

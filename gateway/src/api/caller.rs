@@ -22,15 +22,16 @@ pub(super) struct Member {
     pub(super) user: User,
     host_user: HostUser,
     identity: Identity,
-    proof: Option<Proof>,
+    pub(super) proof: Proof,
 }
 
-/// The certificate or OIDC token behind a caller, who may be impersonating someone else.
+/// The credential behind a caller, who may be impersonating someone else.
 #[derive(Clone)]
-pub(super) struct Proof {
-    pub(super) user: String,
-    pub(super) issued_at: SystemTime,
-    pub(super) expires_at: SystemTime,
+pub(super) enum Proof {
+    /// A certificate or an OIDC token.
+    Issued { user: String, issued_at: SystemTime, expires_at: SystemTime },
+    /// A service account's token, which holds for as long as the host says.
+    Reviewed(Token),
 }
 
 /// A user as the host knows it. The right to impersonate is as strong as cluster-admin, so the only
@@ -53,17 +54,24 @@ impl Caller {
         tenant: Arc<TenantEntry>,
         rules: Arc<Rules>,
         mut user: User,
-        proof: Option<Proof>,
+        proof: Proof,
     ) -> Result<Self, Status> {
         let translator = Translator::new(rules, tenant.names.clone());
-        if let Some((namespace, _)) = service_account(&user.name).filter(|_| user.groups.is_empty()) {
-            user.groups = vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}")];
-        }
-        if !user.groups.iter().any(|group| group == AUTHENTICATED) {
-            user.groups.push(AUTHENTICATED.into());
-        }
+        let groups = match service_account(&user.name).filter(|_| user.groups.is_empty()) {
+            // Of its groups, this is the only one by which a tenant's binding reaches the account's real token.
+            Some((namespace, _)) => {
+                user.groups = service_account_groups(namespace);
+                &user.groups[1..2]
+            }
+            None => {
+                if !user.groups.iter().any(|group| group == AUTHENTICATED) {
+                    user.groups.push(AUTHENTICATED.into());
+                }
+                &user.groups[..]
+            }
+        };
         let groups =
-            user.groups.iter().map(|group| translator.group_to_host(group)).collect::<Result<Vec<_>, _>>()?;
+            groups.iter().map(|group| translator.group_to_host(group)).collect::<Result<Vec<_>, _>>()?;
         let host_user = HostUser(User::new(translator.user_to_host(&user.name)?, groups));
         let identity = Identity::impersonate(&host_user.0)?;
         Ok(Self(Arc::new(Member { tenant, translator, user, host_user, identity, proof })))
@@ -82,11 +90,17 @@ impl Caller {
             account.ok_or_else(|| Status::unauthorized("the token is not of this tenant"))?;
         let mut user = reviewed.clone();
         user.name = format!("system:serviceaccount:{namespace}:{name}");
-        user.groups =
-            vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}"), AUTHENTICATED.into()];
+        user.groups = service_account_groups(namespace);
         let (translator, identity) = (Translator::new(rules, tenant.names.clone()), Identity::token(token)?);
         let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
-        Ok(Self(Arc::new(Member { tenant, translator, user, host_user, identity, proof: None })))
+        Ok(Self(Arc::new(Member {
+            tenant,
+            translator,
+            user,
+            host_user,
+            identity,
+            proof: Proof::Reviewed(token.clone()),
+        })))
     }
 }
 
@@ -98,10 +112,6 @@ impl Member {
 
     pub(super) fn route_in_host_names<'a>(&'a self, host: &'a Upstream) -> Route<'a> {
         Route::new(host, &self.identity)
-    }
-
-    pub(super) fn proof(&self) -> Option<&Proof> {
-        self.proof.as_ref()
     }
 
     /// Whether it has the admin role, which also manages namespaces and may impersonate.
@@ -139,7 +149,7 @@ impl Member {
     /// Refuses a credential that `kubeveil revoke` has ended.
     pub(super) fn check_proof(&self, tenant: &TenantEntry) -> Result<(), Status> {
         match &self.proof {
-            Some(proof) if tenant.is_revoked(&proof.user, proof.issued_at) => {
+            Proof::Issued { user, issued_at, .. } if tenant.is_revoked(user, *issued_at) => {
                 Err(Status::unauthorized("this credential has been revoked"))
             }
             _ => Ok(()),
@@ -186,6 +196,10 @@ impl<'a> Action<'a> {
     }
 }
 
+fn service_account_groups(namespace: &str) -> Vec<String> {
+    vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}"), AUTHENTICATED.into()]
+}
+
 /// The namespace and name in a service account's user name.
 pub(super) fn service_account(user: &str) -> Option<(&str, &str)> {
     user.strip_prefix("system:serviceaccount:")?.split_once(':')
@@ -201,7 +215,9 @@ mod tests {
     fn no_name_in_a_credential_reaches_the_host_as_it_is() {
         let user = User::new("system:node:x", ["system:masters", "system:serviceaccounts:kube-system"]);
         let tenant = Arc::new(TenantEntry::example(json!({"spec": {}})));
-        let caller = Caller::user(tenant, Arc::new(Rules::kubernetes()), user, None).unwrap();
+        let caller =
+            Caller::user(tenant, Arc::new(Rules::kubernetes()), user, Proof::Reviewed("unused".into()))
+                .unwrap();
         let groups = [
             "kubeveil:acme:system:masters",
             "system:serviceaccounts:acme--kube-system",

@@ -32,7 +32,7 @@ pub(super) async fn serve(
     }
     // An object that is hidden gives the same answer as one that does not exist.
     let mut probe = call.clone();
-    (probe.method, probe.headers) = (http::Method::GET, http::HeaderMap::new());
+    probe.headers.clear();
     let object = Status::check(api.as_gateway().forward(&probe).await?).await?.into_body().bytes().await?;
     if !filter.shows_object(&object)? {
         return Err(refusals::no_such_object(resource));

@@ -21,7 +21,7 @@ pub(super) async fn serve(api: &Api, caller: &Caller, call: &Call, path: &str) -
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let group = match segments[..] {
         _ if !allows(call.request.verb.as_str(), path) => {
-            let (user, verb) = (&caller.user.name, call.method.as_str().to_ascii_lowercase());
+            let (user, verb) = (&caller.user.name, call.method().as_str().to_ascii_lowercase());
             return Err(Status::forbidden(format!("forbidden: User {user:?} cannot {verb} path {path:?}")));
         }
         ["apis", group, ..] if !api.catalog.has_group(group)? => return Err(refusals::no_such_path()),
@@ -32,7 +32,6 @@ pub(super) async fn serve(api: &Api, caller: &Caller, call: &Call, path: &str) -
 
     let mut call = call.clone();
     call.accept_only_json()?;
-    call.method = Method::GET;
     let known_tag = call.headers.remove(IF_NONE_MATCH);
     let (mut head, body) = Status::check(caller.route(&api.host).forward(&call).await?).await?.into_parts();
     let mut document: Value = body.json().await?;

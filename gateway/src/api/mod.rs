@@ -6,6 +6,7 @@ mod caller;
 mod catalog;
 mod cluster;
 mod discovery;
+mod expiry;
 mod namespaces;
 mod refusals;
 mod reviews;
@@ -16,6 +17,7 @@ mod wide;
 use std::sync::Arc;
 
 use anyhow::Result;
+use http::header::{HeaderMap, WARNING};
 use kubeveil_certs::ServerTls;
 use kubeveil_proxy::{Identity, Ops, Proxy, Route, Status, TokenReviews, Upstream};
 use tokio::net::TcpListener;
@@ -57,6 +59,7 @@ struct Shared {
     catalog: Catalog,
     sealer: Sealer,
     hub: Hub,
+    tokens: TokenReviews,
     throttles: Throttles,
 }
 
@@ -76,8 +79,9 @@ pub(crate) async fn serve(parts: Parts, shutdown: CancellationToken) -> Result<(
         host,
         catalog: Catalog::new(&config, directory.clone()),
         hub: Hub::default(),
+        tokens: gate.tokens.clone(),
         sealer: Sealer::new(&seal_key)?,
-        throttles: Throttles::new(config.limits.rates(tenant_qps)),
+        throttles: Throttles::new(config.limits.rates(tenant_qps), config.limits.unshared_watches()),
         directory,
         provisioner,
     }));
@@ -91,6 +95,12 @@ impl Api {
     fn as_gateway(&self) -> Route<'_> {
         Route::new(&self.host, &GATEWAY)
     }
+}
+
+/// For a response that the gateway composes from the host's.
+fn copy_warnings(from: &HeaderMap, to: &mut HeaderMap) {
+    to.remove(WARNING);
+    from.get_all(WARNING).iter().for_each(|warning| _ = to.append(WARNING, warning.clone()));
 }
 
 impl std::ops::Deref for Api {

@@ -1,20 +1,28 @@
 use std::collections::HashMap;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
+use http::StatusCode;
 use kubeveil_proxy::{Permit, Rates, Status, Throttle};
 use kubeveil_translate::ApiRequest;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::directory::Directory;
 
-/// A throttle for each tenant that has made a call to this replica.
+/// The limits of each tenant that has made a call to this replica.
 pub(super) struct Throttles {
     rates: Rates,
-    by_tenant: RwLock<HashMap<String, Throttle>>,
+    unshared_watches: u32,
+    by_tenant: RwLock<HashMap<String, Tenant>>,
+}
+
+struct Tenant {
+    requests: Throttle,
+    unshared_watches: Arc<Semaphore>,
 }
 
 impl Throttles {
-    pub(super) fn new(rates: Rates) -> Self {
-        Self { rates, by_tenant: RwLock::default() }
+    pub(super) fn new(rates: Rates, unshared_watches: u32) -> Self {
+        Self { rates, unshared_watches, by_tenant: RwLock::default() }
     }
 
     pub(super) fn admit(
@@ -23,13 +31,40 @@ impl Throttles {
         tenant: &str,
         request: &ApiRequest,
     ) -> Result<Permit, Status> {
-        if let Some(throttle) = self.by_tenant.read().unwrap_or_else(PoisonError::into_inner).get(tenant) {
-            return throttle.admit(request);
+        self.with(directory, tenant, |tenant| tenant.requests.admit(request))
+    }
+
+    /// A place for a watch of the whole host that serves this tenant alone.
+    pub(super) fn admit_unshared_watch(
+        &self,
+        directory: &Directory,
+        tenant: &str,
+    ) -> Result<OwnedSemaphorePermit, Status> {
+        self.with(directory, tenant, |tenant| tenant.unshared_watches.clone().try_acquire_owned()).map_err(
+            |_| {
+                let limit = self.unshared_watches;
+                let message = format!(
+                    "too many requests: the limit is {limit} watches across namespaces with a selector"
+                );
+                Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(1)
+            },
+        )
+    }
+
+    fn with<T>(&self, directory: &Directory, name: &str, check: impl FnOnce(&Tenant) -> T) -> T {
+        if let Some(tenant) = self.by_tenant.read().unwrap_or_else(PoisonError::into_inner).get(name) {
+            return check(tenant);
         }
         let mut by_tenant = self.by_tenant.write().unwrap_or_else(PoisonError::into_inner);
         if by_tenant.len() == by_tenant.capacity() {
             by_tenant.retain(|name, _| directory.any_tenant(name).is_some());
         }
-        by_tenant.entry(tenant.to_owned()).or_insert_with(|| Throttle::new(self.rates)).admit(request)
+        let places =
+            if self.unshared_watches == 0 { Semaphore::MAX_PERMITS } else { self.unshared_watches as usize };
+        let new = || Tenant {
+            requests: Throttle::new(self.rates),
+            unshared_watches: Arc::new(Semaphore::new(places)),
+        };
+        check(by_tenant.entry(name.to_owned()).or_insert_with(new))
     }
 }

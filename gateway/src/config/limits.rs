@@ -13,6 +13,7 @@ use super::checked;
 pub(crate) struct Limits {
     tenant_requests_in_flight: Option<u32>,
     tenant_watches: Option<u32>,
+    tenant_unshared_watches: Option<u32>,
     tenant_tunnels: Option<u32>,
     handshake_timeout: Option<Timeout>,
     header_timeout: Option<Timeout>,
@@ -36,6 +37,11 @@ impl Limits {
         set(&mut rates.watches, self.tenant_watches);
         set(&mut rates.tunnels, self.tenant_tunnels);
         rates
+    }
+
+    /// Each of these makes the host send, and the gateway read, every tenant's events.
+    pub(crate) fn unshared_watches(&self) -> u32 {
+        self.tenant_unshared_watches.unwrap_or(200)
     }
 
     pub(crate) fn for_connections(&self) -> kubeveil_proxy::Limits {

@@ -32,7 +32,7 @@ impl TenantEntry {
     pub(crate) fn new(mut object: Tenant) -> Option<Self> {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
         (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
-        let names = Arc::new(PrefixMap::new(name.as_str()));
+        let names = Arc::new(PrefixMap::new(name.as_str()).ok()?);
         let grants = grants(&name, &names, &object.spec);
         Some(Self { name, uid: object.metadata.uid.clone()?, names, grants, object })
     }

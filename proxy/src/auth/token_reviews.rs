@@ -10,6 +10,7 @@ use crate::{Call, Identity, Route, Status, Token, Upstream, User};
 
 /// As long as the API server itself remembers a token.
 const LIFETIME: Duration = Duration::from_secs(10);
+const ONCE_VALID_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_CACHED_BYTES: u64 = 8 << 20;
 const BYTES_PER_ENTRY: usize = 512;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
@@ -23,6 +24,8 @@ const MAX_CONCURRENT_REVIEWS: usize = 64;
 pub struct TokenReviews {
     upstream: Upstream,
     cache: Cache<Token, Option<Arc<User>>>,
+    /// These skip the limit on reviews, so that made-up tokens cannot lock out the real ones.
+    once_valid: Cache<Token, ()>,
     reviews: Arc<Semaphore>,
 }
 
@@ -36,11 +39,15 @@ struct Verdict {
 impl TokenReviews {
     /// Reviews tokens with the upstream's own credentials.
     pub fn new(upstream: Upstream) -> Self {
-        let cache = Cache::builder()
-            .time_to_live(LIFETIME)
-            .max_capacity(MAX_CACHED_BYTES)
-            .weigher(|token: &Token, _| (token.expose().len() + BYTES_PER_ENTRY) as u32);
-        Self { upstream, cache: cache.build(), reviews: Arc::new(Semaphore::new(MAX_CONCURRENT_REVIEWS)) }
+        let weight = |token: &Token| (token.expose().len() + BYTES_PER_ENTRY) as u32;
+        let cache = Cache::builder().time_to_live(LIFETIME).max_capacity(MAX_CACHED_BYTES);
+        let once_valid = Cache::builder().time_to_live(ONCE_VALID_LIFETIME).max_capacity(MAX_CACHED_BYTES);
+        Self {
+            upstream,
+            cache: cache.weigher(move |token, _| weight(token)).build(),
+            once_valid: once_valid.weigher(move |token, ()| weight(token)).build(),
+            reviews: Arc::new(Semaphore::new(MAX_CONCURRENT_REVIEWS)),
+        }
     }
 
     /// The token's owner, or 401. Callers with the same token share one review.
@@ -58,12 +65,19 @@ impl TokenReviews {
             status: Verdict,
         }
         let busy = |_| Status::unavailable("too many tokens are being reviewed").retry_after(1);
-        let _place = self.reviews.try_acquire().map_err(busy)?;
+        let _place = (!self.once_valid.contains_key(token))
+            .then(|| self.reviews.try_acquire())
+            .transpose()
+            .map_err(busy)?;
         let mut call = Call::new(http::Method::POST, "/apis/authentication.k8s.io/v1/tokenreviews")?;
         call.set_json(&json!({"spec": {"token": token.expose()}}))?;
         let review = Route::new(&self.upstream, &Identity::own()).json(&call).await;
         let Review { status } = review
             .map_err(|cause| Status::unavailable(format!("cannot review the token: {}", cause.message())))?;
+        match status.authenticated {
+            true => self.once_valid.insert(token.clone(), ()).await,
+            false => self.once_valid.invalidate(token).await,
+        }
         Ok(status.authenticated.then(|| Arc::new(status.user)))
     }
 }

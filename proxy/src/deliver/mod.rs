@@ -1,13 +1,13 @@
 //! The last stage: a router's response becomes what this client asked for, and ends when it must.
 
 mod gzip;
+mod leash;
 mod tunnel;
 mod websocket;
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
@@ -16,6 +16,7 @@ use kubeveil_translate::{ApiRequest, Verb, json_to_yaml};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::leash::{until_ended, with_deadline};
 use crate::accept::{Accept, JSON, YAML};
 use crate::{Body, Call, Permit, Response, Status, call, headers};
 
@@ -73,7 +74,7 @@ impl Delivery {
             return Ok(Self::Stream);
         }
         let accept = Accept::of(&client.headers);
-        let as_yaml = request.resource().is_some() && accept.prefers(YAML);
+        let as_yaml = client.uri.path().starts_with("/api") && accept.prefers(YAML);
         match request.verb {
             Verb::Watch if as_yaml && !accept.allows(JSON) => {
                 Err(Status::new(StatusCode::NOT_ACCEPTABLE, "a watch cannot be served as YAML"))
@@ -138,30 +139,4 @@ async fn document(
         }
     }
     Ok(Response::from_parts(head, body))
-}
-
-/// Fails if the upstream stalls. A client that reads slowly does not count against it.
-fn with_deadline(body: Body, permit: Permit, patience: Duration) -> Body {
-    Body::unfold((body, permit), move |(mut body, permit)| async move {
-        let stalled = || Status::new(StatusCode::GATEWAY_TIMEOUT, "the API server stalled within a response");
-        let next = tokio::time::timeout(patience, body.try_next()).await.unwrap_or_else(|_| Err(stalled()));
-        Ok(next.inspect_err(note_reset)?.map(|chunk| (chunk, (body, permit))))
-    })
-}
-
-/// Ends cleanly, between two chunks, when the permit is withdrawn or the server says so.
-fn until_ended(body: Body, permit: Permit, server_end: CancellationToken) -> Body {
-    Body::unfold((body, permit, server_end), |(mut body, mut permit, server_end)| async move {
-        let next = tokio::select! {
-            biased;
-            () = permit.ended() => None,
-            () = server_end.cancelled() => None,
-            next = body.try_next() => next.inspect_err(note_reset)?,
-        };
-        Ok(next.map(|chunk| (chunk, (body, permit, server_end))))
-    })
-}
-
-fn note_reset(cause: &Status) {
-    tracing::info!(%cause, "resetting a response");
 }

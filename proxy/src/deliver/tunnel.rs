@@ -20,7 +20,7 @@ pub(super) fn spawn(client: OnUpgrade, upstream: OnUpgrade, mut permit: Permit, 
     lifecycle.tasks.spawn(async move {
         tokio::select! {
             result = splice(client, upstream) => tracing::debug!(?result, "a tunnel ended"),
-            () = permit.ended() => {}
+            () = permit.take_end() => {}
             () = closing.cancelled() => {}
         }
     });

@@ -39,7 +39,7 @@ impl Rewriter<'_> {
         let (mut head, body) = response.into_parts();
         self.headers(&mut head.headers);
         let is_failure = head.status.is_client_error() || head.status.is_server_error();
-        let has_no_body = self.call.method == Method::HEAD
+        let has_no_body = self.call.method() == Method::HEAD
             || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         let body = match self.layout {
             _ if has_no_body => body,

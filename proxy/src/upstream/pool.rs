@@ -33,8 +33,14 @@ pub(super) struct Pool {
     dialer: Dialer,
     /// The most recently used last.
     idle: Mutex<Vec<(http1::SendRequest<Body>, Instant)>>,
+    multiplexed: tokio::sync::Mutex<Multiplexed>,
+}
+
+#[derive(Default)]
+struct Multiplexed {
     /// Each with a token that its open streams share.
-    multiplexed: tokio::sync::Mutex<Vec<(http2::SendRequest<Body>, Arc<()>)>>,
+    open: Vec<(http2::SendRequest<Body>, Arc<()>)>,
+    last_failure: Option<(Instant, Status)>,
 }
 
 enum Connection {
@@ -106,8 +112,9 @@ impl Pool {
     }
 
     async fn multiplexed_connection(&self, may_reuse: bool) -> Result<(Connection, bool), Status> {
-        // Dialling under the lock makes a burst of watches share the new connection.
-        let mut open = self.multiplexed.lock().await;
+        // Dialling under the lock makes a burst of watches share the new connection, or the failure.
+        let arrived = Instant::now();
+        let Multiplexed { open, last_failure } = &mut *self.multiplexed.lock().await;
         let mut spares = 0;
         open.retain(|(sender, streams)| {
             spares += usize::from(Arc::strong_count(streams) == 1);
@@ -118,7 +125,12 @@ impl Pool {
         if let Some((sender, streams)) = with_room.filter(|_| may_reuse) {
             return Ok((Connection::Http2 { sender: sender.clone(), _stream: Arc::clone(streams) }, true));
         }
-        let (io, is_http2) = self.dialer.dial(true).await?;
+        if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
+            return Err(failure.clone());
+        }
+        let dialled = self.dialer.dial(true).await;
+        let (io, is_http2) =
+            dialled.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
         if !is_http2 {
             return Ok((start_http1(io).await?, false));
         }

@@ -83,6 +83,27 @@ async fn a_client_that_stops_reading_stops_the_upstream() {
 }
 
 #[tokio::test]
+async fn a_client_that_stops_reading_loses_its_hold_on_the_upstream() {
+    for (url, start, item) in [(PODS, r#"{"items":["#, format!("{HOST_POD},")), (WATCH, "", event(HOST_POD))]
+    {
+        let (upstream, chunks) = StandIn::streaming("application/json").await;
+        let rig =
+            Rig::with(kubeconfig(&upstream), |limits, _| limits.response_timeout = Duration::from_secs(3))
+                .await;
+        let revoked = rig.revoked.clone();
+        let producer = tokio::spawn(async move {
+            let items = Bytes::from(item.repeat(10_000));
+            chunks.send(Ok([start.as_bytes(), &items].concat().into())).await.unwrap();
+            while chunks.send_timeout(Ok(items.clone()), Duration::from_secs(1)).await.is_ok() {}
+            revoked.cancel();
+            chunks.closed().await;
+        });
+        let _unread = rig.get(url).await;
+        soon(producer).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_large_list_is_compressed_only_for_clients_that_ask() {
     let upstream = StandIn::start(|_| async { json(200, list(HOST_POD, 10_000)) }).await;
     let rig = Rig::start(&upstream).await;

@@ -100,7 +100,8 @@ impl Rig {
         tls.set_client_cas(trusted).unwrap();
 
         let (shutdown, revoked) = (CancellationToken::new(), CancellationToken::new());
-        let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+        let translator =
+            Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()));
         let router =
             Acme(Upstream::new(config).await.unwrap(), translator, Throttle::new(rates), revoked.clone());
         let callers = Callers(FrontProxy::new(&front_proxy_ca.trust_bundle(), vec!["front".into()]).unwrap());

@@ -202,3 +202,36 @@ fn a_token_counts_only_while_it_is_a_valid_one_of_a_tenant() {
     tenant.admin.delete("/api/v1/namespaces/default/serviceaccounts/bot").ok();
     wait_until("the token to be refused", || bot.get(&configmaps("default")).status == 401);
 }
+
+#[test]
+fn a_service_accounts_watch_ends_with_its_token() {
+    let tenant = Tenant::create();
+    let bot = tenant.service_account("default", "bot");
+    tenant.admin.kubectl("create rolebinding bot --clusterrole=view --serviceaccount=default:bot").ok();
+    eventually("the binding to hold", || bot.get(&configmaps("default")).result());
+    let watch = bot.request("GET", "/api/v1/namespaces/default/pods?watch=1").watch();
+    tenant.admin.kubectl("delete serviceaccount bot").ok();
+    assert_eq!(watch.rest(), [] as [Value; 0]);
+}
+
+#[test]
+fn acting_as_a_service_account_gives_what_its_token_gives() {
+    let tenant = Tenant::create();
+    let bot = tenant.service_account("default", "bot");
+    tenant
+        .admin
+        .kubectl("create rolebinding all --clusterrole=view --group=system:serviceaccounts --user=ann")
+        .ok();
+    eventually("the binding to hold", || tenant.user("ann", &[]).get(&configmaps("default")).result());
+    bot.get(&configmaps("default")).fails(403);
+    tenant.admin.kubectl("get configmaps --as system:serviceaccount:default:bot").fails("Forbidden");
+}
+
+#[test]
+fn a_list_of_rights_names_virtual_namespaces() {
+    let tenant = Tenant::create();
+    tenant.admin.kubectl("create role one --verb=get --resource=namespaces --resource-name=shop").ok();
+    tenant.admin.kubectl("create rolebinding one --role=one --user=ann").ok();
+    let ann = tenant.user("ann", &[]);
+    wait_until("the rule to be listed", || ann.kubectl("auth can-i --list").ok().contains("[shop]"));
+}

@@ -152,3 +152,22 @@ fn a_bad_selector_gets_the_servers_own_refusal() {
         assert!(expected.status >= 400 && actual.status == expected.status, "{expected:?}, but {actual:?}");
     }
 }
+
+#[test]
+fn versions_mean_what_they_do_on_the_host() {
+    let tenant = Tenant::create();
+    let version = tenant.admin.get("/api/v1/configmaps").ok()["metadata"]["resourceVersion"].clone();
+    let version = version.as_str().unwrap();
+    tenant.admin.kubectl("create configmap later").ok();
+    let page = tenant.admin.get(&format!("/api/v1/configmaps?limit=100&resourceVersion={version}")).ok();
+    assert!(page["metadata"]["resourceVersion"] == version && !page.to_string().contains("later"), "{page}");
+
+    for (parameters, code) in [
+        ("resourceVersion=1&resourceVersionMatch=Bogus", 422),
+        ("resourceVersionMatch=Exact", 422),
+        ("resourceVersion=0&resourceVersionMatch=Exact", 422),
+        ("watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&resourceVersion=999999999", 504),
+    ] {
+        tenant.admin.get(&format!("/api/v1/configmaps?{parameters}")).fails(code);
+    }
+}

@@ -20,8 +20,9 @@ const KINDS: [(&str, &str); 5] = [
     ("rolebindings.rbac.authorization.k8s.io", "/apis/rbac.authorization.k8s.io/v1/rolebindings"),
     ("networkpolicies.networking.k8s.io", "/apis/networking.k8s.io/v1/networkpolicies"),
 ];
-static TRANSLATOR: LazyLock<Translator> =
-    LazyLock::new(|| Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme"))));
+static TRANSLATOR: LazyLock<Translator> = LazyLock::new(|| {
+    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()))
+});
 
 type Paths = Vec<(Vec<Step>, Action)>;
 

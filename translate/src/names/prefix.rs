@@ -3,11 +3,10 @@ use std::borrow::Cow;
 use memchr::memmem::Finder;
 
 use super::{NameMap, namespaces_in_text};
+use crate::Error;
 
 /// The gateway's name map: for the tenant `acme`, the namespace `shop` is `acme--shop`, and the user
 /// or group `ann` is `kubeveil:acme:ann`.
-///
-/// Tenants are kept apart only if no tenant's name holds `--` or `:`, or ends with `-`.
 #[derive(Debug)]
 pub struct PrefixMap {
     tenant: String,
@@ -20,14 +19,21 @@ impl PrefixMap {
     /// The label that holds the tenant's name on each of its host namespaces.
     pub const TENANT_LABEL: &'static str = "kubeveil.dev/tenant";
 
-    /// The map for one tenant.
-    pub fn new(tenant: &str) -> Self {
-        Self {
+    /// The map for one tenant, whose name is lower-case letters and digits with single hyphens between
+    /// them. With any other, one tenant's prefix could start another's.
+    pub fn new(tenant: &str) -> Result<Self, Error> {
+        let is_word = |word: &str| {
+            !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+        };
+        if !tenant.split('-').all(is_word) {
+            return Err(Error::TenantName(tenant.to_owned()));
+        }
+        Ok(Self {
             tenant: tenant.to_owned(),
             namespace_prefix: format!("{tenant}--"),
             subject_prefix: format!("kubeveil:{tenant}:"),
             mention: Finder::new(tenant).into_owned(),
-        }
+        })
     }
 }
 
@@ -64,10 +70,7 @@ impl NameMap for PrefixMap {
             if matches!(rest[found + self.tenant.len()..], [b'-', b'-', ..] | [b':', ..]) {
                 return true;
             }
-            rest = rest.get(found + 1..).unwrap_or_default();
-            if rest.is_empty() {
-                break;
-            }
+            rest = &rest[found + 1..];
         }
         false
     }
@@ -79,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_name_that_already_has_the_prefix_gets_another() {
-        let names = PrefixMap::new("acme");
+        let names = PrefixMap::new("acme").unwrap();
         let host = names.namespace_to_host("acme--shop").unwrap();
         assert_eq!(host, "acme--acme--shop");
         assert_eq!(names.namespace_to_virtual(&host), Some("acme--shop"));
@@ -87,8 +90,15 @@ mod tests {
     }
 
     #[test]
+    fn a_name_whose_prefix_could_overlap_anothers_is_refused() {
+        for name in ["", "a--b", "a-", "-a", "a:b", "A"] {
+            assert!(PrefixMap::new(name).is_err(), "{name}");
+        }
+    }
+
+    #[test]
     fn text_is_mapped_at_word_boundaries() {
-        let names = PrefixMap::new("acme");
+        let names = PrefixMap::new("acme").unwrap();
         for (host, expected) in [
             (r#"namespaces "acme--shop" not found"#, r#"namespaces "shop" not found"#),
             ("system:serviceaccount:acme--shop:bot", "system:serviceaccount:shop:bot"),

@@ -20,7 +20,7 @@ fn envelope(kind: &str, raw: &[u8]) -> Vec<u8> {
 }
 
 fn translator() -> Translator {
-    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")))
+    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()))
 }
 
 fn to_host(url: &str, raw: &[u8]) -> Result<Bytes, Error> {

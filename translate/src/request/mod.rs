@@ -122,6 +122,14 @@ impl ApiRequest {
         terms.into_iter().find(|term| term.is_equal && term.field == field).map(|term| term.value)
     }
 
+    /// Checks that each name is one path segment. Parsing does, so this is for names that were set since.
+    pub fn check_names(&self) -> Result<(), Error> {
+        let mut names = self.resource().into_iter().flat_map(|resource| {
+            [&resource.namespace, &resource.name, &resource.subresource].into_iter().flatten()
+        });
+        names.try_for_each(|name| path::check_segment(name))
+    }
+
     /// The path and query.
     pub fn url(&self) -> String {
         let mut url = String::with_capacity(128);

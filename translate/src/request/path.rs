@@ -105,12 +105,16 @@ impl<'a> Segments<'a> {
         self.0 = after;
         let segment =
             percent_decode_str(encoded).decode_utf8().map_err(|_| Error::Path("it is not UTF-8"))?;
-        match &*segment {
-            "" => Err(Error::Path("it has an empty segment")),
-            "." | ".." => Err(Error::Path("it has a `.` or `..` segment")),
-            text if text.contains('/') => Err(Error::Path("it has an encoded slash")),
-            text if text.contains(char::is_control) => Err(Error::Path("it has a control character")),
-            _ => Ok(Some(segment)),
-        }
+        check_segment(&segment).map(|()| Some(segment))
+    }
+}
+
+pub(super) fn check_segment(segment: &str) -> Result<(), Error> {
+    match segment {
+        "" => Err(Error::Path("it has an empty segment")),
+        "." | ".." => Err(Error::Path("it has a `.` or `..` segment")),
+        text if text.contains('/') => Err(Error::Path("it has an encoded slash")),
+        text if text.contains(char::is_control) => Err(Error::Path("it has a control character")),
+        _ => Ok(()),
     }
 }

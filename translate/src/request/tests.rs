@@ -4,7 +4,8 @@ use super::*;
 use crate::{PrefixMap, Rules, Translator};
 
 fn to_host(url: &str) -> String {
-    let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")));
+    let translator =
+        Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()));
     let host = translator.url_to_host(&ApiRequest::parse("GET", url).unwrap()).unwrap().url();
     percent_encoding::percent_decode_str(&host).decode_utf8().unwrap().replace('+', " ")
 }
@@ -61,6 +62,15 @@ fn paths_are_rebuilt_with_host_names() {
 fn a_name_stays_one_segment() {
     let request = ApiRequest::parse("GET", "/api/v1/namespaces/a%3Fb/pods/%252F%23").unwrap();
     assert_eq!(request.url(), "/api/v1/namespaces/a%3Fb/pods/%252F%23");
+}
+
+#[test]
+fn a_name_that_is_set_later_can_be_checked() {
+    let mut request = ApiRequest::parse("GET", "/api/v1/namespaces/a/pods").unwrap();
+    for (name, is_valid) in [("b", true), ("", false), ("..", false), ("a/b", false)] {
+        request.resource_mut().unwrap().namespace = Some(name.into());
+        assert_eq!(request.check_names().is_ok(), is_valid, "{name}");
+    }
 }
 
 #[test]

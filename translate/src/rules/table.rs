@@ -117,6 +117,7 @@ pub(super) const ROWS: &[Row] = &[
     ("localsubjectaccessreviews.authorization.k8s.io", "spec=2", &[("user=3", Name(User)), ("groups=4[]", Name(Group))]),
     ("selfsubjectrulesreviews.authorization.k8s.io", "", &[
         ("spec=2.namespace=1", Name(Namespace)),
+        ("status=3.resourceRules=1[]", Whole(PolicyRule)),
         ("status=3.evaluationError=4", Name(Text)),
     ]),
     ("selfsubjectreviews.authentication.k8s.io", "status=2.userInfo=1", USER_INFO),

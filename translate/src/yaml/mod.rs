@@ -18,9 +18,13 @@ pub(crate) fn to_json(yaml: &[u8]) -> Result<Bytes, Error> {
         with_snippet: false,
         budget: serde_saphyr::budget! { max_total_scalar_bytes: MAX_EXPANDED },
     };
-    let tree: Tree = serde_saphyr::from_slice_with_options(yaml, options)
-        .map_err(|cause| Error::Yaml(cause.to_string()))?;
-    tree.to_json().map(Bytes::from)
+    let documents: Vec<Tree> = serde_saphyr::from_bytes_multiple_with_options(yaml, options)
+        .map_err(|cause| Error::Yaml(cause.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+    // A final `---` is common, and starts no document.
+    match &documents[..] {
+        [object] => object.to_json().map(Bytes::from),
+        _ => Err(Error::Yaml(format!("expected one document, found {}", documents.len()))),
+    }
 }
 
 #[cfg(test)]
@@ -40,8 +44,8 @@ mod tests {
     }
 
     #[test]
-    fn a_byte_order_mark_and_crlf_change_nothing() {
-        assert_eq!(converted("\u{feff}a: 1\r\n\r\nb: [x]\r\n"), r#"{"a":1,"b":["x"]}"#);
+    fn a_byte_order_mark_crlf_and_a_final_separator_change_nothing() {
+        assert_eq!(converted("\u{feff}a: 1\r\n\r\nb: [x]\r\n---\r\n"), r#"{"a":1,"b":["x"]}"#);
     }
 
     #[test]

@@ -1,22 +1,60 @@
 use http::{Method, StatusCode};
 use kubeveil_proxy::{Call, Response, Status};
-use kubeveil_translate::NameMap;
+use kubeveil_translate::{BodyFormat, NameMap};
 use serde_json::{Value, json};
 
-use super::{Api, COLLECTION, Caller, dry_run, for_tenant, reserved};
+use super::{Api, COLLECTION, Caller, dry_run, for_tenant, read, reserved};
+use crate::api::{copy_warnings, refusals};
 use crate::provision::Markers;
 
+const MANAGER: &str = "kubeveil";
 const MAX_HOST_NAME: usize = 63;
 
 pub(super) async fn create(api: &Api, caller: &Caller, call: &Call) -> Result<Response, Status> {
-    let mut wanted = dry_run(api, caller, call).await?;
+    let (mut wanted, trial) = dry_run(api, caller, call).await?;
     check_new(api, caller, &mut wanted).await?;
     if let Some(metadata) = wanted["metadata"].as_object_mut() {
         metadata.retain(|key, _| !matches!(&**key, "uid" | "creationTimestamp" | "managedFields"));
     }
     let mut call = call.clone();
     call.set_json(&wanted)?;
-    store(api, caller, &call, &wanted).await
+    let mut response = store(api, caller, &call, &wanted).await?;
+    if response.status() == StatusCode::CREATED && call.request.query.get("dryRun").is_none() {
+        response = claim_markers(api, caller, call, &wanted).await?;
+    }
+    copy_warnings(&trial, response.headers_mut());
+    Ok(response)
+}
+
+/// The markers were stored under the client's field manager, whose next apply would prune them.
+async fn claim_markers(
+    api: &Api,
+    caller: &Caller,
+    create: Call,
+    namespace: &Value,
+) -> Result<Response, Status> {
+    let name = namespace["metadata"]["name"].as_str().unwrap_or_default();
+    let mut apply =
+        Call::new(Method::PATCH, &format!("{COLLECTION}/{name}?fieldManager={MANAGER}&force=true"))?;
+    apply.headers = create.headers;
+    let mut markers = with_markers(caller, name);
+    // With a UID, an apply cannot make anew a namespace that has gone meanwhile.
+    let stored = read(api, caller, name).await?.ok_or_else(|| refusals::no_such_namespace(name))?;
+    markers["metadata"]["uid"] = stored["metadata"]["uid"].clone();
+    apply.set_body(BodyFormat::Apply, markers.to_string().into());
+    let mut response = Status::check(for_tenant(api, caller).forward(&apply).await?).await?;
+    *response.status_mut() = StatusCode::CREATED;
+    Ok(response)
+}
+
+fn with_markers(caller: &Caller, name: &str) -> Value {
+    let Markers { labels, annotations } = Markers::of(&caller.tenant);
+    let mut namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
+    if !annotations.is_empty() {
+        namespace["metadata"]["annotations"] = json!(annotations);
+    }
+    namespace
 }
 
 /// Checks a namespace that does not exist yet, adds our markers to it, and returns a call that would
@@ -30,11 +68,10 @@ pub(super) async fn check_new(api: &Api, caller: &Caller, wanted: &mut Value) ->
     if caller.tenant.is_terminating() {
         return Err(reserved::forbidden(wanted, "the tenant is being deleted"));
     }
-    let Markers { labels, annotations } = Markers::of(&caller.tenant);
-    let mut bare = Call::new(Method::POST, &format!("{COLLECTION}?fieldManager=kubeveil"))?;
-    bare.set_json(&json!({"metadata": {"name": name, "labels": labels, "annotations": annotations}}))?;
+    let mut bare = Call::new(Method::POST, &format!("{COLLECTION}?fieldManager={MANAGER}"))?;
+    bare.set_json(&with_markers(caller, name))?;
     // With whatever the host's own webhooks add to every namespace, which is not the tenant's doing.
-    let baseline = dry_run(api, caller, &bare).await?;
+    let (baseline, _) = dry_run(api, caller, &bare).await?;
     reserved::fill_in(api, caller, &baseline, wanted);
     reserved::check_unchanged(api, caller, &baseline, wanted)?;
     Ok(bare)

@@ -8,7 +8,7 @@ mod reserved;
 mod update;
 
 use http::header::ACCEPT;
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use kubeveil_proxy::{Call, Response, Route, Status};
 use kubeveil_translate::{Resource, Verb};
 use serde_json::Value;
@@ -73,14 +73,13 @@ async fn read(api: &Api, caller: &Caller, name: &str) -> Result<Option<Value>, S
     }
 }
 
-/// The object that the call would store.
-async fn dry_run(api: &Api, caller: &Caller, call: &Call) -> Result<Value, Status> {
+/// The object that the call would store, and the headers with the host's warnings about it.
+async fn dry_run(api: &Api, caller: &Caller, call: &Call) -> Result<(Value, HeaderMap), Status> {
     let mut trial = call.clone();
     trial.request.query.set("dryRun", "All");
     // Without `Accept`, the answer is the whole object and never a Table.
     trial.headers.remove(ACCEPT);
-    for_tenant(api, caller)
-        .json(&trial)
-        .await
-        .map_err(|status| create::with_true_length_limit(caller, status))
+    let checked = Status::check(for_tenant(api, caller).forward(&trial).await?).await;
+    let (head, body) = checked.map_err(|status| create::with_true_length_limit(caller, status))?.into_parts();
+    Ok((body.json().await?, head.headers))
 }

@@ -26,6 +26,10 @@ pub(super) fn check_unchanged(
             ));
         }
     }
+    // The host's garbage collector would act on them: delete `default`, or hold up a host object's deletion.
+    if after["metadata"]["ownerReferences"] != before["metadata"]["ownerReferences"] {
+        return Err(forbidden(after, "metadata.ownerReferences cannot be set"));
+    }
     // Nobody could take such a finalizer off again.
     if after["spec"]["finalizers"] != before["spec"]["finalizers"] {
         return Err(forbidden(after, "spec.finalizers cannot be set; use metadata.finalizers"));

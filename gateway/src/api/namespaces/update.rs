@@ -42,7 +42,7 @@ pub(super) async fn update(api: &Api, caller: &Caller, call: &Call, name: &str) 
 /// Makes the namespace with our markers alone, so that the apply that follows owns just its own fields.
 /// For a dry run it makes nothing, and returns the answer.
 async fn create_for_apply(api: &Api, caller: &Caller, call: &Call) -> Result<Option<Response>, Status> {
-    let mut wanted = dry_run(api, caller, call).await?;
+    let (mut wanted, _) = dry_run(api, caller, call).await?;
     let bare = create::check_new(api, caller, &mut wanted).await?;
     if call.request.query.get("dryRun").is_some() {
         return Ok(Some(kubeveil_proxy::Body::json_response(StatusCode::CREATED, &wanted)));
@@ -59,9 +59,9 @@ async fn checked_write(api: &Api, caller: &Caller, call: &Call, before: &Value) 
     let mut call = call.clone();
     let after = if call.request.verb == Verb::Patch {
         tie_patch(&mut call, version(before))?;
-        dry_run(api, caller, &call).await?
+        dry_run(api, caller, &call).await?.0
     } else {
-        let mut after = dry_run(api, caller, &call).await?;
+        let (mut after, _) = dry_run(api, caller, &call).await?;
         if version(&after) != version(before) {
             return Err(Status::new(StatusCode::CONFLICT, "the namespace has changed"));
         }

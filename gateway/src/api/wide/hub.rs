@@ -61,15 +61,14 @@ impl Topic {
         {
             return None;
         }
-        let converts = |accept: &&HeaderValue| accept.to_str().is_ok_and(|accept| accept.contains("as="));
-        let accept = watch.headers.get(ACCEPT).filter(converts).cloned();
         let mut call = watch.clone();
-        call.headers =
-            HeaderMap::from_iter([(ACCEPT, accept.unwrap_or(HeaderValue::from_static("application/json")))]);
+        call.headers = HeaderMap::from_iter([(ACCEPT, representation(watch.headers.get(ACCEPT)?)?)]);
         call.request.query = Query::default();
         call.request.query.set("allowWatchBookmarks", "true");
-        if let Some(included) = query.get("includeObject") {
-            call.request.query.set("includeObject", included);
+        match query.get("includeObject") {
+            None | Some("Metadata") => {}
+            Some("Object") => call.request.query.set("includeObject", "Object"),
+            Some(_) => return None,
         }
         Some(Self { call, wants_bookmarks: query.flag("allowWatchBookmarks") })
     }
@@ -123,6 +122,22 @@ impl Subscription {
     /// The columns, if this is a watch of Tables and has had an event.
     pub(super) fn columns(&self) -> Option<&RawValue> {
         self.source.state.columns.get().map(|columns| &**columns)
+    }
+}
+
+/// One spelling for each representation, so that clients cannot make new topics by varying theirs.
+fn representation(accept: &HeaderValue) -> Option<HeaderValue> {
+    let preferred = accept.to_str().ok()?.split(',').next()?;
+    let parameter =
+        |name| preferred.split(';').find_map(|parameter: &str| parameter.trim().strip_prefix(name));
+    match (parameter("as="), parameter("g="), parameter("v=")) {
+        (None, None, None) => Some(HeaderValue::from_static("application/json")),
+        (
+            Some(kind @ ("Table" | "PartialObjectMetadata")),
+            Some("meta.k8s.io"),
+            Some(version @ ("v1" | "v1beta1")),
+        ) => format!("application/json;as={kind};g=meta.k8s.io;v={version},application/json").try_into().ok(),
+        _ => None,
     }
 }
 

@@ -1,5 +1,6 @@
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use http::StatusCode;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{ApiRequest, Layout};
 use serde_json::json;
@@ -7,6 +8,7 @@ use serde_json::json;
 use super::cursor::Cursor;
 use super::reader::Reader;
 use super::{Api, Caller, Filter, to_virtual};
+use crate::api::copy_warnings;
 
 /// `call` is in the host's names.
 pub(super) async fn serve(
@@ -20,15 +22,8 @@ pub(super) async fn serve(
         .resource()
         .map(|resource| format!("{}/{}/{}", caller.tenant.uid, resource.group, resource.plural));
     let purpose = purpose.unwrap_or_default();
-    let open = |from| Reader::open(api, caller, call.clone(), filter.clone(), from);
-    let (mut reader, mut empty) = open(start(api, &purpose, &request)?).await?;
-    if let Some(version) = request.query.get("resourceVersion")
-        && let Ok(present) = reader.resource_version().parse::<u64>()
-        && !version.parse().is_ok_and(|version: u64| version <= present)
-    {
-        // The host waits for a version that lies in the future, or says what is wrong with it.
-        (reader, empty) = open(Cursor { resource_version: version.to_owned(), ..Cursor::default() }).await?;
-    }
+    let (mut reader, empty) =
+        Reader::open(api, caller, call, filter, start(api, &purpose, &request, limit)?).await?;
 
     let mut metadata = json!({});
     if !reader.resource_version().is_empty() {
@@ -54,7 +49,10 @@ pub(super) async fn serve(
     });
     let parts = stream::iter([Ok(opening.into_bytes())]).chain(rest);
     let mut patcher = caller.translator.json_to_virtual(&request, Layout::List);
-    Ok(Body::from_stream(parts.map(move |part| to_virtual(&mut patcher, part?))).into_json_response())
+    let mut response =
+        Body::from_stream(parts.map(move |part| to_virtual(&mut patcher, part?))).into_json_response();
+    copy_warnings(&empty.headers, response.headers_mut());
+    Ok(response)
 }
 
 fn limit(request: &ApiRequest) -> Result<Option<u64>, Status> {
@@ -67,17 +65,31 @@ fn limit(request: &ApiRequest) -> Result<Option<u64>, Status> {
 }
 
 /// The latest version satisfies every request but one for an exact version.
-fn start(api: &Api, purpose: &str, request: &ApiRequest) -> Result<Cursor, Status> {
-    let version = request.query.get("resourceVersion").filter(|version| *version != "0");
-    match (request.query.get("continue"), version) {
-        (Some(_), Some(_)) => {
+fn start(api: &Api, purpose: &str, request: &ApiRequest, limit: Option<u64>) -> Result<Cursor, Status> {
+    let [token, version, matching] =
+        ["continue", "resourceVersion", "resourceVersionMatch"].map(|name| request.query.get(name));
+    let invalid = |why: &str| {
+        let message = format!(r#"ListOptions.meta.k8s.io "" is invalid: resourceVersionMatch: {why}"#);
+        let status =
+            Status::new(StatusCode::UNPROCESSABLE_ENTITY, message).about("meta.k8s.io", "ListOptions", "");
+        Err(status.caused_by("resourceVersionMatch", why))
+    };
+    let exactly = |version: &str| Ok(Cursor { resource_version: version.to_owned(), ..Cursor::default() });
+    match (token, version, matching) {
+        (Some(_), _, Some(_)) => invalid("Forbidden: it is forbidden when continue is provided"),
+        (Some(token), None | Some("0"), None) => api.sealer.open(purpose, token),
+        (Some(_), ..) => {
             Err(Status::bad_request("specifying resource version is not allowed when using continue"))
         }
-        (Some(token), None) => api.sealer.open(purpose, token),
-        (None, Some(version)) if request.query.get("resourceVersionMatch") == Some("Exact") => {
-            Ok(Cursor { resource_version: version.to_owned(), ..Cursor::default() })
+        (_, None, Some(_)) => invalid("Forbidden: it is forbidden unless resourceVersion is provided"),
+        (_, Some("0"), Some("Exact")) => {
+            invalid(r#"Forbidden: "Exact" is forbidden for resourceVersion "0""#)
         }
-        (None, _) => Ok(Cursor::default()),
+        (_, Some(version), Some("Exact")) => exactly(version),
+        // A limit is older than resourceVersionMatch, and has always meant an exact version.
+        (_, Some(version), None) if limit.is_some() => exactly(version),
+        (_, _, None | Some("NotOlderThan")) => Ok(Cursor::default()),
+        (_, _, Some(other)) => invalid(&format!("Unsupported value: {other:?}")),
     }
 }
 

@@ -16,6 +16,7 @@ mod reader;
 mod watch;
 
 use bytes::Bytes;
+use http::header::{Entry, WARNING};
 use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{JsonPatcher, Resource, Verb};
 
@@ -56,7 +57,6 @@ pub(super) async fn filtered(
     filter: Filter,
 ) -> Result<Response, Status> {
     let mut host_call = call.clone();
-    host_call.method = http::Method::GET;
     host_call.accept_only_json()?;
     host_call.request = caller.translator.url_to_host(&call.request)?;
     filter.prepare(&mut host_call.request.query);
@@ -94,12 +94,19 @@ fn to_virtual(patcher: &mut JsonPatcher, part: impl Into<Bytes>) -> Result<Bytes
     Ok(slices.concat().into())
 }
 
-/// Passes a successful response on. A failure comes out in the tenant's names.
+/// Passes a successful response on. Its warnings, or its failure, come out in the tenant's names.
 async fn check(caller: &Caller, response: Response) -> Result<Response, Status> {
-    Status::check(response).await.map_err(|status| {
-        let message = caller.translator.names().text_to_virtual(status.message()).into_owned();
+    let mapped = |text: &str| caller.translator.names().text_to_virtual(text).into_owned();
+    let mut response = Status::check(response).await.map_err(|status| {
+        let message = mapped(status.message());
         status.with_message(message)
-    })
+    })?;
+    if let Entry::Occupied(mut warnings) = response.headers_mut().entry(WARNING) {
+        for warning in warnings.iter_mut() {
+            *warning = mapped(&String::from_utf8_lossy(warning.as_bytes())).try_into().map_err(unreadable)?;
+        }
+    }
+    Ok(response)
 }
 
 /// The cause is only logged: it could quote another tenant's object.

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use kubeveil_proxy::{Body, Status};
+use http::HeaderMap;
+use kubeveil_proxy::{Body, Response, Status};
 use kubeveil_translate::JsonItems;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -10,6 +11,7 @@ use serde_json::value::RawValue;
 use super::unreadable;
 
 pub(super) struct Page {
+    headers: HeaderMap,
     body: Body,
     splitter: JsonItems,
 }
@@ -23,6 +25,8 @@ pub(super) struct Envelope {
     #[serde(default)]
     pub(super) metadata: ListMetadata,
     column_definitions: Option<Box<RawValue>>,
+    #[serde(skip)]
+    pub(super) headers: HeaderMap,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -33,8 +37,9 @@ pub(super) struct ListMetadata {
 }
 
 impl Page {
-    pub(super) fn new(body: Body) -> Self {
-        Self { body, splitter: JsonItems::default() }
+    pub(super) fn new(response: Response) -> Self {
+        let (head, body) = response.into_parts();
+        Self { headers: head.headers, body, splitter: JsonItems::default() }
     }
 
     /// The items or rows that the next chunk completes. `None` at the end.
@@ -48,7 +53,8 @@ impl Page {
     /// Skips what is left of the items. It fails if the page was cut short.
     pub(super) async fn finish(mut self) -> Result<Envelope, Status> {
         while self.next().await?.is_some() {}
-        serde_json::from_slice(&self.splitter.into_envelope()).map_err(unreadable)
+        let envelope = serde_json::from_slice(&self.splitter.into_envelope()).map_err(unreadable)?;
+        Ok(Envelope { headers: self.headers, ..envelope })
     }
 }
 

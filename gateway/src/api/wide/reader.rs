@@ -47,6 +47,7 @@ impl Reader {
         filter: Filter,
         from: Cursor,
     ) -> Result<(Self, Envelope), Status> {
+        let not_before = call.request.query.get("resourceVersion").map(str::to_owned);
         for parameter in ["continue", "limit", "resourceVersion", "resourceVersionMatch"] {
             call.request.query.remove(parameter);
         }
@@ -65,9 +66,15 @@ impl Reader {
         let is_namespaced = matches!(reader.filter, Filter::InNamespaces(_));
         let always_there =
             caller.tenant.names.namespace_to_host(DEFAULT_NAMESPACES[0]).filter(|_| is_namespaced);
-        let page = reader.request(&always_there.unwrap_or_default(), Some(1)).await?;
-        let page = page.ok_or_else(|| Status::unavailable("the tenant has no default namespace"))?;
-        let envelope = page.finish().await?;
+        let always_there = always_there.unwrap_or_default();
+        let mut envelope = reader.probe(&always_there).await?;
+        if let (Some(version), Ok(present)) = (not_before, envelope.metadata.resource_version.parse::<u64>())
+            && !version.parse().is_ok_and(|version: u64| version <= present)
+        {
+            // The host waits for a version that lies in the future, or says what is wrong with it.
+            reader.resource_version = version;
+            envelope = reader.probe(&always_there).await?;
+        }
         reader.is_table = envelope.is_table();
         if reader.resource_version.is_empty() {
             reader.resource_version.clone_from(&envelope.metadata.resource_version);
@@ -129,6 +136,11 @@ impl Reader {
         }
     }
 
+    async fn probe(&self, namespace: &str) -> Result<Envelope, Status> {
+        let page = self.request(namespace, Some(1)).await?;
+        page.ok_or_else(|| Status::unavailable("the tenant has no default namespace"))?.finish().await
+    }
+
     fn go_on_from(&mut self, host_token: String) {
         if host_token.is_empty() {
             self.unread.pop_front();
@@ -157,7 +169,7 @@ impl Reader {
             None => Some(self.api.as_gateway().forward(&call).await?),
         };
         let Some(response) = response else { return Ok(None) };
-        Ok(Some(Page::new(check(&self.caller, response).await?.into_body())))
+        Ok(Some(Page::new(check(&self.caller, response).await?)))
     }
 
     /// A new namespace has objects a moment before it has bindings. Skipping it would lose them.

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use http::HeaderMap;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{JsonFrames, Layout, Query};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::cursor::Cursor;
 use super::event::Sieve;
@@ -14,10 +16,11 @@ use super::hub::{Subscription, Topic};
 use super::page::Envelope;
 use super::reader::Reader;
 use super::{Api, Caller, Filter, check, initial, to_virtual, unreadable};
+use crate::api::copy_warnings;
 use crate::tenant::TenantName;
 
-/// As the API server's, for a watch that names none.
-const DEFAULT_LIFETIME: Duration = Duration::from_secs(3600);
+/// The longest that the API server gives a watch that names none.
+const LONGEST_LIFETIME: Duration = Duration::from_secs(3600);
 
 struct Watch {
     api: Api,
@@ -30,7 +33,7 @@ struct Watch {
 }
 
 enum Source {
-    Own(Body, JsonFrames),
+    Own { body: Body, frames: JsonFrames, _place: OwnedSemaphorePermit },
     Shared(Subscription),
 }
 
@@ -44,7 +47,7 @@ pub(super) async fn serve(
     let lifetime = lifetime(&call.request.query)?;
     let is_namespaced = matches!(filter, Filter::InNamespaces(_));
     let topic = Topic::of(&call).filter(|_| is_namespaced).map(Box::new);
-    let mut initial = stream::empty().boxed();
+    let (mut initial, mut host_headers) = (stream::empty().boxed(), HeaderMap::new());
     let mut may_share = topic.as_ref().is_some_and(|topic| api.hub.has(topic));
 
     if is_namespaced && starts_with_state(&call.request.query) {
@@ -55,10 +58,13 @@ pub(super) async fn serve(
         if query.flag("sendInitialEvents") {
             query.set("sendInitialEvents", "false");
         }
+        host_headers = empty.headers.clone();
         (initial, may_share) = (initial::events(reader, empty, ends_with_bookmark), true);
     } else if topic.is_some() && !may_share {
         // A shared watch that started in the future would serve nobody.
-        let present = snapshot(api, caller, &call, &filter).await?.0.resource_version().parse().ok();
+        let mut latest = call.clone();
+        latest.request.query.remove("resourceVersion");
+        let present = snapshot(api, caller, &latest, &filter).await?.0.resource_version().parse().ok();
         may_share = version(&call.request.query) <= present;
     }
 
@@ -66,10 +72,12 @@ pub(super) async fn serve(
     let shared = topic.as_ref().zip(version(&call.request.query)).filter(|_| may_share);
     let source = match shared.and_then(|(topic, after)| api.hub.follow(api, topic, &tenant, after)) {
         Some(subscription) => Source::Shared(subscription),
-        None => Source::Own(
-            check(caller, api.as_gateway().forward(&call).await?).await?.into_body(),
-            JsonFrames::default(),
-        ),
+        None => {
+            let _place = api.throttles.admit_unshared_watch(&api.directory, tenant.as_str())?;
+            let (head, body) = check(caller, api.as_gateway().forward(&call).await?).await?.into_parts();
+            host_headers = head.headers;
+            Source::Own { body, frames: JsonFrames::default(), _place }
+        }
     };
     let watch = Watch { api: api.clone(), tenant, topic, source, sieve: Sieve::new(filter) };
     let changes = stream::try_unfold(watch, |mut watch| async move {
@@ -79,7 +87,10 @@ pub(super) async fn serve(
     let layout = Layout::of(&call.request, call.accepts_table());
     let mut patcher = caller.translator.json_to_virtual(&call.request, layout);
     let events = initial.chain(changes.take_until(tokio::time::sleep(lifetime)));
-    Ok(Body::from_stream(events.map(move |events| to_virtual(&mut patcher, events?))).into_json_response())
+    let events = Body::from_stream(events.map(move |events| to_virtual(&mut patcher, events?)));
+    let mut response = events.into_json_response();
+    copy_warnings(&host_headers, response.headers_mut());
+    Ok(response)
 }
 
 impl Watch {
@@ -88,7 +99,7 @@ impl Watch {
         let (mut events, mut lines) = (Vec::new(), Vec::new());
         while lines.is_empty() {
             match &mut self.source {
-                Source::Own(body, frames) => match body.try_next().await? {
+                Source::Own { body, frames, .. } => match body.try_next().await? {
                     Some(chunk) => frames.feed(chunk, &mut events).map_err(unreadable)?,
                     None => return frames.finish().map(|()| None).map_err(unreadable),
                 },
@@ -104,7 +115,7 @@ impl Watch {
                     lines.push(b'\n');
                 }
             }
-            if let (Source::Own(..), Some(topic), Some(position)) =
+            if let (Source::Own { .. }, Some(topic), Some(position)) =
                 (&self.source, &self.topic, self.sieve.position)
                 && let Some(subscription) = self.api.hub.follow(&self.api, topic, &self.tenant, position)
             {
@@ -139,7 +150,6 @@ fn version(query: &Query) -> Option<u64> {
 fn lifetime(query: &Query) -> Result<Duration, Status> {
     let seconds = query.get("timeoutSeconds").map(str::parse::<u32>).transpose();
     let seconds = seconds.map_err(|cause| Status::bad_request(format!("invalid timeoutSeconds: {cause}")))?;
-    Ok(seconds
-        .filter(|seconds| *seconds != 0)
-        .map_or(DEFAULT_LIFETIME, |seconds| Duration::from_secs(seconds.into())))
+    let asked = seconds.filter(|seconds| *seconds != 0).map(|seconds| Duration::from_secs(seconds.into()));
+    Ok(asked.unwrap_or(LONGEST_LIFETIME).min(LONGEST_LIFETIME))
 }

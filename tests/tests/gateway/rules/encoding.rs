@@ -33,7 +33,8 @@ impl Sample {
 
     /// This also covers the numbers inside records, which the table does not show.
     fn assert_patched_like_json(&self, tenant: &str, layout: Layout) {
-        let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new(tenant)));
+        let translator =
+            Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new(tenant).unwrap()));
         let request = ApiRequest::parse("POST", &self.path).unwrap();
         let patched = translator.protobuf_to_virtual(&request, layout, &self.protobuf).unwrap().concat();
         assert!(self.json.to_string().contains(tenant), "{}: nothing to patch in {}", self.path, self.json);
