@@ -1,10 +1,15 @@
 //! Two ways to repeat an operation: as fast as it goes, and at a fixed arrival rate.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+
+/// After a stall, more would be refused by the gateway's limit, or be a storm of upstream handshakes.
+const MOST_IN_FLIGHT: usize = 32;
 
 /// Something to repeat. It gets a number, by which it may pick a connection.
 pub(crate) trait Operation: Clone + Send + Sync + 'static {
@@ -40,6 +45,7 @@ pub(crate) async fn pace(
     duration: Duration,
 ) -> Result<Vec<f64>> {
     let (operation, runtime) = (operation.clone(), Handle::current());
+    let places = Arc::new(Semaphore::new(MOST_IN_FLIGHT));
     // On a thread, since tokio's timers are up to a millisecond late.
     let schedule = move || {
         let (start, mut started) = (Instant::now(), JoinSet::new());
@@ -47,7 +53,11 @@ pub(crate) async fn pace(
             let (due, operation) =
                 (start + Duration::from_secs_f64(number as f64 / per_second), operation.clone());
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            let timed = async move { operation.perform(number).await.map(|()| milliseconds_since(due)) };
+            let places = Arc::clone(&places);
+            let timed = async move {
+                let _place = places.acquire().await?;
+                operation.perform(number).await.map(|()| milliseconds_since(due))
+            };
             started.spawn_on(timed, &runtime);
         }
         started
