@@ -72,6 +72,15 @@ impl Admission {
         Ok((Self { context: context.clone(), configuration, was_called }, [server, keeper]))
     }
 
+    /// Removes the configuration that an earlier run left. With no server behind it, it refuses every Service.
+    pub(crate) async fn uninstall(context: &Context) -> Result<(), kubeveil_controller::Error> {
+        let api = context.inner.api(&WEBHOOKS);
+        if let Some(stale) = api.get(&Key::cluster(NAME)).await? {
+            api.delete(&stale, None).await?;
+        }
+        Ok(())
+    }
+
     /// Registers the webhook, and waits until the API server uses it.
     pub(crate) async fn install(&self) -> Result<(), kubeveil_controller::Error> {
         self.context.inner.api(&WEBHOOKS).apply(&self.configuration).await?;

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 /// Why the syncer could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,29 @@ pub enum Error {
          or pass --allow-privileged-host if you trust the tenant with the host"
     )]
     PrivilegedHost { namespace: String },
+
+    /// The host refused a privileged pod, but perhaps not for being privileged.
+    #[error(
+        "the check whether the host would admit a privileged pod in {namespace} was inconclusive: {cause}. Run\n  \
+         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
+         or pass --allow-privileged-host if you know that another policy keeps such pods out"
+    )]
+    InconclusiveHost { namespace: String, cause: String },
+
+    /// The data folder was made under another name or host namespace.
+    #[error(
+        "the data folder belongs to the virtual cluster {stored:?}, not {asked:?}. Check --target-namespace, --name and \
+         --data-dir. To move the cluster and its keys on purpose, delete {}",
+        file.display()
+    )]
+    ForeignData { file: PathBuf, stored: String, asked: String },
+
+    /// The host has seen a later state of the data folder.
+    #[error(
+        "the data folder is an older copy of the one that this virtual cluster last ran with. Start with the newest, or \
+         pass --discard-host-objects to have all that was made since deleted on the host, claims included"
+    )]
+    OutdatedData,
 
     /// The host has objects of this virtual cluster that its data knows nothing of.
     #[error(

@@ -37,7 +37,7 @@ pub struct Options {
     #[arg(long, env = "KUBEVEIL_CONTROL_PLANE_BIN", value_name = "DIR")]
     pub(crate) control_plane_bin: Option<PathBuf>,
 
-    /// The virtual cluster's minor version of Kubernetes
+    /// The virtual cluster's minor version of Kubernetes [default: that of the data folder, if it has one]
     #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
     pub(crate) kubernetes_version: Option<KubernetesVersion>,
 
@@ -91,11 +91,11 @@ pub struct Options {
     )]
     pub(crate) override_hosts_container_image: String,
 
-    /// Start even where the host would admit a privileged pod
+    /// Start even where the host would admit a privileged pod, or where that cannot be told
     #[arg(long, env = "KUBEVEIL_ALLOW_PRIVILEGED_HOST")]
     pub(crate) allow_privileged_host: bool,
 
-    /// Delete this cluster's host objects, claims included, if the data folder knows none of them
+    /// Start on a new or restored data folder, and delete the host objects that it does not know, claims included
     #[arg(long, env = "KUBEVEIL_DISCARD_HOST_OBJECTS")]
     pub(crate) discard_host_objects: bool,
 

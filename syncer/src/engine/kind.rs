@@ -1,6 +1,6 @@
-//! What a kind adds to the generic copier. No method here does any I/O.
+//! What a kind adds to the generic copier. Only `confirm` does any I/O.
 
-use kubeveil_controller::{Json, Resource};
+use kubeveil_controller::{Json, Link, Resource};
 use serde_json::Value;
 
 use super::Fault;
@@ -12,6 +12,16 @@ pub(crate) trait Kind: Send + Sync + 'static {
     /// Whether the host needs a copy now.
     fn wants(&self, _original: &Value) -> bool {
         true
+    }
+
+    /// What an object of either side refers to, in the fields that are renamed for the host.
+    fn targets(&self, _object: &Value) -> Vec<Link> {
+        Vec::new()
+    }
+
+    /// Asks the API server about what a new copy depends on, where a cache that is behind would do lasting harm.
+    fn confirm(&self, _original: &Value) -> impl Future<Output = Result<(), Fault>> + Send {
+        async { Ok(()) }
     }
 
     /// A new copy, without its metadata.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource};
 use serde_json::{Value, json};
 
-use super::{Fault, Module, Reconcile, Write, body_of, metadata, replace_body};
+use super::{Fault, Module, Reconcile, Reporter, Write, body_of, metadata, replace_body};
 use crate::{context::Context, names::markers};
 
 pub(crate) struct Mirror<F> {
     context: Arc<Context>,
     objects: Arc<Cache>,
     desired: F,
+    reporter: Reporter,
 }
 
 impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
@@ -24,7 +25,10 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
         let (queue, workers) = Queue::new();
         let (objects, desired) = (context.originals(resource), make(&queue));
         objects.on_change(move |change| queue.add(change.key.clone()));
-        super::module(workers, Arc::new(Self { context: context.clone(), objects, desired }))
+        super::module(
+            workers,
+            Arc::new(Self { context: context.clone(), objects, desired, reporter: Reporter::default() }),
+        )
     }
 
     async fn sync(&self, key: &Key) -> Result<Next, Fault> {
@@ -69,7 +73,7 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
 impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Reconcile for Mirror<F> {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
-        super::settle(&self.context, self.objects.api().resource(), &key, None, outcome).await
+        self.reporter.settle(&self.context, self.objects.api().resource(), &key, None, outcome).await
     }
 }
 

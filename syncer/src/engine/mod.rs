@@ -1,6 +1,7 @@
 //! The two generic reconcilers: one copies virtual objects to the host, the other mirrors the host's inward.
 
 mod copier;
+mod guard;
 mod kind;
 pub(crate) mod metadata;
 mod mirror;
@@ -16,7 +17,7 @@ pub(crate) use self::{
     copier::Copier,
     kind::{Kind, Write, body_of, replace_body},
     mirror::{Mirror, is_mirror},
-    report::{Fault, settle, warn},
+    report::{Fault, Reporter, warn},
 };
 
 /// How many objects of one kind are worked on at once.

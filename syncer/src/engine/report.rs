@@ -1,9 +1,18 @@
 //! What becomes of a failure: a retry, a log line, and an Event for the tenant.
 
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
 use kubeveil_controller::{Json, Key, Next, Resource};
 use serde_json::{Value, json};
 
 use crate::{context::Context, names::digest, resources::EVENTS};
+
+/// How long a 404 or a 409 may pass for a lost race.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Why an object is not in step yet.
 #[derive(Debug, thiserror::Error)]
@@ -18,37 +27,53 @@ pub(crate) enum Fault {
     Call(#[from] kubeveil_controller::Error),
 }
 
-impl Fault {
-    fn is_routine(&self) -> bool {
-        match self {
-            Self::Behind => true,
-            Self::Unfit(_) => false,
-            Self::Call(error) => matches!(error.code(), Some(404 | 409)),
-        }
-    }
+/// Reports the failures of one queue.
+#[derive(Default)]
+pub(crate) struct Reporter {
+    /// Since when each object has got a 404 or a 409, with no success between.
+    racing: Mutex<HashMap<Key, Instant>>,
 }
 
-/// Decides when to look again. `subject` is the virtual object that a failure should show on.
-pub(crate) async fn settle(
-    context: &Context,
-    resource: &Resource,
-    key: &Key,
-    subject: Option<&Value>,
-    outcome: Result<Next, Fault>,
-) -> Next {
-    let fault = match outcome {
-        Ok(next) => return next,
-        Err(fault) => fault,
-    };
-    if fault.is_routine() {
-        tracing::debug!("{} {key} will be tried again: {fault}", resource.kind);
-        return Next::Backoff;
+impl Reporter {
+    /// Decides when to look again. `subject` is the virtual object that a failure should show on.
+    pub(crate) async fn settle(
+        &self,
+        context: &Context,
+        resource: &Resource,
+        key: &Key,
+        subject: Option<&Value>,
+        outcome: Result<Next, Fault>,
+    ) -> Next {
+        let is_news = self.is_news(key, outcome.as_ref().err(), Instant::now());
+        let fault = match outcome {
+            Ok(next) => return next,
+            Err(fault) => fault,
+        };
+        if !is_news {
+            tracing::debug!("{} {key} will be tried again: {fault}", resource.kind);
+            return Next::Backoff;
+        }
+        tracing::warn!("cannot sync {} {key}: {fault}", resource.kind);
+        if let Some(subject) = subject {
+            warn(context, subject, "SyncError", &format!("Cannot sync with the host cluster: {fault}")).await;
+        }
+        Next::Backoff
     }
-    tracing::warn!("cannot sync {} {key}: {fault}", resource.kind);
-    if let Some(subject) = subject {
-        warn(context, subject, "SyncError", &format!("Cannot sync with the host cluster: {fault}")).await;
+
+    fn is_news(&self, key: &Key, fault: Option<&Fault>, now: Instant) -> bool {
+        let mut racing = self.racing.lock().unwrap_or_else(PoisonError::into_inner);
+        match fault {
+            None => {
+                racing.remove(key);
+                false
+            }
+            Some(Fault::Behind) => false,
+            Some(Fault::Call(error)) if matches!(error.code(), Some(404 | 409)) => {
+                now.duration_since(*racing.entry(key.clone()).or_insert(now)) >= PATIENCE
+            }
+            Some(_) => true,
+        }
     }
-    Next::Backoff
 }
 
 /// Puts a warning Event on a virtual object. Its name follows from its text, so a repeat adds nothing.
@@ -70,5 +95,26 @@ pub(crate) async fn warn(context: &Context, subject: &Value, reason: &str, messa
     });
     if let Err(error) = context.inner.api(&EVENTS).create(&event).await {
         tracing::debug!("no new Event for {key}: {error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_race_is_reported_only_if_it_persists() {
+        for code in [404, 409] {
+            let status = serde_json::from_value(json!({"code": code})).unwrap();
+            let fault = Fault::Call(kubeveil_controller::Error::Refused(status));
+            let (reporter, start) = (Reporter::default(), Instant::now());
+            let is_news = |name, fault, after| reporter.is_news(&Key::cluster(name), fault, start + after);
+            assert!(!is_news("a", Some(&fault), Duration::ZERO));
+            assert!(!is_news("a", Some(&fault), PATIENCE / 2));
+            assert!(is_news("a", Some(&fault), PATIENCE));
+            assert!(!is_news("b", Some(&fault), PATIENCE));
+            assert!(!is_news("a", None, PATIENCE));
+            assert!(!is_news("a", Some(&fault), PATIENCE * 2));
+        }
     }
 }

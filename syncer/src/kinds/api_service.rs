@@ -24,10 +24,19 @@ pub(super) fn start(context: &Arc<Context>) -> Module {
             }
         });
     }
-    engine::module(workers, Arc::new(ApiService { context: context.clone(), services, endpoints }))
+    engine::module(
+        workers,
+        Arc::new(ApiService {
+            reporter: engine::Reporter::default(),
+            context: context.clone(),
+            services,
+            endpoints,
+        }),
+    )
 }
 
 struct ApiService {
+    reporter: engine::Reporter,
     context: Arc<Context>,
     services: Arc<Cache>,
     endpoints: Arc<Cache>,
@@ -60,6 +69,6 @@ impl ApiService {
 impl Reconcile for ApiService {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
-        engine::settle(&self.context, &SERVICES, &key, None, outcome).await
+        self.reporter.settle(&self.context, &SERVICES, &key, None, outcome).await
     }
 }

@@ -1,10 +1,10 @@
 //! PersistentVolumeClaims. The host binds them, and the binding comes back.
 
-use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_controller::{Json, Key, Link, Queue, Resource};
 use kubeveil_translate::References;
 use serde_json::Value;
 
-use super::{references::Mounters, volumes::StorageNames};
+use super::{references::Mounters, storage_names::StorageNames};
 use crate::{
     Names,
     context::Context,
@@ -24,10 +24,12 @@ pub(super) struct Claims {
 }
 
 impl Claims {
-    pub(super) fn new(context: &Context) -> Self {
+    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+        let storage = StorageNames::new(context);
+        storage.follow(&context.originals(&CLAIMS), queue);
         Self {
             names: context.names.clone(),
-            storage: StorageNames::new(context),
+            storage,
             references: References::of("persistentvolumeclaims"),
             mounters: Mounters::new(context),
         }
@@ -37,6 +39,24 @@ impl Claims {
 impl Kind for Claims {
     fn resource(&self) -> Resource {
         CLAIMS
+    }
+
+    /// A data source matters only until the claim is bound.
+    fn targets(&self, claim: &Value) -> Vec<Link> {
+        let sources = ["spec.dataSource", "spec.dataSourceRef"].map(|path| claim.at(path));
+        let sources =
+            sources.into_iter().filter(|source| source.text("kind") == CLAIMS.kind && !is_bound(claim));
+        let key = |source: &Value| Key::new(claim.text("metadata.namespace"), source.text("name"));
+        sources.map(|source| Link::new("persistentvolumeclaims", key(source))).collect()
+    }
+
+    async fn confirm(&self, original: &Value) -> Result<(), Fault> {
+        self.storage.confirm(original).await
+    }
+
+    /// The tenant made the class or the volume after the claim.
+    fn must_replace(&self, original: &Value, copy: &Value) -> bool {
+        !is_bound(original) && !is_bound(copy) && self.storage.is_unmapped(original, copy)
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
@@ -88,6 +108,12 @@ impl Kind for Claims {
     fn is_irreplaceable(&self, original: &Value) -> bool {
         matches!(original.text("status.phase"), "Bound" | "Lost")
     }
+}
+
+/// The binder writes its annotation before the status.
+fn is_bound(claim: &Value) -> bool {
+    matches!(claim.text("status.phase"), "Bound" | "Lost")
+        || !claim.annotation("pv.kubernetes.io/bind-completed").is_empty()
 }
 
 pub(super) fn drop_controller_annotations(copy: &mut Value) {

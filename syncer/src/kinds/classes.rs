@@ -49,7 +49,14 @@ impl Kind for StorageClasses {
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        Ok(body_of(original))
+        match secret_parameter(original) {
+            Some(key) => Err(Fault::Unfit(format!("the parameter {key} would name a Secret of the host's"))),
+            None => Ok(body_of(original)),
+        }
+    }
+
+    fn must_replace(&self, _original: &Value, copy: &Value) -> bool {
+        secret_parameter(copy).is_some()
     }
 
     fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
@@ -58,6 +65,14 @@ impl Kind for StorageClasses {
         }
         Ok(())
     }
+}
+
+/// As `csi.storage.k8s.io/provisioner-secret-name` or `adminSecretNamespace`. Provisioners ignore the case.
+fn secret_parameter(class: &Value) -> Option<&str> {
+    class.entries("parameters").map(|(key, _)| key).find(|key| {
+        let plain = key.to_ascii_lowercase().replace(['-', '_'], "");
+        plain.ends_with("secretname") || plain.ends_with("secretnamespace")
+    })
 }
 
 /// Shows the host's classes in the virtual cluster, and undoes any change to them there.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Queue, Resource};
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
 use kubeveil_translate::References;
 use serde_json::Value;
 
-use super::is_api_service;
+use super::{is_api_service, references::links};
 use crate::{
     Names,
     context::Context,
@@ -75,6 +75,10 @@ impl Kind for Slices {
 
     fn wants(&self, original: &Value) -> bool {
         !SLICE_CONTROLLERS.contains(&original.label("endpointslice.kubernetes.io/managed-by"))
+    }
+
+    fn targets(&self, slice: &Value) -> Vec<Link> {
+        links(&self.references, slice)
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {

@@ -45,11 +45,18 @@ pub(super) fn start(context: &Arc<Context>) -> Module {
     });
     engine::module(
         workers,
-        Arc::new(Events { context: context.clone(), events, shown, subjects: subjects.collect() }),
+        Arc::new(Events {
+            reporter: engine::Reporter::default(),
+            context: context.clone(),
+            events,
+            shown,
+            subjects: subjects.collect(),
+        }),
     )
 }
 
 struct Events {
+    reporter: engine::Reporter,
     context: Arc<Context>,
     events: Arc<Cache>,
     shown: Arc<Cache>,
@@ -138,7 +145,7 @@ impl Events {
 impl Reconcile for Events {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
-        engine::settle(&self.context, &EVENTS, &key, None, outcome).await
+        self.reporter.settle(&self.context, &EVENTS, &key, None, outcome).await
     }
 }
 

@@ -4,7 +4,7 @@ use kubeveil_controller::{Json, Key, Link, Resource};
 use kubeveil_translate::References;
 use serde_json::Value;
 
-use super::references::{Targets, links};
+use super::references::links;
 use crate::{
     Names,
     context::Context,
@@ -29,7 +29,6 @@ const UNTRANSLATED: [&str; 3] = [
 pub(super) struct Ingresses {
     names: Names,
     references: References,
-    targets: Targets,
 }
 
 impl Ingresses {
@@ -37,7 +36,7 @@ impl Ingresses {
         let references = References::of("ingresses.networking.k8s.io");
         let for_links = references.clone();
         context.originals(&INGRESSES).link_by(move |ingress| all_links(&for_links, ingress));
-        Self { names: context.names.clone(), references, targets: Targets::new(context) }
+        Self { names: context.names.clone(), references }
     }
 }
 
@@ -46,8 +45,11 @@ impl Kind for Ingresses {
         INGRESSES
     }
 
+    fn targets(&self, ingress: &Value) -> Vec<Link> {
+        all_links(&self.references, ingress)
+    }
+
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        self.targets.check(&all_links(&self.references, original))?;
         let mut copy = body_of(original);
         self.references
             .rename(&mut copy, |_, name| self.names.namespaced(original.text("metadata.namespace"), name));

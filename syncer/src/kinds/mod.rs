@@ -11,9 +11,11 @@ mod ingresses;
 mod network_policies;
 mod nodes;
 mod pods;
+mod reclaim_policy;
 mod references;
 mod service_accounts;
 mod services;
+mod storage_names;
 mod volumes;
 
 use std::sync::Arc;
@@ -47,7 +49,7 @@ pub(crate) fn modules(context: &Arc<Context>) -> Modules {
         copy(context, |queue| data::Data::new(context, queue, CONFIG_MAPS, "configmaps"))
     });
     add(Switch::Secrets, &|| copy(context, |queue| data::Data::new(context, queue, SECRETS, "secrets")));
-    add(Switch::Claims, &|| copy(context, |_| claims::Claims::new(context)));
+    add(Switch::Claims, &|| copy(context, |queue| claims::Claims::new(context, queue)));
     add(Switch::Events, &|| events::start(context));
     add(Switch::Ingresses, &|| copy(context, |_| ingresses::Ingresses::new(context)));
     add(Switch::NetworkPolicies, &|| {
@@ -57,7 +59,7 @@ pub(crate) fn modules(context: &Arc<Context>) -> Modules {
     add(Switch::ServiceAccounts, &|| copy(context, |_| service_accounts::ServiceAccounts));
     add(Switch::PriorityClasses, &|| copy(context, |_| classes::PriorityClasses));
     add(Switch::StorageClasses, &|| copy(context, |_| classes::StorageClasses));
-    add(Switch::Volumes, &|| copy(context, |_| volumes::Volumes::new(context)));
+    add(Switch::Volumes, &|| copy(context, |queue| volumes::Volumes::new(context, queue)));
     add(Switch::HostStorageClasses, &|| classes::mirror(context, &STORAGE_CLASSES));
     add(Switch::IngressClasses, &|| classes::mirror(context, &INGRESS_CLASSES));
     add(Switch::Nodes, &|| nodes::real(context));
@@ -66,6 +68,8 @@ pub(crate) fn modules(context: &Arc<Context>) -> Modules {
     }
     if context.syncs(Switch::Claims) {
         add(Switch::FakeVolumes, &|| volumes::fake(context));
+        add(Switch::FakeVolumes, &|| reclaim_policy::policy(context));
+        add(Switch::FakeVolumes, &|| reclaim_policy::binding(context));
     }
     let services = context.syncs(Switch::Services).then(|| {
         let (copier, module) = Copier::start(context, |_| Services(context.names.clone()));

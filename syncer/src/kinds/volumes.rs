@@ -2,59 +2,17 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Link, Resource};
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
 use serde_json::{Value, json};
 
-use super::claims::drop_controller_annotations;
+use super::{claims::drop_controller_annotations, storage_names::StorageNames};
 use crate::{
-    Names,
     context::Context,
     engine::{Fault, Kind, Mirror, Module, body_of, is_mirror, replace_body},
     names::markers,
-    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES},
+    resources::{CLAIMS, VOLUMES},
     switches::Switch,
 };
-
-/// Maps the names of the classes and volumes that the tenant made. All others are the host's already.
-pub(super) struct StorageNames {
-    names: Names,
-    classes: Option<Arc<Cache>>,
-    volumes: Option<(Arc<Cache>, Arc<Cache>)>,
-}
-
-impl StorageNames {
-    pub(super) fn new(context: &Context) -> Self {
-        Self {
-            names: context.names.clone(),
-            classes: context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES)),
-            volumes: context
-                .syncs(Switch::Volumes)
-                .then(|| (context.originals(&VOLUMES), context.copies(&VOLUMES))),
-        }
-    }
-
-    /// An absent class means the default and an empty one means none, so both stay as they are.
-    pub(super) fn class_to_host(&self, object: &mut Value) {
-        self.rename(object, "spec.storageClassName", self.classes.as_deref());
-    }
-
-    pub(super) fn volume_to_host(&self, claim: &mut Value) {
-        self.rename(claim, "spec.volumeName", self.volumes.as_ref().map(|(originals, _)| &**originals));
-    }
-
-    pub(super) fn volume_to_virtual(&self, name: &str) -> String {
-        let copy = self.volumes.as_ref().and_then(|(_, copies)| copies.get(&Key::cluster(name)));
-        copy.and_then(|copy| self.names.origin(&VOLUMES, &copy))
-            .map_or_else(|| name.to_owned(), |key| key.name)
-    }
-
-    fn rename(&self, object: &mut Value, path: &str, among: Option<&Cache>) {
-        let key = Key::cluster(object.text(path));
-        if among.and_then(|cache| cache.get(&key)).is_some_and(|named| !is_mirror(&named)) {
-            object.set(path, self.names.cluster_scoped(&key.name));
-        }
-    }
-}
 
 pub(super) struct Volumes {
     storage: StorageNames,
@@ -62,11 +20,10 @@ pub(super) struct Volumes {
 }
 
 impl Volumes {
-    pub(super) fn new(context: &Context) -> Self {
-        Self {
-            storage: StorageNames::new(context),
-            host_claims: context.syncs(Switch::Claims).then(|| context.copies(&CLAIMS)),
-        }
+    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+        let storage = StorageNames::new(context);
+        storage.follow(&context.originals(&VOLUMES), queue);
+        Self { storage, host_claims: context.syncs(Switch::Claims).then(|| context.copies(&CLAIMS)) }
     }
 
     /// Maps a reference that has a namespace and a name.
@@ -152,7 +109,8 @@ pub(super) fn fake(context: &Arc<Context>) -> Module {
     Mirror::start(context, &VOLUMES, |queue| {
         let queue = queue.clone();
         claims.on_change(move |change| {
-            change.links.iter().for_each(|link| queue.add(link.key.clone()));
+            let volumes = change.links.iter().filter(|link| link.resource == "persistentvolumes");
+            volumes.for_each(|link| queue.add(link.key.clone()));
             queue.add(Key::cluster(change.object.text("spec.volumeName")));
         });
         move |key: &Key| {

@@ -11,8 +11,11 @@ use std::sync::Arc;
 use kubeveil_certs::{San, ServerTls, Serving};
 use kubeveil_control_plane::Pki;
 use kubeveil_controller::Json;
-use kubeveil_proxy::{Call, FrontProxy, Identity, Proxy, Response, Route, Router, Status, Upstream, User};
-use kubeveil_translate::Target;
+use kubeveil_proxy::{
+    Call, FrontProxy, Identity, Permit, Proxy, Rates, Response, Route, Router, Status, Throttle, Upstream,
+    User,
+};
+use kubeveil_translate::{ApiRequest, Target};
 use serde_json::Value;
 
 use self::{
@@ -39,6 +42,7 @@ pub(crate) async fn new(
         access: Access(inner.clone()),
         streams: Streams::new(context, host.clone()),
         metrics: Metrics::new(context, inner.clone(), host),
+        host_calls: Throttle::new(Rates::default()),
         inner,
     };
     Ok(Proxy::new(callers, routes))
@@ -49,14 +53,20 @@ pub(crate) struct Routes {
     access: Access,
     streams: Streams,
     metrics: Metrics,
+    host_calls: Throttle,
 }
 
 impl Router<Option<User>> for Routes {
+    /// The virtual API server has flow control of its own. What goes to the host would bypass that.
+    fn admit(&self, caller: &Option<User>, request: &ApiRequest) -> Result<Permit, Status> {
+        match caller.is_some() && is_for_host(request) {
+            true => self.host_calls.admit(request),
+            false => Ok(Permit::default()),
+        }
+    }
+
     async fn route(&self, caller: Option<User>, call: Call) -> Result<Response, Status> {
-        let is_for_host = match &call.request.target {
-            Target::Resource(resource) => resource.is_opaque() || resource.group == metrics::GROUP,
-            Target::Other(path) => metrics::is_discovery(path),
-        };
+        let is_for_host = is_for_host(&call.request);
         let Some(user) = caller else {
             return match is_for_host {
                 true => Err(Status::unauthorized("Unauthorized")),
@@ -76,6 +86,13 @@ impl Router<Option<User>> for Routes {
             Target::Other(path) if path == "/apis" => self.metrics.add_to_discovery(route, call).await,
             _ => route.forward(&call).await,
         }
+    }
+}
+
+fn is_for_host(request: &ApiRequest) -> bool {
+    match &request.target {
+        Target::Resource(resource) => resource.is_opaque() || resource.group == metrics::GROUP,
+        Target::Other(path) => metrics::is_discovery(path),
     }
 }
 

@@ -1,5 +1,6 @@
 use std::{path::Path, time::Duration};
 
+use http::{HeaderValue, header::USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::{Error, error::Doing};
@@ -32,7 +33,11 @@ pub(crate) async fn connect(
     config.connect_timeout = Some(Duration::from_secs(10));
     // Each queue retries by itself, from a fresh look at the object.
     config.default_retry = false;
-    Ok((config.clone().try_into().doing("use the kubeconfig")?, config))
+    // The API server names the manager of our fields after this. The proxy passes on its callers' own.
+    let mut own = config.clone();
+    own.headers
+        .push((USER_AGENT, HeaderValue::from_static(concat!("kubeveil-syncer/", env!("CARGO_PKG_VERSION")))));
+    Ok((kubeveil_controller::reloading_client(own).doing("use the kubeconfig")?, config))
 }
 
 /// After that, the YAML parser's message quotes the file, keys included.

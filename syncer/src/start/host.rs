@@ -1,62 +1,17 @@
 //! What the syncer checks and makes on the host before it starts.
 
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
 
 use crate::{
     Error, Names, Options,
     context::Side,
     error::Doing,
-    resources::{PODS, SERVICE_CIDRS, SERVICES},
+    resources::{ENDPOINT_SLICES, ENDPOINTS, SERVICE_CIDRS, SERVICES},
 };
-
-/// A new namespace takes no pod until its default service account is there.
-const ACCOUNT_LIMIT: Duration = Duration::from_secs(30);
-
-/// Asks the host whether it would admit a privileged pod. Nothing is stored.
-pub(super) async fn refuse_privileged(host: &Side, names: &Names) -> Result<(), Error> {
-    let amounts = json!({"cpu": "100m", "memory": "64Mi"});
-    let pod = json!({
-        "metadata": {"namespace": names.host_namespace, "generateName": "privileged-probe-"},
-        "spec": {"containers": [{
-            "name": "probe",
-            "image": "registry.k8s.io/pause:3.10",
-            "securityContext": {"privileged": true},
-            "resources": {"requests": amounts, "limits": amounts},
-        }]},
-    });
-    let admitted = || Error::PrivilegedHost { namespace: names.host_namespace.clone() };
-    let deadline = Instant::now() + ACCOUNT_LIMIT;
-    loop {
-        let Err(error) = host.api(&PODS).create_dry(&pod).await else { return Err(admitted()) };
-        let says = |words: &[&str]| {
-            error.code().is_some() && words.iter().any(|word| error.to_string().contains(word))
-        };
-        if says(&[
-            "violates PodSecurity",
-            "denied the request",
-            "denied request",
-            "disallowed by cluster policy",
-        ]) {
-            return Ok(());
-        }
-        // The quota is the last to be asked, so every policy has let the pod pass.
-        if says(&["exceeded quota", "failed quota"]) {
-            return Err(admitted());
-        }
-        if !says(&["error looking up service account"]) || Instant::now() > deadline {
-            return Err(Error::failed(
-                format!("check the Pod Security level of the host namespace {}", names.host_namespace),
-                error,
-            ));
-        }
-        sleep(Duration::from_millis(200)).await;
-    }
-}
 
 pub(super) async fn service_cidr(host: &Side, options: &Options) -> Result<Vec<IpNet>, Error> {
     const ACTION: &str = "learn the host's range of Service addresses; pass --service-cidr";
@@ -82,11 +37,7 @@ pub(super) async fn service(host: &Side, names: &Names, port: u16, ranges: &[IpN
                 "metadata": {"namespace": key.namespace, "name": key.name},
                 "spec": {"ports": [{"name": "https", "port": 443, "targetPort": port}]},
             });
-            let created = api.create(&service).await.doing(format!("make the host Service {key}"))?;
-            tracing::warn!(
-                "made the host Service {key} with no selector: pods cannot reach the virtual API until it has endpoints"
-            );
-            created
+            api.create(&service).await.doing(format!("make the host Service {key}"))?
         }
     };
     let problem = match service.text("spec.clusterIP").parse::<IpAddr>() {
@@ -100,4 +51,30 @@ pub(super) async fn service(host: &Side, names: &Names, port: u16, ranges: &[IpN
         Ok(_) => return Ok(service),
     };
     Err(Error::failed(format!("use the host Service {key}"), problem))
+}
+
+/// Only a warning, because the endpoints can be given once the Service is there.
+pub(super) async fn warn_if_unreachable(host: &Side, service: &Value) {
+    let key = Key::of(service);
+    match leads_somewhere(host, service).await {
+        Ok(true) => {}
+        Ok(false) => tracing::warn!(
+            "the host Service {key} has neither a selector nor endpoints: until it leads to --listen, pods cannot \
+             reach the virtual API, and cluster DNS does not work"
+        ),
+        Err(error) => tracing::warn!("cannot tell whether the host Service {key} has endpoints: {error}"),
+    }
+}
+
+async fn leads_somewhere(host: &Side, service: &Value) -> Result<bool, kubeveil_controller::Error> {
+    let key = Key::of(service);
+    if service.has("spec.selector")
+        || host.api(&ENDPOINTS).get(&key).await?.is_some_and(|found| found.has("subsets"))
+    {
+        return Ok(true);
+    }
+    let slices = host.api(&ENDPOINT_SLICES).list(&key.namespace).await?;
+    Ok(slices.iter().any(|slice| {
+        slice.label("kubernetes.io/service-name") == key.name && !slice.items("endpoints").is_empty()
+    }))
 }

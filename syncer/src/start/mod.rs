@@ -2,8 +2,12 @@
 
 mod connect;
 mod dns;
+mod folder;
+mod generation;
 mod host;
 mod pairing;
+mod privileges;
+mod retry;
 mod secrets;
 mod upkeep;
 
@@ -15,7 +19,7 @@ use std::{
 };
 
 use kubeveil_certs::ServerTls;
-use kubeveil_control_plane::{ControlPlane, Finder, Pki, Program};
+use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Pki, Program};
 use kubeveil_proxy::Ops;
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 
@@ -31,17 +35,17 @@ use crate::{
 };
 
 const LIST_LIMIT: Duration = Duration::from_secs(300);
-/// For what a tenant's own broken webhook can block. The tenant needs the API to mend that, so the start goes on.
-const OPTIONAL_LIMIT: Duration = Duration::from_secs(30);
 
 /// The host does these controllers' work.
 const CONTROLLERS: &str = "--controllers=*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,\
     -persistentvolume-expander,-cloud-node-lifecycle,-ttl";
-const API_SERVER_FLAGS: [&str; 2] = [
+const API_SERVER_FLAGS: [&str; 3] = [
     // Nothing here would lift the first one's taint, and the second needs the host's storage classes.
     "--disable-admission-plugins=TaintNodesByCondition,PersistentVolumeClaimResize",
     // The host assigns node ports, from whatever its range is.
     "--service-node-port-range=1-65535",
+    // Otherwise a pod's default token, asked for 3607 seconds, is valid for a year.
+    "--service-account-extend-token-expiration=false",
 ];
 
 /// A virtual cluster that is syncing, and ready to serve. Dropping it stops it and keeps its data.
@@ -59,6 +63,8 @@ impl Syncer {
     /// Checks the host, starts the virtual control plane, and starts to sync. `/readyz` says how far it is.
     pub async fn start(options: Options) -> Result<Self, Error> {
         let switches = options.switches()?;
+        let names = Names::new(&options.name, &options.target_namespace);
+        folder::check_owner(&options.data_dir, &names)?;
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
         let stage = |what: &str| {
             tracing::info!("waiting for {what}");
@@ -69,20 +75,21 @@ impl Syncer {
         stage("the host cluster");
         spawn(&mut tasks, ops.clone().serve(listen(options.ops_listen, "--ops-listen").await?));
 
-        let names = Names::new(&options.name, &options.target_namespace);
         let (client, host_config) =
             connect(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
         let host = Side::new(client);
         if switches.has(Switch::Pods) && !options.allow_privileged_host {
-            host::refuse_privileged(&host, &names).await?;
+            privileges::refuse_privileged(&host, &names).await?;
         }
         let service_cidr = host::service_cidr(&host, &options).await?;
         stage("the control plane's programs");
-        let finder =
-            Finder::new().folder(options.control_plane_bin.clone()).version(options.kubernetes_version);
-        let binaries = finder.find().await?;
+        let version = options.kubernetes_version.or(KubernetesVersion::stored_in(&options.data_dir)?);
+        let binaries =
+            Finder::new().folder(options.control_plane_bin.clone()).version(version).find().await?;
         let service = host::service(&host, &names, port, &service_cidr).await?;
+        host::warn_if_unreachable(&host, &service).await;
         let anchor = Anchor::of(&service);
+        folder::record_owner(&options.data_dir, &names)?;
         let pki = secrets::keys(&host, &names, &anchor, Pki::stored_in(&options.data_dir)?).await?;
 
         stage("the virtual control plane");
@@ -105,26 +112,20 @@ impl Syncer {
         let mut admission = None;
         if let Some(services) = services {
             let (webhook, its_modules) = Admission::new(&context, services, pki.ca()).await?;
-            admission = Some(webhook);
+            admission = Some(Arc::new(webhook));
             modules.extend(its_modules);
         }
         let tls = proxy::tls(&context, &pki, &service)?;
         let front = proxy::new(&context, &pki, inner_config, host_config).await?.with_ops(ops.clone());
         let service_upkeep = upkeep::follow_service(&context, &pki, &tls);
+        let storage_upkeep = generation::follow_storage(&context);
         fill_caches(&context, &mut tasks).await?;
         pairing::check(&context).await?;
 
         stage("admission and cluster DNS");
         modules.into_iter().for_each(|module| spawn(&mut tasks, module));
-        if let Some(admission) = admission {
-            optional("admission of Services", async {
-                admission.install().await.doing("register the webhook")
-            })
-            .await;
-        }
-        if context.syncs(Switch::Pods) {
-            optional("cluster DNS", dns::install(&context)).await;
-        }
+        spawn(&mut tasks, storage_upkeep);
+        install(&context, admission, &mut tasks).await;
         secrets::export_kubeconfig(&context, &pki, port, &kubeconfig).await?;
         tasks.spawn(service_upkeep);
         spawn(&mut tasks, upkeep::renew_kubeconfig(context, pki, port, kubeconfig.clone()));
@@ -190,9 +191,24 @@ async fn fill_caches(context: &Context, tasks: &mut JoinSet<Error>) -> Result<()
     Ok(())
 }
 
-async fn optional(what: &str, work: impl Future<Output = Result<(), Error>>) {
-    let timed_out = |_| Err(Error::Timeout { what: what.into(), limit: OPTIONAL_LIMIT });
-    if let Err(error) = timeout(OPTIONAL_LIMIT, work).await.unwrap_or_else(timed_out) {
-        tracing::error!("{what} may not work until the next start: {error}");
+/// Sets up what the syncer keeps inside the virtual cluster.
+async fn install(context: &Arc<Context>, admission: Option<Arc<Admission>>, tasks: &mut JoinSet<Error>) {
+    let (for_webhook, for_dns) = (context.clone(), context.clone());
+    let webhook = move || {
+        let (context, admission) = (for_webhook.clone(), admission.clone());
+        async move {
+            match admission {
+                Some(admission) => admission.install().await.doing("register the webhook"),
+                None => Admission::uninstall(&context).await.doing("remove the webhook of an earlier run"),
+            }
+        }
+    };
+    retry::now_or_later(tasks, "admission of Services", webhook).await;
+    if context.syncs(Switch::Pods) {
+        let dns = move || {
+            let context = for_dns.clone();
+            async move { dns::install(&context).await }
+        };
+        retry::now_or_later(tasks, "cluster DNS", dns).await;
     }
 }

@@ -4,13 +4,13 @@
 
 use kubeveil_controller::{Json, Key};
 
-use super::secrets::certs_key;
+use super::{generation, secrets};
 use crate::{
     Error,
     context::Context,
     error::Doing,
     names::markers,
-    resources::{CLAIMS, NAMESPACES, PODS, SECRETS},
+    resources::{CLAIMS, NAMESPACES, PODS},
     switches::Switch,
 };
 
@@ -22,11 +22,12 @@ pub(super) async fn check(context: &Context) -> Result<(), Error> {
     let system =
         context.inner.api(&NAMESPACES).get(&Key::cluster("kube-system")).await.doing("read kube-system")?;
     let id = system.ok_or("it is missing").doing("read kube-system")?.text("metadata.uid").to_owned();
-    let (api, key) = (context.host.api(&SECRETS), certs_key(&context.names));
-    let action = format!("update the host Secret {key}");
-    let mut secret = api.get(&key).await.doing(&action)?.ok_or("it is gone").doing(&action)?;
+    let mut secret = secrets::certs(context).await?;
     if secret.annotation(CLUSTER_ID) == id {
-        return Ok(());
+        if !context.options.discard_host_objects && generation::went_back(context, &secret)? {
+            return Err(Error::OutdatedData);
+        }
+        return generation::advance(context, secret).await;
     }
     // One object in common is proof enough: the Secret was lost, and nothing else.
     if let Some(copies) = copies_if_all_unknown(context) {
@@ -45,7 +46,7 @@ pub(super) async fn check(context: &Context) -> Result<(), Error> {
         }
     }
     secret["metadata"]["annotations"][CLUSTER_ID] = id.into();
-    api.replace(&secret, "").await.map(drop).doing(action)
+    generation::advance(context, secret).await
 }
 
 fn copies_if_all_unknown(context: &Context) -> Option<Vec<String>> {

@@ -16,8 +16,20 @@ use crate::{
 
 const ADMIN_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
-pub(super) fn certs_key(names: &Names) -> Key {
+fn certs_key(names: &Names) -> Key {
     names.on_host(format!("{}-certs", names.cluster))
+}
+
+/// The Secret `NAME-certs`, as it is now.
+pub(super) async fn certs(context: &Context) -> Result<Value, Error> {
+    let key = certs_key(&context.names);
+    let action = format!("read the host Secret {key}");
+    context.host.api(&SECRETS).get(&key).await.doing(&action)?.ok_or("it is gone").doing(action)
+}
+
+pub(super) async fn store_certs(context: &Context, secret: &Value) -> Result<(), Error> {
+    let stored = context.host.api(&SECRETS).replace(secret, "").await;
+    stored.map(drop).doing(format!("update the host Secret {}", Key::of(secret)))
 }
 
 fn new_secret(key: &Key, anchor: &Anchor) -> Value {

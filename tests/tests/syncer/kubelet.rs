@@ -34,6 +34,12 @@ fn lab(script: &str, arguments: &[&str]) -> Process {
     process
 }
 
+/// On a busy machine the emulated guest takes minutes to start a pod, which is longer than the harness waits.
+fn wait_for(cluster: &Cluster, what: &str) {
+    let mut wait = cluster.admin().command("kubectl");
+    Output::of(Process::spawn(wait.args(["wait", "--timeout=10m"]).args(what.split(' '))), PATIENCE).ok();
+}
+
 #[test]
 #[ignore = "needs the kubelet guest"]
 fn real_pods_see_only_the_virtual_cluster() {
@@ -50,14 +56,11 @@ fn real_pods_see_only_the_virtual_cluster() {
     let cluster = cluster.started();
     let gateway = json!({"addresses": [{"ip": "10.0.2.100"}], "ports": [{"name": "https", "port": cluster.port.number()}]});
     Object::new(&host, "endpoints", "team-a", "vc").create(json!({"subsets": [gateway]}));
-    // The emulated guest starts its first pods slowly.
-    let mut rollout = cluster.admin().command("kubectl");
-    rollout.args(["-n", "kube-system", "rollout", "status", "deployment/coredns"]);
-    Output::of(Process::spawn(&rollout), PATIENCE).ok();
+    wait_for(&cluster, "-n kube-system --for=condition=Available deployment/coredns");
 
     a_pod_reaches_the_virtual_api(&cluster);
     a_file_on_a_claim_outlives_its_pod(&cluster);
-    for cases in ["pod-view", "streams", "everyday"] {
+    for cases in ["everyday", "streams", "pod-view"] {
         let mut runner = cluster.admin().command(source("parity/run"));
         runner.args([
             host.kubeconfig(),
@@ -74,7 +77,7 @@ fn a_pod_reaches_the_virtual_api(cluster: &Cluster) {
     let space = cluster.space();
     let service = space.create("services", "fresh", json!({"spec": {"ports": [{"port": 80}]}})).inner.get();
     let pod = space.pod("shell", json!({"containers": [{"name": "shell", "image": "busybox:lab"}]}));
-    pod.inner.becomes("status.phase", "Running");
+    wait_for(cluster, &format!("-n {} --for=condition=Ready pod/shell", space.name));
     let inside =
         |command: &str| cluster.admin().kubectl(&format!("-n {} exec shell -- {command}", space.name));
     let lookup = format!("nslookup -type=a fresh.{}.svc.cluster.local", space.name);
@@ -105,15 +108,16 @@ fn a_file_on_a_claim_outlives_its_pod(cluster: &Cluster) {
     }});
     cluster.admin().post(&format!("/apis/apps/v1/namespaces/{}/statefulsets", space.name), &set).ok();
 
-    let (pod, kubectl) = (space.pair("pods", "db-0").inner, |command: &str| {
-        cluster.admin().kubectl(&format!("-n {} {command}", space.name))
-    });
-    let first = pod.becomes("status.phase", "Running");
+    let kubectl = |command: &str| cluster.admin().kubectl(&format!("-n {} {command}", space.name));
+    let running = || {
+        space.pair("pods", "db-0").inner.get();
+        wait_for(cluster, &format!("-n {} --for=condition=Ready pod/db-0", space.name));
+        space.pair("pods", "db-0").inner.get()
+    };
+    let first = running();
     assert!(!first["status"].to_string().contains("kubeveil-hosts"));
     kubectl("exec db-0 -- cp /etc/hostname /data/file").ok();
-    pod.delete();
-    pod.until(|pod| {
-        pod["metadata"]["uid"] != first["metadata"]["uid"] && pod["status"]["phase"] == "Running"
-    });
+    kubectl("delete pod db-0").ok();
+    assert_ne!(running()["metadata"]["uid"], first["metadata"]["uid"]);
     assert_eq!(kubectl("exec db-0 -- cat /data/file").ok(), "db-0\n");
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
 
 mod cli;
+mod collisions;
 mod data;
 mod kubelet;
 mod networking;
@@ -11,5 +12,6 @@ mod proxy;
 mod recovery;
 mod scheduling;
 mod services;
+mod start;
 mod storage;
 mod support;

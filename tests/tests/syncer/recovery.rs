@@ -160,6 +160,11 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
     cluster.kill();
     let mut elsewhere = Cluster::new(host(), "resting", "mistaken").flag("--kubernetes-version=1.34");
     elsewhere.data = std::mem::replace(&mut cluster.data, folder("empty"));
+    run(&elsewhere.command()).fails(r#"belongs to the virtual cluster "resting/resting""#);
+    for (kind, name) in [("secrets", "resting-certs"), ("services", "resting")] {
+        assert!(!Object::new(host(), kind, "mistaken", name).exists());
+    }
+    std::fs::remove_file(elsewhere.data.join("owner")).unwrap();
     run(&elsewhere.command()).fails("/kept, but the host namespace has none");
     run(&cluster.command()).fails("--discard-host-objects");
     assert_eq!(kept.host.get()["metadata"]["uid"], uid);

@@ -112,3 +112,22 @@ fn hand_written_endpoints_reach_the_host() {
     slice.host.until(|copy| copy["endpoints"][0]["addresses"] == json!(["192.0.2.3"]));
     slice.delete();
 }
+
+#[test]
+fn a_new_service_waits_for_the_finalizer_of_the_old_copy() {
+    let balancer = json!({"spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}});
+    let service = plain().space().create("services", "edge", balancer.clone());
+    assert_same_addresses(&service);
+    service.host.patch(json!({"metadata": {"finalizers": ["example.test/balancer"]}}));
+    service.inner.delete();
+    service.host.until(Json::is_terminating);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // As long as a cloud might take to remove its load balancer.
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            service.host.patch(json!({"metadata": {"finalizers": null}}));
+        });
+        service.inner.create(balancer);
+    });
+    assert_same_addresses(&service);
+}

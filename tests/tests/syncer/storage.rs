@@ -1,8 +1,8 @@
 //! Claims, volumes and storage classes. The host's own binder does the binding.
 
-use kubeveil_tests::{Value, json};
+use kubeveil_tests::{Value, eventually, json};
 
-use crate::support::{Cluster, Json, Object, full, host, plain};
+use crate::support::{Cluster, Json, Object, Space, full, host, plain};
 
 pub(crate) fn claim(class: &str) -> Value {
     json!({"spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
@@ -29,8 +29,16 @@ fn a_claim_binds_grows_and_goes_with_its_made_up_volume() {
     claim.host.merge("status", json!({"status": {"capacity": {"storage": "2Gi"}}}));
     claim.inner.becomes("status.capacity.storage", "2Gi");
     shown.becomes("spec.capacity.storage", "2Gi");
+
+    eventually("Retain to be refused", || {
+        let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+        let answer = shown.client.patch(&shown.path, &retain);
+        if answer.text().contains("ask the host's admin") { Ok(()) } else { Err(answer.text()) }
+    });
     claim.delete();
     shown.goes();
+    let line = format!("deleted the host's claim shared/{}", space.host_name("data"));
+    eventually(&line, || plain().log().contains(&line).then_some(()).ok_or("not logged"));
 }
 
 #[test]
@@ -83,6 +91,32 @@ fn a_tenants_own_class_and_volume_bind_its_claim() {
     volume.inner.becomes("status.phase", "Released");
     volume.delete();
     class.delete();
+}
+
+#[test]
+fn a_claim_may_come_before_its_class_and_volume() {
+    let (space, mut preset) = (full().space(), claim("late"));
+    preset.set("spec.volumeName", "late-disk");
+    let claim = space.create("persistentvolumeclaims", "data", preset);
+    claim.host.becomes("spec.storageClassName", "late");
+    full().create("storageclasses", "late", json!({"provisioner": "example.test/none"}));
+    claim.host.becomes("spec.storageClassName", full().names().cluster_scoped("late"));
+    full().create("persistentvolumes", "late-disk", volume("late"));
+    claim.host.becomes("spec.volumeName", full().names().cluster_scoped("late-disk"));
+    claim.inner.becomes("status.phase", "Bound");
+}
+
+#[test]
+fn a_class_that_names_a_secret_is_refused() {
+    let events = Space { cluster: full(), name: "default".into() };
+    for (name, key) in
+        [("csi", "csi.storage.k8s.io/provisioner-secret-name"), ("in-tree", "adminSecretNamespace")]
+    {
+        let class = json!({"provisioner": "example.test/none", "parameters": {key: "kube-system"}});
+        let class = full().create("storageclasses", name, class);
+        events.event(name, key);
+        assert!(!class.host.exists());
+    }
 }
 
 #[test]

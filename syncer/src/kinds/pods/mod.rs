@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use self::spec::Surroundings;
 pub(super) use self::{network::HOSTS_CONTAINER, tokens::start as tokens};
-use super::references::{Targets, links};
+use super::{classes::is_system_priority, references::links};
 use crate::{
     context::Context,
     engine::{Fault, Kind, Write},
@@ -30,7 +30,6 @@ use crate::{
 pub(super) struct Pods {
     context: Arc<Context>,
     references: References,
-    targets: Targets,
     namespaces: Arc<Cache>,
     services: Arc<Cache>,
     nodes: Arc<Cache>,
@@ -41,15 +40,13 @@ impl Pods {
         let (originals, copies) = (context.originals(&PODS), context.copies(&PODS));
         let (namespaces, nodes) = (context.originals(&NAMESPACES), context.originals(&NODES));
         let references = References::of("pods");
-        for pods in [&originals, &copies] {
-            let references = references.clone();
-            pods.link_by(move |pod| {
-                let node = pod
-                    .has("spec.nodeName")
-                    .then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
-                links(&references, pod).into_iter().chain(node).collect()
-            });
-        }
+        let node = |pod: &Value| {
+            pod.has("spec.nodeName").then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))))
+        };
+        let for_links = references.clone();
+        originals.link_by(move |pod| links(&for_links, pod).into_iter().chain(node(pod)).collect());
+        // The copier links the copies to their targets.
+        copies.link_by(move |pod| node(pod).into_iter().collect());
 
         let for_labels = queue.clone();
         namespaces.on_change(move |change| {
@@ -65,8 +62,8 @@ impl Pods {
                 .for_each(|pod| for_binding.add(pod));
         });
 
-        let (targets, services) = (Targets::new(context), context.originals(&SERVICES));
-        Self { context: context.clone(), references, targets, namespaces, services, nodes }
+        let services = context.originals(&SERVICES);
+        Self { context: context.clone(), references, namespaces, services, nodes }
     }
 
     fn surroundings(&self, pod: &Value) -> Surroundings<'_> {
@@ -97,8 +94,20 @@ impl Kind for Pods {
         PODS
     }
 
+    fn targets(&self, pod: &Value) -> Vec<Link> {
+        let mut targets = links(&self.references, pod);
+        for volume in pod.items("spec.volumes").iter().filter(|volume| volume.has("ephemeral")) {
+            let claim = Key::new(pod.text("metadata.namespace"), spec::ephemeral_claim(pod, volume));
+            targets.push(Link::new("persistentvolumeclaims", claim));
+        }
+        let class = pod.text("spec.priorityClassName");
+        if !class.is_empty() && !is_system_priority(class) {
+            targets.push(Link::new("priorityclasses", Key::cluster(class)));
+        }
+        targets
+    }
+
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        self.targets.check(&links(&self.references, original))?;
         let mut copy = spec::translate(&self.surroundings(original), original)?;
         update::remember_gates(original, &mut copy);
         Ok(copy)
@@ -124,7 +133,6 @@ impl Kind for Pods {
 
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
         if update::is_due(original, copy) {
-            self.targets.check(&links(&self.references, original))?;
             update::merge_spec(&self.context.names, &self.references, original, copy);
         }
         status::send_gate_conditions(original, copy);

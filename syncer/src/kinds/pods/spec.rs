@@ -29,10 +29,9 @@ pub(super) struct Surroundings<'a> {
 
 pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<Value, Fault> {
     let mut copy = body_of(original);
-    // The virtual controller-manager makes the claim of a generic ephemeral volume, under this name.
     for volume in copy.items_mut("spec.volumes") {
         if volume.remove("ephemeral").is_some() {
-            let claim = format!("{}-{}", original.text("metadata.name"), volume.text("name"));
+            let claim = ephemeral_claim(original, volume);
             volume["persistentVolumeClaim"] = json!({"claimName": claim});
         }
     }
@@ -48,6 +47,11 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<V
     environment::translate(around, spec);
     network::translate(around, original, spec)?;
     Ok(copy)
+}
+
+/// The virtual controller-manager makes the claim of a generic ephemeral volume, under this name.
+pub(super) fn ephemeral_claim(pod: &Value, volume: &Value) -> String {
+    format!("{}-{}", pod.text("metadata.name"), volume.text("name"))
 }
 
 /// The pod is a virtual service account, and gets no credential of the host's.

@@ -51,11 +51,18 @@ pub(crate) fn start(context: &Arc<Context>) -> Module {
     });
     engine::module(
         workers,
-        Arc::new(Tokens { pods: context.originals(&PODS), context: context.clone(), host_pods, secrets }),
+        Arc::new(Tokens {
+            reporter: engine::Reporter::default(),
+            pods: context.originals(&PODS),
+            context: context.clone(),
+            host_pods,
+            secrets,
+        }),
     )
 }
 
 struct Tokens {
+    reporter: engine::Reporter,
     context: Arc<Context>,
     pods: Arc<Cache>,
     host_pods: Arc<Cache>,
@@ -123,7 +130,7 @@ impl Reconcile for Tokens {
         let secret = self.secrets.get(&key);
         let Some(host_pod) = self.host_pods.first_linking(&Link::new("tokens", key.clone())) else {
             let outcome = self.collect(&key, secret).await;
-            return engine::settle(&self.context, &SECRETS, &key, None, outcome).await;
+            return self.reporter.settle(&self.context, &SECRETS, &key, None, outcome).await;
         };
         let due = secret.as_ref().and_then(|secret| secret.annotation(REFRESH_AT).parse::<Timestamp>().ok());
         if let Some(wait) =
@@ -133,7 +140,7 @@ impl Reconcile for Tokens {
         }
         let Some(pod) = self.original(&host_pod) else { return Next::Settled };
         let outcome = self.issue(&key, &pod, secret).await;
-        engine::settle(&self.context, &SECRETS, &key, Some(&pod), outcome).await
+        self.reporter.settle(&self.context, &SECRETS, &key, Some(&pod), outcome).await
     }
 }
 

@@ -113,6 +113,11 @@ impl Cluster {
         self
     }
 
+    pub(crate) fn without_flag(mut self, name: &str) -> Self {
+        self.flags.retain(|flag| flag.split('=').next() != Some(name));
+        self
+    }
+
     pub(crate) fn command(&self) -> Command {
         let mut command = tools::under_test("kubeveil-syncer");
         command.args(["--name", &self.name, "--target-namespace", &self.namespace]).args(&self.flags);
