@@ -77,6 +77,7 @@ async fn main() -> Result<()> {
     for resource in ["serviceaccounts", "configmaps", "secrets"] {
         create_named(&inner, &format!("/api/v1/namespaces/{NAMESPACE}/{resource}"), "storefront").await?;
     }
+    let host = connect(cluster.kubeconfig().into()).await?;
     // CoreDNS is the one pod that is there from the start.
     until(async || Ok(count(&host, "pods").await? == 1)).await?;
 
@@ -94,6 +95,8 @@ async fn main() -> Result<()> {
         let (cpu, started) = (meter.cpu()?, Instant::now());
         create(&inner, existing..total).await?;
         let created = started.elapsed();
+        // The API server closes a connection that is idle for 90 s.
+        let host = connect(cluster.kubeconfig().into()).await?;
         until(async || Ok(count(&host, "pods").await? > total)).await?;
         let ratio = started.elapsed().as_secs_f64() / created.as_secs_f64();
 

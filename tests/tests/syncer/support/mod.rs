@@ -53,7 +53,7 @@ pub(crate) fn plain() -> &'static Cluster {
 pub(crate) fn full() -> &'static Cluster {
     static FULL: LazyLock<Cluster> = LazyLock::new(|| {
         Cluster::new(host(), "full", "shared")
-            .as_host_admin()
+            .with_host_admin()
             .flag(&format!("--sync={OPTIONAL_KINDS}"))
             .started()
     });
@@ -102,7 +102,7 @@ impl Cluster {
     }
 
     /// With every right on the host, it also finds the service range by itself.
-    pub(crate) fn as_host_admin(self) -> Self {
+    pub(crate) fn with_host_admin(self) -> Self {
         Self { login: self.host.clone(), flags: Vec::new(), ..self }
     }
 
