@@ -67,10 +67,8 @@ impl Soak {
             .await
             .context("an informer has the wrong state")??;
         let Tally { writes, failed_writes, certificates } = tally;
-        ensure!(
-            objects > 0 && certificates.len() > 1,
-            "the run was too short to write, or to renew a certificate"
-        );
+        ensure!(objects > 0, "nothing was stored: {failed_writes} writes failed");
+        ensure!(certificates.len() > 1, "the run ended before a certificate was renewed");
         println!(
             "\n{INFORMERS} informers agree with the host on {objects} objects, after {writes} writes ({failed_writes} \
              more failed), {} serving certificates and {} restarts of the API server.",
@@ -115,7 +113,7 @@ async fn write(api: &Api<ConfigMap>, succeeded: &mut usize, failed: &mut usize) 
         let name = format!("object-{}", step % OBJECTS);
         let object = json!({
             "apiVersion": "v1", "kind": "ConfigMap",
-            "metadata": {"labels": {LABEL: ""}}, "data": {"step": step.to_string().repeat(200)},
+            "metadata": {"name": name, "labels": {LABEL: ""}}, "data": {"step": step.to_string().repeat(200)},
         });
         let mut outcome = api.patch(&name, &PatchParams::apply(LABEL), &Patch::Apply(object)).await.map(drop);
         if outcome.is_ok() && step % 7 == 6 {

@@ -9,15 +9,17 @@ use kubeveil_benches::workload::{self, HOST_NAMESPACE, NAMESPACE};
 use kubeveil_benches::{Client, Endpoint, LocalCluster, RequestBody};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use crate::compare::{Caller, Load};
-use crate::drive::{Operation, pace};
+use crate::drive::{Operation, pace, saturate};
 use crate::gateway::{self, Gateway};
 use crate::stats::quantile;
 
 const MEASURED_RATE: f64 = 80.0;
 /// Shorter than the gateway's deadline for a handshake, so that the stalled ones stay open.
 const PHASE: Duration = Duration::from_secs(5);
+const BURST_TIMEOUT: Duration = Duration::from_secs(30);
 /// A TLS record that announces a ClientHello of 512 bytes, and brings one.
 const START_OF_HELLO: [u8; 6] = [0x16, 3, 1, 2, 0, 1];
 
@@ -48,13 +50,17 @@ impl Noisy {
         let (mut quiet, mut noisy) = (Vec::new(), Vec::new());
         for _ in 0..self.rounds {
             quiet.extend(pace(&measured, MEASURED_RATE, PHASE).await?);
+            timeout(BURST_TIMEOUT, flood.use_up_burst())
+                .await
+                .context("the host is slower than the rate limit")??;
             let _stalled = self.stall(&tenant).await?;
-            // Past the burst that the limit allows.
-            while !flood.is_refused().await? {}
             let flooding = pace(&flood, 2.0 * f64::from(self.tenant_qps), PHASE);
             noisy.extend(tokio::try_join!(pace(&measured, MEASURED_RATE, PHASE), flooding)?.0);
             let open = gateway.metric("kubeveil_connections").await?;
-            ensure!(open >= self.stalled as f64, "only {open} connections were still open");
+            ensure!(
+                open >= self.stalled as f64,
+                "a phase outlasted the stalled handshakes: {open} were left"
+            );
         }
         let [quiet, noisy] =
             [quiet, noisy].map(|latencies| [0.5, 0.99].map(|fraction| quantile(&latencies, fraction)));
@@ -87,6 +93,14 @@ impl Noisy {
 struct Flood(Client, Arc<AtomicUsize>);
 
 impl Flood {
+    async fn use_up_burst(&self) -> Result<()> {
+        let before = self.1.load(Relaxed);
+        while self.1.load(Relaxed) == before {
+            saturate(self, 16, Duration::from_millis(50)).await?;
+        }
+        Ok(())
+    }
+
     async fn is_refused(&self) -> Result<bool> {
         let request = self.0.request(Method::GET, "/api/v1/namespaces/default/serviceaccounts");
         let (head, body) = self.0.send(request.body(RequestBody::default())?).await?.into_parts();
