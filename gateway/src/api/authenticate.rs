@@ -1,6 +1,7 @@
 //! The tenant comes from a verified credential, and from nothing else.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use kubeveil_certs::ClientCertificate;
 use kubeveil_proxy::{Authenticator, Credentials, Status, Token, TokenReviews, Upstream, User};
@@ -9,6 +10,7 @@ use serde_json::json;
 
 use super::caller::{self, Caller, Proof};
 use super::reviews;
+use crate::config::FrontProxy;
 use crate::directory::{Directory, TenantEntry};
 use crate::oidc;
 use crate::tenant::TenantName;
@@ -17,6 +19,7 @@ pub(super) struct Gate {
     pub(super) directory: Directory,
     pub(super) rules: Arc<Rules>,
     pub(super) oidc: oidc::Verifier,
+    pub(super) front_proxy: Option<FrontProxy>,
     pub(super) tokens: TokenReviews,
     pub(super) host: Upstream,
 }
@@ -26,7 +29,10 @@ impl Authenticator for Gate {
 
     async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Caller, Status> {
         let caller = match (credentials.certificate(), credentials.token()) {
-            (Some(certificate), _) => self.by_certificate(certificate).await?,
+            (Some(certificate), _) => match self.named_by_front_proxy(credentials)? {
+                Some((tenant, user)) => self.by_front_proxy(certificate, &tenant, user).await?,
+                None => self.by_certificate(certificate).await?,
+            },
             (None, Some(token)) => Box::pin(self.by_token(token)).await?,
             (None, None) => {
                 return Err(Status::unauthorized("a client certificate or a bearer token is needed"));
@@ -56,6 +62,28 @@ impl Authenticator for Gate {
 }
 
 impl Gate {
+    fn named_by_front_proxy(
+        &self,
+        credentials: &Credentials<'_>,
+    ) -> Result<Option<(TenantName, User)>, Status> {
+        self.front_proxy.as_ref().map_or(Ok(None), |front_proxy| front_proxy.identify(credentials))
+    }
+
+    /// The proxy vouches anew for each request, so a revocation ends only the streams that are open.
+    async fn by_front_proxy(
+        &self,
+        proxy: &ClientCertificate,
+        tenant: &TenantName,
+        user: User,
+    ) -> Result<Caller, Status> {
+        let proof = Proof::Issued {
+            user: user.name.clone(),
+            issued_at: SystemTime::now(),
+            expires_at: proxy.expires_at,
+        };
+        Caller::user(self.tenant(tenant.as_str()).await?, self.rules.clone(), user, proof)
+    }
+
     async fn by_certificate(&self, certificate: &ClientCertificate) -> Result<Caller, Status> {
         let identity = &certificate.identity;
         let binding = identity

@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use http::header::{HeaderMap, WARNING};
-use kubeveil_certs::ServerTls;
 use kubeveil_proxy::{Identity, Ops, Proxy, Route, Status, TokenReviews, Upstream};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -30,7 +29,7 @@ use self::wide::{Hub, Sealer};
 use crate::config::Config;
 use crate::directory::Directory;
 use crate::oidc;
-use crate::pki::SealKey;
+use crate::pki::{ListenerTls, SealKey};
 use crate::provision::Provisioner;
 
 static GATEWAY: Identity = Identity::own();
@@ -38,7 +37,7 @@ static GATEWAY: Identity = Identity::own();
 /// All that serving needs.
 pub(crate) struct Parts {
     pub(crate) listener: TcpListener,
-    pub(crate) tls: ServerTls,
+    pub(crate) tls: ListenerTls,
     pub(crate) ops: Ops,
     pub(crate) kube_config: kube::Config,
     pub(crate) directory: Directory,
@@ -67,11 +66,13 @@ struct Shared {
 pub(crate) async fn serve(parts: Parts, shutdown: CancellationToken) -> Result<()> {
     let Parts { listener, tls, ops, kube_config, directory, provisioner, config, seal_key, tenant_qps } =
         parts;
+    let tls = tls.admitting(config.front_proxy_cas())?;
     let host = Upstream::new(kube_config).await?;
     let gate = Gate {
         directory: directory.clone(),
         rules: Arc::new(config.translation_rules()?),
         oidc: oidc::Verifier::new(&config.oidc),
+        front_proxy: config.front_proxy.clone(),
         tokens: TokenReviews::new(host.clone()),
         host: host.clone(),
     };

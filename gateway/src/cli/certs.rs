@@ -44,8 +44,7 @@ impl Command {
                     if keys.signing == next {
                         bail!("that CA is in use already");
                     }
-                    keys.start_rotation(next.clone());
-                    Ok(())
+                    keys.start_rotation(next.clone())
                 };
                 pki::secret::update(client, start).await?;
                 output::print(

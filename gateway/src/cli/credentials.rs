@@ -19,6 +19,8 @@ use crate::host::{self, call};
 use crate::pki;
 use crate::tenant::{ADMIN_GROUP, ADMIN_USER, READY, Tenant, TenantName};
 
+const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+
 #[derive(Args)]
 pub(super) struct Kubeconfig {
     /// The tenant
@@ -48,6 +50,10 @@ pub(super) struct Revoke {
 
 impl Kubeconfig {
     pub(super) async fn render(self, client: &Client) -> Result<String> {
+        // Neither `revoke` nor deleting the account would end such a certificate.
+        if self.user.as_ref().is_some_and(|user| user.starts_with(SERVICE_ACCOUNT_PREFIX)) {
+            bail!("a service account logs in with a token; get one with `kubectl create token`");
+        }
         host::require_installed(client).await?;
         let (name, tenant) = (&self.tenant, tenant::get(client, &self.tenant).await?);
         if tenant.metadata.deletion_timestamp.is_some() {
@@ -86,6 +92,11 @@ impl Kubeconfig {
 
 impl Revoke {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
+        if self.user.starts_with(SERVICE_ACCOUNT_PREFIX) {
+            bail!(
+                "a service account's tokens cannot be revoked here; delete the service account, which ends them all"
+            );
+        }
         host::require_installed(client).await?;
         let (name, tenant) = (&self.tenant, tenant::get(client, &self.tenant).await?);
         let until = MicroTime(now_after_revocation(&tenant, &self.user).try_into()?);

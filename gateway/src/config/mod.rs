@@ -1,15 +1,18 @@
 //! The configuration file.
 
 pub(crate) mod checked;
+mod front_proxy;
 mod limits;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use ipnet::IpNet;
+use kubeveil_certs::TrustBundle;
 use kubeveil_translate::{Rule, Rules};
 use serde::Deserialize;
 
+pub(crate) use self::front_proxy::FrontProxy;
 use crate::oidc;
 
 /// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP over IPv6.
@@ -43,6 +46,7 @@ pub(crate) struct Config {
     pub(crate) network: Network,
     #[serde(default)]
     pub(crate) oidc: Vec<oidc::Provider>,
+    pub(crate) front_proxy: Option<FrontProxy>,
     #[serde(default)]
     pub(crate) limits: limits::Limits,
 }
@@ -134,6 +138,11 @@ impl Config {
         })?;
         config.translation_rules()?;
         Ok(config)
+    }
+
+    /// The CAs that the listener must trust besides the gateway's own.
+    pub(crate) fn front_proxy_cas(&self) -> Option<&TrustBundle> {
+        self.front_proxy.as_ref().map(|front_proxy| &front_proxy.authorities)
     }
 
     /// The built-in rules, and those for the shared resources.

@@ -1,22 +1,25 @@
 //! A provider's signing keys, found through its discovery document.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::FutureExt;
 use http::{Request, Uri};
 use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use serde_json::Value;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Error, Provider};
 use crate::host::root_cause;
 
-/// After this, keys are fetched again, so that one which the provider has withdrawn stops working.
+/// This long after a fetch has succeeded there is another, so that a key which was withdrawn stops working.
 const MAX_AGE: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 /// Anyone can send a token with an unknown key ID, so that alone must not let them flood the provider.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,64 +30,76 @@ pub(super) struct Key {
     pub(super) key: DecodingKey,
 }
 
-#[derive(Default)]
+/// A task of its own fetches the keys, so a caller who hangs up interrupts nothing.
 pub(super) struct KeyCache {
-    keys: RwLock<Vec<Arc<Key>>>,
-    /// Locked for the length of a fetch.
-    last_fetch: Mutex<Option<Fetch>>,
+    known: watch::Receiver<Known>,
+    wanted: Arc<Notify>,
+    _fetcher: AbortOnDropHandle<()>,
 }
 
-struct Fetch {
-    at: Instant,
+#[derive(Default)]
+struct Known {
+    keys: Vec<Arc<Key>>,
+    /// When the last attempt ended.
+    attempted_at: Option<Instant>,
+    /// Why that attempt failed.
     failure: Option<String>,
 }
 
 impl KeyCache {
+    pub(super) fn new(provider: Provider) -> Self {
+        let ((publish, known), wanted) = (watch::channel(Known::default()), Arc::new(Notify::new()));
+        let fetcher = tokio::spawn(keep_fresh(provider, publish, wanted.clone()));
+        Self { known, wanted, _fetcher: AbortOnDropHandle::new(fetcher) }
+    }
+
     /// The keys that may have signed a token with this key ID. While the provider is down, the last ones count.
-    pub(super) async fn candidates(
-        &self,
-        provider: &Provider,
-        id: Option<&str>,
-    ) -> Result<Vec<Arc<Key>>, Error> {
-        let known = self.matching(id);
-        let (mut last_fetch, interval) = if known.is_empty() {
-            (self.last_fetch.lock().await, MIN_INTERVAL)
-        } else {
-            // Whoever has a usable key need not queue behind another's fetch.
-            let Ok(last_fetch) = self.last_fetch.try_lock() else { return Ok(known) };
-            (last_fetch, MAX_AGE)
-        };
-        if last_fetch.as_ref().is_none_or(|fetch| fetch.at.elapsed() >= interval) {
-            // Noted first, so that a caller who hangs up during the fetch still uses up the attempt.
-            *last_fetch =
-                Some(Fetch { at: Instant::now(), failure: Some("the last attempt was interrupted".into()) });
-            *last_fetch = Some(Fetch { failure: self.refresh(provider).await, at: Instant::now() });
+    /// Only a caller whose key is unknown waits for a fetch.
+    pub(super) async fn candidates(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, Error> {
+        let mut known = self.known.clone();
+        if known.borrow_and_update().is_worth_a_fetch(id) {
+            self.wanted.notify_one();
+            known.changed().await.map_err(|_| Error::Unavailable("fetching has stopped".into()))?;
         }
-        match (self.matching(id), last_fetch.as_ref().and_then(|fetch| fetch.failure.clone())) {
-            (keys, Some(failure)) if keys.is_empty() => Err(Error::Unavailable(failure)),
+        let known = known.borrow();
+        match (known.matching(id), &known.failure) {
+            (keys, Some(failure)) if keys.is_empty() => Err(Error::Unavailable(failure.clone())),
             (keys, _) => Ok(keys),
         }
     }
+}
 
-    /// Returns why it failed, if it did.
-    async fn refresh(&self, provider: &Provider) -> Option<String> {
-        let fetched =
-            tokio::time::timeout(FETCH_TIMEOUT, fetch_keys(provider)).await.context("no answer in time");
-        match fetched.flatten() {
-            Ok(keys) => {
-                *self.keys.write().unwrap_or_else(PoisonError::into_inner) = keys;
-                None
-            }
-            Err(error) => {
-                tracing::warn!(issuer = provider.issuer, "cannot fetch the signing keys: {error:#}");
-                Some(format!("{error:#}"))
-            }
-        }
+impl Known {
+    fn is_worth_a_fetch(&self, id: Option<&str>) -> bool {
+        self.matching(id).is_empty() && self.attempted_at.is_none_or(|at| at.elapsed() >= MIN_INTERVAL)
     }
 
     fn matching(&self, id: Option<&str>) -> Vec<Arc<Key>> {
-        let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
-        keys.iter().filter(|key| id.is_none() || key.id.as_deref() == id).cloned().collect()
+        self.keys.iter().filter(|key| id.is_none() || key.id.as_deref() == id).cloned().collect()
+    }
+}
+
+/// Begins with the first token. From then on it needs no caller, so keys do not grow old in a quiet spell.
+async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc<Notify>) {
+    wanted.notified().await;
+    loop {
+        let fetched =
+            timeout(FETCH_TIMEOUT, fetch_keys(&provider)).await.context("no answer in time").flatten();
+        // Those who asked during this fetch get its result.
+        wanted.notified().now_or_never();
+        let failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
+        if let Some(failure) = &failure {
+            tracing::warn!(issuer = provider.issuer, "cannot fetch the signing keys: {failure}");
+        }
+        let pause = if failure.is_some() { RETRY_INTERVAL } else { MAX_AGE };
+        known.send_modify(|known| {
+            (known.attempted_at, known.failure) = (Some(Instant::now()), failure);
+            if let Ok(keys) = fetched {
+                known.keys = keys;
+            }
+        });
+        sleep(MIN_INTERVAL).await;
+        timeout(pause - MIN_INTERVAL, wanted.notified()).await.ok();
     }
 }
 

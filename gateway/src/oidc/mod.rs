@@ -43,7 +43,7 @@ pub(crate) struct Verifier(Vec<(Provider, KeyCache)>);
 
 impl Verifier {
     pub(crate) fn new(providers: &[Provider]) -> Self {
-        Self(providers.iter().map(|provider| (provider.clone(), KeyCache::default())).collect())
+        Self(providers.iter().map(|provider| (provider.clone(), KeyCache::new(provider.clone()))).collect())
     }
 
     /// Returns `None` for a token that does not claim to come from a configured issuer.
@@ -88,7 +88,7 @@ async fn verified_claims(
     validation.set_required_spec_claims(&["aud", "exp", "iss"]);
     (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW.as_secs());
 
-    for candidate in keys.candidates(provider, header.kid.as_deref()).await? {
+    for candidate in keys.candidates(header.kid.as_deref()).await? {
         match jsonwebtoken::decode::<Value>(token, &candidate.key, &validation)
             .map_err(|error| error.into_kind())
         {

@@ -8,11 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::{Error, Identity};
-use crate::config::checked::parsed;
+use crate::config::checked::{bundle, is_plain, parsed, tenant};
 use crate::tenant::TenantName;
-
-/// Names with these prefixes have a meaning of their own, which no outside claim may take on.
-const RESERVED_PREFIXES: [&str; 2] = ["kubeveil:", "system:"];
 
 /// An identity provider whose tokens open the gateway.
 #[derive(Clone, Debug, Deserialize)]
@@ -137,27 +134,11 @@ fn texts(claim: &Value) -> Option<Vec<&str>> {
     }
 }
 
-/// A header would drop surrounding spaces, and make one name of two.
-fn is_plain(name: &str) -> bool {
-    !name.is_empty()
-        && name.trim() == name
-        && !name.contains(char::is_control)
-        && !RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
 fn issuer<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     parsed(input, |text| match text.parse::<Uri>() {
         Ok(url) if url.scheme_str() == Some("https") && url.query().is_none() => Ok(text.into()),
         _ => Err(format!("the issuer {text:?} is not an https URL")),
     })
-}
-
-fn bundle<'de, D: Deserializer<'de>>(input: D) -> Result<Option<TrustBundle>, D::Error> {
-    parsed(input, |pem| TrustBundle::from_pem(pem).map(Some).map_err(|error| error.to_string()))
-}
-
-fn tenant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<TenantName>, D::Error> {
-    parsed(input, |name| name.parse::<TenantName>().map(Some).map_err(|error| error.to_string()))
 }
 
 #[cfg(test)]

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kube::Client;
 use kube::runtime::watcher;
-use kubeveil_certs::{San, ServerTls, Serving};
+use kubeveil_certs::{San, Serving};
 
-use super::{Keys, SealKey, files, secret};
+use super::expiry::ExpiryWarnings;
+use super::{Keys, ListenerTls, Retired, SealKey, files, secret};
 use crate::host::Mirror;
 use crate::host::record::{self, Endpoint, ServerTrust};
 
@@ -30,22 +31,33 @@ pub(crate) struct ServingOptions {
 pub(crate) struct Keeper {
     client: Client,
     options: ServingOptions,
-    tls: ServerTls,
+    tls: ListenerTls,
     keys: Keys,
     recorded: Option<Endpoint>,
+    warnings: ExpiryWarnings,
 }
 
 impl Keeper {
     /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
     pub(crate) async fn new(client: &Client, options: ServingOptions) -> Result<Self> {
         let keys = secret::load(client).await?;
-        let tls = ServerTls::from_parts(options.serving(&keys)?.0, keys.trusted.clone())?;
-        let mut keeper = Self { client: client.clone(), options, tls, keys, recorded: None };
-        keeper.refresh().await?;
-        Ok(keeper)
+        let tls = ListenerTls::new(options.serving(&keys)?.0, keys.trusted.clone())?;
+        let mut keeper = Self {
+            client: client.clone(),
+            options,
+            tls,
+            keys,
+            recorded: None,
+            warnings: ExpiryWarnings::default(),
+        };
+        match keeper.refresh().await {
+            // A retired CA left in the folder must not keep replicas from restarting. `run` logs it.
+            Err(error) if !error.is::<Retired>() => Err(error),
+            _ => Ok(keeper),
+        }
     }
 
-    pub(crate) fn tls(&self) -> ServerTls {
+    pub(crate) fn tls(&self) -> ListenerTls {
         self.tls.clone()
     }
 
@@ -79,6 +91,7 @@ impl Keeper {
                     tracing::error!("cannot bring the certificates up to date: {problem}");
                 }
                 last_problem = problem;
+                self.warn_of_expiry();
             }
         };
         tokio::join!(watch, checks);
@@ -87,11 +100,11 @@ impl Keeper {
     /// Trust comes first: a broken file must not keep a retired CA trusted.
     async fn refresh(&mut self) -> Result<()> {
         let adopted = self.adopt_ca().await;
-        self.tls.set_client_cas(self.keys.trusted.clone())?;
+        self.tls.set_user_cas(self.keys.trusted.clone())?;
         let (serving, trust) = self.options.serving(&self.keys)?;
-        self.tls.set_serving(serving)?;
+        self.tls.server.set_serving(serving)?;
 
-        let certificate = self.tls.certificate();
+        let certificate = self.tls.server.certificate();
         let sans: Vec<_> = certificate.info().sans.iter().map(San::to_string).collect();
         let endpoint = Endpoint {
             url: self.options.url.clone(),
@@ -107,18 +120,29 @@ impl Keeper {
         adopted
     }
 
+    /// Looks at what is in use, which is not what the folders hold while that is broken.
+    fn warn_of_expiry(&mut self) {
+        let Self { keys, warnings, .. } = self;
+        warnings.check("the CA", keys.signing.info(), "replace it with `kubeveil certs rotate-ca start`");
+        if let Some(previous) = &keys.previous {
+            let remedy = "hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`";
+            warnings.check("the previous CA", previous.info(), remedy);
+        }
+        if self.options.certificate_dir.is_some() {
+            let served = self.tls.server.certificate();
+            warnings.check("the serving certificate", served.info(), "put a new one into --tls-dir");
+        }
+    }
+
     async fn adopt_ca(&mut self) -> Result<()> {
         let Some(folder) = &self.options.ca_dir else { return Ok(()) };
         let ca = files::read_ca(folder)?;
         if self.keys.trusts(&ca) {
             return Ok(());
         }
-        let rotate = |keys: &mut Keys| {
-            if !keys.trusts(&ca) {
-                keys.start_rotation(ca.clone());
-            }
-            Ok(())
-        };
+        self.keys.refuse_retired(&ca).with_context(|| format!("the CA in {}", folder.display()))?;
+        let rotate =
+            |keys: &mut Keys| if keys.trusts(&ca) { Ok(()) } else { keys.start_rotation(ca.clone()) };
         self.keys = secret::update(&self.client, rotate).await?;
         tracing::info!(
             "rotating to the CA in {}; end that with `kubeveil certs rotate-ca finish`",

@@ -17,6 +17,7 @@ pub(super) const NAME: &str = "kubeveil-ca";
 const SIGNING: [&str; 2] = ["tls.crt", "tls.key"];
 const PREVIOUS: [&str; 2] = ["previous.crt", "previous.key"];
 const TRUSTED: &str = "trusted.crt";
+const RETIRED: &str = "retired.sha256";
 const SEAL_KEY: &str = "seal.key";
 const WRITE_ATTEMPTS: usize = 5;
 
@@ -83,7 +84,9 @@ fn decode_data(data: &BTreeMap<String, ByteString>) -> Result<Keys> {
     trusted.extend(&signing.trust_bundle());
     let seal_key =
         field(SEAL_KEY)?.try_into().ok().with_context(|| format!("{SEAL_KEY} is not 32 bytes long"))?;
-    Ok(Keys { signing, previous, trusted, seal_key })
+    let retired = str::from_utf8(field(RETIRED).unwrap_or_default()).context(RETIRED)?;
+    let retired = retired.split_whitespace().map(str::to_ascii_lowercase).collect();
+    Ok(Keys { signing, previous, trusted, retired, seal_key })
 }
 
 fn encode(keys: &Keys, secret: &mut Secret) {
@@ -97,6 +100,7 @@ fn encode(keys: &Keys, secret: &mut Secret) {
         }
     }
     put(TRUSTED, keys.trusted.to_pem().into());
+    put(RETIRED, keys.retired.iter().flat_map(|fingerprint| fingerprint.bytes().chain(*b"\n")).collect());
     put(SEAL_KEY, keys.seal_key.into());
 }
 

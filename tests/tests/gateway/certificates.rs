@@ -150,6 +150,58 @@ fn a_new_ca_in_the_operators_folder_starts_a_rotation() {
     gateway.kubeveil(&format!("init --ca-dir {}", other.display())).fails("rotate-ca start");
 }
 
+#[test]
+fn a_retired_ca_in_the_operators_folder_stays_retired() {
+    let (host, files, ca) = (own_host(), folder("ca"), CertificateAuthority::generate("leaked").unwrap());
+    write_pair(&files, ca.certificate_pem(), ca.key_pem());
+    let gateway = Gateway::builder(&host).init().arg("--ca-dir").arg(&files).start();
+    let tenant = Tenant::on(&gateway, json!({}));
+    for step in ["finish", "start", "finish"] {
+        gateway.kubeveil(&format!("certs rotate-ca {step}")).ok();
+    }
+    let stays_retired = || {
+        wait_until("the complaint", || gateway.log().contains("CN=leaked was retired"));
+        assert!(!gateway.kubeveil("certs status").ok().contains("CN=leaked"));
+        let new = fresh_admin(&tenant);
+        wait_until("the new CA to serve", || works(&new));
+        assert!(!works(&new.with_login(tenant.admin.login().clone())));
+    };
+    stays_retired();
+    gateway.restart();
+    stays_retired();
+    gateway.kubeveil(&format!("certs rotate-ca start --ca-dir {}", files.display())).fails("was retired");
+}
+
+#[test]
+fn a_serving_certificate_near_its_end_is_warned_of_once() {
+    let (host, files, issuer) =
+        (own_host(), folder("tls"), CertificateAuthority::generate("corporate").unwrap());
+    let renew = |lifetime| {
+        let credential = issuer.issue_serving(&[], lifetime).unwrap();
+        write_pair(&files, credential.certificate_pem(), credential.key_pem());
+    };
+    renew(DAY);
+    let gateway = Gateway::builder(&host).init().env("KUBEVEIL_TLS_DIR", &files).start();
+    // Certificates are backdated, so this one is in the last quarter of its life.
+    renew(Duration::from_secs(90));
+    wait_until("the warning", || gateway.log().contains("the serving certificate expires soon"));
+    fs::remove_file(files.join("tls.key")).unwrap();
+    wait_until("a later check", || gateway.log().contains("cannot read"));
+    renew(DAY);
+    wait_until("the renewal", || gateway.log().matches("serving a new certificate").count() == 3);
+    assert_eq!(gateway.log().matches("expires soon").count(), 1);
+}
+
+#[test]
+fn a_service_account_is_not_taken_for_a_user_that_can_be_revoked() {
+    let tenant = Tenant::create();
+    let run = |command| {
+        tenant.gateway().kubeveil(&format!("{command} {} --user system:serviceaccount:ci:bot", tenant.name))
+    };
+    run("revoke").fails("delete the service account");
+    run("kubeconfig").fails("kubectl create token");
+}
+
 /// Go's parser is the judge of how several groups are written.
 #[test]
 fn the_api_server_reads_every_group_of_a_client_certificate() {

@@ -1,15 +1,18 @@
-//! OIDC tokens from an identity provider of the test's own.
+//! Users that others vouch for: an OIDC provider and a front proxy, both the test's own.
 
 use std::{
     io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    sync::{Arc, Mutex},
+    net::{TcpListener, TcpStream},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header, jwk::Jwk};
-use kubeveil_certs::{CertificateAuthority, ServerTls};
-use kubeveil_tests::{Gateway, Tenant, Value, eventually, json, wait_until};
+use kubeveil_certs::{CertificateAuthority, ClientIdentity, ServerTls, TenantBinding};
+use kubeveil_tests::{Client, Gateway, Login, Response, Tenant, Value, eventually, json, wait_until};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -17,7 +20,9 @@ const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 struct Provider {
     url: String,
     ca: CertificateAuthority,
+    /// While this is locked, requests are counted but not answered.
     state: Arc<Mutex<State>>,
+    requests: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
@@ -34,9 +39,14 @@ impl Provider {
             (TcpListener::bind("127.0.0.1:0").unwrap(), CertificateAuthority::generate("provider").unwrap());
         let mut tls = (*ServerTls::new(&ca, &[]).unwrap().current()).clone();
         tls.alpn_protocols.clear();
-        let provider =
-            Self { url: format!("https://{}", listener.local_addr().unwrap()), ca, state: Arc::default() };
+        let provider = Self {
+            url: format!("https://{}", listener.local_addr().unwrap()),
+            ca,
+            state: Arc::default(),
+            requests: Arc::default(),
+        };
         let (url, state, tls) = (provider.url.clone(), provider.state.clone(), Arc::new(tls));
+        let requests = provider.requests.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let mut stream =
@@ -46,6 +56,7 @@ impl Provider {
                     .map_while(Result::ok)
                     .take_while(|line| !line.is_empty())
                     .collect();
+                requests.fetch_add(1, Ordering::SeqCst);
                 let state = state.lock().unwrap();
                 let body = match head.starts_with("GET /keys ") {
                     true => json!({"keys": state.keys}).to_string(),
@@ -164,4 +175,88 @@ fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
     provider.publish(&new);
     wait_until("the new key", || status(&new) == 200);
     assert_eq!(status(&old), 401);
+}
+
+#[test]
+fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
+    let (provider, old, new) = (Provider::start(), Key::new("old"), Key::new("new"));
+    provider.publish(&old);
+    let gateway = provider.gateway();
+    let tenant = viewers(&gateway);
+    let claims = provider.claims(&tenant, json!({}));
+    let with_old_key = tenant.admin.with_token(&old.sign(&claims));
+    with_old_key.get(MAPS).ok();
+
+    provider.publish(&new);
+    let (stalled, before) = (provider.state.lock().unwrap(), provider.requests.load(Ordering::SeqCst));
+    let mut callers = Vec::new();
+    wait_until("a fetch to begin", || {
+        let socket = TcpStream::connect(gateway.url().trim_start_matches("https://")).unwrap();
+        let tls =
+            rustls::ClientConnection::new(with_old_key.tls_config().into(), "localhost".try_into().unwrap());
+        let mut caller = rustls::StreamOwned::new(tls.unwrap(), socket);
+        let token = new.sign(&claims);
+        write!(caller, "GET {MAPS} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n")
+            .unwrap();
+        caller.flush().unwrap();
+        callers.push(caller);
+        provider.requests.load(Ordering::SeqCst) > before
+    });
+    drop(callers);
+    with_old_key.get(MAPS).ok();
+    drop(stalled);
+    wait_until("the withdrawn key to be refused", || with_old_key.get(MAPS).status == 401);
+}
+
+fn behind_front_proxy(ca: &CertificateAuthority, key: &str, value: &str) -> Gateway {
+    let section =
+        json!({"certificateAuthority": ca.certificate_pem(), "allowedNames": ["front"], key: value});
+    Gateway::replica().config(&format!("frontProxy: {section}\n")).start()
+}
+
+fn certified(client: &Client, ca: &CertificateAuthority, identity: &ClientIdentity) -> Client {
+    let credential = ca.issue_client(identity, Duration::from_secs(3600)).unwrap();
+    client.with_login(Login::Certificate { chain: credential.certificate_pem(), key: credential.key_pem() })
+}
+
+fn vouch(client: &Client, user: &str, group: &str, tenants: &[&str]) -> Response {
+    let request = client.request("GET", MAPS).header("x-remote-user", user).header("x-remote-group", group);
+    tenants.iter().fold(request, |request, name| request.header("x-remote-extra-team", name)).send()
+}
+
+#[test]
+fn a_front_proxy_names_the_user_and_is_never_one_itself() {
+    let ca = CertificateAuthority::generate("front").unwrap();
+    let gateway = behind_front_proxy(&ca, "tenantExtraKey", "Team");
+    let tenant = viewers(&gateway);
+    let (name, admin) = (tenant.name.as_str(), |user| ClientIdentity::new(user, ["kubeveil:admins"]));
+    let front = certified(&tenant.admin, &ca, &admin("front"));
+
+    vouch(&front, "ann", "dev", &[name]).ok();
+    vouch(&front, "ann", "other", &[name]).fails(403);
+    for (user, group) in [("ann", "kubeveil:admins"), ("system:serviceaccount:ci:bot", "dev")] {
+        assert!(vouch(&front, user, group, &[name]).fails(401).contains("starts with"));
+    }
+    for tenants in [&[][..], &["absent"], &["a:b"]] {
+        vouch(&front, "ann", "dev", tenants).fails(401);
+    }
+    front.get(MAPS).fails(401);
+    vouch(&certified(&tenant.admin, &ca, &admin("stranger")), "ann", "dev", &[name]).fails(401);
+
+    // The headers mean nothing from anyone else, and users still log in.
+    vouch(&tenant.admin.with_login(Login::Anonymous), "ann", "dev", &[name]).fails(401);
+    vouch(&tenant.user("front", &[]), "ann", "dev", &[name]).fails(403);
+    tenant.admin.get(MAPS).ok();
+
+    let stored = gateway.host().admin.get(&format!("/apis/kubeveil.dev/v1alpha1/tenants/{name}")).ok();
+    for user in ["front", "admin"] {
+        let binding =
+            TenantBinding::new(name, stored["metadata"]["uid"].as_str().unwrap(), SystemTime::now());
+        let lookalike = certified(&tenant.admin, &ca, &admin(user).bound_to(binding));
+        lookalike.get(MAPS).fails(401);
+        vouch(&lookalike, "ann", "dev", &[name]).fails(401);
+    }
+
+    let fixed = behind_front_proxy(&ca, "tenant", name);
+    vouch(&front.at(&fixed.url()), "ann", "dev", &["absent"]).ok();
 }
