@@ -68,6 +68,18 @@ spec:
               namespaceQuota:
                 description: The hard limits of a ResourceQuota in each namespace.
                 type: object
+                maxProperties: 128
+                x-kubernetes-validations:
+                - rule: >-
+                    self.all(key,
+                    key.matches('^((requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|requests[.]storage|(requests[.])?hugepages-[0-9]+[A-Za-z]*)$')
+                    || key.matches('^(configmaps|persistentvolumeclaims|pods|replicationcontrollers|resourcequotas|secrets|services([.]loadbalancers|[.]nodeports)?)$')
+                    || key.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  message: each key must be one that a ResourceQuota knows, such as pods, limits.memory or count/jobs.batch
+                - rule: >-
+                    self.all(key,
+                    !key.matches('^(count/)?(limitranges|networkpolicies[.]networking[.]k8s[.]io|resourcequotas|rolebindings[.]rbac[.]authorization[.]k8s[.]io)$'))
+                  message: a quota on the number of quotas, LimitRanges, NetworkPolicies or RoleBindings could keep the gateway's guards out
                 additionalProperties: &quantity
                   x-kubernetes-int-or-string: true
                   pattern: '^[0-9]+(\.[0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
@@ -109,6 +121,9 @@ spec:
             description: What the gateway observed, and whose credentials are revoked.
             type: object
             properties:
+              admittedUid:
+                description: The Tenant's own UID, once its prefix was found free. Until then it owns no namespace.
+                type: string
               namespaces: {type: integer, format: int32, minimum: 0}
               revocations:
                 description: For each user, the time up to which issued credentials are refused.

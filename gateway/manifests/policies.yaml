@@ -97,6 +97,14 @@
         ? object.spec.?volumeName.orValue('') == '' && !has(object.spec.selector)
         : !$BY_TENANT || object.spec.?volumeName.orValue('') == oldObject.spec.?volumeName.orValue(''))
     message: volumeName and selector could claim another tenant's volume; use a storage class, or ask for the exemption VolumeSelection
+  # The annotation is the older spelling of the class, and still counts.
+  - expression: >-
+      'VolumeSelection' in $ALLOWED_EXEMPTIONS
+      || ((object.spec.?storageClassName.orValue('unset') != ''
+          || (oldObject != null && oldObject.spec.?storageClassName.orValue('unset') == ''))
+        && (object.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class'].orValue('unset') != ''
+          || (oldObject != null && oldObject.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class'].orValue('unset') == '')))
+    message: an empty storage class could claim any static volume of the host; name a class, or ask for the exemption VolumeSelection
   - expression: oldObject != null || object.spec.?dataSourceRef.?namespace.orValue(request.namespace).startsWith($TENANT + '--')
     message: dataSourceRef can refer only to the tenant's own namespaces
 
@@ -113,6 +121,12 @@
       object.spec.?externalIPs.orValue([]).all(ip, oldObject != null && ip in oldObject.spec.?externalIPs.orValue([]))
       || 'ExternalIPs' in $ALLOWED_EXEMPTIONS
     message: externalIPs can intercept the traffic of others, and need the exemption ExternalIPs
+  # The host's controllers leave the endpoints as they are when a Service loses its selector or becomes an ExternalName.
+  - expression: >-
+      oldObject == null || object.spec.type == 'ExternalName' || object.spec.?selector.orValue({}).size() > 0
+      || (oldObject.spec.type != 'ExternalName' && oldObject.spec.?selector.orValue({}).size() == 0)
+      || 'CustomEndpoints' in $ALLOWED_EXEMPTIONS
+    message: without a selector, the Service would keep addresses that pass to other pods; give it one, or ask for the exemption CustomEndpoints
 
 - name: kubeveil-endpoints
   rules:
@@ -124,6 +138,14 @@
         !dyn(object)[?field].optMap(list, dyn(list) != null && size(dyn(list)) > 0).orValue(false)
         || (oldObject != null && dyn(object)[?field] == dyn(oldObject)[?field]))
     message: addresses written by hand can steer the host's proxies anywhere; give the Service a selector, or ask for the exemption CustomEndpoints
+  - expression: >-
+      oldObject == null || 'CustomEndpoints' in $ALLOWED_EXEMPTIONS
+      || !dyn(object)[?'endpoints'].optMap(list, dyn(list) != null && size(dyn(list)) > 0).orValue(false)
+      || (dyn(object)[?'ports'] == dyn(oldObject)[?'ports']
+        && dyn(object).metadata[?'ownerReferences'] == dyn(oldObject).metadata[?'ownerReferences']
+        && ['endpointslice.kubernetes.io/managed-by', 'kubernetes.io/service-name'].all(key,
+          object.metadata.?labels[?key].orValue('') == oldObject.metadata.?labels[?key].orValue('')))
+    message: the ports, owner, Service and manager of a slice with addresses can change only with the exemption CustomEndpoints
 
 - name: kubeveil-ingresses
   rules:

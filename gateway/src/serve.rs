@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::api;
 use crate::config::Config;
 use crate::directory::Directory;
-use crate::host::{self, Host, Rules, record};
+use crate::host::{self, Host, Rules};
 use crate::pki::{Keeper, ServingOptions};
 use crate::provision::Provisioner;
 use crate::reconcile::{Queue, Reconciler};
@@ -52,9 +52,7 @@ impl Gateway {
         let start = async {
             host::require_installed(&client).await?;
             let keeper = Keeper::new(&client, serving).await?;
-            let rules = Rules::from(&*config);
-            record::set_rules(&client, &rules).await?;
-            host::apply_rules(&client, &rules).await?;
+            host::apply_rules(&client, &Rules::from(&*config)).await?;
 
             ops.wait_for("start", "listing tenants and their namespaces");
             let (queue, backlog) = Queue::new();
@@ -75,6 +73,7 @@ impl Gateway {
         tasks.spawn(reconciler.run(backlog));
         tasks.spawn(keeper.run());
         tasks.spawn(host::keep_rules(client.clone()));
+        tasks.spawn(report_staleness(directory.clone(), ops.clone()));
         tasks.spawn(report_reachability(client.clone(), ops.clone()));
 
         tracing::info!(address = %listener.local_addr()?, %url, "listening");
@@ -111,5 +110,16 @@ async fn report_reachability(client: Client, ops: Ops) {
             Err(_) => {}
         }
         failed_before = outcome.is_err();
+    }
+}
+
+/// Takes the replica out of service while it would miss revocations and deletions.
+async fn report_staleness(directory: Directory, ops: Ops) {
+    loop {
+        tokio::time::sleep(PROBE_INTERVAL).await;
+        match directory.staleness() {
+            Some(why) => ops.wait_for("watches", why),
+            None => ops.ready("watches"),
+        }
     }
 }

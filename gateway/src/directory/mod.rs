@@ -129,6 +129,12 @@ impl Directory {
         self.0.roles.get(name)
     }
 
+    /// Why changes on the host go unseen, if a watch has been failing for a while.
+    pub(crate) fn staleness(&self) -> Option<String> {
+        let Shared { tenants, namespaces, roles, .. } = &*self.0;
+        tenants.staleness().or_else(|| namespaces.staleness()).or_else(|| roles.staleness())
+    }
+
     /// Ticks after a tenant or a ClusterRole has changed: whoever holds a stream open should check its right again.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.0.changes.subscribe()

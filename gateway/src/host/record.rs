@@ -11,12 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::{HostError, Mirror, Rules, SYSTEM_NAMESPACE, call};
+use super::{HostError, Mirror, Rules, SYSTEM_NAMESPACE, call, poll_until};
 use crate::config::Network;
 
 const NAME: &str = "kubeveil-gateway";
 const ENDPOINT: &str = "endpoint";
 const RULES: &str = "rules";
+const REVISION: &str = "revision";
+/// The revision of this binary's manifests.
+const OUR_REVISION: &str = env!("CARGO_PKG_VERSION");
 
 /// Where clients reach the gateway, and what it shows them. With several replicas, the last one to write counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,8 +55,48 @@ pub(crate) async fn rules(client: &Client) -> Result<Option<Rules>> {
     read(client, RULES).await
 }
 
-pub(crate) async fn set_rules(client: &Client, rules: &Rules) -> Result<()> {
+pub(super) async fn set_rules(client: &Client, rules: &Rules) -> Result<()> {
     write(client, RULES, serde_json::to_string(rules)?).await
+}
+
+/// A later release has installed its manifests, and ours must not replace them.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the host has the manifests of kubeveil {0}, and this is {OUR_REVISION}; to go back, remove the key \
+     {REVISION} from the ConfigMap {SYSTEM_NAMESPACE}/{NAME} and run `kubeveil init`"
+)]
+pub(super) struct Superseded(String);
+
+/// Raises the recorded revision to ours, and tells if it is a later one. With no record, there is nothing to do.
+pub(super) async fn raise_revision(client: &Client) -> Result<Option<Superseded>, HostError> {
+    let (api, later) = (api(client), std::sync::OnceLock::new());
+    let action = format!("record the revision in the ConfigMap {NAME}");
+    poll_until(&action, || async {
+        let Some(record) = call(&action, api.get_opt(NAME)).await? else { return Ok(true) };
+        match record.data.and_then(|mut data| data.remove(REVISION)) {
+            Some(recorded) if recorded == OUR_REVISION => return Ok(true),
+            Some(recorded) if release(&recorded) > release(OUR_REVISION) => {
+                later.get_or_init(|| Superseded(recorded));
+                return Ok(true);
+            }
+            _ => {}
+        }
+        let patch = Patch::Merge(json!({
+            "metadata": {"resourceVersion": record.metadata.resource_version},
+            "data": {REVISION: OUR_REVISION},
+        }));
+        match call(&action, api.patch(NAME, &Default::default(), &patch)).await {
+            Err(error) if error.is(409) => Ok(false),
+            written => written.map(|_| true),
+        }
+    })
+    .await?;
+    Ok(later.into_inner())
+}
+
+/// The numbers of a version, for comparing. A damaged one is older than any.
+fn release(version: &str) -> Option<Vec<u64>> {
+    version.trim().split(['-', '+']).next()?.split('.').map(|number| number.parse().ok()).collect()
 }
 
 /// The recorded network settings, as they change.
@@ -125,4 +168,14 @@ async fn write(client: &Client, key: &str, text: String) -> Result<()> {
 
 fn api(client: &Client) -> Api<ConfigMap> {
     Api::namespaced(client.clone(), SYSTEM_NAMESPACE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn revisions_are_compared_as_numbers() {
+        assert!(["damaged", "0.9.1", "0.10.0-rc.1", "1.0.0"].map(release).is_sorted_by(|a, b| a < b));
+    }
 }

@@ -64,6 +64,9 @@ impl Reconciler {
             (false, false) => self.admit(&tenant).await,
             (true, false) => self.provide(&tenant).await.map(Some),
             (true, true) => self.dismantle(&tenant).await,
+            (false, true) if tenant.object().has_finalizer() => {
+                self.set_finalizer(&tenant, false).await.map(|()| None)
+            }
             (false, true) => Ok(None),
         };
         match outcome {
@@ -76,12 +79,15 @@ impl Reconciler {
         }
     }
 
-    /// The finalizer's own watch event starts the next step.
+    /// The watch event of each write starts the next step.
     async fn admit(&self, tenant: &TenantEntry) -> Result<Option<State>, HostError> {
         if let Some(taken) = check_prefix(&self.client, &tenant.name).await? {
             return Ok(Some(State::Conflict(taken.to_string())));
         }
-        self.set_finalizer(tenant, true).await.map(|()| None)
+        if !tenant.object().has_finalizer() {
+            return self.set_finalizer(tenant, true).await.map(|()| None);
+        }
+        self.record_admission(tenant).await
     }
 
     async fn provide(&self, tenant: &TenantEntry) -> Result<State, HostError> {

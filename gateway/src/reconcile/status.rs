@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Reconciler, unless_stale};
 use crate::directory::{Grant, TenantEntry};
@@ -48,13 +48,29 @@ impl Reconciler {
         {
             return Ok(());
         }
+        let status = json!({"conditions": conditions, "namespaces": namespaces});
+        unless_stale(self.patch_status(tenant, status).await)
+    }
+
+    /// An older CRD drops the field without a word, so the answer is checked.
+    pub(super) async fn record_admission(&self, tenant: &TenantEntry) -> Result<Option<State>, HostError> {
+        let status = json!({"admittedUid": tenant.uid});
+        match self.patch_status(tenant, status).await {
+            Ok(stored) if !stored.is_admitted() => {
+                Ok(Some(State::Failed("the host's Tenant CRD is out of date; run `kubeveil init`".into())))
+            }
+            written => unless_stale(written).map(|()| None),
+        }
+    }
+
+    async fn patch_status(&self, tenant: &TenantEntry, status: Value) -> Result<Tenant, HostError> {
         let patch = Patch::Merge(json!({
-            "metadata": {"resourceVersion": object.resource_version()},
-            "status": {"conditions": conditions, "namespaces": namespaces},
+            "metadata": {"resourceVersion": tenant.object().resource_version()},
+            "status": status,
         }));
         let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
         let action = format!("update the status of the tenant {name}");
-        unless_stale(call(action, api.patch_status(name, &Default::default(), &patch)).await)
+        call(action, api.patch_status(name, &Default::default(), &patch)).await
     }
 }
 

@@ -12,7 +12,7 @@ pub use self::name::{InvalidTenantName, TenantName};
 
 /// On each of a tenant's namespaces, with the tenant's name as the value.
 pub(crate) const TENANT_LABEL: &str = kubeveil_translate::PrefixMap::TENANT_LABEL;
-/// Holds a Tenant until its namespaces are gone. A tenant gets it only once its prefix is known to be free.
+/// Holds a Tenant until its namespaces are gone.
 pub(crate) const TENANT_FINALIZER: &str = "kubeveil.dev/namespaces";
 /// The namespaces that every tenant has, as it sees them.
 pub(crate) const DEFAULT_NAMESPACES: [&str; 2] = ["default", "kube-system"];
@@ -151,6 +151,10 @@ pub enum Exemption {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TenantStatus {
+    /// The Tenant's own UID, once its prefix was found free. A create cannot set the status, and a status that
+    /// is restored from a backup names another UID.
+    #[serde(skip_serializing_if = "is_default")]
+    pub admitted_uid: Option<String>,
     /// `Ready` and `RolesResolved`.
     pub conditions: Vec<Condition>,
     /// How many namespaces the tenant has.
@@ -170,6 +174,7 @@ impl Tenant {
     /// Whether the gateway has made everything that the current spec asks for.
     pub fn is_ready(&self) -> bool {
         self.metadata.deletion_timestamp.is_none()
+            && self.is_admitted()
             && self.condition(READY).is_some_and(|ready| {
                 ready.status == "True" && ready.observed_generation == self.metadata.generation
             })
@@ -179,7 +184,13 @@ impl Tenant {
         self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == kind)
     }
 
+    /// Whether the namespaces with its prefix are its own. The finalizer alone proves nothing: manifests get copied.
     pub(crate) fn is_admitted(&self) -> bool {
+        let admitted = self.status.as_ref().and_then(|status| status.admitted_uid.as_ref());
+        self.has_finalizer() && admitted.is_some() && admitted == self.metadata.uid.as_ref()
+    }
+
+    pub(crate) fn has_finalizer(&self) -> bool {
         self.finalizers().iter().any(|finalizer| finalizer == TENANT_FINALIZER)
     }
 

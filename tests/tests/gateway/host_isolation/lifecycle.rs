@@ -54,20 +54,73 @@ fn a_tenant_does_not_take_over_a_strangers_namespace() {
 }
 
 #[test]
+fn a_copied_tenant_is_not_admitted_by_its_finalizer_or_status() {
+    let gateway = Gateway::shared();
+    let (host, original) = (&gateway.host().admin, Tenant::create());
+    host.create_namespace("billing--prod");
+    let mut copy = host.get(&format!("{TENANTS}/{}", original.name)).ok();
+    assert_eq!(copy["status"]["admittedUid"], copy["metadata"]["uid"]);
+    copy["metadata"] = json!({"name": "billing", "finalizers": ["kubeveil.dev/namespaces"]});
+    host.post(TENANTS, &copy).ok();
+    await_reason(host, "billing", "NamespaceConflict");
+    host.patch(&format!("{TENANTS}/billing/status"), &json!({"status": copy["status"]})).ok();
+    await_reason(host, "billing", "NamespaceConflict");
+
+    gateway.kubeveil("tenant delete billing").ok();
+    let namespace = host.get("/api/v1/namespaces/billing--prod").ok();
+    assert_eq!(namespace["status"]["phase"], "Active");
+    assert!(namespace["metadata"]["labels"]["kubeveil.dev/tenant"].is_null());
+}
+
+#[test]
+fn the_host_refuses_quota_keys_that_would_leave_namespaces_half_made() {
+    let host = &Gateway::shared().host().admin;
+    let try_quota = |key: &str| {
+        let tenant = json!({
+            "apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant",
+            "metadata": {"name": "counted"}, "spec": {"namespaceQuota": {key: 5}},
+        });
+        host.post(&format!("{TENANTS}?dryRun=All"), &tenant)
+    };
+    for key in ["pod", "Pods", "limits.storage", "rolebindings", "count/", "a/b/c"] {
+        assert!(try_quota(key).fails(422).contains("a ResourceQuota knows"), "{key}");
+    }
+    for key in [
+        "resourcequotas",
+        "count/limitranges",
+        "count/networkpolicies.networking.k8s.io",
+        "count/rolebindings.rbac.authorization.k8s.io",
+    ] {
+        assert!(try_quota(key).fails(422).contains("guards out"), "{key}");
+    }
+    for key in [
+        "cpu",
+        "services.nodeports",
+        "requests.hugepages-2Mi",
+        "requests.nvidia.com/gpu",
+        "count/jobs.batch",
+        "gold.storageclass.storage.k8s.io/requests.storage",
+    ] {
+        try_quota(key).ok();
+    }
+}
+
+#[test]
 fn a_guard_that_cannot_be_made_withholds_the_bindings_and_says_why() {
     let host = &Gateway::shared().host().admin;
+    let defaults = json!({"requests": {"cpu": 2}, "limits": {"cpu": 1}});
     create(
         host,
         "misconfigured",
-        json!({"namespaceQuota": {"ponies": 1}, "access": [{"role": "no-such-role"}]}),
+        json!({"containerDefaults": defaults, "access": [{"role": "no-such-role"}]}),
     )
     .ok();
-    assert!(await_reason(host, "misconfigured", "Failed").contains("ponies"));
+    assert!(await_reason(host, "misconfigured", "Failed").contains("greater than"));
     assert!(await_reason(host, "misconfigured", "UnknownRole").contains("no-such-role"));
     assert_eq!(host.get(&within("misconfigured--default", BINDINGS)).ok()["items"], json!([]));
     Tenant::create();
 
-    host.patch(&format!("{TENANTS}/misconfigured"), &json!({"spec": {"namespaceQuota": null}})).ok();
+    host.patch(&format!("{TENANTS}/misconfigured"), &json!({"spec": {"containerDefaults": null}})).ok();
     await_reason(host, "misconfigured", "Ready");
 }
 

@@ -5,6 +5,7 @@ mod lifecycle;
 mod network;
 mod policies;
 mod rights;
+mod upkeep;
 
 use kubeveil_tests::{Client, Response, Tenant, Value, eventually, json};
 

@@ -1,6 +1,6 @@
 //! Each admission policy refuses what it should, and the Tenant's spec lifts just that.
 
-use kubeveil_tests::{Value, json};
+use kubeveil_tests::{Value, eventually, json};
 
 use super::{Direct, PODS, pod};
 
@@ -137,6 +137,48 @@ fn services_and_endpoints_cannot_steer_the_traffic_of_others() {
 }
 
 #[test]
+fn endpoints_cannot_be_taken_from_their_controller() {
+    let direct = Direct::admin(json!({"allow": {"serviceTypes": ["ExternalName"]}}));
+    let (services, slices) = (direct.path(SERVICES), direct.path("/apis/discovery.k8s.io/v1/endpointslices"));
+    for name in ["web", "alias"] {
+        let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80}]});
+        direct.client.post(&services, &json!({"metadata": {"name": name}, "spec": spec})).ok();
+    }
+    let [web, alias, slice] =
+        [format!("{services}/web"), format!("{services}/alias"), format!("{slices}/filled")];
+    let external = json!({"spec": {"type": "ExternalName", "externalName": "a.test", "selector": null}});
+    direct.client.patch(&alias, &external).ok();
+    let labelled = |key: &str, value: &str| json!({"metadata": {"labels": {key: value}}});
+    let manager = "endpointslice.kubernetes.io/managed-by";
+    let filled = json!({
+        "metadata": {"name": "filled", "labels": {manager: "controller.test"}},
+        "addressType": "IPv4", "endpoints": [{"addresses": ["192.0.2.1"]}], "ports": [{"port": 80}],
+    });
+    direct.tenant.host.post(&slices, &filled).ok();
+
+    let changes = [
+        (&web, json!({"spec": {"selector": null}})),
+        (&alias, json!({"spec": {"type": "ClusterIP", "externalName": null}})),
+        (&slice, json!({"ports": [{"port": 22}]})),
+        (&slice, labelled(manager, "me")),
+        (&slice, labelled("kubernetes.io/service-name", "other")),
+    ];
+    for (path, change) in &changes {
+        assert!(
+            direct.client.patch(path, change).fails(403).contains("exemption CustomEndpoints"),
+            "{change}"
+        );
+    }
+    direct.client.patch(&web, &json!({"spec": {"selector": {"app": "other"}}})).ok();
+    direct.client.patch(&slice, &labelled("team", "a")).ok();
+
+    direct.tenant.patch_spec(json!({"allow": {"exemptions": ["CustomEndpoints"]}}));
+    for (path, change) in &changes {
+        eventually(&change.to_string(), || direct.client.patch(path, change).result());
+    }
+}
+
+#[test]
 fn an_ingress_can_claim_only_the_allowed_hosts() {
     let ingress = |host: &str| json!({"spec": {"rules": [{"host": host}]}});
     let own = ["shop.test", "a.acme.test", "a.b.acme.test", "*.acme.test"];
@@ -161,16 +203,26 @@ fn a_claim_cannot_pick_a_volume() {
         spec["resources"] = json!({"requests": {"storage": "1Gi"}});
         json!({"metadata": {"name": "sample"}, "spec": spec})
     };
-    let picks = [json!({"volumeName": "theirs"}), json!({"selector": {"matchLabels": {"owner": "them"}}})];
+    let picks = [
+        json!({"volumeName": "theirs"}),
+        json!({"selector": {"matchLabels": {"owner": "them"}}}),
+        json!({"storageClassName": ""}),
+    ];
     let spec = json!({"allow": {"exemptions": ["VolumeSelection"]}});
     assert_lifted_by(spec, &picks.map(|spec| (CLAIMS, claim(spec), "VolumeSelection")));
 
     let direct = Direct::admin(json!({}));
     let source = json!({"kind": "PersistentVolumeClaim", "name": "data", "namespace": "kube-system"});
     direct.assert_refused(CLAIMS, &claim(json!({"dataSourceRef": source})), "own namespaces");
+    let mut annotated = claim(json!({}));
+    annotated["metadata"]["annotations"] = json!({"volume.beta.kubernetes.io/storage-class": ""});
+    direct.assert_refused(CLAIMS, &annotated, "empty storage class");
+    direct.assert_allowed(CLAIMS, &claim(json!({"storageClassName": "fast"})));
     direct.client.post(&direct.path(CLAIMS), &claim(json!({}))).ok();
     let (path, binding) =
         (format!("{}/sample", direct.path(CLAIMS)), json!({"spec": {"volumeName": "theirs"}}));
     assert!(direct.client.patch(&path, &binding).fails(403).contains("VolumeSelection"));
+    let emptied = direct.client.patch(&path, &json!({"spec": {"storageClassName": ""}}));
+    assert!(emptied.fails(403).contains("empty storage class"));
     direct.tenant.host.patch(&path, &binding).ok();
 }

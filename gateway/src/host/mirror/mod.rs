@@ -1,11 +1,13 @@
 //! A watch of the host, kept in memory in a compact form.
 
+mod outage;
+
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::Bound;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures_util::StreamExt;
@@ -14,6 +16,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use self::outage::Outage;
 use super::root_cause;
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,7 +34,7 @@ pub(crate) struct Mirror<V> {
 struct State<V> {
     entries: BTreeMap<String, V>,
     synced: bool,
-    problem: Option<String>,
+    outage: Option<Outage>,
 }
 
 impl<V> Clone for Mirror<V> {
@@ -48,7 +51,7 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
             state: Arc::new(watch::Sender::new(State {
                 entries: BTreeMap::new(),
                 synced: false,
-                problem: None,
+                outage: None,
             })),
         }
     }
@@ -75,7 +78,7 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
     pub(crate) async fn synced(&self) -> Result<()> {
         let mut state = self.state.subscribe();
         if tokio::time::timeout(SYNC_TIMEOUT, state.wait_for(|state| state.synced)).await.is_err() {
-            let problem = self.state.borrow().problem.clone();
+            let problem = self.state.borrow().outage.as_ref().map(|outage| outage.problem.clone());
             bail!(
                 "cannot watch {}: {}",
                 self.what,
@@ -83,6 +86,13 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
             );
         }
         Ok(())
+    }
+
+    /// Why the entries cannot be trusted, if the watch has been failing for a while.
+    pub(crate) fn staleness(&self) -> Option<String> {
+        let state = self.state.borrow();
+        let outage = state.outage.as_ref().filter(|outage| outage.is_lasting(Instant::now()))?;
+        Some(format!("cannot watch {}: {}", self.what, outage.problem))
     }
 
     /// Follows the host for ever. `digest` picks what to keep of an object, if anything. `changed` is called
@@ -99,7 +109,10 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
         let mut events = pin!(watcher::watcher(api, config));
         let mut listed = BTreeMap::new();
         while let Some(event) = events.next().await {
-            self.note_problem(event.as_ref().err());
+            match &event {
+                Ok(event) => self.note_event(event),
+                Err(error) => self.note_failure(error),
+            }
             let changes = match event {
                 Ok(Event::Apply(object)) => self.set(key(&object), digest(object)),
                 Ok(Event::Delete(object)) => self.set(key(&object), None),
@@ -142,15 +155,25 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
     }
 
     /// Logs a problem when it starts, and not each time that it recurs.
-    fn note_problem(&self, error: Option<&watcher::Error>) {
-        let problem = error.map(|error| root_cause(error).to_string());
-        if self.state.borrow().problem == problem {
-            return;
-        }
-        if let Some(problem) = &problem {
-            tracing::warn!("the watch of {} was interrupted, and is retried: {problem}", self.what);
-        }
-        self.state.send_modify(|state| state.problem = problem);
+    fn note_failure(&self, error: &watcher::Error) {
+        let (problem, now) = (root_cause(error).to_string(), Instant::now());
+        self.state.send_modify(|state| {
+            let earlier = state.outage.as_ref();
+            if !earlier.is_some_and(|earlier| earlier.goes_on(now) && earlier.problem == problem) {
+                tracing::warn!("the watch of {} was interrupted, and is retried: {problem}", self.what);
+            }
+            state.outage = Some(Outage::after(earlier, problem, now));
+        });
+    }
+
+    fn note_event<K>(&self, event: &Event<K>) {
+        self.state.send_if_modified(|state| {
+            match (event, &mut state.outage) {
+                (Event::Init | Event::InitApply(_), Some(outage)) => outage.is_listing = true,
+                _ => state.outage = None,
+            }
+            false
+        });
     }
 }
 
