@@ -7,6 +7,7 @@
 
 mod api;
 mod cache;
+mod client;
 mod error;
 mod json;
 mod queue;
@@ -15,6 +16,7 @@ mod resource;
 pub use crate::{
     api::Api,
     cache::{Cache, Change, Link, Scope},
+    client::reloading_client,
     error::Error,
     json::Json,
     queue::{Next, Queue, Workers},

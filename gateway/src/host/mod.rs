@@ -40,7 +40,7 @@ impl Host {
         if let Some(tenant) = bound_tenant(&config) {
             bail!("this kubeconfig is the tenant {tenant}'s; give the host's with --kubeconfig");
         }
-        let client = Client::try_from(config.clone())
+        let client = kubeveil_controller::reloading_client(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig's credentials: {}", root_cause(&error)))?;
         if let Err(error) =
             call(format!("reach the host at {}", config.cluster_url), client.apiserver_version()).await

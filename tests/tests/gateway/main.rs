@@ -12,6 +12,7 @@ mod identity;
 mod informers;
 mod isolation;
 mod kubelet;
+mod limits;
 mod lists;
 mod metrics;
 mod model;

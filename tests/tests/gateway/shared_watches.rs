@@ -161,17 +161,3 @@ fn tenants_that_watch_the_same_kind_cost_the_host_one_watch() {
         if after == before + 1 { Ok(()) } else { Err((before, after)) }
     });
 }
-
-#[test]
-fn only_watches_that_cannot_be_shared_count_against_their_own_limit() {
-    let config = "{apiVersion: kubeveil.dev/v1alpha1, limits: {tenantUnsharedWatches: 1}}";
-    let host = kubeveil_tests::Host::start();
-    let gateway = kubeveil_tests::Gateway::builder(&host).init().config(config).start();
-    let tenant = Tenant::on(&gateway, kubeveil_tests::json!({}));
-    let selective = "/api/v1/secrets?watch=1&labelSelector=!x";
-    let _only_one = tenant.admin.request("GET", selective).watch();
-    assert!(tenant.admin.get(selective).fails(429).contains("selector"));
-    let accept = |n| format!("application/json;x=as={n}");
-    let _shared = [1, 2]
-        .map(|n| tenant.admin.request("GET", "/api/v1/secrets?watch=1").header("accept", &accept(n)).watch());
-}
