@@ -1,0 +1,50 @@
+//! Copies that are made at admission, ahead of their originals.
+
+use std::time::Duration;
+
+use kubeveil_controller::{Json, Key};
+use serde_json::Value;
+
+use super::Copier;
+use crate::engine::{Fault, Kind, create};
+
+/// How long admission waits for an earlier copy to go. The API server gives it 30 seconds in all.
+const LEFTOVER_LIMIT: Duration = Duration::from_secs(20);
+
+impl<K: Kind> Copier<K> {
+    /// Makes or updates the copy of an object that the virtual API server has not stored yet.
+    ///
+    /// `None` if the object is about to be refused anyway, as a duplicate.
+    pub(crate) async fn anticipate(&self, original: &Value, is_new: bool) -> Result<Option<Value>, Fault> {
+        let key = Key::of(original);
+        if is_new && self.originals.api().get(&key).await?.is_some() {
+            return Ok(None);
+        }
+        match self.copies.api().get(&self.context.names.host_key(&key)).await? {
+            Some(other) if !self.is_copy_of(&key, &other) => return Err(self.collision(&key, &other)),
+            Some(copy) if !is_new => return self.update(original, &copy).await.map(Some),
+            Some(leftover) => self.outwait(&leftover).await?,
+            None => {}
+        }
+        Ok(Some(create(&self.copies, &self.new_copy(original)?).await?))
+    }
+
+    /// Deletes an earlier object's copy, and waits for its finalizers, such as a load balancer's.
+    async fn outwait(&self, leftover: &Value) -> Result<(), Fault> {
+        let key = Key::of(leftover);
+        let gone = async {
+            self.delete_copy(leftover, "a new object takes its name").await?;
+            let is_same = |live: Value| live.at("metadata.uid") == leftover.at("metadata.uid");
+            while self.copies.api().get(&key).await?.is_some_and(is_same) {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            Ok::<_, Fault>(())
+        };
+        tokio::time::timeout(LEFTOVER_LIMIT, gone).await.map_err(|_| {
+            let kind = &self.resource.kind;
+            Fault::Unfit(format!(
+                "the earlier {kind} {key} is still being deleted after {LEFTOVER_LIMIT:?}; try again"
+            ))
+        })?
+    }
+}

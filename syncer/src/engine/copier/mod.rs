@@ -1,0 +1,242 @@
+//! Keeps the host's copies of one kind in step with the virtual originals.
+//!
+//! Decisions come from the caches, and every write carries a precondition. What cannot be undone is
+//! first confirmed with the API server.
+
+mod ahead;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource};
+use serde_json::Value;
+
+use super::{
+    Fault, Kind, Module, Reconcile, Reporter,
+    guard::{self, Guard, Verdict},
+    kind::grace_seconds,
+    metadata,
+};
+use crate::{context::Context, names::markers, resources::CLAIMS};
+
+/// How long a copy that was made ahead of its original waits for it.
+const BIRTH_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Copier<K> {
+    context: Arc<Context>,
+    kind: Arc<K>,
+    guard: Guard,
+    reporter: Reporter,
+    resource: Resource,
+    originals: Arc<Cache>,
+    copies: Arc<Cache>,
+}
+
+impl<K: Kind> Copier<K> {
+    /// `make` gets the queue, so that the kind can add its own reasons to look at an object.
+    pub(crate) fn start(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> (Arc<Self>, Module) {
+        let (queue, workers) = Queue::new();
+        let kind = Arc::new(make(&queue));
+        let resource = kind.resource();
+        let (originals, copies) = (context.originals(&resource), context.copies(&resource));
+
+        let (guard, for_links) = (Guard::new(context, &copies, &queue), kind.clone());
+        copies.link_by(move |copy| for_links.targets(copy));
+
+        let (names, watched, for_copies) = (context.names.clone(), resource.clone(), queue.clone());
+        copies.on_change(move |change| {
+            names.origin(&watched, change.object).into_iter().for_each(|key| for_copies.add(key))
+        });
+        originals.on_change(move |change| queue.add(change.key.clone()));
+
+        let (context, reporter) = (context.clone(), Reporter::default());
+        let copier = Arc::new(Self { context, kind, guard, reporter, resource, originals, copies });
+        (copier.clone(), super::module(workers, copier))
+    }
+
+    async fn delete_copy(&self, copy: &Value, why: &str) -> Result<(), Fault> {
+        super::delete(&self.copies, copy, None).await?;
+        if self.resource == CLAIMS {
+            let (key, volume) = (Key::of(copy), copy.text("spec.volumeName"));
+            tracing::info!(volume, "deleted the host's claim {key}: {why}");
+        }
+        Ok(())
+    }
+
+    async fn sync(&self, key: &Key, original: Option<&Value>) -> Result<Next, Fault> {
+        let copy =
+            self.copies.get(&self.context.names.host_key(key)).filter(|copy| self.is_copy_of(key, copy));
+        match (original.filter(|original| self.kind.wants(original)), copy) {
+            (None, None) => {}
+            (None, Some(copy)) if is_awaiting_original(&copy) => return Ok(Next::After(BIRTH_LIMIT / 3)),
+            (Some(original), None) => self.provide(key, original).await?,
+            (Some(original), Some(copy)) if self.fits(original, &copy) => {
+                return self.pair(original, &copy).await;
+            }
+            (_, Some(copy)) => self.collect(key, original, &copy).await?,
+        }
+        Ok(Next::Settled)
+    }
+
+    /// Deletes a copy whose original is gone, unwanted, or a later object of the same name.
+    async fn collect(&self, key: &Key, cached: Option<&Value>, copy: &Value) -> Result<(), Fault> {
+        if copy.is_terminating() {
+            return Ok(());
+        }
+        let live = self.originals.api().get(key).await?;
+        let uid = |object: Option<&Value>| object.map(|object| object["metadata"]["uid"].clone());
+        let is_needed = live.as_ref().is_some_and(|live| self.kind.wants(live) && self.fits(live, copy));
+        if is_needed || (cached.is_some() && uid(cached) != uid(live.as_ref())) {
+            return Err(Fault::Behind);
+        }
+        let Some(live) = live.filter(|live| self.kind.must_replace(live, copy)) else {
+            return self.delete_copy(copy, "its original is gone").await;
+        };
+        // A claim may have been bound meanwhile.
+        match self.copies.api().get(&Key::of(copy)).await? {
+            Some(now) if self.kind.must_replace(&live, &now) => {
+                self.delete_copy(copy, "it must be made anew").await
+            }
+            _ => Err(Fault::Behind),
+        }
+    }
+
+    /// Deals with an original that has no copy.
+    async fn provide(&self, key: &Key, original: &Value) -> Result<(), Fault> {
+        let host_key = self.context.names.host_key(key);
+        if original.is_terminating() || self.kind.is_irreplaceable(original) {
+            return match self.copies.api().get(&host_key).await? {
+                Some(copy) if self.is_copy_of(key, &copy) => Err(Fault::Behind),
+                // Somebody took our markers off, but the object and its data are still there.
+                Some(other) if !original.is_terminating() => Err(self.collision(key, &other)),
+                _ => self.release(original).await,
+            };
+        }
+        self.kind.confirm(original).await?;
+        for link in &self.targets(original) {
+            self.guard.admit(link).await?;
+        }
+        match super::create(&self.copies, &self.new_copy(original)?).await {
+            Ok(_) => {
+                if let Some(caveat) = self.kind.caveat(original) {
+                    super::warn(&self.context, original, "NotTranslated", &caveat).await;
+                }
+                Ok(())
+            }
+            Err(error) if error.code() == Some(409) => match self.copies.api().get(&host_key).await? {
+                Some(other) if self.is_copy_of(key, &other) => Err(Fault::Behind),
+                Some(other) if self.kind.adopts(original, &other) => {
+                    self.update(original, &other).await.map(drop)
+                }
+                Some(other) => Err(self.collision(key, &other)),
+                None => Err(error.into()),
+            },
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Lets go of an original whose copy is gone for good.
+    async fn release(&self, original: &Value) -> Result<(), Fault> {
+        let mut last = original.clone();
+        self.kind.conclude(&mut last);
+        let writes = self.kind.writes(original, &last);
+        super::write(&self.originals, last, writes).await?;
+        if grace_seconds(original) == Some(0) {
+            return Ok(());
+        }
+        super::delete(&self.originals, original, Some(0)).await
+    }
+
+    async fn pair(&self, original: &Value, copy: &Value) -> Result<Next, Fault> {
+        // At zero the host would forget a pod, and free its quota, while the containers still run.
+        let (asked, given) = (grace_seconds(original).map(|seconds| seconds.max(1)), grace_seconds(copy));
+        // Without a grace period only a finalizer holds the original, and then its copy should stay too.
+        let is_graceful = original.has("spec.terminationGracePeriodSeconds");
+        if is_graceful && asked.is_some_and(|asked| given.is_none_or(|given| asked < given)) {
+            return super::delete(&self.copies, copy, asked).await.map(|()| Next::Settled);
+        }
+        if given.is_some() && asked.is_none() && self.kind.is_irreplaceable(original) {
+            return super::delete(&self.originals, original, given).await.map(|()| Next::Settled);
+        }
+
+        // A change that the host refuses must not keep the status from coming back.
+        let forward = self.forward(original, copy).await;
+        let mut reflected = original.clone();
+        self.kind.reflect(forward.as_ref().map_or(copy, |(updated, _)| updated), &mut reflected);
+        let writes = self.kind.writes(original, &reflected);
+        let back = super::write(&self.originals, reflected, writes).await;
+        forward.and_then(|(_, next)| back.map(|_| next))
+    }
+
+    /// Brings a copy up to date, if what it refers to allows that.
+    async fn forward(&self, original: &Value, copy: &Value) -> Result<(Value, Next), Fault> {
+        if copy.is_terminating() {
+            return Ok((copy.clone(), Next::Settled));
+        }
+        match self.guard.review(self.targets(original), self.targets(copy)).await? {
+            Verdict::Keep(next) => Ok((self.update(original, copy).await?, next)),
+            Verdict::Withdraw(fault) => {
+                self.delete_copy(copy, &fault.to_string()).await?;
+                Err(fault)
+            }
+        }
+    }
+
+    fn targets(&self, object: &Value) -> BTreeSet<Link> {
+        self.kind.targets(object).into_iter().collect()
+    }
+
+    async fn update(&self, original: &Value, copy: &Value) -> Result<Value, Fault> {
+        let mut updated = copy.clone();
+        self.kind.merge(original, &mut updated)?;
+        self.dress(original, &mut updated)?;
+        let writes = self.kind.writes(copy, &updated);
+        super::write(&self.copies, updated, writes).await
+    }
+
+    fn new_copy(&self, original: &Value) -> Result<Value, Fault> {
+        let mut copy = self.kind.translate(original)?;
+        let key = self.context.names.host_key(&Key::of(original));
+        copy.set("apiVersion", &*self.resource.api_version);
+        copy.set("kind", &*self.resource.kind);
+        copy.set("metadata.name", key.name);
+        if self.resource.namespaced {
+            copy.set("metadata.namespace", key.namespace);
+            copy.set("metadata.ownerReferences", self.context.anchor.owner_references());
+        }
+        self.dress(original, &mut copy)?;
+        Ok(copy)
+    }
+
+    fn dress(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        let mut wanted = metadata::inherited(&self.context.names, original);
+        self.kind.decorate(original, &mut wanted)?;
+        metadata::merge(copy, &wanted);
+        metadata::mark(&self.context.names, &self.resource, original, copy);
+        Ok(())
+    }
+
+    fn is_copy_of(&self, key: &Key, host: &Value) -> bool {
+        self.context.names.origin(&self.resource, host).as_ref() == Some(key)
+    }
+
+    fn fits(&self, original: &Value, copy: &Value) -> bool {
+        let uid = copy.annotation(markers::OBJECT_UID);
+        (uid.is_empty() || uid == original.text("metadata.uid")) && !self.kind.must_replace(original, copy)
+    }
+
+    fn collision(&self, key: &Key, other: &Value) -> Fault {
+        guard::collision(&self.context.names, &self.resource, key, other)
+    }
+}
+
+impl<K: Kind> Reconcile for Copier<K> {
+    async fn reconcile(&self, key: Key) -> Next {
+        let original = self.originals.get(&key);
+        let outcome = self.sync(&key, original.as_ref()).await;
+        self.reporter.settle(&self.context, &self.resource, &key, original.as_ref(), outcome).await
+    }
+}
+
+fn is_awaiting_original(copy: &Value) -> bool {
+    copy.annotation(markers::OBJECT_UID).is_empty() && super::age(copy).unsigned_abs() < BIRTH_LIMIT
+}

@@ -1,0 +1,156 @@
+//! Keeps a copy from referring to somebody else's host object.
+//!
+//! Host names collide: `a-x-b` in `c` and `a` in `b-x-c` have the same one, and so may objects of two virtual clusters.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use kubeveil_controller::{Api, Cache, Json, Key, Link, Next, Queue, Resource};
+use serde_json::Value;
+
+use super::Fault;
+use crate::{
+    Names,
+    context::Context,
+    names::markers,
+    resources::{CLAIMS, CONFIG_MAPS, ENDPOINTS, PRIORITY_CLASSES, SECRETS, SERVICE_ACCOUNTS, SERVICES},
+    switches::Switch,
+};
+
+/// No watch shows other clusters' objects, so a copy whose target is missing looks for one this often.
+const PATROL: Duration = Duration::from_secs(15);
+/// How long one such look serves all the copies that share the target.
+const MEMORY: Duration = Duration::from_secs(5);
+
+pub(super) struct Guard {
+    names: Names,
+    /// With our copies, where the kind is synced.
+    kinds: Vec<(Api, Option<Arc<Cache>>)>,
+    harmless: Mutex<(Instant, BTreeSet<Link>)>,
+}
+
+/// What is to become of a copy that exists.
+pub(super) enum Verdict {
+    Keep(Next),
+    /// Another virtual object has taken a name that it refers to.
+    Withdraw(Fault),
+}
+
+impl Guard {
+    /// Also queues the original of each of `copies` whose target comes, changes or goes.
+    pub(super) fn new(context: &Context, copies: &Arc<Cache>, queue: &Queue) -> Self {
+        let mut kinds = Vec::new();
+        for (switch, resource, plural) in [
+            (Switch::Secrets, SECRETS, "secrets"),
+            (Switch::ConfigMaps, CONFIG_MAPS, "configmaps"),
+            (Switch::Claims, CLAIMS, "persistentvolumeclaims"),
+            (Switch::Services, SERVICES, "services"),
+            (Switch::Endpoints, ENDPOINTS, "endpoints"),
+            (Switch::ServiceAccounts, SERVICE_ACCOUNTS, "serviceaccounts"),
+            (Switch::PriorityClasses, PRIORITY_CLASSES, "priorityclasses"),
+        ] {
+            let targets = context.syncs(switch).then(|| context.copies(&resource));
+            // Unless these two are synced, no copy names them.
+            if targets.is_some() || !matches!(switch, Switch::ServiceAccounts | Switch::PriorityClasses) {
+                kinds.push((context.host.api(&resource), targets.clone()));
+            }
+            let Some(targets) = targets else { continue };
+            let (names, copies, queue) = (context.names.clone(), copies.clone(), queue.clone());
+            targets.on_change(move |change| {
+                let users = copies.linking(&Link::new(plural, change.key.clone()));
+                let origin = |key: &Key| names.origin(copies.api().resource(), &copies.get(key)?);
+                users.iter().filter_map(origin).for_each(|key| queue.add(key));
+            });
+        }
+        Self { names: context.names.clone(), kinds, harmless: Mutex::new((Instant::now(), BTreeSet::new())) }
+    }
+
+    /// Refuses a new reference unless its target is absent or ours. Only a target that no cache has costs a call.
+    pub(super) async fn admit(&self, link: &Link) -> Result<(), Fault> {
+        let Some((api, copies)) = self.kind_of(link) else { return Ok(()) };
+        let host_key = self.names.host_key(&link.key);
+        let target = match copies.and_then(|copies| copies.get(&host_key)) {
+            Some(target) => Some(target),
+            None => api.get(&host_key).await?,
+        };
+        // What is not synced can only be supplied by the host's admin.
+        let is_supplied = |target: &Value| copies.is_none() && !is_copy(target);
+        match target.filter(|target| !self.is_ours(api, link, target) && !is_supplied(target)) {
+            Some(other) => Err(collision(&self.names, api.resource(), &link.key, &other)),
+            None => Ok(()),
+        }
+    }
+
+    /// Admits those of `wanted` that a copy lacks, and looks at what has become of those that it has.
+    pub(super) async fn review(
+        &self,
+        wanted: BTreeSet<Link>,
+        given: BTreeSet<Link>,
+    ) -> Result<Verdict, Fault> {
+        let (old, new): (Vec<_>, Vec<_>) = wanted
+            .into_iter()
+            .partition(|link| given.contains(&Link::new(link.resource, self.names.host_key(&link.key))));
+        let mut next = Next::Settled;
+        for link in &old {
+            let Some((api, copies)) = self.kind_of(link) else { continue };
+            let host_key = self.names.host_key(&link.key);
+            let mut target = copies.and_then(|copies| copies.get(&host_key));
+            if target.is_none() {
+                next = Next::After(PATROL);
+                if self.recent(|harmless| harmless.contains(link)) {
+                    continue;
+                }
+                target = api.get(&host_key).await?;
+            }
+            // An unmarked latecomer was made for this copy, as cert-manager makes an Ingress's Secret.
+            match target.filter(|target| is_copy(target) && !self.is_ours(api, link, target)) {
+                Some(other) => {
+                    return Ok(Verdict::Withdraw(collision(&self.names, api.resource(), &link.key, &other)));
+                }
+                None if next == Next::Settled => {}
+                None => {
+                    self.recent(|harmless| harmless.insert(link.clone()));
+                }
+            }
+        }
+        for link in &new {
+            self.admit(link).await?;
+        }
+        Ok(Verdict::Keep(next))
+    }
+
+    fn recent(&self, using: impl FnOnce(&mut BTreeSet<Link>) -> bool) -> bool {
+        let mut harmless = self.harmless.lock().unwrap_or_else(PoisonError::into_inner);
+        if harmless.0.elapsed() > MEMORY {
+            *harmless = (Instant::now(), BTreeSet::new());
+        }
+        using(&mut harmless.1)
+    }
+
+    fn kind_of(&self, link: &Link) -> Option<(&Api, Option<&Cache>)> {
+        let (api, copies) = self.kinds.iter().find(|(api, _)| api.resource().plural == link.resource)?;
+        Some((api, copies.as_deref()))
+    }
+
+    /// By the labels alone, which the Endpoints that the host makes for our Services also have.
+    fn is_ours(&self, api: &Api, link: &Link, target: &Value) -> bool {
+        target.label(markers::MANAGED_BY) == self.names.managed_by(api.resource())
+            && target.label(markers::NAMESPACE) == link.key.namespace
+    }
+}
+
+fn is_copy(target: &Value) -> bool {
+    !target.label(markers::MANAGED_BY).is_empty()
+}
+
+/// Says that `other` has the host name of `key`. Another cluster's names are not given away.
+pub(super) fn collision(names: &Names, resource: &Resource, key: &Key, other: &Value) -> Fault {
+    let (kind, name) = (&resource.kind, other.text("metadata.name"));
+    Fault::Unfit(match names.origin(resource, other) {
+        Some(first) => format!("{kind} {key} and {kind} {first} have the same host name, {name}; rename one"),
+        None => format!("the host has a {kind} {name} that is not the copy of {key}"),
+    })
+}

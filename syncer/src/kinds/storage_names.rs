@@ -1,0 +1,98 @@
+//! The names of classes and volumes, which may be the tenant's own or the host's.
+
+use std::sync::Arc;
+
+use kubeveil_controller::{Cache, Json, Key, Link, Queue};
+use serde_json::Value;
+
+use crate::{
+    Names,
+    context::Context,
+    engine::{Fault, is_mirror},
+    resources::{STORAGE_CLASSES, VOLUMES},
+    switches::Switch,
+};
+
+/// Maps the names of the classes and volumes that the tenant made. All others are the host's already.
+pub(super) struct StorageNames {
+    pub(super) names: Names,
+    classes: Option<Arc<Cache>>,
+    volumes: Option<(Arc<Cache>, Arc<Cache>)>,
+}
+
+impl StorageNames {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            names: context.names.clone(),
+            classes: context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES)),
+            volumes: context
+                .syncs(Switch::Volumes)
+                .then(|| (context.originals(&VOLUMES), context.copies(&VOLUMES))),
+        }
+    }
+
+    /// An absent class means the default and an empty one means none, so both stay as they are.
+    pub(super) fn class_to_host(&self, object: &mut Value) {
+        self.rename(object, "spec.storageClassName", self.classes.as_deref());
+    }
+
+    pub(super) fn volume_to_host(&self, claim: &mut Value) {
+        self.rename(claim, "spec.volumeName", self.volumes.as_ref().map(|(originals, _)| &**originals));
+    }
+
+    pub(super) fn volume_to_virtual(&self, name: &str) -> String {
+        let copy = self.volumes.as_ref().and_then(|(_, copies)| copies.get(&Key::cluster(name)));
+        copy.and_then(|copy| self.names.origin(&VOLUMES, &copy))
+            .map_or_else(|| name.to_owned(), |key| key.name)
+    }
+
+    /// Queues each of `users` that names a class or a volume, when that comes or changes.
+    pub(super) fn follow(&self, users: &Arc<Cache>, queue: &Queue) {
+        for (path, named) in self.fields() {
+            users.link_by(move |user| vec![Link::new(path, Key::cluster(user.text(path)))]);
+            let (users, queue) = (users.clone(), queue.clone());
+            named.on_change(move |change| {
+                users
+                    .linking(&Link::new(path, change.key.clone()))
+                    .into_iter()
+                    .for_each(|key| queue.add(key));
+            });
+        }
+    }
+
+    /// Makes sure that a name which no cache has is not the tenant's own. The host might bind it at once.
+    pub(super) async fn confirm(&self, claim: &Value) -> Result<(), Fault> {
+        for (path, named) in self.fields() {
+            let key = Key::cluster(claim.text(path));
+            if !key.name.is_empty() && !named.contains(&key) && named.api().get(&key).await?.is_some() {
+                return Err(Fault::Behind);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a copy has, as it stands, a name that has since become the tenant's own.
+    pub(super) fn is_unmapped(&self, original: &Value, copy: &Value) -> bool {
+        self.fields().into_iter().any(|(path, named)| {
+            original.at(path) == copy.at(path) && is_own(named, &Key::cluster(original.text(path)))
+        })
+    }
+
+    /// The fields that may need mapping, each with the virtual objects that it names.
+    fn fields(&self) -> Vec<(&'static str, &Cache)> {
+        let classes = self.classes.as_deref().map(|classes| ("spec.storageClassName", classes));
+        let volumes = self.volumes.as_ref().map(|(volumes, _)| ("spec.volumeName", &**volumes));
+        classes.into_iter().chain(volumes).collect()
+    }
+
+    fn rename(&self, object: &mut Value, path: &str, among: Option<&Cache>) {
+        let key = Key::cluster(object.text(path));
+        if among.is_some_and(|named| is_own(named, &key)) {
+            object.set(path, self.names.cluster_scoped(&key.name));
+        }
+    }
+}
+
+fn is_own(named: &Cache, key: &Key) -> bool {
+    named.get(key).is_some_and(|named| !is_mirror(&named))
+}
