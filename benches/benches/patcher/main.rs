@@ -89,8 +89,10 @@ fn json(criterion: &mut Criterion) {
         });
         for (name, rewrite) in rivals::REWRITERS {
             let rewrite_all = || documents.iter().map(|document| rewrite(document, shape));
-            let length: usize = rewrite_all().map(|output| output.len() + 1).sum();
-            assert_eq!(length, expected.len(), "{name} is wrong");
+            // They write escapes in their own way.
+            let tree = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap();
+            let expected = expected.lines().map(|line| tree(line.as_bytes()));
+            assert!(rewrite_all().map(|output| tree(&output)).eq(expected), "{name} is wrong");
             group.bench_function(name, |bencher| bencher.iter(|| rewrite_all().map(black_box).count()));
         }
     }
