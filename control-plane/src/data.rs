@@ -26,7 +26,7 @@ impl DataDir {
         let lock = lock
             .doing(|| format!("lock {}", root.display()))?
             .ok_or_else(|| Error::DataInUse(root.clone()))?;
-        match stored_version(&root)? {
+        match KubernetesVersion::stored_in(&root)? {
             Some(stored) if stored > running => {
                 return Err(Error::DataTooNew { folder: root, stored, running });
             }
@@ -57,16 +57,19 @@ fn make_private(folder: &Path) -> Result<(), Error> {
         .doing(|| format!("make {}", folder.display()))
 }
 
-fn stored_version(root: &Path) -> Result<Option<KubernetesVersion>, Error> {
-    let path = root.join("version");
-    match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => {
-            let version = read.doing(|| format!("read {}", path.display()))?.parse();
-            version.map(Some).map_err(|error: Error| Error::Damaged {
-                what: path.display().to_string(),
-                cause: error.to_string(),
-            })
+impl KubernetesVersion {
+    /// The version that the control plane in this data folder last ran, if one has.
+    pub fn stored_in(data_dir: &Path) -> Result<Option<Self>, Error> {
+        let path = data_dir.join("version");
+        match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => {
+                let version = read.doing(|| format!("read {}", path.display()))?.parse();
+                version.map(Some).map_err(|error: Error| Error::Damaged {
+                    what: path.display().to_string(),
+                    cause: error.to_string(),
+                })
+            }
         }
     }
 }
