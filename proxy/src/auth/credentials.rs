@@ -26,7 +26,7 @@ struct Connection {
     forwarded_for: Option<HeaderValue>,
     chain: Vec<CertificateDer<'static>>,
     certificate: Option<Result<ClientCertificate, String>>,
-    is_front_proxy: OnceLock<bool>,
+    is_front_proxy: OnceLock<Result<bool, Status>>,
     has_authenticated: AtomicBool,
 }
 
@@ -63,8 +63,11 @@ impl Peer {
     }
 
     /// Asks `verify` once for each connection.
-    pub(super) fn is_front_proxy(&self, verify: impl FnOnce(&[CertificateDer<'static>]) -> bool) -> bool {
-        *self.0.is_front_proxy.get_or_init(|| verify(&self.0.chain))
+    pub(super) fn is_front_proxy(
+        &self,
+        verify: impl FnOnce(&[CertificateDer<'static>]) -> Result<bool, Status>,
+    ) -> Result<bool, Status> {
+        self.0.is_front_proxy.get_or_init(|| verify(&self.0.chain)).clone()
     }
 }
 

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use kubeveil_certs::{TrustBundle, crypto_provider};
-use rustls::RootCertStore;
+use rustls::Error::InvalidCertificate;
 use rustls::pki_types::UnixTime;
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use rustls::{CertificateError, RootCertStore};
 
 use crate::{Credentials, Error, Status, User};
 
@@ -33,10 +34,16 @@ impl FrontProxy {
     /// The user that the front proxy names, or `None` if the peer's certificate is from another authority.
     pub fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Option<User>, Status> {
         let is_front_proxy = credentials.peer.is_front_proxy(|chain| {
-            chain.split_first().is_some_and(|(leaf, rest)| {
-                self.verifier.verify_client_cert(leaf, rest, UnixTime::now()).is_ok()
-            })
-        });
+            let Some((leaf, rest)) = chain.split_first() else { return Ok(false) };
+            match self.verifier.verify_client_cert(leaf, rest, UnixTime::now()) {
+                Ok(_) => Ok(true),
+                // An intermediate has expired since the handshake, so whose chain this is cannot be told.
+                Err(InvalidCertificate(
+                    CertificateError::Expired | CertificateError::ExpiredContext { .. },
+                )) => Err(Status::unauthorized("the client certificate's chain has expired")),
+                Err(_) => Ok(false),
+            }
+        })?;
         let Some(certificate) = credentials.certificate().filter(|_| is_front_proxy) else { return Ok(None) };
         let name = &certificate.identity.user;
         if !self.allowed_names.is_empty() && !self.allowed_names.contains(name) {
