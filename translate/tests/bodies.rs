@@ -201,6 +201,9 @@ fn a_map_may_rename_objects() {
         fn namespace_to_virtual(&self, _: &str) -> Option<&str> {
             None
         }
+        fn text_to_virtual<'a>(&self, text: &'a str) -> std::borrow::Cow<'a, str> {
+            text.trim_end_matches("-x-shop").into()
+        }
         fn object_to_host(&self, namespace: &str, name: &str) -> Option<(String, String)> {
             Some(("team".into(), format!("{name}-x-{namespace}")))
         }
@@ -217,4 +220,6 @@ fn a_map_may_rename_objects() {
     let stored = json!({"metadata": {"name": "web-x-shop", "namespace": "team"}});
     let shown = response(&translator, PODS, Layout::Object, &stored).unwrap();
     assert_eq!(shown, json!({"metadata": {"name": "web", "namespace": "shop"}}));
+    let failure = response(&translator, PODS, Layout::Status, &json!({"details": {"name": "web-x-shop"}}));
+    assert_eq!(failure.unwrap()["details"]["name"], "web");
 }

@@ -201,7 +201,9 @@ fn compile_kind<'a>(
     fields: impl Iterator<Item = (&'a str, Action)>,
 ) -> Result<Roots, Error> {
     let object = matcher.add_node(Node::default());
+    let mut is_renamed = resource == "namespaces";
     for (path, action) in fields {
+        is_renamed |= action == Action::Whole(Record::Identity);
         matcher.add_rule(object, path, action)?;
     }
 
@@ -217,7 +219,7 @@ fn compile_kind<'a>(
     let table_watch = matcher.add_wrapper(Node::default(), &[("object", 0, object_or_table)]);
 
     let status = matcher.add_wrapper(Node::default(), &[]);
-    let own_status = if resource == "namespaces" { table::NAMESPACE_STATUS } else { &[] };
+    let own_status = if is_renamed { table::RENAMED_STATUS } else { &[] };
     for (path, action) in table::STATUS.iter().chain(own_status) {
         matcher.add_rule(status, path, *action)?;
     }

@@ -22,8 +22,8 @@ pub(crate) const EVERY_OBJECT: Fields = &[
 pub(super) const STATUS: Fields =
     &[("message=3", Name(Text)), ("details=5.causes=4[].message=2", Name(Text))];
 
-/// Here the object's name is a namespace too.
-pub(super) const NAMESPACE_STATUS: Fields = &[("details=5.name=1", Name(Text))];
+/// Where the object's own name is mapped, as a Namespace's is.
+pub(super) const RENAMED_STATUS: Fields = &[("details=5.name=1", Name(Text))];
 
 /// Resources whose Table cells show names.
 pub(super) const NAMES_IN_CELLS: &[&str] =
