@@ -8,9 +8,14 @@
 mod api;
 mod cache;
 mod client;
+mod deletion;
+mod election;
 mod error;
 mod json;
+mod modules;
+mod program;
 mod queue;
+mod reload;
 mod resource;
 
 pub use crate::{
@@ -22,3 +27,5 @@ pub use crate::{
     queue::{Next, Queue, Workers},
     resource::{Key, Resource},
 };
+#[allow(unused_imports, unreachable_pub)]
+pub use crate::{deletion::*, election::*, modules::*, program::*, reload::*};

@@ -22,6 +22,7 @@ mod error;
 mod kinds;
 mod names;
 mod options;
+mod plugins;
 mod proxy;
 mod resources;
 mod start;

@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
 
 mod certificates;
+mod chart;
 mod cli;
 mod custom_resources;
 mod discovery;
+mod doctor;
 mod encodings;
 mod host_isolation;
 mod identity;
@@ -17,9 +19,14 @@ mod lists;
 mod metrics;
 mod model;
 mod namespaces;
+mod observability;
 mod oidc;
 mod parity;
+mod reload;
+mod removal;
+mod replicas;
 mod rules;
 mod shared_watches;
 mod support;
 mod watches;
+mod wire_guards;

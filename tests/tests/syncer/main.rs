@@ -2,11 +2,16 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
 
+mod chart;
+mod cleanup;
 mod cli;
 mod collisions;
+mod custom_resources;
 mod data;
 mod kubelet;
+mod modules;
 mod networking;
+mod plugins;
 mod pods;
 mod proxy;
 mod recovery;

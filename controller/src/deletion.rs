@@ -1,0 +1,1 @@
+//! Deleting an object, and waiting until it is gone.

@@ -1,0 +1,1 @@
+//! Work that can be switched on and off.

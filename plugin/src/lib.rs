@@ -1,0 +1,3 @@
+//! The plugin protocol of kubeveil's syncer.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! Plugins, which run beside the syncer and speak gRPC to it.

@@ -1,0 +1,1 @@
+//! `kubeveil doctor`, `explain` and `tenant describe`.

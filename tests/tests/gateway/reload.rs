@@ -1,0 +1,1 @@
+//! A configuration file that changes under a running gateway.

@@ -1,0 +1,1 @@
+//! Deleting, and waiting until it is gone.

@@ -1,0 +1,1 @@
+//! Several gateways on one host.

@@ -1,0 +1,1 @@
+//! Headers and upgrades, before the real API server.

@@ -1,0 +1,1 @@
+//! `kubeveil-syncer cleanup`.

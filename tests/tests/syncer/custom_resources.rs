@@ -1,0 +1,1 @@
+//! Custom resources that the configuration names.

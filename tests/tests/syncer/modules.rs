@@ -1,0 +1,1 @@
+//! Modules that are switched on and off while the syncer runs.
