@@ -64,7 +64,7 @@ pub use route::Route;
 pub use status::Status;
 pub use throttle::{Permit, Rates, Throttle};
 pub use upstream::Upstream;
-pub use {kubeveil_certs as certs, kubeveil_translate as translate};
+pub use {kubeveil_certs as certs, kubeveil_translate as translate, prometheus_client};
 
 /// A response on its way to a client.
 pub type Response = http::Response<Body>;

@@ -1,6 +1,7 @@
 //! What the proxy counts. No label comes from a client, so their number is bounded.
 
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::StatusCode;
 use kubeveil_translate::Verb;
@@ -9,11 +10,16 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::{Registry, Unit};
+use prometheus_client::registry::{Metric, Registry, Unit};
 
-#[derive(Debug)]
+use crate::ops::locked;
+
+type NotAfter = Box<dyn Fn() -> Option<SystemTime> + Send>;
+
 pub(crate) struct Metrics {
-    registry: Registry,
+    registry: Mutex<Registry>,
+    certificates: Mutex<Vec<(&'static str, NotAfter)>>,
+    expiries: Family<[(&'static str, &'static str); 1], Gauge>,
     requests: Family<Outcome, Counter>,
     latency: Histogram,
     connections: Gauge,
@@ -44,7 +50,21 @@ impl Default for Metrics {
         registry.register("connections", "Open client connections", connections.clone());
         let tasks = Gauge::default();
         registry.register("tasks", "Live tasks of the async runtime", tasks.clone());
-        Self { registry, requests, latency, connections, tasks }
+        let expiries = Family::default();
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When a certificate expires",
+            expiries.clone(),
+        );
+        Self {
+            registry: registry.into(),
+            certificates: Mutex::default(),
+            expiries,
+            requests,
+            latency,
+            connections,
+            tasks,
+        }
     }
 }
 
@@ -56,6 +76,14 @@ impl Metrics {
         self.latency.observe(elapsed.as_secs_f64());
     }
 
+    pub(crate) fn register(&self, name: &str, help: &str, metric: impl Metric) {
+        locked(&self.registry).register(name, help, metric);
+    }
+
+    pub(crate) fn certificate(&self, name: &'static str, not_after: NotAfter) {
+        locked(&self.certificates).push((name, not_after));
+    }
+
     pub(crate) fn connection(&self) -> OpenConnection {
         self.connections.inc();
         OpenConnection(self.connections.clone())
@@ -65,8 +93,15 @@ impl Metrics {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.tasks.set(runtime.metrics().num_alive_tasks() as i64);
         }
+        for (name, not_after) in locked(&self.certificates).iter() {
+            let labels = [("certificate", *name)];
+            match not_after().and_then(|time| time.duration_since(UNIX_EPOCH).ok()) {
+                Some(time) => _ = self.expiries.get_or_create(&labels).set(time.as_secs() as i64),
+                None => _ = self.expiries.remove(&labels),
+            }
+        }
         let mut output = String::new();
-        text::encode(&mut output, &self.registry).map(|()| output)
+        text::encode(&mut output, &locked(&self.registry)).map(|()| output)
     }
 }
 

@@ -1,14 +1,16 @@
 //! The listener for probes and metrics.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use prometheus_client::registry::Metric;
 use tokio::net::TcpListener;
 
 use crate::metrics::Metrics;
@@ -19,12 +21,15 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// A program's readiness and metrics. Clones share them. It is ready while it waits for nothing.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Ops(Arc<Shared>);
 
-#[derive(Debug, Default)]
+type Page = Arc<dyn Fn() -> String + Send + Sync>;
+
+#[derive(Default)]
 struct Shared {
     awaited: Mutex<BTreeMap<String, String>>,
+    pages: Mutex<BTreeMap<String, Page>>,
     metrics: Metrics,
 }
 
@@ -39,7 +44,28 @@ impl Ops {
         self.awaited().remove(part);
     }
 
-    /// Serves `/healthz`, `/readyz` and `/metrics` over plain HTTP, until this future is dropped.
+    /// Adds a metric of the program's own to `/metrics`, as `kubeveil_NAME`. A counter's name gains `_total`.
+    pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
+        self.metrics().register(name, help, metric);
+    }
+
+    /// Reports when a certificate expires, as `kubeveil_certificate_expiry_timestamp_seconds{certificate=NAME}`.
+    ///
+    /// `not_after` is asked at each scrape, and gives `None` while there is no such certificate.
+    pub fn certificate(
+        &self,
+        name: &'static str,
+        not_after: impl Fn() -> Option<SystemTime> + Send + 'static,
+    ) {
+        self.metrics().certificate(name, Box::new(not_after));
+    }
+
+    /// Serves what `text` gives at `path`, such as `/modules`. It must not block.
+    pub fn page(&self, path: &str, text: impl Fn() -> String + Send + Sync + 'static) {
+        locked(&self.0.pages).insert(path.to_owned(), Arc::new(text));
+    }
+
+    /// Serves `/healthz`, `/readyz`, `/metrics` and the further pages over plain HTTP, until this future is dropped.
     pub async fn serve(self, listener: TcpListener) {
         loop {
             let (tcp, _) = server::accept(&listener).await;
@@ -68,12 +94,33 @@ impl Ops {
                 Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
                 Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, cause.to_string()),
             },
-            _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n".into()),
+            _ => match self.page_at(path) {
+                Ok(page) => (StatusCode::OK, TEXT, page()),
+                Err(others) => {
+                    (StatusCode::NOT_FOUND, TEXT, format!("try /healthz, /readyz{others} or /metrics\n"))
+                }
+            },
         };
         Response::builder().status(code).header(CONTENT_TYPE, media_type).body(body)
     }
 
-    fn awaited(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
-        self.0.awaited.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The page at `path`, or else the paths that there are.
+    fn page_at(&self, path: &str) -> Result<Page, String> {
+        let pages = locked(&self.0.pages);
+        pages.get(path).cloned().ok_or_else(|| pages.keys().map(|path| format!(", {path}")).collect())
     }
+
+    fn awaited(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
+        locked(&self.0.awaited)
+    }
+}
+
+impl fmt::Debug for Ops {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ops").field("awaited", &self.0.awaited).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
