@@ -1,1 +1,100 @@
-//! Plugins, which run beside the syncer and speak gRPC to it.
+//! Plugins, which run beside the syncer and speak gRPC to it, and the hooks of programs that embed it.
+
+#![allow(dead_code, unused_imports)]
+
+mod calls;
+mod identity;
+mod offer;
+mod registry;
+mod remote;
+mod server;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use kubeveil_plugin::{Hook, protocol};
+use kubeveil_proxy::Ops;
+use tokio::{sync::watch, time::timeout};
+
+pub(crate) use self::{calls::HookError, registry::PluginState};
+use self::{offer::Offer, registry::Registry};
+use crate::Error;
+
+/// The part of `/readyz` that names the awaited plugins.
+const READINESS: &str = "plugins";
+
+/// The syncer's plugins and hooks.
+#[derive(Clone)]
+pub(crate) struct Plugins(Arc<Shared>);
+
+struct Shared {
+    registry: watch::Sender<Registry>,
+    releases: watch::Sender<()>,
+    offer: watch::Sender<Option<Arc<Offer>>>,
+    embedded: Vec<Hook>,
+    leader: watch::Receiver<bool>,
+    run_id: String,
+    ops: Ops,
+}
+
+impl Plugins {
+    /// The `embedded` hooks run in this process, before those of any plugin.
+    pub(crate) fn new(embedded: Vec<Hook>, leader: watch::Receiver<bool>, ops: Ops) -> Self {
+        Self(Arc::new(Shared {
+            registry: watch::Sender::default(),
+            releases: watch::Sender::default(),
+            offer: watch::Sender::default(),
+            embedded,
+            leader,
+            run_id: format!("{:x}", jiff::Timestamp::now().as_nanosecond()),
+            ops,
+        }))
+    }
+
+    /// Sets the plugins that may register, and whether each is on.
+    pub(crate) fn configure(&self, listed: impl IntoIterator<Item = (String, bool)>) {
+        self.change(|registry| registry.configure(listed));
+        self.0.releases.send_replace(());
+    }
+
+    /// Waits until each plugin has registered or has been switched off.
+    pub(crate) async fn await_all(&self, limit: Duration) -> Result<(), Error> {
+        let mut registry = self.0.registry.subscribe();
+        let Some(what) = registry.borrow().awaited_and_why() else { return Ok(()) };
+        tracing::info!("waiting for {what}");
+        let _ = timeout(limit, registry.wait_for(|registry| registry.awaited().is_none())).await;
+        let missing = registry.borrow().awaited_and_why();
+        missing.map_or(Ok(()), |what| Err(Error::Timeout { what, limit }))
+    }
+
+    /// Changes whenever work that a plugin held up is worth another try.
+    pub(crate) fn releases(&self) -> watch::Receiver<()> {
+        self.0.releases.subscribe()
+    }
+
+    pub(crate) fn states(&self) -> Vec<PluginState> {
+        self.0.registry.borrow().states()
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Registry)) {
+        self.0.registry.send_modify(|registry| {
+            edit(registry);
+            match registry.awaited_and_why() {
+                Some(what) => self.0.ops.wait_for(READINESS, format!("waiting for {what}")),
+                None => self.0.ops.ready(READINESS),
+            }
+        });
+    }
+}
+
+/// Reads `--plugin-listen-address`.
+pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    protocol::loopback(text.trim())
+        .ok_or("this port gives out credentials, so use a loopback address such as 127.0.0.1:10099")
+}
+
+/// A plugin's words as one line of bounded length, for logs and Events.
+fn excerpt(text: &str) -> String {
+    const LIMIT: usize = 500;
+    let line = text.chars().take(LIMIT).map(|c| if c.is_control() { ' ' } else { c });
+    line.chain(text.chars().nth(LIMIT).map(|_| '…')).collect()
+}

@@ -1,0 +1,42 @@
+use std::time::Duration;
+
+use crate::HookType;
+
+/// The error of a hook or a controller.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a plugin could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum Error {
+    /// An environment variable is missing or wrong.
+    #[error("{variable} {problem}")]
+    Environment { variable: &'static str, problem: String },
+
+    /// The syncer does not want this plugin. Asking again will not help.
+    #[error("the syncer refused this plugin: {0}")]
+    Refused(String),
+
+    /// The syncer did not come, or did not come back.
+    #[error("gave up after {limit:?} of waiting for {what}: {cause}")]
+    Timeout { what: String, limit: Duration, cause: String },
+
+    /// The text names no [`HookType`].
+    #[error("the hook type {0:?} is none of {all:?}", all = HookType::ALL)]
+    UnknownHookType(String),
+
+    /// The plugin's own controller failed.
+    #[error("the controller failed: {0}")]
+    Controller(BoxError),
+
+    /// A step failed.
+    #[error("cannot {action}: {cause}")]
+    Failed { action: String, cause: String },
+}
+
+impl Error {
+    pub(crate) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Failed { action: action.into(), cause: cause.to_string() }
+    }
+}

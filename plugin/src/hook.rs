@@ -1,0 +1,123 @@
+//! A function that sees, and may change, the objects that the syncer reads and writes.
+
+use std::{fmt, panic::AssertUnwindSafe, str::FromStr, sync::Arc};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use serde_json::Value;
+
+use crate::{BoxError, Error};
+
+/// When a hook runs. `Physical` is the host cluster, and `Virtual` the tenant's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum HookType {
+    /// Before the syncer creates a host object.
+    CreatePhysical,
+    /// Before the syncer updates a host object.
+    UpdatePhysical,
+    /// Before the syncer deletes a host object. Changes are ignored, and an error keeps the object.
+    DeletePhysical,
+    /// After the syncer has read a host object.
+    GetPhysical,
+    /// Before the syncer creates a virtual object.
+    CreateVirtual,
+    /// Before the syncer updates a virtual object, or its status.
+    UpdateVirtual,
+    /// Before the syncer deletes a virtual object. Changes are ignored, and an error keeps the object.
+    DeleteVirtual,
+    /// After the syncer has read a virtual object.
+    GetVirtual,
+}
+
+impl HookType {
+    /// Every type.
+    pub const ALL: &[Self] = &[
+        Self::CreatePhysical,
+        Self::UpdatePhysical,
+        Self::DeletePhysical,
+        Self::GetPhysical,
+        Self::CreateVirtual,
+        Self::UpdateVirtual,
+        Self::DeleteVirtual,
+        Self::GetVirtual,
+    ];
+}
+
+/// The name in the protocol, which is that of the variant.
+impl fmt::Display for HookType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl FromStr for HookType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let known = Self::ALL.iter().find(|known| known.to_string() == name);
+        known.copied().ok_or_else(|| Error::UnknownHookType(name.to_owned()))
+    }
+}
+
+type Function = dyn Fn(HookType, Value) -> BoxFuture<'static, Result<Value, BoxError>> + Send + Sync;
+
+/// A function for the objects of one kind. It runs in a plugin, or inside an embedded syncer.
+#[derive(Clone)]
+pub struct Hook {
+    api_version: String,
+    kind: String,
+    types: Vec<HookType>,
+    function: Arc<Function>,
+}
+
+impl Hook {
+    /// Has `function` turn each object into the one that the syncer goes on with. It has ten seconds.
+    ///
+    /// It will meet objects that it has changed before, so a second run must add nothing. It may not change an
+    /// object's name, namespace or kind. After an error or a panic, the syncer holds the object and tries again.
+    pub fn new<F>(
+        api_version: impl Into<String>,
+        kind: impl Into<String>,
+        types: impl IntoIterator<Item = HookType>,
+        function: impl Fn(HookType, Value) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Value, BoxError>> + Send + 'static,
+    {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            types: types.into_iter().collect(),
+            function: Arc::new(move |hook_type, object| function(hook_type, object).boxed()),
+        }
+    }
+
+    /// Whether this hook asked for such calls.
+    pub fn matches(&self, hook_type: HookType, api_version: &str, kind: &str) -> bool {
+        self.kind == kind && self.api_version == api_version && self.types.contains(&hook_type)
+    }
+
+    /// Runs the function, as a test of it would. A panic becomes an error.
+    pub async fn call(&self, hook_type: HookType, object: Value) -> Result<Value, BoxError> {
+        let call = AssertUnwindSafe(async { (self.function)(hook_type, object).await });
+        call.catch_unwind().await.unwrap_or_else(|_| Err("the hook panicked".into()))
+    }
+
+    pub(crate) fn announcement(&self) -> crate::protocol::Hook {
+        crate::protocol::Hook {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            types: self.types.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+impl fmt::Debug for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hook")
+            .field("api_version", &self.api_version)
+            .field("kind", &self.kind)
+            .field("types", &self.types)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,50 @@
+//! Answers the syncer's calls to the hooks.
+
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tonic::{
+    Request, Response, Status,
+    transport::{Server, server::TcpIncoming},
+};
+
+use crate::{
+    Error, Hook, HookType,
+    protocol::{MESSAGE_LIMIT, MutateRequest, MutateResult, plugin_server},
+};
+
+pub(crate) async fn serve(listener: TcpListener, hooks: Vec<Hook>) -> Error {
+    let service = plugin_server::PluginServer::new(Hooks(hooks)).max_decoding_message_size(MESSAGE_LIMIT);
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let ended = Server::builder().serve_with_incoming(service, incoming).await;
+    Error::failed(
+        "serve the hooks",
+        ended.map_or_else(|error| error.to_string(), |()| "the port closed".into()),
+    )
+}
+
+struct Hooks(Vec<Hook>);
+
+#[tonic::async_trait]
+impl plugin_server::Plugin for Hooks {
+    async fn mutate(&self, request: Request<MutateRequest>) -> Result<Response<MutateResult>, Status> {
+        let MutateRequest { api_version, kind, object, hook_type } = request.into_inner();
+        let hook_type = hook_type.parse::<HookType>().map_err(invalid)?;
+        let before: Value = serde_json::from_str(&object).map_err(invalid)?;
+        let mut after = before.clone();
+        for hook in self.0.iter().filter(|hook| hook.matches(hook_type, &api_version, &kind)) {
+            after = hook.call(hook_type, after).await.map_err(|error| {
+                tracing::warn!("the hook {hook_type} for {kind} failed: {error}");
+                Status::unknown(error.to_string())
+            })?;
+        }
+        let mutated = after != before;
+        Ok(Response::new(MutateResult {
+            object: if mutated { after.to_string() } else { String::new() },
+            mutated,
+        }))
+    }
+}
+
+fn invalid(error: impl ToString) -> Status {
+    Status::invalid_argument(error.to_string())
+}

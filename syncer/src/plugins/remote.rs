@@ -1,0 +1,100 @@
+//! A plugin that has registered: its hooks, and the connection to them.
+
+use kubeveil_controller::Resource;
+use kubeveil_plugin::{
+    HookType,
+    protocol::{self, MESSAGE_LIMIT, MutateRequest, Registration, plugin_client::PluginClient},
+};
+use serde_json::Value;
+use tonic::transport::Channel;
+
+pub(super) struct Remote {
+    pub(super) name: String,
+    address: String,
+    hooks: Vec<Hooked>,
+    /// A plugin without hooks needs no address.
+    client: Option<PluginClient<Channel>>,
+}
+
+struct Hooked {
+    api_version: String,
+    kind: String,
+    types: Vec<HookType>,
+}
+
+impl Remote {
+    /// Checks all of a registration but its name. An error says what was said, and what was expected.
+    pub(super) fn new(registration: Registration) -> Result<Self, String> {
+        let Registration { version, name, address, hooks } = registration;
+        if version != protocol::VERSION {
+            return Err(format!(
+                "it speaks version {version:?}, but the syncer speaks {:?}",
+                protocol::VERSION
+            ));
+        }
+        let hooks = hooks.into_iter().map(Hooked::new).collect::<Result<Vec<_>, _>>()?;
+        let client = if hooks.is_empty() { None } else { Some(connect(&address)?) };
+        Ok(Self { name, address, hooks, client })
+    }
+
+    pub(super) fn hooks(&self, hook_type: HookType, resource: &Resource) -> bool {
+        self.hooks.iter().any(|hook| {
+            hook.kind == resource.kind
+                && hook.api_version == resource.api_version
+                && hook.types.contains(&hook_type)
+        })
+    }
+
+    pub(super) fn describe_hooks(&self) -> String {
+        let each =
+            self.hooks.iter().map(|hook| format!("{} {} {:?}", hook.api_version, hook.kind, hook.types));
+        each.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "none".into())
+    }
+
+    /// The changed object, or `None` if the plugin left it as it was.
+    pub(super) async fn mutate(
+        &self,
+        hook_type: HookType,
+        resource: &Resource,
+        object: &Value,
+    ) -> Result<Option<Value>, String> {
+        let Some(mut client) = self.client.clone() else { return Ok(None) };
+        let request = MutateRequest {
+            api_version: resource.api_version.to_string(),
+            kind: resource.kind.to_string(),
+            object: object.to_string(),
+            hook_type: hook_type.to_string(),
+        };
+        let reply =
+            client.mutate(request).await.map_err(|status| match std::error::Error::source(&status) {
+                Some(_) => format!("no connection to {}: {}", self.address, protocol::explain(&status)),
+                None => protocol::explain(&status),
+            })?;
+        let reply = reply.into_inner();
+        let changed = reply.mutated.then(|| serde_json::from_str(&reply.object)).transpose();
+        changed.map_err(|error| format!("its answer is not JSON: {error}"))
+    }
+}
+
+impl Hooked {
+    fn new(hook: protocol::Hook) -> Result<Self, String> {
+        let protocol::Hook { api_version, kind, types } = hook;
+        // `pods` for `Pod` is the likely slip, and such a hook would never run.
+        if api_version.is_empty() || !kind.starts_with(|c: char| c.is_ascii_uppercase()) || types.is_empty() {
+            return Err(format!(
+                "it hooks {api_version:?} {kind:?} {types:?}, but a hook is like \"v1\" \"Pod\" [\"CreatePhysical\"]"
+            ));
+        }
+        let types = types.iter().map(|name| name.parse::<HookType>()).collect::<Result<_, _>>();
+        Ok(Self { api_version, kind, types: types.map_err(|error| error.to_string())? })
+    }
+}
+
+/// Objects go to this address in the clear, Secrets among them.
+fn connect(address: &str) -> Result<PluginClient<Channel>, String> {
+    let socket = protocol::loopback(address).filter(|socket| socket.port() != 0).ok_or_else(|| {
+        format!("its address is {address:?}, but must be on loopback, such as \"localhost:14000\"")
+    })?;
+    let channel = protocol::channel(socket).map_err(|error| format!("its address {address:?}: {error}"))?;
+    Ok(PluginClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT))
+}
