@@ -1,0 +1,21 @@
+{{- $service := .Values.service -}}
+{{- if and $service.nodePort (eq $service.type "ClusterIP") }}
+{{- fail "service.nodePort needs service.type NodePort or LoadBalancer" }}
+{{- end }}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false" -}}
+# It owns the cluster's keys and all that the tenant has in this namespace: deleting it deletes those.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "syncer.metadata" . | nindent 2 }}
+  annotations: {{- merge (ternary $keep dict .Values.keepOnUninstall) $service.annotations | toYaml | nindent 4 }}
+spec:
+  type: {{ $service.type }}
+  selector: {{- include "syncer.selector" . | nindent 4 }}
+  ports:
+  - name: https
+    port: 443
+    targetPort: https
+    {{- with $service.nodePort }}
+    nodePort: {{ . }}
+    {{- end }}

@@ -1,0 +1,113 @@
+{{- $name := .Release.Name -}}
+{{- $etcd := .Values.etcd -}}
+{{- $plugins := keys .Values.plugins | sortAlpha -}}
+{{- if or (not (regexMatch "^[a-z][-a-z0-9]{0,51}$" $name)) (contains "-x-" (print "-" $name)) }}
+{{- fail "the release's name is the virtual cluster's: start with a letter, use at most 52 letters, digits and hyphens, and leave out -x-" }}
+{{- end }}
+{{- if and (gt (int .Values.replicas) 1) (not $etcd.servers) }}{{ fail "more than one replica needs etcd.servers" }}{{ end }}
+{{- if and (or $etcd.tlsSecret $etcd.prefix) (not $etcd.servers) }}{{ fail "etcd.tlsSecret and etcd.prefix need etcd.servers" }}{{ end -}}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {{- include "syncer.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  serviceName: {{ quote $name }}
+  # With the default, a pod that cannot start would hold back the upgrade that mends it.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {{- include "syncer.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "syncer.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations: {{- merge (dict "kubectl.kubernetes.io/default-container" "syncer") .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ quote $name }}
+      # The tenant names Services in this namespace, and would so set variables, which are the syncer's flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {{- include "syncer.selector" . | nindent 12 }}
+      containers:
+      - name: syncer
+        image: {{ include "syncer.image" . | quote }}
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        args: {{- include "syncer.arguments" . | fromYamlArray | toYaml | nindent 8 }}
+        ports:
+        - {name: https, containerPort: 8443}
+        - {name: ops, containerPort: 8080}
+        startupProbe:
+          httpGet: {path: /healthz, port: ops}
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 60
+        livenessProbe:
+          httpGet: {path: /healthz, port: ops}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: ops}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources: {{- toYaml .Values.resources | nindent 10 }}
+        {{- include "syncer.containerSecurity" . | nindent 8 }}
+        volumeMounts:
+        - {name: data, mountPath: /data}
+        - {name: config, mountPath: /etc/kubeveil/config, readOnly: true}
+        {{- if $etcd.tlsSecret }}
+        - {name: etcd, mountPath: /etc/kubeveil/etcd, readOnly: true}
+        {{- end }}
+      {{- range $index, $pluginName := $plugins }}
+      {{- $plugin := get $.Values.plugins $pluginName }}
+      - name: plugin-{{ $pluginName }}
+        {{- omit $plugin "env" "rules" "clusterRules" | toYaml | nindent 8 }}
+        env:
+        - {name: VCLUSTER_PLUGIN_NAME, value: {{ quote $pluginName }}}
+        - {name: VCLUSTER_PLUGIN_ADDRESS, value: "localhost:{{ add 14000 $index }}"}
+        {{- range $plugin.env }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- include "syncer.containerSecurity" $ | nindent 8 }}
+        volumeMounts:
+        - {name: tmp, mountPath: /tmp, subPath: {{ quote $pluginName }}}
+      {{- end }}
+      volumes:
+      - name: config
+        configMap: {name: {{ $name }}-config}
+      {{- if $plugins }}
+      - {name: tmp, emptyDir: {}}
+      {{- end }}
+      {{- with $etcd.tlsSecret }}
+      - name: etcd
+        secret: {secretName: {{ quote . }}}
+      {{- end }}
+  {{- if $etcd.servers }}
+      - {name: data, emptyDir: {}}
+  {{- else }}
+  persistentVolumeClaimRetentionPolicy:
+    whenDeleted: {{ ternary "Retain" "Delete" .Values.keepOnUninstall }}
+    whenScaled: Retain
+  volumeClaimTemplates:
+  - metadata: {name: data}
+    spec:
+      accessModes: [ReadWriteOnce]
+      {{- with .Values.persistence.storageClass }}
+      storageClassName: {{ quote . }}
+      {{- end }}
+      resources:
+        requests: {storage: {{ quote .Values.persistence.size }}}
+  {{- end }}

@@ -1,0 +1,77 @@
+# docs/install.md explains each value. An unknown one is an error.
+# The virtual cluster has the release's name, and its pods run in the release's namespace.
+
+# The image is REPOSITORY:TAG-k8sVERSION.
+image:
+  repository: kubeveil-syncer
+  tag: dev
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+kubernetesVersion: "1.34"
+
+# vcluster's switches, in either spelling. files/kinds.yaml lists them.
+#   toHost: {ingresses: {enabled: true}}
+#   fromHost: {nodes: {enabled: true, selector: {all: true}}}
+sync: {}
+# The configuration file, without apiVersion and kind.
+config: {}
+
+# NAME: {image: IMAGE}, with env, args, resources and rbac as needed.
+plugins: {}
+
+# The level that the namespace gets: baseline or restricted. With `unmanaged`, label it yourself.
+podSecurity: baseline
+# The host's range of Service addresses. By default the syncer asks the host.
+serviceCIDR: ""
+
+controlPlane:
+  proxy:
+    extraSANs: []
+exportKubeConfig:
+  server: ""
+syncer:
+  extraArgs: []
+corednsImage: ""
+hostsImage: ""
+
+service:
+  type: ClusterIP
+  # 0 lets the cluster pick one.
+  nodePort: 0
+  annotations: {}
+
+persistence:
+  size: 5Gi
+  # Empty for the host's default.
+  storageClass: ""
+# Whether the volume, the keys, and the tenant's pods and claims outlive `helm uninstall`.
+keepOnUninstall: true
+
+# More than one needs an external etcd.
+replicas: 1
+etcd:
+  servers: []
+  # A Secret with ca.crt, tls.crt and tls.key.
+  tlsSecret: ""
+  prefix: ""
+
+logLevel: info
+logFormat: json
+
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+
+# "[::]" on a cluster whose pods have IPv6 addresses.
+listenAddress: 0.0.0.0
+
+# For the syncer together with its etcd, API server and controller-manager.
+resources:
+  requests: {cpu: 200m, memory: 512Mi}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: kubeveil
+description: Gives each team what looks like a Kubernetes cluster of its own, on one shared cluster
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.31.0-0"

@@ -1,0 +1,145 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.kubeveil.dev
+spec:
+  group: kubeveil.dev
+  scope: Cluster
+  names: {kind: Tenant, plural: tenants, singular: tenant}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    additionalPrinterColumns:
+    - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+    - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+    - {name: Namespaces, type: integer, jsonPath: .status.namespaces}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: A team's own view of this cluster. It owns the namespaces that are named TENANT--*.
+        type: object
+        x-kubernetes-validations:
+        - rule: self.metadata.name.matches('^[a-z0-9]+(-[a-z0-9]+)*$') && self.metadata.name.size() <= 30
+          message: a tenant's name has at most 30 lower-case letters, digits and single inner hyphens
+        properties:
+          spec:
+            description: What the tenant may do. Every field is optional.
+            type: object
+            default: {}
+            properties:
+              access:
+                description: Roles that hold in all of the tenant's namespaces, present and future.
+                type: array
+                maxItems: 64
+                items:
+                  type: object
+                  required: [role]
+                  properties:
+                    role:
+                      description: '`admin` for the tenant''s admin role, or the name of a ClusterRole of the host.'
+                      type: string
+                      maxLength: 200
+                      pattern: '^[A-Za-z0-9][-A-Za-z0-9_.:]*$'
+                    users: &names
+                      description: Names as the tenant sees them.
+                      type: array
+                      items: {type: string, minLength: 1}
+                    groups: *names
+                    serviceAccounts:
+                      description: Service accounts of the tenant, with the namespace as the tenant sees it.
+                      type: array
+                      items:
+                        type: object
+                        required: [namespace, name]
+                        properties:
+                          namespace: {type: string, maxLength: 60, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
+                          name: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'}
+              namespaceLimit:
+                description: How many namespaces it may have, the two that it starts with included. The default is 200.
+                type: integer
+                format: int32
+                minimum: 2
+              podSecurity:
+                description: The Pod Security level. The default is baseline. With privileged, the tenant can take over nodes.
+                type: string
+                enum: [privileged, baseline, restricted]
+              namespaceQuota:
+                description: The hard limits of a ResourceQuota in each namespace.
+                type: object
+                maxProperties: 128
+                x-kubernetes-validations:
+                - rule: >-
+                    self.all(key,
+                    key.matches('^((requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|requests[.]storage|(requests[.])?hugepages-[0-9]+[A-Za-z]*)$')
+                    || key.matches('^(configmaps|persistentvolumeclaims|pods|replicationcontrollers|resourcequotas|secrets|services([.]loadbalancers|[.]nodeports)?)$')
+                    || key.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  message: each key must be one that a ResourceQuota knows, such as pods, limits.memory or count/jobs.batch
+                - rule: >-
+                    self.all(key,
+                    !key.matches('^(count/)?(limitranges|networkpolicies[.]networking[.]k8s[.]io|resourcequotas|rolebindings[.]rbac[.]authorization[.]k8s[.]io)$'))
+                  message: a quota on the number of quotas, LimitRanges, NetworkPolicies or RoleBindings could keep the gateway's guards out
+                additionalProperties: &quantity
+                  x-kubernetes-int-or-string: true
+                  pattern: '^[0-9]+(\.[0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+              containerDefaults:
+                description: The resources of containers that name none, as a LimitRange in each namespace.
+                type: object
+                properties:
+                  requests: {type: object, additionalProperties: *quantity}
+                  limits: {type: object, additionalProperties: *quantity}
+              allow:
+                description: What this tenant may use, though tenants in general may not.
+                type: object
+                properties:
+                  ingressHosts:
+                    description: Ingress host names. `*.example.com` allows every name below it, and `*` allows all.
+                    type: array
+                    items: {type: string, pattern: '^(\*|(\*\.)?[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$'}
+                  serviceTypes:
+                    description: Service types besides ClusterIP.
+                    type: array
+                    items: {type: string, enum: [ClusterIP, NodePort, LoadBalancer, ExternalName]}
+                  priorityClasses:
+                    description: The PriorityClasses that pods may name.
+                    type: array
+                    items: {type: string, pattern: '^[a-z0-9][-a-z0-9.]*$'}
+                  tolerations:
+                    description: The taint keys that pods may tolerate. `*` allows all.
+                    type: array
+                    items: {type: string, pattern: '^(\*|[A-Za-z0-9][-A-Za-z0-9_./]*)$'}
+                  namespaceLabels:
+                    description: Reserved label and annotation keys that it may set on its namespaces.
+                    type: array
+                    items: {type: string, pattern: '^[A-Za-z0-9][-A-Za-z0-9_./]*$'}
+                  exemptions:
+                    description: Host policies that do not apply to it. Each one weakens the isolation of others.
+                    type: array
+                    items: {type: string, enum: [AnyEgress, CustomEndpoints, ExternalIPs, NodeName, VolumeSelection]}
+          status:
+            description: What the gateway observed, and whose credentials are revoked.
+            type: object
+            properties:
+              admittedUid:
+                description: The Tenant's own UID, once its prefix was found free. Until then it owns no namespace.
+                type: string
+              namespaces: {type: integer, format: int32, minimum: 0}
+              revocations:
+                description: For each user, the time up to which issued credentials are refused.
+                type: object
+                additionalProperties: {type: string, format: date-time}
+              conditions:
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status, reason, message, lastTransitionTime]
+                  properties:
+                    type: {type: string}
+                    status: {type: string, enum: ["True", "False", Unknown]}
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {type: string, format: date-time}
+                    observedGeneration: {type: integer, format: int64}
