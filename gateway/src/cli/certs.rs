@@ -13,7 +13,7 @@ use crate::pki::{self, Keys};
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Show the CAs and the serving certificate, with their names and expiry
-    Status,
+    Status(output::Options),
     /// Replace the CA in two steps, with an overlap in which old and new kubeconfigs both work
     #[command(subcommand)]
     RotateCa(Step),
@@ -34,7 +34,7 @@ pub(super) enum Step {
 impl Command {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         match self {
-            Self::Status => status(client).await,
+            Self::Status(options) => status(client, options).await,
             Self::RotateCa(Step::Start { ca_dir }) => {
                 let next = ca_dir.as_deref().map_or_else(pki::generate_ca, pki::files::read_ca)?;
                 let start = |keys: &mut Keys| {
@@ -59,7 +59,7 @@ impl Command {
     }
 }
 
-async fn status(client: &Client) -> Result<()> {
+async fn status(client: &Client, options: output::Options) -> Result<()> {
     let keys = pki::secret::load(client).await?;
     let mut rows =
         vec![row("signing CA", keys.signing.info().not_after, keys.signing.info().subject.clone())];
@@ -76,7 +76,12 @@ async fn status(client: &Client) -> Result<()> {
     }
     let endpoint = record::endpoint(client).await?;
     rows.extend(endpoint.map(|endpoint| row("serving", endpoint.expires.into(), endpoint.sans.join(","))));
-    output::print(output::table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows))?;
+    let items = rows.iter().map(|[what, expires, _, names]| {
+        let names: Vec<_> = if what == "serving" { names.split(',').collect() } else { vec![names] };
+        serde_json::json!({"certificate": what, "expires": expires, "names": names})
+    });
+    let data = serde_json::json!({"items": Vec::from_iter(items), "rotating": keys.previous.is_some()});
+    options.print(&data, || output::table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows))?;
     if keys.previous.is_some() {
         eprintln!(
             "A rotation is under way. Once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`."

@@ -9,14 +9,15 @@ use clap::Args;
 use kube::Client;
 use kubeveil_certs::Serving;
 use kubeveil_control_plane::{ControlPlane, Finder, Program};
+use kubeveil_controller::shutdown_on_signal;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use super::credentials::Kubeconfig;
-use super::serve::{DEFAULT_TENANT_QPS, bind, names, shutdown_on_signal};
+use super::serve::{DEFAULT_TENANT_QPS, bind, names};
 use super::{init, output, tenant, values};
 use crate::config::Config;
-use crate::host::{Host, Rules, record};
+use crate::host::{self, Host, Rules, record};
 use crate::pki::ServingOptions;
 use crate::serve::Gateway;
 use crate::tenant::TenantName;
@@ -75,7 +76,8 @@ impl Dev {
         tracing::info!("starting Kubernetes {} in {}", binaries.version(), folder.display());
         let cluster = ControlPlane::builder(binaries, folder).start().await?;
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
-        init::install(&host.client, &Rules::from(&config), None).await?;
+        host::install(&host.client, &Rules::from(&config), READY_TIMEOUT).await??;
+        init::ensure_ca(&host.client, None).await?;
 
         let listener = match self.listen {
             Some(address) => bind(address, "--listen").await?,

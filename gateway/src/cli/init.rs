@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -6,7 +7,7 @@ use clap::builder::BoolishValueParser;
 use kube::Client;
 use kubeveil_certs::CertificateAuthority;
 
-use super::{HostArgs, output};
+use super::{HostArgs, output, values};
 use crate::config::Config;
 use crate::host::{self, Rules, SYSTEM_NAMESPACE, record};
 use crate::pki;
@@ -22,6 +23,12 @@ pub(super) struct Init {
     /// Sign with the CA in this folder (tls.crt and tls.key) instead of a generated one
     #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
     ca_dir: Option<PathBuf>,
+    /// If a later release has installed, change nothing and succeed, as an init container should
+    #[arg(long, env = "KUBEVEIL_KEEP_NEWER", value_parser = BoolishValueParser::new())]
+    keep_newer: bool,
+    /// How long to wait for an object that must be gone before it is made again
+    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    timeout: Duration,
 }
 
 impl Init {
@@ -38,14 +45,19 @@ impl Init {
         }
         let client = host.connect().await?.client;
         let recorded = if self.config.is_none() { record::rules(&client).await? } else { None };
-        install(&client, &recorded.unwrap_or(rules), ca).await?;
+        match host::install(&client, &recorded.unwrap_or(rules), self.timeout).await? {
+            Err(_) if self.keep_newer => {
+                return output::print("a later release of kubeveil is installed, and stays as it is\n");
+            }
+            installed => installed?,
+        }
+        ensure_ca(&client, ca).await?;
         output::print("kubeveil is installed; next, run `kubeveil serve`\n")
     }
 }
 
-/// Installs or upgrades. It keeps an existing CA.
-pub(super) async fn install(client: &Client, rules: &Rules, ca: Option<CertificateAuthority>) -> Result<()> {
-    host::install(client, rules).await?;
+/// Keeps an existing CA.
+pub(super) async fn ensure_ca(client: &Client, ca: Option<CertificateAuthority>) -> Result<()> {
     let keys = pki::secret::create(client, ca.clone()).await?;
     if ca.is_some_and(|ca| !keys.trusts(&ca)) {
         bail!(

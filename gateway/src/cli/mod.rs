@@ -3,34 +3,37 @@
 mod certs;
 mod credentials;
 mod dev;
+mod doctor;
+mod examples;
+mod explain;
 mod init;
 mod output;
 mod serve;
 mod tenant;
+mod uninstall;
 mod values;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use kubeveil_controller::Logging;
 
 use crate::host::Host;
 
-/// Gives each team what looks like a Kubernetes cluster of its own, on one shared host cluster.
+const ABOUT: &str =
+    "Gives each team what looks like a Kubernetes cluster of its own, on one shared host cluster";
+
 #[derive(Parser)]
-#[command(name = "kubeveil", version, after_help = "To try it without a cluster, run `kubeveil dev`.")]
+#[command(name = "kubeveil", version, about = ABOUT, after_help = examples::ALL)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
     host: HostArgs,
-    /// What to log: a level, or a list such as `warn,kubeveil=debug`
-    #[arg(long, global = true, env = "KUBEVEIL_LOG_LEVEL", default_value = "info", value_name = "FILTER")]
-    #[arg(value_parser = values::log_filter, help_heading = "Global options")]
-    log_level: String,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 #[derive(Args)]
@@ -47,21 +50,41 @@ struct HostArgs {
 #[derive(Subcommand)]
 enum Command {
     /// Run a local control plane, the gateway and a tenant `demo`
+    #[command(after_help = examples::DEV)]
     Dev(dev::Dev),
     /// Install or upgrade what the gateway needs on the host
+    #[command(after_help = examples::INIT)]
     Init(init::Init),
     /// Run the gateway
+    #[command(after_help = examples::SERVE)]
     Serve(serve::Serve),
-    /// Create, delete and list tenants
-    #[command(subcommand)]
+    /// Create, delete, list and describe tenants
+    #[command(subcommand, visible_alias = "tenants", after_help = examples::TENANT)]
     Tenant(tenant::Command),
     /// Print a kubeconfig for a tenant
+    #[command(after_help = examples::KUBECONFIG)]
     Kubeconfig(credentials::Kubeconfig),
     /// End every credential that a user of a tenant has now
+    #[command(after_help = examples::REVOKE)]
     Revoke(credentials::Revoke),
     /// Inspect certificates and rotate the CA
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::CERTS)]
     Certs(certs::Command),
+    /// Check the installation, and say how to mend what is wrong
+    #[command(after_help = examples::DOCTOR)]
+    Doctor(doctor::Doctor),
+    /// Show what a path or an object is rewritten to. It needs no host
+    #[command(after_help = examples::EXPLAIN)]
+    Explain(explain::Explain),
+    /// Delete every tenant with all that it has, and all that `init` has installed
+    #[command(after_help = examples::UNINSTALL)]
+    Uninstall(uninstall::Uninstall),
+    /// Print a shell's completion script
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl HostArgs {
@@ -74,18 +97,12 @@ impl HostArgs {
 ///
 /// It starts a runtime and sets the global log subscriber, so call it from a plain `main`.
 pub fn run() -> ExitCode {
-    let Cli { command, host, log_level } = Cli::parse();
+    let Cli { command, host, logging } = Cli::parse();
     if matches!(command, Command::Dev(_)) && (host.kubeconfig.is_some() || host.context.is_some()) {
         let message = "`dev` starts a host of its own; for an existing one, use `init` and `serve`";
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
     }
-    // kube logs each failed request, which we report ourselves.
-    let filter = EnvFilter::new(format!("kube_client=off,kube_runtime=error,{log_level}"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+    logging.start();
 
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(command.run(host));
@@ -96,7 +113,7 @@ pub fn run() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            logging.report_failure(format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -112,6 +129,14 @@ impl Command {
             Self::Kubeconfig(command) => output::print(command.render(&host.connect().await?.client).await?),
             Self::Revoke(command) => command.run(&host.connect().await?.client).await,
             Self::Certs(command) => command.run(&host.connect().await?.client).await,
+            Self::Doctor(command) => command.run(host).await,
+            Self::Explain(command) => command.run(),
+            Self::Uninstall(command) => command.run(&host.connect().await?).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "kubeveil", &mut script);
+                output::print(String::from_utf8(script)?)
+            }
         }
     }
 }
@@ -123,6 +148,21 @@ mod tests {
     fn flags(command: &clap::Command) -> Vec<&clap::Arg> {
         let own = command.get_arguments().filter(|argument| argument.get_long().is_some());
         own.chain(command.get_subcommands().flat_map(flags)).collect()
+    }
+
+    #[test]
+    fn every_example_parses() {
+        let command = Cli::command();
+        for command in command.get_subcommands().chain([&command]) {
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<_> = help.lines().filter_map(|line| line.split_once("kubeveil ")).collect();
+            assert!(!examples.is_empty(), "{command}");
+            for (_, example) in examples {
+                let words = shlex::split(example.split(['>', ')', '|']).next().unwrap()).unwrap();
+                let parsed = Cli::try_parse_from(["kubeveil".into()].into_iter().chain(words));
+                assert!(parsed.is_ok(), "{example}");
+            }
+        }
     }
 
     #[test]

@@ -73,16 +73,6 @@ pub(super) fn subject(text: &str) -> Result<String, &'static str> {
         .ok_or("a name is not empty, and has no control characters or spaces around it")
 }
 
-pub(super) fn log_filter(text: &str) -> Result<String, String> {
-    // A lone word that is no level would be taken for a module, and silence everything else.
-    for level in text.split(',').map(|directive| directive.rsplit('=').next().unwrap_or(directive)) {
-        level
-            .parse::<tracing::level_filters::LevelFilter>()
-            .map_err(|_| "the levels are error, warn, info, debug and trace")?;
-    }
-    tracing_subscriber::EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,32 +4,41 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{
-    ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams, PostParams,
-};
-use kube::{Api, Client, ResourceExt};
-use serde_json::Value;
+use kube::api::{ListParams, ObjectMeta, PostParams};
+use kube::{Api, Client};
 use tokio::time::sleep;
 
 use super::manifests::{self, Rules};
-use super::{HostError, call, poll_until, record};
+use super::write::Writer;
+use super::{HostError, call, objects, poll_until, record};
 use crate::tenant::Tenant;
 
-const FIELD_MANAGER: &str = "kubeveil";
+const ENFORCE_ATTEMPTS: usize = 5;
 const REPAIR_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Installs or upgrades everything but the CA, and returns once it is in force.
-pub(crate) async fn install(client: &Client, rules: &Rules) -> Result<()> {
+/// Installs or upgrades everything but the CA, and returns once it is in force. Any number may run at once.
+///
+/// An object that must go first has `patience` to do so. If a later release has installed, nothing is changed, and
+/// the inner error says so.
+pub(crate) async fn install(client: &Client, rules: &Rules, patience: Duration) -> Result<Result<()>> {
     if let Some(superseded) = record::raise_revision(client).await? {
-        return Err(superseded.into());
+        return Ok(Err(superseded.into()));
     }
+    let writer = Writer::replacing(client, patience);
     for object in manifests::fixed()? {
-        apply(client, object).await?;
+        writer.apply(&object).await?;
+    }
+    for object in objects::state() {
+        writer.read_settled(&object).await?;
     }
     record::create(client).await?;
-    apply_rules(client, rules).await?;
+    if let Some(superseded) = record::raise_revision(client).await? {
+        return Ok(Err(superseded.into()));
+    }
+    record::set_rules(client, rules).await?;
+    enforce(client, &writer, rules).await?;
     poll_until("see the Tenant resource served", || serves_tenants(client)).await?;
-    Ok(())
+    Ok(Ok(()))
 }
 
 /// Fails, and says what to do, unless `init` has run.
@@ -47,16 +56,34 @@ pub(crate) async fn apply_rules(client: &Client, rules: &Rules) -> Result<()> {
         return Ok(());
     }
     record::set_rules(client, rules).await?;
-    enforce(client, rules).await
+    enforce(client, &Writer::in_place(client), rules).await
 }
 
-async fn enforce(client: &Client, rules: &Rules) -> Result<()> {
-    let (role, policies) = rules.render()?;
-    for object in policies.objects.into_iter().chain([role]) {
-        overwrite(client, object).await?;
+/// Whether the admission policies in force are those that this release makes of `rules`.
+pub(crate) async fn enforces(client: &Client, rules: &Rules) -> Result<bool> {
+    Ok(refuses(client, &rules.render()?.1.probe).await?)
+}
+
+/// Replicas that start together may bring different rules. All of them then settle on the ones recorded last.
+async fn enforce(client: &Client, writer: &Writer<'_>, rules: &Rules) -> Result<()> {
+    let mut rules = rules.clone();
+    for _ in 0..ENFORCE_ATTEMPTS {
+        let (role, policies) = rules.render()?;
+        for object in policies.objects.into_iter().chain([role]) {
+            writer.overwrite(&object).await?;
+        }
+        let other_rules = || async { record::rules(client).await.map(|new| new.filter(|new| *new != rules)) };
+        poll_until("see the admission policies in force", || async {
+            Ok(refuses(client, &policies.probe).await? || matches!(other_rules().await, Ok(Some(_))))
+        })
+        .await?;
+        let Some(later) = other_rules().await? else { return Ok(()) };
+        if record::raise_revision(client).await?.is_some() {
+            return Ok(());
+        }
+        rules = later;
     }
-    poll_until("see the admission policies in force", || refuses(client, &policies.probe)).await?;
-    Ok(())
+    bail!("other gateways keep recording other rules; give all replicas the same --config")
 }
 
 /// Repairs drift in the admins' role and the policies, for ever.
@@ -71,50 +98,12 @@ pub(crate) async fn keep_rules(client: Client) {
             }
             let rules =
                 record::rules(&client).await?.context("the gateway's record is gone; run `kubeveil init`")?;
-            enforce(&client, &rules).await
+            enforce(&client, &Writer::in_place(&client), &rules).await
         };
         if let Err(error) = repair.await {
             tracing::warn!("cannot check the admission policies: {error:#}");
         }
     }
-}
-
-async fn apply(client: &Client, object: Value) -> Result<()> {
-    let (api, object, action) = locate(client, object)?;
-    let params = PatchParams::apply(FIELD_MANAGER).force();
-    call(action, api.patch(&object.name_any(), &params, &Patch::Apply(&object))).await?;
-    Ok(())
-}
-
-/// Replaces all but the metadata. Server-side apply would keep the fields that others have added, and one
-/// selector is enough to switch a policy off.
-async fn overwrite(client: &Client, object: Value) -> Result<()> {
-    let (api, object, action) = locate(client, object)?;
-    let (name, params) =
-        (object.name_any(), PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) });
-    poll_until(&action, || async {
-        let written = match call(&action, api.get_opt(&name)).await? {
-            Some(live) => {
-                let whole = DynamicObject { metadata: live.metadata, ..object.clone() };
-                call(&action, api.replace(&name, &params, &whole)).await
-            }
-            None => call(&action, api.create(&params, &object)).await,
-        };
-        match written {
-            Err(error) if error.is(409) => Ok(false),
-            written => written.map(|_| true),
-        }
-    })
-    .await?;
-    Ok(())
-}
-
-/// A manifest's API, the manifest itself, and what to call writing it.
-fn locate(client: &Client, object: Value) -> Result<(Api<DynamicObject>, DynamicObject, String)> {
-    let object: DynamicObject = serde_json::from_value(object)?;
-    let kind = GroupVersionKind::try_from(object.types.as_ref().context("a manifest has no kind")?)?;
-    let action = format!("apply the {} {}", kind.kind, object.name_any());
-    Ok((Api::all_with(client.clone(), &ApiResource::from_gvk(&kind)), object, action))
 }
 
 async fn serves_tenants(client: &Client) -> Result<bool, HostError> {

@@ -1,6 +1,6 @@
 //! The objects that `init` installs, as pure functions of the [`Rules`].
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,6 +39,18 @@ impl Rules {
         Ok(Network { allowed_namespaces: self.allowed_namespaces.clone(), blocked_cidrs })
     }
 
+    /// Whether tenants may use this resource in their namespaces.
+    pub(crate) fn offers(&self, group: &str, plural: &str) -> Result<bool> {
+        let role: ClusterRole = serde_json::from_value(self.render()?.0)?;
+        let lists =
+            |items: &Option<Vec<String>>, wanted: &str| items.iter().flatten().any(|item| item == wanted);
+        Ok(role
+            .rules
+            .iter()
+            .flatten()
+            .any(|rule| lists(&rule.api_groups, group) && lists(&rule.resources, plural)))
+    }
+
     /// The admins' role, and the admission policies that go with it.
     pub(super) fn render(&self) -> Result<(Value, Policies)> {
         let mut role: ClusterRole = serde_saphyr::from_str(include_str!("../../manifests/admin-role.yaml"))?;
@@ -65,6 +77,13 @@ pub(super) fn fixed() -> Result<Vec<Value>> {
 pub(crate) fn all_manifests(rules: &Rules) -> Result<Vec<Value>> {
     let (role, policies) = rules.render()?;
     Ok(fixed()?.into_iter().chain(policies.objects).chain([role]).collect())
+}
+
+/// What the account of `serve` must be allowed.
+pub(crate) fn gateway_rights() -> Result<Vec<PolicyRule>> {
+    let role = fixed()?.into_iter().find(|object| object["kind"] == "ClusterRole");
+    let role: ClusterRole = serde_json::from_value(role.context("the manifests lack the gateway's role")?)?;
+    Ok(role.rules.unwrap_or_default())
 }
 
 fn writable(rules: &[PolicyRule]) -> Vec<String> {

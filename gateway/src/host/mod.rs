@@ -4,21 +4,23 @@ mod call;
 mod install;
 mod manifests;
 mod mirror;
+pub(crate) mod objects;
 mod policies;
 pub(crate) mod record;
+mod write;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use kubeveil_certs::{ClientCertificate, TrustBundle};
+use kubeveil_controller::{HostConfigError, host_config};
 
 pub(crate) use self::call::{HostError, call, poll_until, root_cause};
-pub(crate) use self::install::{apply_rules, install, keep_rules, require_installed};
-pub(crate) use self::manifests::{Rules, all_manifests};
+pub(crate) use self::install::{apply_rules, enforces, install, keep_rules, require_installed};
+pub(crate) use self::manifests::{Rules, all_manifests, gateway_rights};
 pub(crate) use self::mirror::Mirror;
 
 /// The namespace of the gateway's own state.
@@ -36,7 +38,11 @@ pub(crate) struct Host {
 impl Host {
     /// Finds the host as kubectl would, or else from inside a pod, and checks that it answers.
     pub(crate) async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
-        let config = load(kubeconfig, context).await?;
+        let config =
+            host_config(kubeconfig.as_deref(), context.as_deref()).await.map_err(|error| match error {
+                HostConfigError::NotFound => anyhow!("{error}, or try `kubeveil dev`"),
+                _ => error.into(),
+            })?;
         if let Some(tenant) = bound_tenant(&config) {
             bail!("this kubeconfig is the tenant {tenant}'s; give the host's with --kubeconfig");
         }
@@ -49,47 +55,6 @@ impl Host {
         }
         Ok(Self { config, client })
     }
-}
-
-/// `Config::infer` would hide a broken kubeconfig behind the pod's service account, which may be another cluster.
-async fn load(path: Option<PathBuf>, context: Option<String>) -> Result<Config> {
-    let read = |path: PathBuf| {
-        Kubeconfig::read_from(&path)
-            .map_err(|error| unreadable(&format!("the kubeconfig {}", path.display()), &error))
-    };
-    let listed = || Kubeconfig::from_env().map_err(|error| unreadable("$KUBECONFIG", &error));
-    let home = || Some(std::env::home_dir()?.join(".kube/config")).filter(|path| path.exists());
-    let kubeconfig = match path {
-        Some(path) => Some(read(path)?),
-        None => match listed()? {
-            Some(kubeconfig) => Some(kubeconfig),
-            None => home().map(read).transpose()?,
-        },
-    };
-    match kubeconfig {
-        Some(kubeconfig) => {
-            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() })
-                .await
-                .map_err(|error| match error {
-                    KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
-                        anyhow!("cannot use the kubeconfig: {error}; pick a context with --context")
-                    }
-                    _ => anyhow!("cannot use the kubeconfig: {error}"),
-                })
-        }
-        None if context.is_some() => {
-            bail!("--context needs a kubeconfig; give --kubeconfig or set KUBECONFIG")
-        }
-        None => Config::incluster()
-            .ok()
-            .context("found no host cluster; give --kubeconfig or set KUBECONFIG, or try `kubeveil dev`"),
-    }
-}
-
-/// After its first line, the YAML parser's message quotes the file, keys and tokens included.
-fn unreadable(what: &str, error: &KubeconfigError) -> anyhow::Error {
-    let cause = root_cause(error).to_string();
-    anyhow!("cannot read {what}: {}", cause.lines().next().unwrap_or_default().trim_start_matches("error: "))
 }
 
 /// It is easy to forget that the shell still points at a tenant.

@@ -1,0 +1,72 @@
+//! The host, and what the gateway keeps there.
+
+use anyhow::Result;
+use kube::{Client, ResourceExt};
+use kubeveil_controller::Json;
+
+use super::{Verdict, some_of};
+use crate::cli::tenant;
+use crate::config::Config;
+use crate::host::{self, Host, Rules, call, objects, record};
+
+/// The admission policies use CEL's address functions.
+const OLDEST_MINOR: u32 = 31;
+
+pub(super) async fn host(host: &Host) -> Result<Verdict> {
+    let version = call("read the host's version", host.client.apiserver_version()).await?;
+    let message = format!("Kubernetes {} at {}", version.git_version, host.config.cluster_url);
+    let minor = version.git_version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+    Ok(match minor {
+        Some(minor) if minor < OLDEST_MINOR => {
+            Verdict::failed(message, format!("upgrade the host to 1.{OLDEST_MINOR} or later"))
+        }
+        _ => Verdict::ok(message),
+    })
+}
+
+pub(super) async fn objects(client: &Client) -> Result<Verdict> {
+    let rules = record::rules(client).await?.unwrap_or_else(|| Rules::from(&Config::default()));
+    let (wanted, mut missing) =
+        ([host::all_manifests(&rules)?, objects::state().into()].concat(), Vec::new());
+    for manifest in &wanted {
+        if objects::live(client, manifest).await?.is_none_or(|live| live.is_terminating()) {
+            missing.push(objects::name(manifest));
+        }
+    }
+    Ok(if !missing.is_empty() {
+        Verdict::failed(format!("missing or being deleted: {}", some_of(&missing)), "run `kubeveil init`")
+    } else if host::enforces(client, &rules).await? {
+        Verdict::ok(format!(
+            "all {} objects are there, and the admission policies are in force",
+            wanted.len()
+        ))
+    } else {
+        Verdict::warning(
+            format!(
+                "the admission policies in force are not those of kubeveil {}",
+                env!("CARGO_PKG_VERSION")
+            ),
+            "run `kubeveil init` of the gateway's release, or `doctor` of that release if it is another",
+        )
+    })
+}
+
+pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
+    let tenants = call("list tenants", tenant::api(client).list(&Default::default())).await?.items;
+    let problem = |one: &crate::Tenant| {
+        let mut conditions = one.status.iter().flat_map(|status| &status.conditions);
+        let reason = match conditions.find(|condition| condition.status != "True") {
+            _ if !one.is_ready() => tenant::state(one),
+            other => &other?.reason,
+        };
+        Some(format!("{} ({reason})", one.name_any()))
+    };
+    let troubled: Vec<_> = tenants.iter().filter_map(problem).collect();
+    Ok(match troubled.len() {
+        0 => Verdict::ok(format!("{0} of {0} are ready", tenants.len())),
+        _ => Verdict::warning(
+            format!("these need attention: {}", some_of(&troubled)),
+            "see `kubeveil tenant describe NAME`; a tenant stays Pending while no gateway runs",
+        ),
+    })
+}

@@ -1,0 +1,141 @@
+//! `kubeveil explain`: the gateway's own translator, with no host.
+
+mod changes;
+mod file;
+mod path;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args, ValueEnum};
+use kubeveil_controller::Json;
+use kubeveil_translate::{ApiRequest, BodyFormat, Layout, PrefixMap, Translator};
+use serde_json::{Value, json};
+
+use super::output;
+use crate::config::Config;
+use crate::host::{Rules, objects};
+use crate::tenant::TenantName;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subject").required(true).args(["path", "filename"]))]
+pub(super) struct Explain {
+    /// A request's path and query, such as /api/v1/namespaces/shop/pods
+    path: Option<String>,
+    /// A YAML or JSON file with objects, or - for standard input
+    #[arg(long, short, env = "KUBEVEIL_FILENAME", value_name = "FILE")]
+    filename: Option<PathBuf>,
+    /// The tenant, which need not exist
+    #[arg(long, short, env = "KUBEVEIL_TENANT", value_name = "NAME")]
+    tenant: TenantName,
+    /// Whose names to rewrite to
+    #[arg(long, env = "KUBEVEIL_TO", default_value = "host", value_name = "SIDE", ignore_case = true)]
+    to: Side,
+    /// The gateway's configuration file, for its shared resources
+    #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The objects' resource, where it is not the regular plural of their kind
+    #[arg(long, env = "KUBEVEIL_RESOURCE", value_name = "PLURAL", conflicts_with = "path")]
+    resource: Option<String>,
+    #[command(flatten)]
+    options: output::Options,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Side {
+    Host,
+    Tenant,
+}
+
+impl Explain {
+    pub(super) fn run(self) -> Result<()> {
+        let config = Config::load(self.config.as_deref())?;
+        let names = Arc::new(PrefixMap::new(self.tenant.as_str())?);
+        let translator = Translator::new(Arc::new(config.translation_rules()?), names);
+        match (&self.path, &self.filename) {
+            (Some(path), _) => self.explain_path(&translator, &Rules::from(&config), path),
+            (None, file) => self.explain_file(
+                &translator,
+                &Rules::from(&config),
+                file.as_deref().context("give a path or -f")?,
+            ),
+        }
+    }
+
+    fn explain_path(&self, translator: &Translator, rules: &Rules, path: &str) -> Result<()> {
+        let given = path::parse(path)?;
+        let (tenant, host) = match self.to {
+            Side::Host => (given.clone(), translator.url_to_host(&given)?),
+            Side::Tenant => (path::to_tenant(translator, &given)?, given),
+        };
+        if let Some(note) = path::note(rules, &tenant)? {
+            eprintln!("note: {note}");
+        }
+        let result = if self.to == Side::Host { &host } else { &tenant };
+        self.options.print(&json!({"tenant": tenant.url(), "host": host.url()}), || result.url() + "\n")
+    }
+
+    fn explain_file(&self, translator: &Translator, rules: &Rules, file: &Path) -> Result<()> {
+        let (mut rewritten, mut rows, mut resources) = (Vec::new(), Vec::new(), Vec::new());
+        for object in file::read(file).with_context(|| file.display().to_string())? {
+            let name = format!("{}/{}", object.text("kind"), object.text("metadata.name"));
+            let request = self.request_for(&object).context(name.clone())?;
+            let after = self.rewrite(translator, &request, &object).context(name.clone())?;
+            let (tenant, host) = if self.to == Side::Host { (&object, &after) } else { (&after, &object) };
+            let changes = changes::between(tenant, host).into_iter();
+            rows.extend(changes.map(|[field, tenant, host]| [name.clone(), field, tenant, host]));
+            rewritten.push(after);
+            resources
+                .extend(request.resource().map(|resource| (resource.group.clone(), resource.plural.clone())));
+        }
+        resources.sort();
+        resources.dedup();
+        for (group, plural) in resources {
+            if (&*group, &*plural) != ("", "namespaces") && !rules.offers(&group, &plural)? {
+                eprintln!("note: {}", path::not_offered(&group, &plural));
+            }
+        }
+        let data = match <[Value; 1]>::try_from(rewritten) {
+            Ok([only]) => only,
+            Err(items) => json!({"apiVersion": "v1", "kind": "List", "items": items}),
+        };
+        self.options.print(&data, || {
+            if rows.is_empty() {
+                eprintln!("No field changes.");
+                return String::new();
+            }
+            output::table(["OBJECT", "FIELD", "TENANT", "HOST"], rows)
+        })
+    }
+
+    /// The URL picks the rules, and not the object's kind.
+    fn request_for(&self, object: &Value) -> Result<ApiRequest> {
+        let guess = objects::api_resource(object);
+        let plural =
+            self.resource.as_deref().and_then(|given| given.split('.').next()).unwrap_or(&guess.plural);
+        let root = if guess.group.is_empty() { "api" } else { "apis" };
+        let request = ApiRequest::parse("POST", &format!("/{root}/{}/{plural}", guess.api_version)).ok();
+        let is_meant = |request: &ApiRequest| {
+            request.resource().is_some_and(|found| found.is(&guess.group, plural) && found.name.is_none())
+        };
+        request.filter(is_meant).context("its apiVersion and kind name no resource")
+    }
+
+    fn rewrite(&self, translator: &Translator, request: &ApiRequest, object: &Value) -> Result<Value> {
+        let body = serde_json::to_vec(object)?.into();
+        if self.to == Side::Host {
+            return Ok(serde_json::from_slice(&translator.body_to_host(request, BodyFormat::Json, body)?.1)?);
+        }
+        let namespace =
+            object.text(if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" });
+        ensure!(
+            namespace.is_empty() || translator.names().namespace_to_virtual(namespace).is_some(),
+            "the namespace {namespace} is not the tenant's, so it is never shown this"
+        );
+        let (mut patcher, mut slices) = (translator.json_to_virtual(request, Layout::Object), Vec::new());
+        patcher.feed(body, &mut slices)?;
+        patcher.finish()?;
+        Ok(serde_json::from_slice(&slices.concat())?)
+    }
+}

@@ -1,0 +1,71 @@
+//! `kubeveil tenant delete`. A running gateway does the work, and this waits for it.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use kube::{Client, ResourceExt};
+use kubeveil_controller::{Api, Deletion, DeletionError, confirm_deletion};
+
+use super::{PICKUP_TIMEOUT, find, get, namespaces, unnoticed};
+use crate::cli::{output, values};
+use crate::host::objects::{NAMESPACES, TENANTS};
+use crate::tenant::{READY, Tenant, TenantName};
+
+#[derive(Args)]
+pub(in crate::cli) struct Delete {
+    /// The tenant
+    name: TenantName,
+    /// How long to wait
+    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "10m", value_name = "DURATION", value_parser = values::duration)]
+    timeout: Duration,
+    /// Do not ask, even on a terminal
+    #[arg(long, short, env = "KUBEVEIL_YES", value_parser = BoolishValueParser::new())]
+    yes: bool,
+    /// Succeed if there is no such tenant
+    #[arg(long, env = "KUBEVEIL_IGNORE_NOT_FOUND", value_parser = BoolishValueParser::new())]
+    ignore_not_found: bool,
+}
+
+impl Delete {
+    pub(super) async fn run(self, client: &Client) -> Result<()> {
+        let name = &self.name;
+        let found =
+            if self.ignore_not_found { find(client, name).await? } else { Some(get(client, name).await?) };
+        let Some(tenant) = found else { return Ok(()) };
+
+        let mut deletion = Deletion::of(&Api::new(client.clone(), TENANTS), &serde_json::to_value(&tenant)?);
+        for namespace in namespaces(client, &tenant).await? {
+            deletion.add_dependent(&Api::new(client.clone(), NAMESPACES), &namespace);
+        }
+        if !self.yes && std::io::stdin().is_terminal() {
+            confirm_deletion(deletion.names(), false).await?;
+        }
+        let neglect = async {
+            tokio::time::sleep(PICKUP_TIMEOUT).await;
+            if !self.is_neglected(client, &tenant).await {
+                std::future::pending().await
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = deletion.run(self.timeout, output::progress) => outcome,
+            () = neglect => return Err(unnoticed(name, "gone")),
+        };
+        if matches!(outcome, Err(DeletionError::Deadline { .. })) && self.is_neglected(client, &tenant).await
+        {
+            return Err(unnoticed(name, "gone"));
+        }
+        outcome?;
+        output::print(format!("tenant {name} deleted\n"))
+    }
+
+    /// Whether the tenant is known to wait for a gateway that has not even seen its deletion.
+    async fn is_neglected(&self, client: &Client, tenant: &Tenant) -> bool {
+        let Ok(Some(now)) = find(client, &self.name).await else { return false };
+        let is_seen =
+            now.condition(READY).is_some_and(|ready| ready.observed_generation == now.metadata.generation);
+        now.uid() == tenant.uid() && now.has_finalizer() && !is_seen
+    }
+}

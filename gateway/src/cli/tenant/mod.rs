@@ -1,0 +1,149 @@
+//! `kubeveil tenant`.
+
+mod delete;
+mod describe;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Subcommand;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{output, values};
+use crate::host::{self, call, objects};
+use crate::reconcile::{CONFLICT_REASON, check_prefix};
+use crate::tenant::{READY, Tenant, TenantName, TenantSpec};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A running gateway reacts within milliseconds, and one that starts or takes over within seconds.
+const PICKUP_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Create a tenant, and wait until it is usable
+    Create {
+        /// Up to 30 lower-case letters, digits and single inner hyphens
+        name: TenantName,
+        /// How long to wait
+        #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+        timeout: Duration,
+    },
+    /// Delete a tenant with all that it has, and wait until it is gone
+    Delete(delete::Delete),
+    /// List the tenants
+    List(output::Options),
+    /// Show a tenant's settings, conditions, namespaces and use of quota
+    Describe {
+        /// The tenant
+        name: TenantName,
+        #[command(flatten)]
+        options: output::Options,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, client: &Client) -> Result<()> {
+        host::require_installed(client).await?;
+        match self {
+            Self::Create { name, timeout } => {
+                if !create(client, &name).await? {
+                    bail!("the tenant {name} exists already; get access with `kubeveil kubeconfig {name}`");
+                }
+                await_ready(client, &name, timeout).await?;
+                output::print(format!("tenant {name} created\n"))
+            }
+            Self::Delete(command) => command.run(client).await,
+            Self::List(options) => list(client, options).await,
+            Self::Describe { name, options } => describe::describe(client, &name, options).await,
+        }
+    }
+}
+
+/// Returns whether the tenant is new.
+pub(super) async fn create(client: &Client, name: &TenantName) -> Result<bool> {
+    if let Some(taken) = check_prefix(client, name).await? {
+        return Err(taken.into());
+    }
+    let tenant = Tenant::new(name.as_str(), TenantSpec::default());
+    match call(format!("create the tenant {name}"), api(client).create(&Default::default(), &tenant)).await {
+        Ok(_) => Ok(true),
+        Err(error) if error.is(409) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(super) async fn await_ready(client: &Client, name: &TenantName, timeout: Duration) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let tenant = find(client, name).await?;
+        let tenant = tenant.with_context(|| format!("the tenant {name} was deleted meanwhile"))?;
+        let why = match tenant.condition(READY) {
+            _ if tenant.is_ready() => return Ok(()),
+            Some(ready) if ready.reason == CONFLICT_REASON => bail!("{}", ready.message),
+            Some(ready) => &ready.message,
+            None if tenant.is_admitted() => "its namespaces are being made",
+            None if start.elapsed() > timeout.min(PICKUP_TIMEOUT) => return Err(unnoticed(name, "ready")),
+            None => "no gateway has reacted",
+        };
+        if start.elapsed() > timeout {
+            bail!("the tenant {name} is not ready after {}: {why}", output::roughly(timeout));
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+pub(super) async fn get(client: &Client, name: &TenantName) -> Result<Tenant> {
+    find(client, name)
+        .await?
+        .with_context(|| format!("there is no tenant {name}; see `kubeveil tenant list`"))
+}
+
+pub(super) fn api(client: &Client) -> Api<Tenant> {
+    Api::all(client.clone())
+}
+
+async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
+    Ok(call(format!("read the tenant {name}"), api(client).get_opt(name.as_str())).await?)
+}
+
+/// One word for a tenant's state.
+pub(super) fn state(tenant: &Tenant) -> &str {
+    match tenant.condition(READY) {
+        _ if tenant.metadata.deletion_timestamp.is_some() => "Terminating",
+        Some(ready) if ready.observed_generation == tenant.metadata.generation => &ready.reason,
+        _ => "Pending",
+    }
+}
+
+fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
+    anyhow::anyhow!("no gateway has reacted; the tenant {name} will be {goal} once `kubeveil serve` runs")
+}
+
+async fn list(client: &Client, options: output::Options) -> Result<()> {
+    let mut tenants = call("list tenants", api(client).list(&Default::default())).await?.items;
+    tenants.iter_mut().for_each(|tenant| tenant.metadata.managed_fields = None);
+    options.print(&json!({"apiVersion": "v1", "kind": "List", "items": tenants}), || {
+        if tenants.is_empty() {
+            eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");
+            return String::new();
+        }
+        let rows = tenants.iter().map(|tenant| {
+            let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
+            let age = output::age(tenant.metadata.creation_timestamp.as_ref());
+            [tenant.name_any(), state(tenant).into(), namespaces.to_string(), age]
+        });
+        output::table(["NAME", "STATUS", "NAMESPACES", "AGE"], rows)
+    })
+}
+
+/// Until a tenant is admitted, the namespaces with its prefix are strangers'.
+async fn namespaces(client: &Client, tenant: &Tenant) -> Result<Vec<serde_json::Value>> {
+    let name = tenant.name_any();
+    let mut all = objects::list(client, &objects::NAMESPACES, "").await?;
+    all.retain(|namespace| {
+        tenant.is_admitted() && objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name)
+    });
+    Ok(all)
+}

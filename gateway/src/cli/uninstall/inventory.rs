@@ -1,0 +1,142 @@
+//! What kubeveil has on a host.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use kube::api::{DynamicObject, ListParams};
+use kube::discovery::{Scope, verbs};
+use kube::{Api, Client, Discovery, ResourceExt};
+use kubeveil_controller::{Json, Resource};
+use serde_json::{Value, json};
+
+use crate::config::Config;
+use crate::host::objects::{self, FIELD_MANAGER, NAMESPACES, TENANTS};
+use crate::host::{self, Rules, SYSTEM_NAMESPACE, call};
+use crate::tenant::{TENANT_LABEL, Tenant};
+
+const LEASES: Resource = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases");
+/// What the host's controllers put in every namespace.
+const UBIQUITOUS: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
+
+pub(super) struct Inventory {
+    pub(super) tenants: Vec<Value>,
+    /// Those of the tenants, and those left over from tenants that were removed by force.
+    pub(super) namespaces: Vec<Value>,
+    /// What `init` has made, but for the gateway's namespace.
+    pub(super) installed: Vec<Value>,
+    /// A running gateway makes its Lease again at once.
+    pub(super) leases: Vec<Value>,
+}
+
+/// The gateway's own namespace.
+pub(super) enum SystemNamespace {
+    Absent,
+    Ours(Value),
+    /// It must stay, for this reason.
+    Shared(String),
+}
+
+impl Inventory {
+    pub(super) async fn take(client: &Client) -> Result<Self> {
+        let tenants = objects::list(client, &TENANTS, "").await?;
+        let namespaces = namespaces_of(client, &tenants).await?;
+        let mut leases = objects::list(client, &LEASES, SYSTEM_NAMESPACE).await?;
+        leases.retain(|lease| is_our_lease(lease.text("metadata.name")));
+        Ok(Self { tenants, namespaces, installed: installed(client).await?, leases })
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Value> {
+        [&self.tenants, &self.namespaces, &self.installed, &self.leases].into_iter().flatten()
+    }
+}
+
+/// A prefix alone makes a namespace a tenant's only once that tenant is admitted.
+pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<Vec<Value>> {
+    let mut admitted = HashSet::new();
+    for tenant in tenants {
+        let typed: Tenant = serde_json::from_value(tenant.clone())?;
+        admitted.extend(typed.is_admitted().then(|| tenant.text("metadata.name")));
+    }
+    let mut namespaces = objects::list(client, &NAMESPACES, "").await?;
+    namespaces.retain(|namespace| {
+        objects::prefix_of(namespace).is_some_and(|owner| {
+            admitted.contains(owner.as_str()) || namespace.label(TENANT_LABEL) == owner.as_str()
+        })
+    });
+    Ok(namespaces)
+}
+
+/// This release's objects, and those of the same kinds that another release has written.
+async fn installed(client: &Client) -> Result<Vec<Value>> {
+    let mut manifests = host::all_manifests(&Rules::from(&Config::default()))?;
+    manifests.retain(|manifest| manifest["kind"] != "Namespace");
+    manifests.extend(objects::state());
+    let known: HashSet<_> = manifests.iter().map(objects::name).collect();
+
+    let (mut found, mut listed) = (Vec::new(), HashSet::new());
+    for manifest in &manifests {
+        if manifest.has("metadata.namespace") || manifest["kind"] == "CustomResourceDefinition" {
+            found.extend(objects::live(client, manifest).await?);
+        } else if listed.insert(manifest.text("kind")) {
+            let all = objects::list(client, objects::api_of(client, manifest).resource(), "").await?;
+            found.extend(
+                all.into_iter().filter(|one| known.contains(&objects::name(one)) || is_written_by_us(one)),
+            );
+        }
+    }
+    Ok(found)
+}
+
+fn is_written_by_us(object: &Value) -> bool {
+    object.text("metadata.name").starts_with("kubeveil-")
+        && object.items("metadata.managedFields").iter().any(|fields| fields["manager"] == FIELD_MANAGER)
+}
+
+fn is_our_lease(name: &str) -> bool {
+    name == "kubeveil-gateway"
+}
+
+impl SystemNamespace {
+    pub(super) async fn read(client: &Client) -> Result<Self> {
+        let wanted = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
+        let Some(namespace) = objects::live(client, &wanted).await? else { return Ok(Self::Absent) };
+        if namespace.is_terminating() {
+            return Ok(Self::Ours(namespace));
+        }
+        Ok(match foreign_object(client).await {
+            Ok(None) => Self::Ours(namespace),
+            Ok(Some(name)) => Self::Shared(format!("it holds the {name}, which kubeveil has not made")),
+            Err(error) => Self::Shared(format!("its contents are unknown: {error}")),
+        })
+    }
+}
+
+/// Any object in the gateway's namespace that someone would miss.
+async fn foreign_object(client: &Client) -> Result<Option<String>> {
+    let discovery = call("discover the host's resources", Discovery::new(client.clone()).run()).await?;
+    let state = objects::state();
+    let is_ours = |kind: &str, name: &str| {
+        UBIQUITOUS.contains(&(kind, name))
+            || (kind == "Lease" && is_our_lease(name))
+            || state.iter().any(|ours| ours["kind"] == kind && ours["metadata"]["name"] == name)
+    };
+    for (resource, capabilities) in discovery.groups().flat_map(|group| group.resources_by_stability()) {
+        let is_stored = [verbs::LIST, verbs::DELETE].iter().all(|verb| capabilities.supports_operation(verb));
+        if capabilities.scope != Scope::Namespaced || !is_stored || resource.kind == "Event" {
+            continue;
+        }
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), SYSTEM_NAMESPACE, &resource);
+        let found =
+            call(format!("list {}", resource.plural), api.list_metadata(&ListParams::default())).await?;
+        // What has an owner is judged by that owner.
+        let foreign = found.into_iter().find(|object| {
+            object.metadata.deletion_timestamp.is_none()
+                && object.owner_references().is_empty()
+                && !is_ours(&resource.kind, &object.name_any())
+        });
+        if let Some(object) = foreign {
+            return Ok(Some(format!("{} {}", resource.kind, object.name_any())));
+        }
+    }
+    Ok(None)
+}

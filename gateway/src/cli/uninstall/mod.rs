@@ -1,0 +1,117 @@
+//! `kubeveil uninstall`. It works whether or not a gateway runs, and decides by what is there, so it can be run
+//! again after an interruption.
+
+mod inventory;
+mod tenants;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use kube::Client;
+use kubeveil_controller::{Deletion, Json, confirm_deletion};
+use serde_json::{Value, json};
+
+use self::inventory::{Inventory, SystemNamespace};
+use super::{output, values};
+use crate::host::{Host, SYSTEM_NAMESPACE, objects};
+
+/// A running gateway may be in the middle of one last repair.
+const SWEEPS: usize = 3;
+
+#[derive(Args)]
+pub(super) struct Uninstall {
+    /// Do not ask
+    #[arg(long, short, env = "KUBEVEIL_YES", value_parser = BoolishValueParser::new())]
+    yes: bool,
+    /// Print what would be deleted, and change nothing
+    #[arg(long, env = "KUBEVEIL_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    /// How long to wait for each step: the tenants, the installed objects, and the gateway's namespace
+    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "10m", value_name = "DURATION", value_parser = values::duration)]
+    timeout: Duration,
+}
+
+impl Uninstall {
+    pub(super) async fn run(self, host: &Host) -> Result<()> {
+        let client = &host.client;
+        refuse_while_deployed(client).await?;
+        let (inventory, system) = (Inventory::take(client).await?, SystemNamespace::read(client).await?);
+        let mut names: Vec<_> = inventory.all().map(objects::name).collect();
+        match &system {
+            SystemNamespace::Ours(namespace) => names.push(objects::name(namespace)),
+            SystemNamespace::Shared(why) => {
+                eprintln!("The namespace {SYSTEM_NAMESPACE} stays, because {why}.")
+            }
+            SystemNamespace::Absent => {}
+        }
+        if self.dry_run {
+            return output::print(names.iter().map(|name| format!("{name}\n")).collect::<String>());
+        }
+        if names.is_empty() {
+            return output::print("kubeveil is not installed; there is nothing to delete\n");
+        }
+        eprintln!("The host is {}. A namespace goes with all that is in it.", host.config.cluster_url);
+        confirm_deletion(names, self.yes).await?;
+        let removed = self.remove(client, inventory, system).await;
+        removed.context("kubeveil is not yet uninstalled, and a second run will go on from here")?;
+        output::print("kubeveil is uninstalled; stop any `kubeveil serve` that still runs\n")
+    }
+
+    /// Tenants go first, so that the admission policies confine them to the end.
+    async fn remove(&self, client: &Client, inventory: Inventory, system: SystemNamespace) -> Result<()> {
+        tenants::remove(client, &inventory, self.timeout).await?;
+        self.remove_installed(client).await?;
+        match system {
+            SystemNamespace::Ours(namespace) => self.delete(client, &[namespace]).await,
+            SystemNamespace::Shared(_) => {
+                // Applying no fields gives up ours, and the host drops those that nobody else has set.
+                let bare =
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
+                let applied = objects::api_of(client, &bare).apply(&bare).await;
+                applied.map(drop).context("cannot take our label off the gateway's namespace")
+            }
+            SystemNamespace::Absent => Ok(()),
+        }
+    }
+
+    async fn remove_installed(&self, client: &Client) -> Result<()> {
+        for sweep in 0..SWEEPS {
+            let left = Inventory::take(client).await?;
+            if let Some(new) = left.tenants.iter().chain(&left.namespaces).next() {
+                bail!("the {} was made meanwhile", objects::name(new));
+            }
+            if sweep > 0 && left.installed.is_empty() {
+                return Ok(());
+            }
+            // Without its record, a running gateway no longer repairs the rest.
+            let (record, rest): (Vec<_>, Vec<_>) = left
+                .installed
+                .into_iter()
+                .chain(left.leases)
+                .partition(|object| object["kind"] == "ConfigMap");
+            self.delete(client, &record).await?;
+            self.delete(client, &rest).await?;
+        }
+        bail!("something keeps installing it again; stop every gateway")
+    }
+
+    async fn delete(&self, client: &Client, objects: &[Value]) -> Result<()> {
+        let mut deletion = Deletion::default();
+        objects.iter().for_each(|object| deletion.add(&objects::api_of(client, object), object));
+        Ok(deletion.run(self.timeout, output::progress).await?)
+    }
+}
+
+/// Its pods would install everything again, and Helm must remove its own objects.
+async fn refuse_while_deployed(client: &Client) -> Result<()> {
+    let deployments = objects::deployments(client).await?;
+    let Some(deployment) = deployments.iter().find(|one| !one.is_terminating()) else { return Ok(()) };
+    let (namespace, name) = (deployment.text("metadata.namespace"), deployment.text("metadata.name"));
+    let command = match deployment.annotation("meta.helm.sh/release-name") {
+        "" => format!("kubectl delete deployment {name} -n {namespace}"),
+        release => format!("helm uninstall {} -n {namespace}", shlex::try_quote(release)?),
+    };
+    bail!("the gateway runs on this host; first run `{command}`, which leaves the tenants' data in place")
+}

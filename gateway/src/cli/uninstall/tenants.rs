@@ -1,0 +1,103 @@
+//! Removes all tenants, and does for our finalizers what a gateway would, since there may be none.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kube::Client;
+use kubeveil_controller::{Deletion, Error, Json, Resource};
+use serde_json::Value;
+
+use super::inventory::{Inventory, namespaces_of};
+use crate::cli::output;
+use crate::host::objects::{self, TENANTS};
+use crate::provision::GUARD_FINALIZER;
+use crate::tenant::TENANT_FINALIZER;
+
+const ROUND_INTERVAL: Duration = Duration::from_secs(1);
+const PODS: Resource = Resource::namespaced("v1", "Pod", "pods");
+const HELD_GUARDS: [Resource; 2] = [
+    Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
+    Resource::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"),
+];
+
+pub(super) async fn remove(client: &Client, confirmed: &Inventory, timeout: Duration) -> Result<()> {
+    let mut deletion = Deletion::default();
+    confirmed.tenants.iter().for_each(|tenant| deletion.add(&objects::api_of(client, tenant), tenant));
+    confirmed.namespaces.iter().for_each(|one| deletion.add_dependent(&objects::api_of(client, one), one));
+    let uids: HashSet<_> = confirmed.all().map(|object| object.text("metadata.uid")).collect();
+    let dismantle = async {
+        loop {
+            match round(client, &uids).await {
+                Err(error) if matches!(error.downcast_ref().and_then(Error::code), Some(401 | 403)) => {
+                    return error;
+                }
+                Err(error) => tracing::warn!("{error:#}; trying again"),
+                Ok(()) => {}
+            }
+            tokio::time::sleep(ROUND_INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        gone = deletion.run(timeout, output::progress) => Ok(gone?),
+        refusal = dismantle => Err(refusal),
+    }
+}
+
+/// Takes each confirmed tenant one step further. That includes the namespaces that it has made since.
+async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
+    let is_confirmed = |object: &Value| confirmed.contains(object.text("metadata.uid"));
+    let is_going = |tenant: &Value| is_confirmed(tenant) && tenant.is_terminating();
+    let tenants = objects::list(client, &TENANTS, "").await?;
+    let mut occupied = HashSet::new();
+    for namespace in namespaces_of(client, &tenants).await? {
+        let Some(owner) = objects::prefix_of(&namespace) else { continue };
+        // While its tenant stands, a gateway would make a deleted `default` again.
+        let tenant = tenants.iter().find(|tenant| tenant.text("metadata.name") == owner.as_str());
+        if tenant.map_or_else(|| is_confirmed(&namespace), is_going) {
+            dismantle(client, &namespace).await?;
+        }
+        occupied.insert(owner);
+    }
+    for tenant in tenants.iter().filter(|tenant| is_going(tenant)) {
+        if !occupied.contains(tenant.text("metadata.name")) {
+            release(client, tenant.clone(), TENANT_FINALIZER).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
+    let name = namespace.text("metadata.name");
+    if !namespace.is_terminating() {
+        let deleted = objects::api_of(client, namespace).delete(namespace, None).await;
+        return unless_raced(deleted).with_context(|| format!("cannot delete the namespace {name}"));
+    }
+    // The last pods must stay confined, and a deleted namespace takes no new ones.
+    if objects::list(client, &PODS, name).await?.is_empty() {
+        for resource in &HELD_GUARDS {
+            for guard in objects::list(client, resource, name).await? {
+                release(client, guard, GUARD_FINALIZER).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Removes one of our finalizers, and never another's.
+async fn release(client: &Client, mut object: Value, finalizer: &str) -> Result<()> {
+    if !object.items("metadata.finalizers").iter().any(|held| held == finalizer) {
+        return Ok(());
+    }
+    object.retain("metadata.finalizers", |held| held != finalizer);
+    let replaced = objects::api_of(client, &object).replace(&object, "").await;
+    unless_raced(replaced).with_context(|| format!("cannot release the {}", objects::name(&object)))
+}
+
+/// A gateway may be at the same work. The next round sees how far it has come.
+fn unless_raced<T>(result: Result<T, Error>) -> Result<(), Error> {
+    match result {
+        Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
+        _ => Ok(()),
+    }
+}

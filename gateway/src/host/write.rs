@@ -1,0 +1,141 @@
+//! Writes one manifest to the host, whatever is there.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use kubeveil_controller::{Deletion, Json};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::objects::{self, FIELD_MANAGER};
+use super::{HostError, call};
+
+const CONTENTION_LIMIT: Duration = Duration::from_secs(20);
+const CONTENTION_PAUSE: Duration = Duration::from_millis(50);
+/// Deleting one of these would take tenants or keys with it.
+const IRREPLACEABLE: [&str; 2] = ["CustomResourceDefinition", "Namespace"];
+
+pub(super) struct Writer<'a> {
+    client: &'a Client,
+    /// How long an object may take to go. Without it, nothing is deleted or waited for.
+    patience: Option<Duration>,
+}
+
+#[derive(Clone, Copy)]
+enum Method {
+    Apply,
+    Overwrite,
+}
+
+impl<'a> Writer<'a> {
+    /// For a running gateway, which only updates.
+    pub(super) fn in_place(client: &'a Client) -> Self {
+        Self { client, patience: None }
+    }
+
+    /// For an upgrade, which replaces what it cannot update.
+    pub(super) fn replacing(client: &'a Client, patience: Duration) -> Self {
+        Self { client, patience: Some(patience) }
+    }
+
+    /// Sets the manifest's fields, and keeps those that others have added.
+    pub(super) async fn apply(&self, manifest: &Value) -> Result<()> {
+        self.write(manifest, Method::Apply).await
+    }
+
+    /// Replaces all but the metadata, because one added selector is enough to switch a policy off.
+    pub(super) async fn overwrite(&self, manifest: &Value) -> Result<()> {
+        self.write(manifest, Method::Overwrite).await
+    }
+
+    /// Reads an object. One that is being deleted would take our write with it, so it is waited out.
+    pub(super) async fn read_settled(&self, manifest: &Value) -> Result<Option<Value>> {
+        match (objects::live(self.client, manifest).await?, self.patience) {
+            (Some(live), Some(patience)) if live.is_terminating() => {
+                let mut deletion = Deletion::default();
+                deletion.add_dependent(&objects::api_of(self.client, &live), &live);
+                finish(&deletion, &live, patience).await.map(|()| None)
+            }
+            (live, _) => Ok(live),
+        }
+    }
+
+    async fn write(&self, manifest: &Value, method: Method) -> Result<()> {
+        let mut contended_since = None;
+        loop {
+            let live = self.read_settled(manifest).await?;
+            match (self.send(manifest, live.as_ref(), method).await?, live.zip(self.patience)) {
+                (Ok(stored), _)
+                    if stored.metadata.deletion_timestamp.is_none() || self.patience.is_none() =>
+                {
+                    return Ok(());
+                }
+                (Err(error), Some((live, patience))) if is_immutable(&error) => {
+                    if IRREPLACEABLE.contains(&live.text("kind")) {
+                        bail!("{error}; it is not replaced, because that would delete all that it holds");
+                    }
+                    tracing::info!(
+                        "replacing the {}, because an update is refused: {error}",
+                        objects::name(&live)
+                    );
+                    finish(&Deletion::of(&objects::api_of(self.client, &live), &live), &live, patience)
+                        .await?;
+                    continue;
+                }
+                (Err(error), _) if !error.is(409) && !error.is(404) => return Err(error.into()),
+                (outcome, _) => {
+                    if contended_since.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT {
+                        outcome?;
+                        bail!("something keeps deleting the {}", objects::name(manifest));
+                    }
+                }
+            }
+            sleep(CONTENTION_PAUSE).await;
+        }
+    }
+
+    async fn send(
+        &self,
+        manifest: &Value,
+        live: Option<&Value>,
+        method: Method,
+    ) -> Result<Result<DynamicObject, HostError>> {
+        let (client, resource) = (self.client.clone(), objects::api_resource(manifest));
+        let api = match manifest.text("metadata.namespace") {
+            "" => Api::<DynamicObject>::all_with(client, &resource),
+            namespace => Api::namespaced_with(client, namespace, &resource),
+        };
+        let (name, action) =
+            (manifest.text("metadata.name"), format!("apply the {}", objects::name(manifest)));
+        let mut object: DynamicObject = serde_json::from_value(manifest.clone())?;
+        let params = PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) };
+        Ok(match (method, live) {
+            (Method::Apply, _) => {
+                call(
+                    action,
+                    api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&object)),
+                )
+                .await
+            }
+            (Method::Overwrite, None) => call(action, api.create(&params, &object)).await,
+            (Method::Overwrite, Some(live)) => {
+                object.metadata = serde_json::from_value(live["metadata"].clone())?;
+                call(action, api.replace(name, &params, &object)).await
+            }
+        })
+    }
+}
+
+async fn finish(deletion: &Deletion, object: &Value, patience: Duration) -> Result<()> {
+    let gone = deletion.run(patience, |remaining| tracing::info!("waiting for {remaining}")).await;
+    gone.with_context(|| format!("the old {} must be gone before it is made again", objects::name(object)))
+}
+
+/// The API server has no code for this, only its wording.
+fn is_immutable(error: &HostError) -> bool {
+    let says =
+        |message: &str| ["immutable", "cannot change roleRef"].iter().any(|words| message.contains(words));
+    error.status().is_some_and(|status| status.code == 422 && says(&status.message))
+}
