@@ -1,5 +1,7 @@
 //! The commands, as an operator meets them.
 
+mod reports;
+
 use std::{fs, net::TcpListener, path::Path, process::Command};
 
 use kubeveil_control_plane::Port;
@@ -15,7 +17,7 @@ fn kubeveil(arguments: &str) -> Command {
     command
 }
 
-fn as_client(client: &Client, arguments: &str) -> Command {
+pub(crate) fn as_client(client: &Client, arguments: &str) -> Command {
     let mut command = kubeveil(arguments);
     command.arg("--kubeconfig").arg(client.kubeconfig());
     command
@@ -37,6 +39,10 @@ fn usage_errors_exit_with_2_and_show_the_right_spelling() {
         ("kubeconfig acme --server a.test", "https://"),
         ("kubeconfig acme --group dev", "--user"),
         ("revoke acme", "--user"),
+        ("tenant list -o xml", "table, json, yaml"),
+        ("tenant list --log-level loud", "the levels are"),
+        ("explain --tenant acme", "--filename"),
+        ("doctor --service-account gateway", "kubeveil-system/kubeveil"),
         ("dev --context other", "host of its own"),
     ] {
         let output = run(&kubeveil(arguments));
