@@ -25,6 +25,9 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
+    /// An [`Interceptor`](crate::Interceptor) failed the call.
+    #[error("{0}")]
+    Intercepted(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {

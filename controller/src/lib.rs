@@ -19,8 +19,8 @@ mod reload;
 mod resource;
 
 pub use crate::{
-    api::Api,
-    cache::{Cache, Change, Link, Scope},
+    api::{Api, Interceptor, Verb},
+    cache::{Cache, Caches, Change, Link, Scope},
     client::reloading_client,
     error::Error,
     json::Json,

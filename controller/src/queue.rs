@@ -2,6 +2,7 @@ use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
     pin::pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -28,7 +29,16 @@ pub enum Next {
 
 /// The keys that a reconciler has yet to look at. A key that is added twice is looked at once.
 #[derive(Clone, Debug)]
-pub struct Queue(mpsc::UnboundedSender<ScheduleRequest<Key>>);
+pub struct Queue {
+    requests: mpsc::UnboundedSender<ScheduleRequest<Key>>,
+    waiting: Arc<Mutex<HashMap<Key, Waiting>>>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Waiting {
+    ForWorker,
+    ForRetry,
+}
 
 /// The other end of a [`Queue`]. Dropping it, or its future, drops all queued and running work.
 #[derive(Debug)]
@@ -41,21 +51,50 @@ impl Queue {
     /// An empty queue.
     pub fn new() -> (Self, Workers) {
         let (sender, requests) = mpsc::unbounded_channel();
-        (Self(sender.clone()), Workers { queue: Self(sender), requests })
+        let queue = Self { requests: sender, waiting: Arc::default() };
+        (queue.clone(), Workers { queue, requests })
     }
 
     /// Has a key looked at as soon as a worker is free.
     pub fn add(&self, key: Key) {
-        self.add_after(key, Duration::ZERO);
+        // While every worker hangs, nothing reads the channel, and repeats would pile up there.
+        if self.waiting().insert(key.clone(), Waiting::ForWorker) != Some(Waiting::ForWorker) {
+            self.add_after(key, Duration::ZERO);
+        }
+    }
+
+    /// How many keys wait for a worker, or for another try after a failure.
+    pub fn len(&self) -> usize {
+        self.waiting().len()
+    }
+
+    /// Whether no key waits.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Ends the backoff of every key that has failed.
+    pub fn retry_now(&self) {
+        let keys: Vec<_> = self.waiting().keys().cloned().collect();
+        keys.into_iter().for_each(|key| self.add(key));
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<Key, Waiting>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn add_after(&self, key: Key, delay: Duration) {
         // With no workers left, there is nobody to tell.
-        let _ = self.0.send(ScheduleRequest { message: key, run_at: Instant::now() + delay });
+        let _ = self.requests.send(ScheduleRequest { message: key, run_at: Instant::now() + delay });
     }
 }
 
 impl Workers {
+    /// The queue that feeds them.
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
     /// Reconciles up to `concurrency` keys at once, and never one key twice at once.
     pub async fn run<F>(self, concurrency: usize, reconcile: impl Fn(Key) -> F) -> Infallible
     where
@@ -79,12 +118,14 @@ impl Workers {
                         Next::Backoff => {
                             let delay = (last_backoff * 2).clamp(FIRST_BACKOFF, LAST_BACKOFF);
                             backoffs.insert(key.clone(), delay);
+                            queue.waiting().entry(key.clone()).or_insert(Waiting::ForRetry);
                             queue.add_after(key, delay);
                         }
                     }
                 }
                 Some(key) = startable.next(), if has_room => {
                     busy.insert(key.clone());
+                    queue.waiting().remove(&key);
                     let work = reconcile(key.clone());
                     running.push(async move { (key, work.await) });
                 }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::Json;
 
 /// One kind of object, at one version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Resource {
     /// Such as `v1` or `apps/v1`.
@@ -19,6 +20,11 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// A resource that is known only at run time.
+    pub fn new(api_version: String, kind: String, plural: String, namespaced: bool) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced }
+    }
+
     /// A resource whose objects live in namespaces.
     pub const fn namespaced(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
         let (api_version, kind, plural) =

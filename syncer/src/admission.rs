@@ -6,7 +6,7 @@
 use std::{
     net::Ipv4Addr,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 use crate::{
     Error,
     context::Context,
-    engine::{Copier, Fault, Mirror, Module},
+    engine::{Copier, Fault, Mirror, Task},
     error::Doing,
     kinds::{Services, allocated_fields, lacks_allocation},
     names::markers,
@@ -46,12 +46,12 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
-    /// Also returns the server, and the module that puts the configuration back if the tenant changes it.
+    /// Also returns the server, and the task that puts the configuration back if the tenant changes it.
     pub(crate) async fn new(
         context: &Arc<Context>,
-        services: Arc<Copier<Services>>,
+        services: &Arc<Copier<Services>>,
         ca: &CertificateAuthority,
-    ) -> Result<(Self, [Module; 2]), Error> {
+    ) -> Result<(Self, [Task; 2]), Error> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.doing("listen on loopback")?;
         // Other users of this machine can reach the port, but cannot read the configuration.
         let path = format!("/{}", random_word(32).doing("make a secret path")?);
@@ -59,9 +59,12 @@ impl Admission {
             configuration(&format!("https://{}{path}", listener.local_addr().doing("listen")?), ca);
         let was_called = Arc::new(AtomicBool::new(false));
 
-        let hook = Proxy::new(Anyone, Hook { path, services, was_called: was_called.clone() });
+        let hook = Proxy::new(
+            Anyone,
+            Hook { path, services: Arc::downgrade(services), was_called: was_called.clone() },
+        );
         let tls = ServerTls::new(ca, &[])?;
-        let server = Box::pin(async move {
+        let server = Task::new(async move {
             hook.serve(listener, tls, std::future::pending()).await;
             std::future::pending().await
         });
@@ -130,7 +133,8 @@ impl Authenticator for Anyone {
 
 struct Hook {
     path: String,
-    services: Arc<Copier<Services>>,
+    /// A connection may outlast the module, and must make no copy after its cleanup.
+    services: Weak<Copier<Services>>,
     was_called: Arc<AtomicBool>,
 }
 
@@ -180,7 +184,8 @@ impl Hook {
             // The API server discards a UID that the client sent, as in a restore from a backup.
             service.remove("metadata.uid");
         }
-        if let Some(copy) = self.services.anticipate(&service, is_new).await? {
+        let Some(services) = self.services.upgrade() else { return Ok(patch) };
+        if let Some(copy) = services.anticipate(&service, is_new).await? {
             patch.extend(allocated_fields(&copy).map(|(path, value)| add(&path, value)));
         }
         Ok(patch)

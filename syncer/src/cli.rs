@@ -14,7 +14,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    Error, Names, Options, Syncer, context::Side, error::Doing, options, resources::NAMESPACES, start,
+    Error, Names, Options, Syncer, cleanup::Cleanup, context::Side, error::Doing, options,
+    resources::NAMESPACES, start,
 };
 
 /// More threads would only cost memory: the API servers set the pace.
@@ -48,6 +49,8 @@ enum Command {
         #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR", default_value = ".kubeveil-syncer")]
         data_dir: PathBuf,
     },
+    /// Delete all that a virtual cluster has on the host, claims included. Stop its syncer first
+    Cleanup(Cleanup),
     /// Print the name that a virtual object has on the host
     HostName {
         /// NAMESPACE/NAME, or NAME alone for a cluster-scoped object
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
         (Some(Command::HostName { object, name, target_namespace }), _) => {
             host_name(&object, name, target_namespace).map(|name| println!("{name}"))
         }
+        (Some(Command::Cleanup(cleanup)), _) => block_on(cleanup.run()),
         (Some(Command::Dev { data_dir }), _) => block_on(dev(&data_dir)),
         (None, Some(options)) => block_on(serve(options, |_| ())),
         (None, None) => Err(Error::Usage("--name, --target-namespace and --data-dir are needed".into())),
@@ -111,7 +115,7 @@ async fn serve(options: Options, on_ready: impl FnOnce(&Syncer)) -> Result<(), E
         }
     });
     let syncer = tokio::select! {
-        started = Syncer::start(options) => started?,
+        started = Syncer::start(options, Default::default()) => started?,
         () = &mut stop => return Ok(()),
     };
     on_ready(&syncer);

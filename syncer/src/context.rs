@@ -2,44 +2,90 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
-use kubeveil_controller::{Api, Cache, Json, Resource, Scope};
+use kubeveil_controller::{Api, Cache, Caches, Interceptor, Json, Monitor, Resource, Scope};
 use serde_json::{Value, json};
+use tokio::{sync::Notify, time::timeout};
 
 use crate::{
-    Names, Options,
-    names::markers,
-    resources::SECRETS,
-    switches::{Switch, Switches},
+    Error, Names, Options,
+    error::Doing,
+    resources::{PODS, SECRETS},
+    switches::{Switch, View},
 };
 
+const LIST_LIMIT: Duration = Duration::from_secs(300);
+const OPTIONAL_LIST_LIMIT: Duration = Duration::from_secs(10);
+
+/// The syncer has one, and so has each run of a module.
 pub(crate) struct Context {
     pub(crate) names: Names,
-    pub(crate) options: Options,
-    pub(crate) switches: Switches,
+    pub(crate) options: Arc<Options>,
     pub(crate) anchor: Anchor,
     pub(crate) inner: Side,
     pub(crate) host: Side,
+    pub(crate) monitor: Monitor,
+    /// Told whenever a claim or a volume changes on the host.
+    pub(crate) storage_changed: Arc<Notify>,
+    view: View,
 }
 
 impl Context {
+    pub(crate) fn new(names: Names, options: Options, anchor: Anchor, inner: Side, host: Side) -> Self {
+        let (monitor, storage_changed, view) = Default::default();
+        Self { names, options: Arc::new(options), anchor, inner, host, monitor, storage_changed, view }
+    }
+
+    /// A context with no caches yet. `hooks` are for the virtual side and the host.
+    pub(crate) fn for_module(&self, view: View, monitor: Monitor, hooks: [Arc<dyn Interceptor>; 2]) -> Self {
+        let [inner, host] = hooks;
+        Self {
+            names: self.names.clone(),
+            options: self.options.clone(),
+            anchor: self.anchor.clone(),
+            inner: self.inner.hooked(inner),
+            host: self.host.hooked(host),
+            monitor,
+            storage_changed: self.storage_changed.clone(),
+            view,
+        }
+    }
+
     pub(crate) fn syncs(&self, switch: Switch) -> bool {
-        self.switches.has(switch)
+        self.view.is_on(switch)
+    }
+
+    /// Whether the host may have copies of a kind: it is on, or it is off and they were kept.
+    pub(crate) fn holds(&self, switch: Switch) -> bool {
+        self.view.is_held(switch)
     }
 
     /// The virtual cluster's objects.
     pub(crate) fn originals(&self, resource: &Resource) -> Arc<Cache> {
-        // Helm's release records are large, many, and never mounted.
-        let fields = (*resource == SECRETS).then(|| "type!=helm.sh/release.v1".to_owned());
-        self.inner.cache(resource, Scope { fields, ..Scope::default() })
+        self.inner.cache(resource, Scope { fields: without_releases(resource), ..Scope::default() })
     }
 
     /// The host's objects that carry our label.
     pub(crate) fn copies(&self, resource: &Resource) -> Arc<Cache> {
-        let labels = Some(format!("{}={}", markers::MANAGED_BY, self.names.managed_by(resource)));
-        self.host.cache(resource, Scope { labels, ..self.host_scope(resource) })
+        self.host.cache(resource, self.copies_scope(resource))
+    }
+
+    /// As [`copies`](Self::copies), for a module that can do without them. It stays empty while the host refuses.
+    pub(crate) fn optional_copies(&self, resource: &Resource) -> Arc<Cache> {
+        self.host.open(resource, self.copies_scope(resource), false)
+    }
+
+    /// The host's pods, for the modules that provide for them.
+    pub(crate) fn host_pods(&self) -> Option<Arc<Cache>> {
+        let is_needed = self.syncs(Switch::Pods);
+        self.holds(Switch::Pods).then(|| self.host.open(&PODS, self.copies_scope(&PODS), is_needed))
+    }
+
+    fn copies_scope(&self, resource: &Resource) -> Scope {
+        Scope { labels: Some(self.names.copies_selector(resource)), ..self.host_scope(resource) }
     }
 
     /// All that the syncer may see of a resource on the host.
@@ -49,32 +95,91 @@ impl Context {
             ..Scope::default()
         }
     }
+
+    /// Waits for the caches that were asked for, and puts their links and listeners in force.
+    ///
+    /// No reconciler runs before this is done: to one, an empty cache would read as "everything was deleted".
+    pub(crate) async fn fill_caches(&self) -> Result<(), Error> {
+        for (whose, side) in [("the host's", &self.host), ("the virtual cluster's", &self.inner)] {
+            let opened: Vec<_> = side.opened().values().cloned().collect();
+            for Opened { cache, is_needed } in opened {
+                let what = format!("{whose} {}", cache.api().resource().plural);
+                let limit = if is_needed { LIST_LIMIT } else { OPTIONAL_LIST_LIMIT };
+                let listed = timeout(limit, cache.listed()).await;
+                if is_needed {
+                    let listed =
+                        listed.map_err(|_| Error::Timeout { what: format!("a list of {what}"), limit })?;
+                    listed.doing(format!("list {what}"))?;
+                }
+                cache.attach().await;
+            }
+        }
+        Ok(())
+    }
 }
 
-/// One API server. Kinds that read the same objects share one cache of them.
+/// Closes a context's caches when it is dropped. Their listeners refer to the context, which would never be.
+pub(crate) struct Watches(pub(crate) Arc<Context>);
+
+impl Drop for Watches {
+    fn drop(&mut self) {
+        for side in [&self.0.host, &self.0.inner] {
+            let opened = std::mem::take(&mut *side.opened());
+            opened.values().for_each(|opened| opened.cache.close());
+        }
+    }
+}
+
+/// Helm's release records are large, many, and never mounted.
+pub(crate) fn without_releases(resource: &Resource) -> Option<String> {
+    (*resource == SECRETS).then(|| "type!=helm.sh/release.v1".to_owned())
+}
+
+/// One API server. Modules that read the same objects share one watch of them.
 pub(crate) struct Side {
     client: kube::Client,
-    caches: Mutex<HashMap<(Resource, Scope), Arc<Cache>>>,
+    caches: Arc<Caches>,
+    hooks: Option<Arc<dyn Interceptor>>,
+    opened: Mutex<HashMap<(Resource, Scope), Opened>>,
+}
+
+#[derive(Clone)]
+struct Opened {
+    cache: Arc<Cache>,
+    is_needed: bool,
 }
 
 impl Side {
     pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client, caches: Mutex::default() }
+        Self { client, caches: Arc::default(), hooks: None, opened: Mutex::default() }
     }
 
+    fn hooked(&self, hooks: Arc<dyn Interceptor>) -> Self {
+        Self { caches: self.caches.clone(), hooks: Some(hooks), ..Self::new(self.client.clone()) }
+    }
+
+    /// For the syncer's own checks and records, which pass no hook.
     pub(crate) fn api(&self, resource: &Resource) -> Api {
         Api::new(self.client.clone(), resource.clone())
     }
 
-    /// Only the caches that were asked for before the kinds start are filled.
+    /// Ask before [`Context::fill_caches`]. In a module, the calls of this cache's `api` pass the hooks.
     pub(crate) fn cache(&self, resource: &Resource, scope: Scope) -> Arc<Cache> {
-        let mut caches = self.caches.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = caches.entry((resource.clone(), scope.clone()));
-        entry.or_insert_with(|| Arc::new(Cache::new(self.api(resource), scope))).clone()
+        self.open(resource, scope, true)
     }
 
-    pub(crate) fn caches(&self) -> Vec<Arc<Cache>> {
-        self.caches.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    fn open(&self, resource: &Resource, scope: Scope, is_needed: bool) -> Arc<Cache> {
+        let mut opened = self.opened();
+        let opened = opened.entry((resource.clone(), scope.clone())).or_insert_with(|| {
+            let api = self.hooks.iter().cloned().fold(self.api(resource), Api::with_interceptor);
+            Opened { cache: self.caches.open(api, scope), is_needed }
+        });
+        opened.is_needed |= is_needed;
+        opened.cache.clone()
+    }
+
+    fn opened(&self) -> MutexGuard<'_, HashMap<(Resource, Scope), Opened>> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,12 +1,23 @@
 //! A virtual Kubernetes cluster: an API server of the tenant's own, whose pods run in one namespace of a host.
 //!
+//! The program that embeds it may add hooks, and kinds of its own.
+//!
 //! ```no_run
-//! use clap::Parser;
-//! use kubeveil_syncer::{Options, Syncer};
+//! use kubeveil_syncer::{CustomKind, Hook, HookType, Syncer};
 //!
 //! # async fn run() -> Result<(), kubeveil_syncer::Error> {
-//! let options = Options::parse_from(["", "--name=vc1", "--target-namespace=team-a", "--data-dir=data"]);
-//! let syncer = Syncer::start(options).await?;
+//! let types = [HookType::CreatePhysical, HookType::UpdatePhysical];
+//! let billing = Hook::new("v1", "Pod", types, async |_, mut pod| {
+//!     pod["metadata"]["labels"]["example.com/billed-to"] = "team-a".into();
+//!     Ok(pod)
+//! });
+//! let backups = CustomKind::new("backups.example.com", "v1", |names, mut backup| {
+//!     let namespace = backup["metadata"]["namespace"].as_str().ok_or("it has no namespace")?;
+//!     let claim = backup["spec"]["claim"].as_str().ok_or("it names no claim")?;
+//!     backup["spec"]["claim"] = names.namespaced(namespace, claim).into();
+//!     Ok(backup)
+//! });
+//! let syncer = Syncer::builder("vc1", "team-a", "data").hook(billing).kind(backups).start().await?;
 //! println!("export KUBECONFIG={}", syncer.kubeconfig().display());
 //! syncer.run(std::future::pending()).await
 //! # }
@@ -15,7 +26,10 @@
 #![forbid(unsafe_code)]
 
 mod admission;
+mod builder;
+mod cleanup;
 mod cli;
+mod config;
 mod context;
 mod engine;
 mod error;
@@ -27,5 +41,11 @@ mod proxy;
 mod resources;
 mod start;
 mod switches;
+mod syncing;
 
-pub use crate::{cli::main, error::Error, names::Names, options::Options, start::Syncer};
+pub use kubeveil_plugin::{BoxError, Hook, HookType};
+
+use crate::options::Options;
+pub use crate::{
+    builder::Builder, cli::main, error::Error, kinds::custom::CustomKind, names::Names, start::Syncer,
+};

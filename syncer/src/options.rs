@@ -1,18 +1,18 @@
 //! The flags. Each is also an environment variable.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use http::Uri;
 use ipnet::IpNet;
 use kubeveil_certs::San;
 use kubeveil_control_plane::KubernetesVersion;
 
-use crate::{Error, switches::Switches};
+use crate::{plugins, switches::Switches};
 
-/// The settings of one virtual cluster. Make them with [`clap::Parser`].
+/// The settings of one virtual cluster.
 #[derive(Clone, Debug, clap::Parser)]
 #[command(about = None, long_about = None)]
-pub struct Options {
+pub(crate) struct Options {
     /// The virtual cluster's name, which ends the names of its host objects
     #[arg(long, env = "KUBEVEIL_NAME", value_parser = cluster_name)]
     pub(crate) name: String,
@@ -49,7 +49,7 @@ pub struct Options {
     #[arg(long, env = "KUBEVEIL_LISTEN", value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
     pub(crate) listen: SocketAddr,
 
-    /// Where /healthz, /readyz and /metrics are served, over plain HTTP
+    /// Where /healthz, /readyz, /metrics and /modules are served, over plain HTTP
     #[arg(long, env = "KUBEVEIL_OPS_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     pub(crate) ops_listen: SocketAddr,
 
@@ -64,6 +64,24 @@ pub struct Options {
     /// Kinds to switch on, or with a minus off, as in ingresses,-events
     #[arg(long, env = "KUBEVEIL_SYNC", value_name = "KINDS", allow_hyphen_values = true)]
     sync: Vec<String>,
+
+    /// A SyncerConfig file. Its changes take effect while the syncer runs, and its switches win over the flags
+    #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+
+    /// The plugins that must register before anything is synced
+    #[arg(long, env = "KUBEVEIL_PLUGINS", value_name = "NAMES", value_delimiter = ',', value_parser = plugin)]
+    pub(crate) plugins: Vec<String>,
+
+    /// Where plugins register, on loopback
+    #[arg(long, env = "KUBEVEIL_PLUGIN_LISTEN_ADDRESS", value_name = "ADDRESS")]
+    #[arg(default_value = "127.0.0.1:10099", value_parser = plugins::listen_address)]
+    pub(crate) plugin_listen_address: SocketAddr,
+
+    /// How long the start waits for the plugins before it fails
+    #[arg(long, env = "KUBEVEIL_PLUGIN_TIMEOUT", value_name = "DURATION")]
+    #[arg(default_value = "5m", value_parser = humantime::parse_duration)]
+    pub(crate) plugin_timeout: Duration,
 
     /// With --sync nodes, show the nodes that are not in use too
     #[arg(long, env = "KUBEVEIL_SYNC_ALL_NODES")]
@@ -105,15 +123,15 @@ pub struct Options {
 }
 
 impl Options {
-    /// The kinds that are on, if they and the flags about them fit together.
-    pub(crate) fn switches(&self) -> Result<Switches, Error> {
-        let switches: Switches =
-            self.sync.join(",").parse().map_err(|why| Error::Usage(format!("--sync: {why}")))?;
-        if self.sync_all_nodes && !switches.has(crate::switches::Switch::Nodes) {
-            return Err(Error::Usage("--sync-all-nodes needs --sync nodes".into()));
-        }
-        Ok(switches)
+    /// The kinds that are on, unless the file says otherwise.
+    pub(crate) fn sync_switches(&self) -> Result<Switches, String> {
+        self.sync.join(",").parse().map_err(|why| format!("--sync: {why}"))
     }
+}
+
+/// An empty name stands for none, as in `KUBEVEIL_PLUGINS=`.
+fn plugin(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Ok(String::new()) } else { dns_label(text.trim()) }
 }
 
 /// One use of `--tls-san`.

@@ -1,18 +1,18 @@
-mod follow;
-mod store;
+mod feed;
+mod links;
+mod shared;
 mod watched;
 
 use std::{
     fmt,
-    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
     time::Duration,
 };
 
-use kube::core::Status;
 use serde_json::Value;
-use tokio::sync::watch;
 
-use self::store::Store;
+use self::{feed::Feed, links::Links, shared::Watch};
+pub use self::{links::Link, shared::Caches};
 use crate::{Api, Error, Json, Key};
 
 const ECHO_LIMIT: Duration = Duration::from_secs(2);
@@ -26,22 +26,6 @@ pub struct Scope {
     pub labels: Option<String>,
     /// A field selector.
     pub fields: Option<String>,
-}
-
-/// Something that an object refers to, and by which it can be looked up.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Link {
-    /// The sort of thing referred to, such as `secrets`.
-    pub resource: &'static str,
-    /// Which one.
-    pub key: Key,
-}
-
-impl Link {
-    /// A link to `key` among `resource`.
-    pub fn new(resource: &'static str, key: Key) -> Self {
-        Self { resource, key }
-    }
 }
 
 /// An object that came, changed or went. The cache already shows the result.
@@ -59,22 +43,23 @@ pub struct Change<'a> {
 type Listener = Box<dyn Fn(&Change<'_>) + Send + Sync>;
 type Linker = Box<dyn Fn(&Value) -> Vec<Link> + Send + Sync>;
 
-/// A local copy of a collection, without `managedFields`.
+/// A local copy of a collection, without `managedFields`, from [`Caches::open`].
+///
+/// The objects are shared with other caches. The links and listeners are this one's own, and are in force from
+/// [`attach`](Self::attach) until [`close`](Self::close).
 pub struct Cache {
     api: Api,
-    scope: Scope,
-    store: RwLock<Store>,
+    feed: Arc<Feed>,
+    watch: Mutex<Option<Arc<Watch>>>,
+    links: RwLock<Links>,
     linkers: RwLock<Vec<Linker>>,
     listeners: RwLock<Vec<Listener>>,
-    listing: watch::Sender<Option<Result<(), Box<Status>>>>,
-    newest: watch::Sender<u64>,
 }
 
 impl Cache {
-    /// An empty cache, which [`follow`](Self::follow) fills.
-    pub fn new(api: Api, scope: Scope) -> Self {
-        let (store, linkers, listeners, listing, newest) = Default::default();
-        Self { api, scope, store, linkers, listeners, listing, newest }
+    fn new(api: Api, watch: Arc<Watch>) -> Self {
+        let (links, linkers, listeners) = Default::default();
+        Self { api, feed: watch.feed.clone(), watch: Mutex::new(Some(watch)), links, linkers, listeners }
     }
 
     /// The calls on the same resource.
@@ -82,28 +67,59 @@ impl Cache {
         &self.api
     }
 
-    /// Indexes objects by what they refer to. Call it before [`follow`](Self::follow).
+    /// Indexes objects by what they refer to. Call it before [`attach`](Self::attach).
     pub fn link_by(&self, links_of: impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static) {
         write(&self.linkers).push(Box::new(links_of));
     }
 
-    /// Calls `listener` on every change from now on. It may read any cache, and must not block.
+    /// Calls `listener` on every change. It may read any cache, and must not block.
     pub fn on_change(&self, listener: impl Fn(&Change<'_>) + Send + Sync + 'static) {
         write(&self.listeners).push(Box::new(listener));
     }
 
+    /// Shows the links and listeners each object that is there already, and from then on each change.
+    pub async fn attach(self: &Arc<Self>) {
+        if read(&self.linkers).is_empty() && read(&self.listeners).is_empty() {
+            return;
+        }
+        lock(&self.feed.caches).push(self.clone());
+        for key in self.keys() {
+            {
+                let _in_order = lock(&self.feed.caches);
+                self.get(&key).inspect(|object| self.tell(&key, object, true));
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Drops the listeners, and ends the watch unless another open cache shares it. An attached cache lives until then.
+    pub fn close(&self) {
+        lock(&self.feed.caches).retain(|cache| !std::ptr::eq(&**cache, self));
+        write(&self.listeners).clear();
+        write(&self.linkers).clear();
+        lock(&self.watch).take();
+    }
+
+    fn tell(&self, key: &Key, object: &Value, exists: bool) {
+        let links =
+            read(&self.linkers).iter().filter(|_| exists).flat_map(|links_of| links_of(object)).collect();
+        let links = write(&self.links).put(key, links);
+        let change = Change { key, object, links: &links };
+        read(&self.listeners).iter().for_each(|listener| listener(&change));
+    }
+
     /// Waits for the first complete list. Until then, that an object is absent means nothing.
     ///
-    /// It fails if the server does not allow or does not know the resource.
+    /// It fails if the server refuses the list.
     pub async fn listed(&self) -> Result<(), Error> {
         let outcome =
-            self.listing.subscribe().wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());
+            self.feed.listing.subscribe().wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());
         outcome.unwrap_or(Ok(())).map_err(Error::Refused)
     }
 
     /// Waits briefly until the cache shows a write, so that the writer does not act on the older state again.
     pub async fn catch_up(&self, written: &Value) {
-        let (version, mut newest) = (version_of(written), self.newest.subscribe());
+        let (version, mut newest) = (version_of(written), self.feed.newest.subscribe());
         if tokio::time::timeout(ECHO_LIMIT, newest.wait_for(|newest| *newest >= version)).await.is_err() {
             tracing::debug!("the watch of {} lags", self.api.resource().plural);
         }
@@ -111,46 +127,60 @@ impl Cache {
 
     /// A copy of an object.
     pub fn get(&self, key: &Key) -> Option<Value> {
-        serde_json::from_str(&read(&self.store).objects.get(key)?.json).ok()
+        self.feed.get(key)
+    }
+
+    /// A copy of an object, as the [`Api`]'s interceptor leaves it.
+    pub async fn read(&self, key: &Key) -> Result<Option<Value>, Error> {
+        self.api.as_read(self.get(key)).await
     }
 
     /// Whether there is such an object.
     pub fn contains(&self, key: &Key) -> bool {
-        read(&self.store).objects.contains_key(key)
+        read(&self.feed.objects).contains_key(key)
     }
 
     /// Every key, in order.
     pub fn keys(&self) -> Vec<Key> {
-        read(&self.store).objects.keys().cloned().collect()
+        self.feed.keys()
     }
 
     /// The keys in one namespace, in order.
     pub fn keys_in(&self, namespace: &str) -> Vec<Key> {
-        let store = read(&self.store);
-        let keys = store.objects.range(Key::new(namespace, "")..).map(|(key, _)| key);
+        let objects = read(&self.feed.objects);
+        let keys = objects.range(Key::new(namespace, "")..).map(|(key, _)| key);
         keys.take_while(|key| key.namespace == namespace).cloned().collect()
+    }
+
+    /// The links that an object has.
+    pub fn links_of(&self, key: &Key) -> Vec<Link> {
+        read(&self.links).of.get(key).map(|links| links.to_vec()).unwrap_or_default()
     }
 
     /// The objects that have a link.
     pub fn linking(&self, link: &Link) -> Vec<Key> {
-        read(&self.store).linked.get(link).into_iter().flatten().cloned().collect()
+        read(&self.links).to.get(link).into_iter().flatten().cloned().collect()
     }
 
     /// The first of the objects that have a link.
     pub fn first_linking(&self, link: &Link) -> Option<Key> {
-        read(&self.store).linked.get(link)?.first().cloned()
+        read(&self.links).to.get(link)?.first().cloned()
     }
 }
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cache").field("api", &self.api).field("scope", &self.scope).finish_non_exhaustive()
+        f.debug_struct("Cache").field("api", &self.api).finish_non_exhaustive()
     }
 }
 
 /// Zero where the server's versions are not numbers. They only ever save work here, and never decide a write.
 fn version_of(object: &Value) -> u64 {
     object.text("metadata.resourceVersion").parse().unwrap_or(0)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {

@@ -12,23 +12,25 @@ use kubeveil_controller::{Api, Cache, Json, Key, Link, Next, Queue, Resource};
 use serde_json::Value;
 
 use super::Fault;
-use crate::{
-    Names,
-    context::Context,
-    names::markers,
-    resources::{CLAIMS, CONFIG_MAPS, ENDPOINTS, PRIORITY_CLASSES, SECRETS, SERVICE_ACCOUNTS, SERVICES},
-    switches::Switch,
-};
+use crate::{Names, context::Context, names::markers, switches::Switch};
 
 /// No watch shows other clusters' objects, so a copy whose target is missing looks for one this often.
 const PATROL: Duration = Duration::from_secs(15);
 /// How long one such look serves all the copies that share the target.
 const MEMORY: Duration = Duration::from_secs(5);
 
+/// A kind that a copy may refer to.
+#[derive(Clone)]
+pub(crate) enum TargetKind {
+    BuiltIn(Switch),
+    /// With the name that links to it have.
+    Custom(String, Resource),
+}
+
 pub(super) struct Guard {
     names: Names,
-    /// With our copies, where the kind is synced.
-    kinds: Vec<(Api, Option<Arc<Cache>>)>,
+    /// By the name in their links, and with our copies where the kind is synced.
+    kinds: Vec<(String, Api, Option<Arc<Cache>>)>,
     harmless: Mutex<(Instant, BTreeSet<Link>)>,
 }
 
@@ -41,26 +43,31 @@ pub(super) enum Verdict {
 
 impl Guard {
     /// Also queues the original of each of `copies` whose target comes, changes or goes.
-    pub(super) fn new(context: &Context, copies: &Arc<Cache>, queue: &Queue) -> Self {
-        let mut kinds = Vec::new();
-        for (switch, resource, plural) in [
-            (Switch::Secrets, SECRETS, "secrets"),
-            (Switch::ConfigMaps, CONFIG_MAPS, "configmaps"),
-            (Switch::Claims, CLAIMS, "persistentvolumeclaims"),
-            (Switch::Services, SERVICES, "services"),
-            (Switch::Endpoints, ENDPOINTS, "endpoints"),
-            (Switch::ServiceAccounts, SERVICE_ACCOUNTS, "serviceaccounts"),
-            (Switch::PriorityClasses, PRIORITY_CLASSES, "priorityclasses"),
-        ] {
-            let targets = context.syncs(switch).then(|| context.copies(&resource));
-            // Unless these two are synced, no copy names them.
-            if targets.is_some() || !matches!(switch, Switch::ServiceAccounts | Switch::PriorityClasses) {
-                kinds.push((context.host.api(&resource), targets.clone()));
+    pub(super) fn new(
+        context: &Context,
+        copies: &Arc<Cache>,
+        queue: &Queue,
+        wanted: Vec<TargetKind>,
+    ) -> Self {
+        let mut kinds: Vec<(String, _, _)> = Vec::new();
+        for kind in wanted {
+            let (name, resource, is_synced) = match kind {
+                TargetKind::BuiltIn(switch) => {
+                    let Some(resource) = switch.copied() else { continue };
+                    (switch.name().to_owned(), resource, context.syncs(switch))
+                }
+                TargetKind::Custom(name, resource) => (name, resource, true),
+            };
+            if kinds.iter().any(|known| known.0 == name) {
+                continue;
             }
+            // What the cache lacks is asked for, so a kind that cannot be listed holds up only its own users.
+            let targets = is_synced.then(|| context.optional_copies(&resource));
+            kinds.push((name.clone(), context.host.api(&resource), targets.clone()));
             let Some(targets) = targets else { continue };
             let (names, copies, queue) = (context.names.clone(), copies.clone(), queue.clone());
             targets.on_change(move |change| {
-                let users = copies.linking(&Link::new(plural, change.key.clone()));
+                let users = copies.linking(&Link::new(name.clone(), change.key.clone()));
                 let origin = |key: &Key| names.origin(copies.api().resource(), &copies.get(key)?);
                 users.iter().filter_map(origin).for_each(|key| queue.add(key));
             });
@@ -90,9 +97,9 @@ impl Guard {
         wanted: BTreeSet<Link>,
         given: BTreeSet<Link>,
     ) -> Result<Verdict, Fault> {
-        let (old, new): (Vec<_>, Vec<_>) = wanted
-            .into_iter()
-            .partition(|link| given.contains(&Link::new(link.resource, self.names.host_key(&link.key))));
+        let (old, new): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|link| {
+            given.contains(&Link::new(link.resource.clone(), self.names.host_key(&link.key)))
+        });
         let mut next = Next::Settled;
         for link in &old {
             let Some((api, copies)) = self.kind_of(link) else { continue };
@@ -131,7 +138,7 @@ impl Guard {
     }
 
     fn kind_of(&self, link: &Link) -> Option<(&Api, Option<&Cache>)> {
-        let (api, copies) = self.kinds.iter().find(|(api, _)| api.resource().plural == link.resource)?;
+        let (_, api, copies) = self.kinds.iter().find(|kind| kind.0 == link.resource)?;
         Some((api, copies.as_deref()))
     }
 

@@ -3,7 +3,7 @@
 use kubeveil_controller::{Json, Link, Resource};
 use serde_json::Value;
 
-use super::Fault;
+use super::{Fault, TargetKind};
 
 /// A resource that is copied to the host. `original` is the virtual object, and `copy` the host's.
 pub(crate) trait Kind: Send + Sync + 'static {
@@ -12,6 +12,11 @@ pub(crate) trait Kind: Send + Sync + 'static {
     /// Whether the host needs a copy now.
     fn wants(&self, _original: &Value) -> bool {
         true
+    }
+
+    /// The kinds among its [`targets`](Self::targets) that are checked for collisions.
+    fn target_kinds(&self) -> Vec<TargetKind> {
+        Vec::new()
     }
 
     /// What an object of either side refers to, in the fields that are renamed for the host.

@@ -1,11 +1,11 @@
-//! Keeps cluster-scoped virtual objects in step with something on the host. A tenant's own are left alone.
+//! Keeps virtual objects in step with something on the host. A tenant's own are left alone.
 
 use std::sync::Arc;
 
 use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource};
 use serde_json::{Value, json};
 
-use super::{Fault, Module, Reconcile, Reporter, Write, body_of, metadata, replace_body};
+use super::{Fault, Reconcile, Reporter, Task, Write, body_of, metadata, replace_body};
 use crate::{context::Context, names::markers};
 
 pub(crate) struct Mirror<F> {
@@ -17,27 +17,30 @@ pub(crate) struct Mirror<F> {
 
 impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
     /// `make` gets the queue, and returns what says how the object of a name should be, if it should be at all.
-    pub(crate) fn start(
-        context: &Arc<Context>,
-        resource: &Resource,
-        make: impl FnOnce(&Queue) -> F,
-    ) -> Module {
+    pub(crate) fn start(context: &Arc<Context>, resource: &Resource, make: impl FnOnce(&Queue) -> F) -> Task {
+        Self::over(context, context.originals(resource), make)
+    }
+
+    /// As [`start`](Self::start), for only those virtual objects that a cache shows.
+    pub(crate) fn over(context: &Arc<Context>, objects: Arc<Cache>, make: impl FnOnce(&Queue) -> F) -> Task {
         let (queue, workers) = Queue::new();
-        let (objects, desired) = (context.originals(resource), make(&queue));
+        let desired = make(&queue);
         objects.on_change(move |change| queue.add(change.key.clone()));
-        super::module(
+        super::task(
             workers,
             Arc::new(Self { context: context.clone(), objects, desired, reporter: Reporter::default() }),
         )
     }
 
     async fn sync(&self, key: &Key) -> Result<Next, Fault> {
-        match (self.objects.get(key), (self.desired)(key)) {
+        match (self.objects.read(key).await?, (self.desired)(key)) {
             (Some(current), _) if !is_mirror(&current) => {}
             (None, None) => {}
             (Some(current), None) => self.remove(&current).await?,
             (None, Some(desired)) => {
-                let empty = json!({"metadata": {"name": key.name}});
+                let resource = self.objects.api().resource();
+                let mut empty = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": key.name}});
+                empty.set("metadata.namespace", Some(&*key.namespace).filter(|_| resource.namespaced));
                 super::create(&self.objects, &shaped(empty, &desired)).await?;
             }
             (Some(current), Some(desired)) => {

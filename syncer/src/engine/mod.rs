@@ -7,14 +7,15 @@ pub(crate) mod metadata;
 mod mirror;
 mod report;
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+pub(crate) use kubeveil_controller::Task;
 use kubeveil_controller::{Cache, Json, Key, Next, Workers};
 use serde_json::Value;
 
 pub(crate) use self::{
     copier::Copier,
+    guard::TargetKind,
     kind::{Kind, Write, body_of, replace_body},
     mirror::{Mirror, is_mirror},
     report::{Fault, Reporter, warn},
@@ -23,18 +24,18 @@ pub(crate) use self::{
 /// How many objects of one kind are worked on at once.
 const CONCURRENCY: usize = 16;
 
-/// One queue with its reconciler. It does nothing until it is polled, which must wait for the caches.
-pub(crate) type Module = BoxFuture<'static, Infallible>;
-
 pub(crate) trait Reconcile: Send + Sync + 'static {
     fn reconcile(&self, key: Key) -> impl Future<Output = Next> + Send;
 }
 
-pub(crate) fn module(workers: Workers, reconciler: Arc<impl Reconcile>) -> Module {
-    Box::pin(workers.run(CONCURRENCY, move |key| {
+/// One queue with its reconciler. It does nothing until it is polled, which must wait for the caches.
+pub(crate) fn task(workers: Workers, reconciler: Arc<impl Reconcile>) -> Task {
+    let queue = workers.queue().clone();
+    let work = workers.run(CONCURRENCY, move |key| {
         let reconciler = reconciler.clone();
         async move { reconciler.reconcile(key).await }
-    }))
+    });
+    Task::new(work).with_queue(queue)
 }
 
 /// Makes the writes that turn a stored object into `object`, and returns the last answer.

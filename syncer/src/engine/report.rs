@@ -9,7 +9,7 @@ use std::{
 use kubeveil_controller::{Json, Key, Next, Resource};
 use serde_json::{Value, json};
 
-use crate::{context::Context, names::digest, resources::EVENTS};
+use crate::{context::Context, names::digest, plugins::HookError, resources::EVENTS};
 
 /// How long a 404 or a 409 may pass for a lost race.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -54,6 +54,7 @@ impl Reporter {
             return Next::Backoff;
         }
         tracing::warn!("cannot sync {} {key}: {fault}", resource.kind);
+        context.monitor.fail(format_args!("{} {key}: {fault}", resource.kind));
         if let Some(subject) = subject {
             warn(context, subject, "SyncError", &format!("Cannot sync with the host cluster: {fault}")).await;
         }
@@ -70,6 +71,9 @@ impl Reporter {
             Some(Fault::Behind) => false,
             Some(Fault::Call(error)) if matches!(error.code(), Some(404 | 409)) => {
                 now.duration_since(*racing.entry(key.clone()).or_insert(now)) >= PATIENCE
+            }
+            Some(Fault::Call(kubeveil_controller::Error::Intercepted(error))) => {
+                !error.downcast_ref().is_some_and(HookError::is_waiting)
             }
             Some(_) => true,
         }

@@ -8,11 +8,11 @@ use serde_json::json;
 use super::is_api_service;
 use crate::{
     context::Context,
-    engine::{self, Fault, Module, Reconcile},
+    engine::{self, Fault, Reconcile, Task},
     resources::{ENDPOINTS, SERVICES},
 };
 
-pub(super) fn start(context: &Arc<Context>) -> Module {
+pub(super) fn start(context: &Arc<Context>) -> Task {
     let (queue, workers) = Queue::new();
     let (services, endpoints) = (context.originals(&SERVICES), context.originals(&ENDPOINTS));
     queue.add(Key::new("default", "kubernetes"));
@@ -24,7 +24,7 @@ pub(super) fn start(context: &Arc<Context>) -> Module {
             }
         });
     }
-    engine::module(
+    engine::task(
         workers,
         Arc::new(ApiService {
             reporter: engine::Reporter::default(),

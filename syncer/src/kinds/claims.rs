@@ -8,8 +8,9 @@ use super::{references::Mounters, storage_names::StorageNames};
 use crate::{
     Names,
     context::Context,
-    engine::{Fault, Kind, body_of},
+    engine::{Fault, Kind, TargetKind, body_of},
     resources::CLAIMS,
+    switches::Switch,
 };
 
 /// What each side's own volume controllers write.
@@ -31,7 +32,7 @@ impl Claims {
             names: context.names.clone(),
             storage,
             references: References::of("persistentvolumeclaims"),
-            mounters: Mounters::new(context),
+            mounters: Mounters::new(context, "persistentvolumeclaims"),
         }
     }
 }
@@ -39,6 +40,10 @@ impl Claims {
 impl Kind for Claims {
     fn resource(&self) -> Resource {
         CLAIMS
+    }
+
+    fn target_kinds(&self) -> Vec<TargetKind> {
+        vec![TargetKind::BuiltIn(Switch::Claims)]
     }
 
     /// A data source matters only until the claim is bound.
@@ -61,7 +66,7 @@ impl Kind for Claims {
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         let key = Key::of(original);
-        self.mounters.check(&CLAIMS, "persistentvolumeclaims", &key)?;
+        self.mounters.check(&CLAIMS, &key)?;
         let mut copy = body_of(original);
         // On the host both would be in one namespace, and no ReferenceGrant would be asked for.
         if copy.remove("spec.dataSourceRef.namespace").is_some_and(|namespace| namespace != *key.namespace) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     context::Context,
-    engine::{Fault, Kind, Mirror, Module, body_of, is_mirror},
+    engine::{Fault, Kind, Mirror, Task, body_of, is_mirror},
     resources::{PRIORITY_CLASSES, STORAGE_CLASSES},
 };
 
@@ -76,7 +76,7 @@ fn secret_parameter(class: &Value) -> Option<&str> {
 }
 
 /// Shows the host's classes in the virtual cluster, and undoes any change to them there.
-pub(super) fn mirror(context: &Arc<Context>, resource: &Resource) -> Module {
+pub(super) fn mirror(context: &Arc<Context>, resource: &Resource) -> Task {
     let classes = context.host.cache(resource, context.host_scope(resource));
     Mirror::start(context, resource, |queue| {
         let queue = queue.clone();

@@ -10,9 +10,10 @@ use super::{is_api_service, references::links};
 use crate::{
     Names,
     context::Context,
-    engine::{Fault, Kind, body_of},
+    engine::{Fault, Kind, TargetKind, body_of},
     names::markers,
     resources::{ENDPOINT_SLICES, ENDPOINTS, SERVICES},
+    switches::Switch,
 };
 
 const SLICE_CONTROLLERS: [&str; 2] =
@@ -75,6 +76,10 @@ impl Kind for Slices {
 
     fn wants(&self, original: &Value) -> bool {
         !SLICE_CONTROLLERS.contains(&original.label("endpointslice.kubernetes.io/managed-by"))
+    }
+
+    fn target_kinds(&self) -> Vec<TargetKind> {
+        vec![TargetKind::BuiltIn(Switch::Services)]
     }
 
     fn targets(&self, slice: &Value) -> Vec<Link> {

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use super::pods::HOSTS_CONTAINER;
 use crate::{
     context::Context,
-    engine::{self, Fault, Module, Reconcile},
+    engine::{self, Fault, Reconcile, Task},
     names::{digest, markers},
     resources::EVENTS,
+    switches::Switch,
 };
 
 /// An Event can overtake its subject, which comes on another watch.
@@ -31,19 +32,20 @@ const COPIED: [&str; 11] = [
     "type",
 ];
 
-pub(super) fn start(context: &Arc<Context>) -> Module {
+pub(super) fn start(context: &Arc<Context>) -> Task {
     let (queue, workers) = Queue::new();
     let events = context.host.cache(&EVENTS, context.host_scope(&EVENTS));
     events.on_change(move |change| queue.add(change.key.clone()));
     // Each side lets its Events expire by itself, so a change to these is no reason to act.
     let shown =
         context.inner.cache(&EVENTS, Scope { labels: Some(markers::MIRROR.into()), ..Scope::default() });
-    let subjects = super::workloads(context).map(|resource| Subjects {
-        copies: context.copies(&resource),
+    let synced = super::WORKLOADS.into_iter().filter(|switch| context.syncs(*switch));
+    let subjects = synced.filter_map(Switch::copied).map(|resource| Subjects {
+        copies: context.optional_copies(&resource),
         originals: context.originals(&resource),
         references: References::of(&resource.plural),
     });
-    engine::module(
+    engine::task(
         workers,
         Arc::new(Events {
             reporter: engine::Reporter::default(),

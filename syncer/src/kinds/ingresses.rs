@@ -8,9 +8,12 @@ use super::references::links;
 use crate::{
     Names,
     context::Context,
-    engine::{Fault, Kind, body_of},
+    engine::{Fault, Kind, TargetKind, body_of},
     resources::INGRESSES,
+    switches::Switch,
 };
+
+const RESOURCE: &str = "ingresses.networking.k8s.io";
 
 /// Each holds `NAME` or `NAMESPACE/NAME`.
 const SECRET_ANNOTATIONS: [&str; 3] = [
@@ -33,16 +36,17 @@ pub(super) struct Ingresses {
 
 impl Ingresses {
     pub(super) fn new(context: &Context) -> Self {
-        let references = References::of("ingresses.networking.k8s.io");
-        let for_links = references.clone();
-        context.originals(&INGRESSES).link_by(move |ingress| all_links(&for_links, ingress));
-        Self { names: context.names.clone(), references }
+        Self { names: context.names.clone(), references: References::of(RESOURCE) }
     }
 }
 
 impl Kind for Ingresses {
     fn resource(&self) -> Resource {
         INGRESSES
+    }
+
+    fn target_kinds(&self) -> Vec<TargetKind> {
+        [Switch::Secrets, Switch::Services].map(TargetKind::BuiltIn).into()
     }
 
     fn targets(&self, ingress: &Value) -> Vec<Link> {
@@ -94,6 +98,12 @@ fn annotated_secrets(ingress: &Value) -> impl Iterator<Item = (&'static str, Key
         let namespace = if namespace.is_empty() { ingress.text("metadata.namespace") } else { namespace };
         (!name.is_empty()).then(|| (annotation, Key::new(namespace, name)))
     })
+}
+
+/// The links of an Ingress of either side.
+pub(super) fn linker() -> impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static {
+    let references = References::of(RESOURCE);
+    move |ingress| all_links(&references, ingress)
 }
 
 fn all_links(references: &References, ingress: &Value) -> Vec<Link> {

@@ -4,6 +4,7 @@ mod api_service;
 mod budgets;
 mod claims;
 mod classes;
+pub(crate) mod custom;
 mod data;
 mod endpoints;
 mod events;
@@ -20,76 +21,94 @@ mod volumes;
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Queue, Resource};
+use kubeveil_controller::Queue;
 
-pub(crate) use self::services::{Services, allocated_fields, is_api_service, lacks_allocation};
+pub(crate) use self::{
+    pods::is_token_secret,
+    services::{Services, allocated_fields, is_api_service, lacks_allocation},
+};
 use crate::{
     context::Context,
-    engine::{Copier, Kind, Module},
-    resources::{CLAIMS, CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, PODS, SECRETS, SERVICES, STORAGE_CLASSES},
+    engine::{Copier, Kind, Task},
+    resources::{CONFIG_MAPS, ENDPOINT_SLICES, INGRESS_CLASSES, SECRETS, STORAGE_CLASSES},
     switches::Switch,
+    syncing::Holding,
 };
 
-/// The modules of the kinds that are switched on.
-pub(crate) struct Modules {
-    pub(crate) all: Vec<Module>,
-    /// Admission needs this one, to give new Services the host's addresses.
-    pub(crate) services: Option<Arc<Copier<Services>>>,
-}
+/// The kinds whose Events are shown.
+const WORKLOADS: [Switch; 4] = [Switch::Pods, Switch::Claims, Switch::Services, Switch::Ingresses];
 
-/// Sets the kinds up, with the caches that they need. Nothing runs yet.
-pub(crate) fn modules(context: &Arc<Context>) -> Modules {
-    let mut all = Vec::new();
-    let mut add = |switch, start: &dyn Fn() -> Module| all.extend(context.syncs(switch).then(start));
-    add(Switch::Pods, &|| copy(context, |queue| pods::Pods::new(context, queue)));
-    add(Switch::Pods, &|| pods::tokens(context));
-    add(Switch::Endpoints, &|| copy(context, |queue| endpoints::Endpoints::new(context, queue)));
-    add(Switch::Endpoints, &|| copy(context, |_| endpoints::Slices::new(context)));
-    add(Switch::ConfigMaps, &|| {
-        copy(context, |queue| data::Data::new(context, queue, CONFIG_MAPS, "configmaps"))
-    });
-    add(Switch::Secrets, &|| copy(context, |queue| data::Data::new(context, queue, SECRETS, "secrets")));
-    add(Switch::Claims, &|| copy(context, |queue| claims::Claims::new(context, queue)));
-    add(Switch::Events, &|| events::start(context));
-    add(Switch::Ingresses, &|| copy(context, |_| ingresses::Ingresses::new(context)));
-    add(Switch::NetworkPolicies, &|| {
-        copy(context, |_| network_policies::NetworkPolicies(context.names.clone()))
-    });
-    add(Switch::DisruptionBudgets, &|| copy(context, |_| budgets::Budgets(context.names.clone())));
-    add(Switch::ServiceAccounts, &|| copy(context, |_| service_accounts::ServiceAccounts));
-    add(Switch::PriorityClasses, &|| copy(context, |_| classes::PriorityClasses));
-    add(Switch::StorageClasses, &|| copy(context, |_| classes::StorageClasses));
-    add(Switch::Volumes, &|| copy(context, |queue| volumes::Volumes::new(context, queue)));
-    add(Switch::HostStorageClasses, &|| classes::mirror(context, &STORAGE_CLASSES));
-    add(Switch::IngressClasses, &|| classes::mirror(context, &INGRESS_CLASSES));
-    add(Switch::Nodes, &|| nodes::real(context));
-    if !context.syncs(Switch::Nodes) && context.syncs(Switch::Pods) {
-        add(Switch::FakeNodes, &|| nodes::fake(context));
+/// Sets a kind up, with the caches that it needs. Nothing runs yet.
+pub(crate) fn tasks(switch: Switch, context: &Arc<Context>) -> Vec<Task> {
+    let names = || context.names.clone();
+    if let Some(storage) = switch.copied().filter(|_| matches!(switch, Switch::Claims | Switch::Volumes)) {
+        let changed = context.storage_changed.clone();
+        context.copies(&storage).on_change(move |_| changed.notify_one());
     }
-    if context.syncs(Switch::Claims) {
-        add(Switch::FakeVolumes, &|| volumes::fake(context));
-        add(Switch::FakeVolumes, &|| reclaim_policy::policy(context));
-        add(Switch::FakeVolumes, &|| reclaim_policy::binding(context));
+    match switch {
+        Switch::Pods => vec![copy(context, |queue| pods::Pods::new(context, queue)), pods::tokens(context)],
+        Switch::Services => vec![api_service::start(context)],
+        Switch::Endpoints => vec![
+            copy(context, |queue| endpoints::Endpoints::new(context, queue)),
+            copy(context, |_| endpoints::Slices::new(context)),
+        ],
+        Switch::ConfigMaps => {
+            vec![copy(context, |queue| data::Data::new(context, queue, CONFIG_MAPS, "configmaps"))]
+        }
+        Switch::Secrets => vec![copy(context, |queue| data::Data::new(context, queue, SECRETS, "secrets"))],
+        Switch::Claims => vec![copy(context, |queue| claims::Claims::new(context, queue))],
+        Switch::Events => vec![events::start(context)],
+        Switch::FakeNodes => vec![nodes::fake(context)],
+        Switch::FakeVolumes => {
+            vec![volumes::fake(context), reclaim_policy::policy(context), reclaim_policy::binding(context)]
+        }
+        Switch::Ingresses => vec![copy(context, |_| ingresses::Ingresses::new(context))],
+        Switch::NetworkPolicies => vec![copy(context, |_| network_policies::NetworkPolicies(names()))],
+        Switch::DisruptionBudgets => vec![copy(context, |_| budgets::Budgets(names()))],
+        Switch::ServiceAccounts => vec![copy(context, |_| service_accounts::ServiceAccounts)],
+        Switch::PriorityClasses => vec![copy(context, |_| classes::PriorityClasses)],
+        Switch::StorageClasses => vec![copy(context, |_| classes::StorageClasses)],
+        Switch::Volumes => vec![copy(context, |queue| volumes::Volumes::new(context, queue))],
+        Switch::Nodes => vec![nodes::real(context)],
+        Switch::HostStorageClasses => vec![classes::mirror(context, &STORAGE_CLASSES)],
+        Switch::IngressClasses => vec![classes::mirror(context, &INGRESS_CLASSES)],
     }
-    let services = context.syncs(Switch::Services).then(|| {
-        let (copier, module) = Copier::start(context, |_| Services(context.names.clone()));
-        all.extend([module, api_service::start(context)]);
-        copier
-    });
-    Modules { all, services }
 }
 
-/// The synced resources whose copies run, hold data or take traffic.
-pub(crate) fn workloads(context: &Context) -> impl Iterator<Item = Resource> {
-    let kinds = [
-        (Switch::Pods, PODS),
-        (Switch::Claims, CLAIMS),
-        (Switch::Services, SERVICES),
-        (Switch::Ingresses, INGRESSES),
-    ];
-    kinds.into_iter().filter(|(switch, _)| context.syncs(*switch)).map(|(_, resource)| resource)
+/// The copier of Services, apart from their other [`tasks`]: admission needs it, to give them the host's addresses.
+pub(crate) fn services(context: &Arc<Context>) -> (Arc<Copier<Services>>, Task) {
+    Copier::start(context, |_| Services(context.names.clone()))
 }
 
-fn copy<K: Kind>(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> Module {
+/// The switches that a kind asks its context about.
+pub(crate) fn needs(switch: Switch) -> &'static [Switch] {
+    use Switch::*;
+    match switch {
+        Pods => &[Secrets, ConfigMaps, Claims, Endpoints, ServiceAccounts, PriorityClasses],
+        Endpoints => &[Services],
+        ConfigMaps | Secrets => &[Pods, Ingresses],
+        Claims => &[Pods, Claims, StorageClasses, Volumes],
+        Events => &WORKLOADS,
+        FakeNodes | Nodes => &[Pods],
+        FakeVolumes => &[StorageClasses, Volumes],
+        Ingresses => &[Secrets, Services],
+        Volumes => &[Claims, StorageClasses, Volumes],
+        _ => &[],
+    }
+}
+
+/// What goes when a kind is switched off. Virtual nodes and volumes stay, because pods and claims stand on them.
+pub(crate) fn holdings(switch: Switch) -> Vec<Holding> {
+    let further = match switch {
+        Switch::Pods => Some(Holding::Tokens),
+        Switch::Endpoints => Some(Holding::Copies(ENDPOINT_SLICES)),
+        Switch::HostStorageClasses => Some(Holding::Mirrors(STORAGE_CLASSES)),
+        Switch::IngressClasses => Some(Holding::Mirrors(INGRESS_CLASSES)),
+        _ => None,
+    };
+    switch.copied().map(Holding::Copies).into_iter().chain(further).collect()
+}
+
+fn copy<K: Kind>(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> Task {
     Copier::start(context, make).1
 }

@@ -8,14 +8,13 @@ use serde_json::{Value, json};
 use super::references::follow_links;
 use crate::{
     context::Context,
-    engine::{Mirror, Module},
+    engine::{Mirror, Task},
     names::fit,
     resources::{NODES, PODS},
-    switches::Switch,
 };
 
 /// Mirrors the host's nodes that are in use, or all that the node selector allows.
-pub(super) fn real(context: &Arc<Context>) -> Module {
+pub(super) fn real(context: &Arc<Context>) -> Task {
     let nodes = context.host.cache(&NODES, context.host_scope(&NODES));
     let (all, selector) = (context.options.sync_all_nodes, context.options.node_selector.clone());
     Mirror::start(context, &NODES, |queue| {
@@ -34,11 +33,17 @@ pub(super) fn real(context: &Arc<Context>) -> Module {
 }
 
 /// Makes up a node for each one in use. The host's nodes need not be readable.
-pub(super) fn fake(context: &Arc<Context>) -> Module {
+pub(super) fn fake(context: &Arc<Context>) -> Task {
     Mirror::start(context, &NODES, |queue| {
         let users = Users::new(context, queue);
         move |key: &Key| users.exist(key).then(|| stand_in(&key.name))
     })
+}
+
+/// A link to the node that a pod is bound to.
+pub(super) fn node_link(pod: &Value) -> Vec<Link> {
+    let link = pod.has("spec.nodeName").then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
+    link.into_iter().collect()
 }
 
 /// The pods of both sides. A node that went before its last virtual pod would get that pod deleted.
@@ -46,8 +51,11 @@ struct Users(Vec<Arc<Cache>>);
 
 impl Users {
     fn new(context: &Context, queue: &Queue) -> Self {
-        let pods = context.syncs(Switch::Pods).then(|| [context.copies(&PODS), context.originals(&PODS)]);
-        pods.iter().flatten().for_each(|pods| follow_links(pods, "nodes", queue));
+        let pods = context.host_pods().map(|copies| [copies, context.originals(&PODS)]);
+        for pods in pods.iter().flatten() {
+            pods.link_by(node_link);
+            follow_links(pods, "nodes", queue);
+        }
         Self(pods.into_iter().flatten().collect())
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     context::Context,
-    engine::{Mirror, Module},
+    engine::{Mirror, Task},
     names::markers,
 };
 
@@ -21,7 +21,7 @@ const REFUSAL: &str = "this volume only stands in for one on the host cluster, w
     the data outlives the claim: ask the host's admin to change that";
 
 /// With every default spelled out, so that it equals what is stored.
-pub(super) fn policy(context: &Arc<Context>) -> Module {
+pub(super) fn policy(context: &Arc<Context>) -> Task {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["persistentvolumes"], "operations": ["UPDATE"], "scope": "*"});
     let spec = json!({
         "failurePolicy": "Fail",
@@ -36,11 +36,11 @@ pub(super) fn policy(context: &Arc<Context>) -> Module {
     keep(context, &POLICIES, spec)
 }
 
-pub(super) fn binding(context: &Arc<Context>) -> Module {
+pub(super) fn binding(context: &Arc<Context>) -> Task {
     keep(context, &BINDINGS, json!({"policyName": NAME, "validationActions": ["Deny"]}))
 }
 
-fn keep(context: &Arc<Context>, resource: &Resource, spec: Value) -> Module {
+fn keep(context: &Arc<Context>, resource: &Resource, spec: Value) -> Task {
     Mirror::start(context, resource, |queue| {
         queue.add(Key::cluster(NAME));
         move |key: &Key| (key.name == NAME).then(|| json!({"spec": spec}))

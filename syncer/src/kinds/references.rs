@@ -6,13 +6,30 @@ use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
 use kubeveil_translate::References;
 use serde_json::Value;
 
-use crate::{Names, context::Context, engine::Fault, names::markers, resources::PODS, switches::Switch};
+use crate::{Names, context::Context, engine::Fault, names::markers};
 
 /// Links to what `object` names in its own namespace, on either side.
 pub(super) fn links(references: &References, object: &Value) -> Vec<Link> {
     let (namespace, mut links) = (object.text("metadata.namespace"), Vec::new());
     references.visit(object, |resource, name| links.push(Link::new(resource, Key::new(namespace, name))));
     links
+}
+
+/// Indexes `sources` by those of their links that lead to `resource`.
+pub(super) fn link_to(
+    sources: &Cache,
+    resource: &'static str,
+    links_of: impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static,
+) {
+    sources.link_by(move |source| {
+        links_of(source).into_iter().filter(|link| link.resource == resource).collect()
+    });
+}
+
+/// The links of a pod of either side.
+pub(super) fn pod_links() -> impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static {
+    let references = References::of("pods");
+    move |pod| links(&references, pod)
 }
 
 /// Queues each object of `resource` that `sources` start or stop referring to.
@@ -30,22 +47,22 @@ pub(super) fn follow_links(sources: &Cache, resource: &'static str, queue: &Queu
 /// Holds back a ConfigMap, a Secret or a claim whose host name another namespace's pod refers to.
 pub(super) struct Mounters {
     names: Names,
+    plural: &'static str,
     host_pods: Option<Arc<Cache>>,
 }
 
 impl Mounters {
-    pub(super) fn new(context: &Context) -> Self {
-        Self {
-            names: context.names.clone(),
-            host_pods: context.syncs(Switch::Pods).then(|| context.copies(&PODS)),
-        }
+    pub(super) fn new(context: &Context, plural: &'static str) -> Self {
+        let host_pods = context.host_pods().inspect(|pods| link_to(pods, plural, pod_links()));
+        Self { names: context.names.clone(), plural, host_pods }
     }
 
-    pub(super) fn check(&self, resource: &Resource, plural: &'static str, key: &Key) -> Result<(), Fault> {
+    pub(super) fn check(&self, resource: &Resource, key: &Key) -> Result<(), Fault> {
         let Some(pods) = &self.host_pods else { return Ok(()) };
         // The pods that share a link all passed the engine's guard, so one speaks for all.
-        let pod =
-            pods.first_linking(&Link::new(plural, self.names.host_key(key))).and_then(|pod| pods.get(&pod));
+        let pod = pods
+            .first_linking(&Link::new(self.plural, self.names.host_key(key)))
+            .and_then(|pod| pods.get(&pod));
         match pod.filter(|pod| pod.label(markers::NAMESPACE) != key.namespace) {
             None => Ok(()),
             Some(pod) => Err(Fault::Unfit(format!(

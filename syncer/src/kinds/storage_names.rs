@@ -26,7 +26,7 @@ impl StorageNames {
             names: context.names.clone(),
             classes: context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES)),
             volumes: context
-                .syncs(Switch::Volumes)
+                .holds(Switch::Volumes)
                 .then(|| (context.originals(&VOLUMES), context.copies(&VOLUMES))),
         }
     }

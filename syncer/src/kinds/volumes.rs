@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{claims::drop_controller_annotations, storage_names::StorageNames};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, Mirror, Module, body_of, is_mirror, replace_body},
+    engine::{Fault, Kind, Mirror, Task, body_of, is_mirror, replace_body},
     names::markers,
     resources::{CLAIMS, VOLUMES},
     switches::Switch,
@@ -23,7 +23,7 @@ impl Volumes {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let storage = StorageNames::new(context);
         storage.follow(&context.originals(&VOLUMES), queue);
-        Self { storage, host_claims: context.syncs(Switch::Claims).then(|| context.copies(&CLAIMS)) }
+        Self { storage, host_claims: context.holds(Switch::Claims).then(|| context.copies(&CLAIMS)) }
     }
 
     /// Maps a reference that has a namespace and a name.
@@ -96,7 +96,7 @@ impl Kind for Volumes {
 }
 
 /// Makes up a volume for each bound claim, from what the claim says. The host's volumes need not be readable.
-pub(super) fn fake(context: &Arc<Context>) -> Module {
+pub(super) fn fake(context: &Arc<Context>) -> Task {
     let (claims, storage) = (context.copies(&CLAIMS), StorageNames::new(context));
     let (names, originals) = (context.names.clone(), context.originals(&CLAIMS));
     claims.link_by(move |claim| {

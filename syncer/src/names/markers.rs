@@ -27,5 +27,7 @@ pub(crate) const FORCE_SYNC: &str = "vcluster.loft.sh/force-sync";
 
 /// Annotations under this prefix on a host object are the syncer's own notes.
 pub(crate) const OWN_PREFIX: &str = "kubeveil.dev/";
+/// A label, on both sides, on a Secret that comes back for a custom resource. Its value stands for the module.
+pub(crate) const RETURNED_BY: &str = "kubeveil.dev/returned-by";
 /// A label on the virtual objects that the syncer made from the host's.
 pub(crate) const MIRROR: &str = "kubeveil.dev/mirror";

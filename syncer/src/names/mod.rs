@@ -57,13 +57,18 @@ impl Names {
         }
     }
 
+    /// The label selector of our copies, and of what the host's controllers make from them.
+    pub(crate) fn copies_selector(&self, resource: &Resource) -> String {
+        format!("{}={}", markers::MANAGED_BY, self.managed_by(resource))
+    }
+
     /// The virtual object that a host object is our copy of.
     ///
     /// Other controllers copy metadata, so the markers must lead back to this very name and kind.
     pub(crate) fn origin(&self, resource: &Resource, host: &Value) -> Option<Key> {
         let key = Key::new(host.annotation(markers::OBJECT_NAMESPACE), host.annotation(markers::OBJECT_NAME));
         let is_ours = host.label(markers::MANAGED_BY) == self.managed_by(resource)
-            && host.annotation(markers::OBJECT_KIND) == kind_marker(resource)
+            && marks_kind(host.annotation(markers::OBJECT_KIND), resource)
             && self.host_key(&key) == Key::of(host);
         is_ours.then_some(key)
     }
@@ -127,6 +132,12 @@ fn extend_selector(selector: &mut Value, with: &Value, map_key: impl Fn(&str) ->
 pub(crate) fn kind_marker(resource: &Resource) -> String {
     let (group, version) = resource.group_version();
     format!("{group}/{version}, Kind={}", resource.kind)
+}
+
+/// At any version: a custom resource's may have changed since the copy was made.
+fn marks_kind(marker: &str, resource: &Resource) -> bool {
+    let parts = marker.split_once('/').and_then(|(group, rest)| Some((group, rest.split_once(", Kind=")?.1)));
+    parts == Some((resource.group_version().0, &resource.kind))
 }
 
 /// The first ten hex digits of the SHA-256.

@@ -12,16 +12,10 @@ use std::{
 
 use kubeveil_controller::Json;
 use serde_json::Value;
-use tokio::{sync::Notify, task::spawn_blocking, time::sleep};
+use tokio::{task::spawn_blocking, time::sleep};
 
 use super::{folder, secrets};
-use crate::{
-    Error,
-    context::Context,
-    error::Doing,
-    resources::{CLAIMS, VOLUMES},
-    switches::Switch,
-};
+use crate::{Error, context::Context, error::Doing};
 
 /// On the Secret `NAME-certs`.
 const GENERATION: &str = "kubeveil.dev/generation";
@@ -65,17 +59,11 @@ fn store(file: &Path, count: u64) -> Result<(), Error> {
 }
 
 /// Advances whenever a claim or a volume changes on the host, which outdates snapshots of a running cluster too.
-pub(super) fn follow_storage(context: &Arc<Context>) -> impl Future<Output = ()> + use<> {
-    let (context, changed) = (context.clone(), Arc::new(Notify::new()));
-    for (switch, resource) in [(Switch::Claims, CLAIMS), (Switch::Volumes, VOLUMES)] {
-        if context.syncs(switch) {
-            let notify = changed.clone();
-            context.copies(&resource).on_change(move |_| notify.notify_one());
-        }
-    }
+pub(crate) fn follow_storage(context: &Arc<Context>) -> impl Future<Output = ()> + use<> {
+    let context = context.clone();
     async move {
         loop {
-            changed.notified().await;
+            context.storage_changed.notified().await;
             let attempt = || async { advance(&context, secrets::certs(&context).await?).await };
             super::retry::until_done("the record of the data folder's age", attempt).await;
             sleep(PAUSE).await;

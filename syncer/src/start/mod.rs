@@ -1,13 +1,12 @@
 //! From the options to a running virtual cluster.
 
 mod connect;
-mod dns;
 mod folder;
-mod generation;
+pub(crate) mod generation;
 mod host;
-mod pairing;
-mod privileges;
-mod retry;
+pub(crate) mod pairing;
+pub(crate) mod privileges;
+pub(crate) mod retry;
 mod secrets;
 mod upkeep;
 
@@ -15,26 +14,22 @@ use std::{
     net::SocketAddr,
     path::{self, Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use kubeveil_certs::ServerTls;
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Pki, Program};
 use kubeveil_proxy::Ops;
-use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
 pub(crate) use self::connect::connect;
 use crate::{
     Error, Names, Options,
-    admission::Admission,
     context::{Anchor, Context, Side},
     error::Doing,
-    kinds,
     proxy::{self, Front},
     switches::Switch,
+    syncing::{Extensions, Syncing},
 };
-
-const LIST_LIMIT: Duration = Duration::from_secs(300);
 
 /// The host does these controllers' work.
 const CONTROLLERS: &str = "--controllers=*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,\
@@ -60,12 +55,11 @@ pub struct Syncer {
 }
 
 impl Syncer {
-    /// Checks the host, starts the virtual control plane, and starts to sync. `/readyz` says how far it is.
-    pub async fn start(options: Options) -> Result<Self, Error> {
-        let switches = options.switches()?;
+    pub(crate) async fn start(options: Options, extensions: Extensions) -> Result<Self, Error> {
         let names = Names::new(&options.name, &options.target_namespace);
         folder::check_owner(&options.data_dir, &names)?;
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
+        let syncing = Syncing::new(&options, extensions, watch::channel(true).1, &ops, &mut tasks).await?;
         let stage = |what: &str| {
             tracing::info!("waiting for {what}");
             ops.wait_for("start", format!("waiting for {what}"));
@@ -78,7 +72,7 @@ impl Syncer {
         let (client, host_config) =
             connect(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
         let host = Side::new(client);
-        if switches.has(Switch::Pods) && !options.allow_privileged_host {
+        if syncing.first_switches.has(Switch::Pods) && !options.allow_privileged_host {
             privileges::refuse_privileged(&host, &names).await?;
         }
         let service_cidr = host::service_cidr(&host, &options).await?;
@@ -104,28 +98,16 @@ impl Syncer {
         let (client, inner_config) = connect(Some(control_plane.kubeconfig()), None).await?;
         let kubeconfig =
             path::absolute(options.data_dir.join("kubeconfig")).doing("resolve the data folder")?;
-        let context =
-            Arc::new(Context { names, options, switches, anchor, inner: Side::new(client.clone()), host });
+        syncing.plugins.offer(&options, &pki, port, &inner_config, &host_config)?;
+        let context = Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host));
 
-        stage("the first lists of both clusters");
-        let kinds::Modules { all: mut modules, services } = kinds::modules(&context);
-        let mut admission = None;
-        if let Some(services) = services {
-            let (webhook, its_modules) = Admission::new(&context, services, pki.ca()).await?;
-            admission = Some(Arc::new(webhook));
-            modules.extend(its_modules);
-        }
         let tls = proxy::tls(&context, &pki, &service)?;
         let front = proxy::new(&context, &pki, inner_config, host_config).await?.with_ops(ops.clone());
         let service_upkeep = upkeep::follow_service(&context, &pki, &tls);
-        let storage_upkeep = generation::follow_storage(&context);
-        fill_caches(&context, &mut tasks).await?;
-        pairing::check(&context).await?;
+        context.fill_caches().await?;
 
-        stage("admission and cluster DNS");
-        modules.into_iter().for_each(|module| spawn(&mut tasks, module));
-        spawn(&mut tasks, storage_upkeep);
-        install(&context, admission, &mut tasks).await;
+        stage("the plugins and the first lists of both clusters");
+        syncing.start(&context, pki.ca(), &mut tasks).await?;
         secrets::export_kubeconfig(&context, &pki, port, &kubeconfig).await?;
         tasks.spawn(service_upkeep);
         spawn(&mut tasks, upkeep::renew_kubeconfig(context, pki, port, kubeconfig.clone()));
@@ -161,7 +143,7 @@ impl std::fmt::Debug for Syncer {
 }
 
 /// Runs work that never ends.
-fn spawn(tasks: &mut JoinSet<Error>, work: impl Future + Send + 'static) {
+pub(crate) fn spawn(tasks: &mut JoinSet<Error>, work: impl Future + Send + 'static) {
     tasks.spawn(async move {
         work.await;
         Error::failed("keep a task running", "it ended")
@@ -170,45 +152,4 @@ fn spawn(tasks: &mut JoinSet<Error>, work: impl Future + Send + 'static) {
 
 async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener, Error> {
     TcpListener::bind(address).await.doing(format!("listen on {address}, which {flag} can change"))
-}
-
-/// No reconciler runs before this is done: to one, an empty cache would read as "everything was deleted".
-async fn fill_caches(context: &Context, tasks: &mut JoinSet<Error>) -> Result<(), Error> {
-    let sides = [("the host's", context.host.caches()), ("the virtual cluster's", context.inner.caches())];
-    for cache in sides.iter().flat_map(|(_, caches)| caches) {
-        let cache = Arc::clone(cache);
-        spawn(tasks, async move { cache.follow().await });
-    }
-    for (whose, caches) in &sides {
-        for cache in caches {
-            let what = format!("{whose} {}", cache.api().resource().plural);
-            let listed = timeout(LIST_LIMIT, cache.listed()).await;
-            let listed = listed
-                .map_err(|_| Error::Timeout { what: format!("a list of {what}"), limit: LIST_LIMIT })?;
-            listed.doing(format!("list {what}, which the kinds in --sync need"))?;
-        }
-    }
-    Ok(())
-}
-
-/// Sets up what the syncer keeps inside the virtual cluster.
-async fn install(context: &Arc<Context>, admission: Option<Arc<Admission>>, tasks: &mut JoinSet<Error>) {
-    let (for_webhook, for_dns) = (context.clone(), context.clone());
-    let webhook = move || {
-        let (context, admission) = (for_webhook.clone(), admission.clone());
-        async move {
-            match admission {
-                Some(admission) => admission.install().await.doing("register the webhook"),
-                None => Admission::uninstall(&context).await.doing("remove the webhook of an earlier run"),
-            }
-        }
-    };
-    retry::now_or_later(tasks, "admission of Services", webhook).await;
-    if context.syncs(Switch::Pods) {
-        let dns = move || {
-            let context = for_dns.clone();
-            async move { dns::install(&context).await }
-        };
-        retry::now_or_later(tasks, "cluster DNS", dns).await;
-    }
 }

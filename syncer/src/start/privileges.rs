@@ -18,7 +18,7 @@ enum Verdict {
     Denied(CallError),
 }
 
-pub(super) async fn refuse_privileged(host: &Side, names: &Names) -> Result<(), Error> {
+pub(crate) async fn refuse_privileged(host: &Side, names: &Names) -> Result<(), Error> {
     let namespace = names.host_namespace.clone();
     match ask(host, &namespace, true).await? {
         Verdict::Admitted => Err(Error::PrivilegedHost { namespace }),

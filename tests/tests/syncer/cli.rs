@@ -47,7 +47,7 @@ fn a_host_that_is_not_fit_stops_the_start() {
     namespace.patch(json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": null}}}));
     let advice = "kubectl label namespace unfit pod-security.kubernetes.io/enforce=baseline";
     kubeveil_tests::wait_until("the label to go", || with(&version).stderr.contains(advice));
-    with(&["--allow-privileged-host", "--sync=ingresses"]).fails("cannot list the host's ingresses");
+    with(&["--allow-privileged-host", version[0], version[1], version[2]]).fails("available there");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource};
 use serde_json::Value;
 
 use super::{
-    Fault, Kind, Module, Reconcile, Reporter,
+    Fault, Kind, Reconcile, Reporter, Task,
     guard::{self, Guard, Verdict},
     kind::grace_seconds,
     metadata,
@@ -33,13 +33,13 @@ pub(crate) struct Copier<K> {
 
 impl<K: Kind> Copier<K> {
     /// `make` gets the queue, so that the kind can add its own reasons to look at an object.
-    pub(crate) fn start(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> (Arc<Self>, Module) {
+    pub(crate) fn start(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> (Arc<Self>, Task) {
         let (queue, workers) = Queue::new();
         let kind = Arc::new(make(&queue));
         let resource = kind.resource();
         let (originals, copies) = (context.originals(&resource), context.copies(&resource));
 
-        let (guard, for_links) = (Guard::new(context, &copies, &queue), kind.clone());
+        let (guard, for_links) = (Guard::new(context, &copies, &queue, kind.target_kinds()), kind.clone());
         copies.link_by(move |copy| for_links.targets(copy));
 
         let (names, watched, for_copies) = (context.names.clone(), resource.clone(), queue.clone());
@@ -50,7 +50,7 @@ impl<K: Kind> Copier<K> {
 
         let (context, reporter) = (context.clone(), Reporter::default());
         let copier = Arc::new(Self { context, kind, guard, reporter, resource, originals, copies });
-        (copier.clone(), super::module(workers, copier))
+        (copier.clone(), super::task(workers, copier))
     }
 
     async fn delete_copy(&self, copy: &Value, why: &str) -> Result<(), Fault> {
@@ -63,8 +63,8 @@ impl<K: Kind> Copier<K> {
     }
 
     async fn sync(&self, key: &Key, original: Option<&Value>) -> Result<Next, Fault> {
-        let copy =
-            self.copies.get(&self.context.names.host_key(key)).filter(|copy| self.is_copy_of(key, copy));
+        let copy = self.copies.read(&self.context.names.host_key(key)).await?;
+        let copy = copy.filter(|copy| self.is_copy_of(key, copy));
         match (original.filter(|original| self.kind.wants(original)), copy) {
             (None, None) => {}
             (None, Some(copy)) if is_awaiting_original(&copy) => return Ok(Next::After(BIRTH_LIMIT / 3)),
@@ -231,8 +231,10 @@ impl<K: Kind> Copier<K> {
 
 impl<K: Kind> Reconcile for Copier<K> {
     async fn reconcile(&self, key: Key) -> Next {
-        let original = self.originals.get(&key);
-        let outcome = self.sync(&key, original.as_ref()).await;
+        let (outcome, original) = match self.originals.read(&key).await {
+            Ok(original) => (self.sync(&key, original.as_ref()).await, original),
+            Err(error) => (Err(error.into()), self.originals.get(&key)),
+        };
         self.reporter.settle(&self.context, &self.resource, &key, original.as_ref(), outcome).await
     }
 }

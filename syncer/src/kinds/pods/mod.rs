@@ -17,11 +17,12 @@ use kubeveil_translate::References;
 use serde_json::{Value, json};
 
 use self::spec::Surroundings;
+pub(crate) use self::tokens::is_token_secret;
 pub(super) use self::{network::HOSTS_CONTAINER, tokens::start as tokens};
-use super::{classes::is_system_priority, references::links};
+use super::{classes::is_system_priority, nodes::node_link, references::links};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, Write},
+    engine::{Fault, Kind, TargetKind, Write},
     names::markers,
     resources::{NAMESPACES, NODES, PODS, SERVICES},
     switches::Switch,
@@ -40,13 +41,8 @@ impl Pods {
         let (originals, copies) = (context.originals(&PODS), context.copies(&PODS));
         let (namespaces, nodes) = (context.originals(&NAMESPACES), context.originals(&NODES));
         let references = References::of("pods");
-        let node = |pod: &Value| {
-            pod.has("spec.nodeName").then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))))
-        };
-        let for_links = references.clone();
-        originals.link_by(move |pod| links(&for_links, pod).into_iter().chain(node(pod)).collect());
         // The copier links the copies to their targets.
-        copies.link_by(move |pod| node(pod).into_iter().collect());
+        copies.link_by(node_link);
 
         let for_labels = queue.clone();
         namespaces.on_change(move |change| {
@@ -92,6 +88,14 @@ impl Pods {
 impl Kind for Pods {
     fn resource(&self) -> Resource {
         PODS
+    }
+
+    fn target_kinds(&self) -> Vec<TargetKind> {
+        // Unless these two are synced, no copy names them.
+        let optional = [Switch::ServiceAccounts, Switch::PriorityClasses];
+        let named = optional.into_iter().filter(|switch| self.context.syncs(*switch));
+        let always = [Switch::Secrets, Switch::ConfigMaps, Switch::Claims, Switch::Endpoints];
+        always.into_iter().chain(named).map(TargetKind::BuiltIn).collect()
     }
 
     fn targets(&self, pod: &Value) -> Vec<Link> {

@@ -8,8 +8,9 @@ use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue};
 use serde_json::{Value, json};
 
 use crate::{
+    Names,
     context::Context,
-    engine::{self, Fault, Module, Reconcile},
+    engine::{self, Fault, Reconcile, Task},
     kinds::references::follow_links,
     names::markers,
     resources::{PODS, SECRETS, SERVICE_ACCOUNTS},
@@ -31,7 +32,11 @@ pub(super) fn mount(secret: &str, spec: &mut Value) {
     }
 }
 
-pub(crate) fn start(context: &Arc<Context>) -> Module {
+pub(crate) fn is_token_secret(names: &Names, secret: &Value) -> bool {
+    names.token_secret(secret.annotation(markers::POD_UID)) == secret.text("metadata.name")
+}
+
+pub(crate) fn start(context: &Arc<Context>) -> Task {
     let (queue, workers) = Queue::new();
     let (host_pods, secrets) = (context.copies(&PODS), context.copies(&SECRETS));
     let names = context.names.clone();
@@ -49,7 +54,7 @@ pub(crate) fn start(context: &Arc<Context>) -> Module {
             queue.add(change.key.clone());
         }
     });
-    engine::module(
+    engine::task(
         workers,
         Arc::new(Tokens {
             reporter: engine::Reporter::default(),
@@ -77,11 +82,12 @@ impl Tokens {
         (pod.text("metadata.uid") == copy.annotation(markers::OBJECT_UID)).then_some(pod)
     }
 
-    async fn collect(&self, key: &Key, secret: Option<Value>) -> Result<Next, Fault> {
-        let is_ours =
-            |secret: &Value| self.context.names.token_secret(secret.annotation(markers::POD_UID)) == key.name;
-        if let Some(secret) = secret.filter(is_ours) {
-            engine::delete(&self.secrets, &secret, None).await?;
+    async fn collect(&self, secret: Option<Value>) -> Result<Next, Fault> {
+        let Some(secret) = secret.filter(|secret| is_token_secret(&self.context.names, secret)) else {
+            return Ok(Next::Settled);
+        };
+        if let Some(deleted) = self.context.host.api(&SECRETS).delete(&secret, None).await? {
+            self.secrets.catch_up(&deleted).await;
         }
         Ok(Next::Settled)
     }
@@ -114,13 +120,8 @@ impl Tokens {
                 .min(now + (expiry.duration_since(now) * 2 / 3).unsigned_abs().max(Duration::from_secs(10)));
         }
         secret["metadata"]["annotations"][REFRESH_AT] = refresh_at.strftime("%FT%TZ").to_string().into();
-        let api = self.secrets.api();
-        let stored = if secret.has("metadata.uid") {
-            api.replace(&secret, "").await
-        } else {
-            api.create(&secret).await
-        };
-        self.secrets.catch_up(&stored?).await;
+        // Past the hooks: tokens are not for plugins to see.
+        self.secrets.catch_up(&self.context.host.api(&SECRETS).save(&secret).await?).await;
         Ok(Next::Settled)
     }
 }
@@ -129,7 +130,7 @@ impl Reconcile for Tokens {
     async fn reconcile(&self, key: Key) -> Next {
         let secret = self.secrets.get(&key);
         let Some(host_pod) = self.host_pods.first_linking(&Link::new("tokens", key.clone())) else {
-            let outcome = self.collect(&key, secret).await;
+            let outcome = self.collect(secret).await;
             return self.reporter.settle(&self.context, &SECRETS, &key, None, outcome).await;
         };
         let due = secret.as_ref().and_then(|secret| secret.annotation(REFRESH_AT).parse::<Timestamp>().ok());

@@ -134,7 +134,11 @@ impl Cluster {
     }
 
     pub(crate) fn start(&mut self) {
-        let mut process = Process::spawn(&self.command());
+        self.await_ready(Process::spawn(&self.command()));
+    }
+
+    /// Takes over a process that was spawned from [`command`](Self::command).
+    pub(crate) fn await_ready(&mut self, mut process: Process) {
         eventually("the syncer to be ready", || {
             assert!(process.status().is_none(), "{}", process.stderr());
             self.readiness().map_err(|answer| answer + &process.stderr())
@@ -161,12 +165,17 @@ impl Cluster {
     }
 
     pub(crate) fn readiness(&self) -> Result<(), String> {
+        self.ops("/readyz").map(drop)
+    }
+
+    /// A page of the ops listener, with its headers.
+    pub(crate) fn ops(&self, path: &str) -> Result<String, String> {
         let mut answer = String::new();
         let mut stream =
             TcpStream::connect(("127.0.0.1", self.ops.number())).map_err(|error| error.to_string())?;
-        let asked = stream.write_all(b"GET /readyz HTTP/1.1\r\nhost: localhost\r\n\r\n");
+        let asked = stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes());
         asked.and_then(|()| stream.read_to_string(&mut answer)).map_err(|error| error.to_string())?;
-        if answer.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(answer) }
+        if answer.starts_with("HTTP/1.1 200") { Ok(answer) } else { Err(answer) }
     }
 
     pub(crate) fn admin(&self) -> &Client {

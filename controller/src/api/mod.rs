@@ -1,13 +1,17 @@
-use std::{fmt, time::Duration};
+mod hook;
+
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use http::{Method, Request, header::CONTENT_TYPE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+pub use self::hook::{Interceptor, Verb};
 use crate::{Error, Json, Key, Resource, error::with_causes};
 
 const CALL_LIMIT: Duration = Duration::from_secs(40);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+const PAGE_SIZE: u32 = 100;
 const JSON: &str = "application/json";
 
 /// The calls on one resource of one API server. Each has a deadline.
@@ -15,12 +19,13 @@ const JSON: &str = "application/json";
 pub struct Api {
     pub(crate) client: kube::Client,
     resource: Resource,
+    interceptor: Option<Arc<dyn Interceptor>>,
 }
 
 impl Api {
     /// The calls on `resource`, through `client`.
     pub fn new(client: kube::Client, resource: Resource) -> Self {
-        Self { client, resource }
+        Self { client, resource, interceptor: None }
     }
 
     /// The resource that is called on.
@@ -30,17 +35,35 @@ impl Api {
 
     /// Reads an object as it is now.
     pub async fn get(&self, key: &Key) -> Result<Option<Value>, Error> {
-        unless_missing(self.call(Method::GET, self.path(key, ""), JSON, None).await)
+        self.as_read(unless_missing(self.call(Method::GET, self.path(key, ""), JSON, None).await)?).await
     }
 
     /// Reads a whole collection, which should be a small one. An empty namespace means all of them.
     pub async fn list(&self, namespace: &str) -> Result<Vec<Value>, Error> {
-        let list = self.call(Method::GET, self.collection(namespace), JSON, None).await?;
-        Ok(list.items("items").to_vec())
+        self.list_labelled(namespace, "").await
+    }
+
+    /// Reads the objects that match a label selector.
+    pub async fn list_labelled(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, Error> {
+        let (mut objects, mut rest) = (Vec::new(), String::new());
+        loop {
+            let [selector, token] =
+                [selector, &rest].map(|text| utf8_percent_encode(text, SEGMENT).to_string());
+            let query = format!("?limit={PAGE_SIZE}&labelSelector={selector}&continue={token}");
+            let mut page = self.call(Method::GET, self.collection(namespace) + &query, JSON, None).await?;
+            for item in page.items_mut("items") {
+                objects.extend(self.as_read(Some(item.take())).await?);
+            }
+            rest = page.text("metadata.continue").to_owned();
+            if rest.is_empty() {
+                return Ok(objects);
+            }
+        }
     }
 
     /// Creates an object.
     pub async fn create(&self, object: &Value) -> Result<Value, Error> {
+        let object = &*self.intercepted(Verb::Create, Cow::Borrowed(object)).await?;
         self.call(Method::POST, self.collection(object.text("metadata.namespace")), JSON, Some(object)).await
     }
 
@@ -57,17 +80,25 @@ impl Api {
 
     /// Replaces an object, or one of its subresources, unless it has changed since its `resourceVersion`.
     pub async fn replace(&self, object: &Value, subresource: &str) -> Result<Value, Error> {
+        let object = &*self.intercepted(Verb::Update, Cow::Borrowed(object)).await?;
         self.call(Method::PUT, self.path(&Key::of(object), subresource), JSON, Some(object)).await
+    }
+
+    /// Replaces an object that was read, and creates one that was not.
+    pub async fn save(&self, object: &Value) -> Result<Value, Error> {
+        if object.has("metadata.uid") { self.replace(object, "").await } else { self.create(object).await }
     }
 
     /// Creates or updates an object by server-side apply, taking its fields from any other manager.
     pub async fn apply(&self, object: &Value) -> Result<Value, Error> {
+        let object = &*self.intercepted(Verb::Update, Cow::Borrowed(object)).await?;
         let path = self.path(&Key::of(object), "") + "?fieldManager=kubeveil&force=true";
         self.call(Method::PATCH, path, "application/apply-patch+yaml", Some(object)).await
     }
 
     /// Deletes this very object, and never a later one of its name. `None` if it was gone already.
     pub async fn delete(&self, object: &Value, grace_seconds: Option<i64>) -> Result<Option<Value>, Error> {
+        self.intercepted(Verb::Delete, Cow::Borrowed(object)).await?;
         let options = json!({"preconditions": {"uid": object.text("metadata.uid")}, "gracePeriodSeconds": grace_seconds});
         unless_missing(self.call(Method::DELETE, self.path(&Key::of(object), ""), JSON, Some(&options)).await)
     }

@@ -1,6 +1,6 @@
 //! CoreDNS, as an ordinary virtual Deployment.
 
-use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_controller::{Cache, Json, Key, Resource};
 use serde_json::Value;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// Brings everything up to date but the Corefile and the number of replicas, which are the tenant's.
-pub(super) async fn install(context: &Context) -> Result<(), Error> {
+pub(super) async fn install(context: &Context, services: &Cache) -> Result<(), Error> {
     let resources = [
         SERVICES,
         SERVICE_ACCOUNTS,
@@ -38,7 +38,7 @@ pub(super) async fn install(context: &Context) -> Result<(), Error> {
             let applied = api.apply(&object).await.doing(action)?;
             // Pods are given its address from the cache.
             if *resource == SERVICES {
-                context.originals(&SERVICES).catch_up(&applied).await;
+                services.catch_up(&applied).await;
             }
         }
     }

@@ -1,0 +1,37 @@
+//! A custom resource's status, as the tenant should read it.
+
+use kubeveil_controller::{Json, Key};
+use serde_json::Value;
+
+use crate::Names;
+
+/// On a copy: the generation of the original that it was made from.
+const GENERATION: &str = "kubeveil.dev/original-generation";
+
+pub(super) fn note_generation(original: &Value, copy: &mut Value) {
+    copy["metadata"]["annotations"][GENERATION] = original.at("metadata.generation").to_string().into();
+}
+
+/// The copy's status, with the virtual names of `keys`, and with the original's generations. `kubectl wait` reads those.
+pub(super) fn translate(names: &Names, copy: &Value, keys: &[Key]) -> Value {
+    let pairs: Vec<_> = keys.iter().map(|key| (names.host_key(key).name, key.name.as_str())).collect();
+    let current: u64 = copy.annotation(GENERATION).parse().unwrap_or_default();
+    let mut status = copy["status"].clone();
+    each_leaf(&mut status, "", &mut |field, value| {
+        if field == "observedGeneration" && value.is_number() {
+            let is_current = value == copy.at("metadata.generation");
+            *value = if is_current { current } else { current.saturating_sub(1) }.into();
+        } else if let Some((_, name)) = pairs.iter().find(|(host, _)| value == host) {
+            *value = (*name).into();
+        }
+    });
+    status
+}
+
+fn each_leaf(value: &mut Value, field: &str, change: &mut impl FnMut(&str, &mut Value)) {
+    match value {
+        Value::Object(members) => members.iter_mut().for_each(|(key, member)| each_leaf(member, key, change)),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_leaf(item, field, change)),
+        leaf => change(field, leaf),
+    }
+}

@@ -1,0 +1,89 @@
+//! The host Secret `NAME-modules`, which says what each module may have left behind.
+//!
+//! A module is entered before its first write, and struck after its cleanup. So a module that was switched off
+//! while the syncer was down is cleaned up after, and one that never ran needs no rights.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kubeveil_controller::{Json, Key};
+use serde_json::json;
+use tokio::sync::{Mutex, watch};
+
+use super::Holding;
+use crate::{
+    Error, Names,
+    context::{Context, Side},
+    error::Doing,
+    resources::SECRETS,
+};
+
+const FIELD: &str = "data.holdings";
+
+type Entries = BTreeMap<String, Vec<Holding>>;
+
+pub(crate) struct Record {
+    entries: watch::Sender<Entries>,
+    writing: Mutex<()>,
+}
+
+impl Record {
+    pub(crate) fn key(names: &Names) -> Key {
+        names.on_host(format!("{}-modules", names.cluster))
+    }
+
+    pub(crate) async fn load(host: &Side, names: &Names) -> Result<Self, Error> {
+        let key = Self::key(names);
+        let action = format!("read the host Secret {key}");
+        let entries = match host.api(&SECRETS).get(&key).await.doing(&action)? {
+            Some(secret) => {
+                serde_json::from_slice(&STANDARD.decode(secret.text(FIELD)).doing(&action)?).doing(action)?
+            }
+            None => Entries::new(),
+        };
+        Ok(Self { entries: watch::Sender::new(entries), writing: Mutex::default() })
+    }
+
+    pub(crate) fn entries(&self) -> Entries {
+        self.entries.borrow().clone()
+    }
+
+    pub(super) async fn enter(
+        &self,
+        context: &Context,
+        module: &str,
+        new: Vec<Holding>,
+    ) -> Result<(), Error> {
+        let add = |entries: &mut Entries| {
+            for holding in new {
+                let held = entries.entry(module.to_owned()).or_default();
+                if !held.contains(&holding) {
+                    held.push(holding);
+                }
+            }
+        };
+        self.change(context, add).await
+    }
+
+    pub(super) async fn strike(&self, context: &Context, module: &str) -> Result<(), Error> {
+        self.change(context, |entries| drop(entries.remove(module))).await
+    }
+
+    async fn change(&self, context: &Context, edit: impl FnOnce(&mut Entries)) -> Result<(), Error> {
+        let (_alone, mut entries) = (self.writing.lock().await, self.entries());
+        edit(&mut entries);
+        if entries == *self.entries.borrow() {
+            return Ok(());
+        }
+        let (api, key) = (context.host.api(&SECRETS), Self::key(&context.names));
+        let action = format!("write the host Secret {key}");
+        let owners = context.anchor.owner_references();
+        let new =
+            json!({"metadata": {"namespace": key.namespace, "name": key.name, "ownerReferences": owners}});
+        let mut secret = api.get(&key).await.doing(&action)?.unwrap_or(new);
+        secret.set(FIELD, STANDARD.encode(json!(entries).to_string()));
+        api.save(&secret).await.doing(action)?;
+        self.entries.send_replace(entries);
+        Ok(())
+    }
+}
