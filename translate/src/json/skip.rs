@@ -122,6 +122,18 @@ impl Nesting {
             return None;
         }
 
+        let mut strings = 0;
+        if initials != Initials::NONE {
+            // What follows the last byte is not known yet.
+            strings = quotes
+                & in_string
+                & (vector.may_be_among(block, initials.0) >> 1 | 1 << length.saturating_sub(1));
+            if strings == 0 && self.depth > closed {
+                self.depth = self.depth + u64::from(open.count_ones()) - closed;
+                return None;
+            }
+        }
+
         // Only now does the order of the brackets matter.
         let mut at_top = if self.depth == 1 { u64::MAX } else { 0 };
         let mut brackets = open | close;
@@ -135,7 +147,7 @@ impl Nesting {
             }
             brackets &= brackets - 1;
         }
-        let mut strings = if initials == Initials::NONE { 0 } else { quotes & in_string & at_top };
+        strings &= at_top;
         while strings != 0 {
             let quote = strings.trailing_zeros() as usize;
             if block[..length].get(quote + 1).is_none_or(|first| initials.may_have(*first)) {

@@ -152,7 +152,7 @@ impl ApiRequest {
 impl Resource {
     /// Whether this is `plural` in `group`.
     pub fn is(&self, group: &str, plural: &str) -> bool {
-        self.group == group && self.plural == plural
+        self.plural == plural && self.group == group
     }
 
     /// Whether the subresource carries bytes that are no API object: logs, a terminal, a pod's own HTTP.

@@ -150,8 +150,10 @@ impl Rules {
             let subresource =
                 resource.subresource.as_deref().filter(|name| !table::SAME_KIND_SUBRESOURCES.contains(name));
             let mut kinds = self.by_plural.get(&resource.plural)?.iter();
+            // Byte by byte: these are mostly empty, and glibc's `memcmp` takes 100 ns for that with AVX-512.
             kinds.find(|kind| {
-                kind.group == resource.group && kind.subresource == subresource.unwrap_or_default()
+                kind.group.bytes().eq(resource.group.bytes())
+                    && kind.subresource.bytes().eq(subresource.unwrap_or_default().bytes())
             })
         });
         kind.map_or(&self.any_other, |kind| &kind.roots)[layout as usize]

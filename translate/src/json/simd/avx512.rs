@@ -1,4 +1,7 @@
-use std::arch::x86_64::{_mm512_cmpeq_epi8_mask, _mm512_loadu_si512, _mm512_or_si512, _mm512_set1_epi8};
+use std::arch::x86_64::{
+    _mm512_bitshuffle_epi64_mask, _mm512_cmpeq_epi8_mask, _mm512_loadu_si512, _mm512_or_si512,
+    _mm512_set1_epi8, _mm512_set1_epi64,
+};
 
 use super::avx2::Avx2;
 use super::{BLOCK, Job, Masks, Vector};
@@ -8,13 +11,13 @@ pub(super) struct Avx512(Avx2);
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
-        // VBMI2 is not used. It leaves out the CPUs before Ice Lake, which slow their clock for AVX-512.
-        let present = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vbmi2");
+        // BITALG also leaves out the CPUs before Ice Lake, which slow their clock for AVX-512.
+        let present = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512bitalg");
         Avx2::detect().filter(|_| present).map(Self)
     }
 
     pub(super) fn run<J: Job>(self, job: J) -> J::Output {
-        #[target_feature(enable = "avx512bw,pclmulqdq,bmi1,bmi2,popcnt")]
+        #[target_feature(enable = "avx512bw,avx512bitalg,pclmulqdq,bmi1,bmi2,popcnt")]
         fn with_features<J: Job>(vector: Avx512, job: J) -> J::Output {
             job.run(vector)
         }
@@ -26,6 +29,7 @@ impl Avx512 {
 impl Vector for Avx512 {
     #[inline(always)]
     fn classify(self, block: &[u8; BLOCK]) -> Masks {
+        self.0.read_ahead(block);
         // SAFETY: `self` proves AVX-512BW, and the unaligned load covers exactly the block's 64 bytes.
         unsafe {
             let bytes = _mm512_loadu_si512(block.as_ptr().cast());
@@ -36,6 +40,17 @@ impl Vector for Avx512 {
                 open: _mm512_cmpeq_epi8_mask(folded, _mm512_set1_epi8(b'{' as i8)),
                 close: _mm512_cmpeq_epi8_mask(folded, _mm512_set1_epi8(b'}' as i8)),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn may_be_among(self, block: &[u8; BLOCK], set: u64) -> u64 {
+        // SAFETY: `self` proves AVX-512BITALG, and the unaligned load covers exactly the block's 64 bytes.
+        unsafe {
+            _mm512_bitshuffle_epi64_mask(
+                _mm512_set1_epi64(set as i64),
+                _mm512_loadu_si512(block.as_ptr().cast()),
+            )
         }
     }
 

@@ -25,6 +25,12 @@ pub(super) struct Masks {
 pub(super) trait Vector: Copy {
     fn classify(self, block: &[u8; BLOCK]) -> Masks;
 
+    /// At least the bytes whose value modulo 64 is a bit of `set`. Where that is slow to tell, all of them.
+    #[inline(always)]
+    fn may_be_among(self, _block: &[u8; BLOCK], _set: u64) -> u64 {
+        u64::MAX
+    }
+
     /// Each bit becomes the parity of itself and all lower bits, which turns quotes into strings.
     #[inline(always)]
     fn prefix_parity(self, bits: u64) -> u64 {
@@ -127,6 +133,28 @@ mod tests {
                 let bit = |set: &[u8]| u64::from(set.contains(&byte)) << at;
                 let expected = [bit(b"\""), bit(b"\\"), bit(b"{["), bit(b"}]"), bit(b"\"").wrapping_neg()];
                 assert_eq!(backend.run(Classify(block)), expected, "{} {byte} {at}", backend.name());
+            }
+        }
+    }
+
+    struct Among([u8; BLOCK], u64);
+
+    impl Job for Among {
+        type Output = u64;
+
+        fn run<V: Vector>(self, vector: V) -> u64 {
+            vector.may_be_among(&self.0, self.1)
+        }
+    }
+
+    #[test]
+    fn no_byte_of_a_set_is_missed() {
+        for backend in Backend::available() {
+            for (byte, at) in (0..=255).flat_map(|byte| (0..BLOCK).map(move |at| (byte, at))) {
+                let mut block = [byte ^ 1; BLOCK];
+                block[at] = byte;
+                let found = backend.run(Among(block, 1 << (byte % 64)));
+                assert!(found == 1 << at || found == u64::MAX, "{} {byte} {at}", backend.name());
             }
         }
     }
