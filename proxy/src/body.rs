@@ -86,6 +86,12 @@ impl Body {
         Ok(())
     }
 
+    /// Puts `start` before a body of which nothing has been read ahead.
+    pub(crate) fn starting_with(self, start: Bytes) -> Self {
+        debug_assert!(self.ready.is_empty());
+        Self { ready: start, ..self }
+    }
+
     /// What has been read ahead.
     pub(crate) fn start(&self) -> &[u8] {
         &self.ready

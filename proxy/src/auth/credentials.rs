@@ -1,7 +1,8 @@
+use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -28,6 +29,7 @@ struct Connection {
     certificate: Option<Result<ClientCertificate, String>>,
     is_front_proxy: OnceLock<Result<bool, Status>>,
     has_authenticated: AtomicBool,
+    remembered: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Peer {
@@ -42,12 +44,24 @@ impl Peer {
             chain: verified_chain,
             is_front_proxy: OnceLock::new(),
             has_authenticated: AtomicBool::new(false),
+            remembered: Mutex::default(),
         }))
     }
 
     /// Where the connection comes from.
     pub fn address(&self) -> SocketAddr {
         self.0.address
+    }
+
+    /// Keeps one value for the connection's later requests, in place of the last: what an
+    /// [`Authenticator`](crate::Authenticator) has made of its certificate, say.
+    pub fn remember<T: Any + Send>(&self, value: T) {
+        *self.0.remembered.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(value));
+    }
+
+    /// The value that was [remembered](Self::remember) last, if it is of this type.
+    pub fn recall<T: Any + Clone>(&self) -> Option<T> {
+        self.0.remembered.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.downcast_ref().cloned()
     }
 
     pub(crate) fn forwarded_for(&self) -> Option<&HeaderValue> {

@@ -13,9 +13,12 @@ pub(super) fn whole(mut patcher: JsonPatcher, json: Bytes) -> Result<Vec<Bytes>,
 }
 
 /// An object or a list, of any size. A chunk is read only when the last one has been taken.
-pub(super) fn document(patcher: JsonPatcher, body: Body) -> Body {
+pub(super) fn document(patcher: JsonPatcher, body: Body) -> Result<Body, Status> {
+    if let Some(json) = body.whole() {
+        return Ok(Bytes::from(whole(patcher, json.clone())?.concat()).into());
+    }
     let state = (patcher, body, Vec::new(), VecDeque::new());
-    Body::unfold(state, |(mut patcher, mut body, mut slices, mut merged)| async move {
+    Ok(Body::unfold(state, |(mut patcher, mut body, mut slices, mut merged)| async move {
         loop {
             if let Some(next) = merged.pop_front() {
                 return Ok(Some((next, (patcher, body, slices, merged))));
@@ -26,7 +29,7 @@ pub(super) fn document(patcher: JsonPatcher, body: Body) -> Body {
             patcher.feed(chunk, &mut slices).map_err(Status::untranslatable)?;
             super::merge_small(&mut slices, &mut merged);
         }
-    })
+    }))
 }
 
 /// A watch. Each chunk of the result holds whole events, so the watch can be ended after any of them.

@@ -68,7 +68,7 @@ impl Rewriter<'_> {
         let (translator, request) = (self.translator, &self.call.request);
         match (media_type, request.verb) {
             (JSON, Verb::Watch) => Ok(Some(json::events(translator.json_to_virtual(request, layout), body))),
-            (JSON, _) => Ok(Some(json::document(translator.json_to_virtual(request, layout), body))),
+            (JSON, _) => json::document(translator.json_to_virtual(request, layout), body).map(Some),
             (PROTOBUF, Verb::Watch) => Ok(Some(protobuf::events(translator.clone(), request.clone(), body))),
             (PROTOBUF, _) => {
                 protobuf::document(translator, request, layout, body, self.upstream.hold_budget()).await

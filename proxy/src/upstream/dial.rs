@@ -21,12 +21,13 @@ use tokio_util::either::Either;
 use tower::ServiceExt;
 
 use super::credentials::TlsFiles;
+use super::socket::Socket;
 use crate::{BoxError, Error, Status, error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
-pub(super) type Io = Either<TlsStream<TcpStream>, TcpStream>;
+pub(super) type Io = Either<TlsStream<Socket>, Socket>;
 
 pub(super) struct Dialer {
     /// With the port spelled out, which a proxy needs.
@@ -88,7 +89,7 @@ impl Dialer {
     }
 
     async fn connect(&self, offer_http2: bool) -> Result<(Io, bool), BoxError> {
-        let tcp = self.tcp().await?;
+        let tcp = Socket::new(self.tcp().await?);
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), false)) };
         let config = Arc::clone(if offer_http2 { &tls.either_version } else { &tls.http1 });
         let stream = TlsConnector::from(config).connect(tls.name.clone(), tcp).await?;

@@ -4,25 +4,29 @@
 //! nobody else, and no GOAWAY can leave a write in doubt. Watches share HTTP/2 connections, because
 //! they are many and mostly idle. An upgrade gets a connection of its own, which is never reused.
 
+mod calls;
 mod credentials;
 mod dial;
-mod pool;
+mod http1;
+mod socket;
+mod streams;
 mod unverified;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
+use calls::Calls;
 use credentials::{Authorization, TlsFiles};
 use dial::Dialer;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method, StatusCode};
-use pool::Pool;
+use streams::Streams;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::rewrite::HoldBudget;
-use crate::{Body, Error, Identity, Response, Status, headers};
+use crate::{Body, Error, Identity, Response, Status, error, headers};
 
 /// An API server and the credentials for it, from any kubeconfig. Clones share their connections.
 ///
@@ -49,8 +53,16 @@ struct Pools {
     anonymous: Arc<Pool>,
 }
 
+/// The connections that show the same certificate, or none.
+struct Pool {
+    dialer: Dialer,
+    calls: Arc<Calls>,
+    streams: Streams,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
+    /// Never a `HEAD`, an upgrade or a streamed body.
     Calls,
     Streams,
     Dedicated,
@@ -105,7 +117,10 @@ impl Upstream {
             Arc::clone(if identity.uses_own_credentials { &pools.own } else { &pools.anonymous })
         };
         let is_from_api_server = outgoing.lane != Lane::Dedicated;
-        let mut response = pool.send(outgoing).await?;
+        let mut response = match outgoing.lane {
+            Lane::Calls => pool.calls.send(&pool.dialer, &outgoing).await?,
+            _ => Box::pin(pool.streams.send(&pool.dialer, outgoing)).await?,
+        };
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {}
             // Passing this on would have the client throw away credentials that are good.
@@ -139,10 +154,21 @@ impl Upstream {
 
 impl Pools {
     fn new(config: &kube::Config, tls: TlsFiles) -> Result<Self, Error> {
-        let pool =
-            |with_certificate| Dialer::new(config, &tls, with_certificate).map(Pool::new).map(Arc::new);
+        let pool = |with_certificate| {
+            let dialer = Dialer::new(config, &tls, with_certificate)?;
+            Ok::<_, Error>(Arc::new(Pool { dialer, calls: Calls::new(), streams: Streams::default() }))
+        };
         Ok(Self { own: pool(true)?, anonymous: pool(false)?, check_at: tls.check_at(), tls })
     }
+}
+
+fn unanswered(cause: &(dyn std::error::Error + 'static), is_read: bool) -> Status {
+    let doubt = if is_read { "" } else { ", and may or may not have made the change" };
+    Status::bad_gateway(format!("the API server did not answer{doubt}: {}", error::with_causes(cause)))
+}
+
+fn broken(cause: &(dyn std::error::Error + 'static)) -> Status {
+    Status::bad_gateway(format!("the connection to the API server broke: {}", error::with_causes(cause)))
 }
 
 impl std::fmt::Debug for Upstream {

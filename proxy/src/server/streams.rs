@@ -1,0 +1,171 @@
+//! Runs an HTTP/2 connection and all its streams as one task.
+//!
+//! With a task for each stream, a request wakes other threads several times, and they then contend for the
+//! connection's lock. Connections are still spread over the runtime's threads.
+
+use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::task::AtomicWaker;
+use futures_util::{FutureExt, StreamExt};
+
+/// How often the connection and its streams may answer each other before other tasks have a turn.
+const MAX_TURNS: usize = 8;
+
+type Stream = BoxFuture<'static, std::thread::Result<()>>;
+
+/// The streams of one connection. They end when this is dropped.
+#[derive(Default)]
+pub(super) struct Streams {
+    running: FuturesUnordered<Stream>,
+    executor: Executor,
+}
+
+/// Takes new streams from hyper, which calls it only while the connection is being polled.
+#[derive(Clone, Default)]
+pub(super) struct Executor(Arc<Mutex<Vec<Stream>>>);
+
+/// Notes that a part of the task is due, and wakes the task unless it is running anyway.
+#[derive(Default)]
+struct Alarm {
+    has_rung: AtomicBool,
+    task: AtomicWaker,
+}
+
+impl Streams {
+    pub(super) fn executor(&self) -> Executor {
+        self.executor.clone()
+    }
+
+    /// Runs the streams until `connection` ends. It may be cancelled, and called again.
+    pub(super) async fn run_with<F: Future>(&mut self, mut connection: Pin<&mut F>) -> F::Output {
+        let alarms = [(); 2].map(|()| Arc::new(Alarm::default()));
+        let wakers = alarms.clone().map(Waker::from);
+        wakers.iter().for_each(Waker::wake_by_ref);
+        poll_fn(|task| {
+            alarms.iter().for_each(|alarm| drop(alarm.task.take()));
+            let ([for_connection, for_streams], [connection_waker, streams_waker]) = (&alarms, &wakers);
+            for _ in 0..MAX_TURNS {
+                if for_connection.silence() {
+                    let ended = connection.as_mut().poll(&mut Context::from_waker(connection_waker));
+                    if ended.is_ready() {
+                        return ended;
+                    }
+                    for stream in self.executor.new_streams().drain(..) {
+                        self.running.push(stream);
+                        streams_waker.wake_by_ref();
+                    }
+                }
+                if for_streams.silence() {
+                    let mut context = Context::from_waker(streams_waker);
+                    while let Poll::Ready(Some(_ended_or_panicked)) =
+                        self.running.poll_next_unpin(&mut context)
+                    {}
+                }
+                if !alarms.iter().any(|alarm| alarm.is_ringing()) {
+                    break;
+                }
+            }
+            alarms.iter().for_each(|alarm| alarm.task.register(task.waker()));
+            if alarms.iter().any(|alarm| alarm.is_ringing()) {
+                task.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl Executor {
+    fn new_streams(&self) -> MutexGuard<'_, Vec<Stream>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, stream: F) {
+        // A stream that panics is dropped, which resets it. The others go on.
+        self.new_streams().push(Box::pin(AssertUnwindSafe(stream).catch_unwind()));
+    }
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        // Each stream holds the executor, so one that never started would keep itself alive.
+        self.executor.new_streams().clear();
+    }
+}
+
+impl Alarm {
+    /// Returns whether it had rung.
+    fn silence(&self) -> bool {
+        self.is_ringing() && self.has_rung.swap(false, Ordering::AcqRel)
+    }
+
+    fn is_ringing(&self) -> bool {
+        self.has_rung.load(Ordering::Acquire)
+    }
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.has_rung.store(true, Ordering::Release);
+        self.task.wake();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+    use std::pin::pin;
+
+    use hyper::rt::Executor as _;
+    use tokio::sync::oneshot;
+    use tokio::task::yield_now;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stream_that_panics_or_never_rests_holds_up_no_other() {
+        let mut streams = Streams::default();
+        let (executor, (sender, receiver)) = (streams.executor(), oneshot::channel());
+        let connection = pin!(async {
+            executor.execute(async { panic!("a router's fault") });
+            executor.execute(poll_fn(|context| {
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }));
+            executor.execute(async { sender.send(tokio::spawn(yield_now()).await.is_ok()).unwrap() });
+            receiver.await
+        });
+        assert_eq!(streams.run_with(connection).await, Ok(true));
+    }
+
+    #[tokio::test]
+    async fn streams_end_with_their_connection_even_if_they_never_started() {
+        let (mut streams, held) = (Streams::default(), Arc::new(()));
+        let executor = streams.executor();
+        let start = || {
+            let kept = (executor.clone(), Arc::clone(&held));
+            executor.execute(pending().map(|()| drop(kept)));
+        };
+        let connection = pin!(async {
+            start();
+            yield_now().await;
+            start();
+        });
+        streams.run_with(connection).await;
+        drop(streams);
+        assert_eq!(Arc::strong_count(&held), 1);
+    }
+}
