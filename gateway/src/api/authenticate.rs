@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use kubeveil_certs::ClientCertificate;
-use kubeveil_proxy::{Authenticator, Credentials, Status, Token, TokenReviews, Upstream, User};
+use kubeveil_proxy::{Authenticator, Credentials, Peer, Status, Token, TokenReviews, Upstream, User};
 use kubeveil_translate::Rules;
 use serde_json::json;
 
@@ -30,8 +30,8 @@ impl Authenticator for Gate {
     async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Caller, Status> {
         let caller = match (credentials.certificate(), credentials.token()) {
             (Some(certificate), _) => match self.named_by_front_proxy(credentials)? {
-                Some((tenant, user)) => self.by_front_proxy(certificate, &tenant, user).await?,
-                None => self.by_certificate(certificate).await?,
+                Some((tenant, user)) => Box::pin(self.by_front_proxy(certificate, &tenant, user)).await?,
+                None => self.by_certificate(certificate, credentials.peer()).await?,
             },
             (None, Some(token)) => Box::pin(self.by_token(token)).await?,
             (None, None) => {
@@ -84,13 +84,20 @@ impl Gate {
         Caller::user(self.tenant(tenant.as_str()).await?, self.rules.clone(), user, proof)
     }
 
-    async fn by_certificate(&self, certificate: &ClientCertificate) -> Result<Caller, Status> {
+    async fn by_certificate(&self, certificate: &ClientCertificate, peer: &Peer) -> Result<Caller, Status> {
         let identity = &certificate.identity;
         let binding = identity
             .tenant
             .as_ref()
             .ok_or_else(|| Status::unauthorized("the certificate names no tenant"))?;
         let tenant = self.tenant(&binding.name).await?;
+        // A connection keeps its certificate, so only a change of the tenant or the rules changes its caller.
+        if let Some((caller, rules)) = peer.recall::<(Caller, Arc<Rules>)>()
+            && Arc::ptr_eq(&caller.tenant, &tenant)
+            && Arc::ptr_eq(&rules, &self.rules)
+        {
+            return Ok(caller);
+        }
         if tenant.uid != binding.uid {
             return Err(Status::unauthorized("the certificate is for an earlier tenant of this name"));
         }
@@ -100,6 +107,7 @@ impl Gate {
             expires_at: certificate.expires_at,
         };
         Caller::user(tenant, self.rules.clone(), User::new(&identity.user, &identity.groups), proof)
+            .inspect(|caller| peer.remember((caller.clone(), self.rules.clone())))
     }
 
     async fn by_token(&self, token: &Token) -> Result<Caller, Status> {
