@@ -1,5 +1,6 @@
 //! Brings existing namespaces back to what their tenant's spec says. Where nothing differs, it calls nobody.
 
+use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::Patch;
@@ -9,22 +10,29 @@ use super::store::Observed;
 use super::{Markers, Provisioner};
 use crate::directory::{NamespaceEntry, Phase, TenantEntry};
 use crate::host::{HostError, call};
-use crate::tenant::TenantName;
+use crate::tenant::{DEFAULT_NAMESPACES, TenantName};
+
+/// As many as a new tenant has.
+const NAMESPACES_AT_A_TIME: usize = DEFAULT_NAMESPACES.len();
 
 impl Provisioner {
     /// Repairs all of a tenant's namespaces. One that fails does not hold up the rest.
     pub(crate) async fn repair(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        let (plan, markers) = (Guard::plan(tenant, &self.network()), Markers::of(tenant));
-        let mut outcome = Ok(());
+        let (plan, markers) = (&Guard::plan(tenant, &self.network()), &Markers::of(tenant));
+        let mut repairs = Vec::new();
         for (name, namespace) in self.directory.namespaces_of(&tenant.name) {
-            outcome = outcome.and(match namespace.phase {
-                Phase::Active if self.reservations.contains(&name) => Ok(()),
-                Phase::Active => self.repair_active(tenant, &name, &namespace, &markers, &plan).await,
-                Phase::Emptying { .. } => self.repair_emptying(&name, &plan).await,
-                Phase::Emptied => self.remove_unplanned(&name, &[]).await,
+            repairs.push(async move {
+                match namespace.phase {
+                    Phase::Active if self.reservations.contains(&name) => Ok(()),
+                    Phase::Active => {
+                        Box::pin(self.repair_active(tenant, &name, &namespace, markers, plan)).await
+                    }
+                    Phase::Emptying { .. } => Box::pin(self.repair_emptying(&name, plan)).await,
+                    Phase::Emptied => Box::pin(self.remove_unplanned(&name, &[])).await,
+                }
             });
         }
-        outcome
+        stream::iter(repairs).buffered(NAMESPACES_AT_A_TIME).collect::<Vec<_>>().await.into_iter().collect()
     }
 
     /// Lets deleted namespaces go, though their tenant was removed by force.
