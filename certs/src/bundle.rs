@@ -1,5 +1,6 @@
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
+use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use crate::{CertificateInfo, Error};
 
@@ -28,6 +29,11 @@ impl TrustBundle {
         }
     }
 
+    /// Whether an authority is in both bundles.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        other.0.iter().any(|certificate| self.0.contains(certificate))
+    }
+
     /// The certificates, in the order in which they were added.
     pub fn certificates(&self) -> &[CertificateDer<'static>] {
         &self.0
@@ -36,6 +42,27 @@ impl TrustBundle {
     /// The certificates as PEM.
     pub fn to_pem(&self) -> String {
         encode_certificates(&self.0)
+    }
+}
+
+/// From a string of PEM.
+impl<'de> Deserialize<'de> for TrustBundle {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Pem;
+
+        impl Visitor<'_> for Pem {
+            type Value = TrustBundle;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("certificates as PEM")
+            }
+
+            fn visit_str<E: de::Error>(self, pem: &str) -> Result<TrustBundle, E> {
+                TrustBundle::from_pem(pem).map_err(E::custom)
+            }
+        }
+
+        input.deserialize_string(Pem)
     }
 }
 

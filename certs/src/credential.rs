@@ -1,9 +1,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use rustls::client::verify_server_name;
+use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 use rustls_pki_types::pem::PemObject;
-use rustls_pki_types::{CertificateDer, PrivateKeyDer};
+use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 
 use crate::bundle::{decode_certificates, encode, encode_certificates, without_bom};
 use crate::{CertificateInfo, Error, crypto_provider};
@@ -57,6 +59,12 @@ impl Credential {
     /// The leaf's names and validity.
     pub fn info(&self) -> &CertificateInfo {
         &self.info
+    }
+
+    /// Whether a client would accept it for this DNS name or IP address.
+    pub fn covers(&self, host: &str) -> bool {
+        let (name, leaf) = (ServerName::try_from(host), ParsedCertificate::try_from(&self.chain()[0]));
+        matches!((name, leaf), (Ok(name), Ok(leaf)) if verify_server_name(&leaf, &name).is_ok())
     }
 
     /// The chain as PEM.

@@ -27,6 +27,20 @@ pub enum Error {
     /// rustls refused the configuration.
     #[error("cannot configure TLS: {0}")]
     Tls(String),
+    /// A stored or provided file is missing or unusable.
+    #[error("{what}: {cause}")]
+    File {
+        /// Which one.
+        what: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A step of a rotation does not fit its state.
+    #[error("{0}")]
+    Rotation(&'static str),
+    /// The CA with this subject was dropped by a rotation.
+    #[error("{0} was retired by an earlier rotation, and is never trusted again; bring a new CA")]
+    Retired(String),
     /// A file could not be written.
     #[error("cannot write {}", path.display())]
     Write {
@@ -40,6 +54,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn certificate(cause: impl ToString) -> Self {
         Self::Certificate(cause.to_string())
+    }
+
+    pub(crate) fn in_file(what: impl ToString, cause: impl ToString) -> Self {
+        Self::File { what: what.to_string(), cause: cause.to_string() }
     }
 
     pub(crate) fn issue(cause: impl ToString) -> Self {

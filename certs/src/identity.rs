@@ -87,6 +87,8 @@ impl TenantBinding {
 pub struct ClientCertificate {
     /// Its holder.
     pub identity: ClientIdentity,
+    /// The time of issue that its binding gives, or else the start of its validity, which is no later.
+    pub issued_at: SystemTime,
     /// The end of its validity. Connections and resumed sessions outlive the handshake's own check, so
     /// compare this with the clock on each request.
     pub expires_at: SystemTime,
@@ -102,7 +104,10 @@ impl ClientCertificate {
         let groups = texts(subject.iter_organization())?;
         let identity = ClientIdentity { user, groups, tenant: binding(alternative_names(&certificate)?)? };
         identity.validate()?;
-        Ok(Self { identity, expires_at: certificate.validity().not_after.to_datetime().into() })
+        let validity = certificate.validity();
+        let bound_at = identity.tenant.as_ref().map(|binding| binding.issued_at);
+        let issued_at = bound_at.unwrap_or_else(|| validity.not_before.to_datetime().into());
+        Ok(Self { identity, issued_at, expires_at: validity.not_after.to_datetime().into() })
     }
 }
 

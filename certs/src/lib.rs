@@ -24,10 +24,13 @@ mod authority;
 mod bundle;
 mod credential;
 mod error;
+mod expiry;
 mod file;
+mod folder;
 mod identity;
 mod info;
 mod names;
+mod rotation;
 mod san;
 mod server;
 
@@ -39,9 +42,11 @@ pub use crate::authority::CertificateAuthority;
 pub use crate::bundle::TrustBundle;
 pub use crate::credential::{Credential, SigningKeyPair};
 pub use crate::error::Error;
+pub use crate::expiry::ExpiryWarnings;
 pub use crate::file::write_private;
 pub use crate::identity::{ClientCertificate, ClientIdentity, TenantBinding};
 pub use crate::info::CertificateInfo;
+pub use crate::rotation::Authorities;
 pub use crate::san::San;
 pub use crate::server::{ServerTls, Serving};
 

@@ -3,8 +3,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
-use rustls::server::{ServerSessionMemoryCache, WebPkiClientVerifier};
-use rustls::sign::SingleCertAndKey;
+use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
 
 use crate::{CertificateAuthority, Credential, Error, San, TrustBundle, crypto_provider};
@@ -52,6 +52,7 @@ struct Active {
     serving: Serving,
     client_cas: TrustBundle,
     credential: Credential,
+    named: Option<Credential>,
     renew_at: Option<SystemTime>,
     config: Arc<ServerConfig>,
 }
@@ -66,7 +67,7 @@ impl ServerTls {
 
     /// Serves as `serving` says, and trusts the clients of `client_cas`.
     pub fn from_parts(serving: Serving, client_cas: TrustBundle) -> Result<Self, Error> {
-        let active = ArcSwap::from_pointee(Active::new(serving, client_cas, SystemTime::now())?);
+        let active = ArcSwap::from_pointee(Active::new(serving, None, client_cas, SystemTime::now())?);
         Ok(Self(Arc::new(Shared { active, writer: Mutex::new(()) })))
     }
 
@@ -88,7 +89,7 @@ impl ServerTls {
             if old.serving == serving {
                 return Ok(old.clone());
             }
-            Active::new(serving, old.client_cas.clone(), SystemTime::now())
+            Active::new(serving, old.named.clone(), old.client_cas.clone(), SystemTime::now())
         })
     }
 
@@ -98,7 +99,20 @@ impl ServerTls {
             if old.client_cas == client_cas {
                 return Ok(old.clone());
             }
-            Ok(Active { config: server_config(&old.credential, &client_cas)?, client_cas, ..old.clone() })
+            let config = server_config(&old.credential, old.named.as_ref(), &client_cas)?;
+            Ok(Active { config, client_cas, ..old.clone() })
+        })
+    }
+
+    /// Shows a second certificate to the clients that ask for one of its DNS names: a public one, say, beside
+    /// that for clients inside a cluster. On an error, or for the same value as before, nothing changes.
+    pub fn set_named(&self, named: Option<Credential>) -> Result<(), Error> {
+        self.update(|old| {
+            if old.named == named {
+                return Ok(old.clone());
+            }
+            let config = server_config(&old.credential, named.as_ref(), &old.client_cas)?;
+            Ok(Active { config, named, ..old.clone() })
         })
     }
 
@@ -123,7 +137,12 @@ impl fmt::Debug for ServerTls {
 }
 
 impl Active {
-    fn new(serving: Serving, client_cas: TrustBundle, now: SystemTime) -> Result<Self, Error> {
+    fn new(
+        serving: Serving,
+        named: Option<Credential>,
+        client_cas: TrustBundle,
+        now: SystemTime,
+    ) -> Result<Self, Error> {
         let (credential, renew_at) = match &serving {
             Serving::Provided(credential) => (credential.clone(), None),
             Serving::Issued { ca, sans, lifetime } => {
@@ -132,8 +151,8 @@ impl Active {
                 (credential, Some(now + granted * 2 / 3))
             }
         };
-        let config = server_config(&credential, &client_cas)?;
-        Ok(Self { serving, client_cas, credential, renew_at, config })
+        let config = server_config(&credential, named.as_ref(), &client_cas)?;
+        Ok(Self { serving, client_cas, credential, named, renew_at, config })
     }
 
     fn is_due(&self, now: SystemTime) -> bool {
@@ -144,14 +163,33 @@ impl Active {
         if !self.is_due(now) {
             return self.clone();
         }
-        Self::new(self.serving.clone(), self.client_cas.clone(), now).unwrap_or_else(|error| {
-            tracing::error!(%error, "cannot renew the serving certificate; keeping the old one");
-            Self { renew_at: Some(now + RENEWAL_RETRY), ..self.clone() }
-        })
+        Self::new(self.serving.clone(), self.named.clone(), self.client_cas.clone(), now).unwrap_or_else(
+            |error| {
+                tracing::error!(%error, "cannot renew the serving certificate; keeping the old one");
+                Self { renew_at: Some(now + RENEWAL_RETRY), ..self.clone() }
+            },
+        )
     }
 }
 
-fn server_config(credential: &Credential, client_cas: &TrustBundle) -> Result<Arc<ServerConfig>, Error> {
+#[derive(Debug)]
+struct ByName {
+    default: Arc<CertifiedKey>,
+    named: Option<Credential>,
+}
+
+impl ResolvesServerCert for ByName {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let named = self.named.as_ref().zip(hello.server_name()).filter(|(named, name)| named.covers(name));
+        Some(named.map_or_else(|| self.default.clone(), |(named, _)| named.certified_key()))
+    }
+}
+
+fn server_config(
+    credential: &Credential,
+    named: Option<&Credential>,
+    client_cas: &TrustBundle,
+) -> Result<Arc<ServerConfig>, Error> {
     let provider = crypto_provider();
     let mut roots = RootCertStore::empty();
     for certificate in client_cas.certificates() {
@@ -165,7 +203,7 @@ fn server_config(credential: &Credential, client_cas: &TrustBundle) -> Result<Ar
         .with_safe_default_protocol_versions()
         .map_err(Error::tls)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(credential.certified_key())));
+        .with_cert_resolver(Arc::new(ByName { default: credential.certified_key(), named: named.cloned() }));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     // A resumed session skips verification, so sessions must not outlive the trust that admitted them.
     config.session_storage = ServerSessionMemoryCache::new(RESUMABLE_SESSIONS);

@@ -27,8 +27,8 @@ pub(crate) struct Gateway {
     pub(crate) listener: TcpListener,
     pub(crate) ops_listener: TcpListener,
     pub(crate) serving: ServingOptions,
-    /// Requests a second for each tenant. 0 is no limit.
-    pub(crate) tenant_qps: u32,
+    /// Requests a second for each tenant. 0 is no limit. It wins over the configuration's.
+    pub(crate) tenant_qps: Option<u32>,
 }
 
 impl Gateway {

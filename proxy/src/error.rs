@@ -10,6 +10,9 @@ pub enum Error {
     /// Certificate authorities cannot be used to verify clients.
     #[error("cannot trust these certificate authorities: {0}")]
     Trust(String),
+    /// This text cannot be an OIDC issuer.
+    #[error("the issuer {0:?} is not an https URL")]
+    Issuer(String),
 }
 
 impl Error {

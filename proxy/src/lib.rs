@@ -48,11 +48,16 @@ mod pipeline;
 mod rewrite;
 mod route;
 mod server;
+mod settings;
 mod status;
 mod throttle;
 mod upstream;
 
-pub use auth::{Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Token, TokenReviews, User};
+#[cfg(feature = "oidc")]
+pub use auth::oidc;
+pub use auth::{
+    Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Proof, Token, TokenReviews, User,
+};
 pub use body::Body;
 pub use call::Call;
 pub use error::Error;

@@ -13,7 +13,10 @@ use tokio::time::Instant;
 use crate::{Status, call};
 
 /// How much a [`Throttle`] lets through. Zero means no limit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+///
+/// It reads from a configuration file with its fields in camel case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Rates {
     /// Requests a second: 500. Two seconds' worth may come at once.

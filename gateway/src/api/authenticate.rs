@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use kubeveil_certs::ClientCertificate;
-use kubeveil_proxy::{Authenticator, Credentials, Peer, Status, Token, TokenReviews, Upstream, User};
+use kubeveil_proxy::{Authenticator, Credentials, Peer, Proof, Status, Token, TokenReviews, Upstream, User};
 use kubeveil_translate::Rules;
 use serde_json::json;
 
-use super::caller::{self, Caller, Proof};
+use super::caller::{self, Caller};
 use super::reviews;
 use crate::config::FrontProxy;
 use crate::directory::{Directory, TenantEntry};
@@ -111,19 +111,14 @@ impl Gate {
     }
 
     async fn by_token(&self, token: &Token) -> Result<Caller, Status> {
-        let verified = self.oidc.verify(token.expose()).await.map_err(|error| match error {
-            oidc::Error::Invalid(_) => Status::unauthorized(error.to_string()),
-            oidc::Error::Unavailable(_) => Status::unavailable(error.to_string()),
-        })?;
-        let Some(oidc::Identity { tenant, user, groups, issued_at, expires_at }) = verified else {
+        let Some((tenant, verified)) = self.oidc.verify(token).await? else {
             return self.by_service_account_token(token).await;
         };
-        let tenant = self.tenant(tenant.as_str()).await?;
-        if !tenant.existed_at(issued_at) {
+        let (tenant, proof) = (self.tenant(tenant.as_str()).await?, verified.proof());
+        if !tenant.existed_at(verified.issued_at) {
             return Err(Status::unauthorized("the token is older than its tenant; log in again"));
         }
-        let proof = Proof::Issued { user: user.clone(), issued_at, expires_at };
-        Caller::user(tenant, self.rules.clone(), User::new(user, groups), proof)
+        Caller::user(tenant, self.rules.clone(), verified.user, proof)
     }
 
     async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {

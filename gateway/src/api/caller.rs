@@ -1,10 +1,9 @@
 //! An authenticated member of a tenant, and the rights that it holds across that tenant.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kubeveil_proxy::{Identity, Route, Status, Token, Upstream, User};
+use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
 use kubeveil_translate::{ApiRequest, NameMap, Rules, Translator};
 
 use crate::directory::{Directory, Grant, TenantEntry};
@@ -23,15 +22,6 @@ pub(super) struct Member {
     host_user: HostUser,
     identity: Identity,
     pub(super) proof: Proof,
-}
-
-/// The credential behind a caller, who may be impersonating someone else.
-#[derive(Clone)]
-pub(super) enum Proof {
-    /// A certificate or an OIDC token.
-    Issued { user: String, issued_at: SystemTime, expires_at: SystemTime },
-    /// A service account's token, which holds for as long as the host says.
-    Reviewed(Token),
 }
 
 /// A user as the host knows it. The right to impersonate is as strong as cluster-admin, so the only
@@ -148,11 +138,9 @@ impl Member {
 
     /// Refuses a credential that `kubeveil revoke` has ended.
     pub(super) fn check_proof(&self, tenant: &TenantEntry) -> Result<(), Status> {
-        match &self.proof {
-            Proof::Issued { user, issued_at, .. } if tenant.is_revoked(user, *issued_at) => {
-                Err(Status::unauthorized("this credential has been revoked"))
-            }
-            _ => Ok(()),
+        match self.proof.is_revoked(|user| tenant.revoked_until(user)) {
+            true => Err(Status::unauthorized("this credential has been revoked")),
+            false => Ok(()),
         }
     }
 }

@@ -1,38 +1,15 @@
 //! When an open watch or tunnel must end. Its client then asks again, and is judged anew.
 
-use std::time::{Duration, SystemTime};
-
-use http::StatusCode;
 use kubeveil_translate::ApiRequest;
-use tokio::time::sleep;
 
 use super::Api;
-use super::caller::{Action, Caller, Proof};
+use super::caller::{Action, Caller};
 use crate::directory::{Directory, TenantEntry};
-
-/// Streams with the same token share one review.
-const REVIEW_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) async fn of_stream(api: Api, caller: Caller, request: ApiRequest) {
     tokio::select! {
-        () = of_proof(&api, &caller.proof) => {}
+        () = caller.proof.lapsed(&api.tokens) => {}
         () = of_rights(&api.directory, &caller, &request) => {}
-    }
-}
-
-async fn of_proof(api: &Api, proof: &Proof) {
-    match proof {
-        Proof::Issued { expires_at, .. } => {
-            sleep(expires_at.duration_since(SystemTime::now()).unwrap_or_default()).await
-        }
-        Proof::Reviewed(token) => loop {
-            sleep(REVIEW_INTERVAL).await;
-            // A host that is slow or down is no reason to end every stream at once.
-            let review = Box::pin(tokio::time::timeout(REVIEW_INTERVAL, api.tokens.user(token))).await;
-            if matches!(review, Ok(Err(status)) if status.code() == StatusCode::UNAUTHORIZED) {
-                return;
-            }
-        },
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) struct Parts {
     pub(crate) provisioner: Provisioner,
     pub(crate) config: Arc<Config>,
     pub(crate) seal_key: SealKey,
-    pub(crate) tenant_qps: u32,
+    pub(crate) tenant_qps: Option<u32>,
 }
 
 /// What every call can reach. Clones are cheap.

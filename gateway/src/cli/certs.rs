@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Subcommand;
 use kube::Client;
-use kubeveil_certs::CertificateInfo;
+use kubeveil_certs::{Authorities, CertificateAuthority};
 
 use super::output;
 use crate::host::record;
-use crate::pki::{self, Keys};
+use crate::pki;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -36,23 +36,15 @@ impl Command {
         match self {
             Self::Status(options) => status(client, options).await,
             Self::RotateCa(Step::Start { ca_dir }) => {
-                let next = ca_dir.as_deref().map_or_else(pki::generate_ca, pki::files::read_ca)?;
-                let start = |keys: &mut Keys| {
-                    if keys.previous.is_some() {
-                        bail!("a rotation is under way; end it with `kubeveil certs rotate-ca finish`");
-                    }
-                    if keys.signing == next {
-                        bail!("that CA is in use already");
-                    }
-                    keys.start_rotation(next.clone())
-                };
-                pki::secret::update(client, start).await?;
+                let next =
+                    ca_dir.as_deref().map_or_else(pki::generate_ca, CertificateAuthority::from_folder)?;
+                pki::secret::update(client, |cas| cas.start_rotation(next.clone())).await?;
                 output::print(
                     "rotation started; hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`\n",
                 )
             }
             Self::RotateCa(Step::Finish) => {
-                pki::secret::update(client, Keys::finish_rotation).await?;
+                pki::secret::update(client, Authorities::finish_rotation).await?;
                 output::print("rotation finished; only the new CA is trusted\n")
             }
         }
@@ -61,28 +53,17 @@ impl Command {
 
 async fn status(client: &Client, options: output::Options) -> Result<()> {
     let keys = pki::secret::load(client).await?;
-    let mut rows =
-        vec![row("signing CA", keys.signing.info().not_after, keys.signing.info().subject.clone())];
-    for certificate in keys.trusted.certificates() {
-        let info = CertificateInfo::from_der(certificate)?;
-        if info != *keys.signing.info() {
-            let is_previous = keys.previous.as_ref().is_some_and(|previous| *previous.info() == info);
-            rows.push(row(
-                if is_previous { "previous CA" } else { "trusted CA" },
-                info.not_after,
-                info.subject,
-            ));
-        }
-    }
+    let cas = keys.cas.describe()?.into_iter();
+    let mut rows: Vec<_> = cas.map(|(part, info)| row(part, info.not_after, info.subject)).collect();
     let endpoint = record::endpoint(client).await?;
     rows.extend(endpoint.map(|endpoint| row("serving", endpoint.expires.into(), endpoint.sans.join(","))));
     let items = rows.iter().map(|[what, expires, _, names]| {
         let names: Vec<_> = if what == "serving" { names.split(',').collect() } else { vec![names] };
         serde_json::json!({"certificate": what, "expires": expires, "names": names})
     });
-    let data = serde_json::json!({"items": Vec::from_iter(items), "rotating": keys.previous.is_some()});
+    let data = serde_json::json!({"items": Vec::from_iter(items), "rotating": keys.cas.previous().is_some()});
     options.print(&data, || output::table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows))?;
-    if keys.previous.is_some() {
+    if keys.cas.previous().is_some() {
         eprintln!(
             "A rotation is under way. Once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`."
         );

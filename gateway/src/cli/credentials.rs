@@ -67,7 +67,7 @@ impl Kubeconfig {
         let server = choose_server(self.server, endpoint.as_ref())?;
         let keys = pki::secret::load(client).await?;
         let trust = match endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust) {
-            ServerTrust::Gateway => Some(keys.server_trust_pem()),
+            ServerTrust::Gateway => Some(keys.cas.server_trust_pem()),
             ServerTrust::Provided(pem) => Some(pem),
             ServerTrust::System => None,
         };
@@ -79,8 +79,8 @@ impl Kubeconfig {
         let uid = tenant.uid().context("the host gave the tenant no UID")?;
         let binding = TenantBinding::new(name.as_str(), uid, now_after_revocation(&tenant, &identity.user));
         let context = format!("{}@{name}", identity.user);
-        let credential = keys.signing.issue_client(&identity.bound_to(binding), self.ttl)?;
-        if credential.info().not_after == keys.signing.info().not_after {
+        let credential = keys.cas.signing().issue_client(&identity.bound_to(binding), self.ttl)?;
+        if credential.info().not_after == keys.cas.signing().info().not_after {
             eprintln!(
                 "warning: the credential ends with the CA, at {}",
                 humantime::format_rfc3339_seconds(credential.info().not_after)

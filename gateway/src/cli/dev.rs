@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use super::credentials::Kubeconfig;
-use super::serve::{DEFAULT_TENANT_QPS, bind, names};
+use super::serve::{bind, names};
 use super::{init, output, tenant, values};
 use crate::config::Config;
 use crate::host::{self, Host, Rules, record};
@@ -91,10 +91,7 @@ impl Dev {
             certificate_dir: None,
             ca_dir: None,
         };
-        Ok((
-            cluster,
-            Gateway { host, config, listener, ops_listener, serving, tenant_qps: DEFAULT_TENANT_QPS },
-        ))
+        Ok((cluster, Gateway { host, config, listener, ops_listener, serving, tenant_qps: None }))
     }
 }
 

@@ -33,7 +33,7 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
-        let ca = self.ca_dir.as_deref().map(pki::files::read_ca).transpose()?;
+        let ca = self.ca_dir.as_deref().map(CertificateAuthority::from_folder).transpose()?;
         let rules = Rules::from(&Config::load(self.config.as_deref())?);
         if self.dry_run {
             let manifests = host::all_manifests(&rules)?;
@@ -59,7 +59,7 @@ impl Init {
 /// Keeps an existing CA.
 pub(super) async fn ensure_ca(client: &Client, ca: Option<CertificateAuthority>) -> Result<()> {
     let keys = pki::secret::create(client, ca.clone()).await?;
-    if ca.is_some_and(|ca| !keys.trusts(&ca)) {
+    if ca.is_some_and(|ca| !keys.cas.trusts(&ca)) {
         bail!(
             "the host has another CA already; change it with `kubeveil certs rotate-ca start --ca-dir DIR`"
         );

@@ -15,9 +15,6 @@ use crate::config::Config;
 use crate::pki::ServingOptions;
 use crate::serve::Gateway;
 
-/// Well above what helm, an operator and a few people do at once.
-pub(super) const DEFAULT_TENANT_QPS: u32 = 500;
-
 #[derive(Args)]
 pub(super) struct Serve {
     /// Where tenants connect
@@ -29,9 +26,9 @@ pub(super) struct Serve {
     /// The configuration file
     #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Requests a second for each tenant; 0 is no limit
-    #[arg(long, env = "KUBEVEIL_TENANT_QPS", default_value_t = DEFAULT_TENANT_QPS, value_name = "N")]
-    tenant_qps: u32,
+    /// Requests a second for each tenant; 0 is no limit [default: the configuration's, or 500]
+    #[arg(long, env = "KUBEVEIL_TENANT_QPS", value_name = "N")]
+    tenant_qps: Option<u32>,
     /// The URL for kubeconfigs, which the certificate then covers [default: from --listen, or else the first --tls-san]
     #[arg(long, env = "KUBEVEIL_PUBLIC_URL", value_name = "URL")]
     public_url: Option<ServerUrl>,

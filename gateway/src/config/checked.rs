@@ -3,7 +3,6 @@
 use std::fmt;
 
 use ipnet::IpNet;
-use kubeveil_certs::TrustBundle;
 use kubeveil_translate::{Holds, Rule, Rules};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, Visitor};
@@ -12,9 +11,6 @@ use crate::tenant::TenantName;
 
 /// Sharing anything in these would let tenants rule the gateway or the host.
 const UNSHARABLE_GROUPS: [&str; 2] = ["kubeveil.dev", "rbac.authorization.k8s.io"];
-
-/// Names with these prefixes have a meaning of their own, which no outside name may take on.
-const RESERVED_PREFIXES: [&str; 2] = ["kubeveil:", "system:"];
 
 /// Reads a string and converts it.
 pub(crate) fn parsed<'de, D: Deserializer<'de>, T>(
@@ -76,21 +72,8 @@ pub(super) fn cidrs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<IpNet>, D
     Ok(Vec::<Item>::deserialize(input)?.into_iter().map(|item| item.0).collect())
 }
 
-pub(crate) fn bundle<'de, D: Deserializer<'de>>(input: D) -> Result<Option<TrustBundle>, D::Error> {
-    parsed(input, |pem| TrustBundle::from_pem(pem).map(Some).map_err(|error| error.to_string()))
-}
-
 pub(crate) fn tenant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<TenantName>, D::Error> {
     parsed(input, |name| name.parse::<TenantName>().map(Some).map_err(|error| error.to_string()))
-}
-
-/// Whether an outside party may give a user or group this name.
-/// A header would drop surrounding spaces, and make one name of two.
-pub(crate) fn is_plain(name: &str) -> bool {
-    !name.is_empty()
-        && name.trim() == name
-        && !name.contains(char::is_control)
-        && !RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn namespace<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {

@@ -4,7 +4,7 @@ use kubeveil_certs::TrustBundle;
 use kubeveil_proxy::{Credentials, Status, User};
 use serde::Deserialize;
 
-use super::checked::{self, is_plain};
+use super::checked;
 use crate::tenant::TenantName;
 
 /// A proxy that has authenticated the user, and names it in `X-Remote-*` headers.
@@ -25,8 +25,7 @@ enum TenantSource {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Section {
-    #[serde(deserialize_with = "checked::bundle")]
-    certificate_authority: Option<TrustBundle>,
+    certificate_authority: TrustBundle,
     allowed_names: Vec<String>,
     #[serde(default, deserialize_with = "checked::tenant")]
     tenant: Option<TenantName>,
@@ -37,7 +36,7 @@ impl TryFrom<Section> for FrontProxy {
     type Error = String;
 
     fn try_from(section: Section) -> Result<Self, String> {
-        let authorities = section.certificate_authority.ok_or("frontProxy needs a certificateAuthority")?;
+        let authorities = section.certificate_authority;
         if section.allowed_names.is_empty() {
             return Err("frontProxy needs at least one name in allowedNames".into());
         }
@@ -62,7 +61,8 @@ impl FrontProxy {
         if credentials.certificate().is_some_and(|certificate| certificate.identity.tenant.is_some()) {
             return Err(Status::unauthorized("a certificate from the front proxy's CA must name no tenant"));
         }
-        if let Some(name) = user.groups.iter().chain([&user.name]).find(|name| !is_plain(name)) {
+        if let Some(name) = user.groups.iter().chain([&user.name]).find(|name| !User::is_ordinary_name(name))
+        {
             return Err(Status::unauthorized(format!(
                 "the front proxy's name {name:?} is empty or malformed, or starts with kubeveil: or system:"
             )));

@@ -51,9 +51,9 @@ impl TenantEntry {
         self.object.metadata.deletion_timestamp.is_some()
     }
 
-    /// Whether `kubeveil revoke` covers a credential that was issued to `user`, as the tenant knows it, at that time.
-    pub(crate) fn is_revoked(&self, user: &str, issued_at: SystemTime) -> bool {
-        self.object.revoked_until(user).is_some_and(|until| issued_at <= until)
+    /// The last time of issue that `kubeveil revoke` covers for `user`, as the tenant knows it.
+    pub(crate) fn revoked_until(&self, user: &str) -> Option<SystemTime> {
+        self.object.revoked_until(user)
     }
 
     /// Whether the tenant existed at `time`. A token from before that may be meant for an earlier one of its name.
@@ -178,7 +178,7 @@ mod tests {
             json!({"spec": {}, "status": {"revocations": {"ann": "1970-01-01T00:00:01.500000Z"}}}),
         );
         let at = |millis| UNIX_EPOCH + Duration::from_millis(millis);
-        assert!(tenant.is_revoked("ann", at(1500)));
-        assert!(!tenant.is_revoked("ann", at(1501)) && !tenant.is_revoked("bob", at(1)));
+        assert_eq!(tenant.revoked_until("ann"), Some(at(1500)));
+        assert_eq!(tenant.revoked_until("bob"), None);
     }
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use kube::Client;
 use kube::runtime::watcher;
-use kubeveil_certs::{San, Serving};
+use kubeveil_certs::{CertificateAuthority, Credential, ExpiryWarnings, San, Serving};
 
-use super::expiry::ExpiryWarnings;
-use super::{Keys, ListenerTls, Retired, SealKey, files, secret};
+use super::{Keys, ListenerTls, SealKey, secret};
 use crate::host::Mirror;
 use crate::host::record::{self, Endpoint, ServerTrust};
 
@@ -41,7 +40,7 @@ impl Keeper {
     /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
     pub(crate) async fn new(client: &Client, options: ServingOptions) -> Result<Self> {
         let keys = secret::load(client).await?;
-        let tls = ListenerTls::new(options.serving(&keys)?.0, keys.trusted.clone())?;
+        let tls = ListenerTls::new(options.serving(&keys)?.0, keys.cas.trusted().clone())?;
         let mut keeper = Self {
             client: client.clone(),
             options,
@@ -52,7 +51,9 @@ impl Keeper {
         };
         match keeper.refresh().await {
             // A retired CA left in the folder must not keep replicas from restarting. `run` logs it.
-            Err(error) if !error.is::<Retired>() => Err(error),
+            Err(error) if !matches!(error.downcast_ref(), Some(kubeveil_certs::Error::Retired(_))) => {
+                Err(error)
+            }
             _ => Ok(keeper),
         }
     }
@@ -100,7 +101,7 @@ impl Keeper {
     /// Trust comes first: a broken file must not keep a retired CA trusted.
     async fn refresh(&mut self) -> Result<()> {
         let adopted = self.adopt_ca().await;
-        self.tls.set_user_cas(self.keys.trusted.clone())?;
+        self.tls.set_user_cas(self.keys.cas.trusted().clone())?;
         let (serving, trust) = self.options.serving(&self.keys)?;
         self.tls.server.set_serving(serving)?;
 
@@ -122,28 +123,19 @@ impl Keeper {
 
     /// Looks at what is in use, which is not what the folders hold while that is broken.
     fn warn_of_expiry(&mut self) {
-        let Self { keys, warnings, .. } = self;
-        warnings.check("the CA", keys.signing.info(), "replace it with `kubeveil certs rotate-ca start`");
-        if let Some(previous) = &keys.previous {
-            let remedy = "hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`";
-            warnings.check("the previous CA", previous.info(), remedy);
-        }
-        if self.options.certificate_dir.is_some() {
-            let served = self.tls.server.certificate();
-            warnings.check("the serving certificate", served.info(), "put a new one into --tls-dir");
-        }
+        let provided = self.options.certificate_dir.as_ref().map(|_| self.tls.server.certificate());
+        self.warnings.check(&self.keys.cas, provided.as_ref().map(Credential::info));
     }
 
     async fn adopt_ca(&mut self) -> Result<()> {
         let Some(folder) = &self.options.ca_dir else { return Ok(()) };
-        let ca = files::read_ca(folder)?;
-        if self.keys.trusts(&ca) {
+        let ca = CertificateAuthority::from_folder(folder)?;
+        // On a copy first, which spares the host a call each second.
+        let is_new = self.keys.cas.clone().adopt(ca.clone());
+        if !is_new.with_context(|| format!("the CA in {}", folder.display()))? {
             return Ok(());
         }
-        self.keys.refuse_retired(&ca).with_context(|| format!("the CA in {}", folder.display()))?;
-        let rotate =
-            |keys: &mut Keys| if keys.trusts(&ca) { Ok(()) } else { keys.start_rotation(ca.clone()) };
-        self.keys = secret::update(&self.client, rotate).await?;
+        self.keys = secret::update(&self.client, |cas| cas.adopt(ca.clone())).await?;
         tracing::info!(
             "rotating to the CA in {}; end that with `kubeveil certs rotate-ca finish`",
             folder.display()
@@ -155,11 +147,12 @@ impl Keeper {
 impl ServingOptions {
     fn serving(&self, keys: &Keys) -> Result<(Serving, ServerTrust)> {
         if let Some(folder) = &self.certificate_dir {
-            return files::read_serving(folder)
-                .map(|(credential, trust)| (Serving::Provided(credential), trust));
+            let (credential, root) = Credential::from_folder(folder)?;
+            let trust = root.map_or(ServerTrust::System, |root| ServerTrust::Provided(root.to_pem()));
+            return Ok((Serving::Provided(credential), trust));
         }
         let issued = Serving::Issued {
-            ca: keys.serving_ca().clone(),
+            ca: keys.cas.serving().clone(),
             sans: self.sans.clone(),
             lifetime: self.lifetime,
         };

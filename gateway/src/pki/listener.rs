@@ -5,8 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, ensure};
 use kubeveil_certs::{ServerTls, Serving, TrustBundle};
 
-use super::fingerprints;
-
 /// The listener's TLS, in which a rotation of our CA leaves a front proxy's trusted. Clones share their state.
 #[derive(Clone)]
 pub(crate) struct ListenerTls {
@@ -29,7 +27,7 @@ impl ListenerTls {
     pub(crate) fn admitting(self, front_proxy: Option<&TrustBundle>) -> Result<ServerTls> {
         let mut authorities = self.authorities();
         ensure!(
-            front_proxy.is_none_or(|cas| fingerprints(cas).is_disjoint(&fingerprints(&authorities.users))),
+            front_proxy.is_none_or(|cas| !cas.overlaps(&authorities.users)),
             "frontProxy.certificateAuthority holds the gateway's own CA; give the front proxy another"
         );
         authorities.front_proxy = front_proxy.cloned();

@@ -7,17 +7,14 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
-use kubeveil_certs::{CertificateAuthority, TrustBundle};
+use kubeveil_certs::{Authorities, CertificateAuthority};
 
 use super::{Keys, generate_ca};
 use crate::host::{SYSTEM_NAMESPACE, call};
 
 pub(super) const NAME: &str = "kubeveil-ca";
 
-const SIGNING: [&str; 2] = ["tls.crt", "tls.key"];
-const PREVIOUS: [&str; 2] = ["previous.crt", "previous.key"];
-const TRUSTED: &str = "trusted.crt";
-const RETIRED: &str = "retired.sha256";
+const SIGNING: &str = "tls";
 const SEAL_KEY: &str = "seal.key";
 const WRITE_ATTEMPTS: usize = 5;
 
@@ -38,12 +35,15 @@ pub(crate) async fn load(client: &Client) -> Result<Keys> {
     decode(&get(client).await?)
 }
 
-/// Applies `change` to the stored keys, and again if someone else wrote first.
-pub(crate) async fn update(client: &Client, change: impl Fn(&mut Keys) -> Result<()>) -> Result<Keys> {
+/// Applies `change` to the stored CAs, and again if someone else wrote first.
+pub(crate) async fn update<T>(
+    client: &Client,
+    change: impl Fn(&mut Authorities) -> Result<T, kubeveil_certs::Error>,
+) -> Result<Keys> {
     for _ in 0..WRITE_ATTEMPTS {
         let mut secret = get(client).await?;
         let mut keys = decode(&secret)?;
-        change(&mut keys)?;
+        change(&mut keys.cas)?;
         encode(&keys, &mut secret);
         match call(
             format!("update the Secret {NAME}"),
@@ -73,35 +73,16 @@ pub(super) fn decode(secret: &Secret) -> Result<Keys> {
 }
 
 fn decode_data(data: &BTreeMap<String, ByteString>) -> Result<Keys> {
-    let field =
-        |key: &str| data.get(key).map(|value| &value.0[..]).with_context(|| format!("it has no {key}"));
-    let ca = |[certificate, key]: [&'static str; 2]| {
-        CertificateAuthority::from_pem(field(certificate)?, field(key)?).context(certificate)
-    };
-    let signing = ca(SIGNING)?;
-    let previous = data.contains_key(PREVIOUS[0]).then(|| ca(PREVIOUS)).transpose()?;
-    let mut trusted = TrustBundle::from_pem(field(TRUSTED)?).context(TRUSTED)?;
-    trusted.extend(&signing.trust_bundle());
-    let seal_key =
-        field(SEAL_KEY)?.try_into().ok().with_context(|| format!("{SEAL_KEY} is not 32 bytes long"))?;
-    let retired = str::from_utf8(field(RETIRED).unwrap_or_default()).context(RETIRED)?;
-    let retired = retired.split_whitespace().map(str::to_ascii_lowercase).collect();
-    Ok(Keys { signing, previous, trusted, retired, seal_key })
+    let file = |name: &str| data.get(name).map(|value| &value.0[..]);
+    let seal_key = file(SEAL_KEY).and_then(|key| key.try_into().ok());
+    let seal_key = seal_key.with_context(|| format!("{SEAL_KEY} is missing, or not 32 bytes long"))?;
+    Ok(Keys { cas: Authorities::from_files(SIGNING, file)?, seal_key })
 }
 
 fn encode(keys: &Keys, secret: &mut Secret) {
-    let data = secret.data.get_or_insert_default();
-    data.retain(|key, _| !PREVIOUS.contains(&key.as_str()));
-    let mut put = |key: &str, value: Vec<u8>| data.insert(key.into(), ByteString(value));
-    for ([certificate, key], ca) in [(SIGNING, Some(&keys.signing)), (PREVIOUS, keys.previous.as_ref())] {
-        if let Some(ca) = ca {
-            put(certificate, ca.certificate_pem().into());
-            put(key, ca.key_pem().into());
-        }
-    }
-    put(TRUSTED, keys.trusted.to_pem().into());
-    put(RETIRED, keys.retired.iter().flat_map(|fingerprint| fingerprint.bytes().chain(*b"\n")).collect());
-    put(SEAL_KEY, keys.seal_key.into());
+    let files = keys.cas.to_files(SIGNING).into_iter().map(|(name, text)| (name, text.into_bytes()));
+    let files = files.chain([(SEAL_KEY.into(), keys.seal_key.into())]);
+    secret.data.get_or_insert_default().extend(files.map(|(name, bytes)| (name, ByteString(bytes))));
 }
 
 async fn get(client: &Client) -> Result<Secret> {

@@ -2,11 +2,15 @@
 
 mod credentials;
 mod front_proxy;
+#[cfg(feature = "oidc")]
+pub mod oidc;
+mod proof;
 mod token_reviews;
 mod user;
 
 pub use credentials::{Credentials, Peer, Token};
 pub use front_proxy::FrontProxy;
+pub use proof::Proof;
 pub use token_reviews::TokenReviews;
 pub use user::User;
 

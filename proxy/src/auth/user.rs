@@ -30,6 +30,15 @@ impl User {
         Self { name: name.into(), groups: groups.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
+    /// Whether an outside party may give a user or group this name. Those that start with `system:` or `kubeveil:`
+    /// have a meaning of their own, and a header would drop surrounding spaces, making one name of two.
+    pub fn is_ordinary_name(name: &str) -> bool {
+        !name.is_empty()
+            && name.trim() == name
+            && !name.contains(char::is_control)
+            && !["kubeveil:", "system:"].iter().any(|prefix| name.starts_with(prefix))
+    }
+
     /// The user that the headers `PREFIXuser`, `PREFIXgroup`, `PREFIXuid` and `PREFIXextra-*` name.
     pub(super) fn from_headers(headers: &HeaderMap, prefix: &str) -> Result<Option<Self>, Status> {
         let mut user = None::<Self>;

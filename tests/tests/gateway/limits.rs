@@ -9,7 +9,7 @@ use kubeveil_tests::{Gateway, Host, Tenant, eventually, folder, json, run, wait_
 
 #[test]
 fn one_tenants_limits_leave_another_alone() {
-    let limits = "limits: {tenantWatches: 3, tenantUnsharedWatches: 1}\n";
+    let limits = "limits: {tenant: {watches: 3}, unsharedWatches: 1}\n";
     let gateway = Gateway::replica().config(limits).arg("--tenant-qps=5").start();
     let [tenant, other] = [(); 2].map(|()| Tenant::on(&gateway, json!({})));
     let (plain, selective) = ("/api/v1/secrets?watch=1", "/api/v1/secrets?watch=1&labelSelector=!x");

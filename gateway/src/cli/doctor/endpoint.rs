@@ -22,8 +22,8 @@ const START_GATEWAY: &str = "start `kubeveil serve`, or see why its pods are not
 pub(super) async fn ca(client: &Client) -> Result<Verdict> {
     let keys = pki::secret::load(client).await?;
     let rotate = "run `kubeveil certs rotate-ca start`, and hand out new kubeconfigs";
-    let verdict = expiry("the CA", keys.signing.info().not_after, 30 * DAY, rotate);
-    if verdict.remedy.is_none() && keys.previous.is_some() {
+    let verdict = expiry("the CA", keys.cas.signing().info().not_after, 30 * DAY, rotate);
+    if verdict.remedy.is_none() && keys.cas.previous().is_some() {
         let finish = "once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`";
         return Ok(Verdict::warning("a rotation is under way, so the old CA is still trusted", finish));
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::FutureExt;
 use http::{Request, Uri};
 use http_body_util::{BodyExt, Limited};
@@ -14,8 +13,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Error, Provider};
-use crate::host::root_cause;
+use super::Provider;
+use crate::error::with_causes;
+use crate::{BoxError, Status};
 
 /// This long after a fetch has succeeded there is another, so that a key which was withdrawn stops working.
 const MAX_AGE: Duration = Duration::from_secs(300);
@@ -55,15 +55,17 @@ impl KeyCache {
 
     /// The keys that may have signed a token with this key ID. While the provider is down, the last ones count.
     /// Only a caller whose key is unknown waits for a fetch.
-    pub(super) async fn candidates(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, Error> {
+    pub(super) async fn candidates(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, Status> {
+        let unavailable =
+            |why: &str| Status::unavailable(format!("the OIDC provider's keys cannot be fetched: {why}"));
         let mut known = self.known.clone();
         if known.borrow_and_update().is_worth_a_fetch(id) {
             self.wanted.notify_one();
-            known.changed().await.map_err(|_| Error::Unavailable("fetching has stopped".into()))?;
+            known.changed().await.map_err(|_| unavailable("fetching has stopped"))?;
         }
         let known = known.borrow();
         match (known.matching(id), &known.failure) {
-            (keys, Some(failure)) if keys.is_empty() => Err(Error::Unavailable(failure.clone())),
+            (keys, Some(failure)) if keys.is_empty() => Err(unavailable(failure)),
             (keys, _) => Ok(keys),
         }
     }
@@ -83,13 +85,14 @@ impl Known {
 async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc<Notify>) {
     wanted.notified().await;
     loop {
-        let fetched =
-            timeout(FETCH_TIMEOUT, fetch_keys(&provider)).await.context("no answer in time").flatten();
+        let fetched = timeout(FETCH_TIMEOUT, fetch_keys(&provider))
+            .await
+            .unwrap_or_else(|_| Err("no answer in time".into()));
         // Those who asked during this fetch get its result.
         wanted.notified().now_or_never();
-        let failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
+        let failure = fetched.as_ref().err().cloned();
         if let Some(failure) = &failure {
-            tracing::warn!(issuer = provider.issuer, "cannot fetch the signing keys: {failure}");
+            tracing::warn!(issuer = provider.issuer.0, "cannot fetch the signing keys: {failure}");
         }
         let pause = if failure.is_some() { RETRY_INTERVAL } else { MAX_AGE };
         known.send_modify(|known| {
@@ -103,17 +106,18 @@ async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc
     }
 }
 
-async fn fetch_keys(provider: &Provider) -> Result<Vec<Arc<Key>>> {
-    let url = format!("{}/.well-known/openid-configuration", provider.issuer.trim_end_matches('/'));
-    let discovery = get(provider, &url).await.context(url)?;
-    ensure!(
-        discovery["issuer"] == provider.issuer,
-        "the provider calls itself {}; use just that as issuer",
-        discovery["issuer"]
-    );
-    let url = discovery["jwks_uri"].as_str().context("its discovery document has no jwks_uri")?;
-    let set = get(provider, url).await.with_context(|| url.to_owned())?;
-    Ok(set["keys"].as_array().context("its key set has no keys")?.iter().filter_map(signing_key).collect())
+async fn fetch_keys(provider: &Provider) -> Result<Vec<Arc<Key>>, String> {
+    let fetch = async |url: &str| {
+        get(provider, url).await.map_err(|error| format!("{url}: {}", with_causes(&*error)))
+    };
+    let issuer = &provider.issuer.0;
+    let discovery =
+        fetch(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'))).await?;
+    if discovery["issuer"] != *issuer {
+        return Err(format!("the provider calls itself {}; use just that as issuer", discovery["issuer"]));
+    }
+    let set = fetch(discovery["jwks_uri"].as_str().ok_or("its discovery document has no jwks_uri")?).await?;
+    Ok(set["keys"].as_array().ok_or("its key set has no keys")?.iter().filter_map(signing_key).collect())
 }
 
 /// A set may also hold keys for encryption, or of kinds that we do not know. A published secret proves nothing.
@@ -126,11 +130,11 @@ fn signing_key(entry: &Value) -> Option<Arc<Key>> {
 }
 
 /// kube's client is an HTTPS client that we have anyway. It follows no redirects.
-async fn get(provider: &Provider, url: &str) -> Result<Value> {
+async fn get(provider: &Provider, url: &str) -> Result<Value, BoxError> {
     let url: Uri = url.parse()?;
-    ensure!(url.scheme_str() == Some("https"), "it is not an https URL");
-    let mut config =
-        kube::Config::new(format!("https://{}", url.authority().context("it has no host")?).parse()?);
+    let host =
+        url.authority().filter(|_| url.scheme_str() == Some("https")).ok_or("it is not an https URL")?;
+    let mut config = kube::Config::new(format!("https://{host}").parse()?);
     config.default_retry = false;
     config.root_cert = provider
         .certificate_authority
@@ -138,14 +142,10 @@ async fn get(provider: &Provider, url: &str) -> Result<Value> {
         .map(|bundle| bundle.certificates().iter().map(|der| der.to_vec()).collect());
     let request = Request::get(url.path_and_query().map_or("/", |target| target.as_str()))
         .body(kube::client::Body::empty())?;
-    let response = kube::Client::try_from(config)?
-        .send(request)
-        .await
-        .map_err(|error| anyhow!("{}", root_cause(&error)))?;
-    ensure!(response.status().is_success(), "it answered {}", response.status());
-    let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES)
-        .collect()
-        .await
-        .map_err(|error| anyhow!(error))?;
+    let response = kube::Client::try_from(config)?.send(request).await?;
+    if !response.status().is_success() {
+        return Err(format!("it answered {}", response.status()).into());
+    }
+    let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await?;
     Ok(serde_json::from_slice(&body.to_bytes())?)
 }
