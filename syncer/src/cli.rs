@@ -8,7 +8,7 @@ use std::{
 };
 
 use clap::{Parser, Subcommand};
-use kubeveil_control_plane::{ControlPlane, Finder, Port};
+use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Port, Program};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -51,6 +51,12 @@ enum Command {
     },
     /// Delete all that a virtual cluster has on the host, claims included. Stop its syncer first
     Cleanup(Cleanup),
+    /// Find or fetch the programs of a control plane, and print their paths
+    Fetch {
+        /// The minor version of Kubernetes
+        #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
+        kubernetes_version: KubernetesVersion,
+    },
     /// Print the name that a virtual object has on the host
     HostName {
         /// NAMESPACE/NAME, or NAME alone for a cluster-scoped object
@@ -77,6 +83,7 @@ pub fn main() -> ExitCode {
             host_name(&object, name, target_namespace).map(|name| println!("{name}"))
         }
         (Some(Command::Cleanup(cleanup)), _) => block_on(cleanup.run()),
+        (Some(Command::Fetch { kubernetes_version }), _) => fetch(kubernetes_version),
         (Some(Command::Dev { data_dir }), _) => block_on(dev(&data_dir)),
         (None, Some(options)) => block_on(serve(options, |_| ())),
         (None, None) => Err(Error::Usage("--name, --target-namespace and --data-dir are needed".into())),
@@ -90,6 +97,14 @@ fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> 
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     runtime.doing("start the runtime")?.block_on(work)
+}
+
+fn fetch(version: KubernetesVersion) -> Result<(), Error> {
+    let binaries = Finder::new().version(version).find_blocking()?;
+    for program in [Program::Etcd, Program::ApiServer, Program::ControllerManager] {
+        println!("{}", binaries.path(program)?.display());
+    }
+    Ok(())
 }
 
 fn host_name(object: &str, name: String, target_namespace: Option<String>) -> Result<String, Error> {

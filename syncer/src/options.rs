@@ -109,6 +109,10 @@ pub(crate) struct Options {
     )]
     pub(crate) override_hosts_container_image: String,
 
+    /// Give the host namespace this Pod Security level, if it has none or a lower one other than privileged
+    #[arg(long, env = "KUBEVEIL_POD_SECURITY", value_name = "LEVEL", value_parser = ["baseline", "restricted"])]
+    pub(crate) pod_security: Option<String>,
+
     /// Start even where the host would admit a privileged pod, or where that cannot be told
     #[arg(long, env = "KUBEVEIL_ALLOW_PRIVILEGED_HOST")]
     pub(crate) allow_privileged_host: bool,

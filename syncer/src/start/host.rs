@@ -18,6 +18,9 @@ pub(super) async fn service_cidr(host: &Side, options: &Options) -> Result<Vec<I
     if !options.service_cidr.is_empty() {
         return Ok(options.service_cidr.clone());
     }
+    if let Some(range) = range_from_refusal(host, &options.target_namespace).await {
+        return Ok(vec![range]);
+    }
     let object = host.api(&SERVICE_CIDRS).get(&Key::cluster("kubernetes")).await.doing(ACTION)?;
     let object = object.ok_or("it has no ServiceCIDR \"kubernetes\"").doing(ACTION)?;
     object
@@ -25,6 +28,16 @@ pub(super) async fn service_cidr(host: &Side, options: &Options) -> Result<Vec<I
         .iter()
         .map(|cidr| cidr.as_str().unwrap_or_default().parse().doing(ACTION))
         .collect()
+}
+
+/// Before 1.33 a host has no ServiceCIDR, and names its range when it refuses an address. Nothing is stored.
+async fn range_from_refusal(host: &Side, namespace: &str) -> Option<IpNet> {
+    let service = json!({
+        "metadata": {"namespace": namespace, "generateName": "range-probe-"},
+        "spec": {"clusterIP": "192.0.2.1", "ports": [{"port": 443}]},
+    });
+    let refusal = host.api(&SERVICES).create_dry(&service).await.err()?.to_string();
+    refusal.split_once("The range of valid IPs is ")?.1.split_whitespace().next()?.parse().ok()
 }
 
 /// The host Service through which pods reach the virtual API. It is made if it is missing.

@@ -5,6 +5,7 @@ mod folder;
 pub(crate) mod generation;
 mod host;
 pub(crate) mod pairing;
+mod pod_security;
 pub(crate) mod privileges;
 pub(crate) mod retry;
 mod secrets;
@@ -72,6 +73,9 @@ impl Syncer {
         let (client, host_config) =
             connect(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
         let host = Side::new(client);
+        if let Some(level) = &options.pod_security {
+            pod_security::raise(&host, &names, level).await?;
+        }
         if syncing.first_switches.has(Switch::Pods) && !options.allow_privileged_host {
             privileges::refuse_privileged(&host, &names).await?;
         }
