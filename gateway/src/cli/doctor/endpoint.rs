@@ -60,7 +60,7 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
         (None, None) => return Ok(Verdict::failed("no URL is recorded", START_GATEWAY)),
     };
     let trusted = match endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust) {
-        ServerTrust::Gateway => Some(pki::secret::load(client).await?.server_trust_pem()),
+        ServerTrust::Gateway => Some(pki::secret::load(client).await?.cas.server_trust_pem()),
         ServerTrust::Provided(pem) => Some(pem),
         ServerTrust::System => None,
     };
