@@ -68,7 +68,7 @@ impl Cleanup {
         // The record goes after the copies, so that an interrupted run still finds them.
         remove(&copies).await?;
         remove(&own).await?;
-        // A syncer that was still running has made copies anew, until it lost its Service.
+        // A syncer that was still running has made copies anew.
         copies = search.copies(false).await?;
         while !copies.is_empty() {
             if tokio::time::Instant::now() > deadline {
@@ -129,7 +129,7 @@ impl<'a> Search<'a> {
         Ok(deletion)
     }
 
-    /// The Service, and the syncer's own objects. A Service is the syncer's only if it owns one of those, or is marked.
+    /// The syncer's own objects, and the Service unless somebody else made it.
     async fn own(&self) -> Result<Deletion, Error> {
         let (name, mut deletion) = (&self.names.cluster, Deletion::default());
         let is_owned = |object: &Value| {
@@ -143,7 +143,7 @@ impl<'a> Search<'a> {
         }
         let services = self.host.api(&SERVICES);
         let service = read(&services, &self.names.on_host(name)).await?;
-        if let Some(service) = service.filter(|service| !owned.is_empty() || is_made_by_syncer(service)) {
+        if let Some(service) = service.filter(is_made_by_syncer) {
             deletion.add(&services, &service);
         }
         owned.iter().for_each(|secret| deletion.add(&secrets, secret));

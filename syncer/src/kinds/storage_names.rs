@@ -13,22 +13,29 @@ use crate::{
     switches::Switch,
 };
 
+/// The link from a tenant's volume to its copy.
+const HOST_NAME: &str = "host name";
+
 /// Maps the names of the classes and volumes that the tenant made. All others are the host's already.
 pub(super) struct StorageNames {
     pub(super) names: Names,
     classes: Option<Arc<Cache>>,
-    volumes: Option<(Arc<Cache>, Arc<Cache>)>,
+    volumes: Option<Arc<Cache>>,
 }
 
 impl StorageNames {
     pub(super) fn new(context: &Context) -> Self {
-        Self {
-            names: context.names.clone(),
-            classes: context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES)),
-            volumes: context
-                .holds(Switch::Volumes)
-                .then(|| (context.originals(&VOLUMES), context.copies(&VOLUMES))),
+        let volumes = context.holds(Switch::Volumes).then(|| context.originals(&VOLUMES));
+        // From the virtual side, so that claims do not depend on the right to list the host's volumes.
+        if let Some(volumes) = &volumes {
+            let names = context.names.clone();
+            volumes.link_by(move |volume| {
+                let link = Link::new(HOST_NAME, names.host_key(&Key::of(volume)));
+                if is_mirror(volume) { Vec::new() } else { vec![link] }
+            });
         }
+        let classes = context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES));
+        Self { names: context.names.clone(), classes, volumes }
     }
 
     /// An absent class means the default and an empty one means none, so both stay as they are.
@@ -37,13 +44,13 @@ impl StorageNames {
     }
 
     pub(super) fn volume_to_host(&self, claim: &mut Value) {
-        self.rename(claim, "spec.volumeName", self.volumes.as_ref().map(|(originals, _)| &**originals));
+        self.rename(claim, "spec.volumeName", self.volumes.as_deref());
     }
 
     pub(super) fn volume_to_virtual(&self, name: &str) -> String {
-        let copy = self.volumes.as_ref().and_then(|(_, copies)| copies.get(&Key::cluster(name)));
-        copy.and_then(|copy| self.names.origin(&VOLUMES, &copy))
-            .map_or_else(|| name.to_owned(), |key| key.name)
+        let link = Link::new(HOST_NAME, Key::cluster(name));
+        let own = self.volumes.as_ref().and_then(|volumes| volumes.first_linking(&link));
+        own.map_or_else(|| name.to_owned(), |key| key.name)
     }
 
     /// Queues each of `users` that names a class or a volume, when that comes or changes.
@@ -81,7 +88,7 @@ impl StorageNames {
     /// The fields that may need mapping, each with the virtual objects that it names.
     fn fields(&self) -> Vec<(&'static str, &Cache)> {
         let classes = self.classes.as_deref().map(|classes| ("spec.storageClassName", classes));
-        let volumes = self.volumes.as_ref().map(|(volumes, _)| ("spec.volumeName", &**volumes));
+        let volumes = self.volumes.as_deref().map(|volumes| ("spec.volumeName", volumes));
         classes.into_iter().chain(volumes).collect()
     }
 

@@ -23,7 +23,7 @@ impl Volumes {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let storage = StorageNames::new(context);
         storage.follow(&context.originals(&VOLUMES), queue);
-        Self { storage, host_claims: context.holds(Switch::Claims).then(|| context.copies(&CLAIMS)) }
+        Self { storage, host_claims: context.holds(Switch::Claims).then(|| context.optional_copies(&CLAIMS)) }
     }
 
     /// Maps a reference that has a namespace and a name.

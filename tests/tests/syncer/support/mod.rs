@@ -1,5 +1,6 @@
 //! Syncers under test.
 
+mod modules;
 mod objects;
 
 use std::{
@@ -67,7 +68,7 @@ pub(crate) struct Cluster {
     pub(crate) data: PathBuf,
     pub(crate) port: Port,
     ops: Port,
-    login: Client,
+    pub(crate) login: Client,
     flags: Vec<String>,
     running: Option<(Process, Client)>,
 }

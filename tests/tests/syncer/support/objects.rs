@@ -158,6 +158,7 @@ pub(crate) fn collection(resource: &str, namespace: &str) -> String {
         "poddisruptionbudgets" => "/apis/policy/v1",
         "priorityclasses" => "/apis/scheduling.k8s.io/v1",
         "storageclasses" => "/apis/storage.k8s.io/v1",
+        "certificates" | "issuers" | "clusterissuers" | "backups" => "/apis/example.com/v1",
         _ => "/api/v1",
     };
     if namespace.is_empty() {

@@ -1,1 +1,0 @@
-//! Custom resources that the configuration names.
