@@ -1,34 +1,46 @@
 //! Puts a running gateway together.
 
-use std::sync::Arc;
+mod probes;
+
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use kube::Client;
+use kubeveil_controller::{Election, Key, while_leading};
 use kubeveil_proxy::Ops;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::api;
-use crate::config::Config;
+use crate::config::Source;
 use crate::directory::Directory;
-use crate::host::{self, Host, Rules};
-use crate::pki::{Keeper, ServingOptions};
+use crate::host::{self, Host, Rules, SYSTEM_NAMESPACE};
+use crate::pki::{FrontService, Keeper, ServiceOptions, ServingOptions};
 use crate::provision::Provisioner;
-use crate::reconcile::{Queue, Reconciler};
+use crate::reconcile::{self, Queue, Reconciler};
 
-const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const LEASE: &str = "kubeveil-gateway";
+/// Short, because new tenants wait this long after a leader's crash, and two leaders at once would do no harm.
+const LEASE_SECONDS: u32 = 8;
 
 /// A gateway that has its ports and settings, and has not started yet.
 pub(crate) struct Gateway {
     pub(crate) host: Host,
-    pub(crate) config: Config,
+    pub(crate) config: Source,
     pub(crate) listener: TcpListener,
     pub(crate) ops_listener: TcpListener,
     pub(crate) serving: ServingOptions,
+    pub(crate) options: Options,
+}
+
+/// The flags that a gateway can do without.
+#[derive(Default)]
+pub(crate) struct Options {
     /// Requests a second for each tenant. 0 is no limit. It wins over the configuration's.
     pub(crate) tenant_qps: Option<u32>,
+    pub(crate) service: Option<ServiceOptions>,
+    pub(crate) shutdown_delay: Duration,
+    pub(crate) audit_log: bool,
 }
 
 impl Gateway {
@@ -41,44 +53,58 @@ impl Gateway {
             listener,
             ops_listener,
             serving,
-            tenant_qps,
+            options,
         } = self;
-        let (config, url) = (Arc::new(config), serving.url.clone());
+        let Options { tenant_qps, service, shutdown_delay, audit_log } = options;
         // None of these ends by itself, and all end with this function.
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
         ops.wait_for("start", "reading the CA and applying the admission policies");
+        ops.register("config_valid", "Whether the configuration file is in force", config.validity());
         tasks.spawn(ops.clone().serve(ops_listener));
 
+        let (queue, backlog) = Queue::new();
         let start = async {
             host::require_installed(&client).await?;
-            let keeper = Keeper::new(&client, serving).await?;
-            host::apply_rules(&client, &Rules::from(&*config)).await?;
+            let service = match service {
+                Some(service) => Some(FrontService::start(&client, service, &mut tasks).await?),
+                None => None,
+            };
+            let keeper = Keeper::new(&client, serving, service).await?;
+            host::apply_rules(&client, &Rules::from(&*config.current())).await?;
 
             ops.wait_for("start", "listing tenants and their namespaces");
-            let (queue, backlog) = Queue::new();
             let directory = Directory::start(&client, &queue, &mut tasks).await?;
             let provisioner =
-                Provisioner::start(&client, directory.clone(), config.clone(), &queue, &mut tasks).await?;
-            anyhow::Ok((keeper, directory, provisioner, backlog))
+                Provisioner::start(&client, directory.clone(), config.subscribe(), &queue, &mut tasks)
+                    .await?;
+            anyhow::Ok((keeper, directory, provisioner))
         };
         let Some(started) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
-        let (keeper, directory, provisioner, backlog) = started?;
-        let (tls, seal_key) = (keeper.tls(), keeper.seal_key());
+        let (keeper, directory, provisioner) = started?;
+        let (tls, seal_key, url, address) =
+            (keeper.tls(), keeper.seal_key(), keeper.url(), listener.local_addr()?);
 
+        let mut election = Election::new(client.clone(), Key::new(SYSTEM_NAMESPACE, LEASE))
+            .with_seat(address)
+            .with_lease_seconds(LEASE_SECONDS);
         let reconciler = Reconciler {
             client: client.clone(),
             directory: directory.clone(),
             provisioner: provisioner.clone(),
         };
-        tasks.spawn(reconciler.run(backlog));
+        tasks.spawn(reconciler.run(queue, backlog, election.leadership(), &ops));
+        let repairer = client.clone();
+        tasks.spawn(while_leading(election.leadership(), move || host::keep_rules(repairer.clone())));
+        tasks.spawn(reconcile::publish_rules(client.clone(), config.subscribe()));
+        keeper.report_expiry(&ops);
         tasks.spawn(keeper.run());
-        tasks.spawn(host::keep_rules(client.clone()));
-        tasks.spawn(report_staleness(directory.clone(), ops.clone()));
-        tasks.spawn(report_reachability(client.clone(), ops.clone()));
+        tasks.spawn(probes::report_staleness(directory.clone(), ops.clone()));
+        tasks.spawn(probes::report_reachability(client, ops.clone()));
 
-        tracing::info!(address = %listener.local_addr()?, %url, "listening");
+        tracing::info!(%address, %url, "listening");
         ops.ready("start");
         on_started();
+        let stop_accepting = stop_accepting(&shutdown, shutdown_delay, ops.clone());
         let parts = api::Parts {
             listener,
             tls,
@@ -89,37 +115,25 @@ impl Gateway {
             config,
             seal_key,
             tenant_qps,
+            audit_log,
+        };
+        // The lead is handed on at the signal, since draining can take long.
+        let candidacy = async {
+            shutdown.run_until_cancelled(election.run()).await;
+            election.resign().await;
+            Ok(())
         };
         tokio::select! {
-            served = api::serve(parts, shutdown) => served,
+            served = async { tokio::try_join!(api::serve(parts, stop_accepting), candidacy) } => served.map(drop),
             // With a watch gone, revocations would go unseen: better to be restarted.
             Some(ended) = tasks.join_next() => Err(anyhow!("a background task ended: {ended:?}")),
         }
     }
 }
 
-/// Takes the replica out of service while it cannot reach the host. One failed probe is not enough for that.
-async fn report_reachability(client: Client, ops: Ops) {
-    let mut failed_before = false;
-    loop {
-        tokio::time::sleep(PROBE_INTERVAL).await;
-        let outcome = host::call("reach its API server", client.apiserver_version()).await;
-        match &outcome {
-            Ok(_) => ops.ready("host"),
-            Err(error) if failed_before => ops.wait_for("host", error.to_string()),
-            Err(_) => {}
-        }
-        failed_before = outcome.is_err();
-    }
-}
-
-/// Takes the replica out of service while it would miss revocations and deletions.
-async fn report_staleness(directory: Directory, ops: Ops) {
-    loop {
-        tokio::time::sleep(PROBE_INTERVAL).await;
-        match directory.staleness() {
-            Some(why) => ops.wait_for("watches", why),
-            None => ops.ready("watches"),
-        }
-    }
+/// A Service goes on sending connections to a pod for a moment after its signal.
+async fn stop_accepting(shutdown: &CancellationToken, delay: Duration, ops: Ops) {
+    shutdown.cancelled().await;
+    ops.wait_for("shutdown", "the gateway is shutting down");
+    tokio::time::sleep(delay).await;
 }

@@ -2,6 +2,10 @@
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
+use crate::Call;
+
+pub(crate) const TRACE_PARENT: &str = "traceparent";
+const TRACE_STATE: &str = "tracestate";
 /// All that the API itself has a use for.
 const API_HEADERS: [&str; 9] = [
     "accept",
@@ -11,8 +15,8 @@ const API_HEADERS: [&str; 9] = [
     "cache-control",
     "kubectl-command",
     "kubectl-session",
-    "traceparent",
-    "tracestate",
+    TRACE_PARENT,
+    TRACE_STATE,
 ];
 const UPGRADE_HEADERS: [&str; 5] = [
     "sec-websocket-key",
@@ -37,6 +41,17 @@ const ASSERTIONS: [&str; 6] =
     ["authorization", "impersonate-", "x-remote-", "x-forwarded-", "x-real-ip", "forwarded"];
 
 pub(crate) const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
+
+impl Call {
+    /// Puts a call of the embedder's own into the trace of the call on whose behalf it is made.
+    #[must_use]
+    pub fn in_trace_of(mut self, cause: &Self) -> Self {
+        for name in [TRACE_PARENT, TRACE_STATE] {
+            cause.headers.get_all(name).iter().for_each(|value| _ = self.headers.append(name, value.clone()));
+        }
+        self
+    }
+}
 
 /// The client's headers that may go upstream. A pod behind the `proxy` subresource can want any header.
 pub(crate) fn forwardable(client: &HeaderMap, is_for_a_pod: bool) -> HeaderMap {

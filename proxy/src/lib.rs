@@ -34,6 +34,7 @@
 #![forbid(unsafe_code)]
 
 mod accept;
+mod audit;
 mod auth;
 mod body;
 mod call;
@@ -47,12 +48,14 @@ mod ops;
 mod pipeline;
 mod rewrite;
 mod route;
+mod router;
 mod server;
 mod settings;
 mod status;
 mod throttle;
 mod upstream;
 
+pub use audit::Audited;
 #[cfg(feature = "oidc")]
 pub use auth::oidc;
 pub use auth::{
@@ -64,8 +67,9 @@ pub use error::Error;
 pub use identity::Identity;
 pub use limits::Limits;
 pub use ops::Ops;
-pub use pipeline::{Proxy, Router};
+pub use pipeline::Proxy;
 pub use route::Route;
+pub use router::Router;
 pub use status::Status;
 pub use throttle::{Permit, Rates, Throttle};
 pub use upstream::Upstream;

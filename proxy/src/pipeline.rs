@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
@@ -17,26 +18,12 @@ use tokio::time::{Instant, timeout};
 
 use crate::deliver::{Delivery, Lifecycle};
 use crate::{
-    Authenticator, Body, Call, Credentials, Limits, Ops, Peer, Permit, Response, Status, call, headers,
+    Authenticator, Body, Call, Credentials, Limits, Ops, Peer, Response, Router, Status, audit, call, headers,
 };
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 /// A pod's own server may keep a long poll waiting.
 const POD_RESPONSE_TIMEOUT: Duration = Duration::from_secs(3600);
-
-/// Decides what becomes of each call.
-pub trait Router<Caller>: Send + Sync + 'static {
-    /// Applies the caller's limits, before the request's body is read. By default there are none.
-    fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
-        let _ = (caller, request);
-        Ok(Permit::default())
-    }
-
-    /// Answers the call, mostly through [`Route::forward`](crate::Route::forward).
-    ///
-    /// The future is dropped if the client leaves, so spawn whatever must not stop halfway.
-    fn route(&self, caller: Caller, call: Call) -> impl Future<Output = Result<Response, Status>> + Send;
-}
 
 /// The proxy: a server through [`serve`](Self::serve), or a `tower` service. Cheap to clone.
 ///
@@ -49,9 +36,16 @@ pub struct Proxy<A, R> {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
-    pub(crate) limits: Limits,
+    limits: Arc<ArcSwap<Limits>>,
+    is_audited: bool,
     pub(crate) ops: Ops,
     pub(crate) lifecycle: Lifecycle,
+}
+
+impl Settings {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits::clone(&self.limits.load())
+    }
 }
 
 impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
@@ -63,7 +57,24 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// Sets the limits on connections and requests.
     #[must_use]
     pub fn with_limits(mut self, limits: Limits) -> Self {
-        Arc::make_mut(&mut self.settings).limits = limits;
+        Arc::make_mut(&mut self.settings).limits = Arc::new(ArcSwap::from_pointee(limits));
+        self
+    }
+
+    /// Changes the limits of this proxy and its clones, for the connections and requests that start from now on.
+    pub fn set_limits(&self, limits: Limits) {
+        self.settings.limits.store(Arc::new(limits));
+    }
+
+    /// Logs each request, refused ones too, at the level `info` and with the target `kubeveil::audit`.
+    ///
+    /// [`Router::describe`] names the caller. A line never holds a query, a body or a credential.
+    #[must_use]
+    pub fn with_audit_log(mut self, is_on: bool) -> Self {
+        if is_on {
+            audit::warn_if_filtered();
+        }
+        Arc::make_mut(&mut self.settings).is_audited = is_on;
         self
     }
 
@@ -80,8 +91,12 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         let (method, url) = (head.method.clone(), head.uri.clone());
         let request = ApiRequest::parse(method.as_str(), url.path_and_query().map_or("", |url| url.as_str()));
         let verb = request.as_ref().ok().map(|request| request.verb);
+        let mut entry =
+            self.settings.is_audited.then(|| audit::Entry::new(peer, &head, request.as_ref().ok()));
         let result = match (peer, request) {
-            (Some(peer), Ok(request)) => self.serve_request(peer, request, head, body).await,
+            (Some(peer), Ok(request)) => {
+                self.serve_request(peer, request, head, body, entry.as_deref_mut()).await
+            }
             (_, Err(error)) => Err(error.into()),
             (None, _) => Err(Status::new(
                 StatusCode::INTERNAL_SERVER_ERROR,
@@ -94,10 +109,14 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
                 true => tracing::warn!(%method, path = url.path(), cause = status.message(), "failed"),
                 false => tracing::debug!(%method, path = url.path(), cause = status.message(), "refused"),
             }
+            self.settings.ops.metrics().count_refusal(&status);
             status.into_response()
         });
         tracing::debug!(%method, path = url.path(), code = response.status().as_u16(), elapsed = ?started.elapsed());
         self.settings.ops.metrics().count(verb, response.status(), started.elapsed());
+        if let Some(entry) = entry {
+            entry.answered(response.status());
+        }
         response
     }
 
@@ -107,14 +126,20 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         request: ApiRequest,
         mut head: Parts,
         body: Body,
+        mut entry: Option<&mut audit::Entry>,
     ) -> Result<Response, Status> {
-        let ((authenticator, router), limits) = (&*self.handlers, &self.settings.limits);
+        let ((authenticator, router), limits) = (&*self.handlers, &self.settings.limits());
+        let metrics = self.settings.ops.metrics();
+        let mut audited = |caller| {
+            entry.iter_mut().for_each(|entry| entry.name_caller(router.describe(&caller, &request)));
+            caller
+        };
 
         let caller = within(limits.response_timeout, "authentication", async {
             let credentials = Credentials::read(peer, &head.headers)?;
-            let caller = authenticator.authenticate(&credentials).await?;
+            let caller = audited(authenticator.authenticate(&credentials).await?);
             match credentials.impersonation()? {
-                Some(target) => Box::pin(authenticator.impersonate(caller, target)).await,
+                Some(target) => Box::pin(authenticator.impersonate(caller, target)).await.map(audited),
                 None => Ok(caller),
             }
         });
@@ -122,7 +147,7 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         peer.note_authenticated();
 
         // Before the body, so that only an admitted caller can make us hold one.
-        let permit = router.admit(&caller, &request)?;
+        let permit = router.admit(&caller, &request)?.counted_as(metrics.stream(&request));
 
         let is_for_a_pod = call::is_for_a_pod(&request);
         let mut call = read_call(request, &head, body, limits).await?;
@@ -130,8 +155,12 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         let delivery = Delivery::plan(&mut head, &mut call)?;
 
         let patience = if is_for_a_pod { POD_RESPONSE_TIMEOUT } else { limits.response_timeout };
+        let rewritten_bytes = router.rewrites(&call.request).then_some(call.body.len());
         within(patience, "the API server's response", async {
-            let response = router.route(caller, call).await?;
+            let mut response = router.route(caller, call).await?;
+            if let Some(sent) = rewritten_bytes {
+                response = response.map(|body| metrics.count_rewritten(sent, body));
+            }
             delivery.deliver(response, permit, &self.settings.lifecycle, patience).await
         })
         .await

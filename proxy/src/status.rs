@@ -49,29 +49,12 @@ struct Details {
 impl Status {
     /// A failure with the reason that Kubernetes gives for this code.
     pub fn new(code: StatusCode, message: impl Into<String>) -> Self {
-        let reason = match code.as_u16() {
-            400 => "BadRequest",
-            401 => "Unauthorized",
-            403 => "Forbidden",
-            404 => "NotFound",
-            405 => "MethodNotAllowed",
-            406 => "NotAcceptable",
-            408 | 504 => "Timeout",
-            409 => "Conflict",
-            410 => "Expired",
-            413 => "RequestEntityTooLarge",
-            415 => "UnsupportedMediaType",
-            422 => "Invalid",
-            429 => "TooManyRequests",
-            503 => "ServiceUnavailable",
-            _ => "InternalError",
-        };
         Self(Box::new(Fields {
             kind: "Status".into(),
             api_version: "v1".into(),
             status: "Failure".into(),
             message: message.into(),
-            reason: reason.into(),
+            reason: reason(code).into(),
             code: code.as_u16(),
             ..Fields::default()
         }))
@@ -167,9 +150,37 @@ impl Status {
         response
     }
 
+    /// One of a few reasons, whatever an upstream may have given as its own.
+    pub(crate) fn bounded_reason(&self) -> &'static str {
+        match self.code() {
+            StatusCode::BAD_GATEWAY => "BadGateway",
+            code => reason(code),
+        }
+    }
+
     /// For an error in a response, where the upstream is at fault and not the client.
     pub(crate) fn untranslatable(error: TranslateError) -> Self {
         Self::bad_gateway(format!("cannot translate the API server's response: {error}"))
+    }
+}
+
+fn reason(code: StatusCode) -> &'static str {
+    match code.as_u16() {
+        400 => "BadRequest",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        405 => "MethodNotAllowed",
+        406 => "NotAcceptable",
+        408 | 504 => "Timeout",
+        409 => "Conflict",
+        410 => "Expired",
+        413 => "RequestEntityTooLarge",
+        415 => "UnsupportedMediaType",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        503 => "ServiceUnavailable",
+        _ => "InternalError",
     }
 }
 

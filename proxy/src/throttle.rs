@@ -10,6 +10,7 @@ use kubeveil_translate::{ApiRequest, Verb};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use crate::metrics::Open;
 use crate::{Status, call};
 
 /// How much a [`Throttle`] lets through. Zero means no limit.
@@ -50,6 +51,7 @@ pub struct Throttle {
 #[derive(Default)]
 pub struct Permit {
     _place: Option<OwnedSemaphorePermit>,
+    _stream: Option<Open>,
     end: Option<BoxFuture<'static, ()>>,
 }
 
@@ -79,7 +81,7 @@ impl Throttle {
         };
         let place = Arc::clone(places).try_acquire_owned().map_err(|_| too_many(limit, what))?;
         self.count_against_rate()?;
-        Ok(Permit { _place: Some(place), end: None })
+        Ok(Permit { _place: Some(place), ..Permit::default() })
     }
 
     fn count_against_rate(&self) -> Result<(), Status> {
@@ -101,6 +103,10 @@ impl Permit {
     #[must_use]
     pub fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
         Self { end: Some(Box::pin(end)), ..self }
+    }
+
+    pub(crate) fn counted_as(self, stream: Option<Open>) -> Self {
+        Self { _stream: stream, ..self }
     }
 
     /// What completes when the permit has been withdrawn.

@@ -1,16 +1,20 @@
 //! `kubeveil serve`, as a child process.
 
+mod metrics;
+
 use std::{
     ffi::OsString,
     fs,
     io::{Read, Write},
     net::TcpStream,
+    path::PathBuf,
     process::{Command, ExitStatus},
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
 use kubeveil_control_plane::Port;
 
+use self::metrics::Metrics;
 use crate::{Host, Output, PATIENCE, Process, eventually, folder, run, source, tools};
 
 /// A running gateway. Dropping it kills it.
@@ -18,6 +22,7 @@ use crate::{Host, Output, PATIENCE, Process, eventually, folder, run, source, to
 pub struct Gateway {
     host: Host,
     serve: Command,
+    config: PathBuf,
     port: Port,
     ops_port: Port,
     process: Mutex<Option<Process>>,
@@ -32,7 +37,7 @@ impl Gateway {
 
     /// Describes a gateway on `host`, configured with `tests/gateway.yaml`.
     pub fn builder(host: &Host) -> GatewayBuilder {
-        let config = fs::read_to_string(source("gateway.yaml")).unwrap();
+        let config = common_config();
         GatewayBuilder {
             host: host.clone(),
             config,
@@ -72,6 +77,26 @@ impl Gateway {
         stream.read_to_string(&mut response)?;
         let (head, body) = response.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
         Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.into()))
+    }
+
+    /// What `/metrics` shows now.
+    pub fn metrics(&self) -> Metrics {
+        Metrics(self.ops("/metrics").unwrap().1)
+    }
+
+    /// Makes its configuration file `tests/gateway.yaml` with these further keys.
+    pub fn reconfigure(&self, yaml: &str) {
+        self.replace_config(&(common_config() + yaml));
+    }
+
+    /// Gives its configuration file this content.
+    pub fn replace_config(&self, yaml: &str) {
+        fs::write(&self.config, yaml).unwrap();
+    }
+
+    /// Sends it a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        self.process().as_ref().expect("the gateway is stopped").signal(name);
     }
 
     /// What it has logged since it last started.
@@ -166,14 +191,18 @@ impl GatewayBuilder {
         }
         let (port, ops_port) = (Port::reserve().unwrap(), Port::reserve().unwrap());
         let mut serve = kubeveil(&self.host);
-        serve.args(["serve", "--config"]).arg(config);
+        serve.args(["serve", "--config"]).arg(&config);
         serve.arg(format!("--listen=127.0.0.1:{}", port.number()));
         serve.arg(format!("--ops-listen=127.0.0.1:{}", ops_port.number()));
         serve.args(self.arguments).envs(self.variables);
-        let gateway = Gateway { host: self.host, serve, port, ops_port, process: Mutex::default() };
+        let gateway = Gateway { host: self.host, serve, config, port, ops_port, process: Mutex::default() };
         gateway.restart();
         gateway
     }
+}
+
+fn common_config() -> String {
+    fs::read_to_string(source("gateway.yaml")).unwrap()
 }
 
 fn kubeveil(host: &Host) -> Command {

@@ -1,14 +1,16 @@
 //! Which resources exist for a tenant. Routing, discovery and `can-i` all go by this.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use anyhow::Context;
+use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 use kubeveil_proxy::Status;
 
 use super::caller::Action;
 use crate::config::Config;
 use crate::directory::Directory;
-use crate::host::ADMIN_CLUSTER_ROLE;
+use crate::host::{ADMIN_CLUSTER_ROLE, Rules, all_manifests};
 
 pub(super) const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
 pub(super) const NAMESPACE_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
@@ -56,21 +58,41 @@ pub(super) enum Review {
 pub(super) struct Catalog {
     directory: Directory,
     shows_nodes: bool,
+    /// The plurals in each group that this replica's own configuration has. Another replica may be first to share a
+    /// resource, which this one must not serve before it knows the fields to translate.
+    configured: BTreeMap<String, BTreeSet<String>>,
     /// The names of the shared resources' CRDs.
     pub(super) shared_definitions: Arc<[String]>,
 }
 
 impl Catalog {
-    pub(super) fn new(config: &Config, directory: Directory) -> Self {
+    pub(super) fn new(config: &Config, directory: Directory) -> anyhow::Result<Self> {
+        let manifests = all_manifests(&Rules::from(config))?;
+        let role = manifests.into_iter().find(|object| object["metadata"]["name"] == ADMIN_CLUSTER_ROLE);
+        let role: ClusterRole = serde_json::from_value(role.context("the manifests lack the admins' role")?)?;
+        let mut configured = BTreeMap::<_, BTreeSet<_>>::new();
+        for rule in role.rules.iter().flatten() {
+            for group in rule.api_groups.iter().flatten() {
+                configured.entry(group.clone()).or_default().extend(rule.resources.iter().flatten().cloned());
+            }
+        }
         let names =
             config.shared_resources.iter().map(|shared| format!("{}.{}", shared.resource, shared.group));
-        Self { directory, shows_nodes: config.read_nodes, shared_definitions: names.collect() }
+        Ok(Self {
+            directory,
+            shows_nodes: config.read_nodes,
+            configured,
+            shared_definitions: names.collect(),
+        })
     }
 
     /// `None` for a resource that tenants do not have.
     pub(super) fn class(&self, group: &str, plural: &str) -> Result<Option<Class>, Status> {
         if let Some((.., class)) = self.cluster_scoped().find(|known| known.0 == group && known.1 == plural) {
             return Ok(Some(class));
+        }
+        if !self.configured.get(group).is_some_and(|plurals| plurals.contains(plural)) {
+            return Ok(None);
         }
         let is_listed = |rule: &PolicyRule| {
             rule.resource_names.is_none()

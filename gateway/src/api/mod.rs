@@ -7,6 +7,7 @@ mod catalog;
 mod cluster;
 mod discovery;
 mod expiry;
+mod live;
 mod namespaces;
 mod refusals;
 mod reviews;
@@ -24,9 +25,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::authenticate::Gate;
 use self::catalog::Catalog;
+use self::live::Live;
 use self::throttles::Throttles;
 use self::wide::{Hub, Sealer};
-use crate::config::Config;
+use crate::config::{Config, FormerFrontProxies, Source};
 use crate::directory::Directory;
 use crate::oidc;
 use crate::pki::{ListenerTls, SealKey};
@@ -42,53 +44,102 @@ pub(crate) struct Parts {
     pub(crate) kube_config: kube::Config,
     pub(crate) directory: Directory,
     pub(crate) provisioner: Provisioner,
-    pub(crate) config: Arc<Config>,
+    pub(crate) config: Source,
     pub(crate) seal_key: SealKey,
     pub(crate) tenant_qps: Option<u32>,
+    pub(crate) audit_log: bool,
 }
 
-/// What every call can reach. Clones are cheap.
+/// What every call can reach, under one version of the configuration. Clones are cheap.
 #[derive(Clone)]
 struct Api(Arc<Shared>);
 
 struct Shared {
+    lasting: Arc<Lasting>,
+    gate: Gate,
+    former_front_proxies: FormerFrontProxies,
+    catalog: Catalog,
+    throttles: Arc<Throttles>,
+    /// Cancelled when another version takes this one's place.
+    superseded: CancellationToken,
+}
+
+/// What no configuration changes.
+struct Lasting {
     host: Upstream,
     directory: Directory,
     provisioner: Provisioner,
-    catalog: Catalog,
     sealer: Sealer,
     hub: Hub,
     tokens: TokenReviews,
-    throttles: Throttles,
+    tenant_qps: Option<u32>,
 }
 
-/// Serves until `shutdown` is cancelled and the open requests have drained.
-pub(crate) async fn serve(parts: Parts, shutdown: CancellationToken) -> Result<()> {
-    let Parts { listener, tls, ops, kube_config, directory, provisioner, config, seal_key, tenant_qps } =
-        parts;
-    let tls = tls.admitting(config.front_proxy_cas())?;
-    let host = Upstream::new(kube_config).await?;
-    let gate = Gate {
-        directory: directory.clone(),
-        rules: Arc::new(config.translation_rules()?),
-        oidc: oidc::Verifier::new(&config.oidc),
-        front_proxy: config.front_proxy.clone(),
-        tokens: TokenReviews::new(host.clone()),
-        host: host.clone(),
-    };
-    let api = Api(Arc::new(Shared {
-        host,
-        catalog: Catalog::new(&config, directory.clone()),
-        hub: Hub::default(),
-        tokens: gate.tokens.clone(),
-        sealer: Sealer::new(&seal_key)?,
-        throttles: Throttles::new(config.limits.rates(tenant_qps), config.limits.unshared_watches()),
+/// Serves until `shutdown` completes and the open requests have drained.
+pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> Result<()> {
+    let Parts {
+        listener,
+        tls,
+        ops,
+        kube_config,
         directory,
         provisioner,
-    }));
-    let proxy = Proxy::new(gate, api).with_limits(config.limits.for_connections()).with_ops(ops);
-    proxy.serve(listener, tls, shutdown.cancelled()).await;
-    Ok(())
+        config,
+        seal_key,
+        tenant_qps,
+        audit_log,
+    } = parts;
+    let first = config.current();
+    let server_tls = tls.clone().admitting(first.front_proxy_cas())?;
+    let host = Upstream::new(kube_config).await?;
+    let (sealer, tokens) = (Sealer::new(&seal_key)?, TokenReviews::new(host.clone()));
+    let lasting =
+        Arc::new(Lasting { host, directory, provisioner, sealer, hub: Hub::default(), tokens, tenant_qps });
+    let live = Live::new(Shared::new(&lasting, &first, None)?);
+    let proxy = Proxy::new(live.clone(), live.clone())
+        .with_limits(first.limits.for_connections())
+        .with_ops(ops)
+        .with_audit_log(audit_log);
+
+    let reloads = config.follow(|config| {
+        let next = Shared::new(&lasting, config, Some(&live.current()))?;
+        tls.clone().admitting(config.front_proxy_cas())?;
+        live.replace(next);
+        proxy.set_limits(config.limits.for_connections());
+        Ok(())
+    });
+    tokio::select! {
+        () = proxy.clone().serve(listener, server_tls, shutdown) => Ok(()),
+        never = reloads => match never {},
+    }
+}
+
+impl Shared {
+    fn new(lasting: &Arc<Lasting>, config: &Config, last: Option<&Self>) -> Result<Self> {
+        let gate = Gate {
+            directory: lasting.directory.clone(),
+            rules: Arc::new(config.translation_rules()?),
+            oidc: oidc::Verifier::new(&config.oidc),
+            front_proxy: config.front_proxy.clone(),
+            tokens: lasting.tokens.clone(),
+            host: lasting.host.clone(),
+        };
+        let former = last.map(|last| {
+            last.former_front_proxies.after(last.gate.front_proxy.as_ref(), gate.front_proxy.as_ref())
+        });
+        let throttles =
+            Throttles::new(config.limits.rates(lasting.tenant_qps), config.limits.unshared_watches());
+        // With the same limits, what is open keeps counting against them.
+        let kept = last.map(|last| last.throttles.clone()).filter(|kept| kept.has_limits_of(&throttles));
+        Ok(Self {
+            lasting: lasting.clone(),
+            gate,
+            former_front_proxies: former.unwrap_or_default(),
+            catalog: Catalog::new(config, lasting.directory.clone())?,
+            throttles: kept.unwrap_or_else(|| Arc::new(throttles)),
+            superseded: CancellationToken::new(),
+        })
+    }
 }
 
 impl Api {
@@ -109,6 +160,14 @@ impl std::ops::Deref for Api {
 
     fn deref(&self) -> &Shared {
         &self.0
+    }
+}
+
+impl std::ops::Deref for Shared {
+    type Target = Lasting;
+
+    fn deref(&self) -> &Lasting {
+        &self.lasting
     }
 }
 

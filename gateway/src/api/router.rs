@@ -1,23 +1,29 @@
 //! Decides who answers a call. Whatever is not listed here is refused.
 
-use kubeveil_proxy::{Call, Permit, Response, Router, Status};
+use futures_util::FutureExt;
+use kubeveil_proxy::{Call, Permit, Response, Status};
 use kubeveil_translate::{ApiRequest, Resource, Target, Verb};
 
 use super::caller::Caller;
 use super::catalog::Class;
 use super::{Api, absent, cluster, discovery, expiry, namespaces, refusals, reviews, wide};
 
-impl Router<Caller> for Api {
-    fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
+impl Api {
+    pub(super) fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
         let permit = self.throttles.admit(&self.directory, caller.tenant.name.as_str(), request)?;
         if request.verb != Verb::Watch && !request.resource().is_some_and(Resource::is_opaque) {
             return Ok(permit);
         }
-        Ok(permit.until(expiry::of_stream(self.clone(), caller.clone(), request.clone())))
+        let expiry = expiry::of_stream(self.clone(), caller.clone(), request.clone());
+        Ok(match request.verb {
+            // Its client resumes under the new configuration and misses nothing, which a terminal could not.
+            Verb::Watch => permit.until(self.superseded.clone().run_until_cancelled_owned(expiry).map(drop)),
+            _ => permit.until(expiry),
+        })
     }
 
     // All but the first arm are boxed, so that the common call does not carry room for the rare ones.
-    async fn route(&self, caller: Caller, call: Call) -> Result<Response, Status> {
+    pub(super) async fn route(&self, caller: Caller, call: Call) -> Result<Response, Status> {
         let resource = match &call.request.target {
             Target::Resource(resource) => resource,
             Target::Other(path) => return Box::pin(discovery::serve(self, &caller, &call, path)).await,

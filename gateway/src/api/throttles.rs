@@ -25,6 +25,10 @@ impl Throttles {
         Self { rates, unshared_watches, by_tenant: RwLock::default() }
     }
 
+    pub(super) fn has_limits_of(&self, other: &Self) -> bool {
+        (self.rates, self.unshared_watches) == (other.rates, other.unshared_watches)
+    }
+
     pub(super) fn admit(
         &self,
         directory: &Directory,

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::credentials::Kubeconfig;
 use super::serve::{bind, names};
 use super::{init, output, tenant, values};
-use crate::config::Config;
+use crate::config::Source;
 use crate::host::{self, Host, Rules, record};
 use crate::pki::ServingOptions;
 use crate::serve::Gateway;
@@ -70,13 +70,13 @@ impl Dev {
     }
 
     async fn start(self, folder: &Path, finder: Finder) -> Result<(ControlPlane, Gateway)> {
-        let config = Config::load(self.config.as_deref())?;
+        let config = Source::open(self.config.as_deref())?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
         let binaries = finder.find().await?;
         tracing::info!("starting Kubernetes {} in {}", binaries.version(), folder.display());
         let cluster = ControlPlane::builder(binaries, folder).start().await?;
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
-        host::install(&host.client, &Rules::from(&config), READY_TIMEOUT).await??;
+        host::install(&host.client, &Rules::from(&*config.current()), READY_TIMEOUT).await??;
         init::ensure_ca(&host.client, None).await?;
 
         let listener = match self.listen {
@@ -91,7 +91,7 @@ impl Dev {
             certificate_dir: None,
             ca_dir: None,
         };
-        Ok((cluster, Gateway { host, config, listener, ops_listener, serving, tenant_qps: None }))
+        Ok((cluster, Gateway { host, config, listener, ops_listener, serving, options: Default::default() }))
     }
 }
 

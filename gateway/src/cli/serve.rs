@@ -5,31 +5,31 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use kubeveil_certs::San;
+use kubeveil_controller::{Key, shutdown_on_signal};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::HostArgs;
 use super::values::{self, Sans, ServerUrl};
-use crate::config::Config;
-use crate::pki::ServingOptions;
-use crate::serve::Gateway;
+use crate::config::Source;
+use crate::config::checked::is_label;
+use crate::pki::{ServiceOptions, ServingOptions};
+use crate::serve::{Gateway, Options};
 
 #[derive(Args)]
 pub(super) struct Serve {
     /// Where tenants connect
     #[arg(long, env = "KUBEVEIL_LISTEN", default_value = "0.0.0.0:8443", value_name = "ADDRESS", value_parser = values::listen_address)]
     listen: SocketAddr,
-    /// Where /healthz, /readyz and /metrics are served, over plain HTTP
+    /// Where /healthz, /readyz, /metrics and /modules are served, over plain HTTP
     #[arg(long, env = "KUBEVEIL_OPS_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = values::listen_address)]
     ops_listen: SocketAddr,
-    /// The configuration file
+    /// The configuration file, which is read again when it changes
     #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Requests a second for each tenant; 0 is no limit [default: the configuration's, or 500]
     #[arg(long, env = "KUBEVEIL_TENANT_QPS", value_name = "N")]
     tenant_qps: Option<u32>,
-    /// The URL for kubeconfigs, which the certificate then covers [default: from --listen, or else the first --tls-san]
+    /// The URL for kubeconfigs, which the certificate then covers [default: from --service or --listen, or else the first --tls-san]
     #[arg(long, env = "KUBEVEIL_PUBLIC_URL", value_name = "URL")]
     public_url: Option<ServerUrl>,
     /// A further DNS name, wildcard or IP address for the certificate; repeat it, or give a comma list
@@ -44,15 +44,31 @@ pub(super) struct Serve {
     /// Start a rotation whenever this folder (tls.crt and tls.key) holds a new CA
     #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
     ca_dir: Option<PathBuf>,
+    /// The Service in front of the replicas, whose names and addresses the certificate then covers
+    #[arg(long, env = "KUBEVEIL_SERVICE", value_name = "NAMESPACE/NAME", value_parser = service)]
+    service: Option<Key>,
+    /// How long to go on accepting connections after SIGTERM, while /readyz fails
+    #[arg(long, env = "KUBEVEIL_SHUTDOWN_DELAY", default_value = "0s", value_name = "DURATION", value_parser = delay)]
+    shutdown_delay: Duration,
+    /// Log each request, with its tenant, its user, and its virtual and host names
+    #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
+    audit_log: bool,
 }
 
 impl Serve {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
-        let shutdown = shutdown_on_signal()?;
-        let config = Config::load(self.config.as_deref())?;
+        let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
+        let config = Source::open(self.config.as_deref())?;
         let listener = bind(self.listen, "--listen").await?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
-        let sans = self.tls_san.into_iter().flat_map(|list| list.0).collect();
+        let sans: Vec<_> = self.tls_san.into_iter().flat_map(|list| list.0).collect();
+        let (gives_url, outside_host) = (self.public_url.is_none(), sans.iter().find_map(San::url_host));
+        let options = Options {
+            tenant_qps: self.tenant_qps,
+            service: self.service.map(|key| ServiceOptions { key, gives_url, outside_host }),
+            shutdown_delay: self.shutdown_delay,
+            audit_log: self.audit_log,
+        };
         let (url, sans) = names(listener.local_addr()?, self.public_url, sans);
         let serving = ServingOptions {
             url,
@@ -64,10 +80,18 @@ impl Serve {
         let Some(host) = shutdown.run_until_cancelled(host.connect()).await.transpose()? else {
             return Ok(());
         };
-        Gateway { host, config, listener, ops_listener, serving, tenant_qps: self.tenant_qps }
-            .run(shutdown, || ())
-            .await
+        Gateway { host, config, listener, ops_listener, serving, options }.run(shutdown, || ()).await
     }
+}
+
+fn service(text: &str) -> Result<Key, &'static str> {
+    let names = text.trim().split_once('/').filter(|(namespace, name)| is_label(namespace) && is_label(name));
+    names.map(|(namespace, name)| Key::new(namespace, name)).ok_or("write it like kubeveil-system/kubeveil")
+}
+
+fn delay(text: &str) -> Result<Duration, &'static str> {
+    let delay = humantime::parse_duration(text).ok().filter(|delay| *delay <= Duration::from_secs(3600));
+    delay.ok_or("write it with a unit, like 5s; it can be up to 1h")
 }
 
 /// The URL to hand out, and the names to certify, which cover that URL.
@@ -90,22 +114,6 @@ pub(super) fn names(
 pub(super) async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     let bound = TcpListener::bind(address).await;
     bound.map_err(|error| anyhow!("cannot listen on {address}: {error}; pick another address with {flag}"))
-}
-
-/// A token that the first SIGTERM or SIGINT cancels. A second one ends the process at once.
-pub(super) fn shutdown_on_signal() -> Result<CancellationToken> {
-    let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    let shutdown = CancellationToken::new();
-    let trigger = shutdown.clone();
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        tracing::info!("shutting down once open requests have finished; signal again to stop at once");
-        trigger.cancel();
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        std::process::exit(1);
-    });
-    Ok(shutdown)
 }
 
 #[cfg(test)]

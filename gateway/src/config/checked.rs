@@ -1,38 +1,15 @@
 //! Values that are checked while they are read, so that the YAML parser can add their line to an error.
 
-use std::fmt;
-
 use ipnet::IpNet;
+use kubeveil_controller::parsed;
 use kubeveil_translate::{Holds, Rule, Rules};
 use serde::Deserialize;
-use serde::de::{Deserializer, Error, Visitor};
+use serde::de::Deserializer;
 
 use crate::tenant::TenantName;
 
 /// Sharing anything in these would let tenants rule the gateway or the host.
 const UNSHARABLE_GROUPS: [&str; 2] = ["kubeveil.dev", "rbac.authorization.k8s.io"];
-
-/// Reads a string and converts it.
-pub(crate) fn parsed<'de, D: Deserializer<'de>, T>(
-    input: D,
-    parse: fn(&str) -> Result<T, String>,
-) -> Result<T, D::Error> {
-    struct Parser<T>(fn(&str) -> Result<T, String>);
-
-    impl<T> Visitor<'_> for Parser<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-            self.0(text).map_err(E::custom)
-        }
-    }
-
-    input.deserialize_string(Parser(parse))
-}
 
 pub(super) fn api_group<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     parsed(input, |group| match group.contains('.') && group.split('.').all(is_label) {
@@ -90,7 +67,7 @@ fn cidr<'de, D: Deserializer<'de>>(input: D) -> Result<IpNet, D::Error> {
     })
 }
 
-fn is_label(text: &str) -> bool {
+pub(crate) fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
         && text.trim_matches('-') == text
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))

@@ -16,6 +16,10 @@ pub(crate) struct FrontProxy {
     tenant: TenantSource,
 }
 
+/// Those of earlier configurations. Their connections may still be open, and must not pass for users'.
+#[derive(Clone, Default)]
+pub(crate) struct FormerFrontProxies(Vec<FrontProxy>);
+
 #[derive(Clone, Debug)]
 enum TenantSource {
     Fixed(TenantName),
@@ -83,5 +87,25 @@ impl FrontProxy {
                 "the front proxy must name exactly one tenant in X-Remote-Extra-{key}"
             ))
         })
+    }
+}
+
+impl FormerFrontProxies {
+    /// The list once `next` has taken the place of `last`.
+    pub(crate) fn after(&self, last: Option<&FrontProxy>, next: Option<&FrontProxy>) -> Self {
+        let is_gone = |former: &&FrontProxy| next.is_none_or(|next| next.authorities != former.authorities);
+        Self(self.0.iter().chain(last).filter(is_gone).cloned().collect())
+    }
+
+    pub(crate) fn refuse(
+        &self,
+        credentials: &Credentials<'_>,
+        current: Option<&FrontProxy>,
+    ) -> Result<(), Status> {
+        let is_issuer = |proxy: &FrontProxy| !matches!(proxy.verifier.authenticate(credentials), Ok(None));
+        if self.0.iter().any(is_issuer) && !current.is_some_and(is_issuer) {
+            return Err(Status::unauthorized("this front proxy's CA is no longer trusted"));
+        }
+        Ok(())
     }
 }

@@ -3,16 +3,18 @@
 pub(crate) mod checked;
 mod front_proxy;
 mod limits;
+mod source;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use ipnet::IpNet;
 use kubeveil_certs::TrustBundle;
 use kubeveil_translate::{Rule, Rules};
 use serde::Deserialize;
 
-pub(crate) use self::front_proxy::FrontProxy;
+pub(crate) use self::front_proxy::{FormerFrontProxies, FrontProxy};
+pub(crate) use self::source::{InForce, Source};
 use crate::oidc;
 
 /// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP over IPv6.
@@ -122,22 +124,13 @@ impl Config {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
-        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.context("the file is not in UTF-8; save it as that")?;
-        if text.trim_start_matches('\u{feff}').trim().is_empty() {
-            bail!("the file is empty; start it with `apiVersion: kubeveil.dev/v1alpha1`");
-        }
-        let config: Self = serde_saphyr::from_str(text).map_err(|error| {
-            let cause = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            match text.lines().position(|line| line.contains('\u{a0}')) {
-                Some(index) => {
-                    anyhow!("{cause}; line {} has a no-break space, which YAML takes for text", index + 1)
-                }
-                None => anyhow!(cause),
-            }
-        })?;
-        config.translation_rules()?;
+        let config: Self = kubeveil_controller::parse_config(bytes).map_err(|cause| anyhow!(cause))?;
+        config.check().map_err(|cause| anyhow!(cause))?;
         Ok(config)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.translation_rules().map(drop).map_err(|error| error.to_string())
     }
 
     /// The CAs that the listener must trust besides the gateway's own.

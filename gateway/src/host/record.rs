@@ -21,7 +21,7 @@ const REVISION: &str = "revision";
 /// The revision of this binary's manifests.
 const OUR_REVISION: &str = env!("CARGO_PKG_VERSION");
 
-/// Where clients reach the gateway, and what it shows them. With several replicas, the last one to write counts.
+/// Where clients reach the gateway, and what it shows them. Of replicas that differ, the last to start counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Endpoint {
@@ -47,8 +47,18 @@ pub(crate) async fn endpoint(client: &Client) -> Result<Option<Endpoint>> {
     read(client, ENDPOINT).await
 }
 
-pub(crate) async fn set_endpoint(client: &Client, endpoint: &Endpoint) -> Result<()> {
-    write(client, ENDPOINT, serde_json::to_string(endpoint)?).await
+/// Records a replica's first endpoint, or its change from `last`. Once a replica with other settings has taken the
+/// record over, it is left to that one.
+pub(crate) async fn set_endpoint(client: &Client, new: &Endpoint, last: Option<&Endpoint>) -> Result<()> {
+    if let Some(last) = last
+        && let Some(recorded) = endpoint(client).await?
+        && ![last, new]
+            .into_iter()
+            .any(|ours| Endpoint { expires: recorded.expires, ..ours.clone() } == recorded)
+    {
+        return Ok(());
+    }
+    write(client, ENDPOINT, serde_json::to_string(new)?).await
 }
 
 pub(crate) async fn rules(client: &Client) -> Result<Option<Rules>> {

@@ -1,14 +1,16 @@
 //! Keeps a running gateway's TLS configuration in step with the Secret and the operator's files.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use kube::Client;
 use kube::runtime::watcher;
 use kubeveil_certs::{CertificateAuthority, Credential, ExpiryWarnings, San, Serving};
+use kubeveil_proxy::Ops;
+use tokio::sync::watch;
 
-use super::{Keys, ListenerTls, SealKey, secret};
+use super::{FrontService, Keys, ListenerTls, SealKey, secret};
 use crate::host::Mirror;
 use crate::host::record::{self, Endpoint, ServerTrust};
 
@@ -30,21 +32,29 @@ pub(crate) struct ServingOptions {
 pub(crate) struct Keeper {
     client: Client,
     options: ServingOptions,
+    service: Option<FrontService>,
     tls: ListenerTls,
     keys: Keys,
     recorded: Option<Endpoint>,
     warnings: ExpiryWarnings,
+    ca_expiry: watch::Sender<SystemTime>,
 }
 
 impl Keeper {
     /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
-    pub(crate) async fn new(client: &Client, options: ServingOptions) -> Result<Self> {
+    pub(crate) async fn new(
+        client: &Client,
+        options: ServingOptions,
+        service: Option<FrontService>,
+    ) -> Result<Self> {
         let keys = secret::load(client).await?;
-        let tls = ListenerTls::new(options.serving(&keys)?.0, keys.cas.trusted().clone())?;
+        let tls = ListenerTls::new(options.serving(&keys, service.as_ref())?.0, keys.cas.trusted().clone())?;
         let mut keeper = Self {
             client: client.clone(),
             options,
+            service,
             tls,
+            ca_expiry: watch::Sender::new(first_expiry(&keys)),
             keys,
             recorded: None,
             warnings: ExpiryWarnings::default(),
@@ -64,6 +74,17 @@ impl Keeper {
 
     pub(crate) fn seal_key(&self) -> SealKey {
         self.keys.seal_key
+    }
+
+    /// Where clients reach the gateway.
+    pub(crate) fn url(&self) -> String {
+        self.service.as_ref().and_then(FrontService::url).unwrap_or_else(|| self.options.url.clone())
+    }
+
+    pub(crate) fn report_expiry(&self, ops: &Ops) {
+        let (tls, ca_expiry) = (self.tls.server.clone(), self.ca_expiry.subscribe());
+        ops.certificate("serving", move || Some(tls.certificate().info().not_after));
+        ops.certificate("ca", move || Some(*ca_expiry.borrow()));
     }
 
     /// Runs for ever.
@@ -101,21 +122,18 @@ impl Keeper {
     /// Trust comes first: a broken file must not keep a retired CA trusted.
     async fn refresh(&mut self) -> Result<()> {
         let adopted = self.adopt_ca().await;
+        self.ca_expiry.send_replace(first_expiry(&self.keys));
         self.tls.set_user_cas(self.keys.cas.trusted().clone())?;
-        let (serving, trust) = self.options.serving(&self.keys)?;
+        let (serving, trust) = self.options.serving(&self.keys, self.service.as_ref())?;
         self.tls.server.set_serving(serving)?;
 
         let certificate = self.tls.server.certificate();
         let sans: Vec<_> = certificate.info().sans.iter().map(San::to_string).collect();
-        let endpoint = Endpoint {
-            url: self.options.url.clone(),
-            sans,
-            expires: certificate.info().not_after.try_into()?,
-            trust,
-        };
+        let endpoint =
+            Endpoint { url: self.url(), sans, expires: certificate.info().not_after.try_into()?, trust };
         if self.recorded.as_ref() != Some(&endpoint) {
-            record::set_endpoint(&self.client, &endpoint).await?;
-            tracing::info!(names = endpoint.sans.join(","), expires = %endpoint.expires, "serving a new certificate");
+            record::set_endpoint(&self.client, &endpoint, self.recorded.as_ref()).await?;
+            tracing::info!(url = endpoint.url, names = endpoint.sans.join(","), expires = %endpoint.expires, "serving a new certificate");
             self.recorded = Some(endpoint);
         }
         adopted
@@ -145,7 +163,7 @@ impl Keeper {
 }
 
 impl ServingOptions {
-    fn serving(&self, keys: &Keys) -> Result<(Serving, ServerTrust)> {
+    fn serving(&self, keys: &Keys, service: Option<&FrontService>) -> Result<(Serving, ServerTrust)> {
         if let Some(folder) = &self.certificate_dir {
             let (credential, root) = Credential::from_folder(folder)?;
             let trust = root.map_or(ServerTrust::System, |root| ServerTrust::Provided(root.to_pem()));
@@ -153,9 +171,14 @@ impl ServingOptions {
         }
         let issued = Serving::Issued {
             ca: keys.cas.serving().clone(),
-            sans: self.sans.clone(),
+            sans: self.sans.iter().cloned().chain(service.into_iter().flat_map(FrontService::sans)).collect(),
             lifetime: self.lifetime,
         };
         Ok((issued, ServerTrust::Gateway))
     }
+}
+
+/// During a rotation, the old CA still signs what is served.
+fn first_expiry(keys: &Keys) -> SystemTime {
+    keys.cas.serving().info().not_after.min(keys.cas.signing().info().not_after)
 }

@@ -3,12 +3,14 @@
 mod keeper;
 mod listener;
 pub(crate) mod secret;
+mod service;
 
 use anyhow::{Result, anyhow};
 use kubeveil_certs::{Authorities, CertificateAuthority};
 
 pub(crate) use self::keeper::{Keeper, ServingOptions};
 pub(crate) use self::listener::ListenerTls;
+pub(crate) use self::service::{FrontService, ServiceOptions};
 
 /// The key with which every replica seals continue tokens.
 pub(crate) type SealKey = [u8; 32];

@@ -22,7 +22,7 @@ pub(crate) use self::markers::{Markers, allowances};
 use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, Reservation};
 use self::store::GuardStore;
-use crate::config::{Config, Network};
+use crate::config::{InForce, Network};
 use crate::directory::{Directory, TenantEntry};
 use crate::host::record::RecordedNetwork;
 use crate::host::{HostError, call, poll_until};
@@ -37,7 +37,7 @@ use crate::tenant::{ADMIN_GROUP, ADMIN_USER};
 pub(crate) struct Provisioner {
     client: Client,
     directory: Directory,
-    config: Arc<Config>,
+    config: InForce,
     recorded_network: RecordedNetwork,
     guards: Arc<GuardStore>,
     reservations: Reservations,
@@ -48,7 +48,7 @@ impl Provisioner {
     pub(crate) async fn start(
         client: &Client,
         directory: Directory,
-        config: Arc<Config>,
+        config: InForce,
         queue: &Queue,
         tasks: &mut JoinSet<()>,
     ) -> anyhow::Result<Self> {
@@ -68,7 +68,7 @@ impl Provisioner {
 
     /// Whether `tenant` is barred from setting, changing or removing this label or annotation on a Namespace.
     pub(crate) fn is_reserved_key(&self, tenant: &TenantEntry, key: &str) -> bool {
-        markers::is_reserved(key, &self.config.reserved_namespace_keys, &tenant.spec().allow)
+        markers::is_reserved(key, &self.config.borrow().reserved_namespace_keys, &tenant.spec().allow)
     }
 
     /// Checks the tenant's namespace limit. Within one replica the check is exact.
@@ -121,7 +121,7 @@ impl Provisioner {
 
     /// With their own settings, old and new replicas would undo each other's policies all through a rollout.
     fn network(&self) -> Network {
-        self.recorded_network.get().unwrap_or_else(|| self.config.network.clone())
+        self.recorded_network.get().unwrap_or_else(|| self.config.borrow().network.clone())
     }
 
     async fn create_starter_policy(&self, tenant: &TenantEntry, namespace: &str) -> Result<(), HostError> {

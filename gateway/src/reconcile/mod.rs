@@ -1,9 +1,11 @@
 //! The life of a tenant on the host: admission, its first namespaces, repair, status and deletion.
 //!
-//! Every step can be repeated, and decides by what is there, so a kill at any point loses nothing and
-//! replicas may all run it.
+//! Every step can be repeated, and decides by what is there, so a kill at any point loses nothing, and a
+//! replica that has lost the lead may finish the round that it is in.
 
 mod queue;
+mod rules;
+mod run;
 mod status;
 
 use k8s_openapi::api::core::v1::Namespace;
@@ -12,6 +14,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 pub(crate) use self::queue::{Backlog, Queue};
+pub(crate) use self::rules::publish_rules;
 pub(crate) use self::status::CONFLICT_REASON;
 use self::status::State;
 use crate::directory::{Directory, Phase, TenantEntry};
@@ -52,10 +55,6 @@ pub(crate) async fn check_prefix(
 }
 
 impl Reconciler {
-    pub(crate) async fn run(self, backlog: Backlog) {
-        backlog.run(|tenant| self.reconcile(tenant)).await;
-    }
-
     async fn reconcile(&self, name: TenantName) -> Result<(), HostError> {
         let Some(tenant) = self.directory.any_tenant(name.as_str()) else {
             return self.provisioner.release_orphans(&name).await;

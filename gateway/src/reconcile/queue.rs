@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubeveil_controller::{Key, Next, Workers};
+use kubeveil_controller::{Key, Monitor, Next, Workers};
 
 use crate::host::HostError;
 use crate::tenant::TenantName;
@@ -28,6 +28,10 @@ impl Queue {
         self.0.add(Key::cluster(tenant.as_str()));
     }
 
+    pub(super) fn show_on(&self, monitor: &Monitor) {
+        monitor.set_queues(vec![self.0.clone()]);
+    }
+
     /// Pushes the tenant whose prefix a host namespace has.
     pub(crate) fn push_owner_of(&self, host_namespace: &str) {
         if let Some(tenant) = TenantName::of_namespace(host_namespace) {
@@ -46,10 +50,7 @@ impl Backlog {
         let round = |key: Key| async move {
             let Ok(tenant) = key.name.parse() else { return Next::Settled };
             tokio::time::sleep(GATHER).await;
-            let outcome = work(tenant).await;
-            outcome
-                .inspect_err(|error| tracing::warn!(tenant = key.name, "{error}"))
-                .map_or(Next::Backoff, |()| Next::Settled)
+            work(tenant).await.map_or(Next::Backoff, |()| Next::Settled)
         };
         self.0.run(CONCURRENCY, round).await;
     }

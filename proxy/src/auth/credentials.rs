@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -11,8 +11,13 @@ use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use http::{HeaderMap, HeaderValue};
 use kubeveil_certs::ClientCertificate;
 use rustls::pki_types::CertificateDer;
+use rustls::server::danger::ClientCertVerifier;
 
+use crate::ops::locked;
 use crate::{Status, User, headers};
+
+/// Whether a front proxy's authorities have issued the peer's certificate.
+type Verdict = (Weak<dyn ClientCertVerifier>, Result<bool, Status>);
 
 /// The other end of a connection. Cheap to clone.
 ///
@@ -27,7 +32,7 @@ struct Connection {
     forwarded_for: Option<HeaderValue>,
     chain: Vec<CertificateDer<'static>>,
     certificate: Option<Result<ClientCertificate, String>>,
-    is_front_proxy: OnceLock<Result<bool, Status>>,
+    verdicts: Mutex<Vec<Verdict>>,
     has_authenticated: AtomicBool,
     remembered: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -42,7 +47,7 @@ impl Peer {
             forwarded_for: HeaderValue::try_from(address.ip().to_canonical().to_string()).ok(),
             certificate: verified_chain.first().map(read),
             chain: verified_chain,
-            is_front_proxy: OnceLock::new(),
+            verdicts: Mutex::default(),
             has_authenticated: AtomicBool::new(false),
             remembered: Mutex::default(),
         }))
@@ -76,12 +81,22 @@ impl Peer {
         self.0.has_authenticated.load(Ordering::Relaxed)
     }
 
-    /// Asks `verify` once for each connection.
+    /// Asks `verify` once for each connection and `verifier`, which a new configuration replaces.
     pub(super) fn is_front_proxy(
         &self,
+        verifier: &Arc<dyn ClientCertVerifier>,
         verify: impl FnOnce(&[CertificateDer<'static>]) -> Result<bool, Status>,
     ) -> Result<bool, Status> {
-        self.0.is_front_proxy.get_or_init(|| verify(&self.0.chain)).clone()
+        let mut verdicts = locked(&self.0.verdicts);
+        if let Some((_, verdict)) =
+            verdicts.iter().find(|(of, _)| std::ptr::addr_eq(of.as_ptr(), Arc::as_ptr(verifier)))
+        {
+            return verdict.clone();
+        }
+        let verdict = verify(&self.0.chain);
+        verdicts.retain(|(of, _)| of.strong_count() > 0);
+        verdicts.push((Arc::downgrade(verifier), verdict.clone()));
+        verdict
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{Credentials, Error, Status, User};
 /// `X-Remote-User`, `X-Remote-Group`, `X-Remote-Uid` and `X-Remote-Extra-*`.
 ///
 /// The listener must trust its authorities too. Ask this before looking at the certificate yourself, so
-/// that a front proxy's certificate never passes for a user's. Use one for each listener.
+/// that a front proxy's certificate never passes for a user's.
 #[derive(Debug, Clone)]
 pub struct FrontProxy {
     verifier: Arc<dyn ClientCertVerifier>,
@@ -33,7 +33,7 @@ impl FrontProxy {
 
     /// The user that the front proxy names, or `None` if the peer's certificate is from another authority.
     pub fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Option<User>, Status> {
-        let is_front_proxy = credentials.peer.is_front_proxy(|chain| {
+        let is_front_proxy = credentials.peer.is_front_proxy(&self.verifier, |chain| {
             let Some((leaf, rest)) = chain.split_first() else { return Ok(false) };
             match self.verifier.verify_client_cert(leaf, rest, UnixTime::now()) {
                 Ok(_) => Ok(true),

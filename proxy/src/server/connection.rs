@@ -56,7 +56,7 @@ impl Server {
     }
 
     async fn serve(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) -> Result<(), BoxError> {
-        let (limits, draining) = (&self.settings.limits, &self.settings.lifecycle.draining);
+        let (limits, draining) = (&self.settings.limits(), &self.settings.lifecycle.draining);
         let _open = self.settings.ops.metrics().connection();
         tcp.set_nodelay(true)?;
         SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;

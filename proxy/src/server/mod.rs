@@ -41,7 +41,7 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         self.settings.ops.wait_for("shutdown", "the proxy is shutting down");
         lifecycle.draining.cancel();
         lifecycle.tasks.close();
-        if timeout(self.settings.limits.drain_timeout, lifecycle.tasks.wait()).await.is_err() {
+        if timeout(self.settings.limits().drain_timeout, lifecycle.tasks.wait()).await.is_err() {
             tracing::warn!(
                 open = lifecycle.tasks.len(),
                 "cutting the connections that did not drain in time"

@@ -17,8 +17,10 @@ use kubeveil_tests::{Client, Gateway, Host, Login, Tenant, Value, block_on, json
 const GROUP: &str = "metrics.k8s.io";
 const API: &str = "/apis/metrics.k8s.io/v1beta1";
 
-/// The stand-in acts as the host's admin for the holder of `token`, and for nobody else.
-fn stand_in(host: &Host, token: String) -> Client {
+/// The stand-in acts as the host's admin for the client that is returned, and for nobody else. It shows each
+/// request to `observe`.
+pub(crate) fn stand_in(host: &Host, observe: impl Fn(&Request<Incoming>) + Clone + Send + 'static) -> Client {
+    let token = format!("{:x}", fastrand::u128(..));
     let ca = CertificateAuthority::generate("stand-in").unwrap();
     let serving = ca.issue_serving(&[], Duration::from_secs(3600)).unwrap();
     let (client, upstream) = (host.admin.kube(), Login::Token(token.clone()));
@@ -30,6 +32,7 @@ fn stand_in(host: &Host, token: String) -> Client {
     let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(tls));
     let service = service_fn(move |mut request: Request<Incoming>| {
         assert_eq!(request.headers_mut().remove("authorization").unwrap(), format!("Bearer {token}"));
+        observe(&request);
         answer(client.clone(), request)
     });
     let address = block_on(async {
@@ -100,7 +103,7 @@ fn metrics(path: &str) -> Value {
 #[test]
 fn top_shows_the_pods_of_all_namespaces() {
     let tenant = Tenant::create();
-    let upstream = stand_in(Host::shared(), format!("{:x}", fastrand::u128(..)));
+    let upstream = stand_in(Host::shared(), |_| ());
     let replica = Gateway::builder(&Host::running(upstream)).start();
     let client = tenant.admin.at(&replica.url());
 

@@ -12,7 +12,9 @@ use std::{
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header, jwk::Jwk};
 use kubeveil_certs::{CertificateAuthority, ClientIdentity, ServerTls, TenantBinding};
-use kubeveil_tests::{Client, Gateway, Login, Response, Tenant, Value, eventually, json, wait_until};
+use kubeveil_tests::{
+    Client, Gateway, Login, Response, Tenant, Value, block_on, eventually, json, wait_until,
+};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -76,11 +78,15 @@ impl Provider {
     }
 
     fn gateway(&self) -> Gateway {
+        Gateway::replica().config(&self.section()).start()
+    }
+
+    fn section(&self) -> String {
         let entry = json!({
             "issuer": self.url, "audiences": ["kubeveil"], "certificateAuthority": self.ca.certificate_pem(),
             "tenantClaim": "org", "groupsClaim": "teams",
         });
-        Gateway::replica().config(&format!("oidc: [{entry}]\n")).start()
+        format!("oidc: [{entry}]\n")
     }
 
     /// The claims of `ann`, of the group `dev`, with some of them changed.
@@ -208,10 +214,40 @@ fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
     wait_until("the withdrawn key to be refused", || with_old_key.get(MAPS).status == 401);
 }
 
+#[test]
+fn providers_and_front_proxies_come_and_go_with_the_file() {
+    let (provider, key, gateway) = (Provider::start(), Key::new("one"), Gateway::replica().start());
+    provider.publish(&key);
+    let tenant = viewers(&gateway);
+    let ann = tenant.admin.with_token(&key.sign(&provider.claims(&tenant, json!({}))));
+    let [old, new] = ["old", "new"].map(|name| CertificateAuthority::generate(name).unwrap());
+    ann.get(MAPS).fails(401);
+
+    gateway.reconfigure(&(provider.section() + &front_proxy(&old, "tenant", &tenant.name)));
+    eventually("the provider to count", || ann.get(MAPS).result());
+    let front = |ca| certified(&tenant.admin, ca, &ClientIdentity::new("front", ["proxies"]));
+    // Unlike the harness's own calls, this client keeps its connection.
+    let connected = front(&old).kube();
+    let vouch_again = || {
+        let request = http::Request::get(MAPS).header("x-remote-user", "ann").header("x-remote-group", "dev");
+        block_on(connected.request_text(request.body(Vec::new()).unwrap())).map_err(|error| error.to_string())
+    };
+    vouch_again().unwrap();
+
+    gateway.reconfigure(&front_proxy(&new, "tenant", &tenant.name));
+    wait_until("the provider to go", || ann.get(MAPS).status == 401);
+    assert!(vouch_again().unwrap_err().contains("no longer trusted"));
+    vouch(&front(&new), "ann", "dev", &[]).ok();
+}
+
 fn behind_front_proxy(ca: &CertificateAuthority, key: &str, value: &str) -> Gateway {
+    Gateway::replica().config(&front_proxy(ca, key, value)).start()
+}
+
+fn front_proxy(ca: &CertificateAuthority, key: &str, value: &str) -> String {
     let section =
         json!({"certificateAuthority": ca.certificate_pem(), "allowedNames": ["front"], key: value});
-    Gateway::replica().config(&format!("frontProxy: {section}\n")).start()
+    format!("frontProxy: {section}\n")
 }
 
 fn certified(client: &Client, ca: &CertificateAuthority, identity: &ClientIdentity) -> Client {

@@ -203,7 +203,7 @@ impl Reader {
             name: String,
         }
         let tenant = &self.caller.tenant;
-        let mut call = Call::new(Method::GET, "/api/v1/namespaces")?;
+        let mut call = Call::new(Method::GET, "/api/v1/namespaces")?.in_trace_of(&self.call);
         call.request.query.set("labelSelector", format!("{TENANT_LABEL}={}", tenant.name));
         call.headers.insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         let list: List = self.api.as_gateway().json(&call).await?;

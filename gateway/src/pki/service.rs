@@ -1,0 +1,112 @@
+//! The Service in front of the replicas: the names to certify, and the URL to hand out.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Service;
+use kube::runtime::watcher;
+use kube::{Api, Client};
+use kubeveil_certs::San;
+use kubeveil_controller::{Json, Key, service_names};
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use crate::host::Mirror;
+
+const HTTPS_PORT: u64 = 443;
+
+/// What the command line says of the Service.
+pub(crate) struct ServiceOptions {
+    pub(crate) key: Key,
+    /// False if `--public-url` has the say.
+    pub(crate) gives_url: bool,
+    /// The first name in `--tls-san`.
+    pub(crate) outside_host: Option<String>,
+}
+
+/// The Service, as it changes.
+pub(crate) struct FrontService {
+    options: ServiceOptions,
+    mirror: Mirror<Value>,
+}
+
+impl FrontService {
+    /// Starts the watch in `tasks`, and returns once it has caught up.
+    pub(crate) async fn start(
+        client: &Client,
+        options: ServiceOptions,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Self> {
+        let (mirror, Key { namespace, name }) = (Mirror::new("the gateway's Service"), &options.key);
+        tasks.spawn(mirror.clone().follow(
+            Api::<Service>::namespaced(client.clone(), namespace),
+            watcher::Config::default().fields(&format!("metadata.name={name}")),
+            |service| serde_json::to_value(service).ok(),
+            |_| (),
+        ));
+        mirror.synced().await?;
+        let service = Self { options, mirror };
+        if service.object().is_null() {
+            tracing::warn!(
+                "there is no Service {} yet; its addresses are certified once there is",
+                service.options.key
+            );
+        }
+        Ok(service)
+    }
+
+    pub(super) fn sans(&self) -> Vec<San> {
+        service_names(&self.options.key, &self.object()).iter().filter_map(|name| name.parse().ok()).collect()
+    }
+
+    pub(super) fn url(&self) -> Option<String> {
+        self.options.gives_url.then(|| self.options.url(&self.object()))
+    }
+
+    fn object(&self) -> Value {
+        self.mirror.get(&self.options.key.to_string()).unwrap_or_default()
+    }
+}
+
+impl ServiceOptions {
+    fn url(&self, service: &Value) -> String {
+        let ports = service.items("spec.ports");
+        let entry =
+            ports.iter().find(|port| port["name"] == "https").or(ports.first()).unwrap_or(&Value::Null);
+        let port = entry["port"].as_u64().unwrap_or(HTTPS_PORT);
+        let balancer = (service.items("status.loadBalancer.ingress").iter())
+            .flat_map(|entry| [entry.text("hostname"), entry.text("ip")])
+            .find_map(|address| address.parse::<San>().ok()?.url_host());
+        let (host, port) = match (balancer, self.outside_host.clone()) {
+            (Some(host), _) => (host, port),
+            (None, Some(host)) if service.text("spec.type") == "NodePort" => {
+                (host, entry["nodePort"].as_u64().unwrap_or(port))
+            }
+            (None, Some(host)) => (host, port),
+            (None, None) => (format!("{}.{}.svc", self.key.name, self.key.namespace), port),
+        };
+        format!("https://{host}:{port}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_url_is_the_balancers_or_an_outside_name_or_the_services_own() {
+        let ports = json!([{"name": "ops", "port": 80}, {"name": "https", "port": 444, "nodePort": 30443}]);
+        for (kind, ingress, outside_host, url) in [
+            ("ClusterIP", json!([]), None, "https://s.n.svc:444"),
+            ("NodePort", json!([]), None, "https://s.n.svc:444"),
+            ("NodePort", json!([]), Some("a.test"), "https://a.test:30443"),
+            ("LoadBalancer", json!([]), Some("a.test"), "https://a.test:444"),
+            ("LoadBalancer", json!([{"ip": "2001:db8::1"}]), Some("a.test"), "https://[2001:db8::1]:444"),
+        ] {
+            let outside_host = outside_host.map(str::to_owned);
+            let options = ServiceOptions { key: Key::new("n", "s"), gives_url: true, outside_host };
+            let status = json!({"loadBalancer": {"ingress": ingress}});
+            assert_eq!(options.url(&json!({"spec": {"type": kind, "ports": ports}, "status": status})), url);
+        }
+    }
+}

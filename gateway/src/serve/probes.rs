@@ -1,0 +1,37 @@
+//! What takes a running replica out of service.
+
+use std::time::Duration;
+
+use kube::Client;
+use kubeveil_proxy::Ops;
+
+use crate::directory::Directory;
+use crate::host;
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Takes the replica out of service while it cannot reach the host. One failed probe is not enough for that.
+pub(super) async fn report_reachability(client: Client, ops: Ops) {
+    let mut failed_before = false;
+    loop {
+        tokio::time::sleep(PROBE_INTERVAL).await;
+        let outcome = host::call("reach its API server", client.apiserver_version()).await;
+        match &outcome {
+            Ok(_) => ops.ready("host"),
+            Err(error) if failed_before => ops.wait_for("host", error.to_string()),
+            Err(_) => {}
+        }
+        failed_before = outcome.is_err();
+    }
+}
+
+/// Takes the replica out of service while it would miss revocations and deletions.
+pub(super) async fn report_staleness(directory: Directory, ops: Ops) {
+    loop {
+        tokio::time::sleep(PROBE_INTERVAL).await;
+        match directory.staleness() {
+            Some(why) => ops.wait_for("watches", why),
+            None => ops.ready("watches"),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+use kubeveil_translate::ApiRequest;
+
+use crate::{Audited, Call, Permit, Response, Status};
+
+/// Decides what becomes of each call.
+pub trait Router<Caller>: Send + Sync + 'static {
+    /// Applies the caller's limits, before the request's body is read. By default there are none.
+    fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
+        let _ = (caller, request);
+        Ok(Permit::default())
+    }
+
+    /// Answers the call, mostly through [`Route::forward`](crate::Route::forward).
+    ///
+    /// The future is dropped if the client leaves, so spawn whatever must not stop halfway.
+    fn route(&self, caller: Caller, call: Call) -> impl Future<Output = Result<Response, Status>> + Send;
+
+    /// Names the caller, and the request's target on the host. It is called only for the
+    /// [audit log](crate::Proxy::with_audit_log).
+    fn describe(&self, caller: &Caller, request: &ApiRequest) -> Audited {
+        let _ = (caller, request);
+        Audited::default()
+    }
+
+    /// Whether names are mapped in this request's bodies, which then count in `kubeveil_rewritten_bytes_total`.
+    fn rewrites(&self, request: &ApiRequest) -> bool {
+        let _ = request;
+        false
+    }
+}
