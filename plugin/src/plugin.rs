@@ -148,3 +148,6 @@ impl fmt::Debug for Plugin {
         f.debug_struct("Plugin").field("name", &self.name).field("hooks", &self.hooks).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests;

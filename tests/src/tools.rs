@@ -43,8 +43,17 @@ pub fn search_path() -> &'static OsString {
 
 /// A Python interpreter that has the official Kubernetes client.
 pub fn python() -> PathBuf {
-    let requirements = source("clients/requirements.txt");
-    let prefix = cached("python", &fs::read_to_string(&requirements).unwrap(), |prefix| {
+    python_environment("python", "clients/requirements.txt")
+}
+
+/// A Python interpreter that has gRPC, and its compiler for `.proto` files.
+pub fn python_with_grpc() -> PathBuf {
+    python_environment("python-grpc", "clients/grpc-requirements.txt")
+}
+
+fn python_environment(name: &str, requirements: &str) -> PathBuf {
+    let requirements = source(requirements);
+    let prefix = cached(name, &fs::read_to_string(&requirements).unwrap(), |prefix| {
         fetch(Command::new("python3").args(["-m", "venv"]).arg(prefix));
         fetch(Command::new(prefix.join("bin/pip")).args(["install", "--requirement"]).arg(&requirements));
     });

@@ -8,6 +8,8 @@ mod offer;
 mod registry;
 mod remote;
 mod server;
+#[cfg(test)]
+mod tests;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -1,1 +1,0 @@
-//! Plugins, in Rust and in Python.
