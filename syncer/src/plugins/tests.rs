@@ -88,14 +88,15 @@ async fn switching_a_hung_plugin_off_ends_the_calls_to_it() {
     plugins.configure([("a".into(), true)]);
     plugins.change(|registry| registry.register(remote.unwrap()));
 
-    let mut call = std::pin::pin!(plugins.mutate(CreatePhysical, &PODS, pod()));
+    let pods = PODS;
+    let mut call = std::pin::pin!(plugins.mutate(CreatePhysical, &pods, pod()));
     assert!(poll!(&mut call).is_pending());
     plugins.configure([("a".into(), false)]);
     assert_eq!(call.await.unwrap(), pod());
 
     plugins.configure([("a".into(), true)]);
     assert_eq!(states(&plugins), ["running"]);
-    let (outcome, ()) = tokio::join!(plugins.mutate(CreatePhysical, &PODS, pod()), async {
+    let (outcome, ()) = tokio::join!(plugins.mutate(CreatePhysical, &pods, pod()), async {
         drop(silent.accept().await);
     });
     assert_eq!(plugins.states()[0].last_error, Some(outcome.unwrap_err().to_string()));
