@@ -72,7 +72,7 @@ impl Plugin {
     /// Adds work that runs only while the syncer leads and the plugin is switched on.
     ///
     /// When that ends or the syncer restarts, the future is dropped, and later made anew with fresh clients.
-    /// So it should spawn no task that outlives it. An error stops the plugin.
+    /// So it should spawn no task that outlives it. An error stops the plugin, unless the syncer has gone too.
     pub fn controller<F>(mut self, start: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
@@ -114,7 +114,11 @@ impl Plugin {
             while stays(&syncer, &run_id, false).await {
                 tokio::select! {
                     is_same_run = stays(&syncer, &run_id, true) => if !is_same_run { break },
-                    Err(error) = self.control(&syncer) => return Err(error),
+                    Err(error) = self.control(&syncer) => match syncer.leads(&run_id).await {
+                        Some(_) => return Err(error),
+                        // The virtual API server went with the syncer, which is no fault of the controller's.
+                        None => break,
+                    },
                 }
                 tracing::info!("pausing: the syncer no longer leads, or has switched this plugin off");
             }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Channel, Endpoint, server::TcpIncoming};
 
 include!(concat!(env!("OUT_DIR"), "/remote.VCluster.rs"));
 include!(concat!(env!("OUT_DIR"), "/remote.Plugin.rs"));
@@ -111,6 +111,11 @@ pub fn loopback(address: &str) -> Option<SocketAddr> {
 /// A connection that is made at its first use, and again after each failure.
 pub fn channel(address: SocketAddr) -> Result<Channel, tonic::transport::Error> {
     Ok(Endpoint::from_shared(format!("http://{address}"))?.connect_lazy())
+}
+
+/// A server's connections. Calls are small, so none should wait for more bytes.
+pub fn incoming(listener: tokio::net::TcpListener) -> TcpIncoming {
+    TcpIncoming::from(listener).with_nodelay(Some(true))
 }
 
 /// What went wrong with a call. For a failed connection, only the innermost cause says that.

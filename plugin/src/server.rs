@@ -2,20 +2,19 @@
 
 use serde_json::Value;
 use tokio::net::TcpListener;
-use tonic::{
-    Request, Response, Status,
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::{Request, Response, Status, transport::Server};
 
 use crate::{
     Error, Hook, HookType,
-    protocol::{MESSAGE_LIMIT, MutateRequest, MutateResult, plugin_server},
+    protocol::{MESSAGE_LIMIT, MutateRequest, MutateResult, incoming, plugin_server},
 };
 
 pub(crate) async fn serve(listener: TcpListener, hooks: Vec<Hook>) -> Error {
     let service = plugin_server::PluginServer::new(Hooks(hooks)).max_decoding_message_size(MESSAGE_LIMIT);
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let ended = Server::builder().serve_with_incoming(service, incoming).await;
+    // Only with a signal does dropping this close the open connections.
+    let ended = Server::builder()
+        .serve_with_incoming_shutdown(service, incoming(listener), std::future::pending())
+        .await;
     Error::failed(
         "serve the hooks",
         ended.map_or_else(|error| error.to_string(), |()| "the port closed".into()),

@@ -119,6 +119,17 @@ async fn a_failed_controller_stops_the_plugin() {
 }
 
 #[tokio::test]
+async fn a_controller_that_fails_over_a_restart_is_started_again() {
+    let (syncer, _seen) = stand_in().await;
+    syncer.info.send_modify(|info| info.leader = true);
+    let plugin = plugin(syncer.address).controller(move |_| {
+        let earlier = syncer.info.send_replace(LeaderInfo { leader: true, run_id: "second".into() });
+        async move { Err(earlier.run_id.into()) }
+    });
+    assert_eq!(plugin.run().await.unwrap_err().to_string(), "the controller failed: second");
+}
+
+#[tokio::test]
 async fn a_silent_syncer_is_named_at_the_deadline() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = silent.local_addr().unwrap();

@@ -1,6 +1,6 @@
 //! The gRPC service that plugins call.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{future::pending, net::SocketAddr, time::Duration};
 
 use kubeveil_plugin::protocol::{
     self, Empty, LeaderInfo, NAME_HEADER, PluginInfo, Registration,
@@ -10,10 +10,7 @@ use tokio::{
     net::TcpListener,
     time::{sleep, timeout},
 };
-use tonic::{
-    Request, Response, Status,
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::{Request, Response, Status, transport::Server};
 
 use super::{Plugins, excerpt, remote::Remote};
 use crate::{Error, error::Doing};
@@ -33,10 +30,10 @@ impl Plugins {
                 Some(listener) => listener,
                 None => plugins.listen_when_needed(address).await,
             };
-            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-            if let Err(error) =
-                Server::builder().serve_with_incoming(VClusterServer::new(plugins), incoming).await
-            {
+            let (service, incoming) = (VClusterServer::new(plugins), protocol::incoming(listener));
+            // Only with a signal does dropping this close the open connections, which would keep a plugin with us.
+            let served = Server::builder().serve_with_incoming_shutdown(service, incoming, pending()).await;
+            if let Err(error) = served {
                 tracing::error!("cannot serve plugins: {error}");
             }
         })

@@ -1,5 +1,6 @@
 //! Plugins, in Rust and in Python.
 
+mod embedded;
 mod examples;
 mod faults;
 mod hooks;
