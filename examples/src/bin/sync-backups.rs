@@ -80,6 +80,7 @@ async fn forward(original: Arc<DynamicObject>, backups: Arc<Backups>) -> kube::R
         "apiVersion": backups.resource.api_version,
         "kind": backups.resource.kind,
         "metadata": {
+            "name": host_name(&original),
             "labels": {CLUSTER_LABEL: backups.context.name},
             "annotations": {ORIGIN_ANNOTATION: format!("{namespace}/{name}")},
             "ownerReferences": [backups.owner],

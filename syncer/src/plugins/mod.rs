@@ -1,7 +1,5 @@
 //! Plugins, which run beside the syncer and speak gRPC to it, and the hooks of programs that embed it.
 
-#![allow(dead_code, unused_imports)]
-
 mod calls;
 mod identity;
 mod offer;

@@ -5,7 +5,7 @@ use std::{fs, net::TcpStream};
 use kubeveil_tests::{Process, eventually, folder, json};
 
 use super::{BILLED_TO, expecting, unready_with};
-use crate::support::{Json, Pair, Space};
+use crate::support::{Cluster, Json, Pair, Space};
 
 /// Proves that a kind without hooks syncs now.
 #[track_caller]
@@ -19,6 +19,16 @@ fn config_map(space: &Space, name: &str) -> Pair {
         name,
         json!({"metadata": {"annotations": {"vcluster.loft.sh/force-sync": "true"}}}),
     )
+}
+
+/// Waits until `/modules` has this state and last error for the plugin.
+#[track_caller]
+fn is_shown(cluster: &Cluster, state: &str, error: &str) {
+    eventually(state, || {
+        let page = cluster.ops("/modules")?;
+        let row = page.lines().find(|row| row.starts_with("plugin/labels")).unwrap_or_default();
+        if row.split_whitespace().nth(1) == Some(state) && row.contains(error) { Ok(()) } else { Err(page) }
+    });
 }
 
 #[test]
@@ -35,10 +45,12 @@ fn a_plugin_that_crashes_or_hangs_holds_up_only_its_kinds() {
     another_kind_syncs(&space, "a");
     assert!(!pod.host.exists());
     cluster.readiness().unwrap();
+    is_shown(&cluster, "failing", failure);
 
     // It comes back on another port.
     let plugin = Process::spawn(&socket.example("label-pods", "labels"));
     assert_eq!(pod.host.get().label(BILLED_TO), "team-a");
+    is_shown(&cluster, "running", failure);
 
     plugin.signal("STOP");
     let pod = space.pod("hung", json!({}));
@@ -103,6 +115,7 @@ fn plugins_come_and_go_with_the_configuration() {
     space.event("held", "no answer within 10s");
     configure("{labels: false}");
     assert_eq!(held.host.get().label(BILLED_TO), "");
+    is_shown(&cluster, "off", "no answer within 10s");
 
     plugin.signal("CONT");
     configure("{labels: true, absent: true}");

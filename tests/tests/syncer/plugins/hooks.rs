@@ -20,7 +20,9 @@ struct Hooked {
 fn hooked() -> &'static Hooked {
     static HOOKED: LazyLock<Hooked> = LazyLock::new(|| {
         let (cluster, socket) = expecting("hooked", "python,older");
-        let plugin = Process::spawn(&socket.python("python", &[POD_HOOKS, "Node:CreateVirtual"]));
+        let plugin = Process::spawn(
+            &socket.python("python", &[POD_HOOKS, "Node:CreateVirtual", "Service:CreatePhysical"]),
+        );
         let older = Process::spawn(&socket.python("older", &["--older"]));
         Hooked { cluster: cluster.started(), plugin, older, _socket: socket }
     });
@@ -63,6 +65,12 @@ fn a_hook_runs_on_create_and_on_update_and_comes_to_rest() {
     assert_eq!(pair.host.get()["metadata"]["resourceVersion"], copy["metadata"]["resourceVersion"]);
     assert!(calls("UpdatePhysical", &name).len() < 10);
     assert_eq!(pair.inner.get()["metadata"]["labels"], json!({"UpdatePhysical": "tenant", "tier": "1"}));
+}
+
+#[test]
+fn a_service_that_is_made_on_the_host_first_is_hooked_too() {
+    let pair = hooked().cluster.space().create("services", "web", json!({"spec": {"ports": [{"port": 80}]}}));
+    assert_eq!(pair.host.get().label("CreatePhysical"), "python");
 }
 
 #[test]
