@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::Uri;
 use kubeveil_certs::{Error, San};
+use kubeveil_controller::Key;
 
 /// A hundred years: more would overflow some clocks.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -63,6 +64,20 @@ pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
         .contains(&duration)
         .then_some(duration)
         .ok_or("it must be from 1s to 100 years")
+}
+
+/// An object of the host, as `NAMESPACE/NAME`.
+pub(super) fn namespaced_name(text: &str) -> Result<Key, &'static str> {
+    let parts = text
+        .split_once('/')
+        .filter(|(namespace, name)| is_dns_label(namespace) && name.split('.').all(is_dns_label));
+    parts.map(|(namespace, name)| Key::new(namespace, name)).ok_or("write it like kubeveil-system/kubeveil")
+}
+
+pub(super) fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && text.trim_matches('-') == text
 }
 
 /// A user or a group.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use kubeveil_tests::{
-    Client, Gateway, Host, Output, PATIENCE, Process, Tenant, block_on, eventually, folder, json, run,
+    Client, Gateway, Host, Output, PATIENCE, Process, Tenant, block_on, eventually, folder, json, run, tools,
     wait_until,
 };
 
@@ -39,6 +39,22 @@ fn inventory(host: &Host) -> BTreeSet<String> {
 #[track_caller]
 fn assert_inventory(host: &Host, expected: &BTreeSet<String>) {
     assert_eq!(Vec::from_iter(inventory(host).symmetric_difference(expected)), [""; 0]);
+}
+
+#[test]
+fn on_a_terminal_tenant_delete_asks_first() {
+    let tenant = Tenant::create();
+    let answered = |answer: &str| {
+        let program = tools::under_test("kubeveil").get_program().to_owned();
+        let mut terminal = tenant.host.command("script");
+        terminal.args(["-qec", &format!("\"$PROGRAM\" tenant delete {}", tenant.name), "/dev/null"]);
+        Output::of(Process::with_input(terminal.env("PROGRAM", program), answer.as_bytes()), PATIENCE * 2)
+    };
+    let declined = answered("n\n");
+    let listed = format!("Namespace {}", tenant.host_namespace("default"));
+    assert!(declined.code == Some(1) && declined.stdout.contains(&listed), "{declined:?}");
+    tenant.admin.kubectl("create configmap still-there").ok();
+    assert!(answered("y\n").ok().contains(&format!("tenant {} deleted", tenant.name)));
 }
 
 #[test]

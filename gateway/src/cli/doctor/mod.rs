@@ -6,11 +6,11 @@ mod rights;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use kubeveil_controller::Key;
 use serde::Serialize;
 use serde_json::json;
 
-use self::rights::Account;
-use super::values::ServerUrl;
+use super::values::{self, ServerUrl};
 use super::{HostArgs, output};
 
 #[derive(Args)]
@@ -19,8 +19,8 @@ pub(super) struct Doctor {
     #[arg(long, env = "KUBEVEIL_SERVER", value_name = "URL")]
     server: Option<ServerUrl>,
     /// The account that runs `serve` [default: that of the gateway's Deployment, or else your own]
-    #[arg(long, env = "KUBEVEIL_SERVICE_ACCOUNT", value_name = "NAMESPACE/NAME")]
-    service_account: Option<Account>,
+    #[arg(long, env = "KUBEVEIL_SERVICE_ACCOUNT", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name)]
+    service_account: Option<Key>,
     #[command(flatten)]
     options: output::Options,
 }

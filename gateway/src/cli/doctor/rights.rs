@@ -1,12 +1,10 @@
 //! Whether the gateway's account may do all that `serve` does.
 
-use std::str::FromStr;
-
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::Client;
-use kubeveil_controller::Json;
+use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
 
 use super::{Verdict, some_of};
@@ -16,32 +14,10 @@ const PARALLEL_REVIEWS: usize = 8;
 /// What the gateway uses in its own namespace alone, so that a Role there is enough.
 const OWN_RESOURCES: [&str; 3] = ["configmaps", "leases", "secrets"];
 
-/// A service account of the host.
-#[derive(Clone)]
-pub(super) struct Account {
-    namespace: String,
-    name: String,
-}
-
-impl FromStr for Account {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_name = |part: &str| {
-            !part.is_empty()
-                && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
-        };
-        let parts =
-            text.split_once(['/', ':']).filter(|(namespace, name)| is_name(namespace) && is_name(name));
-        let (namespace, name) = parts.ok_or("write it like kubeveil-system/kubeveil")?;
-        Ok(Self { namespace: namespace.into(), name: name.into() })
-    }
-}
-
-pub(super) async fn check(client: &Client, given: Option<Account>) -> Result<Verdict> {
+pub(super) async fn check(client: &Client, given: Option<Key>) -> Result<Verdict> {
     let account = match given {
         Some(account) => Some(account),
-        None => objects::deployments(client).await?.first().map(Account::of),
+        None => objects::deployments(client).await?.first().map(account_of),
     };
     let rules = host::gateway_rights()?;
     let reviews = rules.iter().flat_map(actions).map(|action| denial(client, account.as_ref(), action));
@@ -49,7 +25,7 @@ pub(super) async fn check(client: &Client, given: Option<Account>) -> Result<Ver
     let denied: Vec<_> = answers.into_iter().flatten().collect();
 
     let (who, subject) = match account {
-        Some(Account { namespace, name }) => (
+        Some(Key { namespace, name }) => (
             format!("the service account {namespace}/{name}"),
             format!("--serviceaccount {namespace}:{name}"),
         ),
@@ -66,11 +42,9 @@ pub(super) async fn check(client: &Client, given: Option<Account>) -> Result<Ver
     ))
 }
 
-impl Account {
-    fn of(deployment: &Value) -> Self {
-        let name = deployment.at("spec.template.spec.serviceAccountName").as_str().unwrap_or("default");
-        Self { namespace: deployment.text("metadata.namespace").into(), name: name.into() }
-    }
+fn account_of(deployment: &Value) -> Key {
+    let name = deployment.at("spec.template.spec.serviceAccountName").as_str().unwrap_or("default");
+    Key::new(deployment.text("metadata.namespace"), name)
 }
 
 /// Each thing that a rule allows, as the attributes of an access review.
@@ -95,13 +69,13 @@ fn actions(rule: &PolicyRule) -> Vec<Value> {
 }
 
 /// The action in words, if the host denies it.
-async fn denial(client: &Client, account: Option<&Account>, action: Value) -> Result<Option<String>> {
+async fn denial(client: &Client, account: Option<&Key>, action: Value) -> Result<Option<String>> {
     let mut review = json!({
         "apiVersion": "authorization.k8s.io/v1",
         "kind": "SelfSubjectAccessReview",
         "spec": {"resourceAttributes": action},
     });
-    if let Some(Account { namespace, name }) = account {
+    if let Some(Key { namespace, name }) = account {
         let groups = [
             "system:authenticated",
             "system:serviceaccounts",

@@ -13,7 +13,7 @@ use kubeveil_controller::Json;
 use kubeveil_translate::{ApiRequest, BodyFormat, Layout, PrefixMap, Translator};
 use serde_json::{Value, json};
 
-use super::output;
+use super::{output, values};
 use crate::config::Config;
 use crate::host::{Rules, objects};
 use crate::tenant::TenantName;
@@ -72,6 +72,10 @@ impl Explain {
         if let Some(note) = path::note(rules, &tenant)? {
             eprintln!("note: {note}");
         }
+        if let Some(resource) = host.resource() {
+            let name = resource.name.as_ref().filter(|_| resource.is("", "namespaces"));
+            name.or(resource.namespace.as_ref()).into_iter().for_each(|name| warn_if_impossible(name));
+        }
         let result = if self.to == Side::Host { &host } else { &tenant };
         self.options.print(&json!({"tenant": tenant.url(), "host": host.url()}), || result.url() + "\n")
     }
@@ -83,6 +87,7 @@ impl Explain {
             let request = self.request_for(&object).context(name.clone())?;
             let after = self.rewrite(translator, &request, &object).context(name.clone())?;
             let (tenant, host) = if self.to == Side::Host { (&object, &after) } else { (&after, &object) };
+            warn_if_impossible(namespace_of(host));
             let changes = changes::between(tenant, host).into_iter();
             rows.extend(changes.map(|[field, tenant, host]| [name.clone(), field, tenant, host]));
             rewritten.push(after);
@@ -127,8 +132,7 @@ impl Explain {
         if self.to == Side::Host {
             return Ok(serde_json::from_slice(&translator.body_to_host(request, BodyFormat::Json, body)?.1)?);
         }
-        let namespace =
-            object.text(if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" });
+        let namespace = namespace_of(object);
         ensure!(
             namespace.is_empty() || translator.names().namespace_to_virtual(namespace).is_some(),
             "the namespace {namespace} is not the tenant's, so it is never shown this"
@@ -137,5 +141,17 @@ impl Explain {
         patcher.feed(body, &mut slices)?;
         patcher.finish()?;
         Ok(serde_json::from_slice(&slices.concat())?)
+    }
+}
+
+fn namespace_of(object: &Value) -> &str {
+    object.text(if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" })
+}
+
+fn warn_if_impossible(host_namespace: &str) {
+    if !host_namespace.is_empty() && !values::is_dns_label(host_namespace) {
+        eprintln!(
+            "note: the host can have no namespace {host_namespace:?}; a name is up to 63 lower-case letters, digits and inner hyphens"
+        );
     }
 }
