@@ -11,7 +11,6 @@ use tokio::net::TcpListener;
 use super::HostArgs;
 use super::values::{self, Sans, ServerUrl};
 use crate::config::Source;
-use crate::config::checked::is_label;
 use crate::pki::{ServiceOptions, ServingOptions};
 use crate::serve::{Gateway, Options};
 
@@ -45,7 +44,7 @@ pub(super) struct Serve {
     #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
     ca_dir: Option<PathBuf>,
     /// The Service in front of the replicas, whose names and addresses the certificate then covers
-    #[arg(long, env = "KUBEVEIL_SERVICE", value_name = "NAMESPACE/NAME", value_parser = service)]
+    #[arg(long, env = "KUBEVEIL_SERVICE", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name)]
     service: Option<Key>,
     /// How long to go on accepting connections after SIGTERM, while /readyz fails
     #[arg(long, env = "KUBEVEIL_SHUTDOWN_DELAY", default_value = "0s", value_name = "DURATION", value_parser = delay)]
@@ -82,11 +81,6 @@ impl Serve {
         };
         Gateway { host, config, listener, ops_listener, serving, options }.run(shutdown, || ()).await
     }
-}
-
-fn service(text: &str) -> Result<Key, &'static str> {
-    let names = text.trim().split_once('/').filter(|(namespace, name)| is_label(namespace) && is_label(name));
-    names.map(|(namespace, name)| Key::new(namespace, name)).ok_or("write it like kubeveil-system/kubeveil")
 }
 
 fn delay(text: &str) -> Result<Duration, &'static str> {

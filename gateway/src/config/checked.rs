@@ -67,7 +67,7 @@ fn cidr<'de, D: Deserializer<'de>>(input: D) -> Result<IpNet, D::Error> {
     })
 }
 
-pub(crate) fn is_label(text: &str) -> bool {
+fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
         && text.trim_matches('-') == text
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
