@@ -1,4 +1,4 @@
-//! The `kubeveil` program, run as an operator runs it.
+//! The `kubeveil` command, run as an operator runs it.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -16,12 +16,14 @@ use tokio::time::timeout;
 use crate::process::{Child, Meter};
 
 pub(crate) const NO_RATE_LIMIT: &str = "--tenant-qps=0";
+/// With this variable set, this program is the `kubeveil` command.
+pub(crate) const AS_GATEWAY: &str = "LOAD_AS_GATEWAY";
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 #[group(id = "gateway")]
 pub(crate) struct Options {
-    /// The program to measure [default: the one beside this program]
+    /// The program to measure [default: the embedded gateway; for `memory`, the `kubeveil` beside this program]
     #[arg(long, global = true, value_name = "FILE")]
     kubeveil: Option<PathBuf>,
     /// Threads or worker processes for each proxy [default: one for each core]
@@ -34,8 +36,15 @@ impl Options {
         self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
     }
 
+    /// Most of an idle process is its code, and this one has the harness's too.
+    pub(crate) fn with_real_program(self) -> Result<Self> {
+        let beside = std::env::current_exe()?.with_file_name("kubeveil");
+        let options = Self { kubeveil: self.kubeveil.or(Some(beside)), ..self };
+        options.program().map(|_| options)
+    }
+
     fn program(&self) -> Result<PathBuf> {
-        let program = self.kubeveil.clone().unwrap_or(std::env::current_exe()?.with_file_name("kubeveil"));
+        let program = self.kubeveil.clone().map_or_else(std::env::current_exe, Ok)?;
         ensure!(program.is_file(), "there is no {}; build it, or give --kubeveil", program.display());
         Ok(program)
     }
@@ -66,6 +75,7 @@ impl Gateway {
         command
             .arg("--kubeconfig")
             .arg(cli.kubeconfig())
+            .env(AS_GATEWAY, "1")
             .env("TOKIO_WORKER_THREADS", options.workers().to_string());
         let mut serve = Child::spawn("kubeveil", &mut command, cli.folder.path())?;
         serve.wait_until(async || ops_page(&ports[1], "/readyz").await).await?;
@@ -116,7 +126,12 @@ impl Cli {
 
     async fn run(&self, arguments: &[&str]) -> Result<String> {
         let mut command = tokio::process::Command::new(&self.program);
-        command.args(arguments).arg("--kubeconfig").arg(self.kubeconfig()).kill_on_drop(true);
+        command
+            .args(arguments)
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig())
+            .env(AS_GATEWAY, "1")
+            .kill_on_drop(true);
         let line = arguments.join(" ");
         let output = timeout(COMMAND_TIMEOUT, command.output())
             .await

@@ -1,4 +1,5 @@
-//! The load harness. It measures the `kubeveil` program as a child process, through Linux's `/proc`.
+//! The load harness. It embeds the gateway, and runs itself as that in a child process, so that Linux's
+//! `/proc` counts the gateway apart from the load.
 
 #![forbid(unsafe_code)]
 
@@ -48,7 +49,7 @@ impl Cli {
         match self.command {
             Command::Replay(options) => compare::replay(&self.gateway, &options).await,
             Command::Real(options) => compare::real(&self.gateway, &options).await,
-            Command::Memory(command) => command.run(&self.gateway).await,
+            Command::Memory(command) => command.run(&self.gateway.with_real_program()?).await,
             Command::Tenants(command) => command.run(&self.gateway).await,
             Command::Foreign(command) => command.run(&self.gateway).await,
             Command::Noisy(command) => command.run(&self.gateway).await,
@@ -57,8 +58,12 @@ impl Cli {
     }
 }
 
+fn main() -> ExitCode {
+    if std::env::var_os(gateway::AS_GATEWAY).is_some() { kubeveil::run() } else { measure() }
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn measure() -> ExitCode {
     let cli = Cli::parse();
     if cfg!(debug_assertions) {
         eprintln!("warning: this build is not optimised, so its figures mean nothing; use benches/run");
