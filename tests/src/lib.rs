@@ -22,8 +22,10 @@ mod client;
 mod command;
 mod gateway;
 mod host;
+mod lab;
 mod leak;
 mod process;
+mod release;
 mod request;
 mod scratch;
 mod tenant;
@@ -38,7 +40,9 @@ pub use crate::{
     command::{Output, run},
     gateway::{Gateway, GatewayBuilder},
     host::Host,
+    lab::Lab,
     process::Process,
+    release::{Container, Release},
     request::{Request, Response, names, query},
     scratch::{folder, source},
     tenant::Tenant,

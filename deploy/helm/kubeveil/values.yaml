@@ -32,7 +32,6 @@ tenants: []
 
 # The configuration file, without apiVersion and kind. Running replicas follow its changes.
 config: {}
-tenantQPS: 500
 
 logLevel: info
 logFormat: json
@@ -47,7 +46,7 @@ serviceMonitor:
 listenAddress: 0.0.0.0
 # A replica that is told to stop goes on serving for this long, until no node sends it connections any more.
 shutdownDelaySeconds: 5
-# At least shutdownDelaySeconds and config.limits.drainTimeout together.
+# At least shutdownDelaySeconds and the configuration's drainTimeout together.
 terminationGracePeriodSeconds: 40
 
 resources:

@@ -1,57 +1,33 @@
 //! Pods that really run, on the lab's emulated worker. The first run needs root on Debian.
+//!
+//! The image has the program under test, unless `SYNCER_BINARY` names another.
 
-use std::{
-    fs,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{env, fs};
 
-use kubeveil_control_plane::Port;
-use kubeveil_tests::{Client, Output, Process, eventually, folder, json, source};
+use kubeveil_tests::{Client, Lab, Output, Process, Release, eventually, json, source, tools};
 
 use crate::{
+    chart::admin_of,
     storage::{claim, volume},
     support::{Cluster, Json, Object},
 };
 
-const PATIENCE: Duration = Duration::from_secs(20 * 60);
-
-/// Runs one of the lab's scripts. What that starts ends with the returned process.
-fn lab(script: &str, arguments: &[&str]) -> Process {
-    let mut command = Command::new("bash");
-    command
-        .args(["-c", r#""$0" up "$@" && echo started && exec sleep infinity"#])
-        .arg(source("lab").join(script));
-    let (mut process, since) = (Process::spawn(command.args(arguments)), Instant::now());
-    while !process.stdout().contains("started") {
-        assert!(
-            process.status().is_none() && since.elapsed() < PATIENCE,
-            "no {script}:\n{}",
-            process.stderr()
-        );
-        std::thread::sleep(Duration::from_millis(500));
-    }
-    process
-}
-
-/// On a busy machine the emulated guest takes minutes to start a pod, which is longer than the harness waits.
 fn wait_for(cluster: &Cluster, what: &str) {
-    let mut wait = cluster.admin().command("kubectl");
-    Output::of(Process::spawn(wait.args(["wait", "--timeout=10m"]).args(what.split(' '))), PATIENCE).ok();
+    Lab::wait(cluster.admin(), &format!("wait {what}"));
 }
 
 #[test]
 #[ignore = "needs the kubelet guest"]
 fn real_pods_see_only_the_virtual_cluster() {
-    let (data, is_free) = (folder("lab"), |port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok());
-    let mut ports = std::iter::repeat_with(|| Port::reserve().unwrap().number());
-    let port = ports.find(|&first| (first..first + 5).all(is_free)).unwrap();
-    let _control_plane = lab("cluster", &[data.to_str().unwrap(), &port.to_string()]);
-    let host = Client::from_kubeconfig(&fs::read_to_string(data.join("admin.kubeconfig")).unwrap());
+    let mut lab = Lab::start();
+    let host = lab.admin.clone();
+    let under_test = || tools::under_test("kubeveil-syncer").get_program().to_str().unwrap().to_owned();
+    let binary = env::var("SYNCER_BINARY").unwrap_or_else(|_| under_test());
+    lab.build_image(&["--syncer", "1.34", "--binary", &binary]);
 
     let cluster = Cluster::new(&host, "vc", "team-a").flag("--coredns-image=coredns:lab");
     let cluster = cluster.flag("--override-hosts-container-image=busybox:lab");
-    let _worker = lab("node", &[data.to_str().unwrap(), &cluster.port.number().to_string()]);
+    lab.start_worker(&[cluster.port.number()]);
     host.kubectl_with_input("apply -f -", &fs::read_to_string(source("lab/dns.yaml")).unwrap()).ok();
     let cluster = cluster.started();
     let gateway = json!({"addresses": [{"ip": "10.0.2.100"}], "ports": [{"name": "https", "port": cluster.port.number()}]});
@@ -67,8 +43,38 @@ fn real_pods_see_only_the_virtual_cluster() {
             cluster.admin().kubeconfig(),
             source(&format!("parity/{cases}.cases")),
         ]);
-        Output::of(Process::spawn(&runner), PATIENCE).ok();
+        Output::of(Process::spawn(&runner), Lab::PATIENCE).ok();
     }
+    drop(cluster);
+    the_chart_runs_the_image(&host, &lab.node_port_url());
+}
+
+/// Now the virtual control plane is in the guest too, on a volume, beside the tenant's pods.
+fn the_chart_runs_the_image(host: &Client, url: &str) {
+    let on_the_node = json!({"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]});
+    Object::new(host, "persistentvolumes", "", "control-plane").create(json!({"spec": {
+        "storageClassName": "control-plane",
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "5Gi"},
+        "local": {"path": "/var/cache"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [on_the_node]}},
+    }}));
+    Release::new(host, "kubeveil-syncer", "charted", "team-b").apply(&json!({
+        "service": {"type": "NodePort", "nodePort": Lab::NODE_PORT},
+        "persistence": {"storageClass": "control-plane"},
+        "corednsImage": "coredns:lab",
+    }));
+    Lab::wait(host, "-n team-b wait --for=jsonpath={.status.readyReplicas}=1 statefulset/charted");
+    let admin = admin_of(host, "charted", "team-b", url);
+    eventually("the node port to lead to the syncer", || admin.kubectl("get --raw /readyz").result());
+    admin.wait_for_namespace("default");
+    admin.kubectl("run shell --image=busybox:lab").ok();
+    Lab::wait(&admin, "wait --for=condition=Ready pod/shell");
+    Lab::wait(&admin, "-n kube-system wait --for=condition=Available deployment/coredns");
+
+    let lookup = "exec shell -- nslookup -type=a kubernetes.default.svc.cluster.local";
+    let service = Object::new(host, "services", "team-b", "charted").get();
+    assert!(eventually("DNS", || admin.kubectl(lookup).result()).contains(service.text("spec.clusterIP")));
 }
 
 /// CoreDNS finds the API through its variables, and checks it against its mounted CA. It has only its mounted

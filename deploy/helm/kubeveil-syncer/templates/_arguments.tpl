@@ -1,14 +1,11 @@
 {{- define "syncer.arguments" -}}
 - --name={{ .Release.Name }}
 - --target-namespace={{ .Release.Namespace }}
-- --data-dir=/data
-- --control-plane-bin=/usr/bin
 - --kubernetes-version={{ include "syncer.image" . | splitList "-k8s" | last }}
 - --config=/etc/kubeveil/config/syncer.yaml
 - "--listen={{ .Values.listenAddress }}:8443"
 - "--ops-listen={{ .Values.listenAddress }}:8080"
 - {{ print "--log-level=" .Values.logLevel | quote }}
-- --log-format={{ .Values.logFormat }}
 {{- if ne .Values.podSecurity "unmanaged" }}
 - --pod-security={{ .Values.podSecurity }}
 {{- end }}
@@ -21,18 +18,27 @@
   "out-kube-config-server" .Values.exportKubeConfig.server
   "coredns-image" .Values.corednsImage
   "override-hosts-container-image" .Values.hostsImage
-  "plugins" (keys .Values.plugins | sortAlpha | join ",")
-  "etcd-servers" (join "," .Values.etcd.servers)
-  "etcd-prefix" .Values.etcd.prefix }}
+  "plugins" (keys .Values.plugins | sortAlpha | join ",") }}
 {{- range $flag, $value := $optional }}
 {{- if $value }}
 - {{ printf "--%s=%s" $flag $value | quote }}
 {{- end }}
 {{- end }}
-{{- if .Values.etcd.tlsSecret }}
-- --etcd-ca-file=/etc/kubeveil/etcd/ca.crt
-- --etcd-cert-file=/etc/kubeveil/etcd/tls.crt
-- --etcd-key-file=/etc/kubeveil/etcd/tls.key
-{{- end }}
 {{- include "syncer.extraArguments" . }}
+{{- end }}
+
+{{/* As variables, these also reach a `kubeveil-syncer snapshot` that is run with `kubectl exec`. */}}
+{{- define "syncer.variables" -}}
+- {name: KUBEVEIL_LOG_FORMAT, value: {{ .Values.logFormat }}}
+- {name: KUBEVEIL_DATA_DIR, value: /data}
+- {name: KUBEVEIL_CONTROL_PLANE_BIN, value: /usr/bin}
+{{- with .Values.etcd.servers }}
+- {name: KUBEVEIL_ETCD_SERVERS, value: {{ join "," . | quote }}}
+- {name: KUBEVEIL_ETCD_CA_FILE, value: /etc/kubeveil/etcd/ca.crt}
+- {name: KUBEVEIL_ETCD_CERT_FILE, value: /etc/kubeveil/etcd/tls.crt}
+- {name: KUBEVEIL_ETCD_KEY_FILE, value: /etc/kubeveil/etcd/tls.key}
+{{- end }}
+{{- with .Values.etcd.prefix }}
+- {name: KUBEVEIL_ETCD_PREFIX, value: {{ quote . }}}
+{{- end }}
 {{- end }}

@@ -5,6 +5,7 @@
 {{- fail "the release's name is the virtual cluster's: start with a letter, use at most 52 letters, digits and hyphens, and leave out -x-" }}
 {{- end }}
 {{- if and (gt (int .Values.replicas) 1) (not $etcd.servers) }}{{ fail "more than one replica needs etcd.servers" }}{{ end }}
+{{- if and $etcd.servers (not $etcd.tlsSecret) }}{{ fail "etcd.servers needs etcd.tlsSecret" }}{{ end }}
 {{- if and (or $etcd.tlsSecret $etcd.prefix) (not $etcd.servers) }}{{ fail "etcd.tlsSecret and etcd.prefix need etcd.servers" }}{{ end -}}
 apiVersion: apps/v1
 kind: StatefulSet
@@ -47,6 +48,7 @@ spec:
         image: {{ include "syncer.image" . | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args: {{- include "syncer.arguments" . | fromYamlArray | toYaml | nindent 8 }}
+        env: {{- include "syncer.variables" . | nindent 8 }}
         ports:
         - {name: https, containerPort: 8443}
         - {name: ops, containerPort: 8080}

@@ -55,10 +55,10 @@ spec:
         {{- include "kubeveil.commonArguments" . | nindent 8 }}
         - "--listen={{ .Values.listenAddress }}:8443"
         - "--ops-listen={{ .Values.listenAddress }}:8080"
+        - --service={{ .Release.Namespace }}/{{ $name }}
         {{- with .Values.publicURL }}
         - {{ print "--public-url=" . | quote }}
         {{- end }}
-        - --tenant-qps={{ int .Values.tenantQPS }}
         - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
         {{- if .Values.auditLog }}
         - --audit-log
@@ -67,7 +67,6 @@ spec:
         {{- if .Values.tlsSANs }}{{ fail "tlsSANs cannot add names to tls.servingSecret; set publicURL for the URL in kubeconfigs" }}{{ end }}
         - --tls-dir=/etc/kubeveil/serving
         {{- else }}
-        - --service={{ .Release.Namespace }}/{{ $name }}
         {{- range .Values.tlsSANs }}
         - {{ print "--tls-san=" . | quote }}
         {{- end }}

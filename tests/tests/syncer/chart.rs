@@ -1,1 +1,0 @@
-//! The syncer's Helm chart.

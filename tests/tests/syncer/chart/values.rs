@@ -1,0 +1,142 @@
+//! What the chart makes of its values.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
+
+use kubeveil_tests::{Release, Value, json, run, source, tools};
+
+use crate::support::{Json, host};
+
+fn release() -> Release {
+    Release::new(host(), "kubeveil-syncer", "vc", "team-a")
+}
+
+fn container(values: &Value) -> Value {
+    release().object("StatefulSet", values)["spec"]["template"]["spec"]["containers"][0].take()
+}
+
+#[test]
+fn both_of_vclusters_spellings_give_the_same_release() {
+    let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
+    let today = json!({
+        "sync": {
+            "toHost": {"ingresses": on, "persistentVolumeClaims": off},
+            "fromHost": {"storageClasses": on, "nodes": {"enabled": true, "selector": {"all": true, "labels": {"pool": "a"}}}},
+        },
+        "controlPlane": {"proxy": {"extraSANs": ["a.example.com", "192.0.2.1"]}},
+    });
+    let older = json!({
+        "sync": {
+            "ingresses": on, "persistentvolumeclaims": off, "hoststorageclasses": on,
+            "nodes": {"enabled": true, "syncAllNodes": true, "nodeSelector": "pool=a"},
+        },
+        "syncer": {"extraArgs": ["--tls-san=a.example.com", "--tls-san", "192.0.2.1"]},
+    });
+    assert_eq!(release().objects(&today), release().objects(&older));
+    let expected = [
+        "--sync=hoststorageclasses,ingresses,nodes,-persistentvolumeclaims",
+        "--sync-all-nodes",
+        "--node-selector=pool=a",
+        "--tls-san=a.example.com",
+        "--tls-san=192.0.2.1",
+    ];
+    assert!(container(&today).items("args").ends_with(&expected.map(Value::from)));
+}
+
+#[test]
+fn the_default_rights_stay_within_the_namespace_and_follow_the_switches() {
+    let rules = |sync: Value| {
+        let objects = release().objects(&json!({"serviceCIDR": "10.96.0.0/16", "sync": sync}));
+        let roles = objects.iter().filter(|object| object.has("rules"));
+        roles.map(|role| format!("{}: {}", role["kind"], role["rules"])).collect::<String>()
+    };
+    let default = rules(json!({}));
+    assert!(default.contains("events") && !default.contains("ClusterRole"));
+    assert!(!rules(json!({"events": {"enabled": false}})).contains("events"));
+    for kind in ["ingresses", "serviceaccounts", "priorityclasses", "nodes"] {
+        assert!(!default.contains(kind) && rules(json!({kind: {"enabled": true}})).contains(kind), "{kind}");
+    }
+}
+
+#[test]
+fn the_role_for_a_syncer_outside_the_host_has_the_same_default_rights() {
+    let rights = |role: &Value| {
+        let mut rights = BTreeSet::new();
+        for rule in role.items("rules") {
+            for resource in rule.items("resources") {
+                rights.extend(
+                    rule.items("verbs").iter().map(|verb| format!("{verb} {} {resource}", rule["apiGroups"])),
+                );
+            }
+        }
+        rights
+    };
+    let manifest = fs::read_to_string(source("../syncer/manifests/role.yaml")).unwrap();
+    let charted = release().object("Role", &json!({"podSecurity": "unmanaged"}));
+    assert_eq!(rights(&charted), rights(&serde_saphyr::from_str(&manifest).unwrap()));
+}
+
+#[test]
+fn it_knows_each_kind_that_the_program_does() {
+    let file = fs::read_to_string(source("../deploy/helm/kubeveil-syncer/files/kinds.yaml")).unwrap();
+    let kinds: BTreeMap<String, Value> = serde_saphyr::from_str(&file).unwrap();
+    let arguments = "--name=a --target-namespace=b --data-dir=c --sync=unknown".split(' ');
+    let refusal = run(tools::under_test("kubeveil-syncer").args(arguments)).fails("the kinds are ");
+    let listed = refusal.split_once("the kinds are ").unwrap().1.lines().next().unwrap();
+    let mut known: Vec<_> = listed.split(", ").collect();
+    known.sort_unstable();
+    assert_eq!(kinds.keys().collect::<Vec<_>>(), known);
+
+    let mut values = json!({});
+    for (name, kind) in &kinds {
+        let default = Value::from(kind["default"] == true);
+        values.set(&format!("sync.{name}.enabled"), default.clone());
+        if let Some(today) = kind["today"].as_str() {
+            values.set(&format!("sync.{today}.enabled"), default);
+        }
+    }
+    assert_eq!(container(&values), container(&json!({})));
+}
+
+#[test]
+fn the_kubernetes_version_picks_the_image() {
+    for (version, image) in
+        [(json!("1.30"), "dev-k8s1.30"), (json!(1.33), "dev-k8s1.33"), (json!("v1.32"), "dev-k8s1.32")]
+    {
+        assert_eq!(
+            container(&json!({"kubernetesVersion": version}))["image"],
+            format!("kubeveil-syncer:{image}")
+        );
+    }
+}
+
+#[test]
+fn bad_values_are_refused() {
+    let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
+    for (values, cause) in [
+        (json!({"kubernetesVersion": "1.20"}), "1.30, 1.31, 1.32, 1.33, 1.34"),
+        (json!({"kubernetesVersion": 1.30}), "in quotes"),
+        (json!({"sync": {"toHost": {"ingress": on}}}), "ingress"),
+        (json!({"sync": {"toHost": {"volumeSnapshots": on}}}), "volumeSnapshots"),
+        (json!({"sync": {"toHost": {"secrets": {"all": true}}}}), "all"),
+        (json!({"sync": {"ingresses": {"enabled": "false"}}}), "boolean"),
+        (json!({"sync": {"ingresses": on, "toHost": {"ingresses": off}}}), "disagree"),
+        (json!({"sync": {"services": off}}), "pods need services"),
+        (json!({"sync": {"nodes": {"syncAllNodes": true}}}), "to show all nodes"),
+        (json!({"syncer": {"extraArgs": ["--sync=ingresses"]}}), "cannot have --sync"),
+        (json!({"syncer": {"extraArgs": ["--tls-san"]}}), "needs a value"),
+        (json!({"controlPlane": {"distro": {}}}), "distro"),
+        (json!({"replicas": 2}), "needs etcd.servers"),
+        (json!({"plugins": {"one": {}}}), "image"),
+        (json!({"podSecurity": "privileged"}), "baseline"),
+    ] {
+        release().template(&values).fails(cause);
+    }
+    for name in ["1st", "a-x-b", "a.b"] {
+        Release::new(host(), "kubeveil-syncer", name, "team-a")
+            .template(&json!({}))
+            .fails("the release's name");
+    }
+}
