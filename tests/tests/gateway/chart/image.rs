@@ -35,7 +35,7 @@ fn the_archive_is_reproducible_and_has_no_root_user_and_no_shell() {
 fn a_mistake_is_named_before_anything_is_built() {
     for (arguments, cause) in [
         ("", "name the archive"),
-        ("--syncer 1.20 out.tar", "the versions are 1.30"),
+        ("--syncer 1.20 out.tar", "the versions are 1.31"),
         ("--tag a:b out.tar", "cannot be a tag"),
         ("missing/out.tar", "cannot write"),
         ("--binary missing out.tar", "No such file"),

@@ -103,7 +103,7 @@ fn it_knows_each_kind_that_the_program_does() {
 #[test]
 fn the_kubernetes_version_picks_the_image() {
     for (version, image) in
-        [(json!("1.30"), "dev-k8s1.30"), (json!(1.33), "dev-k8s1.33"), (json!("v1.32"), "dev-k8s1.32")]
+        [(json!("1.31"), "dev-k8s1.31"), (json!(1.33), "dev-k8s1.33"), (json!("v1.32"), "dev-k8s1.32")]
     {
         assert_eq!(
             container(&json!({"kubernetesVersion": version}))["image"],
@@ -116,7 +116,7 @@ fn the_kubernetes_version_picks_the_image() {
 fn bad_values_are_refused() {
     let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
     for (values, cause) in [
-        (json!({"kubernetesVersion": "1.20"}), "1.30, 1.31, 1.32, 1.33, 1.34"),
+        (json!({"kubernetesVersion": "1.20"}), "1.31, 1.32, 1.33, 1.34"),
         (json!({"kubernetesVersion": 1.30}), "in quotes"),
         (json!({"sync": {"toHost": {"ingress": on}}}), "ingress"),
         (json!({"sync": {"toHost": {"volumeSnapshots": on}}}), "volumeSnapshots"),
