@@ -111,7 +111,7 @@ impl Context {
                         listed.map_err(|_| Error::Timeout { what: format!("a list of {what}"), limit })?;
                     listed.doing(format!("list {what}"))?;
                 }
-                cache.attach().await;
+                cache.attach(&self.monitor).await;
             }
         }
         Ok(())

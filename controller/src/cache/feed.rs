@@ -90,7 +90,15 @@ impl Feed {
             {
                 self.listing.send_replace(Some(Err(status.clone())));
             }
-            _ => tracing::warn!("cannot follow {plural}, and will try again: {}", with_causes(error)),
+            _ => {
+                let trouble = format!("cannot follow {plural}, and will try again: {}", with_causes(error));
+                tracing::warn!("{trouble}");
+                let caches = lock(&self.caches);
+                caches
+                    .iter()
+                    .filter_map(|cache| cache.monitor.get())
+                    .for_each(|monitor| monitor.fail(&trouble));
+            }
         }
     }
 

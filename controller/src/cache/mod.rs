@@ -5,7 +5,7 @@ mod watched;
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
     time::Duration,
 };
 
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use self::{feed::Feed, links::Links, shared::Watch};
 pub use self::{links::Link, shared::Caches};
-use crate::{Api, Error, Json, Key};
+use crate::{Api, Error, Json, Key, Monitor};
 
 const ECHO_LIMIT: Duration = Duration::from_secs(2);
 
@@ -51,6 +51,7 @@ pub struct Cache {
     api: Api,
     feed: Arc<Feed>,
     watch: Mutex<Option<Arc<Watch>>>,
+    monitor: OnceLock<Monitor>,
     links: RwLock<Links>,
     linkers: RwLock<Vec<Linker>>,
     listeners: RwLock<Vec<Listener>>,
@@ -58,8 +59,16 @@ pub struct Cache {
 
 impl Cache {
     fn new(api: Api, watch: Arc<Watch>) -> Self {
-        let (links, linkers, listeners) = Default::default();
-        Self { api, feed: watch.feed.clone(), watch: Mutex::new(Some(watch)), links, linkers, listeners }
+        let (monitor, links, linkers, listeners) = Default::default();
+        Self {
+            api,
+            feed: watch.feed.clone(),
+            watch: Mutex::new(Some(watch)),
+            monitor,
+            links,
+            linkers,
+            listeners,
+        }
     }
 
     /// The calls on the same resource.
@@ -78,10 +87,12 @@ impl Cache {
     }
 
     /// Shows the links and listeners each object that is there already, and from then on each change.
-    pub async fn attach(self: &Arc<Self>) {
+    /// `monitor` is told when the watch behind them breaks.
+    pub async fn attach(self: &Arc<Self>, monitor: &Monitor) {
         if read(&self.linkers).is_empty() && read(&self.listeners).is_empty() {
             return;
         }
+        self.monitor.get_or_init(|| monitor.clone());
         lock(&self.feed.caches).push(self.clone());
         for key in self.keys() {
             {

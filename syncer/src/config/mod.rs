@@ -24,15 +24,15 @@ pub(crate) struct Config {
     #[serde(default, rename = "kind")]
     _kind: Kind,
     /// Changes to what `--sync` says.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     sync: BTreeMap<Switch, bool>,
     /// The kinds whose copies would otherwise outlast their switch.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     delete_when_off: Vec<Precious>,
     /// Changes and additions to `--plugins`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     plugins: BTreeMap<PluginName, bool>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub(crate) custom_resources: Vec<CustomResource>,
 }
 
@@ -71,6 +71,11 @@ impl Config {
         let flagged = options.plugins.iter().filter(|name| !name.is_empty()).map(|name| (name.clone(), true));
         flagged.chain(self.plugins.iter().map(|(name, is_on)| (name.0.clone(), *is_on))).collect()
     }
+}
+
+/// A key whose last entry was commented out reads as null.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
 #[derive(Debug)]

@@ -27,6 +27,12 @@ fn the_file_has_the_last_word() {
 }
 
 #[test]
+fn a_key_may_have_no_entries() {
+    let config = read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\n").unwrap();
+    assert!(config.switches(&options()).unwrap().has(Switch::Pods));
+}
+
+#[test]
 fn a_mistake_is_named() {
     let custom =
         |rest: &str| format!("customResources:\n- {{crd: a.example.com, direction: toHost, {rest}}}");

@@ -156,6 +156,7 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
         cluster.admin().patch(&kept.inner.path, &json!({"metadata": {"labels": {"a": "b"}}})).result()
     });
     kept.host.becomes("metadata.labels.a", "b");
+    cluster.module_is("configmaps", "running", "cannot follow");
 
     cluster.kill();
     let mut elsewhere = Cluster::new(host(), "resting", "mistaken").flag("--kubernetes-version=1.34");
