@@ -83,6 +83,11 @@ impl ServerTls {
         self.active_at(SystemTime::now()).credential.clone()
     }
 
+    /// What [`set_named`](Self::set_named) was last given.
+    pub fn named(&self) -> Option<Credential> {
+        self.0.active.load().named.clone()
+    }
+
     /// Changes the serving certificate. On an error, or for the same value as before, nothing changes.
     pub fn set_serving(&self, serving: Serving) -> Result<(), Error> {
         self.update(|old| {

@@ -111,10 +111,13 @@ impl Builder {
         let admin = pki.install(&root.join("pki"), &self.sans)?;
         let url = format!("https://127.0.0.1:{}", ports.api.number());
         let kubeconfig = root.join(flags::KUBECONFIG);
-        write_private(&kubeconfig, crate::kubeconfig("kubeveil", &url, &pki.ca().certificate_pem(), &admin))?;
+        write_private(
+            &kubeconfig,
+            crate::kubeconfig("kubeveil", &url, Some(&pki.ca().certificate_pem()), &admin),
+        )?;
         data.record_version(self.binaries.version())?;
 
         let (probe, binaries, timeout) = (Probe::new(&pki, &admin)?, self.binaries, self.timeout);
-        Ok(ControlPlane { parts, binaries, pki, url, kubeconfig, probe, timeout, _ports: ports, _data: data })
+        Ok(ControlPlane { parts, binaries, pki, url, kubeconfig, probe, timeout, _ports: ports, data })
     }
 }

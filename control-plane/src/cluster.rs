@@ -36,7 +36,7 @@ pub struct ControlPlane {
     pub(crate) probe: Probe,
     pub(crate) timeout: Duration,
     pub(crate) _ports: Ports,
-    pub(crate) _data: DataDir,
+    pub(crate) data: DataDir,
 }
 
 impl ControlPlane {
@@ -55,9 +55,23 @@ impl ControlPlane {
         &self.url
     }
 
-    /// The keys, with which certificates for other users can be issued.
+    /// The keys that it was started with, with which certificates for other users can be issued.
     pub fn pki(&self) -> &Pki {
         &self.pki
+    }
+
+    /// After a step of a CA's rotation: stores the keys, and has pods trust the new CA, which also signs from now on.
+    ///
+    /// The parts themselves, and [`kubeconfig`](Self::kubeconfig), keep their certificates until the next start.
+    pub fn set_pki(&self, pki: &Pki) -> Result<(), Error> {
+        if !pki.publish(&self.data.root().join("pki"))? {
+            return Ok(());
+        }
+        // It reads the CAs for pods only once.
+        self.parts_of(Program::ControllerManager).try_for_each(|part| {
+            *part.state() = State::default();
+            part.start()
+        })
     }
 
     /// The programs that it was started with.

@@ -90,7 +90,7 @@ fn files(program: Program) -> &'static [(&'static str, &'static str)] {
             ("etcd-keyfile", "pki/apiserver-etcd-client.key"),
             ("tls-cert-file", "pki/apiserver.crt"),
             ("tls-private-key-file", "pki/apiserver.key"),
-            ("client-ca-file", "pki/ca.crt"),
+            ("client-ca-file", "pki/trusted.crt"),
             ("service-account-key-file", "pki/sa.pub"),
             ("service-account-signing-key-file", "pki/sa.key"),
             ("kubelet-client-certificate", "pki/apiserver-kubelet-client.crt"),
@@ -102,9 +102,9 @@ fn files(program: Program) -> &'static [(&'static str, &'static str)] {
         Program::ControllerManager => &[
             ("kubeconfig", KUBECONFIG),
             ("service-account-private-key-file", "pki/sa.key"),
-            ("root-ca-file", "pki/ca.crt"),
-            ("cluster-signing-cert-file", "pki/ca.crt"),
-            ("cluster-signing-key-file", "pki/ca.key"),
+            ("root-ca-file", "pki/root.crt"),
+            ("cluster-signing-cert-file", "pki/signer.crt"),
+            ("cluster-signing-key-file", "pki/signer.key"),
             // It makes this folder, by default under /usr.
             ("flex-volume-plugin-dir", "volume-plugins"),
         ],

@@ -3,11 +3,14 @@ use kubeveil_certs::Credential;
 use serde_json::json;
 
 /// The text of a self-contained kubeconfig, whose one cluster, user and context are all called `name`.
-pub fn kubeconfig(name: &str, server: &str, ca_pem: &str, client: &Credential) -> String {
+///
+/// Without `ca_pem`, it trusts the system's CAs.
+pub fn kubeconfig(name: &str, server: &str, ca_pem: Option<&str>, client: &Credential) -> String {
     // A JSON string is a YAML scalar, whatever it holds.
     let (name, server) = (json!(name), json!(server));
-    let [ca, certificate, key] =
-        [ca_pem, &client.certificate_pem(), &client.key_pem()].map(|pem| STANDARD.encode(pem));
+    let [certificate, key] = [client.certificate_pem(), client.key_pem()].map(|pem| STANDARD.encode(pem));
+    let ca = ca_pem.map(|pem| format!("\n    certificate-authority-data: {}", STANDARD.encode(pem)));
+    let ca = ca.unwrap_or_default();
     format!(
         "\
 apiVersion: v1
@@ -16,8 +19,7 @@ current-context: {name}
 clusters:
 - name: {name}
   cluster:
-    server: {server}
-    certificate-authority-data: {ca}
+    server: {server}{ca}
 users:
 - name: {name}
   user:

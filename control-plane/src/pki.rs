@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, fs, io::ErrorKind, path::Path, sync::Arc, time::Duration};
 
-use kubeveil_certs::{CertificateAuthority, ClientIdentity, Credential, San, SigningKeyPair, write_private};
+use kubeveil_certs::{
+    Authorities, CertificateAuthority, ClientIdentity, Credential, San, SigningKeyPair, write_private,
+};
 
 use crate::{Error, error::Doing};
 
@@ -14,7 +16,7 @@ const KEYS_FILE: &str = "keys.json";
 /// The long-lived keys of a cluster. Control planes that share them accept the same certificates and tokens.
 #[derive(Clone)]
 pub struct Pki {
-    ca: CertificateAuthority,
+    authorities: Authorities,
     front_proxy_ca: CertificateAuthority,
     token_key: Arc<SigningKeyPair>,
 }
@@ -26,7 +28,7 @@ impl Pki {
     /// Makes new keys.
     pub fn generate() -> Result<Self, Error> {
         Ok(Self {
-            ca: CertificateAuthority::generate("kubernetes")?,
+            authorities: Authorities::new(CertificateAuthority::generate("kubernetes")?),
             front_proxy_ca: CertificateAuthority::generate("front-proxy-ca")?,
             token_key: Arc::new(SigningKeyPair::generate()?),
         })
@@ -41,7 +43,7 @@ impl Pki {
             })
         };
         Ok(Self {
-            ca: CertificateAuthority::from_pem(pem("ca.crt")?, pem("ca.key")?)?,
+            authorities: Authorities::from_files("ca", |name| pems.get(name).map(String::as_bytes))?,
             front_proxy_ca: CertificateAuthority::from_pem(
                 pem("front-proxy-ca.crt")?,
                 pem("front-proxy-ca.key")?,
@@ -53,14 +55,15 @@ impl Pki {
     /// Every key and certificate as PEM, under kubeadm's file names: fit to be the data of a Secret.
     pub fn to_pems(&self) -> BTreeMap<String, String> {
         let pems = [
-            ("ca.crt", self.ca.certificate_pem()),
-            ("ca.key", self.ca.key_pem()),
             ("front-proxy-ca.crt", self.front_proxy_ca.certificate_pem()),
             ("front-proxy-ca.key", self.front_proxy_ca.key_pem()),
             ("sa.key", self.token_key.private_pem()),
             ("sa.pub", self.token_key.public_pem()),
         ];
-        pems.map(|(name, pem)| (name.to_owned(), pem)).into()
+        pems.into_iter()
+            .map(|(name, pem)| (name.to_owned(), pem))
+            .chain(self.authorities.to_files("ca"))
+            .collect()
     }
 
     /// The keys that the control plane in this data folder last ran with, if one has.
@@ -80,7 +83,18 @@ impl Pki {
 
     /// Signs the API server's certificate, and those of its clients.
     pub fn ca(&self) -> &CertificateAuthority {
-        &self.ca
+        self.authorities.signing()
+    }
+
+    /// That CA, with those that a rotation leaves trusted.
+    pub fn authorities(&self) -> &Authorities {
+        &self.authorities
+    }
+
+    /// The same keys, with other CAs.
+    #[must_use]
+    pub fn with_authorities(self, authorities: Authorities) -> Self {
+        Self { authorities, ..self }
     }
 
     /// Signs the certificates of proxies, whose `X-Remote-*` headers the API server believes.
@@ -90,7 +104,7 @@ impl Pki {
 
     /// Issues a certificate with every right in the cluster.
     pub fn issue_admin(&self, lifetime: Duration) -> Result<Credential, Error> {
-        Ok(self.ca.issue_client(&ClientIdentity::new("kubernetes-admin", ["system:masters"]), lifetime)?)
+        Ok(self.ca().issue_client(&ClientIdentity::new("kubernetes-admin", ["system:masters"]), lifetime)?)
     }
 
     /// Issues a front proxy's certificate.
@@ -100,10 +114,29 @@ impl Pki {
             .issue_client(&ClientIdentity::new(Self::FRONT_PROXY_USER, [""; 0]), lifetime)?)
     }
 
+    /// Stores the keys, and writes the controller-manager's CA files. Returns whether anything has changed.
+    pub(crate) fn publish(&self, folder: &Path) -> Result<bool, Error> {
+        let (path, keys) = (folder.join(KEYS_FILE), serde_json::json!(self.to_pems()).to_string());
+        let files = [
+            // What pods trust.
+            ("root.crt", self.authorities.server_trust_pem()),
+            // The controller-manager takes no chain.
+            ("signer.crt", self.ca().trust_bundle().to_pem()),
+            ("signer.key", self.ca().key_pem()),
+        ];
+        let is_there = |path: &Path, text: &str| fs::read_to_string(path).is_ok_and(|stored| stored == text);
+        if is_there(&path, &keys) && files.iter().all(|(name, pem)| is_there(&folder.join(name), pem)) {
+            return Ok(false);
+        }
+        files.iter().try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
+        write_private(path, keys)?;
+        Ok(true)
+    }
+
     /// Writes the files that the flags name, and returns the admin's certificate.
     pub(crate) fn install(&self, folder: &Path, sans: &[San]) -> Result<Credential, Error> {
+        self.publish(folder)?;
         let mut pems = self.to_pems();
-        write_private(folder.join(KEYS_FILE), serde_json::json!(pems).to_string())?;
 
         // Anyone on the machine can reach loopback, so etcd too asks for a certificate. Its own CA keeps out
         // the cluster's users, and nothing outside this run needs it.
@@ -112,9 +145,9 @@ impl Pki {
         let api_server = ClientIdentity::new("kube-apiserver", [""; 0]);
         for (name, credential) in [
             ("etcd", etcd_ca.issue_serving(&[], LIFETIME)?),
-            ("apiserver", self.ca.issue_serving(sans, LIFETIME)?),
+            ("apiserver", self.ca().issue_serving(sans, LIFETIME)?),
             ("apiserver-etcd-client", etcd_ca.issue_client(&api_server, LIFETIME)?),
-            ("apiserver-kubelet-client", self.ca.issue_client(&api_server, LIFETIME)?),
+            ("apiserver-kubelet-client", self.ca().issue_client(&api_server, LIFETIME)?),
             ("front-proxy-client", self.issue_front_proxy(LIFETIME)?),
         ] {
             pems.insert(format!("{name}.crt"), credential.certificate_pem());
@@ -127,6 +160,6 @@ impl Pki {
 
 impl fmt::Debug for Pki {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pki").field("ca", &self.ca).finish_non_exhaustive()
+        f.debug_struct("Pki").field("ca", self.ca()).finish_non_exhaustive()
     }
 }

@@ -2,6 +2,7 @@
 
 mod kubeconfig;
 mod logging;
+mod terminal;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -9,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::{
     kubeconfig::{HostConfigError, host_config},
     logging::Logging,
+    terminal::{parse_duration, print_result, roughly, table},
 };
 
 /// A token that the first SIGTERM or SIGINT cancels. A second one ends the process at once, with code 1.

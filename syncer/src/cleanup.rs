@@ -1,6 +1,6 @@
 //! `kubeveil-syncer cleanup`: removes all that a virtual cluster has on the host.
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use kubeveil_controller::{Api, Deletion, Json, Key, Resource, confirm_deletion};
 use serde_json::Value;
@@ -11,29 +11,18 @@ use crate::{
     error::Doing,
     kinds,
     names::markers,
-    options,
     resources::{SECRETS, SERVICES},
-    start,
     switches::Switch,
     syncing::{Holding, Record},
+    target::Target,
 };
 
 const LEASES: Resource = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases");
 
 #[derive(clap::Args)]
 pub(crate) struct Cleanup {
-    /// The virtual cluster's name
-    #[arg(long, env = "KUBEVEIL_NAME", value_parser = options::cluster_name)]
-    name: String,
-    /// Its host namespace
-    #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = options::dns_label)]
-    target_namespace: String,
-    /// The host's kubeconfig [default: KUBECONFIG, ~/.kube/config, the pod's service account]
-    #[arg(long, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context of that kubeconfig
-    #[arg(long, env = "KUBEVEIL_CONTEXT")]
-    context: Option<String>,
+    #[command(flatten)]
+    target: Target,
     /// Do not ask before deleting
     #[arg(long)]
     yes: bool,
@@ -44,8 +33,7 @@ pub(crate) struct Cleanup {
 
 impl Cleanup {
     pub(crate) async fn run(self) -> Result<(), Error> {
-        let names = Names::new(&self.name, &self.target_namespace);
-        let host = Side::new(start::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?.0);
+        let (host, names) = self.target.connect().await?;
         let record = Record::load(&host, &names).await?;
         let (search, deadline) =
             (Search::new(&host, &names, &record), tokio::time::Instant::now() + self.timeout);
@@ -53,7 +41,7 @@ impl Cleanup {
         if copies.is_empty() && own.is_empty() {
             eprintln!(
                 "The host has nothing of the virtual cluster {} in {}.",
-                self.name, self.target_namespace
+                names.cluster, names.host_namespace
             );
             return Ok(());
         }

@@ -1,20 +1,17 @@
 //! The command line.
 
 use std::{
-    io::IsTerminal,
     path::{Path, PathBuf},
-    pin::pin,
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Port, Program};
+use kubeveil_controller::{Logging, print_result, shutdown_on_signal};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::{
-    Error, Names, Options, Syncer, cleanup::Cleanup, context::Side, error::Doing, options,
+    Error, Names, Options, Syncer, cleanup::Cleanup, context::Side, credentials, error::Doing, options,
     resources::NAMESPACES, start,
 };
 
@@ -35,10 +32,8 @@ struct Cli {
     command: Option<Command>,
     #[command(flatten)]
     options: Option<Options>,
-    /// What to log: a level, or a list such as warn,kubeveil_syncer=debug
-    #[arg(long, global = true, env = "KUBEVEIL_LOG_LEVEL", default_value = "info", value_name = "FILTER")]
-    #[arg(value_parser = |text: &str| EnvFilter::try_new(text).map(|_| text.to_owned()))]
-    log_level: String,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 #[derive(Subcommand)]
@@ -57,6 +52,13 @@ enum Command {
         #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
         kubernetes_version: KubernetesVersion,
     },
+    #[command(flatten)]
+    Credentials(credentials::Command),
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the name that a virtual object has on the host
     HostName {
         /// NAMESPACE/NAME, or NAME alone for a cluster-scoped object
@@ -73,23 +75,21 @@ enum Command {
 /// The whole of the program `kubeveil-syncer`. It reads the process's arguments and sets up its logging.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    // kube logs each failed connection, which our own messages explain better.
-    let filter = EnvFilter::new(format!("kube_client=off,kube_runtime=error,{}", cli.log_level));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
-
+    cli.logging.start();
     let outcome = match (cli.command, cli.options) {
         (Some(Command::HostName { object, name, target_namespace }), _) => {
             host_name(&object, name, target_namespace).map(|name| println!("{name}"))
         }
         (Some(Command::Cleanup(cleanup)), _) => block_on(cleanup.run()),
         (Some(Command::Fetch { kubernetes_version }), _) => fetch(kubernetes_version),
+        (Some(Command::Credentials(command)), _) => block_on(command.run()),
+        (Some(Command::Completions { shell }), _) => completions(shell),
         (Some(Command::Dev { data_dir }), _) => block_on(dev(&data_dir)),
         (None, Some(options)) => block_on(serve(options, |_| ())),
         (None, None) => Err(Error::Usage("--name, --target-namespace and --data-dir are needed".into())),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
+    cli.logging.report_failure(&error);
     ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
 }
 
@@ -97,6 +97,12 @@ fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> 
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     runtime.doing("start the runtime")?.block_on(work)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Error> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kubeveil-syncer", &mut script);
+    print_result(&String::from_utf8_lossy(&script)).doing("write to stdout")
 }
 
 fn fetch(version: KubernetesVersion) -> Result<(), Error> {
@@ -121,20 +127,11 @@ fn host_name(object: &str, name: String, target_namespace: Option<String>) -> Re
 }
 
 async fn serve(options: Options, on_ready: impl FnOnce(&Syncer)) -> Result<(), Error> {
-    let listen = |kind| signal(kind).doing("listen for signals");
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    let mut stop = pin!(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    });
-    let syncer = tokio::select! {
-        started = Syncer::start(options, Default::default()) => started?,
-        () = &mut stop => return Ok(()),
-    };
+    let stop = shutdown_on_signal().doing("listen for signals")?;
+    let started = stop.run_until_cancelled(Syncer::start(options, Default::default())).await;
+    let Some(syncer) = started.transpose()? else { return Ok(()) };
     on_ready(&syncer);
-    syncer.run(stop).await
+    syncer.run(stop.cancelled()).await
 }
 
 async fn dev(data_dir: &Path) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use kubeveil_controller::{Api, Cache, Caches, Interceptor, Json, Monitor, Resource, Scope};
+use kubeveil_controller::{Api, Cache, Caches, Interceptor, Json, Key, Monitor, Resource, Scope};
 use serde_json::{Value, json};
 use tokio::{sync::Notify, time::timeout};
 
@@ -196,6 +196,11 @@ impl Anchor {
         let [name, uid, ip] =
             ["metadata.name", "metadata.uid", "spec.clusterIP"].map(|path| service.text(path).to_owned());
         Self { name, uid, ip }
+    }
+
+    /// An empty host object that goes when the Service does.
+    pub(crate) fn owned(&self, key: &Key) -> Value {
+        json!({"metadata": {"namespace": key.namespace, "name": key.name, "ownerReferences": self.owner_references()}})
     }
 
     /// As a controller, because `kubectl drain` refuses pods that have none.

@@ -66,6 +66,10 @@ pub enum Error {
     #[error("cannot {action}: {cause}")]
     Failed { action: String, cause: String },
 
+    /// There is no way to the host cluster.
+    #[error(transparent)]
+    HostConfig(#[from] kubeveil_controller::HostConfigError),
+
     /// The virtual control plane could not be started.
     #[error(transparent)]
     ControlPlane(#[from] kubeveil_control_plane::Error),

@@ -31,6 +31,7 @@ mod cleanup;
 mod cli;
 mod config;
 mod context;
+mod credentials;
 mod engine;
 mod error;
 mod kinds;
@@ -42,6 +43,7 @@ mod resources;
 mod start;
 mod switches;
 mod syncing;
+mod target;
 
 pub use kubeveil_plugin::{BoxError, Hook, HookType};
 

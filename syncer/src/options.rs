@@ -61,6 +61,13 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_OUT_KUBE_CONFIG_SERVER", value_name = "URL", value_parser = server_url)]
     pub(crate) out_kube_config_server: Option<ServerUrl>,
 
+    #[command(flatten)]
+    pub(crate) certificates: crate::credentials::Options,
+
+    /// Log each request, with its user and target
+    #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
+    pub(crate) audit_log: bool,
+
     /// Kinds to switch on, or with a minus off, as in ingresses,-events
     #[arg(long, env = "KUBEVEIL_SYNC", value_name = "KINDS", allow_hyphen_values = true)]
     sync: Vec<String>,
@@ -152,7 +159,7 @@ pub(crate) struct ServerUrl {
     pub(crate) host: San,
 }
 
-fn server_url(text: &str) -> Result<ServerUrl, String> {
+pub(crate) fn server_url(text: &str) -> Result<ServerUrl, String> {
     let uri = text.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
     let host = uri.as_ref().and_then(Uri::host).ok_or("write it like https://vc1.example.com:8443")?;
     Ok(ServerUrl { url: text.to_owned(), host: host.parse().map_err(|error| format!("{error}"))? })

@@ -24,6 +24,7 @@ mod gateway;
 mod host;
 mod lab;
 mod leak;
+mod oidc;
 mod process;
 mod release;
 mod request;
@@ -41,6 +42,7 @@ pub use crate::{
     gateway::{Gateway, GatewayBuilder},
     host::Host,
     lab::Lab,
+    oidc::{OidcKey, OidcProvider},
     process::Process,
     release::{Container, Release},
     request::{Request, Response, names, query},

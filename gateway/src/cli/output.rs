@@ -1,12 +1,12 @@
 //! What commands print.
 
-use std::io::{ErrorKind, Write};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kubeveil_controller::Remaining;
+pub(super) use kubeveil_controller::{roughly, table};
 use serde::Serialize;
 
 #[derive(Args, Clone, Copy)]
@@ -48,47 +48,12 @@ pub(super) fn progress(remaining: &Remaining) {
 
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub(super) fn print(text: impl AsRef<str>) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_ref().as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to stdout"),
-    }
-}
-
-/// Aligned columns, as kubectl prints them.
-pub(super) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let rows: Vec<_> =
-        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(printable)).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
-}
-
-/// Cells may hold tenants' text, which must not steer the operator's terminal.
-fn printable(cell: String) -> String {
-    cell.replace(char::is_control, " ")
+    kubeveil_controller::print_result(text.as_ref()).context("cannot write to stdout")
 }
 
 /// How long ago something happened.
 pub(super) fn age(since: Option<&Time>) -> String {
     roughly(since.and_then(|time| SystemTime::from(time.0).elapsed().ok()).unwrap_or_default())
-}
-
-/// A span in the largest unit that it fills twice.
-pub(super) fn roughly(span: Duration) -> String {
-    let seconds = span.as_secs();
-    let (size, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
-        .into_iter()
-        .find(|(size, _)| seconds >= 2 * size)
-        .unwrap_or((1, 's'));
-    format!("{}{unit}", seconds / size)
 }
 
 /// YAML with each value on one line, which `grep` and `awk` can pick out.

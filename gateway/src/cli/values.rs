@@ -2,14 +2,11 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
-use std::time::Duration;
 
 use http::Uri;
 use kubeveil_certs::{Error, San};
 use kubeveil_controller::Key;
-
-/// A hundred years: more would overflow some clocks.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub(super) use kubeveil_controller::parse_duration as duration;
 
 /// The URL of a gateway.
 #[derive(Clone, Debug)]
@@ -57,15 +54,6 @@ pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     addresses.ok_or("write it like 127.0.0.1:8443 or [::]:8443")
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration =
-        humantime::parse_duration(text).map_err(|_| "write it with a unit, like 90s, 15m, 12h or 30d")?;
-    (Duration::from_secs(1)..=LONGEST)
-        .contains(&duration)
-        .then_some(duration)
-        .ok_or("it must be from 1s to 100 years")
-}
-
 /// An object of the host, as `NAMESPACE/NAME`.
 pub(super) fn namespaced_name(text: &str) -> Result<Key, &'static str> {
     let parts = text
@@ -90,6 +78,8 @@ pub(super) fn subject(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

@@ -3,6 +3,7 @@
 
 mod faults;
 mod guards;
+mod http2;
 mod kubeconfigs;
 mod responses;
 mod rig;

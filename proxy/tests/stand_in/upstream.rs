@@ -13,7 +13,7 @@ use hyper_util::server::conn::auto::Builder;
 use kubeveil_proxy::certs::{CertificateAuthority, ClientCertificate, San, ServerTls};
 use kubeveil_proxy::{Body, Response, Status};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
@@ -35,6 +35,7 @@ pub(crate) struct StandIn {
     pub(crate) ca: CertificateAuthority,
     seen: Arc<Mutex<Vec<Seen>>>,
     connections: Arc<Mutex<CancellationToken>>,
+    goodbye: Arc<Notify>,
 }
 
 impl StandIn {
@@ -52,8 +53,10 @@ impl StandIn {
             ca,
             seen: Arc::default(),
             connections: Arc::default(),
+            goodbye: Arc::default(),
         };
-        let (seen, connections) = (this.seen.clone(), this.connections.clone());
+        let (seen, connections, goodbye) =
+            (this.seen.clone(), this.connections.clone(), this.goodbye.clone());
         tokio::spawn(async move {
             for connection in 0.. {
                 let (tcp, _) = listener.accept().await.unwrap();
@@ -75,10 +78,16 @@ impl StandIn {
                     });
                     answer(request)
                 });
+                let told_to_leave = goodbye.clone().notified_owned();
                 tokio::spawn(connections.lock().unwrap().clone().run_until_cancelled_owned(async move {
-                    Builder::new(TokioExecutor::new())
-                        .serve_connection_with_upgrades(TokioIo::new(stream), service)
-                        .await
+                    let builder = Builder::new(TokioExecutor::new());
+                    let mut served =
+                        std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+                    tokio::select! {
+                        ended = served.as_mut() => return ended,
+                        () = told_to_leave => served.as_mut().graceful_shutdown(),
+                    }
+                    served.await
                 }));
             }
         });
@@ -99,6 +108,11 @@ impl StandIn {
 
     pub(crate) fn seen(&self) -> Vec<Seen> {
         self.seen.lock().unwrap().clone()
+    }
+
+    /// Sends GOAWAY on each HTTP/2 connection, and closes the others once their request is answered.
+    pub(crate) fn go_away(&self) {
+        self.goodbye.notify_waiters();
     }
 
     /// Drops every connection, as a restart does.

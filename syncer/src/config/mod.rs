@@ -7,6 +7,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use kubeveil_controller::parsed;
+use kubeveil_proxy::{Rates, oidc};
 use serde::{Deserialize, Deserializer};
 
 pub(crate) use self::custom::{CustomResource, Direction, NameField, Named};
@@ -34,6 +35,18 @@ pub(crate) struct Config {
     plugins: BTreeMap<PluginName, bool>,
     #[serde(default, deserialize_with = "or_empty")]
     pub(crate) custom_resources: Vec<CustomResource>,
+    #[serde(default)]
+    pub(crate) oidc: Vec<oidc::Provider>,
+    #[serde(default)]
+    pub(crate) limits: Limits,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    /// For the calls that go to the host.
+    pub(crate) tenant: Rates,
+    pub(crate) connection: kubeveil_proxy::Limits,
 }
 
 #[derive(Debug, Default, Deserialize)]

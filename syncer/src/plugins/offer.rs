@@ -4,13 +4,13 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::Config;
-use kubeveil_control_plane::Pki;
 use kubeveil_controller::Json;
 use kubeveil_plugin::protocol;
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::Plugins;
-use crate::{Error, Options, error::Doing};
+use crate::{Error, Options, credentials::Keys, error::Doing};
 
 const ADMIN_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -19,7 +19,7 @@ pub(super) struct Offer {
     context: protocol::Context,
     name: String,
     proxy_url: String,
-    pki: Pki,
+    keys: watch::Receiver<Arc<Keys>>,
 }
 
 impl Plugins {
@@ -27,7 +27,7 @@ impl Plugins {
     pub(crate) fn offer(
         &self,
         options: &Options,
-        pki: &Pki,
+        keys: watch::Receiver<Arc<Keys>>,
         port: u16,
         inner: &Config,
         host: &Config,
@@ -45,7 +45,7 @@ impl Plugins {
             ip if ip.is_unspecified() => format!("https://localhost:{port}"),
             ip => format!("https://{}", SocketAddr::new(ip, port)),
         };
-        let offer = Offer { context, name: name.clone(), proxy_url, pki: pki.clone() };
+        let offer = Offer { context, name: name.clone(), proxy_url, keys };
         self.0.offer.send_replace(Some(Arc::new(offer)));
         Ok(())
     }
@@ -54,8 +54,11 @@ impl Plugins {
 impl Offer {
     /// Each call gets a new certificate, so a plugin that starts late gets no expired one.
     pub(super) fn context(&self) -> Result<protocol::Context, Error> {
-        let (ca, admin) = (self.pki.ca().certificate_pem(), self.pki.issue_admin(ADMIN_LIFETIME)?);
-        let proxy_kubeconfig = kubeveil_control_plane::kubeconfig(&self.name, &self.proxy_url, &ca, &admin);
+        let keys = self.keys.borrow().clone();
+        let (ca, admin) =
+            (keys.cas().server_trust_pem(), keys.issue_master("kubeveil-plugin", ADMIN_LIFETIME)?);
+        let proxy_kubeconfig =
+            kubeveil_control_plane::kubeconfig(&self.name, &self.proxy_url, Some(&ca), &admin);
         Ok(protocol::Context { proxy_kubeconfig, ..self.context.clone() })
     }
 }

@@ -1,84 +1,10 @@
-//! Who is calling, and whether the virtual cluster's RBAC lets them.
+//! Whether the virtual cluster's RBAC allows a call.
 
 use http::Method;
 use kubeveil_controller::Json;
-use kubeveil_proxy::{
-    Authenticator, Call, Credentials, FrontProxy, Identity, Route, Status, TokenReviews, Upstream, User,
-};
+use kubeveil_proxy::{Call, Identity, Route, Status, Upstream, User};
 use kubeveil_translate::{ApiRequest, Target};
 use serde_json::{Value, json};
-
-const AUTHENTICATED: &str = "system:authenticated";
-
-/// Knows callers in the API server's own order: request headers, certificate, token. `None` is anonymous.
-pub(crate) struct Callers {
-    front_proxy: FrontProxy,
-    tokens: TokenReviews,
-    access: Access,
-}
-
-impl Callers {
-    pub(super) fn new(inner: Upstream, front_proxy: FrontProxy) -> Self {
-        Self { front_proxy, tokens: TokenReviews::new(inner.clone()), access: Access(inner) }
-    }
-}
-
-impl Authenticator for Callers {
-    type Caller = Option<User>;
-
-    async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Option<User>, Status> {
-        let user = match (
-            self.front_proxy.authenticate(credentials)?,
-            credentials.certificate(),
-            credentials.token(),
-        ) {
-            (Some(user), ..) => user,
-            (_, Some(certificate), _) => User::new(&certificate.identity.user, &certificate.identity.groups),
-            (_, _, Some(token)) => User::clone(&*self.tokens.user(token).await?),
-            (None, None, None) => return Ok(None),
-        };
-        Ok(Some(with_implied_group(user)))
-    }
-
-    /// We reach the API server by impersonation ourselves, so it cannot make these checks for us.
-    async fn impersonate(&self, caller: Option<User>, mut target: User) -> Result<Option<User>, Status> {
-        const AUTHENTICATION: &str = "authentication.k8s.io";
-        let caller = caller.ok_or_else(|| Status::unauthorized("Unauthorized"))?;
-        let account =
-            target.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        let mut wanted = vec![match account {
-            Some((namespace, name)) => {
-                json!({"resource": "serviceaccounts", "namespace": namespace, "name": name})
-            }
-            None => json!({"resource": "users", "name": target.name}),
-        }];
-        wanted.extend(target.groups.iter().map(|group| json!({"resource": "groups", "name": group})));
-        if !target.uid.is_empty() {
-            wanted.push(json!({"group": AUTHENTICATION, "resource": "uids", "name": target.uid}));
-        }
-        for (key, values) in &target.extra {
-            let extra = |value| json!({"group": AUTHENTICATION, "resource": "userextras", "subresource": key, "name": value});
-            wanted.extend(values.iter().map(extra));
-        }
-        for mut attributes in wanted {
-            attributes["verb"] = "impersonate".into();
-            self.access.require(&caller, "resourceAttributes", attributes).await?;
-        }
-        if let Some((namespace, _)) = account.filter(|_| target.groups.is_empty()) {
-            target.groups =
-                vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
-        }
-        Ok(Some(with_implied_group(target)))
-    }
-}
-
-fn with_implied_group(mut user: User) -> User {
-    let implied = if user.name == "system:anonymous" { "system:unauthenticated" } else { AUTHENTICATED };
-    if !user.groups.iter().any(|group| group == implied || group == "system:unauthenticated") {
-        user.groups.push(implied.into());
-    }
-    user
-}
 
 /// Asks the virtual API server about what it will not see itself.
 pub(super) struct Access(pub(super) Upstream);
@@ -106,7 +32,7 @@ impl Access {
         self.require(user, "resourceAttributes", attributes).await
     }
 
-    async fn require(&self, user: &User, field: &str, attributes: Value) -> Result<(), Status> {
+    pub(super) async fn require(&self, user: &User, field: &str, attributes: Value) -> Result<(), Status> {
         let mut call = Call::new(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews")?;
         let spec = json!({"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra, field: attributes});
         call.set_json(&json!({"spec": spec}))?;

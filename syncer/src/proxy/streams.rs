@@ -27,16 +27,10 @@ impl Streams {
     /// The caller must have been authorized: the host sees only the syncer.
     pub(super) async fn forward(&self, target: &Resource, call: &Call) -> Result<Response, Status> {
         let resource = [PODS, SERVICES].into_iter().find(|resource| resource.plural == target.plural);
-        let (Some(resource), Some(namespace), Some(name)) = (resource, &target.namespace, &target.name)
-        else {
+        let (Some(resource), Some(key)) = (resource, object(target)) else {
             return Err(Status::forbidden(format!("a virtual cluster cannot connect to {}", target.plural)));
         };
-        // A proxy's target is NAME, NAME:PORT or SCHEME:NAME:PORT.
-        let name = match name.split(':').collect::<Vec<_>>()[..] {
-            [name, _] | [_, name, _] if target.subresource.as_deref() == Some("proxy") => name,
-            _ => name,
-        };
-        let (context, key) = (&self.context, Key::new(namespace, name));
+        let (context, name) = (&self.context, &key.name);
         let host_key = context.names.host_key(&key);
 
         // Not from the caches: an object of the same host name may be another's, or an earlier one.
@@ -60,6 +54,16 @@ impl Streams {
         let translator = Translator::new(self.rules.clone(), Arc::new(OneObject { key, host_key }));
         Route::new(&self.host, &Identity::own()).translated(&translator).forward(call).await
     }
+}
+
+/// The object that a stream leads to. A proxy's target is NAME, NAME:PORT or SCHEME:NAME:PORT.
+pub(super) fn object(target: &Resource) -> Option<Key> {
+    let name = target.name.as_deref()?;
+    let name = match name.split(':').collect::<Vec<_>>()[..] {
+        [name, _] | [_, name, _] if target.subresource.as_deref() == Some("proxy") => name,
+        _ => name,
+    };
+    Some(Key::new(target.namespace.as_deref()?, name))
 }
 
 /// A map that knows one object, so that nothing else on the host can be reached through it.

@@ -14,8 +14,8 @@ use kubeveil_controller::Json;
 use serde_json::Value;
 use tokio::{task::spawn_blocking, time::sleep};
 
-use super::{folder, secrets};
-use crate::{Error, context::Context, error::Doing};
+use super::folder;
+use crate::{Error, context::Context, credentials::KeysSecret, error::Doing, resources::SECRETS};
 
 /// On the Secret `NAME-certs`.
 const GENERATION: &str = "kubeveil.dev/generation";
@@ -48,7 +48,8 @@ pub(super) async fn advance(context: &Context, mut secret: Value) -> Result<(), 
     let (file, next) = (file(context), ours.max(hosts).saturating_add(1));
     spawn_blocking(move || store(&file, next)).await.doing("write to the data folder")??;
     secret["metadata"]["annotations"][GENERATION] = next.to_string().into();
-    secrets::store_certs(context, &secret).await
+    let stored = context.host.api(&SECRETS).replace(&secret, "").await;
+    stored.map(drop).doing(format!("update the host Secret {}", secret.text("metadata.name")))
 }
 
 fn store(file: &Path, count: u64) -> Result<(), Error> {
@@ -64,7 +65,9 @@ pub(crate) fn follow_storage(context: &Arc<Context>) -> impl Future<Output = ()>
     async move {
         loop {
             context.storage_changed.notified().await;
-            let attempt = || async { advance(&context, secrets::certs(&context).await?).await };
+            let attempt = || async {
+                advance(&context, KeysSecret::of(&context.host, &context.names).read().await?).await
+            };
             super::retry::until_done("the record of the data folder's age", attempt).await;
             sleep(PAUSE).await;
         }

@@ -7,18 +7,12 @@ mod host;
 pub(crate) mod pairing;
 mod pod_security;
 pub(crate) mod privileges;
+mod readiness;
 pub(crate) mod retry;
-mod secrets;
-mod upkeep;
 
-use std::{
-    net::SocketAddr,
-    path::{self, Path, PathBuf},
-    sync::Arc,
-};
+use std::{net::SocketAddr, path::Path, sync::Arc};
 
-use kubeveil_certs::ServerTls;
-use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Pki, Program};
+use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Program};
 use kubeveil_proxy::Ops;
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
@@ -26,6 +20,7 @@ pub(crate) use self::connect::connect;
 use crate::{
     Error, Names, Options,
     context::{Anchor, Context, Side},
+    credentials::{Keeper, KeysSecret},
     error::Doing,
     proxy::{self, Front},
     switches::Switch,
@@ -49,9 +44,8 @@ pub struct Syncer {
     tasks: JoinSet<Error>,
     front: Front,
     listener: TcpListener,
-    tls: ServerTls,
+    keeper: Keeper,
     ops: Ops,
-    kubeconfig: PathBuf,
     control_plane: ControlPlane,
 }
 
@@ -88,7 +82,9 @@ impl Syncer {
         host::warn_if_unreachable(&host, &service).await;
         let anchor = Anchor::of(&service);
         folder::record_owner(&options.data_dir, &names)?;
-        let pki = secrets::keys(&host, &names, &anchor, Pki::stored_in(&options.data_dir)?).await?;
+        let ca_dir = options.certificates.ca_dir.as_deref();
+        let keys = KeysSecret::of(&host, &names).ensure(&anchor, &options.data_dir, ca_dir).await?;
+        let pki = keys.pki.clone();
 
         stage("the virtual control plane");
         let ranges = service_cidr.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
@@ -100,28 +96,26 @@ impl Syncer {
             API_SERVER_FLAGS.iter().fold(builder, |builder, flag| builder.flag(Program::ApiServer, *flag));
         let control_plane = builder.start().await?;
         let (client, inner_config) = connect(Some(control_plane.kubeconfig()), None).await?;
-        let kubeconfig =
-            path::absolute(options.data_dir.join("kubeconfig")).doing("resolve the data folder")?;
-        syncing.plugins.offer(&options, &pki, port, &inner_config, &host_config)?;
         let context = Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host));
-
-        let tls = proxy::tls(&context, &pki, &service)?;
-        let front = proxy::new(&context, &pki, inner_config, host_config).await?.with_ops(ops.clone());
-        let service_upkeep = upkeep::follow_service(&context, &pki, &tls);
+        let mut keeper = Keeper::new(&context, keys, port)?;
+        keeper.report_expiry(&ops);
+        syncing.plugins.offer(&context.options, keeper.keys(), port, &inner_config, &host_config)?;
+        let upstreams = [inner_config, host_config];
+        let (front, reloading) =
+            proxy::new(&context, keeper.keys(), syncing.config.clone(), upstreams, &ops).await?;
+        spawn(&mut tasks, reloading);
         context.fill_caches().await?;
 
         stage("the plugins and the first lists of both clusters");
-        syncing.start(&context, pki.ca(), &mut tasks).await?;
-        secrets::export_kubeconfig(&context, &pki, port, &kubeconfig).await?;
-        tasks.spawn(service_upkeep);
-        spawn(&mut tasks, upkeep::renew_kubeconfig(context, pki, port, kubeconfig.clone()));
-        spawn(&mut tasks, upkeep::report_readiness(client, ops.clone()));
-        Ok(Self { tasks, front, listener, tls, ops, kubeconfig, control_plane })
+        syncing.start(&context, pki.front_proxy_ca(), &mut tasks).await?;
+        keeper.start(&control_plane).await?;
+        spawn(&mut tasks, readiness::report(client, ops.clone()));
+        Ok(Self { tasks, front, listener, keeper, ops, control_plane })
     }
 
     /// The admin's kubeconfig, which the host Secret `vc-NAME` holds too.
     pub fn kubeconfig(&self) -> &Path {
-        &self.kubeconfig
+        self.keeper.kubeconfig()
     }
 
     /// Serves until `shutdown` completes and open requests have ended, or until something fails for good.
@@ -132,8 +126,10 @@ impl Syncer {
             self.listener.local_addr().doing("listen")?
         );
         self.ops.ready("start");
+        let tls = self.keeper.tls();
         tokio::select! {
-            () = self.front.serve(self.listener, self.tls, shutdown) => Ok(()),
+            () = self.front.serve(self.listener, tls, shutdown) => Ok(()),
+            error = self.keeper.run(&self.control_plane) => Err(error),
             never = self.control_plane.supervise() => match never {},
             Some(ended) = self.tasks.join_next() => Err(ended.doing("keep a task running")?),
         }
@@ -142,7 +138,7 @@ impl Syncer {
 
 impl std::fmt::Debug for Syncer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Syncer").field("kubeconfig", &self.kubeconfig).finish_non_exhaustive()
+        f.debug_struct("Syncer").field("kubeconfig", &self.kubeconfig()).finish_non_exhaustive()
     }
 }
 

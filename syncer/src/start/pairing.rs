@@ -4,10 +4,11 @@
 
 use kubeveil_controller::{Json, Key, Resource};
 
-use super::{generation, secrets};
+use super::generation;
 use crate::{
     Error,
     context::Context,
+    credentials::KeysSecret,
     error::Doing,
     names::markers,
     resources::{CLAIMS, NAMESPACES, PODS},
@@ -22,7 +23,7 @@ pub(crate) async fn check(context: &Context, synced: &[(Resource, bool)]) -> Res
     let system =
         context.inner.api(&NAMESPACES).get(&Key::cluster("kube-system")).await.doing("read kube-system")?;
     let id = system.ok_or("it is missing").doing("read kube-system")?.text("metadata.uid").to_owned();
-    let mut secret = secrets::certs(context).await?;
+    let mut secret = KeysSecret::of(&context.host, &context.names).read().await?;
     if secret.annotation(CLUSTER_ID) == id {
         if !context.options.discard_host_objects && generation::went_back(context, &secret)? {
             return Err(Error::OutdatedData);

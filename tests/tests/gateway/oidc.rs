@@ -2,115 +2,30 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    net::{TcpListener, TcpStream},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering},
-    },
+    net::TcpStream,
+    sync::atomic::Ordering,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use jsonwebtoken::{Algorithm, EncodingKey, Header, jwk::Jwk};
-use kubeveil_certs::{CertificateAuthority, ClientIdentity, ServerTls, TenantBinding};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use kubeveil_certs::{CertificateAuthority, ClientIdentity, TenantBinding};
 use kubeveil_tests::{
-    Client, Gateway, Login, Response, Tenant, Value, block_on, eventually, json, wait_until,
+    Client, Gateway, Login, OidcKey, OidcProvider, Response, Tenant, Value, block_on, eventually, json,
+    wait_until,
 };
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
-/// Serves discovery and a key set over TLS, until the tests end.
-struct Provider {
-    url: String,
-    ca: CertificateAuthority,
-    /// While this is locked, requests are counted but not answered.
-    state: Arc<Mutex<State>>,
-    requests: Arc<AtomicUsize>,
+fn gateway_of(provider: &OidcProvider) -> Gateway {
+    let mut entry = provider.entry();
+    entry["tenantClaim"] = "org".into();
+    Gateway::replica().config(&format!("oidc: [{entry}]\n")).start()
 }
 
-#[derive(Default)]
-struct State {
-    keys: Vec<Jwk>,
-    is_down: bool,
-}
-
-struct Key(&'static str, EncodingKey);
-
-impl Provider {
-    fn start() -> Self {
-        let (listener, ca) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), CertificateAuthority::generate("provider").unwrap());
-        let mut tls = (*ServerTls::new(&ca, &[]).unwrap().current()).clone();
-        tls.alpn_protocols.clear();
-        let provider = Self {
-            url: format!("https://{}", listener.local_addr().unwrap()),
-            ca,
-            state: Arc::default(),
-            requests: Arc::default(),
-        };
-        let (url, state, tls) = (provider.url.clone(), provider.state.clone(), Arc::new(tls));
-        let requests = provider.requests.clone();
-        std::thread::spawn(move || {
-            for socket in listener.incoming().flatten() {
-                let mut stream =
-                    rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
-                let head: String = BufReader::new(&mut stream)
-                    .lines()
-                    .map_while(Result::ok)
-                    .take_while(|line| !line.is_empty())
-                    .collect();
-                requests.fetch_add(1, Ordering::SeqCst);
-                let state = state.lock().unwrap();
-                let body = match head.starts_with("GET /keys ") {
-                    true => json!({"keys": state.keys}).to_string(),
-                    false => json!({"issuer": url, "jwks_uri": format!("{url}/keys")}).to_string(),
-                };
-                let status = if state.is_down { "503 Unavailable" } else { "200 OK" };
-                write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok();
-            }
-        });
-        provider
-    }
-
-    fn publish(&self, key: &Key) {
-        let mut jwk = Jwk::from_encoding_key(&key.1, Algorithm::ES256).unwrap();
-        jwk.common.key_id = Some(key.0.into());
-        *self.state.lock().unwrap() = State { keys: vec![jwk], is_down: false };
-    }
-
-    fn gateway(&self) -> Gateway {
-        Gateway::replica().config(&self.section()).start()
-    }
-
-    fn section(&self) -> String {
-        let entry = json!({
-            "issuer": self.url, "audiences": ["kubeveil"], "certificateAuthority": self.ca.certificate_pem(),
-            "tenantClaim": "org", "groupsClaim": "teams",
-        });
-        format!("oidc: [{entry}]\n")
-    }
-
-    /// The claims of `ann`, of the group `dev`, with some of them changed.
-    fn claims(&self, tenant: &Tenant, changes: Value) -> Value {
-        let mut claims = json!({
-            "iss": self.url, "aud": "kubeveil", "iat": now(), "exp": now() + 3600, "sub": "ann", "org": tenant.name, "teams": ["dev"],
-        });
-        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        claims
-    }
-}
-
-impl Key {
-    fn new(id: &'static str) -> Self {
-        let pair =
-            CertificateAuthority::generate(id).unwrap().issue_serving(&[], Duration::from_secs(1)).unwrap();
-        Self(id, EncodingKey::from_ec_der(pair.key().secret_der()))
-    }
-
-    fn sign(&self, claims: &Value) -> String {
-        let mut header = Header::new(Algorithm::ES256);
-        header.kid = Some(self.0.into());
-        jsonwebtoken::encode(&header, claims, &self.1).unwrap()
-    }
+fn claims(provider: &OidcProvider, tenant: &Tenant, changes: Value) -> Value {
+    let mut claims = provider.claims(changes);
+    claims.as_object_mut().unwrap().entry("org").or_insert_with(|| json!(tenant.name));
+    claims
 }
 
 fn now() -> u64 {
@@ -123,11 +38,11 @@ fn viewers(gateway: &Gateway) -> Tenant<'_> {
 
 #[test]
 fn claims_pick_the_tenant_user_and_groups_and_nothing_unproven_counts() {
-    let (provider, key) = (Provider::start(), Key::new("one"));
+    let (provider, key) = (OidcProvider::start(), OidcKey::new("one"));
     provider.publish(&key);
-    let gateway = provider.gateway();
+    let gateway = gateway_of(&provider);
     let tenant = viewers(&gateway);
-    let with = |changes| tenant.admin.with_token(&key.sign(&provider.claims(&tenant, changes)));
+    let with = |changes| tenant.admin.with_token(&key.sign(&claims(&provider, &tenant, changes)));
 
     let ann = with(json!({}));
     assert_eq!(ann.kubectl("auth whoami -o json").json()["status"]["userInfo"]["username"], "ann");
@@ -147,13 +62,13 @@ fn claims_pick_the_tenant_user_and_groups_and_nothing_unproven_counts() {
     ] {
         assert_eq!(with(changes.clone()).get(MAPS).status, 401, "{changes}");
     }
-    let claims = provider.claims(&tenant, json!({}));
+    let claims = claims(&provider, &tenant, json!({}));
     let symmetric = jsonwebtoken::encode(
         &Header::new(Algorithm::HS256),
         &claims,
         &EncodingKey::from_secret(&[7; 32]).unwrap(),
     );
-    for token in [Key::new("one").sign(&claims), symmetric.unwrap(), "not.a.token".into()] {
+    for token in [OidcKey::new("one").sign(&claims), symmetric.unwrap(), "not.a.token".into()] {
         tenant.admin.with_token(&token).get(MAPS).fails(401);
     }
 
@@ -166,12 +81,13 @@ fn claims_pick_the_tenant_user_and_groups_and_nothing_unproven_counts() {
 
 #[test]
 fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
-    let (provider, old, new) = (Provider::start(), Key::new("old"), Key::new("new"));
+    let (provider, old, new) = (OidcProvider::start(), OidcKey::new("old"), OidcKey::new("new"));
     provider.publish(&old);
-    let gateway = provider.gateway();
+    let gateway = gateway_of(&provider);
     let tenant = viewers(&gateway);
-    let status =
-        |key: &Key| tenant.admin.with_token(&key.sign(&provider.claims(&tenant, json!({})))).get(MAPS).status;
+    let status = |key: &OidcKey| {
+        tenant.admin.with_token(&key.sign(&claims(&provider, &tenant, json!({})))).get(MAPS).status
+    };
     assert_eq!(status(&old), 200);
 
     provider.state.lock().unwrap().is_down = true;
@@ -185,11 +101,11 @@ fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
 
 #[test]
 fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
-    let (provider, old, new) = (Provider::start(), Key::new("old"), Key::new("new"));
+    let (provider, old, new) = (OidcProvider::start(), OidcKey::new("old"), OidcKey::new("new"));
     provider.publish(&old);
-    let gateway = provider.gateway();
+    let gateway = gateway_of(&provider);
     let tenant = viewers(&gateway);
-    let claims = provider.claims(&tenant, json!({}));
+    let claims = claims(&provider, &tenant, json!({}));
     let with_old_key = tenant.admin.with_token(&old.sign(&claims));
     with_old_key.get(MAPS).ok();
 
@@ -216,10 +132,10 @@ fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
 
 #[test]
 fn providers_and_front_proxies_come_and_go_with_the_file() {
-    let (provider, key, gateway) = (Provider::start(), Key::new("one"), Gateway::replica().start());
+    let (provider, key, gateway) = (OidcProvider::start(), OidcKey::new("one"), Gateway::replica().start());
     provider.publish(&key);
     let tenant = viewers(&gateway);
-    let ann = tenant.admin.with_token(&key.sign(&provider.claims(&tenant, json!({}))));
+    let ann = tenant.admin.with_token(&key.sign(&claims(&provider, &tenant, json!({}))));
     let [old, new] = ["old", "new"].map(|name| CertificateAuthority::generate(name).unwrap());
     ann.get(MAPS).fails(401);
 

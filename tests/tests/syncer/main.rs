@@ -6,6 +6,7 @@ mod chart;
 mod cleanup;
 mod cli;
 mod collisions;
+mod credentials;
 mod custom_resources;
 mod data;
 mod kubelet;

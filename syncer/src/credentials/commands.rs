@@ -1,0 +1,155 @@
+//! `kubeconfig`, `revoke` and `certs`. They work through the host, and a running syncer follows within seconds.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use clap::Subcommand;
+use kubeveil_certs::{Authorities, CertificateAuthority};
+use kubeveil_controller::{parse_duration, print_result, roughly, table};
+
+use super::{Keys, KeysSecret, endpoint::Endpoint};
+use crate::{
+    Error,
+    error::Doing,
+    options::{self, ServerUrl},
+    target::Target,
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Print a kubeconfig for a user of a virtual cluster
+    Kubeconfig(Kubeconfig),
+    /// End every certificate and OIDC token that a user has now, and the user's open streams
+    Revoke {
+        #[command(flatten)]
+        target: Target,
+        /// The user; the admin is kubernetes-admin
+        #[arg(long, env = "KUBEVEIL_USER", value_name = "NAME", value_parser = user)]
+        user: String,
+    },
+    /// Inspect certificates and rotate the CA
+    #[command(subcommand)]
+    Certs(Certs),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Kubeconfig {
+    #[command(flatten)]
+    target: Target,
+    /// The URL to dial [default: that in the admin's kubeconfig]
+    #[arg(long, env = "KUBEVEIL_SERVER", value_name = "URL", value_parser = options::server_url)]
+    server: Option<ServerUrl>,
+    /// A user, who has only what the virtual cluster's RBAC grants [default: the admin]
+    #[arg(long, env = "KUBEVEIL_USER", value_name = "NAME", value_parser = user)]
+    user: Option<String>,
+    /// One of that user's groups
+    #[arg(long, env = "KUBEVEIL_GROUP", value_name = "NAME", requires = "user")]
+    group: Vec<String>,
+    /// How long it is valid
+    #[arg(long, env = "KUBEVEIL_TTL", default_value = "720h", value_name = "DURATION", value_parser = parse_duration)]
+    ttl: Duration,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Certs {
+    /// Show the CAs and the serving certificates, with their names and expiry
+    Status(Target),
+    /// Replace the CA in two steps, with an overlap in which old and new kubeconfigs both work
+    #[command(subcommand)]
+    RotateCa(Step),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Step {
+    /// Issue from a new CA, and keep accepting the old one
+    Start {
+        #[command(flatten)]
+        target: Target,
+        /// Use the CA in this folder (tls.crt and tls.key) instead of a generated one
+        #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
+        ca_dir: Option<PathBuf>,
+    },
+    /// Drop the old CA. Kubeconfigs from before `start` stop working
+    Finish(Target),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Result<(), Error> {
+        let result = match self {
+            Self::Kubeconfig(command) => command.render().await?,
+            Self::Revoke { target, user } => {
+                let revoke = |keys: &mut Keys| {
+                    keys.revoke(&user);
+                    Ok(())
+                };
+                secret(&target).await?.update(revoke).await?;
+                format!("revoked all that was issued to {user:?} until now\n")
+            }
+            Self::Certs(Certs::Status(target)) => status(&target).await?,
+            Self::Certs(Certs::RotateCa(Step::Start { target, ca_dir })) => {
+                let generate = || Authorities::generate_ca("kubernetes");
+                let next = ca_dir.as_deref().map_or_else(generate, CertificateAuthority::from_folder)?;
+                secret(&target).await?.update_cas(|cas| cas.start_rotation(next.clone())).await?;
+                "rotation started; hand out new kubeconfigs, restart the pods that call the API, and then run \
+                 `kubeveil-syncer certs rotate-ca finish`\n"
+                    .into()
+            }
+            Self::Certs(Certs::RotateCa(Step::Finish(target))) => {
+                secret(&target).await?.update_cas(Authorities::finish_rotation).await?;
+                "rotation finished; only the new CA is trusted\n".into()
+            }
+        };
+        print_result(&result).doing("write to stdout")
+    }
+}
+
+impl Kubeconfig {
+    async fn render(self) -> Result<String, Error> {
+        let (host, names) = self.target.connect().await?;
+        let (keys, endpoint) =
+            (KeysSecret::of(&host, &names).load().await?, Endpoint::load(&host, &names).await?);
+        let server =
+            self.server.map_or_else(|| options::server_url(&endpoint.url), Ok).map_err(Error::Usage)?;
+        if !endpoint.own.covers(&server.host) && !endpoint.is_provided_for(&server.host) {
+            eprintln!("warning: no certificate covers {0}; start the syncer with --tls-san {0}", server.host);
+        }
+        let (name, credential) = match &self.user {
+            Some(user) => (format!("{user}@{}", names.cluster), keys.issue(user, &self.group, self.ttl)?),
+            None => (names.cluster.clone(), keys.issue_master(Keys::ADMIN, self.ttl)?),
+        };
+        Ok(endpoint.kubeconfig(&name, &server, &keys, &credential))
+    }
+}
+
+async fn secret(target: &Target) -> Result<KeysSecret, Error> {
+    let (host, names) = target.connect().await?;
+    Ok(KeysSecret::of(&host, &names))
+}
+
+async fn status(target: &Target) -> Result<String, Error> {
+    let (host, names) = target.connect().await?;
+    let (keys, endpoint) =
+        (KeysSecret::of(&host, &names).load().await?, Endpoint::load(&host, &names).await?);
+    let mut cas = keys.cas().describe()?;
+    cas.push(("front-proxy CA", keys.pki.front_proxy_ca().info().clone()));
+    let served = [("serving", Some(endpoint.own)), ("provided", endpoint.provided)].into_iter();
+    let served = served.filter_map(|(part, served)| served.map(|it| (part, it.expires(), it.sans.join(","))));
+    let rows = cas.into_iter().map(|(part, info)| (part, info.not_after, info.subject)).chain(served);
+    let rows = rows.map(|(part, expires, names)| {
+        let remaining = expires.duration_since(SystemTime::now()).map_or_else(|_| "expired".into(), roughly);
+        [part.into(), humantime::format_rfc3339_seconds(expires).to_string(), remaining, names]
+    });
+    Ok(table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows))
+}
+
+fn user(name: &str) -> Result<String, &'static str> {
+    match name {
+        "" => Err("it is empty"),
+        _ if name.starts_with("system:serviceaccount:") => {
+            Err("a service account has tokens, which end when it is deleted")
+        }
+        _ => Ok(name.into()),
+    }
+}

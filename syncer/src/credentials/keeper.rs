@@ -1,0 +1,229 @@
+//! Keeps the listener's TLS, the control plane and the admin's kubeconfig in step with the host and the operator's files.
+
+use std::{
+    net::SocketAddr,
+    path::{self, Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use kubeveil_certs::{
+    Authorities, CertificateAuthority, Credential, ExpiryWarnings, San, ServerTls, Serving, TrustBundle,
+};
+use kubeveil_control_plane::ControlPlane;
+use kubeveil_controller::{Cache, Json, Key, Resource, Scope, service_names};
+use kubeveil_proxy::Ops;
+use serde_json::Value;
+use tokio::{
+    sync::{Notify, watch},
+    time::timeout,
+};
+
+use super::{
+    Keys, KeysSecret,
+    endpoint::{Endpoint, Served},
+};
+use crate::{
+    Error,
+    context::Context,
+    error::Doing,
+    options::{self, ServerUrl},
+    resources::{SECRETS, SERVICES},
+};
+
+/// Files are polled, because a mounted Secret changes by a swap of links that file watchers miss.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const ADMIN_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
+const RENEW_ADMIN_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// What the admin's kubeconfig is made from: the server, the CAs, and the admin's last revocation.
+type Basis = (Endpoint, Authorities, Option<SystemTime>);
+
+pub(crate) struct Keeper {
+    context: Arc<Context>,
+    secret: KeysSecret,
+    secrets: Arc<Cache>,
+    services: Arc<Cache>,
+    changed: Arc<Notify>,
+    /// The version of the Secret that `keys` comes from.
+    version: String,
+    keys: watch::Sender<Arc<Keys>>,
+    tls: ServerTls,
+    provided: Option<(Credential, Option<TrustBundle>)>,
+    server: ServerUrl,
+    file: PathBuf,
+    /// The last export of the admin's kubeconfig.
+    exported: Option<(Basis, SystemTime)>,
+    warnings: ExpiryWarnings,
+}
+
+impl Keeper {
+    /// Call it before the context's caches are filled. `port` is the listener's.
+    pub(crate) fn new(context: &Arc<Context>, keys: Keys, port: u16) -> Result<Self, Error> {
+        let (secret, changed) = (KeysSecret::of(&context.host, &context.names), Arc::new(Notify::new()));
+        let follow = |resource: &Resource, name: &str| {
+            let scope =
+                Scope { fields: Some(format!("metadata.name={name}")), ..context.host_scope(resource) };
+            let (cache, changed) = (context.host.cache(resource, scope), changed.clone());
+            cache.on_change(move |_| changed.notify_one());
+            cache
+        };
+        let options = &context.options;
+        let local = match options.listen.ip() {
+            ip if ip.is_unspecified() => format!("https://localhost:{port}"),
+            ip => format!("https://{}", SocketAddr::new(ip, port)),
+        };
+        let server = options.out_kube_config_server.clone().map_or_else(|| options::server_url(&local), Ok);
+        Ok(Self {
+            secrets: follow(&SECRETS, &secret.key.name),
+            services: follow(&SERVICES, &context.anchor.name),
+            tls: ServerTls::from_parts(serving(context, &keys, &Value::Null), client_cas(&keys))?,
+            server: server.map_err(Error::Usage)?,
+            file: path::absolute(options.data_dir.join("kubeconfig")).doing("resolve the data folder")?,
+            keys: watch::Sender::new(Arc::new(keys)),
+            context: context.clone(),
+            secret,
+            changed,
+            version: String::new(),
+            provided: None,
+            exported: None,
+            warnings: ExpiryWarnings::default(),
+        })
+    }
+
+    pub(crate) fn tls(&self) -> ServerTls {
+        self.tls.clone()
+    }
+
+    pub(crate) fn keys(&self) -> watch::Receiver<Arc<Keys>> {
+        self.keys.subscribe()
+    }
+
+    /// The admin's.
+    pub(crate) fn kubeconfig(&self) -> &Path {
+        &self.file
+    }
+
+    pub(crate) fn report_expiry(&self, ops: &Ops) {
+        let (tls, keys, for_provided) = (self.tls(), self.keys(), self.tls());
+        ops.certificate("serving", move || Some(tls.certificate().info().not_after));
+        ops.certificate("provided", move || Some(for_provided.named()?.info().not_after));
+        ops.certificate("ca", move || Some(keys.borrow().cas().signing().info().not_after));
+    }
+
+    /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
+    pub(crate) async fn start(&mut self, control_plane: &ControlPlane) -> Result<(), Error> {
+        // A retired CA left in the folder must not keep the syncer from restarting. `run` logs it.
+        let is_retired =
+            |error: &Error| matches!(error, Error::Certificate(kubeveil_certs::Error::Retired(_)));
+        self.refresh(control_plane).await.into_iter().find(|error| !is_retired(error)).map_or(Ok(()), Err)
+    }
+
+    /// Ends when the host Service does. The host is then collecting all our objects, and to go on would fight it.
+    pub(crate) async fn run(&mut self, control_plane: &ControlPlane) -> Error {
+        let mut known = Vec::new();
+        while self.service().is_some() {
+            let problems: Vec<_> = self.refresh(control_plane).await.iter().map(Error::to_string).collect();
+            for problem in problems.iter().filter(|problem| !known.contains(*problem)) {
+                tracing::error!("cannot bring the certificates up to date: {problem}");
+            }
+            known = problems;
+            let provided = self.provided.as_ref().map(|(credential, _)| credential.info());
+            self.warnings.check(self.keys.borrow().cas(), provided);
+            timeout(CHECK_INTERVAL, self.changed.notified()).await.ok();
+        }
+        Error::ServiceDeleted(self.context.names.on_host(&self.context.anchor.name).to_string())
+    }
+
+    /// No step waits for another's success: a broken file must not keep a retired CA trusted.
+    async fn refresh(&mut self, control_plane: &ControlPlane) -> Vec<Error> {
+        let steps = [self.read_secret(), self.read_provided(), self.serve()];
+        let keys = self.keys.borrow().clone();
+        let published = control_plane.set_pki(&keys.pki).map_err(Error::from);
+        let calls = [published, self.adopt_ca(&keys).await, self.export(&keys).await];
+        steps.into_iter().chain(calls).filter_map(Result::err).collect()
+    }
+
+    fn service(&self) -> Option<Value> {
+        let Context { names, anchor, .. } = &*self.context;
+        self.services
+            .get(&names.on_host(&anchor.name))
+            .filter(|found| found.text("metadata.uid") == anchor.uid)
+    }
+
+    fn read_secret(&mut self) -> Result<(), Error> {
+        let gone =
+            || Error::failed(format!("follow the host Secret {}", self.secret.key), "it is gone; restart");
+        let secret = self.secrets.get(&self.secret.key).ok_or_else(gone)?;
+        if secret.text("metadata.resourceVersion") != self.version {
+            self.keys.send_replace(Arc::new(self.secret.decode(&secret)?));
+            self.version = secret.text("metadata.resourceVersion").into();
+        }
+        Ok(())
+    }
+
+    fn read_provided(&mut self) -> Result<(), Error> {
+        self.provided =
+            self.context.options.certificates.tls_dir.as_deref().map(Credential::from_folder).transpose()?;
+        Ok(self.tls.set_named(self.provided.as_ref().map(|(credential, _)| credential.clone()))?)
+    }
+
+    fn serve(&self) -> Result<(), Error> {
+        let keys = self.keys.borrow().clone();
+        self.tls.set_client_cas(client_cas(&keys))?;
+        Ok(self.tls.set_serving(serving(&self.context, &keys, &self.service().unwrap_or_default()))?)
+    }
+
+    async fn adopt_ca(&self, keys: &Keys) -> Result<(), Error> {
+        let Some(folder) = &self.context.options.certificates.ca_dir else { return Ok(()) };
+        let ca = CertificateAuthority::from_folder(folder)?;
+        // On a copy first, which spares the host a call each second.
+        if keys.cas().clone().adopt(ca.clone())? {
+            self.secret.update_cas(|cas| cas.adopt(ca.clone())).await?;
+            tracing::info!(
+                "rotating to the CA in {}; end that with `certs rotate-ca finish`",
+                folder.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Issues the admin's kubeconfig anew when it is a month old, or would stop working.
+    async fn export(&mut self, keys: &Keys) -> Result<(), Error> {
+        let endpoint = Endpoint {
+            url: self.server.url.clone(),
+            own: Served::of(self.tls.certificate().info()),
+            provided: self.provided.as_ref().map(|(credential, _)| Served::of(credential.info())),
+            provided_ca: self.provided.as_ref().and_then(|(_, ca)| Some(ca.as_ref()?.to_pem())),
+        };
+        let basis = (endpoint, keys.cas().clone(), keys.revoked_until(Keys::ADMIN));
+        let is_young = |at: &SystemTime| at.elapsed().unwrap_or_default() < RENEW_ADMIN_AFTER;
+        if self.exported.as_ref().is_some_and(|(last, at)| *last == basis && is_young(at)) {
+            return Ok(());
+        }
+        let admin = keys.issue_master(Keys::ADMIN, ADMIN_LIFETIME)?;
+        let config = basis.0.kubeconfig(&self.context.names.cluster, &self.server, keys, &admin);
+        basis.0.store(&self.context, &config).await?;
+        kubeveil_certs::write_private(&self.file, &config)?;
+        self.exported = Some((basis, SystemTime::now()));
+        Ok(())
+    }
+}
+
+fn client_cas(keys: &Keys) -> TrustBundle {
+    let mut cas = keys.cas().trusted().clone();
+    cas.extend(&keys.pki.front_proxy_ca().trust_bundle());
+    cas
+}
+
+/// A certificate for every name by which users, host pods and virtual pods know this API.
+fn serving(context: &Context, keys: &Keys, service: &Value) -> Serving {
+    let (names, options) = (&context.names, &context.options);
+    let inside = service_names(&Key::new("default", "kubernetes"), &Value::Null);
+    let on_host = service_names(&names.on_host(&names.cluster), service);
+    let mut sans: Vec<San> = inside.iter().chain(&on_host).filter_map(|name| name.parse().ok()).collect();
+    sans.extend(options.tls_san.iter().flat_map(|list| list.0.clone()));
+    sans.extend(options.out_kube_config_server.iter().map(|server| server.host.clone()));
+    sans.extend(Some(options.listen.ip()).filter(|ip| !ip.is_unspecified()).map(San::from));
+    Serving::Issued { ca: keys.cas().serving().clone(), sans, lifetime: options.certificates.tls_lifetime }
+}

@@ -1,0 +1,198 @@
+//! The host Secret `NAME-certs`. Every write is conditional, so of several that race, one wins.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kubeveil_certs::{Authorities, CertificateAuthority, ClientIdentity, Credential, TenantBinding};
+use kubeveil_control_plane::Pki;
+use kubeveil_controller::{Api, Json, Key};
+use kubeveil_proxy::Proof;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Error, Names,
+    context::{Anchor, Side},
+    error::Doing,
+    resources::SECRETS,
+};
+
+/// A JSON object: for each user, the last time of issue that is revoked, in milliseconds since 1970.
+const REVOCATIONS: &str = "revocations.json";
+const WRITE_ATTEMPTS: usize = 8;
+
+/// What the Secret holds.
+#[derive(Clone)]
+pub(crate) struct Keys {
+    pub(crate) pki: Pki,
+    cluster: String,
+    /// Of the key that signs tokens, which no rotation changes and no other virtual cluster has.
+    fingerprint: String,
+    revocations: BTreeMap<String, u64>,
+}
+
+impl Keys {
+    pub(super) const ADMIN: &str = "kubernetes-admin";
+
+    fn new(cluster: &str, pki: Pki, revocations: BTreeMap<String, u64>) -> Self {
+        let digest = Sha256::digest(pki.to_pems().get("sa.pub").map_or("", String::as_str));
+        let fingerprint = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { pki, cluster: cluster.into(), fingerprint, revocations }
+    }
+
+    pub(crate) fn cas(&self) -> &Authorities {
+        self.pki.authorities()
+    }
+
+    /// A certificate that opens no other virtual cluster, and that no earlier revocation covers.
+    pub(crate) fn issue(
+        &self,
+        user: &str,
+        groups: &[String],
+        lifetime: Duration,
+    ) -> Result<Credential, Error> {
+        let after_revocation = self.revoked_until(user).map(|until| until + Duration::from_millis(1));
+        let now = SystemTime::now().max(after_revocation.unwrap_or(SystemTime::UNIX_EPOCH));
+        let binding = TenantBinding::new(&self.cluster, &self.fingerprint, now);
+        Ok(self
+            .cas()
+            .signing()
+            .issue_client(&ClientIdentity::new(user, groups).bound_to(binding), lifetime)?)
+    }
+
+    /// One with every right.
+    pub(crate) fn issue_master(&self, user: &str, lifetime: Duration) -> Result<Credential, Error> {
+        self.issue(user, &["system:masters".into()], lifetime)
+    }
+
+    /// A certificate from the cluster's own signing requests has no binding.
+    pub(crate) fn is_meant(&self, identity: &ClientIdentity) -> bool {
+        identity.tenant.as_ref().is_none_or(|binding| binding.uid == self.fingerprint)
+    }
+
+    pub(crate) fn has_revoked(&self, proof: &Proof) -> bool {
+        proof.is_revoked(|user| self.revoked_until(user))
+    }
+
+    pub(super) fn revoked_until(&self, user: &str) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(*self.revocations.get(user)?))
+    }
+
+    /// Later than the last time, so that it covers what was issued since, whatever the clock says.
+    pub(super) fn revoke(&mut self, user: &str) {
+        let now = jiff::Timestamp::now().as_millisecond().unsigned_abs();
+        let until = self.revocations.entry(user.into()).or_default();
+        *until = now.max(until.saturating_add(1));
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct KeysSecret {
+    api: Api,
+    cluster: String,
+    pub(super) key: Key,
+}
+
+impl KeysSecret {
+    pub(crate) fn of(host: &Side, names: &Names) -> Self {
+        let key = names.on_host(format!("{}-certs", names.cluster));
+        Self { api: host.api(&SECRETS), cluster: names.cluster.clone(), key }
+    }
+
+    /// The keys that count. Without a Secret, one is made: from the keys in `data_dir`, or else from new ones,
+    /// which have the CA in `ca_dir`.
+    pub(crate) async fn ensure(
+        &self,
+        anchor: &Anchor,
+        data_dir: &Path,
+        ca_dir: Option<&Path>,
+    ) -> Result<Keys, Error> {
+        let (stored, ca) =
+            (Pki::stored_in(data_dir)?, ca_dir.map(CertificateAuthority::from_folder).transpose()?);
+        if let Some(secret) = self.find().await? {
+            return self.decode(&secret);
+        }
+        let pki = match (stored, ca) {
+            (Some(pki), _) => pki,
+            (None, Some(ca)) => Pki::generate()?.with_authorities(Authorities::new(ca)),
+            (None, None) => Pki::generate()?,
+        };
+        let (keys, mut secret) = (Keys::new(&self.cluster, pki, BTreeMap::new()), anchor.owned(&self.key));
+        encode(&keys, &mut secret);
+        match self.api.create(&secret).await {
+            Err(error) if error.code() == Some(409) => self.load().await,
+            created => created.map(|_| keys).doing(format!("make the host Secret {}", self.key)),
+        }
+    }
+
+    pub(super) async fn load(&self) -> Result<Keys, Error> {
+        self.decode(&self.read().await?)
+    }
+
+    /// The whole object, as it is now.
+    pub(crate) async fn read(&self) -> Result<Value, Error> {
+        let missing = "there is none; check --name and --target-namespace, and that the syncer has run";
+        self.find().await?.ok_or(missing).doing(format!("read the host Secret {}", self.key))
+    }
+
+    /// Applies `change` to the stored keys, and again if someone else wrote first.
+    pub(super) async fn update(
+        &self,
+        change: impl Fn(&mut Keys) -> Result<(), Error>,
+    ) -> Result<Keys, Error> {
+        let action = format!("update the host Secret {}", self.key);
+        for _ in 0..WRITE_ATTEMPTS {
+            let mut secret = self.read().await?;
+            let mut keys = self.decode(&secret)?;
+            change(&mut keys)?;
+            encode(&keys, &mut secret);
+            match self.api.replace(&secret, "").await {
+                Err(error) if error.code() == Some(409) => {}
+                written => return written.map(|_| keys).doing(action),
+            }
+        }
+        Err(Error::failed(action, "something else keeps changing it"))
+    }
+
+    pub(super) async fn update_cas<T>(
+        &self,
+        change: impl Fn(&mut Authorities) -> Result<T, kubeveil_certs::Error>,
+    ) -> Result<Keys, Error> {
+        self.update(|keys| {
+            let mut cas = keys.cas().clone();
+            change(&mut cas)?;
+            keys.pki = keys.pki.clone().with_authorities(cas);
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) fn decode(&self, secret: &Value) -> Result<Keys, Error> {
+        let action = format!("use the host Secret {}", self.key);
+        let files: BTreeMap<_, _> =
+            secret.entries("data").map(|(name, data)| (name.into(), text(data))).collect();
+        let revocations = files.get(REVOCATIONS).map(|json| serde_json::from_str(json)).transpose();
+        let revocations = revocations.map_err(|error| format!("{REVOCATIONS}: {error}")).doing(&action)?;
+        Ok(Keys::new(&self.cluster, Pki::from_pems(&files).doing(action)?, revocations.unwrap_or_default()))
+    }
+
+    async fn find(&self) -> Result<Option<Value>, Error> {
+        self.api.get(&self.key).await.doing(format!("read the host Secret {}", self.key))
+    }
+}
+
+/// One value of a Secret's `data`.
+pub(super) fn text(data: &str) -> String {
+    String::from_utf8_lossy(&STANDARD.decode(data).unwrap_or_default()).into_owned()
+}
+
+fn encode(keys: &Keys, secret: &mut Value) {
+    let revocations = (REVOCATIONS.to_owned(), json!(keys.revocations).to_string());
+    for (name, file) in keys.pki.to_pems().into_iter().chain([revocations]) {
+        secret["data"][name] = STANDARD.encode(file).into();
+    }
+}

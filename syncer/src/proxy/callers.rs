@@ -1,0 +1,124 @@
+//! Who is calling, and for how long that holds.
+
+use std::{sync::Arc, time::SystemTime};
+
+use kubeveil_certs::ClientCertificate;
+use kubeveil_proxy::{Authenticator, Credentials, FrontProxy, Proof, Status, Token, TokenReviews, User};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::{Settings, access::Access};
+use crate::credentials::Keys;
+
+/// Someone who is not anonymous.
+pub(crate) struct Caller {
+    pub(super) user: User,
+    pub(super) proof: Proof,
+}
+
+/// Knows callers in the API server's own order: request headers, certificate, token.
+pub(crate) struct Callers {
+    pub(super) front_proxy: FrontProxy,
+    pub(super) proofs: Proofs,
+    pub(super) settings: watch::Receiver<Settings>,
+    pub(super) access: Access,
+}
+
+/// What can end a credential.
+#[derive(Clone)]
+pub(super) struct Proofs {
+    pub(super) tokens: TokenReviews,
+    pub(super) keys: watch::Receiver<Arc<Keys>>,
+}
+
+impl Proofs {
+    /// Completes when the credential has expired, was revoked, or is a deleted service account's.
+    pub(super) async fn ended(mut self, proof: Proof) {
+        tokio::select! {
+            () = proof.lapsed(&self.tokens) => {}
+            _ = self.keys.wait_for(|keys| keys.has_revoked(&proof)) => {}
+        }
+    }
+}
+
+impl Authenticator for Callers {
+    type Caller = Option<Caller>;
+
+    async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Option<Caller>, Status> {
+        let named = self.front_proxy.authenticate(credentials)?;
+        let (user, proof) = match (named, credentials.certificate(), credentials.token()) {
+            // The proxy vouches anew for each request, so a revocation ends only the streams that are open.
+            (Some(user), Some(proxy), _) => issued(user, SystemTime::now(), proxy),
+            (_, Some(certificate), _) => self.by_certificate(certificate)?,
+            (_, None, Some(token)) => self.by_token(token).await?,
+            (_, None, None) => return Ok(None),
+        };
+        if self.proofs.keys.borrow().has_revoked(&proof) {
+            return Err(Status::unauthorized("this credential has been revoked"));
+        }
+        Ok(Some(Caller { user: with_implied_group(user), proof }))
+    }
+
+    /// We reach the API server by impersonation ourselves, so it cannot make these checks for us.
+    async fn impersonate(&self, caller: Option<Caller>, mut target: User) -> Result<Option<Caller>, Status> {
+        const AUTHENTICATION: &str = "authentication.k8s.io";
+        let Caller { user, proof } = caller.ok_or_else(|| Status::unauthorized("Unauthorized"))?;
+        let account =
+            target.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let mut wanted = vec![match account {
+            Some((namespace, name)) => {
+                json!({"resource": "serviceaccounts", "namespace": namespace, "name": name})
+            }
+            None => json!({"resource": "users", "name": target.name}),
+        }];
+        wanted.extend(target.groups.iter().map(|group| json!({"resource": "groups", "name": group})));
+        if !target.uid.is_empty() {
+            wanted.push(json!({"group": AUTHENTICATION, "resource": "uids", "name": target.uid}));
+        }
+        for (key, values) in &target.extra {
+            let extra = |value| json!({"group": AUTHENTICATION, "resource": "userextras", "subresource": key, "name": value});
+            wanted.extend(values.iter().map(extra));
+        }
+        for mut attributes in wanted {
+            attributes["verb"] = "impersonate".into();
+            self.access.require(&user, "resourceAttributes", attributes).await?;
+        }
+        if let Some((namespace, _)) = account.filter(|_| target.groups.is_empty()) {
+            target.groups =
+                vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+        }
+        Ok(Some(Caller { user: with_implied_group(target), proof }))
+    }
+}
+
+impl Callers {
+    fn by_certificate(&self, certificate: &ClientCertificate) -> Result<(User, Proof), Status> {
+        let identity = &certificate.identity;
+        if !self.proofs.keys.borrow().is_meant(identity) {
+            return Err(Status::unauthorized("the certificate is for another virtual cluster"));
+        }
+        Ok(issued(User::new(&identity.user, &identity.groups), certificate.issued_at, certificate))
+    }
+
+    async fn by_token(&self, token: &Token) -> Result<(User, Proof), Status> {
+        let oidc = self.settings.borrow().oidc.clone();
+        Ok(match oidc.verify(token).await? {
+            Some(verified) => (verified.user.clone(), verified.proof()),
+            None => (User::clone(&*self.proofs.tokens.user(token).await?), Proof::Reviewed(token.clone())),
+        })
+    }
+}
+
+fn issued(user: User, issued_at: SystemTime, certificate: &ClientCertificate) -> (User, Proof) {
+    let proof = Proof::Issued { user: user.name.clone(), issued_at, expires_at: certificate.expires_at };
+    (user, proof)
+}
+
+fn with_implied_group(mut user: User) -> User {
+    let implied =
+        if user.name == "system:anonymous" { "system:unauthenticated" } else { "system:authenticated" };
+    if !user.groups.iter().any(|group| group == implied || group == "system:unauthenticated") {
+        user.groups.push(implied.into());
+    }
+    user
+}

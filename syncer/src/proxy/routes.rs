@@ -1,0 +1,84 @@
+//! Which of the two API servers answers a call.
+
+use kubeveil_controller::Key;
+use kubeveil_proxy::{Audited, Call, Identity, Permit, Response, Route, Router, Status, Upstream};
+use kubeveil_translate::{ApiRequest, Resource, Target, Verb};
+use tokio::sync::watch;
+
+use super::{
+    Settings,
+    access::Access,
+    callers::{Caller, Proofs},
+    metrics::{self, Metrics},
+    streams::{self, Streams},
+};
+use crate::Names;
+
+pub(crate) struct Routes {
+    pub(super) names: Names,
+    pub(super) inner: Upstream,
+    pub(super) access: Access,
+    pub(super) streams: Streams,
+    pub(super) metrics: Metrics,
+    pub(super) proofs: Proofs,
+    pub(super) settings: watch::Receiver<Settings>,
+}
+
+impl Router<Option<Caller>> for Routes {
+    /// The virtual API server has flow control of its own. What goes to the host would bypass that.
+    fn admit(&self, caller: &Option<Caller>, request: &ApiRequest) -> Result<Permit, Status> {
+        let Some(caller) = caller else { return Ok(Permit::default()) };
+        let permit = match is_for_host(request) {
+            true => self.settings.borrow().host_calls.admit(request)?,
+            false => Permit::default(),
+        };
+        if request.verb != Verb::Watch && !request.resource().is_some_and(Resource::is_opaque) {
+            return Ok(permit);
+        }
+        Ok(permit.until(self.proofs.clone().ended(caller.proof.clone())))
+    }
+
+    async fn route(&self, caller: Option<Caller>, call: Call) -> Result<Response, Status> {
+        let is_for_host = is_for_host(&call.request);
+        let Some(Caller { user, .. }) = caller else {
+            return match is_for_host {
+                true => Err(Status::unauthorized("Unauthorized")),
+                false => Route::new(&self.inner, &Identity::anonymous()).forward(&call).await,
+            };
+        };
+        if is_for_host {
+            self.access.authorize(&user, &call.request).await?;
+            return match call.request.resource() {
+                Some(resource) if resource.is_opaque() => self.streams.forward(resource, &call).await,
+                _ => self.metrics.answer(&call).await,
+            };
+        }
+        let identity = Identity::impersonate(&user)?;
+        let route = Route::new(&self.inner, &identity);
+        match &call.request.target {
+            Target::Other(path) if path == "/apis" => self.metrics.add_to_discovery(route, call).await,
+            _ => route.forward(&call).await,
+        }
+    }
+
+    fn describe(&self, caller: &Option<Caller>, request: &ApiRequest) -> Audited {
+        let mut audited = Audited::default();
+        audited.tenant = Some(self.names.cluster.clone());
+        audited.user = Some(caller.as_ref().map_or("system:anonymous", |caller| &caller.user.name).into());
+        audited.groups = caller.as_ref().map(|caller| caller.user.groups.clone()).unwrap_or_default();
+        if let Some(key) =
+            request.resource().filter(|resource| resource.is_opaque()).and_then(streams::object)
+        {
+            let Key { namespace, name } = self.names.host_key(&key);
+            (audited.host_namespace, audited.host_name) = (Some(namespace), Some(name));
+        }
+        audited
+    }
+}
+
+fn is_for_host(request: &ApiRequest) -> bool {
+    match &request.target {
+        Target::Resource(resource) => resource.is_opaque() || resource.group == metrics::GROUP,
+        Target::Other(path) => metrics::is_discovery(path),
+    }
+}
