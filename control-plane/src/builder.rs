@@ -3,11 +3,11 @@ use std::{io, path::PathBuf, time::Duration};
 use kubeveil_certs::{San, write_private};
 
 use crate::{
-    Binaries, ControlPlane, Error, Pki, Port, Program,
-    child::Launch,
+    Binaries, ControlPlane, Error, EtcdAccess, Pki, Program,
     cluster::Part,
     data::DataDir,
     error::Doing,
+    etcd,
     flags::{self, Ports},
     probe::Probe,
 };
@@ -22,6 +22,7 @@ pub struct Builder {
     sans: Vec<San>,
     port: Option<u16>,
     scheduler: bool,
+    has_own_etcd: bool,
     flags: Vec<(Program, String)>,
     timeout: Duration,
 }
@@ -36,6 +37,7 @@ impl Builder {
             sans: Vec::new(),
             port: None,
             scheduler: false,
+            has_own_etcd: true,
             flags: Vec::new(),
             timeout,
         }
@@ -51,6 +53,17 @@ impl Builder {
     pub fn scheduler(mut self) -> Self {
         self.scheduler = true;
         self
+    }
+
+    /// Runs no etcd, and keeps the objects in one that other control planes with the same [`pki`](Self::pki) may share.
+    ///
+    /// Their controller-managers and schedulers elect leaders. To guard the data's Kubernetes version is then up to
+    /// the caller: see [`KubernetesVersion::may_follow`](crate::KubernetesVersion::may_follow).
+    pub fn external_etcd(mut self, etcd: &EtcdAccess) -> Self {
+        self.has_own_etcd = false;
+        self.flags.extend(etcd.api_server_flags().map(|flag| (Program::ApiServer, flag)));
+        self.flag(Program::ControllerManager, "--leader-elect=true")
+            .flag(Program::Scheduler, "--leader-elect=true")
     }
 
     /// Uses these keys, in place of those in the data folder or new ones.
@@ -86,21 +99,22 @@ impl Builder {
     }
 
     fn prepare(self) -> Result<ControlPlane, Error> {
-        let data = DataDir::open(&self.data_dir, self.binaries.version())?;
-        let root = data.root();
-        let api = self.port.map_or_else(Port::reserve, Port::exactly)?;
-        let ports = Ports { api, etcd: Port::reserve()?, etcd_peer: Port::reserve()? };
+        let data = DataDir::open(&self.data_dir)?;
+        if self.has_own_etcd {
+            data.check_version(self.binaries.version())?;
+        }
+        let (root, ports) = (data.root(), Ports::reserve(self.port)?);
 
-        let servers = [Program::Etcd, Program::ApiServer, Program::ControllerManager];
-        let parts = servers.into_iter().chain(self.scheduler.then_some(Program::Scheduler)).map(|program| {
+        let servers = [
+            self.has_own_etcd.then_some(Program::Etcd),
+            Some(Program::ApiServer),
+            Some(Program::ControllerManager),
+            self.scheduler.then_some(Program::Scheduler),
+        ];
+        let parts = servers.into_iter().flatten().map(|program| {
             let extra: Vec<_> =
                 self.flags.iter().filter(|flag| flag.0 == program).map(|flag| &*flag.1).collect();
-            Ok(Part::new(Launch {
-                program,
-                path: self.binaries.path(program)?.to_owned(),
-                args: flags::command_line(program, root, &ports, &extra),
-                log: root.join(format!("logs/{program}.log")),
-            }))
+            Ok(Part::new(flags::launch(program, self.binaries.path(program)?, root, &ports, &extra)))
         });
         let parts = parts.collect::<Result<_, Error>>()?;
 
@@ -115,7 +129,10 @@ impl Builder {
             &kubeconfig,
             crate::kubeconfig("kubeveil", &url, Some(&pki.ca().certificate_pem()), &admin),
         )?;
-        data.record_version(self.binaries.version())?;
+        if self.has_own_etcd {
+            data.record_version(self.binaries.version())?;
+            etcd::record_url(root, &ports)?;
+        }
 
         let (probe, binaries, timeout) = (Probe::new(&pki, &admin)?, self.binaries, self.timeout);
         Ok(ControlPlane { parts, binaries, pki, url, kubeconfig, probe, timeout, _ports: ports, data })

@@ -1,4 +1,5 @@
-//! The data folder: `etcd/`, `pki/`, `logs/`, `admin.kubeconfig`, and `version`, the newest Kubernetes to write it.
+//! The data folder: `etcd/`, `pki/`, `logs/`, `admin.kubeconfig`, `etcd-url`, and `version`, the newest Kubernetes to
+//! write it.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -10,7 +11,7 @@ use std::{
 
 use crate::{Error, KubernetesVersion, error::Doing, lock};
 
-/// A data folder that no other control plane uses, and that this version of Kubernetes may write.
+/// A data folder that no other control plane uses.
 #[derive(Debug)]
 pub(crate) struct DataDir {
     root: PathBuf,
@@ -18,7 +19,7 @@ pub(crate) struct DataDir {
 }
 
 impl DataDir {
-    pub(crate) fn open(folder: &Path, running: KubernetesVersion) -> Result<Self, Error> {
+    pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
         let root = path::absolute(folder).doing(|| format!("resolve {}", folder.display()))?;
         make_private(&root)?;
         // The patience is for a predecessor that has just been killed.
@@ -26,21 +27,17 @@ impl DataDir {
         let lock = lock
             .doing(|| format!("lock {}", root.display()))?
             .ok_or_else(|| Error::DataInUse(root.clone()))?;
-        match KubernetesVersion::stored_in(&root)? {
-            Some(stored) if stored > running => {
-                return Err(Error::DataTooNew { folder: root, stored, running });
-            }
-            Some(stored) if stored.next() < running => {
-                return Err(Error::DataTooOld { folder: root, stored, running });
-            }
-            _ => {}
-        }
         ["pki", "logs"].iter().try_for_each(|name| make_private(&root.join(name)))?;
         Ok(Self { root, _lock: lock })
     }
 
     pub(crate) fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub(crate) fn check_version(&self, running: KubernetesVersion) -> Result<(), Error> {
+        KubernetesVersion::stored_in(&self.root)?
+            .map_or(Ok(()), |stored| running.may_follow(stored, &self.root))
     }
 
     /// To be called before that version's API server first runs.
@@ -58,6 +55,18 @@ fn make_private(folder: &Path) -> Result<(), Error> {
 }
 
 impl KubernetesVersion {
+    /// Fails unless this version may run on data that `stored` wrote. The error names `place`.
+    pub fn may_follow(self, stored: Self, place: &Path) -> Result<(), Error> {
+        let (folder, running) = (place.to_owned(), self);
+        if stored > running {
+            Err(Error::DataTooNew { folder, stored, running })
+        } else if stored.next() < running {
+            Err(Error::DataTooOld { folder, stored, running })
+        } else {
+            Ok(())
+        }
+    }
+
     /// The version that the control plane in this data folder last ran, if one has.
     pub fn stored_in(data_dir: &Path) -> Result<Option<Self>, Error> {
         let path = data_dir.join("version");
@@ -81,8 +90,9 @@ mod tests {
     #[test]
     fn data_moves_forward_by_one_minor_version_at_most() {
         let folder = tempfile::tempdir().unwrap();
-        let open = |minor| DataDir::open(folder.path(), KubernetesVersion::new(1, minor));
-        open(32).unwrap().record_version(KubernetesVersion::new(1, 32)).unwrap();
+        let data = DataDir::open(folder.path()).unwrap();
+        let open = |minor| data.check_version(KubernetesVersion::new(1, minor));
+        data.record_version(KubernetesVersion::new(1, 32)).unwrap();
         assert!(matches!(open(31), Err(Error::DataTooNew { .. })));
         assert!(open(34).unwrap_err().to_string().ends_with("to 1.33 before 1.34"));
         open(32).unwrap();

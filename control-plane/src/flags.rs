@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path};
 
-use crate::{Pki, Port, Program};
+use crate::{Error, Pki, Port, Program, child::Launch};
 
 #[derive(Debug)]
 pub(crate) struct Ports {
@@ -11,10 +11,22 @@ pub(crate) struct Ports {
     pub(crate) etcd_peer: Port,
 }
 
+impl Ports {
+    pub(crate) fn reserve(api: Option<u16>) -> Result<Self, Error> {
+        let api = api.map_or_else(Port::reserve, Port::exactly)?;
+        Ok(Self { api, etcd: Port::reserve()?, etcd_peer: Port::reserve()? })
+    }
+}
+
 pub(crate) const KUBECONFIG: &str = "admin.kubeconfig";
 
+pub(crate) fn launch(program: Program, path: &Path, data: &Path, ports: &Ports, extra: &[&str]) -> Launch {
+    let (args, log) = (command_line(program, data, ports, extra), data.join(format!("logs/{program}.log")));
+    Launch { program, path: path.to_owned(), args, log }
+}
+
 /// The default flags that `extra` does not name, then `extra`.
-pub(crate) fn command_line(program: Program, data: &Path, ports: &Ports, extra: &[&str]) -> Vec<OsString> {
+fn command_line(program: Program, data: &Path, ports: &Ports, extra: &[&str]) -> Vec<OsString> {
     let is_replaced =
         |name: &str| extra.iter().any(|flag| flag.trim_start_matches('-').split('=').next() == Some(name));
     let values = values(program, ports).into_iter().map(|(name, value)| (name, OsString::from(value)));

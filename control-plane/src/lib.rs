@@ -23,6 +23,7 @@ mod child;
 mod cluster;
 mod data;
 mod error;
+mod etcd;
 mod flags;
 mod kubeconfig;
 mod lock;
@@ -36,6 +37,7 @@ pub use crate::{
     builder::Builder,
     cluster::ControlPlane,
     error::Error,
+    etcd::{EtcdAccess, LoneEtcd},
     kubeconfig::kubeconfig,
     pki::Pki,
     port::Port,

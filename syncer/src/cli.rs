@@ -5,20 +5,21 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Port, Program};
 use kubeveil_controller::{Logging, print_result, shutdown_on_signal};
 use serde_json::json;
 
 use crate::{
     Error, Names, Options, Syncer, cleanup::Cleanup, context::Side, credentials, error::Doing, options,
-    resources::NAMESPACES, start,
+    resources::NAMESPACES, snapshot::Snapshot, start,
 };
 
 /// More threads would only cost memory: the API servers set the pace.
 const MOST_THREADS: usize = 4;
 
-/// A virtual Kubernetes cluster whose pods run in one namespace of a host cluster
+const ABOUT: &str = "A virtual Kubernetes cluster whose pods run in one namespace of a host cluster";
+
 #[derive(Parser)]
 #[command(
     name = "kubeveil-syncer",
@@ -26,12 +27,9 @@ const MOST_THREADS: usize = 4;
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true
 )]
-#[command(about = "A virtual Kubernetes cluster whose pods run in one namespace of a host cluster")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    #[command(flatten)]
-    options: Option<Options>,
     #[command(flatten)]
     logging: Logging,
 }
@@ -46,6 +44,9 @@ enum Command {
     },
     /// Delete all that a virtual cluster has on the host, claims included. Stop its syncer first
     Cleanup(Cleanup),
+    /// Back a virtual cluster up, or bring it back
+    #[command(subcommand)]
+    Snapshot(Snapshot),
     /// Find or fetch the programs of a control plane, and print their paths
     Fetch {
         /// The minor version of Kubernetes
@@ -74,23 +75,32 @@ enum Command {
 
 /// The whole of the program `kubeveil-syncer`. It reads the process's arguments and sets up its logging.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = command_line().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.logging.start();
-    let outcome = match (cli.command, cli.options) {
-        (Some(Command::HostName { object, name, target_namespace }), _) => {
+
+    let outcome = match cli.command {
+        Some(Command::HostName { object, name, target_namespace }) => {
             host_name(&object, name, target_namespace).map(|name| println!("{name}"))
         }
-        (Some(Command::Cleanup(cleanup)), _) => block_on(cleanup.run()),
-        (Some(Command::Fetch { kubernetes_version }), _) => fetch(kubernetes_version),
-        (Some(Command::Credentials(command)), _) => block_on(command.run()),
-        (Some(Command::Completions { shell }), _) => completions(shell),
-        (Some(Command::Dev { data_dir }), _) => block_on(dev(&data_dir)),
-        (None, Some(options)) => block_on(serve(options, |_| ())),
-        (None, None) => Err(Error::Usage("--name, --target-namespace and --data-dir are needed".into())),
+        Some(Command::Cleanup(cleanup)) => block_on(cleanup.run()),
+        Some(Command::Snapshot(snapshot)) => block_on(snapshot.run()),
+        Some(Command::Fetch { kubernetes_version }) => fetch(kubernetes_version),
+        Some(Command::Credentials(command)) => block_on(command.run()),
+        Some(Command::Completions { shell }) => completions(shell),
+        Some(Command::Dev { data_dir }) => block_on(dev(&data_dir)),
+        None => {
+            block_on(serve(Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), |_| ()))
+        }
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     cli.logging.report_failure(&error);
     ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+}
+
+/// A flattened `Option<Options>` would not do: a variable makes it `Some` under a subcommand, and its own groups `None`.
+fn command_line() -> clap::Command {
+    Options::augment_args(Cli::command()).about(ABOUT)
 }
 
 fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
@@ -101,7 +111,7 @@ fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> 
 
 fn completions(shell: clap_complete::Shell) -> Result<(), Error> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "kubeveil-syncer", &mut script);
+    clap_complete::generate(shell, &mut command_line(), "kubeveil-syncer", &mut script);
     print_result(&String::from_utf8_lossy(&script)).doing("write to stdout")
 }
 

@@ -33,6 +33,28 @@ pub enum Error {
     )]
     ForeignData { file: PathBuf, stored: String, asked: String },
 
+    /// The external etcd has another virtual cluster under this prefix.
+    #[error(
+        "{prefix} in etcd belongs to the virtual cluster {stored:?}, not {asked:?}. Check --target-namespace, --name and \
+         --etcd-prefix"
+    )]
+    ForeignPrefix { prefix: String, stored: String, asked: String },
+
+    /// A restore was asked for while the data is in use.
+    #[error("{0} is in use; stop the syncer, with all its replicas, before a restore")]
+    InUse(String),
+
+    /// The data is a part of a snapshot.
+    #[error("the restore of a snapshot has not finished; unless it still runs, run `snapshot restore` again")]
+    UnfinishedRestore,
+
+    /// The host has storage that the restored snapshot does not know.
+    #[error(
+        "the host has {count} claims and volumes that the restored snapshot does not know, such as {example}. Restore a \
+         later one, or save what you need of those and start once with --discard-host-objects to have them deleted"
+    )]
+    NewerStorage { count: usize, example: String },
+
     /// The host has seen a later state of the data folder.
     #[error(
         "the data folder is an older copy of the one that this virtual cluster last ran with. Start with the newest, or \

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use kubeveil_certs::San;
 use kubeveil_control_plane::KubernetesVersion;
 
-use crate::{plugins, switches::Switches};
+use crate::{plugins, store::EtcdOptions, switches::Switches};
 
 /// The settings of one virtual cluster.
 #[derive(Clone, Debug, clap::Parser)]
@@ -21,9 +21,12 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = dns_label)]
     pub(crate) target_namespace: String,
 
-    /// Where its objects are stored
+    /// Where its keys and logs are stored, and without --etcd-servers its objects
     #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR")]
     pub(crate) data_dir: PathBuf,
+
+    #[command(flatten)]
+    pub(crate) etcd: EtcdOptions,
 
     /// The host's kubeconfig [default: KUBECONFIG, ~/.kube/config, the pod's service account]
     #[arg(long, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]
@@ -37,7 +40,7 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_CONTROL_PLANE_BIN", value_name = "DIR")]
     pub(crate) control_plane_bin: Option<PathBuf>,
 
-    /// The virtual cluster's minor version of Kubernetes [default: that of the data folder, if it has one]
+    /// The virtual cluster's minor version of Kubernetes [default: that of its data, if it has any]
     #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
     pub(crate) kubernetes_version: Option<KubernetesVersion>,
 

@@ -134,6 +134,11 @@ impl Finder {
         Ok(found)
     }
 
+    /// Finds or fetches etcd alone, and blocks meanwhile.
+    pub fn find_etcd(&self) -> Result<PathBuf, Error> {
+        self.locate(Program::Etcd, None).map(|(path, _)| path)
+    }
+
     fn locate(
         &self,
         program: Program,

@@ -21,7 +21,7 @@ use self::{
     routes::Routes,
     streams::Streams,
 };
-use crate::{Error, config::Config, context::Context, credentials::Keys, error::Doing};
+use crate::{Error, config::Config, context::Context, credentials::Keys, error::Doing, horizon::Horizon};
 
 pub(crate) type Front = Proxy<Callers, Routes>;
 
@@ -39,6 +39,7 @@ pub(crate) async fn new(
     [inner, host]: [kube::Config; 2],
     ops: &kubeveil_proxy::Ops,
 ) -> Result<(Front, impl Future<Output = ()> + use<>), Error> {
+    let horizon = Horizon::new(inner.clone())?;
     let inner = Upstream::new(inner).await.doing("reach the virtual API server")?;
     let host = Upstream::new(host).await.doing("use the host's kubeconfig")?;
     let front_proxy_cas = keys.borrow().pki.front_proxy_ca().trust_bundle();
@@ -62,6 +63,7 @@ pub(crate) async fn new(
         metrics: Metrics::new(context, inner.clone(), host),
         proofs,
         settings,
+        horizon,
         inner,
     };
     let front = Proxy::new(callers, routes)

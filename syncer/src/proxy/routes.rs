@@ -12,7 +12,7 @@ use super::{
     metrics::{self, Metrics},
     streams::{self, Streams},
 };
-use crate::Names;
+use crate::{Names, horizon::Horizon};
 
 pub(crate) struct Routes {
     pub(super) names: Names,
@@ -20,6 +20,7 @@ pub(crate) struct Routes {
     pub(super) access: Access,
     pub(super) streams: Streams,
     pub(super) metrics: Metrics,
+    pub(super) horizon: Horizon,
     pub(super) proofs: Proofs,
     pub(super) settings: watch::Receiver<Settings>,
 }
@@ -52,6 +53,9 @@ impl Router<Option<Caller>> for Routes {
                 Some(resource) if resource.is_opaque() => self.streams.forward(resource, &call).await,
                 _ => self.metrics.answer(&call).await,
             };
+        }
+        if let Some(expired) = self.horizon.refusal(&call.request).await {
+            return Ok(expired);
         }
         let identity = Identity::impersonate(&user)?;
         let route = Route::new(&self.inner, &identity);

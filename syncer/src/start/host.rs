@@ -50,7 +50,14 @@ pub(super) async fn service(host: &Side, names: &Names, port: u16, ranges: &[IpN
                 "metadata": {"namespace": key.namespace, "name": key.name},
                 "spec": {"ports": [{"name": "https", "port": 443, "targetPort": port}]},
             });
-            api.create(&service).await.doing(format!("make the host Service {key}"))?
+            let action = format!("make the host Service {key}");
+            match api.create(&service).await {
+                // Another replica was first.
+                Err(error) if error.code() == Some(409) => {
+                    api.get(&key).await.doing(&action)?.ok_or(error).doing(action)?
+                }
+                made => made.doing(action)?,
+            }
         }
     };
     let problem = match service.text("spec.clusterIP").parse::<IpAddr>() {

@@ -1,22 +1,23 @@
 //! From the options to a running virtual cluster.
 
 mod connect;
-mod folder;
 pub(crate) mod generation;
 mod host;
 pub(crate) mod pairing;
 mod pod_security;
 pub(crate) mod privileges;
 mod readiness;
+mod replica;
 pub(crate) mod retry;
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
-use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Program};
+use kubeveil_control_plane::{ControlPlane, Finder, Program};
 use kubeveil_proxy::Ops;
-use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio::{net::TcpListener, task::JoinSet};
 
 pub(crate) use self::connect::connect;
+use self::replica::Replica;
 use crate::{
     Error, Names, Options,
     context::{Anchor, Context, Side},
@@ -47,14 +48,15 @@ pub struct Syncer {
     keeper: Keeper,
     ops: Ops,
     control_plane: ControlPlane,
+    replica: Replica,
 }
 
 impl Syncer {
     pub(crate) async fn start(options: Options, extensions: Extensions) -> Result<Self, Error> {
         let names = Names::new(&options.name, &options.target_namespace);
-        folder::check_owner(&options.data_dir, &names)?;
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
-        let syncing = Syncing::new(&options, extensions, watch::channel(true).1, &ops, &mut tasks).await?;
+        let replica = Replica::new(&options, &names, &ops).await?;
+        let syncing = Syncing::new(&options, extensions, replica.leadership(), &ops, &mut tasks).await?;
         let stage = |what: &str| {
             tracing::info!("waiting for {what}");
             ops.wait_for("start", format!("waiting for {what}"));
@@ -64,9 +66,9 @@ impl Syncer {
         stage("the host cluster");
         spawn(&mut tasks, ops.clone().serve(listen(options.ops_listen, "--ops-listen").await?));
 
-        let (client, host_config) =
+        let (host_client, host_config) =
             connect(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
-        let host = Side::new(client);
+        let host = Side::new(host_client.clone());
         if let Some(level) = &options.pod_security {
             pod_security::raise(&host, &names, level).await?;
         }
@@ -75,13 +77,13 @@ impl Syncer {
         }
         let service_cidr = host::service_cidr(&host, &options).await?;
         stage("the control plane's programs");
-        let version = options.kubernetes_version.or(KubernetesVersion::stored_in(&options.data_dir)?);
+        let version = options.kubernetes_version.or(replica.store.version().await?);
         let binaries =
             Finder::new().folder(options.control_plane_bin.clone()).version(version).find().await?;
         let service = host::service(&host, &names, port, &service_cidr).await?;
         host::warn_if_unreachable(&host, &service).await;
         let anchor = Anchor::of(&service);
-        folder::record_owner(&options.data_dir, &names)?;
+        replica.claim_data(&options, &names, binaries.version()).await?;
         let ca_dir = options.certificates.ca_dir.as_deref();
         let keys = KeysSecret::of(&host, &names).ensure(&anchor, &options.data_dir, ca_dir).await?;
         let pki = keys.pki.clone();
@@ -94,7 +96,7 @@ impl Syncer {
             .flag(Program::ApiServer, format!("--service-cluster-ip-range={ranges}"));
         let builder =
             API_SERVER_FLAGS.iter().fold(builder, |builder, flag| builder.flag(Program::ApiServer, *flag));
-        let control_plane = builder.start().await?;
+        let control_plane = replica.configure(builder).start().await?;
         let (client, inner_config) = connect(Some(control_plane.kubeconfig()), None).await?;
         let context = Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host));
         let mut keeper = Keeper::new(&context, keys, port)?;
@@ -107,10 +109,10 @@ impl Syncer {
         context.fill_caches().await?;
 
         stage("the plugins and the first lists of both clusters");
-        syncing.start(&context, pki.front_proxy_ca(), &mut tasks).await?;
+        replica.start(&syncing, &context, pki.front_proxy_ca(), host_client, &mut tasks).await?;
         keeper.start(&control_plane).await?;
         spawn(&mut tasks, readiness::report(client, ops.clone()));
-        Ok(Self { tasks, front, listener, keeper, ops, control_plane })
+        Ok(Self { tasks, front, listener, keeper, ops, control_plane, replica })
     }
 
     /// The admin's kubeconfig, which the host Secret `vc-NAME` holds too.
@@ -127,12 +129,18 @@ impl Syncer {
         );
         self.ops.ready("start");
         let tls = self.keeper.tls();
-        tokio::select! {
+        let shutdown = async {
+            shutdown.await;
+            self.replica.step_down();
+        };
+        let outcome = tokio::select! {
             () = self.front.serve(self.listener, tls, shutdown) => Ok(()),
             error = self.keeper.run(&self.control_plane) => Err(error),
             never = self.control_plane.supervise() => match never {},
-            Some(ended) = self.tasks.join_next() => Err(ended.doing("keep a task running")?),
-        }
+            Some(ended) = self.tasks.join_next() => ended.doing("keep a task running").and_then(Err),
+        };
+        self.replica.leave(self.control_plane).await;
+        outcome
     }
 }
 

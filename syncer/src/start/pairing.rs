@@ -1,4 +1,4 @@
-//! Makes sure that the data folder and the host namespace belong together.
+//! Makes sure that the stored objects and the host namespace belong together.
 //!
 //! If they do not, each side looks to the other as if everything had been deleted, claims included.
 
@@ -11,7 +11,8 @@ use crate::{
     credentials::KeysSecret,
     error::Doing,
     names::markers,
-    resources::{CLAIMS, NAMESPACES, PODS},
+    resources::{CLAIMS, NAMESPACES, PODS, VOLUMES},
+    store::Store,
 };
 
 /// On the Secret `NAME-certs`: the UID of the virtual `kube-system`, which no other data folder shares.
@@ -19,19 +20,56 @@ const CLUSTER_ID: &str = "kubeveil.dev/cluster-id";
 
 /// `synced` has each resource that the host may have copies of, with whether its module has run. Once the two sides
 /// have been found to fit, the host remembers that.
-pub(crate) async fn check(context: &Context, synced: &[(Resource, bool)]) -> Result<(), Error> {
-    let system =
-        context.inner.api(&NAMESPACES).get(&Key::cluster("kube-system")).await.doing("read kube-system")?;
-    let id = system.ok_or("it is missing").doing("read kube-system")?.text("metadata.uid").to_owned();
-    let mut secret = KeysSecret::of(&context.host, &context.names).read().await?;
-    if secret.annotation(CLUSTER_ID) == id {
-        if !context.options.discard_host_objects && generation::went_back(context, &secret)? {
+pub(crate) async fn check(
+    context: &Context,
+    store: &Store,
+    synced: &[(Resource, bool)],
+) -> Result<(), Error> {
+    let (id, mut secret) =
+        (cluster_id(context).await?, KeysSecret::of(&context.host, &context.names).read().await?);
+    let (is_restored, is_known) = (store.is_restored().await?, secret.annotation(CLUSTER_ID) == id);
+    if !context.options.discard_host_objects {
+        if is_restored {
+            check_storage(context, synced).await?;
+        } else if is_known && generation::went_back(store, &secret).await? {
             return Err(Error::OutdatedData);
         }
-        return generation::advance(context, secret).await;
     }
+    if !is_known {
+        check_strangers(context, synced).await?;
+    }
+    secret["metadata"]["annotations"][CLUSTER_ID] = id.into();
+    generation::advance(context, store, secret).await?;
+    if is_restored { store.forget_restore().await } else { Ok(()) }
+}
+
+/// Whether some replica's [`check`] has passed for these objects.
+pub(super) async fn is_confirmed(context: &Context, store: &Store) -> Result<bool, Error> {
+    let secret = KeysSecret::of(&context.host, &context.names).read().await?;
+    Ok(secret.annotation(CLUSTER_ID) == cluster_id(context).await?
+        && !store.is_restored().await?
+        && !generation::went_back(store, &secret).await?)
+}
+
+async fn cluster_id(context: &Context) -> Result<String, Error> {
+    let system =
+        context.inner.api(&NAMESPACES).get(&Key::cluster("kube-system")).await.doing("read kube-system")?;
+    Ok(system.ok_or("it is missing").doing("read kube-system")?.text("metadata.uid").to_owned())
+}
+
+/// Whoever restores a snapshot wants to lose what was made since, but may not have thought of the data in it.
+async fn check_storage(context: &Context, synced: &[(Resource, bool)]) -> Result<(), Error> {
+    let storage: Vec<_> =
+        synced.iter().filter(|entry| [CLAIMS, VOLUMES].contains(&entry.0)).cloned().collect();
+    let newer = unknown_copies(context, &storage, false).await?.unwrap_or_default();
+    let count = newer.len();
+    newer.into_iter().min().map_or(Ok(()), |example| Err(Error::NewerStorage { count, example }))
+}
+
+/// For objects that the host does not remember.
+async fn check_strangers(context: &Context, synced: &[(Resource, bool)]) -> Result<(), Error> {
     // One object in common is proof enough: the Secret was lost, and nothing else.
-    if let Some(copies) = copies_if_all_unknown(context, synced).await? {
+    if let Some(copies) = unknown_copies(context, synced, true).await? {
         if let Some(example) = copies.iter().min().filter(|_| !context.options.discard_host_objects).cloned()
         {
             return Err(Error::UnknownHostObjects {
@@ -46,13 +84,14 @@ pub(crate) async fn check(context: &Context, synced: &[(Resource, bool)]) -> Res
             return Err(Error::UnknownVirtualObjects { count: originals.len(), example });
         }
     }
-    secret["metadata"]["annotations"][CLUSTER_ID] = id.into();
-    generation::advance(context, secret).await
+    Ok(())
 }
 
-async fn copies_if_all_unknown(
+/// The copies that have no original. With `only_if_all`, `None` as soon as one has.
+async fn unknown_copies(
     context: &Context,
     synced: &[(Resource, bool)],
+    only_if_all: bool,
 ) -> Result<Option<Vec<String>>, Error> {
     let (names, mut unknown) = (&context.names, Vec::new());
     for (resource, has_run) in synced {
@@ -65,12 +104,12 @@ async fn copies_if_all_unknown(
         for copy in copies {
             let Some(origin) = names.origin(resource, &copy) else { continue };
             let original = context.inner.api(resource).get(&origin).await.doing(&action)?;
-            if original
-                .is_some_and(|original| original.text("metadata.uid") == copy.annotation(markers::OBJECT_UID))
-            {
-                return Ok(None);
+            let uid = copy.annotation(markers::OBJECT_UID);
+            match original.is_some_and(|original| original.text("metadata.uid") == uid) {
+                true if only_if_all => return Ok(None),
+                true => {}
+                false => unknown.push(format!("{} {}", resource.kind, copy.text("metadata.name"))),
             }
-            unknown.push(format!("{} {}", resource.kind, copy.text("metadata.name")));
         }
     }
     Ok(Some(unknown))

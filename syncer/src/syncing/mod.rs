@@ -10,7 +10,7 @@ mod record;
 use std::{sync::Arc, time::Duration};
 
 use kubeveil_certs::CertificateAuthority;
-use kubeveil_controller::{Board, ConfigFile, Modules};
+use kubeveil_controller::{Board, ConfigFile, Modules, Monitor};
 use kubeveil_proxy::Ops;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
@@ -21,11 +21,13 @@ use crate::{
     CustomKind, Error, Hook, Options,
     admission::Admission,
     config::Config,
-    context::Context,
+    context::{Context, Watches},
     error::Doing,
+    kinds,
     plugins::Plugins,
     start::{generation, pairing, spawn},
-    switches::{Switch, Switches},
+    store::Store,
+    switches::{Switch, Switches, View},
 };
 
 /// How long the start waits for a module that neither runs nor fails.
@@ -79,24 +81,50 @@ impl Syncing {
         Ok(Self { config, plugins, first_switches, board, kinds })
     }
 
+    /// Serves the webhook of Services. It has a copier of its own, since only the leader runs the module.
+    pub(crate) fn admit(
+        &self,
+        context: &Arc<Context>,
+        ca: &CertificateAuthority,
+        store: &Store,
+        tasks: &mut JoinSet<Error>,
+    ) -> Result<Admission, Error> {
+        let (copier, current) = watch::channel(None);
+        let (admission, server) = Admission::new(ca, store.external().is_some(), current)?;
+        let (context, plugins, mut watches) = (context.clone(), self.plugins.clone(), None);
+        let follow_switch = move |config: &Config| {
+            let is_on = config.switches(&context.options).is_ok_and(|on| on.has(Switch::Services));
+            if is_on != watches.is_some() {
+                let own =
+                    || context.for_module(View::default(), Monitor::default(), hooks::interceptors(&plugins));
+                watches = is_on.then(|| Watches(Arc::new(own())));
+                copier.send_replace(watches.as_ref().map(|watches| kinds::services(&watches.0).0));
+            }
+        };
+        spawn(tasks, now_and_on_change(self.config.clone(), follow_switch));
+        spawn(tasks, server);
+        Ok(admission)
+    }
+
     /// Starts to sync, and returns when each module runs or has failed once. Dropping `tasks` stops it all.
     pub(crate) async fn start(
         &self,
         context: &Arc<Context>,
-        ca: &CertificateAuthority,
+        store: &Store,
+        admission: &Admission,
         tasks: &mut JoinSet<Error>,
     ) -> Result<(), Error> {
         let record = Record::load(&context.host, &context.names).await?;
         let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
-        pairing::check(context, &plan::suspects(&switches, &record)).await?;
+        pairing::check(context, store, &plan::suspects(&switches, &record)).await?;
         self.plugins.await_all(context.options.plugin_timeout).await?;
-        spawn(tasks, generation::follow_storage(context));
+        spawn(tasks, generation::follow_storage(context, store));
         if !switches.has(Switch::Services) {
             // Before the API is served. The module's own cleanup tries again, and reports a failure.
             let _ = Admission::uninstall(context).await;
         }
 
-        let shared = Arc::new(Shared::new(self, context, ca, record));
+        let shared = Arc::new(Shared::new(self, context, admission, record));
         let (mut modules, mut config) = (Modules::new(self.board.clone()), self.config.clone());
         plan::apply(&shared, &config.borrow_and_update().clone(), &mut modules);
         let (started, installs) = (modules.started(), shared.first_installs.clone());

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kubeveil_certs::CertificateAuthority;
 use kubeveil_controller::{Module, Monitor, Run, Task};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
@@ -28,7 +27,7 @@ pub(super) struct Shared {
     /// The first attempts at the webhook and at cluster DNS, which the start waits for.
     pub(super) first_installs: TaskTracker,
     plugins: Plugins,
-    ca: CertificateAuthority,
+    admission: Admission,
     has_admission: watch::Sender<bool>,
     /// Whether the start has left it open if the host would admit a privileged pod.
     must_check_host: bool,
@@ -38,7 +37,7 @@ impl Shared {
     pub(super) fn new(
         syncing: &Syncing,
         context: &Arc<Context>,
-        ca: &CertificateAuthority,
+        admission: &Admission,
         record: Record,
     ) -> Self {
         Self {
@@ -47,7 +46,7 @@ impl Shared {
             kinds: syncing.kinds.clone(),
             first_installs: TaskTracker::new(),
             plugins: syncing.plugins.clone(),
-            ca: ca.clone(),
+            admission: admission.clone(),
             has_admission: watch::Sender::new(false),
             must_check_host: !syncing.first_switches.has(Switch::Pods)
                 && !context.options.allow_privileged_host,
@@ -146,7 +145,7 @@ impl Spec {
             Wish::BuiltIn(switch, _) => {
                 let mut tasks = kinds::tasks(*switch, context);
                 match switch {
-                    Switch::Services => tasks.extend(self.services(context).await?),
+                    Switch::Services => tasks.extend(self.services(context)),
                     Switch::Pods => tasks.push(self.pods(context).await?),
                     _ => {}
                 }
@@ -158,19 +157,18 @@ impl Spec {
         }
     }
 
-    async fn services(&self, context: &Arc<Context>) -> Result<Vec<Task>, Error> {
-        let (copier, copying) = kinds::services(context);
-        let (admission, [server, keeper]) = Admission::new(context, &copier, &self.shared.ca).await?;
-        let (admission, installed) = (Arc::new(admission), self.shared.has_admission.clone());
+    fn services(&self, context: &Arc<Context>) -> [Task; 3] {
+        let (copying, keeper) = (kinds::services(context).1, self.shared.admission.keep(context));
+        let needs = (context.clone(), self.shared.admission.clone(), self.shared.has_admission.clone());
         let attempt = move || {
-            let (admission, installed) = (admission.clone(), installed.clone());
+            let (context, admission, installed) = needs.clone();
             async move {
-                admission.install().await.doing("register the webhook")?;
+                admission.install(&context).await.doing("register the webhook")?;
                 installed.send_replace(true);
                 Ok(())
             }
         };
-        Ok(vec![copying, server, keeper, self.shared.install(context, "admission of Services", attempt)])
+        [copying, keeper, self.shared.install(context, "admission of Services", attempt)]
     }
 
     async fn pods(&self, context: &Arc<Context>) -> Result<Task, Error> {

@@ -1,0 +1,106 @@
+use std::{
+    fs::File,
+    io::{IsTerminal, Write, stdout},
+    path::{self, Path},
+};
+
+use kubeveil_controller::shutdown_on_signal;
+use tempfile::NamedTempFile;
+
+use super::{
+    Cluster,
+    format::{Entry, Header, Writer},
+    is_standard_stream,
+};
+use crate::{
+    Error,
+    error::Doing,
+    store::{self, Note, Store},
+};
+
+const ACTION: &str = "save a snapshot";
+
+pub(super) async fn run(file: &Path, cluster: &Cluster) -> Result<(), Error> {
+    // Interrupted, it still removes its unfinished file.
+    let interruption = shutdown_on_signal().doing("listen for signals")?;
+    let saving = async {
+        match is_standard_stream(file) {
+            true if stdout().is_terminal() => {
+                Err(Error::Usage("a snapshot is not for a terminal; redirect it".into()))
+            }
+            true => write(stdout(), cluster).await,
+            false => replace(file, cluster).await,
+        }
+    };
+    let summary = interruption.run_until_cancelled(saving).await.ok_or("interrupted").doing(ACTION)??;
+    eprintln!("{summary}");
+    Ok(())
+}
+
+/// An earlier file stays until the new one is whole.
+async fn replace(file: &Path, cluster: &Cluster) -> Result<String, Error> {
+    let action = format!("write {}", file.display());
+    if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(Error::failed(action, "it is not a plain file; - stands for standard output"));
+    }
+    let file = path::absolute(file).doing(&action)?;
+    let folder = file.parent().unwrap_or(&file);
+    let draft = NamedTempFile::new_in(folder).doing(&action)?;
+    let summary = write(draft.as_file(), cluster).await?;
+    draft.as_file().sync_all().doing(&action)?;
+    draft.persist(&file).doing(&action)?;
+    File::open(folder).and_then(|folder| folder.sync_all()).doing(action).map(|()| summary)
+}
+
+async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
+    let folder = Store::Folder(cluster.data_dir.clone());
+    let owner = folder.read(Note::Owner).await?;
+    let names = cluster.names(owner.as_deref().and_then(|owner| owner.split_once('/')))?;
+    let store = Store::new(&cluster.data_dir, &cluster.etcd, &names)?;
+    folder.check_owner(&names).await?;
+    store.check_owner(&names).await?;
+    store.is_restored().await?;
+    let nothing = || {
+        let place = store.place(Note::Version);
+        let place = place.parent().unwrap_or(&place).display();
+        Error::failed(
+            ACTION,
+            format!("{place} holds no cluster's objects; check --data-dir and the --etcd flags"),
+        )
+    };
+    let version = store.version().await?.ok_or_else(nothing)?;
+    let keys = store.read(Note::Keys).await?.or(folder.read(Note::Keys).await?);
+    if keys.is_none() {
+        tracing::warn!(
+            "the data folder has no keys, so keep the host Secret {}-certs with this snapshot",
+            names.cluster
+        );
+    }
+
+    let objects = cluster.open(&store).await?;
+    let mut pages = objects.etcd.pages(&objects.prefix);
+    let mut page = pages.next().await?;
+    if page.is_empty() {
+        return Err(nothing());
+    }
+    // The pages show the moment of the first, when a restore may just have begun.
+    store.is_restored().await?;
+    let header = Header {
+        name: names.cluster.clone(),
+        namespace: names.host_namespace.clone(),
+        kubernetes_version: version.to_string(),
+        saved_at: format!("{:.0}", jiff::Timestamp::now()),
+        keys,
+    };
+    let (mut writer, mut count) = (Writer::new(output, &header).doing(ACTION)?, 0);
+    while !page.is_empty() {
+        count += page.len();
+        for stored in page {
+            let key = stored.key.get(objects.prefix.len()..).unwrap_or_default().to_vec();
+            writer.add(&Entry { key, value: stored.value, expires: stored.lease != 0 }).doing(ACTION)?;
+        }
+        page = pages.next().await?;
+    }
+    writer.finish().doing(ACTION)?;
+    Ok(format!("Saved {count} objects of {}, Kubernetes {version}.", store::owner(&names)))
+}
