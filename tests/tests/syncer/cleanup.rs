@@ -23,7 +23,8 @@ fn contents(namespace: &str) -> String {
 
 #[test]
 fn it_asks_first_names_what_holds_it_up_and_can_be_run_again() {
-    let cluster = Cluster::new(host(), "tidy", "tidy").with_host_admin().flag("--sync=priorityclasses");
+    let cluster =
+        Cluster::new(host(), "tidy", "tidy").without_flag("--service-cidr").flag("--sync=priorityclasses");
     host().wait_for_namespace("tidy");
     let theirs = json!({"metadata": {"labels": {"vcluster.loft.sh/managed-by": "tidy"}}});
     Object::new(host(), "secrets", "tidy", "theirs").create(theirs);
@@ -77,7 +78,7 @@ fn it_finds_custom_resources_with_only_the_syncers_rights() {
 
 #[test]
 fn a_service_that_only_has_the_name_stays() {
-    let cluster = Cluster::new(host(), "namesake", "namesake");
+    let cluster = Cluster::new(host(), "namesake", "namesake").with_fixed_rights();
     let service = Object::new(host(), "services", "namesake", "namesake");
     service.create(json!({"spec": {"ports": [{"port": 443}]}}));
     assert!(cleanup(&cluster, &["--yes"]).stderr.contains("has nothing of"));

@@ -122,7 +122,7 @@ fn a_class_that_names_a_secret_is_refused() {
 #[test]
 fn the_hosts_classes_and_selected_nodes_are_mirrored() {
     let cluster = Cluster::new(host(), "mirrors", "mirrors")
-        .with_host_admin()
+        .without_flag("--service-cidr")
         .flag("--sync=hoststorageclasses,nodes,-events");
     let cluster = cluster.flag("--sync-all-nodes").flag("--node-selector=pool=a").started();
     let [class, mirror] =

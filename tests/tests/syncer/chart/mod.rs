@@ -1,10 +1,12 @@
 //! The syncer's chart, as far as it can be tested with no kubelet.
 
+mod rights;
 mod values;
 
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Program};
 use kubeveil_tests::{Client, Container, Host, Release, eventually, folder, json, wait_until};
 
+pub(crate) use self::rights::grant;
 use crate::support::{Json, Object, host};
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";

@@ -20,7 +20,8 @@ fn from_manual(language: &str, word: &str) -> String {
 /// With only the rights that the manual names.
 pub(crate) fn with_certificates(name: &str) -> Cluster {
     [("Certificate", "Namespaced"), ("Issuer", "Namespaced")].iter().for_each(|kind| define(kind.0, kind.1));
-    let cluster = Cluster::new(host(), name, name).with_config(&from_manual("yaml", "comesBack"));
+    let cluster =
+        Cluster::new(host(), name, name).with_fixed_rights().with_config(&from_manual("yaml", "comesBack"));
     host().bash(&from_manual("sh", "create clusterrole").replace("team-a", name).replace("vc1", name)).ok();
     let cluster = cluster.started();
     cluster.module_is("certificates.example.com", "running", "");

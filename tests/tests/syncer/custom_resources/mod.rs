@@ -45,7 +45,8 @@ fn the_hosts_objects_are_mirrored_and_no_tenants_copy_is() {
 - {crd: missing.example.com, direction: fromHost}";
     define("ClusterIssuer", "Cluster");
     define("Issuer", "Namespaced");
-    let cluster = Cluster::new(host(), "inward", "inward").with_host_admin().with_config(CONFIG).started();
+    let cluster =
+        Cluster::new(host(), "inward", "inward").without_flag("--service-cidr").with_config(CONFIG).started();
     cluster.module_is("host/missing.example.com", "failing", "there is none");
 
     let make = |kind: &str, namespace: &str, name: &str, labels: Value| {

@@ -18,7 +18,7 @@ use std::{
 use kubeveil_control_plane::{Port, Program};
 pub(crate) use kubeveil_controller::Json;
 use kubeveil_syncer::Names;
-use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, run, source, tools};
+use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, run, tools};
 
 pub(crate) use self::objects::{Object, Pair, Space, collection};
 
@@ -43,7 +43,7 @@ pub(crate) fn host() -> &'static Client {
     &HOST.admin
 }
 
-/// The default kinds, with only the documented Role on the host.
+/// The default kinds.
 pub(crate) fn plain() -> &'static Cluster {
     static PLAIN: LazyLock<Cluster> =
         LazyLock::new(|| Cluster::new(host(), "plain", "shared").flag("--tls-san=vc.test").started());
@@ -54,7 +54,7 @@ pub(crate) fn plain() -> &'static Cluster {
 pub(crate) fn full() -> &'static Cluster {
     static FULL: LazyLock<Cluster> = LazyLock::new(|| {
         Cluster::new(host(), "full", "shared")
-            .with_host_admin()
+            .without_flag("--service-cidr")
             .flag(&format!("--sync={OPTIONAL_KINDS}"))
             .started()
     });
@@ -70,23 +70,18 @@ pub(crate) struct Cluster {
     ops: Port,
     pub(crate) login: Client,
     flags: Vec<String>,
+    has_fixed_rights: bool,
     running: Option<(Process, Client)>,
 }
 
 impl Cluster {
-    /// Prepares the host namespace, and an account that has the documented Role there and nothing else.
+    /// Prepares the host namespace, and an account that gets the chart's rights and nothing else.
     pub(crate) fn new(host: &Client, name: &str, namespace: &str) -> Self {
         let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
         let made =
             host.post("/api/v1/namespaces", &json!({"metadata": {"name": namespace, "labels": labels}}));
         assert!(matches!(made.status, 201 | 409), "{made:?}");
-        let role = fs::read_to_string(source("../syncer/manifests/role.yaml")).unwrap();
-        host.kubectl_with_input(&format!("apply --server-side -n {namespace} -f -"), &role).ok();
-        host.kubectl(&format!("-n {namespace} create rolebinding {name} --role=kubeveil-syncer --serviceaccount={namespace}:{name}")).ok();
         let login = host.with_token(&host.service_account_token(namespace, name));
-        eventually("the Role to take effect", || {
-            login.get(&format!("/api/v1/namespaces/{namespace}/pods")).result()
-        });
         let [port, ops] = [(); 2].map(|()| Port::reserve().unwrap());
         let flags = vec!["--service-cidr=10.96.0.0/16".into()];
         Self {
@@ -98,13 +93,22 @@ impl Cluster {
             ops,
             login,
             flags,
+            has_fixed_rights: false,
             running: None,
         }
     }
 
-    /// With every right on the host, it also finds the service range by itself.
-    pub(crate) fn with_host_admin(self) -> Self {
-        Self { login: self.host.clone(), flags: Vec::new(), ..self }
+    /// Keeps the rights that it has now, whatever is switched on later.
+    pub(crate) fn with_fixed_rights(self) -> Self {
+        self.grant();
+        Self { has_fixed_rights: true, ..self }
+    }
+
+    /// As `helm upgrade` would, for its present flags and file.
+    fn grant(&self) {
+        if !self.has_fixed_rights {
+            crate::chart::grant(&self.host, &self.name, &self.namespace, &self.flags);
+        }
     }
 
     /// Adds a flag, in place of an earlier one of its name.
@@ -120,6 +124,7 @@ impl Cluster {
     }
 
     pub(crate) fn command(&self) -> Command {
+        self.grant();
         let mut command = tools::under_test("kubeveil-syncer");
         command.args(["--name", &self.name, "--target-namespace", &self.namespace]).args(&self.flags);
         command.arg("--data-dir").arg(&self.data).arg("--kubeconfig").arg(self.login.kubeconfig());

@@ -20,6 +20,7 @@ impl Cluster {
             format!("apiVersion: kubeveil.dev/v1alpha1\nkind: SyncerConfig\n{body}"),
         )
         .unwrap();
+        self.grant();
     }
 
     fn config_file(&self) -> PathBuf {
