@@ -1,7 +1,7 @@
 //! Users that others vouch for: an OIDC provider and a front proxy, both the test's own.
 
 use std::{
-    io::{BufRead, BufReader, Write},
+    io::Write,
     net::TcpStream,
     sync::atomic::Ordering,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -16,10 +16,14 @@ use kubeveil_tests::{
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
-fn gateway_of(provider: &OidcProvider) -> Gateway {
+fn section(provider: &OidcProvider) -> String {
     let mut entry = provider.entry();
     entry["tenantClaim"] = "org".into();
-    Gateway::replica().config(&format!("oidc: [{entry}]\n")).start()
+    format!("oidc: [{entry}]\n")
+}
+
+fn gateway_of(provider: &OidcProvider) -> Gateway {
+    Gateway::replica().config(&section(provider)).start()
 }
 
 fn claims(provider: &OidcProvider, tenant: &Tenant, changes: Value) -> Value {
@@ -139,7 +143,7 @@ fn providers_and_front_proxies_come_and_go_with_the_file() {
     let [old, new] = ["old", "new"].map(|name| CertificateAuthority::generate(name).unwrap());
     ann.get(MAPS).fails(401);
 
-    gateway.reconfigure(&(provider.section() + &front_proxy(&old, "tenant", &tenant.name)));
+    gateway.reconfigure(&(section(&provider) + &front_proxy(&old, "tenant", &tenant.name)));
     eventually("the provider to count", || ann.get(MAPS).result());
     let front = |ca| certified(&tenant.admin, ca, &ClientIdentity::new("front", ["proxies"]));
     // Unlike the harness's own calls, this client keeps its connection.

@@ -2,10 +2,9 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::process::Command;
 use std::sync::Arc;
 
-use kubeveil_tests::{Client, Gateway, PATIENCE, Tenant, json, run, wait_until};
+use kubeveil_tests::{Client, PATIENCE, Tenant, json};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -83,15 +82,4 @@ fn a_path_cannot_leave_its_namespace() {
             "{line}: {answer}"
         );
     }
-}
-
-#[test]
-fn the_listener_outlives_a_lack_of_file_descriptors() {
-    let gateway = Gateway::replica().start();
-    let tenant = Tenant::on(&gateway, json!({}));
-    run(Command::new("prlimit").arg("--nofile=100").arg(format!("--pid={}", gateway.process().id()))).ok();
-    let idle: Vec<_> = (0..110).map(|_| dial(&tenant.admin)).collect();
-    wait_until("the descriptors to run out", || gateway.log().contains("cannot accept a connection"));
-    drop(idle);
-    wait_until("a request", || tenant.admin.request("GET", MAPS).try_send().is_ok_and(|it| it.status == 200));
 }

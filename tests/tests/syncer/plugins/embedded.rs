@@ -11,7 +11,7 @@ use crate::support::{Json, Object};
 
 #[test]
 fn an_embedded_hook_runs_before_the_plugins_which_notice_when_the_syncer_is_dropped() {
-    let (cluster, socket) = expecting("embedded", "");
+    let (cluster, socket) = expecting("in-process", "");
     let plugin = Process::spawn(&socket.example("label-pods", "labels"));
     let hook = Hook::new("v1", "Pod", [HookType::CreatePhysical], async |_, mut pod| {
         pod["metadata"]["labels"][BILLED_TO] = "nobody".into();
