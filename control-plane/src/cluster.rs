@@ -69,7 +69,8 @@ impl ControlPlane {
         }
         // It reads the CAs for pods only once.
         self.parts_of(Program::ControllerManager).try_for_each(|part| {
-            *part.state() = State::default();
+            // Due at once, so that `supervise` tries again if this start fails.
+            *part.state() = State { restart_at: Some(Instant::now()), ..State::default() };
             part.start()
         })
     }
@@ -173,8 +174,9 @@ impl Part {
 
     fn start(&self) -> Result<(), Error> {
         let mut state = self.state();
-        (state.started, state.restart_at) = (Some(Instant::now()), None);
+        state.started = Some(Instant::now());
         state.child = Some(self.launch.spawn()?);
+        state.restart_at = None;
         Ok(())
     }
 

@@ -47,6 +47,7 @@ pub struct Election {
     lease: Key,
     identity: String,
     seconds: u32,
+    owners: Value,
     leading: watch::Sender<bool>,
     /// The Lease as it was last seen, and since when it has been so.
     seen: (Value, Instant),
@@ -60,6 +61,7 @@ impl Election {
             lease,
             identity: format!("{}_{:016x}", host_name(), RandomState::new().hash_one(())),
             seconds: DEFAULT_SECONDS,
+            owners: Value::Null,
             leading: watch::Sender::new(false),
             seen: (Value::Null, Instant::now()),
         }
@@ -78,6 +80,13 @@ impl Election {
     #[must_use]
     pub fn with_lease_seconds(mut self, seconds: u32) -> Self {
         self.seconds = seconds.max(1);
+        self
+    }
+
+    /// Gives a Lease that it makes these `ownerReferences`.
+    #[must_use]
+    pub fn with_owners(mut self, owners: Value) -> Self {
+        self.owners = owners;
         self
     }
 
@@ -159,7 +168,7 @@ impl Election {
     /// Writes our name into `stored`, or into a new Lease. False if someone else has written first.
     async fn write(&mut self, stored: Option<Value>) -> Result<bool, Error> {
         let (exists, now) = (stored.is_some(), format!("{:.6}", jiff::Timestamp::now()));
-        let metadata = json!({"namespace": self.lease.namespace, "name": self.lease.name});
+        let metadata = json!({"namespace": self.lease.namespace, "name": self.lease.name, "ownerReferences": self.owners});
         let mut lease = stored.unwrap_or_else(
             || json!({"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}),
         );

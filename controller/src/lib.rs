@@ -2,6 +2,9 @@
 //!
 //! Objects are plain JSON, so fields of newer Kubernetes versions survive. An [`Api`] makes the calls, a
 //! [`Cache`] follows a collection and keeps each object as compact text, and a [`Queue`] runs one reconciler.
+//!
+//! This crate is what kubeveil's two programs share. It is published because they need it, and any release may change
+//! it: embed `kubeveil-proxy` or `kubeveil-syncer` instead.
 
 #![forbid(unsafe_code)]
 
@@ -22,10 +25,16 @@ pub use crate::{
     api::{Api, Interceptor, Verb},
     cache::{Cache, Caches, Change, Link, Scope},
     client::reloading_client,
+    deletion::{Deletion, DeletionError, Remaining, confirm_deletion},
+    election::{Election, service_names, while_leading},
     error::Error,
     json::Json,
+    modules::{Board, Module, ModuleState, Modules, Monitor, Run, Task},
+    program::{
+        HostConfigError, Logging, host_config, parse_duration, print_result, roughly, shutdown_on_signal,
+        table,
+    },
     queue::{Next, Queue, Workers},
+    reload::{ConfigError, ConfigFile, parse_config, parsed},
     resource::{Key, Resource},
 };
-#[allow(unused_imports, unreachable_pub)]
-pub use crate::{deletion::*, election::*, modules::*, program::*, reload::*};

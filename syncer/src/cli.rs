@@ -5,7 +5,10 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{
+    Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind,
+    parser::ValueSource,
+};
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Port, Program};
 use kubeveil_controller::{Logging, print_result, shutdown_on_signal};
 use serde_json::json;
@@ -21,12 +24,7 @@ const MOST_THREADS: usize = 4;
 const ABOUT: &str = "A virtual Kubernetes cluster whose pods run in one namespace of a host cluster";
 
 #[derive(Parser)]
-#[command(
-    name = "kubeveil-syncer",
-    version,
-    args_conflicts_with_subcommands = true,
-    subcommand_negates_reqs = true
-)]
+#[command(name = "kubeveil-syncer", version, subcommand_negates_reqs = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -77,6 +75,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let matches = command_line().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    refuse_misplaced_flag(&matches);
     cli.logging.start();
 
     let outcome = match cli.command {
@@ -101,6 +100,18 @@ pub fn main() -> ExitCode {
 /// A flattened `Option<Options>` would not do: a variable makes it `Some` under a subcommand, and its own groups `None`.
 fn command_line() -> clap::Command {
     Options::augment_args(Cli::command()).about(ABOUT)
+}
+
+/// A command would ignore the syncer's own flags. clap's `args_conflicts_with_subcommands` refuses the global ones too.
+fn refuse_misplaced_flag(matches: &ArgMatches) {
+    let Some(command) = matches.subcommand_name() else { return };
+    let is_given =
+        |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+    if let Some(flag) = Options::command().get_arguments().find(is_given).and_then(Arg::get_long) {
+        let message =
+            format!("--{flag} cannot come before `{command}`; `{command} --help` lists what may follow it");
+        command_line().error(ErrorKind::ArgumentConflict, message).exit();
+    }
 }
 
 fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {

@@ -16,7 +16,7 @@ sync: {}
 # The configuration file, without apiVersion and kind.
 config: {}
 
-# NAME: {image: IMAGE}, with env, args, resources and rbac as needed.
+# NAME: {image: IMAGE}, with env, args, resources, rules and clusterRules as needed.
 plugins: {}
 
 # The level that the namespace gets: baseline or restricted. With `unmanaged`, label it yourself.
@@ -29,6 +29,10 @@ controlPlane:
     extraSANs: []
 exportKubeConfig:
   server: ""
+# Secrets of the type kubernetes.io/tls, in the release's namespace: a certificate for public names, and the CA.
+tls:
+  servingSecret: ""
+  caSecret: ""
 syncer:
   extraArgs: []
 corednsImage: ""
@@ -57,6 +61,7 @@ etcd:
 
 logLevel: info
 logFormat: json
+auditLog: false
 
 podMonitor:
   enabled: false

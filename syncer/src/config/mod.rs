@@ -35,9 +35,9 @@ pub(crate) struct Config {
     plugins: BTreeMap<PluginName, bool>,
     #[serde(default, deserialize_with = "or_empty")]
     pub(crate) custom_resources: Vec<CustomResource>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub(crate) oidc: Vec<oidc::Provider>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub(crate) limits: Limits,
 }
 

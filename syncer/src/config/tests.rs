@@ -28,7 +28,8 @@ fn the_file_has_the_last_word() {
 
 #[test]
 fn a_key_may_have_no_entries() {
-    let config = read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\n").unwrap();
+    let config =
+        read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\noidc:\nlimits:\n").unwrap();
     assert!(config.switches(&options()).unwrap().has(Switch::Pods));
 }
 

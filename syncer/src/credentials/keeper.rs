@@ -29,6 +29,7 @@ use crate::{
     error::Doing,
     options::{self, ServerUrl},
     resources::{SECRETS, SERVICES},
+    store::{Note, Store},
 };
 
 /// Files are polled, because a mounted Secret changes by a swap of links that file watchers miss.
@@ -104,11 +105,20 @@ impl Keeper {
         &self.file
     }
 
+    /// Where there are two of a sort, the one that ends first.
     pub(crate) fn report_expiry(&self, ops: &Ops) {
-        let (tls, keys, for_provided) = (self.tls(), self.keys(), self.tls());
-        ops.certificate("serving", move || Some(tls.certificate().info().not_after));
-        ops.certificate("provided", move || Some(for_provided.named()?.info().not_after));
-        ops.certificate("ca", move || Some(keys.borrow().cas().signing().info().not_after));
+        let (tls, keys) = (self.tls(), self.keys());
+        ops.certificate("serving", move || {
+            [tls.certificate()].into_iter().chain(tls.named()).map(|served| served.info().not_after).min()
+        });
+        ops.certificate("ca", move || {
+            let keys = keys.borrow();
+            [keys.cas().signing()]
+                .into_iter()
+                .chain(keys.cas().previous())
+                .map(|ca| ca.info().not_after)
+                .min()
+        });
     }
 
     /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
@@ -140,7 +150,12 @@ impl Keeper {
         let steps = [self.read_secret(), self.read_provided(), self.serve()];
         let keys = self.keys.borrow().clone();
         let published = control_plane.set_pki(&keys.pki).map_err(Error::from);
-        let calls = [published, self.adopt_ca(&keys).await, self.export(&keys).await];
+        let calls = [
+            published,
+            self.copy_revocations(&keys).await,
+            self.adopt_ca(&keys).await,
+            self.export(&keys).await,
+        ];
         steps.into_iter().chain(calls).filter_map(Result::err).collect()
     }
 
@@ -172,6 +187,15 @@ impl Keeper {
         let keys = self.keys.borrow().clone();
         self.tls.set_client_cas(client_cas(&keys))?;
         Ok(self.tls.set_serving(serving(&self.context, &keys, &self.service().unwrap_or_default()))?)
+    }
+
+    async fn copy_revocations(&self, keys: &Keys) -> Result<(), Error> {
+        let (folder, current) =
+            (Store::Folder(self.context.options.data_dir.clone()), keys.revocations_json());
+        match folder.read(Note::Revocations).await {
+            Ok(Some(copied)) if copied == current => Ok(()),
+            _ => folder.write(Note::Revocations, Some(&current)).await,
+        }
     }
 
     async fn adopt_ca(&self, keys: &Keys) -> Result<(), Error> {

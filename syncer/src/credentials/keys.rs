@@ -19,6 +19,7 @@ use crate::{
     context::{Anchor, Side},
     error::Doing,
     resources::SECRETS,
+    store::{Note, Store},
 };
 
 /// A JSON object: for each user, the last time of issue that is revoked, in milliseconds since 1970.
@@ -82,6 +83,10 @@ impl Keys {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(*self.revocations.get(user)?))
     }
 
+    pub(super) fn revocations_json(&self) -> String {
+        json!(self.revocations).to_string()
+    }
+
     /// Later than the last time, so that it covers what was issued since, whatever the clock says.
     pub(super) fn revoke(&mut self, user: &str) {
         let now = jiff::Timestamp::now().as_millisecond().unsigned_abs();
@@ -103,8 +108,8 @@ impl KeysSecret {
         Self { api: host.api(&SECRETS), cluster: names.cluster.clone(), key }
     }
 
-    /// The keys that count. Without a Secret, one is made: from the keys in `data_dir`, or else from new ones,
-    /// which have the CA in `ca_dir`.
+    /// The keys that count. Without a Secret, one is made: from the keys and revocations in `data_dir`, or else
+    /// from new keys, which have the CA in `ca_dir`.
     pub(crate) async fn ensure(
         &self,
         anchor: &Anchor,
@@ -121,7 +126,10 @@ impl KeysSecret {
             (None, Some(ca)) => Pki::generate()?.with_authorities(Authorities::new(ca)),
             (None, None) => Pki::generate()?,
         };
-        let (keys, mut secret) = (Keys::new(&self.cluster, pki, BTreeMap::new()), anchor.owned(&self.key));
+        let folder = Store::Folder(data_dir.into());
+        let revocations = parse_revocations(folder.read(Note::Revocations).await?.as_deref())
+            .doing(format!("read {}", folder.place(Note::Revocations).display()))?;
+        let (keys, mut secret) = (Keys::new(&self.cluster, pki, revocations), anchor.owned(&self.key));
         encode(&keys, &mut secret);
         match self.api.create(&secret).await {
             Err(error) if error.code() == Some(409) => self.load().await,
@@ -175,9 +183,9 @@ impl KeysSecret {
         let action = format!("use the host Secret {}", self.key);
         let files: BTreeMap<_, _> =
             secret.entries("data").map(|(name, data)| (name.into(), text(data))).collect();
-        let revocations = files.get(REVOCATIONS).map(|json| serde_json::from_str(json)).transpose();
+        let revocations = parse_revocations(files.get(REVOCATIONS).map(String::as_str));
         let revocations = revocations.map_err(|error| format!("{REVOCATIONS}: {error}")).doing(&action)?;
-        Ok(Keys::new(&self.cluster, Pki::from_pems(&files).doing(action)?, revocations.unwrap_or_default()))
+        Ok(Keys::new(&self.cluster, Pki::from_pems(&files).doing(action)?, revocations))
     }
 
     async fn find(&self) -> Result<Option<Value>, Error> {
@@ -190,8 +198,12 @@ pub(super) fn text(data: &str) -> String {
     String::from_utf8_lossy(&STANDARD.decode(data).unwrap_or_default()).into_owned()
 }
 
+fn parse_revocations(json: Option<&str>) -> serde_json::Result<BTreeMap<String, u64>> {
+    json.map_or_else(|| Ok(BTreeMap::new()), serde_json::from_str)
+}
+
 fn encode(keys: &Keys, secret: &mut Value) {
-    let revocations = (REVOCATIONS.to_owned(), json!(keys.revocations).to_string());
+    let revocations = (REVOCATIONS.to_owned(), keys.revocations_json());
     for (name, file) in keys.pki.to_pems().into_iter().chain([revocations]) {
         secret["data"][name] = STANDARD.encode(file).into();
     }

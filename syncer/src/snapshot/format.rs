@@ -24,6 +24,8 @@ pub(super) struct Header {
     pub(super) saved_at: String,
     /// The text of `pki/keys.json`.
     pub(super) keys: Option<String>,
+    /// The text of `pki/revocations.json`.
+    pub(super) revocations: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,7 +140,14 @@ mod tests {
 
     fn file(is_finished: bool) -> Vec<u8> {
         let [name, namespace, kubernetes_version, saved_at] = ["vc", "ns", "1.34", "now"].map(String::from);
-        let header = Header { name, namespace, kubernetes_version, saved_at, keys: Some("{\n}".into()) };
+        let header = Header {
+            name,
+            namespace,
+            kubernetes_version,
+            saved_at,
+            keys: Some("{\n}".into()),
+            revocations: None,
+        };
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file, &header).unwrap();
         entries().iter().for_each(|entry| writer.add(entry).unwrap());

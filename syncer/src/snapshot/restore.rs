@@ -57,8 +57,10 @@ pub(super) async fn run(file: &Path, cluster: &Cluster, yes: bool) -> Result<(),
     objects.etcd.delete_below(&objects.prefix).await?;
     load(&copy, &objects).await?;
     store.write(Note::Version, Some(&version.to_string())).await?;
-    if let Some(keys) = &header.keys {
-        store.write(Note::Keys, Some(keys)).await?;
+    for (note, text) in [(Note::Revocations, &header.revocations), (Note::Keys, &header.keys)] {
+        if let Some(text) = text {
+            store.write(note, Some(text)).await?;
+        }
     }
     store.write(Note::Restore, Some(FINISHED)).await?;
     if let Some(presence) = presence {

@@ -69,7 +69,8 @@ async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
         )
     };
     let version = store.version().await?.ok_or_else(nothing)?;
-    let keys = store.read(Note::Keys).await?.or(folder.read(Note::Keys).await?);
+    let credentials = async |note| Ok::<_, Error>(store.read(note).await?.or(folder.read(note).await?));
+    let (keys, revocations) = (credentials(Note::Keys).await?, credentials(Note::Revocations).await?);
     if keys.is_none() {
         tracing::warn!(
             "the data folder has no keys, so keep the host Secret {}-certs with this snapshot",
@@ -91,6 +92,7 @@ async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
         kubernetes_version: version.to_string(),
         saved_at: format!("{:.0}", jiff::Timestamp::now()),
         keys,
+        revocations,
     };
     let (mut writer, mut count) = (Writer::new(output, &header).doing(ACTION)?, 0);
     while !page.is_empty() {

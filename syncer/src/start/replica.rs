@@ -83,8 +83,10 @@ impl Replica {
         if self.store.external().is_some() {
             self.store.record_owner(names).await?;
             self.store.record_version(version).await?;
-            if let Some(keys) = self.store.read(Note::Keys).await? {
-                folder.write(Note::Keys, Some(&keys)).await?;
+            for note in Note::CREDENTIALS {
+                if let Some(text) = self.store.read(note).await? {
+                    folder.write(note, Some(&text)).await?;
+                }
             }
         }
         Ok(())
@@ -112,7 +114,7 @@ impl Replica {
             return syncing.start(context, &self.store, &admission, tasks).await;
         }
         let lease = context.names.on_host(format!("{}-leader", context.names.cluster));
-        let mut election = Election::new(host, lease);
+        let mut election = Election::new(host, lease).with_owners(context.anchor.owner_references());
         let work = (syncing.clone(), context.clone(), self.store.clone());
         let (role, stop, candidacy) = (self.role.clone(), self.stop.clone(), self.candidacy.token());
         tasks.spawn(async move {

@@ -32,6 +32,13 @@ pub(crate) enum Note {
     Restore,
     /// The cluster's keys. An external etcd has them only for as long as it has [`Self::Restore`].
     Keys,
+    /// Whom those keys no longer let in. It goes wherever they go, or to bring them back would undo each revocation.
+    Revocations,
+}
+
+impl Note {
+    /// What a lost host Secret `NAME-certs` is made anew from.
+    pub(crate) const CREDENTIALS: [Self; 2] = [Self::Revocations, Self::Keys];
 }
 
 #[derive(Clone)]
@@ -66,6 +73,7 @@ impl Store {
             Note::Generation => ("etcd/kubeveil-generation", "generation"),
             Note::Restore => ("restore", "restore"),
             Note::Keys => ("pki/keys.json", "keys"),
+            Note::Revocations => ("pki/revocations.json", "revocations"),
         };
         match self {
             Self::Folder(folder) => folder.join(file),
@@ -178,7 +186,9 @@ impl Store {
 
     pub(crate) async fn forget_restore(&self) -> Result<(), Error> {
         if self.external().is_some() {
-            self.write(Note::Keys, None).await?;
+            for note in Note::CREDENTIALS {
+                self.write(note, None).await?;
+            }
         }
         self.write(Note::Restore, None).await
     }

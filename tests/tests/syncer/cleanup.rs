@@ -9,7 +9,7 @@ use crate::{
     support::{Cluster, Object, host},
 };
 
-fn cleanup(cluster: &Cluster, flags: &[&str]) -> Output {
+pub(crate) fn cleanup(cluster: &Cluster, flags: &[&str]) -> Output {
     let mut command = tools::under_test("kubeveil-syncer");
     command.args(["cleanup", "--name", &cluster.name, "--target-namespace", &cluster.namespace]).args(flags);
     run(command.arg("--kubeconfig").arg(cluster.login.kubeconfig()))

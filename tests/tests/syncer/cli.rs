@@ -1,8 +1,8 @@
 //! The command line, and what stops a start.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
-use kubeveil_tests::{Client, Output, Process, folder, json, run, tools};
+use kubeveil_tests::{Client, Output, Process, folder, json, run, source, tools};
 
 use crate::support::{Cluster, Object, host};
 
@@ -15,6 +15,37 @@ fn host_name_prints_the_hosts_name() {
     assert_eq!(syncer("host-name default/nginx --name my-vc").ok(), "nginx-x-default-x-my-vc\n");
     assert_eq!(syncer("host-name ssd --name my-vc --target-namespace a").ok(), "vcluster-ssd-x-a-x-my-vc\n");
     assert_eq!(syncer("host-name ssd --name my-vc").code, Some(2));
+}
+
+/// As in the chart's pod, and in a shell that is set up for a syncer.
+#[test]
+fn commands_run_while_the_syncers_own_variables_are_set() {
+    let variables = [
+        ("KUBEVEIL_NAME", "vc"),
+        ("KUBEVEIL_PLUGINS", "labels"),
+        ("KUBEVEIL_AUDIT_LOG", "true"),
+        ("KUBEVEIL_ETCD_SERVERS", "https://127.0.0.1:1"),
+    ];
+    for arguments in ["host-name a/b", "host-name a/b --log-level warn", "--log-level warn host-name a/b"] {
+        let output = run(tools::under_test("kubeveil-syncer").envs(variables).args(arguments.split(' ')));
+        assert_eq!(output.ok(), "b-x-a-x-vc\n");
+    }
+    syncer("--sync ingresses host-name a/b --name vc").fails("--sync");
+}
+
+#[test]
+fn the_manual_has_every_flag() {
+    let pages = ["", "-configuration", "-credentials", "-operations"];
+    let manual =
+        pages.map(|page| fs::read_to_string(source(&format!("../docs/syncer{page}.md"))).unwrap()).concat();
+    let script = syncer("completions bash").ok();
+    let known: BTreeSet<_> = flags(&manual).chain(["--help", "--version"]).collect();
+    let offered: BTreeSet<_> = script.lines().filter(|line| line.contains("opts=")).flat_map(flags).collect();
+    assert!(offered.contains("--ttl") && offered.is_subset(&known), "{:?}", &offered - &known);
+}
+
+fn flags(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_lowercase() && c != '-').filter(|word| word.starts_with("--"))
 }
 
 #[test]

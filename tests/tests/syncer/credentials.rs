@@ -1,6 +1,10 @@
 //! Certificates, identities and limits at the syncer's front door.
 
-use std::{fs, path::Path, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use kubeveil_certs::{CertificateAuthority, ClientIdentity, San, TenantBinding};
 use kubeveil_tests::{
@@ -12,7 +16,7 @@ use crate::support::{Cluster, Json, Object, host, plain};
 const HOUR: Duration = Duration::from_secs(3600);
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
-fn command(cluster: &Cluster, arguments: &str) -> Output {
+pub(crate) fn command(cluster: &Cluster, arguments: &str) -> Output {
     let mut command = tools::under_test("kubeveil-syncer");
     command.args(arguments.split(' ')).args([
         "--name",
@@ -20,10 +24,10 @@ fn command(cluster: &Cluster, arguments: &str) -> Output {
         "--target-namespace",
         &cluster.namespace,
     ]);
-    run(command.arg("--kubeconfig").arg(host().kubeconfig()))
+    run(command.arg("--kubeconfig").arg(cluster.login.kubeconfig()))
 }
 
-fn issued(cluster: &Cluster, arguments: &str) -> Client {
+pub(crate) fn issued(cluster: &Cluster, arguments: &str) -> Client {
     Client::from_kubeconfig(&command(cluster, format!("kubeconfig {arguments}").trim()).ok())
 }
 
@@ -75,6 +79,9 @@ fn a_ca_of_ones_own_is_used_and_rotated_with_an_overlap() {
     let second = public.issue_serving(&San::parse_list("next.test").unwrap(), HOUR).unwrap();
     store(&tls_dir, second.certificate_pem(), second.key_pem());
     wait_until("the new certificate", || command(&cluster, "certs status").ok().contains("next.test"));
+
+    let expiry = cluster.metric("kubeveil_certificate_expiry_timestamp_seconds{certificate=\"serving\"}");
+    assert_eq!(UNIX_EPOCH + Duration::from_secs(expiry), second.info().not_after);
 
     // The same CA, and another virtual cluster's certificate.
     let binding = TenantBinding::new("own-ca", "earlier", std::time::SystemTime::now());

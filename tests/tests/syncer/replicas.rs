@@ -3,7 +3,10 @@
 use kubeveil_control_plane::{EtcdAccess, LoneEtcd, Port, Program};
 use kubeveil_tests::{Process, eventually, folder, json, run, tools, wait_until};
 
-use crate::support::{Cluster, Json, Object, host};
+use crate::{
+    cleanup::cleanup,
+    support::{Cluster, Json, Object, host},
+};
 
 /// A real etcd that asks for client certificates.
 pub(crate) struct ExternalEtcd {
@@ -30,18 +33,9 @@ impl ExternalEtcd {
         Self { _server: server, _dead_member: dead, flags }
     }
 
-    /// Another process for the same virtual cluster, with an empty data folder and the rights to its Lease.
-    pub(crate) fn replica_of(&self, cluster: &Cluster, label: &str) -> Cluster {
-        let Cluster { name, namespace, .. } = cluster;
-        let mut replica = Cluster::new(host(), &format!("{name}-{label}"), namespace);
-        let account = format!("--serviceaccount={namespace}:{}", replica.name);
-        for command in [
-            format!("role lease-{label} --verb=get,create,update --resource=leases"),
-            format!("rolebinding lease-{label} --role=lease-{label} {account}"),
-        ] {
-            host().kubectl(&format!("-n {namespace} create {command}")).ok();
-        }
-        replica.name.clone_from(name);
+    /// Another process for the same virtual cluster, with an empty data folder.
+    pub(crate) fn replica_of(&self, cluster: &Cluster) -> Cluster {
+        let replica = Cluster::new(host(), &cluster.name, &cluster.namespace);
         self.flags.iter().fold(replica, |replica, flag| replica.flag(flag))
     }
 }
@@ -61,7 +55,7 @@ fn admits_a_service(replica: &Cluster, name: &str) {
 #[test]
 fn all_replicas_serve_and_one_syncs() {
     let (etcd, cluster) = (ExternalEtcd::start(), Cluster::new(host(), "pair", "pair"));
-    let mut replicas = ["a", "b"].map(|label| etcd.replica_of(&cluster, label));
+    let mut replicas = [(); 2].map(|()| etcd.replica_of(&cluster));
     let processes = replicas.each_ref().map(|replica| Process::spawn(&replica.command()));
     replicas.iter_mut().zip(processes).for_each(|(replica, process)| replica.await_ready(process));
     replicas.sort_by_key(leads);
@@ -101,6 +95,11 @@ fn all_replicas_serve_and_one_syncs() {
     run(second.command().arg("--etcd-prefix=/kubeveil/pair/pair"))
         .fails(r#"belongs to the virtual cluster "pair/pair""#);
     assert!(!Object::new(host(), "services", "pair", "other").exists());
+
+    assert_eq!(host().get(lease).ok()["metadata"]["ownerReferences"][0]["name"], "pair");
+    first.kill();
+    cleanup(&first, &["--yes"]).ok();
+    host().get(lease).fails(404);
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::{fs, io::Read, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
-use kubeveil_tests::{Output, PATIENCE, Process, folder, json, run, tools};
+use kubeveil_tests::{Output, PATIENCE, Process, folder, json, run, tools, wait_until};
 
 use crate::{
+    credentials::{command, issued},
     replicas::ExternalEtcd,
     storage::claim,
     support::{Cluster, Json, Object, host},
@@ -47,6 +48,10 @@ fn a_cluster_moves_to_an_external_etcd_and_back_and_keeps_its_pods() {
     run(snapshot("restore", &early, &cluster).arg("--yes")).fails("stop the syncer");
     let newer = space.create("persistentvolumeclaims", "newer", claim("none"));
     newer.host.get();
+    let revoked = issued(&cluster, "--user rita");
+    command(&cluster, "revoke --user rita").ok();
+    let revocations = cluster.data.join("pki/revocations.json");
+    wait_until("the revocation", || fs::read_to_string(&revocations).unwrap().contains("rita"));
     cluster.kill();
 
     let whole = fs::read(&early).unwrap();
@@ -58,7 +63,7 @@ fn a_cluster_moves_to_an_external_etcd_and_back_and_keeps_its_pods() {
     assert!(late.status.success(), "{}", String::from_utf8_lossy(&late.stderr));
 
     let etcd = ExternalEtcd::start();
-    let mut replica = etcd.replica_of(&cluster, "a");
+    let mut replica = etcd.replica_of(&cluster);
     let from_input = Process::with_input(snapshot("restore", "-", &replica).args(&etcd.flags), &late.stdout);
     Output::of(from_input, PATIENCE).ok();
     // The snapshot's keys take the place of lost ones.
@@ -68,6 +73,7 @@ fn a_cluster_moves_to_an_external_etcd_and_back_and_keeps_its_pods() {
     is_adopted(&replica, "external");
     let old_login = pod.inner.client.at(replica.admin().server());
     old_login.get(&newer.inner.path).ok();
+    assert!(revoked.at(replica.admin().server()).get("/version").fails(401).contains("revoked"));
     assert_eq!(
         old_login.get("/api/v1/namespaces/shop/configmaps/large-3").ok().text("data.text").len(),
         900_000

@@ -1,6 +1,4 @@
 {{- define "syncer.arguments" -}}
-- --name={{ .Release.Name }}
-- --target-namespace={{ .Release.Namespace }}
 - --kubernetes-version={{ include "syncer.image" . | splitList "-k8s" | last }}
 - --config=/etc/kubeveil/config/syncer.yaml
 - "--listen={{ .Values.listenAddress }}:8443"
@@ -8,6 +6,15 @@
 - {{ print "--log-level=" .Values.logLevel | quote }}
 {{- if ne .Values.podSecurity "unmanaged" }}
 - --pod-security={{ .Values.podSecurity }}
+{{- end }}
+{{- if .Values.auditLog }}
+- --audit-log
+{{- end }}
+{{- if .Values.tls.servingSecret }}
+- --tls-dir=/etc/kubeveil/serving
+{{- end }}
+{{- if .Values.tls.caSecret }}
+- --ca-dir=/etc/kubeveil/ca
 {{- end }}
 {{- include "syncer.syncArguments" . }}
 {{- range .Values.controlPlane.proxy.extraSANs }}
@@ -27,8 +34,10 @@
 {{- include "syncer.extraArguments" . }}
 {{- end }}
 
-{{/* As variables, these also reach a `kubeveil-syncer snapshot` that is run with `kubectl exec`. */}}
+{{/* As variables, these also reach the commands that are run with `kubectl exec`. */}}
 {{- define "syncer.variables" -}}
+- {name: KUBEVEIL_NAME, value: {{ quote .Release.Name }}}
+- {name: KUBEVEIL_TARGET_NAMESPACE, value: {{ quote .Release.Namespace }}}
 - {name: KUBEVEIL_LOG_FORMAT, value: {{ .Values.logFormat }}}
 - {name: KUBEVEIL_DATA_DIR, value: /data}
 - {name: KUBEVEIL_CONTROL_PLANE_BIN, value: /usr/bin}

@@ -26,6 +26,15 @@
 {{- if eq $scope "clusterRules" }}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [{{ quote .crd }}], verbs: [get, list, watch]}
 {{- end }}
+{{- /* A look at what its fields name, synced or not. */}}
+{{- range .nameFields }}
+{{- $named := splitn "." 2 .resource }}
+{{- if eq $scope "rules" }}
+- {apiGroups: [{{ $named._1 | default "" | quote }}], resources: [{{ quote $named._0 }}], verbs: [get, list, watch{{ if .comesBack }}, update, delete{{ end }}]}
+{{- else if $named._1 }}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [{{ quote .resource }}], verbs: [get]}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- range $values.plugins }}

@@ -58,7 +58,7 @@
 
 {{/* Only flags that change neither the rights that are needed nor the shape of the pod. */}}
 {{- define "syncer.extraArguments" -}}
-{{- $valued := list "--tls-san" "--out-kube-config-server" "--node-selector" "--service-cidr" "--coredns-image" "--override-hosts-container-image" "--plugin-timeout" -}}
+{{- $valued := list "--tls-san" "--tls-lifetime" "--out-kube-config-server" "--node-selector" "--service-cidr" "--coredns-image" "--override-hosts-container-image" "--plugin-timeout" -}}
 {{- $plain := list "--allow-privileged-host" "--discard-host-objects" "--discard-virtual-objects" -}}
 {{- $open := "" -}}
 {{- range .Values.syncer.extraArgs }}

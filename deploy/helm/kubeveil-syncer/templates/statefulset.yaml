@@ -1,6 +1,7 @@
 {{- $name := .Release.Name -}}
 {{- $etcd := .Values.etcd -}}
 {{- $plugins := keys .Values.plugins | sortAlpha -}}
+{{- $secrets := dict "etcd" $etcd.tlsSecret "serving" .Values.tls.servingSecret "ca" .Values.tls.caSecret -}}
 {{- if or (not (regexMatch "^[a-z][-a-z0-9]{0,51}$" $name)) (contains "-x-" (print "-" $name)) }}
 {{- fail "the release's name is the virtual cluster's: start with a letter, use at most 52 letters, digits and hyphens, and leave out -x-" }}
 {{- end }}
@@ -25,6 +26,7 @@ spec:
       serviceAccountName: {{ quote $name }}
       # The tenant names Services in this namespace, and would so set variables, which are the syncer's flags.
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -65,13 +67,20 @@ spec:
           httpGet: {path: /readyz, port: ops}
           periodSeconds: 5
           timeoutSeconds: 5
+        {{- if $etcd.servers }}
+        # It goes on serving until no node sends it connections any more.
+        lifecycle:
+          preStop: {sleep: {seconds: 5}}
+        {{- end }}
         resources: {{- toYaml .Values.resources | nindent 10 }}
         {{- include "syncer.containerSecurity" . | nindent 8 }}
         volumeMounts:
         - {name: data, mountPath: /data}
         - {name: config, mountPath: /etc/kubeveil/config, readOnly: true}
-        {{- if $etcd.tlsSecret }}
-        - {name: etcd, mountPath: /etc/kubeveil/etcd, readOnly: true}
+        {{- range $volume, $secret := $secrets }}
+        {{- if $secret }}
+        - {name: {{ $volume }}, mountPath: /etc/kubeveil/{{ $volume }}, readOnly: true}
+        {{- end }}
         {{- end }}
       {{- range $index, $pluginName := $plugins }}
       {{- $plugin := get $.Values.plugins $pluginName }}
@@ -93,9 +102,11 @@ spec:
       {{- if $plugins }}
       - {name: tmp, emptyDir: {}}
       {{- end }}
-      {{- with $etcd.tlsSecret }}
-      - name: etcd
-        secret: {secretName: {{ quote . }}}
+      {{- range $volume, $secret := $secrets }}
+      {{- if $secret }}
+      - name: {{ $volume }}
+        secret: {secretName: {{ quote $secret }}}
+      {{- end }}
       {{- end }}
   {{- if $etcd.servers }}
       - {name: data, emptyDir: {}}

@@ -4,10 +4,13 @@ mod rights;
 mod values;
 
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Program};
-use kubeveil_tests::{Client, Container, Host, Release, eventually, folder, json, wait_until};
+use kubeveil_tests::{Client, Container, Host, Release, eventually, folder, json, run, tools, wait_until};
 
 pub(crate) use self::rights::grant;
-use crate::support::{Json, Object, host};
+use crate::{
+    credentials::command,
+    support::{Cluster, Json, Object, host},
+};
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
@@ -20,7 +23,12 @@ pub(crate) fn admin_of(host: &Client, name: &str, namespace: &str, url: &str) ->
 
 fn install(host: &Client, name: &str) -> Release {
     let release = Release::new(host, "kubeveil-syncer", name, name);
-    release.apply(&json!({"sync": {"toHost": {"ingresses": {"enabled": true}}}}));
+    let provider = json!({"issuer": "https://127.0.0.1:1", "audiences": ["kubeveil"]});
+    release.apply(&json!({
+        "sync": {"toHost": {"ingresses": {"enabled": true}}},
+        "config": {"oidc": [provider], "limits": {"connection": {"maxBodyBytes": 4_000_000}}},
+        "auditLog": true,
+    }));
     release
 }
 
@@ -58,6 +66,14 @@ fn its_arguments_and_rights_bring_up_a_virtual_cluster_in_a_new_namespace() {
     assert!(!twin.get().has("metadata.deletionTimestamp"));
 }
 
+#[test]
+fn the_rights_that_are_always_there_suffice_with_every_kind_off() {
+    let kinds = "-pods,-services,-endpoints,-configmaps,-secrets,-persistentvolumeclaims,-events";
+    let cluster = Cluster::new(host(), "bare", "bare").flag(&format!("--sync={kinds}")).started();
+    command(&cluster, "revoke --user kubernetes-admin").ok();
+    wait_until("the revocation", || cluster.admin().get("/version").status == 401);
+}
+
 /// Such a host has no ServiceCIDR to read.
 #[test]
 fn it_finds_the_service_range_of_an_older_host() {
@@ -83,6 +99,8 @@ fn its_pod_passes_the_restricted_level_with_plugins_and_replicas() {
         "etcd": {"servers": ["https://a:2379", "https://b:2379"], "tlsSecret": "etcd", "prefix": "/strict"},
         "plugins": {"one": {"image": "one", "rules": [rule]}, "two": {"image": "two", "env": [{"name": "A", "value": "1"}]}},
         "podSecurity": "restricted",
+        "tls": {"servingSecret": "public", "caSecret": "ca"},
+        "syncer": {"extraArgs": ["--tls-lifetime=1d"]},
         "service": {"type": "LoadBalancer", "annotations": {"a": "true"}},
         "nodeSelector": {"pool": "system"},
     }));
@@ -93,6 +111,14 @@ fn its_pod_passes_the_restricted_level_with_plugins_and_replicas() {
     assert!(syncer.items("args").contains(&"--plugins=one,two".into()), "{syncer}");
     let servers = json!({"name": "KUBEVEIL_ETCD_SERVERS", "value": "https://a:2379,https://b:2379"});
     assert!(syncer.items("env").contains(&servers), "{syncer}");
+    // The program takes all of that, and gets as far as the first file that a kubelet would have mounted.
+    let mut program = tools::under_test("kubeveil-syncer");
+    program.args(syncer.items("args").iter().map(|argument| argument.as_str().unwrap()));
+    program.envs(syncer.items("env").iter().map(|variable| (variable.text("name"), variable.text("value"))));
+    run(program.env("KUBEVEIL_DATA_DIR", folder("data"))).fails("cannot read /etc/kubeveil/etcd/ca.crt");
+    for folder in ["etcd", "serving", "ca"].map(|name| format!("/etc/kubeveil/{name}")) {
+        assert!(syncer.items("volumeMounts").iter().any(|mount| mount["mountPath"] == folder), "{folder}");
+    }
     assert_eq!(two["env"][0], json!({"name": "VCLUSTER_PLUGIN_NAME", "value": "two"}));
     assert_ne!(one["env"][1]["value"], two["env"][1]["value"]);
     let role = host().get("/apis/rbac.authorization.k8s.io/v1/namespaces/strict/roles/strict").ok();

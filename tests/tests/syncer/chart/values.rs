@@ -129,6 +129,7 @@ fn bad_values_are_refused() {
         (json!({"syncer": {"extraArgs": ["--tls-san"]}}), "needs a value"),
         (json!({"controlPlane": {"distro": {}}}), "distro"),
         (json!({"replicas": 2}), "needs etcd.servers"),
+        (json!({"etcd": {"servers": ["http://a:2379"], "tlsSecret": "etcd"}}), "^https://"),
         (json!({"plugins": {"one": {}}}), "image"),
         (json!({"podSecurity": "privileged"}), "baseline"),
     ] {

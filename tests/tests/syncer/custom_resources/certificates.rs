@@ -19,17 +19,28 @@ fn from_manual(language: &str, word: &str) -> String {
 
 /// With only the rights that the manual names.
 pub(crate) fn with_certificates(name: &str) -> Cluster {
-    [("Certificate", "Namespaced"), ("Issuer", "Namespaced")].iter().for_each(|kind| define(kind.0, kind.1));
-    let cluster =
-        Cluster::new(host(), name, name).with_fixed_rights().with_config(&from_manual("yaml", "comesBack"));
+    define_both();
+    let cluster = Cluster::new(host(), name, name).with_fixed_rights();
     host().bash(&from_manual("sh", "create clusterrole").replace("team-a", name).replace("vc1", name)).ok();
-    let cluster = cluster.started();
+    started_with_certificates(cluster)
+}
+
+fn started_with_certificates(cluster: Cluster) -> Cluster {
+    let cluster = cluster.with_config(&from_manual("yaml", "comesBack")).started();
     cluster.module_is("certificates.example.com", "running", "");
     cluster
 }
 
+fn define_both() {
+    ["Certificate", "Issuer"].iter().for_each(|kind| define(kind, "Namespaced"));
+}
+
+/// With the rights that the chart derives from the file.
 fn shared() -> &'static Cluster {
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| with_certificates("certs"));
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+        define_both();
+        started_with_certificates(Cluster::new(host(), "certs", "certs"))
+    });
     &CLUSTER
 }
 
