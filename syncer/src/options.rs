@@ -141,6 +141,14 @@ impl Options {
     pub(crate) fn sync_switches(&self) -> Result<Switches, String> {
         self.sync.join(",").parse().map_err(|why| format!("--sync: {why}"))
     }
+
+    /// Where this machine reaches the listener, which has `port`.
+    pub(crate) fn local_url(&self, port: u16) -> String {
+        match self.listen.ip() {
+            ip if ip.is_unspecified() => format!("https://localhost:{port}"),
+            ip => format!("https://{}", SocketAddr::new(ip, port)),
+        }
+    }
 }
 
 /// An empty name stands for none, as in `KUBEVEIL_PLUGINS=`.

@@ -1,14 +1,9 @@
 //! Keeps the listener's TLS, the control plane and the admin's kubeconfig in step with the host and the operator's files.
 
-use std::{
-    net::SocketAddr,
-    path::{self, Path, PathBuf},
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use kubeveil_certs::{
-    Authorities, CertificateAuthority, Credential, ExpiryWarnings, San, ServerTls, Serving, TrustBundle,
+    CertificateAuthority, Credential, ExpiryWarnings, San, ServerTls, Serving, TrustBundle,
 };
 use kubeveil_control_plane::ControlPlane;
 use kubeveil_controller::{Cache, Json, Key, Resource, Scope, service_names};
@@ -21,24 +16,18 @@ use tokio::{
 
 use super::{
     Keys, KeysSecret,
+    admin::AdminKubeconfig,
     endpoint::{Endpoint, Served},
 };
 use crate::{
     Error,
     context::Context,
-    error::Doing,
-    options::{self, ServerUrl},
     resources::{SECRETS, SERVICES},
     store::{Note, Store},
 };
 
 /// Files are polled, because a mounted Secret changes by a swap of links that file watchers miss.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const ADMIN_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
-const RENEW_ADMIN_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
-
-/// What the admin's kubeconfig is made from: the server, the CAs, and the admin's last revocation.
-type Basis = (Endpoint, Authorities, Option<SystemTime>);
 
 pub(crate) struct Keeper {
     context: Arc<Context>,
@@ -51,10 +40,7 @@ pub(crate) struct Keeper {
     keys: watch::Sender<Arc<Keys>>,
     tls: ServerTls,
     provided: Option<(Credential, Option<TrustBundle>)>,
-    server: ServerUrl,
-    file: PathBuf,
-    /// The last export of the admin's kubeconfig.
-    exported: Option<(Basis, SystemTime)>,
+    admin: AdminKubeconfig,
     warnings: ExpiryWarnings,
 }
 
@@ -69,25 +55,17 @@ impl Keeper {
             cache.on_change(move |_| changed.notify_one());
             cache
         };
-        let options = &context.options;
-        let local = match options.listen.ip() {
-            ip if ip.is_unspecified() => format!("https://localhost:{port}"),
-            ip => format!("https://{}", SocketAddr::new(ip, port)),
-        };
-        let server = options.out_kube_config_server.clone().map_or_else(|| options::server_url(&local), Ok);
         Ok(Self {
             secrets: follow(&SECRETS, &secret.key.name),
             services: follow(&SERVICES, &context.anchor.name),
             tls: ServerTls::from_parts(serving(context, &keys, &Value::Null), client_cas(&keys))?,
-            server: server.map_err(Error::Usage)?,
-            file: path::absolute(options.data_dir.join("kubeconfig")).doing("resolve the data folder")?,
+            admin: AdminKubeconfig::new(&context.options, port)?,
             keys: watch::Sender::new(Arc::new(keys)),
             context: context.clone(),
             secret,
             changed,
             version: String::new(),
             provided: None,
-            exported: None,
             warnings: ExpiryWarnings::default(),
         })
     }
@@ -102,7 +80,7 @@ impl Keeper {
 
     /// The admin's.
     pub(crate) fn kubeconfig(&self) -> &Path {
-        &self.file
+        &self.admin.file
     }
 
     /// Where there are two of a sort, the one that ends first.
@@ -212,25 +190,14 @@ impl Keeper {
         Ok(())
     }
 
-    /// Issues the admin's kubeconfig anew when it is a month old, or would stop working.
     async fn export(&mut self, keys: &Keys) -> Result<(), Error> {
         let endpoint = Endpoint {
-            url: self.server.url.clone(),
+            url: self.admin.server.url.clone(),
             own: Served::of(self.tls.certificate().info()),
             provided: self.provided.as_ref().map(|(credential, _)| Served::of(credential.info())),
             provided_ca: self.provided.as_ref().and_then(|(_, ca)| Some(ca.as_ref()?.to_pem())),
         };
-        let basis = (endpoint, keys.cas().clone(), keys.revoked_until(Keys::ADMIN));
-        let is_young = |at: &SystemTime| at.elapsed().unwrap_or_default() < RENEW_ADMIN_AFTER;
-        if self.exported.as_ref().is_some_and(|(last, at)| *last == basis && is_young(at)) {
-            return Ok(());
-        }
-        let admin = keys.issue_master(Keys::ADMIN, ADMIN_LIFETIME)?;
-        let config = basis.0.kubeconfig(&self.context.names.cluster, &self.server, keys, &admin);
-        basis.0.store(&self.context, &config).await?;
-        kubeveil_certs::write_private(&self.file, &config)?;
-        self.exported = Some((basis, SystemTime::now()));
-        Ok(())
+        self.admin.export(&self.context, keys, endpoint).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! The virtual cluster's keys, the certificates that it serves, and the commands that hand out and end credentials.
 
+mod admin;
 mod commands;
 mod endpoint;
 mod keeper;

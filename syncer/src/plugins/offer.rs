@@ -1,6 +1,6 @@
 //! What `GetContext` gives out.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::Config;
@@ -41,11 +41,7 @@ impl Plugins {
             current_namespace: host.default_namespace.clone(),
             options: json!({"name": name, "serviceName": name, "targetNamespace": namespace}).to_string(),
         };
-        let proxy_url = match options.listen.ip() {
-            ip if ip.is_unspecified() => format!("https://localhost:{port}"),
-            ip => format!("https://{}", SocketAddr::new(ip, port)),
-        };
-        let offer = Offer { context, name: name.clone(), proxy_url, keys };
+        let offer = Offer { context, name: name.clone(), proxy_url: options.local_url(port), keys };
         self.0.offer.send_replace(Some(Arc::new(offer)));
         Ok(())
     }

@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use kubeveil_controller::ModuleState;
+
 use super::remote::Remote;
 
 /// One plugin, as the ops listener shows it.
 #[derive(Debug)]
 pub(crate) struct PluginState {
     pub(crate) name: String,
-    /// `awaited`, `running`, `failing` or `off`.
-    pub(crate) state: &'static str,
+    pub(crate) state: ModuleState,
     pub(crate) last_error: Option<String>,
 }
 
@@ -110,10 +111,10 @@ impl Registry {
         let states = listed.map(|(name, entry)| PluginState {
             name: name.clone(),
             state: match entry {
-                Entry { is_on: false, .. } => "off",
-                Entry { remote: None, .. } => "awaited",
-                Entry { is_failing: true, .. } => "failing",
-                Entry { .. } => "running",
+                Entry { is_on: false, .. } => ModuleState::Off,
+                Entry { remote: None, .. } => ModuleState::Starting,
+                Entry { is_failing: true, .. } => ModuleState::Failing,
+                Entry { .. } => ModuleState::Running,
             },
             last_error: entry.last_error.clone().or_else(|| self.hint.clone().filter(|_| entry.is_awaited())),
         });

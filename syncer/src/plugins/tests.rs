@@ -1,5 +1,5 @@
 use futures_util::poll;
-use kubeveil_controller::Json;
+use kubeveil_controller::{Json, ModuleState};
 use kubeveil_plugin::{HookType::CreatePhysical, protocol::Registration};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -30,7 +30,7 @@ async fn through(edit: fn(&mut Value)) -> Result<Value, String> {
     plugins(vec![hook]).mutate(CreatePhysical, &PODS, pod()).await.map_err(|error| error.to_string())
 }
 
-fn states(plugins: &Plugins) -> Vec<&'static str> {
+fn states(plugins: &Plugins) -> Vec<ModuleState> {
     plugins.states().iter().map(|plugin| plugin.state).collect()
 }
 
@@ -66,7 +66,7 @@ async fn no_hook_can_make_an_object_another() {
 async fn nothing_passes_while_a_plugin_is_awaited() {
     let plugins = plugins(Vec::new());
     plugins.configure([("a".into(), true), ("b".into(), false)]);
-    assert_eq!(states(&plugins), ["awaited", "off"]);
+    assert_eq!(states(&plugins), [ModuleState::Starting, ModuleState::Off]);
     assert!(plugins.mutate(CreatePhysical, &SECRETS, pod()).await.unwrap_err().is_waiting());
 
     let mut start = std::pin::pin!(plugins.await_all(Duration::from_secs(60)));
@@ -95,12 +95,12 @@ async fn switching_a_hung_plugin_off_ends_the_calls_to_it() {
     assert_eq!(call.await.unwrap(), pod());
 
     plugins.configure([("a".into(), true)]);
-    assert_eq!(states(&plugins), ["running"]);
+    assert_eq!(states(&plugins), [ModuleState::Running]);
     let (outcome, ()) = tokio::join!(plugins.mutate(CreatePhysical, &pods, pod()), async {
         drop(silent.accept().await);
     });
     assert_eq!(plugins.states()[0].last_error, Some(outcome.unwrap_err().to_string()));
-    assert_eq!(states(&plugins), ["failing"]);
+    assert_eq!(states(&plugins), [ModuleState::Failing]);
 }
 
 #[test]

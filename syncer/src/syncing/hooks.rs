@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use kubeveil_controller::{Board, Interceptor, ModuleState, Queue, Resource, Task, Verb};
+use kubeveil_controller::{Board, Interceptor, Queue, Resource, Task, Verb};
 use serde_json::Value;
 
 use crate::{HookType, plugins::Plugins};
@@ -64,12 +64,7 @@ pub(super) async fn show(plugins: Plugins, board: Board) {
         for plugin in plugins.states() {
             let name = format!("plugin/{}", plugin.name);
             let monitor = board.monitor(&name);
-            monitor.set_state(match plugin.state {
-                "awaited" => ModuleState::Starting,
-                "running" => ModuleState::Running,
-                "failing" => ModuleState::Failing,
-                _ => ModuleState::Off,
-            });
+            monitor.set_state(plugin.state);
             if earlier.remove(&name).flatten() != plugin.last_error {
                 plugin.last_error.iter().for_each(|error| monitor.fail(error));
             }
