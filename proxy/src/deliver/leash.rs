@@ -44,6 +44,15 @@ pub(super) fn until_ended(body: Body, mut permit: Permit, server_end: Cancellati
     })
 }
 
+/// Fails when the permit is withdrawn, for a body whose clean end would say that it is whole.
+pub(super) fn until_cut(body: Body, mut permit: Permit, server_end: CancellationToken) -> Body {
+    let withdrawn = permit.take_end();
+    leashed(body, permit, |leash| async move {
+        server_end.run_until_cancelled(withdrawn).await;
+        leash.end(Some(Status::unavailable("the caller's access has ended, or the proxy has")));
+    })
+}
+
 fn leashed<F>(body: Body, permit: Permit, keeper: impl FnOnce(Leash) -> F) -> Body
 where
     F: Future<Output = ()> + Send + 'static,

@@ -16,7 +16,7 @@ use kubeveil_translate::{ApiRequest, Verb, json_to_yaml};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::leash::{until_ended, with_deadline};
+use self::leash::{until_cut, until_ended, with_deadline};
 use crate::accept::{Accept, JSON, YAML};
 use crate::{Body, Call, Permit, Response, Status, call, headers};
 
@@ -41,7 +41,9 @@ pub(crate) enum Delivery {
     },
     Watch,
     WebSocketWatch(Box<websocket::Handshake>),
-    /// Logs, or a pod's own response.
+    /// A log that is followed, and so may end anywhere.
+    FollowedLog,
+    /// Any other log, or a pod's own response.
     Stream,
     Tunnel(OnUpgrade),
     /// The answer to `HEAD`.
@@ -71,7 +73,8 @@ impl Delivery {
             return Ok(Self::Head);
         }
         if call::is_opaque(request) {
-            return Ok(Self::Stream);
+            let is_followed = !call::is_for_a_pod(request) && request.query.flag("follow");
+            return Ok(if is_followed { Self::FollowedLog } else { Self::Stream });
         }
         let accept = Accept::of(&client.headers);
         let as_yaml = client.uri.path().starts_with("/api") && accept.prefers(YAML);
@@ -108,8 +111,11 @@ impl Delivery {
             Self::WebSocketWatch(handshake) if response.status().is_success() => handshake
                 .accept(until_ended(response.into_body(), permit, lifecycle.draining.clone()), lifecycle),
             Self::Watch => Ok(response.map(|body| until_ended(body, permit, lifecycle.draining.clone()))),
-            Self::Stream | Self::Tunnel(_) | Self::WebSocketWatch(_) => {
+            Self::FollowedLog => {
                 Ok(response.map(|body| until_ended(body, permit, lifecycle.closing.clone())))
+            }
+            Self::Stream | Self::Tunnel(_) | Self::WebSocketWatch(_) => {
+                Ok(response.map(|body| until_cut(body, permit, lifecycle.closing.clone())))
             }
             Self::Document { as_yaml, may_compress } => {
                 document(response, as_yaml, may_compress, permit, patience).await

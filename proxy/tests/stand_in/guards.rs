@@ -7,7 +7,7 @@ use kubeveil_proxy::Body;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::rig::{HOUR, POD, PODS, Rig, WATCH, failure, issue, kubeconfig, next_chunk, request, soon};
+use crate::rig::{HOUR, POD, PODS, Rig, WATCH, bytes, failure, issue, kubeconfig, next_chunk, request, soon};
 use crate::upstream::{StandIn, json};
 
 async fn agreeable() -> StandIn {
@@ -159,4 +159,17 @@ async fn a_watch_holds_its_place_until_its_permit_is_withdrawn() {
     rig.revoked.cancel();
     assert_eq!(next_chunk(&mut watch).await, None);
     soon(chunks.closed()).await;
+}
+
+#[tokio::test]
+async fn a_download_that_loses_its_permit_does_not_look_whole() {
+    for (target, is_endless) in [("log", false), ("proxy/dump?follow=1", false), ("log?follow=1", true)] {
+        let (upstream, chunks) = StandIn::streaming("text/plain").await;
+        let rig = Rig::start(&upstream).await;
+        let mut download = rig.get(&format!("{PODS}/web/{target}")).await;
+        chunks.send(Ok("a part".into())).await.unwrap();
+        assert_eq!(next_chunk(&mut download).await.unwrap(), "a part");
+        rig.revoked.cancel();
+        assert_eq!(bytes(download).await.is_ok(), is_endless, "{target}");
+    }
 }

@@ -94,7 +94,7 @@ async fn after_a_goaway_open_calls_finish_once_and_new_ones_get_a_new_connection
     }
     assert_eq!(bytes(soon(write).await.unwrap().unwrap()).await.unwrap(), POD);
     assert_eq!(rig.send(request("POST", PODS, &[], POD)).await.status(), 201);
-    assert_eq!(upstream.seen().iter().filter(|seen| seen.url == PODS).count(), 2);
+    assert_eq!(upstream.seen().iter().filter(|seen| seen.url.ends_with("/pods")).count(), 2);
 }
 
 #[tokio::test]
