@@ -6,6 +6,7 @@ use std::path::PathBuf;
 pub enum Error {
     /// A subject alternative name is neither a DNS name nor an IP address.
     #[error("{input:?} is not a DNS name or an IP address: {hint}")]
+    #[non_exhaustive]
     San {
         /// The name as it was given.
         input: String,
@@ -29,6 +30,7 @@ pub enum Error {
     Tls(String),
     /// A stored or provided file is missing or unusable.
     #[error("{what}: {cause}")]
+    #[non_exhaustive]
     File {
         /// Which one.
         what: String,
@@ -43,6 +45,7 @@ pub enum Error {
     Retired(String),
     /// A file could not be written.
     #[error("cannot write {}", path.display())]
+    #[non_exhaustive]
     Write {
         /// The file.
         path: PathBuf,

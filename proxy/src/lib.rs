@@ -30,7 +30,7 @@
 //! ```
 //!
 //! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`. The process-wide default
-//! provider of rustls is neither read nor set.
+//! provider of rustls is neither read nor set. The feature `oidc` adds the module of that name.
 #![forbid(unsafe_code)]
 
 mod accept;
@@ -73,7 +73,7 @@ pub use router::Router;
 pub use status::Status;
 pub use throttle::{Permit, Rates, Throttle};
 pub use upstream::Upstream;
-pub use {kubeveil_certs as certs, kubeveil_translate as translate, prometheus_client};
+pub use {bytes, http, kubeveil_certs as certs, kubeveil_translate as translate, prometheus_client};
 
 /// A response on its way to a client.
 pub type Response = http::Response<Body>;

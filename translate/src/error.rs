@@ -40,6 +40,7 @@ pub enum Error {
     TenantName(String),
     /// A rule's path does not parse, or contradicts another rule.
     #[error("invalid rule {path:?}: {reason}")]
+    #[non_exhaustive]
     Rule {
         /// The path as it was written.
         path: String,

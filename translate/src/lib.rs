@@ -34,7 +34,9 @@ mod yaml;
 
 pub use body::BodyFormat;
 pub use error::Error;
-pub use json::{Backend, JsonFrames, JsonItems, JsonPatcher};
+#[doc(hidden)]
+pub use json::Backend;
+pub use json::{JsonFrames, JsonItems, JsonPatcher};
 pub use names::{NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};

@@ -22,7 +22,9 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// Serves HTTP/1.1 and HTTP/2 over TLS until `shutdown` completes, and then drains: watches end
-    /// cleanly at once, and other requests and tunnels get [`Limits::drain_timeout`].
+    /// cleanly at once, and other requests and tunnels get [`drain_timeout`](crate::Limits::drain_timeout).
+    ///
+    /// Clones of a proxy drain together, so give each listener that stops by itself a proxy of its own.
     pub async fn serve(self, listener: TcpListener, tls: ServerTls, shutdown: impl Future<Output = ()>) {
         let lifecycle = &self.settings.lifecycle;
         // Also if this future is dropped.

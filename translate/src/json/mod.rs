@@ -43,6 +43,7 @@ impl JsonPatcher {
 
     /// Uses this back end instead of the fastest one, to compare them.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
     }

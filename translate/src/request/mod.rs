@@ -23,7 +23,7 @@ pub struct ApiRequest {
     pub query: Query,
 }
 
-/// A verb, as RBAC knows them.
+/// A verb, as RBAC knows them. It is exhaustive, so that a router must decide about each one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Verb {

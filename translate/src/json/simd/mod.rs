@@ -46,7 +46,7 @@ pub(super) trait Job {
     fn run<V: Vector>(self, vector: V) -> Self::Output;
 }
 
-/// A set of vector instructions that this CPU has.
+/// A set of vector instructions that this CPU has. For benchmarks and fuzzing: not part of the stable API.
 #[derive(Debug, Clone, Copy)]
 pub struct Backend(Kind);
 
