@@ -6,6 +6,7 @@
 # $CONFINED     whether the label selector `s` matches only that tenant's namespaces
 # $WRITABLE     what the admins' role can write, as GROUP/RESOURCE[/SUBRESOURCE]
 # $BLOCKED      network.blockedCIDRs of the configuration
+# $BITS         the CIDR `c` as its IP version and its prefix's bits, or '' if it can be read in two ways
 # $PROBE        the name by which the installer learns that these policies are in force
 # $ALLOWED_*    a list of the Tenant's spec.allow, which is copied to annotations of its namespaces
 
@@ -173,16 +174,23 @@
     expression: >-
       object.spec.?egress.orValue([]).filter(r, r.?ports.orValue([]).size() == 0
         || r.ports.exists(p, !has(p.port) || p.port != 53 || has(p.endPort)))
+  - {name: blockedBits, expression: "dyn(variables.blocked.map(c, $BITS))"}
+  # For each rule and each of its ipBlocks: the range, and then its exceptions.
+  - name: blocks
+    expression: >-
+      dyn(variables.egress.map(r, r.?to.orValue([]).filter(p, has(p.ipBlock))
+        .map(p, ([p.ipBlock.cidr] + p.ipBlock.?except.orValue([])).map(c, $BITS))))
   validations:
   - expression: >-
       (dyn(object.spec.?ingress.orValue([]).map(r, r.?from.orValue([]))) + object.spec.?egress.orValue([]).map(r, r.?to.orValue([])))
         .all(peers, peers.all(p, !has(p.namespaceSelector) || [p.namespaceSelector].all(s, $CONFINED)))
     message: a namespaceSelector can match only the tenant's own namespaces
   - expression: >-
-      variables.blocked.size() == 0 || 'AnyEgress' in $ALLOWED_EXEMPTIONS || variables.egress.all(r,
-        r.?to.orValue([]).size() > 0 && r.to.all(p, !has(p.ipBlock) || variables.blocked.all(b,
-          !(cidr(p.ipBlock.cidr).containsCIDR(b) || cidr(b).containsCIDR(p.ipBlock.cidr))
-          || p.ipBlock.?except.orValue([]).exists(e, cidr(e).containsCIDR(b)))))
+      variables.blocked.size() == 0 || 'AnyEgress' in $ALLOWED_EXEMPTIONS
+      || variables.egress.all(r, r.?to.orValue([]).size() > 0) && variables.blocks.all(rule, rule.all(block,
+        block.all(range, range != '') && variables.blockedBits.all(b,
+          !(b.startsWith(block[0]) || block[0].startsWith(b))
+          || block.exists(hole, hole != block[0] && b.startsWith(hole)))))
     messageExpression: >-
       'an egress rule needs a `to` that leaves out ' + variables.blocked.join(', ') + ', or the exemption AnyEgress'
 

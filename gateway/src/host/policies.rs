@@ -21,6 +21,18 @@ const CONFINED: &str = "(s.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $
     || s.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.all(v, \
     (e.key == 'kubeveil.dev/tenant' && v == $TENANT) \
     || (e.key == 'kubernetes.io/metadata.name' && v.startsWith($TENANT + '--')))))";
+/// One range holds another if its bits start the other's. CEL's own `cidr()` cannot be used before Kubernetes 1.31.
+/// Network plugins disagree about leading zeros in IPv4, and about IPv4 within IPv6.
+const BITS: &str = "c.matches(':.*[.]|(^|[.])0[0-9]+[./]') ? '' : [c.lowerAscii().split('/')].map(part, \
+    (!c.contains(':') \
+        ? '4' + part[0].split('.').map(o, $NIBBLES[int(o) / 16] + $NIBBLES[int(o) % 16]).join('') \
+        : '6' + $HEX.split('').map(d, $NIBBLES['0123456789abcdef'.indexOf(d)]).join('') \
+    ).substring(0, 1 + int(part[1]))) \
+    .map(bits, bits.matches('^60{80}1{16}') ? '' : bits)[0]";
+/// The 32 digits of the IPv6 address `part[0]`.
+const HEX: &str = "[part[0].split('::').map(half, half.split(':').filter(group, group != '') \
+    .map(group, ('000' + group).substring(group.size() - 1)).join(''))] \
+    .map(halves, halves.join('00000000000000000000000000000000'.substring(halves.join('').size())))[0]";
 
 pub(super) struct Policies {
     /// In the order in which they must be applied.
@@ -48,6 +60,7 @@ impl Policies {
         (env!("CARGO_PKG_VERSION"), TEMPLATES, writable, blocked_cidrs).hash(&mut revision);
         let probe = format!("kubeveil-probe-{:016x}", revision.finish());
 
+        let nibbles = Vec::from_iter((0..16).map(|value| format!("{value:04b}")));
         // JSON strings and lists of them are CEL literals too.
         let mut placeholders = vec![
             ("$BY_TENANT".to_owned(), BY_TENANT.to_owned()),
@@ -55,6 +68,9 @@ impl Policies {
             ("$TENANT".into(), TENANT.into()),
             ("$WRITABLE".into(), json!(writable).to_string()),
             ("$BLOCKED".into(), format!("dyn({})", json!(blocked_cidrs))),
+            ("$BITS".into(), BITS.into()),
+            ("$HEX".into(), HEX.into()),
+            ("$NIBBLES".into(), json!(nibbles).to_string()),
             ("$PROBE".into(), json!(probe).to_string()),
         ];
         placeholders.extend(allowances(&Allow::default()).map(|(key, _)| {
