@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, select};
 use http::StatusCode;
 use kubeveil_translate::{ApiRequest, Verb};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -99,10 +100,15 @@ impl Throttle {
 }
 
 impl Permit {
-    /// Ends the response or tunnel when `end` completes: for a credential that is revoked, say.
+    /// Ends a watch, a stream or a tunnel when `end` completes: for a credential that is revoked, say.
+    /// Of several ends, the first counts. An object or a list that is on its way is finished.
     #[must_use]
     pub fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { end: Some(Box::pin(end)), ..self }
+        let end: BoxFuture<'static, ()> = match self.end {
+            None => Box::pin(end),
+            Some(other) => Box::pin(select(other, Box::pin(end)).map(drop)),
+        };
+        Self { end: Some(end), ..self }
     }
 
     pub(crate) fn counted_as(self, stream: Option<Open>) -> Self {
@@ -141,6 +147,12 @@ mod tests {
         assert_eq!(admitted(), 20);
         tokio::time::advance(Duration::from_millis(500)).await;
         assert_eq!(admitted(), 5);
+    }
+
+    #[test]
+    fn a_further_end_does_not_replace_the_first() {
+        let mut permit = Permit::default().until(async {}).until(std::future::pending());
+        assert!(permit.take_end().now_or_never().is_some());
     }
 
     #[tokio::test]

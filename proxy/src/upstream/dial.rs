@@ -88,7 +88,7 @@ impl Dialer {
         })
     }
 
-    async fn connect(&self, offer_http2: bool) -> Result<(Io, bool), BoxError> {
+    pub(super) async fn connect(&self, offer_http2: bool) -> Result<(Io, bool), BoxError> {
         let tcp = Socket::new(self.tcp().await?);
         let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), false)) };
         let config = Arc::clone(if offer_http2 { &tls.either_version } else { &tls.http1 });

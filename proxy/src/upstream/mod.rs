@@ -7,6 +7,8 @@
 mod calls;
 mod credentials;
 mod dial;
+#[cfg(feature = "oidc")]
+pub(crate) mod document;
 mod http1;
 mod socket;
 mod streams;

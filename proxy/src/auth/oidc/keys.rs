@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::{Request, Uri};
-use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use serde_json::Value;
@@ -15,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Provider;
 use crate::error::with_causes;
+use crate::upstream::document;
 use crate::{BoxError, Status};
 
 /// This long after a fetch has succeeded there is another, so that a key which was withdrawn stops working.
@@ -23,7 +22,6 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 /// Anyone can send a token with an unknown key ID, so that alone must not let them flood the provider.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 pub(super) struct Key {
     id: Option<String>,
@@ -129,23 +127,7 @@ fn signing_key(entry: &Value) -> Option<Arc<Key>> {
         .then(|| Arc::new(Key { id: jwk.common.key_id, key }))
 }
 
-/// kube's client is an HTTPS client that we have anyway. It follows no redirects.
 async fn get(provider: &Provider, url: &str) -> Result<Value, BoxError> {
-    let url: Uri = url.parse()?;
-    let host =
-        url.authority().filter(|_| url.scheme_str() == Some("https")).ok_or("it is not an https URL")?;
-    let mut config = kube::Config::new(format!("https://{host}").parse()?);
-    config.default_retry = false;
-    config.root_cert = provider
-        .certificate_authority
-        .as_ref()
-        .map(|bundle| bundle.certificates().iter().map(|der| der.to_vec()).collect());
-    let request = Request::get(url.path_and_query().map_or("/", |target| target.as_str()))
-        .body(kube::client::Body::empty())?;
-    let response = kube::Client::try_from(config)?.send(request).await?;
-    if !response.status().is_success() {
-        return Err(format!("it answered {}", response.status()).into());
-    }
-    let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await?;
-    Ok(serde_json::from_slice(&body.to_bytes())?)
+    let json = document::get(&url.parse()?, provider.certificate_authority.as_ref()).await?;
+    Ok(serde_json::from_slice(&json)?)
 }
