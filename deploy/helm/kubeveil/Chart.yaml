@@ -4,4 +4,4 @@ description: Gives each team what looks like a Kubernetes cluster of its own, on
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.31.0-0"
+kubeVersion: ">=1.30.0-0"

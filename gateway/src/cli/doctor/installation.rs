@@ -9,8 +9,8 @@ use crate::cli::tenant;
 use crate::config::Config;
 use crate::host::{self, Host, Rules, call, objects, record};
 
-/// The admission policies use CEL's address functions.
-const OLDEST_MINOR: u32 = 31;
+/// The first with stable admission policies.
+const OLDEST_MINOR: u32 = 30;
 
 pub(super) async fn host(host: &Host) -> Result<Verdict> {
     let version = call("read the host's version", host.client.apiserver_version()).await?;

@@ -121,6 +121,9 @@ fn a_tenants_own_policy_cannot_open_what_is_blocked() {
         to(json!({"cidr": "::/0"})),
         to(json!({"cidr": "169.254.169.254/32"})),
         to(json!({"cidr": "169.0.0.0/8", "except": ["169.254.0.0/24"]})),
+        to(json!({"cidr": "168.0.0.0/7", "except": ["169.254.0.0/16"]})),
+        to(json!({"cidr": "FEBF:0:0:0:0:0:0:1/128"})),
+        to(json!({"cidr": "fe00::/8", "except": ["fe80::/11"]})),
     ];
     too_wide.iter().for_each(|policy| direct.assert_refused(NETWORK_POLICIES, policy, "AnyEgress"));
     direct.assert_refused(
@@ -129,12 +132,19 @@ fn a_tenants_own_policy_cannot_open_what_is_blocked() {
         "own namespaces",
     );
 
+    for ambiguous in ["0251.254.0.0/16", "::ffff:169.254.169.254/128", "::ffff:a9fe:a9fe/128"] {
+        direct.assert_refused(NETWORK_POLICIES, &to(json!({"cidr": ambiguous})), "AnyEgress");
+    }
+
     let starter = direct.client.get(&format!("{}/{STARTER}", direct.path(NETWORK_POLICIES))).ok();
     for policy in [
         json!({"spec": starter["spec"]}),
         egress(json!({"ports": [{"port": 53, "protocol": "UDP"}]})),
         egress(json!({"to": [{"podSelector": {}}]})),
         to(json!({"cidr": "10.0.0.0/8"})),
+        to(json!({"cidr": "169.255.0.0/16"})),
+        to(json!({"cidr": "fec0::/10"})),
+        to(json!({"cidr": "fe00::/8", "except": ["fe80::/9"]})),
     ] {
         direct.assert_allowed(NETWORK_POLICIES, &policy);
     }
