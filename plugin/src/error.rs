@@ -12,6 +12,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub enum Error {
     /// An environment variable is missing or wrong.
     #[error("{variable} {problem}")]
+    #[non_exhaustive]
     Environment { variable: &'static str, problem: String },
 
     /// The syncer does not want this plugin. Asking again will not help.
@@ -20,6 +21,7 @@ pub enum Error {
 
     /// The syncer did not come, or did not come back.
     #[error("gave up after {limit:?} of waiting for {what}: {cause}")]
+    #[non_exhaustive]
     Timeout { what: String, limit: Duration, cause: String },
 
     /// The text names no [`HookType`].
@@ -32,6 +34,7 @@ pub enum Error {
 
     /// A step failed.
     #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
     Failed { action: String, cause: String },
 }
 

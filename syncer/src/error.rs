@@ -15,6 +15,7 @@ pub enum Error {
          kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
          or pass --allow-privileged-host if you trust the tenant with the host"
     )]
+    #[non_exhaustive]
     PrivilegedHost { namespace: String },
 
     /// The host refused a privileged pod, but perhaps not for being privileged.
@@ -23,6 +24,7 @@ pub enum Error {
          kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
          or pass --allow-privileged-host if you know that another policy keeps such pods out"
     )]
+    #[non_exhaustive]
     InconclusiveHost { namespace: String, cause: String },
 
     /// The data folder was made under another name or host namespace.
@@ -31,6 +33,7 @@ pub enum Error {
          --data-dir. To move the cluster and its keys on purpose, delete {}",
         file.display()
     )]
+    #[non_exhaustive]
     ForeignData { file: PathBuf, stored: String, asked: String },
 
     /// The external etcd has another virtual cluster under this prefix.
@@ -38,6 +41,7 @@ pub enum Error {
         "{prefix} in etcd belongs to the virtual cluster {stored:?}, not {asked:?}. Check --target-namespace, --name and \
          --etcd-prefix"
     )]
+    #[non_exhaustive]
     ForeignPrefix { prefix: String, stored: String, asked: String },
 
     /// A restore was asked for while the data is in use.
@@ -53,6 +57,7 @@ pub enum Error {
         "the host has {count} claims and volumes that the restored snapshot does not know, such as {example}. Restore a \
          later one, or save what you need of those and start once with --discard-host-objects to have them deleted"
     )]
+    #[non_exhaustive]
     NewerStorage { count: usize, example: String },
 
     /// The host has seen a later state of the data folder.
@@ -67,6 +72,7 @@ pub enum Error {
         "the host has {count} objects of the virtual cluster {name}, such as {example}, but the data folder is new or \
          from another cluster. Start with the right --data-dir, or pass --discard-host-objects to have them deleted"
     )]
+    #[non_exhaustive]
     UnknownHostObjects { name: String, count: usize, example: String },
 
     /// The data has pods or claims that were on a host, but not in this namespace under this name.
@@ -74,6 +80,7 @@ pub enum Error {
         "the data folder has {count} running pods and bound claims, such as {example}, but the host namespace has none \
          of them. Check --name, --target-namespace and the kubeconfig, or pass --discard-virtual-objects to have them deleted"
     )]
+    #[non_exhaustive]
     UnknownVirtualObjects { count: usize, example: String },
 
     /// The Service that owns every host object went away.
@@ -82,10 +89,12 @@ pub enum Error {
 
     /// Something did not happen in time.
     #[error("gave up after {limit:?} of waiting for {what}")]
+    #[non_exhaustive]
     Timeout { what: String, limit: Duration },
 
     /// A step failed.
     #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
     Failed { action: String, cause: String },
 
     /// There is no way to the host cluster.

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import sys
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -111,7 +112,9 @@ def main() -> None:
             )
         call("RegisterPlugin", request)
         show(context=call("GetContext"))
-    show(leader=call("IsLeader"))
+    while 1 not in (leader := call("IsLeader")):
+        time.sleep(0.2)
+    show(leader=leader)
     server.wait_for_termination()
 
 

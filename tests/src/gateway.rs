@@ -1,7 +1,5 @@
 //! `kubeveil serve`, as a child process.
 
-mod metrics;
-
 use std::{
     ffi::OsString,
     fs,
@@ -14,8 +12,7 @@ use std::{
 
 use kubeveil_control_plane::Port;
 
-use self::metrics::Metrics;
-use crate::{Host, Output, PATIENCE, Process, eventually, folder, run, source, tools};
+use crate::{Host, Metrics, Output, PATIENCE, Process, eventually, folder, run, source, tools};
 
 /// A running gateway. Dropping it kills it.
 #[derive(Debug)]

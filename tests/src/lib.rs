@@ -24,6 +24,7 @@ mod gateway;
 mod host;
 mod lab;
 mod leak;
+mod metrics;
 mod oidc;
 mod process;
 mod release;
@@ -42,6 +43,7 @@ pub use crate::{
     gateway::{Gateway, GatewayBuilder},
     host::Host,
     lab::Lab,
+    metrics::Metrics,
     oidc::{OidcKey, OidcProvider},
     process::Process,
     release::{Container, Release},

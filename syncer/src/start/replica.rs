@@ -43,6 +43,9 @@ pub(super) struct Replica {
 #[derive(Clone, Default)]
 struct Role {
     leads: watch::Sender<bool>,
+    /// Whether it leads, and has found that the data fits the host. Until then a plugin's controller could take
+    /// another data folder's host objects for orphans.
+    writes: watch::Sender<bool>,
     /// Whether it leads, and its modules have started.
     syncs: watch::Sender<bool>,
     gauge: Gauge,
@@ -67,8 +70,9 @@ impl Replica {
         Ok(Self { store, role, presence, stop, candidacy })
     }
 
+    /// What plugins are told.
     pub(super) fn leadership(&self) -> watch::Receiver<bool> {
-        self.role.leads.subscribe()
+        self.role.writes.subscribe()
     }
 
     /// Marks the data as this cluster's, and fetches the keys that a restore has left in an external etcd.
@@ -111,7 +115,7 @@ impl Replica {
         let admission = syncing.admit(context, ca, &self.store, tasks)?;
         if self.store.external().is_none() {
             self.role.set(true);
-            return syncing.start(context, &self.store, &admission, tasks).await;
+            return self.role.begin(syncing, context, &self.store, &admission, tasks).await;
         }
         let lease = context.names.on_host(format!("{}-leader", context.names.cluster));
         let mut election = Election::new(host, lease).with_owners(context.anchor.owner_references());
@@ -184,7 +188,7 @@ async fn lead(
     role.set(true);
     let (_term, mut tasks) = (Term(role), JoinSet::new());
     for attempt in 1.. {
-        match syncing.start(context, store, admission, &mut tasks).await {
+        match role.begin(syncing, context, store, admission, &mut tasks).await {
             Ok(()) => break,
             // What ended the last leader's term may trouble this one's start too.
             Err(error @ Error::Failed { .. }) if attempt < TAKEOVER_ATTEMPTS => {
@@ -203,7 +207,21 @@ impl Role {
     fn set(&self, leads: bool) {
         self.gauge.set(leads.into());
         self.leads.send_replace(leads);
+        self.writes.send_replace(false);
         self.syncs.send_replace(false);
+    }
+
+    async fn begin(
+        &self,
+        syncing: &Syncing,
+        context: &Arc<Context>,
+        store: &Store,
+        admission: &Admission,
+        tasks: &mut JoinSet<Error>,
+    ) -> Result<(), Error> {
+        let record = syncing.pair(context, store).await?;
+        self.writes.send_replace(true);
+        syncing.start(context, store, record, admission, tasks).await
     }
 }
 

@@ -106,18 +106,24 @@ impl Syncing {
         Ok(admission)
     }
 
+    /// Checks that the objects fit the host, which must come before anything is written there.
+    pub(crate) async fn pair(&self, context: &Context, store: &Store) -> Result<Record, Error> {
+        let record = Record::load(&context.host, &context.names).await?;
+        let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
+        pairing::check(context, store, &plan::suspects(&switches, &record)).await.map(|()| record)
+    }
+
     /// Starts to sync, and returns when each module runs or has failed once. Dropping `tasks` stops it all.
     pub(crate) async fn start(
         &self,
         context: &Arc<Context>,
         store: &Store,
+        record: Record,
         admission: &Admission,
         tasks: &mut JoinSet<Error>,
     ) -> Result<(), Error> {
-        let record = Record::load(&context.host, &context.names).await?;
-        let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
-        pairing::check(context, store, &plan::suspects(&switches, &record)).await?;
         self.plugins.await_all(context.options.plugin_timeout).await?;
+        let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
         spawn(tasks, generation::follow_storage(context, store));
         if !switches.has(Switch::Services) {
             // Before the API is served. The module's own cleanup tries again, and reports a failure.

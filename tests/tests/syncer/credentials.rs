@@ -1,6 +1,7 @@
 //! Certificates, identities and limits at the syncer's front door.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::Path,
     time::{Duration, UNIX_EPOCH},
@@ -8,7 +9,7 @@ use std::{
 
 use kubeveil_certs::{CertificateAuthority, ClientIdentity, San, TenantBinding};
 use kubeveil_tests::{
-    Client, Login, OidcKey, OidcProvider, Output, eventually, folder, json, run, tools, wait_until,
+    Client, Login, Metrics, OidcKey, OidcProvider, Output, eventually, folder, json, run, tools, wait_until,
 };
 
 use crate::support::{Cluster, Json, Object, host, plain};
@@ -158,5 +159,5 @@ fn oidc_and_the_limits_follow_the_file_and_requests_are_audited() {
     let before = expiry();
     wait_until("a renewal", || expiry() != before);
     cluster.admin().get(MAPS).ok();
-    assert!(cluster.ops("/metrics").unwrap().contains("certificate=\"serving\""));
+    assert_eq!(Metrics(cluster.ops("/metrics").unwrap()).unserved_in_monitoring(), BTreeSet::new());
 }

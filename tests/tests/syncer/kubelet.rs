@@ -75,6 +75,12 @@ fn the_chart_runs_the_image(host: &Client, url: &str) {
     let lookup = "exec shell -- nslookup -type=a kubernetes.default.svc.cluster.local";
     let service = Object::new(host, "services", "team-b", "charted").get();
     assert!(eventually("DNS", || admin.kubectl(lookup).result()).contains(service.text("spec.clusterIP")));
+
+    let command = "-n team-b exec charted-0 -- kubeveil-syncer";
+    let ann =
+        Client::from_kubeconfig(&host.kubectl(&format!("{command} kubeconfig --user ann")).ok()).at(url);
+    assert!(ann.kubectl("auth whoami").ok().contains("ann"));
+    assert!(host.kubectl(&format!("{command} snapshot save /data/snapshot")).stderr.contains("Saved"));
 }
 
 /// CoreDNS finds the API through its variables, and checks it against its mounted CA. It has only its mounted

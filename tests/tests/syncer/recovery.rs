@@ -121,7 +121,7 @@ fn it_converges_after_each_sigkill_and_then_writes_nothing() {
 
 #[test]
 fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
-    let mut cluster = Cluster::new(host(), "resting", "resting").flag("--kubernetes-version=1.33").started();
+    let mut cluster = Cluster::new(host(), "resting", "resting").version(33).started();
     assert_eq!(cluster.admin().get("/version").ok()["minor"], "33");
     let space = cluster.space();
     let (kept, lost) = (space.pod("kept", json!({})), space.pod("lost", json!({})));
@@ -141,7 +141,7 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
     lost.host.delete_within(0);
     service.host.delete();
     orphaned.create(orphan);
-    let mut cluster = cluster.flag("--kubernetes-version=1.34").started();
+    let mut cluster = cluster.version(34).started();
     assert_eq!(cluster.admin().get("/version").ok()["minor"], "34");
     lost.inner.goes();
     orphaned.goes();
@@ -159,7 +159,7 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
     cluster.module_is("configmaps", "running", "cannot follow");
 
     cluster.kill();
-    let mut elsewhere = Cluster::new(host(), "resting", "mistaken").flag("--kubernetes-version=1.34");
+    let mut elsewhere = Cluster::new(host(), "resting", "mistaken").version(34);
     elsewhere.data = std::mem::replace(&mut cluster.data, folder("empty"));
     run(&elsewhere.command()).fails(r#"belongs to the virtual cluster "resting/resting""#);
     for (kind, name) in [("secrets", "resting-certs"), ("services", "resting")] {

@@ -89,8 +89,9 @@ fn all_replicas_serve_and_one_syncs() {
     assert_eq!(pod.host.becomes("metadata.labels.after", "resigning")["metadata"]["uid"], uid);
 
     second.data = folder("emptied");
-    run(second.command().arg("--kubernetes-version=1.33"))
-        .fails("/kubeveil/pair/pair was written by Kubernetes");
+    let older = second.version(33);
+    run(&older.command()).fails("/kubeveil/pair/pair was written by Kubernetes");
+    let mut second = older.without_flag("--kubernetes-version");
     (second.data, second.name) = (folder("emptied"), "other".into());
     run(second.command().arg("--etcd-prefix=/kubeveil/pair/pair"))
         .fails(r#"belongs to the virtual cluster "pair/pair""#);
@@ -98,6 +99,7 @@ fn all_replicas_serve_and_one_syncs() {
 
     assert_eq!(host().get(lease).ok()["metadata"]["ownerReferences"][0]["name"], "pair");
     first.kill();
+    pod.host.delete_within(0);
     cleanup(&first, &["--yes"]).ok();
     host().get(lease).fails(404);
 }

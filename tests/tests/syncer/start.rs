@@ -72,7 +72,7 @@ fn an_older_copy_of_the_data_folder_deletes_nothing_unasked() {
 #[test]
 fn a_restart_keeps_the_version_and_mends_what_the_last_run_left() {
     const UNREACHABLE: &str = "neither a selector nor endpoints";
-    let mut cluster = Cluster::new(host(), "again", "again").flag("--kubernetes-version=1.33").started();
+    let mut cluster = Cluster::new(host(), "again", "again").version(33).started();
     let dns = |cluster: &Cluster| Object {
         client: cluster.admin().clone(),
         path: "/apis/apps/v1/namespaces/kube-system/deployments/coredns".into(),

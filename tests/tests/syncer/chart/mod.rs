@@ -69,7 +69,10 @@ fn its_arguments_and_rights_bring_up_a_virtual_cluster_in_a_new_namespace() {
 #[test]
 fn the_rights_that_are_always_there_suffice_with_every_kind_off() {
     let kinds = "-pods,-services,-endpoints,-configmaps,-secrets,-persistentvolumeclaims,-events";
-    let cluster = Cluster::new(host(), "bare", "bare").flag(&format!("--sync={kinds}")).started();
+    let cluster = Cluster::new(host(), "bare", "bare").flag(&format!("--sync={kinds}"));
+    // The chart makes this, so the syncer has no right to.
+    Object::new(host(), "services", "bare", "bare").create(json!({"spec": {"ports": [{"port": 443}]}}));
+    let cluster = cluster.started();
     command(&cluster, "revoke --user kubernetes-admin").ok();
     wait_until("the revocation", || cluster.admin().get("/version").status == 401);
 }

@@ -15,7 +15,7 @@ use std::{
     },
 };
 
-use kubeveil_control_plane::{Port, Program};
+use kubeveil_control_plane::{Finder, KubernetesVersion, Port, Program};
 pub(crate) use kubeveil_controller::Json;
 use kubeveil_syncer::Names;
 use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, run, tools};
@@ -116,6 +116,13 @@ impl Cluster {
         self.flags.retain(|earlier| earlier.split('=').next() != flag.split('=').next());
         self.flags.push(flag.into());
         self
+    }
+
+    /// Fetches that version of Kubernetes now, since no wait for the syncer is long enough for a download.
+    pub(crate) fn version(self, minor: u32) -> Self {
+        let version = KubernetesVersion::new(1, minor);
+        Finder::new().version(version).find_blocking().unwrap();
+        self.flag(&format!("--kubernetes-version={version}"))
     }
 
     pub(crate) fn without_flag(mut self, name: &str) -> Self {
