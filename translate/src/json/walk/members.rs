@@ -12,7 +12,7 @@ use crate::mapper::Direction;
 const MAX_KEY: usize = 4096;
 
 impl Pass<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn seek<V: Vector>(
         &mut self,
         vector: V,
@@ -38,7 +38,7 @@ impl Pass<'_> {
     }
 
     /// What follows a string that spells the member at `position`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn member<V: Vector>(
         &mut self,
         vector: V,
@@ -62,7 +62,7 @@ impl Pass<'_> {
     }
 
     /// The rest of a string that a chunk boundary has cut.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn resume_key<V: Vector>(
         &mut self,
         vector: V,
@@ -83,7 +83,7 @@ impl Pass<'_> {
     }
 
     /// Which of the current object's wanted members a string spells. It is given with its quotes.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn position_of(&self, quoted: &[u8]) -> Option<usize> {
         let node = &self.matcher[self.walk.stack.last()?.node];
         let key = &quoted[1..quoted.len() - 1];

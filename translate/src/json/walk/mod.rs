@@ -1,6 +1,9 @@
 //! The patcher's state machine. It walks the containers in which a rule can match, and skips the rest.
 //!
 //! It does not validate: a request has been validated before, and a response comes from the API server.
+//!
+//! It is inlined whole into the function that has the CPU's features. Not so in a debug build, where that one
+//! frame would take most of a thread's stack.
 
 mod members;
 
@@ -74,7 +77,7 @@ impl Job for Pass<'_> {
     type Output = Result<(), Error>;
 
     /// Each step returns where the next one starts, or `None` after saving its state at the chunk's end.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run<V: Vector>(mut self, vector: V) -> Result<(), Error> {
         let mut next = self.resume(vector)?;
         while let Some(at) = next {
@@ -96,7 +99,7 @@ impl<'a> Pass<'a> {
         Self { walk, matcher, mapper, bytes: chunk, splice: Splice::new(chunk, output) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn resume<V: Vector>(&mut self, vector: V) -> Result<Option<usize>, Error> {
         match self.walk.state {
             State::Between => Ok(Some(0)),
@@ -110,7 +113,7 @@ impl<'a> Pass<'a> {
     }
 
     /// One wanted member, element, closing bracket or document.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn entry<V: Vector>(&mut self, vector: V, at: usize) -> Result<Option<usize>, Error> {
         if self.walk.stack.last().is_some_and(|frame| !frame.is_array) {
             return self.seek(vector, Nesting::INSIDE, at);
@@ -125,7 +128,7 @@ impl<'a> Pass<'a> {
         self.value(vector, node, start)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn value<V: Vector>(&mut self, vector: V, id: NodeId, at: usize) -> Result<Option<usize>, Error> {
         let Some((start, first)) = self.token(at) else { return Ok(self.pause(State::BeforeValue(id))) };
         let (node, skip) = (&self.matcher[id], Skip::after(first));
@@ -144,7 +147,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn enter<V: Vector>(&mut self, vector: V, node: NodeId, start: usize) -> Option<usize> {
         let first = self.bytes[start];
         let mut skip = Skip::after(first);
@@ -164,13 +167,13 @@ impl<'a> Pass<'a> {
         Some(start + 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn leave(&mut self, bracket: usize) -> Option<usize> {
         self.walk.stack.pop();
         Some(bracket + 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn skip<V: Vector>(&mut self, vector: V, mut skip: Skip, at: usize) -> Option<usize> {
         match skip.advance(vector, &self.bytes[at..]) {
             Some(length) => Some(at + length),
@@ -179,7 +182,7 @@ impl<'a> Pass<'a> {
     }
 
     /// A value that a rule has matched. In this chunk it begins at `start`, and is unread from `at`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn matched<V: Vector>(
         &mut self,
         vector: V,
@@ -221,7 +224,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The next byte that is neither white space nor a separator, and its place.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn token(&self, mut at: usize) -> Option<(usize, u8)> {
         loop {
             match *self.bytes.get(at)? {
@@ -231,7 +234,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn pause(&mut self, state: State) -> Option<usize> {
         self.walk.state = state;
         None
