@@ -11,3 +11,6 @@ sharedResources:
   - {path: "spec.subjects[]", holds: subject}
 - group: late.example.com
   resource: gadgets
+templates:
+  preview: {namePrefix: pr-, maxTTL: 7d, spec: {namespaceLimit: 3}}
+  trusted: {spec: {podSecurity: privileged}}

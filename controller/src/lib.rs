@@ -16,6 +16,7 @@ mod election;
 mod error;
 mod json;
 mod modules;
+pub mod pod;
 mod program;
 mod queue;
 mod reload;

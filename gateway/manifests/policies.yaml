@@ -22,6 +22,8 @@
   validations:
   - expression: variables.resource in $WRITABLE
     messageExpression: variables.resource + ' is not shared with tenants'
+  - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/suspended'].hasValue()"
+    message: the tenant is suspended
 
 - name: kubeveil-guards
   rules:
@@ -58,6 +60,10 @@
             || s.name.startsWith((s.kind == 'User' ? 'system:serviceaccount:' : 'system:serviceaccounts:') + variables.prefix))
         || (oldObject != null && object.subjects == oldObject.?subjects.orValue([])))
     message: a RoleBinding can name only the tenant's own users, groups and service accounts
+  # The host checks for escalation only now, and another tenant could widen its role later.
+  - expression: >-
+      !object.roleRef.name.startsWith('kubeveil-role:') || object.roleRef.name.startsWith('kubeveil-role:' + $TENANT + ':')
+    message: a RoleBinding cannot refer to another tenant's role
 
 # These hold for every caller, because the host's controllers make pods and claims from tenants' templates.
 - name: kubeveil-pods
@@ -193,6 +199,38 @@
           || block.exists(hole, hole != block[0] && b.startsWith(hole)))))
     messageExpression: >-
       'an egress rule needs a `to` that leaves out ' + variables.blocked.join(', ') + ', or the exemption AnyEgress'
+
+# RBAC cannot limit a create to some names or some specs. The garbage collector removes its own finalizers.
+- name: kubeveil-tenants
+  everywhere: true
+  rules:
+  - {apiGroups: [kubeveil.dev], apiVersions: ["*"], resources: [tenants], operations: [CREATE, UPDATE, DELETE]}
+  variables:
+  - {name: tenant, expression: "oldObject == null ? object : oldObject"}
+  - name: manages
+    expression: >-
+      request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']
+      || authorizer.group('kubeveil.dev').resource('tenants').name(variables.tenant.metadata.name).check('manage').allowed()
+  validations:
+  - expression: object != null || !oldObject.spec.?protected.orValue(false)
+    messageExpression: "'the tenant is protected; lift that with: kubeveil tenant unprotect ' + oldObject.metadata.name"
+  - expression: >-
+      variables.manages || oldObject != null || (has(object.spec.template) && has(object.spec.expiresAt)
+        && !has(object.metadata.finalizers) && dyn(object.spec).all(field, field in ['expiresAt', 'owner', 'template']))
+    message: without the verb manage, a new tenant needs a template and an expiry, and can have no other settings
+  - expression: variables.manages || variables.tenant.spec.?owner.orValue('') == request.userInfo.username
+    message: without the verb manage, you reach only the tenants that have you as spec.owner
+  - expression: variables.manages || !variables.tenant.spec.?suspended.orValue(false)
+    message: without the verb manage, you cannot change or delete a suspended tenant
+  - expression: >-
+      variables.manages || oldObject != null || !has(object.spec.template)
+      || authorizer.group('kubeveil.dev').resource('templates').name(object.spec.template).check('use').allowed()
+    messageExpression: "'you lack the verb use on the template ' + object.spec.template"
+  - expression: >-
+      variables.manages || oldObject == null || object == null || (size(dyn(object.spec)) == size(dyn(oldObject.spec))
+        && dyn(oldObject.spec).all(field, field in dyn(object.spec) && (field == 'expiresAt' || dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
+        && object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]))
+    message: without the verb manage, you can change only a tenant's expiry
 
 # This one is applied last, so once it refuses the probe, the others are in force too.
 - name: kubeveil-namespaces

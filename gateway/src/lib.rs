@@ -5,15 +5,20 @@
 
 #![forbid(unsafe_code)]
 
+mod admission;
 mod api;
 mod cli;
 mod config;
+mod credential;
 mod directory;
+mod dns;
 mod host;
 mod oidc;
 mod pki;
 mod provision;
+mod quota;
 mod reconcile;
+mod roles;
 mod serve;
 mod tenant;
 

@@ -1,5 +1,6 @@
 //! Puts a running gateway together.
 
+mod pods;
 mod probes;
 
 use std::time::Duration;
@@ -11,12 +12,16 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::pods::PodOptions;
+pub(crate) use self::probes::report_staleness;
+use crate::admission::{Address, Paths, Registrar, Webhooks};
 use crate::api;
 use crate::config::Source;
 use crate::directory::Directory;
 use crate::host::{self, Host, Rules, SYSTEM_NAMESPACE};
 use crate::pki::{FrontService, Keeper, ServiceOptions, ServingOptions};
 use crate::provision::Provisioner;
+use crate::quota::Quotas;
 use crate::reconcile::{self, Queue, Reconciler};
 
 const LEASE: &str = "kubeveil-gateway";
@@ -39,6 +44,9 @@ pub(crate) struct Options {
     /// Requests a second for each tenant. 0 is no limit. It wins over the configuration's.
     pub(crate) tenant_qps: Option<u32>,
     pub(crate) service: Option<ServiceOptions>,
+    /// In place of the Service, or else of the public URL.
+    pub(crate) webhook_address: Option<Address>,
+    pub(crate) pods: Option<PodOptions>,
     pub(crate) shutdown_delay: Duration,
     pub(crate) audit_log: bool,
 }
@@ -55,7 +63,9 @@ impl Gateway {
             serving,
             options,
         } = self;
-        let Options { tenant_qps, service, shutdown_delay, audit_log } = options;
+        let Options { tenant_qps, service, webhook_address, pods, shutdown_delay, audit_log } = options;
+        // One that runs outside the cluster may be a guest beside those that serve the webhook for pods.
+        let decides_on_pods = service.is_some() || pods.is_some();
         // None of these ends by itself, and all end with this function.
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
         ops.wait_for("start", "reading the CA and applying the admission policies");
@@ -69,7 +79,12 @@ impl Gateway {
                 Some(service) => Some(FrontService::start(&client, service, &mut tasks).await?),
                 None => None,
             };
-            let keeper = Keeper::new(&client, serving, service).await?;
+            let pod_service = match &pods {
+                Some(pods) => Some(pods.watch_service(&client, &mut tasks).await?),
+                None => None,
+            };
+            let services = service.iter().chain(&pod_service).cloned().collect();
+            let keeper = Keeper::new(&client, serving, services).await?;
             host::apply_rules(&client, &Rules::from(&*config.current())).await?;
 
             ops.wait_for("start", "listing tenants and their namespaces");
@@ -77,10 +92,31 @@ impl Gateway {
             let provisioner =
                 Provisioner::start(&client, directory.clone(), config.subscribe(), &queue, &mut tasks)
                     .await?;
-            anyhow::Ok((keeper, directory, provisioner))
+
+            let registrar = Registrar {
+                client: client.clone(),
+                paths: Paths::new(&keeper.seal_key()),
+                address: webhook_address.or(service.map(Address::Service)).unwrap_or(Address::Public),
+                published: keeper.published(),
+            };
+            let pod_view = match pods.zip(pod_service) {
+                Some((pods, service)) => {
+                    ops.wait_for("start", "listing tenants' pods");
+                    let known = (directory.clone(), config.subscribe());
+                    Some(pods.start(service, &registrar, known, &ops, &mut tasks).await?)
+                }
+                None => {
+                    tracing::info!(
+                        "tenants' pods keep the host's names, DNS and API server, as there is no --pod-service"
+                    );
+                    None
+                }
+            };
+            anyhow::Ok((keeper, directory, provisioner, registrar, pod_view))
         };
         let Some(started) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
-        let (keeper, directory, provisioner) = started?;
+        let (keeper, directory, provisioner, registrar, pod_view) = started?;
+        let (quotas, published) = (Quotas::new(client.clone()), keeper.published());
         let (tls, seal_key, url, address) =
             (keeper.tls(), keeper.seal_key(), keeper.url(), listener.local_addr()?);
 
@@ -91,14 +127,23 @@ impl Gateway {
             client: client.clone(),
             directory: directory.clone(),
             provisioner: provisioner.clone(),
+            config: config.subscribe(),
+            registrar: registrar.clone(),
+            quotas: quotas.clone(),
+            quota_checks: Default::default(),
         };
         tasks.spawn(reconciler.run(queue, backlog, election.leadership(), &ops));
         let repairer = client.clone();
         tasks.spawn(while_leading(election.leadership(), move || host::keep_rules(repairer.clone())));
+        if decides_on_pods {
+            let (registrar, is_on) = (registrar.clone(), pod_view.is_some());
+            tasks.spawn(while_leading(election.leadership(), move || registrar.clone().keep_pod_view(is_on)));
+        }
         tasks.spawn(reconcile::publish_rules(client.clone(), config.subscribe()));
         keeper.report_expiry(&ops);
         tasks.spawn(keeper.run());
-        tasks.spawn(probes::report_staleness(directory.clone(), ops.clone()));
+        let watched = directory.clone();
+        tasks.spawn(report_staleness("watches", move || watched.staleness(), ops.clone()));
         tasks.spawn(probes::report_reachability(client, ops.clone()));
 
         tracing::info!(%address, %url, "listening");
@@ -114,6 +159,8 @@ impl Gateway {
             provisioner,
             config,
             seal_key,
+            published,
+            webhooks: Webhooks { paths: registrar.paths, pod_view, quotas },
             tenant_qps,
             audit_log,
         };

@@ -136,7 +136,7 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         };
 
         let caller = within(limits.response_timeout, "authentication", async {
-            let credentials = Credentials::read(peer, &head.headers)?;
+            let credentials = Credentials::read(peer, &request, &head.headers)?;
             let caller = audited(authenticator.authenticate(&credentials).await?);
             match credentials.impersonation()? {
                 Some(target) => Box::pin(authenticator.impersonate(caller, target)).await.map(audited),

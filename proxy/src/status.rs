@@ -100,6 +100,13 @@ impl Status {
         self
     }
 
+    /// Replaces the reason, where a code has several: 409 is also `AlreadyExists`.
+    #[must_use]
+    pub fn with_reason(mut self, reason: &str) -> Self {
+        self.0.reason = reason.into();
+        self
+    }
+
     /// Names a field that is at fault. kubectl shows these, and not the message, for a 422.
     #[must_use]
     pub fn caused_by(mut self, field: &str, message: &str) -> Self {

@@ -41,6 +41,7 @@ impl Gateway {
             arguments: Vec::new(),
             variables: Vec::new(),
             init: false,
+            has_webhook_url: false,
         }
     }
 
@@ -152,12 +153,18 @@ pub struct GatewayBuilder {
     arguments: Vec<OsString>,
     variables: Vec<(String, OsString)>,
     init: bool,
+    has_webhook_url: bool,
 }
 
 impl GatewayBuilder {
     /// Runs `kubeveil init` first, as a new host needs.
     pub fn init(self) -> Self {
         Self { init: true, ..self }
+    }
+
+    /// Has the host call its webhooks on loopback. With `--service`, it would dial that Service.
+    pub fn with_own_webhook_url(self) -> Self {
+        Self { has_webhook_url: true, ..self }
     }
 
     /// Appends top-level keys to the configuration file. Gateways on one host must agree on `sharedResources`
@@ -191,6 +198,8 @@ impl GatewayBuilder {
         serve.args(["serve", "--config"]).arg(&config);
         serve.arg(format!("--listen=127.0.0.1:{}", port.number()));
         serve.arg(format!("--ops-listen=127.0.0.1:{}", ops_port.number()));
+        serve
+            .args(self.has_webhook_url.then(|| format!("--webhook-url=https://127.0.0.1:{}", port.number())));
         serve.args(self.arguments).envs(self.variables);
         let gateway = Gateway { host: self.host, serve, config, port, ops_port, process: Mutex::default() };
         gateway.restart();

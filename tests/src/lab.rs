@@ -48,6 +48,11 @@ impl Lab {
         archive
     }
 
+    /// Makes the image `NAME:lab` of a program that needs no library, for a worker that has not started yet.
+    pub fn pack(&self, program: &Path) {
+        crate::run(Command::new(source("lab/node")).arg("pack").arg(&self.data).arg(program)).ok();
+    }
+
     /// Starts the worker. Its pods reach each of these loopback ports at 10.0.2.100.
     pub fn start_worker(&mut self, ports: &[u16]) {
         self.processes.push(up("node", &self.data, ports));

@@ -75,6 +75,7 @@ impl Release {
 
         let mut outside = vec![
             ("0.0.0.0:8443".to_owned(), format!("127.0.0.1:{}", port.number())),
+            ("0.0.0.0:5353".to_owned(), "127.0.0.1:0".into()),
             ("0.0.0.0:8080".to_owned(), format!("127.0.0.1:{}", ops_port.number())),
         ];
         for mount in items(&container["volumeMounts"]) {

@@ -41,6 +41,11 @@ pub fn search_path() -> &'static OsString {
     &SEARCH
 }
 
+/// CoreDNS.
+pub fn coredns() -> PathBuf {
+    from_conda_forge("coredns")
+}
+
 /// A Python interpreter that has the official Kubernetes client.
 pub fn python() -> PathBuf {
     python_environment("python", "clients/requirements.txt")

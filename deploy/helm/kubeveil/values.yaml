@@ -26,6 +26,15 @@ tls:
   servingSecret: ""
   caSecret: ""
 
+# Tenants' pods see their virtual namespace, their own DNS names, and the gateway as their API server.
+podView:
+  enabled: true
+  # Pods with a subdomain pull this, with their own pull secrets. By default it is the gateway's image.
+  hostsImage: ""
+webhook:
+  # The gateway's base URL, for a host whose API server cannot dial a Service.
+  url: ""
+
 # - name: acme
 #   spec: {namespaceLimit: 20}
 tenants: []

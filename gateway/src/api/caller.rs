@@ -6,7 +6,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
 use kubeveil_translate::{ApiRequest, NameMap, Rules, Translator};
 
+use super::catalog::READ_VERBS;
 use crate::directory::{Directory, Grant, TenantEntry};
+use crate::host::ADMIN_CLUSTER_ROLE;
 
 pub(super) const AUTHENTICATED: &str = "system:authenticated";
 const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
@@ -104,14 +106,34 @@ impl Member {
         Route::new(host, &self.identity)
     }
 
-    /// Whether it has the admin role, which also manages namespaces and may impersonate.
+    /// Whether it has the admin role, which may also impersonate.
     pub(super) fn is_admin(&self) -> bool {
         self.grants_in(&self.tenant).any(Grant::is_admin)
     }
 
-    /// Whether it has any role across the tenant, and so may read what is cluster-scoped.
+    /// Whether the Tenant's spec gives it any role, and so lets it read what is cluster-scoped.
     pub(super) fn is_tenant_wide(&self) -> bool {
         self.grants_in(&self.tenant).next().is_some()
+    }
+
+    /// Whether it may do this to a cluster-scoped resource, as far as tenants can at all.
+    pub(super) fn may_in_cluster(&self, directory: &Directory, action: Action<'_>) -> bool {
+        let by_spec = if READ_VERBS.contains(&action.verb) { self.is_tenant_wide() } else { self.is_admin() };
+        by_spec || self.is_bound_to(&self.tenant, directory, action)
+    }
+
+    /// Whether a ClusterRoleBinding of the tenant's own gives it a role that says so.
+    pub(super) fn is_bound_to(
+        &self,
+        tenant: &TenantEntry,
+        directory: &Directory,
+        action: Action<'_>,
+    ) -> bool {
+        let HostUser(user) = &self.host_user;
+        directory.own_bindings(tenant).iter().any(|(_, binding)| {
+            binding.subjects.include(&user.name, &user.groups)
+                && action.is_allowed_by_any(&directory.declared_rules(&tenant.name, &binding.role))
+        })
     }
 
     /// Whether a role that it has across the tenant allows this in every namespace.
@@ -126,18 +148,22 @@ impl Member {
         directory: &Directory,
         action: Action<'_>,
     ) -> bool {
-        let mut roles =
-            self.grants_in(tenant).filter_map(|grant| directory.cluster_role_rules(grant.cluster_role()));
-        roles.any(|rules| rules.iter().any(|rule| action.is_allowed_by(rule)))
+        let allows =
+            |role| directory.cluster_role_rules(role).is_some_and(|rules| action.is_allowed_by_any(&rules));
+        self.grants_in(tenant).any(|grant| allows(grant.cluster_role()))
+            || (allows(ADMIN_CLUSTER_ROLE) && self.is_bound_to(tenant, directory, action))
     }
 
     pub(super) fn grants_in<'a>(&'a self, tenant: &'a TenantEntry) -> impl Iterator<Item = &'a Grant> {
         let HostUser(user) = &self.host_user;
-        tenant.grants().iter().filter(|grant| grant.applies_to(&user.name, &user.groups))
+        tenant.grants().iter().filter(|grant| grant.subjects.include(&user.name, &user.groups))
     }
 
-    /// Refuses a credential that `kubeveil revoke` has ended.
+    /// Refuses a credential that `kubeveil revoke` has ended, and any of a suspended tenant.
     pub(super) fn check_proof(&self, tenant: &TenantEntry) -> Result<(), Status> {
+        if tenant.spec().suspended {
+            return Err(Status::forbidden("the tenant is suspended"));
+        }
         match self.proof.is_revoked(|user| tenant.revoked_until(user)) {
             true => Err(Status::unauthorized("this credential has been revoked")),
             false => Ok(()),
@@ -166,8 +192,12 @@ impl<'a> Action<'a> {
         })
     }
 
+    pub(super) fn is_allowed_by_any(&self, rules: &[PolicyRule]) -> bool {
+        rules.iter().any(|rule| self.is_allowed_by(rule))
+    }
+
     /// As the host's RBAC authorizer decides it.
-    pub(super) fn is_allowed_by(&self, rule: &PolicyRule) -> bool {
+    fn is_allowed_by(&self, rule: &PolicyRule) -> bool {
         let is_resource = |listed: &String| match (listed.split_once('/'), self.subresource) {
             _ if listed == "*" => true,
             (Some((plural, subresource)), Some(ours)) => {

@@ -11,11 +11,12 @@ use super::caller::Action;
 use crate::config::Config;
 use crate::directory::Directory;
 use crate::host::{ADMIN_CLUSTER_ROLE, Rules, all_manifests};
+use crate::roles::Kind;
 
 pub(super) const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
 pub(super) const NAMESPACE_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
 
-const CLUSTER_SCOPED: [(&str, &str, Class); 12] = [
+const CLUSTER_SCOPED: [(&str, &str, Class); 15] = [
     ("", "namespaces", Class::Namespaces),
     ("", "nodes", Class::Readable(Shown::All)),
     ("metrics.k8s.io", "nodes", Class::Readable(Shown::All)),
@@ -23,7 +24,10 @@ const CLUSTER_SCOPED: [(&str, &str, Class); 12] = [
     ("node.k8s.io", "runtimeclasses", Class::Readable(Shown::All)),
     ("scheduling.k8s.io", "priorityclasses", Class::Readable(Shown::All)),
     ("storage.k8s.io", "storageclasses", Class::Readable(Shown::All)),
-    ("rbac.authorization.k8s.io", "clusterroles", Class::Readable(Shown::BuiltInRoles)),
+    ("rbac.authorization.k8s.io", "clusterroles", Class::Roles(Kind::Role)),
+    ("rbac.authorization.k8s.io", "clusterrolebindings", Class::Roles(Kind::Binding)),
+    ("admissionregistration.k8s.io", "mutatingwebhookconfigurations", Class::Refused),
+    ("admissionregistration.k8s.io", "validatingwebhookconfigurations", Class::Refused),
     ("apiextensions.k8s.io", "customresourcedefinitions", Class::Readable(Shown::SharedDefinitions)),
     ("authentication.k8s.io", "selfsubjectreviews", Class::Review(Review::WhoAmI)),
     ("authorization.k8s.io", "selfsubjectaccessreviews", Class::Review(Review::CanI)),
@@ -39,12 +43,15 @@ pub(super) enum Class {
     /// Cluster-scoped, and shown to tenants as the host has it.
     Readable(Shown),
     Review(Review),
+    /// The tenant's own, which the gateway stores for it.
+    Roles(Kind),
+    /// Discovery shows it, so that a chart that needs it gets as far as our refusal.
+    Refused,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shown {
     All,
-    BuiltInRoles,
     SharedDefinitions,
 }
 
@@ -106,10 +113,11 @@ impl Catalog {
     pub(super) fn offers(&self, action: Action<'_>) -> Result<bool, Status> {
         let is_read = READ_VERBS.contains(&action.verb);
         Ok(match (self.class(action.group, action.plural)?, action.subresource) {
-            (Some(Class::Namespaced), _) => self.admin_rules()?.iter().any(|rule| action.is_allowed_by(rule)),
+            (Some(Class::Namespaced), _) => action.is_allowed_by_any(&self.admin_rules()?),
             (Some(Class::Namespaces), None) => NAMESPACE_VERBS.contains(&action.verb),
             (Some(Class::Namespaces), Some("status")) | (Some(Class::Readable(_)), None) => is_read,
-            (Some(Class::Review(_)), None) => action.verb == "create",
+            (Some(Class::Roles(_)), None) => true,
+            (Some(Class::Review(_) | Class::Refused), None) => action.verb == "create",
             _ => false,
         })
     }

@@ -16,15 +16,15 @@ pub(super) async fn serve(
     shown: Shown,
 ) -> Result<Response, Status> {
     let verb = call.request.verb;
-    if !Action::of(&call.request).map_or(Ok(false), |action| api.catalog.offers(action))? {
+    let action = Action::of(&call.request).ok_or_else(refusals::no_such_path)?;
+    if !api.catalog.offers(action)? {
         return Err(refusals::not_offered(verb, resource));
     }
-    if !caller.is_tenant_wide() {
+    if !caller.may_in_cluster(&api.directory, action) {
         return Err(refusals::not_allowed(caller, verb, resource));
     }
     let filter = match shown {
         Shown::All => return api.as_gateway().translated(&caller.translator).forward(call).await,
-        Shown::BuiltInRoles => Filter::BuiltInRoles,
         Shown::SharedDefinitions => Filter::Named(api.catalog.shared_definitions.clone()),
     };
     if verb != Verb::Get {

@@ -6,33 +6,43 @@ use super::Api;
 use super::caller::{Action, Caller};
 use crate::directory::{Directory, TenantEntry};
 
-pub(super) async fn of_stream(api: Api, caller: Caller, request: ApiRequest) {
-    tokio::select! {
-        () = caller.proof.lapsed(&api.tokens) => {}
-        () = of_rights(&api.directory, &caller, &request) => {}
+/// Which of the tenant-wide rights that a stream may rely on its caller holds.
+type Rights = [bool; 3];
+
+/// Call it before the request is authorized, so that no right can go unnoticed in between.
+pub(super) fn of_stream(api: Api, caller: Caller, request: ApiRequest) -> impl Future<Output = ()> {
+    let at_first = rights(&api.directory, &caller, &caller.tenant, &request);
+    async move {
+        tokio::select! {
+            () = caller.proof.lapsed(&api.tokens) => {}
+            () = of_rights(&api.directory, &caller, &request, at_first) => {}
+        }
     }
 }
 
-/// The credential has been revoked, its tenant is gone, or a tenant-wide role that it may rely on is.
-async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest) {
-    let rights = |tenant: &TenantEntry| {
-        let everywhere =
-            Action::of(request).is_some_and(|action| caller.would_everywhere(tenant, directory, action));
-        (everywhere, caller.grants_in(tenant).next().is_some())
-    };
-    let mut changes = directory.changes();
-    let at_first = rights(&caller.tenant);
+fn rights(directory: &Directory, caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) -> Rights {
+    let action = Action::of(request);
+    [
+        action.is_some_and(|action| caller.would_everywhere(tenant, directory, action)),
+        action.is_some_and(|action| caller.is_bound_to(tenant, directory, action)),
+        caller.grants_in(tenant).next().is_some(),
+    ]
+}
+
+/// The credential has been revoked, its tenant is gone or suspended, or one of those rights is gone.
+async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest, mut held: Rights) {
+    let mut changes = directory.changes(&caller.tenant.name);
     // A tenant that was fetched from the host a moment ago may not be in the directory yet.
     let mut is_known = false;
     loop {
         match directory.any_tenant(caller.tenant.name.as_str()) {
             Some(tenant) => {
-                let (everywhere, anywhere) = rights(&tenant);
-                let has_lost = (at_first.0 && !everywhere) || (at_first.1 && !anywhere);
+                let now = rights(directory, caller, &tenant, request);
+                let has_lost = held.iter().zip(now).any(|(before, now)| *before && !now);
                 if has_lost || tenant.uid != caller.tenant.uid || caller.check_proof(&tenant).is_err() {
                     return;
                 }
-                is_known = true;
+                (held, is_known) = (now, true);
             }
             None if is_known => return,
             None => {}

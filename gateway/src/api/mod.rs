@@ -7,10 +7,12 @@ mod catalog;
 mod cluster;
 mod discovery;
 mod expiry;
+mod kubeconfigs;
 mod live;
 mod namespaces;
 mod refusals;
 mod reviews;
+mod roles;
 mod router;
 mod throttles;
 mod wide;
@@ -28,10 +30,11 @@ use self::catalog::Catalog;
 use self::live::Live;
 use self::throttles::Throttles;
 use self::wide::{Hub, Sealer};
+use crate::admission::Webhooks;
 use crate::config::{Config, FormerFrontProxies, Source};
 use crate::directory::Directory;
 use crate::oidc;
-use crate::pki::{ListenerTls, SealKey};
+use crate::pki::{ListenerTls, Published, SealKey};
 use crate::provision::Provisioner;
 
 static GATEWAY: Identity = Identity::own();
@@ -46,6 +49,8 @@ pub(crate) struct Parts {
     pub(crate) provisioner: Provisioner,
     pub(crate) config: Source,
     pub(crate) seal_key: SealKey,
+    pub(crate) published: Published,
+    pub(crate) webhooks: Webhooks,
     pub(crate) tenant_qps: Option<u32>,
     pub(crate) audit_log: bool,
 }
@@ -72,6 +77,8 @@ struct Lasting {
     sealer: Sealer,
     hub: Hub,
     tokens: TokenReviews,
+    published: Published,
+    webhooks: Webhooks,
     tenant_qps: Option<u32>,
 }
 
@@ -86,6 +93,8 @@ pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> R
         provisioner,
         config,
         seal_key,
+        published,
+        webhooks,
         tenant_qps,
         audit_log,
     } = parts;
@@ -93,8 +102,17 @@ pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> R
     let server_tls = tls.clone().admitting(first.front_proxy_cas())?;
     let host = Upstream::new(kube_config).await?;
     let (sealer, tokens) = (Sealer::new(&seal_key)?, TokenReviews::new(host.clone()));
-    let lasting =
-        Arc::new(Lasting { host, directory, provisioner, sealer, hub: Hub::default(), tokens, tenant_qps });
+    let lasting = Arc::new(Lasting {
+        host,
+        directory,
+        provisioner,
+        sealer,
+        hub: Hub::default(),
+        tokens,
+        published,
+        webhooks,
+        tenant_qps,
+    });
     let live = Live::new(Shared::new(&lasting, &first, None)?);
     let proxy = Proxy::new(live.clone(), live.clone())
         .with_limits(first.limits.for_connections())

@@ -6,7 +6,7 @@ use kubeveil_translate::{Resource, Verb};
 use serde_json::{Value, json};
 
 use super::caller::{Action, Caller};
-use super::catalog::{Class, NAMESPACE_VERBS, READ_VERBS, Review};
+use super::catalog::{Class, NAMESPACE_VERBS, Review};
 use super::{Api, discovery, refusals};
 
 pub(super) async fn serve(
@@ -62,24 +62,24 @@ fn own_verdict(api: &Api, caller: &Caller, spec: &Value) -> Result<Option<bool>,
         return Ok(Some(true));
     }
     Ok(match api.catalog.class(action.group, action.plural)? {
-        None => Some(false),
+        None | Some(Class::Refused) => Some(false),
         Some(Class::Namespaced) if caller.may_everywhere(&api.directory, action) => Some(true),
         Some(Class::Namespaced | Class::Review(_)) => None,
         Some(_) if !api.catalog.offers(action)? => Some(false),
-        Some(_) if !READ_VERBS.contains(&action.verb) => Some(caller.is_admin()),
-        Some(_) if caller.is_tenant_wide() => Some(true),
+        Some(_) if caller.may_in_cluster(&api.directory, action) => Some(true),
         Some(Class::Namespaces) if action.verb == "get" => None,
         Some(_) => Some(false),
     })
 }
 
 fn own_rules<'a>(api: &'a Api, caller: &'a Caller) -> impl Iterator<Item = Value> {
-    api.catalog.cluster_scoped().filter(|_| caller.is_tenant_wide()).filter_map(|(group, plural, class)| {
-        let verbs = match class {
-            Class::Namespaces if caller.is_admin() => &NAMESPACE_VERBS[..],
-            Class::Namespaces | Class::Readable(_) => &READ_VERBS,
-            Class::Namespaced | Class::Review(_) => return None,
+    let served_here = |(.., class): &(_, _, Class)| !matches!(class, Class::Review(_) | Class::Refused);
+    api.catalog.cluster_scoped().filter(served_here).filter_map(|(group, plural, _)| {
+        let is_held = |verb: &&str| {
+            let action = Action { verb, group, plural, subresource: None, name: None };
+            api.catalog.offers(action) == Ok(true) && caller.may_in_cluster(&api.directory, action)
         };
-        Some(json!({"verbs": verbs, "apiGroups": [group], "resources": [plural]}))
+        let verbs: Vec<_> = NAMESPACE_VERBS.into_iter().filter(is_held).collect();
+        (!verbs.is_empty()).then(|| json!({"verbs": verbs, "apiGroups": [group], "resources": [plural]}))
     })
 }

@@ -6,7 +6,7 @@ use kubeveil_translate::{ApiRequest, Resource, Target, Verb};
 
 use super::caller::Caller;
 use super::catalog::Class;
-use super::{Api, absent, cluster, discovery, expiry, namespaces, refusals, reviews, wide};
+use super::{Api, absent, cluster, discovery, expiry, namespaces, refusals, reviews, roles, wide};
 
 impl Api {
     pub(super) fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
@@ -49,6 +49,10 @@ impl Api {
             (Some(Class::Review(review)), None) => {
                 Box::pin(reviews::serve(self, &caller, &call, resource, review)).await
             }
+            (Some(Class::Roles(kind)), None) => {
+                Box::pin(roles::serve(self, &caller, &call, resource, kind)).await
+            }
+            (Some(Class::Refused), None) => Err(refusals::not_offered(call.request.verb, resource)),
             (Some(_), Some(_)) => Err(refusals::no_such_path()),
             (None, _) => match Box::pin(discovery::host_serves(self, resource)).await? {
                 true => Err(refusals::not_offered(call.request.verb, resource)),

@@ -1,13 +1,17 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
-use kube::Client;
+use clap::builder::BoolishValueParser;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
 use kubeveil_certs::{Authorities, CertificateAuthority};
 
 use super::output;
-use crate::host::record;
+use crate::admission::POD_CA_ANNOTATION;
+use crate::host::{call, record};
 use crate::pki;
 
 #[derive(Subcommand)]
@@ -28,7 +32,11 @@ pub(super) enum Step {
         ca_dir: Option<PathBuf>,
     },
     /// Drop the old CA. Kubeconfigs from before `start` stop working
-    Finish,
+    Finish {
+        /// Even if tenants' pods from before `start` still run, which then cannot reach the API
+        #[arg(long, env = "KUBEVEIL_FORCE", value_parser = BoolishValueParser::new())]
+        force: bool,
+    },
 }
 
 impl Command {
@@ -43,10 +51,38 @@ impl Command {
                     "rotation started; hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`\n",
                 )
             }
-            Self::RotateCa(Step::Finish) => {
+            Self::RotateCa(Step::Finish { force }) => {
+                if !force {
+                    refuse_while_pods_need_the_old_ca(client).await?;
+                }
                 pki::secret::update(client, Authorities::finish_rotation).await?;
                 output::print("rotation finished; only the new CA is trusted\n")
             }
+        }
+    }
+}
+
+/// Many clients read their CA once, so a new one in the file would not be enough.
+async fn refuse_while_pods_need_the_old_ca(client: &Client) -> Result<()> {
+    let cas = pki::secret::load(client).await?.cas;
+    let Some(old) = cas.previous() else { return Ok(()) };
+    let (old, new) = (old.certificate_pem(), cas.signing().certificate_pem());
+    let api = Api::<Pod>::all(client.clone());
+    let mut params = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed").limit(500);
+    loop {
+        let page = call("list pods", api.list_metadata(&params)).await?;
+        let lacks_it = |trust: &String| trust.contains(&old) && !trust.contains(&new);
+        if let Some(pod) =
+            page.iter().find(|pod| pod.annotations().get(POD_CA_ANNOTATION).is_some_and(lacks_it))
+        {
+            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+            bail!(
+                "pods from before the rotation, such as {namespace}/{name}, trust only the old CA; replace them, or give --force"
+            );
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
         }
     }
 }

@@ -54,13 +54,13 @@ impl Dev {
             return Ok(());
         };
         let (cluster, gateway) = started?;
-        let (client, started) = (gateway.host.client.clone(), Notify::new());
+        let (host, started) = (gateway.host.clone(), Notify::new());
         let side_work = async {
             started.notified().await;
             if let Err(error) = offer_clients(finder).await {
                 tracing::warn!("install kubectl and helm yourself: {error:#}");
             }
-            announce(&client, &folder, cluster.kubeconfig()).await?;
+            announce(&host, &folder, cluster.kubeconfig()).await?;
             Err(cluster.failure().await.into())
         };
         tokio::select! {
@@ -87,6 +87,7 @@ impl Dev {
         let serving = ServingOptions {
             url,
             sans,
+            inside_names: Vec::new(),
             lifetime: Serving::DEFAULT_LIFETIME,
             certificate_dir: None,
             ca_dir: None,
@@ -128,14 +129,20 @@ async fn offer_clients(finder: Finder) -> Result<()> {
     Ok(())
 }
 
-async fn announce(client: &Client, folder: &Path, host_kubeconfig: &Path) -> Result<()> {
-    let name: TenantName = TENANT.parse()?;
-    tenant::create(client, &name).await?;
+async fn announce(host: &Host, folder: &Path, host_kubeconfig: &Path) -> Result<()> {
+    let (client, name): (_, TenantName) = (&host.client, TENANT.parse()?);
+    tenant::create(client, &name, Default::default()).await?;
     tenant::await_ready(client, &name, READY_TIMEOUT).await?;
-    let request =
-        Kubeconfig { tenant: name, server: None, user: None, group: Vec::new(), ttl: CREDENTIAL_LIFETIME };
+    let request = Kubeconfig {
+        tenant: name,
+        server: None,
+        user: None,
+        group: Vec::new(),
+        ttl: CREDENTIAL_LIFETIME,
+        merge: false,
+    };
     let path = folder.join(format!("{TENANT}.kubeconfig"));
-    kubeveil_certs::write_private(&path, request.render(client).await?)?;
+    kubeveil_certs::write_private(&path, output::yaml(&request.issue(host).await?)?)?;
 
     eprintln!("The host's kubeconfig is {}", host_kubeconfig.display());
     eprintln!("The tenant {TENANT} is ready. Leave this running, and paste this line into another shell:");

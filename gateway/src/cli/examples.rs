@@ -34,7 +34,11 @@ Examples:
   kubeveil tenant create acme
   kubeveil tenant list -o json
   kubeveil tenant describe acme
-  kubeveil tenant delete acme --yes";
+  kubeveil tenant delete acme --yes
+
+  # A preview that goes by itself, unless it is extended
+  kubeveil tenant create pr-12 --template preview --ttl 48h
+  kubeveil tenant extend pr-12 --ttl 48h";
 
 pub(super) const KUBECONFIG: &str = "\
 Examples:
@@ -42,7 +46,10 @@ Examples:
   kubeveil kubeconfig acme > acme.kubeconfig
 
   # For one user, for a working day
-  kubeveil kubeconfig acme --user ann --group developers --ttl 10h > ann.kubeconfig";
+  kubeveil kubeconfig acme --user ann --group developers --ttl 10h > ann.kubeconfig
+
+  # As a further context in your own kubeconfig
+  kubeveil kubeconfig acme --merge";
 
 pub(super) const REVOKE: &str = "\
 Examples:

@@ -8,6 +8,7 @@ mod examples;
 mod explain;
 mod init;
 mod output;
+mod pod_hosts;
 mod serve;
 mod tenant;
 mod uninstall;
@@ -58,7 +59,7 @@ enum Command {
     /// Run the gateway
     #[command(after_help = examples::SERVE)]
     Serve(serve::Serve),
-    /// Create, delete, list and describe tenants
+    /// Create, change, delete, list and describe tenants
     #[command(subcommand, visible_alias = "tenants", after_help = examples::TENANT)]
     Tenant(tenant::Command),
     /// Print a kubeconfig for a tenant
@@ -79,6 +80,8 @@ enum Command {
     /// Delete every tenant with all that it has, and all that `init` has installed
     #[command(after_help = examples::UNINSTALL)]
     Uninstall(uninstall::Uninstall),
+    #[command(hide = true)]
+    PodHosts(pod_hosts::PodHosts),
     /// Print a shell's completion script
     #[command(after_help = examples::COMPLETIONS)]
     Completions {
@@ -104,7 +107,12 @@ pub fn run() -> ExitCode {
     }
     logging.start();
 
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    // That one runs within the limits of a tenant's container, on a node that may have hundreds of cores.
+    let mut runtime = match command {
+        Command::PodHosts(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(command.run(host));
         // An interrupted download or a slow name lookup must not hold up the exit.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
@@ -126,12 +134,13 @@ impl Command {
             Self::Init(command) => command.run(host).await,
             Self::Serve(command) => command.run(host).await,
             Self::Tenant(command) => command.run(&host.connect().await?.client).await,
-            Self::Kubeconfig(command) => output::print(command.render(&host.connect().await?.client).await?),
+            Self::Kubeconfig(command) => command.run(&host.connect().await?).await,
             Self::Revoke(command) => command.run(&host.connect().await?.client).await,
             Self::Certs(command) => command.run(&host.connect().await?.client).await,
             Self::Doctor(command) => command.run(host).await,
             Self::Explain(command) => command.run(),
             Self::Uninstall(command) => command.run(&host.connect().await?).await,
+            Self::PodHosts(command) => command.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "kubeveil", &mut script);
@@ -153,7 +162,7 @@ mod tests {
     #[test]
     fn every_example_parses() {
         let command = Cli::command();
-        for command in command.get_subcommands().chain([&command]) {
+        for command in command.get_subcommands().filter(|command| !command.is_hide_set()).chain([&command]) {
             let help = command.get_after_help().unwrap().to_string();
             let examples: Vec<_> = help.lines().filter_map(|line| line.split_once("kubeveil ")).collect();
             assert!(!examples.is_empty(), "{command}");
@@ -170,6 +179,9 @@ mod tests {
         Cli::command().debug_assert();
         for flag in flags(&Cli::command()) {
             let expected = format!("KUBEVEIL_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+            // One that is set for kubeconfigs must not make tenants expire.
+            let is_apart = expected == "KUBEVEIL_TTL" && flag.get_default_values().is_empty();
+            let expected = if is_apart { "KUBEVEIL_TENANT_TTL".into() } else { expected };
             assert_eq!(flag.get_env(), Some(expected.as_ref()));
         }
     }

@@ -6,13 +6,16 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use kubeveil_certs::San;
 use kubeveil_controller::{Key, shutdown_on_signal};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use super::HostArgs;
 use super::values::{self, Sans, ServerUrl};
+use crate::admission::Address;
 use crate::config::Source;
+use crate::dns::{ClusterDns, NameServer};
 use crate::pki::{ServiceOptions, ServingOptions};
-use crate::serve::{Gateway, Options};
+use crate::serve::{Gateway, Options, PodOptions};
 
 #[derive(Args)]
 pub(super) struct Serve {
@@ -52,6 +55,43 @@ pub(super) struct Serve {
     /// Log each request, with its tenant, its user, and its virtual and host names
     #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
     audit_log: bool,
+    /// Where the host's API server reaches our webhooks [default: --service, or else the public URL]
+    #[arg(long, env = "KUBEVEIL_WEBHOOK_URL", value_name = "URL")]
+    webhook_url: Option<ServerUrl>,
+    #[command(flatten)]
+    pods: Pods,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tenants' pods")]
+struct Pods {
+    /// The Service that leads from port 53 to --dns-listen, and from 443 to --listen. With it, tenants' pods live in the virtual cluster
+    #[arg(long, env = "KUBEVEIL_POD_SERVICE", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name, requires = "hosts_image")]
+    pod_service: Option<Key>,
+    /// Where they ask for names, over UDP and TCP
+    #[arg(long, env = "KUBEVEIL_DNS_LISTEN", default_value = "0.0.0.0:5353", value_name = "ADDRESS", value_parser = values::listen_address)]
+    dns_listen: SocketAddr,
+    /// The cluster's DNS [default: the first name server in /etc/resolv.conf]
+    #[arg(long, env = "KUBEVEIL_CLUSTER_DNS", value_name = "ADDRESS", value_parser = values::name_server)]
+    cluster_dns: Option<SocketAddr>,
+    /// The cluster's DNS domain [default: the one in /etc/resolv.conf, or else cluster.local]
+    #[arg(long, env = "KUBEVEIL_CLUSTER_DOMAIN", value_name = "DOMAIN", value_parser = values::domain)]
+    cluster_domain: Option<String>,
+    /// An image of kubeveil, for the init container that gives a pod with a subdomain its full name
+    #[arg(long, env = "KUBEVEIL_HOSTS_IMAGE", value_name = "IMAGE")]
+    hosts_image: Option<String>,
+}
+
+impl Pods {
+    async fn bind(self) -> Result<Option<PodOptions>> {
+        let Some((service, hosts_image)) = self.pod_service.zip(self.hosts_image) else {
+            return Ok(None);
+        };
+        let cluster = ClusterDns::find(self.cluster_dns, self.cluster_domain)?;
+        tracing::info!(server = %cluster.server, domain = cluster.domain, "forwarding tenants' DNS queries");
+        let name_server = NameServer::bind(self.dns_listen, &cluster).await?;
+        Ok(Some(PodOptions { name_server, service, cluster, hosts_image }))
+    }
 }
 
 impl Serve {
@@ -62,7 +102,13 @@ impl Serve {
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
         let sans: Vec<_> = self.tls_san.into_iter().flat_map(|list| list.0).collect();
         let (gives_url, outside_host) = (self.public_url.is_none(), sans.iter().find_map(San::url_host));
+        allow_all_descriptors();
+        let pods = self.pods.bind().await?;
+        let mut inside_names = pods.as_ref().map(PodOptions::api_names).transpose()?.unwrap_or_default();
+        inside_names.extend(self.webhook_url.iter().map(|url| url.host.clone()));
         let options = Options {
+            webhook_address: self.webhook_url.map(|url| Address::Url { base: url.text, host: url.host }),
+            pods,
             tenant_qps: self.tenant_qps,
             service: self.service.map(|key| ServiceOptions { key, gives_url, outside_host }),
             shutdown_delay: self.shutdown_delay,
@@ -72,6 +118,7 @@ impl Serve {
         let serving = ServingOptions {
             url,
             sans,
+            inside_names,
             lifetime: self.tls_lifetime,
             certificate_dir: self.tls_dir,
             ca_dir: self.ca_dir,
@@ -129,5 +176,13 @@ mod tests {
             );
             assert_eq!(found, (url.into(), San::parse_list(certified).unwrap()));
         }
+    }
+}
+
+/// Each connection and each DNS query holds one, and a container's soft limit can be as low as 1024.
+fn allow_all_descriptors() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }

@@ -1,12 +1,14 @@
 //! Parsers for the values of flags. Their errors are usage errors.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 
 use http::Uri;
 use kubeveil_certs::{Error, San};
 use kubeveil_controller::Key;
 pub(super) use kubeveil_controller::parse_duration as duration;
+
+use crate::credential::{SUBJECT_RULE, is_subject};
 
 /// The URL of a gateway.
 #[derive(Clone, Debug)]
@@ -54,6 +56,17 @@ pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     addresses.ok_or("write it like 127.0.0.1:8443 or [::]:8443")
 }
 
+/// An IP address, with a port if that is not 53.
+pub(super) fn name_server(text: &str) -> Result<SocketAddr, &'static str> {
+    let with_port = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| (ip, 53).into()));
+    with_port.map_err(|_| "write it like 10.96.0.10 or 10.96.0.10:53")
+}
+
+pub(super) fn domain(text: &str) -> Result<String, &'static str> {
+    let domain = text.trim_end_matches('.').to_ascii_lowercase();
+    domain.split('.').all(is_dns_label).then_some(domain).ok_or("write it like cluster.local")
+}
+
 /// An object of the host, as `NAMESPACE/NAME`.
 pub(super) fn namespaced_name(text: &str) -> Result<Key, &'static str> {
     let parts = text
@@ -70,10 +83,7 @@ pub(super) fn is_dns_label(text: &str) -> bool {
 
 /// A user or a group.
 pub(super) fn subject(text: &str) -> Result<String, &'static str> {
-    let is_usable = !text.is_empty() && text.trim() == text && !text.contains(char::is_control);
-    is_usable
-        .then(|| text.into())
-        .ok_or("a name is not empty, and has no control characters or spaces around it")
+    is_subject(text).then(|| text.into()).ok_or(SUBJECT_RULE)
 }
 
 #[cfg(test)]

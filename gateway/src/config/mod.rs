@@ -4,7 +4,9 @@ pub(crate) mod checked;
 mod front_proxy;
 mod limits;
 mod source;
+mod templates;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -15,6 +17,8 @@ use serde::Deserialize;
 
 pub(crate) use self::front_proxy::{FormerFrontProxies, FrontProxy};
 pub(crate) use self::source::{InForce, Source};
+pub(crate) use self::templates::Template;
+use crate::dns::SharedService;
 use crate::oidc;
 
 /// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP over IPv6.
@@ -51,6 +55,17 @@ pub(crate) struct Config {
     pub(crate) front_proxy: Option<FrontProxy>,
     #[serde(default)]
     pub(crate) limits: limits::Limits,
+    #[serde(default)]
+    pub(crate) dns: Dns,
+    #[serde(default)]
+    pub(crate) templates: BTreeMap<String, Template>,
+}
+
+/// What tenants' pods can resolve besides their own names and the outside world's.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Dns {
+    pub(crate) shared_services: Vec<SharedService>,
 }
 
 #[derive(Debug, Default, Deserialize)]

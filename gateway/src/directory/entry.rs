@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use kubeveil_translate::{NameMap, PrefixMap};
 
 use crate::host::ADMIN_CLUSTER_ROLE;
-use crate::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName, TenantSpec};
+use crate::roles;
+use crate::tenant::{ADMIN_GROUP, ADMIN_ROLE, Access, Tenant, TenantName, TenantSpec};
 
 /// One version of one tenant, in the form that requests need.
 #[derive(Debug)]
@@ -18,10 +19,16 @@ pub(crate) struct TenantEntry {
     object: Tenant,
 }
 
-/// A role that holds across a tenant, and who has it, under the host's names.
-#[derive(Debug, Default, PartialEq)]
+/// A role of the Tenant's spec, and who has it.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Grant {
     role: String,
+    pub(crate) subjects: Subjects,
+}
+
+/// Identities of one tenant, under the host's names.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Subjects {
     pub(crate) users: BTreeSet<String>,
     pub(crate) groups: BTreeSet<String>,
     /// Pairs of namespace and name.
@@ -32,7 +39,7 @@ impl TenantEntry {
     pub(crate) fn new(mut object: Tenant) -> Option<Self> {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
         (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
-        let names = Arc::new(PrefixMap::new(name.as_str()).ok()?);
+        let names = Arc::new(roles::name_map(&name).ok()?);
         let grants = grants(&name, &names, &object.spec);
         Some(Self { name, uid: object.metadata.uid.clone()?, names, grants, object })
     }
@@ -65,7 +72,7 @@ impl TenantEntry {
             .is_some_and(|created| SystemTime::from(created.0) <= time)
     }
 
-    /// One grant for each role. The admin role is always there, and last.
+    /// One grant for each role. The admin role is always there, and last. A suspended tenant has only that, held by nobody.
     pub(crate) fn grants(&self) -> &[Grant] {
         &self.grants
     }
@@ -87,9 +94,26 @@ impl Grant {
     pub(crate) fn cluster_role(&self) -> &str {
         if self.is_admin() { ADMIN_CLUSTER_ROLE } else { &self.role }
     }
+}
+
+impl Subjects {
+    /// Adds those that `access` names in the tenant's terms.
+    pub(super) fn add(&mut self, tenant: &TenantName, names: &PrefixMap, access: &Access) {
+        let prefix = tenant.namespace_prefix();
+        // A service account and its group follow their namespace. Any other name gets the tenant's prefix.
+        let to_host = |subject: &str, account_form: &str| match subject.strip_prefix(account_form) {
+            Some(rest) => format!("{account_form}{prefix}{rest}"),
+            None => names.subject_to_host(subject),
+        };
+        self.users.extend(access.users.iter().map(|user| to_host(user, "system:serviceaccount:")));
+        self.groups.extend(access.groups.iter().map(|group| to_host(group, "system:serviceaccounts:")));
+        let accounts = access.service_accounts.iter();
+        self.service_accounts
+            .extend(accounts.map(|account| (format!("{prefix}{}", account.namespace), account.name.clone())));
+    }
 
     /// Whether it names a caller, given as the host sees it. This is just what the host concludes from the RoleBinding.
-    pub(crate) fn applies_to(&self, host_user: &str, host_groups: &[impl AsRef<str>]) -> bool {
+    pub(crate) fn include(&self, host_user: &str, host_groups: &[impl AsRef<str>]) -> bool {
         let account = host_user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
         self.users.contains(host_user)
             || host_groups.iter().any(|group| self.groups.contains(group.as_ref()))
@@ -98,25 +122,16 @@ impl Grant {
 }
 
 fn grants(tenant: &TenantName, names: &PrefixMap, spec: &TenantSpec) -> Vec<Grant> {
-    let prefix = tenant.namespace_prefix();
-    // A service account and its group follow their namespace. Any other name gets the tenant's prefix.
-    let to_host = |subject: &str, account_form: &str| match subject.strip_prefix(account_form) {
-        Some(rest) => format!("{account_form}{prefix}{rest}"),
-        None => names.subject_to_host(subject),
-    };
-    let mut by_role = BTreeMap::<&str, Grant>::new();
-    by_role.entry(ADMIN_ROLE).or_default().groups.insert(names.subject_to_host(ADMIN_GROUP));
-    for access in &spec.access {
-        let grant = by_role.entry(&access.role).or_default();
-        grant.users.extend(access.users.iter().map(|user| to_host(user, "system:serviceaccount:")));
-        grant.groups.extend(access.groups.iter().map(|group| to_host(group, "system:serviceaccounts:")));
-        let accounts = access.service_accounts.iter();
-        grant
-            .service_accounts
-            .extend(accounts.map(|account| (format!("{prefix}{}", account.namespace), account.name.clone())));
+    let mut by_role = BTreeMap::<&str, Subjects>::new();
+    let admins = by_role.entry(ADMIN_ROLE).or_default();
+    if !spec.suspended {
+        admins.groups.insert(names.subject_to_host(ADMIN_GROUP));
+        for access in &spec.access {
+            by_role.entry(&access.role).or_default().add(tenant, names, access);
+        }
     }
     let mut grants: Vec<_> =
-        by_role.into_iter().map(|(role, grant)| Grant { role: role.into(), ..grant }).collect();
+        by_role.into_iter().map(|(role, subjects)| Grant { role: role.into(), subjects }).collect();
     grants.sort_by_key(Grant::is_admin);
     grants
 }
@@ -149,7 +164,7 @@ mod tests {
             tenant
                 .grants()
                 .iter()
-                .filter(|grant| grant.applies_to(user, groups))
+                .filter(|grant| grant.subjects.include(user, groups))
                 .map(Grant::cluster_role)
                 .collect()
         };

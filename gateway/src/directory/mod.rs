@@ -2,21 +2,27 @@
 
 mod entry;
 mod namespace;
+mod roles;
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::core::DeserializeGuard;
+use kube::runtime::watcher;
 use kube::{Api, Client};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-pub(crate) use self::entry::{Grant, TenantEntry};
+pub(crate) use self::entry::{Grant, Subjects, TenantEntry};
 pub(crate) use self::namespace::{NamespaceEntry, Phase};
+pub(crate) use self::roles::BindingEntry;
+use self::roles::RoleEntry;
 use crate::host::{HostError, Mirror, call};
 use crate::reconcile::Queue;
+use crate::roles::{OWNER_LABEL, owner};
 use crate::tenant::{Tenant, TenantName};
 
 /// Tenants, their namespaces and the host's ClusterRoles, fed by watches. Clones are cheap.
@@ -29,8 +35,11 @@ struct Shared {
     client: Client,
     tenants: Mirror<Arc<TenantEntry>>,
     namespaces: Mirror<Arc<NamespaceEntry>>,
-    roles: Mirror<Arc<[PolicyRule]>>,
-    changes: watch::Sender<()>,
+    roles: Mirror<Arc<RoleEntry>>,
+    bindings: Mirror<Arc<BindingEntry>>,
+    /// Each serves a share of the tenants, so that a change of one wakes few streams of others.
+    changes: [watch::Sender<()>; 64],
+    shares: RandomState,
 }
 
 impl Directory {
@@ -42,9 +51,11 @@ impl Directory {
             tenants: Mirror::new("tenants"),
             namespaces: Mirror::new("namespaces"),
             roles: Mirror::new("cluster roles"),
-            changes: watch::Sender::new(()),
+            bindings: Mirror::new("tenants' cluster role bindings"),
+            changes: std::array::from_fn(|_| watch::Sender::new(())),
+            shares: RandomState::new(),
         }));
-        let Shared { tenants, namespaces, roles, .. } = &*directory.0;
+        let Shared { tenants, namespaces, roles, bindings, .. } = &*directory.0;
 
         let (this, dirty) = (directory.clone(), queue.clone());
         tasks.spawn(tenants.clone().follow(
@@ -52,7 +63,7 @@ impl Directory {
             Default::default(),
             read_tenant,
             move |name| {
-                this.0.changes.send_replace(());
+                this.signal_of(name).send_replace(());
                 name.parse().into_iter().for_each(|name| dirty.push(name));
             },
         ));
@@ -63,17 +74,36 @@ impl Directory {
         }));
 
         let (this, dirty) = (directory.clone(), queue.clone());
-        let rules = |role: ClusterRole| Some(role.rules.unwrap_or_default().into());
-        tasks.spawn(roles.clone().follow(Api::all(client.clone()), Default::default(), rules, move |role| {
-            this.0.changes.send_replace(());
-            for (_, tenant) in this.0.tenants.with_prefix("") {
-                if tenant.grants().iter().any(|grant| grant.cluster_role() == role) {
-                    dirty.push(tenant.name.clone());
+        tasks.spawn(roles.clone().follow(
+            Api::all(client.clone()),
+            Default::default(),
+            RoleEntry::of,
+            move |role| {
+                if let Some(tenant) = owner(role) {
+                    return this.touch(tenant, &dirty);
                 }
-            }
-        }));
+                this.0.changes.iter().for_each(|signal| signal.send_replace(()));
+                for (_, tenant) in this.0.tenants.with_prefix("") {
+                    let is_bound = this.own_bindings(&tenant).iter().any(|(_, binding)| binding.role == role);
+                    if is_bound || tenant.grants().iter().any(|grant| grant.cluster_role() == role) {
+                        dirty.push(tenant.name.clone());
+                    }
+                }
+            },
+        ));
 
-        tokio::try_join!(tenants.synced(), namespaces.synced(), roles.synced())?;
+        let (this, dirty, owned) =
+            (directory.clone(), queue.clone(), watcher::Config::default().labels(OWNER_LABEL));
+        tasks.spawn(bindings.clone().follow(
+            Api::all(client.clone()),
+            owned,
+            BindingEntry::of,
+            move |binding| {
+                owner(binding).into_iter().for_each(|tenant| this.touch(tenant, &dirty));
+            },
+        ));
+
+        tokio::try_join!(tenants.synced(), namespaces.synced(), roles.synced(), bindings.synced())?;
         Ok(directory)
     }
 
@@ -118,7 +148,7 @@ impl Directory {
     /// Waits until a namespace that exists on the host is known here too.
     pub(crate) async fn await_namespace(&self, host_name: &str) -> Result<(), HostError> {
         let appearance = async {
-            self.0.namespaces.appearance(host_name).await;
+            self.0.namespaces.until(host_name, |namespace| namespace.is_some()).await;
             Ok(())
         };
         call(format!("see the new namespace {host_name}"), appearance).await
@@ -126,18 +156,31 @@ impl Directory {
 
     /// The rules of a ClusterRole of the host, aggregated ones included. See [`Grant::cluster_role`].
     pub(crate) fn cluster_role_rules(&self, name: &str) -> Option<Arc<[PolicyRule]>> {
-        self.0.roles.get(name)
+        self.0.roles.get(name).map(|role| role.rules.clone())
     }
 
     /// Why changes on the host go unseen, if a watch has been failing for a while.
     pub(crate) fn staleness(&self) -> Option<String> {
-        let Shared { tenants, namespaces, roles, .. } = &*self.0;
-        tenants.staleness().or_else(|| namespaces.staleness()).or_else(|| roles.staleness())
+        let Shared { tenants, namespaces, roles, bindings, .. } = &*self.0;
+        tenants
+            .staleness()
+            .or_else(|| namespaces.staleness())
+            .or_else(|| roles.staleness())
+            .or_else(|| bindings.staleness())
     }
 
-    /// Ticks after a tenant or a ClusterRole has changed: whoever holds a stream open should check its right again.
-    pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        self.0.changes.subscribe()
+    /// Ticks after the tenant, a role or a binding has changed: whoever holds a stream open should check its right again.
+    pub(crate) fn changes(&self, tenant: &TenantName) -> watch::Receiver<()> {
+        self.signal_of(tenant.as_str()).subscribe()
+    }
+
+    fn signal_of(&self, tenant: &str) -> &watch::Sender<()> {
+        &self.0.changes[self.0.shares.hash_one(tenant) as usize % self.0.changes.len()]
+    }
+
+    fn touch(&self, tenant: TenantName, queue: &Queue) {
+        self.signal_of(tenant.as_str()).send_replace(());
+        queue.push(tenant);
     }
 }
 

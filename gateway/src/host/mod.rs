@@ -22,6 +22,7 @@ pub(crate) use self::call::{HostError, call, poll_until, root_cause};
 pub(crate) use self::install::{apply_rules, enforces, install, keep_rules, require_installed};
 pub(crate) use self::manifests::{Rules, all_manifests, gateway_rights};
 pub(crate) use self::mirror::Mirror;
+pub(crate) use self::write::overwrite;
 
 /// The namespace of the gateway's own state.
 pub(crate) const SYSTEM_NAMESPACE: &str = "kubeveil-system";

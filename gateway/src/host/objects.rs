@@ -49,6 +49,17 @@ pub(crate) async fn live(client: &Client, object: &Value) -> Result<Option<Value
     found.with_context(|| format!("cannot read the {}", name(object)))
 }
 
+/// Deletes what the host has under this object's kind and name, if anything.
+pub(crate) async fn remove(client: &Client, object: &Value) -> Result<()> {
+    let Some(live) = live(client, object).await? else { return Ok(()) };
+    match api_of(client, object).delete(&live, None).await {
+        Err(error) if error.code() != Some(404) => {
+            Err(error).with_context(|| format!("cannot delete the {}", name(object)))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The objects in a namespace, or with `""` in all, each with its kind. A resource that is not served has none.
 pub(crate) async fn list(client: &Client, resource: &Resource, namespace: &str) -> Result<Vec<Value>> {
     let mut items = match Api::new(client.clone(), resource.clone()).list(namespace).await {

@@ -6,6 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, Patch};
 use kube::runtime::watcher;
 use kube::{Api, Client};
+use kubeveil_certs::San;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -29,6 +30,15 @@ pub(crate) struct Endpoint {
     pub(crate) sans: Vec<String>,
     pub(crate) expires: Timestamp,
     pub(crate) trust: ServerTrust,
+    /// The gateway's own CAs, in PEM, for those who cannot read their Secret.
+    #[serde(default)]
+    pub(crate) ca: String,
+}
+
+impl Endpoint {
+    pub(crate) fn covers(&self, host: &San) -> bool {
+        self.sans.iter().filter_map(|san| san.parse::<San>().ok()).any(|san| san.covers(host))
+    }
 }
 
 /// How clients verify the serving certificate.
@@ -41,6 +51,17 @@ pub(crate) enum ServerTrust {
     Provided(String),
     /// With the CAs of their operating system.
     System,
+}
+
+impl ServerTrust {
+    /// The CAs to give a client, where `own` are the gateway's.
+    pub(crate) fn pem<'a>(&'a self, own: &'a str) -> Option<&'a str> {
+        match self {
+            Self::Gateway => Some(own),
+            Self::Provided(pem) => Some(pem),
+            Self::System => None,
+        }
+    }
 }
 
 pub(crate) async fn endpoint(client: &Client) -> Result<Option<Endpoint>> {

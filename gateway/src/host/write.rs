@@ -29,6 +29,11 @@ enum Method {
     Overwrite,
 }
 
+/// Creates an object, or replaces all of it but its metadata.
+pub(crate) async fn overwrite(client: &Client, manifest: &Value) -> Result<()> {
+    Writer::in_place(client).overwrite(manifest).await
+}
+
 impl<'a> Writer<'a> {
     /// For a running gateway, which only updates.
     pub(super) fn in_place(client: &'a Client) -> Self {

@@ -1,6 +1,7 @@
 //! Keeps a running gateway's TLS configuration in step with the Secret and the operator's files.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -10,7 +11,7 @@ use kubeveil_certs::{CertificateAuthority, Credential, ExpiryWarnings, San, Serv
 use kubeveil_proxy::Ops;
 use tokio::sync::watch;
 
-use super::{FrontService, Keys, ListenerTls, SealKey, secret};
+use super::{FrontService, Issuer, Keys, ListenerTls, Published, SealKey, secret};
 use crate::host::Mirror;
 use crate::host::record::{self, Endpoint, ServerTrust};
 
@@ -22,6 +23,8 @@ pub(crate) struct ServingOptions {
     /// Where clients reach the gateway.
     pub(crate) url: String,
     pub(crate) sans: Vec<San>,
+    /// The names by which pods and the host's API server reach the gateway.
+    pub(crate) inside_names: Vec<San>,
     pub(crate) lifetime: Duration,
     /// A certificate to serve in place of our own.
     pub(crate) certificate_dir: Option<PathBuf>,
@@ -32,12 +35,14 @@ pub(crate) struct ServingOptions {
 pub(crate) struct Keeper {
     client: Client,
     options: ServingOptions,
-    service: Option<FrontService>,
+    /// The first that has a URL gives it.
+    services: Vec<FrontService>,
     tls: ListenerTls,
     keys: Keys,
     recorded: Option<Endpoint>,
     warnings: ExpiryWarnings,
     ca_expiry: watch::Sender<SystemTime>,
+    issuer: watch::Sender<Arc<Issuer>>,
 }
 
 impl Keeper {
@@ -45,16 +50,19 @@ impl Keeper {
     pub(crate) async fn new(
         client: &Client,
         options: ServingOptions,
-        service: Option<FrontService>,
+        services: Vec<FrontService>,
     ) -> Result<Self> {
         let keys = secret::load(client).await?;
-        let tls = ListenerTls::new(options.serving(&keys, service.as_ref())?.0, keys.cas.trusted().clone())?;
+        let (serving, trust) = options.serving(&keys, &services)?;
+        let tls = ListenerTls::new(serving, keys.cas.trusted().clone())?;
+        let endpoint = endpoint(options.url.clone(), &tls, trust, &keys)?;
         let mut keeper = Self {
             client: client.clone(),
             options,
-            service,
+            services,
             tls,
             ca_expiry: watch::Sender::new(first_expiry(&keys)),
+            issuer: watch::Sender::new(Arc::new(Issuer { keys: keys.clone(), endpoint })),
             keys,
             recorded: None,
             warnings: ExpiryWarnings::default(),
@@ -72,13 +80,17 @@ impl Keeper {
         self.tls.clone()
     }
 
+    pub(crate) fn published(&self) -> Published {
+        self.issuer.subscribe()
+    }
+
     pub(crate) fn seal_key(&self) -> SealKey {
         self.keys.seal_key
     }
 
     /// Where clients reach the gateway.
     pub(crate) fn url(&self) -> String {
-        self.service.as_ref().and_then(FrontService::url).unwrap_or_else(|| self.options.url.clone())
+        self.services.iter().find_map(FrontService::url).unwrap_or_else(|| self.options.url.clone())
     }
 
     pub(crate) fn report_expiry(&self, ops: &Ops) {
@@ -124,19 +136,50 @@ impl Keeper {
         let adopted = self.adopt_ca().await;
         self.ca_expiry.send_replace(first_expiry(&self.keys));
         self.tls.set_user_cas(self.keys.cas.trusted().clone())?;
-        let (serving, trust) = self.options.serving(&self.keys, self.service.as_ref())?;
+        let (serving, trust) = self.options.serving(&self.keys, &self.services)?;
         self.tls.server.set_serving(serving)?;
 
-        let certificate = self.tls.server.certificate();
-        let sans: Vec<_> = certificate.info().sans.iter().map(San::to_string).collect();
-        let endpoint =
-            Endpoint { url: self.url(), sans, expires: certificate.info().not_after.try_into()?, trust };
+        if trust != ServerTrust::Gateway {
+            self.cover_inside_names()?;
+        }
+
+        let endpoint = endpoint(self.url(), &self.tls, trust, &self.keys)?;
+        let issuer = Issuer { keys: self.keys.clone(), endpoint: endpoint.clone() };
+        if **self.issuer.borrow() != issuer {
+            self.issuer.send_replace(issuer.into());
+        }
         if self.recorded.as_ref() != Some(&endpoint) {
             record::set_endpoint(&self.client, &endpoint, self.recorded.as_ref()).await?;
             tracing::info!(url = endpoint.url, names = endpoint.sans.join(","), expires = %endpoint.expires, "serving a new certificate");
             self.recorded = Some(endpoint);
         }
         adopted
+    }
+
+    /// The operator's certificate need not cover the names within the cluster. Those get one of ours.
+    fn cover_inside_names(&self) -> Result<()> {
+        let (server, ca) = (&self.tls.server, self.keys.cas.serving());
+        let provided = server.certificate();
+        let inside = self
+            .options
+            .inside_names
+            .iter()
+            .cloned()
+            .chain(self.services.iter().flat_map(FrontService::sans));
+        let lacking: Vec<_> =
+            inside.filter(|name| !provided.info().sans.iter().any(|san| san.covers(name))).collect();
+        let is_current = server.named().is_some_and(|named| {
+            let (info, now) = (named.info(), SystemTime::now());
+            let lasts =
+                info.not_after > now + self.options.lifetime / 3 || info.not_after == ca.info().not_after;
+            lasts
+                && lacking.iter().all(|name| info.sans.contains(name))
+                && self.issuer.borrow().keys == self.keys
+        });
+        if !is_current && !lacking.is_empty() {
+            server.set_named(Some(ca.issue_serving(&lacking, self.options.lifetime)?))?;
+        }
+        Ok(())
     }
 
     /// Looks at what is in use, which is not what the folders hold while that is broken.
@@ -163,7 +206,7 @@ impl Keeper {
 }
 
 impl ServingOptions {
-    fn serving(&self, keys: &Keys, service: Option<&FrontService>) -> Result<(Serving, ServerTrust)> {
+    fn serving(&self, keys: &Keys, services: &[FrontService]) -> Result<(Serving, ServerTrust)> {
         if let Some(folder) = &self.certificate_dir {
             let (credential, root) = Credential::from_folder(folder)?;
             let trust = root.map_or(ServerTrust::System, |root| ServerTrust::Provided(root.to_pem()));
@@ -171,11 +214,25 @@ impl ServingOptions {
         }
         let issued = Serving::Issued {
             ca: keys.cas.serving().clone(),
-            sans: self.sans.iter().cloned().chain(service.into_iter().flat_map(FrontService::sans)).collect(),
+            sans: (self.sans.iter().chain(&self.inside_names).cloned())
+                .chain(services.iter().flat_map(FrontService::sans))
+                .collect(),
             lifetime: self.lifetime,
         };
         Ok((issued, ServerTrust::Gateway))
     }
+}
+
+fn endpoint(url: String, tls: &ListenerTls, trust: ServerTrust, keys: &Keys) -> Result<Endpoint> {
+    let certificate = tls.server.certificate();
+    let sans = certificate.info().sans.iter().map(San::to_string).collect();
+    Ok(Endpoint {
+        url,
+        sans,
+        expires: certificate.info().not_after.try_into()?,
+        trust,
+        ca: keys.cas.server_trust_pem(),
+    })
 }
 
 /// During a rotation, the old CA still signs what is served.

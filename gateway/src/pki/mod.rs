@@ -1,5 +1,6 @@
 //! The gateway's keys: its CA, the rotation of that CA, and the certificate that it serves.
 
+mod issuer;
 mod keeper;
 mod listener;
 pub(crate) mod secret;
@@ -8,6 +9,7 @@ mod service;
 use anyhow::{Result, anyhow};
 use kubeveil_certs::{Authorities, CertificateAuthority};
 
+pub(crate) use self::issuer::{Issuer, Published};
 pub(crate) use self::keeper::{Keeper, ServingOptions};
 pub(crate) use self::listener::ListenerTls;
 pub(crate) use self::service::{FrontService, ServiceOptions};

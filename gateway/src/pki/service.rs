@@ -1,5 +1,7 @@
 //! The Service in front of the replicas: the names to certify, and the URL to hand out.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Service;
 use kube::runtime::watcher;
@@ -23,8 +25,9 @@ pub(crate) struct ServiceOptions {
 }
 
 /// The Service, as it changes.
+#[derive(Clone)]
 pub(crate) struct FrontService {
-    options: ServiceOptions,
+    options: Arc<ServiceOptions>,
     mirror: Mirror<Value>,
 }
 
@@ -43,14 +46,27 @@ impl FrontService {
             |_| (),
         ));
         mirror.synced().await?;
-        let service = Self { options, mirror };
+        let service = Self { options: options.into(), mirror };
         if service.object().is_null() {
             tracing::warn!(
-                "there is no Service {} yet; its addresses are certified once there is",
+                "there is no Service {} yet; its addresses are used once there is",
                 service.options.key
             );
         }
         Ok(service)
+    }
+
+    pub(crate) fn key(&self) -> &Key {
+        &self.options.key
+    }
+
+    pub(crate) fn cluster_ip(&self) -> Option<String> {
+        Some(self.object().text("spec.clusterIP").to_owned())
+            .filter(|ip| !["", "None"].contains(&ip.as_str()))
+    }
+
+    pub(crate) fn port(&self) -> u64 {
+        https_entry(&self.object())["port"].as_u64().unwrap_or(HTTPS_PORT)
     }
 
     pub(super) fn sans(&self) -> Vec<San> {
@@ -68,9 +84,7 @@ impl FrontService {
 
 impl ServiceOptions {
     fn url(&self, service: &Value) -> String {
-        let ports = service.items("spec.ports");
-        let entry =
-            ports.iter().find(|port| port["name"] == "https").or(ports.first()).unwrap_or(&Value::Null);
+        let entry = https_entry(service);
         let port = entry["port"].as_u64().unwrap_or(HTTPS_PORT);
         let balancer = (service.items("status.loadBalancer.ingress").iter())
             .flat_map(|entry| [entry.text("hostname"), entry.text("ip")])
@@ -85,6 +99,11 @@ impl ServiceOptions {
         };
         format!("https://{host}:{port}")
     }
+}
+
+fn https_entry(service: &Value) -> &Value {
+    let ports = service.items("spec.ports");
+    ports.iter().find(|port| port["name"] == "https").or(ports.first()).unwrap_or(&Value::Null)
 }
 
 #[cfg(test)]

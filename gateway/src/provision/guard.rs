@@ -1,17 +1,21 @@
 //! The objects that the gateway keeps in each namespace of a tenant, as pure functions of its spec.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
+use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
 use super::network;
 use crate::config::Network;
-use crate::directory::{Grant, TenantEntry};
+use crate::directory::{BindingEntry, Subjects, TenantEntry};
+use crate::host::ADMIN_CLUSTER_ROLE;
+use crate::roles::CLUSTER_ADMIN;
 use crate::tenant::Quantities;
 
 /// Marks a guard, so that one watch for each kind finds them all.
@@ -65,7 +69,11 @@ pub(super) struct Guard {
 
 impl Guard {
     /// All of a tenant's guards, in the order in which to make them: restrictions first, the admins' binding last.
-    pub(super) fn plan(tenant: &TenantEntry, network: &Network) -> Vec<Self> {
+    pub(super) fn plan(
+        tenant: &TenantEntry,
+        own: &[(String, Arc<BindingEntry>)],
+        network: &Network,
+    ) -> Vec<Self> {
         let mut plan = vec![Self::new(
             Kind::NetworkPolicy,
             "kubeveil-isolation",
@@ -83,28 +91,36 @@ impl Guard {
                 json!({"spec": {"hard": as_text(quota)}}),
             ));
         }
-        plan.extend(tenant.grants().iter().map(Self::binding));
+        for (name, binding) in own {
+            let role = match &*binding.role {
+                CLUSTER_ADMIN => ADMIN_CLUSTER_ROLE.into(),
+                role => tenant.names.cluster_role_to_host(role),
+            };
+            plan.push(Self::binding(&format!("kubeveil-cluster-{name}"), &role, &binding.subjects));
+        }
+        plan.extend(tenant.grants().iter().map(|grant| {
+            let role = grant.cluster_role();
+            let name =
+                if grant.is_admin() { ADMINS_BINDING.into() } else { format!("kubeveil-access-{role}") };
+            Self::binding(&name, role, &grant.subjects)
+        }));
         plan
     }
 
-    fn binding(grant: &Grant) -> Self {
+    fn binding(name: &str, cluster_role: &str, to: &Subjects) -> Self {
         let named = |kind, name| json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": name});
-        let accounts = grant.service_accounts.iter();
-        let subjects: Vec<_> = (grant.groups.iter().map(|group| named("Group", group.as_str())))
-            .chain(grant.users.iter().map(|user| named("User", user)))
+        let accounts = to.service_accounts.iter();
+        let subjects: Vec<_> = (to.groups.iter().map(|group| named("Group", group.as_str())))
+            .chain(to.users.iter().map(|user| named("User", user)))
             .chain(accounts.map(
                 |(namespace, name)| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}),
             ))
             .collect();
-        let name = if grant.is_admin() {
-            ADMINS_BINDING.into()
-        } else {
-            format!("kubeveil-access-{}", grant.cluster_role())
-        };
+        let subjects = Some(subjects).filter(|subjects| !subjects.is_empty());
         Self::new(
             Kind::RoleBinding,
-            &name,
-            json!({"roleRef": named("ClusterRole", grant.cluster_role()), "subjects": subjects}),
+            name,
+            json!({"roleRef": named("ClusterRole", cluster_role), "subjects": subjects}),
         )
     }
 
@@ -135,7 +151,7 @@ mod tests {
     use super::*;
 
     fn names(spec: Value) -> Vec<String> {
-        let plan = Guard::plan(&TenantEntry::example(json!({"spec": spec})), &Network::default());
+        let plan = Guard::plan(&TenantEntry::example(json!({"spec": spec})), &[], &Network::default());
         plan.into_iter().map(|guard| guard.name).collect()
     }
 

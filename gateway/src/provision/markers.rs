@@ -9,6 +9,11 @@ use crate::directory::TenantEntry;
 use crate::tenant::{Allow, PodSecurity, TENANT_LABEL};
 
 const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+/// Where a namespace has this, the webhook leaves its pods alone.
+pub(crate) const POD_VIEW_LABEL: &str = "kubeveil.dev/pod-view";
+/// Where a namespace has this, the admission policies refuse all of the tenant's writes.
+const SUSPENDED_LABEL: &str = "kubeveil.dev/suspended";
+const LABELS: [&str; 4] = [TENANT_LABEL, POD_SECURITY_LABEL, POD_VIEW_LABEL, SUSPENDED_LABEL];
 
 /// Not even `spec.allow.namespaceLabels` opens these.
 const OURS: &[&str] = &["kubeveil.dev", "pod-security.kubernetes.io"];
@@ -59,10 +64,13 @@ impl Markers {
             PodSecurity::Baseline => "baseline",
             PodSecurity::Restricted => "restricted",
         };
-        let labels = [(TENANT_LABEL, tenant.name.as_str()), (POD_SECURITY_LABEL, level)];
+        let labels = [(TENANT_LABEL, tenant.name.as_str()), (POD_SECURITY_LABEL, level)]
+            .into_iter()
+            .chain((tenant.spec().pod_view == Some(false)).then_some((POD_VIEW_LABEL, "false")))
+            .chain(tenant.spec().suspended.then_some((SUSPENDED_LABEL, "true")));
         let lists = allowances(&tenant.spec().allow).filter(|(_, list)| !list.is_empty());
         Self {
-            labels: labels.map(|(key, value)| (key.into(), value.into())).into(),
+            labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
             annotations: lists.map(|(key, list)| (key.into(), list)).collect(),
         }
     }
@@ -72,10 +80,7 @@ impl Markers {
             Some((key.to_owned(), all.as_ref()?.get(key)?.clone()))
         };
         Self {
-            labels: [TENANT_LABEL, POD_SECURITY_LABEL]
-                .iter()
-                .filter_map(|key| pick(&metadata.labels, key))
-                .collect(),
+            labels: LABELS.iter().filter_map(|key| pick(&metadata.labels, key)).collect(),
             annotations: allowances(&Allow::default())
                 .filter_map(|(key, _)| pick(&metadata.annotations, key))
                 .collect(),
@@ -86,7 +91,8 @@ impl Markers {
     pub(super) fn patch(&self) -> Value {
         let annotations: BTreeMap<_, _> =
             allowances(&Allow::default()).map(|(key, _)| (key, self.annotations.get(key))).collect();
-        json!({"metadata": {"labels": self.labels, "annotations": annotations}})
+        let labels = BTreeMap::from(LABELS.map(|key| (key, self.labels.get(key))));
+        json!({"metadata": {"labels": labels, "annotations": annotations}})
     }
 }
 

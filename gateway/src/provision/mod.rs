@@ -5,7 +5,9 @@ mod markers;
 mod network;
 mod repair;
 mod reservation;
+mod roles;
 mod store;
+mod suspension;
 
 use std::sync::Arc;
 
@@ -18,7 +20,7 @@ use tokio::task::JoinSet;
 
 pub(crate) use self::guard::{GUARD_FINALIZER, HELD_RESOURCES};
 use self::guard::{Guard, Kind};
-pub(crate) use self::markers::{Markers, allowances};
+pub(crate) use self::markers::{Markers, POD_VIEW_LABEL, allowances};
 use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, Reservation};
 use self::store::GuardStore;
@@ -84,14 +86,14 @@ impl Provisioner {
     /// host's authorizer honours them and the directory shows the namespace.
     pub(crate) async fn prepare(&self, tenant: &TenantEntry, host_namespace: &str) -> Result<(), HostError> {
         self.create_starter_policy(tenant, host_namespace).await?;
-        for guard in Guard::plan(tenant, &self.network()) {
+        for guard in self.plan(tenant) {
             self.put_in_force(host_namespace, &guard).await?;
         }
         self.await_access(tenant, host_namespace).await?;
         self.directory.await_namespace(host_namespace).await
     }
 
-    /// Waits until the admins' binding counts. The authorizer sees bindings in order, so the earlier ones do too.
+    /// Waits until the admins' binding counts, or for a suspended tenant no longer does. The authorizer sees bindings in order, so the earlier ones do too.
     pub(crate) async fn await_access(
         &self,
         tenant: &TenantEntry,
@@ -114,9 +116,13 @@ impl Provisioner {
         let action = format!("confirm the admins' access to {host_namespace}");
         poll_until(&action, || async {
             let answer = call(&action, api.create(&Default::default(), &review)).await?;
-            Ok(answer.status.is_some_and(|status| status.allowed))
+            Ok(answer.status.is_some_and(|status| status.allowed != tenant.spec().suspended))
         })
         .await
+    }
+
+    fn plan(&self, tenant: &TenantEntry) -> Vec<Guard> {
+        Guard::plan(tenant, &self.directory.own_bindings(tenant), &self.network())
     }
 
     /// With their own settings, old and new replicas would undo each other's policies all through a rollout.

@@ -19,7 +19,12 @@ pub(super) fn fixed(network: &Network) -> Value {
     let reachable = [&[SYSTEM_NAMESPACE], &allowed[..]].concat();
     // DNS has no one place: it may be pods, a node-local cache, or a cloud's resolver.
     let dns = json!({"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]});
-    let mut spec = for_all_pods(json!({"egress": [dns, {"to": [namespaces(NAME_LABEL, &reachable)]}]}));
+    let gateway = json!({
+        "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "DoesNotExist"}]},
+        "podSelector": {"matchLabels": {"app.kubernetes.io/name": "kubeveil"}},
+    });
+    let mut spec =
+        for_all_pods(json!({"egress": [dns, {"to": [namespaces(NAME_LABEL, &reachable), gateway]}]}));
     if !allowed.is_empty() {
         spec["ingress"] = json!([{"from": [namespaces(NAME_LABEL, &allowed)]}]);
     }

@@ -18,7 +18,8 @@ const NAMESPACES_AT_A_TIME: usize = DEFAULT_NAMESPACES.len();
 impl Provisioner {
     /// Repairs all of a tenant's namespaces. One that fails does not hold up the rest.
     pub(crate) async fn repair(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        let (plan, markers) = (&Guard::plan(tenant, &self.network()), &Markers::of(tenant));
+        let derived = if tenant.is_terminating() { Ok(()) } else { self.derive_roles(tenant).await };
+        let (plan, markers) = (&self.plan(tenant), &Markers::of(tenant));
         let mut repairs = Vec::new();
         for (name, namespace) in self.directory.namespaces_of(&tenant.name) {
             repairs.push(async move {
@@ -32,7 +33,8 @@ impl Provisioner {
                 }
             });
         }
-        stream::iter(repairs).buffered(NAMESPACES_AT_A_TIME).collect::<Vec<_>>().await.into_iter().collect()
+        let outcomes: Vec<_> = stream::iter(repairs).buffered(NAMESPACES_AT_A_TIME).collect().await;
+        outcomes.into_iter().chain([derived]).collect()
     }
 
     /// Lets deleted namespaces go, though their tenant was removed by force.

@@ -3,110 +3,163 @@
 //! Every step can be repeated, and decides by what is there, so a kill at any point loses nothing, and a
 //! replica that has lost the lead may finish the round that it is in.
 
+mod admit;
 mod queue;
+mod quota;
 mod rules;
 mod run;
 mod status;
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ListParams, ObjectMeta, Patch};
-use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use std::time::{Duration, SystemTime};
 
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+pub(crate) use self::admit::check_prefix;
 pub(crate) use self::queue::{Backlog, Queue};
+use self::quota::QuotaChecks;
 pub(crate) use self::rules::publish_rules;
-pub(crate) use self::status::CONFLICT_REASON;
 use self::status::State;
+pub(crate) use self::status::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
+use crate::admission::Registrar;
+use crate::config::InForce;
 use crate::directory::{Directory, Phase, TenantEntry};
 use crate::host::{HostError, call};
 use crate::provision::{Markers, Provisioner};
+use crate::quota::Quotas;
+use crate::roles::Kind;
 use crate::tenant::{DEFAULT_NAMESPACES, TENANT_FINALIZER, TENANT_LABEL, Tenant, TenantName};
+
+const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+/// A timer stands still while the machine does, and an expiry does not.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 pub(crate) struct Reconciler {
     pub(crate) client: Client,
     pub(crate) directory: Directory,
     pub(crate) provisioner: Provisioner,
-}
-
-/// A namespace of the host has a tenant's prefix, but was not made for it.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the host's namespace {namespace} would become the tenant's; pick another name, \
-     or hand it over with the label {TENANT_LABEL}={tenant}"
-)]
-pub(crate) struct PrefixTaken {
-    tenant: TenantName,
-    namespace: String,
-}
-
-/// Asks the host itself: to adopt a stranger's namespace by mistake could end in its deletion.
-pub(crate) async fn check_prefix(
-    client: &Client,
-    tenant: &TenantName,
-) -> Result<Option<PrefixTaken>, HostError> {
-    let (api, unlabelled) =
-        (Api::<Namespace>::all(client.clone()), ListParams::default().labels(&format!("!{TENANT_LABEL}")));
-    let names = call("list namespaces", api.list_metadata(&unlabelled))
-        .await?
-        .into_iter()
-        .map(|item| item.name_any());
-    let mut taken = names.filter(|name| name.starts_with(&tenant.namespace_prefix()));
-    Ok(taken.next().map(|namespace| PrefixTaken { tenant: tenant.clone(), namespace }))
+    pub(crate) config: InForce,
+    pub(crate) registrar: Registrar,
+    pub(crate) quotas: Quotas,
+    pub(crate) quota_checks: QuotaChecks,
 }
 
 impl Reconciler {
-    async fn reconcile(&self, name: TenantName) -> Result<(), HostError> {
+    /// Returns when the tenant needs another look, even if nothing changes.
+    async fn reconcile(&self, name: TenantName) -> Result<Option<Duration>> {
         let Some(tenant) = self.directory.any_tenant(name.as_str()) else {
-            return self.provisioner.release_orphans(&name).await;
+            self.quota_checks.forget(&name);
+            self.remove_orphaned_roles(&name).await?;
+            return Ok(self.provisioner.release_orphans(&name).await.map(|()| None)?);
         };
-        let outcome = match (tenant.object().is_admitted(), tenant.is_terminating()) {
+        let (spec, is_admitted) = (tenant.spec(), tenant.object().is_admitted());
+        let time_left = spec.expires_at.as_ref().filter(|_| !tenant.is_terminating() && !spec.suspended);
+        let time_left = time_left
+            .map(|end| SystemTime::from(end.0).duration_since(SystemTime::now()).unwrap_or_default());
+        let longest =
+            spec.template.as_ref().and_then(|name| self.config.borrow().templates.get(name)?.max_ttl);
+        let excess = longest.filter(|longest| time_left > Some(*longest + CLOCK_SKEW));
+        let outcome = match (is_admitted, tenant.is_terminating()) {
+            _ if time_left == Some(Duration::ZERO) => self.expire(&tenant).await.map(|()| None),
+            _ if let Some(longest) = excess => self.shorten(&tenant, longest).await.map(|()| None),
             (false, false) => self.admit(&tenant).await,
-            (true, false) => self.provide(&tenant).await.map(Some),
+            (true, false) => self.provide(&tenant).await,
+            // Deleting the CRD deletes every Tenant, and asks no admission policy.
+            (true, true) if spec.protected => {
+                Ok(Some(State::Terminating("the tenant is protected, so its namespaces stay".into())))
+            }
             (true, true) => self.dismantle(&tenant).await,
             (false, true) if tenant.object().has_finalizer() => {
-                self.set_finalizer(&tenant, false).await.map(|()| None)
+                self.set_finalizer(&tenant, false, json!({})).await.map(|()| None).map_err(Into::into)
             }
             (false, true) => Ok(None),
         };
         match outcome {
-            Ok(Some(state)) => self.report(&tenant, state).await,
-            Ok(None) => Ok(()),
+            Ok(Some(state)) => self.report(&tenant, state).await?,
+            Ok(None) => {}
             Err(error) => {
-                self.report(&tenant, State::Failed(error.to_string())).await?;
-                Err(error)
+                self.report(&tenant, State::Failed(format!("{error:#}"))).await?;
+                return Err(error);
             }
         }
+        // No watch tells of a new template, of what is deleted from a quota, or of a binding that a host's operator makes.
+        let is_unwatched =
+            (!is_admitted && spec.template.is_some()) || !spec.quota.is_empty() || spec.suspended;
+        let time_left = time_left.filter(|left| !left.is_zero()).map(|left| left.min(LONGEST_SLEEP));
+        Ok(time_left.into_iter().chain(is_unwatched.then_some(RECHECK_INTERVAL)).min())
     }
 
-    /// The watch event of each write starts the next step.
-    async fn admit(&self, tenant: &TenantEntry) -> Result<Option<State>, HostError> {
-        if let Some(taken) = check_prefix(&self.client, &tenant.name).await? {
-            return Ok(Some(State::Conflict(taken.to_string())));
-        }
-        if !tenant.object().has_finalizer() {
-            return self.set_finalizer(tenant, true).await.map(|()| None);
-        }
-        self.record_admission(tenant).await
+    /// Only this version of it, so an extension at the last moment wins.
+    async fn expire(&self, tenant: &TenantEntry) -> Result<()> {
+        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
+        let version = Preconditions {
+            uid: Some(tenant.uid.clone()),
+            resource_version: tenant.object().resource_version(),
+        };
+        tracing::info!(tenant = name, "deleting a tenant that has expired");
+        let params = DeleteParams::default().preconditions(version);
+        Ok(unless_stale(call(format!("delete the tenant {name}"), api.delete(name, &params)).await)?)
     }
 
-    async fn provide(&self, tenant: &TenantEntry) -> Result<State, HostError> {
+    async fn shorten(&self, tenant: &TenantEntry, ttl: Duration) -> Result<()> {
+        let spec = json!({"expiresAt": Time((SystemTime::now() + ttl).try_into()?)});
+        Ok(self.set_finalizer(tenant, tenant.object().has_finalizer(), spec).await?)
+    }
+
+    /// Those of a tenant that was removed by force must not pass to the next one of its name.
+    async fn remove_orphaned_roles(&self, name: &TenantName) -> Result<(), HostError> {
+        let has_any =
+            [Kind::Role, Kind::Binding].iter().any(|&kind| !self.directory.own_names(name, kind).is_empty());
+        if has_any && self.directory.namespaces_of(name).is_empty() {
+            self.provisioner.remove_roles(name).await?;
+        }
+        Ok(())
+    }
+
+    async fn provide(&self, tenant: &TenantEntry) -> Result<Option<State>> {
+        let is_suspended = tenant.spec().suspended;
+        let was_suspended = tenant.object().status.as_ref().is_some_and(|status| status.bindings_suspended);
+        if is_suspended && !was_suspended {
+            unless_stale(self.patch_status(tenant, json!({"bindingsSuspended": true})).await)?;
+            return Ok(None);
+        }
         let defaults = DEFAULT_NAMESPACES.map(|name| tenant.name.namespace_prefix() + name);
-        let mut created = Ok(());
-        for name in defaults.iter().filter(|name| self.directory.namespace(name).is_none()) {
-            created = created.and(self.create_namespace(tenant, name).await);
+        let mut outcome = self.keep_quota(tenant).await;
+        let is_limited = outcome.is_ok();
+        for name in defaults.iter().filter(|name| is_limited && self.directory.namespace(name).is_none()) {
+            outcome = outcome.and(self.create_namespace(tenant, name).await.map_err(Into::into));
         }
-        self.provisioner.repair(tenant).await.and(created)?;
+        // This also labels the namespaces, after which a suspended tenant can make no new binding.
+        outcome = self.provisioner.repair(tenant).await.map_err(Into::into).and(outcome);
+        if was_suspended {
+            self.provisioner.settle_suspension(tenant).await?;
+            if !is_suspended {
+                unless_stale(self.patch_status(tenant, json!({"bindingsSuspended": null})).await)?;
+                return Ok(None);
+            }
+        }
+        outcome?;
         for name in &defaults {
             if self.directory.namespace(name).is_none_or(|namespace| namespace.is_terminating()) {
-                return Ok(State::Provisioning(format!(
+                return Ok(Some(State::Provisioning(format!(
                     "the namespace {name} was deleted, and will be made again"
-                )));
+                ))));
             }
             if !tenant.object().is_ready() {
                 self.provisioner.await_access(tenant, name).await?;
             }
         }
-        Ok(State::Ready)
+        if !tenant.object().is_ready() && !is_suspended && !tenant.spec().quota.is_empty() {
+            // In this order, nothing can be made between the count and the first reservation.
+            self.registrar.await_quota(&tenant.name).await?;
+            self.quotas.count(&tenant.name).await?;
+        }
+        Ok(Some(if is_suspended { State::Suspended } else { State::Ready }))
     }
 
     async fn create_namespace(&self, tenant: &TenantEntry, name: &str) -> Result<(), HostError> {
@@ -139,7 +192,7 @@ impl Reconciler {
         }
     }
 
-    async fn dismantle(&self, tenant: &TenantEntry) -> Result<Option<State>, HostError> {
+    async fn dismantle(&self, tenant: &TenantEntry) -> Result<Option<State>> {
         let namespaces = self.directory.namespaces_of(&tenant.name);
         let mut deleted = Ok(());
         for (name, _) in namespaces.iter().filter(|(_, namespace)| !namespace.is_terminating()) {
@@ -160,7 +213,9 @@ impl Reconciler {
         // One that the watch has not shown yet will bring us back here when it does.
         let labelled = ListParams::default().labels(&format!("{TENANT_LABEL}={}", tenant.name));
         if call("list namespaces", self.namespaces().list_metadata(&labelled)).await?.items.is_empty() {
-            self.set_finalizer(tenant, false).await?;
+            self.provisioner.remove_roles(&tenant.name).await?;
+            self.registrar.withdraw_quota(&tenant.name).await?;
+            self.set_finalizer(tenant, false, json!({})).await?;
         }
         Ok(None)
     }
@@ -177,11 +232,12 @@ impl Reconciler {
         }
     }
 
-    async fn set_finalizer(&self, tenant: &TenantEntry, present: bool) -> Result<(), HostError> {
+    /// `spec` is merged in by the same write.
+    async fn set_finalizer(&self, tenant: &TenantEntry, present: bool, spec: Value) -> Result<(), HostError> {
         let others =
             tenant.object().finalizers().iter().map(String::as_str).filter(|name| *name != TENANT_FINALIZER);
         let finalizers: Vec<_> = others.chain(present.then_some(TENANT_FINALIZER)).collect();
-        let patch = json!({"metadata": {"resourceVersion": tenant.object().resource_version(), "finalizers": finalizers}});
+        let patch = json!({"metadata": {"resourceVersion": tenant.object().resource_version(), "finalizers": finalizers}, "spec": spec});
         let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
         unless_stale(
             call(
@@ -198,7 +254,7 @@ impl Reconciler {
 }
 
 /// If the Tenant has changed since our copy was made, that change is on its way and will bring us back.
-fn unless_stale(result: Result<Tenant, HostError>) -> Result<(), HostError> {
+fn unless_stale<T>(result: Result<T, HostError>) -> Result<(), HostError> {
     match result {
         Err(error) if !error.is(404) && !error.is(409) => Err(error),
         _ => Ok(()),

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use kubeveil_controller::{Key, Monitor, Next, Workers};
 
-use crate::host::HostError;
 use crate::tenant::TenantName;
 
 /// Lets the watches show the last round's own writes, and the rest of the change that started this round.
@@ -44,13 +43,13 @@ impl Backlog {
     /// Works for ever: on several tenants at once, but never twice on one. A failing tenant backs off alone.
     pub(super) async fn run<F>(self, work: impl Fn(TenantName) -> F)
     where
-        F: Future<Output = Result<(), HostError>>,
+        F: Future<Output = anyhow::Result<Option<Duration>>>,
     {
         let work = &work;
         let round = |key: Key| async move {
             let Ok(tenant) = key.name.parse() else { return Next::Settled };
             tokio::time::sleep(GATHER).await;
-            work(tenant).await.map_or(Next::Backoff, |()| Next::Settled)
+            work(tenant).await.map_or(Next::Backoff, |again| again.map_or(Next::Settled, Next::After))
         };
         self.0.run(CONCURRENCY, round).await;
     }

@@ -28,10 +28,10 @@ impl Reconciler {
             let (this, leading, monitor, put_off) = (&self, &leadership, &monitor, &put_off);
             let rounds = backlog.run(|tenant| async move {
                 let is_leader = *leading.borrow();
-                let outcome = if is_leader { this.reconcile(tenant.clone()).await } else { Ok(()) };
+                let outcome = if is_leader { this.reconcile(tenant.clone()).await } else { Ok(None) };
                 if let Err(error) = &outcome {
-                    tracing::warn!(tenant = tenant.as_str(), "{error}");
-                    monitor.fail(format_args!("{tenant}: {error}"));
+                    tracing::warn!(tenant = tenant.as_str(), "{error:#}");
+                    monitor.fail(format_args!("{tenant}: {error:#}"));
                 }
                 match !is_leader && this.is_on_the_host(&tenant) {
                     true => put_off().insert(tenant),

@@ -11,13 +11,17 @@ use crate::directory::{Grant, TenantEntry};
 use crate::host::{HostError, call};
 use crate::tenant::{READY, Tenant};
 
-/// The one reason for not being ready that waiting does not cure.
+// The reasons for not being ready that waiting does not cure.
 pub(crate) const CONFLICT_REASON: &str = "NamespaceConflict";
+pub(crate) const SUSPENDED_REASON: &str = "Suspended";
+pub(crate) const TEMPLATE_REASON: &str = "TemplateRefused";
 
 /// How far a tenant has come, and if it is not ready, why.
 pub(super) enum State {
     Ready,
+    Suspended,
     Conflict(String),
+    TemplateRefused(String),
     Provisioning(String),
     Failed(String),
     Terminating(String),
@@ -30,6 +34,10 @@ impl Reconciler {
         let problem = match state {
             State::Ready => None,
             State::Conflict(message) => Some((CONFLICT_REASON, message)),
+            State::Suspended => {
+                Some((SUSPENDED_REASON, "it is suspended; lift that with `kubeveil tenant resume`".into()))
+            }
+            State::TemplateRefused(message) => Some((TEMPLATE_REASON, message)),
             State::Provisioning(message) => Some(("Provisioning", message)),
             State::Failed(message) => Some(("Failed", message)),
             State::Terminating(message) => Some(("Terminating", message)),
@@ -63,7 +71,11 @@ impl Reconciler {
         }
     }
 
-    async fn patch_status(&self, tenant: &TenantEntry, status: Value) -> Result<Tenant, HostError> {
+    pub(super) async fn patch_status(
+        &self,
+        tenant: &TenantEntry,
+        status: Value,
+    ) -> Result<Tenant, HostError> {
         let patch = Patch::Merge(json!({
             "metadata": {"resourceVersion": tenant.object().resource_version()},
             "status": status,

@@ -5,7 +5,6 @@ use std::time::Duration;
 use kube::Client;
 use kubeveil_proxy::Ops;
 
-use crate::directory::Directory;
 use crate::host;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,13 +24,13 @@ pub(super) async fn report_reachability(client: Client, ops: Ops) {
     }
 }
 
-/// Takes the replica out of service while it would miss revocations and deletions.
-pub(super) async fn report_staleness(directory: Directory, ops: Ops) {
+/// Takes the replica out of service while it would go by old news, and so miss revocations and deletions.
+pub(crate) async fn report_staleness(what: &'static str, staleness: impl Fn() -> Option<String>, ops: Ops) {
     loop {
         tokio::time::sleep(PROBE_INTERVAL).await;
-        match directory.staleness() {
-            Some(why) => ops.wait_for("watches", why),
-            None => ops.ready("watches"),
+        match staleness() {
+            Some(why) => ops.wait_for(what, why),
+            None => ops.ready(what),
         }
     }
 }

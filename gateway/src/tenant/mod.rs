@@ -4,11 +4,12 @@ mod name;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use kube::{CustomResource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 pub use self::name::{InvalidTenantName, TenantName};
+use crate::quota::Ledger;
 
 /// On each of a tenant's namespaces, with the tenant's name as the value.
 pub(crate) const TENANT_LABEL: &str = kubeveil_translate::PrefixMap::TENANT_LABEL;
@@ -55,12 +56,33 @@ pub struct TenantSpec {
     /// The hard limits of a ResourceQuota in each namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub namespace_quota: Quantities,
+    /// Hard limits on the sum over all its namespaces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quota: Quantities,
     /// The resources of containers that name none.
     #[serde(skip_serializing_if = "is_default")]
     pub container_defaults: ContainerDefaults,
     /// What it may use, though tenants in general may not.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Allow,
+    /// `Some(false)` leaves its new pods with the host's names, DNS and API server.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_view: Option<bool>,
+    /// The template in the gateway's configuration that fills in, once, the fields that are not set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<String>,
+    /// The user of the host who may extend and delete it, and get its kubeconfigs, without the verb `manage`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: Option<String>,
+    /// When it is deleted, with all that it has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires_at: Option<Time>,
+    /// Whether its credentials are refused. Its data stays, and its pods go on running.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspended: bool,
+    /// Whether the host refuses to delete it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protected: bool,
 }
 
 /// A role for some of the tenant's identities. All names are as the tenant sees them.
@@ -90,6 +112,7 @@ pub struct ServiceAccountRef {
 /// A level of the Pod Security Standards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum PodSecurity {
     /// No restriction: the tenant can take over nodes.
     Privileged,
@@ -162,6 +185,11 @@ pub struct TenantStatus {
     /// For each user, the time up to which issued credentials are refused. It is kept here, and not in the
     /// spec, so that replacing the object from a file cannot undo a revocation.
     pub revocations: BTreeMap<String, MicroTime>,
+    /// Set from before the first of its RoleBindings is taken out of force until the last is back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) bindings_suspended: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) quota: Option<Ledger>,
 }
 
 impl TenantSpec {

@@ -10,6 +10,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use http::{HeaderMap, HeaderValue};
 use kubeveil_certs::ClientCertificate;
+use kubeveil_translate::ApiRequest;
 use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
 
@@ -127,12 +128,17 @@ impl fmt::Debug for Token {
 pub struct Credentials<'a> {
     pub(super) peer: &'a Peer,
     pub(super) headers: &'a HeaderMap,
+    request: &'a ApiRequest,
     certificate: Option<&'a ClientCertificate>,
     token: Option<Token>,
 }
 
 impl<'a> Credentials<'a> {
-    pub(crate) fn read(peer: &'a Peer, headers: &'a HeaderMap) -> Result<Self, Status> {
+    pub(crate) fn read(
+        peer: &'a Peer,
+        request: &'a ApiRequest,
+        headers: &'a HeaderMap,
+    ) -> Result<Self, Status> {
         let certificate = match &peer.0.certificate {
             None => None,
             Some(Err(cause)) => return Err(Status::unauthorized(format!("bad client certificate: {cause}"))),
@@ -142,7 +148,7 @@ impl<'a> Credentials<'a> {
             }
             Some(Ok(certificate)) => Some(certificate),
         };
-        Ok(Self { peer, headers, certificate, token: bearer_token(headers)? })
+        Ok(Self { peer, headers, request, certificate, token: bearer_token(headers)? })
     }
 
     /// The client certificate, which is trusted and has not expired.
@@ -158,6 +164,11 @@ impl<'a> Credentials<'a> {
     /// The connection.
     pub fn peer(&self) -> &'a Peer {
         self.peer
+    }
+
+    /// What is asked for, where some paths have callers of another sort.
+    pub fn request(&self) -> &'a ApiRequest {
+        self.request
     }
 
     pub(crate) fn impersonation(&self) -> Result<Option<User>, Status> {

@@ -21,7 +21,7 @@ pub trait Authenticator: Send + Sync + 'static {
     /// Whatever the [`Router`](crate::Router) needs to know of a caller.
     type Caller: Send + Sync;
 
-    /// Identifies the caller, or refuses the request. Nothing else of the request has been read yet.
+    /// Identifies the caller, or refuses the request. Its body has not been read yet.
     fn authenticate(
         &self,
         credentials: &Credentials<'_>,

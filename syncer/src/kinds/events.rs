@@ -6,7 +6,6 @@ use kubeveil_controller::{Cache, Json, Key, Next, Queue, Scope};
 use kubeveil_translate::References;
 use serde_json::{Value, json};
 
-use super::pods::HOSTS_CONTAINER;
 use crate::{
     context::Context,
     engine::{self, Fault, Reconcile, Task},
@@ -14,6 +13,7 @@ use crate::{
     resources::EVENTS,
     switches::Switch,
 };
+use kubeveil_controller::pod::HOSTS_CONTAINER;
 
 /// An Event can overtake its subject, which comes on another watch.
 const SUBJECT_LIMIT: Duration = Duration::from_secs(10);

@@ -89,10 +89,10 @@ fn what_discovery_hides_is_refused_by_name() {
     let tenant = Tenant::create();
     let of_host = discover(&tenant.host);
     let shown: BTreeSet<_> = discover(&tenant.admin).iter().map(|resource| resource.qualified()).collect();
-    assert!(
-        REFUSED.iter().chain(&["nodes", "tenants.kubeveil.dev"]).all(|name| !shown.contains(*name)),
-        "{shown:?}"
-    );
+    // The gateway has a tenant's bindings itself, and shows webhooks so that a chart gets as far as their refusal.
+    let hidden =
+        REFUSED.iter().filter(|name| !name.contains("clusterrolebindings") && !name.contains("webhook"));
+    assert!(hidden.chain(&["nodes", "tenants.kubeveil.dev"]).all(|name| !shown.contains(*name)), "{shown:?}");
     for resource in
         of_host.iter().filter(|resource| !resource.is_namespaced && !shown.contains(&resource.qualified()))
     {

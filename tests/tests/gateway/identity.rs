@@ -124,7 +124,8 @@ fn the_admin_is_told_the_truth_about_its_rights() {
     }
     assert_eq!(tenant.admin.kubectl("auth can-i delete namespace/kube-system").ok(), "yes\n");
     assert_eq!(tenant.admin.kubectl("auth can-i list storageclasses").ok(), "yes\n");
-    assert_eq!(tenant.admin.kubectl("auth can-i create clusterroles").stdout.get(..2), Some("no"));
+    assert_eq!(tenant.admin.kubectl("auth can-i create clusterroles").ok(), "yes\n");
+    assert_eq!(tenant.admin.kubectl("auth can-i create storageclasses").stdout.get(..2), Some("no"));
 }
 
 #[test]

@@ -12,7 +12,10 @@ use std::{
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, runtime::watcher};
-use kubeveil_tests::{Client, Lab, Output, Process, Release, Value, block_on, eventually, json, source};
+use kubeveil_control_plane::Program;
+use kubeveil_tests::{
+    Client, Lab, Output, Process, Release, Value, block_on, eventually, json, source, tools,
+};
 use tokio::task::JoinSet;
 
 use crate::chart::{admin_of, data_outlives_the_release};
@@ -26,20 +29,31 @@ fn the_chart_runs_the_image_and_loses_nothing() {
     let binary = env::var("GATEWAY_BINARY").ok();
     let options: Vec<_> = binary.iter().flat_map(|binary| ["--binary", binary]).collect();
     assert!(fs::metadata(lab.build_image(&options)).unwrap().len() <= IMAGE_LIMIT);
+    lab.pack(tools::binaries().path(Program::Kubectl).unwrap().as_ref());
     lab.start_worker(&[]);
 
     let (host, url) = (&lab.admin, lab.node_port_url());
+    host.kubectl_with_input("apply -f -", &fs::read_to_string(source("lab/dns.yaml")).unwrap()).ok();
     let release = Release::new(host, "kubeveil", "kubeveil", "kubeveil-system");
-    let mut values =
-        json!({"service": {"type": "NodePort", "nodePort": Lab::NODE_PORT}, "tenants": [{"name": "acme"}]});
+    let mut values = json!({
+        "service": {"type": "NodePort", "nodePort": Lab::NODE_PORT},
+        "webhook": {"url": url},
+        "tenants": [{"name": "acme"}, {"name": "globex", "spec": {"podSecurity": "restricted"}}],
+    });
     release.apply(&values);
     await_replicas(host, &url);
-    let admin = admin_of(host, "acme", &url);
+    let (admin, restricted) = (admin_of(host, "acme", &url), admin_of(host, "globex", &url));
     for cases in ["everyday", "streams"] {
-        let mut runner = admin.command(source("parity/run"));
-        runner.args([host.kubeconfig(), admin.kubeconfig(), source(&format!("parity/{cases}.cases"))]);
-        Output::of(Process::spawn(&runner), Lab::PATIENCE).ok();
+        assert_parity(host, &[&admin], cases);
     }
+    a_restricted_pod_has_its_full_name_and_lists_its_own_namespace(&restricted);
+    values["tenants"][1]["spec"]["podSecurity"] = "baseline".into();
+    release.apply(&values);
+    host.kubectl(
+        "wait --for=jsonpath={.status.conditions[0].observedGeneration}=2 tenant/globex --timeout=170s",
+    )
+    .ok();
+    assert_parity(host, &[&admin, &restricted], "pod-view");
 
     let names =
         |pods: Vec<Value>| pods.into_iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned());
@@ -59,11 +73,61 @@ fn the_chart_runs_the_image_and_loses_nothing() {
         }
     });
 
+    host.kubectl("-n kubeveil-system scale deployment/kubeveil --replicas=0").ok();
+    Lab::wait(host, "-n kubeveil-system wait --for=delete pod -l app.kubernetes.io/name=kubeveil");
+    host.kubectl(
+        "run plain --image busybox:lab --restart Never -- nslookup kubernetes.default.svc.cluster.local",
+    )
+    .ok();
+    Lab::wait(host, "wait --for=jsonpath={.status.phase}=Succeeded pod/plain");
+    host.kubectl("run late -n acme--default --image busybox:lab").fails("failed calling webhook");
+    host.kubectl("-n kubeveil-system scale deployment/kubeveil --replicas=2").ok();
+
     values["tenants"] = json!([]);
     data_outlives_the_release(host, (&release, values), || {
         await_replicas(host, &url);
         (url.clone(), ())
     });
+}
+
+/// Several tenants run each case at once, in namespaces of the same name.
+fn assert_parity(host: &Client, tenants: &[&Client], cases: &str) {
+    let mut runner = host.command(source("parity/run"));
+    runner
+        .arg(host.kubeconfig())
+        .arg(env::join_paths(tenants.iter().map(|tenant| tenant.kubeconfig())).unwrap());
+    Output::of(Process::spawn(runner.arg(source(&format!("parity/{cases}.cases")))), Lab::PATIENCE).ok();
+}
+
+/// kubectl takes the server from its variables, and the CA, the token and the namespace from its mounted files.
+fn a_restricted_pod_has_its_full_name_and_lists_its_own_namespace(admin: &Client) {
+    admin.create_namespace("shop");
+    admin.kubectl("-n shop create rolebinding view --clusterrole view --serviceaccount shop:default").ok();
+    let container = |name: &str, arguments: Value| {
+        let security = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        json!({"name": name, "image": format!("{name}:lab"), "args": arguments, "securityContext": security})
+    };
+    let list =
+        json!(["get", "pods", "-o", "jsonpath={.items[*].metadata.namespace}/{.items[*].metadata.name}"]);
+    let spec = json!({
+        "subdomain": "web",
+        "restartPolicy": "Never",
+        "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container("busybox", json!(["hostname", "-f"])), container("kubectl", list)],
+    });
+    admin.post("/api/v1/namespaces/shop/pods", &json!({"metadata": {"name": "client"}, "spec": spec})).ok();
+    Lab::wait(
+        admin,
+        "-n shop wait --for=jsonpath={.status.conditions[?(@.type==\"Initialized\")].status}=True pod/client",
+    );
+    let printed = |name: &str| {
+        let follow = format!("-n shop logs client -c {name} --follow");
+        eventually("the container to have run", || admin.kubectl(&follow).result())
+    };
+    assert_eq!(
+        [printed("busybox"), printed("kubectl")],
+        ["client.web.shop.svc.cluster.local\n", "shop/client"]
+    );
 }
 
 fn await_replicas(host: &Client, url: &str) {

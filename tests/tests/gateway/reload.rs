@@ -28,7 +28,7 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
 
     let own_ca = json!({"certificateAuthority": tenant.admin.ca(), "allowedNames": ["a"], "tenant": "a"});
     for (bad, cause) in
-        [("readNodes: maybe\n".into(), "line 14"), (format!("frontProxy: {own_ca}\n"), "own CA")]
+        [("readNodes: maybe\n".into(), "line 17"), (format!("frontProxy: {own_ca}\n"), "own CA")]
     {
         gateway.reconfigure(&bad);
         wait_until("the file to be refused", || validity() == Some(0.0) && gateway.log().contains(cause));

@@ -50,7 +50,11 @@ fn on_a_terminal_tenant_delete_asks_first() {
         terminal.args(["-qec", &format!("\"$PROGRAM\" tenant delete {}", tenant.name), "/dev/null"]);
         Output::of(Process::with_input(terminal.env("PROGRAM", program), answer.as_bytes()), PATIENCE * 2)
     };
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "7Gi"}}});
+    let claim = json!({"metadata": {"name": "data"}, "spec": spec});
+    tenant.admin.post("/api/v1/namespaces/default/persistentvolumeclaims", &claim).ok();
     let declined = answered("n\n");
+    assert!(declined.stdout.contains("--default/data (7Gi)"), "{declined:?}");
     let listed = format!("Namespace {}", tenant.host_namespace("default"));
     assert!(declined.code == Some(1) && declined.stdout.contains(&listed), "{declined:?}");
     tenant.admin.kubectl("create configmap still-there").ok();
@@ -175,8 +179,14 @@ fn uninstall_leaves_the_host_as_it_was() {
 
     // With a gateway running, and a tenant that was refused a stranger's prefix.
     let gateway = Gateway::builder(&host).init().start();
-    let tenant = Tenant::on(&gateway, json!({}));
+    let tenant = Tenant::on(&gateway, json!({"quota": {"pods": 1}}));
     tenant.admin.create_namespace("shop");
+    tenant.admin.kubectl("create clusterrole own --verb get --resource pods").ok();
+    let left_by_the_chart = json!({
+        "metadata": {"name": "kubeveil-pods", "labels": {"kubeveil.dev/pod-service": "true"}},
+        "spec": {"selector": {"a": "b"}, "ports": [{"port": 53}]},
+    });
+    admin.post("/api/v1/namespaces/kubeveil-system/services", &left_by_the_chart).ok();
     let taken =
         json!({"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "metadata": {"name": "taken"}});
     admin.post("/apis/kubeveil.dev/v1alpha1/tenants", &taken).ok();

@@ -8,6 +8,7 @@ use crate::tree::Tree;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Record {
     Subject,
+    RoleRef,
     NamespaceSelector,
     ObjectReference,
     OwnerReference,
@@ -42,6 +43,7 @@ impl Record {
         use FieldType::{Records, Text, TextMap, Texts};
         match self {
             Self::Subject => &[Field("kind", 1, Text), Field("name", 3, Text), Field("namespace", 4, Text)],
+            Self::RoleRef => &[Field("kind", 2, Text), Field("name", 3, Text)],
             Self::NamespaceSelector => &[
                 Field("matchLabels", 1, TextMap),
                 Field(
@@ -94,6 +96,10 @@ impl Mapper<'_> {
         let name = match record {
             Record::NamespaceSelector => return self.selector(tree),
             Record::Identity => return self.identity(tree),
+            Record::RoleRef => {
+                self.role_ref(tree);
+                return Ok(());
+            }
             Record::PolicyRule => {
                 if tree.elements_mut("resources") == ["namespaces".into()] {
                     self.each_namespace(tree.elements_mut("resourceNames"))?;
@@ -119,6 +125,16 @@ impl Mapper<'_> {
             self.in_place(Sort::Namespace, tree.get_mut("namespace"))?;
         }
         Ok(())
+    }
+
+    fn role_ref(&self, reference: &mut Tree) {
+        let is_cluster_role = reference.text("kind") == "ClusterRole";
+        if let Some(Tree::String(name)) = reference.get_mut("name").filter(|_| is_cluster_role) {
+            *name = match self.direction {
+                Direction::ToHost => self.names.cluster_role_to_host(name),
+                Direction::ToVirtual => self.names.cluster_role_to_virtual(name).to_owned(),
+            };
+        }
     }
 
     fn selector(&self, selector: &mut Tree) -> Result<(), Error> {

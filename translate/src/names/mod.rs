@@ -27,6 +27,16 @@ pub trait NameMap: Send + Sync + 'static {
         Some(subject)
     }
 
+    /// The host's name for the ClusterRole that a RoleBinding refers to.
+    fn cluster_role_to_host(&self, role: &str) -> String {
+        role.to_owned()
+    }
+
+    /// The virtual name of such a ClusterRole.
+    fn cluster_role_to_virtual<'a>(&'a self, role: &'a str) -> &'a str {
+        role
+    }
+
     /// The host's namespace and name for the object in a URL. Override it to rename objects.
     fn object_to_host(&self, namespace: &str, name: &str) -> Option<(String, String)> {
         Some((self.namespace_to_host(namespace)?, name.to_owned()))

@@ -4,7 +4,7 @@
 
 use super::matcher::Action::{self, LastApplied, Name, Whole};
 use crate::mapper::Record::{
-    NamespaceSelector, ObjectReference, OwnerReference, PolicyRule, ResourceAttributes, Subject,
+    NamespaceSelector, ObjectReference, OwnerReference, PolicyRule, ResourceAttributes, RoleRef, Subject,
 };
 use crate::mapper::Sort::{Group, Namespace, OwnNamespace, Text, User};
 
@@ -86,7 +86,7 @@ pub(super) const ROWS: &[Row] = &[
         (r#"labels=11["kubernetes.io/metadata.name"]"#, Name(Namespace)),
     ]),
 
-    ("rolebindings.rbac.authorization.k8s.io", "", &[("subjects=2[]", Whole(Subject))]),
+    ("rolebindings.rbac.authorization.k8s.io", "", &[("subjects=2[]", Whole(Subject)), ("roleRef=3", Whole(RoleRef))]),
     ("roles.rbac.authorization.k8s.io", "", &[("rules=2[]", Whole(PolicyRule))]),
 
     ("networkpolicies.networking.k8s.io", "spec=2.ingress=2[].from=2[]", PEER),

@@ -72,6 +72,7 @@ impl Gateway {
         let [listen, ops] = ports.each_ref().map(|port| format!("127.0.0.1:{}", port.number()));
         let mut command = Child::command(&cli.program);
         command.args(["serve", "--listen", &listen, "--ops-listen", &ops]).args(flags);
+        command.arg(format!("--webhook-url=https://{listen}"));
         command
             .arg("--kubeconfig")
             .arg(cli.kubeconfig())

@@ -15,6 +15,7 @@ spec:
     - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
     - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Namespaces, type: integer, jsonPath: .status.namespaces}
+    - {name: Expires, type: string, jsonPath: .spec.expiresAt}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
       openAPIV3Schema:
@@ -28,6 +29,11 @@ spec:
             description: What the tenant may do. Every field is optional.
             type: object
             default: {}
+            x-kubernetes-validations:
+            - rule: '!(has(self.protected) && self.protected && has(self.expiresAt))'
+              message: a protected tenant cannot expire; remove expiresAt
+            - rule: '!has(self.template) || (has(oldSelf.template) && self.template == oldSelf.template)'
+              message: a template applies only to a new tenant
             properties:
               access:
                 description: Roles that hold in all of the tenant's namespaces, present and future.
@@ -83,6 +89,41 @@ spec:
                 additionalProperties: &quantity
                   x-kubernetes-int-or-string: true
                   pattern: '^[0-9]+(\.[0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+              quota:
+                description: Hard limits on the sum over all its namespaces, by the names that a ResourceQuota uses.
+                type: object
+                maxProperties: 32
+                x-kubernetes-validations:
+                - rule: >-
+                    self.all(key,
+                    key.matches('^((requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|requests[.]storage|(requests[.])?hugepages-[0-9]+[A-Za-z]*)$')
+                    || key.matches('^((count/)?(persistentvolumeclaims|pods|services)|services[.](loadbalancers|nodeports))$')
+                    || key.matches('^(requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.]storageclass[.]storage[.]k8s[.]io/(persistentvolumeclaims|requests[.]storage))$'))
+                  message: this quota counts pods, Services and claims, with keys such as pods or limits.memory; put others in namespaceQuota
+                additionalProperties: *quantity
+              podView:
+                description: False leaves its new pods with the host's names, DNS and API server. The default is true.
+                type: boolean
+              template:
+                description: The template in the gateway's configuration that fills in, once, the fields that are not set.
+                type: string
+                minLength: 1
+                maxLength: 253
+              owner:
+                description: The user of the host who may extend and delete it, and get its kubeconfigs, without the verb `manage`.
+                type: string
+                minLength: 1
+              expiresAt:
+                description: When it is deleted, with all that it has.
+                type: string
+                format: date-time
+                pattern: '^[2-8][0-9]{3}-.*(Z|[-+][01][0-9]:[0-5][0-9])$'
+              suspended:
+                description: Whether its credentials are refused. Its data stays, and its pods go on running.
+                type: boolean
+              protected:
+                description: Whether the host refuses to delete it.
+                type: boolean
               containerDefaults:
                 description: The resources of containers that name none, as a LimitRange in each namespace.
                 type: object
@@ -125,6 +166,26 @@ spec:
                 description: The Tenant's own UID, once its prefix was found free. Until then it owns no namespace.
                 type: string
               namespaces: {type: integer, format: int32, minimum: 0}
+              bindingsSuspended:
+                description: Set from before the first of its RoleBindings is taken out of force until the last is back.
+                type: boolean
+              quota:
+                description: The use of spec.quota is what was counted last, and what has been reserved since.
+                type: object
+                properties:
+                  used: {type: object, additionalProperties: {type: string}}
+                  counts: {type: integer, format: int64, minimum: 0}
+                  reserved:
+                    type: array
+                    items:
+                      type: object
+                      required: [uid, amounts, since]
+                      properties:
+                        uid: {type: string}
+                        after: {type: string}
+                        amounts: {type: object, additionalProperties: {type: string}}
+                        since: {type: string, format: date-time}
+                        stored: {type: boolean}
               revocations:
                 description: For each user, the time up to which issued credentials are refused.
                 type: object

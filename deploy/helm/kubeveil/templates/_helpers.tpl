@@ -21,9 +21,13 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{- define "kubeveil.image" -}}
+{{ .Values.image.repository }}:{{ toString .Values.image.tag }}
+{{- end }}
+
 {{/* What the containers of `init` and `serve` have in common. */}}
 {{- define "kubeveil.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) | quote }}
+image: {{ include "kubeveil.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 env: {{- toYaml .Values.env | nindent 2 }}
 resources: {{- toYaml .Values.resources | nindent 2 }}

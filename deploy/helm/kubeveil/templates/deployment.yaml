@@ -59,6 +59,14 @@ spec:
         {{- with .Values.publicURL }}
         - {{ print "--public-url=" . | quote }}
         {{- end }}
+        {{- with .Values.webhook.url }}
+        - {{ print "--webhook-url=" . | quote }}
+        {{- end }}
+        {{- if .Values.podView.enabled }}
+        - --pod-service={{ .Release.Namespace }}/{{ $name }}-pods
+        - "--dns-listen={{ .Values.listenAddress }}:5353"
+        - {{ .Values.podView.hostsImage | default (include "kubeveil.image" .) | print "--hosts-image=" | quote }}
+        {{- end }}
         - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
         {{- if .Values.auditLog }}
         - --audit-log
@@ -74,6 +82,10 @@ spec:
         ports:
         - {name: https, containerPort: 8443}
         - {name: ops, containerPort: 8080}
+        {{- if .Values.podView.enabled }}
+        - {name: dns, containerPort: 5353, protocol: UDP}
+        - {name: dns-tcp, containerPort: 5353, protocol: TCP}
+        {{- end }}
         startupProbe:
           httpGet: {path: /healthz, port: ops}
           periodSeconds: 1

@@ -20,10 +20,6 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [tenants.kubeveil.dev]
   verbs: [create, patch]
-- apiGroups: [rbac.authorization.k8s.io]
-  resources: [clusterroles]
-  resourceNames: [kubeveil-gateway]
-  verbs: [patch]
 ---
 # For `kubeveil init`, which makes the CA and the gateway's record. A `create` cannot be limited to a name.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -27,24 +27,28 @@ pub(super) async fn serve(
     resource: &Resource,
 ) -> Result<Response, Status> {
     let verb = call.request.verb;
-    let is_offered = Action::of(&call.request).map_or(Ok(false), |action| api.catalog.offers(action))?;
+    let action = Action::of(&call.request).ok_or_else(refusals::no_such_path)?;
+    let may = |action| caller.may_in_cluster(&api.directory, action);
+    let (is_offered, is_allowed) = (api.catalog.offers(action)?, may(action));
     match (verb, resource.name.as_deref()) {
         (Verb::DeleteCollection, _) | (Verb::Create, Some(_)) | (Verb::Update | Verb::Patch, None) => {
             Err(refusals::no_such_method())
         }
         _ if !is_offered => Err(refusals::not_offered(verb, resource)),
-        (Verb::Get, _) if caller.is_tenant_wide() => for_tenant(api, caller).forward(call).await,
+        (Verb::Get, _) if is_allowed => for_tenant(api, caller).forward(call).await,
         // A RoleBinding in a namespace can allow reading that namespace.
         (Verb::Get, _) => caller.route(&api.host).forward(call).await,
-        (Verb::List | Verb::Watch, _) if caller.is_tenant_wide() => {
+        (Verb::List | Verb::Watch, _) if is_allowed => {
             wide::filtered(api, caller, call, Filter::Namespaces(caller.tenant.clone())).await
         }
-        _ if !caller.is_admin() => Err(refusals::not_allowed(caller, verb, resource)),
+        _ if !is_allowed => Err(refusals::not_allowed(caller, verb, resource)),
         (Verb::Delete, Some(name)) if DEFAULT_NAMESPACES.contains(&name) => {
             Err(refusals::forbidden(resource, "this namespace may not be deleted"))
         }
         (Verb::Delete, _) => for_tenant(api, caller).forward(call).await,
-        (_, Some(name)) => update::update(api, caller, call, name).await,
+        (_, Some(name)) => {
+            update::update(api, caller, call, name, may(Action { verb: "create", ..action })).await
+        }
         (_, None) => create::create(api, caller, call).await,
     }
 }

@@ -9,11 +9,19 @@ use crate::api::refusals;
 /// How often a write starts over because someone else changed the namespace meanwhile.
 const ATTEMPTS: usize = 10;
 
-/// A `PUT` or `PATCH`.
-pub(super) async fn update(api: &Api, caller: &Caller, call: &Call, name: &str) -> Result<Response, Status> {
+/// A `PUT` or `PATCH`. An apply makes a missing namespace only if the caller `may_create`.
+pub(super) async fn update(
+    api: &Api,
+    caller: &Caller,
+    call: &Call,
+    name: &str,
+    may_create: bool,
+) -> Result<Response, Status> {
     let mut stored = read(api, caller, name).await?;
-    let is_creation =
-        stored.is_none() && call.request.verb == Verb::Patch && call.body_format()? == BodyFormat::Apply;
+    let is_creation = may_create
+        && stored.is_none()
+        && call.request.verb == Verb::Patch
+        && call.body_format()? == BodyFormat::Apply;
     if is_creation {
         if let Some(trial) = create_for_apply(api, caller, call).await? {
             return Ok(trial);

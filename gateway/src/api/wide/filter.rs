@@ -9,7 +9,6 @@ use serde::Deserialize;
 
 use super::unreadable;
 use crate::directory::TenantEntry;
-use crate::host::ADMIN_CLUSTER_ROLE;
 use crate::tenant::TENANT_LABEL;
 
 #[derive(Clone)]
@@ -18,8 +17,6 @@ pub(in crate::api) enum Filter {
     InNamespaces(Arc<TenantEntry>),
     /// Those namespaces themselves.
     Namespaces(Arc<TenantEntry>),
-    /// The ClusterRoles that every cluster has, and the one of tenants' admins.
-    BuiltInRoles,
     Named(Arc<[String]>),
 }
 
@@ -39,13 +36,6 @@ pub(super) struct Metadata<'a> {
     pub(super) namespace: Cow<'a, str>,
     #[serde(borrow)]
     pub(super) resource_version: Cow<'a, str>,
-    labels: Option<Labels>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Labels {
-    #[serde(rename = "kubernetes.io/bootstrapping")]
-    bootstrapping: Option<String>,
 }
 
 impl Filter {
@@ -70,10 +60,6 @@ impl Filter {
         match self {
             Self::InNamespaces(tenant) => tenant.names.namespace_to_virtual(&metadata.namespace).is_some(),
             Self::Namespaces(tenant) => tenant.names.namespace_to_virtual(&metadata.name).is_some(),
-            Self::BuiltInRoles => {
-                let origin = metadata.labels.as_ref().and_then(|labels| labels.bootstrapping.as_deref());
-                origin == Some("rbac-defaults") || metadata.name == ADMIN_CLUSTER_ROLE
-            }
             Self::Named(names) => names.iter().any(|name| *name == metadata.name),
         }
     }

@@ -8,6 +8,7 @@ use super::{Verdict, some_of};
 use crate::cli::tenant;
 use crate::config::Config;
 use crate::host::{self, Host, Rules, call, objects, record};
+use crate::reconcile::SUSPENDED_REASON;
 
 /// The first with stable admission policies.
 const OLDEST_MINOR: u32 = 30;
@@ -56,6 +57,7 @@ pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
     let problem = |one: &crate::Tenant| {
         let mut conditions = one.status.iter().flat_map(|status| &status.conditions);
         let reason = match conditions.find(|condition| condition.status != "True") {
+            _ if tenant::state(one) == SUSPENDED_REASON => return None,
             _ if !one.is_ready() => tenant::state(one),
             other => &other?.reason,
         };
@@ -63,7 +65,11 @@ pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
     };
     let troubled: Vec<_> = tenants.iter().filter_map(problem).collect();
     Ok(match troubled.len() {
-        0 => Verdict::ok(format!("{0} of {0} are ready", tenants.len())),
+        0 => Verdict::ok(format!(
+            "{} of {} are ready",
+            tenants.iter().filter(|one| one.is_ready()).count(),
+            tenants.len()
+        )),
         _ => Verdict::warning(
             format!("these need attention: {}", some_of(&troubled)),
             "see `kubeveil tenant describe NAME`; a tenant stays Pending while no gateway runs",

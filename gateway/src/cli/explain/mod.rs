@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 use kubeveil_controller::Json;
-use kubeveil_translate::{ApiRequest, BodyFormat, Layout, PrefixMap, Translator};
+use kubeveil_translate::{ApiRequest, BodyFormat, Layout, Translator};
 use serde_json::{Value, json};
 
 use super::{output, values};
@@ -51,7 +51,7 @@ enum Side {
 impl Explain {
     pub(super) fn run(self) -> Result<()> {
         let config = Config::load(self.config.as_deref())?;
-        let names = Arc::new(PrefixMap::new(self.tenant.as_str())?);
+        let names = Arc::new(crate::roles::name_map(&self.tenant)?);
         let translator = Translator::new(Arc::new(config.translation_rules()?), names);
         match (&self.path, &self.filename) {
             (Some(path), _) => self.explain_path(&translator, &Rules::from(&config), path),

@@ -3,16 +3,18 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use kube::{Client, ResourceExt};
-use kubeveil_controller::{Api, Deletion, DeletionError, confirm_deletion};
+use kubeveil_controller::{Api, Deletion, DeletionError, Error, Json, Resource, confirm_deletion};
 
 use super::{PICKUP_TIMEOUT, find, get, namespaces, unnoticed};
 use crate::cli::{output, values};
-use crate::host::objects::{NAMESPACES, TENANTS};
+use crate::host::objects::{self, NAMESPACES, TENANTS};
 use crate::tenant::{READY, Tenant, TenantName};
+
+const CLAIMS: Resource = Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
 #[derive(Args)]
 pub(in crate::cli) struct Delete {
@@ -36,12 +38,25 @@ impl Delete {
             if self.ignore_not_found { find(client, name).await? } else { Some(get(client, name).await?) };
         let Some(tenant) = found else { return Ok(()) };
 
+        ensure!(
+            !tenant.spec.protected,
+            "the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`"
+        );
+
+        // A pipeline may delete its tenant, and see nothing of it on the host.
+        let namespaces = unless_forbidden(namespaces(client, &tenant).await)?;
         let mut deletion = Deletion::of(&Api::new(client.clone(), TENANTS), &serde_json::to_value(&tenant)?);
-        for namespace in namespaces(client, &tenant).await? {
-            deletion.add_dependent(&Api::new(client.clone(), NAMESPACES), &namespace);
+        for namespace in namespaces.iter().flatten() {
+            deletion.add_dependent(&Api::new(client.clone(), NAMESPACES), namespace);
         }
         if !self.yes && std::io::stdin().is_terminal() {
-            confirm_deletion(deletion.names(), false).await?;
+            let claims = match &namespaces {
+                Some(namespaces) => unless_forbidden(claims(client, namespaces).await)?,
+                None => None,
+            };
+            let claims = claims
+                .unwrap_or_else(|| vec!["all its namespaces and claims, which you may not list".into()]);
+            confirm_deletion([deletion.names(), claims].concat(), false).await?;
         }
         let neglect = async {
             tokio::time::sleep(PICKUP_TIMEOUT).await;
@@ -67,5 +82,23 @@ impl Delete {
         let is_seen =
             now.condition(READY).is_some_and(|ready| ready.observed_generation == now.metadata.generation);
         now.uid() == tenant.uid() && now.has_finalizer() && !is_seen
+    }
+}
+
+async fn claims(client: &Client, namespaces: &[serde_json::Value]) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for namespace in namespaces {
+        let claims = objects::list(client, &CLAIMS, namespace.text("metadata.name")).await?;
+        lines.extend(claims.iter().map(|claim| {
+            format!("{} ({})", objects::name(claim), claim.text("spec.resources.requests.storage"))
+        }));
+    }
+    Ok(lines)
+}
+
+fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.downcast_ref().and_then(Error::code) == Some(403) => Ok(None),
+        other => other.map(Some),
     }
 }

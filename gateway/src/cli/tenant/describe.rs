@@ -40,7 +40,17 @@ struct Use {
 pub(super) async fn describe(client: &Client, name: &TenantName, options: output::Options) -> Result<()> {
     let mut tenant = super::get(client, name).await?;
     tenant.metadata.managed_fields = None;
-    let found = super::namespaces(client, &tenant).await?;
+    let found = match super::namespaces(client, &tenant).await {
+        Err(error)
+            if error
+                .downcast_ref::<kubeveil_controller::Error>()
+                .is_some_and(|error| error.code() == Some(403)) =>
+        {
+            eprintln!("warning: its namespaces are left out, since you may not list the host's");
+            Vec::new()
+        }
+        found => found?,
+    };
     let reads = found.iter().map(|namespace| Namespace::read(client, name, namespace));
     let namespaces = stream::iter(reads).buffered(PARALLEL_READS).try_collect().await?;
     let description = Description { tenant, namespaces };
@@ -73,6 +83,10 @@ impl Description {
         let facts = [
             ["Status:".into(), super::state(tenant).into()],
             ["Age:".into(), output::age(tenant.metadata.creation_timestamp.as_ref())],
+            ["Expires in:".into(), super::time_left(tenant)],
+            ["Template:".into(), tenant.spec.template.as_deref().unwrap_or("<none>").into()],
+            ["Owner:".into(), tenant.spec.owner.as_deref().unwrap_or("<none>").into()],
+            ["Protected:".into(), tenant.spec.protected.to_string()],
             ["Pod Security:".into(), format!("{:?}", tenant.spec.pod_security).to_lowercase()],
             [
                 "Namespace limit:".into(),
@@ -84,6 +98,11 @@ impl Description {
             [condition.type_, condition.status, condition.reason, age, condition.message]
         });
         let names = namespaces.iter().map(|one| [&one.name, &one.host_name, &one.phase].map(String::clone));
+        let counted = status.quota.unwrap_or_default().in_use(&tenant.spec.quota).unwrap_or_default();
+        let whole = tenant.spec.quota.iter().map(|(resource, hard)| {
+            let used = counted.get(resource).and_then(Value::as_str).unwrap_or("<unknown>");
+            ["<all>", resource, used, hard.to_string().trim_matches('"')].map(String::from)
+        });
         let quotas = namespaces.iter().flat_map(|one| {
             one.quota.iter().map(|(resource, Use { used, hard })| {
                 [&one.name, resource, used.as_deref().unwrap_or("<unknown>"), hard].map(String::from)
@@ -97,7 +116,7 @@ impl Description {
             section("Access", ["ROLE", "KIND", "NAME"], self.access()),
             section("Allowed", ["WHAT", "VALUES"], self.allowances()),
             section("Namespaces", ["NAME", "ON THE HOST", "STATUS"], names),
-            section("Quota", ["NAMESPACE", "RESOURCE", "USED", "HARD"], quotas),
+            section("Quota", ["NAMESPACE", "RESOURCE", "USED", "HARD"], whole.chain(quotas)),
             section("Revoked", ["USER", "IF ISSUED BEFORE"], revocations),
         ]
         .concat()

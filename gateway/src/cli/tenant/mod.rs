@@ -1,9 +1,11 @@
 //! `kubeveil tenant`.
 
+mod change;
+mod create;
 mod delete;
 mod describe;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use clap::Subcommand;
@@ -11,27 +13,38 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{output, values};
+pub(super) use self::create::create;
+use super::output;
 use crate::host::{self, call, objects};
-use crate::reconcile::{CONFLICT_REASON, check_prefix};
-use crate::tenant::{READY, Tenant, TenantName, TenantSpec};
+use crate::reconcile::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
+use crate::tenant::{READY, Tenant, TenantName};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// A running gateway reacts within milliseconds, and one that starts or takes over within seconds.
 const PICKUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Create a tenant, and wait until it is usable
-    Create {
-        /// Up to 30 lower-case letters, digits and single inner hyphens
-        name: TenantName,
-        /// How long to wait
-        #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
-        timeout: Duration,
-    },
+    Create(create::Create),
     /// Delete a tenant with all that it has, and wait until it is gone
     Delete(delete::Delete),
+    /// Put off a tenant's expiry
+    Extend(change::Extend),
+    /// Refuse a tenant's credentials, here and at the host, and keep its data
+    Suspend(change::Suspension),
+    /// End a suspension
+    Resume(change::Suspension),
+    /// Have the host refuse to delete a tenant
+    Protect {
+        /// The tenant
+        name: TenantName,
+    },
+    /// Let a tenant be deleted again
+    Unprotect {
+        /// The tenant
+        name: TenantName,
+    },
     /// List the tenants
     List(output::Options),
     /// Show a tenant's settings, conditions, namespaces and use of quota
@@ -47,13 +60,12 @@ impl Command {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         host::require_installed(client).await?;
         match self {
-            Self::Create { name, timeout } => {
-                if !create(client, &name).await? {
-                    bail!("the tenant {name} exists already; get access with `kubeveil kubeconfig {name}`");
-                }
-                await_ready(client, &name, timeout).await?;
-                output::print(format!("tenant {name} created\n"))
-            }
+            Self::Create(command) => command.run(client).await,
+            Self::Extend(command) => command.run(client).await,
+            Self::Suspend(command) => command.run(client, true).await,
+            Self::Resume(command) => command.run(client, false).await,
+            Self::Protect { name } => change::protect(client, &name, true).await,
+            Self::Unprotect { name } => change::protect(client, &name, false).await,
             Self::Delete(command) => command.run(client).await,
             Self::List(options) => list(client, options).await,
             Self::Describe { name, options } => describe::describe(client, &name, options).await,
@@ -61,27 +73,17 @@ impl Command {
     }
 }
 
-/// Returns whether the tenant is new.
-pub(super) async fn create(client: &Client, name: &TenantName) -> Result<bool> {
-    if let Some(taken) = check_prefix(client, name).await? {
-        return Err(taken.into());
-    }
-    let tenant = Tenant::new(name.as_str(), TenantSpec::default());
-    match call(format!("create the tenant {name}"), api(client).create(&Default::default(), &tenant)).await {
-        Ok(_) => Ok(true),
-        Err(error) if error.is(409) => Ok(false),
-        Err(error) => Err(error.into()),
-    }
-}
-
+/// Waits until its present spec is in force.
 pub(super) async fn await_ready(client: &Client, name: &TenantName, timeout: Duration) -> Result<()> {
     let start = Instant::now();
     loop {
         let tenant = find(client, name).await?;
         let tenant = tenant.with_context(|| format!("the tenant {name} was deleted meanwhile"))?;
         let why = match tenant.condition(READY) {
-            _ if tenant.is_ready() => return Ok(()),
-            Some(ready) if ready.reason == CONFLICT_REASON => bail!("{}", ready.message),
+            _ if tenant.is_ready() || state(&tenant) == SUSPENDED_REASON => return Ok(()),
+            Some(ready) if [CONFLICT_REASON, TEMPLATE_REASON].contains(&&*ready.reason) => {
+                bail!("{}", ready.message)
+            }
             Some(ready) => &ready.message,
             None if tenant.is_admitted() => "its namespaces are being made",
             None if start.elapsed() > timeout.min(PICKUP_TIMEOUT) => return Err(unnoticed(name, "ready")),
@@ -90,7 +92,7 @@ pub(super) async fn await_ready(client: &Client, name: &TenantName, timeout: Dur
         if start.elapsed() > timeout {
             bail!("the tenant {name} is not ready after {}: {why}", output::roughly(timeout));
         }
-        sleep(POLL_INTERVAL).await;
+        sleep(POLL_INTERVAL.max(start.elapsed().min(PICKUP_TIMEOUT) / 30)).await;
     }
 }
 
@@ -117,6 +119,11 @@ pub(super) fn state(tenant: &Tenant) -> &str {
     }
 }
 
+fn time_left(tenant: &Tenant) -> String {
+    let left = |end| output::roughly(SystemTime::duration_since(&end, SystemTime::now()).unwrap_or_default());
+    tenant.spec.expires_at.as_ref().map_or("<never>".into(), |end| left(end.0.into()))
+}
+
 fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
     anyhow::anyhow!("no gateway has reacted; the tenant {name} will be {goal} once `kubeveil serve` runs")
 }
@@ -132,9 +139,9 @@ async fn list(client: &Client, options: output::Options) -> Result<()> {
         let rows = tenants.iter().map(|tenant| {
             let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
             let age = output::age(tenant.metadata.creation_timestamp.as_ref());
-            [tenant.name_any(), state(tenant).into(), namespaces.to_string(), age]
+            [tenant.name_any(), state(tenant).into(), namespaces.to_string(), time_left(tenant), age]
         });
-        output::table(["NAME", "STATUS", "NAMESPACES", "AGE"], rows)
+        output::table(["NAME", "STATUS", "NAMESPACES", "EXPIRES IN", "AGE"], rows)
     })
 }
 

@@ -9,12 +9,32 @@ use kube::{Api, Client, Discovery, ResourceExt};
 use kubeveil_controller::{Json, Resource};
 use serde_json::{Value, json};
 
+use crate::admission::is_registration;
 use crate::config::Config;
 use crate::host::objects::{self, FIELD_MANAGER, NAMESPACES, TENANTS};
 use crate::host::{self, Rules, SYSTEM_NAMESPACE, call};
+use crate::roles;
 use crate::tenant::{TENANT_LABEL, Tenant};
 
 const LEASES: Resource = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases");
+const SERVICES: Resource = Resource::namespaced("v1", "Service", "services");
+/// On the Service that the chart leaves behind, and so on its Endpoints.
+const POD_SERVICE_LABEL: &str = "kubeveil.dev/pod-service";
+/// The kinds of what a running gateway makes for its webhooks, and for tenants' own roles.
+const MADE_BY_SERVE: [Resource; 4] = [
+    Resource::cluster(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    ),
+    Resource::cluster(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+    ),
+    Resource::cluster("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings"),
+    Resource::cluster("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles"),
+];
 /// What the host's controllers put in every namespace.
 const UBIQUITOUS: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
 
@@ -22,7 +42,7 @@ pub(super) struct Inventory {
     pub(super) tenants: Vec<Value>,
     /// Those of the tenants, and those left over from tenants that were removed by force.
     pub(super) namespaces: Vec<Value>,
-    /// What `init` has made, but for the gateway's namespace.
+    /// What `init`, `serve` and the chart have left, but for the gateway's namespace.
     pub(super) installed: Vec<Value>,
     /// A running gateway makes its Lease again at once.
     pub(super) leases: Vec<Value>,
@@ -84,11 +104,20 @@ async fn installed(client: &Client) -> Result<Vec<Value>> {
             );
         }
     }
+    for resource in &MADE_BY_SERVE {
+        let all = objects::list(client, resource, "").await?.into_iter();
+        found.extend(
+            all.filter(|one| is_registration(one) || roles::owner(one.text("metadata.name")).is_some()),
+        );
+    }
+    let services = objects::list(client, &SERVICES, "").await?.into_iter();
+    found.extend(services.filter(|service| service.label(POD_SERVICE_LABEL) == "true"));
     Ok(found)
 }
 
 fn is_written_by_us(object: &Value) -> bool {
     object.text("metadata.name").starts_with("kubeveil-")
+        && roles::owner(object.text("metadata.name")).is_none()
         && object.items("metadata.managedFields").iter().any(|fields| fields["manager"] == FIELD_MANAGER)
 }
 
@@ -132,6 +161,7 @@ async fn foreign_object(client: &Client) -> Result<Option<String>> {
         let foreign = found.into_iter().find(|object| {
             object.metadata.deletion_timestamp.is_none()
                 && object.owner_references().is_empty()
+                && !object.labels().contains_key(POD_SERVICE_LABEL)
                 && !is_ours(&resource.kind, &object.name_any())
         });
         if let Some(object) = foreign {

@@ -38,6 +38,10 @@ impl Uninstall {
         let client = &host.client;
         refuse_while_deployed(client).await?;
         let (inventory, system) = (Inventory::take(client).await?, SystemNamespace::read(client).await?);
+        if let Some(tenant) = inventory.tenants.iter().find(|tenant| tenant["spec"]["protected"] == true) {
+            let name = tenant.text("metadata.name");
+            bail!("the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`");
+        }
         let mut names: Vec<_> = inventory.all().map(objects::name).collect();
         match &system {
             SystemNamespace::Ours(namespace) => names.push(objects::name(namespace)),
@@ -92,6 +96,7 @@ impl Uninstall {
                 .chain(left.leases)
                 .partition(|object| object["kind"] == "ConfigMap");
             self.delete(client, &record).await?;
+            tenants::release_roles(client, &rest).await?;
             self.delete(client, &rest).await?;
         }
         bail!("something keeps installing it again; stop every gateway")

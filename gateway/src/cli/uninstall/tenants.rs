@@ -12,6 +12,7 @@ use super::inventory::{Inventory, namespaces_of};
 use crate::cli::output;
 use crate::host::objects::{self, TENANTS};
 use crate::provision::GUARD_FINALIZER;
+use crate::roles;
 use crate::tenant::TENANT_FINALIZER;
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
@@ -79,6 +80,17 @@ async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
             for guard in objects::list(client, resource, name).await? {
                 release(client, guard, GUARD_FINALIZER).await?;
             }
+        }
+    }
+    Ok(())
+}
+
+/// Whatever would have seen to the finalizers of a tenant's own ClusterRoles and bindings has gone with the tenant.
+pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<()> {
+    for object in objects.iter().filter(|object| roles::is_stored(object.text("metadata.name"))) {
+        let mut released = object.clone();
+        if released.remove("metadata.finalizers").is_some() {
+            unless_raced(objects::api_of(client, object).replace(&released, "").await)?;
         }
     }
     Ok(())

@@ -68,10 +68,10 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
         matching.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
-    /// Waits until `key` is there. The caller sets the deadline.
-    pub(crate) async fn appearance(&self, key: &str) {
+    /// Waits until what is at `key` passes `test`. The caller sets the deadline.
+    pub(crate) async fn until(&self, key: &str, test: impl Fn(Option<&V>) -> bool) {
         // It cannot fail, since we hold the sender.
-        drop(self.state.subscribe().wait_for(|state| state.entries.contains_key(key)).await);
+        drop(self.state.subscribe().wait_for(|state| test(state.entries.get(key))).await);
     }
 
     /// Waits for the first complete list.

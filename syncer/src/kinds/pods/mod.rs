@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use self::spec::Surroundings;
 pub(crate) use self::tokens::is_token_secret;
-pub(super) use self::{network::HOSTS_CONTAINER, tokens::start as tokens};
+pub(super) use self::tokens::start as tokens;
 use super::{classes::is_system_priority, nodes::node_link, references::links};
 use crate::{
     context::Context,

@@ -86,10 +86,3 @@ fn scheduling(around: &Surroundings<'_>, spec: &mut Value) {
         spec["nodeSelector"][key] = value.as_str().into();
     }
 }
-
-/// Applies `change` to each container that a pod starts with.
-pub(super) fn each_container(spec: &mut Value, mut change: impl FnMut(&mut Value)) {
-    for list in ["initContainers", "containers"] {
-        spec.items_mut(list).iter_mut().for_each(&mut change);
-    }
-}

@@ -3,7 +3,7 @@
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use super::HOSTS_CONTAINER;
+use kubeveil_controller::pod::HOSTS_CONTAINER;
 
 /// Conditions that the kubelet removes again. Any other that only the virtual pod has was set there, and stays.
 const PASSING_CONDITIONS: [&str; 2] = ["PodResizePending", "PodResizeInProgress"];

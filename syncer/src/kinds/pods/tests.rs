@@ -154,7 +154,7 @@ fn the_hosts_container_never_shows_in_the_status() {
     let copy = json!({"status": {
         "qosClass": "Burstable",
         "conditions": [{"type": "Initialized", "message": "containers with incomplete status: [kubeveil-hosts setup]"}],
-        "initContainerStatuses": [{"name": HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": HOSTS_CONTAINER}]}],
+        "initContainerStatuses": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}]}],
     }});
     let mut original = json!({"status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
     status::reflect(&copy, &mut original);

@@ -72,6 +72,9 @@ fn its_arguments_and_rights_bring_up_a_gateway_on_a_new_host() {
         "service": {"type": "NodePort", "nodePort": 30443},
         "tlsSANs": ["k8s.example.com", "2001:db8::1"],
         "auditLog": true,
+        // Nothing here makes a call to either, and neither may lead off this machine.
+        "webhook": {"url": "https://127.0.0.1:1"},
+        "env": [{"name": "KUBEVEIL_CLUSTER_DNS", "value": "127.0.0.1:1"}],
         "config": {"network": {"allowedNamespaces": ["ingress"]}, "limits": {"connection": {"maxBodyBytes": 3_000_000}}},
     });
     let mut with_tenant = values.clone();

@@ -42,6 +42,8 @@ fn the_host_accepts_every_value() {
         "tenants": [{"name": "123", "spec": {"namespaceQuota": {"pods": 50}}}, {"name": "no"}],
         "serviceMonitor": {"enabled": true, "labels": {"release": "prometheus"}},
         "listenAddress": "[::]",
+        "podView": {"hostsImage": "example.com/kubeveil:1"},
+        "webhook": {"url": "https://k8s.example.com"},
         "env": [{"name": "HTTPS_PROXY", "value": "http://proxy.example.com"}],
         "podLabels": {"team": "1", "app.kubernetes.io/name": "not this"},
         "podAnnotations": {"note": "a: b\nc"},
@@ -77,7 +79,7 @@ fn bad_values_are_refused() {
         (json!({"publicURL": "k8s.example.com"}), "publicURL"),
         (json!({"config": {"readNode": true}}), "readNode"),
         (json!({"tenants": [{"name": "a--b"}]}), "tenants"),
-        (json!({"tenants": [{"name": "a", "spec": {"quota": {}}}]}), "quota"),
+        (json!({"tenants": [{"name": "a", "spec": {"quotas": {}}}]}), "quotas"),
         (json!({"tenants": [{"name": "a"}, {"name": "a"}]}), "names a twice"),
         (json!({"shutdownDelaySeconds": 40}), "could drain"),
     ] {

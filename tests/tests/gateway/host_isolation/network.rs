@@ -9,10 +9,11 @@ use crate::support::{each, text};
 
 const STARTER: &str = "allow-tenant-and-outbound";
 
-/// One end of a connection. Pods have no labels here.
+/// One end of a connection. Only the gateway's pods have labels here.
 #[derive(Clone, Copy, Debug)]
 enum End<'a> {
     PodIn(&'a str),
+    GatewayIn(&'a str),
     Address(&'a str),
 }
 
@@ -44,15 +45,16 @@ fn admits(host: &Client, own: End, (kind, rules, peers): (&str, &str, &str), oth
 /// Some plugins match a pod's address against `ipBlock` too, so this assumes the worse case, that they do.
 fn is_peer(host: &Client, peer: &Value, own_namespace: &str, other: End) -> bool {
     let address = match other {
-        End::PodIn(namespace) if peer["ipBlock"].is_null() => {
+        End::PodIn(namespace) | End::GatewayIn(namespace) if peer["ipBlock"].is_null() => {
             let labels =
                 host.get(&format!("/api/v1/namespaces/{namespace}")).ok()["metadata"]["labels"].take();
             let is_selected = peer
                 .get("namespaceSelector")
                 .map_or(namespace == own_namespace, |selector| selects(selector, &labels));
-            return is_selected && selects(&peer["podSelector"], &Value::Null);
+            let name = matches!(other, End::GatewayIn(_)).then_some("kubeveil");
+            return is_selected && selects(&peer["podSelector"], &json!({"app.kubernetes.io/name": name}));
         }
-        End::PodIn(_) => "10.244.0.1",
+        End::PodIn(_) | End::GatewayIn(_) => "10.244.0.1",
         End::Address(address) => address,
     };
     let contains = |range: &Value| {
@@ -66,6 +68,9 @@ fn is_peer(host: &Client, peer: &Value, own_namespace: &str, other: End) -> bool
 fn selects(selector: &Value, labels: &Value) -> bool {
     selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
         && each(&selector["matchExpressions"]).all(|term| {
+            if term["operator"] == "DoesNotExist" {
+                return labels[text(&term["key"])].is_null();
+            }
             assert_eq!(term["operator"], "In", "the evaluator knows no other operator");
             each(&term["values"]).any(|value| *value == labels[text(&term["key"])])
         })
@@ -185,4 +190,14 @@ fn the_operator_names_host_namespaces_and_blocked_ranges() {
     tenant.patch_spec(json!({"namespaceLimit": 10}));
     assert_eq!(generation(), settled);
     assert!(!connects(host, ingress, own, 80));
+}
+
+#[test]
+fn the_gateway_can_be_reached_in_any_namespace_of_the_host() {
+    let tenant = Tenant::create();
+    tenant.admin.kubectl(&format!("delete networkpolicy {STARTER}")).ok();
+    let (own, theirs) = (tenant.host_namespace("default"), tenant.host_namespace("kube-system"));
+    let reaches = |to| connects(&tenant.host, End::PodIn(&own), to, 5353);
+    assert!(reaches(End::GatewayIn("default")));
+    assert!(!reaches(End::PodIn("default")) && !reaches(End::GatewayIn(&theirs)));
 }

@@ -3,6 +3,7 @@
 mod foreign;
 mod memory;
 mod noisy;
+mod pods;
 mod tenants;
 
-pub(crate) use {foreign::Foreign, memory::Memory, noisy::Noisy, tenants::Tenants};
+pub(crate) use {foreign::Foreign, memory::Memory, noisy::Noisy, pods::Pods, tenants::Tenants};

@@ -1,25 +1,26 @@
 //! Hands out a tenant's credentials, and takes them back.
 
-use std::time::{Duration, SystemTime};
+mod merge;
+mod remote;
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use clap::Args;
+use clap::builder::BoolishValueParser;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Client;
 use kube::api::Patch;
-use kube::{Client, ResourceExt};
-use kubeveil_certs::{ClientIdentity, Credential, San, TenantBinding};
-use serde_json::json;
+use kubeveil_controller::Json;
+use serde_json::{Value, json};
 
 use super::values::{self, ServerUrl};
 use super::{output, tenant};
+use crate::credential::{SERVICE_ACCOUNT_PREFIX, Wanted, now_after_revocation};
 use crate::host::record::{self, Endpoint, ServerTrust};
-use crate::host::{self, call};
+use crate::host::{self, Host, HostError, call};
 use crate::pki;
-use crate::tenant::{ADMIN_GROUP, ADMIN_USER, READY, Tenant, TenantName};
-
-const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+use crate::tenant::{READY, TenantName};
 
 #[derive(Args)]
 pub(super) struct Kubeconfig {
@@ -37,6 +38,9 @@ pub(super) struct Kubeconfig {
     /// How long the credential is valid
     #[arg(long, env = "KUBEVEIL_TTL", default_value = "720h", value_name = "DURATION", value_parser = values::duration)]
     pub(super) ttl: Duration,
+    /// Do not print it, but add it as a context to your own: $KUBECONFIG, or else ~/.kube/config
+    #[arg(long, env = "KUBEVEIL_MERGE", value_parser = BoolishValueParser::new())]
+    pub(super) merge: bool,
 }
 
 #[derive(Args)]
@@ -49,44 +53,51 @@ pub(super) struct Revoke {
 }
 
 impl Kubeconfig {
-    pub(super) async fn render(self, client: &Client) -> Result<String> {
-        // Neither `revoke` nor deleting the account would end such a certificate.
-        if self.user.as_ref().is_some_and(|user| user.starts_with(SERVICE_ACCOUNT_PREFIX)) {
-            bail!("a service account logs in with a token; get one with `kubectl create token`");
+    pub(super) async fn run(self, host: &Host) -> Result<()> {
+        let (merges, kubeconfig) = (self.merge, self.issue(host).await?);
+        if !merges {
+            return output::print(output::yaml(&kubeconfig)?);
         }
+        let (file, context) =
+            (merge::merge(&kubeconfig)?, shlex::try_quote(kubeconfig.text("current-context"))?);
+        output::print(format!(
+            "added to {}; switch with `kubectl config use-context {context}`\n",
+            file.display()
+        ))
+    }
+
+    /// By itself if it may read the CA, and else through the gateway.
+    pub(super) async fn issue(self, host: &Host) -> Result<Value> {
+        let wanted =
+            Wanted { user: self.user, groups: self.group, expiration_seconds: self.ttl.as_secs().max(1) };
+        wanted.check()?;
+        let client = &host.client;
         host::require_installed(client).await?;
         let (name, tenant) = (&self.tenant, tenant::get(client, &self.tenant).await?);
-        if tenant.metadata.deletion_timestamp.is_some() {
-            bail!("the tenant {name} is being deleted");
-        }
-        if !tenant.is_ready() {
+        if !tenant.is_ready() && tenant.metadata.deletion_timestamp.is_none() {
             let why = tenant.condition(READY).map_or("no gateway has seen it", |ready| &ready.message);
-            eprintln!("warning: the tenant {name} is not ready yet: {why}");
+            eprintln!("warning: the tenant {name} is not ready: {why}");
         }
         let endpoint = record::endpoint(client).await?;
         let server = choose_server(self.server, endpoint.as_ref())?;
-        let keys = pki::secret::load(client).await?;
-        let trust = match endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust) {
-            ServerTrust::Gateway => Some(keys.cas.server_trust_pem()),
-            ServerTrust::Provided(pem) => Some(pem),
-            ServerTrust::System => None,
+        let keys = match (pki::secret::load(client).await, &endpoint) {
+            (Err(error), Some(endpoint))
+                if error.downcast_ref().is_some_and(|error: &HostError| error.is(403)) =>
+            {
+                tracing::debug!("asking the gateway: {error}");
+                return remote::ask(&host.config, endpoint, &server.text, name, &wanted).await;
+            }
+            (keys, _) => keys?,
         };
-
-        let identity = match self.user {
-            Some(user) => ClientIdentity::new(user, self.group),
-            None => ClientIdentity::new(ADMIN_USER, [ADMIN_GROUP]),
-        };
-        let uid = tenant.uid().context("the host gave the tenant no UID")?;
-        let binding = TenantBinding::new(name.as_str(), uid, now_after_revocation(&tenant, &identity.user));
-        let context = format!("{}@{name}", identity.user);
-        let credential = keys.cas.signing().issue_client(&identity.bound_to(binding), self.ttl)?;
-        if credential.info().not_after == keys.cas.signing().info().not_after {
+        let trust = endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust);
+        let issued = wanted.issue(&tenant, &keys.cas, &server.text, &trust)?;
+        if issued.not_after == keys.cas.signing().info().not_after {
             eprintln!(
                 "warning: the credential ends with the CA, at {}",
-                humantime::format_rfc3339_seconds(credential.info().not_after)
+                humantime::format_rfc3339_seconds(issued.not_after)
             );
         }
-        kubeconfig(name, &context, &server.text, trust, &credential)
+        Ok(issued.kubeconfig)
     }
 }
 
@@ -110,12 +121,6 @@ impl Revoke {
     }
 }
 
-/// The time of a user's last revocation may come from a machine whose clock is ahead of ours.
-fn now_after_revocation(tenant: &Tenant, user: &str) -> SystemTime {
-    let now = SystemTime::now();
-    tenant.revoked_until(user).map_or(now, |until| now.max(until + Duration::from_millis(1)))
-}
-
 fn choose_server(given: Option<ServerUrl>, endpoint: Option<&Endpoint>) -> Result<ServerUrl> {
     let Some(endpoint) = endpoint else {
         return given
@@ -128,37 +133,11 @@ fn choose_server(given: Option<ServerUrl>, endpoint: Option<&Endpoint>) -> Resul
             .map_err(|_| anyhow!("the recorded URL {} is unusable; give --server", endpoint.url))
     };
     let server = given.map_or_else(recorded, Ok)?;
-    if !endpoint.sans.iter().filter_map(|san| san.parse::<San>().ok()).any(|san| san.covers(&server.host)) {
+    if !endpoint.covers(&server.host) {
         let host = &server.host;
         eprintln!(
             "warning: the gateway's certificate does not cover {host}; run `kubeveil serve --tls-san {host}`"
         );
     }
     Ok(server)
-}
-
-/// The names differ for each tenant and user, so that several such files can be merged.
-fn kubeconfig(
-    tenant: &TenantName,
-    context: &str,
-    server: &str,
-    trust: Option<String>,
-    credential: &Credential,
-) -> Result<String> {
-    let (cluster_name, mut cluster) = (format!("kubeveil-{tenant}"), json!({"server": server}));
-    if let Some(pem) = trust {
-        cluster["certificate-authority-data"] = STANDARD.encode(pem).into();
-    }
-    let user = json!({
-        "client-certificate-data": STANDARD.encode(credential.certificate_pem()),
-        "client-key-data": STANDARD.encode(credential.key_pem()),
-    });
-    output::yaml(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": cluster_name, "cluster": cluster}],
-        "users": [{"name": context, "user": user}],
-        "contexts": [{"name": context, "context": {"cluster": cluster_name, "user": context}}],
-        "current-context": context,
-    }))
 }

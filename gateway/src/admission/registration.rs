@@ -1,0 +1,196 @@
+//! Tells the host of the webhooks, and keeps that in step with the CA.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::LimitRange;
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+use kubeveil_certs::San;
+use kubeveil_controller::Json;
+use serde_json::{Value, json};
+
+use super::{Hook, Paths, pod_view};
+use crate::host::{self, HostError, call, objects, poll_until};
+use crate::pki::{FrontService, Published};
+use crate::provision::POD_VIEW_LABEL;
+use crate::quota;
+use crate::tenant::{TENANT_LABEL, Tenant, TenantName};
+
+const POD_VIEW_NAME: &str = "kubeveil-pods";
+const QUOTA_PREFIX: &str = "kubeveil-quota-";
+/// The gateway may make these, but no pods. A dry run of one shows whether the host reaches a quota's webhook.
+pub(super) const PROBED: &str = "limitranges";
+pub(super) const PROBE_ANSWER: &str = "the probe has arrived";
+const PROBE_LABEL: &str = "kubeveil.dev/probe";
+const MUTATING: &str = "MutatingWebhookConfiguration";
+const VALIDATING: &str = "ValidatingWebhookConfiguration";
+const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Where the host's API server finds the gateway.
+#[derive(Clone)]
+pub(crate) enum Address {
+    Url {
+        base: String,
+        host: San,
+    },
+    Service(FrontService),
+    /// Where clients do.
+    Public,
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub(crate) struct Registrar {
+    pub(crate) client: Client,
+    pub(crate) paths: Paths,
+    pub(crate) address: Address,
+    pub(crate) published: Published,
+}
+
+/// Whether an object of the host is one of our webhook configurations.
+pub(crate) fn is_registration(object: &Value) -> bool {
+    let name = object.text("metadata.name");
+    (object["kind"] == MUTATING && name == POD_VIEW_NAME)
+        || (object["kind"] == VALIDATING && name.starts_with(QUOTA_PREFIX))
+}
+
+impl Registrar {
+    pub(crate) async fn register_pod_view(&self) -> Result<()> {
+        // Other updates, such as that of a finalizer, go on while no gateway runs.
+        let annotation = |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
+        let differs = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
+        let concerns_us = format!(
+            "oldObject == null || ({} != '' && (object.spec != oldObject.spec || {} || {}))",
+            annotation("oldObject", pod_view::NAMESPACE),
+            differs(pod_view::NAMESPACE),
+            differs(pod_view::CA),
+        );
+        let mut webhook = self.webhook("pods.kubeveil.dev", &Hook::PodView)?;
+        webhook["rules"] = rules(&["CREATE", "UPDATE"], &["pods", "pods/ephemeralcontainers"]);
+        webhook["namespaceSelector"] = json!({"matchExpressions": [
+            {"key": TENANT_LABEL, "operator": "Exists"},
+            {"key": POD_VIEW_LABEL, "operator": "DoesNotExist"},
+        ]});
+        webhook["objectSelector"] =
+            json!({"matchExpressions": [{"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]}]});
+        webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
+        webhook["reinvocationPolicy"] = "IfNeeded".into();
+        host::overwrite(&self.client, &configuration(MUTATING, POD_VIEW_NAME, vec![webhook])).await
+    }
+
+    /// Runs for ever. In a rollout that switches it, the leader has the last word.
+    pub(crate) async fn keep_pod_view(mut self, is_on: bool) {
+        loop {
+            self.published.mark_unchanged();
+            let outcome = match is_on {
+                true => self.register_pod_view().await,
+                false => {
+                    objects::remove(&self.client, &configuration(MUTATING, POD_VIEW_NAME, Vec::new())).await
+                }
+            };
+            if let Err(error) = outcome {
+                tracing::warn!("cannot check the webhook for pods: {error:#}");
+            }
+            drop(tokio::time::timeout(REPAIR_INTERVAL, self.published.changed()).await);
+        }
+    }
+
+    /// For the resources that the tenant's quota counts, and no others.
+    pub(crate) async fn register_quota(&self, name: &TenantName, tenant: &Tenant) -> Result<()> {
+        let (hook, counted) = (Hook::Quota(name.clone()), quota::counted_resources(&tenant.spec.quota));
+        let resize = counted.contains(&"pods").then_some("pods/resize");
+        let mut reserve = self.webhook("quota.kubeveil.dev", &hook)?;
+        reserve["namespaceSelector"] = json!({"matchLabels": {TENANT_LABEL: name.as_str()}});
+        reserve["sideEffects"] = "NoneOnDryRun".into();
+
+        // It only frees a reservation sooner, so a deletion need not wait for it.
+        let mut release = reserve.clone();
+        release["name"] = "release.quota.kubeveil.dev".into();
+        release["rules"] = rules(&["DELETE"], &counted);
+        (release["failurePolicy"], release["timeoutSeconds"]) = ("Ignore".into(), 5.into());
+
+        let mut probe = reserve.clone();
+        probe["name"] = "probe.quota.kubeveil.dev".into();
+        probe["rules"] = rules(&["CREATE"], &[PROBED]);
+        probe["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: ""}});
+        probe["timeoutSeconds"] = 5.into();
+
+        reserve["rules"] = rules(&["CREATE", "UPDATE"], &[&counted[..], resize.as_slice()].concat());
+        reserve["matchConditions"] =
+            json!([{"name": "applies", "expression": "oldObject == null || object.spec != oldObject.spec"}]);
+        let mut manifest =
+            configuration(VALIDATING, &format!("{QUOTA_PREFIX}{name}"), vec![reserve, release, probe]);
+        manifest["metadata"]["ownerReferences"] = json!([
+            {"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": name.as_str(), "uid": tenant.metadata.uid},
+        ]);
+        host::overwrite(&self.client, &manifest).await
+    }
+
+    /// Returns once the host calls the tenant's webhook, and fails if it cannot reach it.
+    pub(crate) async fn await_quota(&self, tenant: &TenantName) -> Result<(), HostError> {
+        let api =
+            Api::<LimitRange>::namespaced(self.client.clone(), &(tenant.namespace_prefix() + "default"));
+        let mut probe = LimitRange::default();
+        probe.metadata.name = Some("kubeveil-probe".into());
+        probe.labels_mut().insert(PROBE_LABEL.into(), String::new());
+        let (action, dry_run) =
+            ("see the host enforce the quota", PostParams { dry_run: true, ..Default::default() });
+        poll_until(action, || async {
+            match call(action, api.create(&dry_run, &probe)).await {
+                Err(error) if error.status().is_some_and(|status| status.message.contains(PROBE_ANSWER)) => {
+                    Ok(true)
+                }
+                other => other.map(|_| false),
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn withdraw_quota(&self, tenant: &TenantName) -> Result<()> {
+        objects::remove(
+            &self.client,
+            &configuration(VALIDATING, &format!("{QUOTA_PREFIX}{tenant}"), Vec::new()),
+        )
+        .await
+    }
+
+    fn webhook(&self, name: &str, hook: &Hook) -> Result<Value> {
+        let (path, issuer) = (self.paths.of(hook), self.published.borrow().clone());
+        let (mut client, host) = match &self.address {
+            Address::Url { base, host } => (json!({"url": format!("{base}{path}")}), host.clone()),
+            Address::Public => {
+                let url = &issuer.endpoint.url;
+                (
+                    json!({"url": format!("{url}{path}")}),
+                    url.parse::<http::Uri>()?.host().unwrap_or_default().parse()?,
+                )
+            }
+            Address::Service(service) => {
+                let (key, port) = (service.key(), service.port());
+                let reference =
+                    json!({"namespace": key.namespace, "name": key.name, "port": port, "path": path});
+                (json!({"service": reference}), format!("{}.{}.svc", key.name, key.namespace).parse()?)
+            }
+        };
+        client.set("caBundle", issuer.trust_for(&host).map(|pem| STANDARD.encode(pem)));
+        Ok(json!({
+            "name": name,
+            "clientConfig": client,
+            "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Fail",
+            "sideEffects": "None",
+            "timeoutSeconds": 20,
+        }))
+    }
+}
+
+fn rules(operations: &[&str], resources: &[&str]) -> Value {
+    json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": resources}])
+}
+
+fn configuration(kind: &str, name: &str, webhooks: Vec<Value>) -> Value {
+    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": webhooks})
+}

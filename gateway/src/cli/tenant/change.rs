@@ -1,0 +1,91 @@
+//! The commands that set one field of a tenant's spec.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use kube::api::Patch;
+use serde_json::{Value, json};
+
+use super::create::expiry_in;
+use super::{api, await_ready, get};
+use crate::cli::{output, values};
+use crate::host::call;
+use crate::tenant::TenantName;
+
+const LAST_MOMENT: Duration = Duration::from_secs(60);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Args)]
+pub(in crate::cli) struct Extend {
+    /// The tenant
+    name: TenantName,
+    /// How long it is to live from now. An expiry that is later already stays
+    #[arg(long, env = "KUBEVEIL_TENANT_TTL", value_name = "DURATION", value_parser = values::duration)]
+    ttl: Duration,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Suspension {
+    /// The tenant
+    name: TenantName,
+    /// How long to wait
+    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    timeout: Duration,
+}
+
+impl Extend {
+    pub(super) async fn run(self, client: &Client) -> Result<()> {
+        let (name, tenant) = (&self.name, get(client, &self.name).await?);
+        anyhow::ensure!(tenant.metadata.deletion_timestamp.is_none(), "the tenant {name} is being deleted");
+        let present = tenant.spec.expires_at.with_context(|| format!("the tenant {name} does not expire"))?;
+        let end = present.max(expiry_in(self.ttl)?);
+        set(client, name, json!({"expiresAt": end})).await?;
+        // Its template may shorten that.
+        await_ready(client, name, SETTLE_TIMEOUT).await?;
+        let (asked, end) = (end.clone(), get(client, name).await?.spec.expires_at.unwrap_or(end));
+        if end.0.as_second() < asked.0.as_second() {
+            eprintln!("Its template allows no later expiry.");
+        }
+        output::print(format!("tenant {name} expires at {:.0}\n", end.0))
+    }
+}
+
+impl Suspension {
+    pub(super) async fn run(self, client: &Client, is_on: bool) -> Result<()> {
+        let (name, end) = (&self.name, get(client, &self.name).await?.spec.expires_at);
+        if !is_on && end.is_some_and(|end| end.0 < Timestamp::now() + LAST_MOMENT) {
+            bail!(
+                "the tenant {name} would expire at once; first run `kubeveil tenant extend {name} --ttl 48h`"
+            );
+        }
+        set(client, &self.name, json!({"suspended": is_on.then_some(true)})).await?;
+        await_ready(client, &self.name, self.timeout).await?;
+        if is_on {
+            eprintln!(
+                "Its pods go on running, and so does any watch or terminal that they opened straight at the host."
+            );
+        }
+        output::print(format!("tenant {} {}\n", self.name, if is_on { "suspended" } else { "resumed" }))
+    }
+}
+
+pub(super) async fn protect(client: &Client, name: &TenantName, is_on: bool) -> Result<()> {
+    let ends_expiry = is_on && get(client, name).await?.spec.expires_at.is_some();
+    let spec = if is_on { json!({"protected": true, "expiresAt": null}) } else { json!({"protected": null}) };
+    set(client, name, spec).await?;
+    if ends_expiry {
+        eprintln!("It no longer expires.");
+    }
+    output::print(format!("tenant {name} is {}protected\n", if is_on { "" } else { "no longer " }))
+}
+
+async fn set(client: &Client, name: &TenantName, spec: Value) -> Result<()> {
+    get(client, name).await?;
+    let patch = Patch::Merge(json!({"spec": spec}));
+    call(format!("update the tenant {name}"), api(client).patch(name.as_str(), &Default::default(), &patch))
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! `kubeveil tenant create`.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{Api, Client};
+
+use super::{api, await_ready, find, get, state};
+use crate::cli::{output, values};
+use crate::host::call;
+use crate::reconcile::{TEMPLATE_REASON, check_prefix};
+use crate::tenant::{Tenant, TenantName, TenantSpec};
+
+#[derive(Args)]
+pub(in crate::cli) struct Create {
+    /// Up to 30 lower-case letters, digits and single inner hyphens
+    name: TenantName,
+    /// Take the spec from this template in the gateway's configuration
+    #[arg(long, env = "KUBEVEIL_TEMPLATE", value_name = "NAME")]
+    template: Option<String>,
+    /// Delete the tenant, with all that it has, after this long
+    #[arg(long, env = "KUBEVEIL_TENANT_TTL", value_name = "DURATION", value_parser = values::duration)]
+    ttl: Option<Duration>,
+    /// How long to wait
+    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    timeout: Duration,
+}
+
+impl Create {
+    pub(super) async fn run(self, client: &Client) -> Result<()> {
+        let name = &self.name;
+        let spec = TenantSpec {
+            owner: if self.template.is_some() { Some(who_am_i(client).await?) } else { None },
+            expires_at: self.ttl.map(expiry_in).transpose()?,
+            template: self.template,
+            ..Default::default()
+        };
+        if !create(client, name, spec).await? {
+            bail!("the tenant {name} exists already; get access with `kubeveil kubeconfig {name}`");
+        }
+        let outcome = await_ready(client, name, self.timeout).await;
+        // It holds nothing, and would be in the way of a second try.
+        if outcome.is_err()
+            && find(client, name).await?.is_some_and(|tenant| state(&tenant) == TEMPLATE_REASON)
+        {
+            call(format!("delete the tenant {name}"), api(client).delete(name.as_str(), &Default::default()))
+                .await?;
+        }
+        outcome?;
+        // The template may have shortened it.
+        let end = if self.ttl.is_some() { get(client, name).await?.spec.expires_at } else { None };
+        let end = end.map(|end| format!("; it expires at {:.0}", end.0)).unwrap_or_default();
+        output::print(format!("tenant {name} created{end}\n"))
+    }
+}
+
+/// Returns whether the tenant is new.
+pub(in crate::cli) async fn create(client: &Client, name: &TenantName, spec: TenantSpec) -> Result<bool> {
+    match check_prefix(client, name).await {
+        Ok(Some(taken)) => return Err(taken.into()),
+        // The gateway checks it too, and a pipeline may not list namespaces.
+        Err(error) if !error.is(403) => return Err(error.into()),
+        _ => {}
+    }
+    let tenant = Tenant::new(name.as_str(), spec);
+    match call(format!("create the tenant {name}"), api(client).create(&Default::default(), &tenant)).await {
+        Ok(_) => Ok(true),
+        Err(error) if error.is(409) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The host keeps whole seconds.
+pub(super) fn expiry_in(ttl: Duration) -> Result<Time> {
+    Ok(Time((SystemTime::now() + ttl + Duration::from_secs(1)).try_into()?))
+}
+
+async fn who_am_i(client: &Client) -> Result<String> {
+    let (api, question) = (Api::all(client.clone()), SelfSubjectReview::default());
+    let answer = call("ask the host who we are", api.create(&Default::default(), &question)).await?;
+    answer.status.and_then(|status| status.user_info?.username).context("the host does not say who we are")
+}

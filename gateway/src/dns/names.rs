@@ -1,0 +1,159 @@
+//! DNS names as a tenant sees them, and as the host does.
+
+use hickory_proto::rr::Name;
+use kubeveil_controller::Key;
+use kubeveil_translate::{NameMap, PrefixMap};
+use serde::Deserialize;
+
+use crate::tenant::TenantName;
+
+const API_SERVICE: [&str; 2] = ["kubernetes", "default"];
+
+/// A Service of the host that tenants can resolve, as `NAMESPACE/NAME` or `NAMESPACE/*`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct SharedService {
+    namespace: String,
+    name: String,
+}
+
+/// One tenant's view of the cluster's domain. Names outside of it are the same on both sides.
+pub(super) struct View<'a> {
+    pub(super) domain: &'a Name,
+    pub(super) api_service: &'a Key,
+    pub(super) shared: &'a [SharedService],
+    pub(super) names: &'a PrefixMap,
+    /// Whether the tenant has this host namespace.
+    pub(super) has_namespace: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+impl View<'_> {
+    pub(super) fn is_inside(&self, name: &Name) -> bool {
+        self.domain.zone_of(name)
+    }
+
+    /// Whether it has the form `SERVICE.NAMESPACE.svc.DOMAIN`.
+    pub(super) fn is_service(&self, name: &Name) -> bool {
+        self.is_inside(name)
+            && self.labels(name).is_some_and(|labels| labels.len() == 3 && labels[2] == "svc")
+    }
+
+    /// `None` for a name that the tenant cannot have.
+    pub(super) fn to_host(&self, name: &Name) -> Option<Name> {
+        self.map(name, |service, namespace| {
+            let own = self.names.namespace_to_host(namespace)?;
+            let is_own = (self.has_namespace)(&own);
+            // The host's operators write such names into the configuration of a tenant's pods.
+            let is_in_host_form = !is_own && self.names.namespace_to_virtual(namespace).is_some();
+            Some(if [service, namespace] == API_SERVICE {
+                [self.api_service.name.clone(), self.api_service.namespace.clone()]
+            } else if is_in_host_form || self.shares(service, namespace, is_own) {
+                [service.into(), namespace.into()]
+            } else {
+                [service.into(), own]
+            })
+        })
+    }
+
+    /// `None` for a name that the tenant must not learn.
+    pub(super) fn to_virtual(&self, name: &Name) -> Option<Name> {
+        self.map(name, |service, namespace| {
+            if service == self.api_service.name && namespace == self.api_service.namespace {
+                return Some(API_SERVICE.map(String::from));
+            }
+            let shared = || self.shares(service, namespace, false).then_some(namespace);
+            Some([service.into(), self.names.namespace_to_virtual(namespace).or_else(shared)?.into()])
+        })
+    }
+
+    /// A tenant's own namespace hides one of that name that is shared as a whole.
+    fn shares(&self, service: &str, namespace: &str, is_own: bool) -> bool {
+        let mut in_namespace = self.shared.iter().filter(|shared| shared.namespace == namespace);
+        in_namespace.any(|shared| shared.name == service || (shared.name == "*" && !is_own))
+    }
+
+    /// `map` gets the Service, which may be empty, and the namespace. What is in front of them stays.
+    fn map(&self, name: &Name, map: impl Fn(&str, &str) -> Option<[String; 2]>) -> Option<Name> {
+        if !self.is_inside(name) {
+            return Some(name.clone());
+        }
+        let mut labels = self.labels(name)?;
+        match &mut labels[..] {
+            [] | [_] => {}
+            [.., service, namespace, kind] if kind == "svc" => {
+                [*service, *namespace] = map(service, namespace)?
+            }
+            [.., namespace, kind] if kind == "svc" || kind == "pod" => [_, *namespace] = map("", namespace)?,
+            _ => return None,
+        }
+        Name::from_labels(labels.iter().map(String::as_bytes).chain(self.domain.iter())).ok()
+    }
+
+    /// Those in front of the domain, in lower case.
+    fn labels(&self, name: &Name) -> Option<Vec<String>> {
+        let own = name.iter().take(name.iter().len().checked_sub(self.domain.iter().len())?);
+        // A server that took a dot within a label for a separator would read another namespace than we do.
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+        own.map(|label| {
+            label.iter().all(is_plain).then(|| String::from_utf8_lossy(label).to_ascii_lowercase())
+        })
+        .collect()
+    }
+}
+
+impl TryFrom<String> for SharedService {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_label = |label: &str| {
+            !label.is_empty() && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        match text.split_once('/') {
+            Some((namespace, _)) if TenantName::of_namespace(namespace).is_some() => Err(format!(
+                "{text:?} is in a tenant's namespace, and only the host's Services can be shared"
+            )),
+            Some((namespace, name)) if is_label(namespace) && (is_label(name) || name == "*") => {
+                Ok(Self { namespace: namespace.into(), name: name.into() })
+            }
+            _ => Err(format!("{text:?} is not NAMESPACE/NAME or NAMESPACE/*, in lower case")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_own_and_shared_names_cross() {
+        let name = |text: &str| Name::from_ascii(format!("{text}.cluster.local.")).unwrap();
+        let shared =
+            ["kube-system/metrics", "infra/*", "shop/*"].map(|text| text.to_owned().try_into().unwrap());
+        let view = View {
+            domain: &Name::from_ascii("cluster.local.").unwrap(),
+            api_service: &Key::new("kubeveil-system", "kubeveil"),
+            shared: &shared,
+            names: &PrefixMap::new("acme").unwrap(),
+            has_namespace: &|namespace| ["acme--shop", "acme--kube-system"].contains(&namespace),
+        };
+        for (seen, host) in [
+            ("db.shop.svc", "db.acme--shop.svc"),
+            ("_pg._tcp.db.SHOP.svc", "_pg._tcp.db.acme--shop.svc"),
+            ("192-0-2-1.shop.pod", "192-0-2-1.acme--shop.pod"),
+            ("_https._tcp.kubernetes.default.svc", "_https._tcp.kubeveil.kubeveil-system.svc"),
+            ("metrics.kube-system.svc", "metrics.kube-system.svc"),
+            ("kube-dns.kube-system.svc", "kube-dns.acme--kube-system.svc"),
+            ("any.infra.svc", "any.infra.svc"),
+            ("db.other--shop.svc", "db.acme--other--shop.svc"),
+        ] {
+            assert_eq!(view.to_host(&name(seen)), Some(name(host)), "{seen}");
+            assert_eq!(view.to_virtual(&name(host)), Some(name(seen)), "{host}");
+        }
+        assert_eq!(view.to_host(&name("db.acme--shop.svc")), Some(name("db.acme--shop.svc")));
+        for hidden in ["db.other--shop.svc", "kube-dns.kube-system.svc", "kubernetes.default.svc", "a.b.c"] {
+            assert_eq!(view.to_virtual(&name(hidden)), None, "{hidden}");
+        }
+        assert_eq!(view.to_host(&name(&format!("db.{}.svc", "n".repeat(60)))), None);
+        assert_eq!(view.to_host(&name(r"db.x\.other--shop.svc")), None);
+    }
+}

@@ -1,0 +1,97 @@
+//! Kubernetes quantities, exactly, in billionths.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+pub(super) const ONE: u128 = 1_000_000_000;
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/// The API server caps quantities there too, and sums of such amounts cannot overflow.
+const MAX: u128 = i64::MAX as u128 * ONE;
+
+/// By the names that a ResourceQuota uses.
+pub(super) type Amounts = BTreeMap<String, u128>;
+
+/// A number, or a string such as `1.5Gi`. What is finer than a billionth is rounded up.
+pub(super) fn parse(quantity: &Value) -> Result<u128> {
+    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+    parse_text(&text).with_context(|| format!("{text:?} is not a quantity that a quota can count"))
+}
+
+fn parse_text(text: &str) -> Option<u128> {
+    let (number, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
+    let (tens, twos) = match (position(&DECIMAL), position(&BINARY)) {
+        (Some(step), _) => (3 * step as i64, 0),
+        (_, Some(step)) => (9, 10 * step),
+        _ => (9 + i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?), 0),
+    };
+    let digits = [whole, fraction].concat().parse::<u128>().ok()?.saturating_mul(1 << twos);
+    let tens = tens - fraction.len() as i64;
+    let scale = 10_u128.saturating_pow(tens.unsigned_abs().min(39) as u32);
+    Some(if tens < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) }.min(MAX))
+}
+
+/// With the largest suffix that leaves a whole number, as the API server writes it.
+pub(super) fn format(amount: u128, is_binary: bool) -> String {
+    let (mut number, base, suffixes) = match is_binary && amount.is_multiple_of(1024 * ONE) {
+        _ if amount == 0 => return "0".into(),
+        true => (amount / ONE, 1024, &BINARY[..]),
+        false => (amount, 1000, &DECIMAL[..]),
+    };
+    let mut step = 0;
+    while step + 1 < suffixes.len() && number.is_multiple_of(base) {
+        (number, step) = (number / base, step + 1);
+    }
+    format!("{number}{}", suffixes[step])
+}
+
+pub(super) fn parse_all<'a>(
+    quantities: impl IntoIterator<Item = (&'a String, &'a Value)>,
+) -> Result<Amounts> {
+    quantities.into_iter().map(|(name, quantity)| Ok((name.clone(), parse(quantity)?))).collect()
+}
+
+pub(super) fn add(sum: &mut Amounts, more: &Amounts) {
+    more.iter().for_each(|(name, amount)| *sum.entry(name.clone()).or_default() += amount);
+}
+
+/// Makes each amount at least that in `floor`.
+pub(super) fn raise(amounts: &mut Amounts, floor: &Amounts) {
+    for (name, floor) in floor {
+        let amount = amounts.entry(name.clone()).or_default();
+        *amount = (*amount).max(*floor);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn quantities_come_out_in_canonical_form() {
+        for (given, is_binary, canonical) in [
+            (json!("0.5"), false, "500m"),
+            (json!(2000), false, "2k"),
+            (json!("1.5Gi"), true, "1536Mi"),
+            (json!("1G"), false, "1G"),
+            (json!("1500"), true, "1500"),
+            (json!("12e-1"), false, "1200m"),
+            (json!("1E"), false, "1E"),
+            (json!("0.1n"), false, "1n"),
+            (json!("0Mi"), true, "0"),
+            (json!("9e999"), false, "9223372036854775807"),
+        ] {
+            assert_eq!(format(parse(&given).unwrap(), is_binary), canonical);
+        }
+        for bad in ["", "-1", "1.2.3", "1KB", "Mi", "1e"] {
+            assert!(parse(&json!(bad)).is_err(), "{bad}");
+        }
+    }
+}

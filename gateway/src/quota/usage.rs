@@ -1,0 +1,160 @@
+//! What one object uses, as a ResourceQuota counts it.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use kubeveil_controller::Json;
+use serde_json::Value;
+
+use super::amount::{self, Amounts, ONE};
+use crate::tenant::Quantities;
+
+const CLAIMS: &str = "persistentvolumeclaims";
+const CLASS_DOMAIN: &str = "storageclass.storage.k8s.io";
+
+/// The resources of the core group whose objects count against these limits.
+pub(crate) fn counted_resources(quota: &Quantities) -> Vec<&'static str> {
+    let resource = |key: &String| match key.strip_prefix("count/").unwrap_or(key) {
+        key if key == CLAIMS || key == "requests.storage" || key.contains(CLASS_DOMAIN) => CLAIMS,
+        key if key.starts_with("services") => "services",
+        _ => "pods",
+    };
+    quota.keys().map(resource).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// Under every name that a limit can have. An absent object uses nothing.
+pub(super) fn of(resource: &str, object: &Value) -> Result<Amounts> {
+    if object.is_null() {
+        return Ok(Amounts::new());
+    }
+    let mut used = match resource {
+        "pods" if matches!(object.text("status.phase"), "Succeeded" | "Failed") || is_overdue(object) => {
+            return Ok([("count/pods".into(), ONE)].into());
+        }
+        "pods" => of_pod(object)?,
+        CLAIMS => of_claim(object)?,
+        _ => of_service(object),
+    };
+    used.extend([(resource.into(), ONE), (format!("count/{resource}"), ONE)]);
+    Ok(used)
+}
+
+/// For each amount that a limit obliges a container to name, the containers that do not.
+pub(super) fn unspecified(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
+    let obliging = ["cpu", "limits.cpu", "limits.memory", "memory", "requests.cpu", "requests.memory"];
+    let lacking = |key: &str| {
+        let path =
+            if key.contains('.') { format!("resources.{key}") } else { format!("resources.requests.{key}") };
+        let containers = pod.items("spec.containers").iter().chain(pod.items("spec.initContainers"));
+        let silent = containers.filter(|container| !container.has(&path) && !pod.at("spec").has(&path));
+        silent.map(|container| container.text("name").to_owned()).collect()
+    };
+    obliging
+        .into_iter()
+        .map(|key| (key, lacking(key)))
+        .filter(|(_, names): &(_, Vec<_>)| !names.is_empty())
+        .collect()
+}
+
+/// A pod on a lost node never ends, and must not keep its replacement out.
+fn is_overdue(pod: &Value) -> bool {
+    let grace = pod.at("metadata.deletionGracePeriodSeconds").as_i64().unwrap_or_default();
+    let deleted = pod.text("metadata.deletionTimestamp").parse::<Timestamp>();
+    deleted.is_ok_and(|deleted| Timestamp::now().duration_since(deleted).as_secs() > grace)
+}
+
+fn of_pod(pod: &Value) -> Result<Amounts> {
+    let mut used = Amounts::new();
+    for bound in ["requests", "limits"] {
+        for (name, amount) in pod_total(pod, bound)? {
+            used.insert(format!("{bound}.{name}"), amount);
+            if bound == "requests" && !name.contains('/') {
+                used.insert(name, amount);
+            }
+        }
+    }
+    Ok(used)
+}
+
+/// Init containers run one by one, beside the sidecars that have started before them.
+fn pod_total(pod: &Value, bound: &str) -> Result<Amounts> {
+    let of_container = |container: &Value| {
+        let mut wanted = amounts(&container["resources"][bound])?;
+        // A resize downward frees nothing until the kubelet has carried it out.
+        let statuses =
+            pod.items("status.containerStatuses").iter().chain(pod.items("status.initContainerStatuses"));
+        for status in statuses.filter(|status| status["name"] == container["name"]) {
+            amount::raise(&mut wanted, &amounts(&status["resources"][bound])?);
+        }
+        anyhow::Ok(wanted)
+    };
+    let (mut total, mut peak) = (Amounts::new(), Amounts::new());
+    for container in pod.items("spec.initContainers") {
+        let mut at_its_start = of_container(container)?;
+        amount::add(&mut at_its_start, &total);
+        amount::raise(&mut peak, &at_its_start);
+        if container["restartPolicy"] == "Always" {
+            total = at_its_start;
+        }
+    }
+    for container in pod.items("spec.containers") {
+        amount::add(&mut total, &of_container(container)?);
+    }
+    amount::raise(&mut total, &peak);
+    total.extend(amounts(&pod.at("spec.resources")[bound])?);
+    let mut overhead = amounts(pod.at("spec.overhead"))?;
+    overhead.retain(|name, _| bound == "requests" || total.contains_key(name));
+    amount::add(&mut total, &overhead);
+    Ok(total)
+}
+
+fn of_claim(claim: &Value) -> Result<Amounts> {
+    let mut asked = amounts(claim.at("spec.resources.requests"))?;
+    amount::raise(&mut asked, &amounts(claim.at("status.allocatedResources"))?);
+    let size = asked.get("storage").copied().unwrap_or_default();
+    let mut used = Amounts::from([("requests.storage".into(), size)]);
+    let classes =
+        [claim.annotation("volume.beta.kubernetes.io/storage-class"), claim.text("spec.storageClassName")];
+    if let Some(class) = classes.into_iter().find(|class| !class.is_empty()) {
+        used.insert(format!("{class}.{CLASS_DOMAIN}/requests.storage"), size);
+        used.insert(format!("{class}.{CLASS_DOMAIN}/{CLAIMS}"), ONE);
+    }
+    Ok(used)
+}
+
+fn of_service(service: &Value) -> Amounts {
+    let (kind, ports) = (service.text("spec.type"), service.items("spec.ports"));
+    let node_ports = match kind {
+        "LoadBalancer" if service.at("spec.allocateLoadBalancerNodePorts") == false => {
+            ports.iter().filter(|port| port.has("nodePort")).count()
+        }
+        "LoadBalancer" | "NodePort" => ports.len(),
+        _ => 0,
+    };
+    let balancers = u128::from(kind == "LoadBalancer");
+    [
+        ("services.nodeports".into(), node_ports as u128 * ONE),
+        ("services.loadbalancers".into(), balancers * ONE),
+    ]
+    .into()
+}
+
+fn amounts(quantities: &Value) -> Result<Amounts> {
+    amount::parse_all(quantities.as_object().into_iter().flatten())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_counts_until_its_deletion_is_overdue() {
+        for (deleted, counts) in [("2001-01-01T00:00:00Z", false), ("2999-01-01T00:00:00Z", true)] {
+            let pod = json!({"metadata": {"deletionTimestamp": deleted, "deletionGracePeriodSeconds": 30}});
+            assert_eq!(of("pods", &pod).unwrap().contains_key("pods"), counts);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A new Tenant gets its template's settings, and its prefix if that is free.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use kubeveil_controller::{Json, Key};
+use serde_json::{Value, json};
+
+use super::Reconciler;
+use super::status::State;
+use crate::config::Template;
+use crate::directory::TenantEntry;
+use crate::host::objects::TENANTS;
+use crate::host::{HostError, call};
+use crate::tenant::{TENANT_LABEL, TenantName};
+
+/// A namespace of the host has a tenant's prefix, but was not made for it.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the host's namespace {namespace} would become the tenant's; pick another name, \
+     or hand it over with the label {TENANT_LABEL}={tenant}"
+)]
+pub(crate) struct PrefixTaken {
+    tenant: TenantName,
+    namespace: String,
+}
+
+/// Asks the host itself: to adopt a stranger's namespace by mistake could end in its deletion.
+pub(crate) async fn check_prefix(
+    client: &Client,
+    tenant: &TenantName,
+) -> Result<Option<PrefixTaken>, HostError> {
+    let taken = first_with_prefix(client, tenant, &format!("!{TENANT_LABEL}")).await?;
+    Ok(taken.map(|namespace| PrefixTaken { tenant: tenant.clone(), namespace }))
+}
+
+async fn first_with_prefix(
+    client: &Client,
+    tenant: &TenantName,
+    selector: &str,
+) -> Result<Option<String>, HostError> {
+    let (api, selected) = (Api::<Namespace>::all(client.clone()), ListParams::default().labels(selector));
+    let mut names =
+        call("list namespaces", api.list_metadata(&selected)).await?.into_iter().map(|item| item.name_any());
+    Ok(names.find(|name| name.starts_with(&tenant.namespace_prefix())))
+}
+
+impl Reconciler {
+    /// The watch event of each write starts the next step.
+    pub(super) async fn admit(&self, tenant: &TenantEntry) -> Result<Option<State>> {
+        let name = &tenant.name;
+        if let Some(taken) = check_prefix(&self.client, name).await? {
+            return Ok(Some(State::Conflict(taken.to_string())));
+        }
+        if tenant.object().has_finalizer() {
+            return Ok(self.record_admission(tenant).await?);
+        }
+        // A pipeline must not come by the data of an earlier tenant through its choice of a name.
+        if tenant.spec().owner.is_some()
+            && let Some(left) =
+                first_with_prefix(&self.client, name, &format!("{TENANT_LABEL}={name}")).await?
+        {
+            let why = format!("the namespace {left} is left from an earlier tenant; pick another name");
+            return Ok(Some(State::Conflict(why)));
+        }
+        self.remove_orphaned_roles(name).await?;
+        let mut spec = json!({});
+        if let Some(template) = &tenant.spec().template {
+            let config = self.config.borrow().clone();
+            let settings = match config.templates.get(template) {
+                Some(found) if name.as_str().starts_with(&found.name_prefix) => json!(found.spec),
+                Some(Template { name_prefix, .. }) => {
+                    let why =
+                        format!("the template {template:?} is for names that start with {name_prefix:?}");
+                    return Ok(Some(State::TemplateRefused(why)));
+                }
+                None => {
+                    let why = format!("the gateway's configuration has no template {template:?}");
+                    return Ok(Some(State::TemplateRefused(why)));
+                }
+            };
+            spec = self.not_set_yet(name, settings).await?;
+        }
+        Ok(self.set_finalizer(tenant, true, spec).await.map(|()| None)?)
+    }
+
+    /// Our own copy of the Tenant cannot tell a field that has its default from one that is absent.
+    async fn not_set_yet(&self, tenant: &TenantName, mut settings: Value) -> Result<Value> {
+        let api = kubeveil_controller::Api::new(self.client.clone(), TENANTS);
+        let stored = api.get(&Key::cluster(tenant.as_str())).await?.unwrap_or_default();
+        for field in stored.at("spec").as_object().into_iter().flat_map(|spec| spec.keys()) {
+            settings.remove(field);
+        }
+        Ok(settings)
+    }
+}

@@ -1,0 +1,2 @@
+resources: [configmaps]
+webhook: false
