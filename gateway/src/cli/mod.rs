@@ -58,7 +58,7 @@ enum Command {
     Init(init::Init),
     /// Run the gateway
     #[command(after_help = examples::SERVE)]
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Create, change, delete, list and describe tenants
     #[command(subcommand, visible_alias = "tenants", after_help = examples::TENANT)]
     Tenant(tenant::Command),

@@ -157,6 +157,14 @@ pub(super) async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener>
     bound.map_err(|error| anyhow!("cannot listen on {address}: {error}; pick another address with {flag}"))
 }
 
+/// Each connection and each DNS query holds one, and a container's soft limit can be as low as 1024.
+fn allow_all_descriptors() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -176,13 +184,5 @@ mod tests {
             );
             assert_eq!(found, (url.into(), San::parse_list(certified).unwrap()));
         }
-    }
-}
-
-/// Each connection and each DNS query holds one, and a container's soft limit can be as low as 1024.
-fn allow_all_descriptors() {
-    let most = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }
