@@ -64,20 +64,20 @@ impl Reconciler {
         let longest =
             spec.template.as_ref().and_then(|name| self.config.borrow().templates.get(name)?.max_ttl);
         let excess = longest.filter(|longest| time_left > Some(*longest + CLOCK_SKEW));
-        let outcome = match (is_admitted, tenant.is_terminating()) {
+        let outcome = match (excess, is_admitted, tenant.is_terminating()) {
             _ if time_left == Some(Duration::ZERO) => self.expire(&tenant).await.map(|()| None),
-            _ if let Some(longest) = excess => self.shorten(&tenant, longest).await.map(|()| None),
-            (false, false) => self.admit(&tenant).await,
-            (true, false) => self.provide(&tenant).await,
+            (Some(longest), ..) => self.shorten(&tenant, longest).await.map(|()| None),
+            (_, false, false) => self.admit(&tenant).await,
+            (_, true, false) => self.provide(&tenant).await,
             // Deleting the CRD deletes every Tenant, and asks no admission policy.
-            (true, true) if spec.protected => {
+            (_, true, true) if spec.protected => {
                 Ok(Some(State::Terminating("the tenant is protected, so its namespaces stay".into())))
             }
-            (true, true) => self.dismantle(&tenant).await,
-            (false, true) if tenant.object().has_finalizer() => {
+            (_, true, true) => self.dismantle(&tenant).await,
+            (_, false, true) if tenant.object().has_finalizer() => {
                 self.set_finalizer(&tenant, false, json!({})).await.map(|()| None).map_err(Into::into)
             }
-            (false, true) => Ok(None),
+            (_, false, true) => Ok(None),
         };
         match outcome {
             Ok(Some(state)) => self.report(&tenant, state).await?,
