@@ -94,6 +94,8 @@ impl Release {
         }
         // Those programs are found as in every other test.
         command.env_remove("KUBEVEIL_CONTROL_PLANE_BIN");
+        // The images have no folder for temporary files.
+        command.env("TMPDIR", "/nonexistent");
         let token = self.host.service_account_token(&self.namespace, text(&pod["serviceAccountName"]));
         let account = self.host.with_token(&token);
         let process = Process::spawn(command.env("KUBECONFIG", account.kubeconfig()));

@@ -1,10 +1,9 @@
 //! Runs a short-lived program, with a deadline.
 
 use std::{
-    fs::File,
-    io::{self, ErrorKind, Read, Seek},
+    io::{self, ErrorKind, Read},
     process::{Command, ExitStatus, Stdio},
-    thread::sleep,
+    thread::{self, JoinHandle, sleep},
     time::{Duration, Instant},
 };
 
@@ -26,9 +25,8 @@ pub(super) fn output(command: &mut Command, limit: Duration) -> Result<String, S
 }
 
 fn run(command: &mut Command, deadline: Instant) -> io::Result<Option<(ExitStatus, String, String)>> {
-    // Files, because a pipe that nobody reads would stop a talkative child.
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    // Pipes, because a container may have no folder for temporary files.
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = loop {
         match command.spawn() {
             // Another thread forked while we wrote this file, and its child has not closed it yet.
@@ -38,8 +36,12 @@ fn run(command: &mut Command, deadline: Instant) -> io::Result<Option<(ExitStatu
             spawned => break spawned?,
         }
     };
+    let (stdout, stderr) = (drain(child.stdout.take()), drain(child.stderr.take()));
     while Instant::now() < deadline {
-        if let Some(status) = child.try_wait()? {
+        if let Some(status) = child.try_wait()?
+            && stdout.is_finished()
+            && stderr.is_finished()
+        {
             return Ok(Some((status, text(stdout)?, text(stderr)?)));
         }
         sleep(POLL);
@@ -49,9 +51,16 @@ fn run(command: &mut Command, deadline: Instant) -> io::Result<Option<(ExitStatu
     Ok(None)
 }
 
-fn text(mut file: File) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
+/// A pipe that nobody reads would stop a talkative child.
+fn drain(pipe: Option<impl Read + Send + 'static>) -> JoinHandle<io::Result<Vec<u8>>> {
+    thread::spawn(move || {
+        let mut bytes = Vec::new();
+        pipe.ok_or(ErrorKind::BrokenPipe)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    })
+}
+
+fn text(drained: JoinHandle<io::Result<Vec<u8>>>) -> io::Result<String> {
+    let bytes = drained.join().map_err(|_| io::Error::other("the reader of its output panicked"))??;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
