@@ -45,18 +45,34 @@ impl Api {
 
     /// Reads the objects that match a label selector.
     pub async fn list_labelled(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, Error> {
-        let (mut objects, mut rest) = (Vec::new(), String::new());
+        let mut objects = Vec::new();
+        let keep = |object| {
+            objects.push(object);
+            Ok::<_, Error>(())
+        };
+        self.for_each(namespace, selector, keep).await?;
+        Ok(objects)
+    }
+
+    /// Visits the objects that match a label selector, with only a page of them in memory.
+    pub async fn for_each<E: From<Error>>(
+        &self,
+        namespace: &str,
+        selector: &str,
+        mut visit: impl FnMut(Value) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut rest = String::new();
         loop {
             let [selector, token] =
                 [selector, &rest].map(|text| utf8_percent_encode(text, SEGMENT).to_string());
             let query = format!("?limit={PAGE_SIZE}&labelSelector={selector}&continue={token}");
             let mut page = self.call(Method::GET, self.collection(namespace) + &query, JSON, None).await?;
             for item in page.items_mut("items") {
-                objects.extend(self.as_read(Some(item.take())).await?);
+                self.as_read(Some(item.take())).await?.map_or(Ok(()), &mut visit)?;
             }
             rest = page.text("metadata.continue").to_owned();
             if rest.is_empty() {
-                return Ok(objects);
+                return Ok(());
             }
         }
     }

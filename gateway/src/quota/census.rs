@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use kubeveil_controller::{Api, Json, Resource};
+use serde_json::Value;
 
 use super::amount::{self, Amounts};
 use super::{Ledger, usage};
@@ -15,14 +16,16 @@ use crate::tenant::{Quantities, TENANT_LABEL, TenantName};
 
 const PARALLEL_LISTS: usize = 4;
 
+/// The resourceVersion that was counted, by UID.
+type Versions = HashMap<String, String>;
+
 pub(super) struct Census {
     /// The ledger, the limits and the time from before the first list.
     pub(super) basis: Ledger,
     pub(super) resources: Vec<&'static str>,
     pub(super) began: Timestamp,
     pub(super) used: Amounts,
-    /// The resourceVersion that was counted, by UID.
-    pub(super) versions: HashMap<String, String>,
+    pub(super) versions: Versions,
 }
 
 impl Census {
@@ -38,23 +41,27 @@ impl Census {
         let namespaces = Api::new(client.clone(), NAMESPACES).list_labelled("", &selector).await?;
         let mut lists = Vec::new();
         for namespace in namespaces.iter().map(|namespace| namespace.text("metadata.name")) {
-            lists.extend(resources.iter().map(|&plural| {
-                let api = Api::new(client.clone(), Resource::namespaced("v1", "", plural));
-                async move { api.list(namespace).await.map(|objects| (plural, objects)) }
-            }));
+            lists.extend(resources.iter().map(|&plural| count(client, namespace, plural)));
         }
         let mut lists = stream::iter(lists).buffer_unordered(PARALLEL_LISTS);
-        let (mut used, mut versions) = (Amounts::new(), HashMap::new());
-        while let Some((plural, objects)) = lists.try_next().await? {
-            for object in objects {
-                amount::add(&mut used, &usage::of(plural, &object)?);
-                versions.insert(
-                    object.text("metadata.uid").into(),
-                    object.text("metadata.resourceVersion").into(),
-                );
-            }
+        let (mut used, mut versions) = (Amounts::new(), Versions::new());
+        while let Some((amounts, counted)) = lists.try_next().await? {
+            amount::add(&mut used, &amounts);
+            versions.extend(counted);
         }
         drop(lists);
         Ok(Self { basis, resources, began, used, versions })
     }
+}
+
+/// Object by object, since a tenant decides how many there are, and each is large as a JSON tree.
+async fn count(client: &Client, namespace: &str, plural: &'static str) -> Result<(Amounts, Versions)> {
+    let (mut used, mut versions) = (Amounts::new(), Versions::new());
+    let add = |object: Value| {
+        amount::add(&mut used, &usage::of(plural, &object)?);
+        versions.insert(object.text("metadata.uid").into(), object.text("metadata.resourceVersion").into());
+        anyhow::Ok(())
+    };
+    Api::new(client.clone(), Resource::namespaced("v1", "", plural)).for_each(namespace, "", add).await?;
+    Ok((used, versions))
 }

@@ -144,3 +144,17 @@ fn an_update_and_a_pod_that_has_ended_count_as_they_should() {
     tenant.host.patch(&status, &json!({"status": {"phase": "Succeeded"}})).ok();
     create_pod(&tenant.admin, "kube-system", "second", &json!({})).ok();
 }
+
+#[test]
+fn a_new_quota_counts_more_pods_than_fit_on_a_page() {
+    let tenant = Tenant::create();
+    for index in 0..110 {
+        create_pod(&tenant.admin, "default", &format!("p{index}"), &json!({})).ok();
+    }
+    tenant.patch_spec(json!({"quota": {"pods": 100}}));
+    wait_until("the quota to count every pod", || {
+        let answer =
+            tenant.admin.post("/api/v1/namespaces/default/pods?dryRun=All", &pod("more", &json!({})));
+        answer.status == 403 && answer.fails(403).contains("used: pods=110")
+    });
+}

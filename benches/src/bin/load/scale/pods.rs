@@ -53,17 +53,13 @@ impl Pods {
         ];
         for (name, spec) in tenants {
             gateway.run(&["tenant", "create", name]).await?;
-            admin
-                .write(
-                    Method::PATCH,
-                    &format!("/apis/kubeveil.dev/v1alpha1/tenants/{name}"),
-                    &json!({"spec": spec}),
-                )
-                .await?;
+            change_tenant(&admin, name, spec).await?;
         }
         sleep(SETTLE).await;
 
         measure_webhooks(&admin).await?;
+        // Counting for a quota takes memory too, which must not be put down to the addresses.
+        change_tenant(&admin, "counted", json!({"quota": null})).await?;
         add_pod(&admin, Ipv4Addr::LOCALHOST).await?;
         measure_dns(servers).await?;
 
@@ -77,6 +73,11 @@ impl Pods {
         println!("Memory for each of {} pods with an address: {bytes:.0} bytes", self.pods);
         Ok(())
     }
+}
+
+async fn change_tenant(admin: &Client, name: &str, spec: Value) -> Result<()> {
+    let path = format!("/apis/kubeveil.dev/v1alpha1/tenants/{name}");
+    admin.write(Method::PATCH, &path, &json!({"spec": spec})).await.map(drop)
 }
 
 /// Straight at the host, as a controller does, and in turns.
