@@ -7,8 +7,8 @@ use kube::{Api, Client, ResourceExt};
 use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
 
-use super::Reconciler;
 use super::status::State;
+use super::{Reconciler, unless_stale};
 use crate::config::Template;
 use crate::directory::TenantEntry;
 use crate::host::objects::TENANTS;
@@ -47,14 +47,14 @@ async fn first_with_prefix(
 }
 
 impl Reconciler {
-    /// The watch event of each write starts the next step.
+    /// Both writes are in one round: soon after any write, the host can take 100 ms to list namespaces again.
     pub(super) async fn admit(&self, tenant: &TenantEntry) -> Result<Option<State>> {
         let name = &tenant.name;
         if let Some(taken) = check_prefix(&self.client, name).await? {
             return Ok(Some(State::Conflict(taken.to_string())));
         }
         if tenant.object().has_finalizer() {
-            return Ok(self.record_admission(tenant).await?);
+            return Ok(self.record_admission(tenant.object()).await?);
         }
         // A pipeline must not come by the data of an earlier tenant through its choice of a name.
         if tenant.spec().owner.is_some()
@@ -82,7 +82,10 @@ impl Reconciler {
             };
             spec = self.not_set_yet(name, settings).await?;
         }
-        Ok(self.set_finalizer(tenant, true, spec).await.map(|()| None)?)
+        match self.set_finalizer(tenant, true, spec).await {
+            Ok(stored) => Ok(self.record_admission(&stored).await?),
+            failed => Ok(unless_stale(failed).map(|()| None)?),
+        }
     }
 
     /// Our own copy of the Tenant cannot tell a field that has its default from one that is absent.

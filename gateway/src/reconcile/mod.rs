@@ -75,7 +75,7 @@ impl Reconciler {
             }
             (_, true, true) => self.dismantle(&tenant).await,
             (_, false, true) if tenant.object().has_finalizer() => {
-                self.set_finalizer(&tenant, false, json!({})).await.map(|()| None).map_err(Into::into)
+                self.release(&tenant).await.map(|()| None).map_err(Into::into)
             }
             (_, false, true) => Ok(None),
         };
@@ -108,7 +108,7 @@ impl Reconciler {
 
     async fn shorten(&self, tenant: &TenantEntry, ttl: Duration) -> Result<()> {
         let spec = json!({"expiresAt": Time((SystemTime::now() + ttl).try_into()?)});
-        Ok(self.set_finalizer(tenant, tenant.object().has_finalizer(), spec).await?)
+        Ok(unless_stale(self.set_finalizer(tenant, tenant.object().has_finalizer(), spec).await)?)
     }
 
     /// Those of a tenant that was removed by force must not pass to the next one of its name.
@@ -125,7 +125,7 @@ impl Reconciler {
         let is_suspended = tenant.spec().suspended;
         let was_suspended = tenant.object().status.as_ref().is_some_and(|status| status.bindings_suspended);
         if is_suspended && !was_suspended {
-            unless_stale(self.patch_status(tenant, json!({"bindingsSuspended": true})).await)?;
+            unless_stale(self.patch_status(tenant.object(), json!({"bindingsSuspended": true})).await)?;
             return Ok(None);
         }
         let defaults = DEFAULT_NAMESPACES.map(|name| tenant.name.namespace_prefix() + name);
@@ -139,7 +139,7 @@ impl Reconciler {
         if was_suspended {
             self.provisioner.settle_suspension(tenant).await?;
             if !is_suspended {
-                unless_stale(self.patch_status(tenant, json!({"bindingsSuspended": null})).await)?;
+                unless_stale(self.patch_status(tenant.object(), json!({"bindingsSuspended": null})).await)?;
                 return Ok(None);
             }
         }
@@ -215,7 +215,7 @@ impl Reconciler {
         if call("list namespaces", self.namespaces().list_metadata(&labelled)).await?.items.is_empty() {
             self.provisioner.remove_roles(&tenant.name).await?;
             self.registrar.withdraw_quota(&tenant.name).await?;
-            self.set_finalizer(tenant, false, json!({})).await?;
+            self.release(tenant).await?;
         }
         Ok(None)
     }
@@ -232,20 +232,24 @@ impl Reconciler {
         }
     }
 
+    async fn release(&self, tenant: &TenantEntry) -> Result<(), HostError> {
+        unless_stale(self.set_finalizer(tenant, false, json!({})).await)
+    }
+
     /// `spec` is merged in by the same write.
-    async fn set_finalizer(&self, tenant: &TenantEntry, present: bool, spec: Value) -> Result<(), HostError> {
+    async fn set_finalizer(
+        &self,
+        tenant: &TenantEntry,
+        present: bool,
+        spec: Value,
+    ) -> Result<Tenant, HostError> {
         let others =
             tenant.object().finalizers().iter().map(String::as_str).filter(|name| *name != TENANT_FINALIZER);
         let finalizers: Vec<_> = others.chain(present.then_some(TENANT_FINALIZER)).collect();
         let patch = json!({"metadata": {"resourceVersion": tenant.object().resource_version(), "finalizers": finalizers}, "spec": spec});
         let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
-        unless_stale(
-            call(
-                format!("update the tenant {name}"),
-                api.patch(name, &Default::default(), &Patch::Merge(patch)),
-            )
-            .await,
-        )
+        call(format!("update the tenant {name}"), api.patch(name, &Default::default(), &Patch::Merge(patch)))
+            .await
     }
 
     fn namespaces(&self) -> Api<Namespace> {

@@ -36,7 +36,7 @@ impl Reconciler {
             let has_ledger = object.status.as_ref().is_some_and(|status| status.quota.is_some());
             if self.quota_checks.forget(name) || has_ledger {
                 self.registrar.withdraw_quota(name).await?;
-                unless_stale(self.patch_status(tenant, json!({"quota": null})).await)?;
+                unless_stale(self.patch_status(object, json!({"quota": null})).await)?;
             }
             return Ok(());
         }

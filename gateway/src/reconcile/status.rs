@@ -57,12 +57,12 @@ impl Reconciler {
             return Ok(());
         }
         let status = json!({"conditions": conditions, "namespaces": namespaces});
-        unless_stale(self.patch_status(tenant, status).await)
+        unless_stale(self.patch_status(object, status).await)
     }
 
     /// An older CRD drops the field without a word, so the answer is checked.
-    pub(super) async fn record_admission(&self, tenant: &TenantEntry) -> Result<Option<State>, HostError> {
-        let status = json!({"admittedUid": tenant.uid});
+    pub(super) async fn record_admission(&self, tenant: &Tenant) -> Result<Option<State>, HostError> {
+        let status = json!({"admittedUid": tenant.uid()});
         match self.patch_status(tenant, status).await {
             Ok(stored) if !stored.is_admitted() => {
                 Ok(Some(State::Failed("the host's Tenant CRD is out of date; run `kubeveil init`".into())))
@@ -71,18 +71,14 @@ impl Reconciler {
         }
     }
 
-    pub(super) async fn patch_status(
-        &self,
-        tenant: &TenantEntry,
-        status: Value,
-    ) -> Result<Tenant, HostError> {
+    pub(super) async fn patch_status(&self, tenant: &Tenant, status: Value) -> Result<Tenant, HostError> {
         let patch = Patch::Merge(json!({
-            "metadata": {"resourceVersion": tenant.object().resource_version()},
+            "metadata": {"resourceVersion": tenant.resource_version()},
             "status": status,
         }));
-        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
+        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name_any());
         let action = format!("update the status of the tenant {name}");
-        call(action, api.patch_status(name, &Default::default(), &patch)).await
+        call(action, api.patch_status(&name, &Default::default(), &patch)).await
     }
 }
 
