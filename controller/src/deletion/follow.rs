@@ -48,6 +48,8 @@ impl<'a> Batch<'a> {
                     );
                     return Err(DeletionError::Refused { action, cause });
                 }
+                // In 1.30 an empty list of admission policies has no `items`, and kube cannot read that.
+                None if is_unreadable(&error) && self.strike_missing().await => {}
                 _ => self.pause(with_causes(&error)).await,
             }
         }
@@ -111,6 +113,19 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Asks for each object by itself. Returns whether all are gone.
+    async fn strike_missing(&self) -> bool {
+        for target in self.targets.iter().filter(|target| self.ledger.has(&target.uid)) {
+            match target.api.get(&target.key).await {
+                Ok(found) if found.as_ref().is_none_or(|found| found["metadata"]["uid"] != target.uid) => {
+                    self.ledger.strike(&target.uid);
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
     fn api(&self) -> kube::Api<DynamicObject> {
         let (client, resource) = (self.first.api.client.clone(), self.first.api.resource());
         let (group, version) = resource.group_version();
@@ -145,6 +160,10 @@ fn refusal(error: &watcher::Error) -> Option<&kube::core::Status> {
         watcher::Error::InitialListFailed(kube::Error::Api(status)) => Some(status),
         _ => None,
     }
+}
+
+fn is_unreadable(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::InitialListFailed(kube::Error::SerdeError(_)))
 }
 
 /// The names of RBAC objects may hold a selector's own punctuation.

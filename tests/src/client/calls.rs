@@ -49,6 +49,12 @@ impl Client {
         self.request("GET", path).watch()
     }
 
+    /// The server's minor version, such as 34.
+    #[track_caller]
+    pub fn minor_version(&self) -> u32 {
+        self.get("/version").ok()["minor"].as_str().unwrap().trim_end_matches('+').parse().unwrap()
+    }
+
     /// Creates a namespace, and waits for what the controllers put in it.
     #[track_caller]
     pub fn create_namespace(&self, name: &str) {

@@ -39,7 +39,8 @@ fn the_hosts_warnings_reach_the_client() {
     let created = tenant.admin.post(NAMESPACES, &json!({"metadata": {"name": "shop"}, "colour": "red"}));
     assert_eq!(created.status, 201);
     assert!(created.header("warning").contains("colour"));
-    assert!(tenant.admin.get("/api/v1/endpoints").header("warning").contains("deprecated"));
+    let warns = tenant.admin.get("/api/v1/endpoints").header("warning").contains("deprecated");
+    assert_eq!(warns, tenant.host.minor_version() >= 33);
 }
 
 #[test]

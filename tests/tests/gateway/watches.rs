@@ -78,7 +78,13 @@ fn a_streaming_list_ends_with_a_bookmark_to_resume_from() {
     create_marked(&tenant.admin, "default", "a");
     create_marked(&tenant.admin, "kube-system", "b");
 
-    let mut watch = tenant.admin.watch(&format!("{MARKED}&{STREAMING}"));
+    let path = format!("{MARKED}&{STREAMING}");
+    // By default 1.30, 1.31 and 1.33 stream no lists. On their refusal, client-go lists instead.
+    if [30, 31, 33].contains(&tenant.host.minor_version()) {
+        assert_eq!(tenant.admin.get(&path).fails(422), tenant.host.get(&path).fails(422));
+        return;
+    }
+    let mut watch = tenant.admin.watch(&path);
     let initial = watch.until("BOOKMARK");
     assert_eq!(
         initial.iter().map(Watch::summary).collect::<Vec<_>>(),

@@ -7,6 +7,7 @@ use kubeveil_tests::{Client, Host, Request, Value, eventually, json};
 use kubeveil_translate::{ApiRequest, Holds, Layout, PrefixMap, Rule, Rules, Translator};
 
 use super::{
+    WRITTEN_FOR,
     field::{Field, LAST_APPLIED, envelope, member, unwrap_envelope},
     specimens::{self, HOME},
 };
@@ -91,7 +92,7 @@ fn every_rule_has_the_servers_protobuf_numbers() {
                 problems.insert(format!("{} {}: {json:?}, but {protobuf:?}", rule.resource, rule.path));
             }
         }
-        if !is_covered {
+        if !is_covered && host.minor_version() >= WRITTEN_FOR {
             problems.insert(format!("{} {}: no specimen sets it", rule.resource, rule.path));
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kubeveil_tests::{Host, Value};
 use kubeveil_translate::Rule;
 
-use super::field::Field;
+use super::{WRITTEN_FOR, field::Field};
 use crate::support::discover;
 
 /// Cluster-scoped resources that tenants can neither read nor write.
@@ -87,7 +87,9 @@ fn every_namespace_like_field_has_a_rule_or_a_reason() {
         }
     }
     assert!(unexplained.is_empty(), "neither a rule nor a reason: {unexplained:#?}");
-    assert_eq!(used, REASONS.iter().collect(), "a reason explains nothing");
+    if host.minor_version() >= WRITTEN_FOR {
+        assert_eq!(used, REASONS.iter().collect(), "a reason explains nothing");
+    }
     assert!(ruled > 100, "the walk met only {ruled} fields with a rule");
 }
 
