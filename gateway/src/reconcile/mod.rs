@@ -13,6 +13,7 @@ mod status;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use futures_util::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, Preconditions};
@@ -130,9 +131,10 @@ impl Reconciler {
         }
         let defaults = DEFAULT_NAMESPACES.map(|name| tenant.name.namespace_prefix() + name);
         let mut outcome = self.keep_quota(tenant).await;
-        let is_limited = outcome.is_ok();
-        for name in defaults.iter().filter(|name| is_limited && self.directory.namespace(name).is_none()) {
-            outcome = outcome.and(self.create_namespace(tenant, name).await.map_err(Into::into));
+        if outcome.is_ok() {
+            let missing = defaults.iter().filter(|name| self.directory.namespace(name).is_none());
+            let made = join_all(missing.map(|name| self.create_namespace(tenant, name))).await;
+            outcome = made.into_iter().collect::<Result<(), _>>().map_err(Into::into);
         }
         // This also labels the namespaces, after which a suspended tenant can make no new binding.
         outcome = self.provisioner.repair(tenant).await.map_err(Into::into).and(outcome);

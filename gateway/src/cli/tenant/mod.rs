@@ -19,7 +19,7 @@ use crate::host::{self, call, objects};
 use crate::reconcile::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
 use crate::tenant::{READY, Tenant, TenantName};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A running gateway reacts within milliseconds, and one that starts or takes over within seconds.
 const PICKUP_TIMEOUT: Duration = Duration::from_secs(30);
 
