@@ -57,12 +57,10 @@ impl Pods {
         }
         sleep(SETTLE).await;
 
-        measure_webhooks(&admin).await?;
-        // Counting for a quota takes memory too, which must not be put down to the addresses.
-        change_tenant(&admin, "counted", json!({"quota": null})).await?;
         add_pod(&admin, Ipv4Addr::LOCALHOST).await?;
         measure_dns(servers).await?;
 
+        // Before any pod counts against the quota, since counting takes memory too.
         let (meter, first) = (gateway.meter()?, Ipv4Addr::new(198, 18, 0, 0).to_bits());
         let before = meter.anonymous_mib()?;
         let added =
@@ -71,7 +69,7 @@ impl Pods {
         sleep(SETTLE).await;
         let bytes = (meter.anonymous_mib()? - before) * f64::from(1 << 20) / f64::from(self.pods);
         println!("Memory for each of {} pods with an address: {bytes:.0} bytes", self.pods);
-        Ok(())
+        measure_webhooks(&admin).await
     }
 }
 
