@@ -57,21 +57,25 @@ impl TryFrom<Entry> for Provider {
 
 pub(crate) struct Verifier {
     tokens: oidc::Verifier,
-    tenants: Vec<TenantSource>,
+    providers: Vec<Provider>,
 }
 
 impl Verifier {
     pub(crate) fn new(providers: &[Provider]) -> Self {
         Self {
             tokens: oidc::Verifier::new(providers.iter().map(|provider| provider.tokens.clone())),
-            tenants: providers.iter().map(|provider| provider.tenant.clone()).collect(),
+            providers: providers.to_vec(),
         }
+    }
+
+    pub(crate) fn is_for(&self, providers: &[Provider]) -> bool {
+        self.providers == providers
     }
 
     /// Returns `None` for a token that does not claim to come from a configured issuer.
     pub(crate) async fn verify(&self, token: &Token) -> Result<Option<(TenantName, Verified)>, Status> {
         let Some(verified) = self.tokens.verify(token).await? else { return Ok(None) };
-        let tenant = match &self.tenants[verified.provider] {
+        let tenant = match &self.providers[verified.provider].tenant {
             TenantSource::Fixed(name) => name.clone(),
             TenantSource::Claim(claim) => verified.name_in(claim)?.parse().map_err(|_| {
                 Status::unauthorized(format!(

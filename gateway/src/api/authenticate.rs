@@ -18,7 +18,7 @@ use crate::tenant::TenantName;
 pub(super) struct Gate {
     pub(super) directory: Directory,
     pub(super) rules: Arc<Rules>,
-    pub(super) oidc: oidc::Verifier,
+    pub(super) oidc: Arc<oidc::Verifier>,
     pub(super) front_proxy: Option<FrontProxy>,
     pub(super) tokens: TokenReviews,
     pub(super) host: Upstream,

@@ -134,10 +134,12 @@ pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> R
 
 impl Shared {
     fn new(lasting: &Arc<Lasting>, config: &Config, last: Option<&Self>) -> Result<Self> {
+        // A new verifier knows no keys, and would keep everyone out while a provider is down.
+        let verifier = last.map(|last| last.gate.oidc.clone()).filter(|kept| kept.is_for(&config.oidc));
         let gate = Gate {
             directory: lasting.directory.clone(),
             rules: Arc::new(config.translation_rules()?),
-            oidc: oidc::Verifier::new(&config.oidc),
+            oidc: verifier.unwrap_or_else(|| Arc::new(oidc::Verifier::new(&config.oidc))),
             front_proxy: config.front_proxy.clone(),
             tokens: lasting.tokens.clone(),
             host: lasting.host.clone(),

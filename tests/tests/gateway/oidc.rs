@@ -97,6 +97,9 @@ fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
     provider.state.lock().unwrap().is_down = true;
     wait_until("the outage to show", || status(&new) == 503);
     assert_eq!(status(&old), 200);
+    gateway.reconfigure(&(section(&provider) + "readNodes: true\n"));
+    eventually("the new file to count", || tenant.admin.get("/api/v1/nodes").result());
+    assert_eq!(status(&old), 200);
 
     provider.publish(&new);
     wait_until("the new key", || status(&new) == 200);
