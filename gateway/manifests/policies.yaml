@@ -231,6 +231,11 @@
         && dyn(oldObject.spec).all(field, field in dyn(object.spec) && (field == 'expiresAt' || dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
         && object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]))
     message: without the verb manage, you can change only a tenant's expiry
+  # With an owner, the garbage collector would delete it even while it is suspended.
+  - expression: >-
+      variables.manages || object == null
+      || object.metadata.?ownerReferences.orValue([]) == (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))
+    message: without the verb manage, you cannot set a tenant's owner references
 
 # This one is applied last, so once it refuses the probe, the others are in force too.
 - name: kubeveil-namespaces

@@ -100,6 +100,14 @@ fn a_pipeline_is_held_to_its_templates() {
             "{patch}"
         );
     }
+    let owners = json!([{"apiVersion": "v1", "kind": "Namespace", "name": "gone", "uid": "1"}]);
+    let owned =
+        pipeline.patch(&format!("{TENANTS}/pr-20"), &json!({"metadata": {"ownerReferences": owners}}));
+    assert!(owned.fails(403).contains("owner references"));
+    // The host takes each of these for a time.
+    for expiry in ["2030-01-01T00:00:00.0000000000Z", "2030-01-01T00:00:00x0Z", "9999-12-31T23:59:59Z"] {
+        pipeline.patch(&format!("{TENANTS}/pr-20"), &json!({"spec": {"expiresAt": expiry}})).fails(422);
+    }
 
     kubeveil(host, "tenant suspend pr-20").ok();
     for command in ["tenant delete pr-20", "kubeconfig pr-20"] {

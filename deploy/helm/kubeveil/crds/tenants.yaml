@@ -117,7 +117,7 @@ spec:
                 description: When it is deleted, with all that it has.
                 type: string
                 format: date-time
-                pattern: '^[2-8][0-9]{3}-.*(Z|[-+][01][0-9]:[0-5][0-9])$'
+                pattern: '^[2-8][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[-+][01][0-9]:[0-5][0-9])$'
               suspended:
                 description: Whether its credentials are refused. Its data stays, and its pods go on running.
                 type: boolean
