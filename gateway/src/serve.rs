@@ -56,7 +56,7 @@ impl Gateway {
     /// connections are about to be accepted.
     pub(crate) async fn run(self, shutdown: CancellationToken, on_started: impl FnOnce()) -> Result<()> {
         let Self {
-            host: Host { config: kube_config, client },
+            host: Host { config: kube_config, client, .. },
             config,
             listener,
             ops_listener,

@@ -38,7 +38,7 @@ pub(crate) struct Subjects {
 impl TenantEntry {
     pub(crate) fn new(mut object: Tenant) -> Option<Self> {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
-        (object.metadata.managed_fields, object.metadata.annotations) = (None, None);
+        object.metadata.annotations = None;
         let names = Arc::new(roles::name_map(&name).ok()?);
         let grants = grants(&name, &names, &object.spec);
         Some(Self { name, uid: object.metadata.uid.clone()?, names, grants, object })

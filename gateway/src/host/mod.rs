@@ -2,6 +2,7 @@
 
 mod call;
 mod install;
+mod managed_fields;
 mod manifests;
 mod mirror;
 pub(crate) mod objects;
@@ -33,7 +34,10 @@ pub(crate) const ADMIN_CLUSTER_ROLE: &str = "kubeveil-tenant-admin";
 #[derive(Clone)]
 pub(crate) struct Host {
     pub(crate) config: Config,
+    /// What it reads has no `managedFields`.
     pub(crate) client: Client,
+    /// Only for kinds whose `managedFields` no tenant can write.
+    pub(crate) unfiltered_client: Client,
 }
 
 impl Host {
@@ -54,7 +58,7 @@ impl Host {
         {
             bail!("{error}; check that it runs, or pick another with --kubeconfig or --context");
         }
-        Ok(Self { config, client })
+        Ok(Self { config, client: managed_fields::hidden_from(client.clone()), unfiltered_client: client })
     }
 }
 

@@ -38,8 +38,7 @@ struct Use {
 }
 
 pub(super) async fn describe(client: &Client, name: &TenantName, options: output::Options) -> Result<()> {
-    let mut tenant = super::get(client, name).await?;
-    tenant.metadata.managed_fields = None;
+    let tenant = super::get(client, name).await?;
     let found = match super::namespaces(client, &tenant).await {
         Err(error)
             if error

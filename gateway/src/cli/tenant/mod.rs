@@ -129,8 +129,7 @@ fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
 }
 
 async fn list(client: &Client, options: output::Options) -> Result<()> {
-    let mut tenants = call("list tenants", api(client).list(&Default::default())).await?.items;
-    tenants.iter_mut().for_each(|tenant| tenant.metadata.managed_fields = None);
+    let tenants = call("list tenants", api(client).list(&Default::default())).await?.items;
     options.print(&json!({"apiVersion": "v1", "kind": "List", "items": tenants}), || {
         if tenants.is_empty() {
             eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::admission::is_registration;
 use crate::config::Config;
 use crate::host::objects::{self, FIELD_MANAGER, NAMESPACES, TENANTS};
-use crate::host::{self, Rules, SYSTEM_NAMESPACE, call};
+use crate::host::{self, Host, Rules, SYSTEM_NAMESPACE, call};
 use crate::roles;
 use crate::tenant::{TENANT_LABEL, Tenant};
 
@@ -57,12 +57,13 @@ pub(super) enum SystemNamespace {
 }
 
 impl Inventory {
-    pub(super) async fn take(client: &Client) -> Result<Self> {
+    pub(super) async fn take(host: &Host) -> Result<Self> {
+        let client = &host.client;
         let tenants = objects::list(client, &TENANTS, "").await?;
         let namespaces = namespaces_of(client, &tenants).await?;
         let mut leases = objects::list(client, &LEASES, SYSTEM_NAMESPACE).await?;
         leases.retain(|lease| is_our_lease(lease.text("metadata.name")));
-        Ok(Self { tenants, namespaces, installed: installed(client).await?, leases })
+        Ok(Self { tenants, namespaces, installed: installed(host).await?, leases })
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Value> {
@@ -87,7 +88,8 @@ pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<
 }
 
 /// This release's objects, and those of the same kinds that another release has written.
-async fn installed(client: &Client) -> Result<Vec<Value>> {
+async fn installed(host: &Host) -> Result<Vec<Value>> {
+    let client = &host.client;
     let mut manifests = host::all_manifests(&Rules::from(&Config::default()))?;
     manifests.retain(|manifest| manifest["kind"] != "Namespace");
     manifests.extend(objects::state());
@@ -98,7 +100,8 @@ async fn installed(client: &Client) -> Result<Vec<Value>> {
         if manifest.has("metadata.namespace") || manifest["kind"] == "CustomResourceDefinition" {
             found.extend(objects::live(client, manifest).await?);
         } else if listed.insert(manifest.text("kind")) {
-            let all = objects::list(client, objects::api_of(client, manifest).resource(), "").await?;
+            let api = objects::api_of(client, manifest);
+            let all = objects::list(&host.unfiltered_client, api.resource(), "").await?;
             found.extend(
                 all.into_iter().filter(|one| known.contains(&objects::name(one)) || is_written_by_us(one)),
             );

@@ -37,7 +37,7 @@ impl Uninstall {
     pub(super) async fn run(self, host: &Host) -> Result<()> {
         let client = &host.client;
         refuse_while_deployed(client).await?;
-        let (inventory, system) = (Inventory::take(client).await?, SystemNamespace::read(client).await?);
+        let (inventory, system) = (Inventory::take(host).await?, SystemNamespace::read(client).await?);
         if let Some(tenant) = inventory.tenants.iter().find(|tenant| tenant["spec"]["protected"] == true) {
             let name = tenant.text("metadata.name");
             bail!("the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`");
@@ -58,15 +58,16 @@ impl Uninstall {
         }
         eprintln!("The host is {}. A namespace goes with all that is in it.", host.config.cluster_url);
         confirm_deletion(names, self.yes).await?;
-        let removed = self.remove(client, inventory, system).await;
+        let removed = self.remove(host, inventory, system).await;
         removed.context("kubeveil is not yet uninstalled, and a second run will go on from here")?;
         output::print("kubeveil is uninstalled; stop any `kubeveil serve` that still runs\n")
     }
 
     /// Tenants go first, so that the admission policies confine them to the end.
-    async fn remove(&self, client: &Client, inventory: Inventory, system: SystemNamespace) -> Result<()> {
+    async fn remove(&self, host: &Host, inventory: Inventory, system: SystemNamespace) -> Result<()> {
+        let client = &host.client;
         tenants::remove(client, &inventory, self.timeout).await?;
-        self.remove_installed(client).await?;
+        self.remove_installed(host).await?;
         match system {
             SystemNamespace::Ours(namespace) => self.delete(client, &[namespace]).await,
             SystemNamespace::Shared(_) => {
@@ -80,9 +81,10 @@ impl Uninstall {
         }
     }
 
-    async fn remove_installed(&self, client: &Client) -> Result<()> {
+    async fn remove_installed(&self, host: &Host) -> Result<()> {
+        let client = &host.client;
         for sweep in 0..SWEEPS {
-            let left = Inventory::take(client).await?;
+            let left = Inventory::take(host).await?;
             if let Some(new) = left.tenants.iter().chain(&left.namespaces).next() {
                 bail!("the {} was made meanwhile", objects::name(new));
             }
