@@ -17,6 +17,7 @@ const RENEWAL_RETRY: Duration = Duration::from_secs(60);
 #[non_exhaustive]
 pub enum Serving {
     /// Issued in memory, and again whenever two thirds of its lifetime have passed.
+    #[non_exhaustive]
     Issued {
         /// Who signs it.
         ca: CertificateAuthority,
@@ -32,6 +33,11 @@ pub enum Serving {
 impl Serving {
     /// The lifetime that [`ServerTls::new`] chooses: 30 days.
     pub const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+
+    /// Certificates from `ca` for `sans`, each valid for `lifetime`.
+    pub fn issued(ca: CertificateAuthority, sans: Vec<San>, lifetime: Duration) -> Self {
+        Self::Issued { ca, sans, lifetime }
+    }
 }
 
 /// The TLS side of a server, which can change while the server runs. Clones share their state.

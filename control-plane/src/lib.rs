@@ -14,6 +14,8 @@
 //!
 //! The children end when the [`ControlPlane`] is dropped, and when this process ends in any way. It runs no
 //! background task, so it may outlive the runtime that started it.
+//!
+//! This crate is published because kubeveil's two programs need it, and any release may change it.
 
 #![forbid(unsafe_code)]
 

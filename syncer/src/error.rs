@@ -98,10 +98,12 @@ pub enum Error {
     Failed { action: String, cause: String },
 
     /// There is no way to the host cluster.
+    #[doc(hidden)]
     #[error(transparent)]
     HostConfig(#[from] kubeveil_controller::HostConfigError),
 
     /// The virtual control plane could not be started.
+    #[doc(hidden)]
     #[error(transparent)]
     ControlPlane(#[from] kubeveil_control_plane::Error),
 

@@ -40,6 +40,8 @@ pub use json::{JsonFrames, JsonItems, JsonPatcher};
 pub use names::{NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};
-pub use rules::{Holds, Layout, References, Rule, Rules};
+#[doc(hidden)]
+pub use rules::References;
+pub use rules::{Holds, Layout, Rule, Rules};
 pub use translator::Translator;
 pub use yaml::json_to_yaml;

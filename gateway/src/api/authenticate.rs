@@ -76,11 +76,7 @@ impl Gate {
         tenant: &TenantName,
         user: User,
     ) -> Result<Caller, Status> {
-        let proof = Proof::Issued {
-            user: user.name.clone(),
-            issued_at: SystemTime::now(),
-            expires_at: proxy.expires_at,
-        };
+        let proof = Proof::issued(&user.name, SystemTime::now()..proxy.expires_at);
         Caller::user(self.tenant(tenant.as_str()).await?, self.rules.clone(), user, proof)
     }
 
@@ -101,11 +97,7 @@ impl Gate {
         if tenant.uid != binding.uid {
             return Err(Status::unauthorized("the certificate is for an earlier tenant of this name"));
         }
-        let proof = Proof::Issued {
-            user: identity.user.clone(),
-            issued_at: binding.issued_at,
-            expires_at: certificate.expires_at,
-        };
+        let proof = Proof::issued(&identity.user, binding.issued_at..certificate.expires_at);
         Caller::user(tenant, self.rules.clone(), User::new(&identity.user, &identity.groups), proof)
             .inspect(|caller| peer.remember((caller.clone(), self.rules.clone())))
     }

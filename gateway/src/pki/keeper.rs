@@ -212,13 +212,9 @@ impl ServingOptions {
             let trust = root.map_or(ServerTrust::System, |root| ServerTrust::Provided(root.to_pem()));
             return Ok((Serving::Provided(credential), trust));
         }
-        let issued = Serving::Issued {
-            ca: keys.cas.serving().clone(),
-            sans: (self.sans.iter().chain(&self.inside_names).cloned())
-                .chain(services.iter().flat_map(FrontService::sans))
-                .collect(),
-            lifetime: self.lifetime,
-        };
+        let sans = (self.sans.iter().chain(&self.inside_names).cloned())
+            .chain(services.iter().flat_map(FrontService::sans));
+        let issued = Serving::issued(keys.cas.serving().clone(), sans.collect(), self.lifetime);
         Ok((issued, ServerTrust::Gateway))
     }
 }

@@ -1,5 +1,6 @@
 //! How long a caller's credential holds, which matters for watches and tunnels: they outlive their request's check.
 
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
@@ -15,6 +16,7 @@ const REVIEW_INTERVAL: Duration = Duration::from_secs(15);
 #[non_exhaustive]
 pub enum Proof {
     /// A certificate or an OIDC token.
+    #[non_exhaustive]
     Issued {
         /// Its holder.
         user: String,
@@ -28,6 +30,11 @@ pub enum Proof {
 }
 
 impl Proof {
+    /// A certificate or a token of `user`, which is valid from the time of its issue.
+    pub fn issued(user: impl Into<String>, validity: Range<SystemTime>) -> Self {
+        Self::Issued { user: user.into(), issued_at: validity.start, expires_at: validity.end }
+    }
+
     /// Whether it was issued no later than `revoked_until` gives for its holder.
     pub fn is_revoked(&self, revoked_until: impl FnOnce(&str) -> Option<SystemTime>) -> bool {
         matches!(self, Self::Issued { user, issued_at, .. } if revoked_until(user).is_some_and(|until| *issued_at <= until))

@@ -216,5 +216,5 @@ fn serving(context: &Context, keys: &Keys, service: &Value) -> Serving {
     sans.extend(options.tls_san.iter().flat_map(|list| list.0.clone()));
     sans.extend(options.out_kube_config_server.iter().map(|server| server.host.clone()));
     sans.extend(Some(options.listen.ip()).filter(|ip| !ip.is_unspecified()).map(San::from));
-    Serving::Issued { ca: keys.cas().serving().clone(), sans, lifetime: options.certificates.tls_lifetime }
+    Serving::issued(keys.cas().serving().clone(), sans, options.certificates.tls_lifetime)
 }

@@ -110,7 +110,7 @@ impl Callers {
 }
 
 fn issued(user: User, issued_at: SystemTime, certificate: &ClientCertificate) -> (User, Proof) {
-    let proof = Proof::Issued { user: user.name.clone(), issued_at, expires_at: certificate.expires_at };
+    let proof = Proof::issued(&user.name, issued_at..certificate.expires_at);
     (user, proof)
 }
 

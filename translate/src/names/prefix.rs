@@ -41,6 +41,7 @@ impl PrefixMap {
 
     /// Lets RoleBindings refer to ClusterRoles of the tenant's own: `reader` is `kubeveil-role:acme:reader`. The
     /// names in `shared` stay the host's.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_own_cluster_roles(self, shared: &'static [&'static str]) -> Self {
         Self { roles: Some((format!("kubeveil-role:{}:", self.tenant), shared)), ..self }
