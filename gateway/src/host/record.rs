@@ -209,4 +209,23 @@ mod tests {
     fn revisions_are_compared_as_numbers() {
         assert!(["damaged", "0.9.1", "0.10.0-rc.1", "1.0.0"].map(release).is_sorted_by(|a, b| a < b));
     }
+
+    #[test]
+    fn stored_format() {
+        fn reads_whole<T: DeserializeOwned + Serialize>(key: &str, stored: serde_json::Value) {
+            let record = serde_json::from_value(json!({"data": {key: stored.to_string()}})).unwrap();
+            let key = [ENDPOINT, RULES].into_iter().find(|ours| *ours == key).unwrap();
+            assert_eq!(json!(parse::<T>(record, key).unwrap()), stored);
+        }
+        for trust in [json!("gateway"), json!("system"), json!({"provided": "PEM"})] {
+            let endpoint = json!({
+                "url": "https://a.test", "sans": ["a.test"], "expires": "2027-01-01T00:00:00Z", "trust": trust, "ca": "PEM",
+            });
+            reads_whole::<Endpoint>("endpoint", endpoint);
+        }
+        let rules = json!({
+            "sharedResources": [["example.com", "widgets"]], "blockedCidrs": ["192.0.2.0/24"], "allowedNamespaces": ["edge"],
+        });
+        reads_whole::<Rules>("rules", rules);
+    }
 }

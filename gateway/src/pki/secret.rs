@@ -91,3 +91,32 @@ async fn get(client: &Client) -> Result<Secret> {
         format!("the host has no Secret {SYSTEM_NAMESPACE}/{NAME}; run `kubeveil init` first")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_format() {
+        let [signing, previous, retired] = [(); 3].map(|()| generate_ca().unwrap());
+        let digest =
+            aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &retired.trust_bundle().certificates()[0]);
+        let files = [
+            ("tls.crt", signing.certificate_pem()),
+            ("tls.key", signing.key_pem()),
+            ("previous.crt", previous.certificate_pem()),
+            ("previous.key", previous.key_pem()),
+            ("trusted.crt", previous.certificate_pem() + &signing.certificate_pem()),
+            ("retired.sha256", digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()),
+            ("seal.key", "k".repeat(32)),
+        ];
+        let mut keys =
+            decode_data(&files.map(|(name, text)| (name.into(), ByteString(text.into()))).into()).unwrap();
+        assert_eq!(
+            (keys.cas.signing(), keys.cas.serving(), keys.seal_key),
+            (&signing, &previous, [b'k'; 32])
+        );
+        assert!(keys.cas.trusts(&previous));
+        assert!(matches!(keys.cas.adopt(retired), Err(kubeveil_certs::Error::Retired(_))));
+    }
+}

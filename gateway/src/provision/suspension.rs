@@ -82,3 +82,30 @@ fn resume(subject: &mut Subject) {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn stored_format() {
+        for (stored, original) in [
+            (
+                "ServiceAccount:acme--shop:ci",
+                json!({"kind": "ServiceAccount", "namespace": "acme--shop", "name": "ci"}),
+            ),
+            (
+                "User::kubeveil:acme:ann",
+                json!({"apiGroup": RBAC_GROUP, "kind": "User", "name": "kubeveil:acme:ann"}),
+            ),
+        ] {
+            let mut subject: Subject = serde_json::from_value(original.clone()).unwrap();
+            suspend(&mut subject);
+            assert_eq!((&*subject.kind, &subject.name), ("Group", &format!("kubeveil-suspended:{stored}")));
+            resume(&mut subject);
+            assert_eq!(json!(subject), original);
+        }
+    }
+}

@@ -195,4 +195,23 @@ mod tests {
             (false, "kubeveil-object:acme:a-")
         );
     }
+
+    #[test]
+    fn stored_format() {
+        let mut stored = json!({"metadata": {
+            "name": "kubeveil-object:acme:reader",
+            "labels": {"stored.kubeveil.dev/tenant": "acme"},
+            "annotations": {
+                "stored.kubeveil.dev/aggregationRule": "1", "stored.kubeveil.dev/ownerReferences": "2",
+                "stored.kubeveil.dev/roleRef": "3", "stored.kubeveil.dev/rules": "4", "stored.kubeveil.dev/subjects": "5",
+            },
+        }});
+        assert_eq!(stored.label(OWNER_LABEL), "acme");
+        assert!(to_virtual(&"acme".parse().unwrap(), &mut stored));
+        let metadata = json!({"name": "reader", "ownerReferences": 2});
+        assert_eq!(
+            stored,
+            json!({"metadata": metadata, "aggregationRule": 1, "roleRef": 3, "rules": 4, "subjects": 5})
+        );
+    }
 }

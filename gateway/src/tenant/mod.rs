@@ -231,3 +231,16 @@ impl Tenant {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_format() {
+        let stored: serde_json::Value = serde_saphyr::from_str(include_str!("v1alpha1.yaml")).unwrap();
+        let tenant: Tenant = serde_json::from_value(stored.clone()).unwrap();
+        assert!(tenant.is_admitted());
+        assert_eq!(serde_json::to_value(tenant).unwrap(), stored);
+    }
+}

@@ -96,3 +96,16 @@ impl Endpoint {
 fn key(names: &Names) -> Key {
     names.on_host(format!("vc-{}", names.cluster))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_format() {
+        let served = json!({"sans": ["vc1.test"], "expires": "2027-01-01T00:00:00Z"});
+        let stored =
+            json!({"url": "https://vc1.test", "own": served, "provided": served, "providedCa": "PEM"});
+        assert_eq!(json!(serde_json::from_value::<Endpoint>(stored.clone()).unwrap()), stored);
+    }
+}

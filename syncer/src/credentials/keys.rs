@@ -40,8 +40,7 @@ impl Keys {
     pub(super) const ADMIN: &str = "kubernetes-admin";
 
     fn new(cluster: &str, pki: Pki, revocations: BTreeMap<String, u64>) -> Self {
-        let digest = Sha256::digest(pki.to_pems().get("sa.pub").map_or("", String::as_str));
-        let fingerprint = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let fingerprint = fingerprint(pki.to_pems().get("sa.pub").map_or("", String::as_str));
         Self { pki, cluster: cluster.into(), fingerprint, revocations }
     }
 
@@ -193,6 +192,12 @@ impl KeysSecret {
     }
 }
 
+/// Issued certificates hold it, so it must not depend on how a library wraps the lines of PEM.
+fn fingerprint(public_key_pem: &str) -> String {
+    let base64: String = public_key_pem.lines().filter(|line| !line.starts_with("-----")).collect();
+    Sha256::digest(base64)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// One value of a Secret's `data`.
 pub(super) fn text(data: &str) -> String {
     String::from_utf8_lossy(&STANDARD.decode(data).unwrap_or_default()).into_owned()
@@ -206,5 +211,30 @@ fn encode(keys: &Keys, secret: &mut Value) {
     let revocations = (REVOCATIONS.to_owned(), keys.revocations_json());
     for (name, file) in keys.pki.to_pems().into_iter().chain([revocations]) {
         secret["data"][name] = STANDARD.encode(file).into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_format_of_the_secret() {
+        let revocations = parse_revocations(Some(r#"{"ann":1798761600000}"#)).unwrap();
+        let (keys, mut secret) = (Keys::new("vc1", Pki::generate().unwrap(), revocations), json!({}));
+        assert_eq!(keys.revoked_until("ann"), humantime::parse_rfc3339("2027-01-01T00:00:00Z").ok());
+        encode(&keys, &mut secret);
+        let names: Vec<_> = secret.entries("data").map(|(name, _)| name).collect();
+        let stored = "ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key previous.crt previous.key \
+                      retired.sha256 revocations.json sa.key sa.pub trusted.crt";
+        assert_eq!(names.join(" "), stored);
+    }
+
+    #[test]
+    fn stored_format_of_the_fingerprint() {
+        for lines in ["MFkwEwYH\n", "MFkw\r\nEwYH\r\n"] {
+            let pem = format!("-----BEGIN PUBLIC KEY-----\n{lines}-----END PUBLIC KEY-----\n");
+            assert_eq!(fingerprint(&pem), "f6bc71d1d9864797a40574fb14e68fc4");
+        }
     }
 }

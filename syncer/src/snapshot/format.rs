@@ -178,4 +178,16 @@ mod tests {
             assert!(read(&changed).ok().is_none_or(|read| read == entries()), "changed at {at}");
         }
     }
+
+    #[test]
+    fn stored_format_1() {
+        let header = r#"{"name":"vc","namespace":"ns","kubernetesVersion":"1.34","savedAt":"now","keys":"k","revocations":"r"}"#;
+        let records = "\x01\0\0\0\x02/a\0\0\0\x01x\x02\0\0\0\x02/b\0\0\0\0\0";
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::none());
+        write!(gzip, "kubeveil-snapshot 1\n{header}\n{records}").unwrap();
+        let file = gzip.finish().unwrap();
+        assert_eq!(serde_json::to_string(&Reader::new(&file[..]).unwrap().1).unwrap(), header);
+        let entry = |key: &str, value: &str, expires| Entry { key: key.into(), value: value.into(), expires };
+        assert_eq!(read(&file).unwrap(), [entry("/a", "x", false), entry("/b", "", true)]);
+    }
 }

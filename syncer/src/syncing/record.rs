@@ -87,3 +87,16 @@ impl Record {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_format() {
+        let secrets = json!({"apiVersion": "v1", "kind": "Secret", "plural": "secrets", "namespaced": true});
+        let stored = json!({"a": [{"copies": secrets}, "tokens", "returned", {"mirrors": secrets}]});
+        let held = [Holding::Copies(SECRETS), Holding::Tokens, Holding::Returned, Holding::Mirrors(SECRETS)];
+        assert_eq!(serde_json::from_value::<Entries>(stored).unwrap()["a"], held);
+    }
+}
