@@ -72,3 +72,15 @@ fn a_file_that_is_no_configuration_is_refused() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn stored_format() {
+    let ca = serde_json::to_string(&crate::pki::generate_ca().unwrap().certificate_pem()).unwrap();
+    let file = include_str!("v1alpha1.yaml").replace(": CA", &format!(": {ca}"));
+    let config = Config::parse(file.as_bytes()).unwrap();
+    assert_eq!(config.templates["preview"].max_ttl.unwrap().as_secs(), 72 * 3600);
+    assert_eq!(config.limits.for_connections().drain_timeout.as_secs(), 65);
+    assert_eq!((config.oidc.len(), config.dns.shared_services.len()), (2, 2));
+    assert!(config.front_proxy_cas().is_some());
+    assert!(Config::parse(file.replace("tenantExtraKey: team", "tenant: acme").as_bytes()).is_ok());
+}

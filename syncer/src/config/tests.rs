@@ -53,3 +53,12 @@ fn a_mistake_is_named() {
         assert!(parts.iter().all(|part| message.contains(part)), "{message}");
     }
 }
+
+#[test]
+fn stored_format() {
+    let config: Config = parse_config(include_bytes!("v1alpha1.yaml")).unwrap();
+    config.check(&options()).unwrap();
+    let directions: Vec<_> = config.custom_resources.iter().map(|resource| resource.direction).collect();
+    assert_eq!(directions, [Direction::ToHost, Direction::ToHost, Direction::FromHost]);
+    assert!(!config.keeps(Switch::Pods) && config.custom_resources[1].name_fields[0].comes_back);
+}
