@@ -16,6 +16,11 @@ use crate::tenant::{ADMIN_GROUP, ADMIN_USER, Tenant};
 pub(crate) const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 const DEFAULT_SECONDS: u64 = 30 * 24 * 3600;
 
+/// The namespace and name in a service account's user name.
+pub(crate) fn service_account(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')
+}
+
 /// Whose credential is wanted. It is also the body of the gateway's route for this.
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -8,9 +8,10 @@ use kubeveil_proxy::{Authenticator, Credentials, Peer, Proof, Status, Token, Tok
 use kubeveil_translate::Rules;
 use serde_json::json;
 
-use super::caller::{self, Caller};
+use super::caller::Caller;
 use super::reviews;
 use crate::config::FrontProxy;
+use crate::credential::service_account;
 use crate::directory::{Directory, TenantEntry};
 use crate::oidc;
 use crate::tenant::TenantName;
@@ -45,7 +46,7 @@ impl Authenticator for Gate {
     /// The target is mapped like any other user, so it is always within the caller's own tenant.
     async fn impersonate(&self, caller: Caller, target: User) -> Result<Caller, Status> {
         if !caller.is_admin() && !self.may_act_as_service_account(&caller, &target).await? {
-            let (plural, name, scope) = match caller::service_account(&target.name) {
+            let (plural, name, scope) = match service_account(&target.name) {
                 Some((namespace, name)) => {
                     ("serviceaccounts", name, format!("in the namespace {namespace:?}"))
                 }
@@ -115,8 +116,8 @@ impl Gate {
 
     async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {
         let reviewed = self.tokens.user(token).await?;
-        let tenant = caller::service_account(&reviewed.name)
-            .and_then(|(namespace, _)| TenantName::of_namespace(namespace));
+        let tenant =
+            service_account(&reviewed.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace));
         let tenant = tenant
             .ok_or_else(|| Status::unauthorized("the token is not that of a tenant's service account"))?;
         Caller::service_account(self.tenant(tenant.as_str()).await?, self.rules.clone(), &reviewed, token)
@@ -133,7 +134,7 @@ impl Gate {
     /// Roles such as `edit` allow this within one namespace, and the host knows who holds them.
     async fn may_act_as_service_account(&self, caller: &Caller, target: &User) -> Result<bool, Status> {
         let asks_for_more = !target.groups.is_empty() || !target.extra.is_empty() || !target.uid.is_empty();
-        let account = caller::service_account(&target.name).filter(|(namespace, _)| !namespace.is_empty());
+        let account = service_account(&target.name).filter(|(namespace, _)| !namespace.is_empty());
         let Some((namespace, name)) = account.filter(|_| !asks_for_more) else { return Ok(false) };
         let action = json!({"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name});
         reviews::host_allows(caller.route(&self.host), action).await

@@ -7,6 +7,7 @@ use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
 use kubeveil_translate::{ApiRequest, NameMap, Rules, Translator};
 
 use super::catalog::READ_VERBS;
+use crate::credential::service_account;
 use crate::directory::{Directory, Grant, TenantEntry};
 use crate::host::ADMIN_CLUSTER_ROLE;
 
@@ -216,11 +217,6 @@ impl<'a> Action<'a> {
 
 fn service_account_groups(namespace: &str) -> Vec<String> {
     vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}"), AUTHENTICATED.into()]
-}
-
-/// The namespace and name in a service account's user name.
-pub(super) fn service_account(user: &str) -> Option<(&str, &str)> {
-    user.strip_prefix("system:serviceaccount:")?.split_once(':')
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use kubeveil_proxy::{Body, Call, Credentials, Response, Status, User};
 use kubeveil_translate::{ApiRequest, Resource, Verb};
 use serde_json::{Value, json};
 
-use super::{Api, caller, refusals};
-use crate::credential::Wanted;
+use super::{Api, refusals};
+use crate::credential::{Wanted, service_account};
 use crate::tenant::{Tenant, TenantName};
 
 const GROUP: &str = "kubeveil.dev";
@@ -21,7 +21,7 @@ pub(super) async fn authenticate(api: &Api, credentials: &Credentials<'_>) -> Re
     let token =
         credentials.token().ok_or_else(|| Status::unauthorized("a bearer token of the host is needed"))?;
     let user = api.tokens.user(token).await?;
-    match caller::service_account(&user.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace)) {
+    match service_account(&user.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace)) {
         Some(_) => Err(Status::forbidden("a tenant's service account cannot ask for kubeconfigs")),
         None => Ok(User::clone(&user)),
     }

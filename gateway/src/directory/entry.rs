@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use kubeveil_translate::{NameMap, PrefixMap};
 
+use crate::credential::service_account;
 use crate::host::ADMIN_CLUSTER_ROLE;
 use crate::roles;
 use crate::tenant::{ADMIN_GROUP, ADMIN_ROLE, Access, Tenant, TenantName, TenantSpec};
@@ -114,7 +115,7 @@ impl Subjects {
 
     /// Whether it names a caller, given as the host sees it. This is just what the host concludes from the RoleBinding.
     pub(crate) fn include(&self, host_user: &str, host_groups: &[impl AsRef<str>]) -> bool {
-        let account = host_user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let account = service_account(host_user);
         self.users.contains(host_user)
             || host_groups.iter().any(|group| self.groups.contains(group.as_ref()))
             || self.service_accounts.iter().any(|(namespace, name)| account == Some((namespace, name)))
