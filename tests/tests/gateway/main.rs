@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
 
+mod budgets;
 mod certificates;
 mod chart;
 mod cli;
@@ -29,6 +30,7 @@ mod quota;
 mod reload;
 mod removal;
 mod replicas;
+mod results;
 mod roles;
 mod rules;
 mod shared_watches;

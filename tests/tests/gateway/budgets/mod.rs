@@ -1,0 +1,1 @@
+//! One tenant at all its limits takes neither the gateway nor a neighbour down.

@@ -1,0 +1,1 @@
+//! Inputs that are easy to get wrong, each with the result that a real cluster gives.
