@@ -26,6 +26,9 @@ pub enum Error {
     /// A patch cannot be mapped without the object that it applies to.
     #[error("this patch cannot be translated: {0}")]
     Patch(String),
+    /// A merge patch needs [`crate::Translator::complete_references`] first.
+    #[error("this patch cannot be translated: give a reference's kind and name together")]
+    PartialReference,
     /// A request names something that the name map does not cover.
     #[error("{0:?} is outside this virtual cluster")]
     Outside(String),

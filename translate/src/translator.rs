@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::mapper::{Direction, Mapper, Part, Record, Sort};
+use crate::mapper::{CLUSTER_SCOPED, Direction, Mapper, Part, Record, Sort};
 use crate::request::selectors::{self, Term};
 use crate::rules::{Action, Matcher, NodeId, Place};
-use crate::{ApiRequest, BodyFormat, Error, JsonPatcher, Layout, NameMap, Resource, Rules, body, protobuf};
+use crate::{
+    ApiRequest, BodyFormat, Error, JsonPatcher, Layout, NameMap, Resource, Rules, Verb, body, partial,
+    protobuf,
+};
 
 /// Applies [`Rules`] and a [`NameMap`] to requests and their responses. Cheap to clone.
 #[derive(Clone)]
@@ -59,13 +62,24 @@ impl Translator {
         format: BodyFormat,
         body: Bytes,
     ) -> Result<(BodyFormat, Bytes), Error> {
-        body::rewrite(
-            self.matcher(),
-            self.mapper(Direction::ToHost),
-            self.root(request, Layout::Object),
-            format,
-            body,
-        )
+        let root = match request.verb {
+            Verb::Delete | Verb::DeleteCollection => self.rules.delete_options,
+            _ => self.root(request, Layout::Object),
+        };
+        body::rewrite(self.matcher(), self.mapper(Direction::ToHost), root, format, body)
+    }
+
+    /// Gives each reference in a merge patch the `kind` and the `name` that it leaves as they are in `stored`.
+    ///
+    /// [`Self::body_to_host`] asks for this with [`Error::PartialReference`]. Both documents are JSON with virtual
+    /// names.
+    pub fn complete_references(
+        &self,
+        request: &ApiRequest,
+        patch: &[u8],
+        stored: &[u8],
+    ) -> Result<Bytes, Error> {
+        partial::complete(self.matcher(), self.root(request, Layout::Object), patch, stored)
     }
 
     /// The host's name for a user, who may be a service account.
@@ -137,7 +151,7 @@ impl Translator {
     }
 
     /// A selectable field is a field of the object, so the same rules say what it holds.
-    fn terms_to_host(&self, root: NodeId, terms: &mut [Term]) -> Result<(), Error> {
+    fn terms_to_host(&self, root: NodeId, terms: &mut Vec<Term>) -> Result<(), Error> {
         let action_at = |path: &[&str]| match self.matcher().locate(root, path) {
             Place::Node(node) => self.matcher()[node].action.map(|(action, _)| action),
             Place::Within(Part::Name(sort)) => Some(Action::Name(sort)),
@@ -147,18 +161,37 @@ impl Translator {
             .filter(|term| term.is_equal && term.value == "Namespace")
             .filter_map(|term| term.field.strip_suffix(".kind"))
             .filter(|field| {
-                action_at(&field.split('.').collect::<Vec<_>>())
-                    == Some(Action::Whole(Record::ObjectReference))
+                matches!(
+                    action_at(&field.split('.').collect::<Vec<_>>()),
+                    Some(Action::Whole(Record::ObjectReference | Record::EventSubject))
+                )
             })
             .map(|field| format!("{field}.name"))
             .collect();
-        for term in terms {
+        let mut added = Vec::new();
+        for term in terms.iter_mut() {
+            let subject = term.field.strip_suffix(".namespace");
+            if let Some(subject) =
+                subject.filter(|subject| action_at(&[subject]) == Some(Action::Whole(Record::EventSubject)))
+            {
+                // A cluster-scoped subject is stored in the namespace `default`, with a mark.
+                let field = format!("{subject}.fieldPath");
+                let value = CLUSTER_SCOPED.to_owned();
+                if term.value.is_empty() {
+                    *term = Term { field, is_equal: term.is_equal, value };
+                    continue;
+                }
+                if term.is_equal && term.value == "default" {
+                    added.push(Term { field, is_equal: false, value });
+                }
+            }
             if let Some(Action::Name(sort)) = action_at(&term.field.split('.').collect::<Vec<_>>()) {
                 term.value = self.name_to_host(sort, &term.value)?;
             } else if references_to_namespaces.contains(&term.field) {
                 term.value = self.name_to_host(Sort::Namespace, &term.value)?;
             }
         }
+        terms.append(&mut added);
         Ok(())
     }
 }

@@ -13,6 +13,8 @@ pub struct JsonItems {
     /// All the rest of the document.
     envelope: Vec<u8>,
     in_items: bool,
+    /// How much of the envelope comes before the first item.
+    head_length: Option<usize>,
     unfinished: Option<Skip>,
     /// The start of an item that a chunk boundary has cut.
     held: Vec<u8>,
@@ -33,6 +35,7 @@ impl JsonItems {
             let end = self.backend.run(FindEnd(&mut skip, &chunk[read..])).map(|length| read + length);
             self.unfinished = end.is_none().then_some(skip);
             let part = chunk.split_to(end.unwrap_or(chunk.len()));
+            self.head_length = self.head_length.or(self.in_items.then_some(self.envelope.len()));
             match (self.in_items, end) {
                 (false, _) => self.envelope.extend_from_slice(&part),
                 (true, None) => self.held.extend_from_slice(&part),
@@ -44,6 +47,11 @@ impl JsonItems {
             }
         }
         Ok(())
+    }
+
+    /// The document up to its first item, once that has begun.
+    pub(crate) fn head(&self) -> Option<&[u8]> {
+        self.head_length.map(|length| &self.envelope[..length])
     }
 
     /// The document without its items. If the input stopped short, this is no valid JSON either.

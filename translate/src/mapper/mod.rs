@@ -1,9 +1,12 @@
 //! What becomes of a value once a rule has matched it, whatever its encoding.
 
+mod cells;
+mod events;
 mod records;
 
 use std::borrow::Cow;
 
+pub(crate) use events::CLUSTER_SCOPED;
 pub(crate) use records::{Field, FieldType, Part, Record};
 
 use crate::{Error, NameMap};

@@ -11,6 +11,10 @@ pub(crate) enum Record {
     RoleRef,
     NamespaceSelector,
     ObjectReference,
+    /// The object that an Event is about.
+    EventSubject,
+    /// The cells of a RoleBinding's row in a Table.
+    BindingCells,
     OwnerReference,
     PolicyRule,
     ResourceAttributes,
@@ -58,6 +62,14 @@ impl Record {
                 Field("name", 3, Text),
                 Field("apiVersion", 5, Text),
             ],
+            Self::EventSubject => &[
+                Field("kind", 1, Text),
+                Field("namespace", 2, Text),
+                Field("name", 3, Text),
+                Field("apiVersion", 5, Text),
+                Field("fieldPath", 7, Text),
+            ],
+            Self::BindingCells => &[],
             Self::OwnerReference => {
                 &[Field("kind", 1, Text), Field("name", 3, Text), Field("apiVersion", 5, Text)]
             }
@@ -67,6 +79,11 @@ impl Record {
             }
             Self::Identity => &[Field("name", 1, Text), Field("namespace", 3, Text)],
         }
+    }
+
+    /// Whether `kind` decides what `name` is, so that a patch must give both or neither.
+    pub(crate) fn is_reference(self) -> bool {
+        matches!(self, Self::Subject | Self::ObjectReference | Self::EventSubject)
     }
 
     /// Whether the record is certain to come out unchanged. Nearly every pod has an owner, and
@@ -82,9 +99,11 @@ impl Record {
         match (self, member(0), member(1)) {
             (Self::NamespaceSelector, Some("matchLabels"), Some(NAME_LABEL)) => Part::Name(Sort::Namespace),
             (Self::NamespaceSelector, Some("matchLabels"), Some(_)) => Part::Unmapped,
-            (Self::Subject | Self::ObjectReference | Self::ResourceAttributes, Some("namespace"), None) => {
-                Part::Name(Sort::Namespace)
-            }
+            (
+                Self::Subject | Self::ObjectReference | Self::EventSubject | Self::ResourceAttributes,
+                Some("namespace"),
+                None,
+            ) => Part::Name(Sort::Namespace),
             (_, Some(key), _) if self.fields().iter().all(|field| field.0 != key) => Part::Unmapped,
             _ => Part::Dependent,
         }
@@ -93,7 +112,13 @@ impl Record {
 
 impl Mapper<'_> {
     pub(crate) fn record(&self, record: Record, tree: &mut Tree) -> Result<(), Error> {
+        let is_partial = || tree.get("kind").is_some() != tree.get("name").is_some();
+        if self.context == Context::MergePatch && record.is_reference() && is_partial() {
+            return Err(Error::PartialReference);
+        }
         let name = match record {
+            Record::EventSubject => return self.event_subject(tree),
+            Record::BindingCells => return self.binding_cells(tree),
             Record::NamespaceSelector => return self.selector(tree),
             Record::Identity => return self.identity(tree),
             Record::RoleRef => {

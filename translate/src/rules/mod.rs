@@ -67,7 +67,9 @@ impl Rule {
                 Action::Name(Sort::Text) => Holds::Text,
                 Action::Whole(Record::NamespaceSelector) => Holds::NamespaceSelector,
                 Action::Whole(Record::Subject) => Holds::Subject,
-                Action::Whole(Record::ObjectReference | Record::ResourceAttributes) => Holds::ObjectReference,
+                Action::Whole(
+                    Record::ObjectReference | Record::EventSubject | Record::ResourceAttributes,
+                ) => Holds::ObjectReference,
                 Action::Whole(_) | Action::LastApplied => return None,
             };
             Some(Rule { resource, path, holds })
@@ -112,6 +114,8 @@ pub struct Rules {
     pub(crate) matcher: Matcher,
     by_plural: HashMap<String, Vec<Kind>>,
     any_other: Roots,
+    /// The body of a delete, which is not of the URL's kind and holds no names.
+    pub(crate) delete_options: NodeId,
 }
 
 #[derive(Debug)]
@@ -179,7 +183,8 @@ impl Rules {
             let kind = Kind { group: group.to_owned(), subresource: subresource.to_owned(), roots };
             by_plural.entry(plural.to_owned()).or_default().push(kind);
         }
-        Ok(Self { matcher, by_plural, any_other })
+        let delete_options = matcher.add_node(Node::default());
+        Ok(Self { matcher, by_plural, any_other, delete_options })
     }
 }
 
@@ -212,6 +217,8 @@ fn compile_kind<'a>(
     let row = matcher.add_wrapper(Node::default(), &[("object", 0, object)]);
     if table::NAMES_IN_CELLS.contains(&resource) {
         matcher.add_rule(row, "cells[]", Action::Name(Sort::Text))?;
+    } else if resource == table::ROLE_BINDINGS {
+        matcher.add_rule(row, "cells", Action::Whole(Record::BindingCells))?;
     }
     let rows = ("rows", 0, matcher.add_array(row));
     let items = ("items", 2, matcher.add_array(object));

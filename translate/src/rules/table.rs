@@ -4,7 +4,8 @@
 
 use super::matcher::Action::{self, LastApplied, Name, Whole};
 use crate::mapper::Record::{
-    NamespaceSelector, ObjectReference, OwnerReference, PolicyRule, ResourceAttributes, RoleRef, Subject,
+    EventSubject, NamespaceSelector, ObjectReference, OwnerReference, PolicyRule, ResourceAttributes,
+    RoleRef, Subject,
 };
 use crate::mapper::Sort::{Group, Namespace, OwnNamespace, Text, User};
 
@@ -26,8 +27,9 @@ pub(super) const STATUS: Fields =
 pub(super) const RENAMED_STATUS: Fields = &[("details=5.name=1", Name(Text))];
 
 /// Resources whose Table cells show names.
-pub(super) const NAMES_IN_CELLS: &[&str] =
-    &["namespaces", "events", "events.events.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
+pub(super) const NAMES_IN_CELLS: &[&str] = &["namespaces", "events", "events.events.k8s.io"];
+/// Its cells list subjects, which are mapped one by one.
+pub(super) const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
 
 /// Subresources that take and return their parent's kind.
 pub(super) const SAME_KIND_SUBRESOURCES: &[&str] = &["status", "finalize", "ephemeralcontainers", "resize"];
@@ -96,12 +98,12 @@ pub(super) const ROWS: &[Row] = &[
     ("statefulsets.apps", "spec=2.volumeClaimTemplates=4[].spec=2", CLAIM_SPEC),
 
     ("events", "", &[
-        ("involvedObject=2", Whole(ObjectReference)),
+        ("involvedObject=2", Whole(EventSubject)),
         ("related=13", Whole(ObjectReference)),
         ("message=4", Name(Text)),
     ]),
     ("events.events.k8s.io", "", &[
-        ("regarding=8", Whole(ObjectReference)),
+        ("regarding=8", Whole(EventSubject)),
         ("related=9", Whole(ObjectReference)),
         ("note=10", Name(Text)),
     ]),

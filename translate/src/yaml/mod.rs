@@ -1,8 +1,10 @@
 //! YAML, which is converted to and from JSON at the edge and never rewritten itself.
 
+mod stream;
 mod write;
 
 use bytes::Bytes;
+pub use stream::YamlStream;
 pub use write::json_to_yaml;
 
 use crate::Error;

@@ -1,57 +1,94 @@
 //! Writes YAML in the API server's own style, which no serializer crate follows: sorted keys,
 //! sequences that are not indented, and quotes around whatever YAML 1.1 would take for another type.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
 
 use crate::Error;
 
+const MAX_DEPTH: usize = 128;
+/// Indentation can make deep JSON a hundred times as long.
+const MAX_BYTES: usize = 32 << 20;
+
+/// An object's members, sorted and not yet parsed. A tree of the whole would take many times the text's size.
+pub(super) type Members<'a> = BTreeMap<String, &'a RawValue>;
+
 /// Converts a JSON document to YAML, laid out as the API server would.
 pub fn json_to_yaml(json: &[u8]) -> Result<String, Error> {
-    let value = serde_json::from_slice(json).map_err(Error::json)?;
     let mut yaml = String::with_capacity(json.len());
-    write_value(&mut yaml, &value, 0);
+    write_value(&mut yaml, serde_json::from_slice(json).map_err(Error::json)?, 0, 0)?;
     Ok(yaml)
 }
 
 /// Starts on the current line, and indents any further lines by `indent`.
-fn write_value(yaml: &mut String, value: &Value, indent: usize) {
-    match value {
-        Value::Object(members) if !members.is_empty() => {
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_by_key(|(key, _)| *key);
-            for (index, (key, member)) in members.into_iter().enumerate() {
-                pad(yaml, if index == 0 { 0 } else { indent });
-                write_on_one_line(yaml, key);
-                yaml.push(':');
-                let (own_line, inner) = match member {
-                    Value::Array(elements) => (!elements.is_empty(), indent),
-                    Value::Object(members) => (!members.is_empty(), indent + 2),
-                    _ => (false, indent + 2),
-                };
-                yaml.push(if own_line { '\n' } else { ' ' });
-                pad(yaml, if own_line { inner } else { 0 });
-                write_value(yaml, member, inner);
-            }
-        }
-        Value::Array(elements) if !elements.is_empty() => {
-            for (index, element) in elements.iter().enumerate() {
+pub(super) fn write_value(
+    yaml: &mut String,
+    value: &RawValue,
+    indent: usize,
+    depth: usize,
+) -> Result<(), Error> {
+    if depth > MAX_DEPTH {
+        return Err(Error::json("recursion limit exceeded"));
+    }
+    if yaml.len() > MAX_BYTES {
+        return Err(Error::TooLarge(MAX_BYTES));
+    }
+    let json = value.get();
+    match filled(value) {
+        Some(b'{') => write_members(yaml, serde_json::from_str(json).map_err(Error::json)?, indent, depth)?,
+        Some(_) => {
+            let elements: Vec<&RawValue> = serde_json::from_str(json).map_err(Error::json)?;
+            for (index, element) in elements.into_iter().enumerate() {
                 pad(yaml, if index == 0 { 0 } else { indent });
                 yaml.push_str("- ");
-                write_value(yaml, element, indent + 2);
+                write_value(yaml, element, indent + 2, depth + 1)?;
             }
         }
-        Value::String(text) if suits_a_block(text) => {
-            yaml.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
-            for line in text.lines() {
-                pad(yaml, if line.is_empty() { 0 } else { indent.max(2) });
-                yaml.extend([line, "\n"]);
-            }
+        None if json.starts_with('"') => {
+            write_string(yaml, &serde_json::from_str::<String>(json).map_err(Error::json)?, indent);
         }
-        Value::String(text) => {
-            write_on_one_line(yaml, text);
-            yaml.push('\n');
+        None => {
+            let scalar: serde_json::Value = serde_json::from_str(json).map_err(Error::json)?;
+            yaml.extend([&scalar.to_string(), "\n"]);
         }
-        other => yaml.extend([&other.to_string(), "\n"]),
+    }
+    Ok(())
+}
+
+pub(super) fn write_members(
+    yaml: &mut String,
+    members: Members<'_>,
+    indent: usize,
+    depth: usize,
+) -> Result<(), Error> {
+    for (index, (key, member)) in members.into_iter().enumerate() {
+        pad(yaml, if index == 0 { 0 } else { indent });
+        write_on_one_line(yaml, &key);
+        let bracket = filled(member);
+        let inner = if bracket == Some(b'[') { indent } else { indent + 2 };
+        yaml.push_str(if bracket.is_some() { ":\n" } else { ": " });
+        pad(yaml, if bracket.is_some() { inner } else { 0 });
+        write_value(yaml, member, inner, depth + 1)?;
+    }
+    Ok(())
+}
+
+/// The opening bracket of an object or an array that is not empty.
+fn filled(value: &RawValue) -> Option<u8> {
+    let (&first, rest) = value.get().as_bytes().split_first()?;
+    (matches!(first, b'{' | b'[') && rest.trim_ascii_start().len() > 1).then_some(first)
+}
+
+fn write_string(yaml: &mut String, text: &str, indent: usize) {
+    if !suits_a_block(text) {
+        write_on_one_line(yaml, text);
+        return yaml.push('\n');
+    }
+    yaml.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
+    for line in text.lines() {
+        pad(yaml, if line.is_empty() { 0 } else { indent.max(2) });
+        yaml.extend([line, "\n"]);
     }
 }
 

@@ -14,7 +14,7 @@ use super::skip::{Escapes, Initials, Nesting, Skip};
 use super::splice::Splice;
 use super::{MAX_VALUE, value};
 use crate::Error;
-use crate::mapper::{Context, Direction, Mapper};
+use crate::mapper::{Context, Direction, Mapper, Record};
 use crate::rules::{Action, Matcher, NodeId};
 
 /// Where the walk stands between two chunks.
@@ -134,6 +134,7 @@ impl<'a> Pass<'a> {
         let (node, skip) = (&self.matcher[id], Skip::after(first));
         match (node.action, first) {
             (Some((Action::Whole(_), _)), b'{')
+            | (Some((Action::Whole(Record::BindingCells), _)), b'[')
             | (Some((Action::Name(_) | Action::LastApplied, _)), b'"') => {
                 self.matched(vector, skip, id, start, start + 1)
             }
