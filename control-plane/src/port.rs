@@ -30,7 +30,8 @@ impl Port {
         self.number
     }
 
-    pub(crate) fn exactly(number: u16) -> Result<Self, Error> {
+    /// Takes this very port, if it is free.
+    pub fn exactly(number: u16) -> Result<Self, Error> {
         let bind = || -> io::Result<Self> {
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
             let number = lock.local_addr()?.port();

@@ -3,34 +3,53 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use http::StatusCode;
 use kube::{Client, Config};
-use tokio::{sync::Mutex, time::Instant};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// A plugin's certificate is replaced this long before it expires.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
+/// However many requests are refused, a plugin runs no more often than this.
+const SHORTEST_USE: Duration = Duration::from_secs(1);
+
+/// What the files of a kubeconfig's user held at one moment.
+#[derive(Clone, Default, PartialEq)]
+struct Files {
+    certificate: Option<Vec<u8>>,
+    key: Option<Vec<u8>>,
+    token: Option<String>,
+}
 
 struct Current {
     client: Client,
-    files: [Option<Vec<u8>>; 2],
-    check_at: Instant,
+    files: Files,
+    checked_at: Instant,
+    is_refused: bool,
 }
 
-/// A client for `config` that is made anew when its certificate files change, or its exec plugin's
-/// certificate is about to expire. kube by itself refreshes only tokens.
+/// A client for `config` that is made anew when its certificate or token files change, when its exec plugin's
+/// certificate is about to expire, and when the server refuses what the plugin gave.
 pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
-    let (files, client) = (certificate_files(&config), Client::try_from(config.clone())?);
-    if files == [None, None] && client.valid_until().is_none() {
+    let files = Files::read(&config);
+    let client = files.client(config.clone())?;
+    if files == Files::default() && config.auth_info.exec.is_none() {
         return Ok(client);
     }
     let namespace = config.default_namespace.clone();
-    let shared =
-        Arc::new((config, Mutex::new(Current { client, files, check_at: Instant::now() + CHECK_INTERVAL })));
+    let current = Current { client, files, checked_at: Instant::now(), is_refused: false };
+    let shared = Arc::new((config, Mutex::new(current)));
     let service = tower::service_fn(move |request| {
         let shared = shared.clone();
         async move {
-            let client = shared.1.lock().await.refreshed(&shared.0).await;
-            client.send(request).await
+            let (config, current) = &*shared;
+            let client = current.lock().await.refreshed(config).await;
+            let response = client.send(request).await?;
+            if response.status() == StatusCode::UNAUTHORIZED {
+                current.lock().await.is_refused = true;
+            }
+            Ok::<_, kube::Error>(response)
         }
     });
     Ok(Client::new(service, namespace))
@@ -38,32 +57,49 @@ pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
 
 impl Current {
     async fn refreshed(&mut self, config: &Config) -> Client {
-        if Instant::now() < self.check_at {
+        if self.checked_at.elapsed() < if self.is_refused { SHORTEST_USE } else { CHECK_INTERVAL } {
             return self.client.clone();
         }
-        self.check_at = Instant::now() + CHECK_INTERVAL;
         let expiry = self.client.valid_until().map(SystemTime::from);
         let is_expiring = expiry.is_some_and(|expiry| expiry < SystemTime::now() + RENEWAL_MARGIN);
+        let is_due = std::mem::take(&mut self.is_refused) || is_expiring;
+        self.checked_at = Instant::now();
         let (config, known) = (config.clone(), self.files.clone());
         // Reading files and running a plugin both block.
         let renewal = tokio::task::spawn_blocking(move || {
-            let files = certificate_files(&config);
-            (is_expiring || files != known)
-                .then(|| Client::try_from(config).map(|client| (client, files)).map_err(Box::new))
+            let files = Files::read(&config);
+            (is_due || files != known)
+                .then(|| files.client(config).map(|client| (client, files)).map_err(Box::new))
         });
         match tokio::time::timeout(CHECK_INTERVAL, renewal).await {
             Ok(Ok(None)) => {}
             Ok(Ok(Some(Ok((client, files))))) => (self.client, self.files) = (client, files),
-            Ok(Ok(Some(Err(error)))) => tracing::warn!(%error, "keeping the last good client certificate"),
+            Ok(Ok(Some(Err(error)))) => tracing::warn!(%error, "keeping the last good credentials"),
             Ok(Err(_)) | Err(_) => {
-                tracing::warn!("gave up waiting for a new client certificate; keeping the last one")
+                tracing::warn!("gave up waiting for new credentials; keeping the last ones")
             }
         }
         self.client.clone()
     }
 }
 
-fn certificate_files(config: &Config) -> [Option<Vec<u8>>; 2] {
-    [&config.auth_info.client_certificate, &config.auth_info.client_key]
-        .map(|path| std::fs::read(path.as_ref()?).ok())
+impl Files {
+    /// A file that cannot be read is left to kube, whose error names it.
+    fn read(config: &Config) -> Self {
+        let user = &config.auth_info;
+        let bytes = |path: &Option<String>| std::fs::read(path.as_ref()?).ok();
+        Self {
+            certificate: bytes(&user.client_certificate),
+            key: bytes(&user.client_key),
+            token: user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()),
+        }
+    }
+
+    fn client(&self, mut config: Config) -> Result<Client, kube::Error> {
+        // kube would send the file's line ending as a part of the token.
+        if let Some(token) = &self.token {
+            config.auth_info.token = Some(token.trim_start_matches('\u{feff}').trim().into());
+        }
+        Client::try_from(config)
+    }
 }

@@ -32,8 +32,8 @@ pub use crate::{
     json::Json,
     modules::{Board, Module, ModuleState, Modules, Monitor, Run, Task},
     program::{
-        HostConfigError, Logging, host_config, parse_duration, print_result, roughly, shutdown_on_signal,
-        table,
+        HostConfigError, LogQueue, Logging, config_of, host_config, parse_duration, print_result, roughly,
+        shutdown_on_signal, table,
     },
     queue::{Next, Queue, Workers},
     reload::{ConfigError, ConfigFile, parse_config, parsed},

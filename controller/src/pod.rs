@@ -116,7 +116,8 @@ pub fn replace_hosts_file(spec: &mut Value, image: &str, command: &[&str]) {
         }
     });
     if !spec.items("volumes").iter().any(|volume| volume["name"] == HOSTS_CONTAINER) {
-        spec.push("volumes", json!({"name": HOSTS_CONTAINER, "emptyDir": {}}));
+        // The cluster autoscaler does not remove a node whose pods have an emptyDir on disk.
+        spec.push("volumes", json!({"name": HOSTS_CONTAINER, "emptyDir": {"medium": "Memory"}}));
     }
     // Another webhook may have put a container ahead of it, which would mount the file before it exists.
     let (ours, others): (Vec<_>, Vec<_>) = spec
@@ -130,6 +131,9 @@ pub fn replace_hosts_file(spec: &mut Value, image: &str, command: &[&str]) {
 
 /// It passes the Pod Security level `restricted`.
 fn hosts_container(spec: &Value, image: &str, command: &[&str]) -> Value {
+    // OpenShift gives each container a user from its namespace's range, and refuses any other.
+    let users = [spec, &spec["containers"][0]].map(|holder| holder.at("securityContext.runAsUser").as_u64());
+    let user = users.into_iter().flatten().find(|user| *user != 0);
     let mut container = json!({
         "name": HOSTS_CONTAINER,
         "image": image,
@@ -137,7 +141,7 @@ fn hosts_container(spec: &Value, image: &str, command: &[&str]) -> Value {
         "volumeMounts": [{"name": HOSTS_CONTAINER, "mountPath": "/kubeveil"}],
         "securityContext": {
             "runAsNonRoot": true,
-            "runAsUser": spec.at("securityContext.runAsUser").as_u64().filter(|&user| user != 0).unwrap_or(65534),
+            "runAsUser": user.unwrap_or(65534),
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},

@@ -1,6 +1,8 @@
 //! What both programs do as processes: find the host, log, and stop on a signal.
 
+mod http_proxy;
 mod kubeconfig;
+mod log_queue;
 mod logging;
 mod terminal;
 
@@ -8,7 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
-    kubeconfig::{HostConfigError, host_config},
+    kubeconfig::{HostConfigError, config_of, host_config},
+    log_queue::LogQueue,
     logging::Logging,
     terminal::{parse_duration, print_result, roughly, table},
 };

@@ -53,6 +53,8 @@ async fn client(whose: &str, kubeconfig: &str) -> Result<Client, Error> {
     let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(|_| failed(&"it is not valid"))?;
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.map_err(|error| failed(&error))?;
+    // The syncer is in the same pod, whatever HTTPS_PROXY says.
+    config.proxy_url = None;
     config.connect_timeout = Some(Duration::from_secs(10));
     Client::try_from(config).map_err(|error| failed(&error))
 }

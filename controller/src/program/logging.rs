@@ -5,9 +5,11 @@ use std::{
     io::{IsTerminal, stderr},
 };
 
+use super::log_queue::{self, LogQueue};
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::MakeWriter;
 
 /// kube logs each failed request, which the programs report in better words.
 const QUIET_LIBRARIES: &str = "kube_client=off,kube_runtime=error";
@@ -35,8 +37,20 @@ enum Format {
 impl Logging {
     /// Sets the process's log subscriber, unless it has one.
     pub fn start(&self) {
+        self.start_with(stderr);
+    }
+
+    /// Like [`start`](Self::start), for a server, which must not wait for whoever reads its log.
+    pub fn start_in_background(&self) -> std::io::Result<LogQueue> {
+        let queue = LogQueue::start()?;
+        self.start_with(|| log_queue::Line);
+        Ok(queue)
+    }
+
+    fn start_with(&self, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
         let filter = EnvFilter::new(format!("{QUIET_LIBRARIES},{},{FAILURE_TARGET}=error", self.log_level));
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr);
+        let logs =
+            tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false).with_writer(writer);
         let has_colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
         // An embedder's own subscriber stays.
         let _ = match self.log_format {
