@@ -10,7 +10,7 @@ use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 use sync_wrapper::SyncWrapper;
 
-use crate::{Response, Status};
+use crate::{Charge, Response, Status};
 
 /// The most that [`Body::bytes`] holds.
 const MAX_WHOLE: usize = 64 << 20;
@@ -90,6 +90,12 @@ impl Body {
     pub(crate) fn starting_with(self, start: Bytes) -> Self {
         debug_assert!(self.ready.is_empty());
         Self { ready: start, ..self }
+    }
+
+    /// Keeps `charge` until the body ends or is dropped.
+    #[must_use]
+    pub fn holding(self, charge: Charge) -> Self {
+        Self::from_stream(self.inspect(move |_| _ = &charge))
     }
 
     /// What has been read ahead.

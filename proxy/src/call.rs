@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, UPGRADE};
@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use kubeveil_translate::{ApiRequest, BodyFormat, Resource, Verb};
 
 use crate::accept::Accept;
-use crate::{Body, Status, headers};
+use crate::{Body, Budget, Status, headers};
 
 /// An authenticated request, in virtual names, with its body read and its credentials removed.
 ///
@@ -23,13 +23,56 @@ pub struct Call {
     pub(crate) body: Bytes,
     /// The body of a call to a pod's own server, which can be of any size and be sent once.
     pub(crate) opaque_body: Option<Arc<Mutex<Option<Body>>>>,
+    pub(crate) budget: Budget,
 }
+
+/// For the calls that no [`Throttle`](crate::Throttle) has admitted.
+pub(crate) static COMMON_BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(512 << 20, None));
+/// Rewriting a larger JSON or protobuf body, or reading a larger one as YAML, takes over a millisecond.
+const QUICK_BYTES: usize = 256 << 10;
+const QUICK_YAML_BYTES: usize = 8 << 10;
 
 impl Call {
     /// A call of the embedder's own, with no body, that accepts JSON.
     pub fn new(method: Method, url: &str) -> Result<Self, Status> {
         let request = ApiRequest::parse(method.as_str(), url)?;
-        Ok(Self { request, method, headers: HeaderMap::new(), body: Bytes::new(), opaque_body: None })
+        Ok(Self {
+            request,
+            method,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            opaque_body: None,
+            budget: COMMON_BUDGET.clone(),
+        })
+    }
+
+    /// What the caller may make us hold. A router charges it for whatever it keeps in memory itself.
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// The same call, no longer on its caller's budget, for a response that will serve others too.
+    #[must_use]
+    pub fn for_everyone(self) -> Self {
+        Self { budget: COMMON_BUDGET.clone(), ..self }
+    }
+
+    /// Turns a YAML body into JSON, off the threads that serve if that may take long.
+    pub async fn convert_yaml(&mut self) -> Result<(), Status> {
+        let (format, body) = (self.body_format()?, self.body.clone());
+        let (format, json) = match self.has_slow_body(format) {
+            true => self.budget.work(move || format.without_yaml(body)).await??,
+            false => format.without_yaml(body)?,
+        };
+        self.set_body(format, json);
+        Ok(())
+    }
+
+    pub(crate) fn has_slow_body(&self, format: BodyFormat) -> bool {
+        // Aliases can make a short text a large document.
+        let may_be_slow_yaml = || self.body.len() > QUICK_YAML_BYTES || self.body.contains(&b'&');
+        self.body.len() > QUICK_BYTES
+            || (matches!(format, BodyFormat::Yaml | BodyFormat::Apply) && may_be_slow_yaml())
     }
 
     /// The HTTP method, which follows the request's verb. A `HEAD` goes upstream as a `GET`, unless it is

@@ -37,11 +37,13 @@ mod accept;
 mod audit;
 mod auth;
 mod body;
+mod budget;
 mod call;
 mod deliver;
 mod error;
 mod headers;
 mod identity;
+mod intake;
 mod limits;
 mod metrics;
 mod ops;
@@ -62,6 +64,7 @@ pub use auth::{
     Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Proof, Token, TokenReviews, User,
 };
 pub use body::Body;
+pub use budget::{Budget, Charge, MemoryPool};
 pub use call::Call;
 pub use error::Error;
 pub use identity::Identity;

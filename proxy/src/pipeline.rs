@@ -1,7 +1,7 @@
 //! A request's way through the proxy.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
-use http::header::{CONTENT_ENCODING, HeaderName};
+use http::header::HeaderName;
 use http::request::Parts;
 use http::{Request, StatusCode};
 use http_body_util::BodyExt;
@@ -17,9 +17,8 @@ use kubeveil_translate::ApiRequest;
 use tokio::time::{Instant, timeout};
 
 use crate::deliver::{Delivery, Lifecycle};
-use crate::{
-    Authenticator, Body, Call, Credentials, Limits, Ops, Peer, Response, Router, Status, audit, call, headers,
-};
+use crate::intake::read_call;
+use crate::{Authenticator, Body, Credentials, Limits, Ops, Peer, Response, Router, Status, audit, call};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 /// A pod's own server may keep a long poll waiting.
@@ -147,10 +146,10 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         peer.note_authenticated();
 
         // Before the body, so that only an admitted caller can make us hold one.
-        let permit = router.admit(&caller, &request)?.counted_as(metrics.stream(&request));
+        let permit = peer.seat(router.admit(&caller, &request))?.counted_as(metrics.stream(&request));
 
         let is_for_a_pod = call::is_for_a_pod(&request);
-        let mut call = read_call(request, &head, body, limits).await?;
+        let mut call = read_call(request, &head, body, limits, permit.budget()).await?;
         call.headers.extend(peer.forwarded_for().map(|address| (FORWARDED_FOR, address.clone())));
         let delivery = Delivery::plan(&mut head, &mut call)?;
 
@@ -165,35 +164,6 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         })
         .await
     }
-}
-
-async fn read_call(
-    request: ApiRequest,
-    head: &Parts,
-    mut body: Body,
-    limits: &Limits,
-) -> Result<Call, Status> {
-    let is_for_a_pod = call::is_for_a_pod(&request);
-    let headers = headers::forwardable(&head.headers, is_for_a_pod);
-    let mut call =
-        Call { request, method: head.method.clone(), headers, body: Bytes::new(), opaque_body: None };
-    if body.whole().is_some_and(Bytes::is_empty) {
-        return Ok(call);
-    }
-    if is_for_a_pod {
-        call.opaque_body = Some(Arc::new(Mutex::new(Some(body))));
-        return Ok(call);
-    }
-    if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a request's body cannot be compressed"));
-    }
-    let limit = limits.max_body_bytes;
-    let too_slow = |_| Status::new(StatusCode::REQUEST_TIMEOUT, "timed out waiting for the request's body");
-    timeout(limits.body_timeout, body.read_ahead(limit)).await.map_err(too_slow)??;
-    let too_large =
-        || Status::new(StatusCode::PAYLOAD_TOO_LARGE, format!("Request entity too large: limit is {limit}"));
-    call.body = body.whole().ok_or_else(too_large)?.clone();
-    Ok(call)
 }
 
 async fn within<T>(

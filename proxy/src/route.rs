@@ -1,12 +1,14 @@
+use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use kubeveil_translate::{ApiRequest, Layout, Translator, Verb};
+use http::{HeaderMap, HeaderValue, Method};
+use kubeveil_translate::{ApiRequest, BodyFormat, Error as TranslateError, Layout, Translator, Verb};
 use serde::de::DeserializeOwned;
 
-use crate::accept::{Accept, JSON};
+use crate::accept::{Accept, JSON, PROTOBUF};
+use crate::budget::assemble_in_turn;
 use crate::rewrite::{Rewriter, Rewritten};
 use crate::upstream::{Lane, Outgoing};
-use crate::{Call, Identity, Response, Status, Upstream, call};
+use crate::{Call, Identity, Response, Status, Upstream, call, headers};
 
 /// Where a call goes, as whom, and under which names.
 #[derive(Debug, Clone, Copy)]
@@ -46,17 +48,26 @@ impl<'a> Route<'a> {
             let keep_protobuf = call.request.verb != Verb::DeleteCollection || !accept.allows(JSON);
             headers.insert(ACCEPT, accept.for_upstream(keep_protobuf)?);
             if !body.is_empty() {
-                let (format, rewritten) =
-                    translator.body_to_host(&call.request, call.body_format()?, body)?;
+                let format = call.body_format()?;
+                let translated = match call.has_slow_body(format) {
+                    true => Box::pin(body_to_host_slowly(translator, call, format)).await?,
+                    false => translator.body_to_host(&call.request, format, body),
+                };
+                let (format, rewritten) = match translated {
+                    Err(TranslateError::PartialReference) => {
+                        let patch = Box::pin(self.with_whole_references(translator, call)).await?;
+                        translator.body_to_host(&call.request, format, patch)?
+                    }
+                    translated => translated?,
+                };
                 headers.insert(CONTENT_TYPE, HeaderValue::from_static(format.media_type()));
                 body = rewritten;
             }
         }
-        let rewriter =
-            Rewriter { translator, upstream: self.upstream, call, host_request: &host_request, layout };
+        let rewriter = Rewriter { translator, call, host_request: &host_request, layout };
         match rewriter.response(self.send(call, &host_request, headers, body).await?).await? {
             Rewritten::Done(response) => Ok(response),
-            Rewritten::TooLargeToHold => Box::pin(self.forward_for_json(call)).await,
+            Rewritten::TooLargeToHold(refusal) => Box::pin(self.forward_for_json(call, refusal)).await,
         }
     }
 
@@ -67,15 +78,23 @@ impl<'a> Route<'a> {
         Status::check(self.forward(&call).await?).await?.into_body().json().await
     }
 
-    async fn forward_for_json(&self, call: &Call) -> Result<Response, Status> {
+    async fn forward_for_json(&self, call: &Call, refusal: Status) -> Result<Response, Status> {
         if call.method() != Method::GET || !Accept::of(&call.headers).allows(JSON) {
-            let message =
-                "the protobuf response is too large to translate; accept JSON as well, or set a limit";
-            return Err(Status::new(StatusCode::INSUFFICIENT_STORAGE, message));
+            return Err(refusal);
         }
         let mut call = call.clone();
         call.accept_only_json()?;
         self.forward(&call).await
+    }
+
+    /// An empty patch shows the stored object to anyone who may patch it, which a get might not.
+    async fn with_whole_references(&self, translator: &Translator, call: &Call) -> Result<Bytes, Status> {
+        let mut trial = call.clone();
+        trial.request.query.set("dryRun", "All");
+        trial.set_body(call.body_format()?, Bytes::from_static(b"{}"));
+        trial.accept_only_json()?;
+        let stored = Status::check(self.forward(&trial).await?).await?.into_body().bytes().await?;
+        Ok(translator.complete_references(&call.request, &call.body, &stored)?)
     }
 
     async fn send(
@@ -95,6 +114,27 @@ impl<'a> Route<'a> {
         let streamed_body = call.take_opaque_body().transpose()?;
         let outgoing =
             Outgoing { method: call.method(), url: request.url(), headers, body, streamed_body, lane };
-        self.upstream.send(outgoing, self.identity).await
+        let response = self.upstream.send(outgoing, self.identity).await?;
+        if request.verb != Verb::Watch || !response.status().is_success() {
+            return Ok(response);
+        }
+        let is_protobuf = headers::media_type(response.headers()) == PROTOBUF;
+        Ok(response.map(|body| assemble_in_turn(body, is_protobuf, call.budget.clone())))
     }
+}
+
+async fn body_to_host_slowly(
+    translator: &Translator,
+    call: &Call,
+    format: BodyFormat,
+) -> Result<Result<(BodyFormat, Bytes), TranslateError>, Status> {
+    let (translator, request, body) = (translator.clone(), call.request.clone(), call.body.clone());
+    let budget = call.budget.clone();
+    let job = move || {
+        let (format, rewritten) = translator.body_to_host(&request, format, body)?;
+        Ok((format, budget.overdraw(rewritten.len()).attach(rewritten)))
+    };
+    call.budget.check_overdraft()?;
+    let outcome = call.budget.work(job).await?;
+    call.budget.check_overdraft().map(|()| outcome)
 }

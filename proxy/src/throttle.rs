@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use crate::metrics::Open;
-use crate::{Status, call};
+use crate::{Budget, Charge, MemoryPool, Status, call};
 
 /// How much a [`Throttle`] lets through. Zero means no limit.
 ///
@@ -29,11 +29,22 @@ pub struct Rates {
     pub watches: u32,
     /// Open logs, terminals, port-forwards and calls through the `proxy` subresource: 500.
     pub tunnels: u32,
+    /// Open connections: 2,000. One counts for the throttle that admits its first request.
+    pub connections: u32,
+    /// The memory that all of those may hold, with their bodies and unread responses: 256 MiB.
+    pub memory_bytes: usize,
 }
 
 impl Default for Rates {
     fn default() -> Self {
-        Self { requests_per_second: 500, in_flight: 200, watches: 5000, tunnels: 500 }
+        Self {
+            requests_per_second: 500,
+            in_flight: 200,
+            watches: 5000,
+            tunnels: 500,
+            connections: 2000,
+            memory_bytes: 256 << 20,
+        }
     }
 }
 
@@ -46,12 +57,36 @@ pub struct Throttle {
     in_flight: Arc<Semaphore>,
     watches: Arc<Semaphore>,
     tunnels: Arc<Semaphore>,
+    group: Arc<Group>,
 }
+
+/// What a permit needs of its throttle.
+#[derive(Debug)]
+struct Group {
+    budget: Budget,
+    connections: Arc<Semaphore>,
+    connection_limit: u32,
+}
+
+/// A connection's place, held until it closes.
+#[derive(Debug)]
+pub(crate) struct Seat {
+    _place: OwnedSemaphorePermit,
+    _memory: Charge,
+}
+
+// What each takes before it has a body: buffers, futures, and for a list what is read ahead.
+const CONNECTION_BYTES: usize = 48 << 10;
+const WATCH_BYTES: usize = 8 << 10;
+const TUNNEL_BYTES: usize = 64 << 10;
+const CALL_BYTES: usize = 64 << 10;
+const LIST_BYTES: usize = 192 << 10;
 
 /// Leave to serve one request. It is held until the response, or the tunnel, has ended.
 #[derive(Default)]
 pub struct Permit {
-    _place: Option<OwnedSemaphorePermit>,
+    _place: Option<(OwnedSemaphorePermit, Charge)>,
+    group: Option<Arc<Group>>,
     _stream: Option<Open>,
     end: Option<BoxFuture<'static, ()>>,
 }
@@ -61,6 +96,15 @@ impl Throttle {
 
     /// A throttle that has let nothing through yet.
     pub fn new(rates: Rates) -> Self {
+        Self::with_budget(rates, Budget::new(rates.memory_bytes, None))
+    }
+
+    /// Like [`new`](Self::new), but its memory also comes out of `pool`.
+    pub fn sharing(rates: Rates, pool: &MemoryPool) -> Self {
+        Self::with_budget(rates, Budget::new(rates.memory_bytes, Some(pool.clone())))
+    }
+
+    fn with_budget(rates: Rates, budget: Budget) -> Self {
         let places = |limit| {
             Arc::new(Semaphore::new(if limit == 0 { Semaphore::MAX_PERMITS } else { limit as usize }))
         };
@@ -70,19 +114,32 @@ impl Throttle {
             in_flight: places(rates.in_flight),
             watches: places(rates.watches),
             tunnels: places(rates.tunnels),
+            group: Arc::new(Group {
+                budget,
+                connections: places(rates.connections),
+                connection_limit: rates.connections,
+            }),
         }
     }
 
     /// Takes a place for this request.
     pub fn admit(&self, request: &ApiRequest) -> Result<Permit, Status> {
-        let (places, limit, what) = match request.verb {
-            Verb::Watch => (&self.watches, self.rates.watches, "open watches"),
-            _ if call::is_opaque(request) => (&self.tunnels, self.rates.tunnels, "open streams"),
-            _ => (&self.in_flight, self.rates.in_flight, "requests in flight"),
+        let (places, limit, what, bytes) = match request.verb {
+            Verb::Watch => (&self.watches, self.rates.watches, "open watches", WATCH_BYTES),
+            _ if call::is_opaque(request) => {
+                (&self.tunnels, self.rates.tunnels, "open streams", TUNNEL_BYTES)
+            }
+            Verb::List => (&self.in_flight, self.rates.in_flight, "requests in flight", LIST_BYTES),
+            _ => (&self.in_flight, self.rates.in_flight, "requests in flight", CALL_BYTES),
         };
         let place = Arc::clone(places).try_acquire_owned().map_err(|_| too_many(limit, what))?;
+        let memory = self.group.budget.charge(bytes)?;
         self.count_against_rate()?;
-        Ok(Permit { _place: Some(place), ..Permit::default() })
+        Ok(Permit {
+            _place: Some((place, memory)),
+            group: Some(Arc::clone(&self.group)),
+            ..Permit::default()
+        })
     }
 
     fn count_against_rate(&self) -> Result<(), Status> {
@@ -109,6 +166,18 @@ impl Permit {
             Some(other) => Box::pin(select(other, Box::pin(end)).map(drop)),
         };
         Self { end: Some(end), ..self }
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        self.group.as_ref().map_or(&call::COMMON_BUDGET, |group| &group.budget)
+    }
+
+    /// A place for the request's connection, if a throttle has admitted it.
+    pub(crate) fn seat(&self) -> Result<Option<Seat>, Status> {
+        let Some(group) = &self.group else { return Ok(None) };
+        let place = Arc::clone(&group.connections).try_acquire_owned();
+        let place = place.map_err(|_| too_many(group.connection_limit, "open connections"))?;
+        Ok(Some(Seat { _place: place, _memory: group.budget.charge(CONNECTION_BYTES)? }))
     }
 
     pub(crate) fn counted_as(self, stream: Option<Open>) -> Self {
@@ -157,7 +226,13 @@ mod tests {
 
     #[tokio::test]
     async fn each_sort_of_request_has_its_own_places() {
-        let throttle = Throttle::new(Rates { requests_per_second: 0, in_flight: 1, watches: 1, tunnels: 1 });
+        let throttle = Throttle::new(Rates {
+            requests_per_second: 0,
+            in_flight: 1,
+            watches: 1,
+            tunnels: 1,
+            ..Rates::default()
+        });
         let requests =
             ["/api/v1/pods", "/api/v1/pods?watch=1", "/api/v1/namespaces/a/pods/b/exec"].map(request);
         let permits = requests.each_ref().map(|request| throttle.admit(request).unwrap());

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -14,7 +14,11 @@ use kubeveil_translate::ApiRequest;
 use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
 
+use http::StatusCode;
+use tokio::sync::Notify;
+
 use crate::ops::locked;
+use crate::throttle::{Permit, Seat};
 use crate::{Status, User, headers};
 
 /// Whether a front proxy's authorities have issued the peer's certificate.
@@ -35,6 +39,8 @@ struct Connection {
     certificate: Option<Result<ClientCertificate, String>>,
     verdicts: Mutex<Vec<Verdict>>,
     has_authenticated: AtomicBool,
+    seat: OnceLock<Seat>,
+    dismissal: Notify,
     remembered: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -50,6 +56,8 @@ impl Peer {
             chain: verified_chain,
             verdicts: Mutex::default(),
             has_authenticated: AtomicBool::new(false),
+            seat: OnceLock::new(),
+            dismissal: Notify::new(),
             remembered: Mutex::default(),
         }))
     }
@@ -72,6 +80,27 @@ impl Peer {
 
     pub(crate) fn forwarded_for(&self) -> Option<&HeaderValue> {
         self.0.forwarded_for.as_ref()
+    }
+
+    /// Counts the connection for the caller of an admitted request, unless it counts for somebody already.
+    ///
+    /// One that has no place is closed once it is answered, or a caller could keep any number open.
+    pub(crate) fn seat(&self, admission: Result<Permit, Status>) -> Result<Permit, Status> {
+        if self.0.seat.get().is_some() {
+            return admission;
+        }
+        let seated = admission.and_then(|permit| {
+            drop(permit.seat()?.map(|seat| self.0.seat.set(seat)));
+            Ok(permit)
+        });
+        if seated.as_ref().is_err_and(|refusal| refusal.code() == StatusCode::TOO_MANY_REQUESTS) {
+            self.0.dismissal.notify_one();
+        }
+        seated
+    }
+
+    pub(crate) async fn dismissed(&self) {
+        self.0.dismissal.notified().await;
     }
 
     pub(crate) fn note_authenticated(&self) {

@@ -10,6 +10,7 @@ use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::budget::charge_unread;
 use crate::{Body, Permit, Status};
 
 #[derive(Clone)]
@@ -57,6 +58,7 @@ fn leashed<F>(body: Body, permit: Permit, keeper: impl FnOnce(Leash) -> F) -> Bo
 where
     F: Future<Output = ()> + Send + 'static,
 {
+    let body = charge_unread(body, permit.budget().clone());
     let state = State { held: Some((body, permit)), failure: None, reader: None, has_moved: false };
     let leash = Leash(Arc::new(Mutex::new(state)));
     let keeper = AbortOnDropHandle::new(tokio::spawn(keeper(leash.clone())));

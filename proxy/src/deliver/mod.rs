@@ -4,15 +4,15 @@ mod gzip;
 mod leash;
 mod tunnel;
 mod websocket;
+mod yaml;
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::upgrade::OnUpgrade;
-use kubeveil_translate::{ApiRequest, Verb, json_to_yaml};
+use kubeveil_translate::{ApiRequest, Verb};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,6 +23,9 @@ use crate::{Body, Call, Permit, Response, Status, call, headers};
 /// A response up to this size is read before its head is sent, so that a fault in it is a Status and
 /// not a reset. It is also where the API server starts to compress.
 const READ_AHEAD_BYTES: usize = 128 << 10;
+/// What a stream takes whose response is complete, but not yet read.
+const STREAM_BYTES: usize = 1 << 10;
+const COMPRESSOR_BYTES: usize = 512 << 10;
 
 /// The stages of a server's end, and the tunnels that outlive their connections' tasks.
 #[derive(Debug, Clone, Default)]
@@ -133,16 +136,23 @@ async fn document(
 ) -> Result<Response, Status> {
     let (mut head, mut body) = response.into_parts();
     head.headers.remove(CONTENT_LENGTH);
+    let budget = permit.budget().clone();
+    body.read_ahead(READ_AHEAD_BYTES).await?;
     if as_yaml && headers::media_type(&head.headers) == JSON {
-        body = Bytes::from(json_to_yaml(&body.bytes().await?).map_err(Status::untranslatable)?).into();
+        body = Box::pin(yaml::convert(body, &budget)).await?;
+        body.read_ahead(READ_AHEAD_BYTES).await?;
         head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(YAML));
     }
-    body.read_ahead(READ_AHEAD_BYTES).await?;
-    if body.start().len() > READ_AHEAD_BYTES {
-        body = with_deadline(body, permit, patience);
-        if may_compress && !head.headers.contains_key(CONTENT_ENCODING) {
-            body = gzip::compress(&mut head.headers, body);
-        }
+    if let Some(whole) = body.whole().filter(|whole| whole.len() <= READ_AHEAD_BYTES) {
+        let unread = budget.overdraw(whole.len() + STREAM_BYTES).attach(whole.clone());
+        return Ok(Response::from_parts(head, unread.into()));
+    }
+    // Without room for a compressor, the response goes as it is.
+    let wants_gzip = may_compress && !head.headers.contains_key(CONTENT_ENCODING);
+    let compressor = wants_gzip.then(|| budget.charge(COMPRESSOR_BYTES).ok()).flatten();
+    body = with_deadline(body, permit, patience);
+    if let Some(room) = compressor {
+        body = gzip::compress(&mut head.headers, body).holding(room);
     }
     Ok(Response::from_parts(head, body))
 }

@@ -9,10 +9,10 @@ use bytes::{Bytes, BytesMut};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, Entry, LOCATION, WARNING};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use kubeveil_translate::{ApiRequest, Layout, Translator, Verb};
-pub(crate) use protobuf::HoldBudget;
 
+use self::protobuf::NoRoom;
 use crate::accept::{JSON, PROTOBUF};
-use crate::{Body, Call, Response, Status, Upstream, call, headers};
+use crate::{Body, Call, Response, Status, call, headers};
 
 /// A failure that quotes a rejected object can be as large as that object.
 const MAX_FAILURE_BYTES: usize = 4 << 20;
@@ -22,12 +22,11 @@ const MIN_SLICE_BYTES: usize = 16 << 10;
 pub(crate) enum Rewritten {
     Done(Response),
     /// The response is protobuf, and there is no room to hold it.
-    TooLargeToHold,
+    TooLargeToHold(Status),
 }
 
 pub(crate) struct Rewriter<'a> {
     pub(crate) translator: &'a Translator,
-    pub(crate) upstream: &'a Upstream,
     pub(crate) call: &'a Call,
     pub(crate) host_request: &'a ApiRequest,
     /// `None` if a successful body holds no API objects.
@@ -51,10 +50,10 @@ impl Rewriter<'_> {
             }
             Some(layout) if head.status.is_success() => {
                 head.headers.remove(CONTENT_LENGTH);
-                let Some(body) = self.objects(layout, headers::media_type(&head.headers), body).await? else {
-                    return Ok(Rewritten::TooLargeToHold);
-                };
-                body
+                match self.objects(layout, headers::media_type(&head.headers), body).await? {
+                    Ok(body) => body,
+                    Err(NoRoom(refusal)) => return Ok(Rewritten::TooLargeToHold(refusal)),
+                }
             }
             _ => {
                 head.headers.remove(CONTENT_LENGTH);
@@ -64,15 +63,18 @@ impl Rewriter<'_> {
         Ok(Rewritten::Done(Response::from_parts(head, body)))
     }
 
-    async fn objects(&self, layout: Layout, media_type: &str, body: Body) -> Result<Option<Body>, Status> {
+    async fn objects(
+        &self,
+        layout: Layout,
+        media_type: &str,
+        body: Body,
+    ) -> Result<Result<Body, NoRoom>, Status> {
         let (translator, request) = (self.translator, &self.call.request);
         match (media_type, request.verb) {
-            (JSON, Verb::Watch) => Ok(Some(json::events(translator.json_to_virtual(request, layout), body))),
-            (JSON, _) => json::document(translator.json_to_virtual(request, layout), body).map(Some),
-            (PROTOBUF, Verb::Watch) => Ok(Some(protobuf::events(translator.clone(), request.clone(), body))),
-            (PROTOBUF, _) => {
-                protobuf::document(translator, request, layout, body, self.upstream.hold_budget()).await
-            }
+            (JSON, Verb::Watch) => Ok(Ok(json::events(translator.json_to_virtual(request, layout), body))),
+            (JSON, _) => json::document(translator.json_to_virtual(request, layout), body).map(Ok),
+            (PROTOBUF, Verb::Watch) => Ok(Ok(protobuf::events(translator.clone(), request.clone(), body))),
+            (PROTOBUF, _) => protobuf::document(translator, self.call, layout, body).await,
             (other, _) => {
                 Err(Status::bad_gateway(format!("cannot translate a response of the type {other:?}")))
             }

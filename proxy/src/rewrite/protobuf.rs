@@ -1,13 +1,14 @@
 //! An edit changes every enclosing length, and lengths come first, so a message is held whole.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kubeveil_translate::{ApiRequest, Layout, Translator, protobuf_length};
-use tokio::sync::Semaphore;
 
-use crate::{Body, Status};
+use http::{Method, StatusCode};
+
+use crate::{Body, Call, Status};
 
 /// Enough to hold a body's length.
 const START_BYTES: usize = 512;
@@ -15,36 +16,37 @@ const START_BYTES: usize = 512;
 const TRAILER_BYTES: usize = 64;
 /// client-go's limit on an event, and ours on any one message.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
-const BUDGET_BYTES: usize = 64 << 20;
+/// How long the answer to a write waits for room. It cannot be asked for again.
+const PATIENCE: Duration = Duration::from_secs(30);
 /// How many slices are merged at a time, which bounds the copy that a slow reader keeps alive.
 const SLICES_AT_A_TIME: usize = 256;
 
-/// The memory that all the protobuf lists of one upstream may take while their clients read them.
-#[derive(Debug)]
-pub(crate) struct HoldBudget(Arc<Semaphore>);
+/// The message is not held, and this is the answer for a client that takes no JSON.
+pub(super) struct NoRoom(pub(super) Status);
 
-impl Default for HoldBudget {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
-    }
-}
-
-/// An object or a list. `None` if it is a list, and past the budget.
+/// An object or a list.
 pub(super) async fn document(
     translator: &Translator,
-    request: &ApiRequest,
+    call: &Call,
     layout: Layout,
     mut body: Body,
-    budget: &HoldBudget,
-) -> Result<Option<Body>, Status> {
+) -> Result<Result<Body, NoRoom>, Status> {
     body.read_ahead(START_BYTES).await?;
     let announced =
         protobuf_length(body.start()).ok_or_else(|| malformed("it does not start with an envelope"))?;
     let length = announced.saturating_add(TRAILER_BYTES);
-    // One object may be the answer to a write, which cannot be repeated, so it is always held.
-    let charge = if layout == Layout::List { length.min(MAX_MESSAGE_BYTES) as u32 } else { 0 };
-    let reserved = Arc::clone(&budget.0).try_acquire_many_owned(charge);
-    let Some(reserved) = reserved.ok().filter(|_| length <= MAX_MESSAGE_BYTES) else { return Ok(None) };
+    let reserved = match (call.budget().charge(length), call.method()) {
+        _ if length > MAX_MESSAGE_BYTES => {
+            let message =
+                "the protobuf response is too large to translate; accept JSON as well, or set a limit";
+            return Ok(Err(NoRoom(Status::new(StatusCode::INSUFFICIENT_STORAGE, message))));
+        }
+        (Ok(reserved), _) => reserved,
+        (Err(refusal), Method::GET) => return Ok(Err(NoRoom(refusal))),
+        (Err(_), _) => Box::pin(call.budget().charge_within(length, PATIENCE)).await.map_err(|_| {
+            Status::new(StatusCode::GATEWAY_TIMEOUT, "the write is done, but there is no room for its answer")
+        })?,
+    };
 
     let mut message = Vec::with_capacity(length);
     while let Some(chunk) = body.try_next().await? {
@@ -53,15 +55,15 @@ pub(super) async fn document(
         }
         message.extend_from_slice(&chunk);
     }
+    let message = reserved.attach(message.into());
     let slices =
-        translator.protobuf_to_virtual(request, layout, &message.into()).map_err(Status::untranslatable)?;
+        translator.protobuf_to_virtual(&call.request, layout, &message).map_err(Status::untranslatable)?;
     let chunks = stream::iter(slices).chunks(SLICES_AT_A_TIME).flat_map(move |mut slices| {
-        let _until_the_body_is_dropped = &reserved;
         let mut merged = Vec::new();
         super::merge_small(&mut slices, &mut merged);
         stream::iter(merged)
     });
-    Ok(Some(Body::from_stream(chunks.map(Ok))))
+    Ok(Ok(Body::from_stream(chunks.map(Ok))))
 }
 
 /// A watch: events that each follow their length. Each chunk of the result holds whole events.

@@ -78,6 +78,7 @@ impl Server {
         tokio::select! {
             result = streams.run_with(connection.as_mut()) => return result,
             () = stayed_anonymous => return Err("timed out waiting for an authenticated request".into()),
+            () = peer.dismissed() => connection.as_mut().graceful_shutdown(),
             () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
         }
         streams.run_with(connection).await

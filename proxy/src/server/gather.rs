@@ -58,9 +58,9 @@ impl AsyncWrite for Gathering {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if std::mem::take(&mut self.expects_more) {
-            // h2 flushes whenever it is polled, so this one is only put off.
+            // h2 is polled again at once. If it has written no more by then, that flush goes through.
             context.waker().wake_by_ref();
-            return Poll::Ready(Ok(()));
+            return Poll::Pending;
         }
         Pin::new(&mut self.stream).poll_flush(context)
     }

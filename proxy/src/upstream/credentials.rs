@@ -1,5 +1,4 @@
-//! The credentials in a kubeconfig. kube's auth layer gives the header; certificates are read here,
-//! because kube never reloads them and builds its TLS on the process-wide crypto provider.
+//! The certificates with which the proxy reaches the upstream, from files or from an exec plugin.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -7,52 +6,18 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::AUTHORIZATION;
-use http::{HeaderValue, Request, Response};
-use kube::client::ConfigExt;
 use kube::config::ExecConfig;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
-use tower::util::BoxCloneSyncService;
-use tower::{Layer, ServiceExt};
 
-use crate::{BoxError, Error, Status};
+use crate::{BoxError, Error};
 
-const FILE_INTERVAL: Duration = Duration::from_secs(10);
+pub(super) const FILE_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-const PLUGIN_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const PLUGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// For a plugin's certificate that names no expiry.
 const PLUGIN_INTERVAL: Duration = Duration::from_secs(3600);
-
-/// The source of an `Authorization` header: a token, a token file, a plugin or a password.
-pub(super) struct Authorization(BoxCloneSyncService<Request<String>, Response<Request<String>>, BoxError>);
-
-impl Authorization {
-    pub(super) async fn of(config: &kube::Config) -> Result<Option<Self>, Error> {
-        let config = config.clone();
-        // kube runs an exec plugin here, and blocks while it does.
-        let layer = timeout(
-            PLUGIN_TIMEOUT,
-            tokio::task::spawn_blocking(move || config.auth_layer().map_err(Box::new)),
-        )
-        .await;
-        let layer = layer
-            .map_err(|_| Error::kubeconfig("its exec plugin", "no answer within 60 s"))?
-            .map_err(|cause| Error::kubeconfig("its user", cause))?
-            .map_err(|cause| Error::kubeconfig("its user", cause))?;
-        let echo = tower::service_fn(|request| std::future::ready(Ok::<_, BoxError>(Response::new(request))));
-        Ok(layer.map(|layer| Self(BoxCloneSyncService::new(layer.layer(echo)))))
-    }
-
-    pub(super) async fn header(&self) -> Result<HeaderValue, Status> {
-        let request = self.0.clone().oneshot(Request::new(String::new())).await;
-        let header =
-            request.inspect_err(|error| tracing::warn!(%error, "cannot refresh the upstream's token"));
-        let header = header.ok().and_then(|echo| echo.into_body().headers_mut().remove(AUTHORIZATION));
-        header.ok_or_else(|| Status::unavailable("the proxy cannot refresh its own token for the API server"))
-    }
-}
 
 /// The certificates as they were at one moment, as PEM.
 #[derive(Clone)]

@@ -4,6 +4,7 @@
 //! nobody else, and no GOAWAY can leave a write in doubt. Watches share HTTP/2 connections, because
 //! they are many and mostly idle. An upgrade gets a connection of its own, which is never reused.
 
+mod authorization;
 mod calls;
 mod credentials;
 mod dial;
@@ -17,9 +18,10 @@ mod unverified;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use authorization::Authorization;
 use bytes::Bytes;
 use calls::Calls;
-use credentials::{Authorization, TlsFiles};
+use credentials::TlsFiles;
 use dial::Dialer;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method, StatusCode};
@@ -27,7 +29,7 @@ use streams::Streams;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::rewrite::HoldBudget;
+pub(crate) use self::streams::STREAM_WINDOW;
 use crate::{Body, Error, Identity, Response, Status, error, headers};
 
 /// An API server and the credentials for it, from any kubeconfig. Clones share their connections.
@@ -43,7 +45,6 @@ struct Shared {
     pools: ArcSwap<Pools>,
     /// Held by the one request that reads the certificates again.
     refreshing: Mutex<()>,
-    hold_budget: HoldBudget,
 }
 
 /// The connections that were made with one set of certificates.
@@ -91,17 +92,7 @@ impl Upstream {
         let authorization = Authorization::of(&config).await?;
         let tls = TlsFiles::read(&config, authorization.is_none()).await?;
         let pools = ArcSwap::from_pointee(Pools::new(&config, tls)?);
-        Ok(Self(Arc::new(Shared {
-            config,
-            authorization,
-            pools,
-            refreshing: Mutex::new(()),
-            hold_budget: HoldBudget::default(),
-        })))
-    }
-
-    pub(crate) fn hold_budget(&self) -> &HoldBudget {
-        &self.0.hold_budget
+        Ok(Self(Arc::new(Shared { config, authorization, pools, refreshing: Mutex::new(()) })))
     }
 
     pub(crate) async fn send(&self, mut outgoing: Outgoing, identity: &Identity) -> Result<Response, Status> {
@@ -127,6 +118,7 @@ impl Upstream {
             StatusCode::SWITCHING_PROTOCOLS => {}
             // Passing this on would have the client throw away credentials that are good.
             StatusCode::UNAUTHORIZED if identity.uses_own_credentials && is_from_api_server => {
+                self.note_refusal();
                 return Err(Status::unavailable(
                     "the API server does not accept the proxy's own credentials",
                 ));
@@ -134,6 +126,15 @@ impl Upstream {
             _ => headers::remove_hop_by_hop(response.headers_mut()),
         }
         Ok(response)
+    }
+
+    /// Has the credentials read again soon, whatever their plugin said of their life.
+    fn note_refusal(&self) {
+        if let Some(authorization) = &self.0.authorization {
+            return authorization.note_refusal();
+        }
+        let soon = Instant::now() + credentials::RETRY_INTERVAL;
+        self.0.pools.rcu(|pools| Pools { check_at: pools.check_at.min(soon), ..Pools::clone(pools) });
     }
 
     async fn refresh(&self) {

@@ -20,7 +20,7 @@ use crate::{Body, Response, Status};
 /// The least that an HTTP/2 server should allow.
 const STREAMS_PER_CONNECTION: usize = 100;
 /// What a watch whose client has stopped reading can make us hold.
-const STREAM_WINDOW: u32 = 256 << 10;
+pub(crate) const STREAM_WINDOW: u32 = 64 << 10;
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::FutureExt;
 use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
@@ -120,14 +122,41 @@ async fn fetch_keys(provider: &Provider) -> Result<Vec<Arc<Key>>, String> {
 
 /// A set may also hold keys for encryption, or of kinds that we do not know. A published secret proves nothing.
 fn signing_key(entry: &Value) -> Option<Arc<Key>> {
-    let jwk: Jwk = serde_json::from_value(entry.clone()).ok()?;
+    let mut jwk: Jwk = serde_json::from_value(entry.clone()).ok()?;
+    if let AlgorithmParameters::RSA(rsa) = &mut jwk.algorithm {
+        rsa.n = without_leading_zeros(&rsa.n)?;
+        rsa.e = without_leading_zeros(&rsa.e)?;
+    }
     let signs = matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature));
     let key = DecodingKey::from_jwk(&jwk).ok()?;
     (signs && !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)))
         .then(|| Arc::new(Key { id: jwk.common.key_id, key }))
 }
 
+/// Java writes a sign byte in front of a number. Kubernetes accepts that, and our verifier would not.
+fn without_leading_zeros(number: &str) -> Option<String> {
+    let bytes = URL_SAFE_NO_PAD.decode(number.trim_end_matches('=')).ok()?;
+    let first = bytes.iter().position(|byte| *byte != 0)?;
+    Some(URL_SAFE_NO_PAD.encode(&bytes[first..]))
+}
+
 async fn get(provider: &Provider, url: &str) -> Result<Value, BoxError> {
     let json = document::get(&url.parse()?, provider.certificate_authority.as_ref()).await?;
     Ok(serde_json::from_slice(&json)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sign_byte_does_not_change_an_rsa_key() {
+        let key = |modulus: &[u8]| {
+            let entry =
+                serde_json::json!({"kty": "RSA", "n": URL_SAFE_NO_PAD.encode(modulus), "e": "AAEAAQ"});
+            format!("{:?}", signing_key(&entry).unwrap().key.kind())
+        };
+        assert_eq!(key(&[0, 0x80, 1]), key(&[0x80, 1]));
+        assert_ne!(key(&[0x80, 2]), key(&[0x80, 1]));
+    }
 }
