@@ -5,9 +5,10 @@ kind: ClusterRole
 metadata:
   name: preview-pipeline
 rules:
+# The gateway lets it list and watch each tenant that it owns.
 - apiGroups: [kubeveil.dev]
   resources: [tenants]
-  verbs: [create, delete, get, list, patch, watch]
+  verbs: [create, delete, get, patch]
 - apiGroups: [kubeveil.dev]
   resources: [tenants/kubeconfig]
   verbs: [create]

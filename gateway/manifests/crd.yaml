@@ -130,6 +130,11 @@ spec:
                 properties:
                   requests: {type: object, additionalProperties: *quantity}
                   limits: {type: object, additionalProperties: *quantity}
+              objectLimit:
+                description: How many objects it may have in all its namespaces. Unset, it is 50000.
+                type: integer
+                format: int32
+                minimum: 100
               allow:
                 description: What this tenant may use, though tenants in general may not.
                 type: object
@@ -154,6 +159,27 @@ spec:
                     description: Reserved label and annotation keys that it may set on its namespaces.
                     type: array
                     items: {type: string, pattern: '^[A-Za-z0-9][-A-Za-z0-9_./]*$'}
+                  volumeTypes:
+                    description: Volume types that pods may use besides those of the Pod Security level restricted.
+                    type: array
+                    items:
+                      type: string
+                      enum: [awsElasticBlockStore, azureDisk, azureFile, cephfs, cinder, fc, flexVolume, flocker,
+                        gcePersistentDisk, gitRepo, glusterfs, iscsi, nfs, photonPersistentDisk, portworxVolume,
+                        quobyte, rbd, scaleIO, storageos, vsphereVolume]
+                  csiDrivers:
+                    description: The CSI drivers of inline volumes. `*` allows all.
+                    type: array
+                    items: {type: string, pattern: '^(\*|[A-Za-z0-9][-A-Za-z0-9_.]*)$'}
+                  ingressSnippets:
+                    description: The keys of snippet annotations that Ingresses and Services may have. `*` allows all.
+                    type: array
+                    items: {type: string, pattern: '^(\*|[A-Za-z0-9][-A-Za-z0-9_./]*)$'}
+                  egressCIDRs:
+                    description: Private addresses that are as open to its pods as public ones.
+                    type: array
+                    maxItems: 64
+                    items: {type: string, format: cidr, pattern: '^[0-9a-fA-F.:]+/[0-9]+$'}
                   exemptions:
                     description: Host policies that do not apply to it. Each one weakens the isolation of others.
                     type: array
@@ -166,6 +192,9 @@ spec:
                 description: The Tenant's own UID, once its prefix was found free. Until then it owns no namespace.
                 type: string
               namespaces: {type: integer, format: int32, minimum: 0}
+              full:
+                description: Set while it has more objects than spec.objectLimit allows.
+                type: boolean
               bindingsSuspended:
                 description: Set from before the first of its RoleBindings is taken out of force until the last is back.
                 type: boolean

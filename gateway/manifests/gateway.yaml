@@ -59,6 +59,9 @@ rules:
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
   verbs: [create, update]
+- apiGroups: [flowcontrol.apiserver.k8s.io]
+  resources: [flowschemas]
+  verbs: [create, update]
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]
@@ -71,3 +74,49 @@ rules:
 - apiGroups: [kubeveil.dev]
   resources: [tenants/status]
   verbs: [patch]
+---
+# What admission policies must know about tenants. They can ask only the authorizer, so `serve` writes it down as
+# rules on a resource that is not served, for an account that does not exist.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeveil-register
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubeveil-register
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeveil-register}
+subjects:
+- {kind: ServiceAccount, namespace: kubeveil-system, name: kubeveil-register}
+---
+# Tenants queue among themselves, so that they take no seats from the host's own controllers, or from the gateway.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: kubeveil-tenants
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 100
+    lendablePercent: 90
+    limitResponse:
+      type: Queue
+      queuing: {queues: 128, handSize: 6, queueLengthLimit: 50}
+---
+# `serve` keeps a second one, kubeveil-tenant-accounts, for service accounts that call with their own tokens.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: kubeveil-tenants
+spec:
+  priorityLevelConfiguration: {name: kubeveil-tenants}
+  matchingPrecedence: 8500
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - {kind: Group, group: {name: "kubeveil:tenants"}}
+    resourceRules:
+    - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+    nonResourceRules:
+    - {verbs: ["*"], nonResourceURLs: ["*"]}

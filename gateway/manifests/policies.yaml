@@ -5,7 +5,10 @@
 # $BY_TENANT    whether the caller is one of that tenant's users or service accounts
 # $CONFINED     whether the label selector `s` matches only that tenant's namespaces
 # $WRITABLE     what the admins' role can write, as GROUP/RESOURCE[/SUBRESOURCE]
-# $BLOCKED      network.blockedCIDRs of the configuration
+# $BLOCKED      network.blockedCIDRs of the configuration, as bits
+# $PRIVATE      the private ranges, as bits
+# $OPEN         network.allowedCIDRs of the configuration, as bits
+# $REGISTER     followed by `.name(NAME).check(VERB).allowed()`, it asks what the gateway has registered about NAME
 # $BITS         the CIDR `c` as its IP version and its prefix's bits, or '' if it can be read in two ways
 # $PROBE        the name by which the installer learns that these policies are in force
 # $ALLOWED_*    a list of the Tenant's spec.allow, which is copied to annotations of its namespaces
@@ -24,6 +27,10 @@
     messageExpression: variables.resource + ' is not shared with tenants'
   - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/suspended'].hasValue()"
     message: the tenant is suspended
+  - expression: >-
+      request.operation != 'CREATE' || request.?subResource.orValue('') != ''
+      || !namespaceObject.metadata.?labels[?'kubeveil.dev/full'].hasValue()
+    message: "exceeded quota: the tenant has more objects than spec.objectLimit of the Tenant allows; delete some"
 
 - name: kubeveil-guards
   rules:
@@ -94,19 +101,50 @@
         && (!has(t.namespaceSelector) || [t.namespaceSelector].all(s, $CONFINED))))
     message: pod affinity can refer only to the tenant's own namespaces
 
+# The kubelet mounts and probes with the node's own access. A privileged tenant has that anyway.
+- name: kubeveil-kubelet
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  variables:
+  - name: isPrivileged
+    expression: namespaceObject.metadata.?labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'privileged'
+  - {name: types, expression: "dyn($SAFE_VOLUMES) + $ALLOWED_VOLUME_TYPES"}
+  - {name: drivers, expression: $ALLOWED_CSI_DRIVERS}
+  - name: foreign
+    expression: >-
+      dyn(object.spec.?volumes.orValue([]).map(v, dyn(v).filter(field, field != 'name' && !(field in variables.types)))
+        .filter(types, size(types) > 0))
+  validations:
+  - expression: variables.isPrivileged || size(variables.foreign) == 0
+    messageExpression: >-
+      'the volume type ' + string(variables.foreign[0][0]) + ' is not in spec.allow.volumeTypes of the Tenant; use a claim'
+  - expression: >-
+      variables.isPrivileged || '*' in variables.drivers
+      || object.spec.?volumes.orValue([]).all(v, !has(v.csi) || v.csi.driver in variables.drivers)
+    messageExpression: >-
+      'an inline volume needs a driver from spec.allow.csiDrivers of the Tenant [' + variables.drivers.join(', ') + ']'
+  - expression: >-
+      variables.isPrivileged || (dyn(object.spec.containers) + object.spec.?initContainers.orValue([])).all(c,
+        [c.?livenessProbe, c.?readinessProbe, c.?startupProbe, c.?lifecycle.?postStart, c.?lifecycle.?preStop].all(action,
+          action.?httpGet.?host.orValue('') == '' && action.?tcpSocket.?host.orValue('') == ''))
+    message: a probe or a lifecycle hook cannot name a host; leave the field out, and it goes to the pod
+
 - name: kubeveil-claims
   rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [CREATE, UPDATE]}
+  variables:
+  - name: selectsOffered
+    expression: object.spec.?selector.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $TENANT
   validations:
   # Binding a claim is an update by the host's controller.
   - expression: >-
       'VolumeSelection' in $ALLOWED_EXEMPTIONS || (oldObject == null
-        ? object.spec.?volumeName.orValue('') == '' && !has(object.spec.selector)
+        ? object.spec.?volumeName.orValue('') == '' && (!has(object.spec.selector) || variables.selectsOffered)
         : !$BY_TENANT || object.spec.?volumeName.orValue('') == oldObject.spec.?volumeName.orValue(''))
     message: volumeName and selector could claim another tenant's volume; use a storage class, or ask for the exemption VolumeSelection
   # The annotation is the older spelling of the class, and still counts.
   - expression: >-
-      'VolumeSelection' in $ALLOWED_EXEMPTIONS
+      'VolumeSelection' in $ALLOWED_EXEMPTIONS || variables.selectsOffered
       || ((object.spec.?storageClassName.orValue('unset') != ''
           || (oldObject != null && oldObject.spec.?storageClassName.orValue('unset') == ''))
         && (object.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class'].orValue('unset') != ''
@@ -114,6 +152,24 @@
     message: an empty storage class could claim any static volume of the host; name a class, or ask for the exemption VolumeSelection
   - expression: oldObject != null || object.spec.?dataSourceRef.?namespace.orValue(request.namespace).startsWith($TENANT + '--')
     message: dataSourceRef can refer only to the tenant's own namespaces
+
+# The host's controller and its scheduler bind a claim to any free volume that fits, whoever that was meant for.
+# They do it by this update. A provisioned volume is born with its claimRef, and an admin's lacks the annotation.
+- name: kubeveil-volumes
+  everywhere: true
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [UPDATE]}
+  when: >-
+    object.spec.?claimRef.?namespace.orValue('').contains('--')
+    && object.spec.claimRef.namespace != oldObject.spec.?claimRef.?namespace.orValue('')
+    && object.metadata.?annotations[?'pv.kubernetes.io/bound-by-controller'].hasValue()
+  variables:
+  - {name: tenant, expression: "object.spec.claimRef.namespace.split('--')[0]"}
+  validations:
+  - expression: >-
+      object.metadata.?labels[?'kubeveil.dev/tenant'].orValue('') == variables.tenant
+      || !$REGISTER.name(variables.tenant).check('confine').allowed()
+    messageExpression: "'the volume is not offered to the tenant; offer it with the label kubeveil.dev/tenant=' + variables.tenant"
 
 - name: kubeveil-services
   rules:
@@ -169,18 +225,29 @@
       'an Ingress needs a host from spec.allow.ingressHosts of the Tenant [' + variables.allowed.join(', ')
       + '] in each rule, and no defaultBackend'
 
+# A snippet is configuration of the shared proxy, which can read every tenant's certificates. HAProxy takes them on Services too.
+- name: kubeveil-snippets
+  rules:
+  - {apiGroups: ["", networking.k8s.io], apiVersions: [v1], resources: [ingresses, ingresses/status, services, services/status], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT && has(object.metadata.annotations)
+  variables:
+  - {name: allowed, expression: $ALLOWED_INGRESS_SNIPPETS}
+  - name: snippets
+    expression: >-
+      object.metadata.annotations.filter(key, key.matches($SNIPPET) && !(key in variables.allowed)
+        && (oldObject == null || oldObject.metadata.?annotations[?key] != optional.of(object.metadata.annotations[key])))
+  validations:
+  - expression: "'*' in variables.allowed || size(variables.snippets) == 0"
+    messageExpression: "'the annotation ' + string(variables.snippets[0]) + ' is not in spec.allow.ingressSnippets of the Tenant'"
+
 # NetworkPolicies only add permissions, so the fixed one holds only as far as those of the tenant are bounded.
 - name: kubeveil-network-policies
   rules:
   - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE]}
   when: $BY_TENANT && (oldObject == null || object.spec != oldObject.spec)
   variables:
-  - {name: blocked, expression: $BLOCKED}
-  - name: egress
-    expression: >-
-      object.spec.?egress.orValue([]).filter(r, r.?ports.orValue([]).size() == 0
-        || r.ports.exists(p, !has(p.port) || p.port != 53 || has(p.endPort)))
-  - {name: blockedBits, expression: "dyn(variables.blocked.map(c, $BITS))"}
+  - {name: egress, expression: "object.spec.?egress.orValue([])"}
+  - {name: open, expression: "$OPEN + dyn($ALLOWED_EGRESS_CIDRS.map(c, $BITS)).filter(bits, bits != '')"}
   # For each rule and each of its ipBlocks: the range, and then its exceptions.
   - name: blocks
     expression: >-
@@ -191,14 +258,15 @@
       (dyn(object.spec.?ingress.orValue([]).map(r, r.?from.orValue([]))) + object.spec.?egress.orValue([]).map(r, r.?to.orValue([])))
         .all(peers, peers.all(p, !has(p.namespaceSelector) || [p.namespaceSelector].all(s, $CONFINED)))
     message: a namespaceSelector can match only the tenant's own namespaces
+  # The gateway's webhook narrows a policy before it comes here. This holds when that cannot be reached.
   - expression: >-
-      variables.blocked.size() == 0 || 'AnyEgress' in $ALLOWED_EXEMPTIONS
+      'AnyEgress' in $ALLOWED_EXEMPTIONS || (oldObject != null && object.spec.?egress == oldObject.spec.?egress)
       || variables.egress.all(r, r.?to.orValue([]).size() > 0) && variables.blocks.all(rule, rule.all(block,
-        block.all(range, range != '') && variables.blockedBits.all(b,
+        block.all(range, range != '')
+        && ($BLOCKED + (variables.open.exists(open, block[0].startsWith(open)) ? dyn([]) : $PRIVATE)).all(b,
           !(b.startsWith(block[0]) || block[0].startsWith(b))
           || block.exists(hole, hole != block[0] && b.startsWith(hole)))))
-    messageExpression: >-
-      'an egress rule needs a `to` that leaves out ' + variables.blocked.join(', ') + ', or the exemption AnyEgress'
+    message: an egress rule needs a `to` that leaves out the private and the blocked ranges, or the exemption AnyEgress
 
 # RBAC cannot limit a create to some names or some specs. The garbage collector removes its own finalizers.
 - name: kubeveil-tenants
@@ -220,6 +288,8 @@
     message: without the verb manage, a new tenant needs a template and an expiry, and can have no other settings
   - expression: variables.manages || variables.tenant.spec.?owner.orValue('') == request.userInfo.username
     message: without the verb manage, you reach only the tenants that have you as spec.owner
+  - expression: variables.manages || oldObject != null || !$REGISTER.name(request.userInfo.username).check('stop').allowed()
+    message: "exceeded quota: you own as many tenants as tenantsPerOwner of the gateway's configuration allows; delete one"
   - expression: variables.manages || !variables.tenant.spec.?suspended.orValue(false)
     message: without the verb manage, you cannot change or delete a suspended tenant
   - expression: >-
@@ -237,6 +307,15 @@
       || object.metadata.?ownerReferences.orValue([]) == (oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]))
     message: without the verb manage, you cannot set a tenant's owner references
 
+# Deleting the CRD would delete every Tenant, and ask no policy about any of them.
+- name: kubeveil-definition
+  everywhere: true
+  rules:
+  - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
+  validations:
+  - expression: oldObject.metadata.name != 'tenants.kubeveil.dev' || oldObject.metadata.?annotations[?'kubeveil.dev/uninstalling'].hasValue()
+    message: this would delete every Tenant; to remove kubeveil, run `kubeveil uninstall`
+
 # This one is applied last, so once it refuses the probe, the others are in force too.
 - name: kubeveil-namespaces
   everywhere: true
@@ -250,9 +329,18 @@
       variables.owner == '' || !(request.userInfo.username.startsWith('kubeveil:' + variables.owner + ':')
         || request.userInfo.username.startsWith('system:serviceaccount:' + variables.owner + '--'))
     message: a tenant can change its namespaces only through the gateway
+  # The gateway reads a tenant's manifest by a dry run, and only then gives it the right label.
   - expression: >-
       object == null || !object.metadata.?labels[?'kubeveil.dev/tenant'].hasValue()
-      || (object.metadata.name.contains('--') && object.metadata.name.split('--')[0] == object.metadata.labels['kubeveil.dev/tenant'])
+      || (object.metadata.name.contains('--') && (request.dryRun
+        || object.metadata.name.split('--')[0] == object.metadata.labels['kubeveil.dev/tenant']))
     message: the label kubeveil.dev/tenant=TENANT belongs only on a namespace named TENANT--*
+  - expression: >-
+      oldObject != null || request.dryRun || !object.metadata.name.contains('--')
+      || object.metadata.?labels[?'kubeveil.dev/tenant'].hasValue()
+      || !$REGISTER.name(object.metadata.name.split('--')[0]).check('reserve').allowed()
+    messageExpression: >-
+      'this name belongs to a tenant, and the namespace would be deleted with it; pick another, or hand it over with the label kubeveil.dev/tenant='
+      + object.metadata.name.split('--')[0]
   - expression: object == null || object.metadata.name != $PROBE
     message: the policies are in force

@@ -21,6 +21,7 @@ mod reconcile;
 mod roles;
 mod serve;
 mod tenant;
+mod upgrade;
 
 pub use crate::cli::run;
 pub use crate::tenant::{

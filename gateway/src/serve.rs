@@ -1,7 +1,9 @@
 //! Puts a running gateway together.
 
+mod memory;
 mod pods;
 mod probes;
+mod rejection;
 
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::pods::PodOptions;
 pub(crate) use self::probes::report_staleness;
-use crate::admission::{Address, Paths, Registrar, Webhooks};
+use crate::admission::{Address, Egress, Paths, Registrar, Webhooks};
 use crate::api;
 use crate::config::Source;
 use crate::directory::Directory;
@@ -22,7 +24,8 @@ use crate::host::{self, Host, Rules, SYSTEM_NAMESPACE};
 use crate::pki::{FrontService, Keeper, ServiceOptions, ServingOptions};
 use crate::provision::Provisioner;
 use crate::quota::Quotas;
-use crate::reconcile::{self, Queue, Reconciler};
+use crate::reconcile::{self, Census, Queue, Reconciler};
+use crate::upgrade;
 
 const LEASE: &str = "kubeveil-gateway";
 /// Short, because new tenants wait this long after a leader's crash, and two leaders at once would do no harm.
@@ -43,6 +46,8 @@ pub(crate) struct Gateway {
 pub(crate) struct Options {
     /// Requests a second for each tenant. 0 is no limit. It wins over the configuration's.
     pub(crate) tenant_qps: Option<u32>,
+    /// In bytes, where it is not the container's.
+    pub(crate) memory_limit: Option<usize>,
     pub(crate) service: Option<ServiceOptions>,
     /// In place of the Service, or else of the public URL.
     pub(crate) webhook_address: Option<Address>,
@@ -63,7 +68,8 @@ impl Gateway {
             serving,
             options,
         } = self;
-        let Options { tenant_qps, service, webhook_address, pods, shutdown_delay, audit_log } = options;
+        let Options { tenant_qps, memory_limit, service, webhook_address, pods, shutdown_delay, audit_log } =
+            options;
         // One that runs outside the cluster may be a guest beside those that serve the webhook for pods.
         let decides_on_pods = service.is_some() || pods.is_some();
         // None of these ends by itself, and all end with this function.
@@ -84,6 +90,7 @@ impl Gateway {
                 None => None,
             };
             let services = service.iter().chain(&pod_service).cloned().collect();
+            upgrade::require_done(&client).await?;
             let keeper = Keeper::new(&client, serving, services).await?;
             host::apply_rules(&client, &Rules::from(&*config.current())).await?;
 
@@ -131,14 +138,25 @@ impl Gateway {
             registrar: registrar.clone(),
             quotas: quotas.clone(),
             quota_checks: Default::default(),
+            register: Default::default(),
         };
         tasks.spawn(reconciler.run(queue, backlog, election.leadership(), &ops));
         let repairer = client.clone();
         tasks.spawn(while_leading(election.leadership(), move || host::keep_rules(repairer.clone())));
+        let narrower = registrar.clone();
+        tasks.spawn(while_leading(election.leadership(), move || narrower.clone().keep_egress()));
+        let census =
+            Census { client: client.clone(), directory: directory.clone(), config: config.subscribe() };
+        tasks.spawn(while_leading(election.leadership(), move || census.clone().run()));
+        let (sorter, known) = (client.clone(), directory.clone());
+        tasks.spawn(while_leading(election.leadership(), move || {
+            reconcile::keep_flows(sorter.clone(), known.clone())
+        }));
         if decides_on_pods {
             let (registrar, is_on) = (registrar.clone(), pod_view.is_some());
             tasks.spawn(while_leading(election.leadership(), move || registrar.clone().keep_pod_view(is_on)));
         }
+        tasks.spawn(rejection::report(client.clone(), config.validity()));
         tasks.spawn(reconcile::publish_rules(client.clone(), config.subscribe()));
         keeper.report_expiry(&ops);
         tasks.spawn(keeper.run());
@@ -150,6 +168,7 @@ impl Gateway {
         ops.ready("start");
         on_started();
         let stop_accepting = stop_accepting(&shutdown, shutdown_delay, ops.clone());
+        let egress = Egress { directory: directory.clone(), provisioner: provisioner.clone() };
         let parts = api::Parts {
             listener,
             tls,
@@ -160,8 +179,9 @@ impl Gateway {
             config,
             seal_key,
             published,
-            webhooks: Webhooks { paths: registrar.paths, pod_view, quotas },
+            webhooks: Webhooks { paths: registrar.paths, pod_view, quotas, egress },
             tenant_qps,
+            memory: memory::pool(memory_limit),
             audit_log,
         };
         // The lead is handed on at the signal, since draining can take long.

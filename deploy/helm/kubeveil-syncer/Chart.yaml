@@ -2,6 +2,6 @@ apiVersion: v2
 name: kubeveil-syncer
 description: A virtual Kubernetes cluster whose pods run in the release's namespace
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"

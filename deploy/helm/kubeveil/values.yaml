@@ -58,8 +58,10 @@ shutdownDelaySeconds: 5
 # At least shutdownDelaySeconds and the configuration's drainTimeout together.
 terminationGracePeriodSeconds: 40
 
+# The gateway reads its memory limit, and keeps tenants' requests within half of it.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
 env: []
 podAnnotations: {}
 podLabels: {}
@@ -67,3 +69,6 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+
+# An upgrade stops in the init container, whose log lists what safer defaults would cut off. This lets it go on.
+acceptNewDefaults: false

@@ -1,5 +1,7 @@
 //! The admission webhooks. The host's controllers make most pods, so the proxy never sees them.
 
+mod egress;
+mod hosts_container;
 mod pod_view;
 mod registration;
 
@@ -13,6 +15,7 @@ use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{ApiRequest, Target, Verb};
 use serde_json::{Value, json};
 
+pub(crate) use self::egress::Egress;
 pub(crate) use self::pod_view::{CA as POD_CA_ANNOTATION, PodView};
 pub(crate) use self::registration::{Address, Registrar, is_registration};
 use crate::pki::SealKey;
@@ -25,6 +28,7 @@ const TAG_BYTES: usize = 16;
 /// One of the webhooks.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hook {
+    Egress,
     PodView,
     Quota(TenantName),
 }
@@ -41,6 +45,7 @@ pub(crate) struct Webhooks {
     pub(crate) paths: Paths,
     pub(crate) pod_view: Option<PodView>,
     pub(crate) quotas: Quotas,
+    pub(crate) egress: Egress,
 }
 
 impl Paths {
@@ -52,6 +57,7 @@ impl Paths {
     /// The host takes only DNS names as the segments of a webhook's path.
     fn of(&self, hook: &Hook) -> String {
         let name = match hook {
+            Hook::Egress => "egress".to_owned(),
             Hook::PodView => "pods".to_owned(),
             Hook::Quota(tenant) => format!("quota/{tenant}"),
         };
@@ -64,6 +70,7 @@ impl Paths {
     pub(crate) fn recognise(&self, request: &ApiRequest) -> Option<Hook> {
         let Target::Other(path) = &request.target else { return None };
         let hook = match path.strip_prefix(PATH_PREFIX)?.rsplit_once('/')?.0 {
+            "egress" => Hook::Egress,
             "pods" => Hook::PodView,
             name => Hook::Quota(name.strip_prefix("quota/")?.parse().ok()?),
         };
@@ -78,7 +85,8 @@ impl Webhooks {
             .map_err(|cause| Status::bad_request(format!("not an AdmissionReview: {cause}")))?;
         let request = review.at("request");
         let verdict = match (hook, &self.pod_view) {
-            (Hook::PodView, Some(view)) => view.patch(request),
+            (Hook::Egress, _) => Ok(self.egress.patch(request)),
+            (Hook::PodView, Some(view)) => view.patch(request).await,
             (Hook::PodView, None) => Err(Status::unavailable("this replica runs without --pod-service")),
             (Hook::Quota(_), _) if request.text("resource.resource") == registration::PROBED => {
                 Err(Status::forbidden(registration::PROBE_ANSWER))
@@ -89,6 +97,9 @@ impl Webhooks {
         match verdict {
             Ok(patch) if patch.is_empty() => {}
             Ok(patch) => {
+                if *hook == Hook::Egress {
+                    response["warnings"] = json!(egress::warning(&patch).as_slice());
+                }
                 response["patchType"] = "JSONPatch".into();
                 response["patch"] = STANDARD.encode(Value::from(patch).to_string()).into();
             }

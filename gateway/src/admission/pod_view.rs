@@ -20,6 +20,7 @@ const API_NAME: &str = "kubernetes.default.svc";
 
 /// Where the facts come from. They can change while the gateway runs.
 pub(crate) struct PodView {
+    pub(crate) client: kube::Client,
     pub(crate) service: FrontService,
     pub(crate) published: Published,
     pub(crate) cluster: ClusterDns,
@@ -39,7 +40,7 @@ struct Facts<'a> {
 
 impl PodView {
     /// The JSON patch for the request of an AdmissionReview.
-    pub(super) fn patch(&self, request: &Value) -> Result<Vec<Value>, Status> {
+    pub(super) async fn patch(&self, request: &Value) -> Result<Vec<Value>, Status> {
         let host_namespace = request.text("namespace");
         let owner = TenantName::of_namespace(host_namespace);
         let namespace = owner.and_then(|tenant| host_namespace.strip_prefix(&tenant.namespace_prefix()));
@@ -53,7 +54,10 @@ impl PodView {
         }
         let (facts, mut pod) = (self.facts(namespace)?, given.clone());
         match (request.text("operation"), request.text("subResource")) {
-            ("CREATE", _) => facts.show_to_new(&mut pod),
+            ("CREATE", _) => {
+                facts.show_to_new(&mut pod);
+                super::hosts_container::shrink(&self.client, host_namespace, &mut pod).await?;
+            }
             (_, "ephemeralcontainers") => facts.show_to_debuggers(&mut pod, old),
             _ => facts.restore(&mut pod, old),
         }

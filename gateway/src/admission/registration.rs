@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 use super::{Hook, Paths, pod_view};
 use crate::host::{self, HostError, call, objects, poll_until};
 use crate::pki::{FrontService, Published};
-use crate::provision::POD_VIEW_LABEL;
+use crate::provision::{NARROWED, POD_VIEW_LABEL};
 use crate::quota;
 use crate::tenant::{TENANT_LABEL, Tenant, TenantName};
 
 const POD_VIEW_NAME: &str = "kubeveil-pods";
+const EGRESS_NAME: &str = "kubeveil-egress";
 const QUOTA_PREFIX: &str = "kubeveil-quota-";
 /// The gateway may make these, but no pods. A dry run of one shows whether the host reaches a quota's webhook.
 pub(super) const PROBED: &str = "limitranges";
@@ -53,7 +54,7 @@ pub(crate) struct Registrar {
 /// Whether an object of the host is one of our webhook configurations.
 pub(crate) fn is_registration(object: &Value) -> bool {
     let name = object.text("metadata.name");
-    (object["kind"] == MUTATING && name == POD_VIEW_NAME)
+    (object["kind"] == MUTATING && name == POD_VIEW_NAME || name == EGRESS_NAME)
         || (object["kind"] == VALIDATING && name.starts_with(QUOTA_PREFIX))
 }
 
@@ -96,6 +97,37 @@ impl Registrar {
             }
             drop(tokio::time::timeout(REPAIR_INTERVAL, self.published.changed()).await);
         }
+    }
+
+    /// Runs for ever. While the webhook cannot be reached, the admission policies refuse what it would narrow.
+    pub(crate) async fn keep_egress(mut self) {
+        loop {
+            self.published.mark_unchanged();
+            if let Err(error) = self.register_egress().await {
+                tracing::warn!("cannot check the webhook for NetworkPolicies: {error:#}");
+            }
+            drop(tokio::time::timeout(REPAIR_INTERVAL, self.published.changed()).await);
+        }
+    }
+
+    async fn register_egress(&self) -> Result<()> {
+        // A policy whose note changes with it comes from the gateway, which has narrowed it already.
+        let note = |object| format!("{object}.metadata.?annotations[?'{NARROWED}'].orValue('')");
+        let concerns_us = format!(
+            "has(object.spec.egress) && !object.metadata.?name.orValue('').startsWith('kubeveil-') \
+             && (oldObject == null || object.spec.?egress != oldObject.spec.?egress) \
+             && ({new} == '' || (oldObject != null && {new} == {old}))",
+            new = note("object"),
+            old = note("oldObject"),
+        );
+        let mut webhook = self.webhook("egress.kubeveil.dev", &Hook::Egress)?;
+        webhook["rules"] = rules(&["CREATE", "UPDATE"], &["networkpolicies"]);
+        webhook["rules"][0]["apiGroups"] = json!(["networking.k8s.io"]);
+        webhook["namespaceSelector"] =
+            json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]});
+        webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
+        (webhook["failurePolicy"], webhook["timeoutSeconds"]) = ("Ignore".into(), 5.into());
+        host::overwrite(&self.client, &configuration(MUTATING, EGRESS_NAME, vec![webhook])).await
     }
 
     /// For the resources that the tenant's quota counts, and no others.

@@ -27,6 +27,9 @@ pub(super) struct Member {
     pub(super) proof: Proof,
 }
 
+/// By this group the host's flow control knows tenants. No tenant's name for a group maps to it.
+const TENANTS_GROUP: &str = "kubeveil:tenants";
+
 /// A user as the host knows it. The right to impersonate is as strong as cluster-admin, so the only
 /// ways to make one confine every name to the tenant, and only this type becomes an [`Identity`].
 struct HostUser(User);
@@ -66,7 +69,10 @@ impl Caller {
         let groups =
             groups.iter().map(|group| translator.group_to_host(group)).collect::<Result<Vec<_>, _>>()?;
         let host_user = HostUser(User::new(translator.user_to_host(&user.name)?, groups));
-        let identity = Identity::impersonate(&host_user.0)?;
+        let identity = {
+            let groups = host_user.0.groups.iter().cloned().chain([TENANTS_GROUP.into()]);
+            Identity::impersonate(&User::new(host_user.0.name.clone(), Vec::from_iter(groups)))?
+        };
         Ok(Self(Arc::new(Member { tenant, translator, user, host_user, identity, proof })))
     }
 

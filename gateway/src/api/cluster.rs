@@ -1,5 +1,6 @@
 //! The cluster-scoped resources that tenants may read.
 
+use http::{Method, StatusCode};
 use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{Resource, Verb};
 
@@ -18,7 +19,13 @@ pub(super) async fn serve(
     let verb = call.request.verb;
     let action = Action::of(&call.request).ok_or_else(refusals::no_such_path)?;
     if !api.catalog.offers(action)? {
-        return Err(refusals::not_offered(verb, resource));
+        let is_absent = refusals::needs_the_object(verb, resource) && !is_shown(api, call, shown).await?;
+        let may_know =
+            caller.may_in_cluster(&api.directory, Action { verb: "get", subresource: None, ..action });
+        return Err(match is_absent && may_know {
+            true => refusals::no_such_object(resource),
+            false => refusals::not_offered(verb, resource),
+        });
     }
     if !caller.may_in_cluster(&api.directory, action) {
         return Err(refusals::not_allowed(caller, verb, resource));
@@ -30,12 +37,28 @@ pub(super) async fn serve(
     if verb != Verb::Get {
         return wide::filtered(api, caller, call, filter).await;
     }
-    // An object that is hidden gives the same answer as one that does not exist.
-    let mut probe = call.clone();
-    probe.headers.clear();
-    let object = Status::check(api.as_gateway().forward(&probe).await?).await?.into_body().bytes().await?;
-    if !filter.shows_object(&object)? {
+    if !is_shown(api, call, shown).await? {
         return Err(refusals::no_such_object(resource));
     }
     api.as_gateway().translated(&caller.translator).forward(call).await
+}
+
+/// Whether the object that `call` names exists for tenants. One that is hidden is like one that does not exist.
+async fn is_shown(api: &Api, call: &Call, shown: Shown) -> Result<bool, Status> {
+    let mut probe = Call::new(Method::GET, "/")?;
+    probe.request.verb = Verb::Get;
+    probe.request.target = call.request.target.clone();
+    if let Some(resource) = probe.request.resource_mut() {
+        resource.subresource = None;
+    }
+    let object = match Status::check(api.as_gateway().forward(&probe).await?).await {
+        Err(status) if status.code() == StatusCode::NOT_FOUND => return Ok(false),
+        found => found?.into_body().bytes().await?,
+    };
+    match shown {
+        Shown::All => Ok(true),
+        Shown::SharedDefinitions => {
+            Filter::Named(api.catalog.shared_definitions.clone()).shows_object(&object)
+        }
+    }
 }

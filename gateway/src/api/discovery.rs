@@ -11,7 +11,7 @@ use kubeveil_translate::{Resource, Target, Verb};
 use serde_json::Value;
 
 use super::caller::{Action, Caller};
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Class};
 use super::{Api, refusals};
 
 /// The first segments of the paths that are passed on as they are.
@@ -125,6 +125,11 @@ fn keep_offered_verbs(
     subresource: Option<&str>,
     entry: &mut Value,
 ) -> Result<bool, Status> {
+    // Only namespaced kinds can be shared, whatever the configuration names.
+    let is_cluster_scoped = entry["namespaced"] == false || entry["scope"] == "Cluster";
+    if is_cluster_scoped && catalog.class(group, plural)? == Some(Class::Namespaced) {
+        return Ok(false);
+    }
     retain(entry, "verbs", |verb| {
         catalog.offers(Action {
             verb: verb.as_str().unwrap_or_default(),

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use http::header::{HeaderMap, WARNING};
-use kubeveil_proxy::{Identity, Ops, Proxy, Route, Status, TokenReviews, Upstream};
+use kubeveil_proxy::{Identity, MemoryPool, Ops, Proxy, Route, Status, TokenReviews, Upstream};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -52,6 +52,7 @@ pub(crate) struct Parts {
     pub(crate) published: Published,
     pub(crate) webhooks: Webhooks,
     pub(crate) tenant_qps: Option<u32>,
+    pub(crate) memory: MemoryPool,
     pub(crate) audit_log: bool,
 }
 
@@ -80,6 +81,8 @@ struct Lasting {
     published: Published,
     webhooks: Webhooks,
     tenant_qps: Option<u32>,
+    memory: MemoryPool,
+    is_audited: bool,
 }
 
 /// Serves until `shutdown` completes and the open requests have drained.
@@ -96,6 +99,7 @@ pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> R
         published,
         webhooks,
         tenant_qps,
+        memory,
         audit_log,
     } = parts;
     let first = config.current();
@@ -112,6 +116,8 @@ pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> R
         published,
         webhooks,
         tenant_qps,
+        memory,
+        is_audited: audit_log,
     });
     let live = Live::new(Shared::new(&lasting, &first, None)?);
     let proxy = Proxy::new(live.clone(), live.clone())
@@ -147,8 +153,11 @@ impl Shared {
         let former = last.map(|last| {
             last.former_front_proxies.after(last.gate.front_proxy.as_ref(), gate.front_proxy.as_ref())
         });
-        let throttles =
-            Throttles::new(config.limits.rates(lasting.tenant_qps), config.limits.unshared_watches());
+        let throttles = Throttles::new(
+            config.limits.rates(lasting.tenant_qps),
+            config.limits.unshared_watches(),
+            lasting.memory.clone(),
+        );
         // With the same limits, what is open keeps counting against them.
         let kept = last.map(|last| last.throttles.clone()).filter(|kept| kept.has_limits_of(&throttles));
         Ok(Self {

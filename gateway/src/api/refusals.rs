@@ -37,6 +37,11 @@ pub(super) fn forbidden(resource: &Resource, why: &str) -> Status {
     Status::forbidden(format!("{subject} is forbidden: {why}")).about(&resource.group, &resource.plural, name)
 }
 
+/// Whether the answer is 404 if the object that the call names does not exist. A patch may be an apply, which creates.
+pub(super) fn needs_the_object(verb: Verb, resource: &Resource) -> bool {
+    resource.name.is_some() && matches!(verb, Verb::Get | Verb::Update | Verb::Delete)
+}
+
 pub(super) fn no_such_object(resource: &Resource) -> Status {
     let name = resource.name.as_deref().unwrap_or_default();
     let message = format!("{} {name:?} not found", qualified(resource));

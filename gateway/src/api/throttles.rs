@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use http::StatusCode;
-use kubeveil_proxy::{Permit, Rates, Status, Throttle};
+use kubeveil_proxy::{MemoryPool, Permit, Rates, Status, Throttle};
 use kubeveil_translate::ApiRequest;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -12,6 +12,7 @@ use crate::directory::Directory;
 pub(super) struct Throttles {
     rates: Rates,
     unshared_watches: u32,
+    memory: MemoryPool,
     by_tenant: RwLock<HashMap<String, Tenant>>,
 }
 
@@ -21,8 +22,8 @@ struct Tenant {
 }
 
 impl Throttles {
-    pub(super) fn new(rates: Rates, unshared_watches: u32) -> Self {
-        Self { rates, unshared_watches, by_tenant: RwLock::default() }
+    pub(super) fn new(rates: Rates, unshared_watches: u32, memory: MemoryPool) -> Self {
+        Self { rates, unshared_watches, memory, by_tenant: RwLock::default() }
     }
 
     pub(super) fn has_limits_of(&self, other: &Self) -> bool {
@@ -66,7 +67,7 @@ impl Throttles {
         let places =
             if self.unshared_watches == 0 { Semaphore::MAX_PERMITS } else { self.unshared_watches as usize };
         let new = || Tenant {
-            requests: Throttle::new(self.rates),
+            requests: Throttle::sharing(self.rates, &self.memory),
             unshared_watches: Arc::new(Semaphore::new(places)),
         };
         check(by_tenant.entry(name.to_owned()).or_insert_with(new))

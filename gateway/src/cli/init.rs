@@ -10,7 +10,7 @@ use kubeveil_certs::CertificateAuthority;
 use super::{HostArgs, output, values};
 use crate::config::Config;
 use crate::host::{self, Rules, SYSTEM_NAMESPACE, record};
-use crate::pki;
+use crate::{pki, upgrade};
 
 #[derive(Args)]
 pub(super) struct Init {
@@ -26,6 +26,9 @@ pub(super) struct Init {
     /// If a later release has installed, change nothing and succeed, as an init container should
     #[arg(long, env = "KUBEVEIL_KEEP_NEWER", value_parser = BoolishValueParser::new())]
     keep_newer: bool,
+    /// Upgrade though safer defaults cut off or refuse what tenants use. Without it, init lists that and stops
+    #[arg(long, env = "KUBEVEIL_ACCEPT_NEW_DEFAULTS", value_parser = BoolishValueParser::new())]
+    accept_new_defaults: bool,
     /// How long to wait for an object that must be gone before it is made again
     #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
     timeout: Duration,
@@ -45,7 +48,9 @@ impl Init {
         }
         let client = host.connect().await?.client;
         let recorded = if self.config.is_none() { record::rules(&client).await? } else { None };
-        match host::install(&client, &recorded.unwrap_or(rules), self.timeout).await? {
+        let rules = recorded.unwrap_or(rules);
+        upgrade::prepare(&client, &rules, self.accept_new_defaults).await?;
+        match host::install(&client, &rules, self.timeout).await? {
             Err(_) if self.keep_newer => {
                 return output::print("a later release of kubeveil is installed, and stays as it is\n");
             }

@@ -105,7 +105,19 @@ pub fn run() -> ExitCode {
         let message = "`dev` starts a host of its own; for an existing one, use `init` and `serve`";
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
     }
-    logging.start();
+    let _log_queue = match command {
+        Command::Serve(_) => match logging.start_in_background() {
+            Ok(queue) => Some(queue),
+            Err(error) => {
+                logging.report_failure(format!("cannot start the thread for logs: {error}"));
+                return ExitCode::FAILURE;
+            }
+        },
+        _ => {
+            logging.start();
+            None
+        }
+    };
 
     // That one runs within the limits of a tenant's container, on a node that may have hundreds of cores.
     let mut runtime = match command {

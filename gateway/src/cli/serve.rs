@@ -31,6 +31,9 @@ pub(super) struct Serve {
     /// Requests a second for each tenant; 0 is no limit [default: the configuration's, or 500]
     #[arg(long, env = "KUBEVEIL_TENANT_QPS", value_name = "N")]
     tenant_qps: Option<u32>,
+    /// The memory to keep within, such as 512Mi [default: the container's limit, or else 2Gi]
+    #[arg(long, env = "KUBEVEIL_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
+    memory_limit: Option<usize>,
     /// The URL for kubeconfigs, which the certificate then covers [default: from --service or --listen, or else the first --tls-san]
     #[arg(long, env = "KUBEVEIL_PUBLIC_URL", value_name = "URL")]
     public_url: Option<ServerUrl>,
@@ -110,6 +113,7 @@ impl Serve {
             webhook_address: self.webhook_url.map(|url| Address::Url { base: url.text, host: url.host }),
             pods,
             tenant_qps: self.tenant_qps,
+            memory_limit: self.memory_limit,
             service: self.service.map(|key| ServiceOptions { key, gives_url, outside_host }),
             shutdown_delay: self.shutdown_delay,
             audit_log: self.audit_log,
@@ -185,4 +189,11 @@ mod tests {
             assert_eq!(found, (url.into(), San::parse_list(certified).unwrap()));
         }
     }
+}
+
+fn memory_limit(text: &str) -> Result<usize, &'static str> {
+    let shifted =
+        |(unit, shift): (&str, u32)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(1 << shift);
+    let bytes = [("Gi", 30), ("Mi", 20), ("", 0)].into_iter().find_map(shifted);
+    bytes.filter(|bytes| *bytes >= 64 << 20).ok_or("it must be a whole number of Mi or Gi, and at least 64Mi")
 }

@@ -3,6 +3,7 @@
 pub(crate) mod checked;
 mod front_proxy;
 mod limits;
+mod network;
 mod source;
 mod templates;
 
@@ -10,26 +11,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use ipnet::IpNet;
 use kubeveil_certs::TrustBundle;
 use kubeveil_translate::{Rule, Rules};
 use serde::Deserialize;
 
 pub(crate) use self::front_proxy::{FormerFrontProxies, FrontProxy};
+pub(crate) use self::network::{Network, PRIVATE_RANGES};
 pub(crate) use self::source::{InForce, Source};
 pub(crate) use self::templates::Template;
 use crate::dns::SharedService;
 use crate::oidc;
-
-/// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP over IPv6.
-const METADATA_CIDRS: [&str; 6] = [
-    "169.254.0.0/16",
-    "168.63.129.16/32",
-    "100.100.100.200/32",
-    "fe80::/10",
-    "fd00:ec2::/64",
-    "fd20:ce::254/128",
-];
 
 /// The gateway's settings. The default is what applies without a file.
 #[derive(Debug, Default, Deserialize)]
@@ -59,6 +50,7 @@ pub(crate) struct Config {
     pub(crate) dns: Dns,
     #[serde(default)]
     pub(crate) templates: BTreeMap<String, Template>,
+    tenants_per_owner: Option<usize>,
 }
 
 /// What tenants' pods can resolve besides their own names and the outside world's.
@@ -111,26 +103,12 @@ enum Holds {
     Subject,
 }
 
-/// What the NetworkPolicies in tenants' namespaces allow.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Network {
-    /// Host namespaces that may always talk with tenants' pods, in both directions.
-    #[serde(deserialize_with = "checked::namespaces")]
-    pub(crate) allowed_namespaces: Vec<String>,
-    /// Addresses that no tenant's policy may open.
-    #[serde(rename = "blockedCIDRs", deserialize_with = "checked::cidrs")]
-    pub(crate) blocked_cidrs: Vec<IpNet>,
-}
-
-impl Default for Network {
-    fn default() -> Self {
-        let blocked_cidrs = METADATA_CIDRS.iter().filter_map(|cidr| cidr.parse().ok()).collect();
-        Self { allowed_namespaces: Vec::new(), blocked_cidrs }
-    }
-}
-
 impl Config {
+    /// How many tenants one pipeline may have at a time.
+    pub(crate) fn tenants_per_owner(&self) -> usize {
+        self.tenants_per_owner.unwrap_or(50)
+    }
+
     /// Reads the file at `path`. Without a path, the defaults apply.
     pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };

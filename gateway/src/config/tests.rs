@@ -37,7 +37,7 @@ fn a_file_means_the_same_however_it_was_saved() {
 fn the_metadata_addresses_are_blocked_by_default() {
     let config =
         Config::parse(b"apiVersion: kubeveil.dev/v1alpha1\nnetwork: {allowedNamespaces: [a]}").unwrap();
-    assert_eq!(config.network.blocked_cidrs.len(), METADATA_CIDRS.len());
+    assert_eq!(config.network.blocked_cidrs, Network::default().blocked_cidrs);
 }
 
 #[test]

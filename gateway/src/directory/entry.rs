@@ -55,6 +55,10 @@ impl TenantEntry {
     }
 
     /// Whether the tenant is being deleted.
+    pub(crate) fn is_full(&self) -> bool {
+        self.object().status.as_ref().is_some_and(|status| status.full)
+    }
+
     pub(crate) fn is_terminating(&self) -> bool {
         self.object.metadata.deletion_timestamp.is_some()
     }

@@ -129,6 +129,10 @@ impl Directory {
     }
 
     /// Every tenant, admitted or not.
+    pub(crate) fn all_tenants(&self) -> Vec<Arc<TenantEntry>> {
+        self.tenant_names().iter().filter_map(|name| self.any_tenant(name.as_str())).collect()
+    }
+
     pub(crate) fn tenant_names(&self) -> Vec<TenantName> {
         self.0.tenants.with_prefix("").into_iter().map(|(_, tenant)| tenant.name.clone()).collect()
     }
@@ -189,5 +193,11 @@ fn read_tenant(object: DeserializeGuard<Tenant>) -> Option<Arc<TenantEntry>> {
     let tenant = object.0.inspect_err(|invalid| {
         tracing::error!(tenant = invalid.metadata.name, "refusing a tenant that cannot be read: {invalid}");
     });
-    TenantEntry::new(tenant.ok()?).map(Arc::new)
+    let tenant = tenant.ok()?;
+    // To take a tenant apart, its spec is not needed.
+    if let Some(cause) = tenant.spec.unreadable().filter(|_| tenant.metadata.deletion_timestamp.is_none()) {
+        tracing::error!(tenant = tenant.metadata.name, "refusing a tenant that cannot be read: {cause}");
+        return None;
+    }
+    TenantEntry::new(tenant).map(Arc::new)
 }

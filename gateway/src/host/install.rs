@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ListParams, ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client, Resource};
 use tokio::time::sleep;
 
 use super::manifests::{self, Rules};
@@ -39,6 +39,14 @@ pub(crate) async fn install(client: &Client, rules: &Rules, patience: Duration) 
     enforce(client, &writer, rules).await?;
     poll_until("see the Tenant resource served", || serves_tenants(client)).await?;
     Ok(Ok(()))
+}
+
+/// Brings only the CRD up to date, which adds fields and changes nothing else.
+pub(crate) async fn install_definition(client: &Client) -> Result<()> {
+    for object in manifests::fixed()?.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+        Writer::in_place(client).apply(object).await?;
+    }
+    Ok(())
 }
 
 /// Fails, and says what to do, unless `init` has run.
@@ -106,11 +114,12 @@ pub(crate) async fn keep_rules(client: Client) {
     }
 }
 
+/// Asks discovery, since a pipeline may not list tenants.
 async fn serves_tenants(client: &Client) -> Result<bool, HostError> {
-    let tenants = Api::<Tenant>::all(client.clone());
-    match call("list tenants", tenants.list_metadata(&ListParams::default().limit(1))).await {
+    let version = Tenant::api_version(&());
+    match call("look for the Tenant resource", client.list_api_group_resources(&version)).await {
         Err(error) if error.is(404) => Ok(false),
-        other => other.map(|_| true),
+        other => other.map(|served| !served.resources.is_empty()),
     }
 }
 

@@ -20,6 +20,10 @@ pub(crate) struct Rules {
     blocked_cidrs: Vec<String>,
     #[serde(default)]
     allowed_namespaces: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    allowed_cidrs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    dns_servers: Vec<String>,
 }
 
 impl From<&Config> for Rules {
@@ -29,14 +33,25 @@ impl From<&Config> for Rules {
             shared_resources: shared.map(|shared| (shared.group.clone(), shared.resource.clone())).collect(),
             blocked_cidrs: config.network.blocked_cidrs.iter().map(ToString::to_string).collect(),
             allowed_namespaces: config.network.allowed_namespaces.clone(),
+            allowed_cidrs: config.network.allowed_cidrs.iter().map(ToString::to_string).collect(),
+            dns_servers: config.network.dns_servers.iter().map(ToString::to_string).collect(),
         }
     }
 }
 
 impl Rules {
+    pub(crate) fn shared_resources(&self) -> &[(String, String)] {
+        &self.shared_resources
+    }
+
     pub(crate) fn network(&self) -> Result<Network> {
-        let blocked_cidrs = self.blocked_cidrs.iter().map(|range| range.parse()).collect::<Result<_, _>>()?;
-        Ok(Network { allowed_namespaces: self.allowed_namespaces.clone(), blocked_cidrs })
+        let parse = |ranges: &[String]| ranges.iter().map(|range| range.parse()).collect::<Result<_, _>>();
+        Ok(Network {
+            allowed_namespaces: self.allowed_namespaces.clone(),
+            blocked_cidrs: parse(&self.blocked_cidrs)?,
+            allowed_cidrs: parse(&self.allowed_cidrs)?,
+            dns_servers: parse(&self.dns_servers)?,
+        })
     }
 
     /// Whether tenants may use this resource in their namespaces.
@@ -51,6 +66,12 @@ impl Rules {
             .any(|rule| lists(&rule.api_groups, group) && lists(&rule.resources, plural)))
     }
 
+    /// What tenants can make, as `GROUP/RESOURCE[/SUBRESOURCE]`.
+    pub(crate) fn writable(&self) -> Result<Vec<String>> {
+        let role: ClusterRole = serde_json::from_value(self.render()?.0)?;
+        Ok(writable(&role.rules.unwrap_or_default()))
+    }
+
     /// The admins' role, and the admission policies that go with it.
     pub(super) fn render(&self) -> Result<(Value, Policies)> {
         let mut role: ClusterRole = serde_saphyr::from_str(include_str!("../../manifests/admin-role.yaml"))?;
@@ -61,7 +82,7 @@ impl Rules {
             verbs: vec!["*".into()],
             ..Default::default()
         }));
-        let policies = Policies::render(&writable(rules), &self.blocked_cidrs)?;
+        let policies = Policies::render(&writable(rules), &self.network()?)?;
         Ok((serde_json::to_value(role)?, policies))
     }
 }

@@ -20,9 +20,12 @@ use kubeveil_certs::{ClientCertificate, TrustBundle};
 use kubeveil_controller::{HostConfigError, host_config};
 
 pub(crate) use self::call::{HostError, call, poll_until, root_cause};
-pub(crate) use self::install::{apply_rules, enforces, install, keep_rules, require_installed};
+pub(crate) use self::install::{
+    apply_rules, enforces, install, install_definition, keep_rules, require_installed,
+};
 pub(crate) use self::manifests::{Rules, all_manifests, gateway_rights};
 pub(crate) use self::mirror::Mirror;
+pub(crate) use self::policies::{SAFE_VOLUMES, SNIPPET};
 pub(crate) use self::write::overwrite;
 
 /// The namespace of the gateway's own state.
@@ -53,8 +56,11 @@ impl Host {
         }
         let client = kubeveil_controller::reloading_client(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig's credentials: {}", root_cause(&error)))?;
+        // Only the proxy's name, since its URL may hold a password.
+        let proxy = config.proxy_url.as_ref().and_then(|url| url.host());
+        let way = proxy.map(|name| format!(" through the proxy {name}")).unwrap_or_default();
         if let Err(error) =
-            call(format!("reach the host at {}", config.cluster_url), client.apiserver_version()).await
+            call(format!("reach the host at {}{way}", config.cluster_url), client.apiserver_version()).await
         {
             bail!("{error}; check that it runs, or pick another with --kubeconfig or --context");
         }

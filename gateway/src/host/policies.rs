@@ -3,15 +3,35 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
+use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::config::{Network, PRIVATE_RANGES};
 use crate::provision::allowances;
 use crate::tenant::{Allow, TENANT_LABEL};
 
 const TEMPLATES: &str = include_str!("../../manifests/policies.yaml");
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 
+/// Those of the Pod Security level `restricted`.
+pub(crate) const SAFE_VOLUMES: [&str; 9] = [
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "image",
+    "persistentVolumeClaim",
+    "projected",
+    "secret",
+];
+/// The keys of annotations that ingress controllers copy into their own configuration.
+pub(crate) const SNIPPET: &str =
+    "^[^/]*(nginx|haproxy|ingress)[^/]*/.*snippets?$|^haproxy-ingress[.]github[.]io/config-";
+
+const REGISTER: &str = "authorizer.serviceAccount('kubeveil-system', 'kubeveil-register') \
+    .group('kubeveil.dev').resource('register')";
 const TENANT: &str = "request.namespace.split('--')[0]";
 const BY_TENANT: &str = "(request.userInfo.username.startsWith('kubeveil:' + $TENANT + ':') \
     || request.userInfo.username.startsWith('system:serviceaccount:' + $TENANT + '--'))";
@@ -55,9 +75,10 @@ struct Template {
 }
 
 impl Policies {
-    pub(super) fn render(writable: &[String], blocked_cidrs: &[String]) -> Result<Self> {
+    pub(super) fn render(writable: &[String], network: &Network) -> Result<Self> {
         let mut revision = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), TEMPLATES, writable, blocked_cidrs).hash(&mut revision);
+        (env!("CARGO_PKG_VERSION"), TEMPLATES, writable, &network.blocked_cidrs, &network.allowed_cidrs)
+            .hash(&mut revision);
         let probe = format!("kubeveil-probe-{:016x}", revision.finish());
 
         let nibbles = Vec::from_iter((0..16).map(|value| format!("{value:04b}")));
@@ -67,7 +88,12 @@ impl Policies {
             ("$CONFINED".into(), CONFINED.into()),
             ("$TENANT".into(), TENANT.into()),
             ("$WRITABLE".into(), json!(writable).to_string()),
-            ("$BLOCKED".into(), format!("dyn({})", json!(blocked_cidrs))),
+            ("$BLOCKED".into(), as_bits(&network.blocked_cidrs)),
+            ("$PRIVATE".into(), as_bits(&PRIVATE_RANGES)),
+            ("$OPEN".into(), as_bits(&network.allowed_cidrs)),
+            ("$REGISTER".into(), REGISTER.into()),
+            ("$SAFE_VOLUMES".into(), json!(SAFE_VOLUMES).to_string()),
+            ("$SNIPPET".into(), json!(SNIPPET).to_string()),
             ("$BITS".into(), BITS.into()),
             ("$HEX".into(), HEX.into()),
             ("$NIBBLES".into(), json!(nibbles).to_string()),
@@ -112,6 +138,19 @@ impl Template {
             ),
         ]
     }
+}
+
+/// A CEL list of the ranges, each as [`BITS`] spells it.
+fn as_bits(ranges: &[IpNet]) -> String {
+    let spell = |range: &IpNet| {
+        let mut bits = match range {
+            IpNet::V4(range) => format!("4{:032b}", range.addr().to_bits()),
+            IpNet::V6(range) => format!("6{:0128b}", range.addr().to_bits()),
+        };
+        bits.truncate(1 + usize::from(range.prefix_len()));
+        bits
+    };
+    format!("dyn({})", Value::from_iter(ranges.iter().map(spell)))
 }
 
 fn fill_in(value: &mut Value, placeholders: &[(String, String)]) {

@@ -17,6 +17,7 @@ use crate::config::Network;
 
 const NAME: &str = "kubeveil-gateway";
 const ENDPOINT: &str = "endpoint";
+const REJECTED_CONFIG: &str = "rejectedConfig";
 const RULES: &str = "rules";
 const REVISION: &str = "revision";
 /// The revision of this binary's manifests.
@@ -90,6 +91,14 @@ pub(super) async fn set_rules(client: &Client, rules: &Rules) -> Result<()> {
     write(client, RULES, serde_json::to_string(rules)?).await
 }
 
+pub(crate) async fn has_rejected_config(client: &Client) -> Result<bool> {
+    Ok(read(client, REJECTED_CONFIG).await?.unwrap_or(false))
+}
+
+pub(crate) async fn set_rejected_config(client: &Client, is_rejected: bool) -> Result<()> {
+    write(client, REJECTED_CONFIG, is_rejected.to_string()).await
+}
+
 /// A later release has installed its manifests, and ours must not replace them.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -123,6 +132,13 @@ pub(super) async fn raise_revision(client: &Client) -> Result<Option<Superseded>
     })
     .await?;
     Ok(later.into_inner())
+}
+
+/// Whether a release before `version` was the last to install.
+pub(crate) async fn predates(client: &Client, version: &str) -> Result<bool, HostError> {
+    let record = call(format!("read the ConfigMap {NAME}"), api(client).get_opt(NAME)).await?;
+    let recorded = record.and_then(|record| release(record.data?.get(REVISION)?));
+    Ok(recorded.is_some() && recorded < release(version))
 }
 
 /// The numbers of a version, for comparing. A damaged one is older than any.

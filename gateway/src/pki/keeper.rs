@@ -38,6 +38,8 @@ pub(crate) struct Keeper {
     /// The first that has a URL gives it.
     services: Vec<FrontService>,
     tls: ListenerTls,
+    /// How clients come to trust the certificate that is being served.
+    trust: ServerTrust,
     keys: Keys,
     recorded: Option<Endpoint>,
     warnings: ExpiryWarnings,
@@ -55,12 +57,13 @@ impl Keeper {
         let keys = secret::load(client).await?;
         let (serving, trust) = options.serving(&keys, &services)?;
         let tls = ListenerTls::new(serving, keys.cas.trusted().clone())?;
-        let endpoint = endpoint(options.url.clone(), &tls, trust, &keys)?;
+        let endpoint = endpoint(options.url.clone(), &tls, trust.clone(), &keys)?;
         let mut keeper = Self {
             client: client.clone(),
             options,
             services,
             tls,
+            trust,
             ca_expiry: watch::Sender::new(first_expiry(&keys)),
             issuer: watch::Sender::new(Arc::new(Issuer { keys: keys.clone(), endpoint })),
             keys,
@@ -135,15 +138,24 @@ impl Keeper {
     async fn refresh(&mut self) -> Result<()> {
         let adopted = self.adopt_ca().await;
         self.ca_expiry.send_replace(first_expiry(&self.keys));
-        self.tls.set_user_cas(self.keys.cas.trusted().clone())?;
+        let trusted = self.tls.set_user_cas(self.keys.cas.trusted().clone());
+        let served = self.renew_serving();
+        let covered = if self.trust == ServerTrust::Gateway { Ok(()) } else { self.cover_inside_names() };
+        let published = self.publish().await;
+        // Each step has gone on by itself, so that a broken folder does not keep a retired CA in use.
+        trusted?;
+        served.and(covered).and(published).and(adopted)
+    }
+
+    fn renew_serving(&mut self) -> Result<()> {
         let (serving, trust) = self.options.serving(&self.keys, &self.services)?;
         self.tls.server.set_serving(serving)?;
+        self.trust = trust;
+        Ok(())
+    }
 
-        if trust != ServerTrust::Gateway {
-            self.cover_inside_names()?;
-        }
-
-        let endpoint = endpoint(self.url(), &self.tls, trust, &self.keys)?;
+    async fn publish(&mut self) -> Result<()> {
+        let endpoint = endpoint(self.url(), &self.tls, self.trust.clone(), &self.keys)?;
         let issuer = Issuer { keys: self.keys.clone(), endpoint: endpoint.clone() };
         if **self.issuer.borrow() != issuer {
             self.issuer.send_replace(issuer.into());
@@ -153,7 +165,7 @@ impl Keeper {
             tracing::info!(url = endpoint.url, names = endpoint.sans.join(","), expires = %endpoint.expires, "serving a new certificate");
             self.recorded = Some(endpoint);
         }
-        adopted
+        Ok(())
     }
 
     /// The operator's certificate need not cover the names within the cluster. Those get one of ours.

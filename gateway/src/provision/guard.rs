@@ -11,6 +11,8 @@ use kube::api::{ApiResource, DynamicObject};
 use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
+use super::egress::Reach;
+use super::landmarks::Landmarks;
 use super::network;
 use crate::config::Network;
 use crate::directory::{BindingEntry, Subjects, TenantEntry};
@@ -27,6 +29,10 @@ pub(crate) const HELD_RESOURCES: [&str; 2] =
     ["networkpolicies.networking.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
 /// The guard that is made last. Once it exists, the namespace has been handed over to the tenant.
 pub(super) const ADMINS_BINDING: &str = "kubeveil-admins";
+
+pub(super) const ISOLATION: &str = "kubeveil-isolation";
+/// On [`ISOLATION`], it says what the other NetworkPolicies of the namespace were last narrowed to.
+const REACH_ANNOTATION: &str = "kubeveil.dev/reach";
 
 /// The top-level fields in which the four kinds keep what they say.
 pub(super) const CONTENT_FIELDS: [&str; 3] = ["roleRef", "spec", "subjects"];
@@ -73,12 +79,14 @@ impl Guard {
         tenant: &TenantEntry,
         own: &[(String, Arc<BindingEntry>)],
         network: &Network,
+        landmarks: &Landmarks,
     ) -> Vec<Self> {
-        let mut plan = vec![Self::new(
-            Kind::NetworkPolicy,
-            "kubeveil-isolation",
-            json!({"spec": network::fixed(network)}),
-        )];
+        let reach = Reach::new(&tenant.name, &tenant.spec().allow, network);
+        let mut isolation =
+            Self::new(Kind::NetworkPolicy, ISOLATION, json!({"spec": network::fixed(network, landmarks)}));
+        isolation.object.annotations_mut().insert(REACH_ANNOTATION.into(), reach.summary());
+        isolation.digest = digest(&isolation.object);
+        let mut plan = vec![isolation];
         let (defaults, quota) = (&tenant.spec().container_defaults, &tenant.spec().namespace_quota);
         if !defaults.limits.is_empty() || !defaults.requests.is_empty() {
             let limit = json!({"type": "Container", "default": as_text(&defaults.limits), "defaultRequest": as_text(&defaults.requests)});
@@ -91,20 +99,31 @@ impl Guard {
                 json!({"spec": {"hard": as_text(quota)}}),
             ));
         }
-        for (name, binding) in own {
+        plan.extend(Self::bindings(tenant, own, |_| true));
+        plan
+    }
+
+    /// The part of the plan that grants, as far as its names are `wanted`.
+    pub(super) fn bindings(
+        tenant: &TenantEntry,
+        own: &[(String, Arc<BindingEntry>)],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<Self> {
+        let copies = own.iter().map(|(name, binding)| {
             let role = match &*binding.role {
                 CLUSTER_ADMIN => ADMIN_CLUSTER_ROLE.into(),
                 role => tenant.names.cluster_role_to_host(role),
             };
-            plan.push(Self::binding(&format!("kubeveil-cluster-{name}"), &role, &binding.subjects));
-        }
-        plan.extend(tenant.grants().iter().map(|grant| {
+            (format!("kubeveil-cluster-{name}"), role, &binding.subjects)
+        });
+        let grants = tenant.grants().iter().map(|grant| {
             let role = grant.cluster_role();
             let name =
                 if grant.is_admin() { ADMINS_BINDING.into() } else { format!("kubeveil-access-{role}") };
-            Self::binding(&name, role, &grant.subjects)
-        }));
-        plan
+            (name, role.to_owned(), &grant.subjects)
+        });
+        let all = copies.chain(grants).filter(|(name, ..)| wanted(name));
+        all.map(|(name, role, subjects)| Self::binding(&name, &role, subjects)).collect()
     }
 
     fn binding(name: &str, cluster_role: &str, to: &Subjects) -> Self {
@@ -138,6 +157,7 @@ pub(super) fn digest(object: &DynamicObject) -> u64 {
     let is_held = object.finalizers().iter().any(|finalizer| finalizer == GUARD_FINALIZER);
     (object.labels().contains_key(GUARD_LABEL), is_held, CONTENT_FIELDS.map(|field| &object.data[field]))
         .hash(&mut hasher);
+    object.annotations().get(REACH_ANNOTATION).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -151,7 +171,12 @@ mod tests {
     use super::*;
 
     fn names(spec: Value) -> Vec<String> {
-        let plan = Guard::plan(&TenantEntry::example(json!({"spec": spec})), &[], &Network::default());
+        let plan = Guard::plan(
+            &TenantEntry::example(json!({"spec": spec})),
+            &[],
+            &Network::default(),
+            &Landmarks::default(),
+        );
         plan.into_iter().map(|guard| guard.name).collect()
     }
 

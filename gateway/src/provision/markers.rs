@@ -13,7 +13,9 @@ const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 pub(crate) const POD_VIEW_LABEL: &str = "kubeveil.dev/pod-view";
 /// Where a namespace has this, the admission policies refuse all of the tenant's writes.
 const SUSPENDED_LABEL: &str = "kubeveil.dev/suspended";
-const LABELS: [&str; 4] = [TENANT_LABEL, POD_SECURITY_LABEL, POD_VIEW_LABEL, SUSPENDED_LABEL];
+/// Where a namespace has this, they refuse its new objects.
+const FULL_LABEL: &str = "kubeveil.dev/full";
+const LABELS: [&str; 5] = [TENANT_LABEL, POD_SECURITY_LABEL, POD_VIEW_LABEL, SUSPENDED_LABEL, FULL_LABEL];
 
 /// Not even `spec.allow.namespaceLabels` opens these.
 const OURS: &[&str] = &["kubeveil.dev", "pod-security.kubernetes.io"];
@@ -24,6 +26,7 @@ const RESERVED: &[&str] = &[
     "k8s.io",
     "kubernetes.io",
     "admissions.enforcer",
+    "azure.com",
     "cattle.io",
     "cilium.io",
     "control-plane",
@@ -67,7 +70,8 @@ impl Markers {
         let labels = [(TENANT_LABEL, tenant.name.as_str()), (POD_SECURITY_LABEL, level)]
             .into_iter()
             .chain((tenant.spec().pod_view == Some(false)).then_some((POD_VIEW_LABEL, "false")))
-            .chain(tenant.spec().suspended.then_some((SUSPENDED_LABEL, "true")));
+            .chain(tenant.spec().suspended.then_some((SUSPENDED_LABEL, "true")))
+            .chain(tenant.is_full().then_some((FULL_LABEL, "true")));
         let lists = allowances(&tenant.spec().allow).filter(|(_, list)| !list.is_empty());
         Self {
             labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
@@ -87,6 +91,16 @@ impl Markers {
         }
     }
 
+    pub(crate) fn remove_from(namespace: &mut Value) {
+        let labels = LABELS.into_iter().map(|key| ("/metadata/labels", key));
+        let annotations = allowances(&Allow::default()).map(|(key, _)| ("/metadata/annotations", key));
+        for (map, key) in labels.chain(annotations) {
+            if let Some(Value::Object(entries)) = namespace.pointer_mut(map) {
+                entries.remove(key);
+            }
+        }
+    }
+
     /// A merge patch that sets these markers, and removes those that no longer apply.
     pub(super) fn patch(&self) -> Value {
         let annotations: BTreeMap<_, _> =
@@ -100,6 +114,10 @@ impl Markers {
 pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let exemptions: Vec<_> = allow.exemptions.iter().map(|exemption| format!("{exemption:?}")).collect();
     [
+        ("kubeveil.dev/allowed-csi-drivers", allow.csi_drivers.join(",")),
+        ("kubeveil.dev/allowed-egress-cidrs", allow.egress_cidrs.join(",")),
+        ("kubeveil.dev/allowed-ingress-snippets", allow.ingress_snippets.join(",")),
+        ("kubeveil.dev/allowed-volume-types", allow.volume_types.join(",")),
         ("kubeveil.dev/allowed-exemptions", exemptions.join(",")),
         ("kubeveil.dev/allowed-ingress-hosts", allow.ingress_hosts.join(",")),
         ("kubeveil.dev/allowed-priority-classes", allow.priority_classes.join(",")),
@@ -109,7 +127,7 @@ pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, S
     .into_iter()
 }
 
-pub(super) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bool {
+pub(crate) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bool {
     // Annotation keys may have capitals in their domain.
     let lower = key.to_ascii_lowercase();
     let matches = |pattern: &str| {
@@ -144,6 +162,7 @@ mod tests {
             "resource.kubernetes.io/admin-access",
             "resource.k8s.io/admin-access",
             "scheduler.alpha.kubernetes.io/node-selector",
+            "kubernetes.azure.com/managedby",
             "istio-injection",
             "tier",
             "net.corp.example/zone",

@@ -1,11 +1,16 @@
 //! Makes a host namespace fit to be handed to a tenant, and keeps it so.
 
+mod egress;
 mod guard;
+mod landmarks;
 mod markers;
+mod narrowing;
 mod network;
 mod repair;
 mod reservation;
+mod revocation;
 mod roles;
+mod selectors;
 mod store;
 mod suspension;
 
@@ -13,16 +18,19 @@ use std::sync::Arc;
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::DynamicObject;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use kubeveil_translate::NameMap;
 use serde_json::json;
 use tokio::task::JoinSet;
 
+pub(crate) use self::egress::{NARROWED, Reach};
 pub(crate) use self::guard::{GUARD_FINALIZER, HELD_RESOURCES};
 use self::guard::{Guard, Kind};
-pub(crate) use self::markers::{Markers, POD_VIEW_LABEL, allowances};
+use self::landmarks::LandmarkWatch;
+pub(crate) use self::markers::{Markers, POD_VIEW_LABEL, allowances, is_reserved};
 use self::reservation::Reservations;
-pub(crate) use self::reservation::{LimitReached, Reservation};
+pub(crate) use self::reservation::{LimitReached, MAX_COPIES, Reservation};
+use self::selectors::HostSelectors;
 use self::store::GuardStore;
 use crate::config::{InForce, Network};
 use crate::directory::{Directory, TenantEntry};
@@ -41,6 +49,8 @@ pub(crate) struct Provisioner {
     directory: Directory,
     config: InForce,
     recorded_network: RecordedNetwork,
+    landmarks: LandmarkWatch,
+    host_selectors: HostSelectors,
     guards: Arc<GuardStore>,
     reservations: Reservations,
 }
@@ -57,12 +67,16 @@ impl Provisioner {
         let guards = Arc::new(GuardStore::start(client, queue, tasks).await?);
         let (known, dirty) = (directory.clone(), queue.clone());
         let revisit_all = move || known.tenant_names().into_iter().for_each(|tenant| dirty.push(tenant));
-        let recorded_network = RecordedNetwork::start(client, tasks, revisit_all).await?;
+        let recorded_network = RecordedNetwork::start(client, tasks, revisit_all.clone()).await?;
+        let landmarks = LandmarkWatch::start(client, tasks, move |_| revisit_all()).await?;
+        let host_selectors = HostSelectors::start(client, directory.clone(), tasks).await?;
         Ok(Self {
             client: client.clone(),
             directory,
             config,
             recorded_network,
+            landmarks,
+            host_selectors,
             guards,
             reservations: Reservations::new(queue.clone()),
         })
@@ -71,6 +85,16 @@ impl Provisioner {
     /// Whether `tenant` is barred from setting, changing or removing this label or annotation on a Namespace.
     pub(crate) fn is_reserved_key(&self, tenant: &TenantEntry, key: &str) -> bool {
         markers::is_reserved(key, &self.config.borrow().reserved_namespace_keys, &tenant.spec().allow)
+    }
+
+    /// Whether it is barred from setting or removing this label, because the host selects namespaces by it.
+    pub(crate) fn is_selected_label(&self, tenant: &TenantEntry, key: &str, value: &str) -> bool {
+        !tenant.spec().allow.namespace_labels.iter().any(|allowed| allowed == key)
+            && self.host_selectors.look_at(key, value)
+    }
+
+    pub(crate) fn reach(&self, tenant: &TenantEntry) -> Reach {
+        Reach::new(&tenant.name, &tenant.spec().allow, &self.network())
     }
 
     /// Checks the tenant's namespace limit. Within one replica the check is exact.
@@ -122,7 +146,7 @@ impl Provisioner {
     }
 
     fn plan(&self, tenant: &TenantEntry) -> Vec<Guard> {
-        Guard::plan(tenant, &self.directory.own_bindings(tenant), &self.network())
+        Guard::plan(tenant, &self.directory.own_bindings(tenant), &self.network(), &self.landmarks.get())
     }
 
     /// With their own settings, old and new replicas would undo each other's policies all through a rollout.
@@ -131,9 +155,13 @@ impl Provisioner {
     }
 
     async fn create_starter_policy(&self, tenant: &TenantEntry, namespace: &str) -> Result<(), HostError> {
-        let spec = network::starter(&tenant.name, &self.network());
-        let policy = DynamicObject::new(network::STARTER_NAME, &Kind::NetworkPolicy.resource())
-            .data(json!({"spec": spec}));
+        let mut starter = json!({"spec": network::starter(&tenant.name, &self.network())});
+        self.reach(tenant).narrow(&mut starter);
+        let mut policy = DynamicObject::new(network::STARTER_NAME, &Kind::NetworkPolicy.resource())
+            .data(json!({"spec": starter["spec"]}));
+        if let Some(note) = starter["metadata"]["annotations"][NARROWED].as_str() {
+            policy.annotations_mut().insert(NARROWED.into(), note.into());
+        }
         self.guards.create(namespace, Kind::NetworkPolicy, &policy).await.map(drop)
     }
 

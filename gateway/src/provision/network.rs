@@ -4,6 +4,7 @@
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
 
+use super::landmarks::Landmarks;
 use crate::config::Network;
 use crate::host::SYSTEM_NAMESPACE;
 use crate::tenant::{TENANT_LABEL, TenantName};
@@ -13,25 +14,54 @@ pub(super) const STARTER_NAME: &str = "allow-tenant-and-outbound";
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// Denies all but DNS, the gateway, and the host namespaces that the operator names.
-pub(super) fn fixed(network: &Network) -> Value {
+/// Where resolvers on the node answer: NodeLocal DNSCache, the same as Kubespray sets it up, and GKE's Cloud DNS.
+const NODE_RESOLVERS: [&str; 3] = ["169.254.20.10/32", "169.254.25.10/32", "169.254.169.254/32"];
+/// A policy sees the port of the pod, and resolvers that run unprivileged listen on one of the high ones.
+const RESOLVER_PORTS: [u16; 4] = [53, 1053, 5353, 8053];
+
+/// Denies all but the host's DNS and API server, the gateway, and the host namespaces that the operator names.
+pub(super) fn fixed(network: &Network, landmarks: &Landmarks) -> Value {
     let allowed: Vec<_> = network.allowed_namespaces.iter().map(String::as_str).collect();
     let reachable = [&[SYSTEM_NAMESPACE], &allowed[..]].concat();
-    // DNS has no one place: it may be pods, a node-local cache, or a cloud's resolver.
-    let dns = json!({"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]});
     let gateway = json!({
         "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "DoesNotExist"}]},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "kubeveil"}},
     });
-    let mut spec =
-        for_all_pods(json!({"egress": [dns, {"to": [namespaces(NAME_LABEL, &reachable), gateway]}]}));
+    let mut egress = dns(network, landmarks).to_vec();
+    egress.push(json!({"to": [namespaces(NAME_LABEL, &reachable), gateway]}));
+    egress.extend(landmarks.api_servers.iter().map(|&(address, port)| {
+        json!({"to": [block(IpNet::from(address))], "ports": [{"protocol": "TCP", "port": port}]})
+    }));
+    let mut spec = for_all_pods(json!({"egress": egress}));
     if !allowed.is_empty() {
         spec["ingress"] = json!([{"from": [namespaces(NAME_LABEL, &allowed)]}]);
     }
     spec
 }
 
-/// Allows the tenant's own namespaces, and connections to every address that is not blocked.
+fn dns(network: &Network, landmarks: &Landmarks) -> [Value; 2] {
+    let ports = |numbers: &[u16]| {
+        let both = |port| ["UDP", "TCP"].map(|protocol| json!({"protocol": protocol, "port": port}));
+        Value::from_iter(numbers.iter().flat_map(both))
+    };
+    let mut resolvers = namespaces(NAME_LABEL, &["kube-system"]);
+    resolvers["podSelector"] = json!({"matchExpressions": [
+        {"key": "k8s-app", "operator": "In", "values": ["coredns", "kube-dns", "node-local-dns"]},
+    ]});
+    let addresses = (NODE_RESOLVERS.iter().map(block))
+        .chain(landmarks.dns_services.iter().map(|&address| block(IpNet::from(address))))
+        .chain(network.dns_servers.iter().map(block));
+    [
+        json!({"to": [resolvers, namespaces(NAME_LABEL, &["openshift-dns"])], "ports": ports(&RESOLVER_PORTS)}),
+        json!({"to": Value::from_iter(addresses), "ports": ports(&[53])}),
+    ]
+}
+
+fn block(range: impl ToString) -> Value {
+    json!({"ipBlock": {"cidr": range.to_string()}})
+}
+
+/// Allows the tenant's own namespaces, and every address that is not blocked. Like any, it is then narrowed.
 pub(super) fn starter(tenant: &TenantName, network: &Network) -> Value {
     let own = namespaces(TENANT_LABEL, &[tenant.as_str()]);
     let families = [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()];

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::Patch;
 
-use super::guard::{ADMINS_BINDING, Guard, Kind};
+use super::guard::{ADMINS_BINDING, Guard, ISOLATION, Kind};
 use super::store::Observed;
 use super::{Markers, Provisioner};
 use crate::directory::{NamespaceEntry, Phase, TenantEntry};
@@ -18,6 +18,7 @@ const NAMESPACES_AT_A_TIME: usize = DEFAULT_NAMESPACES.len();
 impl Provisioner {
     /// Repairs all of a tenant's namespaces. One that fails does not hold up the rest.
     pub(crate) async fn repair(&self, tenant: &TenantEntry) -> Result<(), HostError> {
+        let revoked = self.revoke(tenant).await.map(drop);
         let derived = if tenant.is_terminating() { Ok(()) } else { self.derive_roles(tenant).await };
         let (plan, markers) = (&self.plan(tenant), &Markers::of(tenant));
         let mut repairs = Vec::new();
@@ -34,7 +35,7 @@ impl Provisioner {
             });
         }
         let outcomes: Vec<_> = stream::iter(repairs).buffered(NAMESPACES_AT_A_TIME).collect().await;
-        outcomes.into_iter().chain([derived]).collect()
+        outcomes.into_iter().chain([revoked, derived]).collect()
     }
 
     /// Lets deleted namespaces go, though their tenant was removed by force.
@@ -73,8 +74,23 @@ impl Provisioner {
             if is_intact || (outcome.is_err() && seen.is_none() && guard.kind == Kind::RoleBinding) {
                 continue;
             }
+            if guard.kind == Kind::RoleBinding && !self.is_current(tenant, guard) {
+                return outcome;
+            }
+            // The guard is written second, so that it vouches for the others.
+            if guard.name == ISOLATION
+                && let Err(error) = self.narrow_policies(tenant, name).await
+            {
+                outcome = Err(error);
+                if seen.is_some() {
+                    continue;
+                }
+            }
             has_bound |= guard.kind == Kind::RoleBinding;
             outcome = outcome.and(self.put_in_force(name, guard).await);
+            if guard.kind == Kind::RoleBinding && !self.is_current(tenant, guard) {
+                return outcome.and(self.withdraw(tenant, name, guard).await);
+            }
         }
         outcome?;
         if has_bound {

@@ -5,11 +5,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::directory::{Directory, TenantEntry};
 use crate::reconcile::Queue;
+use crate::roles::Kind;
+
+/// Each of a tenant's ClusterRoleBindings is a RoleBinding in each of its namespaces. This bounds the product.
+pub(crate) const MAX_COPIES: usize = 5000;
 
 /// The tenant has as many namespaces as it may.
 #[derive(Debug, thiserror::Error)]
-#[error("exceeded quota: the tenant may have {0} namespaces, terminating ones included")]
-pub(crate) struct LimitReached(usize);
+pub(crate) enum LimitReached {
+    #[error("exceeded quota: the tenant may have {0} namespaces, terminating ones included")]
+    Namespaces(usize),
+    #[error("exceeded quota: the tenant's namespaces times its ClusterRoleBindings may be {MAX_COPIES}")]
+    Copies,
+}
 
 /// The namespaces that this process is creating, which the directory may not show yet.
 #[derive(Clone)]
@@ -44,7 +52,11 @@ impl Reservations {
             existing.iter().map(|(name, _)| name).chain(in_making).map(String::as_str).collect();
         // For a name that is taken, the host's "already exists" is the better answer.
         if counted.len() >= limit && !counted.contains(namespace) {
-            return Err(LimitReached(limit));
+            return Err(LimitReached::Namespaces(limit));
+        }
+        let bindings = directory.own_names(&tenant.name, Kind::Binding).len();
+        if (counted.len() + 1) * bindings > MAX_COPIES && !counted.contains(namespace) {
+            return Err(LimitReached::Copies);
         }
         pending.push(namespace.into());
         Ok(Reservation { all: self.clone(), namespace: namespace.into() })

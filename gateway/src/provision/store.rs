@@ -150,6 +150,7 @@ impl GuardStore {
             }
         }
         live.labels_mut().extend(guard.object.labels().clone());
+        live.annotations_mut().extend(guard.object.annotations().clone());
         if !is_deleted(&live) {
             live.finalizers_mut().retain(|finalizer| finalizer != GUARD_FINALIZER);
             live.finalizers_mut().extend_from_slice(guard.object.finalizers());

@@ -15,12 +15,21 @@ const MAX: u128 = i64::MAX as u128 * ONE;
 pub(super) type Amounts = BTreeMap<String, u128>;
 
 /// A number, or a string such as `1.5Gi`. What is finer than a billionth is rounded up.
-pub(super) fn parse(quantity: &Value) -> Result<u128> {
+pub(crate) fn parse(quantity: &Value) -> Result<u128> {
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     parse_text(&text).with_context(|| format!("{text:?} is not a quantity that a quota can count"))
 }
 
+/// Kubernetes keeps the spelling of some quantities as it was given, with a sign or with no digits at all.
 fn parse_text(text: &str) -> Option<u128> {
+    match text.trim() {
+        "" => None,
+        text if text.starts_with('-') => parse_unsigned(&text[1..]).filter(|amount| *amount == 0),
+        text => parse_unsigned(text.strip_prefix('+').unwrap_or(text)),
+    }
+}
+
+fn parse_unsigned(text: &str) -> Option<u128> {
     let (number, suffix) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -30,10 +39,23 @@ fn parse_text(text: &str) -> Option<u128> {
         (_, Some(step)) => (9, 10 * step),
         _ => (9 + i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?), 0),
     };
-    let digits = [whole, fraction].concat().parse::<u128>().ok()?.saturating_mul(1 << twos);
-    let tens = tens - fraction.len() as i64;
+    let (digits, dropped) = significant(&[whole, fraction].concat())?;
+    let digits = digits.saturating_mul(1 << twos);
+    let tens = tens - fraction.len() as i64 + dropped;
     let scale = 10_u128.saturating_pow(tens.unsigned_abs().min(39) as u32);
     Some(if tens < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) }.min(MAX))
+}
+
+/// The leading digits, rounded up, and how many were left off so that they fit.
+fn significant(digits: &str) -> Option<(u128, i64)> {
+    const KEPT: usize = 19;
+    if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let digits = digits.trim_start_matches('0');
+    let (kept, rest) = digits.split_at(digits.len().min(KEPT));
+    let number = if kept.is_empty() { 0 } else { kept.parse::<u128>().ok()? };
+    Some((number + u128::from(rest.bytes().any(|digit| digit != b'0')), rest.len() as i64))
 }
 
 /// With the largest suffix that leaves a whole number, as the API server writes it.
@@ -86,11 +108,19 @@ mod tests {
             (json!("1E"), false, "1E"),
             (json!("0.1n"), false, "1n"),
             (json!("0Mi"), true, "0"),
+            (json!("+1"), false, "1"),
+            (json!("+1Ki"), true, "1Ki"),
+            (json!("1e+3"), false, "1k"),
+            (json!("-0"), false, "0"),
+            (json!(" 2 "), false, "2"),
+            (json!("1."), false, "1"),
+            (json!("Mi"), true, "0"),
+            (json!(format!("{}1.{}", "0".repeat(50), "0".repeat(50))), false, "1"),
             (json!("9e999"), false, "9223372036854775807"),
         ] {
             assert_eq!(format(parse(&given).unwrap(), is_binary), canonical);
         }
-        for bad in ["", "-1", "1.2.3", "1KB", "Mi", "1e"] {
+        for bad in ["", "-1", "1.2.3", "1KB", "++1", "1e"] {
             assert!(parse(&json!(bad)).is_err(), "{bad}");
         }
     }

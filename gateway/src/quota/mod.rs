@@ -3,7 +3,7 @@
 //! Each admission reserves its amounts in the Tenant's status, by a write that fails if another replica was first.
 //! A count of what really exists replaces the reservations: now and then, and before anything is refused.
 
-mod amount;
+pub(crate) mod amount;
 mod census;
 mod ledger;
 mod usage;

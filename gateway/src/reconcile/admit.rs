@@ -64,6 +64,14 @@ impl Reconciler {
             let why = format!("the namespace {left} is left from an earlier tenant; pick another name");
             return Ok(Some(State::Conflict(why)));
         }
+        // The host refuses further ones too, but learns of the count a moment late.
+        let limit = self.config.borrow().tenants_per_owner();
+        if let Some(owner) = &tenant.spec().owner
+            && self.tenants_by_owner(true).get(owner).is_some_and(|count| *count >= limit)
+        {
+            let why = format!("exceeded quota: {owner} may own {limit} tenants");
+            return Ok(Some(State::TemplateRefused(why)));
+        }
         self.remove_orphaned_roles(name).await?;
         let mut spec = json!({});
         if let Some(template) = &tenant.spec().template {

@@ -4,8 +4,12 @@
 //! replica that has lost the lead may finish the round that it is in.
 
 mod admit;
+mod census;
+mod flows;
+mod owner;
 mod queue;
 mod quota;
+mod register;
 mod rules;
 mod run;
 mod status;
@@ -15,14 +19,18 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use futures_util::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 pub(crate) use self::admit::check_prefix;
+pub(crate) use self::census::Census;
+pub(crate) use self::flows::keep_flows;
 pub(crate) use self::queue::{Backlog, Queue};
 use self::quota::QuotaChecks;
+use self::register::Register;
 pub(crate) use self::rules::publish_rules;
 use self::status::State;
 pub(crate) use self::status::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
@@ -48,12 +56,15 @@ pub(crate) struct Reconciler {
     pub(crate) registrar: Registrar,
     pub(crate) quotas: Quotas,
     pub(crate) quota_checks: QuotaChecks,
+    pub(crate) register: Register,
 }
 
 impl Reconciler {
     /// Returns when the tenant needs another look, even if nothing changes.
     async fn reconcile(&self, name: TenantName) -> Result<Option<Duration>> {
+        let registered = self.update_register().await;
         let Some(tenant) = self.directory.any_tenant(name.as_str()) else {
+            registered?;
             self.quota_checks.forget(&name);
             self.remove_orphaned_roles(&name).await?;
             return Ok(self.provisioner.release_orphans(&name).await.map(|()| None)?);
@@ -68,19 +79,23 @@ impl Reconciler {
         let outcome = match (excess, is_admitted, tenant.is_terminating()) {
             _ if time_left == Some(Duration::ZERO) => self.expire(&tenant).await.map(|()| None),
             (Some(longest), ..) => self.shorten(&tenant, longest).await.map(|()| None),
+            (_, false, false) if registered.is_err() => Ok(None),
             (_, false, false) => self.admit(&tenant).await,
             (_, true, false) => self.provide(&tenant).await,
             // Deleting the CRD deletes every Tenant, and asks no admission policy.
             (_, true, true) if spec.protected => {
                 Ok(Some(State::Terminating("the tenant is protected, so its namespaces stay".into())))
             }
+            (_, true, true) if self.is_definition_going().await? => Ok(Some(State::Terminating(
+                "the CRD tenants.kubeveil.dev is being deleted, so the tenant's namespaces stay".into(),
+            ))),
             (_, true, true) => self.dismantle(&tenant).await,
             (_, false, true) if tenant.object().has_finalizer() => {
                 self.release(&tenant).await.map(|()| None).map_err(Into::into)
             }
             (_, false, true) => Ok(None),
         };
-        match outcome {
+        match registered.map_err(Into::into).and(outcome) {
             Ok(Some(state)) => self.report(&tenant, state).await?,
             Ok(None) => {}
             Err(error) => {
@@ -93,6 +108,12 @@ impl Reconciler {
             (!is_admitted && spec.template.is_some()) || !spec.quota.is_empty() || spec.suspended;
         let time_left = time_left.filter(|left| !left.is_zero()).map(|left| left.min(LONGEST_SLEEP));
         Ok(time_left.into_iter().chain(is_unwatched.then_some(RECHECK_INTERVAL)).min())
+    }
+
+    async fn is_definition_going(&self) -> Result<bool, HostError> {
+        let api = Api::<CustomResourceDefinition>::all(self.client.clone());
+        let definition = call("read the CRD of tenants", api.get_metadata("tenants.kubeveil.dev")).await?;
+        Ok(definition.metadata.deletion_timestamp.is_some())
     }
 
     /// Only this version of it, so an extension at the last moment wins.
@@ -138,6 +159,7 @@ impl Reconciler {
         }
         // This also labels the namespaces, after which a suspended tenant can make no new binding.
         outcome = self.provisioner.repair(tenant).await.map_err(Into::into).and(outcome);
+        outcome = outcome.and(self.show_to_owner(tenant).await);
         if was_suspended {
             self.provisioner.settle_suspension(tenant).await?;
             if !is_suspended {

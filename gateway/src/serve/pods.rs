@@ -50,6 +50,12 @@ impl PodOptions {
         let Self { name_server, service: key, cluster, hosts_image } = self;
         name_server.start(&registrar.client, (directory, config, key), ops, tasks).await?;
         registrar.register_pod_view().await?;
-        Ok(PodView { service, published: registrar.published.clone(), cluster, hosts_image })
+        Ok(PodView {
+            client: registrar.client.clone(),
+            service,
+            published: registrar.published.clone(),
+            cluster,
+            hosts_image,
+        })
     }
 }

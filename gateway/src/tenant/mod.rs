@@ -1,6 +1,7 @@
 //! The `Tenant` resource. Its schema is `manifests/crd.yaml`.
 
 mod name;
+mod unreadable;
 
 use std::collections::BTreeMap;
 
@@ -41,7 +42,7 @@ pub type Quantities = BTreeMap<String, serde_json::Value>;
     schema = "disabled"
 )]
 #[kube(doc = "A team's own view of the host cluster.", derive = "PartialEq")]
-#[serde(default, rename_all = "camelCase")]
+#[serde(remote = "Self", default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TenantSpec {
     /// Roles that hold in all of the tenant's namespaces, present and future.
@@ -50,6 +51,9 @@ pub struct TenantSpec {
     /// How many namespaces it may have. The default is 200.
     #[serde(skip_serializing_if = "is_default")]
     pub namespace_limit: Option<u32>,
+    /// How many objects it may have in all its namespaces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub object_limit: Option<u32>,
     /// The Pod Security level of its namespaces.
     #[serde(skip_serializing_if = "is_default")]
     pub pod_security: PodSecurity,
@@ -83,6 +87,8 @@ pub struct TenantSpec {
     /// Whether the host refuses to delete it.
     #[serde(skip_serializing_if = "is_default")]
     pub protected: bool,
+    #[serde(skip)]
+    pub(crate) unreadable: Option<unreadable::Unreadable>,
 }
 
 /// A role for some of the tenant's identities. All names are as the tenant sees them.
@@ -149,6 +155,18 @@ pub struct Allow {
     pub tolerations: Vec<String>,
     /// Reserved label and annotation keys that it may set on its namespaces.
     pub namespace_labels: Vec<String>,
+    /// Volume types that pods may use besides those of the Pod Security level `restricted`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub volume_types: Vec<String>,
+    /// The CSI drivers of inline volumes. `*` allows all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub csi_drivers: Vec<String>,
+    /// The keys of snippet annotations that Ingresses and Services may have. `*` allows all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ingress_snippets: Vec<String>,
+    /// Private addresses that are as open to its pods as public ones.
+    #[serde(rename = "egressCIDRs", skip_serializing_if = "is_default")]
+    pub egress_cidrs: Vec<String>,
     /// Host policies that do not apply to it.
     pub exemptions: Vec<Exemption>,
 }
@@ -157,7 +175,7 @@ pub struct Allow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Exemption {
-    /// NetworkPolicies may allow egress to the blocked addresses.
+    /// NetworkPolicies may allow egress to the private and the blocked addresses.
     AnyEgress,
     /// Endpoints and EndpointSlices may hold addresses written by hand.
     CustomEndpoints,
@@ -188,11 +206,18 @@ pub struct TenantStatus {
     /// Set from before the first of its RoleBindings is taken out of force until the last is back.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) bindings_suspended: bool,
+    /// Set while it has more objects than `spec.objectLimit` allows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) full: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) quota: Option<Ledger>,
 }
 
 impl TenantSpec {
+    pub(crate) fn effective_object_limit(&self) -> u64 {
+        self.object_limit.map_or(50_000, u64::from)
+    }
+
     pub(crate) fn effective_namespace_limit(&self) -> usize {
         self.namespace_limit.unwrap_or(DEFAULT_NAMESPACE_LIMIT) as usize
     }

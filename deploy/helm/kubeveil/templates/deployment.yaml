@@ -46,6 +46,9 @@ spec:
         args:
         - init
         - --keep-newer
+        {{- if .Values.acceptNewDefaults }}
+        - --accept-new-defaults
+        {{- end }}
         {{- include "kubeveil.commonArguments" . | nindent 8 }}
       containers:
       - name: gateway

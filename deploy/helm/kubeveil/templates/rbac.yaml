@@ -20,6 +20,10 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [tenants.kubeveil.dev]
   verbs: [create, patch]
+- apiGroups: [flowcontrol.apiserver.k8s.io]
+  resources: [flowschemas, prioritylevelconfigurations]
+  resourceNames: [kubeveil-tenants]
+  verbs: [create, patch]
 ---
 # For `kubeveil init`, which makes the CA and the gateway's record. A `create` cannot be limited to a name.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -3,7 +3,7 @@ use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{BodyFormat, NameMap};
 use serde_json::{Value, json};
 
-use super::{Api, COLLECTION, Caller, dry_run, for_tenant, read, reserved};
+use super::{Api, COLLECTION, Caller, dry_run, exported, for_tenant, read, reserved};
 use crate::api::{copy_warnings, refusals};
 use crate::provision::Markers;
 
@@ -72,6 +72,7 @@ pub(super) async fn check_new(api: &Api, caller: &Caller, wanted: &mut Value) ->
     bare.set_json(&with_markers(caller, name))?;
     // With whatever the host's own webhooks add to every namespace, which is not the tenant's doing.
     let (baseline, _) = dry_run(api, caller, &bare).await?;
+    exported::disown(caller, wanted);
     reserved::fill_in(api, caller, &baseline, wanted);
     reserved::check_unchanged(api, caller, &baseline, wanted)?;
     Ok(bare)

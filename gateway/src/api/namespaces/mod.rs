@@ -4,6 +4,7 @@
 //! would be stored, which is what gets checked.
 
 mod create;
+mod exported;
 mod reserved;
 mod update;
 

@@ -17,9 +17,9 @@ pub(super) fn check_unchanged(
     for map in MAPS {
         let (old, new) = (&before["metadata"][map], &after["metadata"][map]);
         let mut keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|entries| entries.keys());
-        if let Some(key) =
-            keys.find(|key| old[key] != new[key] && api.provisioner.is_reserved_key(&caller.tenant, key))
-        {
+        if let Some(key) = keys.find(|key| {
+            old[key] != new[key] && [old, new].iter().any(|all| is_reserved(api, caller, map, key, &all[key]))
+        }) {
             return Err(forbidden(
                 after,
                 &format!("only the host's operator can set or remove {key:?} in its {map}"),
@@ -41,12 +41,17 @@ pub(super) fn check_unchanged(
 pub(super) fn fill_in(api: &Api, caller: &Caller, stored: &Value, object: &mut Value) {
     for map in MAPS {
         for (key, value) in stored["metadata"][map].as_object().into_iter().flatten() {
-            if object["metadata"][map][key].is_null() && api.provisioner.is_reserved_key(&caller.tenant, key)
-            {
+            if object["metadata"][map][key].is_null() && is_reserved(api, caller, map, key, value) {
                 object["metadata"][map][key] = value.clone();
             }
         }
     }
+}
+
+fn is_reserved(api: &Api, caller: &Caller, map: &str, key: &str, value: &Value) -> bool {
+    let is_selected = |value| api.provisioner.is_selected_label(&caller.tenant, key, value);
+    api.provisioner.is_reserved_key(&caller.tenant, key)
+        || (map == "labels" && value.as_str().is_some_and(is_selected))
 }
 
 pub(super) fn forbidden(namespace: &Value, why: &str) -> Status {

@@ -3,7 +3,7 @@ use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Verb};
 use serde_json::{Value, json};
 
-use super::{Api, Caller, create, dry_run, for_tenant, read, reserved};
+use super::{Api, Caller, create, dry_run, exported, for_tenant, read, reserved};
 use crate::api::refusals;
 
 /// How often a write starts over because someone else changed the namespace meanwhile.
@@ -66,7 +66,7 @@ async fn create_for_apply(api: &Api, caller: &Caller, call: &Call) -> Result<Opt
 async fn checked_write(api: &Api, caller: &Caller, call: &Call, before: &Value) -> Result<Response, Status> {
     let mut call = call.clone();
     let after = if call.request.verb == Verb::Patch {
-        tie_patch(&mut call, version(before))?;
+        tie_patch(caller, &mut call, before)?;
         dry_run(api, caller, &call).await?.0
     } else {
         let (mut after, _) = dry_run(api, caller, &call).await?;
@@ -81,10 +81,14 @@ async fn checked_write(api: &Api, caller: &Caller, call: &Call, before: &Value) 
     for_tenant(api, caller).forward(&call).await
 }
 
-fn tie_patch(call: &mut Call, version: &Value) -> Result<(), Status> {
+fn tie_patch(caller: &Caller, call: &mut Call, before: &Value) -> Result<(), Status> {
+    let version = version(before);
     let (format, json) = call.body_format()?.without_yaml(call.body().clone())?;
     let mut patch = serde_json::from_slice(&json)
         .map_err(|cause| Status::bad_request(format!("invalid JSON: {cause}")))?;
+    if format == BodyFormat::Apply || exported::is_from_manifest(&patch, before) {
+        exported::disown(caller, &mut patch);
+    }
     match &mut patch {
         Value::Array(operations) if format == BodyFormat::JsonPatch => {
             operations

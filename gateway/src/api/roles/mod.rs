@@ -1,5 +1,6 @@
 //! ClusterRoles and ClusterRoleBindings. The gateway acts for the tenant, on objects whose names have its prefix.
 
+mod listing;
 mod patch;
 mod read;
 mod write;

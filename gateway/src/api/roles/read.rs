@@ -1,12 +1,12 @@
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::StatusCode;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::JsonFrames;
 use serde_json::Value;
 
 use super::Collection;
+use super::listing::Listing;
 use crate::roles::{Kind, OWNER_LABEL};
 
 impl Collection {
@@ -16,22 +16,18 @@ impl Collection {
 
     pub(super) async fn list(&self, call: &Call) -> Result<Response, Status> {
         let mut list = self.own(call).await?;
-        let key = if list["kind"] == "Table" { "rows" } else { "items" };
         if self.kind == Kind::Role {
             let mut hosts = self.selecting(call, Some(&format!("!{OWNER_LABEL}")))?;
-            hosts.request.query.set("resourceVersion", list.text("metadata.resourceVersion"));
+            hosts.request.query.set("resourceVersion", list.envelope.text("metadata.resourceVersion"));
             hosts.request.query.set("resourceVersionMatch", "Exact");
-            let mut all = [list.items(key), self.fetch(&hosts).await?.items(key)].concat();
-            all.sort_by_cached_key(|item| {
-                item.get("object").unwrap_or(item).text("metadata.name").to_owned()
-            });
-            list[key] = all.into();
+            list.items.extend(self.fetch(&hosts).await?.items);
+            list.items.sort_by(|(one, _), (other, _)| one.cmp(other));
         }
-        Ok(Body::json_response(StatusCode::OK, &list))
+        Ok(list.into_response())
     }
 
     /// The list of the tenant's own objects that the call selects.
-    pub(super) async fn own(&self, call: &Call) -> Result<Value, Status> {
+    pub(super) async fn own(&self, call: &Call) -> Result<Listing, Status> {
         self.fetch(&self.selecting(call, Some(&format!("{OWNER_LABEL}={}", self.tenant)))?).await
     }
 
@@ -58,20 +54,6 @@ impl Collection {
             Ok(Bytes::from(lines))
         });
         Ok(Body::from_stream(lines).into_json_response())
-    }
-
-    async fn fetch(&self, call: &Call) -> Result<Value, Status> {
-        let mut list: Value = self.send(call).await?.into_body().json().await?;
-        if list["kind"] == "Table" {
-            self.show(&mut list);
-        } else {
-            list["items"] = list
-                .items_mut("items")
-                .iter_mut()
-                .filter_map(|item| self.show(item).then(|| item.take()))
-                .collect();
-        }
-        Ok(list)
     }
 
     /// The call for the host, with one more term in its label selector. A server may give a list in one page.
@@ -107,7 +89,7 @@ impl Collection {
 }
 
 /// The cause is only logged: it could quote another tenant's object.
-fn unreadable(cause: impl std::fmt::Display) -> Status {
-    tracing::warn!(%cause, "cannot filter a watch of ClusterRoles or their bindings");
+pub(super) fn unreadable(cause: impl std::fmt::Display) -> Status {
+    tracing::warn!(%cause, "cannot filter ClusterRoles or their bindings");
     Status::bad_gateway("the API server's response cannot be filtered for this tenant")
 }

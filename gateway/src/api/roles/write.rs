@@ -4,11 +4,13 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::ACCEPT;
 use kubeveil_controller::Json;
-use kubeveil_proxy::{Body, Call, Response, Status};
+use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Query, Resource, Verb};
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::{Caller, Collection, patch, refusals};
+use crate::provision::{LimitReached, MAX_COPIES};
 use crate::roles::{self, Invalid, Kind};
 
 /// For each kind. Each binding costs a RoleBinding in every namespace.
@@ -17,6 +19,7 @@ const MAX_OBJECTS: usize = 200;
 const ATTEMPTS: usize = 10;
 /// How long an answer waits for the write to take effect. The reconciler does the rest.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+const REVOKE_TIMEOUT: Duration = Duration::from_secs(45);
 
 impl Collection {
     /// A `POST`, `PUT` or `PATCH`.
@@ -52,14 +55,14 @@ impl Collection {
             }
         };
         let (response, written) = self.respond(response).await?;
-        self.settle(call, &written).await;
+        self.settle(call, &written).await?;
         Ok(response)
     }
 
     pub(super) async fn delete(&self, call: &Call, name: &str) -> Result<Response, Status> {
         let (response, mut left) = self.respond(self.send(&self.for_host(call, Some(name))?).await?).await?;
         left.set("metadata.name", name);
-        self.settle(call, &left).await;
+        self.settle(call, &left).await?;
         Ok(response)
     }
 
@@ -69,13 +72,13 @@ impl Collection {
         list.set_body(BodyFormat::Json, Bytes::new());
         list.headers.remove(ACCEPT);
         let deleted = self.own(&list).await?;
-        for object in deleted.items("items") {
-            match self.delete(&delete, object.text("metadata.name")).await {
+        for (name, _) in &deleted.items {
+            match self.delete(&delete, name).await {
                 Err(status) if status.code() != StatusCode::NOT_FOUND => return Err(status),
                 _ => {}
             }
         }
-        Ok(Body::json_response(StatusCode::OK, &deleted))
+        Ok(deleted.into_response())
     }
 
     fn read_body(&self, call: &Call) -> Result<(BodyFormat, Value), Status> {
@@ -145,25 +148,46 @@ impl Collection {
                     &format!("exceeded quota: the tenant may have {MAX_OBJECTS} of them"),
                 ))
             }
+            None if self.kind == Kind::Binding && self.copies_with_one_more() > MAX_COPIES => {
+                Err(refusals::forbidden(resource, &LimitReached::Copies.to_string()))
+            }
             None => Ok(stored),
         }
     }
 
+    fn copies_with_one_more(&self) -> usize {
+        let directory = &self.api.directory;
+        (directory.own_names(&self.tenant, self.kind).len() + 1) * directory.namespaces_of(&self.tenant).len()
+    }
+
     /// Clients expect a role to count once it is written: Helm binds it in its next request.
-    async fn settle(&self, call: &Call, written: &Value) {
+    async fn settle(&self, call: &Call, written: &Value) -> Result<(), Status> {
         let (directory, name) = (&self.api.directory, self.host_name(written.text("metadata.name")));
         let is_gone = written.is_terminating() && !written.has("metadata.finalizers");
         let version = version(written).parse().ok().filter(|_| !is_gone);
         if call.request.query.get("dryRun").is_some() || !directory.await_own(self.kind, &name, version).await
         {
-            return;
+            return Ok(());
         }
-        let Some(tenant) = directory.tenant(self.tenant.as_str()) else { return };
-        if let Ok(Err(error)) =
-            tokio::time::timeout(SETTLE_TIMEOUT, self.api.provisioner.repair(&tenant)).await
-        {
+        self.revoke().await?;
+        let Some(tenant) = directory.tenant(self.tenant.as_str()) else { return Ok(()) };
+        if let Ok(Err(error)) = timeout(SETTLE_TIMEOUT, self.api.provisioner.repair(&tenant)).await {
             tracing::warn!(tenant = self.tenant.as_str(), "{error}");
         }
+        Ok(())
+    }
+
+    /// Whoever takes a right away must be able to rely on the answer.
+    async fn revoke(&self) -> Result<(), Status> {
+        let cause = match timeout(REVOKE_TIMEOUT, self.api.provisioner.revoke_fully(&self.tenant)).await {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("the host took more than {REVOKE_TIMEOUT:?}"),
+        };
+        tracing::warn!(tenant = self.tenant.as_str(), "cannot revoke yet: {cause}");
+        let message =
+            "the change is stored, but does not hold in every namespace yet; the gateway goes on trying";
+        Err(Status::new(StatusCode::GATEWAY_TIMEOUT, message))
     }
 }
 

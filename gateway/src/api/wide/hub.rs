@@ -61,7 +61,7 @@ impl Topic {
         {
             return None;
         }
-        let mut call = watch.clone();
+        let mut call = watch.clone().for_everyone();
         call.headers = HeaderMap::from_iter([(ACCEPT, representation(watch.headers.get(ACCEPT)?)?)]);
         call.request.query = Query::default();
         call.request.query.set("allowWatchBookmarks", "true");

@@ -72,8 +72,13 @@ impl Reader {
             && !version.parse().is_ok_and(|version: u64| version <= present)
         {
             // The host waits for a version that lies in the future, or says what is wrong with it.
-            reader.resource_version = version;
+            // Asked for that exact version, a host before 1.34 would pass on etcd's own error.
+            let query = &mut reader.call.request.query;
+            query.set("resourceVersion", version);
+            query.set("resourceVersionMatch", "NotOlderThan");
             envelope = reader.probe(&always_there).await?;
+            reader.call.request.query.remove("resourceVersion");
+            reader.call.request.query.remove("resourceVersionMatch");
         }
         reader.is_table = envelope.is_table();
         if reader.resource_version.is_empty() {

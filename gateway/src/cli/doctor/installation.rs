@@ -55,6 +55,9 @@ pub(super) async fn objects(client: &Client) -> Result<Verdict> {
 pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
     let tenants = call("list tenants", tenant::api(client).list(&Default::default())).await?.items;
     let problem = |one: &crate::Tenant| {
+        if let Some(cause) = one.spec.unreadable() {
+            return Some(format!("{} (this release cannot read it: {cause})", one.name_any()));
+        }
         let mut conditions = one.status.iter().flat_map(|status| &status.conditions);
         let reason = match conditions.find(|condition| condition.status != "True") {
             _ if tenant::state(one) == SUSPENDED_REASON => return None,

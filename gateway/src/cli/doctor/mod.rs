@@ -1,5 +1,6 @@
 //! `kubeveil doctor`. It changes nothing.
 
+mod configuration;
 mod endpoint;
 mod installation;
 mod rights;
@@ -79,6 +80,7 @@ impl Doctor {
         }
         findings.extend([
             Finding::new("installation", installation::objects(client).await),
+            Finding::new("configuration", configuration::check(client).await),
             Finding::new("rights", rights::check(client, self.service_account.clone()).await),
             Finding::new("ca", endpoint::ca(client).await),
             Finding::new("certificate", endpoint::certificate(client).await),

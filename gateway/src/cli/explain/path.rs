@@ -5,6 +5,9 @@ use kubeveil_translate::{ApiRequest, Translator};
 
 use crate::host::Rules;
 
+const OWN_ROLES: &str = "the gateway stores ClusterRoles and ClusterRoleBindings for the tenant under other names, \
+    and they grant rights only in that tenant's namespaces";
+
 /// Also takes a whole URL, as `kubectl -v=6` logs it.
 pub(super) fn parse(given: &str) -> Result<ApiRequest> {
     let given = given.trim();
@@ -55,6 +58,7 @@ pub(super) fn note(rules: &Rules, request: &ApiRequest) -> Result<Option<String>
     };
     let is_offered = rules.offers(&resource.group, &resource.plural)?;
     Ok(match &resource.namespace {
+        None if is_own_role(&resource.group, &resource.plural) => Some(OWN_ROLES.into()),
         None if resource.is("", "namespaces") => {
             Some("the gateway serves Namespaces with its own account, and shows only the tenant's".into())
         }
@@ -64,7 +68,15 @@ pub(super) fn note(rules: &Rules, request: &ApiRequest) -> Result<Option<String>
     })
 }
 
+fn is_own_role(group: &str, plural: &str) -> bool {
+    group == "rbac.authorization.k8s.io" && matches!(plural, "clusterroles" | "clusterrolebindings")
+}
+
+/// What becomes of a resource that is not simply forwarded into the tenant's namespaces.
 pub(super) fn not_offered(group: &str, plural: &str) -> String {
+    if is_own_role(group, plural) {
+        return OWN_ROLES.into();
+    }
     let resource = format!("{plural}.{group}");
     format!(
         "{} is not among the resources of tenants' namespaces, so the gateway refuses it, but for reads of a \

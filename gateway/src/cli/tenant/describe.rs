@@ -79,8 +79,14 @@ impl Description {
     fn text(&self) -> String {
         let Self { tenant, namespaces } = self;
         let status = tenant.status.clone().unwrap_or_default();
+        let state = match tenant.spec.unreadable() {
+            Some(cause) => format!("{}: {cause}", super::state(tenant)),
+            None => super::state(tenant).into(),
+        };
+        // A pipeline may not list the host's namespaces, and has only the gateway's count.
+        let used = if namespaces.is_empty() { status.namespaces as usize } else { namespaces.len() };
         let facts = [
-            ["Status:".into(), super::state(tenant).into()],
+            ["Status:".into(), state],
             ["Age:".into(), output::age(tenant.metadata.creation_timestamp.as_ref())],
             ["Expires in:".into(), super::time_left(tenant)],
             ["Template:".into(), tenant.spec.template.as_deref().unwrap_or("<none>").into()],
@@ -89,7 +95,7 @@ impl Description {
             ["Pod Security:".into(), format!("{:?}", tenant.spec.pod_security).to_lowercase()],
             [
                 "Namespace limit:".into(),
-                format!("{} of {} used", namespaces.len(), tenant.spec.effective_namespace_limit()),
+                format!("{used} of {} used", tenant.spec.effective_namespace_limit()),
             ],
         ];
         let conditions = status.conditions.into_iter().map(|condition| {

@@ -4,6 +4,7 @@ mod change;
 mod create;
 mod delete;
 mod describe;
+mod owned;
 
 use std::time::{Duration, SystemTime};
 
@@ -114,6 +115,7 @@ async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
 pub(super) fn state(tenant: &Tenant) -> &str {
     match tenant.condition(READY) {
         _ if tenant.metadata.deletion_timestamp.is_some() => "Terminating",
+        _ if tenant.spec.unreadable().is_some() => "Unreadable",
         Some(ready) if ready.observed_generation == tenant.metadata.generation => &ready.reason,
         _ => "Pending",
     }
@@ -129,7 +131,10 @@ fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
 }
 
 async fn list(client: &Client, options: output::Options) -> Result<()> {
-    let tenants = call("list tenants", api(client).list(&Default::default())).await?.items;
+    let tenants = match call("list tenants", api(client).list(&Default::default())).await {
+        Err(refusal) if refusal.is(403) => owned::list(client).await?.ok_or(refusal)?,
+        listed => listed?.items,
+    };
     options.print(&json!({"apiVersion": "v1", "kind": "List", "items": tenants}), || {
         if tenants.is_empty() {
             eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");

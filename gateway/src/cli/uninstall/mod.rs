@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use kube::Client;
+use kube::api::{DynamicObject, Patch};
+use kube::{Api, Client};
 use kubeveil_controller::{Deletion, Json, confirm_deletion};
 use serde_json::{Value, json};
 
 use self::inventory::{Inventory, SystemNamespace};
 use super::{output, values};
-use crate::host::{Host, SYSTEM_NAMESPACE, objects};
+use crate::host::{Host, SYSTEM_NAMESPACE, call, objects};
 
 /// A running gateway may be in the middle of one last repair.
 const SWEEPS: usize = 3;
@@ -99,6 +100,9 @@ impl Uninstall {
                 .partition(|object| object["kind"] == "ConfigMap");
             self.delete(client, &record).await?;
             tenants::release_roles(client, &rest).await?;
+            for definition in rest.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+                unlock(client, definition).await?;
+            }
             self.delete(client, &rest).await?;
         }
         bail!("something keeps installing it again; stop every gateway")
@@ -108,6 +112,17 @@ impl Uninstall {
         let mut deletion = Deletion::default();
         objects.iter().for_each(|object| deletion.add(&objects::api_of(client, object), object));
         Ok(deletion.run(self.timeout, output::progress).await?)
+    }
+}
+
+/// Without this annotation, the admission policies refuse to delete the CRD.
+async fn unlock(client: &Client, definition: &Value) -> Result<()> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), &objects::api_resource(definition));
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {"kubeveil.dev/uninstalling": ""}}}));
+    let name = definition["metadata"]["name"].as_str().unwrap_or_default();
+    match call("unlock the CRD", api.patch_metadata(name, &Default::default(), &patch)).await {
+        Err(error) if !error.is(404) => Err(error.into()),
+        _ => Ok(()),
     }
 }
 

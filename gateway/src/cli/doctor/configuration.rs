@@ -1,0 +1,44 @@
+//! Whether the gateway runs with what its operator has written.
+
+use anyhow::Result;
+use kube::Client;
+use kube::discovery::{self, Scope};
+
+use super::{Verdict, some_of};
+use crate::host::{call, record};
+
+pub(super) async fn check(client: &Client) -> Result<Verdict> {
+    if record::has_rejected_config(client).await? {
+        return Ok(Verdict::failed(
+            "the gateway has rejected its configuration file, and runs with the last good one",
+            "correct the file before a replica restarts; the gateway's log names the cause",
+        ));
+    }
+    let rules = record::rules(client).await?;
+    let shared = rules.as_ref().map_or(&[][..], |rules| rules.shared_resources());
+    let mut useless = Vec::new();
+    for (group, plural) in shared {
+        match scope(client, group, plural).await? {
+            Some(Scope::Namespaced) => {}
+            Some(Scope::Cluster) => useless.push(format!("{plural}.{group} is cluster-scoped")),
+            None => useless.push(format!("the host does not serve {plural}.{group}")),
+        }
+    }
+    Ok(match useless.is_empty() {
+        true => Verdict::ok(format!("the file is in force, and shares {} resources", shared.len())),
+        false => Verdict::warning(
+            format!("tenants cannot use all of sharedResources: {}", some_of(&useless)),
+            "name each by its plural and group, as `kubectl api-resources --namespaced` shows them",
+        ),
+    })
+}
+
+async fn scope(client: &Client, group: &str, plural: &str) -> Result<Option<Scope>> {
+    let groups = call("list the host's API groups", client.list_api_groups()).await?.groups;
+    if !groups.iter().any(|served| served.name == group) {
+        return Ok(None);
+    }
+    let served = call(format!("read the API group {group}"), discovery::group(client, group)).await?;
+    let mut resources = served.resources_by_stability().into_iter();
+    Ok(resources.find(|(resource, _)| resource.plural == plural).map(|(_, facts)| facts.scope))
+}

@@ -1,0 +1,105 @@
+//! The labels by which the host's own webhooks and policies select namespaces. A tenant that could set one would
+//! pass for one of the host's, or escape a check.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+    ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, Resource};
+use kubeveil_controller::Json;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use super::guard::GUARD_LABEL;
+use crate::directory::Directory;
+use crate::host::Mirror;
+use crate::tenant::TENANT_LABEL;
+
+/// No tenant can set these, and nearly every policy names them.
+const FIXED_KEYS: [&str; 2] = [TENANT_LABEL, "kubernetes.io/metadata.name"];
+
+/// A label that a selector looks at.
+#[derive(Clone, Debug, PartialEq)]
+struct Term {
+    key: String,
+    /// With none, it looks for the key alone.
+    values: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct HostSelectors {
+    kinds: Vec<Mirror<Arc<[Term]>>>,
+    directory: Directory,
+}
+
+impl HostSelectors {
+    /// Starts the watches in `tasks`, and returns once they have caught up.
+    pub(super) async fn start(
+        client: &Client,
+        directory: Directory,
+        tasks: &mut JoinSet<()>,
+    ) -> anyhow::Result<Self> {
+        let kinds = vec![
+            follow::<MutatingWebhookConfiguration>("mutating webhooks", client, tasks),
+            follow::<ValidatingWebhookConfiguration>("validating webhooks", client, tasks),
+            follow::<ValidatingAdmissionPolicy>("admission policies", client, tasks),
+            follow::<ValidatingAdmissionPolicyBinding>("admission policies' bindings", client, tasks),
+            follow::<NetworkPolicy>("the host's NetworkPolicies", client, tasks),
+        ];
+        for kind in &kinds {
+            kind.synced().await?;
+        }
+        Ok(Self { kinds, directory })
+    }
+
+    /// Only the values that are named count. Helm labels a namespace `name: NAME`, and hosts often select by that key.
+    pub(super) fn look_at(&self, key: &str, value: &str) -> bool {
+        let is_tenants = |object: &str| {
+            object.split_once('/').is_some_and(|(namespace, _)| self.directory.namespace(namespace).is_some())
+        };
+        let names = |term: &Term| {
+            term.key == key && (term.values.is_empty() || term.values.iter().any(|named| named == value))
+        };
+        let mut objects = self.kinds.iter().flat_map(|kind| kind.with_prefix(""));
+        objects.any(|(object, terms)| terms.iter().any(names) && !is_tenants(&object))
+    }
+}
+
+fn follow<K>(what: &'static str, client: &Client, tasks: &mut JoinSet<()>) -> Mirror<Arc<[Term]>>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Serialize + Send + 'static,
+{
+    let digest = |object: K| {
+        let mut terms = Vec::new();
+        collect(&json!(object), &mut terms);
+        terms.retain(|term| !FIXED_KEYS.contains(&term.key.as_str()));
+        (!terms.is_empty()).then(|| terms.into())
+    };
+    let (mirror, config) = (Mirror::new(what), Config::default().labels(&format!("!{GUARD_LABEL}")));
+    tasks.spawn(mirror.clone().follow(Api::<K>::all(client.clone()), config, digest, |_| ()));
+    mirror
+}
+
+/// All five kinds call the field `namespaceSelector`, each at its own depth.
+fn collect(value: &Value, terms: &mut Vec<Term>) {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let selector = &value["namespaceSelector"];
+    for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
+        terms.push(Term { key: key.clone(), values: vec![text(value)] });
+    }
+    for term in selector.items("matchExpressions") {
+        terms.push(Term { key: text(&term["key"]), values: term.items("values").iter().map(text).collect() });
+    }
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| collect(item, terms)),
+        Value::Object(fields) => fields.values().for_each(|field| collect(field, terms)),
+        _ => {}
+    }
+}

@@ -1,0 +1,36 @@
+//! Lets a pipeline list and watch the tenants that it owns. RBAC has no "own", so each gets a role that names it.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Reconciler;
+use crate::directory::TenantEntry;
+use crate::host::{self, objects};
+
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+impl Reconciler {
+    pub(super) async fn show_to_owner(&self, tenant: &TenantEntry) -> Result<()> {
+        let name = format!("kubeveil-owner:{}", tenant.name);
+        let object = |kind| -> Value {
+            let parent = json!({"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": tenant.name.as_str(), "uid": tenant.uid});
+            json!({"apiVersion": format!("{RBAC_GROUP}/v1"), "kind": kind, "metadata": {"name": name, "ownerReferences": [parent]}})
+        };
+        let (mut role, mut binding) = (object("ClusterRole"), object("ClusterRoleBinding"));
+        let Some(owner) = &tenant.spec().owner else {
+            let may_have_had_one =
+                tenant.object().metadata.generation > Some(1) && !tenant.object().is_ready();
+            return if may_have_had_one { objects::remove(&self.client, &binding).await } else { Ok(()) };
+        };
+        role["rules"] = json!([{
+            "apiGroups": ["kubeveil.dev"],
+            "resources": ["tenants"],
+            "resourceNames": [tenant.name.as_str()],
+            "verbs": ["get", "list", "watch"],
+        }]);
+        binding["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": name});
+        binding["subjects"] = json!([{"apiGroup": RBAC_GROUP, "kind": "User", "name": owner}]);
+        host::overwrite(&self.client, &role).await?;
+        host::overwrite(&self.client, &binding).await
+    }
+}

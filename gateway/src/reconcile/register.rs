@@ -1,0 +1,75 @@
+//! Writes down what the admission policies must know about tenants, as the rules of the ClusterRole `kubeveil-register`.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use kube::Api;
+use kube::api::Patch;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+use super::Reconciler;
+use crate::host::{HostError, call};
+use crate::tenant::Exemption;
+
+const NAME: &str = "kubeveil-register";
+/// For how long we rely on our own last write.
+const TRUSTED_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Register {
+    written: Mutex<Option<(Value, Instant)>>,
+}
+
+impl Reconciler {
+    pub(super) async fn update_register(&self) -> Result<(), HostError> {
+        let mut written = self.register.written.lock().await;
+        let rules = self.register_rules();
+        if written.as_ref().is_some_and(|(known, at)| *known == rules && at.elapsed() < TRUSTED_FOR) {
+            return Ok(());
+        }
+        let (api, patch) =
+            (Api::<ClusterRole>::all(self.client.clone()), Patch::Merge(json!({"rules": rules})));
+        let action = format!("update the ClusterRole {NAME}, which `kubeveil init` makes");
+        call(action, api.patch_metadata(NAME, &Default::default(), &patch)).await?;
+        *written = Some((rules, Instant::now()));
+        Ok(())
+    }
+
+    /// How many tenants each owner has, counting only those that are admitted, or all.
+    pub(super) fn tenants_by_owner(&self, only_admitted: bool) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for tenant in self.directory.all_tenants() {
+            if let Some(owner) = &tenant.spec().owner
+                && (!only_admitted || tenant.object().has_finalizer())
+            {
+                *counts.entry(owner.clone()).or_default() += 1;
+            }
+        }
+        counts
+    }
+
+    fn register_rules(&self) -> Value {
+        let (mut reserved, mut confined) = (Vec::new(), Vec::new());
+        for tenant in self.directory.all_tenants() {
+            reserved.push(tenant.name.to_string());
+            if tenant.object().is_admitted()
+                && !tenant.spec().allow.exemptions.contains(&Exemption::VolumeSelection)
+            {
+                confined.push(tenant.name.to_string());
+            }
+        }
+        let limit = self.config.borrow().tenants_per_owner();
+        let owners = self.tenants_by_owner(false).into_iter();
+        let stopped = owners.filter(|(_, count)| *count >= limit).map(|(owner, _)| owner).collect();
+        [("reserve", reserved), ("confine", confined), ("stop", stopped)]
+            .into_iter()
+            // A rule with no names would hold for all.
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(verb, names)| {
+                json!({"apiGroups": ["kubeveil.dev"], "resources": ["register"], "verbs": [verb], "resourceNames": names})
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,199 @@
+//! What one tenant has that the defaults of 0.2 no longer allow.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use kube::Client;
+use kubeveil_controller::{Json, Resource};
+use regex_lite::Regex;
+use serde_json::Value;
+
+use crate::config::Network;
+use crate::host::{SAFE_VOLUMES, SNIPPET, objects};
+use crate::provision::{MAX_COPIES, is_reserved};
+use crate::tenant::{Exemption, PodSecurity, TENANT_LABEL, Tenant};
+
+/// The kinds that hold a pod's spec, and where.
+const WORKLOADS: [(Resource, &str); 6] = [
+    (Resource::namespaced("v1", "Pod", "pods"), "spec"),
+    (Resource::namespaced("apps/v1", "DaemonSet", "daemonsets"), "spec.template.spec"),
+    (Resource::namespaced("apps/v1", "Deployment", "deployments"), "spec.template.spec"),
+    (Resource::namespaced("apps/v1", "StatefulSet", "statefulsets"), "spec.template.spec"),
+    (Resource::namespaced("batch/v1", "CronJob", "cronjobs"), "spec.jobTemplate.spec.template.spec"),
+    (Resource::namespaced("batch/v1", "Job", "jobs"), "spec.template.spec"),
+];
+const ROUTES: [Resource; 2] = [
+    Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses"),
+    Resource::namespaced("v1", "Service", "services"),
+];
+const CLAIMS: Resource = Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+const BINDINGS: Resource =
+    Resource::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
+const ACTIONS: [&str; 5] =
+    ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle.postStart", "lifecycle.preStop"];
+
+pub(super) struct Holdings<'a> {
+    tenant: &'a Tenant,
+    network: &'a Network,
+    volumes: &'a [Value],
+    snippet: Regex,
+    objects: u64,
+    copies: usize,
+    found: BTreeSet<String>,
+}
+
+impl<'a> Holdings<'a> {
+    pub(super) fn new(tenant: &'a Tenant, network: &'a Network, volumes: &'a [Value]) -> Result<Self> {
+        let snippet = Regex::new(SNIPPET)?;
+        Ok(Self { tenant, network, volumes, snippet, objects: 0, copies: 0, found: BTreeSet::new() })
+    }
+
+    pub(super) async fn inspect(&mut self, client: &Client, namespace: &Value) -> Result<()> {
+        let name = namespace.text("metadata.name");
+        self.labels(namespace);
+        for (resource, path) in &WORKLOADS {
+            for workload in objects::list(client, resource, name).await? {
+                self.workload(&workload, workload.at(path));
+            }
+        }
+        for resource in &ROUTES {
+            objects::list(client, resource, name).await?.iter().for_each(|route| self.snippets(route));
+        }
+        objects::list(client, &CLAIMS, name).await?.iter().for_each(|claim| self.claim(claim));
+        let bindings = objects::list(client, &BINDINGS, name).await?;
+        self.copies +=
+            bindings.iter().filter(|one| one.text("metadata.name").starts_with("kubeveil-cluster-")).count();
+        self.objects += count_objects(client, name).await?;
+        Ok(())
+    }
+
+    pub(super) fn findings(mut self) -> impl Iterator<Item = String> {
+        if self.copies > MAX_COPIES {
+            self.found.insert(format!(
+                "its namespaces times its ClusterRoleBindings are above {MAX_COPIES}, so it could add neither"
+            ));
+        }
+        if self.objects >= self.tenant.spec.effective_object_limit() {
+            self.found.insert(format!(
+                "it has {} objects or more, and could add none; raise spec.objectLimit",
+                self.objects
+            ));
+        }
+        self.found.into_iter()
+    }
+
+    fn report(&mut self, object: &Value, what: String) {
+        let (kind, name) = (object.text("kind"), object.text("metadata.name"));
+        let place = Some(object.text("metadata.namespace")).filter(|namespace| !namespace.is_empty());
+        self.found.insert(format!(
+            "the {kind} {}{name} {what}",
+            place.map(|at| format!("{at}/")).unwrap_or_default()
+        ));
+    }
+
+    fn labels(&mut self, namespace: &Value) {
+        for key in keys(namespace.at("metadata.labels")) {
+            if key.contains("azure.com/") && is_reserved(key, &[], &self.tenant.spec.allow) {
+                self.report(
+                    namespace,
+                    format!("has the reserved label {key}; remove it, or see allow.namespaceLabels"),
+                );
+            }
+        }
+    }
+
+    fn workload(&mut self, object: &Value, pod: &Value) {
+        let (spec, allow) = (&self.tenant.spec, &self.tenant.spec.allow);
+        // Nothing tells where pods connect to. Any opened range shows that the operator has thought about it.
+        if self.network.allowed_cidrs.is_empty()
+            && allow.egress_cidrs.is_empty()
+            && !self.is_exempt(Exemption::AnyEgress)
+        {
+            let loss = "its pods lose private addresses, and resolvers there other than the cluster's";
+            self.found.insert(format!(
+                "{loss}; see allow.egressCIDRs, network.allowedCIDRs and network.dnsServers"
+            ));
+        }
+        // Its controller is reported, which is where the change belongs.
+        let is_made = object.items("metadata.ownerReferences").iter().any(|owner| {
+            ["CronJob", "DaemonSet", "Job", "ReplicaSet", "StatefulSet"].contains(&owner.text("kind"))
+        });
+        if spec.pod_security == PodSecurity::Privileged || is_made {
+            return;
+        }
+        for volume in pod.items("volumes") {
+            for kind in keys(volume).filter(|key| *key != "name" && !SAFE_VOLUMES.contains(key)) {
+                if !is_listed(&allow.volume_types, kind) {
+                    self.report(object, format!("has a volume of the type {kind}; see allow.volumeTypes"));
+                }
+            }
+            let driver = volume.text("csi.driver");
+            if !driver.is_empty() && !is_listed(&allow.csi_drivers, driver) {
+                self.report(object, format!("has an inline volume of {driver}; see allow.csiDrivers"));
+            }
+        }
+        let containers = pod.items("containers").iter().chain(pod.items("initContainers"));
+        let mut actions = containers.flat_map(|container| ACTIONS.map(|action| container.at(action)));
+        if actions.any(|action| {
+            !action.text("httpGet.host").is_empty() || !action.text("tcpSocket.host").is_empty()
+        }) {
+            self.report(object, "names a host in a probe or a hook; remove that".into());
+        }
+    }
+
+    fn snippets(&mut self, route: &Value) {
+        for key in keys(route.at("metadata.annotations")) {
+            if self.snippet.is_match(key) && !is_listed(&self.tenant.spec.allow.ingress_snippets, key) {
+                self.report(route, format!("could keep {key}, but not change it; see allow.ingressSnippets"));
+            }
+        }
+    }
+
+    /// A tenant with a claim of some class is likely to want the next free volume of that class.
+    fn claim(&mut self, claim: &Value) {
+        let (class, name) = (claim.text("spec.storageClassName"), self.tenant.metadata.name.as_deref());
+        let is_withheld = |volume: &Value| {
+            !volume.has("spec.claimRef")
+                && volume.text("spec.storageClassName") == class
+                && Some(volume.label(TENANT_LABEL)) != name
+        };
+        if self.volumes.iter().any(is_withheld) && !self.is_exempt(Exemption::VolumeSelection) {
+            self.found.insert(format!(
+                "its claims would no longer bind the free volumes of the class {class:?}; offer it some with the label {TENANT_LABEL}"
+            ));
+        }
+    }
+
+    fn is_exempt(&self, exemption: Exemption) -> bool {
+        self.tenant.spec.allow.exemptions.contains(&exemption)
+    }
+}
+
+/// Of the kinds that tenants have most of.
+async fn count_objects(client: &Client, namespace: &str) -> Result<u64> {
+    let mut count = 0;
+    for path in [
+        "api/v1/{}/configmaps",
+        "api/v1/{}/events",
+        "api/v1/{}/pods",
+        "api/v1/{}/secrets",
+        "apis/apps/v1/{}/replicasets",
+        "apis/batch/v1/{}/jobs",
+    ] {
+        let url = format!("/{}?limit=1", path.replace("{}", &format!("namespaces/{namespace}")));
+        let request = http::Request::get(url).body(Vec::new())?;
+        let page: Value =
+            crate::host::call(format!("count the objects of {namespace}"), client.request(request)).await?;
+        count +=
+            page.items("items").len() as u64 + page.at("metadata.remainingItemCount").as_u64().unwrap_or(0);
+    }
+    Ok(count)
+}
+
+fn keys(map: &Value) -> impl Iterator<Item = &str> {
+    map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
+}
+
+fn is_listed(allowed: &[String], item: &str) -> bool {
+    allowed.iter().any(|listed| listed == item || listed == "*")
+}
