@@ -18,6 +18,7 @@ use crate::{Host, Metrics, Output, PATIENCE, Process, eventually, folder, run, s
 #[derive(Debug)]
 pub struct Gateway {
     host: Host,
+    program: fn() -> Command,
     serve: Command,
     config: PathBuf,
     port: Port,
@@ -37,6 +38,7 @@ impl Gateway {
         let config = common_config();
         GatewayBuilder {
             host: host.clone(),
+            program: || tools::under_test("kubeveil"),
             config,
             arguments: Vec::new(),
             variables: Vec::new(),
@@ -63,7 +65,7 @@ impl Gateway {
     /// Runs `kubeveil` against its host. The arguments are split at spaces.
     #[track_caller]
     pub fn kubeveil(&self, arguments: &str) -> Output {
-        run(kubeveil(&self.host).args(arguments.split_whitespace()))
+        run(kubeveil(self.program, &self.host).args(arguments.split_whitespace()))
     }
 
     /// The status and body of `/healthz`, `/readyz` or `/metrics`.
@@ -119,6 +121,14 @@ impl Gateway {
         process.wait()
     }
 
+    /// What starts it, for a test that must own the process.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(self.serve.get_program());
+        command.args(self.serve.get_args()).env_clear();
+        command.envs(self.serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+    }
+
     /// Kills it if it runs, starts it on the same ports, and waits until it is ready.
     pub fn restart(&self) {
         self.kill();
@@ -149,6 +159,7 @@ impl Gateway {
 #[must_use]
 pub struct GatewayBuilder {
     host: Host,
+    program: fn() -> Command,
     config: String,
     arguments: Vec<OsString>,
     variables: Vec<(String, OsString)>,
@@ -160,6 +171,11 @@ impl GatewayBuilder {
     /// Runs `kubeveil init` first, as a new host needs.
     pub fn init(self) -> Self {
         Self { init: true, ..self }
+    }
+
+    /// Runs the last release, in place of the program under test.
+    pub fn released(self) -> Self {
+        Self { program: tools::released_gateway, ..self }
     }
 
     /// Has the host call its webhooks on loopback. With `--service`, it would dial that Service.
@@ -191,17 +207,25 @@ impl GatewayBuilder {
         let config = folder("config").join("gateway.yaml");
         fs::write(&config, &self.config).unwrap();
         if self.init {
-            run(kubeveil(&self.host).arg("init")).ok();
+            run(kubeveil(self.program, &self.host).arg("init")).ok();
         }
         let (port, ops_port) = (Port::reserve().unwrap(), Port::reserve().unwrap());
-        let mut serve = kubeveil(&self.host);
+        let mut serve = kubeveil(self.program, &self.host);
         serve.args(["serve", "--config"]).arg(&config);
         serve.arg(format!("--listen=127.0.0.1:{}", port.number()));
         serve.arg(format!("--ops-listen=127.0.0.1:{}", ops_port.number()));
         serve
             .args(self.has_webhook_url.then(|| format!("--webhook-url=https://127.0.0.1:{}", port.number())));
         serve.args(self.arguments).envs(self.variables);
-        let gateway = Gateway { host: self.host, serve, config, port, ops_port, process: Mutex::default() };
+        let gateway = Gateway {
+            host: self.host,
+            program: self.program,
+            serve,
+            config,
+            port,
+            ops_port,
+            process: Mutex::default(),
+        };
         gateway.restart();
         gateway
     }
@@ -211,8 +235,8 @@ fn common_config() -> String {
     fs::read_to_string(source("gateway.yaml")).unwrap()
 }
 
-fn kubeveil(host: &Host) -> Command {
-    let mut command = tools::under_test("kubeveil");
+fn kubeveil(program: fn() -> Command, host: &Host) -> Command {
+    let mut command = program();
     command.env("KUBECONFIG", host.admin.kubeconfig());
     command
 }

@@ -21,6 +21,7 @@
 mod client;
 mod command;
 mod gateway;
+pub mod go_client;
 mod host;
 mod lab;
 mod leak;

@@ -15,6 +15,8 @@ use kubeveil_control_plane::{Binaries, Finder, Program};
 
 use crate::{Output, Process, folder, source};
 
+/// The commit of version 0.1.0.
+const RELEASE: &str = "4b857eb";
 const FETCH_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 /// The control plane's servers, kubectl and helm.
@@ -68,8 +70,29 @@ fn python_environment(name: &str, requirements: &str) -> PathBuf {
 /// A command for one of this package's programs: `kubeveil` for the program `kubeveil-under-test`. It sees
 /// none of the caller's `KUBECONFIG` and `KUBEVEIL_*`, and has an empty home folder.
 pub fn under_test(name: &str) -> Command {
+    isolated(name, env::current_exe().unwrap().parent().unwrap().with_file_name(format!("{name}-under-test")))
+}
+
+/// Like [`under_test`], for `kubeveil` as it was released. It is built from the repository's history.
+pub fn released_gateway() -> Command {
+    let prefix = cached("released", RELEASE, |prefix| {
+        fs::create_dir_all(prefix).unwrap();
+        let (archive, build) =
+            (prefix.join("source.tar"), ["build", "--locked", "--package=kubeveil", "--bin=kubeveil"]);
+        fetch(
+            Command::new("git")
+                .current_dir(source(".."))
+                .args(["archive", RELEASE, "--output"])
+                .arg(&archive),
+        );
+        fetch(Command::new("tar").current_dir(prefix).arg("-xf").arg(archive));
+        fetch(Command::new(env!("CARGO")).current_dir(prefix).args(build).arg("--target-dir=target"));
+    });
+    isolated("kubeveil", prefix.join("target/debug/kubeveil"))
+}
+
+fn isolated(name: &str, built: PathBuf) -> Command {
     let home = folder(name);
-    let built = env::current_exe().unwrap().parent().unwrap().with_file_name(format!("{name}-under-test"));
     assert!(built.is_file(), "{} is not built", built.display());
     symlink(built, home.join(name)).unwrap();
     let mut command = Command::new(home.join(name));

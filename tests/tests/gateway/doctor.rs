@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use kubeveil_tests::{Gateway, Host, Value, eventually, json, run};
+use kubeveil_tests::{Gateway, Host, Value, eventually, json, run, wait_until};
 
 use crate::{
     cli::as_client,
@@ -49,13 +49,20 @@ fn assert_advice(finding: &Value, check: &str, status: &str, remedy: &str) {
     assert!(text(&finding["remedy"]).contains(remedy), "{finding}");
 }
 
+/// The tests' file shares resources that this host does not serve.
+fn share_nothing(gateway: &Gateway) {
+    gateway.replace_config("apiVersion: kubeveil.dev/v1alpha1\n");
+    wait_until("the new file", || complaint(gateway.host(), "").is_null());
+}
+
 /// One story, because each new host is costly.
 #[test]
 fn each_fault_is_found_and_mended() {
     let host = Host::start();
     assert_advice(&complaint(&host, ""), "installation", "failed", "kubeveil init");
     let gateway = Gateway::builder(&host).init().start();
-    assert_eq!(complaint(&host, ""), Value::Null);
+    assert_advice(&complaint(&host, ""), "configuration", "warning", "plural");
+    share_nothing(&gateway);
     let table = gateway.kubeveil("doctor").ok();
     assert!(table.starts_with("CHECK ") && table.contains(&gateway.url()), "{table}");
 
@@ -74,6 +81,8 @@ fn each_fault_is_found_and_mended() {
     assert_advice(&complaint(&host, ""), "endpoint", "failed", "start `kubeveil serve`");
 
     let gateway = Gateway::builder(&host).arg("--tls-san=127.0.0.2").start();
+    wait_until("the first file", || complaint(&host, "")["check"] == "configuration");
+    share_nothing(&gateway);
     assert_eq!(through(&load_balancer(&gateway)), Value::Null);
     gateway.kubeveil("certs rotate-ca start").ok();
     assert_advice(&complaint(&host, ""), "ca", "warning", "rotate-ca finish");
@@ -92,7 +101,7 @@ fn each_fault_is_found_and_mended() {
     {
         assert!(output.stdout.contains(expected), "{output:?}");
     }
-    output.fails("3 of 7 checks failed");
+    output.fails("3 of 8 checks failed");
 
     host.control_plane().stop_api_server();
     assert_advice(&complaint(&host, ""), "host", "failed", "kubeconfig");

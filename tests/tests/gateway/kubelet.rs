@@ -1,9 +1,7 @@
-//! The image, installed by the chart on the lab's emulated worker. The first run needs root on Debian.
-//!
-//! It makes a release build, unless `GATEWAY_BINARY` names a program to use.
+//! The image, installed by the chart on the lab's emulated worker.
 
 use std::{
-    env, fs,
+    env,
     sync::{Arc, Mutex},
     thread,
     time::Duration,
@@ -12,28 +10,16 @@ use std::{
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, runtime::watcher};
-use kubeveil_control_plane::Program;
-use kubeveil_tests::{
-    Client, Lab, Output, Process, Release, Value, block_on, eventually, json, source, tools,
-};
+use kubeveil_tests::{Client, Lab, Output, Process, Release, Value, block_on, eventually, json, source};
 use tokio::task::JoinSet;
 
 use crate::chart::{admin_of, data_outlives_the_release};
 
-const IMAGE_LIMIT: u64 = 30_000_000;
-
 #[test]
-#[ignore = "needs the kubelet guest"]
+#[ignore = "needs the guest of tests/lab/test"]
 fn the_chart_runs_the_image_and_loses_nothing() {
-    let mut lab = Lab::start();
-    let binary = env::var("GATEWAY_BINARY").ok();
-    let options: Vec<_> = binary.iter().flat_map(|binary| ["--binary", binary]).collect();
-    assert!(fs::metadata(lab.build_image(&options)).unwrap().len() <= IMAGE_LIMIT);
-    lab.pack(tools::binaries().path(Program::Kubectl).unwrap().as_ref());
-    lab.start_worker(&[]);
-
+    let lab = Lab::join();
     let (host, url) = (&lab.admin, lab.node_port_url());
-    host.kubectl_with_input("apply -f -", &fs::read_to_string(source("lab/dns.yaml")).unwrap()).ok();
     let release = Release::new(host, "kubeveil", "kubeveil", "kubeveil-system");
     let mut values = json!({
         "service": {"type": "NodePort", "nodePort": Lab::NODE_PORT},
@@ -88,6 +74,7 @@ fn the_chart_runs_the_image_and_loses_nothing() {
         await_replicas(host, &url);
         (url.clone(), ())
     });
+    release.uninstall();
 }
 
 /// Several tenants run each case at once, in namespaces of the same name.

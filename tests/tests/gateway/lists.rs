@@ -164,16 +164,11 @@ fn versions_mean_what_they_do_on_the_host() {
     let page = tenant.admin.get(&format!("/api/v1/configmaps?limit=100&resourceVersion={version}")).ok();
     assert!(page["metadata"]["resourceVersion"] == version && !page.to_string().contains("later"), "{page}");
 
-    // 1.30 passes on etcd's own error.
-    let too_new = if tenant.host.minor_version() == 30 { 500 } else { 504 };
     for (parameters, code) in [
         ("resourceVersion=1&resourceVersionMatch=Bogus", 422),
         ("resourceVersionMatch=Exact", 422),
         ("resourceVersion=0&resourceVersionMatch=Exact", 422),
-        (
-            "watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&resourceVersion=999999999",
-            too_new,
-        ),
+        ("watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&resourceVersion=999999999", 504),
     ] {
         tenant.admin.get(&format!("/api/v1/configmaps?{parameters}")).fails(code);
     }

@@ -35,5 +35,6 @@ mod roles;
 mod rules;
 mod shared_watches;
 mod support;
+mod upgrade;
 mod watches;
 mod wire_guards;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubeveil_tests::{Output, Process, Tenant, source};
+use kubeveil_tests::{Output, Process, Tenant, go_client, json, source};
 
 pub(crate) fn assert_parity(tenant: &Tenant, cases: &str) {
     let mut runner = tenant.admin.command(source("parity/run"));
@@ -27,4 +27,11 @@ fn wire() {
 #[test]
 fn operations() {
     assert_parity(&Tenant::create(), "operations");
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn client_go() {
+    let tenant = Tenant::with_spec(json!({"namespaceLimit": 50}));
+    go_client::assert_parity(&tenant.host, &tenant.admin);
 }

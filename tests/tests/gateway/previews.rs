@@ -4,15 +4,19 @@ use std::fs;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kubeveil_tests::{Client, Gateway, Output, Tenant, folder, json, run, source, tools, wait_until};
+use kubeveil_tests::{Client, Gateway, Host, Output, Tenant, folder, json, run, source, tools, wait_until};
 
+use crate::cli::as_client;
 use crate::support::configmaps;
 
 const TENANTS: &str = "/apis/kubeveil.dev/v1alpha1/tenants";
 
 /// A service account of the host that has the documented role.
 fn pipeline(name: &str) -> Client {
-    let host = &Gateway::shared().host().admin;
+    pipeline_on(&Gateway::shared().host().admin, name)
+}
+
+fn pipeline_on(host: &Client, name: &str) -> Client {
     let role = fs::read_to_string(source("../deploy/pipeline-role.yaml")).unwrap();
     host.kubectl_with_input("apply --server-side -f -", &role).ok();
     host.kubectl(&format!(
@@ -20,7 +24,7 @@ fn pipeline(name: &str) -> Client {
     ))
     .ok();
     let pipeline = host.with_token(&host.service_account_token("default", name));
-    wait_until("the binding to count", || pipeline.get(TENANTS).status == 200);
+    wait_until("the binding to count", || pipeline.get(&format!("{TENANTS}/absent")).status == 404);
     pipeline
 }
 
@@ -40,6 +44,12 @@ fn a_pipeline_makes_a_preview_deploys_to_it_and_sees_it_expire() {
         .bash(&format!("helm install mq {} -n shop --create-namespace", source("parity/chart").display()))
         .ok();
     preview.kubectl("create namespace one-too-many").fails("may have 3 namespaces");
+    assert!(kubeveil(&ours, "tenant describe pr-12").ok().contains("3 of 3"));
+
+    ours.get(TENANTS).fails(403);
+    let listed = kubeveil(&ours, "tenant list").ok();
+    assert!(listed.contains("pr-12") && !listed.contains(&team.name), "{listed}");
+    assert!(!kubeveil(&theirs, "tenant list").ok().contains("pr-12"));
 
     for (who, tenant) in [(&theirs, "pr-12"), (&ours, &team.name)] {
         kubeveil(who, &format!("kubeconfig {tenant}")).fails("spec.owner");
@@ -126,6 +136,22 @@ fn a_pipeline_is_held_to_its_templates() {
     host.post("/api/v1/namespaces", &json!({"metadata": {"name": "pr-21--data", "labels": labels}})).ok();
     kubeveil(&pipeline, "tenant create pr-21 --template preview --ttl 1h")
         .fails("left from an earlier tenant");
+}
+
+#[test]
+fn a_pipeline_owns_no_more_than_its_limit() {
+    let config = "tenantsPerOwner: 2\n";
+    let gateway = Gateway::builder(&Host::start()).init().config(config).start();
+    let [ours, theirs] = ["shop-ci", "blog-ci"].map(|name| pipeline_on(&gateway.host().admin, name));
+    let create = |who, name| {
+        run(&as_client(who, &format!("tenant create {name} --template preview --ttl 1h --timeout 1m")))
+    };
+    create(&ours, "pr-1").ok();
+    create(&ours, "pr-2").ok();
+    create(&ours, "pr-3").fails("tenantsPerOwner");
+    create(&theirs, "pr-4").ok();
+    run(&as_client(&ours, "tenant delete pr-1")).ok();
+    wait_until("the place to be free", || create(&ours, "pr-5").code == Some(0));
 }
 
 #[test]

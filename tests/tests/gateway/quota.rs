@@ -158,3 +158,15 @@ fn a_new_quota_counts_more_pods_than_fit_on_a_page() {
         answer.status == 403 && answer.fails(403).contains("used: pods=110")
     });
 }
+
+#[test]
+fn every_spelling_that_the_host_keeps_is_counted() {
+    let tenant = Tenant::create();
+    eventually("the default account", || {
+        create_pod(&tenant.admin, "default", "signed", &json!({"cpu": "+1"})).result()
+    });
+    tenant.patch_spec(json!({"quota": {"requests.cpu": "2"}}));
+    create_pod(&tenant.admin, "default", "fits", &json!({"cpu": "1"})).ok();
+    let refusal = create_pod(&tenant.admin, "default", "more", &json!({"cpu": "+1"})).fails(403);
+    assert!(refusal.contains("used: requests.cpu=2"), "{refusal}");
+}

@@ -1,10 +1,6 @@
-//! Pods that really run, on the lab's emulated worker. The first run needs root on Debian.
-//!
-//! The image has the program under test, unless `SYNCER_BINARY` names another.
+//! Pods that really run, on the lab's emulated worker.
 
-use std::{env, fs};
-
-use kubeveil_tests::{Client, Lab, Output, Process, Release, eventually, json, source, tools};
+use kubeveil_tests::{Client, Lab, Output, Process, Release, eventually, json, source};
 
 use crate::{
     chart::admin_of,
@@ -17,18 +13,13 @@ fn wait_for(cluster: &Cluster, what: &str) {
 }
 
 #[test]
-#[ignore = "needs the kubelet guest"]
+#[ignore = "needs the guest of tests/lab/test"]
 fn real_pods_see_only_the_virtual_cluster() {
-    let mut lab = Lab::start();
+    let lab = Lab::join();
     let host = lab.admin.clone();
-    let under_test = || tools::under_test("kubeveil-syncer").get_program().to_str().unwrap().to_owned();
-    let binary = env::var("SYNCER_BINARY").unwrap_or_else(|_| under_test());
-    lab.build_image(&["--syncer", "1.34", "--binary", &binary]);
-
     let cluster = Cluster::new(&host, "vc", "team-a").flag("--coredns-image=coredns:lab");
-    let cluster = cluster.flag("--override-hosts-container-image=busybox:lab");
-    lab.start_worker(&[cluster.port.number()]);
-    host.kubectl_with_input("apply -f -", &fs::read_to_string(source("lab/dns.yaml")).unwrap()).ok();
+    let mut cluster = cluster.flag("--override-hosts-container-image=busybox:lab");
+    cluster.port = lab.forwarded_port();
     let cluster = cluster.started();
     let gateway = json!({"addresses": [{"ip": "10.0.2.100"}], "ports": [{"name": "https", "port": cluster.port.number()}]});
     Object::new(&host, "endpoints", "team-a", "vc").create(json!({"subsets": [gateway]}));
@@ -59,7 +50,8 @@ fn the_chart_runs_the_image(host: &Client, url: &str) {
         "local": {"path": "/var/cache"},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [on_the_node]}},
     }}));
-    Release::new(host, "kubeveil-syncer", "charted", "team-b").apply(&json!({
+    let release = Release::new(host, "kubeveil-syncer", "charted", "team-b");
+    release.apply(&json!({
         "service": {"type": "NodePort", "nodePort": Lab::NODE_PORT},
         "persistence": {"storageClass": "control-plane"},
         "corednsImage": "coredns:lab",
@@ -81,6 +73,7 @@ fn the_chart_runs_the_image(host: &Client, url: &str) {
         Client::from_kubeconfig(&host.kubectl(&format!("{command} kubeconfig --user ann")).ok()).at(url);
     assert!(ann.kubectl("auth whoami").ok().contains("ann"));
     assert!(host.kubectl(&format!("{command} snapshot save /data/snapshot")).stderr.contains("Saved"));
+    release.uninstall();
 }
 
 /// CoreDNS finds the API through its variables, and checks it against its mounted CA. It has only its mounted

@@ -12,6 +12,7 @@ mod data;
 mod kubelet;
 mod modules;
 mod networking;
+mod parity;
 mod plugins;
 mod pods;
 mod proxy;

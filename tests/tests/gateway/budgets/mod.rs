@@ -1,1 +1,5 @@
-//! One tenant at all its limits takes neither the gateway nor a neighbour down.
+//! A tenant at the end of its budgets is refused, and its neighbour is served. `load greedy` measures the same.
+
+mod host;
+mod log;
+mod memory;

@@ -1,11 +1,14 @@
 //! What the host enforces by itself, for a tenant that takes a token straight to it.
 
+mod defaults;
 mod guards;
 mod lifecycle;
 mod network;
 mod policies;
+mod revocation;
 mod rights;
 mod upkeep;
+mod volumes;
 
 use kubeveil_tests::{Client, Response, Tenant, Value, eventually, json};
 

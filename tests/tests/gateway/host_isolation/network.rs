@@ -2,18 +2,19 @@
 //! below, which follows the NetworkPolicy specification. Nothing is dialled.
 
 use ipnet::IpNet;
-use kubeveil_tests::{Client, Gateway, Host, Tenant, Value, json, wait_until};
+use kubeveil_tests::{Client, Gateway, Host, Tenant, Value, eventually, json, wait_until};
 
 use super::{Direct, NETWORK_POLICIES, within};
 use crate::support::{each, text};
 
 const STARTER: &str = "allow-tenant-and-outbound";
 
-/// One end of a connection. Only the gateway's pods have labels here.
+/// One end of a connection. Only the pods of the gateway and of the host's DNS have labels here.
 #[derive(Clone, Copy, Debug)]
 enum End<'a> {
     PodIn(&'a str),
     GatewayIn(&'a str),
+    DnsIn(&'a str),
     Address(&'a str),
 }
 
@@ -45,16 +46,20 @@ fn admits(host: &Client, own: End, (kind, rules, peers): (&str, &str, &str), oth
 /// Some plugins match a pod's address against `ipBlock` too, so this assumes the worse case, that they do.
 fn is_peer(host: &Client, peer: &Value, own_namespace: &str, other: End) -> bool {
     let address = match other {
-        End::PodIn(namespace) | End::GatewayIn(namespace) if peer["ipBlock"].is_null() => {
+        End::PodIn(namespace) | End::GatewayIn(namespace) | End::DnsIn(namespace)
+            if peer["ipBlock"].is_null() =>
+        {
             let labels =
                 host.get(&format!("/api/v1/namespaces/{namespace}")).ok()["metadata"]["labels"].take();
             let is_selected = peer
                 .get("namespaceSelector")
                 .map_or(namespace == own_namespace, |selector| selects(selector, &labels));
             let name = matches!(other, End::GatewayIn(_)).then_some("kubeveil");
-            return is_selected && selects(&peer["podSelector"], &json!({"app.kubernetes.io/name": name}));
+            let app = matches!(other, End::DnsIn(_)).then_some("kube-dns");
+            let labels = json!({"app.kubernetes.io/name": name, "k8s-app": app});
+            return is_selected && selects(&peer["podSelector"], &labels);
         }
-        End::PodIn(_) | End::GatewayIn(_) => "10.244.0.1",
+        End::PodIn(_) | End::GatewayIn(_) | End::DnsIn(_) => "10.244.0.1",
         End::Address(address) => address,
     };
     let contains = |range: &Value| {
@@ -90,6 +95,10 @@ fn by_default_a_tenant_reaches_itself_and_the_outside_and_only_it_reaches_itself
         (own, End::PodIn(&theirs), false),
         (own, End::Address("169.254.169.254"), false),
         (own, End::Address("fd00:ec2::254"), false),
+        (own, End::PodIn("default"), false),
+        (own, End::Address("10.1.2.3"), false),
+        (own, End::Address("192.168.1.1"), false),
+        (own, End::Address("fd12::1"), false),
         (End::PodIn("default"), own, false),
         (End::Address("198.51.100.1"), own, false),
     ] {
@@ -105,61 +114,92 @@ fn without_the_starter_policy_only_dns_and_the_gateway_remain() {
     // A full round of repair must not bring it back.
     direct.tenant.patch_spec(json!({"namespaceLimit": 9}));
     assert!(
-        connects(host, own, End::PodIn("kube-system"), 53)
+        connects(host, own, End::DnsIn("kube-system"), 53)
             && connects(host, own, End::PodIn("kubeveil-system"), 8443)
     );
-    for target in [own, End::PodIn("kube-system"), End::Address("198.51.100.1")] {
-        assert!(!connects(host, own, target, 80), "{target:?}");
+    for target in [own, End::PodIn("kube-system"), End::DnsIn("default"), End::Address("198.51.100.1")] {
+        assert!(!connects(host, own, target, 80) && !connects(host, own, target, 53), "{target:?}");
     }
 }
 
 #[test]
 fn a_tenants_own_policy_cannot_open_what_is_blocked() {
-    let direct = Direct::admin(json!({}));
-    let egress = |rule: Value| json!({"spec": {"podSelector": {}, "egress": [rule]}});
+    // The host cannot reach the webhook of a gateway that is gone, so only the admission policy is left.
+    let gateway = Gateway::builder(&Host::start()).init().start();
+    let tenant = Tenant::on(&gateway, json!({"allow": {"egressCIDRs": ["10.5.0.0/16"]}}));
+    let exempt = Tenant::on(&gateway, json!({"allow": {"exemptions": ["AnyEgress"]}}));
+    gateway.kill();
+    let write = |tenant: &Tenant, spec: &Value| {
+        let path = within(&tenant.host_namespace("default"), NETWORK_POLICIES);
+        let policy = json!({"metadata": {"name": "sample"}, "spec": spec});
+        let request = tenant.host.request("POST", &format!("{path}?dryRun=All"));
+        let request = request.header("impersonate-user", &format!("kubeveil:{}:ann", tenant.name));
+        request.header("impersonate-group", "system:masters").json(&policy).send()
+    };
+    let egress = |rule: Value| json!({"podSelector": {}, "egress": [rule]});
     let to = |block: Value| egress(json!({"to": [{"ipBlock": block}]}));
-    let too_wide = [
+    for spec in [
         egress(json!({})),
         egress(json!({"ports": [{"port": 80}]})),
+        egress(json!({"ports": [{"port": 53, "protocol": "UDP"}]})),
         egress(json!({"ports": [{"port": 53, "endPort": 80}]})),
         to(json!({"cidr": "0.0.0.0/0"})),
         to(json!({"cidr": "::/0"})),
+        to(json!({"cidr": "10.0.0.0/8"})),
+        to(json!({"cidr": "fec0::/10"})),
         to(json!({"cidr": "169.254.169.254/32"})),
         to(json!({"cidr": "169.0.0.0/8", "except": ["169.254.0.0/24"]})),
         to(json!({"cidr": "168.0.0.0/7", "except": ["169.254.0.0/16"]})),
         to(json!({"cidr": "FEBF:0:0:0:0:0:0:1/128"})),
         to(json!({"cidr": "fe00::/8", "except": ["fe80::/11"]})),
-    ];
-    too_wide.iter().for_each(|policy| direct.assert_refused(NETWORK_POLICIES, policy, "AnyEgress"));
-    direct.assert_refused(
-        NETWORK_POLICIES,
-        &egress(json!({"to": [{"namespaceSelector": {}}]})),
-        "own namespaces",
-    );
-
-    for ambiguous in ["0251.254.0.0/16", "::ffff:169.254.169.254/128", "::ffff:a9fe:a9fe/128"] {
-        direct.assert_refused(NETWORK_POLICIES, &to(json!({"cidr": ambiguous})), "AnyEgress");
+    ] {
+        assert!(write(&tenant, &spec).fails(403).contains("AnyEgress"), "{spec}");
+        write(&exempt, &spec).ok();
     }
+    for ambiguous in ["0251.254.0.0/16", "::ffff:169.254.169.254/128", "::ffff:a9fe:a9fe/128"] {
+        assert!(write(&tenant, &to(json!({"cidr": ambiguous}))).fails(403).contains("AnyEgress"));
+    }
+    let everyone = egress(json!({"to": [{"namespaceSelector": {}}]}));
+    assert!(write(&tenant, &everyone).fails(403).contains("own namespaces"));
 
-    let starter = direct.client.get(&format!("{}/{STARTER}", direct.path(NETWORK_POLICIES))).ok();
-    for policy in [
-        json!({"spec": starter["spec"]}),
-        egress(json!({"ports": [{"port": 53, "protocol": "UDP"}]})),
+    let policies = within(&tenant.host_namespace("default"), NETWORK_POLICIES);
+    for spec in [
+        tenant.host.get(&format!("{policies}/{STARTER}")).ok()["spec"].take(),
         egress(json!({"to": [{"podSelector": {}}]})),
-        to(json!({"cidr": "10.0.0.0/8"})),
+        to(json!({"cidr": "10.5.1.0/24"})),
         to(json!({"cidr": "169.255.0.0/16"})),
-        to(json!({"cidr": "fec0::/10"})),
         to(json!({"cidr": "fe00::/8", "except": ["fe80::/9"]})),
     ] {
-        direct.assert_allowed(NETWORK_POLICIES, &policy);
+        write(&tenant, &spec).ok();
     }
-    direct.tenant.patch_spec(json!({"allow": {"exemptions": ["AnyEgress"]}}));
-    too_wide.iter().for_each(|policy| direct.assert_allowed(NETWORK_POLICIES, policy));
+}
+
+#[test]
+fn an_open_rule_is_narrowed_and_follows_what_the_operator_opens() {
+    let gateway = Gateway::builder(&Host::start()).init().with_own_webhook_url().start();
+    let tenant = Tenant::on(&gateway, json!({}));
+    tenant.admin.kubectl(&format!("delete networkpolicy {STARTER}")).ok();
+    let open = json!({"metadata": {"name": "chart"}, "spec": {"podSelector": {}, "egress": [{}]}});
+    eventually("the webhook", || tenant.admin.post(&within("default", NETWORK_POLICIES), &open).result());
+
+    // The first has the chart's policy, and the second the starter.
+    let namespaces = ["default", "kube-system"].map(|name| tenant.host_namespace(name));
+    let reach = |address| {
+        namespaces.each_ref().map(|own| connects(&tenant.host, End::PodIn(own), End::Address(address), 80))
+    };
+    assert_eq!((reach("198.51.100.1"), reach("10.5.0.1")), ([true; 2], [false; 2]));
+    tenant.patch_spec(json!({"allow": {"egressCIDRs": ["10.5.0.0/16", "169.254.0.0/16"]}}));
+    assert_eq!(reach("10.5.0.1"), [true; 2]);
+    assert_eq!((reach("10.6.0.1"), reach("169.254.169.254")), ([false; 2], [false; 2]));
+    tenant.patch_spec(json!({"allow": null}));
+    assert_eq!(reach("10.5.0.1"), [false; 2]);
+    gateway.reconfigure("network: {allowedCIDRs: [192.168.0.0/24]}\n");
+    wait_until("the range to open", || reach("192.168.0.1") == [true; 2]);
 }
 
 #[test]
 fn the_operator_names_host_namespaces_and_blocked_ranges() {
-    let config = "network: {allowedNamespaces: [ingress], blockedCIDRs: [10.0.0.0/8, '::/0']}\n";
+    let config = "network: {allowedNamespaces: [ingress], blockedCIDRs: [203.0.113.0/24, '::/0']}\n";
     let gateway = Gateway::builder(&Host::start()).init().config(config).start();
     let (tenant, host) = (Tenant::on(&gateway, json!({})), &gateway.host().admin);
     host.create_namespace("ingress");
@@ -167,7 +207,7 @@ fn the_operator_names_host_namespaces_and_blocked_ranges() {
     let (own, ingress) = (End::PodIn(&namespace), End::PodIn("ingress"));
     assert!(connects(host, ingress, own, 80) && connects(host, own, ingress, 80));
     assert!(connects(host, own, End::Address("198.51.100.1"), 80));
-    for target in [End::PodIn("default"), End::Address("10.1.2.3"), End::Address("2001:db8::1")] {
+    for target in [End::PodIn("default"), End::Address("203.0.113.3"), End::Address("2001:db8::1")] {
         assert!(!connects(host, own, target, 80), "{target:?}");
     }
 
@@ -175,7 +215,7 @@ fn the_operator_names_host_namespaces_and_blocked_ranges() {
     gateway.kubeveil("init").ok();
     let policy = host.kubectl("get validatingadmissionpolicy kubeveil-network-policies -o json").ok();
     assert!(
-        policy.contains("10.0.0.0/8")
+        policy.contains(&format!("4{:08b}{:08b}{:08b}", 203, 0, 113))
             && host.kubectl("get clusterrole kubeveil-tenant-admin -o json").ok().contains("widgets")
     );
 

@@ -10,7 +10,7 @@ const SERVICES: &str = "/api/v1/services";
 
 /// Each case is a collection, an object, and a part of the refusal that it meets until `spec` is applied.
 #[track_caller]
-fn assert_lifted_by(spec: Value, cases: &[(&str, Value, &str)]) -> Direct {
+pub(super) fn assert_lifted_by(spec: Value, cases: &[(&str, Value, &str)]) -> Direct {
     let direct = Direct::admin(json!({}));
     cases.iter().for_each(|(collection, object, cause)| direct.assert_refused(collection, object, cause));
     direct.tenant.patch_spec(spec);

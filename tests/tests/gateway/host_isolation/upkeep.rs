@@ -34,6 +34,7 @@ fn added_fields_are_removed_but_not_by_an_older_release() {
     assert_eq!((content(), revision()), (changed, json!("999.0.0")));
 
     admin.patch(RECORD, &json!({"data": {"revision": "0.0.0"}})).ok();
+    gateway.kubeveil("init").ok();
     gateway.restart();
     assert_eq!((content(), revision()), (intact, ours));
     assert_eq!(admin.get(ROLE).ok()["rules"], rules);
@@ -43,6 +44,7 @@ fn added_fields_are_removed_but_not_by_an_older_release() {
 fn a_watch_that_keeps_failing_ends_readiness() {
     let host = Host::start();
     let gateway = Gateway::builder(&host).init().start();
+    host.admin.kubectl("annotate crd tenants.kubeveil.dev kubeveil.dev/uninstalling=true").ok();
     host.admin.delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tenants.kubeveil.dev").ok();
     wait_until("the first failure", || gateway.log().contains("the watch of tenants was interrupted"));
     // The gateway puts up with 30 s of this, which would use up the patience of the next wait.

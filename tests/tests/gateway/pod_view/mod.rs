@@ -1,6 +1,7 @@
 //! Tenants' pods in the virtual cluster, as far as that can be tested with no kubelet.
 
 mod dns;
+mod hosts_container;
 mod managed_fields;
 mod webhook;
 

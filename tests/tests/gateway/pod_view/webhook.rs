@@ -205,11 +205,11 @@ fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
     let outside = kubeveil_tests::Gateway::builder(setting.gateway.host()).start();
     assert_eq!(
         (outside.log().matches("no --pod-service").count(), registered()),
-        (1, vec!["kubeveil-pods".into()])
+        (1, vec!["kubeveil-egress".into(), "kubeveil-pods".into()])
     );
     drop(outside);
     let _inside = kubeveil_tests::Gateway::builder(setting.gateway.host())
         .arg("--service=kubeveil-system/kubeveil")
         .start();
-    wait_until("the webhook to be withdrawn", || registered().is_empty());
+    wait_until("the webhook to be withdrawn", || registered() == ["kubeveil-egress"]);
 }

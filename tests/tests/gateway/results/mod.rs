@@ -1,1 +1,5 @@
-//! Inputs that are easy to get wrong, each with the result that a real cluster gives.
+//! Awkward inputs that real clients and real machines produce.
+
+mod kubeconfigs;
+mod objects;
+mod reports;
