@@ -40,6 +40,8 @@ enum Command {
     Foreign(scale::Foreign),
     /// One tenant's latency while handshakes stall and another tenant is at its rate limit
     Noisy(scale::Noisy),
+    /// Memory, the Lease and a neighbour's latency, while one tenant does all that is costly at once
+    Greedy(scale::Greedy),
     /// What the webhooks add to making a pod, and the tenants' DNS to a query and to memory
     Pods(scale::Pods),
     /// Informers and writes, while certificates are renewed and the API server restarts
@@ -55,6 +57,7 @@ impl Cli {
             Command::Tenants(command) => command.run(&self.gateway).await,
             Command::Foreign(command) => command.run(&self.gateway).await,
             Command::Noisy(command) => command.run(&self.gateway).await,
+            Command::Greedy(command) => command.run(&self.gateway).await,
             Command::Pods(command) => command.run(&self.gateway).await,
             Command::Soak(command) => command.run(&self.gateway).await,
         }

@@ -1,9 +1,13 @@
 //! What size and bad neighbours do to the gateway. Each command prints its figures, one a line.
 
 mod foreign;
+mod greed;
+mod greedy;
 mod memory;
 mod noisy;
 mod pods;
 mod tenants;
 
-pub(crate) use {foreign::Foreign, memory::Memory, noisy::Noisy, pods::Pods, tenants::Tenants};
+pub(crate) use {
+    foreign::Foreign, greedy::Greedy, memory::Memory, noisy::Noisy, pods::Pods, tenants::Tenants,
+};
