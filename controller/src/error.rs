@@ -25,6 +25,9 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
+    /// The object may have been read in part, so it was not sent.
+    #[error("the object is nested more than {} levels deep", crate::depth::LIMIT)]
+    TooDeep,
     /// An [`Interceptor`](crate::Interceptor) failed the call.
     #[error("{0}")]
     Intercepted(Box<dyn std::error::Error + Send + Sync>),

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 pub use self::hook::{Interceptor, Verb};
-use crate::{Error, Json, Key, Resource, error::with_causes};
+use crate::{Error, Json, Key, Resource, depth, error::with_causes};
 
 const CALL_LIMIT: Duration = Duration::from_secs(40);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -145,13 +145,16 @@ impl Api {
         let call = || format!("{method} {path}");
         let failed =
             |error: &dyn std::error::Error| Error::Transport { call: call(), cause: with_causes(error) };
+        if body.is_some_and(|body| depth::exceeds(body, depth::LIMIT)) {
+            return Err(Error::TooDeep);
+        }
         let body = body.map(serde_json::to_vec).transpose().map_err(|error| failed(&error))?;
         let request = Request::builder().method(&method).uri(&path).header(CONTENT_TYPE, media);
         let request = request.body(body.unwrap_or_default()).map_err(|error| failed(&error))?;
         tracing::debug!(%method, path, "calling");
         // Not `Client::request`, which logs a body that it cannot parse: that could be a Secret.
         match tokio::time::timeout(CALL_LIMIT, self.client.request_text(request)).await {
-            Ok(Ok(text)) => serde_json::from_str(&text).map_err(|error| failed(&error)),
+            Ok(Ok(text)) => depth::parse(&text).map_err(|error| failed(&error)),
             Ok(Err(kube::Error::Api(status))) => Err(Error::Refused(status)),
             Ok(Err(error)) => Err(failed(&error)),
             Err(_) => Err(Error::Timeout { call: call(), limit: CALL_LIMIT }),

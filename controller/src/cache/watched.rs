@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use crate::{Json, Resource};
+use crate::{Json, Resource, depth::Levels};
 
 #[derive(Clone, Debug)]
 pub(super) struct Watched {
@@ -52,7 +52,7 @@ impl<'de> Visitor<'de> for Without<'_> {
             let value = match self.0 {
                 [last] if key == *last => members.next_value::<IgnoredAny>().map(|_| None)?,
                 [first, rest @ ..] if key == *first => Some(members.next_value_seed(Without(rest))?),
-                _ => Some(members.next_value()?),
+                _ => Some(members.next_value_seed(Levels::SAFE)?),
             };
             kept.extend(value.map(|value| (key, value)));
         }
