@@ -74,12 +74,7 @@ impl Credential {
 
     /// The private key as PEM. Store it with [`write_private`](crate::write_private).
     pub fn key_pem(&self) -> String {
-        let label = match *self.key {
-            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
-            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
-            _ => "PRIVATE KEY",
-        };
-        encode(label, self.key.secret_der())
+        encode_key(&self.key)
     }
 
     pub(crate) fn certified_key(&self) -> Arc<CertifiedKey> {
@@ -114,15 +109,26 @@ impl SigningKeyPair {
         rcgen::KeyPair::from_pem(private_pem).map(Self).map_err(|error| Error::Key(error.to_string()))
     }
 
-    /// The private key, as PKCS#8 PEM.
+    /// The private key as PEM, in the encoding in which it was read.
     pub fn private_pem(&self) -> String {
-        self.0.serialize_pem()
+        // rcgen would call every encoding PKCS#8.
+        PrivateKeyDer::try_from(self.0.serialized_der())
+            .map_or_else(|_| self.0.serialize_pem(), |key| encode_key(&key))
     }
 
     /// The public key, as `PUBLIC KEY` PEM.
     pub fn public_pem(&self) -> String {
         self.0.public_key_pem()
     }
+}
+
+fn encode_key(key: &PrivateKeyDer<'_>) -> String {
+    let label = match key {
+        PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+        PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+        _ => "PRIVATE KEY",
+    };
+    encode(label, key.secret_der())
 }
 
 pub(crate) fn generate_key() -> Result<rcgen::KeyPair, Error> {

@@ -100,6 +100,7 @@ fn an_authority_signs_with_a_pkcs1_or_sec1_key() {
 
         let ca = CertificateAuthority::from_pem(certificate.pem(), &pem).unwrap();
         assert_eq!(ca.key_pem(), pem);
+        assert_eq!(crate::SigningKeyPair::from_pem(&pem).unwrap().private_pem(), pem);
         let (leaf, signer) = (ca.issue_serving(&[], HOUR).unwrap(), info::parse(certificate.der()).unwrap());
         info::parse(&leaf.chain()[0]).unwrap().verify_signature(Some(signer.public_key())).unwrap();
     }

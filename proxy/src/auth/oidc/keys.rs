@@ -154,9 +154,11 @@ mod tests {
         let key = |modulus: &[u8]| {
             let entry =
                 serde_json::json!({"kty": "RSA", "n": URL_SAFE_NO_PAD.encode(modulus), "e": "AAEAAQ"});
-            format!("{:?}", signing_key(&entry).unwrap().key.kind())
+            match signing_key(&entry).unwrap().key.kind() {
+                jsonwebtoken::DecodingKeyKind::RsaModulusExponent { n, e } => (n.to_vec(), e.to_vec()),
+                _ => panic!("it is no RSA key"),
+            }
         };
-        assert_eq!(key(&[0, 0x80, 1]), key(&[0x80, 1]));
-        assert_ne!(key(&[0x80, 2]), key(&[0x80, 1]));
+        assert_eq!(key(&[0, 0x80, 1]), (vec![0x80, 1], vec![1, 0, 1]));
     }
 }
