@@ -32,6 +32,17 @@
       || !namespaceObject.metadata.?labels[?'kubeveil.dev/full'].hasValue()
     message: "exceeded quota: the tenant has more objects than spec.objectLimit of the Tenant allows; delete some"
 
+# The host's controllers make objects from a tenant's templates, in any number.
+- name: kubeveil-object-limit
+  rules:
+  - apiGroups: ["", apps, batch]
+    apiVersions: [v1]
+    resources: [controllerrevisions, jobs, persistentvolumeclaims, pods, replicasets]
+    operations: [CREATE]
+  validations:
+  - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/full'].hasValue()"
+    message: "exceeded quota: the tenant has more objects than spec.objectLimit of the Tenant allows; delete some"
+
 - name: kubeveil-guards
   rules:
   - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io]

@@ -175,7 +175,7 @@ impl GatewayBuilder {
 
     /// Runs the last release, in place of the program under test.
     pub fn released(self) -> Self {
-        Self { program: tools::released_gateway, ..self }
+        Self { program: || tools::released("kubeveil"), ..self }
     }
 
     /// Has the host call its webhooks on loopback. With `--service`, it would dial that Service.

@@ -22,6 +22,7 @@ mod client;
 mod command;
 mod gateway;
 pub mod go_client;
+mod guards;
 mod host;
 mod lab;
 mod leak;
@@ -38,6 +39,7 @@ mod watch;
 
 pub use serde_json::{Value, json};
 
+pub use crate::guards::GuardCase;
 pub use crate::{
     client::{Client, Login},
     command::{Output, run},

@@ -73,12 +73,14 @@ pub fn under_test(name: &str) -> Command {
     isolated(name, env::current_exe().unwrap().parent().unwrap().with_file_name(format!("{name}-under-test")))
 }
 
-/// Like [`under_test`], for `kubeveil` as it was released. It is built from the repository's history.
-pub fn released_gateway() -> Command {
-    let prefix = cached("released", RELEASE, |prefix| {
+/// Like [`under_test`], for a program as it was released. It is built from the repository's history.
+pub fn released(name: &str) -> Command {
+    let prefix = cached("released-programs", RELEASE, |prefix| {
         fs::create_dir_all(prefix).unwrap();
-        let (archive, build) =
-            (prefix.join("source.tar"), ["build", "--locked", "--package=kubeveil", "--bin=kubeveil"]);
+        let (archive, build) = (
+            prefix.join("source.tar"),
+            ["build", "--locked", "--package=kubeveil", "--package=kubeveil-syncer", "--bins"],
+        );
         fetch(
             Command::new("git")
                 .current_dir(source(".."))
@@ -88,7 +90,7 @@ pub fn released_gateway() -> Command {
         fetch(Command::new("tar").current_dir(prefix).arg("-xf").arg(archive));
         fetch(Command::new(env!("CARGO")).current_dir(prefix).args(build).arg("--target-dir=target"));
     });
-    isolated("kubeveil", prefix.join("target/debug/kubeveil"))
+    isolated(name, prefix.join("target/debug").join(name))
 }
 
 fn isolated(name: &str, built: PathBuf) -> Command {

@@ -17,7 +17,7 @@ impl Egress {
         let mut policy = request["object"].clone();
         match owner.and_then(|name| self.directory.tenant(name)) {
             Some(tenant) if self.provisioner.reach(&tenant).narrow(&mut policy) => vec![
-                json!({"op": "add", "path": "/metadata/annotations", "value": policy.at("metadata.annotations")}),
+                json!({"op": "add", "path": "/metadata/annotations", "value": Value::from_iter(policy.entries("metadata.annotations"))}),
                 json!({"op": "add", "path": "/spec/egress", "value": policy.at("spec.egress")}),
             ],
             _ => Vec::new(),

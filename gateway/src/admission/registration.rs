@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Hook, Paths, pod_view};
 use crate::host::{self, HostError, call, objects, poll_until};
 use crate::pki::{FrontService, Published};
-use crate::provision::{NARROWED, POD_VIEW_LABEL};
+use crate::provision::{NARROWED, POD_VIEW_LABEL, REACH};
 use crate::quota;
 use crate::tenant::{TENANT_LABEL, Tenant, TenantName};
 
@@ -79,7 +79,7 @@ impl Registrar {
             json!({"matchExpressions": [{"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]}]});
         webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
         webhook["reinvocationPolicy"] = "IfNeeded".into();
-        host::overwrite(&self.client, &configuration(MUTATING, POD_VIEW_NAME, vec![webhook])).await
+        host::repair(&self.client, &configuration(MUTATING, POD_VIEW_NAME, vec![webhook])).await
     }
 
     /// Runs for ever. In a rollout that switches it, the leader has the last word.
@@ -112,13 +112,15 @@ impl Registrar {
 
     async fn register_egress(&self) -> Result<()> {
         // A policy whose note changes with it comes from the gateway, which has narrowed it already.
-        let note = |object| format!("{object}.metadata.?annotations[?'{NARROWED}'].orValue('')");
+        let annotation = |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
         let concerns_us = format!(
             "has(object.spec.egress) && !object.metadata.?name.orValue('').startsWith('kubeveil-') \
-             && (oldObject == null || object.spec.?egress != oldObject.spec.?egress) \
-             && ({new} == '' || (oldObject != null && {new} == {old}))",
-            new = note("object"),
-            old = note("oldObject"),
+             && (oldObject == null ? {new} == '' : {} != {} \
+                 || (object.spec.?egress != oldObject.spec.?egress && {new} in ['', {old}]))",
+            annotation("object", REACH),
+            annotation("oldObject", REACH),
+            new = annotation("object", NARROWED),
+            old = annotation("oldObject", NARROWED),
         );
         let mut webhook = self.webhook("egress.kubeveil.dev", &Hook::Egress)?;
         webhook["rules"] = rules(&["CREATE", "UPDATE"], &["networkpolicies"]);
@@ -127,7 +129,7 @@ impl Registrar {
             json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]});
         webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
         (webhook["failurePolicy"], webhook["timeoutSeconds"]) = ("Ignore".into(), 5.into());
-        host::overwrite(&self.client, &configuration(MUTATING, EGRESS_NAME, vec![webhook])).await
+        host::repair(&self.client, &configuration(MUTATING, EGRESS_NAME, vec![webhook])).await
     }
 
     /// For the resources that the tenant's quota counts, and no others.

@@ -169,6 +169,13 @@ fn allow_all_descriptors() {
     }
 }
 
+fn memory_limit(text: &str) -> Result<usize, &'static str> {
+    let shifted =
+        |(unit, shift): (&str, u32)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(1 << shift);
+    let bytes = [("Gi", 30), ("Mi", 20), ("", 0)].into_iter().find_map(shifted);
+    bytes.filter(|bytes| *bytes >= 64 << 20).ok_or("it must be a whole number of Mi or Gi, and at least 64Mi")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -189,11 +196,4 @@ mod tests {
             assert_eq!(found, (url.into(), San::parse_list(certified).unwrap()));
         }
     }
-}
-
-fn memory_limit(text: &str) -> Result<usize, &'static str> {
-    let shifted =
-        |(unit, shift): (&str, u32)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(1 << shift);
-    let bytes = [("Gi", 30), ("Mi", 20), ("", 0)].into_iter().find_map(shifted);
-    bytes.filter(|bytes| *bytes >= 64 << 20).ok_or("it must be a whole number of Mi or Gi, and at least 64Mi")
 }

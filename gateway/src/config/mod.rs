@@ -16,7 +16,7 @@ use kubeveil_translate::{Rule, Rules};
 use serde::Deserialize;
 
 pub(crate) use self::front_proxy::{FormerFrontProxies, FrontProxy};
-pub(crate) use self::network::{Network, PRIVATE_RANGES};
+pub(crate) use self::network::Network;
 pub(crate) use self::source::{InForce, Source};
 pub(crate) use self::templates::Template;
 use crate::dns::SharedService;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, Resource};
+use serde_json::Value;
 use tokio::time::sleep;
 
 use super::manifests::{self, Rules};
@@ -65,6 +66,12 @@ pub(crate) async fn apply_rules(client: &Client, rules: &Rules) -> Result<()> {
     }
     record::set_rules(client, rules).await?;
     enforce(client, &Writer::in_place(client), rules).await
+}
+
+/// Overwrites an object, unless the record is gone. A gateway that still runs must not undo `uninstall`.
+pub(crate) async fn repair(client: &Client, object: &Value) -> Result<()> {
+    record::rules(client).await?.context("the gateway's record is gone; run `kubeveil init`")?;
+    Writer::in_place(client).overwrite(object).await
 }
 
 /// Whether the admission policies in force are those that this release makes of `rules`.

@@ -21,11 +21,10 @@ use kubeveil_controller::{HostConfigError, host_config};
 
 pub(crate) use self::call::{HostError, call, poll_until, root_cause};
 pub(crate) use self::install::{
-    apply_rules, enforces, install, install_definition, keep_rules, require_installed,
+    apply_rules, enforces, install, install_definition, keep_rules, repair, require_installed,
 };
 pub(crate) use self::manifests::{Rules, all_manifests, gateway_rights};
 pub(crate) use self::mirror::Mirror;
-pub(crate) use self::policies::{SAFE_VOLUMES, SNIPPET};
 pub(crate) use self::write::overwrite;
 
 /// The namespace of the gateway's own state.

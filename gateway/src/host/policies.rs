@@ -4,31 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
 use ipnet::IpNet;
+use kubeveil_controller::guards::{PRIVATE_RANGES, SAFE_VOLUMES, SNIPPET};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::{Network, PRIVATE_RANGES};
+use crate::config::Network;
 use crate::provision::allowances;
 use crate::tenant::{Allow, TENANT_LABEL};
 
 const TEMPLATES: &str = include_str!("../../manifests/policies.yaml");
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
-
-/// Those of the Pod Security level `restricted`.
-pub(crate) const SAFE_VOLUMES: [&str; 9] = [
-    "configMap",
-    "csi",
-    "downwardAPI",
-    "emptyDir",
-    "ephemeral",
-    "image",
-    "persistentVolumeClaim",
-    "projected",
-    "secret",
-];
-/// The keys of annotations that ingress controllers copy into their own configuration.
-pub(crate) const SNIPPET: &str =
-    "^[^/]*(nginx|haproxy|ingress)[^/]*/.*snippets?$|^haproxy-ingress[.]github[.]io/config-";
 
 const REGISTER: &str = "authorizer.serviceAccount('kubeveil-system', 'kubeveil-register') \
     .group('kubeveil.dev').resource('register')";

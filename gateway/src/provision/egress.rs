@@ -1,21 +1,32 @@
-//! Cuts the egress rules of a NetworkPolicy down to what its tenant may reach.
+//! Narrows a tenant's NetworkPolicy, and remembers how it was written.
 
 use ipnet::IpNet;
 use kubeveil_controller::Json;
+use kubeveil_controller::guards::Egress;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::config::{Network, PRIVATE_RANGES};
+use crate::config::Network;
 use crate::tenant::{Allow, Exemption, TENANT_LABEL, TenantName};
 
-/// Holds a [`Narrowing`], so that the rules can be widened again when the operator opens a range.
+/// Holds a [`Narrowing`] for each rule, so that it can be widened again when the operator opens a range.
 pub(crate) const NARROWED: &str = "kubeveil.dev/narrowed-egress";
+/// A change to this annotation has the webhook look at a policy again.
+pub(crate) const REACH: &str = "kubeveil.dev/reach";
 
-#[derive(Serialize, Deserialize)]
+/// The tenant can write this too. So it holds only address ranges, which are narrowed before they are used.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Narrowing {
-    written: Vec<Value>,
-    /// Once the policy says something else, somebody has written it anew.
+    written: Vec<Block>,
+    /// Once the rule says something else, somebody has written it anew.
     stored: Vec<Value>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Block {
+    cidr: IpNet,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    except: Vec<IpNet>,
 }
 
 /// What one tenant may reach.
@@ -48,82 +59,53 @@ impl Reach {
 
     /// Returns whether that changed the policy.
     pub(crate) fn narrow(&self, policy: &mut Value) -> bool {
-        let current = policy.items("spec.egress").to_vec();
-        let noted = policy.at("metadata.annotations")[NARROWED].as_str().map(str::to_owned);
-        let earlier = noted.as_deref().and_then(|text| serde_json::from_str::<Narrowing>(text).ok());
-        let written = earlier.filter(|earlier| earlier.stored == current).map(|earlier| earlier.written);
-        let written = written.unwrap_or_else(|| current.clone());
-        let stored = Vec::from_iter(written.iter().filter_map(|rule| self.rule(rule)));
-        let note =
-            (stored != written).then(|| json!(Narrowing { written, stored: stored.clone() }).to_string());
-        if stored == current && note == noted {
-            return false;
+        let before = policy.clone();
+        let noted: Vec<Narrowing> = serde_json::from_str(policy.annotation(NARROWED)).unwrap_or_default();
+        let mut noted = noted.into_iter();
+        let rules = policy.items_mut("spec.egress").iter_mut();
+        let notes = Vec::from_iter(rules.map(|rule| self.rule(rule, noted.next().unwrap_or_default())));
+        if notes.iter().all(|note| *note == Narrowing::default()) {
+            forget_narrowing(policy);
+        } else {
+            policy["metadata"]["annotations"][NARROWED] = json!(notes).to_string().into();
         }
-        policy["spec"]["egress"] = stored.into();
-        match note {
-            Some(note) => policy["metadata"]["annotations"][NARROWED] = note.into(),
-            None => drop(policy["metadata"]["annotations"].as_object_mut().map(|all| all.remove(NARROWED))),
-        }
-        true
+        *policy != before
     }
 
-    /// A rule with no peers left must go, for it would allow everything.
-    fn rule(&self, rule: &Value) -> Option<Value> {
-        let mut rule = rule.clone();
-        if self.is_unlimited {
-            return Some(rule);
+    fn rule(&self, rule: &mut Value, earlier: Narrowing) -> Narrowing {
+        if self.is_unlimited && earlier.stored.is_empty() {
+            return Narrowing::default();
         }
-        let everywhere = [
-            json!({"namespaceSelector": {"matchLabels": {TENANT_LABEL: self.tenant.as_str()}}}),
-            json!({"ipBlock": {"cidr": "0.0.0.0/0"}}),
-            json!({"ipBlock": {"cidr": "::/0"}}),
-        ];
-        let peers = Some(rule.items("to")).filter(|peers| !peers.is_empty()).unwrap_or(&everywhere);
-        let peers = Vec::from_iter(peers.iter().flat_map(|peer| self.peer(peer)));
-        (!peers.is_empty()).then(|| {
-            rule["to"] = peers.into();
-            rule
-        })
-    }
+        // In the form that reads back as `{}`, and so means the same in another tenant.
+        let term = json!({"key": TENANT_LABEL, "operator": "In", "values": [self.tenant.as_str()]});
+        let own = json!({"namespaceSelector": {"matchExpressions": [term]}});
+        let nobody = json!({"podSelector": {"matchLabels": {"kubeveil.dev/unreachable": "true"}}});
+        let egress = Egress { own: &own, blocked: &self.blocked, open: &self.open };
 
-    /// An exception cannot have a hole, so each open range within a private one becomes a peer of its own.
-    fn peer(&self, peer: &Value) -> Vec<Value> {
-        let block = &peer["ipBlock"];
-        let Some(whole) = range(&block["cidr"]) else { return vec![peer.clone()] };
-        let closed = [&self.blocked[..], &PRIVATE_RANGES[..]].concat();
-        if self.open.iter().any(|open| open.contains(&whole)) {
-            return Vec::from_iter(without(block, whole, &self.blocked));
+        let (current, mut peers): (Vec<_>, Vec<_>) =
+            egress.peers_of(rule).into_iter().partition(|peer| peer.has("ipBlock") || *peer == nobody);
+        let written = match current == earlier.stored && !current.is_empty() {
+            true => earlier.written,
+            false => current.iter().filter_map(|peer| Block::deserialize(&peer["ipBlock"]).ok()).collect(),
+        };
+        let wanted = Vec::from_iter(written.iter().map(|block| json!({"ipBlock": block})));
+        let mut stored = if self.is_unlimited { wanted.clone() } else { egress.narrow(&wanted) };
+        if stored.is_empty() && !current.is_empty() {
+            stored.push(nobody);
         }
-        let openings = self.open.iter().filter(|open| whole.contains(*open)).filter_map(|open| {
-            without(&json!({"cidr": open.to_string(), "except": block["except"]}), *open, &self.blocked)
-        });
-        without(block, whole, &closed).into_iter().chain(openings).collect()
+        if stored != current || rule.items("to").is_empty() {
+            peers.extend(stored.iter().cloned());
+            rule.set("to", peers);
+        }
+        if stored == wanted { Narrowing::default() } else { Narrowing { written, stored } }
     }
 }
 
-/// The peer for what is left of an `ipBlock` once `closed` is taken out.
-fn without(block: &Value, whole: IpNet, closed: &[IpNet]) -> Option<Value> {
-    let mut holes = Vec::from_iter(block.items("except").iter().filter_map(range));
-    if holes.iter().chain(closed).any(|hole| hole.contains(&whole)) {
-        return None;
+/// After this, the policy counts as written the way it is stored.
+pub(super) fn forget_narrowing(policy: &mut Value) {
+    if let Some(Value::Object(annotations)) = policy.at_mut("metadata.annotations") {
+        annotations.remove(NARROWED);
     }
-    let mut except = block.items("except").to_vec();
-    except.retain(|hole| range(hole).is_none_or(|hole| whole.contains(&hole)));
-    for hole in closed.iter().filter(|hole| whole.contains(*hole)) {
-        if !holes.iter().any(|known| known.contains(hole)) {
-            holes.push(*hole);
-            except.push(hole.to_string().into());
-        }
-    }
-    let mut peer = json!({"ipBlock": {"cidr": block["cidr"]}});
-    if !except.is_empty() {
-        peer["ipBlock"]["except"] = except.into();
-    }
-    Some(peer)
-}
-
-fn range(text: &Value) -> Option<IpNet> {
-    text.as_str()?.parse::<IpNet>().ok().map(|range| range.trunc())
 }
 
 #[cfg(test)]
@@ -133,14 +115,16 @@ mod tests {
     use super::*;
 
     fn reach(open: &[&str]) -> Reach {
-        let allow =
-            Allow { egress_cidrs: open.iter().map(|&range| range.into()).collect(), ..Default::default() };
+        let mut allow = Allow::default();
+        allow.egress_cidrs = open.iter().map(|&range| range.into()).collect();
         Reach::new(&"acme".parse().unwrap(), &allow, &Network::default())
     }
 
     fn admits(policy: &Value, address: &str) -> bool {
         let holds = |text: &Value| {
-            range(text).is_some_and(|range| range.contains(&address.parse::<IpAddr>().unwrap()))
+            text.as_str().is_some_and(|range| {
+                range.parse::<IpNet>().unwrap().contains(&address.parse::<IpAddr>().unwrap())
+            })
         };
         policy.items("spec.egress").iter().any(|rule| {
             rule.items("to").is_empty()
@@ -176,9 +160,32 @@ mod tests {
         let written = json!([{"to": [{"ipBlock": {"cidr": "10.5.0.0/16"}}]}]);
         let mut policy = json!({"spec": {"egress": written}});
         assert!(reach(&[]).narrow(&mut policy));
-        assert_eq!(policy["spec"]["egress"], json!([]));
+        assert!(!admits(&policy, "10.5.0.1"));
         assert!(!reach(&[]).narrow(&mut policy));
         assert!(reach(&["10.0.0.0/8"]).narrow(&mut policy));
         assert_eq!(policy, json!({"metadata": {"annotations": {}}, "spec": {"egress": written}}));
+    }
+
+    #[test]
+    fn a_rule_that_was_removed_stays_away() {
+        let mut policy = json!({"spec": {"egress": [{"to": [{"ipBlock": {"cidr": "10.5.0.0/16"}}]}]}});
+        reach(&[]).narrow(&mut policy);
+        policy.remove("spec.egress");
+        reach(&["10.0.0.0/8"]).narrow(&mut policy);
+        assert_eq!(policy, json!({"metadata": {"annotations": {}}, "spec": {}}));
+    }
+
+    #[test]
+    fn a_forged_note_opens_nothing() {
+        let stored = json!([{"ipBlock": {"cidr": "192.0.2.0/24"}}]);
+        for written in [json!([1]), json!([{"namespaceSelector": {}}]), json!([{"cidr": "10.0.0.0/8"}])] {
+            let note = json!([{"written": written, "stored": stored}]).to_string();
+            let mut policy =
+                json!({"metadata": {"annotations": {NARROWED: note}}, "spec": {"egress": [{"to": stored}]}});
+            reach(&[]).narrow(&mut policy);
+            assert!(
+                !admits(&policy, "10.0.0.1") && !policy["spec"].to_string().contains("namespaceSelector")
+            );
+        }
     }
 }

@@ -174,7 +174,8 @@ mod tests {
     #[test]
     fn a_tenant_can_be_allowed_any_key_but_ours() {
         let keys = ["istio-injection", TENANT_LABEL, POD_SECURITY_LABEL];
-        let allow = Allow { namespace_labels: keys.map(String::from).into(), ..Default::default() };
+        let mut allow = Allow::default();
+        allow.namespace_labels = keys.map(String::from).into();
         assert_eq!(keys.map(|key| is_reserved(key, &[], &allow)), [false, true, true]);
     }
 }

@@ -23,7 +23,7 @@ use kubeveil_translate::NameMap;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-pub(crate) use self::egress::{NARROWED, Reach};
+pub(crate) use self::egress::{NARROWED, REACH, Reach};
 pub(crate) use self::guard::{GUARD_FINALIZER, HELD_RESOURCES};
 use self::guard::{Guard, Kind};
 use self::landmarks::LandmarkWatch;
@@ -31,6 +31,7 @@ pub(crate) use self::markers::{Markers, POD_VIEW_LABEL, allowances, is_reserved}
 use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, MAX_COPIES, Reservation};
 use self::selectors::HostSelectors;
+pub(crate) use self::selectors::Term;
 use self::store::GuardStore;
 use crate::config::{InForce, Network};
 use crate::directory::{Directory, TenantEntry};

@@ -27,10 +27,25 @@ const FIXED_KEYS: [&str; 2] = [TENANT_LABEL, "kubernetes.io/metadata.name"];
 
 /// A label that a selector looks at.
 #[derive(Clone, Debug, PartialEq)]
-struct Term {
+pub(crate) struct Term {
     key: String,
     /// With none, it looks for the key alone.
     values: Vec<String>,
+}
+
+impl Term {
+    /// Those of one of the host's webhooks or policies.
+    pub(crate) fn all_in(object: &Value) -> Vec<Self> {
+        let mut terms = Vec::new();
+        collect(object, &mut terms);
+        terms.retain(|term| !FIXED_KEYS.contains(&term.key.as_str()));
+        terms
+    }
+
+    /// Only the values that are named count. Helm labels a namespace `name: NAME`, and hosts often select by that key.
+    pub(crate) fn names(&self, key: &str, value: &str) -> bool {
+        self.key == key && (self.values.is_empty() || self.values.iter().any(|named| named == value))
+    }
 }
 
 #[derive(Clone)]
@@ -59,16 +74,12 @@ impl HostSelectors {
         Ok(Self { kinds, directory })
     }
 
-    /// Only the values that are named count. Helm labels a namespace `name: NAME`, and hosts often select by that key.
     pub(super) fn look_at(&self, key: &str, value: &str) -> bool {
         let is_tenants = |object: &str| {
             object.split_once('/').is_some_and(|(namespace, _)| self.directory.namespace(namespace).is_some())
         };
-        let names = |term: &Term| {
-            term.key == key && (term.values.is_empty() || term.values.iter().any(|named| named == value))
-        };
         let mut objects = self.kinds.iter().flat_map(|kind| kind.with_prefix(""));
-        objects.any(|(object, terms)| terms.iter().any(names) && !is_tenants(&object))
+        objects.any(|(object, terms)| terms.iter().any(|term| term.names(key, value)) && !is_tenants(&object))
     }
 }
 
@@ -77,9 +88,7 @@ where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Serialize + Send + 'static,
 {
     let digest = |object: K| {
-        let mut terms = Vec::new();
-        collect(&json!(object), &mut terms);
-        terms.retain(|term| !FIXED_KEYS.contains(&term.key.as_str()));
+        let terms = Term::all_in(&json!(object));
         (!terms.is_empty()).then(|| terms.into())
     };
     let (mirror, config) = (Mirror::new(what), Config::default().labels(&format!("!{GUARD_LABEL}")));

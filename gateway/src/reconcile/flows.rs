@@ -45,5 +45,5 @@ async fn update(client: &Client, directory: &Directory) -> Result<()> {
     if !subjects.is_empty() {
         schema["spec"]["rules"] = json!([rule]);
     }
-    host::overwrite(client, &schema).await
+    host::repair(client, &schema).await
 }

@@ -28,7 +28,8 @@ impl Reconciler {
             let (this, leading, monitor, put_off) = (&self, &leadership, &monitor, &put_off);
             let rounds = backlog.run(|tenant| async move {
                 let is_leader = *leading.borrow();
-                let outcome = if is_leader { this.reconcile(tenant.clone()).await } else { Ok(None) };
+                let outcome =
+                    if is_leader { contained(this.reconcile(tenant.clone())).await } else { Ok(None) };
                 if let Err(error) = &outcome {
                     tracing::warn!(tenant = tenant.as_str(), "{error:#}");
                     monitor.fail(format_args!("{tenant}: {error:#}"));
@@ -69,4 +70,10 @@ fn show(ops: &Ops, queue: &Queue) -> (Monitor, Gauge) {
     ops.register("leader", "Whether this replica reconciles", leader.clone());
     ops.page("/modules", move || board.page());
     (monitor, leader)
+}
+
+/// A round reads what its tenant has written. A bug that this sets off must not end the process for all tenants.
+async fn contained<T>(round: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let outcome = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(round)).await;
+    outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the reconciler panicked; the log has the cause")))
 }

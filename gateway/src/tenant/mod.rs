@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use kube::{CustomResource, ResourceExt};
+pub use kubeveil_controller::guards::{Allow, Exemption};
 use serde::{Deserialize, Serialize};
 
 pub use self::name::{InvalidTenantName, TenantName};
@@ -138,53 +139,6 @@ pub struct ContainerDefaults {
     pub requests: Quantities,
     /// The default limits.
     pub limits: Quantities,
-}
-
-/// What one tenant may use, though tenants in general may not.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Allow {
-    /// Ingress host names. `*.example.com` allows every name below it, and `*` allows all.
-    pub ingress_hosts: Vec<String>,
-    /// Service types besides `ClusterIP`.
-    pub service_types: Vec<String>,
-    /// The PriorityClasses that pods may name.
-    pub priority_classes: Vec<String>,
-    /// The taint keys that pods may tolerate. `*` allows all.
-    pub tolerations: Vec<String>,
-    /// Reserved label and annotation keys that it may set on its namespaces.
-    pub namespace_labels: Vec<String>,
-    /// Volume types that pods may use besides those of the Pod Security level `restricted`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub volume_types: Vec<String>,
-    /// The CSI drivers of inline volumes. `*` allows all.
-    #[serde(skip_serializing_if = "is_default")]
-    pub csi_drivers: Vec<String>,
-    /// The keys of snippet annotations that Ingresses and Services may have. `*` allows all.
-    #[serde(skip_serializing_if = "is_default")]
-    pub ingress_snippets: Vec<String>,
-    /// Private addresses that are as open to its pods as public ones.
-    #[serde(rename = "egressCIDRs", skip_serializing_if = "is_default")]
-    pub egress_cidrs: Vec<String>,
-    /// Host policies that do not apply to it.
-    pub exemptions: Vec<Exemption>,
-}
-
-/// A host policy that can be lifted for a trusted tenant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Exemption {
-    /// NetworkPolicies may allow egress to the private and the blocked addresses.
-    AnyEgress,
-    /// Endpoints and EndpointSlices may hold addresses written by hand.
-    CustomEndpoints,
-    /// Services may have `externalIPs`.
-    ExternalIPs,
-    /// Pods may be created with a `nodeName`.
-    NodeName,
-    /// Claims may pick an existing volume, by name or by selector.
-    VolumeSelection,
 }
 
 /// What the gateway observed, and whose credentials are revoked.

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use kube::Client;
+use kubeveil_controller::guards::{Breach, Egress, Guards};
 use kubeveil_controller::{Json, Resource};
-use regex_lite::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Network;
-use crate::host::{SAFE_VOLUMES, SNIPPET, objects};
-use crate::provision::{MAX_COPIES, is_reserved};
+use crate::host::objects;
+use crate::provision::{MAX_COPIES, Term, is_reserved};
 use crate::tenant::{Exemption, PodSecurity, TENANT_LABEL, Tenant};
 
 /// The kinds that hold a pod's spec, and where.
-const WORKLOADS: [(Resource, &str); 6] = [
+const WORKLOADS: [(Resource, &str); 8] = [
+    (Resource::namespaced("v1", "ReplicationController", "replicationcontrollers"), "spec.template.spec"),
+    (Resource::namespaced("apps/v1", "ReplicaSet", "replicasets"), "spec.template.spec"),
     (Resource::namespaced("v1", "Pod", "pods"), "spec"),
     (Resource::namespaced("apps/v1", "DaemonSet", "daemonsets"), "spec.template.spec"),
     (Resource::namespaced("apps/v1", "Deployment", "deployments"), "spec.template.spec"),
@@ -26,26 +28,30 @@ const ROUTES: [Resource; 2] = [
     Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses"),
     Resource::namespaced("v1", "Service", "services"),
 ];
+pub(super) const NETWORK_POLICIES: Resource =
+    Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const CLAIMS: Resource = Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 const BINDINGS: Resource =
     Resource::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
-const ACTIONS: [&str; 5] =
-    ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle.postStart", "lifecycle.preStop"];
 
 pub(super) struct Holdings<'a> {
     tenant: &'a Tenant,
     network: &'a Network,
     volumes: &'a [Value],
-    snippet: Regex,
+    selected: &'a [Term],
     objects: u64,
     copies: usize,
     found: BTreeSet<String>,
 }
 
 impl<'a> Holdings<'a> {
-    pub(super) fn new(tenant: &'a Tenant, network: &'a Network, volumes: &'a [Value]) -> Result<Self> {
-        let snippet = Regex::new(SNIPPET)?;
-        Ok(Self { tenant, network, volumes, snippet, objects: 0, copies: 0, found: BTreeSet::new() })
+    pub(super) fn new(
+        tenant: &'a Tenant,
+        network: &'a Network,
+        volumes: &'a [Value],
+        selected: &'a [Term],
+    ) -> Self {
+        Self { tenant, network, volumes, selected, objects: 0, copies: 0, found: BTreeSet::new() }
     }
 
     pub(super) async fn inspect(&mut self, client: &Client, namespace: &Value) -> Result<()> {
@@ -57,9 +63,10 @@ impl<'a> Holdings<'a> {
             }
         }
         for resource in &ROUTES {
-            objects::list(client, resource, name).await?.iter().for_each(|route| self.snippets(route));
+            objects::list(client, resource, name).await?.iter().for_each(|route| self.breaches(route, route));
         }
         objects::list(client, &CLAIMS, name).await?.iter().for_each(|claim| self.claim(claim));
+        objects::list(client, &NETWORK_POLICIES, name).await?.iter().for_each(|policy| self.egress(policy));
         let bindings = objects::list(client, &BINDINGS, name).await?;
         self.copies +=
             bindings.iter().filter(|one| one.text("metadata.name").starts_with("kubeveil-cluster-")).count();
@@ -92,8 +99,12 @@ impl<'a> Holdings<'a> {
     }
 
     fn labels(&mut self, namespace: &Value) {
-        for key in keys(namespace.at("metadata.labels")) {
-            if key.contains("azure.com/") && is_reserved(key, &[], &self.tenant.spec.allow) {
+        let allow = &self.tenant.spec.allow;
+        for (key, value) in namespace.entries("metadata.labels") {
+            let is_selected = self.selected.iter().any(|term| term.names(key, value))
+                && !is_reserved(key, &[], allow)
+                && !allow.namespace_labels.iter().any(|allowed| allowed == key);
+            if is_selected || (key.contains("azure.com/") && is_reserved(key, &[], allow)) {
                 self.report(
                     namespace,
                     format!("has the reserved label {key}; remove it, or see allow.namespaceLabels"),
@@ -103,7 +114,7 @@ impl<'a> Holdings<'a> {
     }
 
     fn workload(&mut self, object: &Value, pod: &Value) {
-        let (spec, allow) = (&self.tenant.spec, &self.tenant.spec.allow);
+        let allow = &self.tenant.spec.allow;
         // Nothing tells where pods connect to. Any opened range shows that the operator has thought about it.
         if self.network.allowed_cidrs.is_empty()
             && allow.egress_cidrs.is_empty()
@@ -116,35 +127,51 @@ impl<'a> Holdings<'a> {
         }
         // Its controller is reported, which is where the change belongs.
         let is_made = object.items("metadata.ownerReferences").iter().any(|owner| {
-            ["CronJob", "DaemonSet", "Job", "ReplicaSet", "StatefulSet"].contains(&owner.text("kind"))
+            WORKLOADS
+                .iter()
+                .any(|(resource, _)| resource.kind != "Pod" && resource.kind == owner.text("kind"))
         });
-        if spec.pod_security == PodSecurity::Privileged || is_made {
-            return;
-        }
-        for volume in pod.items("volumes") {
-            for kind in keys(volume).filter(|key| *key != "name" && !SAFE_VOLUMES.contains(key)) {
-                if !is_listed(&allow.volume_types, kind) {
-                    self.report(object, format!("has a volume of the type {kind}; see allow.volumeTypes"));
-                }
-            }
-            let driver = volume.text("csi.driver");
-            if !driver.is_empty() && !is_listed(&allow.csi_drivers, driver) {
-                self.report(object, format!("has an inline volume of {driver}; see allow.csiDrivers"));
-            }
-        }
-        let containers = pod.items("containers").iter().chain(pod.items("initContainers"));
-        let mut actions = containers.flat_map(|container| ACTIONS.map(|action| container.at(action)));
-        if actions.any(|action| {
-            !action.text("httpGet.host").is_empty() || !action.text("tcpSocket.host").is_empty()
-        }) {
-            self.report(object, "names a host in a probe or a hook; remove that".into());
+        if !is_made {
+            self.breaches(object, &json!({"kind": "Pod", "spec": pod}));
         }
     }
 
-    fn snippets(&mut self, route: &Value) {
-        for key in keys(route.at("metadata.annotations")) {
-            if self.snippet.is_match(key) && !is_listed(&self.tenant.spec.allow.ingress_snippets, key) {
-                self.report(route, format!("could keep {key}, but not change it; see allow.ingressSnippets"));
+    /// Of the guards that are new.
+    fn breaches(&mut self, object: &Value, judged: &Value) {
+        let spec = &self.tenant.spec;
+        let is_privileged = spec.pod_security == PodSecurity::Privileged;
+        for breach in
+            (Guards { allow: &spec.allow, is_privileged, offer: (TENANT_LABEL, "") }).breaches(judged)
+        {
+            let what = match breach {
+                Breach::VolumeType(kind) => format!("has a volume of the type {kind}; see allow.volumeTypes"),
+                Breach::CsiDriver(driver) => {
+                    format!("has an inline volume of {driver}; see allow.csiDrivers")
+                }
+                Breach::ProbeHost(_) => "names a host in a probe or a hook; remove that".into(),
+                Breach::Snippet { key, .. } => {
+                    format!("could keep {key}, but not change it; see allow.ingressSnippets")
+                }
+                _ => continue,
+            };
+            self.report(object, what);
+        }
+    }
+
+    /// A private range that a policy names, and of which nothing is open, is one that pods are sure to miss.
+    fn egress(&mut self, policy: &Value) {
+        if self.is_exempt(Exemption::AnyEgress) || policy.text("metadata.name").starts_with("kubeveil-") {
+            return;
+        }
+        let own = self.tenant.spec.allow.egress_cidrs.iter().filter_map(|range| range.parse().ok());
+        let open = Vec::from_iter(self.network.allowed_cidrs.iter().copied().chain(own));
+        let egress = Egress { own: &Value::Null, blocked: &[], open: &open };
+        for peer in policy.items("spec.egress").iter().flat_map(|rule| rule.items("to")) {
+            if egress.narrow(std::slice::from_ref(peer)).is_empty() {
+                self.report(
+                    policy,
+                    format!("would lose {}; see allow.egressCIDRs", peer.text("ipBlock.cidr")),
+                );
             }
         }
     }
@@ -188,12 +215,4 @@ async fn count_objects(client: &Client, namespace: &str) -> Result<u64> {
             page.items("items").len() as u64 + page.at("metadata.remainingItemCount").as_u64().unwrap_or(0);
     }
     Ok(count)
-}
-
-fn keys(map: &Value) -> impl Iterator<Item = &str> {
-    map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
-}
-
-fn is_listed(allowed: &[String], item: &str) -> bool {
-    allowed.iter().any(|listed| listed == item || listed == "*")
 }

@@ -10,11 +10,20 @@ use serde_json::{Value, json};
 use self::findings::Holdings;
 use crate::host::objects::{self, NAMESPACES, TENANTS};
 use crate::host::{self, Rules, record};
-use crate::provision::allowances;
+use crate::provision::{Term, allowances};
 use crate::tenant::{Allow, Tenant};
 
 /// The last release whose defaults are stricter than those before it.
 const STRICTER_SINCE: &str = "0.2.0";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+const SELECTING: [Resource; 5] = [
+    Resource::cluster(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
+    Resource::cluster(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+    Resource::cluster(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
+    Resource::cluster(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+    findings::NETWORK_POLICIES,
+];
+const VOLUMES: Resource = Resource::cluster("v1", "PersistentVolume", "persistentvolumes");
 
 /// `serve` may not install the CRD or new roles, and has nobody to ask.
 pub(crate) async fn require_done(client: &Client) -> Result<()> {
@@ -32,8 +41,8 @@ pub(crate) async fn prepare(client: &Client, rules: &Rules, is_accepted: bool) -
     // Only then can the operator allow a tenant what it has.
     host::install_definition(client).await?;
     let (network, namespaces) = (rules.network()?, objects::list(client, &NAMESPACES, "").await?);
-    let volumes =
-        objects::list(client, &Resource::cluster("v1", "PersistentVolume", "persistentvolumes"), "").await?;
+    let volumes = objects::list(client, &VOLUMES, "").await?;
+    let selected = selected_labels(client).await?;
     let mut found = Vec::new();
     for tenant in objects::list(client, &TENANTS, "").await? {
         let tenant: Tenant = serde_json::from_value(tenant)?;
@@ -41,7 +50,7 @@ pub(crate) async fn prepare(client: &Client, rules: &Rules, is_accepted: bool) -
         let is_own =
             |namespace: &&Value| objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name);
         let own = Vec::from_iter(namespaces.iter().filter(|_| tenant.is_admitted()).filter(is_own));
-        let mut holdings = Holdings::new(&tenant, &network, &volumes)?;
+        let mut holdings = Holdings::new(&tenant, &network, &volumes, &selected);
         for namespace in own {
             holdings.inspect(client, namespace).await?;
             copy_allowances(client, namespace, &tenant.spec.allow).await?;
@@ -58,6 +67,17 @@ pub(crate) async fn prepare(client: &Client, rules: &Rules, is_accepted: bool) -
         ),
     }
     Ok(())
+}
+
+/// The labels by which the host's own objects select namespaces.
+async fn selected_labels(client: &Client) -> Result<Vec<Term>> {
+    let mut terms = Vec::new();
+    for resource in &SELECTING {
+        let mut all = objects::list(client, resource, "").await?;
+        all.retain(|object| !object.text("metadata.namespace").contains("--"));
+        terms.extend(all.iter().flat_map(Term::all_in));
+    }
+    Ok(terms)
 }
 
 /// The new policies read these, and would refuse what is allowed until a new gateway has written them.

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -30,7 +33,10 @@ func events(s scene) {
 		}
 		var found []corev1.Event
 		s.await("a core Event with a count of 2", func() bool {
-			found = must(s.client.CoreV1().Events(about.namespace).SearchWithContext(s.ctx, scheme.Scheme, about.object)).Items
+			// Search takes only the object's own namespace, which a cluster-scoped one does not have.
+			own := must(meta.Accessor(about.object)).GetNamespace()
+			found = must(s.client.CoreV1().Events(own).SearchWithContext(s.ctx, scheme.Scheme, about.object)).Items
+			found = slices.DeleteFunc(found, func(event corev1.Event) bool { return event.Reason != "Old" })
 			return len(found) == 1 && found[0].Count == 2
 		})
 		note("a core Event", []any{found[0].Namespace, found[0].InvolvedObject, found[0].Message})

@@ -60,7 +60,10 @@ func lists(s scene) {
 		note("page by page", paged)
 
 		partial := must(metadata.NewForConfig(s.config)).Resource(corev1.SchemeGroupVersion.WithResource("configmaps"))
-		show("metadata alone")(partial.Namespace(scope.namespace).List(s.ctx, metav1.ListOptions{LabelSelector: s.selector()}))
+		// Only JSON gives each item a kind, and the gateway answers in that across namespaces.
+		for _, item := range must(partial.Namespace(scope.namespace).List(s.ctx, metav1.ListOptions{LabelSelector: s.selector()})).Items {
+			note("metadata alone", item.ObjectMeta)
+		}
 		show("an unknown field")(s.client.CoreV1().ConfigMaps(scope.namespace).List(s.ctx, metav1.ListOptions{FieldSelector: "data.x=y"}))
 	}
 }
@@ -90,7 +93,8 @@ func watches(s scene) {
 	for _, scope := range s.scopes() {
 		api := s.client.CoreV1().ConfigMaps(scope.namespace)
 		start := func(options metav1.ListOptions) watch.Interface {
-			options.LabelSelector, options.AllowWatchBookmarks = s.selector(), true
+			// A server may send a bookmark whenever it likes, and must only for a streamed list.
+			options.LabelSelector, options.AllowWatchBookmarks = s.selector(), options.TimeoutSeconds == nil
 			return must(api.Watch(s.ctx, options))
 		}
 		present := must(api.List(s.ctx, metav1.ListOptions{LabelSelector: s.selector()}))

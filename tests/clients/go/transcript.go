@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // What differs between two runs on one cluster.
@@ -28,6 +31,12 @@ func show(call string) func(any, error) {
 			result = refusal.Status()
 		} else {
 			check(err)
+		}
+		// The server sorts these by the second in which each was written.
+		if object, isObject := result.(metav1.Object); isObject {
+			slices.SortStableFunc(object.GetManagedFields(), func(a, b metav1.ManagedFieldsEntry) int {
+				return strings.Compare(a.Manager+a.Subresource, b.Manager+b.Subresource)
+			})
 		}
 		text := string(must(json.Marshal(result)))
 		for _, kind := range volatile {

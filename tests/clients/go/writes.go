@@ -48,7 +48,7 @@ func writes(s scene) {
 	namespace := must(namespaces.Get(s.ctx, s.namespace, metav1.GetOptions{}))
 	namespace.Labels["team"] = "shop"
 	namespace = must(namespaces.Update(s.ctx, namespace, metav1.UpdateOptions{}))
-	note("update the namespace", []any{namespace.Name, namespace.Labels, namespace.Status.Phase == corev1.NamespaceActive})
+	note("update the namespace", []any{namespace.Name, namespace.Labels["team"], namespace.Labels[corev1.LabelMetadataName], namespace.Status.Phase == corev1.NamespaceActive})
 }
 
 func patches(s scene) {

@@ -52,7 +52,8 @@ fn assert_advice(finding: &Value, check: &str, status: &str, remedy: &str) {
 /// The tests' file shares resources that this host does not serve.
 fn share_nothing(gateway: &Gateway) {
     gateway.replace_config("apiVersion: kubeveil.dev/v1alpha1\n");
-    wait_until("the new file", || complaint(gateway.host(), "").is_null());
+    // The first run may have checked the policies before the file was read, and the configuration after.
+    wait_until("the new file", || (0..2).all(|_| complaint(gateway.host(), "").is_null()));
 }
 
 /// One story, because each new host is costly.
@@ -81,7 +82,6 @@ fn each_fault_is_found_and_mended() {
     assert_advice(&complaint(&host, ""), "endpoint", "failed", "start `kubeveil serve`");
 
     let gateway = Gateway::builder(&host).arg("--tls-san=127.0.0.2").start();
-    wait_until("the first file", || complaint(&host, "")["check"] == "configuration");
     share_nothing(&gateway);
     assert_eq!(through(&load_balancer(&gateway)), Value::Null);
     gateway.kubeveil("certs rotate-ca start").ok();

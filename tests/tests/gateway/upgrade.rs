@@ -32,6 +32,10 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     let open = json!({"metadata": {"name": "open"}, "spec": {"podSelector": {}, "egress": [{"to": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]}]}});
     let policies = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies";
     admin.post(policies, &open).ok();
+    admin.kubectl("label namespace shop trusted=yes").ok();
+    let from = json!([{"from": [{"namespaceSelector": {"matchLabels": {"trusted": "yes"}}}]}]);
+    let hosts = json!({"metadata": {"name": "hosts"}, "spec": {"podSelector": {}, "ingress": from}});
+    host.admin.post(&policies.replace("shop", "default"), &hosts).ok();
     let rbac = "/apis/rbac.authorization.k8s.io/v1";
     let stored = |admin: &Client| {
         let paths = [
@@ -46,15 +50,18 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     let enforced = || host.admin.kubectl("get validatingadmissionpolicies -o name").ok();
     let old_policies = enforced();
     let refusal = kubeveil(&host, "init").fails("--accept-new-defaults");
-    for finding in
-        [&format!("the Pod {name}--default/files has a volume of the type nfs"), "lose private addresses"]
-    {
+    for finding in [
+        &format!("the Pod {name}--default/files has a volume of the type nfs"),
+        "lose private addresses",
+        "would lose 10.0.0.0/8",
+        "the reserved label trusted",
+    ] {
         assert!(refusal.contains(finding), "{refusal}");
     }
     kubeveil(&host, "serve --listen=127.0.0.1:0 --ops-listen=127.0.0.1:0").fails("kubeveil init");
     assert_eq!(enforced(), old_policies);
 
-    tenant.patch_spec(json!({"allow": {"volumeTypes": ["nfs"], "egressCIDRs": ["10.5.0.0/16"]}}));
+    tenant.patch_spec(json!({"allow": {"volumeTypes": ["nfs"], "egressCIDRs": ["10.5.0.0/16"], "namespaceLabels": ["trusted"]}}));
     kubeveil(&host, "init").ok();
     // As in a rollout, the old replica serves until the new one is ready.
     run_with_volume(admin, "more-files", NFS).ok();

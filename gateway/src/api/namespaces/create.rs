@@ -68,6 +68,12 @@ pub(super) async fn check_new(api: &Api, caller: &Caller, wanted: &mut Value) ->
     if caller.tenant.is_terminating() {
         return Err(reserved::forbidden(wanted, "the tenant is being deleted"));
     }
+    if caller.tenant.is_full() {
+        return Err(reserved::forbidden(
+            wanted,
+            "the tenant has more objects than spec.objectLimit allows; delete some",
+        ));
+    }
     let mut bare = Call::new(Method::POST, &format!("{COLLECTION}?fieldManager={MANAGER}"))?;
     bare.set_json(&with_markers(caller, name))?;
     // With whatever the host's own webhooks add to every namespace, which is not the tenant's doing.

@@ -73,6 +73,7 @@ async fn checked_write(api: &Api, caller: &Caller, call: &Call, before: &Value) 
         if version(&after) != version(before) {
             return Err(Status::new(StatusCode::CONFLICT, "the namespace has changed"));
         }
+        exported::disown(caller, &mut after);
         reserved::fill_in(api, caller, before, &mut after);
         call.set_json(&after)?;
         after

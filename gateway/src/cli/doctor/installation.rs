@@ -61,7 +61,7 @@ pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
         let mut conditions = one.status.iter().flat_map(|status| &status.conditions);
         let reason = match conditions.find(|condition| condition.status != "True") {
             _ if tenant::state(one) == SUSPENDED_REASON => return None,
-            _ if !one.is_ready() => tenant::state(one),
+            _ if !one.is_ready() || tenant::state(one) == tenant::FULL => tenant::state(one),
             other => &other?.reason,
         };
         Some(format!("{} ({reason})", one.name_any()))

@@ -97,6 +97,7 @@ impl Description {
                 "Namespace limit:".into(),
                 format!("{used} of {} used", tenant.spec.effective_namespace_limit()),
             ],
+            ["Object limit:".into(), tenant.spec.effective_object_limit().to_string()],
         ];
         let conditions = status.conditions.into_iter().map(|condition| {
             let age = output::age(Some(&condition.last_transition_time));

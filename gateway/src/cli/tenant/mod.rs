@@ -20,6 +20,8 @@ use crate::host::{self, call, objects};
 use crate::reconcile::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
 use crate::tenant::{READY, Tenant, TenantName};
 
+/// The state of a tenant that has reached its `objectLimit`.
+pub(super) const FULL: &str = "Full";
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A running gateway reacts within milliseconds, and one that starts or takes over within seconds.
 const PICKUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -116,6 +118,7 @@ pub(super) fn state(tenant: &Tenant) -> &str {
     match tenant.condition(READY) {
         _ if tenant.metadata.deletion_timestamp.is_some() => "Terminating",
         _ if tenant.spec.unreadable().is_some() => "Unreadable",
+        _ if tenant.is_ready() && tenant.status.as_ref().is_some_and(|status| status.full) => FULL,
         Some(ready) if ready.observed_generation == tenant.metadata.generation => &ready.reason,
         _ => "Pending",
     }

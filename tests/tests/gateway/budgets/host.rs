@@ -16,6 +16,10 @@ fn a_tenant_past_its_object_limit_can_only_change_and_delete() {
     wait_until("the count", || try_create(&tenant).status == 403);
     assert!(try_create(&tenant).fails(403).contains("spec.objectLimit"));
     try_create(&neighbour).ok();
+    tenant.admin.kubectl("create namespace more").fails("spec.objectLimit");
+    let as_a_controller = format!("run more --image a -n {}", tenant.host_namespace("default"));
+    tenant.host.kubectl(&as_a_controller).fails("spec.objectLimit");
+    assert!(tenant.gateway().kubeveil(&format!("tenant describe {}", tenant.name)).ok().contains("Full"));
 
     tenant.admin.patch(&format!("{}/m0", configmaps("default")), &json!({"data": {"a": "b"}})).ok();
     tenant.admin.delete(&format!("{}?labelSelector=marked", configmaps("default"))).ok();

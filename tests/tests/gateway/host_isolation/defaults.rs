@@ -100,3 +100,16 @@ fn deleting_the_crd_is_refused() {
     let tenant = Tenant::create();
     tenant.host.kubectl("delete crd tenants.kubeveil.dev --dry-run=server").fails("kubeveil uninstall");
 }
+
+#[test]
+fn the_guards_are_those_of_the_syncer() {
+    let ((cases, allow), tenant) = (kubeveil_tests::GuardCase::all(), Tenant::create());
+    tenant.admin.wait_for_namespace("default");
+    let create =
+        |case: &kubeveil_tests::GuardCase| tenant.admin.post(&case.collection("default"), &case.object);
+    for case in &cases {
+        assert!(create(case).fails(403).contains(&case.cause), "{}", case.cause);
+    }
+    tenant.patch_spec(json!({"allow": allow}));
+    cases.iter().for_each(|case| drop(kubeveil_tests::eventually(&case.cause, || create(case).result())));
+}

@@ -179,8 +179,9 @@ fn an_open_rule_is_narrowed_and_follows_what_the_operator_opens() {
     let gateway = Gateway::builder(&Host::start()).init().with_own_webhook_url().start();
     let tenant = Tenant::on(&gateway, json!({}));
     tenant.admin.kubectl(&format!("delete networkpolicy {STARTER}")).ok();
-    let open = json!({"metadata": {"name": "chart"}, "spec": {"podSelector": {}, "egress": [{}]}});
-    eventually("the webhook", || tenant.admin.post(&within("default", NETWORK_POLICIES), &open).result());
+    let open = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: chart}, spec: {podSelector: {}, egress: [{}]}}";
+    let apply = || tenant.admin.kubectl_with_input("apply --server-side -f -", open);
+    eventually("the webhook", || apply().result());
 
     // The first has the chart's policy, and the second the starter.
     let namespaces = ["default", "kube-system"].map(|name| tenant.host_namespace(name));
@@ -191,6 +192,7 @@ fn an_open_rule_is_narrowed_and_follows_what_the_operator_opens() {
     tenant.patch_spec(json!({"allow": {"egressCIDRs": ["10.5.0.0/16", "169.254.0.0/16"]}}));
     assert_eq!(reach("10.5.0.1"), [true; 2]);
     assert_eq!((reach("10.6.0.1"), reach("169.254.169.254")), ([false; 2], [false; 2]));
+    apply().ok();
     tenant.patch_spec(json!({"allow": null}));
     assert_eq!(reach("10.5.0.1"), [false; 2]);
     gateway.reconfigure("network: {allowedCIDRs: [192.168.0.0/24]}\n");

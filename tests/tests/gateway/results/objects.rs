@@ -84,7 +84,10 @@ fn a_release_that_was_refused_can_be_uninstalled() {
 #[test]
 fn a_namespace_from_one_tenant_applies_in_another() {
     let (source, target) = (Tenant::with_spec(json!({"podSecurity": "privileged"})), Tenant::create());
-    for (name, verb) in [("a", "apply"), ("b", "apply --server-side"), ("c", "create")] {
+    for (name, verb) in [("a", "apply"), ("b", "apply --server-side"), ("c", "create"), ("d", "replace")] {
+        if verb == "replace" {
+            target.admin.create_namespace(name);
+        }
         source.admin.create_namespace(name);
         source.admin.kubectl(&format!("label namespace {name} team=shop")).ok();
         let mut exported = source.admin.get(&format!("/api/v1/namespaces/{name}")).ok();
