@@ -6,13 +6,18 @@ use std::{
     time::Duration,
 };
 
-use kubeveil_controller::{Api, Cache, Caches, Interceptor, Json, Key, Monitor, Resource, Scope};
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kubeveil_controller::{
+    Api, Cache, Caches, Interceptor, Monitor, Resource, Scope,
+    guards::{Allow, Guards},
+};
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{
     Error, Names, Options,
+    anchor::Anchor,
     error::Doing,
+    names::markers,
     resources::{PODS, SECRETS},
     switches::{Switch, View},
 };
@@ -27,6 +32,8 @@ pub(crate) struct Context {
     pub(crate) anchor: Anchor,
     pub(crate) inner: Side,
     pub(crate) host: Side,
+    /// As it was at the start.
+    pub(crate) host_version: Arc<Info>,
     pub(crate) monitor: Monitor,
     /// Told whenever a claim or a volume changes on the host.
     pub(crate) storage_changed: Arc<Notify>,
@@ -34,9 +41,16 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(names: Names, options: Options, anchor: Anchor, inner: Side, host: Side) -> Self {
+    pub(crate) async fn new(
+        names: Names,
+        options: Options,
+        anchor: Anchor,
+        inner: Side,
+        host: Side,
+    ) -> Result<Self, Error> {
+        let (options, host_version) = (Arc::new(options), Arc::new(host.version().await?));
         let (monitor, storage_changed, view) = Default::default();
-        Self { names, options: Arc::new(options), anchor, inner, host, monitor, storage_changed, view }
+        Ok(Self { names, options, anchor, inner, host, host_version, monitor, storage_changed, view })
     }
 
     /// A context with no caches yet. `hooks` are for the virtual side and the host.
@@ -48,6 +62,7 @@ impl Context {
             anchor: self.anchor.clone(),
             inner: self.inner.hooked(inner),
             host: self.host.hooked(host),
+            host_version: self.host_version.clone(),
             monitor,
             storage_changed: self.storage_changed.clone(),
             view,
@@ -63,6 +78,15 @@ impl Context {
         self.view.is_held(switch)
     }
 
+    pub(crate) fn allow(&self) -> &Allow {
+        &self.view.allow
+    }
+
+    pub(crate) fn guards<'a>(&'a self, allow: &'a Allow) -> Guards<'a> {
+        let offer = (markers::MANAGED_BY, self.names.signature());
+        Guards { allow, is_privileged: self.options.allow_privileged_host, offer }
+    }
+
     /// The virtual cluster's objects.
     pub(crate) fn originals(&self, resource: &Resource) -> Arc<Cache> {
         self.inner.cache(resource, Scope { fields: without_releases(resource), ..Scope::default() })
@@ -76,6 +100,12 @@ impl Context {
     /// As [`copies`](Self::copies), for a module that can do without them. It stays empty while the host refuses.
     pub(crate) fn optional_copies(&self, resource: &Resource) -> Arc<Cache> {
         self.host.open(resource, self.copies_scope(resource), false)
+    }
+
+    /// The copies of the other virtual clusters in the host namespace, which are usually none.
+    pub(crate) fn neighbours_copies(&self, resource: &Resource) -> Arc<Cache> {
+        let labels = Some(self.names.neighbours_selector(resource));
+        self.host.open(resource, Scope { labels, ..self.host_scope(resource) }, false)
     }
 
     /// The host's pods, for the modules that provide for them.
@@ -158,6 +188,15 @@ impl Side {
         Self { caches: self.caches.clone(), hooks: Some(hooks), ..Self::new(self.client.clone()) }
     }
 
+    /// What the server says of its version and platform.
+    async fn version(&self) -> Result<Info, Error> {
+        let what = "the version of an API server";
+        let asked = timeout(OPTIONAL_LIST_LIMIT, self.client.apiserver_version()).await;
+        asked
+            .map_err(|_| Error::Timeout { what: what.into(), limit: OPTIONAL_LIST_LIMIT })?
+            .doing(format!("read {what}"))
+    }
+
     /// For the syncer's own checks and records, which pass no hook.
     pub(crate) fn api(&self, resource: &Resource) -> Api {
         Api::new(self.client.clone(), resource.clone())
@@ -180,31 +219,5 @@ impl Side {
 
     fn opened(&self) -> MutexGuard<'_, HashMap<(Resource, Scope), Opened>> {
         self.opened.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// The host Service that is named after the virtual cluster: the address of its API, and the owner of its objects.
-#[derive(Clone, Debug)]
-pub(crate) struct Anchor {
-    pub(crate) name: String,
-    pub(crate) uid: String,
-    pub(crate) ip: String,
-}
-
-impl Anchor {
-    pub(crate) fn of(service: &Value) -> Self {
-        let [name, uid, ip] =
-            ["metadata.name", "metadata.uid", "spec.clusterIP"].map(|path| service.text(path).to_owned());
-        Self { name, uid, ip }
-    }
-
-    /// An empty host object that goes when the Service does.
-    pub(crate) fn owned(&self, key: &Key) -> Value {
-        json!({"metadata": {"namespace": key.namespace, "name": key.name, "ownerReferences": self.owner_references()}})
-    }
-
-    /// As a controller, because `kubectl drain` refuses pods that have none.
-    pub(crate) fn owner_references(&self) -> Value {
-        json!([{"apiVersion": "v1", "kind": "Service", "name": self.name, "uid": self.uid, "controller": true}])
     }
 }

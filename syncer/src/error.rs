@@ -60,6 +60,15 @@ pub enum Error {
     #[non_exhaustive]
     NewerStorage { count: usize, example: String },
 
+    /// The restored snapshot has bound claims that the host has lost.
+    #[error(
+        "the restored snapshot has {count} bound claims that the host does not have, such as {example}. If their volumes \
+         were retained, run `kubeveil-syncer snapshot rebind FILE` as the host's admin. Start once with \
+         --discard-virtual-objects to have the rest deleted"
+    )]
+    #[non_exhaustive]
+    LostClaims { count: usize, example: String },
+
     /// The host has seen a later state of the data folder.
     #[error(
         "the data folder is an older copy of the one that this virtual cluster last ran with. Start with the newest, or \
@@ -84,7 +93,9 @@ pub enum Error {
     UnknownVirtualObjects { count: usize, example: String },
 
     /// The Service that owns every host object went away.
-    #[error("the host Service {0} was deleted, and with it all that this virtual cluster had on the host")]
+    #[error(
+        "the host Service {0} was deleted, and with it the pods of this virtual cluster. Its claims stay; start it again"
+    )]
     ServiceDeleted(String),
 
     /// Something did not happen in time.

@@ -26,6 +26,7 @@
 #![forbid(unsafe_code)]
 
 mod admission;
+mod anchor;
 mod builder;
 mod cleanup;
 mod cli;

@@ -127,11 +127,15 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_ALLOW_PRIVILEGED_HOST")]
     pub(crate) allow_privileged_host: bool,
 
+    /// Let the host delete the claims once both this ConfigMap and the Service NAME are gone
+    #[arg(long, env = "KUBEVEIL_DELETE_CLAIMS_WITH", value_name = "CONFIGMAP")]
+    pub(crate) delete_claims_with: Option<String>,
+
     /// Start on a new or restored data folder, and delete the host objects that it does not know, claims included
     #[arg(long, env = "KUBEVEIL_DISCARD_HOST_OBJECTS")]
     pub(crate) discard_host_objects: bool,
 
-    /// Delete the running pods and bound claims of the data folder, if the host knows none of them
+    /// Delete the running pods and bound claims of a restored or moved data folder that the host does not know
     #[arg(long, env = "KUBEVEIL_DISCARD_VIRTUAL_OBJECTS")]
     pub(crate) discard_virtual_objects: bool,
 }

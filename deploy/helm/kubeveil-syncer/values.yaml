@@ -21,6 +21,41 @@ plugins: {}
 
 # The level that the namespace gets: baseline or restricted. With `unmanaged`, label it yourself.
 podSecurity: baseline
+# vcluster's spelling. The quota and the limit range hold for the whole namespace, the control plane included.
+policies:
+  networkPolicy:
+    enabled: true
+    # Host namespaces that may talk with the tenant's pods, such as the ingress controller's.
+    allowedNamespaces: []
+    # Who else may connect to them, as through a load balancer.
+    ingressCIDRs: []
+    # Where the control plane may call the host's API server and OIDC issuers. With no ranges, these ports anywhere.
+    hostAPI: {cidrs: [], ports: [443, 6443]}
+    # Further egress rules.
+    extraControlPlaneRules: []
+    extraWorkloadRules: []
+  resourceQuota:
+    # With `auto`, it is on if the limit range is, and the other way round.
+    enabled: auto
+    quota:
+      requests.cpu: 10
+      requests.memory: 20Gi
+      requests.storage: 100Gi
+      limits.cpu: 20
+      limits.memory: 40Gi
+      count/configmaps: 100
+      count/persistentvolumeclaims: 20
+      count/pods: 20
+      count/secrets: 100
+      count/services: 20
+  limitRange:
+    enabled: auto
+    default: {cpu: "1", memory: 512Mi}
+    defaultRequest: {cpu: 100m, memory: 128Mi}
+# Two cluster-scoped things: a policy that keeps the tenant's claims off the host's static volumes, and the right to
+# read a volume's reclaim policy.
+hostVolumes: true
+
 # The host's range of Service addresses. By default the syncer asks the host.
 serviceCIDR: ""
 

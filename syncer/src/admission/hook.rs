@@ -1,16 +1,24 @@
 //! The webhook's answers.
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Authenticator, Body, Call, Credentials, Response, Router, Status};
 use kubeveil_translate::Target;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
-use super::{CurrentCopier, PROBE};
+use super::{
+    CurrentCopier, EARLY, PROBE,
+    early::{self, Remarks},
+};
 use crate::{
+    config::Config,
+    context::Context,
     engine::Fault,
-    kinds::{allocated_fields, lacks_allocation},
+    kinds::{allocated_fields, cover, lacks_allocation},
 };
 
 pub(super) struct Anyone;
@@ -26,24 +34,37 @@ impl Authenticator for Anyone {
 pub(super) struct Hook {
     pub(super) path: String,
     pub(super) services: CurrentCopier,
+    pub(super) context: Arc<Context>,
+    pub(super) config: watch::Receiver<Arc<Config>>,
 }
 
 impl Router<()> for Hook {
     async fn route(&self, (): (), call: Call) -> Result<Response, Status> {
-        if !matches!(&call.request.target, Target::Other(path) if *path == self.path) {
-            return Err(Status::forbidden("this port is for the virtual API server"));
-        }
+        let hook = match &call.request.target {
+            Target::Other(path) => path.strip_prefix(&self.path).filter(|rest| ["", EARLY].contains(rest)),
+            Target::Resource(_) => None,
+        };
+        let hook = hook.ok_or_else(|| Status::forbidden("this port is for the virtual API server"))?;
         let review: Value =
             serde_json::from_slice(call.body()).map_err(|error| Status::bad_request(error.to_string()))?;
-        let mut response = match self.patch(&review["request"]).await {
-            Ok(patch) if patch.is_empty() => json!({"allowed": true}),
-            Ok(patch) => {
-                json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(json!(patch).to_string())})
+        let outcome = match hook {
+            EARLY => early::review(&self.context, &self.config.borrow(), &review["request"])
+                .map_err(|why| (403, why)),
+            _ => self
+                .patch(&review["request"])
+                .await
+                .map(|patch| Remarks { patch, warnings: Vec::new() })
+                .map_err(refusal),
+        };
+        let mut response = match outcome {
+            Ok(Remarks { patch, warnings }) if patch.is_empty() => {
+                json!({"allowed": true, "warnings": warnings})
             }
-            Err(fault) => {
-                let code = if let Fault::Call(error) = &fault { error.code().unwrap_or(503) } else { 409 };
-                json!({"allowed": false, "status": {"code": code, "message": format!("on the host cluster: {fault}")}})
+            Ok(Remarks { patch, warnings }) => {
+                let patch = STANDARD.encode(json!(patch).to_string());
+                json!({"allowed": true, "warnings": warnings, "patchType": "JSONPatch", "patch": patch})
             }
+            Err((code, message)) => json!({"allowed": false, "status": {"code": code, "message": message}}),
         };
         response["uid"] = review.at("request.uid").clone();
         let review =
@@ -58,7 +79,9 @@ impl Hook {
         if request["dryRun"] == true && !service.label(PROBE).is_empty() {
             return Err(Fault::Unfit(PROBE.into()));
         }
-        if request["dryRun"] == true || !(is_new || lacks_allocation(&service)) {
+        // The host may refuse any change, as it does a node port that is taken.
+        let is_changed = service["spec"] != request["oldObject"]["spec"] || lacks_allocation(&service);
+        if request["dryRun"] == true || !is_changed {
             return Ok(Vec::new());
         }
         let add = |path: &str, value: &Value| json!({"op": "add", "path": path, "value": value});
@@ -78,9 +101,20 @@ impl Hook {
         }
         let Some(services) = self.services.borrow().clone() else { return Ok(patch) };
         if let Some(copy) = services.anticipate(&service, is_new).await? {
+            for address in copy.items("spec.clusterIPs").iter().filter_map(Value::as_str) {
+                cover(&self.context, address).await?;
+            }
             patch.extend(allocated_fields(&copy).map(|(path, value)| add(&path, value)));
         }
         Ok(patch)
+    }
+}
+
+fn refusal(fault: Fault) -> (u16, String) {
+    match &fault {
+        Fault::Forbidden(breach) => (403, breach.to_string()),
+        Fault::Call(error) => (error.code().unwrap_or(503), format!("on the host cluster: {fault}")),
+        _ => (409, format!("on the host cluster: {fault}")),
     }
 }
 

@@ -1,12 +1,13 @@
 //! The configuration file.
 
+mod allow;
 mod custom;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use kubeveil_controller::parsed;
+use kubeveil_controller::{guards::Allow, parsed};
 use kubeveil_proxy::{Rates, oidc};
 use serde::{Deserialize, Deserializer};
 
@@ -33,6 +34,8 @@ pub(crate) struct Config {
     /// Changes and additions to `--plugins`.
     #[serde(default, deserialize_with = "or_empty")]
     plugins: BTreeMap<PluginName, bool>,
+    #[serde(default, deserialize_with = "allow::read")]
+    pub(crate) allow: Allow,
     #[serde(default, deserialize_with = "or_empty")]
     pub(crate) custom_resources: Vec<CustomResource>,
     #[serde(default, deserialize_with = "or_empty")]

@@ -29,7 +29,8 @@ fn the_file_has_the_last_word() {
 #[test]
 fn a_key_may_have_no_entries() {
     let config =
-        read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\noidc:\nlimits:\n").unwrap();
+        read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\nallow:\noidc:\nlimits:\n")
+            .unwrap();
     assert!(config.switches(&options()).unwrap().has(Switch::Pods));
 }
 
@@ -42,6 +43,9 @@ fn a_mistake_is_named() {
         ("sync: {services: false}".into(), ["pods need services", ""]),
         ("deleteWhenOff: [secrets]".into(), ["only those are kept", "line 2"]),
         ("plugins: {A b: true}".into(), ["no plugin's name", "line 2"]),
+        ("allow: {serviceType: [NodePort]}".into(), ["serviceTypes", "line 2"]),
+        ("allow: {serviceTypes: [Nodeport]}".into(), ["NodePort", "line 2"]),
+        ("allow: {egressCIDRs: [10.0.0.1]}".into(), ["no range", "line 2"]),
         ("kind: GatewayConfig".into(), ["SyncerConfig", "line 2"]),
         (custom("nameFields: [{path: 'spec..a', resource: secrets}]"), ["not a path", "line 3"]),
         (custom("nameFields: [{path: metadata.name, resource: secrets}]"), ["not part of", "line 3"]),

@@ -16,7 +16,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     Error, Names,
-    context::{Anchor, Side},
+    anchor::Anchor,
+    context::Side,
     error::Doing,
     resources::SECRETS,
     store::{Note, Store},

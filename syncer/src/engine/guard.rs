@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::Fault;
 use crate::{Names, context::Context, names::markers, switches::Switch};
 
-/// No watch shows other clusters' objects, so a copy whose target is missing looks for one this often.
+/// A copy whose target is missing looks for it this often, in case no watch shows that kind.
 const PATROL: Duration = Duration::from_secs(15);
 /// How long one such look serves all the copies that share the target.
 const MEMORY: Duration = Duration::from_secs(5);
@@ -31,6 +31,7 @@ pub(super) struct Guard {
     names: Names,
     /// By the name in their links, and with our copies where the kind is synced.
     kinds: Vec<(String, Api, Option<Arc<Cache>>)>,
+    neighbours: Vec<(String, Arc<Cache>)>,
     harmless: Mutex<(Instant, BTreeSet<Link>)>,
 }
 
@@ -50,6 +51,7 @@ impl Guard {
         wanted: Vec<TargetKind>,
     ) -> Self {
         let mut kinds: Vec<(String, _, _)> = Vec::new();
+        let mut neighbours = Vec::new();
         for kind in wanted {
             let (name, resource, is_synced) = match kind {
                 TargetKind::BuiltIn(switch) => {
@@ -65,14 +67,20 @@ impl Guard {
             let targets = is_synced.then(|| context.optional_copies(&resource));
             kinds.push((name.clone(), context.host.api(&resource), targets.clone()));
             let Some(targets) = targets else { continue };
-            let (names, copies, queue) = (context.names.clone(), copies.clone(), queue.clone());
-            targets.on_change(move |change| {
-                let users = copies.linking(&Link::new(name.clone(), change.key.clone()));
-                let origin = |key: &Key| names.origin(copies.api().resource(), &copies.get(key)?);
-                users.iter().filter_map(origin).for_each(|key| queue.add(key));
-            });
+            let theirs = context.neighbours_copies(&resource);
+            for targets in [&targets, &theirs] {
+                let (name, names, copies, queue) =
+                    (name.clone(), context.names.clone(), copies.clone(), queue.clone());
+                targets.on_change(move |change| {
+                    let users = copies.linking(&Link::new(name.clone(), change.key.clone()));
+                    let origin = |key: &Key| names.origin(copies.api().resource(), &copies.get(key)?);
+                    users.iter().filter_map(origin).for_each(|key| queue.add(key));
+                });
+            }
+            neighbours.push((name, theirs));
         }
-        Self { names: context.names.clone(), kinds, harmless: Mutex::new((Instant::now(), BTreeSet::new())) }
+        let harmless = Mutex::new((Instant::now(), BTreeSet::new()));
+        Self { names: context.names.clone(), kinds, neighbours, harmless }
     }
 
     /// Refuses a new reference unless its target is absent or ours. Only a target that no cache has costs a call.
@@ -104,7 +112,8 @@ impl Guard {
         for link in &old {
             let Some((api, copies)) = self.kind_of(link) else { continue };
             let host_key = self.names.host_key(&link.key);
-            let mut target = copies.and_then(|copies| copies.get(&host_key));
+            let theirs = self.neighbours.iter().filter(|kind| kind.0 == link.resource).map(|kind| &*kind.1);
+            let mut target = copies.into_iter().chain(theirs).find_map(|cache| cache.get(&host_key));
             if target.is_none() {
                 next = Next::After(PATROL);
                 if self.recent(|harmless| harmless.contains(link)) {

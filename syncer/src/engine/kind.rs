@@ -1,6 +1,6 @@
 //! What a kind adds to the generic copier. Only `confirm` does any I/O.
 
-use kubeveil_controller::{Json, Link, Resource};
+use kubeveil_controller::{Json, Link, Resource, guards::Breach};
 use serde_json::Value;
 
 use super::{Fault, TargetKind};
@@ -25,8 +25,27 @@ pub(crate) trait Kind: Send + Sync + 'static {
     }
 
     /// Asks the API server about what a new copy depends on, where a cache that is behind would do lasting harm.
-    fn confirm(&self, _original: &Value) -> impl Future<Output = Result<(), Fault>> + Send {
+    fn confirm(
+        &self,
+        _original: &Value,
+        _copy: &mut Value,
+    ) -> impl Future<Output = Result<(), Fault>> + Send {
         async { Ok(()) }
+    }
+
+    /// Whether the translation sees to a breach, which otherwise holds the object back.
+    fn treatment(&self, _original: &Value, _breach: &Breach) -> Treatment {
+        Treatment::Refused
+    }
+
+    /// Whether what looks like a breach was the host's own decision.
+    fn came_back(&self, _copy: &Value, _breach: &Breach) -> bool {
+        false
+    }
+
+    /// Whether a copy that seems to have its original's breach has only a blank in its place.
+    fn is_left_out(&self, _copy: &Value) -> bool {
+        false
     }
 
     /// A new copy, without its metadata.
@@ -68,11 +87,16 @@ pub(crate) trait Kind: Send + Sync + 'static {
 
     /// For a kind with a grace period, whose original stays until its copy has gone: its last change.
     fn conclude(&self, _original: &mut Value) {}
+}
 
-    /// Something that the tenant should know about a copy that was just made.
-    fn caveat(&self, _original: &Value) -> Option<String> {
-        None
-    }
+/// What becomes of something that the guards do not allow as it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Treatment {
+    Refused,
+    /// The copy goes without it, and the tenant is told.
+    LeftOut,
+    /// In its translated form it reaches only what is the tenant's own.
+    Harmless,
 }
 
 /// One call that stores a change.

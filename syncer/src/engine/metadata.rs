@@ -46,7 +46,7 @@ pub(crate) fn merge(object: &mut Value, wanted: &Value) {
 pub(crate) fn mark(names: &Names, resource: &Resource, original: &Value, copy: &mut Value) {
     let key = Key::of(original);
     let host = names.host_key(&key);
-    let labels = [(markers::MANAGED_BY, &*names.managed_by(resource)), (markers::NAMESPACE, &key.namespace)];
+    let labels = [(markers::MANAGED_BY, names.managed_by(resource)), (markers::NAMESPACE, &key.namespace)];
     let annotations = [
         (markers::OBJECT_NAME, &*key.name),
         (markers::OBJECT_NAMESPACE, &key.namespace),

@@ -16,7 +16,7 @@ use serde_json::Value;
 pub(crate) use self::{
     copier::Copier,
     guard::TargetKind,
-    kind::{Kind, Write, body_of, replace_body},
+    kind::{Kind, Treatment, Write, body_of, replace_body},
     mirror::{Mirror, is_mirror},
     report::{Fault, Reporter, warn},
 };

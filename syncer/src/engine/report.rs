@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kubeveil_controller::{Json, Key, Next, Resource};
+use kubeveil_controller::{Json, Key, Next, Resource, guards::Breach};
 use serde_json::{Value, json};
 
 use crate::{context::Context, names::digest, plugins::HookError, resources::EVENTS};
@@ -23,6 +23,9 @@ pub(crate) enum Fault {
     /// The object cannot be synced as it is.
     #[error("{0}")]
     Unfit(String),
+    /// The guards do not allow it.
+    #[error("{0}")]
+    Forbidden(Breach),
     #[error(transparent)]
     Call(#[from] kubeveil_controller::Error),
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kubeveil_controller::{Cache, Json, Key, Next, Queue};
 use serde_json::json;
 
-use super::is_api_service;
+use super::{cover, is_api_service};
 use crate::{
     context::Context,
     engine::{self, Fault, Reconcile, Task},
@@ -60,6 +60,7 @@ impl ApiService {
                 Some(current) => engine::delete(cache, &current, None).await?,
                 None => {}
             }
+            cover(&self.context, ip).await?;
             engine::create(cache, &wanted).await?;
         }
         Ok(Next::Settled)

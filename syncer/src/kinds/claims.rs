@@ -1,6 +1,9 @@
 //! PersistentVolumeClaims. The host binds them, and the binding comes back.
 
-use kubeveil_controller::{Json, Key, Link, Queue, Resource};
+use kubeveil_controller::{
+    Api, Json, Key, Link, Queue, Resource,
+    guards::{Breach, Exemption, storage_class},
+};
 use kubeveil_translate::References;
 use serde_json::Value;
 
@@ -8,7 +11,8 @@ use super::{references::Mounters, storage_names::StorageNames};
 use crate::{
     Names,
     context::Context,
-    engine::{Fault, Kind, TargetKind, body_of},
+    engine::{Fault, Kind, TargetKind, Treatment, body_of},
+    names::markers,
     resources::CLAIMS,
     switches::Switch,
 };
@@ -17,11 +21,15 @@ use crate::{
 const CONTROLLER_ANNOTATIONS: [&str; 3] =
     ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
 
+pub(crate) const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+
 pub(super) struct Claims {
     names: Names,
     storage: StorageNames,
     references: References,
     mounters: Mounters,
+    host: Api,
+    may_bind_any: bool,
 }
 
 impl Claims {
@@ -33,7 +41,20 @@ impl Claims {
             storage,
             references: References::of("persistentvolumeclaims"),
             mounters: Mounters::new(context, "persistentvolumeclaims"),
+            host: context.host.api(&CLAIMS),
+            may_bind_any: context.allow().exempts(Exemption::VolumeSelection),
         }
+    }
+
+    /// Whether the host would give a copy of this class any static volume that fits, and provision none.
+    fn must_be_confined(&self, original: &Value, copy: &Value) -> bool {
+        let is_static = original.has("spec.selector") || storage_class(copy).is_none_or(str::is_empty);
+        is_static && !self.may_bind_any
+    }
+
+    /// Whether it selects only the volumes that are this cluster's own, or are offered to it.
+    fn is_confined(&self, claim: &Value) -> bool {
+        claim.at("spec.selector.matchLabels")[markers::MANAGED_BY] == self.names.signature()
     }
 }
 
@@ -55,13 +76,50 @@ impl Kind for Claims {
         sources.map(|source| Link::new("persistentvolumeclaims", key(source))).collect()
     }
 
-    async fn confirm(&self, original: &Value) -> Result<(), Fault> {
-        self.storage.confirm(original).await
+    /// A provisioner refuses a claim with a selector, so it matters whether the host has a default class.
+    async fn confirm(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        self.storage.confirm(original).await?;
+        self.mounters.confirm(copy).await?;
+        // The tenant's own volume may have gone since the claim was judged, and left the name unmapped.
+        if copy.has("spec.volumeName")
+            && copy.at("spec.volumeName") == original.at("spec.volumeName")
+            && !self.may_bind_any
+        {
+            return Err(Fault::Behind);
+        }
+        if storage_class(copy).is_none() && !self.may_bind_any {
+            match self.host.create_dry(copy).await {
+                // The real call will fail too, and say whose name it is.
+                Err(error) if error.code() == Some(409) => {}
+                admitted => copy.set("spec.storageClassName", admitted?.remove("spec.storageClassName")),
+            }
+        }
+        if self.must_be_confined(original, copy) {
+            copy["spec"]["selector"]["matchLabels"][markers::MANAGED_BY] = self.names.signature().into();
+        }
+        Ok(())
     }
 
-    /// The tenant made the class or the volume after the claim.
+    /// The class or the volume came after the claim, or what it may bind has changed.
     fn must_replace(&self, original: &Value, copy: &Value) -> bool {
-        !is_bound(original) && !is_bound(copy) && self.storage.is_unmapped(original, copy)
+        let is_misconfined = !copy.has("spec.volumeName")
+            && self.is_confined(copy)
+                != (self.must_be_confined(original, copy) || self.is_confined(original));
+        !is_bound(original) && !is_bound(copy) && (is_misconfined || self.storage.is_unmapped(original, copy))
+    }
+
+    fn treatment(&self, original: &Value, breach: &Breach) -> Treatment {
+        match breach {
+            Breach::VolumeName(name) if self.storage.is_own_volume(name) => Treatment::Harmless,
+            Breach::VolumeName(_) => Treatment::Refused,
+            _ if is_bound(original) => Treatment::Harmless,
+            _ => Treatment::LeftOut,
+        }
+    }
+
+    /// The host's binder wrote the name.
+    fn came_back(&self, copy: &Value, breach: &Breach) -> bool {
+        matches!(breach, Breach::VolumeName(_)) && !copy.annotation(BOUND_BY_CONTROLLER).is_empty()
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
@@ -91,6 +149,9 @@ impl Kind for Claims {
         let mut late = body_of(original);
         self.storage.class_to_host(&mut late);
         self.storage.volume_to_host(&mut late);
+        if late.at("spec.volumeName") == original.at("spec.volumeName") && !self.may_bind_any {
+            late.remove("spec.volumeName");
+        }
         for path in ["spec.storageClassName", "spec.volumeName"] {
             if !copy.has(path) {
                 copy.set(path, late.remove(path));

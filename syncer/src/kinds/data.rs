@@ -50,6 +50,10 @@ impl Kind for Data {
         is_needed && !is_mirror(original)
     }
 
+    async fn confirm(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        self.mounters.confirm(copy).await
+    }
+
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         self.mounters.check(&self.resource, &Key::of(original))?;
         let mut copy = body_of(original);

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource, guards::Breach};
 use kubeveil_translate::References;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{is_api_service, references::links};
+use super::{addresses::Addresses, is_api_service, references::links};
 use crate::{
     Names,
     context::Context,
-    engine::{Fault, Kind, TargetKind, body_of},
+    engine::{Fault, Kind, TargetKind, Treatment, body_of},
     names::markers,
     resources::{ENDPOINT_SLICES, ENDPOINTS, SERVICES},
     switches::Switch,
@@ -22,13 +22,15 @@ const SLICE_CONTROLLERS: [&str; 2] =
 pub(super) struct Endpoints {
     names: Names,
     services: Arc<Cache>,
+    addresses: Addresses,
 }
 
 impl Endpoints {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+        let addresses = Addresses::new(context, context.originals(&ENDPOINTS), queue);
         let (services, queue) = (context.originals(&SERVICES), queue.clone());
         services.on_change(move |change| queue.add(change.key.clone()));
-        Self { names: context.names.clone(), services }
+        Self { names: context.names.clone(), services, addresses }
     }
 }
 
@@ -42,12 +44,22 @@ impl Kind for Endpoints {
         !is_api_service(&key) && self.services.get(&key).is_some_and(|service| !service.has("spec.selector"))
     }
 
+    fn treatment(&self, _original: &Value, breach: &Breach) -> Treatment {
+        self.addresses.treatment(breach)
+    }
+
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        let mut copy = body_of(original);
-        for subset in copy.items_mut("subsets") {
+        let mut copy = json!({});
+        self.merge(original, &mut copy).map(|()| copy)
+    }
+
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        let mut body = body_of(original);
+        for subset in body.items_mut("subsets") {
             ["addresses", "notReadyAddresses"].iter().for_each(|list| drop_targets(subset.items_mut(list)));
         }
-        Ok(copy)
+        self.addresses.fill(copy, body);
+        Ok(())
     }
 
     /// When a Service loses its selector, the host's controller leaves its Endpoints behind, with the Service's labels.
@@ -61,11 +73,16 @@ impl Kind for Endpoints {
 pub(super) struct Slices {
     names: Names,
     references: References,
+    addresses: Addresses,
 }
 
 impl Slices {
-    pub(super) fn new(context: &Context) -> Self {
-        Self { names: context.names.clone(), references: References::of("endpointslices.discovery.k8s.io") }
+    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+        Self {
+            names: context.names.clone(),
+            references: References::of("endpointslices.discovery.k8s.io"),
+            addresses: Addresses::new(context, context.originals(&ENDPOINT_SLICES), queue),
+        }
     }
 }
 
@@ -86,10 +103,20 @@ impl Kind for Slices {
         links(&self.references, slice)
     }
 
+    fn treatment(&self, _original: &Value, breach: &Breach) -> Treatment {
+        self.addresses.treatment(breach)
+    }
+
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        let mut copy = body_of(original);
-        drop_targets(copy.items_mut("endpoints"));
-        Ok(copy)
+        let mut copy = json!({});
+        self.merge(original, &mut copy).map(|()| copy)
+    }
+
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        let mut body = body_of(original);
+        drop_targets(body.items_mut("endpoints"));
+        self.addresses.fill(copy, body);
+        Ok(())
     }
 
     fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {

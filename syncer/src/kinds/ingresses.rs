@@ -1,10 +1,10 @@
-//! Ingresses, with the Secrets that ingress-nginx's annotations name.
+//! Ingresses.
 
-use kubeveil_controller::{Json, Key, Link, Resource};
+use kubeveil_controller::{Json, Link, Resource};
 use kubeveil_translate::References;
 use serde_json::Value;
 
-use super::references::links;
+use super::{ingress_annotations, references::links};
 use crate::{
     Names,
     context::Context,
@@ -14,20 +14,6 @@ use crate::{
 };
 
 const RESOURCE: &str = "ingresses.networking.k8s.io";
-
-/// Each holds `NAME` or `NAMESPACE/NAME`.
-const SECRET_ANNOTATIONS: [&str; 3] = [
-    "nginx.ingress.kubernetes.io/auth-secret",
-    "nginx.ingress.kubernetes.io/auth-tls-secret",
-    "nginx.ingress.kubernetes.io/proxy-ssl-secret",
-];
-
-/// Annotations that name Services in a format of their own.
-const UNTRANSLATED: [&str; 3] = [
-    "alb.ingress.kubernetes.io/actions.",
-    "alb.ingress.kubernetes.io/conditions.",
-    "nginx.ingress.kubernetes.io/default-backend",
-];
 
 pub(super) struct Ingresses {
     names: Names,
@@ -55,8 +41,10 @@ impl Kind for Ingresses {
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         let mut copy = body_of(original);
-        self.references
-            .rename(&mut copy, |_, name| self.names.namespaced(original.text("metadata.namespace"), name));
+        self.references.rename(&mut copy, |resource, name| match resource {
+            "services" => ingress_annotations::backend_name(&self.names, original, name),
+            _ => self.names.namespaced(original.text("metadata.namespace"), name),
+        });
         Ok(copy)
     }
 
@@ -71,33 +59,12 @@ impl Kind for Ingresses {
     }
 
     fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        for (annotation, secret) in annotated_secrets(original) {
-            let host = self.names.host_key(&secret);
-            let is_qualified = original.annotation(annotation).contains('/');
-            copy["metadata"]["annotations"][annotation] =
-                if is_qualified { host.to_string() } else { host.name }.into();
-        }
-        Ok(())
+        ingress_annotations::translate(&self.names, original, &mut copy["metadata"]["annotations"])
     }
 
     fn reflect(&self, copy: &Value, original: &mut Value) {
         original["status"] = copy["status"].clone();
     }
-
-    fn caveat(&self, original: &Value) -> Option<String> {
-        let mut keys = original.entries("metadata.annotations").map(|(key, _)| key);
-        let key = keys.find(|key| UNTRANSLATED.iter().any(|prefix| key.starts_with(prefix)))?;
-        Some(format!("The Service names that go with the annotation {key} are not mapped to the host's"))
-    }
-}
-
-fn annotated_secrets(ingress: &Value) -> impl Iterator<Item = (&'static str, Key)> {
-    SECRET_ANNOTATIONS.into_iter().filter_map(|annotation| {
-        let value = ingress.annotation(annotation);
-        let (namespace, name) = value.split_once('/').unwrap_or(("", value));
-        let namespace = if namespace.is_empty() { ingress.text("metadata.namespace") } else { namespace };
-        (!name.is_empty()).then(|| (annotation, Key::new(namespace, name)))
-    })
 }
 
 /// The links of an Ingress of either side.
@@ -107,6 +74,5 @@ pub(super) fn linker() -> impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static {
 }
 
 fn all_links(references: &References, ingress: &Value) -> Vec<Link> {
-    let annotated = annotated_secrets(ingress).map(|(_, secret)| Link::new("secrets", secret));
-    links(references, ingress).into_iter().chain(annotated).collect()
+    [links(references, ingress), ingress_annotations::links(ingress)].concat()
 }

@@ -1,5 +1,6 @@
 //! The kinds, each with only what sets it apart.
 
+mod addresses;
 mod api_service;
 mod budgets;
 mod claims;
@@ -8,30 +9,37 @@ pub(crate) mod custom;
 mod data;
 mod endpoints;
 mod events;
+mod ingress_annotations;
 mod ingresses;
+mod made_up_nodes;
+mod made_up_volumes;
 mod network_policies;
 mod nodes;
 mod pods;
 mod reclaim_policy;
 mod references;
+mod selectors;
 mod service_accounts;
+mod service_ranges;
 mod services;
 mod storage_names;
 mod volumes;
 
 use std::sync::Arc;
 
-use kubeveil_controller::Queue;
+use kubeveil_controller::{Queue, guards::Allow};
 
 pub(crate) use self::{
-    pods::is_token_secret,
+    claims::BOUND_BY_CONTROLLER,
+    pods::{is_token_secret, placement},
+    service_ranges::cover,
     services::{Services, allocated_fields, is_api_service, lacks_allocation},
 };
 use crate::{
     context::Context,
     engine::{Copier, Kind, Task},
     resources::{CONFIG_MAPS, ENDPOINT_SLICES, INGRESS_CLASSES, SECRETS, STORAGE_CLASSES},
-    switches::Switch,
+    switches::{Switch, Switches, View},
     syncing::Holding,
 };
 
@@ -50,7 +58,7 @@ pub(crate) fn tasks(switch: Switch, context: &Arc<Context>) -> Vec<Task> {
         Switch::Services => vec![api_service::start(context)],
         Switch::Endpoints => vec![
             copy(context, |queue| endpoints::Endpoints::new(context, queue)),
-            copy(context, |_| endpoints::Slices::new(context)),
+            copy(context, |queue| endpoints::Slices::new(context, queue)),
         ],
         Switch::ConfigMaps => {
             vec![copy(context, |queue| data::Data::new(context, queue, CONFIG_MAPS, "configmaps"))]
@@ -58,12 +66,15 @@ pub(crate) fn tasks(switch: Switch, context: &Arc<Context>) -> Vec<Task> {
         Switch::Secrets => vec![copy(context, |queue| data::Data::new(context, queue, SECRETS, "secrets"))],
         Switch::Claims => vec![copy(context, |queue| claims::Claims::new(context, queue))],
         Switch::Events => vec![events::start(context)],
-        Switch::FakeNodes => vec![nodes::fake(context)],
+        Switch::FakeNodes => made_up_nodes::tasks(context),
         Switch::FakeVolumes => {
-            vec![volumes::fake(context), reclaim_policy::policy(context), reclaim_policy::binding(context)]
+            let guards = [reclaim_policy::policy(context), reclaim_policy::binding(context)];
+            made_up_volumes::tasks(context).into_iter().chain(guards).collect()
         }
         Switch::Ingresses => vec![copy(context, |_| ingresses::Ingresses::new(context))],
-        Switch::NetworkPolicies => vec![copy(context, |_| network_policies::NetworkPolicies(names()))],
+        Switch::NetworkPolicies => {
+            vec![copy(context, |_| network_policies::NetworkPolicies(context.clone()))]
+        }
         Switch::DisruptionBudgets => vec![copy(context, |_| budgets::Budgets(names()))],
         Switch::ServiceAccounts => vec![copy(context, |_| service_accounts::ServiceAccounts)],
         Switch::PriorityClasses => vec![copy(context, |_| classes::PriorityClasses)],
@@ -77,15 +88,25 @@ pub(crate) fn tasks(switch: Switch, context: &Arc<Context>) -> Vec<Task> {
 
 /// The copier of Services, apart from their other [`tasks`]: admission needs it, to give them the host's addresses.
 pub(crate) fn services(context: &Arc<Context>) -> (Arc<Copier<Services>>, Task) {
-    Copier::start(context, |_| Services(context.names.clone()))
+    Copier::start(context, |_| Services::new(context))
 }
 
-/// The switches that a kind asks its context about.
-pub(crate) fn needs(switch: Switch) -> &'static [Switch] {
+/// What a kind asks its context about.
+pub(crate) fn view(switch: Switch, on: &Switches, held: &Switches, allow: &Allow) -> View {
+    use Switch::*;
+    let view = View::new(on, held, needs(switch));
+    match switch {
+        Pods | Services | Endpoints | Claims | Ingresses | NetworkPolicies => view.allowing(allow),
+        _ => view,
+    }
+}
+
+fn needs(switch: Switch) -> &'static [Switch] {
     use Switch::*;
     match switch {
-        Pods => &[Secrets, ConfigMaps, Claims, Endpoints, ServiceAccounts, PriorityClasses],
-        Endpoints => &[Services],
+        Pods => &[Secrets, ConfigMaps, Claims, Endpoints, ServiceAccounts, PriorityClasses, NetworkPolicies],
+        Services => &[Ingresses],
+        Endpoints => &[Pods, Services],
         ConfigMaps | Secrets => &[Pods, Ingresses],
         Claims => &[Pods, Claims, StorageClasses, Volumes],
         Events => &WORKLOADS,

@@ -1,15 +1,20 @@
 //! NetworkPolicies. All pods share one host namespace, so namespace selectors become pod selectors.
 
-use kubeveil_controller::{Json, Resource};
+use std::sync::Arc;
+
+use kubeveil_controller::{
+    Json, Resource,
+    guards::{Egress, Exemption, METADATA_RANGES},
+};
 use serde_json::{Value, json};
 
 use crate::{
-    Names,
+    context::Context,
     engine::{Fault, Kind, body_of},
     resources::NETWORK_POLICIES,
 };
 
-pub(super) struct NetworkPolicies(pub(super) Names);
+pub(super) struct NetworkPolicies(pub(super) Arc<Context>);
 
 impl Kind for NetworkPolicies {
     fn resource(&self) -> Resource {
@@ -17,7 +22,7 @@ impl Kind for NetworkPolicies {
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        let (names, namespace) = (&self.0, Some(original.text("metadata.namespace")));
+        let (names, namespace) = (&self.0.names, Some(original.text("metadata.namespace")));
         let mut copy = body_of(original);
         copy.set("spec.podSelector", names.selector(original.at("spec.podSelector"), namespace));
         for (rules, peers) in [("spec.ingress", "from"), ("spec.egress", "to")] {
@@ -29,6 +34,17 @@ impl Kind for NetworkPolicies {
                 };
                 *peer = json!({"podSelector": pods});
             }
+        }
+        // Policies only add permissions, so the host's isolation holds only as far as the tenant's are bounded.
+        if !self.0.allow().exempts(Exemption::AnyEgress) {
+            let own = json!({"podSelector": names.selector(&Value::Null, None)});
+            let open =
+                Vec::from_iter(self.0.allow().egress_cidrs.iter().filter_map(|range| range.parse().ok()));
+            let egress = Egress { own: &own, blocked: &METADATA_RANGES, open: &open };
+            for rule in copy.items_mut("spec.egress") {
+                rule.set("to", egress.narrow(&egress.peers_of(rule)));
+            }
+            copy.retain("spec.egress", |rule| rule.has("to"));
         }
         Ok(copy)
     }

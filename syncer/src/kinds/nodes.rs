@@ -1,15 +1,14 @@
-//! The Nodes that virtual pods are bound to: the host's own, or stand-ins.
+//! The Nodes that virtual pods are bound to, where the host's may be read.
 
 use std::sync::Arc;
 
 use kubeveil_controller::{Cache, Json, Key, Link, Queue};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::references::follow_links;
 use crate::{
     context::Context,
     engine::{Mirror, Task},
-    names::fit,
     resources::{NODES, PODS},
 };
 
@@ -32,14 +31,6 @@ pub(super) fn real(context: &Arc<Context>) -> Task {
     })
 }
 
-/// Makes up a node for each one in use. The host's nodes need not be readable.
-pub(super) fn fake(context: &Arc<Context>) -> Task {
-    Mirror::start(context, &NODES, |queue| {
-        let users = Users::new(context, queue);
-        move |key: &Key| users.exist(key).then(|| stand_in(&key.name))
-    })
-}
-
 /// A link to the node that a pod is bound to.
 pub(super) fn node_link(pod: &Value) -> Vec<Link> {
     let link = pod.has("spec.nodeName").then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
@@ -47,10 +38,10 @@ pub(super) fn node_link(pod: &Value) -> Vec<Link> {
 }
 
 /// The pods of both sides. A node that went before its last virtual pod would get that pod deleted.
-struct Users(Vec<Arc<Cache>>);
+pub(super) struct Users(Vec<Arc<Cache>>);
 
 impl Users {
-    fn new(context: &Context, queue: &Queue) -> Self {
+    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let pods = context.host_pods().map(|copies| [copies, context.originals(&PODS)]);
         for pods in pods.iter().flatten() {
             pods.link_by(node_link);
@@ -59,28 +50,7 @@ impl Users {
         Self(pods.into_iter().flatten().collect())
     }
 
-    fn exist(&self, node: &Key) -> bool {
+    pub(super) fn exist(&self, node: &Key) -> bool {
         self.0.iter().any(|pods| pods.first_linking(&Link::new("nodes", node.clone())).is_some())
     }
-}
-
-fn stand_in(name: &str) -> Value {
-    let resources = json!({"cpu": "16", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"});
-    json!({
-        "metadata": {"labels": {
-            "kubernetes.io/hostname": fit(name.to_owned()),
-            "kubernetes.io/os": "linux",
-            "vcluster.loft.sh/fake-node": "true",
-        }},
-        "spec": {},
-        "status": {
-            "addresses": [{"type": "Hostname", "address": name}],
-            "allocatable": resources,
-            "capacity": resources,
-            "conditions": [{
-                "type": "Ready", "status": "True", "reason": "KubeletReady", "message": "a stand-in for a host node",
-                "lastHeartbeatTime": null, "lastTransitionTime": null,
-            }],
-        },
-    })
 }

@@ -1,4 +1,4 @@
-//! Refuses `Retain` on a made-up volume. It would not reach the host, and the tenant would think its data safe.
+//! Refuses another reclaim policy on a made-up volume. It would not reach the host, and the tenant would think its data safe.
 
 use std::sync::Arc;
 
@@ -23,6 +23,10 @@ const REFUSAL: &str = "this volume only stands in for one on the host cluster, w
 /// With every default spelled out, so that it equals what is stored.
 pub(super) fn policy(context: &Arc<Context>) -> Task {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["persistentvolumes"], "operations": ["UPDATE"], "scope": "*"});
+    let label = format!("object.metadata.labels[?'{}']", markers::RECLAIM_POLICY);
+    let expression = format!(
+        "object.spec.persistentVolumeReclaimPolicy == {label}.orValue('Unknown').replace('Unknown', 'Delete')"
+    );
     let spec = json!({
         "failurePolicy": "Fail",
         "matchConstraints": {
@@ -31,7 +35,7 @@ pub(super) fn policy(context: &Arc<Context>) -> Task {
             "objectSelector": {"matchLabels": {markers::MIRROR: "true"}},
             "resourceRules": [rule],
         },
-        "validations": [{"expression": "object.spec.persistentVolumeReclaimPolicy == 'Delete'", "message": REFUSAL}],
+        "validations": [{"expression": expression, "message": REFUSAL}],
     });
     keep(context, &POLICIES, spec)
 }

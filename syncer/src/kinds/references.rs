@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_controller::{Api, Cache, Json, Key, Link, Queue, Resource};
 use kubeveil_translate::References;
 use serde_json::Value;
 
-use crate::{Names, context::Context, engine::Fault, names::markers};
+use crate::{Names, context::Context, engine::Fault, names::markers, resources::PODS};
 
 /// Links to what `object` names in its own namespace, on either side.
 pub(super) fn links(references: &References, object: &Value) -> Vec<Link> {
@@ -44,17 +44,35 @@ pub(super) fn follow_links(sources: &Cache, resource: &'static str, queue: &Queu
     });
 }
 
-/// Holds back a ConfigMap, a Secret or a claim whose host name another namespace's pod refers to.
+/// Holds back a ConfigMap, a Secret or a claim whose host name the pod of another namespace or cluster refers to.
 pub(super) struct Mounters {
     names: Names,
     plural: &'static str,
     host_pods: Option<Arc<Cache>>,
+    live_pods: Api,
 }
 
 impl Mounters {
     pub(super) fn new(context: &Context, plural: &'static str) -> Self {
         let host_pods = context.host_pods().inspect(|pods| link_to(pods, plural, pod_links()));
-        Self { names: context.names.clone(), plural, host_pods }
+        Self { names: context.names.clone(), plural, host_pods, live_pods: context.host.api(&PODS) }
+    }
+
+    /// A neighbour's pod that waits for this name would mount the new copy at once.
+    pub(super) async fn confirm(&self, copy: &Value) -> Result<(), Fault> {
+        // Two clusters' names end differently, unless one of them was shortened.
+        let link = Link::new(self.plural, Key::of(copy));
+        if link.key.name.len() < 62 || self.host_pods.is_none() {
+            return Ok(());
+        }
+        let (links_of, selector) = (pod_links(), self.names.neighbours_selector(&PODS));
+        let check = |pod: Value| match links_of(&pod).contains(&link) {
+            true => Err(Fault::Unfit(
+                "a pod of another virtual cluster refers to its host name; rename it".into(),
+            )),
+            false => Ok(()),
+        };
+        self.live_pods.for_each(&link.key.namespace, &selector, check).await
     }
 
     pub(super) fn check(&self, resource: &Resource, key: &Key) -> Result<(), Fault> {

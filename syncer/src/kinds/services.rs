@@ -1,18 +1,41 @@
 //! Services. The host assigns their addresses and ports, at admission: see `crate::admission`.
 
-use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_controller::{Json, Key, Resource, guards::Breach};
 use serde_json::{Value, json};
 
 use crate::{
     Names,
-    engine::{Fault, Kind, body_of, replace_body},
+    context::Context,
+    engine::{Fault, Kind, Treatment, body_of, replace_body},
     resources::SERVICES,
+    switches::Switch,
 };
 
 const ALLOCATED: [&str; 5] =
     ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"];
 
-pub(crate) struct Services(pub(super) Names);
+/// In place of an `externalName` that the host must not follow.
+const NOWHERE: &str = "not-allowed.invalid";
+
+pub(crate) struct Services {
+    names: Names,
+    /// Pods resolve an `externalName` by the virtual Service. Only the host's ingress controller reads the copy.
+    hides_external_names: bool,
+}
+
+impl Services {
+    pub(super) fn new(context: &Context) -> Self {
+        let is_allowed = context.allow().service_types.iter().any(|kind| kind == "ExternalName");
+        Self {
+            names: context.names.clone(),
+            hides_external_names: context.syncs(Switch::Ingresses) && !is_allowed,
+        }
+    }
+
+    fn is_hidden(&self, original: &Value) -> bool {
+        self.hides_external_names && self.names.service_domain(original.text("spec.externalName")).is_none()
+    }
+}
 
 impl Kind for Services {
     fn resource(&self) -> Resource {
@@ -27,16 +50,41 @@ impl Kind for Services {
         let mut copy = body_of(original);
         if original.entries("spec.selector").next().is_some() {
             let selector = json!({"matchLabels": original.at("spec.selector")});
-            let mut mapped = self.0.selector(&selector, Some(original.text("metadata.namespace")));
+            let mut mapped = self.names.selector(&selector, Some(original.text("metadata.namespace")));
             copy.set("spec.selector", mapped.remove("matchLabels"));
         }
+        if let Some(name) = original.at("spec.externalName").as_str() {
+            let hidden = self.is_hidden(original).then(|| NOWHERE.into());
+            copy.set(
+                "spec.externalName",
+                self.names.service_domain(name).or(hidden).unwrap_or_else(|| name.into()),
+            );
+        }
         Ok(copy)
+    }
+
+    fn treatment(&self, original: &Value, breach: &Breach) -> Treatment {
+        match breach {
+            Breach::ServiceType(kind) if kind != "ExternalName" => Treatment::Refused,
+            Breach::ServiceType(_) if self.is_hidden(original) => Treatment::LeftOut,
+            Breach::ServiceType(_) => Treatment::Harmless,
+            _ => Treatment::Refused,
+        }
+    }
+
+    fn is_left_out(&self, copy: &Value) -> bool {
+        copy.text("spec.externalName") == NOWHERE
     }
 
     /// The host's admission may have picked a class of load balancer, which cannot change.
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
         let class = copy.remove("spec.loadBalancerClass");
-        replace_body(copy, self.translate(original)?);
+        let mut body = self.translate(original)?;
+        // A name from before the guards may stay.
+        if self.is_hidden(original) && copy.at("spec.externalName") == original.at("spec.externalName") {
+            body.set("spec.externalName", original.at("spec.externalName").clone());
+        }
+        replace_body(copy, body);
         if copy.text("spec.type") == "LoadBalancer" && !copy.has("spec.loadBalancerClass") {
             copy.set("spec.loadBalancerClass", class);
         }

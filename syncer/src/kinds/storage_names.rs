@@ -47,6 +47,10 @@ impl StorageNames {
         self.rename(claim, "spec.volumeName", self.volumes.as_deref());
     }
 
+    pub(super) fn is_own_volume(&self, name: &str) -> bool {
+        self.volumes.as_ref().is_some_and(|volumes| is_own(volumes, &Key::cluster(name)))
+    }
+
     pub(super) fn volume_to_virtual(&self, name: &str) -> String {
         let link = Link::new(HOST_NAME, Key::cluster(name));
         let own = self.volumes.as_ref().and_then(|volumes| volumes.first_linking(&link));

@@ -1,14 +1,14 @@
-//! PersistentVolumes: a tenant's own go to the host, and the host's show as stand-ins.
+//! PersistentVolumes: a tenant's own go to the host.
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_controller::{Cache, Json, Key, Queue, Resource};
 use serde_json::{Value, json};
 
 use super::{claims::drop_controller_annotations, storage_names::StorageNames};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, Mirror, Task, body_of, is_mirror, replace_body},
+    engine::{Fault, Kind, body_of, is_mirror, replace_body},
     names::markers,
     resources::{CLAIMS, VOLUMES},
     switches::Switch,
@@ -95,52 +95,7 @@ impl Kind for Volumes {
     }
 }
 
-/// Makes up a volume for each bound claim, from what the claim says. The host's volumes need not be readable.
-pub(super) fn fake(context: &Arc<Context>) -> Task {
-    let (claims, storage) = (context.copies(&CLAIMS), StorageNames::new(context));
-    let (names, originals) = (context.names.clone(), context.originals(&CLAIMS));
-    claims.link_by(move |claim| {
-        let is_bound = claim.text("status.phase") == "Bound" && names.origin(&CLAIMS, claim).is_some();
-        is_bound
-            .then(|| Link::new("persistentvolumes", Key::cluster(claim.text("spec.volumeName"))))
-            .into_iter()
-            .collect()
-    });
-    Mirror::start(context, &VOLUMES, |queue| {
-        let queue = queue.clone();
-        claims.on_change(move |change| {
-            let volumes = change.links.iter().filter(|link| link.resource == "persistentvolumes");
-            volumes.for_each(|link| queue.add(link.key.clone()));
-            queue.add(Key::cluster(change.object.text("spec.volumeName")));
-        });
-        move |key: &Key| {
-            let claim = claims.get(&claims.first_linking(&Link::new("persistentvolumes", key.clone()))?)?;
-            let original = storage.names.origin(&CLAIMS, &claim).and_then(|key| originals.get(&key));
-            let class =
-                original.as_ref().filter(|original| original.has("spec.storageClassName")).unwrap_or(&claim);
-            (storage.volume_to_virtual(&key.name) == key.name)
-                .then(|| stand_in(&claim, class.text("spec.storageClassName")))
-        }
-    })
-}
-
-fn stand_in(claim: &Value, class: &str) -> Value {
-    let mut volume = json!({
-        "spec": {
-            "accessModes": claim.at("spec.accessModes"),
-            "capacity": claim.at(if claim.has("status.capacity") { "status.capacity" } else { "spec.resources.requests" }),
-            "claimRef": virtual_claim(claim),
-            "flexVolume": {"driver": "fake"},
-            "persistentVolumeReclaimPolicy": "Delete",
-            "volumeMode": claim.at("spec.volumeMode"),
-        },
-        "status": {"phase": "Bound"},
-    });
-    volume.set("spec.storageClassName", Some(class).filter(|class| !class.is_empty()));
-    volume
-}
-
-fn virtual_claim(copy: &Value) -> Value {
+pub(super) fn virtual_claim(copy: &Value) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",

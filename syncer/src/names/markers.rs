@@ -31,3 +31,7 @@ pub(crate) const OWN_PREFIX: &str = "kubeveil.dev/";
 pub(crate) const RETURNED_BY: &str = "kubeveil.dev/returned-by";
 /// A label on the virtual objects that the syncer made from the host's.
 pub(crate) const MIRROR: &str = "kubeveil.dev/mirror";
+/// On a host pod that a DaemonSet made. The cluster autoscaler reads it too.
+pub(crate) const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+/// A label on a made-up volume: the policy of the host's, or `Unknown`.
+pub(crate) const RECLAIM_POLICY: &str = "kubeveil.dev/reclaim-policy";

@@ -15,12 +15,14 @@ use sha2::{Digest, Sha256};
 pub struct Names {
     pub(crate) cluster: String,
     pub(crate) host_namespace: String,
+    signature: String,
 }
 
 impl Names {
     /// For the virtual cluster `name`, which runs its pods in `target_namespace`.
     pub fn new(name: impl Into<String>, target_namespace: impl Into<String>) -> Self {
-        Self { cluster: name.into(), host_namespace: target_namespace.into() }
+        let (cluster, host_namespace) = (name.into(), target_namespace.into());
+        Self { signature: fit(format!("{host_namespace}-x-{cluster}")), cluster, host_namespace }
     }
 
     /// The host's name for a namespaced object.
@@ -49,17 +51,37 @@ impl Names {
         fit(format!("token-{pod_uid}-x-{}", self.cluster))
     }
 
-    pub(crate) fn managed_by(&self, resource: &Resource) -> String {
-        if resource.namespaced {
-            self.cluster.clone()
-        } else {
-            fit(format!("{}-x-{}", self.host_namespace, self.cluster))
-        }
+    /// What stands for this virtual cluster outside its host namespace.
+    pub(crate) fn signature(&self) -> &str {
+        &self.signature
+    }
+
+    pub(crate) fn managed_by(&self, resource: &Resource) -> &str {
+        if resource.namespaced { &self.cluster } else { &self.signature }
+    }
+
+    /// The host's form of a name in cluster DNS, such as `db.shop.svc.cluster.local`. Any other name gives `None`.
+    pub(crate) fn service_domain(&self, name: &str) -> Option<String> {
+        let name = name.trim_end_matches('.').to_ascii_lowercase();
+        let within =
+            [".svc", ".svc.cluster", ".svc.cluster.local"].iter().find_map(|end| name.strip_suffix(end))?;
+        let (front, namespace) = within.rsplit_once('.')?;
+        let (pod, service) = front.split_at(front.rfind('.').map_or(0, |dot| dot + 1));
+        Some(format!(
+            "{pod}{}.{}.svc.cluster.local",
+            self.namespaced(namespace, service),
+            self.host_namespace
+        ))
     }
 
     /// The label selector of our copies, and of what the host's controllers make from them.
     pub(crate) fn copies_selector(&self, resource: &Resource) -> String {
         format!("{}={}", markers::MANAGED_BY, self.managed_by(resource))
+    }
+
+    /// The label selector of other virtual clusters' copies.
+    pub(crate) fn neighbours_selector(&self, resource: &Resource) -> String {
+        format!("{0},{0}!={1}", markers::MANAGED_BY, self.managed_by(resource))
     }
 
     /// The virtual object that a host object is our copy of.

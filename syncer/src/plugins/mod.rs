@@ -3,6 +3,7 @@
 mod calls;
 mod identity;
 mod offer;
+mod peers;
 mod registry;
 mod remote;
 mod server;

@@ -1,7 +1,12 @@
 //! The gRPC service that plugins call.
 
-use std::{future::pending, net::SocketAddr, time::Duration};
+use std::{
+    future::{pending, ready},
+    net::SocketAddr,
+    time::Duration,
+};
 
+use futures_util::TryStreamExt;
 use kubeveil_plugin::protocol::{
     self, Empty, LeaderInfo, NAME_HEADER, PluginInfo, Registration,
     v_cluster_server::{VCluster, VClusterServer},
@@ -12,7 +17,7 @@ use tokio::{
 };
 use tonic::{Request, Response, Status, transport::Server};
 
-use super::{Plugins, excerpt, remote::Remote};
+use super::{Plugins, excerpt, peers, remote::Remote};
 use crate::{Error, error::Doing};
 
 /// How long a call for the context waits for the virtual control plane, before it is told to try again.
@@ -30,7 +35,9 @@ impl Plugins {
                 Some(listener) => listener,
                 None => plugins.listen_when_needed(address).await,
             };
-            let (service, incoming) = (VClusterServer::new(plugins), protocol::incoming(listener));
+            let incoming =
+                protocol::incoming(listener).try_filter(|connection| ready(peers::is_own_user(connection)));
+            let service = VClusterServer::new(plugins);
             // Only with a signal does dropping this close the open connections, which would keep a plugin with us.
             let served = Server::builder().serve_with_incoming_shutdown(service, incoming, pending()).await;
             if let Err(error) = served {

@@ -49,6 +49,7 @@ impl Router<Option<Caller>> for Routes {
         };
         if is_for_host {
             self.access.authorize(&user, &call.request).await?;
+            self.access.admit(&user, &call.request).await?;
             return match call.request.resource() {
                 Some(resource) if resource.is_opaque() => self.streams.forward(resource, &call).await,
                 _ => self.metrics.answer(&call).await,

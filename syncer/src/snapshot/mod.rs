@@ -1,6 +1,8 @@
 //! `kubeveil-syncer snapshot`: a cluster's objects and keys in one file, whichever etcd it has.
 
+mod claims;
 mod format;
+mod rebind;
 mod restore;
 mod save;
 
@@ -40,6 +42,8 @@ pub(crate) enum Snapshot {
         #[arg(long)]
         yes: bool,
     },
+    /// Bind a snapshot's claims to the volumes that the host has retained. Run it as the host's admin
+    Rebind(rebind::Rebind),
 }
 
 impl Snapshot {
@@ -48,6 +52,7 @@ impl Snapshot {
         match self {
             Self::Save { file, cluster } => save::run(&file, &cluster).await,
             Self::Restore { file, cluster, yes } => restore::run(&file, &cluster, yes).await,
+            Self::Rebind(rebind) => rebind.run().await,
         }
     }
 }

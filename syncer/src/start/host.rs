@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use kubeveil_control_plane::KubernetesVersion;
 use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
 
@@ -41,7 +42,7 @@ async fn range_from_refusal(host: &Side, namespace: &str) -> Option<IpNet> {
 }
 
 /// The host Service through which pods reach the virtual API. It is made if it is missing.
-pub(super) async fn service(host: &Side, names: &Names, port: u16, ranges: &[IpNet]) -> Result<Value, Error> {
+pub(super) async fn service(host: &Side, names: &Names, port: u16) -> Result<Value, Error> {
     let (api, key) = (host.api(&SERVICES), names.on_host(&names.cluster));
     let service = match api.get(&key).await.doing(format!("read the host Service {key}"))? {
         Some(service) => service,
@@ -62,15 +63,27 @@ pub(super) async fn service(host: &Side, names: &Names, port: u16, ranges: &[IpN
     };
     let problem = match service.text("spec.clusterIP").parse::<IpAddr>() {
         Err(_) => "it has no cluster IP".to_owned(),
-        Ok(ip) if !ranges.iter().any(|range| range.contains(&ip)) => {
-            format!("its address {ip} is outside --service-cidr")
-        }
         Ok(_) if !service.items("spec.ports").iter().any(|port| port["port"] == 443) => {
             "it has no port 443".to_owned()
         }
         Ok(_) => return Ok(service),
     };
     Err(Error::failed(format!("use the host Service {key}"), problem))
+}
+
+/// A virtual cluster can take up further ranges from 1.33 on.
+pub(super) fn check_range(
+    service: &Value,
+    ranges: &[IpNet],
+    version: KubernetesVersion,
+) -> Result<(), Error> {
+    let ip = service.text("spec.clusterIP");
+    let is_within = ip.parse().is_ok_and(|ip: IpAddr| ranges.iter().any(|range| range.contains(&ip)));
+    if is_within || version >= KubernetesVersion::new(1, 33) {
+        return Ok(());
+    }
+    let action = format!("use the host Service {}", Key::of(service));
+    Err(Error::failed(action, format!("its address {ip} is outside --service-cidr")))
 }
 
 /// Only a warning, because the endpoints can be given once the Service is there.

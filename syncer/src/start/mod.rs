@@ -3,6 +3,7 @@
 mod connect;
 pub(crate) mod generation;
 mod host;
+pub(crate) mod owners;
 pub(crate) mod pairing;
 mod pod_security;
 pub(crate) mod privileges;
@@ -20,7 +21,8 @@ pub(crate) use self::connect::connect;
 use self::replica::Replica;
 use crate::{
     Error, Names, Options,
-    context::{Anchor, Context, Side},
+    anchor::Anchor,
+    context::{Context, Side, Watches},
     credentials::{Keeper, KeysSecret},
     error::Doing,
     proxy::{self, Front},
@@ -30,7 +32,7 @@ use crate::{
 
 /// The host does these controllers' work.
 const CONTROLLERS: &str = "--controllers=*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,\
-    -persistentvolume-expander,-cloud-node-lifecycle,-ttl";
+    -persistentvolume-expander,-cloud-node-lifecycle,-ttl,-taint-eviction-controller";
 const API_SERVER_FLAGS: [&str; 3] = [
     // Nothing here would lift the first one's taint, and the second needs the host's storage classes.
     "--disable-admission-plugins=TaintNodesByCondition,PersistentVolumeClaimResize",
@@ -49,10 +51,11 @@ pub struct Syncer {
     ops: Ops,
     control_plane: ControlPlane,
     replica: Replica,
+    watches: Watches,
 }
 
 impl Syncer {
-    pub(crate) async fn start(options: Options, extensions: Extensions) -> Result<Self, Error> {
+    pub(crate) async fn start(mut options: Options, extensions: Extensions) -> Result<Self, Error> {
         let names = Names::new(&options.name, &options.target_namespace);
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
         let replica = Replica::new(&options, &names, &ops).await?;
@@ -75,21 +78,25 @@ impl Syncer {
         if syncing.first_switches.has(Switch::Pods) && !options.allow_privileged_host {
             privileges::refuse_privileged(&host, &names).await?;
         }
-        let service_cidr = host::service_cidr(&host, &options).await?;
+        options.service_cidr = host::service_cidr(&host, &options).await?;
         stage("the control plane's programs");
         let version = options.kubernetes_version.or(replica.store.version().await?);
         let binaries =
             Finder::new().folder(options.control_plane_bin.clone()).version(version).find().await?;
-        let service = host::service(&host, &names, port, &service_cidr).await?;
+        let service = host::service(&host, &names, port).await?;
+        host::check_range(&service, &options.service_cidr, binaries.version())?;
         host::warn_if_unreachable(&host, &service).await;
-        let anchor = Anchor::of(&service);
+        let mut anchor = Anchor::of(&service);
+        if let Some(name) = &options.delete_claims_with {
+            anchor.installation = Some(owners::installation(&host, &names, name).await?);
+        }
         replica.claim_data(&options, &names, binaries.version()).await?;
         let ca_dir = options.certificates.ca_dir.as_deref();
         let keys = KeysSecret::of(&host, &names).ensure(&anchor, &options.data_dir, ca_dir).await?;
         let pki = keys.pki.clone();
 
         stage("the virtual control plane");
-        let ranges = service_cidr.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let ranges = options.service_cidr.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
         let builder = ControlPlane::builder(binaries, &options.data_dir)
             .pki(pki.clone())
             .flag(Program::ControllerManager, CONTROLLERS)
@@ -98,7 +105,7 @@ impl Syncer {
             API_SERVER_FLAGS.iter().fold(builder, |builder, flag| builder.flag(Program::ApiServer, *flag));
         let control_plane = replica.configure(builder).start().await?;
         let (client, inner_config) = connect(Some(control_plane.kubeconfig()), None).await?;
-        let context = Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host));
+        let context = Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host).await?);
         let mut keeper = Keeper::new(&context, keys, port)?;
         keeper.report_expiry(&ops);
         syncing.plugins.offer(&context.options, keeper.keys(), port, &inner_config, &host_config)?;
@@ -112,7 +119,7 @@ impl Syncer {
         replica.start(&syncing, &context, pki.front_proxy_ca(), host_client, &mut tasks).await?;
         keeper.start(&control_plane).await?;
         spawn(&mut tasks, readiness::report(client, ops.clone()));
-        Ok(Self { tasks, front, listener, keeper, ops, control_plane, replica })
+        Ok(Self { tasks, front, listener, keeper, ops, control_plane, replica, watches: Watches(context) })
     }
 
     /// The admin's kubeconfig, which the host Secret `vc-NAME` holds too.
@@ -139,7 +146,12 @@ impl Syncer {
             never = self.control_plane.supervise() => match never {},
             Some(ended) = self.tasks.join_next() => ended.doing("keep a task running").and_then(Err),
         };
-        self.replica.leave(self.control_plane).await;
+        // In this order, so that nothing is left to complain that the API server has gone.
+        self.replica.resign().await;
+        self.tasks.shutdown().await;
+        drop(self.watches);
+        drop(self.control_plane);
+        self.replica.leave().await;
         outcome
     }
 }

@@ -35,6 +35,10 @@ pub(crate) async fn check(
             return Err(Error::OutdatedData);
         }
     }
+    if is_restored && !context.options.discard_virtual_objects && synced.iter().any(|entry| entry.0 == CLAIMS)
+    {
+        check_claims(context).await?;
+    }
     if !is_known {
         check_strangers(context, synced).await?;
     }
@@ -64,6 +68,22 @@ async fn check_storage(context: &Context, synced: &[(Resource, bool)]) -> Result
     let newer = unknown_copies(context, &storage, false).await?.unwrap_or_default();
     let count = newer.len();
     newer.into_iter().min().map_or(Ok(()), |example| Err(Error::NewerStorage { count, example }))
+}
+
+/// A bound claim with no copy would be deleted inside, though its volume may be waiting for it.
+async fn check_claims(context: &Context) -> Result<(), Error> {
+    const ACTION: &str = "compare the claims of both sides";
+    let (copies, mut lost) = (context.host.api(&CLAIMS), Vec::new());
+    for claim in context.inner.api(&CLAIMS).list("").await.doing(ACTION)? {
+        let key = Key::of(&claim);
+        if claim.text("status.phase") == "Bound"
+            && copies.get(&context.names.host_key(&key)).await.doing(ACTION)?.is_none()
+        {
+            lost.push(key.to_string());
+        }
+    }
+    let count = lost.len();
+    lost.into_iter().min().map_or(Ok(()), |example| Err(Error::LostClaims { count, example }))
 }
 
 /// For objects that the host does not remember.

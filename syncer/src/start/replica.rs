@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use kubeveil_certs::CertificateAuthority;
-use kubeveil_control_plane::{Builder, ControlPlane, KubernetesVersion};
+use kubeveil_control_plane::{Builder, KubernetesVersion};
 use kubeveil_controller::{Election, while_leading};
 use kubeveil_proxy::Ops;
 use prometheus_client::metrics::gauge::Gauge;
@@ -165,12 +165,15 @@ impl Replica {
         self.stop.cancel();
     }
 
-    /// Frees the Lease and the data. The tasks must still be running.
-    pub(super) async fn leave(self, control_plane: ControlPlane) {
+    /// Waits until the Lease is free. The tasks must still be running.
+    pub(super) async fn resign(&self) {
         self.step_down();
         self.candidacy.close();
         self.candidacy.wait().await;
-        drop(control_plane);
+    }
+
+    /// Frees the data, once the control plane has stopped.
+    pub(super) async fn leave(self) {
         if let Some(presence) = self.presence {
             presence.leave().await;
         }

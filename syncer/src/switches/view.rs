@@ -1,10 +1,15 @@
 use std::collections::BTreeMap;
 
+use kubeveil_controller::guards::Allow;
+
 use super::{Switch, Switches};
 
-/// The switches that one module depends on. It starts anew when one of them changes, and only then.
+/// The settings that one module depends on. It starts anew when one of them changes, and only then.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct View(BTreeMap<Switch, Position>);
+pub(crate) struct View {
+    positions: BTreeMap<Switch, Position>,
+    pub(crate) allow: Allow,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum Position {
@@ -22,7 +27,13 @@ impl View {
             (false, true) => Position::Kept,
             (false, false) => Position::Off,
         };
-        Self(needs.iter().map(|&switch| (switch, position(switch))).collect())
+        let positions = needs.iter().map(|&switch| (switch, position(switch))).collect();
+        Self { positions, allow: Allow::default() }
+    }
+
+    /// For a module that the guards apply to.
+    pub(crate) fn allowing(self, allow: &Allow) -> Self {
+        Self { allow: allow.clone(), ..self }
     }
 
     pub(crate) fn is_on(&self, switch: Switch) -> bool {
@@ -34,7 +45,7 @@ impl View {
     }
 
     fn position(&self, switch: Switch) -> Position {
-        debug_assert!(self.0.contains_key(&switch), "{switch:?} is not among the module's needs");
-        self.0.get(&switch).copied().unwrap_or(Position::Off)
+        debug_assert!(self.positions.contains_key(&switch), "{switch:?} is not among the module's needs");
+        self.positions.get(&switch).copied().unwrap_or(Position::Off)
     }
 }

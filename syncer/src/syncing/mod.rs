@@ -25,7 +25,7 @@ use crate::{
     error::Doing,
     kinds,
     plugins::Plugins,
-    start::{generation, pairing, spawn},
+    start::{generation, owners, pairing, spawn},
     store::Store,
     switches::{Switch, Switches, View},
 };
@@ -90,15 +90,20 @@ impl Syncing {
         tasks: &mut JoinSet<Error>,
     ) -> Result<Admission, Error> {
         let (copier, current) = watch::channel(None);
-        let (admission, server) = Admission::new(ca, store.external().is_some(), current)?;
-        let (context, plugins, mut watches) = (context.clone(), self.plugins.clone(), None);
+        let (admission, server) =
+            Admission::new(context.clone(), self.config.clone(), ca, store.external().is_some(), current)?;
+        let (context, plugins, mut running) =
+            (context.clone(), self.plugins.clone(), None::<(View, Watches)>);
         let follow_switch = move |config: &Config| {
-            let is_on = config.switches(&context.options).is_ok_and(|on| on.has(Switch::Services));
-            if is_on != watches.is_some() {
-                let own =
-                    || context.for_module(View::default(), Monitor::default(), hooks::interceptors(&plugins));
-                watches = is_on.then(|| Watches(Arc::new(own())));
-                copier.send_replace(watches.as_ref().map(|watches| kinds::services(&watches.0).0));
+            let on = config.switches(&context.options).ok().filter(|on| on.has(Switch::Services));
+            let wanted = on.map(|on| kinds::view(Switch::Services, &on, &on, &config.allow));
+            if wanted.as_ref() != running.as_ref().map(|(view, _)| view) {
+                running = wanted.map(|view| {
+                    let own =
+                        context.for_module(view.clone(), Monitor::default(), hooks::interceptors(&plugins));
+                    (view, Watches(Arc::new(own)))
+                });
+                copier.send_replace(running.as_ref().map(|(_, watches)| kinds::services(&watches.0).0));
             }
         };
         spawn(tasks, now_and_on_change(self.config.clone(), follow_switch));
@@ -110,7 +115,8 @@ impl Syncing {
     pub(crate) async fn pair(&self, context: &Context, store: &Store) -> Result<Record, Error> {
         let record = Record::load(&context.host, &context.names).await?;
         let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
-        pairing::check(context, store, &plan::suspects(&switches, &record)).await.map(|()| record)
+        pairing::check(context, store, &plan::suspects(&switches, &record)).await?;
+        owners::settle(context).await.map(|()| record)
     }
 
     /// Starts to sync, and returns when each module runs or has failed once. Dropping `tasks` stops it all.

@@ -29,7 +29,7 @@ pub(super) fn apply(shared: &Arc<Shared>, config: &Config, modules: &mut Modules
         let wish = match switch {
             Switch::FakeNodes if on.has(Switch::Nodes) || !held.has(Switch::Pods) => Wish::Off,
             Switch::FakeVolumes if !held.has(Switch::Claims) => Wish::Off,
-            _ if on.has(switch) => Wish::BuiltIn(switch, View::new(&on, &held, kinds::needs(switch))),
+            _ if on.has(switch) => Wish::BuiltIn(switch, kinds::view(switch, &on, &held, &config.allow)),
             _ if config.keeps(switch) => Wish::Kept,
             _ => Wish::Off,
         };

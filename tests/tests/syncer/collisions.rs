@@ -86,3 +86,22 @@ fn every_renamed_reference_is_guarded() {
     second.event("early", "have the same host name");
     early.host.goes();
 }
+
+#[test]
+fn a_secret_waits_while_another_clusters_pod_would_mount_it() {
+    let (space, name) = (plain().space(), "long-".repeat(12) + "name");
+    let mut theirs = of_neighbour();
+    let volume = json!({"name": "v", "secret": {"secretName": space.host_name(&name), "optional": true}});
+    theirs["spec"] = json!({"containers": [{"name": "app", "image": "app:1"}], "volumes": [volume]});
+    let lurking = space.pair("pods", "lurking").host;
+    lurking.create(theirs);
+    let secret = space.create(
+        "secrets",
+        &name,
+        json!({"metadata": {"annotations": {"vcluster.loft.sh/force-sync": "true"}}}),
+    );
+    space.event(&name, "a pod of another virtual cluster");
+    assert!(!secret.host.exists());
+    lurking.delete();
+    secret.host.get();
+}

@@ -82,7 +82,7 @@ fn a_failing_module_blocks_no_other_and_its_queue_goes_with_it() {
 fn neither_missing_rights_nor_a_bad_file_stop_anything() {
     let cluster = Cluster::new(host(), "partly", "partly")
         .with_fixed_rights()
-        .with_config("sync: {ingresses: true, persistentvolumes: true, priorityclasses: true}")
+        .with_config("allow: {ingressHosts: ['*']}\nsync: {ingresses: true, persistentvolumes: true, priorityclasses: true}")
         .started();
     cluster.module_is("ingresses", "failing", "cannot list the host's ingresses");
     cluster.module_is("persistentvolumes", "failing", "forbidden");

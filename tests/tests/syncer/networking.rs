@@ -12,7 +12,9 @@ fn an_ingress_brings_its_secrets_and_gets_its_address() {
     let annotations = json!({
         "nginx.ingress.kubernetes.io/auth-secret": "users",
         "nginx.ingress.kubernetes.io/auth-tls-secret": format!("{}/ca", other.name),
-        "alb.ingress.kubernetes.io/actions.split": "{}",
+        "nginx.ingress.kubernetes.io/default-backend": "sorry",
+        "nginx.ingress.kubernetes.io/auth-url": format!("http://auth.{}.svc:80/a", other.name),
+        "alb.ingress.kubernetes.io/actions.split": r#"{"forwardConfig":{"targetGroups":[{"serviceName":"blue"}]}}"#,
     });
     let backend = |name| json!({"service": {"name": name, "port": {"number": 80}}});
     let rules =
@@ -33,7 +35,16 @@ fn an_ingress_brings_its_secrets_and_gets_its_address() {
         format!("shared/{}", other.host_name("ca"))
     );
     secrets.iter().for_each(|secret| drop(secret.host.get()));
-    space.event("web", "actions.split are not mapped");
+    assert_eq!(copy.annotation("nginx.ingress.kubernetes.io/default-backend"), space.host_name("sorry"));
+    assert_eq!(
+        copy.annotation("nginx.ingress.kubernetes.io/auth-url"),
+        format!("http://{}.shared.svc.cluster.local:80/a", other.host_name("auth"))
+    );
+    ingress.inner.patch(json!({"spec": {"defaultBackend": backend("split")}}));
+    let copy = ingress.host.until(|copy| copy.has("spec.defaultBackend"));
+    let action =
+        format!("alb.ingress.kubernetes.io/actions.{}", copy.text("spec.defaultBackend.service.name"));
+    assert!(copy.annotation(&action).contains(&space.host_name("blue")), "{copy}");
 
     ingress.inner.patch(json!({"spec": {"defaultBackend": backend("other")}}));
     ingress.host.becomes("spec.defaultBackend.service.name", space.host_name("other"));

@@ -72,7 +72,9 @@ fn converged(cluster: &Cluster) -> Result<BTreeMap<String, String>, String> {
 
 #[test]
 fn it_converges_after_each_sigkill_and_then_writes_nothing() {
-    let mut cluster = Cluster::new(host(), "crashing", "crashing").started();
+    let mut cluster = Cluster::new(host(), "crashing", "crashing")
+        .with_config("allow: {serviceTypes: [LoadBalancer]}")
+        .started();
     let (mut random, mut claims) = (fastrand::Rng::with_seed(4), BTreeMap::new());
     for _ in 0..3 {
         let (admin, seeds) = (cluster.admin().clone(), [random.u64(..), random.u64(..)]);

@@ -30,9 +30,10 @@ fn a_claim_binds_grows_and_goes_with_its_made_up_volume() {
     claim.inner.becomes("status.capacity.storage", "2Gi");
     shown.becomes("spec.capacity.storage", "2Gi");
 
-    eventually("Retain to be refused", || {
-        let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
-        let answer = shown.client.patch(&shown.path, &retain);
+    shown.becomes("spec.persistentVolumeReclaimPolicy", "Retain");
+    eventually("another policy to be refused", || {
+        let other = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
+        let answer = shown.client.patch(&shown.path, &other);
         if answer.text().contains("ask the host's admin") { Ok(()) } else { Err(answer.text()) }
     });
     claim.delete();

@@ -7,6 +7,9 @@
 {{- if ne .Values.podSecurity "unmanaged" }}
 - --pod-security={{ .Values.podSecurity }}
 {{- end }}
+{{- if not .Values.keepOnUninstall }}
+- --delete-claims-with={{ .Release.Name }}-config
+{{- end }}
 {{- if .Values.auditLog }}
 - --audit-log
 {{- end }}

@@ -43,6 +43,12 @@
 {{- end }}
 {{- end }}
 
+{{- if and (eq $scope "clusterRules") $values.hostVolumes $on.persistentvolumeclaims }}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+{{- end }}
+{{- if and (eq $scope "rules") (not $values.keepOnUninstall) }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $root.Release.Name }}-config], verbs: [get]}
+{{- end }}
 {{- if and (eq $scope "clusterRules") (not $values.serviceCIDR) }}
 - {apiGroups: [networking.k8s.io], resources: [servicecidrs], resourceNames: [kubernetes], verbs: [get]}
 {{- end }}

@@ -2,13 +2,13 @@
 {{- if and $service.nodePort (eq $service.type "ClusterIP") }}
 {{- fail "service.nodePort needs service.type NodePort or LoadBalancer" }}
 {{- end }}
-{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false" -}}
-# It owns the cluster's keys and all that the tenant has in this namespace: deleting it deletes those.
+
+# It owns the cluster's keys and all that the tenant has in this namespace, but for the claims.
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "syncer.metadata" . | nindent 2 }}
-  annotations: {{- merge (ternary $keep dict .Values.keepOnUninstall) $service.annotations | toYaml | nindent 4 }}
+  annotations: {{- merge (include "syncer.keep" . | fromYaml) $service.annotations | toYaml | nindent 4 }}
 spec:
   type: {{ $service.type }}
   selector: {{- include "syncer.selector" . | nindent 4 }}

@@ -72,7 +72,7 @@ spec:
         lifecycle:
           preStop: {sleep: {seconds: 5}}
         {{- end }}
-        resources: {{- toYaml .Values.resources | nindent 10 }}
+        resources: {{- include "syncer.resources" . | nindent 10 }}
         {{- include "syncer.containerSecurity" . | nindent 8 }}
         volumeMounts:
         - {name: data, mountPath: /data}

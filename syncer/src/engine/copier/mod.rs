@@ -4,17 +4,22 @@
 //! first confirmed with the API server.
 
 mod ahead;
+mod compose;
+mod judge;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource};
+use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource, guards::Breach};
 use serde_json::Value;
 
 use super::{
     Fault, Kind, Reconcile, Reporter, Task,
     guard::{self, Guard, Verdict},
     kind::grace_seconds,
-    metadata,
 };
 use crate::{context::Context, names::markers, resources::CLAIMS};
 
@@ -29,6 +34,7 @@ pub(crate) struct Copier<K> {
     resource: Resource,
     originals: Arc<Cache>,
     copies: Arc<Cache>,
+    reported: Mutex<HashMap<Key, Vec<Breach>>>,
 }
 
 impl<K: Kind> Copier<K> {
@@ -48,8 +54,8 @@ impl<K: Kind> Copier<K> {
         });
         originals.on_change(move |change| queue.add(change.key.clone()));
 
-        let (context, reporter) = (context.clone(), Reporter::default());
-        let copier = Arc::new(Self { context, kind, guard, reporter, resource, originals, copies });
+        let (context, (reporter, reported)) = (context.clone(), Default::default());
+        let copier = Arc::new(Self { context, kind, guard, reporter, resource, originals, copies, reported });
         (copier.clone(), super::task(workers, copier))
     }
 
@@ -65,6 +71,9 @@ impl<K: Kind> Copier<K> {
     async fn sync(&self, key: &Key, original: Option<&Value>) -> Result<Next, Fault> {
         let copy = self.copies.read(&self.context.names.host_key(key)).await?;
         let copy = copy.filter(|copy| self.is_copy_of(key, copy));
+        if copy.is_none() {
+            self.remember(key, Vec::new());
+        }
         match (original.filter(|original| self.kind.wants(original)), copy) {
             (None, None) => {}
             (None, Some(copy)) if is_awaiting_original(&copy) => return Ok(Next::After(BIRTH_LIMIT / 3)),
@@ -111,17 +120,13 @@ impl<K: Kind> Copier<K> {
                 _ => self.release(original).await,
             };
         }
-        self.kind.confirm(original).await?;
+        let mut copy = self.new_copy(original)?;
+        self.kind.confirm(original, &mut copy).await?;
         for link in &self.targets(original) {
             self.guard.admit(link).await?;
         }
-        match super::create(&self.copies, &self.new_copy(original)?).await {
-            Ok(_) => {
-                if let Some(caveat) = self.kind.caveat(original) {
-                    super::warn(&self.context, original, "NotTranslated", &caveat).await;
-                }
-                Ok(())
-            }
+        match super::create(&self.copies, &copy).await {
+            Ok(_) => Ok(()),
             Err(error) if error.code() == Some(409) => match self.copies.api().get(&host_key).await? {
                 Some(other) if self.is_copy_of(key, &other) => Err(Fault::Behind),
                 Some(other) if self.kind.adopts(original, &other) => {
@@ -173,7 +178,11 @@ impl<K: Kind> Copier<K> {
             return Ok((copy.clone(), Next::Settled));
         }
         match self.guard.review(self.targets(original), self.targets(copy)).await? {
-            Verdict::Keep(next) => Ok((self.update(original, copy).await?, next)),
+            Verdict::Keep(next) => {
+                let updated = self.update(original, copy).await?;
+                self.report(original, &updated).await;
+                Ok((updated, next))
+            }
             Verdict::Withdraw(fault) => {
                 self.delete_copy(copy, &fault.to_string()).await?;
                 Err(fault)
@@ -183,36 +192,6 @@ impl<K: Kind> Copier<K> {
 
     fn targets(&self, object: &Value) -> BTreeSet<Link> {
         self.kind.targets(object).into_iter().collect()
-    }
-
-    async fn update(&self, original: &Value, copy: &Value) -> Result<Value, Fault> {
-        let mut updated = copy.clone();
-        self.kind.merge(original, &mut updated)?;
-        self.dress(original, &mut updated)?;
-        let writes = self.kind.writes(copy, &updated);
-        super::write(&self.copies, updated, writes).await
-    }
-
-    fn new_copy(&self, original: &Value) -> Result<Value, Fault> {
-        let mut copy = self.kind.translate(original)?;
-        let key = self.context.names.host_key(&Key::of(original));
-        copy.set("apiVersion", &*self.resource.api_version);
-        copy.set("kind", &*self.resource.kind);
-        copy.set("metadata.name", key.name);
-        if self.resource.namespaced {
-            copy.set("metadata.namespace", key.namespace);
-            copy.set("metadata.ownerReferences", self.context.anchor.owner_references());
-        }
-        self.dress(original, &mut copy)?;
-        Ok(copy)
-    }
-
-    fn dress(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        let mut wanted = metadata::inherited(&self.context.names, original);
-        self.kind.decorate(original, &mut wanted)?;
-        metadata::merge(copy, &wanted);
-        metadata::mark(&self.context.names, &self.resource, original, copy);
-        Ok(())
     }
 
     fn is_copy_of(&self, key: &Key, host: &Value) -> bool {

@@ -4,7 +4,7 @@ use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
 use super::spec::Surroundings;
-use crate::names::markers;
+use crate::{kinds::selectors::matches, names::markers};
 
 const SORTS: [&str; 2] = ["podAffinity", "podAntiAffinity"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -70,18 +70,4 @@ fn translate_term(around: &Surroundings<'_>, pod: &Value, term: &mut Value) {
         (_, Some(selected)) => around.names.selector_across(&pods, &selected),
         (_, None) => around.names.selector(&pods, Some(pod.text("metadata.namespace"))),
     };
-}
-
-fn matches(selector: &Value, object: &Value) -> bool {
-    let labels = &object["metadata"]["labels"];
-    selector.entries("matchLabels").all(|(key, value)| labels[key] == value)
-        && selector.items("matchExpressions").iter().all(|expression| {
-            let value = &labels[expression.text("key")];
-            match expression.text("operator") {
-                "In" => expression.items("values").contains(value),
-                "NotIn" => !expression.items("values").contains(value),
-                "Exists" => !value.is_null(),
-                _ => value.is_null(),
-            }
-        })
 }

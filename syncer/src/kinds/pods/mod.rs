@@ -2,7 +2,9 @@
 
 mod affinity;
 mod environment;
+mod isolation;
 mod network;
+pub(crate) mod placement;
 mod spec;
 mod status;
 #[cfg(test)]
@@ -12,17 +14,17 @@ mod update;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource, guards::Breach};
 use kubeveil_translate::References;
 use serde_json::{Value, json};
 
-use self::spec::Surroundings;
 pub(crate) use self::tokens::is_token_secret;
 pub(super) use self::tokens::start as tokens;
+use self::{isolation::Isolation, spec::Surroundings};
 use super::{classes::is_system_priority, nodes::node_link, references::links};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, TargetKind, Write},
+    engine::{Fault, Kind, TargetKind, Treatment, Write},
     names::markers,
     resources::{NAMESPACES, NODES, PODS, SERVICES},
     switches::Switch,
@@ -34,6 +36,7 @@ pub(super) struct Pods {
     namespaces: Arc<Cache>,
     services: Arc<Cache>,
     nodes: Arc<Cache>,
+    isolation: Isolation,
 }
 
 impl Pods {
@@ -59,7 +62,14 @@ impl Pods {
         });
 
         let services = context.originals(&SERVICES);
-        Self { context: context.clone(), references, namespaces, services, nodes }
+        Self {
+            context: context.clone(),
+            references,
+            namespaces,
+            services,
+            nodes,
+            isolation: Isolation::new(context, queue),
+        }
     }
 
     fn surroundings(&self, pod: &Value) -> Surroundings<'_> {
@@ -79,6 +89,7 @@ impl Pods {
             namespaces: all(&self.namespaces, namespaces),
             hosts_image: &context.options.override_hosts_container_image,
             node_selector: &context.options.node_selector,
+            allow: context.allow(),
             maps_accounts: context.syncs(Switch::ServiceAccounts),
             maps_priorities: context.syncs(Switch::PriorityClasses),
         }
@@ -111,6 +122,13 @@ impl Kind for Pods {
         targets
     }
 
+    fn treatment(&self, _original: &Value, breach: &Breach) -> Treatment {
+        match breach {
+            Breach::Taint(_) | Breach::EveryTaint => Treatment::LeftOut,
+            _ => Treatment::Refused,
+        }
+    }
+
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         let mut copy = spec::translate(&self.surroundings(original), original)?;
         update::remember_gates(original, &mut copy);
@@ -123,10 +141,12 @@ impl Kind for Pods {
         for (key, value) in namespace.entries("metadata.labels") {
             copy["metadata"]["labels"][self.context.names.namespace_label_key(key)] = value.into();
         }
+        self.isolation.label(original, &mut copy["metadata"]["labels"]);
         // As the kubelet writes the file of labels.
         let labels: BTreeMap<_, _> = original.entries("metadata.labels").collect();
         let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}=\"{value}\"")).collect();
         let annotations = &mut copy["metadata"]["annotations"];
+        placement::note_controller(original, annotations);
         annotations[markers::POD_LABELS] = labels.join("\n").into();
         annotations[update::SPEC_DIGEST] = update::spec_digest(original).into();
         for (path, annotation) in environment::DOWNWARD {
@@ -136,8 +156,12 @@ impl Kind for Pods {
     }
 
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+        let [inside, outside] = [original, &*copy].map(|pod| pod.text("spec.nodeName"));
+        if !inside.is_empty() && !outside.is_empty() && inside != outside {
+            return Err(Fault::Unfit(format!("it was bound to {inside}, but the host runs it on {outside}")));
+        }
         if update::is_due(original, copy) {
-            update::merge_spec(&self.context.names, &self.references, original, copy);
+            update::merge_spec(&self.context.names, &self.references, self.context.allow(), original, copy);
         }
         status::send_gate_conditions(original, copy);
         Ok(())
@@ -160,7 +184,7 @@ impl Kind for Pods {
             "apiVersion": "v1",
             "kind": "Binding",
             "metadata": {"name": after.at("metadata.name"), "uid": after.at("metadata.uid")},
-            "target": {"kind": "Node", "name": after.at("spec.nodeName")},
+            "target": {"kind": "Node", "name": after.at("spec.nodeName"), "fieldPath": placement::CHOSEN_BY_HOST},
         });
         vec![Write::Post("binding", binding)]
     }

@@ -1,10 +1,10 @@
 //! A virtual pod as the host must run it: a pure function of the pod and its surroundings.
 
-use kubeveil_controller::Json;
+use kubeveil_controller::{Json, guards::Allow};
 use kubeveil_translate::References;
 use serde_json::{Value, json};
 
-use super::{affinity, environment, network, tokens};
+use super::{affinity, environment, network, placement, tokens};
 use crate::{
     Names,
     engine::{Fault, body_of},
@@ -23,6 +23,7 @@ pub(super) struct Surroundings<'a> {
     pub(super) namespaces: Vec<Value>,
     pub(super) hosts_image: &'a str,
     pub(super) node_selector: &'a [(String, String)],
+    pub(super) allow: &'a Allow,
     pub(super) maps_accounts: bool,
     pub(super) maps_priorities: bool,
 }
@@ -42,6 +43,7 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<V
     // A pod cannot be created with these. They follow as an update.
     spec.remove("ephemeralContainers");
     identity(around, original, spec)?;
+    placement::check_selector(spec, around.node_selector).map_err(Fault::Unfit)?;
     scheduling(around, spec);
     affinity::translate(around, original, spec);
     environment::translate(around, spec);
@@ -77,11 +79,13 @@ fn scheduling(around: &Surroundings<'_>, spec: &mut Value) {
         spec.remove(derived);
     }
     let class = spec.remove("priorityClassName");
-    let class = class
-        .as_ref()
-        .and_then(Value::as_str)
-        .filter(|name| around.maps_priorities && !is_system_priority(name));
-    spec.set("priorityClassName", class.map(|name| around.names.cluster_scoped(name)));
+    let class = class.as_ref().and_then(Value::as_str).and_then(|name| {
+        let is_hosts = around.allow.priority_classes.iter().any(|allowed| allowed == name);
+        let is_own = around.maps_priorities && !is_system_priority(name);
+        is_hosts.then(|| name.to_owned()).or_else(|| is_own.then(|| around.names.cluster_scoped(name)))
+    });
+    spec.set("priorityClassName", class);
+    spec.set("tolerations", placement::tolerations(spec, around.allow));
     for (key, value) in around.node_selector {
         spec["nodeSelector"][key] = value.as_str().into();
     }

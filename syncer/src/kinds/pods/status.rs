@@ -8,14 +8,22 @@ use kubeveil_controller::pod::HOSTS_CONTAINER;
 /// Conditions that the kubelet removes again. Any other that only the virtual pod has was set there, and stays.
 const PASSING_CONDITIONS: [&str; 2] = ["PodResizePending", "PodResizeInProgress"];
 
+const CONTAINERS: [(&str, &str); 3] = [
+    ("initContainers", "initContainerStatuses"),
+    ("containers", "containerStatuses"),
+    ("ephemeralContainers", "ephemeralContainerStatuses"),
+];
+
 pub(super) fn reflect(copy: &Value, original: &mut Value) {
     let mut status = copy["status"].clone();
     status.set("qosClass", original.at("status.qosClass").clone());
     // The two sides count generations apart.
     status.remove("observedGeneration");
 
-    status.retain("initContainerStatuses", |container| container["name"] != HOSTS_CONTAINER);
-    for list in ["initContainerStatuses", "containerStatuses"] {
+    for (declared, list) in CONTAINERS {
+        // Neither our own container shows, nor one that the host has injected.
+        let declared = original["spec"].items(declared);
+        status.retain(list, |container| declared.iter().any(|own| own["name"] == container["name"]));
         for container in status.items_mut(list) {
             container.retain("volumeMounts", |mount| mount["name"] != HOSTS_CONTAINER);
         }

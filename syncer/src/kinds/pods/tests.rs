@@ -30,6 +30,7 @@ fn try_translate(pod: &Value) -> Result<Value, Fault> {
         namespaces: vec![namespace("gold", "high"), namespace("tin", "low")],
         hosts_image: "busybox",
         node_selector: &[],
+        allow: &Default::default(),
         maps_accounts: false,
         maps_priorities: false,
     };
@@ -145,7 +146,7 @@ fn only_the_tenants_own_scheduling_gates_are_lifted() {
     update::remember_gates(&original, &mut copy);
     copy.push("spec.schedulingGates", json!({"name": "hosts"}));
     original.remove("spec.schedulingGates");
-    update::merge_spec(&names(), &References::of("pods"), &original, &mut copy);
+    update::merge_spec(&names(), &References::of("pods"), &Default::default(), &original, &mut copy);
     assert_eq!(copy["spec"]["schedulingGates"], json!([{"name": "hosts"}]));
 }
 
@@ -156,7 +157,9 @@ fn the_hosts_container_never_shows_in_the_status() {
         "conditions": [{"type": "Initialized", "message": "containers with incomplete status: [kubeveil-hosts setup]"}],
         "initContainerStatuses": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}]}],
     }});
-    let mut original = json!({"status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
+    let spec = json!({"initContainers": [{"name": "setup"}]});
+    let mut original =
+        json!({"spec": spec, "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
     status::reflect(&copy, &mut original);
     let expected = json!({
         "qosClass": "BestEffort",
@@ -172,7 +175,7 @@ fn an_ephemeral_container_that_came_before_the_copy_follows_it() {
     let mut copy = try_translate(&original).unwrap();
     copy["metadata"]["annotations"][update::SPEC_DIGEST] = update::spec_digest(&original).into();
     assert!(update::is_due(&original, &copy));
-    update::merge_spec(&names(), &References::of("pods"), &original, &mut copy);
+    update::merge_spec(&names(), &References::of("pods"), &Default::default(), &original, &mut copy);
     assert!(!update::is_due(&original, &copy));
     assert_eq!(copy["spec"]["ephemeralContainers"][0]["env"][0]["value"], "10.96.0.7");
 }

@@ -1,10 +1,10 @@
 //! The few changes that a running pod allows.
 
-use kubeveil_controller::Json;
+use kubeveil_controller::{Json, guards::Allow};
 use kubeveil_translate::References;
 use serde_json::{Value, json};
 
-use super::environment::translate_container;
+use super::{environment::translate_container, placement};
 use crate::{Names, engine::Write, names::digest};
 
 /// Of the virtual spec that was last sent. While it is the same, what the host's admission changed is left alone.
@@ -42,7 +42,13 @@ pub(super) fn remember_gates(original: &Value, copy: &mut Value) {
     }
 }
 
-pub(super) fn merge_spec(names: &Names, references: &References, original: &Value, copy: &mut Value) {
+pub(super) fn merge_spec(
+    names: &Names,
+    references: &References,
+    allow: &Allow,
+    original: &Value,
+    copy: &mut Value,
+) {
     let own_gates = copy.annotation(OWN_GATES).to_owned();
     let (wanted, spec) = (&original["spec"], &mut copy["spec"]);
     for list in STARTED_WITH {
@@ -59,7 +65,7 @@ pub(super) fn merge_spec(names: &Names, references: &References, original: &Valu
     if wanted.has("activeDeadlineSeconds") {
         spec.set("activeDeadlineSeconds", wanted["activeDeadlineSeconds"].clone());
     }
-    for toleration in wanted.items("tolerations") {
+    for toleration in &placement::tolerations(wanted, allow) {
         let is_same = |other: &&mut Value| {
             ["key", "operator", "value", "effect"].iter().all(|field| other[field] == toleration[field])
         };

@@ -1,5 +1,6 @@
 //! The syncer's chart, as far as it can be tested with no kubelet.
 
+mod policies;
 mod rights;
 mod values;
 

@@ -48,7 +48,8 @@ fn both_of_vclusters_spellings_give_the_same_release() {
 #[test]
 fn the_default_rights_stay_within_the_namespace_and_follow_the_switches() {
     let rules = |sync: Value| {
-        let objects = release().objects(&json!({"serviceCIDR": "10.96.0.0/16", "sync": sync}));
+        let objects =
+            release().objects(&json!({"serviceCIDR": "10.96.0.0/16", "hostVolumes": false, "sync": sync}));
         let roles = objects.iter().filter(|object| object.has("rules"));
         roles.map(|role| format!("{}: {}", role["kind"], role["rules"])).collect::<String>()
     };

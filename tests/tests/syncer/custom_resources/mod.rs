@@ -70,7 +70,12 @@ fn the_hosts_objects_are_mirrored_and_no_tenants_copy_is() {
 
     shown.patch(json!({"spec": {"server": "two"}}));
     assert_eq!(shown.becomes("spec.server", "one").at("spec"), public.get().at("spec"));
-    local.delete();
+    let deep = format!(r#"{{"spec": {{"deep": {}{}}}}}"#, "[".repeat(300), "]".repeat(300));
+    let nested = host().request("PATCH", &local.path).body("application/merge-patch+json", deep).send();
+    assert_eq!(nested.status, 200);
+    cluster.module_is("host/issuers.example.com", "running", "nested more than 120");
+    make("Issuer", "inward", "later", Value::Null).1.get();
+    assert_eq!(host().delete(&local.path).status, 200);
     shown_local.goes();
 
     // The definition follows the host's, and comes back if the tenant deletes it.

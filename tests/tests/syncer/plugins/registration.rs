@@ -91,3 +91,20 @@ fn the_syncer_listens_for_plugins_on_loopback_only() {
         output.fails("this port gives out credentials, so use a loopback address");
     }
 }
+
+#[test]
+#[ignore = "needs root, to run as another user"]
+fn another_user_of_the_machine_is_turned_away() {
+    let (cluster, socket, syncer) = waiting();
+    unready_with(cluster, "waiting for");
+    let mut stranger = std::process::Command::new("setpriv");
+    stranger.args([
+        "--reuid=65534",
+        "bash",
+        "-c",
+        r#"wc -c <"/dev/tcp/127.0.0.1/$0""#,
+        &socket.0.number().to_string(),
+    ]);
+    assert_eq!(run(&stranger).ok().trim(), "0");
+    syncer.wait_for_output("it runs as the user 65534");
+}

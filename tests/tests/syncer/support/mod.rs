@@ -43,10 +43,24 @@ pub(crate) fn host() -> &'static Client {
     &HOST.admin
 }
 
+/// For the tests of what happens to things that are allowed.
+const TRUSTING: &str = "allow: {serviceTypes: [ExternalName, LoadBalancer, NodePort], ingressHosts: ['*'], \
+    exemptions: [CustomEndpoints, NodeName, VolumeSelection]}";
+
+/// Nothing is allowed, and the kinds that need guards are on.
+pub(crate) fn guarded() -> &'static Cluster {
+    static GUARDED: LazyLock<Cluster> = LazyLock::new(|| {
+        let cluster = Cluster::new(host(), "guarded", "guarded").flag("--sync=ingresses,networkpolicies");
+        cluster.flag("--node-selector=pool=a").with_config("allow: {tolerations: [gpu]}").started()
+    });
+    &GUARDED
+}
+
 /// The default kinds.
 pub(crate) fn plain() -> &'static Cluster {
-    static PLAIN: LazyLock<Cluster> =
-        LazyLock::new(|| Cluster::new(host(), "plain", "shared").flag("--tls-san=vc.test").started());
+    static PLAIN: LazyLock<Cluster> = LazyLock::new(|| {
+        Cluster::new(host(), "plain", "shared").flag("--tls-san=vc.test").with_config(TRUSTING).started()
+    });
     &PLAIN
 }
 
@@ -56,6 +70,7 @@ pub(crate) fn full() -> &'static Cluster {
         Cluster::new(host(), "full", "shared")
             .without_flag("--service-cidr")
             .flag(&format!("--sync={OPTIONAL_KINDS}"))
+            .with_config(TRUSTING)
             .started()
     });
     &FULL
@@ -131,8 +146,11 @@ impl Cluster {
     }
 
     pub(crate) fn command(&self) -> Command {
+        self.command_of(tools::under_test("kubeveil-syncer"))
+    }
+
+    pub(crate) fn command_of(&self, mut command: Command) -> Command {
         self.grant();
-        let mut command = tools::under_test("kubeveil-syncer");
         command.args(["--name", &self.name, "--target-namespace", &self.namespace]).args(&self.flags);
         command.arg("--data-dir").arg(&self.data).arg("--kubeconfig").arg(self.login.kubeconfig());
         command.arg(format!("--listen=127.0.0.1:{}", self.port.number()));
