@@ -34,3 +34,9 @@ cases:
 - path: apis/networking.k8s.io/v1/ingresses
   cause: allow.ingressHosts
   object: {kind: Ingress, spec: {rules: [{host: www.shop.example}]}}
+- path: apis/networking.k8s.io/v1/ingresses
+  cause: allow.ingressHosts
+  object:
+    kind: Ingress
+    metadata: {annotations: {nginx.ingress.kubernetes.io/server-alias: "a.shop.example, b.shop.example"}}
+    spec: {rules: [{host: c.shop.example}]}

@@ -243,6 +243,8 @@
   when: $BY_TENANT && has(object.metadata.annotations)
   variables:
   - {name: allowed, expression: $ALLOWED_INGRESS_SNIPPETS}
+  - {name: hosts, expression: $ALLOWED_INGRESS_HOSTS}
+  - {name: alias, expression: "'nginx.ingress.kubernetes.io/server-alias'"}
   - name: snippets
     expression: >-
       object.metadata.annotations.filter(key, key.matches($SNIPPET) && !(key in variables.allowed)
@@ -250,6 +252,13 @@
   validations:
   - expression: "'*' in variables.allowed || size(variables.snippets) == 0"
     messageExpression: "'the annotation ' + string(variables.snippets[0]) + ' is not in spec.allow.ingressSnippets of the Tenant'"
+  # An alias claims a host as a rule does. It may be a pattern, which no suffix confines.
+  - expression: >-
+      '*' in variables.hosts
+      || (oldObject != null && oldObject.metadata.?annotations[?variables.alias] == object.metadata.annotations[?variables.alias])
+      || object.metadata.annotations[?variables.alias].orValue('').split(',').map(h, h.trim()).all(h, h == ''
+        || (h.matches('^[-.*A-Za-z0-9]+$') && variables.hosts.exists(a, h == a || (a.startsWith('*.') && h.endsWith(a.substring(1))))))
+    message: a server-alias needs hosts from spec.allow.ingressHosts of the Tenant
 
 # NetworkPolicies only add permissions, so the fixed one holds only as far as those of the tenant are bounded.
 - name: kubeveil-network-policies

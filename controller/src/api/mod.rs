@@ -100,6 +100,12 @@ impl Api {
         self.call(Method::PUT, self.path(&Key::of(object), subresource), JSON, Some(object)).await
     }
 
+    /// Asks whether an object could be replaced, and stores nothing.
+    pub async fn replace_dry(&self, object: &Value) -> Result<Value, Error> {
+        let object = &*self.intercepted(Verb::Update, Cow::Borrowed(object)).await?;
+        self.call(Method::PUT, self.path(&Key::of(object), "") + "?dryRun=All", JSON, Some(object)).await
+    }
+
     /// Replaces an object that was read, and creates one that was not.
     pub async fn save(&self, object: &Value) -> Result<Value, Error> {
         if object.has("metadata.uid") { self.replace(object, "").await } else { self.create(object).await }

@@ -22,6 +22,7 @@ pub const SAFE_VOLUMES: [&str; 9] = [
 pub const SNIPPET: &str =
     "^[^/]*(nginx|haproxy|ingress)[^/]*/.*snippets?$|^haproxy-ingress[.]github[.]io/config-";
 
+const SERVER_ALIAS: &str = "nginx.ingress.kubernetes.io/server-alias";
 const ACTIONS: [&str; 5] =
     ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle.postStart", "lifecycle.preStop"];
 
@@ -135,6 +136,13 @@ impl Guards<'_> {
             "" => Breach::EveryHost,
             host => Breach::IngressHost(host.into()),
         }));
+        // An alias may be a pattern, which no suffix confines.
+        let is_plain = |alias: &str| alias.chars().all(|c| c.is_ascii_alphanumeric() || "-.*".contains(c));
+        let aliases =
+            ingress.annotation(SERVER_ALIAS).split(',').map(str::trim).filter(|alias| !alias.is_empty());
+        let foreign =
+            aliases.filter(|alias| !self.allow.has_ingress_host(if is_plain(alias) { alias } else { "" }));
+        found.extend(foreign.map(|alias| Breach::IngressHost(alias.into())));
         self.snippets(ingress, found);
     }
 

@@ -31,7 +31,7 @@ pub(super) fn review(context: &Context, config: &Config, request: &Value) -> Res
     match kind {
         _ if !on.has(switch) => return Ok(remarks),
         "Binding" => return Err("the host's scheduler places this cluster's pods; use a nodeSelector".into()),
-        "DaemonSet" => return Ok(narrow_daemon_set(config, object)),
+        "DaemonSet" => return Ok(narrow_daemon_set(config, object, &request["oldObject"])),
         "Pod" => placement::check_selector(&object["spec"], &context.options.node_selector)?,
         _ => {}
     }
@@ -53,10 +53,11 @@ pub(super) fn review(context: &Context, config: &Config, request: &Value) -> Res
 }
 
 /// A DaemonSet picks its nodes by its tolerations, so it must have those that its pods will have on the host.
-fn narrow_daemon_set(config: &Config, set: &Value) -> Remarks {
+fn narrow_daemon_set(config: &Config, set: &Value, earlier: &Value) -> Remarks {
     let spec = set.at("spec.template.spec");
     let kept = placement::tolerations(spec, &config.allow);
-    if kept == spec.items("tolerations") {
+    // A change to the template would replace all its pods.
+    if kept == spec.items("tolerations") || set.at("spec.template") == earlier.at("spec.template") {
         return Remarks::default();
     }
     Remarks {

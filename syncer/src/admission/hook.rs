@@ -79,9 +79,15 @@ impl Hook {
         if request["dryRun"] == true && !service.label(PROBE).is_empty() {
             return Err(Fault::Unfit(PROBE.into()));
         }
-        // The host may refuse any change, as it does a node port that is taken.
-        let is_changed = service["spec"] != request["oldObject"]["spec"] || lacks_allocation(&service);
-        if request["dryRun"] == true || !is_changed {
+        if request["dryRun"] == true {
+            return Ok(Vec::new());
+        }
+        if !is_new && !lacks_allocation(&service) {
+            // The host may refuse any change, as it does a node port that is taken.
+            let services = self.services.borrow().clone();
+            if let Some(services) = services.filter(|_| service["spec"] != request["oldObject"]["spec"]) {
+                services.rehearse(&service).await?;
+            }
             return Ok(Vec::new());
         }
         let add = |path: &str, value: &Value| json!({"op": "add", "path": path, "value": value});

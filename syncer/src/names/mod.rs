@@ -66,6 +66,9 @@ impl Names {
         let within =
             [".svc", ".svc.cluster", ".svc.cluster.local"].iter().find_map(|end| name.strip_suffix(end))?;
         let (front, namespace) = within.rsplit_once('.')?;
+        if (front, namespace) == ("kubernetes", "default") {
+            return Some(format!("{}.{}.svc.cluster.local", self.cluster, self.host_namespace));
+        }
         let (pod, service) = front.split_at(front.rfind('.').map_or(0, |dot| dot + 1));
         Some(format!(
             "{pod}{}.{}.svc.cluster.local",

@@ -52,11 +52,16 @@ fn the_api_refuses_and_the_copiers_hold_back_until_it_is_allowed() {
         )
     });
 
+    let alias =
+        json!({"metadata": {"annotations": {"nginx.ingress.kubernetes.io/server-alias": "bank.example"}}});
+    let aliased = space.pair("ingresses", "case-9").inner;
+    assert!(cluster.admin().patch(&aliased.path, &alias).fails(403).contains("the host bank.example"));
+
     cluster.configure("");
     space.event("case-1", "It stays, but a new one could not have this");
     let kept = space.pair("services", "case-5");
     kept.inner.patch(json!({"spec": {"ports": [{"port": 81}]}}));
-    assert_eq!(kept.host.get()["spec"]["ports"][0]["port"], 81);
+    kept.host.until(|copy| copy["spec"]["ports"][0]["port"] == 81);
     let more = json!({"spec": {"externalIPs": ["192.0.2.1", "192.0.2.2"]}});
     assert!(cluster.admin().patch(&kept.inner.path, &more).fails(403).contains("192.0.2.2"));
 
@@ -141,6 +146,7 @@ fn an_external_name_leads_the_host_only_to_the_tenants_own_services() {
     };
     assert_eq!(on_host("a", "db.shop.svc.cluster.local"), "db-x-shop-x-guarded.guarded.svc.cluster.local");
     assert_eq!(on_host("b", "db-0.db.shop.svc."), "db-0.db-x-shop-x-guarded.guarded.svc.cluster.local");
+    assert_eq!(on_host("api", "kubernetes.default.svc"), "guarded.guarded.svc.cluster.local");
     assert_eq!(on_host("c", "vault.kube-system"), "not-allowed.invalid");
     space.event("c", "goes without this: the type ExternalName");
 }

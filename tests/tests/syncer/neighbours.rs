@@ -112,6 +112,12 @@ fn a_node_port_that_is_taken_is_refused_in_an_update_too() {
     let own = plain().space().create("services", "web", service);
     let patch = json!({"spec": {"ports": [{"port": 80, "nodePort": taken["spec"]["ports"][0]["nodePort"]}]}});
     assert!(plain().admin().patch(&own.inner.path, &patch).fails(422).contains("already allocated"));
+
+    // The host would take this, and the virtual API server does not.
+    let before = own.host.until(|copy| !copy.annotation("vcluster.loft.sh/object-uid").is_empty());
+    let invalid = json!({"metadata": {"finalizers": ["not valid"]}, "spec": {"selector": {"app": "green"}}});
+    plain().admin().patch(&own.inner.path, &invalid).fails(422);
+    assert_eq!(own.host.get()["metadata"]["resourceVersion"], before["metadata"]["resourceVersion"]);
 }
 
 #[test]

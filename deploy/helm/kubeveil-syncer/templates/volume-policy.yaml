@@ -9,6 +9,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}
   labels: {{- include "syncer.labels" . | nindent 4 }}
+  annotations: {{ include "syncer.keep" . | fromYaml | toJson }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -37,6 +38,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
   labels: {{- include "syncer.labels" . | nindent 4 }}
+  annotations: {{ include "syncer.keep" . | fromYaml | toJson }}
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]

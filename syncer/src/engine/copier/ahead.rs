@@ -29,6 +29,19 @@ impl<K: Kind> Copier<K> {
         Ok(Some(create(&self.copies, &self.new_copy(original)?).await?))
     }
 
+    /// Asks whether the host would take an update. Later admission may still refuse it, so nothing is written.
+    pub(crate) async fn rehearse(&self, original: &Value) -> Result<(), Fault> {
+        let key = Key::of(original);
+        let copy = self.copies.api().get(&self.context.names.host_key(&key)).await?;
+        let Some(copy) = copy.filter(|copy| self.is_copy_of(&key, copy) && self.fits(original, copy)) else {
+            return Ok(());
+        };
+        let mut updated = self.updated_copy(original, &copy)?;
+        updated.remove("metadata.resourceVersion");
+        self.copies.api().replace_dry(&updated).await?;
+        Ok(())
+    }
+
     /// Deletes an earlier object's copy, and waits for its finalizers, such as a load balancer's.
     async fn outwait(&self, leftover: &Value) -> Result<(), Fault> {
         let key = Key::of(leftover);

@@ -11,12 +11,17 @@ use crate::{
 
 impl<K: Kind> Copier<K> {
     pub(super) async fn update(&self, original: &Value, copy: &Value) -> Result<Value, Fault> {
+        let updated = self.updated_copy(original, copy)?;
+        let writes = self.kind.writes(copy, &updated);
+        write(&self.copies, updated, writes).await
+    }
+
+    pub(super) fn updated_copy(&self, original: &Value, copy: &Value) -> Result<Value, Fault> {
         self.judge(original, Some(copy))?;
         let mut updated = copy.clone();
         self.kind.merge(original, &mut updated)?;
         self.dress(original, &mut updated)?;
-        let writes = self.kind.writes(copy, &updated);
-        write(&self.copies, updated, writes).await
+        Ok(updated)
     }
 
     pub(super) fn new_copy(&self, original: &Value) -> Result<Value, Fault> {

@@ -112,4 +112,10 @@ fn the_guards_are_those_of_the_syncer() {
     }
     tenant.patch_spec(json!({"allow": allow}));
     cases.iter().for_each(|case| drop(kubeveil_tests::eventually(&case.cause, || create(case).result())));
+
+    let ingress = format!("{}/{}", cases[9].collection("default"), "case-9");
+    for alias in ["bank.example", "~.*|.shop.example"] {
+        let patch = json!({"metadata": {"annotations": {"nginx.ingress.kubernetes.io/server-alias": alias}}});
+        assert!(tenant.admin.patch(&ingress, &patch).fails(403).contains("server-alias"));
+    }
 }

@@ -91,6 +91,8 @@ fn the_host_takes_the_quota_and_keeps_its_static_volumes() {
     wait_until("the policy", || {
         host().patch(&format!("{}?dryRun=All", disk.path), &bound).text().contains("not offered")
     });
+    release.uninstall();
+    host().kubectl("get validatingadmissionpolicybinding kubeveil-syncer.bounded.bounded.volumes").ok();
     let copy = Object::new(host(), "persistentvolumeclaims", "bounded", "data-x-shop-x-bounded");
     copy.create(claim("static"));
     disk.patch(json!({"metadata": {"labels": {"vcluster.loft.sh/managed-by": "bounded-x-bounded"}}}));
