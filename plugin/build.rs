@@ -1,4 +1,5 @@
-//! Generates the gRPC services. The messages are written in Rust, so that a build needs no `protoc`.
+//! Generates the gRPC services. The messages are written in Rust, so that a build needs no
+//! `protoc`.
 
 use tonic_build::manual::{Builder, Method, Service};
 
@@ -12,8 +13,13 @@ fn main() {
             ("is_leader", "IsLeader", "Empty", "LeaderInfo"),
         ],
     );
-    let plugin = service("Plugin", &[("mutate", "Mutate", "MutateRequest", "MutateResult")]);
-    Builder::new().build_transport(false).compile(&[syncer, plugin]);
+    let plugin = service(
+        "Plugin",
+        &[("mutate", "Mutate", "MutateRequest", "MutateResult")],
+    );
+    Builder::new()
+        .build_transport(false)
+        .compile(&[syncer, plugin]);
     println!("cargo::rerun-if-changed=build.rs");
 }
 

@@ -58,6 +58,12 @@ impl Capture {
     }
 
     fn path(self) -> PathBuf {
-        [env!("CARGO_MANIFEST_DIR"), "captures", &format!("{}.gz", self.name())].iter().collect()
+        [
+            env!("CARGO_MANIFEST_DIR"),
+            "captures",
+            &format!("{}.gz", self.name()),
+        ]
+        .iter()
+        .collect()
     }
 }

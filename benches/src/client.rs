@@ -57,14 +57,22 @@ impl Client {
             Login::Token(token) => Some(format!("Bearer {token}").try_into()?),
             Login::Certificate(_) => None,
         };
-        Ok(Self { sender, origin: format!("https://{}", endpoint.authority()), authorization })
+        Ok(Self {
+            sender,
+            origin: format!("https://{}", endpoint.authority()),
+            authorization,
+        })
     }
 
     /// The start of a request for `path`.
     pub fn request(&self, method: Method, path: &str) -> http::request::Builder {
-        let request = Request::builder().method(method).uri([&self.origin, path].concat());
+        let request = Request::builder()
+            .method(method)
+            .uri([&self.origin, path].concat());
         let request = request.header(USER_AGENT, "kubeveil-benches");
-        self.authorization.iter().fold(request, |request, value| request.header(AUTHORIZATION, value))
+        self.authorization.iter().fold(request, |request, value| {
+            request.header(AUTHORIZATION, value)
+        })
     }
 
     /// Sends a request, and waits for the head of its response, whatever the status.
@@ -75,33 +83,62 @@ impl Client {
 
     /// Starts a `GET` that must succeed, and leaves its body unread.
     pub async fn open(&self, path: &str, accept: &str) -> Result<Incoming> {
-        let request = self.request(Method::GET, path).header(ACCEPT, accept).body(RequestBody::default())?;
-        self.succeed(request).await.with_context(|| format!("GET {path}"))
+        let request = self
+            .request(Method::GET, path)
+            .header(ACCEPT, accept)
+            .body(RequestBody::default())?;
+        self.succeed(request)
+            .await
+            .with_context(|| format!("GET {path}"))
     }
 
     /// The whole body of a `GET` that must succeed.
     pub async fn get(&self, path: &str, accept: &str) -> Result<Bytes> {
-        whole(self.open(path, accept).await?).await.with_context(|| format!("GET {path}"))
+        whole(self.open(path, accept).await?)
+            .await
+            .with_context(|| format!("GET {path}"))
     }
 
-    /// Sends JSON, which for a `PATCH` is a merge patch, and returns the JSON of a successful response.
+    /// Sends JSON, which for a `PATCH` is a merge patch, and returns the JSON of a successful
+    /// response.
     pub async fn write(&self, method: Method, path: &str, object: &Value) -> Result<Value> {
-        let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
-        let request = self.request(method.clone(), path).header(CONTENT_TYPE, media_type);
-        let call = async { whole(self.succeed(request.body(object.to_string().into())?).await?).await };
-        Ok(serde_json::from_slice(&call.await.with_context(|| format!("{method} {path}"))?)?)
+        let media_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            JSON
+        };
+        let request = self
+            .request(method.clone(), path)
+            .header(CONTENT_TYPE, media_type);
+        let call = async {
+            whole(
+                self.succeed(request.body(object.to_string().into())?)
+                    .await?,
+            )
+            .await
+        };
+        Ok(serde_json::from_slice(
+            &call.await.with_context(|| format!("{method} {path}"))?,
+        )?)
     }
 
     /// Sends a request that must succeed, and leaves the response's body unread.
     pub async fn succeed(&self, request: Request<RequestBody>) -> Result<Incoming> {
         let (head, body) = self.send(request).await?.into_parts();
         if !head.status.is_success() {
-            bail!("{}: {}", head.status, String::from_utf8_lossy(&whole(body).await?).trim());
+            bail!(
+                "{}: {}",
+                head.status,
+                String::from_utf8_lossy(&whole(body).await?).trim()
+            );
         }
         Ok(body)
     }
 }
 
 async fn whole(body: Incoming) -> Result<Bytes> {
-    Ok(timeout(CALL_TIMEOUT, body.collect()).await.context("the response did not end")??.to_bytes())
+    Ok(timeout(CALL_TIMEOUT, body.collect())
+        .await
+        .context("the response did not end")??
+        .to_bytes())
 }

@@ -38,25 +38,48 @@ impl Endpoint {
     /// The endpoint at an `https://` URL.
     pub fn new(url: &str, ca_pem: String, login: Login) -> Result<Self> {
         let uri: http::Uri = url.parse().with_context(|| format!("{url:?} is no URL"))?;
-        anyhow::ensure!(uri.path() == "/", "{url:?} has a path, which the benchmarks do not support");
-        let host = uri.host().with_context(|| format!("{url:?} has no host"))?.trim_matches(['[', ']']);
-        Ok(Self { host: host.to_owned(), port: uri.port_u16().unwrap_or(443), ca_pem, login })
+        anyhow::ensure!(
+            uri.path() == "/",
+            "{url:?} has a path, which the benchmarks do not support"
+        );
+        let host = uri
+            .host()
+            .with_context(|| format!("{url:?} has no host"))?
+            .trim_matches(['[', ']']);
+        Ok(Self {
+            host: host.to_owned(),
+            port: uri.port_u16().unwrap_or(443),
+            ca_pem,
+            login,
+        })
     }
 
     /// `HOST:PORT`, as a URL spells it.
     pub fn authority(&self) -> String {
         let Self { host, port, .. } = self;
-        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+        if host.contains(':') {
+            format!("[{host}]:{port}")
+        } else {
+            format!("{host}:{port}")
+        }
     }
 
-    /// TLS settings that offer one application protocol. Like client-go, they never resume a session.
+    /// TLS settings that offer one application protocol. Like client-go, they never resume a
+    /// session.
     pub fn tls(&self, protocol: &str) -> Result<TlsConnector> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(TrustBundle::from_pem(&self.ca_pem)?.certificates().to_vec());
+        roots.add_parsable_certificates(
+            TrustBundle::from_pem(&self.ca_pem)?.certificates().to_vec(),
+        );
         let mut provider = Arc::unwrap_or_clone(crypto_provider());
-        // Go's choice where the CPU has AES. One cipher and one key exchange keep the servers comparable.
-        provider.cipher_suites.retain(|suite| suite.suite() == rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
-        provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::X25519);
+        // Go's choice where the CPU has AES. One cipher and one key exchange keep the servers
+        // comparable.
+        provider
+            .cipher_suites
+            .retain(|suite| suite.suite() == rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+        provider
+            .kx_groups
+            .retain(|group| group.name() == rustls::NamedGroup::X25519);
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_root_certificates(roots);
@@ -76,9 +99,14 @@ impl Endpoint {
         let dial = async {
             let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
             socket.set_nodelay(true)?;
-            anyhow::Ok(tls.connect(ServerName::try_from(self.host.clone())?, socket).await?)
+            anyhow::Ok(
+                tls.connect(ServerName::try_from(self.host.clone())?, socket)
+                    .await?,
+            )
         };
-        (tokio::time::timeout(CONNECT_TIMEOUT, dial).await.unwrap_or_else(|late| Err(late.into())))
-            .with_context(|| format!("cannot connect to {}", self.authority()))
+        (tokio::time::timeout(CONNECT_TIMEOUT, dial)
+            .await
+            .unwrap_or_else(|late| Err(late.into())))
+        .with_context(|| format!("cannot connect to {}", self.authority()))
     }
 }

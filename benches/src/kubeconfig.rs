@@ -13,22 +13,38 @@ impl Endpoint {
     pub fn from_kubeconfig(kubeconfig: &Kubeconfig) -> Result<Self> {
         let all = serde_json::to_value(kubeconfig)?;
         let named = |sort: &str, name: &Value| {
-            let found =
-                all[format!("{sort}s")].as_array().into_iter().flatten().find(|one| one["name"] == *name);
-            found.map(|one| &one[sort]).with_context(|| format!("the kubeconfig has no {sort} {name}"))
+            let found = all[format!("{sort}s")]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .find(|one| one["name"] == *name);
+            found
+                .map(|one| &one[sort])
+                .with_context(|| format!("the kubeconfig has no {sort} {name}"))
         };
         let context = named("context", &all["current-context"])?;
-        let (cluster, user) = (named("cluster", &context["cluster"])?, named("user", &context["user"])?);
-        let login = match (pem(user, "client-certificate")?, pem(user, "client-key")?, user["token"].as_str())
-        {
+        let (cluster, user) = (
+            named("cluster", &context["cluster"])?,
+            named("user", &context["user"])?,
+        );
+        let login = match (
+            pem(user, "client-certificate")?,
+            pem(user, "client-key")?,
+            user["token"].as_str(),
+        ) {
             (Some(chain), Some(key), _) => Login::Certificate(Credential::from_pem(chain, key)?),
             (_, _, Some(token)) => Login::Token(token.to_owned()),
             _ => bail!(
                 "the kubeconfig's user needs a client certificate or a token, since nginx runs no plugins"
             ),
         };
-        let ca_pem = pem(cluster, "certificate-authority")?.context("the kubeconfig names no authority")?;
-        Self::new(cluster["server"].as_str().unwrap_or_default(), ca_pem, login)
+        let ca_pem =
+            pem(cluster, "certificate-authority")?.context("the kubeconfig names no authority")?;
+        Self::new(
+            cluster["server"].as_str().unwrap_or_default(),
+            ca_pem,
+            login,
+        )
     }
 
     /// The text of a self-contained kubeconfig.
@@ -57,7 +73,9 @@ impl Endpoint {
 /// What `KEY-data` holds, or else the file that `KEY` names.
 fn pem(section: &Value, key: &str) -> Result<Option<String>> {
     if let Some(data) = section[format!("{key}-data")].as_str() {
-        let decoded = STANDARD.decode(data.trim()).with_context(|| format!("{key}-data is not base64"))?;
+        let decoded = STANDARD
+            .decode(data.trim())
+            .with_context(|| format!("{key}-data is not base64"))?;
         return Ok(Some(String::from_utf8(decoded)?));
     }
     let read = |path| std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"));

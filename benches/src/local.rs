@@ -20,11 +20,19 @@ pub struct LocalCluster {
 impl LocalCluster {
     /// Starts one, and waits until it is ready.
     pub async fn start() -> Result<Self> {
-        let data = tempfile::Builder::new().prefix("kubeveil-benches-").tempdir()?;
-        let control_plane = ControlPlane::builder(Finder::new().find().await?, data.path()).start().await?;
+        let data = tempfile::Builder::new()
+            .prefix("kubeveil-benches-")
+            .tempdir()?;
+        let control_plane = ControlPlane::builder(Finder::new().find().await?, data.path())
+            .start()
+            .await?;
         let pki = control_plane.pki();
         let login = Login::Certificate(pki.issue_admin(Duration::from_secs(24 * 3600))?);
         let admin = Endpoint::new(control_plane.url(), pki.ca().certificate_pem(), login)?;
-        Ok(Self { control_plane, admin, _data: data })
+        Ok(Self {
+            control_plane,
+            admin,
+            _data: data,
+        })
     }
 }

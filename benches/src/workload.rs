@@ -39,27 +39,50 @@ pub fn pod_path(namespace: &str, index: usize) -> String {
 
 /// Creates an object that has nothing but a name.
 pub async fn create_named(client: &Client, collection: &str, name: &str) -> Result<Value> {
-    client.write(Method::POST, collection, &json!({"metadata": {"name": name}})).await
+    client
+        .write(
+            Method::POST,
+            collection,
+            &json!({"metadata": {"name": name}}),
+        )
+        .await
 }
 
-/// Fills a namespace with `count` pods, written as a ReplicaSet's controller and a kubelet write them.
+/// Fills a namespace with `count` pods, written as a ReplicaSet's controller and a kubelet write
+/// them.
 pub async fn create_pods(client: &Client, namespace: &str, count: usize) -> Result<()> {
-    create_named(client, &format!("/api/v1/namespaces/{namespace}/serviceaccounts"), "storefront").await?;
+    create_named(
+        client,
+        &format!("/api/v1/namespaces/{namespace}/serviceaccounts"),
+        "storefront",
+    )
+    .await?;
     let mut pod: Value = serde_json::from_str(POD)?;
     pod["metadata"]["ownerReferences"] = json!([create_owner(client, namespace, &pod).await?]);
     let pod = &pod;
     let create = |index| async move {
         let mut pod = pod.clone();
         pod["metadata"]["name"] = pod_name(index).into();
-        let path = format!("{}?fieldManager=kube-controller-manager", pods_path(namespace));
+        let path = format!(
+            "{}?fieldManager=kube-controller-manager",
+            pods_path(namespace)
+        );
         let created = client.write(Method::POST, &path, &pod).await?;
         let path = format!("{}/status?fieldManager=kubelet", pod_path(namespace, index));
-        client.write(Method::PATCH, &path, &running_status(index, &created)?).await.map(drop)
+        client
+            .write(Method::PATCH, &path, &running_status(index, &created)?)
+            .await
+            .map(drop)
     };
-    stream::iter(0..count).map(create).buffer_unordered(8).try_collect().await
+    stream::iter(0..count)
+        .map(create)
+        .buffer_unordered(8)
+        .try_collect()
+        .await
 }
 
-/// Returns a reference to a new ReplicaSet. It selects no pod and controls none, so it deletes none.
+/// Returns a reference to a new ReplicaSet. It selects no pod and controls none, so it deletes
+/// none.
 async fn create_owner(client: &Client, namespace: &str, pod: &Value) -> Result<Value> {
     let labels = json!({"selects": "nothing"});
     let owner = json!({
@@ -81,7 +104,10 @@ async fn create_owner(client: &Client, namespace: &str, pod: &Value) -> Result<V
 fn running_status(index: usize, pod: &Value) -> Result<Value> {
     let field = |name: &str| pod["metadata"][name].as_str().unwrap_or_default();
     let status = STATUS
-        .replace("$POD_IP", &format!("10.244.{}.{}", index / 30 % 256, index % 30 + 2))
+        .replace(
+            "$POD_IP",
+            &format!("10.244.{}.{}", index / 30 % 256, index % 30 + 2),
+        )
         .replace("$HOST_IP", &format!("192.0.2.{}", index / 30 % 256))
         .replace("$CONTAINER_ID", &field("uid").replace('-', "").repeat(2))
         .replace("$TIME", field("creationTimestamp"));

@@ -32,9 +32,14 @@ impl CertificateAuthority {
     pub fn generate(common_name: &str) -> Result<Self, Error> {
         let now = SystemTime::now();
         let mut params = valid_between(now, now + CA_LIFETIME);
-        params.distinguished_name.push(DnType::CommonName, common_name);
+        params
+            .distinguished_name
+            .push(DnType::CommonName, common_name);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        params.key_usages = vec![
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::DigitalSignature,
+        ];
         let key = generate_key()?;
         let certificate = params.self_signed(&key).map_err(Error::issue)?;
         Self::new(Credential::new(vec![certificate.into()], key.into())?)
@@ -52,16 +57,24 @@ impl CertificateAuthority {
         let certificate = info::parse(der)?;
         let usage = certificate.key_usage().map_err(Error::certificate)?;
         if !certificate.is_ca() || usage.is_some_and(|usage| !usage.value.key_cert_sign()) {
-            return Err(Error::Certificate(format!("{} is not a CA that may sign", certificate.subject())));
+            return Err(Error::Certificate(format!(
+                "{} is not a CA that may sign",
+                certificate.subject()
+            )));
         }
         let subject = certificate.subject().as_raw().to_vec();
         let key = KeyPair::try_from(credential.key())
             .map_err(|_| Error::Key("cannot sign with it; convert it to PKCS#8".into()))?;
         let issuer = Issuer::from_ca_cert_der(der, key).map_err(Error::certificate)?;
-        Ok(Self(Arc::new(Inner { credential, issuer, subject })))
+        Ok(Self(Arc::new(Inner {
+            credential,
+            issuer,
+            subject,
+        })))
     }
 
-    /// The authority's certificate and the rest of its chain, as PEM: what a kubeconfig should trust.
+    /// The authority's certificate and the rest of its chain, as PEM: what a kubeconfig should
+    /// trust.
     pub fn certificate_pem(&self) -> String {
         self.0.credential.certificate_pem()
     }
@@ -76,7 +89,8 @@ impl CertificateAuthority {
         self.0.credential.info()
     }
 
-    /// A bundle of this authority alone. The root above an intermediate is left out, since others sign under it.
+    /// A bundle of this authority alone. The root above an intermediate is left out, since others
+    /// sign under it.
     pub fn trust_bundle(&self) -> TrustBundle {
         TrustBundle::of(self.0.credential.chain()[0].clone())
     }
@@ -93,17 +107,32 @@ impl CertificateAuthority {
         now: SystemTime,
     ) -> Result<Credential, Error> {
         let mut params = self.leaf(ExtendedKeyUsagePurpose::ServerAuth, lifetime, now)?;
-        params.subject_alt_names =
-            San::with_loopback(sans).iter().map(San::to_rcgen).collect::<Result<_, _>>()?;
-        self.sign(&params, &names::subject("kubeveil serving certificate", &[]))
+        params.subject_alt_names = San::with_loopback(sans)
+            .iter()
+            .map(San::to_rcgen)
+            .collect::<Result<_, _>>()?;
+        self.sign(
+            &params,
+            &names::subject("kubeveil serving certificate", &[]),
+        )
     }
 
     /// Issues a client certificate that kubeveil and the Kubernetes API server read alike.
-    pub fn issue_client(&self, identity: &ClientIdentity, lifetime: Duration) -> Result<Credential, Error> {
+    pub fn issue_client(
+        &self,
+        identity: &ClientIdentity,
+        lifetime: Duration,
+    ) -> Result<Credential, Error> {
         identity.validate()?;
-        let mut params = self.leaf(ExtendedKeyUsagePurpose::ClientAuth, lifetime, SystemTime::now())?;
+        let mut params = self.leaf(
+            ExtendedKeyUsagePurpose::ClientAuth,
+            lifetime,
+            SystemTime::now(),
+        )?;
         if let Some(tenant) = &identity.tenant {
-            params.subject_alt_names.push(SanType::URI(tenant.to_uri()?.try_into().map_err(Error::issue)?));
+            params.subject_alt_names.push(SanType::URI(
+                tenant.to_uri()?.try_into().map_err(Error::issue)?,
+            ));
         }
         self.sign(&params, &names::subject(&identity.user, &identity.groups))
     }
@@ -114,7 +143,9 @@ impl CertificateAuthority {
         lifetime: Duration,
         now: SystemTime,
     ) -> Result<CertificateParams, Error> {
-        let CertificateInfo { subject, not_after, .. } = self.info();
+        let CertificateInfo {
+            subject, not_after, ..
+        } = self.info();
         let remaining = not_after
             .duration_since(now)
             .map_err(|_| Error::Certificate(format!("the CA {subject} has expired")))?;
@@ -127,10 +158,19 @@ impl CertificateAuthority {
     }
 
     fn sign(&self, params: &CertificateParams, subject: &[u8]) -> Result<Credential, Error> {
-        let Inner { credential, issuer, subject: issuer_name } = &*self.0;
+        let Inner {
+            credential,
+            issuer,
+            subject: issuer_name,
+        } = &*self.0;
         let key = generate_key()?;
         let draft = params.signed_by(&key, issuer).map_err(Error::issue)?;
-        let mut chain = vec![names::replace(draft.der(), issuer_name, subject, issuer.key())?];
+        let mut chain = vec![names::replace(
+            draft.der(),
+            issuer_name,
+            subject,
+            issuer.key(),
+        )?];
         for link in credential.chain() {
             let parsed = info::parse(link)?;
             if parsed.subject() != parsed.issuer() {
@@ -149,7 +189,9 @@ impl PartialEq for CertificateAuthority {
 
 impl fmt::Debug for CertificateAuthority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CertificateAuthority").field("info", self.info()).finish_non_exhaustive()
+        f.debug_struct("CertificateAuthority")
+            .field("info", self.info())
+            .finish_non_exhaustive()
     }
 }
 

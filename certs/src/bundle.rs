@@ -31,7 +31,10 @@ impl TrustBundle {
 
     /// Whether an authority is in both bundles.
     pub fn overlaps(&self, other: &Self) -> bool {
-        other.0.iter().any(|certificate| self.0.contains(certificate))
+        other
+            .0
+            .iter()
+            .any(|certificate| self.0.contains(certificate))
     }
 
     /// The certificates, in the order in which they were added.
@@ -72,7 +75,9 @@ pub(crate) fn decode_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'stat
         .collect::<Result<_, _>>()
         .map_err(|_| Error::certificate("its PEM is damaged or cut short"))?;
     if certificates.is_empty() {
-        return Err(Error::certificate("found no -----BEGIN CERTIFICATE----- block in ASCII or UTF-8"));
+        return Err(Error::certificate(
+            "found no -----BEGIN CERTIFICATE----- block in ASCII or UTF-8",
+        ));
     }
     for certificate in &certificates {
         CertificateInfo::from_der(certificate)?;
@@ -81,7 +86,10 @@ pub(crate) fn decode_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'stat
 }
 
 pub(crate) fn encode_certificates(certificates: &[CertificateDer<'_>]) -> String {
-    certificates.iter().map(|certificate| encode("CERTIFICATE", certificate)).collect()
+    certificates
+        .iter()
+        .map(|certificate| encode("CERTIFICATE", certificate))
+        .collect()
 }
 
 pub(crate) fn encode(label: &str, der: &[u8]) -> String {

@@ -32,10 +32,13 @@ impl Credential {
         chain: Vec<CertificateDer<'static>>,
         key: PrivateKeyDer<'static>,
     ) -> Result<Self, Error> {
-        let info =
-            CertificateInfo::from_der(chain.first().ok_or_else(|| Error::certificate("empty chain"))?)?;
-        let certified =
-            CertifiedKey::from_der(chain, key.clone_key(), &crypto_provider()).map_err(|error| {
+        let info = CertificateInfo::from_der(
+            chain
+                .first()
+                .ok_or_else(|| Error::certificate("empty chain"))?,
+        )?;
+        let certified = CertifiedKey::from_der(chain, key.clone_key(), &crypto_provider())
+            .map_err(|error| {
                 Error::Key(match error {
                     rustls::Error::InconsistentKeys(_) => {
                         "it does not belong to the first certificate".into()
@@ -43,7 +46,11 @@ impl Credential {
                     other => other.to_string(),
                 })
             })?;
-        Ok(Self { certified: Arc::new(certified), key: Arc::new(key), info })
+        Ok(Self {
+            certified: Arc::new(certified),
+            key: Arc::new(key),
+            info,
+        })
     }
 
     /// The certificates, leaf first.
@@ -63,7 +70,10 @@ impl Credential {
 
     /// Whether a client would accept it for this DNS name or IP address.
     pub fn covers(&self, host: &str) -> bool {
-        let (name, leaf) = (ServerName::try_from(host), ParsedCertificate::try_from(&self.chain()[0]));
+        let (name, leaf) = (
+            ServerName::try_from(host),
+            ParsedCertificate::try_from(&self.chain()[0]),
+        );
         matches!((name, leaf), (Ok(name), Ok(leaf)) if verify_server_name(&leaf, &name).is_ok())
     }
 
@@ -90,7 +100,9 @@ impl PartialEq for Credential {
 
 impl fmt::Debug for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credential").field("info", &self.info).finish_non_exhaustive()
+        f.debug_struct("Credential")
+            .field("info", &self.info)
+            .finish_non_exhaustive()
     }
 }
 
@@ -106,7 +118,9 @@ impl SigningKeyPair {
 
     /// Reads what [`private_pem`](Self::private_pem) wrote.
     pub fn from_pem(private_pem: &str) -> Result<Self, Error> {
-        rcgen::KeyPair::from_pem(private_pem).map(Self).map_err(|error| Error::Key(error.to_string()))
+        rcgen::KeyPair::from_pem(private_pem)
+            .map(Self)
+            .map_err(|error| Error::Key(error.to_string()))
     }
 
     /// The private key as PEM, in the encoding in which it was read.

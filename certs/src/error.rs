@@ -60,7 +60,10 @@ impl Error {
     }
 
     pub(crate) fn in_file(what: impl ToString, cause: impl ToString) -> Self {
-        Self::File { what: what.to_string(), cause: cause.to_string() }
+        Self::File {
+            what: what.to_string(),
+            cause: cause.to_string(),
+        }
     }
 
     pub(crate) fn issue(cause: impl ToString) -> Self {

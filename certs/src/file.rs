@@ -5,14 +5,21 @@ use crate::Error;
 
 /// Replaces the file at `path` in one step, with one that only its owner can read (mode 0600).
 ///
-/// A reader, or a crash, meets the old contents or the new ones and never a part. The folder must exist.
+/// A reader, or a crash, meets the old contents or the new ones and never a part. The folder must
+/// exist.
 pub fn write_private(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), Error> {
     let path = path.as_ref();
-    replace(path, contents.as_ref()).map_err(|source| Error::Write { path: path.to_owned(), source })
+    replace(path, contents.as_ref()).map_err(|source| Error::Write {
+        path: path.to_owned(),
+        source,
+    })
 }
 
 fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(contents)?;
     file.as_file().sync_all()?;
@@ -34,7 +41,10 @@ mod tests {
         fs::write(&path, "old and longer").unwrap();
         write_private(&path, "new").unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"new");
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(
+            fs::metadata(&path).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

@@ -1,4 +1,5 @@
-//! Certificates that an operator brings, in the layout of a mounted TLS Secret: `tls.crt`, `tls.key` and `ca.crt`.
+//! Certificates that an operator brings, in the layout of a mounted TLS Secret: `tls.crt`,
+//! `tls.key` and `ca.crt`.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -17,24 +18,37 @@ impl CertificateAuthority {
 }
 
 impl Credential {
-    /// Reads `tls.crt` and `tls.key`, and refuses a certificate that has expired. With it comes `ca.crt`,
-    /// which cert-manager leaves out, or empty, for a public issuer.
+    /// Reads `tls.crt` and `tls.key`, and refuses a certificate that has expired. With it comes
+    /// `ca.crt`, which cert-manager leaves out, or empty, for a public issuer.
     pub fn from_folder(folder: &Path) -> Result<(Self, Option<TrustBundle>), Error> {
-        let credential =
-            Self::from_pem(read(folder, "tls.crt")?, read(folder, "tls.key")?).map_err(|cause| {
-                Error::in_file(format!("the serving certificate in {}", folder.display()), cause)
+        let credential = Self::from_pem(read(folder, "tls.crt")?, read(folder, "tls.key")?)
+            .map_err(|cause| {
+                Error::in_file(
+                    format!("the serving certificate in {}", folder.display()),
+                    cause,
+                )
             })?;
         require_unexpired(credential.info(), folder)?;
         let path = folder.join("ca.crt");
-        let root = if path.exists() { read(folder, "ca.crt")? } else { Vec::new() };
-        let root = (!root.trim_ascii().is_empty()).then(|| TrustBundle::from_pem(root)).transpose();
-        Ok((credential, root.map_err(|cause| Error::in_file(path.display(), cause))?))
+        let root = if path.exists() {
+            read(folder, "ca.crt")?
+        } else {
+            Vec::new()
+        };
+        let root = (!root.trim_ascii().is_empty())
+            .then(|| TrustBundle::from_pem(root))
+            .transpose();
+        Ok((
+            credential,
+            root.map_err(|cause| Error::in_file(path.display(), cause))?,
+        ))
     }
 }
 
 fn read(folder: &Path, name: &str) -> Result<Vec<u8>, Error> {
     let path = folder.join(name);
-    std::fs::read(&path).map_err(|cause| Error::in_file(format!("cannot read {}", path.display()), cause))
+    std::fs::read(&path)
+        .map_err(|cause| Error::in_file(format!("cannot read {}", path.display()), cause))
 }
 
 fn require_unexpired(info: &CertificateInfo, folder: &Path) -> Result<(), Error> {
@@ -42,5 +56,8 @@ fn require_unexpired(info: &CertificateInfo, folder: &Path) -> Result<(), Error>
         return Ok(());
     }
     let expiry = humantime::format_rfc3339_seconds(info.not_after);
-    Err(Error::in_file(folder.join("tls.crt").display(), format!("it expired at {expiry}; renew it")))
+    Err(Error::in_file(
+        folder.join("tls.crt").display(),
+        format!("it expired at {expiry}; renew it"),
+    ))
 }

@@ -22,21 +22,36 @@ pub struct ClientIdentity {
 
 impl ClientIdentity {
     /// An identity that is bound to no tenant.
-    pub fn new(user: impl Into<String>, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { user: user.into(), groups: groups.into_iter().map(Into::into).collect(), tenant: None }
+    pub fn new(
+        user: impl Into<String>,
+        groups: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            user: user.into(),
+            groups: groups.into_iter().map(Into::into).collect(),
+            tenant: None,
+        }
     }
 
     /// Binds the identity to a tenant.
     #[must_use]
     pub fn bound_to(self, tenant: TenantBinding) -> Self {
-        Self { tenant: Some(tenant), ..self }
+        Self {
+            tenant: Some(tenant),
+            ..self
+        }
     }
 
-    /// These names end up in headers, which cannot carry control characters and drop surrounding spaces.
+    /// These names end up in headers, which cannot carry control characters and drop surrounding
+    /// spaces.
     pub(crate) fn validate(&self) -> Result<(), Error> {
-        let unusable =
-            |name: &&String| name.is_empty() || name.trim() != *name || name.contains(char::is_control);
-        match std::iter::once(&self.user).chain(&self.groups).find(unusable) {
+        let unusable = |name: &&String| {
+            name.is_empty() || name.trim() != *name || name.contains(char::is_control)
+        };
+        match std::iter::once(&self.user)
+            .chain(&self.groups)
+            .find(unusable)
+        {
             Some(name) => Err(Error::Identity(format!(
                 "the name {name:?} is empty, has spaces around it or holds a control character"
             ))),
@@ -62,20 +77,35 @@ pub struct TenantBinding {
 impl TenantBinding {
     /// A binding for a certificate that is issued at `issued_at`.
     pub fn new(name: impl Into<String>, uid: impl Into<String>, issued_at: SystemTime) -> Self {
-        Self { name: name.into(), uid: uid.into(), issued_at }
+        Self {
+            name: name.into(),
+            uid: uid.into(),
+            issued_at,
+        }
     }
 
     pub(crate) fn to_uri(&self) -> Result<String, Error> {
-        let Self { name, uid, issued_at } = self;
+        let Self {
+            name,
+            uid,
+            issued_at,
+        } = self;
         if !is_token(name) || !is_token(uid) {
-            return Err(Error::Identity("a tenant's name and UID are letters, digits and '-'".into()));
+            return Err(Error::Identity(
+                "a tenant's name and UID are letters, digits and '-'".into(),
+            ));
         }
-        let millis = issued_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let millis = issued_at
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_millis();
         Ok(format!("{URI_PREFIX}{URI_VERSION}:{name}:{uid}:{millis}"))
     }
 
     fn from_uri_tail(tail: &str) -> Option<Self> {
-        let [URI_VERSION, name, uid, millis] = tail.split(':').collect::<Vec<_>>()[..] else { return None };
+        let [URI_VERSION, name, uid, millis] = tail.split(':').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let issued_at = UNIX_EPOCH.checked_add(Duration::from_millis(millis.parse().ok()?))?;
         (is_token(name) && is_token(uid)).then(|| Self::new(name, uid, issued_at))
     }
@@ -87,10 +117,11 @@ impl TenantBinding {
 pub struct ClientCertificate {
     /// Its holder.
     pub identity: ClientIdentity,
-    /// The time of issue that its binding gives, or else the start of its validity, which is no later.
+    /// The time of issue that its binding gives, or else the start of its validity, which is no
+    /// later.
     pub issued_at: SystemTime,
-    /// The end of its validity. Connections and resumed sessions outlive the handshake's own check, so
-    /// compare this with the clock on each request.
+    /// The end of its validity. Connections and resumed sessions outlive the handshake's own check,
+    /// so compare this with the clock on each request.
     pub expires_at: SystemTime,
 }
 
@@ -102,17 +133,34 @@ impl ClientCertificate {
         let [user] = <[String; 1]>::try_from(texts(subject.iter_common_name())?)
             .map_err(|_| Error::Identity("the subject needs exactly one common name".into()))?;
         let groups = texts(subject.iter_organization())?;
-        let identity = ClientIdentity { user, groups, tenant: binding(alternative_names(&certificate)?)? };
+        let identity = ClientIdentity {
+            user,
+            groups,
+            tenant: binding(alternative_names(&certificate)?)?,
+        };
         identity.validate()?;
         let validity = certificate.validity();
         let bound_at = identity.tenant.as_ref().map(|binding| binding.issued_at);
         let issued_at = bound_at.unwrap_or_else(|| validity.not_before.to_datetime().into());
-        Ok(Self { identity, issued_at, expires_at: validity.not_after.to_datetime().into() })
+        Ok(Self {
+            identity,
+            issued_at,
+            expires_at: validity.not_after.to_datetime().into(),
+        })
     }
 }
 
-fn texts<'a>(attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>) -> Result<Vec<String>, Error> {
-    attributes.map(|attribute| attribute.as_str().map(str::to_owned).map_err(Error::certificate)).collect()
+fn texts<'a>(
+    attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>,
+) -> Result<Vec<String>, Error> {
+    attributes
+        .map(|attribute| {
+            attribute
+                .as_str()
+                .map(str::to_owned)
+                .map_err(Error::certificate)
+        })
+        .collect()
 }
 
 /// A binding that cannot be read is an error: as "no binding", it would lift the restriction.
@@ -126,12 +174,17 @@ fn binding(names: &[GeneralName<'_>]) -> Result<Option<TenantBinding>, Error> {
         (Some(tail), None) => TenantBinding::from_uri_tail(tail).map(Some).ok_or_else(|| {
             Error::Identity("its tenant binding is malformed, or from a newer release".into())
         }),
-        (Some(_), Some(_)) => Err(Error::Identity("it is bound to more than one tenant".into())),
+        (Some(_), Some(_)) => Err(Error::Identity(
+            "it is bound to more than one tenant".into(),
+        )),
     }
 }
 
 fn is_token(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 #[cfg(test)]
@@ -141,8 +194,11 @@ mod tests {
     #[test]
     fn the_stored_form_of_a_binding_is_stable() {
         let uri = "urn:kubeveil:v1:acme:0a-1b:1700000000123";
-        let expected =
-            TenantBinding::new("acme", "0a-1b", UNIX_EPOCH + Duration::from_millis(1_700_000_000_123));
+        let expected = TenantBinding::new(
+            "acme",
+            "0a-1b",
+            UNIX_EPOCH + Duration::from_millis(1_700_000_000_123),
+        );
         assert_eq!(expected.to_uri().unwrap(), uri);
         assert_eq!(
             binding(&[GeneralName::URI("spiffe://x/y"), GeneralName::URI(uri)]).unwrap(),
@@ -154,9 +210,12 @@ mod tests {
     fn unreadable_bindings_are_errors() {
         let good = GeneralName::URI("urn:kubeveil:v1:a:b:1");
         assert!(binding(&[good.clone(), good]).is_err());
-        for uri in
-            ["urn:kubeveil:v2:a:b:1", "urn:kubeveil:v1:a:b", "urn:kubeveil:v1::b:1", "urn:kubeveil:v1:a:b:x"]
-        {
+        for uri in [
+            "urn:kubeveil:v2:a:b:1",
+            "urn:kubeveil:v1:a:b",
+            "urn:kubeveil:v1::b:1",
+            "urn:kubeveil:v1:a:b:x",
+        ] {
             assert!(binding(&[GeneralName::URI(uri)]).is_err(), "{uri}");
         }
     }

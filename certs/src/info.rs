@@ -31,7 +31,10 @@ impl CertificateInfo {
             subject: certificate.subject().to_string(),
             issuer: certificate.issuer().to_string(),
             serial: format!("{:x}", certificate.serial),
-            sans: alternative_names(&certificate)?.iter().filter_map(san).collect(),
+            sans: alternative_names(&certificate)?
+                .iter()
+                .filter_map(san)
+                .collect(),
             not_before: certificate.validity().not_before.to_datetime().into(),
             not_after: certificate.validity().not_after.to_datetime().into(),
         })
@@ -46,7 +49,9 @@ pub(crate) fn parse(der: &[u8]) -> Result<X509Certificate<'_>, Error> {
 pub(crate) fn alternative_names<'a>(
     certificate: &'a X509Certificate<'a>,
 ) -> Result<&'a [GeneralName<'a>], Error> {
-    let extension = certificate.subject_alternative_name().map_err(Error::certificate)?;
+    let extension = certificate
+        .subject_alternative_name()
+        .map_err(Error::certificate)?;
     Ok(extension.map_or(&[], |extension| &extension.value.general_names))
 }
 
@@ -55,7 +60,9 @@ fn san(name: &GeneralName<'_>) -> Option<San> {
         GeneralName::DNSName(name) => name.parse().ok(),
         GeneralName::IPAddress(octets) => {
             let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
-            v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok().map(San::from)
+            v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from))
+                .ok()
+                .map(San::from)
         }
         _ => None,
     }

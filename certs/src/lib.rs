@@ -1,5 +1,5 @@
-//! Certificates for kubeveil: an authority, the serving and client certificates that it issues, and a TLS
-//! server configuration that renews itself.
+//! Certificates for kubeveil: an authority, the serving and client certificates that it issues, and
+//! a TLS server configuration that renews itself.
 //!
 //! ```
 //! use std::time::Duration;
@@ -15,8 +15,8 @@
 //! # Ok::<(), kubeveil_certs::Error>(())
 //! ```
 //!
-//! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`. The process-wide default provider
-//! of rustls is neither read nor set.
+//! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`. The process-wide
+//! default provider of rustls is neither read nor set.
 
 #![forbid(unsafe_code)]
 

@@ -1,8 +1,8 @@
 //! Distinguished names with repeated attributes.
 //!
-//! rcgen keeps one value for each attribute type. Kubernetes wants one `O` for each group, and the issuer must
-//! equal the CA's subject byte for byte, `DC=example,DC=com` included. So rcgen lays the certificate out, and
-//! this module puts in the two names and signs it again.
+//! rcgen keeps one value for each attribute type. Kubernetes wants one `O` for each group, and the
+//! issuer must equal the CA's subject byte for byte, `DC=example,DC=com` included. So rcgen lays
+//! the certificate out, and this module puts in the two names and signs it again.
 
 use rcgen::SigningKey;
 use rustls_pki_types::CertificateDer;
@@ -19,13 +19,17 @@ const SUBJECT: usize = 5;
 
 /// The DER of a name that has each attribute in a set of its own.
 pub(crate) fn subject(common_name: &str, organizations: &[String]) -> Vec<u8> {
-    let organizations = organizations.iter().map(|value| (ORGANIZATION, value.as_str()));
+    let organizations = organizations
+        .iter()
+        .map(|value| (ORGANIZATION, value.as_str()));
     yasna::construct_der(|name| {
         name.write_sequence(|name| {
             for (oid, value) in organizations.chain([(COMMON_NAME, common_name)]) {
                 name.next().write_set(|set| {
                     set.next().write_sequence(|attribute| {
-                        attribute.next().write_oid(&ObjectIdentifier::from_slice(oid));
+                        attribute
+                            .next()
+                            .write_oid(&ObjectIdentifier::from_slice(oid));
                         attribute.next().write_utf8_string(value);
                     });
                 });
@@ -42,7 +46,9 @@ pub(crate) fn replace(
     key: &impl SigningKey,
 ) -> Result<CertificateDer<'static>, Error> {
     let parts = split_sequence(draft)?;
-    let [body, algorithm, _] = &parts[..] else { return Err(Error::issue("the draft is no certificate")) };
+    let [body, algorithm, _] = &parts[..] else {
+        return Err(Error::issue("the draft is no certificate"));
+    };
     let fields = split_sequence(body)?;
     let body = yasna::construct_der(|body| {
         body.write_sequence(|body| {
@@ -60,13 +66,17 @@ pub(crate) fn replace(
         certificate.write_sequence(|certificate| {
             certificate.next().write_der(&body);
             certificate.next().write_der(algorithm);
-            certificate.next().write_bitvec_bytes(&signature, signature.len() * 8);
+            certificate
+                .next()
+                .write_bitvec_bytes(&signature, signature.len() * 8);
         });
     });
     Ok(certificate.into())
 }
 
 fn split_sequence(der: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-    yasna::parse_der(der, |sequence| sequence.collect_sequence_of(|item| item.read_der()))
-        .map_err(Error::issue)
+    yasna::parse_der(der, |sequence| {
+        sequence.collect_sequence_of(|item| item.read_der())
+    })
+    .map_err(Error::issue)
 }

@@ -13,8 +13,9 @@ const RETIRED: &str = "retired.sha256";
 
 /// The CA that signs, and those that are still trusted.
 ///
-/// A rotation has two steps. After the first, new client certificates come from the new CA, while the server
-/// still shows a certificate of the old one and accepts the clients of both. The second drops the old CA.
+/// A rotation has two steps. After the first, new client certificates come from the new CA, while
+/// the server still shows a certificate of the old one and accepts the clients of both. The second
+/// drops the old CA.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Authorities {
     signing: CertificateAuthority,
@@ -27,12 +28,20 @@ pub struct Authorities {
 impl Authorities {
     /// One CA, with no rotation under way.
     pub fn new(signing: CertificateAuthority) -> Self {
-        Self { trusted: signing.trust_bundle(), signing, previous: None, retired: BTreeSet::new() }
+        Self {
+            trusted: signing.trust_bundle(),
+            signing,
+            previous: None,
+            retired: BTreeSet::new(),
+        }
     }
 
-    /// Makes a CA whose name starts with `stem`, and differs from those that may stand beside it in a bundle.
+    /// Makes a CA whose name starts with `stem`, and differs from those that may stand beside it in
+    /// a bundle.
     pub fn generate_ca(stem: &str) -> Result<CertificateAuthority, Error> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
         CertificateAuthority::generate(&format!("{stem}@{}", now.as_millis()))
     }
 
@@ -48,7 +57,10 @@ impl Authorities {
 
     /// Signs the serving certificate.
     pub fn serving(&self) -> &CertificateAuthority {
-        self.previous.as_ref().filter(|ca| ca.info().not_after > SystemTime::now()).unwrap_or(&self.signing)
+        self.previous
+            .as_ref()
+            .filter(|ca| ca.info().not_after > SystemTime::now())
+            .unwrap_or(&self.signing)
     }
 
     /// Whose client certificates are accepted.
@@ -58,7 +70,11 @@ impl Authorities {
 
     /// What a new client must trust, to work both now and after the rotation.
     pub fn server_trust_pem(&self) -> String {
-        self.previous.iter().chain([&self.signing]).map(CertificateAuthority::certificate_pem).collect()
+        self.previous
+            .iter()
+            .chain([&self.signing])
+            .map(CertificateAuthority::certificate_pem)
+            .collect()
     }
 
     /// Whether the clients of `ca` are accepted.
@@ -84,7 +100,9 @@ impl Authorities {
     /// The first step, as an operator takes it: never twice, and never to the CA in use.
     pub fn start_rotation(&mut self, next: CertificateAuthority) -> Result<(), Error> {
         if self.previous.is_some() {
-            return Err(Error::Rotation("a rotation is under way; end it with `certs rotate-ca finish`"));
+            return Err(Error::Rotation(
+                "a rotation is under way; end it with `certs rotate-ca finish`",
+            ));
         }
         match self.adopt(next)? {
             true => Ok(()),
@@ -110,10 +128,13 @@ impl Authorities {
     /// The second step. A CA may have been dropped because its key leaked, so none comes back.
     pub fn finish_rotation(&mut self) -> Result<(), Error> {
         if self.previous.take().is_none() {
-            return Err(Error::Rotation("no rotation is under way; begin one with `certs rotate-ca start`"));
+            return Err(Error::Rotation(
+                "no rotation is under way; begin one with `certs rotate-ca start`",
+            ));
         }
         let before = std::mem::replace(&mut self.trusted, self.signing.trust_bundle());
-        self.retired.extend(&fingerprints(&before) - &fingerprints(&self.trusted));
+        self.retired
+            .extend(&fingerprints(&before) - &fingerprints(&self.trusted));
         Ok(())
     }
 
@@ -122,17 +143,32 @@ impl Authorities {
     pub fn to_files(&self, stem: &str) -> BTreeMap<String, String> {
         let mut files = BTreeMap::from([
             (TRUSTED.into(), self.trusted.to_pem()),
-            (RETIRED.into(), self.retired.iter().map(|fingerprint| format!("{fingerprint}\n")).collect()),
+            (
+                RETIRED.into(),
+                self.retired
+                    .iter()
+                    .map(|fingerprint| format!("{fingerprint}\n"))
+                    .collect(),
+            ),
         ]);
         for (stem, ca) in [(stem, Some(&self.signing)), (PREVIOUS, self.previous())] {
-            files.insert(format!("{stem}.crt"), ca.map(|ca| ca.certificate_pem()).unwrap_or_default());
-            files.insert(format!("{stem}.key"), ca.map(|ca| ca.key_pem()).unwrap_or_default());
+            files.insert(
+                format!("{stem}.crt"),
+                ca.map(|ca| ca.certificate_pem()).unwrap_or_default(),
+            );
+            files.insert(
+                format!("{stem}.key"),
+                ca.map(|ca| ca.key_pem()).unwrap_or_default(),
+            );
         }
         files
     }
 
     /// Reads what [`to_files`](Self::to_files) gave. Only the signing CA is required.
-    pub fn from_files<'a>(stem: &str, file: impl Fn(&str) -> Option<&'a [u8]>) -> Result<Self, Error> {
+    pub fn from_files<'a>(
+        stem: &str,
+        file: impl Fn(&str) -> Option<&'a [u8]>,
+    ) -> Result<Self, Error> {
         let file = |name: &str| file(name).filter(|bytes| !bytes.trim_ascii().is_empty());
         let ca = |stem: &str| {
             let [certificate, key] = ["crt", "key"]
@@ -146,19 +182,35 @@ impl Authorities {
         if let Some(pem) = file(TRUSTED) {
             authorities.trusted =
                 TrustBundle::from_pem(pem).map_err(|cause| Error::in_file(TRUSTED, cause))?;
-            authorities.trusted.extend(&authorities.signing.trust_bundle());
+            authorities
+                .trusted
+                .extend(&authorities.signing.trust_bundle());
         }
         let retired = str::from_utf8(file(RETIRED).unwrap_or_default());
-        let retired = retired.map_err(|cause| Error::in_file(RETIRED, cause))?.trim_start_matches('\u{feff}');
-        authorities.retired = retired.split_whitespace().map(str::to_ascii_lowercase).collect();
+        let retired = retired
+            .map_err(|cause| Error::in_file(RETIRED, cause))?
+            .trim_start_matches('\u{feff}');
+        authorities.retired = retired
+            .split_whitespace()
+            .map(str::to_ascii_lowercase)
+            .collect();
         Ok(authorities)
     }
 }
 
 /// The SHA-256 of each certificate, in hexadecimal.
 fn fingerprints(bundle: &TrustBundle) -> BTreeSet<String> {
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    bundle.certificates().iter().map(|der| hex(&Sha256::digest(der))).collect()
+    let hex = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>()
+    };
+    bundle
+        .certificates()
+        .iter()
+        .map(|der| hex(&Sha256::digest(der)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -172,7 +224,8 @@ mod tests {
 
     #[test]
     fn a_ca_that_changes_twice_in_one_rotation_locks_nobody_out() {
-        let [first, second, third] = ["1", "2", "3"].map(|name| Authorities::generate_ca(name).unwrap());
+        let [first, second, third] =
+            ["1", "2", "3"].map(|name| Authorities::generate_ca(name).unwrap());
         let mut cas = Authorities::new(first.clone());
         assert!(cas.start_rotation(first.clone()).is_err());
         cas.start_rotation(second.clone()).unwrap();
@@ -186,6 +239,9 @@ mod tests {
         assert_eq!(cas.serving(), &third);
         assert!(!cas.trusts(&first) && !cas.trusts(&second));
         assert!(cas.finish_rotation().is_err());
-        assert!(matches!(stored_and_read(&cas).adopt(first), Err(Error::Retired(_))));
+        assert!(matches!(
+            stored_and_read(&cas).adopt(first),
+            Err(Error::Retired(_))
+        ));
     }
 }

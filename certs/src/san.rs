@@ -8,7 +8,8 @@ use crate::Error;
 
 /// A name that a serving certificate covers: a DNS name, a wildcard or an IP address.
 ///
-/// Parsing ignores letter case, surrounding spaces, a final dot and the brackets of an IPv6 address.
+/// Parsing ignores letter case, surrounding spaces, a final dot and the brackets of an IPv6
+/// address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct San(Kind);
 
@@ -21,7 +22,10 @@ enum Kind {
 impl San {
     /// Parses names that are separated by commas. Empty items are ignored.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, Error> {
-        list.split(',').filter(|item| !item.trim().is_empty()).map(str::parse).collect()
+        list.split(',')
+            .filter(|item| !item.trim().is_empty())
+            .map(str::parse)
+            .collect()
     }
 
     /// `sans` with `localhost` and the loopback addresses, sorted and without repeats.
@@ -37,7 +41,8 @@ impl San {
         all
     }
 
-    /// Whether a client that dials `host` accepts this name. A wildcard stands for exactly one label.
+    /// Whether a client that dials `host` accepts this name. A wildcard stands for exactly one
+    /// label.
     pub fn covers(&self, host: &San) -> bool {
         match (&self.0, &host.0) {
             (Kind::Dns(pattern), Kind::Dns(host)) if pattern.starts_with("*.") => {
@@ -58,7 +63,9 @@ impl San {
 
     pub(crate) fn to_rcgen(&self) -> Result<rcgen::SanType, Error> {
         Ok(match &self.0 {
-            Kind::Dns(name) => rcgen::SanType::DnsName(name.as_str().try_into().map_err(Error::issue)?),
+            Kind::Dns(name) => {
+                rcgen::SanType::DnsName(name.as_str().try_into().map_err(Error::issue)?)
+            }
             Kind::Ip(address) => rcgen::SanType::IpAddress(*address),
         })
     }
@@ -74,7 +81,10 @@ impl FromStr for San {
     type Err = Error;
 
     fn from_str(input: &str) -> Result<Self, Error> {
-        parse(input).ok_or_else(|| Error::San { input: input.to_owned(), hint: hint(input.trim()) })
+        parse(input).ok_or_else(|| Error::San {
+            input: input.to_owned(),
+            hint: hint(input.trim()),
+        })
     }
 }
 
@@ -90,11 +100,14 @@ impl fmt::Display for San {
 fn parse(input: &str) -> Option<San> {
     let name = input.trim();
     let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
-    let unbracketed = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let unbracketed = name
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
     if let Ok(address) = unbracketed.unwrap_or(&name).parse::<IpAddr>() {
         return Some(address.into());
     }
-    let valid = DnsName::try_from(name.strip_prefix("*.").unwrap_or(&name)).is_ok() && !name.ends_with('.');
+    let valid =
+        DnsName::try_from(name.strip_prefix("*.").unwrap_or(&name)).is_ok() && !name.ends_with('.');
     valid.then_some(San(Kind::Dns(name)))
 }
 
@@ -102,8 +115,20 @@ fn hint(input: &str) -> String {
     let without_scheme = input.split_once("://").map_or(input, |(_, rest)| rest);
     let authority = without_scheme.split('/').next().unwrap_or_default();
     let host = parse(authority)
-        .or_else(|| authority.parse::<SocketAddr>().ok().map(|address| address.ip().into()))
-        .or_else(|| parse(authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok())?.0));
+        .or_else(|| {
+            authority
+                .parse::<SocketAddr>()
+                .ok()
+                .map(|address| address.ip().into())
+        })
+        .or_else(|| {
+            parse(
+                authority
+                    .rsplit_once(':')
+                    .filter(|(_, port)| port.parse::<u16>().is_ok())?
+                    .0,
+            )
+        });
     match host {
         Some(host) => format!("write {host}, without scheme, port or path"),
         None if !input.is_ascii() => "write an international name in its xn-- form".into(),
@@ -119,7 +144,10 @@ mod tests {
     fn spellings_are_normalized() {
         let sans = San::parse_list(" API.Test. ,*.Apps.test,,10.0.0.1, [2001:DB8::0:1] ,").unwrap();
         let shown: Vec<_> = sans.iter().map(San::to_string).collect();
-        assert_eq!(shown, ["api.test", "*.apps.test", "10.0.0.1", "2001:db8::1"]);
+        assert_eq!(
+            shown,
+            ["api.test", "*.apps.test", "10.0.0.1", "2001:db8::1"]
+        );
     }
 
     #[test]
@@ -138,16 +166,30 @@ mod tests {
 
     #[test]
     fn malformed_names_are_refused() {
-        for input in
-            ["", ".", "*", "a.*.test", "a b", "a..test", "a.test..", "10.0.0.256", "bücher.test", "-a.test"]
-        {
+        for input in [
+            "",
+            ".",
+            "*",
+            "a.*.test",
+            "a b",
+            "a..test",
+            "a.test..",
+            "10.0.0.256",
+            "bücher.test",
+            "-a.test",
+        ] {
             assert!(input.parse::<San>().is_err(), "{input}");
         }
     }
 
     #[test]
     fn a_wildcard_covers_one_label() {
-        let covers = |host: &str| "*.a.test".parse::<San>().unwrap().covers(&host.parse().unwrap());
+        let covers = |host: &str| {
+            "*.a.test"
+                .parse::<San>()
+                .unwrap()
+                .covers(&host.parse().unwrap())
+        };
         assert!(covers("x.a.test"));
         assert!(!covers("a.test") && !covers("x.y.a.test"));
     }

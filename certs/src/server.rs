@@ -3,7 +3,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
-use rustls::server::{ClientHello, ResolvesServerCert, ServerSessionMemoryCache, WebPkiClientVerifier};
+use rustls::server::{
+    ClientHello, ResolvesServerCert, ServerSessionMemoryCache, WebPkiClientVerifier,
+};
 use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
 
@@ -42,8 +44,8 @@ impl Serving {
 
 /// The TLS side of a server, which can change while the server runs. Clones share their state.
 ///
-/// It offers HTTP/2 and HTTP/1.1. A client need not present a certificate, but one that it presents must be
-/// trusted. Changes apply to new connections and leave open ones alone.
+/// It offers HTTP/2 and HTTP/1.1. A client need not present a certificate, but one that it presents
+/// must be trusted. Changes apply to new connections and leave open ones alone.
 #[derive(Clone)]
 pub struct ServerTls(Arc<Shared>);
 
@@ -66,20 +68,28 @@ struct Active {
 impl ServerTls {
     /// Serves `sans` with a self-renewing certificate from `ca`, and trusts the clients of `ca`.
     pub fn new(ca: &CertificateAuthority, sans: &[San]) -> Result<Self, Error> {
-        let serving =
-            Serving::Issued { ca: ca.clone(), sans: sans.to_vec(), lifetime: Serving::DEFAULT_LIFETIME };
+        let serving = Serving::Issued {
+            ca: ca.clone(),
+            sans: sans.to_vec(),
+            lifetime: Serving::DEFAULT_LIFETIME,
+        };
         Self::from_parts(serving, ca.trust_bundle())
     }
 
     /// Serves as `serving` says, and trusts the clients of `client_cas`.
     pub fn from_parts(serving: Serving, client_cas: TrustBundle) -> Result<Self, Error> {
-        let active = ArcSwap::from_pointee(Active::new(serving, None, client_cas, SystemTime::now())?);
-        Ok(Self(Arc::new(Shared { active, writer: Mutex::new(()) })))
+        let active =
+            ArcSwap::from_pointee(Active::new(serving, None, client_cas, SystemTime::now())?);
+        Ok(Self(Arc::new(Shared {
+            active,
+            writer: Mutex::new(()),
+        })))
     }
 
     /// The configuration for a connection that has just been accepted.
     ///
-    /// A certificate that is due is renewed here, so renewal needs no task and survives a suspended machine.
+    /// A certificate that is due is renewed here, so renewal needs no task and survives a suspended
+    /// machine.
     pub fn current(&self) -> Arc<ServerConfig> {
         self.active_at(SystemTime::now()).config.clone()
     }
@@ -94,36 +104,52 @@ impl ServerTls {
         self.0.active.load().named.clone()
     }
 
-    /// Changes the serving certificate. On an error, or for the same value as before, nothing changes.
+    /// Changes the serving certificate. On an error, or for the same value as before, nothing
+    /// changes.
     pub fn set_serving(&self, serving: Serving) -> Result<(), Error> {
         self.update(|old| {
             if old.serving == serving {
                 return Ok(old.clone());
             }
-            Active::new(serving, old.named.clone(), old.client_cas.clone(), SystemTime::now())
+            Active::new(
+                serving,
+                old.named.clone(),
+                old.client_cas.clone(),
+                SystemTime::now(),
+            )
         })
     }
 
-    /// Changes whose clients are trusted. On an error, or for the same value as before, nothing changes.
+    /// Changes whose clients are trusted. On an error, or for the same value as before, nothing
+    /// changes.
     pub fn set_client_cas(&self, client_cas: TrustBundle) -> Result<(), Error> {
         self.update(|old| {
             if old.client_cas == client_cas {
                 return Ok(old.clone());
             }
             let config = server_config(&old.credential, old.named.as_ref(), &client_cas)?;
-            Ok(Active { config, client_cas, ..old.clone() })
+            Ok(Active {
+                config,
+                client_cas,
+                ..old.clone()
+            })
         })
     }
 
-    /// Shows a second certificate to the clients that ask for one of its DNS names: a public one, say, beside
-    /// that for clients inside a cluster. On an error, or for the same value as before, nothing changes.
+    /// Shows a second certificate to the clients that ask for one of its DNS names: a public one,
+    /// say, beside that for clients inside a cluster. On an error, or for the same value as before,
+    /// nothing changes.
     pub fn set_named(&self, named: Option<Credential>) -> Result<(), Error> {
         self.update(|old| {
             if old.named == named {
                 return Ok(old.clone());
             }
             let config = server_config(&old.credential, named.as_ref(), &old.client_cas)?;
-            Ok(Active { config, named, ..old.clone() })
+            Ok(Active {
+                config,
+                named,
+                ..old.clone()
+            })
         })
     }
 
@@ -136,14 +162,18 @@ impl ServerTls {
 
     fn update<E>(&self, change: impl FnOnce(&Active) -> Result<Active, E>) -> Result<(), E> {
         let _writer = self.0.writer.lock().unwrap_or_else(PoisonError::into_inner);
-        self.0.active.store(Arc::new(change(&self.0.active.load_full())?));
+        self.0
+            .active
+            .store(Arc::new(change(&self.0.active.load_full())?));
         Ok(())
     }
 }
 
 impl fmt::Debug for ServerTls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerTls").field("certificate", self.0.active.load().credential.info()).finish()
+        f.debug_struct("ServerTls")
+            .field("certificate", self.0.active.load().credential.info())
+            .finish()
     }
 }
 
@@ -158,12 +188,23 @@ impl Active {
             Serving::Provided(credential) => (credential.clone(), None),
             Serving::Issued { ca, sans, lifetime } => {
                 let credential = ca.issue_serving_at(sans, *lifetime, now)?;
-                let granted = credential.info().not_after.duration_since(now).unwrap_or_default();
+                let granted = credential
+                    .info()
+                    .not_after
+                    .duration_since(now)
+                    .unwrap_or_default();
                 (credential, Some(now + granted * 2 / 3))
             }
         };
         let config = server_config(&credential, named.as_ref(), &client_cas)?;
-        Ok(Self { serving, client_cas, credential, named, renew_at, config })
+        Ok(Self {
+            serving,
+            client_cas,
+            credential,
+            named,
+            renew_at,
+            config,
+        })
     }
 
     fn is_due(&self, now: SystemTime) -> bool {
@@ -174,12 +215,19 @@ impl Active {
         if !self.is_due(now) {
             return self.clone();
         }
-        Self::new(self.serving.clone(), self.named.clone(), self.client_cas.clone(), now).unwrap_or_else(
-            |error| {
-                tracing::error!(%error, "cannot renew the serving certificate; keeping the old one");
-                Self { renew_at: Some(now + RENEWAL_RETRY), ..self.clone() }
-            },
+        Self::new(
+            self.serving.clone(),
+            self.named.clone(),
+            self.client_cas.clone(),
+            now,
         )
+        .unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot renew the serving certificate; keeping the old one");
+            Self {
+                renew_at: Some(now + RENEWAL_RETRY),
+                ..self.clone()
+            }
+        })
     }
 }
 
@@ -191,7 +239,11 @@ struct ByName {
 
 impl ResolvesServerCert for ByName {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let named = self.named.as_ref().zip(hello.server_name()).filter(|(named, name)| named.covers(name));
+        let named = self
+            .named
+            .as_ref()
+            .zip(hello.server_name())
+            .filter(|(named, name)| named.covers(name));
         Some(named.map_or_else(|| self.default.clone(), |(named, _)| named.certified_key()))
     }
 }
@@ -214,9 +266,13 @@ fn server_config(
         .with_safe_default_protocol_versions()
         .map_err(Error::tls)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(ByName { default: credential.certified_key(), named: named.cloned() }));
+        .with_cert_resolver(Arc::new(ByName {
+            default: credential.certified_key(),
+            named: named.cloned(),
+        }));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    // A resumed session skips verification, so sessions must not outlive the trust that admitted them.
+    // A resumed session skips verification, so sessions must not outlive the trust that admitted
+    // them.
     config.session_storage = ServerSessionMemoryCache::new(RESUMABLE_SESSIONS);
     Ok(Arc::new(config))
 }

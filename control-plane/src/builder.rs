@@ -43,25 +43,32 @@ impl Builder {
         }
     }
 
-    /// Adds a flag, as `--name=value`, to one of the servers. It replaces our own flag of that name.
+    /// Adds a flag, as `--name=value`, to one of the servers. It replaces our own flag of that
+    /// name.
     pub fn flag(mut self, program: Program, flag: impl Into<String>) -> Self {
         self.flags.push((program, flag.into()));
         self
     }
 
-    /// Also runs kube-scheduler. The [`Finder`](crate::Finder) must have been asked for [`Program::Scheduler`].
+    /// Also runs kube-scheduler. The [`Finder`](crate::Finder) must have been asked for
+    /// [`Program::Scheduler`].
     pub fn scheduler(mut self) -> Self {
         self.scheduler = true;
         self
     }
 
-    /// Runs no etcd, and keeps the objects in one that other control planes with the same [`pki`](Self::pki) may share.
+    /// Runs no etcd, and keeps the objects in one that other control planes with the same
+    /// [`pki`](Self::pki) may share.
     ///
-    /// Their controller-managers and schedulers elect leaders. To guard the data's Kubernetes version is then up to
-    /// the caller: see [`KubernetesVersion::may_follow`](crate::KubernetesVersion::may_follow).
+    /// Their controller-managers and schedulers elect leaders. To guard the data's Kubernetes
+    /// version is then up to the caller: see
+    /// [`KubernetesVersion::may_follow`](crate::KubernetesVersion::may_follow).
     pub fn external_etcd(mut self, etcd: &EtcdAccess) -> Self {
         self.has_own_etcd = false;
-        self.flags.extend(etcd.api_server_flags().map(|flag| (Program::ApiServer, flag)));
+        self.flags.extend(
+            etcd.api_server_flags()
+                .map(|flag| (Program::ApiServer, flag)),
+        );
         self.flag(Program::ControllerManager, "--leader-elect=true")
             .flag(Program::Scheduler, "--leader-elect=true")
     }
@@ -93,7 +100,9 @@ impl Builder {
     /// Starts every part, and waits until the namespace `default` can take pods.
     pub async fn start(self) -> Result<ControlPlane, Error> {
         let prepared = tokio::task::spawn_blocking(move || self.prepare()).await;
-        let cluster = prepared.map_err(io::Error::other).doing(|| "prepare the data folder".into())??;
+        let cluster = prepared
+            .map_err(io::Error::other)
+            .doing(|| "prepare the data folder".into())??;
         cluster.start().await?;
         Ok(cluster)
     }
@@ -112,9 +121,19 @@ impl Builder {
             self.scheduler.then_some(Program::Scheduler),
         ];
         let parts = servers.into_iter().flatten().map(|program| {
-            let extra: Vec<_> =
-                self.flags.iter().filter(|flag| flag.0 == program).map(|flag| &*flag.1).collect();
-            Ok(Part::new(flags::launch(program, self.binaries.path(program)?, root, &ports, &extra)))
+            let extra: Vec<_> = self
+                .flags
+                .iter()
+                .filter(|flag| flag.0 == program)
+                .map(|flag| &*flag.1)
+                .collect();
+            Ok(Part::new(flags::launch(
+                program,
+                self.binaries.path(program)?,
+                root,
+                &ports,
+                &extra,
+            )))
         });
         let parts = parts.collect::<Result<_, Error>>()?;
 
@@ -135,6 +154,16 @@ impl Builder {
         }
 
         let (probe, binaries, timeout) = (Probe::new(&pki, &admin)?, self.binaries, self.timeout);
-        Ok(ControlPlane { parts, binaries, pki, url, kubeconfig, probe, timeout, _ports: ports, data })
+        Ok(ControlPlane {
+            parts,
+            binaries,
+            pki,
+            url,
+            kubeconfig,
+            probe,
+            timeout,
+            _ports: ports,
+            data,
+        })
     }
 }

@@ -13,8 +13,9 @@ use crate::{Error, Program, error::Doing};
 
 /// Runs its arguments beside a watcher, which kills their process group when standard input closes.
 ///
-/// Only we hold the other end of that pipe, and the kernel closes it however we end. `PR_SET_PDEATHSIG` would
-/// need unsafe code, is Linux's alone, and fires as soon as the spawning thread ends.
+/// Only we hold the other end of that pipe, and the kernel closes it however we end.
+/// `PR_SET_PDEATHSIG` would need unsafe code, is Linux's alone, and fires as soon as the spawning
+/// thread ends.
 const LIFELINE: &str = r#"exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-"#;
 
 const TAIL_BYTES: u64 = 8 * 1024;
@@ -37,22 +38,33 @@ impl Launch {
                 fs::rename(&self.log, self.previous_log())?;
             }
             let log = File::options().create(true).append(true).open(&self.log)?;
-            self.command().stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log).process_group(0).spawn()
+            self.command()
+                .stdin(Stdio::piped())
+                .stdout(log.try_clone()?)
+                .stderr(log)
+                .process_group(0)
+                .spawn()
         };
-        spawn().map(Child).doing(|| format!("start {}", self.path.display()))
+        spawn()
+            .map(Child)
+            .doing(|| format!("start {}", self.path.display()))
     }
 
     fn command(&self) -> Command {
-        // When process 1 of a container ends, the kernel ends the rest; and its image may have no shell.
+        // When process 1 of a container ends, the kernel ends the rest; and its image may have no
+        // shell.
         let mut command = if process::id() == 1 {
             Command::new(&self.path)
         } else {
             let mut shell = Command::new("/bin/sh");
-            shell.args(["-c", LIFELINE, "kubeveil-lifeline"]).arg(&self.path);
+            shell
+                .args(["-c", LIFELINE, "kubeveil-lifeline"])
+                .arg(&self.path);
             shell
         };
         // etcd reads each of its flags from the environment too, and stops when both are set.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ETCD_"))
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ETCD_"))
         {
             command.env_remove(name);
         }
@@ -78,7 +90,8 @@ impl Launch {
     }
 }
 
-/// A process that is killed on drop. Every part is built to survive that: etcd syncs before it answers.
+/// A process that is killed on drop. Every part is built to survive that: etcd syncs before it
+/// answers.
 #[derive(Debug)]
 pub(crate) struct Child(process::Child);
 
@@ -89,11 +102,18 @@ impl Child {
 
     pub(crate) fn check(&mut self, launch: &Launch) -> Result<(), Error> {
         let Launch { program, log, .. } = launch;
-        match self.0.try_wait().doing(|| format!("ask whether {program} runs"))? {
+        match self
+            .0
+            .try_wait()
+            .doing(|| format!("ask whether {program} runs"))?
+        {
             None => Ok(()),
-            Some(status) => {
-                Err(Error::Died { program: *program, status, log: log.clone(), log_tail: launch.log_tail() })
-            }
+            Some(status) => Err(Error::Died {
+                program: *program,
+                status,
+                log: log.clone(),
+                log_tail: launch.log_tail(),
+            }),
         }
     }
 }
@@ -108,10 +128,15 @@ impl Drop for Child {
 
 fn tail(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+    file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(TAIL_BYTES),
+    ))?;
     let mut bytes = Vec::new();
     file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
 }

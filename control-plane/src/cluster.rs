@@ -40,7 +40,8 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// Describes a control plane that keeps its objects, keys and logs in `data_dir`, from one run to the next.
+    /// Describes a control plane that keeps its objects, keys and logs in `data_dir`, from one run
+    /// to the next.
     pub fn builder(binaries: Binaries, data_dir: impl Into<PathBuf>) -> Builder {
         Builder::new(binaries, data_dir.into())
     }
@@ -60,19 +61,25 @@ impl ControlPlane {
         &self.pki
     }
 
-    /// After a step of a CA's rotation: stores the keys, and has pods trust the new CA, which also signs from now on.
+    /// After a step of a CA's rotation: stores the keys, and has pods trust the new CA, which also
+    /// signs from now on.
     ///
-    /// The parts themselves, and [`kubeconfig`](Self::kubeconfig), keep their certificates until the next start.
+    /// The parts themselves, and [`kubeconfig`](Self::kubeconfig), keep their certificates until
+    /// the next start.
     pub fn set_pki(&self, pki: &Pki) -> Result<(), Error> {
         if !pki.publish(&self.data.root().join("pki"))? {
             return Ok(());
         }
         // It reads the CAs for pods only once.
-        self.parts_of(Program::ControllerManager).try_for_each(|part| {
-            // Due at once, so that `supervise` tries again if this start fails.
-            *part.state() = State { restart_at: Some(Instant::now()), ..State::default() };
-            part.start()
-        })
+        self.parts_of(Program::ControllerManager)
+            .try_for_each(|part| {
+                // Due at once, so that `supervise` tries again if this start fails.
+                *part.state() = State {
+                    restart_at: Some(Instant::now()),
+                    ..State::default()
+                };
+                part.start()
+            })
     }
 
     /// The programs that it was started with.
@@ -82,7 +89,8 @@ impl ControlPlane {
 
     /// The process id of a part, unless it is stopped.
     pub fn process_id(&self, program: Program) -> Option<u32> {
-        self.parts_of(program).find_map(|part| part.state().child.as_ref().map(Child::id))
+        self.parts_of(program)
+            .find_map(|part| part.state().child.as_ref().map(Child::id))
     }
 
     /// Succeeds if the API server is ready now, and otherwise says what it answered.
@@ -108,9 +116,11 @@ impl ControlPlane {
         }
     }
 
-    /// Kills the API server, as a crash would. It stays down until [`restart_api_server`](Self::restart_api_server).
+    /// Kills the API server, as a crash would. It stays down until
+    /// [`restart_api_server`](Self::restart_api_server).
     pub fn stop_api_server(&self) {
-        self.parts_of(Program::ApiServer).for_each(|part| *part.state() = State::default());
+        self.parts_of(Program::ApiServer)
+            .for_each(|part| *part.state() = State::default());
     }
 
     /// Kills the API server if it runs, starts it on the same port, and waits until it is ready.
@@ -122,13 +132,20 @@ impl ControlPlane {
     pub(crate) async fn start(&self) -> Result<(), Error> {
         self.parts_of(Program::Etcd).try_for_each(Part::start)?;
         self.start_and_wait(Program::ApiServer, "/readyz").await?;
-        self.parts_of(Program::Scheduler).try_for_each(Part::start)?;
-        self.start_and_wait(Program::ControllerManager, "/api/v1/namespaces/default/serviceaccounts/default")
-            .await
+        self.parts_of(Program::Scheduler)
+            .try_for_each(Part::start)?;
+        self.start_and_wait(
+            Program::ControllerManager,
+            "/api/v1/namespaces/default/serviceaccounts/default",
+        )
+        .await
     }
 
     async fn start_and_wait(&self, program: Program, path: &str) -> Result<(), Error> {
-        let part = self.parts_of(program).next().ok_or(Error::NotRequested(program))?;
+        let part = self
+            .parts_of(program)
+            .next()
+            .ok_or(Error::NotRequested(program))?;
         part.start()?;
         let started = Instant::now();
         while let Err(cause) = self.probe.get(format!("{}{path}", self.url)).await {
@@ -136,7 +153,13 @@ impl ControlPlane {
             let waited = started.elapsed();
             if waited > self.timeout {
                 let (log, log_tail) = (part.launch.log.clone(), part.launch.log_tail());
-                return Err(Error::NotReady { program, waited, cause, log, log_tail });
+                return Err(Error::NotReady {
+                    program,
+                    waited,
+                    cause,
+                    log,
+                    log_tail,
+                });
             }
             sleep(READY_POLL).await;
         }
@@ -144,7 +167,9 @@ impl ControlPlane {
     }
 
     fn parts_of(&self, program: Program) -> impl Iterator<Item = &Part> {
-        self.parts.iter().filter(move |part| part.launch.program == program)
+        self.parts
+            .iter()
+            .filter(move |part| part.launch.program == program)
     }
 }
 
@@ -165,7 +190,10 @@ struct State {
 
 impl Part {
     pub(crate) fn new(launch: Launch) -> Self {
-        Self { launch, state: Mutex::default() }
+        Self {
+            launch,
+            state: Mutex::default(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -182,7 +210,9 @@ impl Part {
 
     fn check(&self) -> Result<(), Error> {
         let mut state = self.state();
-        let Some(child) = &mut state.child else { return Ok(()) };
+        let Some(child) = &mut state.child else {
+            return Ok(());
+        };
         if let Err(error) = self.launch.trim_log() {
             tracing::debug!(%error, "cannot trim {}", self.launch.log.display());
         }
@@ -190,13 +220,28 @@ impl Part {
     }
 
     fn revive(&self) {
-        let due = self.state().restart_at.is_some_and(|at| at <= Instant::now());
-        let Err(error) = (if due { self.start() } else { self.check() }) else { return };
+        let due = self
+            .state()
+            .restart_at
+            .is_some_and(|at| at <= Instant::now());
+        let Err(error) = (if due { self.start() } else { self.check() }) else {
+            return;
+        };
         let mut state = self.state();
         let stable = state.started.is_some_and(|at| at.elapsed() > STABLE_AFTER);
-        let backoff =
-            if stable { FIRST_BACKOFF } else { (state.backoff * 2).clamp(FIRST_BACKOFF, LAST_BACKOFF) };
-        *state = State { restart_at: Some(Instant::now() + backoff), backoff, ..State::default() };
-        tracing::error!("starting {} again in {backoff:?}: {error}", self.launch.program);
+        let backoff = if stable {
+            FIRST_BACKOFF
+        } else {
+            (state.backoff * 2).clamp(FIRST_BACKOFF, LAST_BACKOFF)
+        };
+        *state = State {
+            restart_at: Some(Instant::now() + backoff),
+            backoff,
+            ..State::default()
+        };
+        tracing::error!(
+            "starting {} again in {backoff:?}: {error}",
+            self.launch.program
+        );
     }
 }

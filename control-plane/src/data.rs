@@ -1,5 +1,5 @@
-//! The data folder: `etcd/`, `pki/`, `logs/`, `admin.kubeconfig`, `etcd-url`, and `version`, the newest Kubernetes to
-//! write it.
+//! The data folder: `etcd/`, `pki/`, `logs/`, `admin.kubeconfig`, `etcd-url`, and `version`, the
+//! newest Kubernetes to write it.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -27,7 +27,9 @@ impl DataDir {
         let lock = lock
             .doing(|| format!("lock {}", root.display()))?
             .ok_or_else(|| Error::DataInUse(root.clone()))?;
-        ["pki", "logs"].iter().try_for_each(|name| make_private(&root.join(name)))?;
+        ["pki", "logs"]
+            .iter()
+            .try_for_each(|name| make_private(&root.join(name)))?;
         Ok(Self { root, _lock: lock })
     }
 
@@ -42,7 +44,10 @@ impl DataDir {
 
     /// To be called before that version's API server first runs.
     pub(crate) fn record_version(&self, version: KubernetesVersion) -> Result<(), Error> {
-        Ok(kubeveil_certs::write_private(self.root.join("version"), format!("{version}\n"))?)
+        Ok(kubeveil_certs::write_private(
+            self.root.join("version"),
+            format!("{version}\n"),
+        )?)
     }
 }
 
@@ -59,9 +64,17 @@ impl KubernetesVersion {
     pub fn may_follow(self, stored: Self, place: &Path) -> Result<(), Error> {
         let (folder, running) = (place.to_owned(), self);
         if stored > running {
-            Err(Error::DataTooNew { folder, stored, running })
+            Err(Error::DataTooNew {
+                folder,
+                stored,
+                running,
+            })
         } else if stored.next() < running {
-            Err(Error::DataTooOld { folder, stored, running })
+            Err(Error::DataTooOld {
+                folder,
+                stored,
+                running,
+            })
         } else {
             Ok(())
         }
@@ -94,7 +107,12 @@ mod tests {
         let open = |minor| data.check_version(KubernetesVersion::new(1, minor));
         data.record_version(KubernetesVersion::new(1, 32)).unwrap();
         assert!(matches!(open(31), Err(Error::DataTooNew { .. })));
-        assert!(open(34).unwrap_err().to_string().ends_with("to 1.33 before 1.34"));
+        assert!(
+            open(34)
+                .unwrap_err()
+                .to_string()
+                .ends_with("to 1.33 before 1.34")
+        );
         open(32).unwrap();
         open(33).unwrap();
     }

@@ -13,11 +13,21 @@ pub enum Error {
 
     /// The folder that was named does not hold what is needed. Nothing else is used in its place.
     #[error("{} has no {wanted}; {found}", folder.display())]
-    NotInFolder { folder: PathBuf, wanted: String, found: String },
+    NotInFolder {
+        folder: PathBuf,
+        wanted: String,
+        found: String,
+    },
 
     /// A program is not installed, and no source had it.
-    #[error("{wanted} is not installed, and could not be fetched:{}", list(attempts))]
-    Unavailable { wanted: String, attempts: Vec<String> },
+    #[error(
+        "{wanted} is not installed, and could not be fetched:{}",
+        list(attempts)
+    )]
+    Unavailable {
+        wanted: String,
+        attempts: Vec<String>,
+    },
 
     /// The program was not asked of the [`Finder`](crate::Finder).
     #[error("{0} was not looked for; ask the Finder for it")]
@@ -29,14 +39,22 @@ pub enum Error {
 
     /// The data is from a newer release, and was left as it is.
     #[error("{} was written by Kubernetes {stored}, which {running} cannot read; use {stored} or later", folder.display())]
-    DataTooNew { folder: PathBuf, stored: KubernetesVersion, running: KubernetesVersion },
+    DataTooNew {
+        folder: PathBuf,
+        stored: KubernetesVersion,
+        running: KubernetesVersion,
+    },
 
     /// The data is more than one release behind, and was left as it is.
     #[error(
         "{} was written by Kubernetes {stored}; upgrade one minor version at a time, to {} before {running}",
         folder.display(), stored.next()
     )]
-    DataTooOld { folder: PathBuf, stored: KubernetesVersion, running: KubernetesVersion },
+    DataTooOld {
+        folder: PathBuf,
+        stored: KubernetesVersion,
+        running: KubernetesVersion,
+    },
 
     /// A stored file or key is missing or cannot be understood.
     #[error("{what} is damaged: {cause}")]
@@ -44,11 +62,22 @@ pub enum Error {
 
     /// A child process ended.
     #[error("{program} ended ({status}); the end of {}:\n{log_tail}", log.display())]
-    Died { program: Program, status: ExitStatus, log: PathBuf, log_tail: String },
+    Died {
+        program: Program,
+        status: ExitStatus,
+        log: PathBuf,
+        log_tail: String,
+    },
 
     /// A child process runs, but did not start to serve.
     #[error("{program} was not ready after {waited:.0?} ({cause}); the end of {}:\n{log_tail}", log.display())]
-    NotReady { program: Program, waited: Duration, cause: String, log: PathBuf, log_tail: String },
+    NotReady {
+        program: Program,
+        waited: Duration,
+        cause: String,
+        log: PathBuf,
+        log_tail: String,
+    },
 
     /// A certificate could not be made or read.
     #[error(transparent)]
@@ -66,7 +95,10 @@ pub(crate) trait Doing<T> {
 
 impl<T> Doing<T> for io::Result<T> {
     fn doing(self, action: impl FnOnce() -> String) -> Result<T, Error> {
-        self.map_err(|cause| Error::Io { action: action(), cause })
+        self.map_err(|cause| Error::Io {
+            action: action(),
+            cause,
+        })
     }
 }
 

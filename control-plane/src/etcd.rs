@@ -61,10 +61,14 @@ impl EtcdAccess {
 }
 
 pub(crate) fn record_url(root: &Path, ports: &Ports) -> Result<(), Error> {
-    Ok(write_private(root.join(URL_FILE), format!("https://127.0.0.1:{}\n", ports.etcd.number()))?)
+    Ok(write_private(
+        root.join(URL_FILE),
+        format!("https://127.0.0.1:{}\n", ports.etcd.number()),
+    )?)
 }
 
-/// A data folder's etcd, running alone. No control plane can start in that folder until this is dropped.
+/// A data folder's etcd, running alone. No control plane can start in that folder until this is
+/// dropped.
 #[derive(Debug)]
 pub struct LoneEtcd {
     child: Child,
@@ -74,7 +78,8 @@ pub struct LoneEtcd {
 }
 
 impl LoneEtcd {
-    /// Starts `program`, and does not wait for it to listen. [`EtcdAccess::in_folder`] then leads to it.
+    /// Starts `program`, and does not wait for it to listen. [`EtcdAccess::in_folder`] then leads
+    /// to it.
     ///
     /// It blocks for up to two seconds before it fails with [`Error::DataInUse`].
     pub fn start(program: &Path, data_dir: &Path) -> Result<Self, Error> {
@@ -83,14 +88,25 @@ impl LoneEtcd {
         write_private(root.join("pki/etcd-ca.crt"), ca.certificate_pem())?;
         for (name, credential) in [
             ("etcd", ca.issue_serving(&[], LIFETIME)?),
-            ("apiserver-etcd-client", ca.issue_client(&ClientIdentity::new("kubeveil", [""; 0]), LIFETIME)?),
+            (
+                "apiserver-etcd-client",
+                ca.issue_client(&ClientIdentity::new("kubeveil", [""; 0]), LIFETIME)?,
+            ),
         ] {
-            write_private(root.join(format!("pki/{name}.crt")), credential.certificate_pem())?;
+            write_private(
+                root.join(format!("pki/{name}.crt")),
+                credential.certificate_pem(),
+            )?;
             write_private(root.join(format!("pki/{name}.key")), credential.key_pem())?;
         }
         record_url(root, &ports)?;
         let launch = flags::launch(Program::Etcd, program, root, &ports, &[]);
-        Ok(Self { child: launch.spawn()?, launch, _ports: ports, _data: data })
+        Ok(Self {
+            child: launch.spawn()?,
+            launch,
+            _ports: ports,
+            _data: data,
+        })
     }
 
     /// Fails, with the end of its log, if it has died.

@@ -14,34 +14,66 @@ pub(crate) struct Ports {
 impl Ports {
     pub(crate) fn reserve(api: Option<u16>) -> Result<Self, Error> {
         let api = api.map_or_else(Port::reserve, Port::exactly)?;
-        Ok(Self { api, etcd: Port::reserve()?, etcd_peer: Port::reserve()? })
+        Ok(Self {
+            api,
+            etcd: Port::reserve()?,
+            etcd_peer: Port::reserve()?,
+        })
     }
 }
 
 pub(crate) const KUBECONFIG: &str = "admin.kubeconfig";
 
-pub(crate) fn launch(program: Program, path: &Path, data: &Path, ports: &Ports, extra: &[&str]) -> Launch {
-    let (args, log) = (command_line(program, data, ports, extra), data.join(format!("logs/{program}.log")));
-    Launch { program, path: path.to_owned(), args, log }
+pub(crate) fn launch(
+    program: Program,
+    path: &Path,
+    data: &Path,
+    ports: &Ports,
+    extra: &[&str],
+) -> Launch {
+    let (args, log) = (
+        command_line(program, data, ports, extra),
+        data.join(format!("logs/{program}.log")),
+    );
+    Launch {
+        program,
+        path: path.to_owned(),
+        args,
+        log,
+    }
 }
 
 /// The default flags that `extra` does not name, then `extra`.
 fn command_line(program: Program, data: &Path, ports: &Ports, extra: &[&str]) -> Vec<OsString> {
-    let is_replaced =
-        |name: &str| extra.iter().any(|flag| flag.trim_start_matches('-').split('=').next() == Some(name));
-    let values = values(program, ports).into_iter().map(|(name, value)| (name, OsString::from(value)));
-    let files = files(program).iter().map(|&(name, file)| (name, data.join(file).into_os_string()));
-    let defaults = values.chain(files).filter(|(name, _)| !is_replaced(name)).map(|(name, value)| {
-        let mut flag = OsString::from(format!("--{name}="));
-        flag.push(value);
-        flag
-    });
+    let is_replaced = |name: &str| {
+        extra
+            .iter()
+            .any(|flag| flag.trim_start_matches('-').split('=').next() == Some(name))
+    };
+    let values = values(program, ports)
+        .into_iter()
+        .map(|(name, value)| (name, OsString::from(value)));
+    let files = files(program)
+        .iter()
+        .map(|&(name, file)| (name, data.join(file).into_os_string()));
+    let defaults = values
+        .chain(files)
+        .filter(|(name, _)| !is_replaced(name))
+        .map(|(name, value)| {
+            let mut flag = OsString::from(format!("--{name}="));
+            flag.push(value);
+            flag
+        });
     defaults.chain(extra.iter().map(OsString::from)).collect()
 }
 
 fn values(program: Program, ports: &Ports) -> Vec<(&'static str, String)> {
     let url = |port: &Port| format!("https://127.0.0.1:{}", port.number());
-    let (etcd, peer, api_port) = (url(&ports.etcd), url(&ports.etcd_peer), ports.api.number().to_string());
+    let (etcd, peer, api_port) = (
+        url(&ports.etcd),
+        url(&ports.etcd_peer),
+        ports.api.number().to_string(),
+    );
     let cluster = format!("default={peer}");
     let values: &[(&str, &str)] = match program {
         Program::Etcd => &[
@@ -60,11 +92,15 @@ fn values(program: Program, ports: &Ports) -> Vec<(&'static str, String)> {
             ("etcd-servers", &etcd),
             ("bind-address", "127.0.0.1"),
             ("secure-port", &api_port),
-            // An Endpoints object may not hold a loopback address, so the Service `kubernetes` gets none.
+            // An Endpoints object may not hold a loopback address, so the Service `kubernetes` gets
+            // none.
             ("advertise-address", "127.0.0.1"),
             ("endpoint-reconciler-type", "none"),
             ("service-cluster-ip-range", "10.96.0.0/16"),
-            ("service-account-issuer", "https://kubernetes.default.svc.cluster.local"),
+            (
+                "service-account-issuer",
+                "https://kubernetes.default.svc.cluster.local",
+            ),
             ("authorization-mode", "RBAC"),
             ("allow-privileged", "true"),
             ("profiling", "false"),
@@ -81,7 +117,10 @@ fn values(program: Program, ports: &Ports) -> Vec<(&'static str, String)> {
         ],
         Program::Kubectl | Program::Helm => &[],
     };
-    values.iter().map(|&(name, value)| (name, value.to_owned())).collect()
+    values
+        .iter()
+        .map(|&(name, value)| (name, value.to_owned()))
+        .collect()
 }
 
 /// Flags whose value is a path inside the data folder.
@@ -105,7 +144,10 @@ fn files(program: Program) -> &'static [(&'static str, &'static str)] {
             ("client-ca-file", "pki/trusted.crt"),
             ("service-account-key-file", "pki/sa.pub"),
             ("service-account-signing-key-file", "pki/sa.key"),
-            ("kubelet-client-certificate", "pki/apiserver-kubelet-client.crt"),
+            (
+                "kubelet-client-certificate",
+                "pki/apiserver-kubelet-client.crt",
+            ),
             ("kubelet-client-key", "pki/apiserver-kubelet-client.key"),
             ("requestheader-client-ca-file", "pki/front-proxy-ca.crt"),
             ("proxy-client-cert-file", "pki/front-proxy-client.crt"),

@@ -2,14 +2,17 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use kubeveil_certs::Credential;
 use serde_json::json;
 
-/// The text of a self-contained kubeconfig, whose one cluster, user and context are all called `name`.
+/// The text of a self-contained kubeconfig, whose one cluster, user and context are all called
+/// `name`.
 ///
 /// Without `ca_pem`, it trusts the system's CAs.
 pub fn kubeconfig(name: &str, server: &str, ca_pem: Option<&str>, client: &Credential) -> String {
     // A JSON string is a YAML scalar, whatever it holds.
     let (name, server) = (json!(name), json!(server));
-    let [certificate, key] = [client.certificate_pem(), client.key_pem()].map(|pem| STANDARD.encode(pem));
-    let ca = ca_pem.map(|pem| format!("\n    certificate-authority-data: {}", STANDARD.encode(pem)));
+    let [certificate, key] =
+        [client.certificate_pem(), client.key_pem()].map(|pem| STANDARD.encode(pem));
+    let ca =
+        ca_pem.map(|pem| format!("\n    certificate-authority-data: {}", STANDARD.encode(pem)));
     let ca = ca.unwrap_or_default();
     format!(
         "\

@@ -1,5 +1,6 @@
 //! Finds, starts and supervises a local Kubernetes control plane: etcd, kube-apiserver and
-//! kube-controller-manager as plain child processes on loopback, with no containers and no privileges.
+//! kube-controller-manager as plain child processes on loopback, with no containers and no
+//! privileges.
 //!
 //! ```no_run
 //! use kubeveil_control_plane::{ControlPlane, Finder};
@@ -12,8 +13,8 @@
 //! # }
 //! ```
 //!
-//! The children end when the [`ControlPlane`] is dropped, and when this process ends in any way. It runs no
-//! background task, so it may outlive the runtime that started it.
+//! The children end when the [`ControlPlane`] is dropped, and when this process ends in any way. It
+//! runs no background task, so it may outlive the runtime that started it.
 //!
 //! This crate is published because kubeveil's two programs need it, and any release may change it.
 

@@ -7,7 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Locks the file until the result is dropped. `None` if another holder keeps it for longer than `patience`.
+/// Locks the file until the result is dropped. `None` if another holder keeps it for longer than
+/// `patience`.
 pub(crate) fn acquire(path: &Path, patience: Duration) -> io::Result<Option<File>> {
     let file = File::options().create(true).append(true).open(path)?;
     let deadline = Instant::now() + patience;

@@ -3,17 +3,20 @@
 use std::{collections::BTreeMap, fmt, fs, io::ErrorKind, path::Path, sync::Arc, time::Duration};
 
 use kubeveil_certs::{
-    Authorities, CertificateAuthority, ClientIdentity, Credential, San, SigningKeyPair, write_private,
+    Authorities, CertificateAuthority, ClientIdentity, Credential, San, SigningKeyPair,
+    write_private,
 };
 
 use crate::{Error, error::Doing};
 
-/// The parts' certificates lie beside the keys that sign them, so a short life would protect nothing.
+/// The parts' certificates lie beside the keys that sign them, so a short life would protect
+/// nothing.
 const LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// One file, so that a crash cannot leave half of the keys.
 const KEYS_FILE: &str = "keys.json";
 
-/// The long-lived keys of a cluster. Control planes that share them accept the same certificates and tokens.
+/// The long-lived keys of a cluster. Control planes that share them accept the same certificates
+/// and tokens.
 #[derive(Clone)]
 pub struct Pki {
     authorities: Authorities,
@@ -43,7 +46,9 @@ impl Pki {
             })
         };
         Ok(Self {
-            authorities: Authorities::from_files("ca", |name| pems.get(name).map(String::as_bytes))?,
+            authorities: Authorities::from_files("ca", |name| {
+                pems.get(name).map(String::as_bytes)
+            })?,
             front_proxy_ca: CertificateAuthority::from_pem(
                 pem("front-proxy-ca.crt")?,
                 pem("front-proxy-ca.key")?,
@@ -52,7 +57,8 @@ impl Pki {
         })
     }
 
-    /// Every key and certificate as PEM, under kubeadm's file names: fit to be the data of a Secret.
+    /// Every key and certificate as PEM, under kubeadm's file names: fit to be the data of a
+    /// Secret.
     pub fn to_pems(&self) -> BTreeMap<String, String> {
         let pems = [
             ("front-proxy-ca.crt", self.front_proxy_ca.certificate_pem()),
@@ -73,12 +79,17 @@ impl Pki {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.doing(|| format!("read {}", path.display()))?,
         };
-        let damaged = |cause: String| Error::Damaged { what: path.display().to_string(), cause };
+        let damaged = |cause: String| Error::Damaged {
+            what: path.display().to_string(),
+            cause,
+        };
         let pems = serde_json::from_str(text.trim_start_matches('\u{feff}'));
         // serde's own message could quote a key.
-        let pems =
-            pems.map_err(|error| damaged(format!("line {} is not the expected JSON", error.line())))?;
-        Self::from_pems(&pems).map(Some).map_err(|error| damaged(error.to_string()))
+        let pems = pems
+            .map_err(|error| damaged(format!("line {} is not the expected JSON", error.line())))?;
+        Self::from_pems(&pems)
+            .map(Some)
+            .map_err(|error| damaged(error.to_string()))
     }
 
     /// Signs the API server's certificate, and those of its clients.
@@ -94,7 +105,10 @@ impl Pki {
     /// The same keys, with other CAs.
     #[must_use]
     pub fn with_authorities(self, authorities: Authorities) -> Self {
-        Self { authorities, ..self }
+        Self {
+            authorities,
+            ..self
+        }
     }
 
     /// Signs the certificates of proxies, whose `X-Remote-*` headers the API server believes.
@@ -104,19 +118,27 @@ impl Pki {
 
     /// Issues a certificate with every right in the cluster.
     pub fn issue_admin(&self, lifetime: Duration) -> Result<Credential, Error> {
-        Ok(self.ca().issue_client(&ClientIdentity::new("kubernetes-admin", ["system:masters"]), lifetime)?)
+        Ok(self.ca().issue_client(
+            &ClientIdentity::new("kubernetes-admin", ["system:masters"]),
+            lifetime,
+        )?)
     }
 
     /// Issues a front proxy's certificate.
     pub fn issue_front_proxy(&self, lifetime: Duration) -> Result<Credential, Error> {
-        Ok(self
-            .front_proxy_ca
-            .issue_client(&ClientIdentity::new(Self::FRONT_PROXY_USER, [""; 0]), lifetime)?)
+        Ok(self.front_proxy_ca.issue_client(
+            &ClientIdentity::new(Self::FRONT_PROXY_USER, [""; 0]),
+            lifetime,
+        )?)
     }
 
-    /// Stores the keys, and writes the controller-manager's CA files. Returns whether anything has changed.
+    /// Stores the keys, and writes the controller-manager's CA files. Returns whether anything has
+    /// changed.
     pub(crate) fn publish(&self, folder: &Path) -> Result<bool, Error> {
-        let (path, keys) = (folder.join(KEYS_FILE), serde_json::json!(self.to_pems()).to_string());
+        let (path, keys) = (
+            folder.join(KEYS_FILE),
+            serde_json::json!(self.to_pems()).to_string(),
+        );
         let files = [
             // What pods trust.
             ("root.crt", self.authorities.server_trust_pem()),
@@ -124,11 +146,18 @@ impl Pki {
             ("signer.crt", self.ca().trust_bundle().to_pem()),
             ("signer.key", self.ca().key_pem()),
         ];
-        let is_there = |path: &Path, text: &str| fs::read_to_string(path).is_ok_and(|stored| stored == text);
-        if is_there(&path, &keys) && files.iter().all(|(name, pem)| is_there(&folder.join(name), pem)) {
+        let is_there =
+            |path: &Path, text: &str| fs::read_to_string(path).is_ok_and(|stored| stored == text);
+        if is_there(&path, &keys)
+            && files
+                .iter()
+                .all(|(name, pem)| is_there(&folder.join(name), pem))
+        {
             return Ok(false);
         }
-        files.iter().try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
+        files
+            .iter()
+            .try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
         write_private(path, keys)?;
         Ok(true)
     }
@@ -138,28 +167,37 @@ impl Pki {
         self.publish(folder)?;
         let mut pems = self.to_pems();
 
-        // Anyone on the machine can reach loopback, so etcd too asks for a certificate. Its own CA keeps out
-        // the cluster's users, and nothing outside this run needs it.
+        // Anyone on the machine can reach loopback, so etcd too asks for a certificate. Its own CA
+        // keeps out the cluster's users, and nothing outside this run needs it.
         let etcd_ca = CertificateAuthority::generate("etcd-ca")?;
         pems.insert("etcd-ca.crt".into(), etcd_ca.certificate_pem());
         let api_server = ClientIdentity::new("kube-apiserver", [""; 0]);
         for (name, credential) in [
             ("etcd", etcd_ca.issue_serving(&[], LIFETIME)?),
             ("apiserver", self.ca().issue_serving(sans, LIFETIME)?),
-            ("apiserver-etcd-client", etcd_ca.issue_client(&api_server, LIFETIME)?),
-            ("apiserver-kubelet-client", self.ca().issue_client(&api_server, LIFETIME)?),
+            (
+                "apiserver-etcd-client",
+                etcd_ca.issue_client(&api_server, LIFETIME)?,
+            ),
+            (
+                "apiserver-kubelet-client",
+                self.ca().issue_client(&api_server, LIFETIME)?,
+            ),
             ("front-proxy-client", self.issue_front_proxy(LIFETIME)?),
         ] {
             pems.insert(format!("{name}.crt"), credential.certificate_pem());
             pems.insert(format!("{name}.key"), credential.key_pem());
         }
-        pems.iter().try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
+        pems.iter()
+            .try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
         self.issue_admin(LIFETIME)
     }
 }
 
 impl fmt::Debug for Pki {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pki").field("ca", self.ca()).finish_non_exhaustive()
+        f.debug_struct("Pki")
+            .field("ca", self.ca())
+            .finish_non_exhaustive()
     }
 }

@@ -11,7 +11,8 @@ const RANGE: Range<u16> = 20000..30000;
 
 /// A free loopback TCP port for another process to listen on.
 ///
-/// While this value lives, no other `Port` on the machine has the same number: it holds the UDP port as a lock.
+/// While this value lives, no other `Port` on the machine has the same number: it holds the UDP
+/// port as a lock.
 #[derive(Debug)]
 pub struct Port {
     number: u16,
@@ -22,7 +23,9 @@ impl Port {
     /// Picks a port.
     pub fn reserve() -> Result<Self, Error> {
         let mut attempts = (0..200).map(|_| Self::exactly(fastrand::u16(RANGE)));
-        attempts.find(Result::is_ok).unwrap_or_else(|| Self::exactly(fastrand::u16(RANGE)))
+        attempts
+            .find(Result::is_ok)
+            .unwrap_or_else(|| Self::exactly(fastrand::u16(RANGE)))
     }
 
     /// The port's number.
@@ -36,7 +39,10 @@ impl Port {
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
             let number = lock.local_addr()?.port();
             TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
-            Ok(Self { number, _lock: lock })
+            Ok(Self {
+                number,
+                _lock: lock,
+            })
         };
         bind().doing(|| format!("listen on 127.0.0.1:{number}"))
     }

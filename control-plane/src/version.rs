@@ -50,10 +50,12 @@ pub(crate) struct Release(pub(crate) u32, pub(crate) u32, pub(crate) u32);
 impl Release {
     /// The first `X.Y.Z` in what a program printed.
     pub(crate) fn find_in(output: &str) -> Option<Self> {
-        output.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| match *numbers(word)? {
-            [major, minor, patch] => Some(Self(major, minor, patch)),
-            _ => None,
-        })
+        output
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .find_map(|word| match *numbers(word)? {
+                [major, minor, patch] => Some(Self(major, minor, patch)),
+                _ => None,
+            })
     }
 
     pub(crate) fn minor(self) -> KubernetesVersion {
@@ -68,7 +70,11 @@ impl fmt::Display for Release {
 }
 
 fn numbers(text: &str) -> Option<Vec<u32>> {
-    text.strip_prefix(['v', 'V']).unwrap_or(text).split('.').map(|part| part.parse().ok()).collect()
+    text.strip_prefix(['v', 'V'])
+        .unwrap_or(text)
+        .split('.')
+        .map(|part| part.parse().ok())
+        .collect()
 }
 
 #[cfg(test)]
@@ -78,7 +84,10 @@ mod tests {
     #[test]
     fn a_minor_version_is_read_as_people_write_it() {
         for text in ["1.34", "v1.34", " V1.34\r\n", "\u{feff}1.34"] {
-            assert_eq!(text.parse::<KubernetesVersion>().unwrap(), KubernetesVersion::new(1, 34));
+            assert_eq!(
+                text.parse::<KubernetesVersion>().unwrap(),
+                KubernetesVersion::new(1, 34)
+            );
         }
         for text in ["", "1", "1.34.3", "latest", "1.x"] {
             assert!(text.parse::<KubernetesVersion>().is_err(), "{text}");
@@ -89,8 +98,14 @@ mod tests {
     fn releases_are_found_in_each_programs_output() {
         for (output, release) in [
             ("Kubernetes v1.34.3", Release(1, 34, 3)),
-            ("etcd Version: 3.5.16\nGo Version: go1.24.0", Release(3, 5, 16)),
-            ("Client Version: v1.33.1-dispatcher\nKustomize Version: v5.7.1", Release(1, 33, 1)),
+            (
+                "etcd Version: 3.5.16\nGo Version: go1.24.0",
+                Release(3, 5, 16),
+            ),
+            (
+                "Client Version: v1.33.1-dispatcher\nKustomize Version: v5.7.1",
+                Release(1, 33, 1),
+            ),
             ("v4.2.0+g3e5ed4b", Release(4, 2, 0)),
         ] {
             assert_eq!(Release::find_in(output), Some(release));

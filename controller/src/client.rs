@@ -29,8 +29,8 @@ struct Current {
     is_refused: bool,
 }
 
-/// A client for `config` that is made anew when its certificate or token files change, when its exec plugin's
-/// certificate is about to expire, and when the server refuses what the plugin gave.
+/// A client for `config` that is made anew when its certificate or token files change, when its
+/// exec plugin's certificate is about to expire, and when the server refuses what the plugin gave.
 pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
     let files = Files::read(&config);
     let client = files.client(config.clone())?;
@@ -38,7 +38,12 @@ pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
         return Ok(client);
     }
     let namespace = config.default_namespace.clone();
-    let current = Current { client, files, checked_at: Instant::now(), is_refused: false };
+    let current = Current {
+        client,
+        files,
+        checked_at: Instant::now(),
+        is_refused: false,
+    };
     let shared = Arc::new((config, Mutex::new(current)));
     let service = tower::service_fn(move |request| {
         let shared = shared.clone();
@@ -57,7 +62,13 @@ pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
 
 impl Current {
     async fn refreshed(&mut self, config: &Config) -> Client {
-        if self.checked_at.elapsed() < if self.is_refused { SHORTEST_USE } else { CHECK_INTERVAL } {
+        if self.checked_at.elapsed()
+            < if self.is_refused {
+                SHORTEST_USE
+            } else {
+                CHECK_INTERVAL
+            }
+        {
             return self.client.clone();
         }
         let expiry = self.client.valid_until().map(SystemTime::from);
@@ -68,8 +79,12 @@ impl Current {
         // Reading files and running a plugin both block.
         let renewal = tokio::task::spawn_blocking(move || {
             let files = Files::read(&config);
-            (is_due || files != known)
-                .then(|| files.client(config).map(|client| (client, files)).map_err(Box::new))
+            (is_due || files != known).then(|| {
+                files
+                    .client(config)
+                    .map(|client| (client, files))
+                    .map_err(Box::new)
+            })
         });
         match tokio::time::timeout(CHECK_INTERVAL, renewal).await {
             Ok(Ok(None)) => {}
@@ -91,7 +106,10 @@ impl Files {
         Self {
             certificate: bytes(&user.client_certificate),
             key: bytes(&user.client_key),
-            token: user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()),
+            token: user
+                .token_file
+                .as_ref()
+                .and_then(|path| std::fs::read_to_string(path).ok()),
         }
     }
 

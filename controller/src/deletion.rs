@@ -16,8 +16,8 @@ use crate::{Api, Error, Json, Key};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Objects to delete together. Each is known by its UID, so a later object of its name is neither deleted nor
-/// waited for, and a deletion that was interrupted can be run again.
+/// Objects to delete together. Each is known by its UID, so a later object of its name is neither
+/// deleted nor waited for, and a deletion that was interrupted can be run again.
 ///
 /// It needs the rights to delete, list and watch.
 ///
@@ -89,7 +89,8 @@ impl Deletion {
         self.targets.push(Target::new(api, object, true));
     }
 
-    /// Adds an object that something else will delete. It is only waited for, and named if it stays.
+    /// Adds an object that something else will delete. It is only waited for, and named if it
+    /// stays.
     pub fn add_dependent(&mut self, api: &Api, object: &Value) {
         self.targets.push(Target::new(api, object, false));
     }
@@ -104,9 +105,9 @@ impl Deletion {
         self.targets.iter().map(Target::name).collect()
     }
 
-    /// Deletes the objects, in no set order, and returns when all are gone. Failed connections and broken
-    /// watches are tried again until `limit`. `progress` is told what remains whenever that has changed, at most
-    /// once a second.
+    /// Deletes the objects, in no set order, and returns when all are gone. Failed connections and
+    /// broken watches are tried again until `limit`. `progress` is told what remains whenever that
+    /// has changed, at most once a second.
     pub async fn run(
         &self,
         limit: Duration,
@@ -141,17 +142,29 @@ impl Deletion {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for target in &self.targets {
             let resource = target.api.resource();
-            let collection = (&resource.api_version, &resource.plural, &target.key.namespace);
+            let collection = (
+                &resource.api_version,
+                &resource.plural,
+                &target.key.namespace,
+            );
             groups.entry(collection).or_default().push(target);
         }
-        groups.into_values().filter_map(|targets| Batch::new(targets, ledger)).collect()
+        groups
+            .into_values()
+            .filter_map(|targets| Batch::new(targets, ledger))
+            .collect()
     }
 }
 
 impl Target {
     fn new(api: &Api, object: &Value, is_ours_to_delete: bool) -> Self {
         let uid = object.text("metadata.uid").to_owned();
-        Self { api: api.clone(), key: Key::of(object), uid, is_ours_to_delete }
+        Self {
+            api: api.clone(),
+            key: Key::of(object),
+            uid,
+            is_ours_to_delete,
+        }
     }
 
     fn name(&self) -> String {

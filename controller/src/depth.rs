@@ -1,6 +1,7 @@
 //! Objects that are nested too deep to parse, which Kubernetes stores all the same.
 //!
-//! They are read without their deepest parts, so that they hold up no list or watch, and are never written.
+//! They are read without their deepest parts, so that they hold up no list or watch, and are never
+//! written.
 
 use std::fmt;
 
@@ -18,7 +19,8 @@ pub(crate) const LIMIT: usize = 120;
 pub(crate) struct Levels(usize);
 
 impl Levels {
-    /// serde_json stops at 128. An item of a list is two levels down, and must still be past [`LIMIT`] when it is cut.
+    /// serde_json stops at 128. An item of a list is two levels down, and must still be past
+    /// [`LIMIT`] when it is cut.
     pub(crate) const SAFE: Self = Self(LIMIT + 3);
 }
 
@@ -29,7 +31,9 @@ pub(crate) fn parse(text: &str) -> serde_json::Result<Value> {
 pub(crate) fn exceeds(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|item| exceeds(item, levels - 1)),
-        Value::Object(members) => levels == 0 || members.values().any(|member| exceeds(member, levels - 1)),
+        Value::Object(members) => {
+            levels == 0 || members.values().any(|member| exceeds(member, levels - 1))
+        }
         _ => false,
     }
 }
@@ -39,7 +43,9 @@ impl<'de> DeserializeSeed<'de> for Levels {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         match self.0 {
-            0 => deserializer.deserialize_ignored_any(IgnoredAny).map(|_| Value::Null),
+            0 => deserializer
+                .deserialize_ignored_any(IgnoredAny)
+                .map(|_| Value::Null),
             levels => deserializer.deserialize_any(Self(levels - 1)),
         }
     }
@@ -99,7 +105,10 @@ mod tests {
             let item = "[".repeat(levels) + r#"1,-1,0.5,"a",true,null"# + &"]".repeat(levels);
             let read = parse(&format!(r#"{{"items":[{item}]}}"#)).unwrap()["items"][0].take();
             assert_eq!(exceeds(&read, LIMIT), levels > LIMIT, "{levels}");
-            assert!(levels > LIMIT || read == serde_json::from_str::<Value>(&item).unwrap(), "{levels}");
+            assert!(
+                levels > LIMIT || read == serde_json::from_str::<Value>(&item).unwrap(),
+                "{levels}"
+            );
         }
     }
 }

@@ -25,8 +25,9 @@ const DEFAULT_SECONDS: u32 = 15;
 
 /// One candidate in an election. It needs the rights to get, create and update its Lease.
 ///
-/// No two machines' clocks are compared. A candidate takes the Lease once it has itself seen it unchanged for
-/// the whole duration, and a leader steps down two thirds of that after its last renewal began.
+/// No two machines' clocks are compared. A candidate takes the Lease once it has itself seen it
+/// unchanged for the whole duration, and a leader steps down two thirds of that after its last
+/// renewal began.
 ///
 /// ```no_run
 /// # use kubeveil_controller::{Election, Key, while_leading};
@@ -54,7 +55,8 @@ pub struct Election {
 }
 
 impl Election {
-    /// A candidate for `lease`, which is made if it is missing. Its identity is the host's name and a random part.
+    /// A candidate for `lease`, which is made if it is missing. Its identity is the host's name and
+    /// a random part.
     pub fn new(client: kube::Client, lease: Key) -> Self {
         Self {
             api: Api::new(client, LEASES),
@@ -67,9 +69,11 @@ impl Election {
         }
     }
 
-    /// Replaces the identity's random part, so that a process that restarts resumes its lead without waiting.
+    /// Replaces the identity's random part, so that a process that restarts resumes its lead
+    /// without waiting.
     ///
-    /// No two live processes with one host name may share a `seat`. An address that this one listens on will do.
+    /// No two live processes with one host name may share a `seat`. An address that this one
+    /// listens on will do.
     #[must_use]
     pub fn with_seat(mut self, seat: impl std::fmt::Display) -> Self {
         self.identity = format!("{}_{seat}", host_name());
@@ -95,7 +99,8 @@ impl Election {
         self.leading.subscribe()
     }
 
-    /// Takes the Lease when it is free and keeps it, and stands again after losing it. Dropping the future steps down.
+    /// Takes the Lease when it is free and keeps it, and stands again after losing it. Dropping the
+    /// future steps down.
     pub async fn run(&mut self) -> Infallible {
         let duration = Duration::from_secs(self.seconds.into());
         let (term, pause) = (duration * 2 / 3, duration * 2 / 15);
@@ -119,9 +124,14 @@ impl Election {
 
             term_ends = term_ends.filter(|end| Instant::now() < *end);
             let is_leader = term_ends.is_some();
-            if leading.0.send_if_modified(|was| std::mem::replace(was, is_leader) != is_leader) {
+            if leading
+                .0
+                .send_if_modified(|was| std::mem::replace(was, is_leader) != is_leader)
+            {
                 match is_leader {
-                    true => tracing::info!(lease = %self.lease, identity = self.identity, "leading"),
+                    true => {
+                        tracing::info!(lease = %self.lease, identity = self.identity, "leading")
+                    }
                     false => tracing::warn!(lease = %self.lease, "no longer leading"),
                 }
             }
@@ -130,34 +140,48 @@ impl Election {
         }
     }
 
-    /// Frees the Lease, so that another candidate need not wait for it to run out. Stop the leader's work first.
+    /// Frees the Lease, so that another candidate need not wait for it to run out. Stop the
+    /// leader's work first.
     pub async fn resign(self) {
         let release = async {
             // Read anew, because a renewal may have been under way.
-            let Some(mut lease) = self.api.get(&self.lease).await? else { return Ok(()) };
+            let Some(mut lease) = self.api.get(&self.lease).await? else {
+                return Ok(());
+            };
             if lease.text(HOLDER) == self.identity {
                 lease.remove(HOLDER);
                 self.api.replace(&lease, "").await?;
             }
             Ok::<_, Error>(())
         };
-        if !matches!(timeout(Duration::from_secs(self.seconds.into()) / 3, release).await, Ok(Ok(()))) {
+        if !matches!(
+            timeout(Duration::from_secs(self.seconds.into()) / 3, release).await,
+            Ok(Ok(()))
+        ) {
             tracing::warn!(lease = %self.lease, "cannot free the Lease, so the next leader waits for it to run out");
         }
     }
 
     /// Whether the Lease is ours after one more try. Every write is conditional on what was read.
     async fn claim(&mut self) -> Result<bool, Error> {
-        if self.seen.0.text(HOLDER) == self.identity && self.write(Some(self.seen.0.clone())).await? {
+        if self.seen.0.text(HOLDER) == self.identity
+            && self.write(Some(self.seen.0.clone())).await?
+        {
             return Ok(true);
         }
         let stored = self.api.get(&self.lease).await?;
         // A Lease that was deleted counts as it was last seen: its holder does not know yet.
-        if let Some(stored) = stored.as_ref().filter(|stored| stored["spec"] != self.seen.0["spec"]) {
+        if let Some(stored) = stored
+            .as_ref()
+            .filter(|stored| stored["spec"] != self.seen.0["spec"])
+        {
             self.seen = (stored.clone(), Instant::now());
         }
         let (lease, since) = &self.seen;
-        let seconds = lease.at("spec.leaseDurationSeconds").as_u64().unwrap_or(self.seconds.into());
+        let seconds = lease
+            .at("spec.leaseDurationSeconds")
+            .as_u64()
+            .unwrap_or(self.seconds.into());
         let is_held = !["", &self.identity].contains(&lease.text(HOLDER));
         if is_held && since.elapsed() < Duration::from_secs(seconds) {
             return Ok(false);
@@ -173,14 +197,21 @@ impl Election {
             || json!({"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}),
         );
         if lease.text(HOLDER) != self.identity {
-            let transitions = lease.at("spec.leaseTransitions").as_i64().map_or(0, |count| count + 1);
+            let transitions = lease
+                .at("spec.leaseTransitions")
+                .as_i64()
+                .map_or(0, |count| count + 1);
             lease.set("spec.leaseTransitions", transitions);
             lease.set("spec.acquireTime", &*now);
             lease.set(HOLDER, &*self.identity);
         }
         lease.set("spec.renewTime", now);
         lease.set("spec.leaseDurationSeconds", self.seconds);
-        match if exists { self.api.replace(&lease, "").await } else { self.api.create(&lease).await } {
+        match if exists {
+            self.api.replace(&lease, "").await
+        } else {
+            self.api.create(&lease).await
+        } {
             Ok(written) => self.seen = (written, Instant::now()),
             Err(error) if error.code() == Some(409) || (exists && error.code() == Some(404)) => {
                 return Ok(false);
@@ -191,7 +222,8 @@ impl Election {
     }
 }
 
-/// Starts `work` each time that `leadership` is gained, and drops it when that is lost. Ends only if `work` does.
+/// Starts `work` each time that `leadership` is gained, and drops it when that is lost. Ends only
+/// if `work` does.
 pub async fn while_leading<F: Future>(
     mut leadership: watch::Receiver<bool>,
     mut work: impl FnMut() -> F,
@@ -219,6 +251,7 @@ impl Drop for StepDown {
 
 /// In a pod, this is the pod's name.
 fn host_name() -> String {
-    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));
+    let name =
+        std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));
     name.map_or_else(|_| "localhost".into(), |name| name.trim().to_owned())
 }

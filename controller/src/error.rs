@@ -45,8 +45,15 @@ impl Error {
 
 /// An error with its causes, which for a failed connection are the only part worth reading.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    std::iter::successors(error.source(), |cause| cause.source()).fold(error.to_string(), |text, cause| {
-        let cause = cause.to_string();
-        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
-    })
+    std::iter::successors(error.source(), |cause| cause.source()).fold(
+        error.to_string(),
+        |text, cause| {
+            let cause = cause.to_string();
+            if text.contains(&cause) {
+                text
+            } else {
+                format!("{text}: {cause}")
+            }
+        },
+    )
 }

@@ -13,7 +13,8 @@ pub trait Json {
     /// Removes and returns the value at `path`.
     fn remove(&mut self, path: &str) -> Option<Value>;
 
-    /// Puts a value at `path`, with the objects that lead to it. Null and empty collections remove it.
+    /// Puts a value at `path`, with the objects that lead to it. Null and empty collections remove
+    /// it.
     fn set(&mut self, path: &str, value: impl Into<Value>);
 
     /// Appends to the array at `path`, making it if need be.
@@ -49,7 +50,9 @@ pub trait Json {
 
     /// The elements of the array at `path`, to change them.
     fn items_mut(&mut self, path: &str) -> &mut [Value] {
-        self.at_mut(path).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+        self.at_mut(path)
+            .and_then(Value::as_array_mut)
+            .map_or(&mut [], Vec::as_mut_slice)
     }
 
     /// The entries of the map of strings at `path`, such as labels.
@@ -65,7 +68,9 @@ pub trait Json {
 
     /// One of the object's annotations, or an empty string.
     fn annotation(&self, key: &str) -> &str {
-        self.at("metadata.annotations")[key].as_str().unwrap_or_default()
+        self.at("metadata.annotations")[key]
+            .as_str()
+            .unwrap_or_default()
     }
 
     /// Whether the object's deletion has begun.
@@ -80,7 +85,9 @@ impl Json for Value {
     }
 
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        path.split('.').try_fold(self, |value, key| value.get_mut(key)).filter(|value| !value.is_null())
+        path.split('.')
+            .try_fold(self, |value, key| value.get_mut(key))
+            .filter(|value| !value.is_null())
     }
 
     fn remove(&mut self, path: &str) -> Option<Value> {

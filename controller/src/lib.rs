@@ -1,10 +1,11 @@
 //! The parts of a controller that copies objects it does not fully know.
 //!
-//! Objects are plain JSON, so fields of newer Kubernetes versions survive. An [`Api`] makes the calls, a
-//! [`Cache`] follows a collection and keeps each object as compact text, and a [`Queue`] runs one reconciler.
+//! Objects are plain JSON, so fields of newer Kubernetes versions survive. An [`Api`] makes the
+//! calls, a [`Cache`] follows a collection and keeps each object as compact text, and a [`Queue`]
+//! runs one reconciler.
 //!
-//! This crate is what kubeveil's two programs share. It is published because they need it, and any release may change
-//! it: embed `kubeveil-proxy` or `kubeveil-syncer` instead.
+//! This crate is what kubeveil's two programs share. It is published because they need it, and any
+//! release may change it: embed `kubeveil-proxy` or `kubeveil-syncer` instead.
 
 #![forbid(unsafe_code)]
 
@@ -34,8 +35,8 @@ pub use crate::{
     json::Json,
     modules::{Board, Module, ModuleState, Modules, Monitor, Run, Task},
     program::{
-        HostConfigError, LogQueue, Logging, config_of, host_config, parse_duration, print_result, roughly,
-        shutdown_on_signal, table,
+        HostConfigError, LogQueue, Logging, config_of, host_config, parse_duration, print_result,
+        roughly, shutdown_on_signal, table,
     },
     queue::{Next, Queue, Workers},
     reload::{ConfigError, ConfigFile, parse_config, parsed},

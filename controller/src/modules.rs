@@ -1,4 +1,5 @@
-//! Parts of a program that are switched on and off while it runs. Each has a task of its own, so none waits for another.
+//! Parts of a program that are switched on and off while it runs. Each has a task of its own, so
+//! none waits for another.
 
 mod board;
 mod supervisor;
@@ -38,7 +39,10 @@ pub struct Run {
 impl Run {
     /// Dropping `watches` must stop whatever gives `tasks` their work.
     pub fn new(watches: impl Send + 'static, tasks: Vec<Task>) -> Self {
-        Self { watches: Box::new(watches), tasks }
+        Self {
+            watches: Box::new(watches),
+            tasks,
+        }
     }
 }
 
@@ -51,12 +55,18 @@ pub struct Task {
 impl Task {
     /// A task that does `work`.
     pub fn new(work: impl Future<Output = Infallible> + Send + 'static) -> Self {
-        Self { work: Box::pin(work), queue: None }
+        Self {
+            work: Box::pin(work),
+            queue: None,
+        }
     }
 
     /// Counts `queue` towards the module's queue length.
     pub fn with_queue(self, queue: Queue) -> Self {
-        Self { queue: Some(queue), ..self }
+        Self {
+            queue: Some(queue),
+            ..self
+        }
     }
 
     /// The queue that it works on.
@@ -80,7 +90,10 @@ struct Slot<M> {
 impl<M: Module> Modules<M> {
     /// No modules yet. They will show on `board`.
     pub fn new(board: Board) -> Self {
-        Self { board, slots: BTreeMap::new() }
+        Self {
+            board,
+            slots: BTreeMap::new(),
+        }
     }
 
     /// Starts, replaces or switches off the module of this name, in the background.
@@ -92,10 +105,22 @@ impl<M: Module> Modules<M> {
             Some(slot) => drop(slot.wish.send_replace(Arc::new(module))),
             None => {
                 let monitor = self.board.monitor(name);
-                monitor.set_state(if module.is_on() { ModuleState::Starting } else { ModuleState::Off });
+                monitor.set_state(if module.is_on() {
+                    ModuleState::Starting
+                } else {
+                    ModuleState::Off
+                });
                 let (wish, wishes) = watch::channel(Arc::new(module));
-                let supervisor = AbortOnDropHandle::new(tokio::spawn(supervise(wishes, monitor.clone())));
-                self.slots.insert(name.to_owned(), Slot { wish, monitor, _supervisor: supervisor });
+                let supervisor =
+                    AbortOnDropHandle::new(tokio::spawn(supervise(wishes, monitor.clone())));
+                self.slots.insert(
+                    name.to_owned(),
+                    Slot {
+                        wish,
+                        monitor,
+                        _supervisor: supervisor,
+                    },
+                );
             }
         }
     }
@@ -107,7 +132,11 @@ impl<M: Module> Modules<M> {
 
     /// Waits until each module that is starting has either begun to work or failed once.
     pub fn started(&self) -> impl Future<Output = ()> + Send + use<M> {
-        let monitors: Vec<_> = self.slots.values().map(|slot| slot.monitor.clone()).collect();
+        let monitors: Vec<_> = self
+            .slots
+            .values()
+            .map(|slot| slot.monitor.clone())
+            .collect();
         async move {
             for monitor in monitors {
                 monitor.until(|state| state != ModuleState::Starting).await;
@@ -124,13 +153,17 @@ impl<M> Drop for Modules<M> {
 
 impl fmt::Debug for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("tasks", &self.tasks).finish_non_exhaustive()
+        f.debug_struct("Run")
+            .field("tasks", &self.tasks)
+            .finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Task").field("queue", &self.queue).finish_non_exhaustive()
+        f.debug_struct("Task")
+            .field("queue", &self.queue)
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,4 +1,5 @@
-//! What a pod's spec needs, under the gateway and the syncer alike, to show the virtual cluster to its containers.
+//! What a pod's spec needs, under the gateway and the syncer alike, to show the virtual cluster to
+//! its containers.
 //!
 //! Each change can be made twice.
 
@@ -22,18 +23,27 @@ pub fn each_container(spec: &mut Value, mut change: impl FnMut(&mut Value)) {
 
 /// Gives the downward API's variables the field paths that `map` returns.
 pub fn map_variable_fields(container: &mut Value, map: impl Fn(&str) -> Option<String>) {
-    let sources = container.items_mut("env").iter_mut().filter_map(|variable| variable.at_mut("valueFrom"));
+    let sources = container
+        .items_mut("env")
+        .iter_mut()
+        .filter_map(|variable| variable.at_mut("valueFrom"));
     sources.for_each(|source| map_field(source, &map));
 }
 
 /// Gives the downward API's files the field paths that `map` returns.
 pub fn map_volume_fields(spec: &mut Value, map: impl Fn(&str) -> Option<String>) {
     let map_items = |source: &mut Value| {
-        source.items_mut("downwardAPI.items").iter_mut().for_each(|item| map_field(item, &map));
+        source
+            .items_mut("downwardAPI.items")
+            .iter_mut()
+            .for_each(|item| map_field(item, &map));
     };
     for volume in spec.items_mut("volumes") {
         map_items(volume);
-        volume.items_mut("projected.sources").iter_mut().for_each(map_items);
+        volume
+            .items_mut("projected.sources")
+            .iter_mut()
+            .for_each(map_items);
     }
 }
 
@@ -43,13 +53,18 @@ fn map_field(source: &mut Value, map: impl Fn(&str) -> Option<String>) {
     }
 }
 
-/// Puts `variables` first, so that the container's own can refer to them. Its own of the same names win.
+/// Puts `variables` first, so that the container's own can refer to them. Its own of the same names
+/// win.
 pub fn add_variables(container: &mut Value, variables: &[(String, String)]) {
     let own = container.items("env");
     let taken: HashSet<_> = own.iter().map(|variable| variable.text("name")).collect();
-    let added = variables.iter().filter(|(name, _)| !taken.contains(name.as_str()));
-    let env: Vec<_> =
-        added.map(|(name, value)| json!({"name": name, "value": value})).chain(own.iter().cloned()).collect();
+    let added = variables
+        .iter()
+        .filter(|(name, _)| !taken.contains(name.as_str()));
+    let env: Vec<_> = added
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .chain(own.iter().cloned())
+        .collect();
     container.set("env", env);
 }
 
@@ -59,7 +74,10 @@ pub fn service_variables(name: &str, ip: &str, ports: &[Value]) -> Vec<(String, 
     let prefix = shout(name);
     let mut variables = vec![(format!("{prefix}_SERVICE_HOST"), ip.to_owned())];
     for (index, port) in ports.iter().enumerate() {
-        let (number, protocol) = (port["port"].to_string(), port["protocol"].as_str().unwrap_or("TCP"));
+        let (number, protocol) = (
+            port["port"].to_string(),
+            port["protocol"].as_str().unwrap_or("TCP"),
+        );
         let scheme = protocol.to_ascii_lowercase();
         let url = if ip.contains(':') {
             format!("{scheme}://[{ip}]:{number}")
@@ -73,27 +91,47 @@ pub fn service_variables(name: &str, ip: &str, ports: &[Value]) -> Vec<(String, 
             ]);
         }
         if port.has("name") {
-            variables.push((format!("{prefix}_SERVICE_PORT_{}", shout(port.text("name"))), number.clone()));
+            variables.push((
+                format!("{prefix}_SERVICE_PORT_{}", shout(port.text("name"))),
+                number.clone(),
+            ));
         }
         let link = format!("{prefix}_PORT_{number}_{protocol}");
-        let parts = [("", url), ("_PROTO", scheme), ("_PORT", number), ("_ADDR", ip.to_owned())];
+        let parts = [
+            ("", url),
+            ("_PROTO", scheme),
+            ("_PORT", number),
+            ("_ADDR", ip.to_owned()),
+        ];
         variables.extend(parts.map(|(suffix, value)| (format!("{link}{suffix}"), value)));
     }
     variables
 }
 
-/// Points the pod at this name server, merged as the kubelet would: the cluster's settings first, and the pod's own
-/// options over them.
+/// Points the pod at this name server, merged as the kubelet would: the cluster's settings first,
+/// and the pod's own options over them.
 pub fn use_dns(spec: &mut Value, dns_ip: &str, namespace: &str, domain: &str) {
     let own = spec.remove("dnsConfig").unwrap_or_default();
     let joined = |first: Vec<Value>, field| {
-        let more: Vec<_> = own.items(field).iter().filter(|item| !first.contains(item)).cloned().collect();
+        let more: Vec<_> = own
+            .items(field)
+            .iter()
+            .filter(|item| !first.contains(item))
+            .cloned()
+            .collect();
         [first, more].concat()
     };
     let mut nameservers = joined(vec![dns_ip.into()], "nameservers");
     nameservers.truncate(3);
-    let searches = [format!("{namespace}.svc.{domain}"), format!("svc.{domain}"), domain.to_owned()];
-    let has_ndots = own.items("options").iter().any(|option| option["name"] == "ndots");
+    let searches = [
+        format!("{namespace}.svc.{domain}"),
+        format!("svc.{domain}"),
+        domain.to_owned(),
+    ];
+    let has_ndots = own
+        .items("options")
+        .iter()
+        .any(|option| option["name"] == "ndots");
     let ndots = (!has_ndots).then(|| json!({"name": "ndots", "value": "5"}));
     spec.set("dnsPolicy", "None");
     spec["dnsConfig"] = json!({
@@ -103,36 +141,53 @@ pub fn use_dns(spec: &mut Value, dns_ip: &str, namespace: &str, domain: &str) {
     });
 }
 
-/// Gives every container the `/etc/hosts` that `command` writes to [`HOSTS_FILE`] before any of them starts.
+/// Gives every container the `/etc/hosts` that `command` writes to [`HOSTS_FILE`] before any of
+/// them starts.
 ///
-/// `hostname -f` reads that file, where no field of a pod can put a name ahead of the kubelet's own.
+/// `hostname -f` reads that file, where no field of a pod can put a name ahead of the kubelet's
+/// own.
 pub fn replace_hosts_file(spec: &mut Value, image: &str, command: &[&str]) {
     each_container(spec, |container| {
-        let has_its_own =
-            container.items("volumeMounts").iter().any(|mount| mount["mountPath"] == "/etc/hosts");
+        let has_its_own = container
+            .items("volumeMounts")
+            .iter()
+            .any(|mount| mount["mountPath"] == "/etc/hosts");
         if !has_its_own && container["name"] != HOSTS_CONTAINER {
-            let mount = json!({"name": HOSTS_CONTAINER, "mountPath": "/etc/hosts", "subPath": "hosts"});
+            let mount =
+                json!({"name": HOSTS_CONTAINER, "mountPath": "/etc/hosts", "subPath": "hosts"});
             container.push("volumeMounts", mount);
         }
     });
-    if !spec.items("volumes").iter().any(|volume| volume["name"] == HOSTS_CONTAINER) {
+    if !spec
+        .items("volumes")
+        .iter()
+        .any(|volume| volume["name"] == HOSTS_CONTAINER)
+    {
         // The cluster autoscaler does not remove a node whose pods have an emptyDir on disk.
-        spec.push("volumes", json!({"name": HOSTS_CONTAINER, "emptyDir": {"medium": "Memory"}}));
+        spec.push(
+            "volumes",
+            json!({"name": HOSTS_CONTAINER, "emptyDir": {"medium": "Memory"}}),
+        );
     }
-    // Another webhook may have put a container ahead of it, which would mount the file before it exists.
+    // Another webhook may have put a container ahead of it, which would mount the file before it
+    // exists.
     let (ours, others): (Vec<_>, Vec<_>) = spec
         .items("initContainers")
         .iter()
         .cloned()
         .partition(|container| container["name"] == HOSTS_CONTAINER);
-    let first = ours.into_iter().next().unwrap_or_else(|| hosts_container(spec, image, command));
+    let first = ours
+        .into_iter()
+        .next()
+        .unwrap_or_else(|| hosts_container(spec, image, command));
     spec["initContainers"] = [vec![first], others].concat().into();
 }
 
 /// It passes the Pod Security level `restricted`.
 fn hosts_container(spec: &Value, image: &str, command: &[&str]) -> Value {
     // OpenShift gives each container a user from its namespace's range, and refuses any other.
-    let users = [spec, &spec["containers"][0]].map(|holder| holder.at("securityContext.runAsUser").as_u64());
+    let users = [spec, &spec["containers"][0]]
+        .map(|holder| holder.at("securityContext.runAsUser").as_u64());
     let user = users.into_iter().flatten().find(|user| *user != 0);
     let mut container = json!({
         "name": HOSTS_CONTAINER,
@@ -148,7 +203,8 @@ fn hosts_container(spec: &Value, image: &str, command: &[&str]) -> Value {
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     });
-    // The first container's amounts pass whatever that container passes, and change neither quota use nor QoS class.
+    // The first container's amounts pass whatever that container passes, and change neither quota
+    // use nor QoS class.
     for bound in ["requests", "limits"] {
         for resource in ["cpu", "memory", "ephemeral-storage"] {
             let amount = spec["containers"][0]["resources"][bound][resource].clone();

@@ -51,7 +51,10 @@ impl Queue {
     /// An empty queue.
     pub fn new() -> (Self, Workers) {
         let (sender, requests) = mpsc::unbounded_channel();
-        let queue = Self { requests: sender, waiting: Arc::default() };
+        let queue = Self {
+            requests: sender,
+            waiting: Arc::default(),
+        };
         (queue.clone(), Workers { queue, requests })
     }
 
@@ -85,7 +88,10 @@ impl Queue {
 
     fn add_after(&self, key: Key, delay: Duration) {
         // With no workers left, there is nobody to tell.
-        let _ = self.requests.send(ScheduleRequest { message: key, run_at: Instant::now() + delay });
+        let _ = self.requests.send(ScheduleRequest {
+            message: key,
+            run_at: Instant::now() + delay,
+        });
     }
 }
 
@@ -100,7 +106,10 @@ impl Workers {
     where
         F: Future<Output = Next>,
     {
-        let Self { queue, mut requests } = self;
+        let Self {
+            queue,
+            mut requests,
+        } = self;
         let mut due = pin!(scheduler(stream::poll_fn(move |cx| requests.poll_recv(cx))));
         let mut running = stream::FuturesUnordered::new();
         let (mut busy, mut backoffs) = (HashSet::new(), HashMap::<Key, Duration>::new());
@@ -147,7 +156,8 @@ mod tests {
     async fn starts(workers: Workers, work: impl AsyncFn(&str) -> Next) -> Vec<(String, u128)> {
         let (start, log) = (Instant::now(), RefCell::new(Vec::new()));
         let run = workers.run(2, async |key: Key| {
-            log.borrow_mut().push((key.name.clone(), start.elapsed().as_millis()));
+            log.borrow_mut()
+                .push((key.name.clone(), start.elapsed().as_millis()));
             work(&key.name).await
         });
         timeout(Duration::from_secs(1), run).await.unwrap_err();
@@ -155,15 +165,26 @@ mod tests {
     }
 
     fn times(log: &[(String, u128)], name: &str) -> Vec<u128> {
-        log.iter().filter(|start| start.0 == name).map(|start| start.1).collect()
+        log.iter()
+            .filter(|start| start.0 == name)
+            .map(|start| start.1)
+            .collect()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_failing_key_backs_off_alone() {
         let (queue, workers) = Queue::new();
-        ["bad", "good", "good"].into_iter().for_each(|name| queue.add(Key::cluster(name)));
-        let log =
-            starts(workers, async |name| if name == "bad" { Next::Backoff } else { Next::Settled }).await;
+        ["bad", "good", "good"]
+            .into_iter()
+            .for_each(|name| queue.add(Key::cluster(name)));
+        let log = starts(workers, async |name| {
+            if name == "bad" {
+                Next::Backoff
+            } else {
+                Next::Settled
+            }
+        })
+        .await;
         assert_eq!(times(&log, "bad"), [0, 50, 150, 350, 750]);
         assert_eq!(times(&log, "good"), [0]);
     }

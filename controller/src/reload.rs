@@ -79,7 +79,8 @@ pub struct ConfigFile<T> {
 }
 
 impl<T: DeserializeOwned> ConfigFile<T> {
-    /// Reads the file. `check` says what is wrong with a value that has the right form, now and on every change.
+    /// Reads the file. `check` says what is wrong with a value that has the right form, now and on
+    /// every change.
     pub fn load(
         path: impl Into<PathBuf>,
         check: impl Fn(&T) -> Result<(), String> + Send + Sync + 'static,
@@ -89,7 +90,13 @@ impl<T: DeserializeOwned> ConfigFile<T> {
         let good = watch::Sender::new(Arc::new(judge(&path, &reading, &check)?));
         let validity = Gauge::default();
         validity.set(1);
-        Ok(Self { path, check: Box::new(check), accepted: reading.unwrap_or_default(), good, validity })
+        Ok(Self {
+            path,
+            check: Box::new(check),
+            accepted: reading.unwrap_or_default(),
+            good,
+            validity,
+        })
     }
 
     /// The last good value, now and as it changes.
@@ -102,17 +109,21 @@ impl<T: DeserializeOwned> ConfigFile<T> {
         self.validity.clone()
     }
 
-    /// Reads the file twice a second, for as long as this is polled. Each bad content is logged once.
+    /// Reads the file twice a second, for as long as this is polled. Each bad content is logged
+    /// once.
     ///
-    /// It goes by path and content, so it sees a file that was replaced, or reached through a link that was, as in
-    /// a mounted ConfigMap. A content counts once two readings agree, which passes over a file that is being written.
+    /// It goes by path and content, so it sees a file that was replaced, or reached through a link
+    /// that was, as in a mounted ConfigMap. A content counts once two readings agree, which passes
+    /// over a file that is being written.
     pub async fn follow(mut self) -> Infallible {
         let mut judged = Ok(self.accepted.clone());
         let mut last = judged.clone();
         loop {
             sleep(POLL_INTERVAL).await;
             let path = self.path.clone();
-            let reading = spawn_blocking(move || read(&path)).await.unwrap_or_else(|e| Err(e.to_string()));
+            let reading = spawn_blocking(move || read(&path))
+                .await
+                .unwrap_or_else(|e| Err(e.to_string()));
             if reading == last && reading != judged {
                 self.take(&reading);
                 judged = reading.clone();
@@ -126,7 +137,11 @@ impl<T: DeserializeOwned> ConfigFile<T> {
             Ok(value) => {
                 tracing::info!("reloaded {}", self.path.display());
                 self.validity.set(1);
-                if let Some(bytes) = reading.as_ref().ok().filter(|bytes| **bytes != self.accepted) {
+                if let Some(bytes) = reading
+                    .as_ref()
+                    .ok()
+                    .filter(|bytes| **bytes != self.accepted)
+                {
                     self.accepted.clone_from(bytes);
                     self.good.send_replace(Arc::new(value));
                 }
@@ -141,13 +156,16 @@ impl<T: DeserializeOwned> ConfigFile<T> {
 
 impl<T> fmt::Debug for ConfigFile<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ConfigFile").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("ConfigFile")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }
 
 fn read(path: &Path) -> Reading {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let read =
+        File::open(path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
     match read.map_err(|error| error.to_string())? {
         0..=MOST_BYTES => Ok(bytes),
         _ => Err("it is larger than 1 MiB".into()),
@@ -159,8 +177,14 @@ fn judge<T: DeserializeOwned>(
     reading: &Reading,
     check: &impl Fn(&T) -> Result<(), String>,
 ) -> Result<T, ConfigError> {
-    let unreadable = |cause: &String| ConfigError::Unreadable { path: path.into(), cause: cause.clone() };
+    let unreadable = |cause: &String| ConfigError::Unreadable {
+        path: path.into(),
+        cause: cause.clone(),
+    };
     let value = parse_config(reading.as_ref().map_err(unreadable)?);
     let checked = value.and_then(|value| check(&value).map(|()| value));
-    checked.map_err(|cause| ConfigError::Invalid { path: path.into(), cause })
+    checked.map_err(|cause| ConfigError::Invalid {
+        path: path.into(),
+        cause,
+    })
 }

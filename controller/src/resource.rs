@@ -22,18 +22,39 @@ pub struct Resource {
 impl Resource {
     /// A resource that is known only at run time.
     pub fn new(api_version: String, kind: String, plural: String, namespaced: bool) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            namespaced,
+        }
     }
 
     /// A resource whose objects live in namespaces.
-    pub const fn namespaced(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        let (api_version, kind, plural) =
-            (Cow::Borrowed(api_version), Cow::Borrowed(kind), Cow::Borrowed(plural));
-        Self { api_version, kind, plural, namespaced: true }
+    pub const fn namespaced(
+        api_version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        let (api_version, kind, plural) = (
+            Cow::Borrowed(api_version),
+            Cow::Borrowed(kind),
+            Cow::Borrowed(plural),
+        );
+        Self {
+            api_version,
+            kind,
+            plural,
+            namespaced: true,
+        }
     }
 
     /// A cluster-scoped resource.
-    pub const fn cluster(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+    pub const fn cluster(
+        api_version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Self {
         let mut resource = Self::namespaced(api_version, kind, plural);
         resource.namespaced = false;
         resource
@@ -41,7 +62,9 @@ impl Resource {
 
     /// The group, which is empty for the core API, and the version.
     pub fn group_version(&self) -> (&str, &str) {
-        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+        self.api_version
+            .split_once('/')
+            .unwrap_or(("", &self.api_version))
     }
 }
 
@@ -57,7 +80,10 @@ pub struct Key {
 impl Key {
     /// The key of a namespaced object.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// The key of a cluster-scoped object.
@@ -67,7 +93,10 @@ impl Key {
 
     /// The key that an object's metadata gives.
     pub fn of(object: &Value) -> Self {
-        Self::new(object.text("metadata.namespace"), object.text("metadata.name"))
+        Self::new(
+            object.text("metadata.namespace"),
+            object.text("metadata.name"),
+        )
     }
 }
 

@@ -1,5 +1,5 @@
-//! A rewritten patch does to the host's object what the tenant's patch does to the tenant's. So no patch that
-//! is accepted can leave a name unmapped, or map one twice.
+//! A rewritten patch does to the host's object what the tenant's patch does to the tenant's. So no
+//! patch that is accepted can leave a name unmapped, or map one twice.
 #![no_main]
 
 use arbitrary::{Result, Unstructured};
@@ -28,15 +28,22 @@ fn check(input: &mut Unstructured) -> Result<()> {
     };
     let rewritten: Value = serde_json::from_slice(&rewritten).unwrap();
 
-    let Ok(on_host) = oracle::map(kind, To::Host, stored.clone()) else { return Ok(()) };
+    let Ok(on_host) = oracle::map(kind, To::Host, stored.clone()) else {
+        return Ok(());
+    };
     // The API server stores nothing if the patch fails, or if its result does not decode.
     let Some(actual) = apply(format, on_host, &rewritten).filter(|object| kind.fits(object)) else {
         return Ok(());
     };
     let intended = apply(format, stored.clone(), &patch);
-    let intended = intended.unwrap_or_else(|| panic!("{patch} fails on {stored}, but not on the host"));
+    let intended =
+        intended.unwrap_or_else(|| panic!("{patch} fails on {stored}, but not on the host"));
     if let Ok(expected) = oracle::map(kind, To::Host, intended) {
-        assert_eq!(oracle::map(kind, To::Same, actual), Ok(expected), "{patch} on {stored}");
+        assert_eq!(
+            oracle::map(kind, To::Same, actual),
+            Ok(expected),
+            "{patch} on {stored}"
+        );
     }
     Ok(())
 }
@@ -58,18 +65,32 @@ fn operations(input: &mut Unstructured, kind: &Kind) -> Result<Value> {
     let corner = input.choose(&kind.strings)?;
     let mut operations = Vec::new();
     for _ in 0..input.int_in_range(1..=4)? {
-        let path = if input.arbitrary()? { input.choose(&kind.strings)? } else { corner };
+        let path = if input.arbitrary()? {
+            input.choose(&kind.strings)?
+        } else {
+            corner
+        };
         let start = &path[..input.int_in_range(0..=path.len())?];
-        let within: Vec<_> = kind.strings.iter().filter_map(|path| path.strip_prefix(start)).collect();
-        let (op, path) =
-            (*input.choose(&["add", "move", "copy", "remove", "replace"])?, pointer(input, start)?);
+        let within: Vec<_> = kind
+            .strings
+            .iter()
+            .filter_map(|path| path.strip_prefix(start))
+            .collect();
+        let (op, path) = (
+            *input.choose(&["add", "move", "copy", "remove", "replace"])?,
+            pointer(input, start)?,
+        );
         operations.push(match op {
             "add" | "replace" => {
                 json!({"op": op, "path": path, "value": generate::part(input, &within, true)?})
             }
             "remove" => json!({"op": op, "path": path}),
             _ => {
-                let from = if input.arbitrary()? { input.choose(&kind.strings)? } else { start };
+                let from = if input.arbitrary()? {
+                    input.choose(&kind.strings)?
+                } else {
+                    start
+                };
                 json!({"op": op, "path": path, "from": pointer(input, from)?})
             }
         });
@@ -80,7 +101,9 @@ fn operations(input: &mut Unstructured, kind: &Kind) -> Result<Value> {
 fn pointer(input: &mut Unstructured, path: &[Step]) -> Result<String> {
     let token = |step: &Step| match step {
         Step::Member(key, _) | Step::Entry(key) => Ok(format!("/{}", key.replace('/', "~1"))),
-        Step::Each => input.choose(&["/0", "/1", "/-", "/name"]).map(|index| (*index).to_owned()),
+        Step::Each => input
+            .choose(&["/0", "/1", "/-", "/name"])
+            .map(|index| (*index).to_owned()),
     };
     path.iter().map(token).collect()
 }

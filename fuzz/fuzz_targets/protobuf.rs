@@ -1,5 +1,5 @@
-//! Whatever the patcher accepts decodes to the oracle's tree, unknown fields included, in both directions.
-//! It refuses no undamaged message that the oracle accepts.
+//! Whatever the patcher accepts decodes to the oracle's tree, unknown fields included, in both
+//! directions. It refuses no undamaged message that the oracle accepts.
 #![no_main]
 
 use arbitrary::{Result, Unstructured};
@@ -20,10 +20,12 @@ fn check(input: &mut Unstructured) -> Result<()> {
     let body = Bytes::from(wire::in_envelope(&message));
 
     let to_virtual = |layout, body| TRANSLATOR.protobuf_to_virtual(&kind.request, layout, body);
-    let request =
-        TRANSLATOR.body_to_host(&kind.request, BodyFormat::Protobuf, body.clone()).map(|(_, body)| body);
+    let request = TRANSLATOR
+        .body_to_host(&kind.request, BodyFormat::Protobuf, body.clone())
+        .map(|(_, body)| body);
     let response = to_virtual(Layout::Object, &body).map(|parts| parts.concat().into());
-    // The patcher does not look into prose that it need not change, so it accepts more than decodes here.
+    // The patcher does not look into prose that it need not change, so it accepts more than decodes
+    // here.
     if let Some(tree) = wire::decode(kind, &body) {
         for (to, output) in [(To::Host, request), (To::Virtual, response)] {
             if output.is_ok() || message == intact {

@@ -1,5 +1,5 @@
-//! In a selector for Namespaces, each value that is compared with the name gets the prefix, and nothing else
-//! changes. Text that is no selector gains prefixes at most.
+//! In a selector for Namespaces, each value that is compared with the name gets the prefix, and
+//! nothing else changes. Text that is no selector gains prefixes at most.
 #![no_main]
 
 use arbitrary::{Result, Unstructured};
@@ -24,20 +24,39 @@ impl Pair {
 
     fn value(&mut self, text: &str, is_name: bool) {
         self.written.push_str(text);
-        self.expected.extend([if is_name && !text.is_empty() { PREFIX } else { "" }, text]);
+        self.expected.extend([
+            if is_name && !text.is_empty() {
+                PREFIX
+            } else {
+                ""
+            },
+            text,
+        ]);
     }
 }
 
 fn check(input: &mut Unstructured) -> Result<()> {
     let is_fields = input.arbitrary()?;
-    let (parameter, pair) =
-        if is_fields { ("fieldSelector", fields(input)?) } else { ("labelSelector", labels(input)?) };
-    assert_eq!(to_host(parameter, &pair.written), Some(pair.expected), "{}", pair.written);
+    let (parameter, pair) = if is_fields {
+        ("fieldSelector", fields(input)?)
+    } else {
+        ("labelSelector", labels(input)?)
+    };
+    assert_eq!(
+        to_host(parameter, &pair.written),
+        Some(pair.expected),
+        "{}",
+        pair.written
+    );
 
-    let damaged = String::from_utf8_lossy(&generate::damage(input, pair.written.into())?).into_owned();
+    let damaged =
+        String::from_utf8_lossy(&generate::damage(input, pair.written.into())?).into_owned();
     if let Some(host) = to_host(parameter, &damaged) {
         // A field selector is written anew, and may lose an empty term or the second of `==`.
-        let kept = |text: &str| text.replace(PREFIX, "").replace(|sign| is_fields && ",=".contains(sign), "");
+        let kept = |text: &str| {
+            text.replace(PREFIX, "")
+                .replace(|sign| is_fields && ",=".contains(sign), "")
+        };
         assert_eq!(kept(&host), kept(&damaged));
         let again = to_host(parameter, &host).expect("our own selector parses");
         assert_eq!(again.replace(PREFIX, ""), host.replace(PREFIX, ""));
@@ -46,10 +65,13 @@ fn check(input: &mut Unstructured) -> Result<()> {
 }
 
 fn to_host(parameter: &str, selector: &str) -> Option<String> {
-    let query = form_urlencoded::Serializer::new(String::new()).append_pair(parameter, selector).finish();
+    let query = form_urlencoded::Serializer::new(String::new())
+        .append_pair(parameter, selector)
+        .finish();
     let request = ApiRequest::parse("GET", &format!("/api/v1/namespaces?{query}")).unwrap();
     let url = TRANSLATOR.url_to_host(&request).ok()?.url();
-    let values: Vec<_> = form_urlencoded::parse(url.split_once('?').unwrap().1.as_bytes()).collect();
+    let values: Vec<_> =
+        form_urlencoded::parse(url.split_once('?').unwrap().1.as_bytes()).collect();
     assert!(values.len() == 1 && values[0].0 == parameter, "{url}");
     Some(values[0].1.to_string())
 }
@@ -66,7 +88,10 @@ fn fields(input: &mut Unstructured) -> Result<Pair> {
         // With a colon, the value could be marked as foreign, which is refused.
         let value = generate::text(input)?.replace(':', "");
         pair.value(
-            &value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="),
+            &value
+                .replace('\\', r"\\")
+                .replace(',', r"\,")
+                .replace('=', r"\="),
             field == "metadata.name",
         );
     }
@@ -78,15 +103,30 @@ fn labels(input: &mut Unstructured) -> Result<Pair> {
     for index in 0..input.int_in_range(1..=4)? {
         let key = *input.choose(&[NAME_LABEL, "team", "in", "kubernetes.io/metadata.names"])?;
         let operator = *input.choose(&["=", "==", "!=", " in (", " notin(", "", ">1"])?;
-        let negation = if operator.is_empty() && input.arbitrary()? { "!" } else { "" };
+        let negation = if operator.is_empty() && input.arbitrary()? {
+            "!"
+        } else {
+            ""
+        };
         for token in [if index == 0 { "" } else { "," }, negation, key, operator] {
             pair.push(token);
             pair.push(input.choose(&["", "", " ", "\t\r\n"])?);
         }
         let is_set = operator.ends_with('(');
-        for index in 0..if is_set { input.int_in_range(0..=3)? } else { u8::from(operator.ends_with('=')) } {
-            pair.push(if index == 0 { "" } else { input.choose(&[",", " , "])? });
-            pair.value(input.choose(&["shop", "", "in", "notin", "acme--a", "a.b_c"])?, key == NAME_LABEL);
+        for index in 0..if is_set {
+            input.int_in_range(0..=3)?
+        } else {
+            u8::from(operator.ends_with('='))
+        } {
+            pair.push(if index == 0 {
+                ""
+            } else {
+                input.choose(&[",", " , "])?
+            });
+            pair.value(
+                input.choose(&["shop", "", "in", "notin", "acme--a", "a.b_c"])?,
+                key == NAME_LABEL,
+            );
         }
         pair.push(if is_set { ")" } else { "" });
     }

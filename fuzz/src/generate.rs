@@ -36,13 +36,19 @@ const WORDS: &[&str] = &[
 
 pub fn text(input: &mut Unstructured) -> Result<String> {
     let word = *input.choose(WORDS)?;
-    Ok(if input.ratio(1, 5)? { format!("{word}{}", input.arbitrary::<&str>()?) } else { word.into() })
+    Ok(if input.ratio(1, 5)? {
+        format!("{word}{}", input.arbitrary::<&str>()?)
+    } else {
+        word.into()
+    })
 }
 
 /// An object that [`Kind::fits`], unless `is_wild` lets other things stand in for its parts.
 pub fn object(input: &mut Unstructured, kind: &Kind, is_wild: bool) -> Result<Value> {
     let paths: Vec<_> = kind.strings.iter().map(Vec::as_slice).collect();
-    Ok(Some(part(input, &paths, is_wild)?).filter(Value::is_object).unwrap_or(json!({})))
+    Ok(Some(part(input, &paths, is_wild)?)
+        .filter(Value::is_object)
+        .unwrap_or(json!({})))
 }
 
 /// The part of an object from which `paths` lead on.
@@ -57,9 +63,17 @@ pub fn part(input: &mut Unstructured, paths: &[&[Step]], is_wild: bool) -> Resul
 
 fn plant(input: &mut Unstructured, at: &mut Value, path: &[Step], is_wild: bool) -> Result<()> {
     // Input that has run out gives zeros, which must mean nothing unusual.
-    let oddity = if is_wild { input.int_in_range(0..=31)? } else { 0 };
+    let oddity = if is_wild {
+        input.int_in_range(0..=31)?
+    } else {
+        0
+    };
     match (path, oddity) {
-        (_, 31) => *at = input.choose(&[json!(null), json!(-7), json!(true), json!({}), json!([])])?.clone(),
+        (_, 31) => {
+            *at = input
+                .choose(&[json!(null), json!(-7), json!(true), json!({}), json!([])])?
+                .clone()
+        }
         ([], 0..=27) | (_, 30) => *at = text(input)?.into(),
         ([], _) => *at = json!({text(input)?: text(input)?}),
         ([_, rest @ ..], 29) => {
@@ -71,7 +85,12 @@ fn plant(input: &mut Unstructured, at: &mut Value, path: &[Step], is_wild: bool)
         }
         ([Step::Each, rest @ ..], _) => {
             let mut elements = at.as_array().cloned().unwrap_or_default();
-            let mut last = if input.arbitrary()? { None } else { elements.pop() }.unwrap_or_default();
+            let mut last = if input.arbitrary()? {
+                None
+            } else {
+                elements.pop()
+            }
+            .unwrap_or_default();
             plant(input, &mut last, rest, is_wild)?;
             elements.push(last);
             *at = elements.into();
@@ -90,18 +109,32 @@ fn member<'a>(object: &'a mut Value, key: &str) -> &'a mut Value {
 /// Writes JSON with needless white space and escapes.
 pub fn spell(input: &mut Unstructured, value: &Value) -> Result<String> {
     let style: u8 = input.arbitrary()?;
-    let space = if style & 7 == 7 { " \n\t".repeat(usize::from(style >> 3)) } else { String::new() };
+    let space = if style & 7 == 7 {
+        " \n\t".repeat(usize::from(style >> 3))
+    } else {
+        String::new()
+    };
     let join = |parts: Result<Vec<String>>| Ok(parts?.join(","));
     let spelled = match value {
-        Value::Array(all) => format!("[{}{space}]", join(all.iter().map(|one| spell(input, one)).collect())?),
+        Value::Array(all) => format!(
+            "[{}{space}]",
+            join(all.iter().map(|one| spell(input, one)).collect())?
+        ),
         Value::Object(all) => {
-            let mut member = |key: &str, value| Ok(spell(input, &key.into())? + ":" + &spell(input, value)?);
-            format!("{{{}{space}}}", join(all.iter().map(|(key, value)| member(key, value)).collect())?)
+            let mut member =
+                |key: &str, value| Ok(spell(input, &key.into())? + ":" + &spell(input, value)?);
+            format!(
+                "{{{}{space}}}",
+                join(all.iter().map(|(key, value)| member(key, value)).collect())?
+            )
         }
         Value::String(text) if style & 7 == 6 => {
             let spell = |character: char| match character {
                 'n' | 's' | 'N' | '/' => format!("\\u{:04x}", u32::from(character)),
-                other => json!(other).to_string()[1..].strip_suffix('"').unwrap().to_owned(),
+                other => json!(other).to_string()[1..]
+                    .strip_suffix('"')
+                    .unwrap()
+                    .to_owned(),
             };
             format!("\"{}\"", text.chars().map(spell).collect::<String>())
         }

@@ -1,5 +1,5 @@
-//! What the fuzz targets share: inputs that reach deep into the rules, and a second, slow statement of what
-//! the rules mean. It takes only the rules' paths from the crate under test.
+//! What the fuzz targets share: inputs that reach deep into the rules, and a second, slow statement
+//! of what the rules mean. It takes only the rules' paths from the crate under test.
 
 pub mod generate;
 pub mod oracle;
@@ -14,5 +14,8 @@ pub const PREFIX: &str = "acme--";
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub static TRANSLATOR: LazyLock<Translator> = LazyLock::new(|| {
-    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").expect("a valid name")))
+    Translator::new(
+        Arc::new(Rules::kubernetes()),
+        Arc::new(PrefixMap::new("acme").expect("a valid name")),
+    )
 });

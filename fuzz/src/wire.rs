@@ -17,7 +17,9 @@ pub fn in_envelope(message: &[u8]) -> Vec<u8> {
 
 /// Reads a body. Fields that no path names are kept as bytes, under their tags.
 pub fn decode(kind: &Kind, body: &[u8]) -> Option<Value> {
-    let [(_, message)] = fields(body.strip_prefix(MAGIC)?)?[..] else { return None };
+    let [(_, message)] = fields(body.strip_prefix(MAGIC)?)?[..] else {
+        return None;
+    };
     decode_part(&paths_of(kind), message)
 }
 
@@ -26,7 +28,10 @@ fn paths_of(kind: &Kind) -> Vec<&[Step]> {
 }
 
 fn after<'a>(paths: &[&'a [Step]], step: &Step) -> Vec<&'a [Step]> {
-    paths.iter().filter_map(|path| path.strip_prefix(std::slice::from_ref(step))).collect()
+    paths
+        .iter()
+        .filter_map(|path| path.strip_prefix(std::slice::from_ref(step)))
+        .collect()
 }
 
 /// The key and number of the member that `is_wanted` picks, and the paths within it.
@@ -43,16 +48,21 @@ fn member<'a>(
 }
 
 fn encode_part(paths: &[&[Step]], value: &Value) -> Vec<u8> {
-    let Value::Object(members) = value else { return value.as_str().unwrap_or_default().into() };
+    let Value::Object(members) = value else {
+        return value.as_str().unwrap_or_default().into();
+    };
     let mut message = Vec::new();
     for (key, value) in members {
         let (_, number, within) = member(paths, |name, _| name == key).unwrap();
         let contents = match (within[0].first(), value) {
-            (_, Value::Array(all)) => {
-                all.iter().map(|one| encode_part(&after(&within, &Step::Each), one)).collect()
-            }
+            (_, Value::Array(all)) => all
+                .iter()
+                .map(|one| encode_part(&after(&within, &Step::Each), one))
+                .collect(),
             (Some(Step::Entry(_)), Value::Object(entries)) => (entries.iter())
-                .map(|(key, text)| [field(1, key.as_bytes()), field(2, &encode_part(&[], text))].concat())
+                .map(|(key, text)| {
+                    [field(1, key.as_bytes()), field(2, &encode_part(&[], text))].concat()
+                })
                 .collect(),
             _ => vec![encode_part(&within, value)],
         };
@@ -67,17 +77,25 @@ fn decode_part(paths: &[&[Step]], bytes: &[u8]) -> Option<Value> {
     }
     let mut object = json!({});
     for (tag, contents) in fields(bytes)? {
-        let Some((key, _, within)) = member(paths, |_, number| tag == number << 3 | DELIMITED) else {
+        let Some((key, _, within)) = member(paths, |_, number| tag == number << 3 | DELIMITED)
+        else {
             push(&mut object[tag.to_string()], contents.into());
             continue;
         };
         match within[0].first() {
-            Some(Step::Each) => push(&mut object[key], decode_part(&after(&within, &Step::Each), contents)?),
+            Some(Step::Each) => push(
+                &mut object[key],
+                decode_part(&after(&within, &Step::Each), contents)?,
+            ),
             Some(Step::Entry(_)) => {
                 let entry = fields(contents)?;
-                let part = |number: u64| entry.iter().rfind(|(tag, _)| *tag == number << 3 | DELIMITED);
-                let [name, text] =
-                    [1, 2].map(|number| String::from_utf8_lossy(part(number).map_or(&[], |part| part.1)));
+                let part = |number: u64| {
+                    entry
+                        .iter()
+                        .rfind(|(tag, _)| *tag == number << 3 | DELIMITED)
+                };
+                let [name, text] = [1, 2]
+                    .map(|number| String::from_utf8_lossy(part(number).map_or(&[], |part| part.1)));
                 object[key][&*name] = text.into();
             }
             _ => object[key] = decode_part(&within, contents)?,
@@ -112,7 +130,11 @@ fn fields(mut bytes: &[u8]) -> Option<Vec<(u64, &[u8])>> {
 
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let encoded = bytes.split_off(..=bytes.iter().position(|byte| *byte < 0x80)?)?;
-    Some(encoded.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    Some(
+        encoded
+            .iter()
+            .rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)),
+    )
 }
 
 fn field(number: u64, contents: &[u8]) -> Vec<u8> {

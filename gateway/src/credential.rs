@@ -1,4 +1,5 @@
-//! Makes the kubeconfig of a tenant's user: in the command line, or in the gateway for those who cannot read the CA.
+//! Makes the kubeconfig of a tenant's user: in the command line, or in the gateway for those who
+//! cannot read the CA.
 
 use std::time::{Duration, SystemTime};
 
@@ -39,18 +40,40 @@ pub(crate) struct Issued {
 
 impl Default for Wanted {
     fn default() -> Self {
-        Self { user: None, groups: Vec::new(), expiration_seconds: DEFAULT_SECONDS }
+        Self {
+            user: None,
+            groups: Vec::new(),
+            expiration_seconds: DEFAULT_SECONDS,
+        }
     }
 }
 
 impl Wanted {
     pub(crate) fn check(&self) -> Result<()> {
-        let is_account = self.user.as_ref().is_some_and(|user| user.starts_with(SERVICE_ACCOUNT_PREFIX));
+        let is_account = self
+            .user
+            .as_ref()
+            .is_some_and(|user| user.starts_with(SERVICE_ACCOUNT_PREFIX));
         // Neither `revoke` nor deleting the account would end such a certificate.
-        ensure!(!is_account, "a service account logs in with a token; get one with `kubectl create token`");
-        ensure!(self.user.is_some() || self.groups.is_empty(), "groups need a user");
-        ensure!(self.user.iter().chain(&self.groups).all(|name| is_subject(name)), SUBJECT_RULE);
-        ensure!((1..=u32::MAX.into()).contains(&self.expiration_seconds), "the lifetime is out of range");
+        ensure!(
+            !is_account,
+            "a service account logs in with a token; get one with `kubectl create token`"
+        );
+        ensure!(
+            self.user.is_some() || self.groups.is_empty(),
+            "groups need a user"
+        );
+        ensure!(
+            self.user
+                .iter()
+                .chain(&self.groups)
+                .all(|name| is_subject(name)),
+            SUBJECT_RULE
+        );
+        ensure!(
+            (1..=u32::MAX.into()).contains(&self.expiration_seconds),
+            "the lifetime is out of range"
+        );
         Ok(())
     }
 
@@ -64,16 +87,24 @@ impl Wanted {
     ) -> Result<Issued> {
         self.check()?;
         let name = tenant.name_any();
-        ensure!(tenant.metadata.deletion_timestamp.is_none(), "the tenant {name} is being deleted");
+        ensure!(
+            tenant.metadata.deletion_timestamp.is_none(),
+            "the tenant {name} is being deleted"
+        );
         let identity = match &self.user {
             Some(user) => ClientIdentity::new(user, &self.groups),
             None => ClientIdentity::new(ADMIN_USER, [ADMIN_GROUP]),
         };
         let uid = tenant.uid().context("the host gave the tenant no UID")?;
         let binding = TenantBinding::new(&name, uid, now_after_revocation(tenant, &identity.user));
-        let (context, cluster_name) = (format!("{}@{name}", identity.user), format!("kubeveil-{name}"));
+        let (context, cluster_name) = (
+            format!("{}@{name}", identity.user),
+            format!("kubeveil-{name}"),
+        );
         let lifetime = Duration::from_secs(self.expiration_seconds);
-        let credential = cas.signing().issue_client(&identity.bound_to(binding), lifetime)?;
+        let credential = cas
+            .signing()
+            .issue_client(&identity.bound_to(binding), lifetime)?;
 
         let mut cluster = json!({"server": server});
         if let Some(pem) = trust.pem(&cas.server_trust_pem()) {
@@ -91,7 +122,10 @@ impl Wanted {
             "contexts": [{"name": context, "context": {"cluster": cluster_name, "user": context}}],
             "current-context": context,
         });
-        Ok(Issued { kubeconfig, not_after: credential.info().not_after })
+        Ok(Issued {
+            kubeconfig,
+            not_after: credential.info().not_after,
+        })
     }
 }
 
@@ -105,5 +139,7 @@ pub(crate) fn is_subject(name: &str) -> bool {
 /// The time of a user's last revocation may come from a machine whose clock is ahead of ours.
 pub(crate) fn now_after_revocation(tenant: &Tenant, user: &str) -> SystemTime {
     let now = SystemTime::now();
-    tenant.revoked_until(user).map_or(now, |until| now.max(until + Duration::from_millis(1)))
+    tenant
+        .revoked_until(user)
+        .map_or(now, |until| now.max(until + Duration::from_millis(1)))
 }

@@ -1,7 +1,7 @@
 //! The kubeveil gateway: each tenant gets its own view of one shared Kubernetes cluster.
 //!
-//! This library holds the [`Tenant`] resource, for programs that manage tenants, and the `kubeveil` command
-//! as [`run`]. To embed the proxy itself, use the crate `kubeveil-proxy`.
+//! This library holds the [`Tenant`] resource, for programs that manage tenants, and the `kubeveil`
+//! command as [`run`]. To embed the proxy itself, use the crate `kubeveil-proxy`.
 
 #![forbid(unsafe_code)]
 

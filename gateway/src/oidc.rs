@@ -73,8 +73,13 @@ impl Verifier {
     }
 
     /// Returns `None` for a token that does not claim to come from a configured issuer.
-    pub(crate) async fn verify(&self, token: &Token) -> Result<Option<(TenantName, Verified)>, Status> {
-        let Some(verified) = self.tokens.verify(token).await? else { return Ok(None) };
+    pub(crate) async fn verify(
+        &self,
+        token: &Token,
+    ) -> Result<Option<(TenantName, Verified)>, Status> {
+        let Some(verified) = self.tokens.verify(token).await? else {
+            return Ok(None);
+        };
         let tenant = match &self.providers[verified.provider].tenant {
             TenantSource::Fixed(name) => name.clone(),
             TenantSource::Claim(claim) => verified.name_in(claim)?.parse().map_err(|_| {

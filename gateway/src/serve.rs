@@ -28,7 +28,8 @@ use crate::reconcile::{self, Census, Queue, Reconciler};
 use crate::upgrade;
 
 const LEASE: &str = "kubeveil-gateway";
-/// Short, because new tenants wait this long after a leader's crash, and two leaders at once would do no harm.
+/// Short, because new tenants wait this long after a leader's crash, and two leaders at once would
+/// do no harm.
 const LEASE_SECONDS: u32 = 8;
 
 /// A gateway that has its ports and settings, and has not started yet.
@@ -57,25 +58,49 @@ pub(crate) struct Options {
 }
 
 impl Gateway {
-    /// Serves until `shutdown` is cancelled and the open requests have drained. `on_started` is called once
-    /// connections are about to be accepted.
-    pub(crate) async fn run(self, shutdown: CancellationToken, on_started: impl FnOnce()) -> Result<()> {
+    /// Serves until `shutdown` is cancelled and the open requests have drained. `on_started` is
+    /// called once connections are about to be accepted.
+    pub(crate) async fn run(
+        self,
+        shutdown: CancellationToken,
+        on_started: impl FnOnce(),
+    ) -> Result<()> {
         let Self {
-            host: Host { config: kube_config, client, .. },
+            host:
+                Host {
+                    config: kube_config,
+                    client,
+                    ..
+                },
             config,
             listener,
             ops_listener,
             serving,
             options,
         } = self;
-        let Options { tenant_qps, memory_limit, service, webhook_address, pods, shutdown_delay, audit_log } =
-            options;
-        // One that runs outside the cluster may be a guest beside those that serve the webhook for pods.
+        let Options {
+            tenant_qps,
+            memory_limit,
+            service,
+            webhook_address,
+            pods,
+            shutdown_delay,
+            audit_log,
+        } = options;
+        // One that runs outside the cluster may be a guest beside those that serve the webhook for
+        // pods.
         let decides_on_pods = service.is_some() || pods.is_some();
         // None of these ends by itself, and all end with this function.
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
-        ops.wait_for("start", "reading the CA and applying the admission policies");
-        ops.register("config_valid", "Whether the configuration file is in force", config.validity());
+        ops.wait_for(
+            "start",
+            "reading the CA and applying the admission policies",
+        );
+        ops.register(
+            "config_valid",
+            "Whether the configuration file is in force",
+            config.validity(),
+        );
         tasks.spawn(ops.clone().serve(ops_listener));
 
         let (queue, backlog) = Queue::new();
@@ -96,21 +121,31 @@ impl Gateway {
 
             ops.wait_for("start", "listing tenants and their namespaces");
             let directory = Directory::start(&client, &queue, &mut tasks).await?;
-            let provisioner =
-                Provisioner::start(&client, directory.clone(), config.subscribe(), &queue, &mut tasks)
-                    .await?;
+            let provisioner = Provisioner::start(
+                &client,
+                directory.clone(),
+                config.subscribe(),
+                &queue,
+                &mut tasks,
+            )
+            .await?;
 
             let registrar = Registrar {
                 client: client.clone(),
                 paths: Paths::new(&keeper.seal_key()),
-                address: webhook_address.or(service.map(Address::Service)).unwrap_or(Address::Public),
+                address: webhook_address
+                    .or(service.map(Address::Service))
+                    .unwrap_or(Address::Public),
                 published: keeper.published(),
             };
             let pod_view = match pods.zip(pod_service) {
                 Some((pods, service)) => {
                     ops.wait_for("start", "listing tenants' pods");
                     let known = (directory.clone(), config.subscribe());
-                    Some(pods.start(service, &registrar, known, &ops, &mut tasks).await?)
+                    Some(
+                        pods.start(service, &registrar, known, &ops, &mut tasks)
+                            .await?,
+                    )
                 }
                 None => {
                     tracing::info!(
@@ -121,11 +156,17 @@ impl Gateway {
             };
             anyhow::Ok((keeper, directory, provisioner, registrar, pod_view))
         };
-        let Some(started) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
+        let Some(started) = shutdown.run_until_cancelled(start).await else {
+            return Ok(());
+        };
         let (keeper, directory, provisioner, registrar, pod_view) = started?;
         let (quotas, published) = (Quotas::new(client.clone()), keeper.published());
-        let (tls, seal_key, url, address) =
-            (keeper.tls(), keeper.seal_key(), keeper.url(), listener.local_addr()?);
+        let (tls, seal_key, url, address) = (
+            keeper.tls(),
+            keeper.seal_key(),
+            keeper.url(),
+            listener.local_addr()?,
+        );
 
         let mut election = Election::new(client.clone(), Key::new(SYSTEM_NAMESPACE, LEASE))
             .with_seat(address)
@@ -142,33 +183,51 @@ impl Gateway {
         };
         tasks.spawn(reconciler.run(queue, backlog, election.leadership(), &ops));
         let repairer = client.clone();
-        tasks.spawn(while_leading(election.leadership(), move || host::keep_rules(repairer.clone())));
+        tasks.spawn(while_leading(election.leadership(), move || {
+            host::keep_rules(repairer.clone())
+        }));
         let narrower = registrar.clone();
-        tasks.spawn(while_leading(election.leadership(), move || narrower.clone().keep_egress()));
-        let census =
-            Census { client: client.clone(), directory: directory.clone(), config: config.subscribe() };
-        tasks.spawn(while_leading(election.leadership(), move || census.clone().run()));
+        tasks.spawn(while_leading(election.leadership(), move || {
+            narrower.clone().keep_egress()
+        }));
+        let census = Census {
+            client: client.clone(),
+            directory: directory.clone(),
+            config: config.subscribe(),
+        };
+        tasks.spawn(while_leading(election.leadership(), move || {
+            census.clone().run()
+        }));
         let (sorter, known) = (client.clone(), directory.clone());
         tasks.spawn(while_leading(election.leadership(), move || {
             reconcile::keep_flows(sorter.clone(), known.clone())
         }));
         if decides_on_pods {
             let (registrar, is_on) = (registrar.clone(), pod_view.is_some());
-            tasks.spawn(while_leading(election.leadership(), move || registrar.clone().keep_pod_view(is_on)));
+            tasks.spawn(while_leading(election.leadership(), move || {
+                registrar.clone().keep_pod_view(is_on)
+            }));
         }
         tasks.spawn(rejection::report(client.clone(), config.validity()));
         tasks.spawn(reconcile::publish_rules(client.clone(), config.subscribe()));
         keeper.report_expiry(&ops);
         tasks.spawn(keeper.run());
         let watched = directory.clone();
-        tasks.spawn(report_staleness("watches", move || watched.staleness(), ops.clone()));
+        tasks.spawn(report_staleness(
+            "watches",
+            move || watched.staleness(),
+            ops.clone(),
+        ));
         tasks.spawn(probes::report_reachability(client, ops.clone()));
 
         tracing::info!(%address, %url, "listening");
         ops.ready("start");
         on_started();
         let stop_accepting = stop_accepting(&shutdown, shutdown_delay, ops.clone());
-        let egress = Egress { directory: directory.clone(), provisioner: provisioner.clone() };
+        let egress = Egress {
+            directory: directory.clone(),
+            provisioner: provisioner.clone(),
+        };
         let parts = api::Parts {
             listener,
             tls,
@@ -179,7 +238,12 @@ impl Gateway {
             config,
             seal_key,
             published,
-            webhooks: Webhooks { paths: registrar.paths, pod_view, quotas, egress },
+            webhooks: Webhooks {
+                paths: registrar.paths,
+                pod_view,
+                quotas,
+                egress,
+            },
             tenant_qps,
             memory: memory::pool(memory_limit),
             audit_log,

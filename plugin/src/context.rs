@@ -26,13 +26,18 @@ pub struct Context {
 
 impl Context {
     pub(crate) async fn new(given: protocol::Context) -> Result<Self, Error> {
-        let unreadable = |cause: &dyn fmt::Display| Error::failed("read the syncer's options", cause);
-        let options: Value = serde_json::from_str(&given.options).map_err(|error| unreadable(&error))?;
+        let unreadable =
+            |cause: &dyn fmt::Display| Error::failed("read the syncer's options", cause);
+        let options: Value =
+            serde_json::from_str(&given.options).map_err(|error| unreadable(&error))?;
         Ok(Self {
             virtual_cluster: client("the virtual cluster", &given.virtual_kubeconfig).await?,
             host: client("the host", &given.host_kubeconfig).await?,
             proxy: client("the proxy", &given.proxy_kubeconfig).await?,
-            name: options["name"].as_str().ok_or_else(|| unreadable(&"they have no name"))?.to_owned(),
+            name: options["name"]
+                .as_str()
+                .ok_or_else(|| unreadable(&"they have no name"))?
+                .to_owned(),
             target_namespace: given.target_namespace,
         })
     }
@@ -48,7 +53,8 @@ impl fmt::Debug for Context {
 }
 
 async fn client(whose: &str, kubeconfig: &str) -> Result<Client, Error> {
-    let failed = |cause: &dyn fmt::Display| Error::failed(format!("use the kubeconfig for {whose}"), cause);
+    let failed =
+        |cause: &dyn fmt::Display| Error::failed(format!("use the kubeconfig for {whose}"), cause);
     // The parser's own message would quote the keys.
     let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(|_| failed(&"it is not valid"))?;
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;

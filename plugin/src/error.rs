@@ -13,7 +13,10 @@ pub enum Error {
     /// An environment variable is missing or wrong.
     #[error("{variable} {problem}")]
     #[non_exhaustive]
-    Environment { variable: &'static str, problem: String },
+    Environment {
+        variable: &'static str,
+        problem: String,
+    },
 
     /// The syncer does not want this plugin. Asking again will not help.
     #[error("the syncer refused this plugin: {0}")]
@@ -22,7 +25,11 @@ pub enum Error {
     /// The syncer did not come, or did not come back.
     #[error("gave up after {limit:?} of waiting for {what}: {cause}")]
     #[non_exhaustive]
-    Timeout { what: String, limit: Duration, cause: String },
+    Timeout {
+        what: String,
+        limit: Duration,
+        cause: String,
+    },
 
     /// The text names no [`HookType`].
     #[error("the hook type {0:?} is none of {all:?}", all = HookType::ALL)]
@@ -40,6 +47,9 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
-        Self::Failed { action: action.into(), cause: cause.to_string() }
+        Self::Failed {
+            action: action.into(),
+            cause: cause.to_string(),
+        }
     }
 }

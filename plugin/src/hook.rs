@@ -23,7 +23,8 @@ pub enum HookType {
     CreateVirtual,
     /// Before the syncer updates a virtual object, or its status.
     UpdateVirtual,
-    /// Before the syncer deletes a virtual object. Changes are ignored, and an error keeps the object.
+    /// Before the syncer deletes a virtual object. Changes are ignored, and an error keeps the
+    /// object.
     DeleteVirtual,
     /// After the syncer has read a virtual object.
     GetVirtual,
@@ -55,11 +56,14 @@ impl FromStr for HookType {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         let known = Self::ALL.iter().find(|known| known.to_string() == name);
-        known.copied().ok_or_else(|| Error::UnknownHookType(name.to_owned()))
+        known
+            .copied()
+            .ok_or_else(|| Error::UnknownHookType(name.to_owned()))
     }
 }
 
-type Function = dyn Fn(HookType, Value) -> BoxFuture<'static, Result<Value, BoxError>> + Send + Sync;
+type Function =
+    dyn Fn(HookType, Value) -> BoxFuture<'static, Result<Value, BoxError>> + Send + Sync;
 
 /// A function for the objects of one kind. It runs in a plugin, or inside an embedded syncer.
 #[derive(Clone)]
@@ -71,10 +75,12 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// Has `function` turn each object into the one that the syncer goes on with. It has ten seconds.
+    /// Has `function` turn each object into the one that the syncer goes on with. It has ten
+    /// seconds.
     ///
-    /// It will meet objects that it has changed before, so a second run must add nothing. It may not change an
-    /// object's name, namespace or kind. After an error or a panic, the syncer holds the object and tries again.
+    /// It will meet objects that it has changed before, so a second run must add nothing. It may
+    /// not change an object's name, namespace or kind. After an error or a panic, the syncer holds
+    /// the object and tries again.
     pub fn new<F>(
         api_version: impl Into<String>,
         kind: impl Into<String>,
@@ -100,7 +106,9 @@ impl Hook {
     /// Runs the function, as a test of it would. A panic becomes an error.
     pub async fn call(&self, hook_type: HookType, object: Value) -> Result<Value, BoxError> {
         let call = AssertUnwindSafe(async { (self.function)(hook_type, object).await });
-        call.catch_unwind().await.unwrap_or_else(|_| Err("the hook panicked".into()))
+        call.catch_unwind()
+            .await
+            .unwrap_or_else(|_| Err("the hook panicked".into()))
     }
 
     pub(crate) fn announcement(&self) -> crate::protocol::Hook {

@@ -1,4 +1,5 @@
-//! Plugins for kubeveil's syncer. A plugin runs beside the syncer, and has hooks, a controller, or both.
+//! Plugins for kubeveil's syncer. A plugin runs beside the syncer, and has hooks, a controller, or
+//! both.
 //!
 //! ```no_run
 //! use kubeveil_plugin::{Hook, HookType, Plugin};

@@ -1,4 +1,5 @@
-//! A plugin's life: it registers with each run of the syncer, and runs its controller while that syncer leads.
+//! A plugin's life: it registers with each run of the syncer, and runs its controller while that
+//! syncer leads.
 
 use std::{convert::Infallible, env, fmt, net::SocketAddr, time::Duration};
 
@@ -41,20 +42,29 @@ impl Plugin {
     /// | `VCLUSTER_PLUGIN_ADDRESS` | Where it serves its hooks | A free port on loopback |
     /// | `KUBEVEIL_PLUGIN_LISTEN_ADDRESS` | Where the syncer listens | `localhost:10099` |
     pub fn from_env() -> Result<Self, Error> {
-        Self::from_variables(|name| env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+        Self::from_variables(|name| {
+            env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+        })
     }
 
     fn from_variables(get: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
-        let get =
-            |variable| get(variable).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        let get = |variable| {
+            get(variable)
+                .map(|value| value.trim().to_owned())
+                .filter(|value| !value.is_empty())
+        };
         let address = |variable, default: &str| {
             let text = get(variable).unwrap_or_else(|| default.to_owned());
-            let problem = format!("is {text:?}, but must be a loopback address such as localhost:14000");
+            let problem =
+                format!("is {text:?}, but must be a loopback address such as localhost:14000");
             protocol::loopback(&text).ok_or(Error::Environment { variable, problem })
         };
         let problem = "must be set to the name that the syncer knows this plugin by".to_owned();
         Ok(Self {
-            name: get(NAME).ok_or(Error::Environment { variable: NAME, problem })?,
+            name: get(NAME).ok_or(Error::Environment {
+                variable: NAME,
+                problem,
+            })?,
             address: address(ADDRESS, "localhost:0")?,
             syncer: address(SYNCER_ADDRESS, "localhost:10099")?,
             patience: Duration::from_secs(300),
@@ -71,26 +81,34 @@ impl Plugin {
 
     /// Adds work that runs only while the syncer leads and the plugin is switched on.
     ///
-    /// When that ends or the syncer restarts, the future is dropped, and later made anew with fresh clients.
-    /// So it should spawn no task that outlives it. An error stops the plugin, unless the syncer has gone too.
+    /// When that ends or the syncer restarts, the future is dropped, and later made anew with fresh
+    /// clients. So it should spawn no task that outlives it. An error stops the plugin, unless the
+    /// syncer has gone too.
     pub fn controller<F>(mut self, start: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        self.controllers.push(Box::new(move |context| start(context).boxed()));
+        self.controllers
+            .push(Box::new(move |context| start(context).boxed()));
         self
     }
 
-    /// How long to wait for a syncer that is not there, or not there any more. The default is five minutes.
+    /// How long to wait for a syncer that is not there, or not there any more. The default is five
+    /// minutes.
     pub fn patience(mut self, limit: Duration) -> Self {
         self.patience = limit;
         self
     }
 
-    /// Runs until the syncer refuses the plugin or stays away, or a controller fails. Drop it to stop it.
+    /// Runs until the syncer refuses the plugin or stays away, or a controller fails. Drop it to
+    /// stop it.
     pub async fn run(self) -> Result<(), Error> {
-        let failed =
-            |error| Error::failed(format!("listen on {}, which {ADDRESS} can change", self.address), error);
+        let failed = |error| {
+            Error::failed(
+                format!("listen on {}, which {ADDRESS} can change", self.address),
+                error,
+            )
+        };
         let listener = TcpListener::bind(self.address).await.map_err(failed)?;
         let registration = Registration {
             version: protocol::VERSION.into(),
@@ -110,17 +128,24 @@ impl Plugin {
             // Asked first, so that a restart right after the registration is noticed too.
             let run_id = syncer.run_id().await?;
             syncer.register(registration).await?;
-            tracing::info!("registered as {:?} with the syncer at {}", self.name, self.syncer);
+            tracing::info!(
+                "registered as {:?} with the syncer at {}",
+                self.name,
+                self.syncer
+            );
             while stays(&syncer, &run_id, false).await {
                 tokio::select! {
                     is_same_run = stays(&syncer, &run_id, true) => if !is_same_run { break },
                     Err(error) = self.control(&syncer) => match syncer.leads(&run_id).await {
                         Some(_) => return Err(error),
-                        // The virtual API server went with the syncer, which is no fault of the controller's.
+                        // The virtual API server went with the syncer, which is no fault of the
+                        // controller's.
                         None => break,
                     },
                 }
-                tracing::info!("pausing: the syncer no longer leads, or has switched this plugin off");
+                tracing::info!(
+                    "pausing: the syncer no longer leads, or has switched this plugin off"
+                );
             }
             tracing::info!("the syncer has stopped or restarted");
         }
@@ -133,7 +158,10 @@ impl Plugin {
         let context = Context::new(syncer.context().await?).await?;
         tracing::info!("starting the controllers");
         let controllers = self.controllers.iter().map(|start| start(context.clone()));
-        futures_util::future::try_join_all(controllers).await.map(drop).map_err(Error::Controller)
+        futures_util::future::try_join_all(controllers)
+            .await
+            .map(drop)
+            .map_err(Error::Controller)
     }
 }
 
@@ -149,7 +177,10 @@ async fn stays(syncer: &Syncer, run_id: &str, leading: bool) -> bool {
 
 impl fmt::Debug for Plugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plugin").field("name", &self.name).field("hooks", &self.hooks).finish_non_exhaustive()
+        f.debug_struct("Plugin")
+            .field("name", &self.name)
+            .field("hooks", &self.hooks)
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,4 +1,5 @@
-//! The messages and services of `plugin.proto`, shared with the syncer. They are no part of this crate's API.
+//! The messages and services of `plugin.proto`, shared with the syncer. They are no part of this
+//! crate's API.
 
 #![allow(missing_docs, reason = "plugin.proto explains each field")]
 
@@ -104,7 +105,10 @@ pub fn loopback(address: &str) -> Option<SocketAddr> {
         (host, port) if host.eq_ignore_ascii_case("localhost") => {
             Some((Ipv4Addr::LOCALHOST, port.parse().ok()?).into())
         }
-        _ => address.parse().ok().filter(|address: &SocketAddr| address.ip().is_loopback()),
+        _ => address
+            .parse()
+            .ok()
+            .filter(|address: &SocketAddr| address.ip().is_loopback()),
     }
 }
 
@@ -133,14 +137,34 @@ mod tests {
 
     #[test]
     fn only_loopback_addresses_are_read() {
-        for good in ["localhost:1", "LocalHost:1", "127.0.0.1:1", "127.1.2.3:1", "[::1]:1"] {
-            assert_eq!(loopback(good).map(|address| address.port()), Some(1), "{good}");
+        for good in [
+            "localhost:1",
+            "LocalHost:1",
+            "127.0.0.1:1",
+            "127.1.2.3:1",
+            "[::1]:1",
+        ] {
+            assert_eq!(
+                loopback(good).map(|address| address.port()),
+                Some(1),
+                "{good}"
+            );
         }
-        let bad =
-            ["", ":1", "localhost", "localhost:", "localhost:70000", "0.0.0.0:1", "[::]:1", "192.0.2.1:1"];
-        for bad in
-            bad.into_iter().chain(["localhost.example:1", "localhost:1@example:1", "http://localhost:1"])
-        {
+        let bad = [
+            "",
+            ":1",
+            "localhost",
+            "localhost:",
+            "localhost:70000",
+            "0.0.0.0:1",
+            "[::]:1",
+            "192.0.2.1:1",
+        ];
+        for bad in bad.into_iter().chain([
+            "localhost.example:1",
+            "localhost:1@example:1",
+            "http://localhost:1",
+        ]) {
             assert_eq!(loopback(bad), None, "{bad}");
         }
     }

@@ -10,7 +10,8 @@ use crate::{
 };
 
 pub(crate) async fn serve(listener: TcpListener, hooks: Vec<Hook>) -> Error {
-    let service = plugin_server::PluginServer::new(Hooks(hooks)).max_decoding_message_size(MESSAGE_LIMIT);
+    let service =
+        plugin_server::PluginServer::new(Hooks(hooks)).max_decoding_message_size(MESSAGE_LIMIT);
     // Only with a signal does dropping this close the open connections.
     let ended = Server::builder()
         .serve_with_incoming_shutdown(service, incoming(listener), std::future::pending())
@@ -25,12 +26,24 @@ struct Hooks(Vec<Hook>);
 
 #[tonic::async_trait]
 impl plugin_server::Plugin for Hooks {
-    async fn mutate(&self, request: Request<MutateRequest>) -> Result<Response<MutateResult>, Status> {
-        let MutateRequest { api_version, kind, object, hook_type } = request.into_inner();
+    async fn mutate(
+        &self,
+        request: Request<MutateRequest>,
+    ) -> Result<Response<MutateResult>, Status> {
+        let MutateRequest {
+            api_version,
+            kind,
+            object,
+            hook_type,
+        } = request.into_inner();
         let hook_type = hook_type.parse::<HookType>().map_err(invalid)?;
         let before: Value = serde_json::from_str(&object).map_err(invalid)?;
         let mut after = before.clone();
-        for hook in self.0.iter().filter(|hook| hook.matches(hook_type, &api_version, &kind)) {
+        for hook in self
+            .0
+            .iter()
+            .filter(|hook| hook.matches(hook_type, &api_version, &kind))
+        {
             after = hook.call(hook_type, after).await.map_err(|error| {
                 tracing::warn!("the hook {hook_type} for {kind} failed: {error}");
                 Status::unknown(error.to_string())
@@ -38,7 +51,11 @@ impl plugin_server::Plugin for Hooks {
         }
         let mutated = after != before;
         Ok(Response::new(MutateResult {
-            object: if mutated { after.to_string() } else { String::new() },
+            object: if mutated {
+                after.to_string()
+            } else {
+                String::new()
+            },
             mutated,
         }))
     }

@@ -1,4 +1,5 @@
-//! A plugin's calls to the syncer. Each is tried again until a deadline, since the syncer may be starting.
+//! A plugin's calls to the syncer. Each is tried again until a deadline, since the syncer may be
+//! starting.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -7,7 +8,9 @@ use tonic::{Code, Request, Response, Status, metadata::AsciiMetadataValue, trans
 
 use crate::{
     Error,
-    protocol::{self, Empty, LeaderInfo, NAME_HEADER, Registration, v_cluster_client::VClusterClient},
+    protocol::{
+        self, Empty, LeaderInfo, NAME_HEADER, Registration, v_cluster_client::VClusterClient,
+    },
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -22,10 +25,22 @@ pub(crate) struct Syncer {
 }
 
 impl Syncer {
-    pub(crate) fn new(address: SocketAddr, plugin: &str, patience: Duration) -> Result<Self, Error> {
-        let channel = protocol::channel(address).map_err(|error| Error::failed("reach the syncer", error))?;
-        let plugin = plugin.parse().map_err(|error| Error::failed("send the plugin's name", error))?;
-        Ok(Self { client: VClusterClient::new(channel), address, plugin, patience })
+    pub(crate) fn new(
+        address: SocketAddr,
+        plugin: &str,
+        patience: Duration,
+    ) -> Result<Self, Error> {
+        let channel =
+            protocol::channel(address).map_err(|error| Error::failed("reach the syncer", error))?;
+        let plugin = plugin
+            .parse()
+            .map_err(|error| Error::failed("send the plugin's name", error))?;
+        Ok(Self {
+            client: VClusterClient::new(channel),
+            address,
+            plugin,
+            patience,
+        })
     }
 
     pub(crate) async fn register(&self, registration: &Registration) -> Result<(), Error> {
@@ -33,12 +48,16 @@ impl Syncer {
             let registration = registration.clone();
             async move { client.register_plugin(registration).await }
         };
-        self.persist("to accept the registration", self.patience, call).await.map(drop)
+        self.persist("to accept the registration", self.patience, call)
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn context(&self) -> Result<protocol::Context, Error> {
-        let call = |mut client: VClusterClient<Channel>| async move { client.get_context(Empty {}).await };
-        self.persist("to give out its kubeconfigs", self.patience, call).await
+        let call =
+            |mut client: VClusterClient<Channel>| async move { client.get_context(Empty {}).await };
+        self.persist("to give out its kubeconfigs", self.patience, call)
+            .await
     }
 
     /// Waits for the syncer to be there, and says which run it is.
@@ -46,7 +65,8 @@ impl Syncer {
         Ok(self.leader_info(self.patience).await?.run_id)
     }
 
-    /// Whether the plugin should run its controller, or `None` if this run of the syncer seems over.
+    /// Whether the plugin should run its controller, or `None` if this run of the syncer seems
+    /// over.
     pub(crate) async fn leads(&self, run_id: &str) -> Option<bool> {
         let info = self.leader_info(LEADER_LIMIT).await.ok()?;
         (info.run_id == run_id).then_some(info.leader)
@@ -55,7 +75,9 @@ impl Syncer {
     async fn leader_info(&self, limit: Duration) -> Result<LeaderInfo, Error> {
         let call = |mut client: VClusterClient<Channel>| {
             let mut request = Request::new(Empty {});
-            request.metadata_mut().insert(NAME_HEADER, self.plugin.clone());
+            request
+                .metadata_mut()
+                .insert(NAME_HEADER, self.plugin.clone());
             async move { client.is_leader(request).await }
         };
         self.persist("to answer", limit, call).await
@@ -80,8 +102,10 @@ impl Syncer {
                 Err(status) => status,
             };
             let cause = protocol::explain(&status);
-            if matches!(status.code(), Code::InvalidArgument | Code::FailedPrecondition | Code::Unimplemented)
-            {
+            if matches!(
+                status.code(),
+                Code::InvalidArgument | Code::FailedPrecondition | Code::Unimplemented
+            ) {
                 return Err(Error::Refused(cause));
             }
             if last_cause.as_ref() != Some(&cause) {

@@ -22,15 +22,27 @@ struct Range<'a> {
 
 impl<'a> Accept<'a> {
     pub(crate) fn of(headers: &'a HeaderMap) -> Self {
-        let header =
-            headers.get(ACCEPT).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty());
-        let mut ranges: Vec<_> = header.unwrap_or(JSON).split(',').filter_map(Range::parse).collect();
-        ranges.sort_by(|a, b| b.quality.total_cmp(&a.quality).then(a.is_wildcard.cmp(&b.is_wildcard)));
+        let header = headers
+            .get(ACCEPT)
+            .and_then(|value| value.to_str().ok())
+            .filter(|value| !value.is_empty());
+        let mut ranges: Vec<_> = header
+            .unwrap_or(JSON)
+            .split(',')
+            .filter_map(Range::parse)
+            .collect();
+        ranges.sort_by(|a, b| {
+            b.quality
+                .total_cmp(&a.quality)
+                .then(a.is_wildcard.cmp(&b.is_wildcard))
+        });
         Self(ranges)
     }
 
     pub(crate) fn prefers(&self, encoding: &str) -> bool {
-        self.0.first().is_some_and(|range| range.encoding == encoding)
+        self.0
+            .first()
+            .is_some_and(|range| range.encoding == encoding)
     }
 
     pub(crate) fn allows(&self, encoding: &str) -> bool {
@@ -38,7 +50,12 @@ impl<'a> Accept<'a> {
     }
 
     pub(crate) fn has_table(&self) -> bool {
-        self.0.iter().any(|range| range.parameters.split(';').any(|parameter| parameter.trim() == "as=Table"))
+        self.0.iter().any(|range| {
+            range
+                .parameters
+                .split(';')
+                .any(|parameter| parameter.trim() == "as=Table")
+        })
     }
 
     /// What to ask the upstream for. YAML is made from JSON once that has been rewritten.
@@ -46,13 +63,25 @@ impl<'a> Accept<'a> {
         let mut header = String::new();
         for range in &self.0 {
             header.push_str(if header.is_empty() { "" } else { "," });
-            header.push_str(if keep_protobuf && range.encoding == PROTOBUF { PROTOBUF } else { JSON });
-            header.extend([if range.parameters.is_empty() { "" } else { ";" }, range.parameters]);
+            header.push_str(if keep_protobuf && range.encoding == PROTOBUF {
+                PROTOBUF
+            } else {
+                JSON
+            });
+            header.extend([
+                if range.parameters.is_empty() { "" } else { ";" },
+                range.parameters,
+            ]);
         }
-        HeaderValue::try_from(header).ok().filter(|header| !header.is_empty()).ok_or_else(|| {
-            let message = format!("only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}");
-            Status::new(StatusCode::NOT_ACCEPTABLE, message)
-        })
+        HeaderValue::try_from(header)
+            .ok()
+            .filter(|header| !header.is_empty())
+            .ok_or_else(|| {
+                let message = format!(
+                    "only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}"
+                );
+                Status::new(StatusCode::NOT_ACCEPTABLE, message)
+            })
     }
 }
 
@@ -60,11 +89,18 @@ impl<'a> Range<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let (media_type, parameters) = text.split_once(';').unwrap_or((text, ""));
         let is_wildcard = matches!(media_type.trim(), "*/*" | "application/*" | "*");
-        let encoding =
-            [JSON, PROTOBUF, YAML].into_iter().find(|known| is_wildcard || *known == media_type.trim())?;
-        let quality =
-            parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("q=")?.parse().ok());
-        Some(Self { encoding, parameters: parameters.trim(), quality: quality.unwrap_or(1.0), is_wildcard })
+        let encoding = [JSON, PROTOBUF, YAML]
+            .into_iter()
+            .find(|known| is_wildcard || *known == media_type.trim())?;
+        let quality = parameters
+            .split(';')
+            .find_map(|parameter| parameter.trim().strip_prefix("q=")?.parse().ok());
+        Some(Self {
+            encoding,
+            parameters: parameters.trim(),
+            quality: quality.unwrap_or(1.0),
+            is_wildcard,
+        })
     }
 }
 
@@ -73,19 +109,24 @@ mod tests {
     use super::*;
 
     fn narrowed(header: &'static str, keep_protobuf: bool) -> Result<HeaderValue, Status> {
-        Accept::of(&HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(header))]))
-            .for_upstream(keep_protobuf)
+        Accept::of(&HeaderMap::from_iter([(
+            ACCEPT,
+            HeaderValue::from_static(header),
+        )]))
+        .for_upstream(keep_protobuf)
     }
 
     #[test]
     fn order_and_parameters_survive() {
-        let header =
-            "application/cbor, */*, application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;v=v1";
+        let header = "application/cbor, */*, application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;v=v1";
         assert_eq!(
             narrowed(header, true).unwrap(),
             format!("{PROTOBUF};as=PartialObjectMetadata;v=v1,{JSON}")
         );
-        assert_eq!(narrowed(header, false).unwrap(), format!("{JSON};as=PartialObjectMetadata;v=v1,{JSON}"));
+        assert_eq!(
+            narrowed(header, false).unwrap(),
+            format!("{JSON};as=PartialObjectMetadata;v=v1,{JSON}")
+        );
         assert_eq!(
             narrowed("application/json;q=0.5,application/yaml", true).unwrap(),
             format!("{JSON},{JSON};q=0.5")
@@ -94,6 +135,11 @@ mod tests {
 
     #[test]
     fn what_cannot_be_rewritten_is_not_acceptable() {
-        assert_eq!(narrowed("application/cbor,text/html", true).unwrap_err().code(), 406);
+        assert_eq!(
+            narrowed("application/cbor,text/html", true)
+                .unwrap_err()
+                .code(),
+            406
+        );
     }
 }

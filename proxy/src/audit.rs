@@ -9,12 +9,14 @@ use tokio::time::Instant;
 
 use crate::{Peer, headers};
 
-/// What nginx logs for a client that left before its answer. The request may have taken effect all the same.
+/// What nginx logs for a client that left before its answer. The request may have taken effect all
+/// the same.
 const CLIENT_LEFT: u16 = 499;
 /// Above any real name. Callers choose these texts, even those with no credential.
 const MOST_BYTES: usize = 512;
 
-/// What only a [`Router`](crate::Router) knows of a request, for the audit log. What is `None` is left out.
+/// What only a [`Router`](crate::Router) knows of a request, for the audit log. What is `None` is
+/// left out.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audited {
@@ -37,7 +39,8 @@ pub(crate) struct Entry {
     trace_id: Option<String>,
     verb: Option<Verb>,
     resource: Option<Resource>,
-    /// Only where there is no resource: after `proxy` comes a pod's own path, which may hold anything.
+    /// Only where there is no resource: after `proxy` comes a pod's own path, which may hold
+    /// anything.
     path: Option<String>,
     caller: Audited,
     impersonator: Option<String>,
@@ -45,7 +48,11 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(peer: Option<&Peer>, head: &Parts, request: Option<&ApiRequest>) -> Box<Self> {
+    pub(crate) fn new(
+        peer: Option<&Peer>,
+        head: &Parts,
+        request: Option<&ApiRequest>,
+    ) -> Box<Self> {
         let resource = request.and_then(ApiRequest::resource).cloned();
         Box::new(Self {
             started: Instant::now(),
@@ -110,6 +117,11 @@ fn clipped(text: Option<&String>) -> Option<&str> {
 }
 
 fn trace_id(headers: &HeaderMap) -> Option<&str> {
-    let id = headers.get(headers::TRACE_PARENT)?.to_str().ok()?.split('-').nth(1)?;
+    let id = headers
+        .get(headers::TRACE_PARENT)?
+        .to_str()
+        .ok()?
+        .split('-')
+        .nth(1)?;
     (id.len() == 32 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(id)
 }

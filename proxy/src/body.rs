@@ -28,7 +28,10 @@ pub struct Body {
 impl Body {
     /// A body that yields these chunks, each one as soon as it comes.
     pub fn from_stream(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Self {
-        Self { ready: Bytes::new(), rest: Some(SyncWrapper::new(chunks.boxed())) }
+        Self {
+            ready: Bytes::new(),
+            rest: Some(SyncWrapper::new(chunks.boxed())),
+        }
     }
 
     /// A response whose body is `value`, as JSON.
@@ -48,7 +51,9 @@ impl Body {
     /// A 200 response with this body, which is JSON.
     pub fn into_json_response(self) -> Response {
         let mut response = Response::new(self);
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         response
     }
 
@@ -61,14 +66,19 @@ impl Body {
 
     /// The whole body, parsed as JSON.
     pub async fn json<T: serde::de::DeserializeOwned>(self) -> Result<T, Status> {
-        serde_json::from_slice(&self.bytes().await?)
-            .map_err(|cause| Status::bad_gateway(format!("cannot read the API server's response: {cause}")))
+        serde_json::from_slice(&self.bytes().await?).map_err(|cause| {
+            Status::bad_gateway(format!("cannot read the API server's response: {cause}"))
+        })
     }
 
     /// Reads until the body ends or more than `limit` bytes are in memory. Nothing is consumed.
     pub(crate) async fn read_ahead(&mut self, limit: usize) -> Result<(), Status> {
         let mut joined = Vec::new();
-        while let Some(rest) = self.rest.as_mut().filter(|_| self.ready.len() + joined.len() <= limit) {
+        while let Some(rest) = self
+            .rest
+            .as_mut()
+            .filter(|_| self.ready.len() + joined.len() <= limit)
+        {
             match rest.get_mut().try_next().await? {
                 None => self.rest = None,
                 Some(chunk) if self.ready.is_empty() && joined.is_empty() => self.ready = chunk,
@@ -89,7 +99,10 @@ impl Body {
     /// Puts `start` before a body of which nothing has been read ahead.
     pub(crate) fn starting_with(self, start: Bytes) -> Self {
         debug_assert!(self.ready.is_empty());
-        Self { ready: start, ..self }
+        Self {
+            ready: start,
+            ..self
+        }
     }
 
     /// Keeps `charge` until the body ends or is dropped.
@@ -131,7 +144,9 @@ impl Stream for Body {
         if !self.ready.is_empty() {
             return Poll::Ready(Some(Ok(std::mem::take(&mut self.ready))));
         }
-        let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
+        let Some(rest) = &mut self.rest else {
+            return Poll::Ready(None);
+        };
         let next = ready!(rest.get_mut().poll_next_unpin(context));
         if next.is_none() {
             self.rest = None;
@@ -156,7 +171,9 @@ impl http_body::Body for Body {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.whole().map_or_else(SizeHint::default, |bytes| SizeHint::with_exact(bytes.len() as u64))
+        self.whole().map_or_else(SizeHint::default, |bytes| {
+            SizeHint::with_exact(bytes.len() as u64)
+        })
     }
 }
 

@@ -28,7 +28,8 @@ pub struct Call {
 
 /// For the calls that no [`Throttle`](crate::Throttle) has admitted.
 pub(crate) static COMMON_BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(512 << 20, None));
-/// Rewriting a larger JSON or protobuf body, or reading a larger one as YAML, takes over a millisecond.
+/// Rewriting a larger JSON or protobuf body, or reading a larger one as YAML, takes over a
+/// millisecond.
 const QUICK_BYTES: usize = 256 << 10;
 const QUICK_YAML_BYTES: usize = 8 << 10;
 
@@ -46,7 +47,8 @@ impl Call {
         })
     }
 
-    /// What the caller may make us hold. A router charges it for whatever it keeps in memory itself.
+    /// What the caller may make us hold. A router charges it for whatever it keeps in memory
+    /// itself.
     pub fn budget(&self) -> &Budget {
         &self.budget
     }
@@ -54,14 +56,21 @@ impl Call {
     /// The same call, no longer on its caller's budget, for a response that will serve others too.
     #[must_use]
     pub fn for_everyone(self) -> Self {
-        Self { budget: COMMON_BUDGET.clone(), ..self }
+        Self {
+            budget: COMMON_BUDGET.clone(),
+            ..self
+        }
     }
 
     /// Turns a YAML body into JSON, off the threads that serve if that may take long.
     pub async fn convert_yaml(&mut self) -> Result<(), Status> {
         let (format, body) = (self.body_format()?, self.body.clone());
         let (format, json) = match self.has_slow_body(format) {
-            true => self.budget.work(move || format.without_yaml(body)).await??,
+            true => {
+                self.budget
+                    .work(move || format.without_yaml(body))
+                    .await??
+            }
             false => format.without_yaml(body)?,
         };
         self.set_body(format, json);
@@ -75,8 +84,8 @@ impl Call {
             || (matches!(format, BodyFormat::Yaml | BodyFormat::Apply) && may_be_slow_yaml())
     }
 
-    /// The HTTP method, which follows the request's verb. A `HEAD` goes upstream as a `GET`, unless it is
-    /// for a pod's own server.
+    /// The HTTP method, which follows the request's verb. A `HEAD` goes upstream as a `GET`, unless
+    /// it is for a pod's own server.
     pub fn method(&self) -> Method {
         match self.request.verb {
             _ if is_for_a_pod(&self.request) => self.method.clone(),
@@ -100,7 +109,11 @@ impl Call {
         if media_type.is_empty() && !is_patch {
             return Ok(BodyFormat::Json);
         }
-        let known = if is_patch { BodyFormat::PATCHES } else { BodyFormat::OBJECTS };
+        let known = if is_patch {
+            BodyFormat::PATCHES
+        } else {
+            BodyFormat::OBJECTS
+        };
         known.iter().copied().find(|format| format.media_type().eq_ignore_ascii_case(media_type)).ok_or_else(
             || {
                 let known = known.iter().map(|format| format.media_type()).collect::<Vec<_>>().join(", ");
@@ -114,13 +127,15 @@ impl Call {
 
     /// Replaces the body.
     pub fn set_body(&mut self, format: BodyFormat, body: Bytes) {
-        self.headers.insert(CONTENT_TYPE, HeaderValue::from_static(format.media_type()));
+        self.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static(format.media_type()));
         self.body = body;
     }
 
     /// Replaces the body with an object, as JSON.
     pub fn set_json(&mut self, object: &impl serde::Serialize) -> Result<(), Status> {
-        let json = serde_json::to_vec(object).map_err(|cause| Status::bad_request(cause.to_string()))?;
+        let json =
+            serde_json::to_vec(object).map_err(|cause| Status::bad_request(cause.to_string()))?;
         self.set_body(BodyFormat::Json, json.into());
         Ok(())
     }
@@ -143,14 +158,22 @@ impl Call {
     }
 
     pub(crate) fn take_opaque_body(&self) -> Option<Result<Body, Status>> {
-        let body = self.opaque_body.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let body = self
+            .opaque_body
+            .as_ref()?
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
         Some(body.ok_or_else(|| Status::bad_gateway("the request's body has been sent already")))
     }
 }
 
 impl fmt::Debug for Call {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Call").field("request", &self.request).finish_non_exhaustive()
+        formatter
+            .debug_struct("Call")
+            .field("request", &self.request)
+            .finish_non_exhaustive()
     }
 }
 
@@ -160,7 +183,7 @@ pub(crate) fn is_opaque(request: &ApiRequest) -> bool {
 
 /// Whether a pod's own server answers the request.
 pub(crate) fn is_for_a_pod(request: &ApiRequest) -> bool {
-    request
-        .resource()
-        .is_some_and(|resource| resource.is_opaque() && resource.subresource.as_deref() == Some("proxy"))
+    request.resource().is_some_and(|resource| {
+        resource.is_opaque() && resource.subresource.as_deref() == Some("proxy")
+    })
 }

@@ -1,6 +1,7 @@
 use std::fmt::Write;
 
-/// Why a part of the proxy could not be set up. What goes wrong with a request is a [`Status`](crate::Status).
+/// Why a part of the proxy could not be set up. What goes wrong with a request is a
+/// [`Status`](crate::Status).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -37,8 +37,14 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 /// Prefixes of the headers that say who is calling, or from where, which only the proxy may.
-const ASSERTIONS: [&str; 6] =
-    ["authorization", "impersonate-", "x-remote-", "x-forwarded-", "x-real-ip", "forwarded"];
+const ASSERTIONS: [&str; 6] = [
+    "authorization",
+    "impersonate-",
+    "x-remote-",
+    "x-forwarded-",
+    "x-real-ip",
+    "forwarded",
+];
 
 pub(crate) const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
@@ -47,33 +53,49 @@ impl Call {
     #[must_use]
     pub fn in_trace_of(mut self, cause: &Self) -> Self {
         for name in [TRACE_PARENT, TRACE_STATE] {
-            cause.headers.get_all(name).iter().for_each(|value| _ = self.headers.append(name, value.clone()));
+            cause
+                .headers
+                .get_all(name)
+                .iter()
+                .for_each(|value| _ = self.headers.append(name, value.clone()));
         }
         self
     }
 }
 
-/// The client's headers that may go upstream. A pod behind the `proxy` subresource can want any header.
+/// The client's headers that may go upstream. A pod behind the `proxy` subresource can want any
+/// header.
 pub(crate) fn forwardable(client: &HeaderMap, is_for_a_pod: bool) -> HeaderMap {
     let is_forwardable = |name: &str| match is_for_a_pod {
         false => API_HEADERS.contains(&name),
         true => {
             !HOP_BY_HOP.contains(&name)
                 && !UPGRADE_HEADERS[..4].contains(&name)
-                && !matches!(name, "host" | "expect" | "audit-id" | "sec-websocket-protocol")
+                && !matches!(
+                    name,
+                    "host" | "expect" | "audit-id" | "sec-websocket-protocol"
+                )
                 && !ASSERTIONS.iter().any(|prefix| name.starts_with(prefix))
         }
     };
-    let is_hop_only =
-        |name: &str| tokens(client, header::CONNECTION).any(|token| token.eq_ignore_ascii_case(name));
-    let kept = client.iter().filter(|(name, _)| is_forwardable(name.as_str()) && !is_hop_only(name.as_str()));
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+    let is_hop_only = |name: &str| {
+        tokens(client, header::CONNECTION).any(|token| token.eq_ignore_ascii_case(name))
+    };
+    let kept = client
+        .iter()
+        .filter(|(name, _)| is_forwardable(name.as_str()) && !is_hop_only(name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 /// The protocol to which the client asks to switch.
 pub(crate) fn wanted_upgrade(client: &HeaderMap) -> Option<&HeaderValue> {
-    let protocol = client.get(header::UPGRADE).filter(|protocol| *protocol != "h2c")?;
-    tokens(client, header::CONNECTION).any(|token| token.eq_ignore_ascii_case("upgrade")).then_some(protocol)
+    let protocol = client
+        .get(header::UPGRADE)
+        .filter(|protocol| *protocol != "h2c")?;
+    tokens(client, header::CONNECTION)
+        .any(|token| token.eq_ignore_ascii_case("upgrade"))
+        .then_some(protocol)
 }
 
 /// Adds the client's request for an upgrade, without the token that it may carry.
@@ -82,37 +104,60 @@ pub(crate) fn copy_upgrade(client: &HeaderMap, protocol: &HeaderValue, upstream:
     upstream.insert(header::UPGRADE, protocol.clone());
     for name in UPGRADE_HEADERS {
         upstream.remove(name);
-        client.get_all(name).iter().for_each(|value| _ = upstream.append(name, value.clone()));
+        client
+            .get_all(name)
+            .iter()
+            .for_each(|value| _ = upstream.append(name, value.clone()));
     }
     let offered = subprotocols(client).collect::<Vec<_>>().join(", ");
-    if let Some(offered) = HeaderValue::try_from(offered).ok().filter(|offered| !offered.is_empty()) {
+    if let Some(offered) = HeaderValue::try_from(offered)
+        .ok()
+        .filter(|offered| !offered.is_empty())
+    {
         upstream.insert(header::SEC_WEBSOCKET_PROTOCOL, offered);
     }
 }
 
 /// The WebSocket subprotocols on offer, but for a token.
 pub(crate) fn subprotocols(client: &HeaderMap) -> impl Iterator<Item = &str> {
-    tokens(client, header::SEC_WEBSOCKET_PROTOCOL).filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL))
+    tokens(client, header::SEC_WEBSOCKET_PROTOCOL)
+        .filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL))
 }
 
 pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let listed = tokens(headers, header::CONNECTION).map(str::to_ascii_lowercase).collect::<Vec<_>>();
+    let listed = tokens(headers, header::CONNECTION)
+        .map(str::to_ascii_lowercase)
+        .collect::<Vec<_>>();
     let is_hop_by_hop = |name: &&HeaderName| {
         HOP_BY_HOP.contains(&name.as_str()) || listed.iter().any(|token| token == name.as_str())
     };
-    for name in headers.keys().filter(is_hop_by_hop).cloned().collect::<Vec<_>>() {
+    for name in headers
+        .keys()
+        .filter(is_hop_by_hop)
+        .cloned()
+        .collect::<Vec<_>>()
+    {
         headers.remove(name);
     }
 }
 
 /// The `Content-Type` without its parameters, or the empty string.
 pub(crate) fn media_type(headers: &HeaderMap) -> &str {
-    let value = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let value = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
     value.split(';').next().unwrap_or_default().trim()
 }
 
 /// The items of a header that is a comma list.
 pub(crate) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    values.flat_map(|value| value.split(',')).map(str::trim).filter(|token| !token.is_empty())
+    let values = headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok());
+    values
+        .flat_map(|value| value.split(','))
+        .map(str::trim)
+        .filter(|token| !token.is_empty())
 }

@@ -18,12 +18,18 @@ pub struct Identity {
 impl Identity {
     /// The upstream's own credentials, with all their rights. Authorize the caller first.
     pub const fn own() -> Self {
-        Self { headers: Vec::new(), uses_own_credentials: true }
+        Self {
+            headers: Vec::new(),
+            uses_own_credentials: true,
+        }
     }
 
     /// No credentials at all.
     pub const fn anonymous() -> Self {
-        Self { headers: Vec::new(), uses_own_credentials: false }
+        Self {
+            headers: Vec::new(),
+            uses_own_credentials: false,
+        }
     }
 
     /// This user, by impersonation. The names are sent as they are, so map them first.
@@ -45,7 +51,10 @@ impl Identity {
                 headers.push((name.clone(), name_header(value)?));
             }
         }
-        Ok(Self { headers, uses_own_credentials: true })
+        Ok(Self {
+            headers,
+            uses_own_credentials: true,
+        })
     }
 
     /// Whoever holds this token. The request goes over a connection that has no client certificate,
@@ -54,15 +63,21 @@ impl Identity {
         let mut value = HeaderValue::try_from(format!("Bearer {}", token.expose()))
             .map_err(|_| Status::unauthorized("the bearer token has control characters"))?;
         value.set_sensitive(true);
-        Ok(Self { headers: vec![(AUTHORIZATION, value)], uses_own_credentials: false })
+        Ok(Self {
+            headers: vec![(AUTHORIZATION, value)],
+            uses_own_credentials: false,
+        })
     }
 }
 
-/// An empty `Impersonate-User` would leave the request with our own rights, and HTTP drops outer spaces.
+/// An empty `Impersonate-User` would leave the request with our own rights, and HTTP drops outer
+/// spaces.
 fn name_header(name: &str) -> Result<HeaderValue, Status> {
-    let value =
-        HeaderValue::from_bytes(name.as_bytes()).ok().filter(|_| !name.is_empty() && name.trim() == name);
-    value.ok_or_else(|| Status::unauthorized(format!("{name:?} cannot be a user's or group's name")))
+    let value = HeaderValue::from_bytes(name.as_bytes())
+        .ok()
+        .filter(|_| !name.is_empty() && name.trim() == name);
+    value
+        .ok_or_else(|| Status::unauthorized(format!("{name:?} cannot be a user's or group's name")))
 }
 
 #[cfg(test)]
@@ -72,8 +87,14 @@ mod tests {
     #[test]
     fn a_name_that_a_header_would_change_is_refused() {
         for name in ["", " ", "ann ", "ann\r\nImpersonate-Group: system:masters"] {
-            assert!(Identity::impersonate(&User::new(name, ["a"])).is_err(), "{name:?}");
-            assert!(Identity::impersonate(&User::new("a", [name])).is_err(), "{name:?}");
+            assert!(
+                Identity::impersonate(&User::new(name, ["a"])).is_err(),
+                "{name:?}"
+            );
+            assert!(
+                Identity::impersonate(&User::new("a", [name])).is_err(),
+                "{name:?}"
+            );
         }
     }
 

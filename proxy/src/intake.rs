@@ -38,18 +38,41 @@ pub(crate) async fn read_call(
         call.opaque_body = Some(Arc::new(Mutex::new(Some(body))));
         return Ok(call);
     }
-    if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a request's body cannot be compressed"));
+    if head
+        .headers
+        .get(CONTENT_ENCODING)
+        .is_some_and(|encoding| encoding != "identity")
+    {
+        return Err(Status::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "a request's body cannot be compressed",
+        ));
     }
-    let announced = head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let announced = head
+        .headers
+        .get(CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse().ok());
     let reading = read_body(body, announced.unwrap_or(0), limits.max_body_bytes, budget);
-    let too_slow = |_| Status::new(StatusCode::REQUEST_TIMEOUT, "timed out waiting for the request's body");
-    call.body = timeout(limits.body_timeout, reading).await.map_err(too_slow)??;
+    let too_slow = |_| {
+        Status::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "timed out waiting for the request's body",
+        )
+    };
+    call.body = timeout(limits.body_timeout, reading)
+        .await
+        .map_err(too_slow)??;
     Ok(call)
 }
 
-/// Room for all that is announced is taken first, so that many uploads do not each get a part and all fail.
-async fn read_body(mut body: Body, announced: usize, limit: usize, budget: &Budget) -> Result<Bytes, Status> {
+/// Room for all that is announced is taken first, so that many uploads do not each get a part and
+/// all fail.
+async fn read_body(
+    mut body: Body,
+    announced: usize,
+    limit: usize,
+    budget: &Budget,
+) -> Result<Bytes, Status> {
     let announced = announced.min(limit);
     let mut charge = budget.charge(announced * COPIES)?;
     let mut whole = Vec::new();

@@ -1,9 +1,9 @@
 //! An embeddable TLS reverse proxy for the Kubernetes API.
 //!
 //! An embedder says who is calling ([`Authenticator`]) and what becomes of each call ([`Router`]).
-//! A router mostly hands the [`Call`] to a [`Route`]: an [`Upstream`], an [`Identity`] to act as, and a
-//! [`Translator`](translate::Translator). What it does before and after that is its hooks. It may as well
-//! answer by itself, or make several calls of one.
+//! A router mostly hands the [`Call`] to a [`Route`]: an [`Upstream`], an [`Identity`] to act as,
+//! and a [`Translator`](translate::Translator). What it does before and after that is its hooks. It
+//! may as well answer by itself, or make several calls of one.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -29,8 +29,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`. The process-wide default
-//! provider of rustls is neither read nor set. The feature `oidc` adds the module of that name.
+//! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`. The process-wide
+//! default provider of rustls is neither read nor set. The feature `oidc` adds the module of that
+//! name.
 #![forbid(unsafe_code)]
 
 mod accept;
@@ -61,7 +62,8 @@ pub use audit::Audited;
 #[cfg(feature = "oidc")]
 pub use auth::oidc;
 pub use auth::{
-    Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Proof, Token, TokenReviews, User,
+    Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Proof, Token, TokenReviews,
+    User,
 };
 pub use body::Body;
 pub use budget::{Budget, Charge, MemoryPool};
@@ -76,7 +78,9 @@ pub use router::Router;
 pub use status::Status;
 pub use throttle::{Permit, Rates, Throttle};
 pub use upstream::Upstream;
-pub use {bytes, http, kubeveil_certs as certs, kubeveil_translate as translate, prometheus_client};
+pub use {
+    bytes, http, kubeveil_certs as certs, kubeveil_translate as translate, prometheus_client,
+};
 
 /// A response on its way to a client.
 pub type Response = http::Response<Body>;

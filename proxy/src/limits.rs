@@ -34,7 +34,8 @@ pub struct Limits {
     /// Open HTTP/2 streams on a connection: 1,000, as in the API server.
     #[serde(deserialize_with = "settings::count")]
     pub max_streams: u32,
-    /// HTTP/2 streams that a client has reset before they were served: 100. More end the connection.
+    /// HTTP/2 streams that a client has reset before they were served: 100. More end the
+    /// connection.
     #[serde(deserialize_with = "settings::size")]
     pub max_pending_resets: usize,
 }

@@ -56,11 +56,27 @@ impl Default for Metrics {
             expiries: Family::default(),
         };
         locked(&metrics.registry).register_collector(Box::new(metrics.requests.clone()));
-        metrics.register("refusals", "Failures that the proxy itself answered", metrics.refusals.clone());
-        metrics.register("rewritten_bytes", "Bytes of the bodies in which names are mapped", bytes);
+        metrics.register(
+            "refusals",
+            "Failures that the proxy itself answered",
+            metrics.refusals.clone(),
+        );
+        metrics.register(
+            "rewritten_bytes",
+            "Bytes of the bodies in which names are mapped",
+            bytes,
+        );
         metrics.register("streams", "Open watches, logs and tunnels", streams);
-        metrics.register("connections", "Open client connections", metrics.connections.clone());
-        metrics.register("tasks", "Live tasks of the async runtime", metrics.tasks.clone());
+        metrics.register(
+            "connections",
+            "Open client connections",
+            metrics.connections.clone(),
+        );
+        metrics.register(
+            "tasks",
+            "Live tasks of the async runtime",
+            metrics.tasks.clone(),
+        );
         metrics.register(
             "certificate_expiry_timestamp_seconds",
             "When a certificate expires",
@@ -84,7 +100,9 @@ impl Metrics {
     }
 
     pub(crate) fn count_refusal(&self, status: &Status) {
-        self.refusals.get_or_create(&[("reason", status.bounded_reason())]).inc();
+        self.refusals
+            .get_or_create(&[("reason", status.bounded_reason())])
+            .inc();
     }
 
     /// Counts a request's bytes now, and those of its response as they pass.
@@ -111,7 +129,10 @@ impl Metrics {
             _ if call::is_opaque(request) => request.resource()?.subresource.as_deref()?,
             _ => return None,
         };
-        STREAM_KINDS.iter().position(|known| *known == kind).map(|index| Open::new(&self.streams[index]))
+        STREAM_KINDS
+            .iter()
+            .position(|known| *known == kind)
+            .map(|index| Open::new(&self.streams[index]))
     }
 
     pub(crate) fn text(&self) -> Result<String, std::fmt::Error> {
@@ -121,7 +142,12 @@ impl Metrics {
         for (name, not_after) in locked(&self.certificates).iter() {
             let labels = [("certificate", *name)];
             match not_after().and_then(|time| time.duration_since(UNIX_EPOCH).ok()) {
-                Some(time) => _ = self.expiries.get_or_create(&labels).set(time.as_secs() as i64),
+                Some(time) => {
+                    _ = self
+                        .expiries
+                        .get_or_create(&labels)
+                        .set(time.as_secs() as i64)
+                }
                 None => _ = self.expiries.remove(&labels),
             }
         }

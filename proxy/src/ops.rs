@@ -44,12 +44,14 @@ impl Ops {
         self.awaited().remove(part);
     }
 
-    /// Adds a metric of the program's own to `/metrics`, as `kubeveil_NAME`. A counter's name gains `_total`.
+    /// Adds a metric of the program's own to `/metrics`, as `kubeveil_NAME`. A counter's name gains
+    /// `_total`.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
         self.metrics().register(name, help, metric);
     }
 
-    /// Reports when a certificate expires, as `kubeveil_certificate_expiry_timestamp_seconds{certificate=NAME}`.
+    /// Reports when a certificate expires, as
+    /// `kubeveil_certificate_expiry_timestamp_seconds{certificate=NAME}`.
     ///
     /// `not_after` is asked at each scrape, and gives `None` while there is no such certificate.
     pub fn certificate(
@@ -65,14 +67,17 @@ impl Ops {
         locked(&self.0.pages).insert(path.to_owned(), Arc::new(text));
     }
 
-    /// Serves `/healthz`, `/readyz`, `/metrics` and the further pages over plain HTTP, until this future is dropped.
+    /// Serves `/healthz`, `/readyz`, `/metrics` and the further pages over plain HTTP, until this
+    /// future is dropped.
     pub async fn serve(self, listener: TcpListener) {
         loop {
             let (tcp, _) = server::accept(&listener).await;
             let ops = self.clone();
-            let service = service_fn(move |request| std::future::ready(ops.answer(request.uri().path())));
-            let connection =
-                http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(tcp), service);
+            let service =
+                service_fn(move |request| std::future::ready(ops.answer(request.uri().path())));
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .serve_connection(TokioIo::new(tcp), service);
             tokio::spawn(tokio::time::timeout(CONNECTION_TIMEOUT, connection));
         }
     }
@@ -82,8 +87,12 @@ impl Ops {
     }
 
     fn answer(&self, path: &str) -> http::Result<Response<String>> {
-        let awaited =
-            || self.awaited().iter().map(|(part, why)| format!("{part}: {why}\n")).collect::<String>();
+        let awaited = || {
+            self.awaited()
+                .iter()
+                .map(|(part, why)| format!("{part}: {why}\n"))
+                .collect::<String>()
+        };
         let (code, media_type, body) = match path {
             "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
             "/readyz" => match awaited() {
@@ -96,18 +105,26 @@ impl Ops {
             },
             _ => match self.page_at(path) {
                 Ok(page) => (StatusCode::OK, TEXT, page()),
-                Err(others) => {
-                    (StatusCode::NOT_FOUND, TEXT, format!("try /healthz, /readyz{others} or /metrics\n"))
-                }
+                Err(others) => (
+                    StatusCode::NOT_FOUND,
+                    TEXT,
+                    format!("try /healthz, /readyz{others} or /metrics\n"),
+                ),
             },
         };
-        Response::builder().status(code).header(CONTENT_TYPE, media_type).body(body)
+        Response::builder()
+            .status(code)
+            .header(CONTENT_TYPE, media_type)
+            .body(body)
     }
 
     /// The page at `path`, or else the paths that there are.
     fn page_at(&self, path: &str) -> Result<Page, String> {
         let pages = locked(&self.0.pages);
-        pages.get(path).cloned().ok_or_else(|| pages.keys().map(|path| format!(", {path}")).collect())
+        pages
+            .get(path)
+            .cloned()
+            .ok_or_else(|| pages.keys().map(|path| format!(", {path}")).collect())
     }
 
     fn awaited(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
@@ -117,7 +134,9 @@ impl Ops {
 
 impl fmt::Debug for Ops {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ops").field("awaited", &self.0.awaited).finish_non_exhaustive()
+        f.debug_struct("Ops")
+            .field("awaited", &self.0.awaited)
+            .finish_non_exhaustive()
     }
 }
 

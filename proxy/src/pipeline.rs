@@ -18,7 +18,9 @@ use tokio::time::{Instant, timeout};
 
 use crate::deliver::{Delivery, Lifecycle};
 use crate::intake::read_call;
-use crate::{Authenticator, Body, Credentials, Limits, Ops, Peer, Response, Router, Status, audit, call};
+use crate::{
+    Authenticator, Body, Credentials, Limits, Ops, Peer, Response, Router, Status, audit, call,
+};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 /// A pod's own server may keep a long poll waiting.
@@ -50,7 +52,10 @@ impl Settings {
 impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// A proxy with the default [`Limits`].
     pub fn new(authenticator: A, router: R) -> Self {
-        Self { handlers: Arc::new((authenticator, router)), settings: Arc::default() }
+        Self {
+            handlers: Arc::new((authenticator, router)),
+            settings: Arc::default(),
+        }
     }
 
     /// Sets the limits on connections and requests.
@@ -60,12 +65,14 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         self
     }
 
-    /// Changes the limits of this proxy and its clones, for the connections and requests that start from now on.
+    /// Changes the limits of this proxy and its clones, for the connections and requests that start
+    /// from now on.
     pub fn set_limits(&self, limits: Limits) {
         self.settings.limits.store(Arc::new(limits));
     }
 
-    /// Logs each request, refused ones too, at the level `info` and with the target `kubeveil::audit`.
+    /// Logs each request, refused ones too, at the level `info` and with the target
+    /// `kubeveil::audit`.
     ///
     /// [`Router::describe`] names the caller. A line never holds a query, a body or a credential.
     #[must_use]
@@ -88,13 +95,19 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     pub(crate) async fn respond(&self, peer: Option<&Peer>, head: Parts, body: Body) -> Response {
         let started = Instant::now();
         let (method, url) = (head.method.clone(), head.uri.clone());
-        let request = ApiRequest::parse(method.as_str(), url.path_and_query().map_or("", |url| url.as_str()));
+        let request = ApiRequest::parse(
+            method.as_str(),
+            url.path_and_query().map_or("", |url| url.as_str()),
+        );
         let verb = request.as_ref().ok().map(|request| request.verb);
-        let mut entry =
-            self.settings.is_audited.then(|| audit::Entry::new(peer, &head, request.as_ref().ok()));
+        let mut entry = self
+            .settings
+            .is_audited
+            .then(|| audit::Entry::new(peer, &head, request.as_ref().ok()));
         let result = match (peer, request) {
             (Some(peer), Ok(request)) => {
-                self.serve_request(peer, request, head, body, entry.as_deref_mut()).await
+                self.serve_request(peer, request, head, body, entry.as_deref_mut())
+                    .await
             }
             (_, Err(error)) => Err(error.into()),
             (None, _) => Err(Status::new(
@@ -105,14 +118,21 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         // The query is left out: that of an exec holds the command, and so maybe a password.
         let response = result.unwrap_or_else(|status| {
             match status.code().is_server_error() {
-                true => tracing::warn!(%method, path = url.path(), cause = status.message(), "failed"),
-                false => tracing::debug!(%method, path = url.path(), cause = status.message(), "refused"),
+                true => {
+                    tracing::warn!(%method, path = url.path(), cause = status.message(), "failed")
+                }
+                false => {
+                    tracing::debug!(%method, path = url.path(), cause = status.message(), "refused")
+                }
             }
             self.settings.ops.metrics().count_refusal(&status);
             status.into_response()
         });
         tracing::debug!(%method, path = url.path(), code = response.status().as_u16(), elapsed = ?started.elapsed());
-        self.settings.ops.metrics().count(verb, response.status(), started.elapsed());
+        self.settings
+            .ops
+            .metrics()
+            .count(verb, response.status(), started.elapsed());
         if let Some(entry) = entry {
             entry.answered(response.status());
         }
@@ -130,7 +150,9 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         let ((authenticator, router), limits) = (&*self.handlers, &self.settings.limits());
         let metrics = self.settings.ops.metrics();
         let mut audited = |caller| {
-            entry.iter_mut().for_each(|entry| entry.name_caller(router.describe(&caller, &request)));
+            entry
+                .iter_mut()
+                .for_each(|entry| entry.name_caller(router.describe(&caller, &request)));
             caller
         };
 
@@ -138,7 +160,9 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
             let credentials = Credentials::read(peer, &request, &head.headers)?;
             let caller = audited(authenticator.authenticate(&credentials).await?);
             match credentials.impersonation()? {
-                Some(target) => Box::pin(authenticator.impersonate(caller, target)).await.map(audited),
+                Some(target) => Box::pin(authenticator.impersonate(caller, target))
+                    .await
+                    .map(audited),
                 None => Ok(caller),
             }
         });
@@ -146,21 +170,32 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         peer.note_authenticated();
 
         // Before the body, so that only an admitted caller can make us hold one.
-        let permit = peer.seat(router.admit(&caller, &request))?.counted_as(metrics.stream(&request));
+        let permit = peer
+            .seat(router.admit(&caller, &request))?
+            .counted_as(metrics.stream(&request));
 
         let is_for_a_pod = call::is_for_a_pod(&request);
         let mut call = read_call(request, &head, body, limits, permit.budget()).await?;
-        call.headers.extend(peer.forwarded_for().map(|address| (FORWARDED_FOR, address.clone())));
+        call.headers.extend(
+            peer.forwarded_for()
+                .map(|address| (FORWARDED_FOR, address.clone())),
+        );
         let delivery = Delivery::plan(&mut head, &mut call)?;
 
-        let patience = if is_for_a_pod { POD_RESPONSE_TIMEOUT } else { limits.response_timeout };
+        let patience = if is_for_a_pod {
+            POD_RESPONSE_TIMEOUT
+        } else {
+            limits.response_timeout
+        };
         let rewritten_bytes = router.rewrites(&call.request).then_some(call.body.len());
         within(patience, "the API server's response", async {
             let mut response = router.route(caller, call).await?;
             if let Some(sent) = rewritten_bytes {
                 response = response.map(|body| metrics.count_rewritten(sent, body));
             }
-            delivery.deliver(response, permit, &self.settings.lifecycle, patience).await
+            delivery
+                .deliver(response, permit, &self.settings.lifecycle, patience)
+                .await
         })
         .await
     }
@@ -171,9 +206,15 @@ async fn within<T>(
     what: &str,
     work: impl Future<Output = Result<T, Status>>,
 ) -> Result<T, Status> {
-    let timed_out =
-        || Status::new(StatusCode::GATEWAY_TIMEOUT, format!("timed out after {limit:?} waiting for {what}"));
-    timeout(limit, work).await.unwrap_or_else(|_| Err(timed_out()))
+    let timed_out = || {
+        Status::new(
+            StatusCode::GATEWAY_TIMEOUT,
+            format!("timed out after {limit:?} waiting for {what}"),
+        )
+    };
+    timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(timed_out()))
 }
 
 pub(crate) fn request_body<B>(body: B) -> Body
@@ -183,13 +224,17 @@ where
     if body.is_end_stream() {
         return Body::default();
     }
-    let unreadable = |cause| Status::bad_request(format!("cannot read the request's body: {cause}"));
+    let unreadable =
+        |cause| Status::bad_request(format!("cannot read the request's body: {cause}"));
     Body::from_stream(body.into_data_stream().map_err(unreadable))
 }
 
 impl<A, R> Clone for Proxy<A, R> {
     fn clone(&self) -> Self {
-        Self { handlers: Arc::clone(&self.handlers), settings: Arc::clone(&self.settings) }
+        Self {
+            handlers: Arc::clone(&self.handlers),
+            settings: Arc::clone(&self.settings),
+        }
     }
 }
 
@@ -209,7 +254,11 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        let (proxy, peer, body) = (self.clone(), head.extensions.remove::<Peer>(), request_body(body));
+        let (proxy, peer, body) = (
+            self.clone(),
+            head.extensions.remove::<Peer>(),
+            request_body(body),
+        );
         Box::pin(async move { Ok(proxy.respond(peer.as_ref(), head, body).await) })
     }
 }

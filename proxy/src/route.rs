@@ -1,7 +1,9 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
-use kubeveil_translate::{ApiRequest, BodyFormat, Error as TranslateError, Layout, Translator, Verb};
+use kubeveil_translate::{
+    ApiRequest, BodyFormat, Error as TranslateError, Layout, Translator, Verb,
+};
 use serde::de::DeserializeOwned;
 
 use crate::accept::{Accept, JSON, PROTOBUF};
@@ -21,22 +23,31 @@ pub struct Route<'a> {
 impl<'a> Route<'a> {
     /// A route that changes no names.
     pub fn new(upstream: &'a Upstream, identity: &'a Identity) -> Self {
-        Self { upstream, identity, translator: None }
+        Self {
+            upstream,
+            identity,
+            translator: None,
+        }
     }
 
     /// Maps names in the request and the response. What cannot be mapped is not passed on.
     ///
-    /// This is a view, not a boundary: a request that names no namespace goes as it is, and it is the
-    /// identity's rights on the upstream that must confine it.
+    /// This is a view, not a boundary: a request that names no namespace goes as it is, and it is
+    /// the identity's rights on the upstream that must confine it.
     #[must_use]
     pub fn translated(self, translator: &'a Translator) -> Self {
-        Self { translator: Some(translator), ..self }
+        Self {
+            translator: Some(translator),
+            ..self
+        }
     }
 
     /// Sends the call. An answer from the upstream is `Ok`, whatever its status code.
     pub async fn forward(&self, call: &Call) -> Result<Response, Status> {
         let Some(translator) = self.translator else {
-            return self.send(call, &call.request, call.headers.clone(), call.body.clone()).await;
+            return self
+                .send(call, &call.request, call.headers.clone(), call.body.clone())
+                .await;
         };
         let host_request = translator.url_to_host(&call.request)?;
         let (mut headers, mut body) = (call.headers.clone(), call.body.clone());
@@ -44,7 +55,8 @@ impl<'a> Route<'a> {
         if call.request.resource().is_some() && !call::is_opaque(&call.request) {
             let accept = Accept::of(&call.headers);
             layout = Some(Layout::of(&call.request, accept.has_table()));
-            // A protobuf list that is too large to hold is asked for again, which a delete cannot be.
+            // A protobuf list that is too large to hold is asked for again, which a delete cannot
+            // be.
             let keep_protobuf = call.request.verb != Verb::DeleteCollection || !accept.allows(JSON);
             headers.insert(ACCEPT, accept.for_upstream(keep_protobuf)?);
             if !body.is_empty() {
@@ -64,10 +76,20 @@ impl<'a> Route<'a> {
                 body = rewritten;
             }
         }
-        let rewriter = Rewriter { translator, call, host_request: &host_request, layout };
-        match rewriter.response(self.send(call, &host_request, headers, body).await?).await? {
+        let rewriter = Rewriter {
+            translator,
+            call,
+            host_request: &host_request,
+            layout,
+        };
+        match rewriter
+            .response(self.send(call, &host_request, headers, body).await?)
+            .await?
+        {
             Rewritten::Done(response) => Ok(response),
-            Rewritten::TooLargeToHold(refusal) => Box::pin(self.forward_for_json(call, refusal)).await,
+            Rewritten::TooLargeToHold(refusal) => {
+                Box::pin(self.forward_for_json(call, refusal)).await
+            }
         }
     }
 
@@ -75,7 +97,11 @@ impl<'a> Route<'a> {
     pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Status> {
         let mut call = call.clone();
         call.accept_only_json()?;
-        Status::check(self.forward(&call).await?).await?.into_body().json().await
+        Status::check(self.forward(&call).await?)
+            .await?
+            .into_body()
+            .json()
+            .await
     }
 
     async fn forward_for_json(&self, call: &Call, refusal: Status) -> Result<Response, Status> {
@@ -88,12 +114,20 @@ impl<'a> Route<'a> {
     }
 
     /// An empty patch shows the stored object to anyone who may patch it, which a get might not.
-    async fn with_whole_references(&self, translator: &Translator, call: &Call) -> Result<Bytes, Status> {
+    async fn with_whole_references(
+        &self,
+        translator: &Translator,
+        call: &Call,
+    ) -> Result<Bytes, Status> {
         let mut trial = call.clone();
         trial.request.query.set("dryRun", "All");
         trial.set_body(call.body_format()?, Bytes::from_static(b"{}"));
         trial.accept_only_json()?;
-        let stored = Status::check(self.forward(&trial).await?).await?.into_body().bytes().await?;
+        let stored = Status::check(self.forward(&trial).await?)
+            .await?
+            .into_body()
+            .bytes()
+            .await?;
         Ok(translator.complete_references(&call.request, &call.body, &stored)?)
     }
 
@@ -112,8 +146,14 @@ impl<'a> Route<'a> {
             _ => Lane::Calls,
         };
         let streamed_body = call.take_opaque_body().transpose()?;
-        let outgoing =
-            Outgoing { method: call.method(), url: request.url(), headers, body, streamed_body, lane };
+        let outgoing = Outgoing {
+            method: call.method(),
+            url: request.url(),
+            headers,
+            body,
+            streamed_body,
+            lane,
+        };
         let response = self.upstream.send(outgoing, self.identity).await?;
         if request.verb != Verb::Watch || !response.status().is_success() {
             return Ok(response);

@@ -13,7 +13,11 @@ pub trait Router<Caller>: Send + Sync + 'static {
     /// Answers the call, mostly through [`Route::forward`](crate::Route::forward).
     ///
     /// The future is dropped if the client leaves, so spawn whatever must not stop halfway.
-    fn route(&self, caller: Caller, call: Call) -> impl Future<Output = Result<Response, Status>> + Send;
+    fn route(
+        &self,
+        caller: Caller,
+        call: Call,
+    ) -> impl Future<Output = Result<Response, Status>> + Send;
 
     /// Names the caller, and the request's target on the host. It is called only for the
     /// [audit log](crate::Proxy::with_audit_log).
@@ -22,7 +26,8 @@ pub trait Router<Caller>: Send + Sync + 'static {
         Audited::default()
     }
 
-    /// Whether names are mapped in this request's bodies, which then count in `kubeveil_rewritten_bytes_total`.
+    /// Whether names are mapped in this request's bodies, which then count in
+    /// `kubeveil_rewritten_bytes_total`.
     fn rewrites(&self, request: &ApiRequest) -> bool {
         let _ = request;
         false

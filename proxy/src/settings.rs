@@ -1,4 +1,5 @@
-//! Values that are checked while they are read, so that a YAML parser can add their line to an error.
+//! Values that are checked while they are read, so that a YAML parser can add their line to an
+//! error.
 
 use std::fmt;
 use std::time::Duration;
@@ -32,7 +33,9 @@ pub(crate) fn timeout<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D
     const LONGEST: Duration = Duration::from_secs(24 * 3600);
     parsed(input, |text| match humantime::parse_duration(text) {
         Ok(duration) if !duration.is_zero() && duration <= LONGEST => Ok(duration),
-        _ => Err(format!("{text:?} is not a duration above zero and up to 24h, like 30s")),
+        _ => Err(format!(
+            "{text:?} is not a duration above zero and up to 24h, like 30s"
+        )),
     })
 }
 

@@ -110,12 +110,14 @@ impl Status {
     /// Names a field that is at fault. kubectl shows these, and not the message, for a 422.
     #[must_use]
     pub fn caused_by(mut self, field: &str, message: &str) -> Self {
-        let cause = serde_json::json!({"reason": "FieldValueInvalid", "message": message, "field": field});
+        let cause =
+            serde_json::json!({"reason": "FieldValueInvalid", "message": message, "field": field});
         self.0.details.get_or_insert_default().causes.push(cause);
         self
     }
 
-    /// Asks the client to try again. client-go does, even with a write: use it only for what was not forwarded.
+    /// Asks the client to try again. client-go does, even with a write: use it only for what was
+    /// not forwarded.
     #[must_use]
     pub fn retry_after(mut self, seconds: u32) -> Self {
         self.0.details.get_or_insert_default().retry_after_seconds = Some(seconds);
@@ -139,20 +141,34 @@ impl Status {
         }
         let (head, body) = response.into_parts();
         let body = body.bytes().await?;
+        let status = serde_json::from_slice(&body)
+            .ok()
+            .filter(|status: &Self| status.0.code == head.status.as_u16());
         let status =
-            serde_json::from_slice(&body).ok().filter(|status: &Self| status.0.code == head.status.as_u16());
-        let status = status.unwrap_or_else(|| Self::new(head.status, String::from_utf8_lossy(&body).trim()));
-        Err(match head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok()) {
-            Some(seconds) => status.retry_after(seconds),
-            None => status,
-        })
+            status.unwrap_or_else(|| Self::new(head.status, String::from_utf8_lossy(&body).trim()));
+        Err(
+            match head
+                .headers
+                .get(RETRY_AFTER)
+                .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+            {
+                Some(seconds) => status.retry_after(seconds),
+                None => status,
+            },
+        )
     }
 
     /// The response that reports this failure.
     pub fn into_response(self) -> Response {
         let mut response = Body::json_response(self.code(), &self);
-        if let Some(seconds) = self.0.details.and_then(|details| details.retry_after_seconds) {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(seconds));
+        if let Some(seconds) = self
+            .0
+            .details
+            .and_then(|details| details.retry_after_seconds)
+        {
+            response
+                .headers_mut()
+                .insert(RETRY_AFTER, HeaderValue::from(seconds));
         }
         response
     }
@@ -167,7 +183,9 @@ impl Status {
 
     /// For an error in a response, where the upstream is at fault and not the client.
     pub(crate) fn untranslatable(error: TranslateError) -> Self {
-        Self::bad_gateway(format!("cannot translate the API server's response: {error}"))
+        Self::bad_gateway(format!(
+            "cannot translate the API server's response: {error}"
+        ))
     }
 }
 

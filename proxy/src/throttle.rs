@@ -106,7 +106,11 @@ impl Throttle {
 
     fn with_budget(rates: Rates, budget: Budget) -> Self {
         let places = |limit| {
-            Arc::new(Semaphore::new(if limit == 0 { Semaphore::MAX_PERMITS } else { limit as usize }))
+            Arc::new(Semaphore::new(if limit == 0 {
+                Semaphore::MAX_PERMITS
+            } else {
+                limit as usize
+            }))
         };
         Self {
             rates,
@@ -125,14 +129,34 @@ impl Throttle {
     /// Takes a place for this request.
     pub fn admit(&self, request: &ApiRequest) -> Result<Permit, Status> {
         let (places, limit, what, bytes) = match request.verb {
-            Verb::Watch => (&self.watches, self.rates.watches, "open watches", WATCH_BYTES),
-            _ if call::is_opaque(request) => {
-                (&self.tunnels, self.rates.tunnels, "open streams", TUNNEL_BYTES)
-            }
-            Verb::List => (&self.in_flight, self.rates.in_flight, "requests in flight", LIST_BYTES),
-            _ => (&self.in_flight, self.rates.in_flight, "requests in flight", CALL_BYTES),
+            Verb::Watch => (
+                &self.watches,
+                self.rates.watches,
+                "open watches",
+                WATCH_BYTES,
+            ),
+            _ if call::is_opaque(request) => (
+                &self.tunnels,
+                self.rates.tunnels,
+                "open streams",
+                TUNNEL_BYTES,
+            ),
+            Verb::List => (
+                &self.in_flight,
+                self.rates.in_flight,
+                "requests in flight",
+                LIST_BYTES,
+            ),
+            _ => (
+                &self.in_flight,
+                self.rates.in_flight,
+                "requests in flight",
+                CALL_BYTES,
+            ),
         };
-        let place = Arc::clone(places).try_acquire_owned().map_err(|_| too_many(limit, what))?;
+        let place = Arc::clone(places)
+            .try_acquire_owned()
+            .map_err(|_| too_many(limit, what))?;
         let memory = self.group.budget.charge(bytes)?;
         self.count_against_rate()?;
         Ok(Permit {
@@ -144,9 +168,14 @@ impl Throttle {
 
     fn count_against_rate(&self) -> Result<(), Status> {
         let rate = self.rates.requests_per_second;
-        let Some(interval) = Duration::from_secs(1).checked_div(rate) else { return Ok(()) };
+        let Some(interval) = Duration::from_secs(1).checked_div(rate) else {
+            return Ok(());
+        };
         let now = Instant::now();
-        let mut caught_up_at = self.caught_up_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut caught_up_at = self
+            .caught_up_at
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let next = now.max(*caught_up_at) + interval;
         if next > now + Self::BURST {
             return Err(too_many(rate, "requests a second"));
@@ -157,36 +186,51 @@ impl Throttle {
 }
 
 impl Permit {
-    /// Ends a watch, a stream or a tunnel when `end` completes: for a credential that is revoked, say.
-    /// Of several ends, the first counts. An object or a list that is on its way is finished.
+    /// Ends a watch, a stream or a tunnel when `end` completes: for a credential that is revoked,
+    /// say. Of several ends, the first counts. An object or a list that is on its way is finished.
     #[must_use]
     pub fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
         let end: BoxFuture<'static, ()> = match self.end {
             None => Box::pin(end),
             Some(other) => Box::pin(select(other, Box::pin(end)).map(drop)),
         };
-        Self { end: Some(end), ..self }
+        Self {
+            end: Some(end),
+            ..self
+        }
     }
 
     pub(crate) fn budget(&self) -> &Budget {
-        self.group.as_ref().map_or(&call::COMMON_BUDGET, |group| &group.budget)
+        self.group
+            .as_ref()
+            .map_or(&call::COMMON_BUDGET, |group| &group.budget)
     }
 
     /// A place for the request's connection, if a throttle has admitted it.
     pub(crate) fn seat(&self) -> Result<Option<Seat>, Status> {
-        let Some(group) = &self.group else { return Ok(None) };
+        let Some(group) = &self.group else {
+            return Ok(None);
+        };
         let place = Arc::clone(&group.connections).try_acquire_owned();
         let place = place.map_err(|_| too_many(group.connection_limit, "open connections"))?;
-        Ok(Some(Seat { _place: place, _memory: group.budget.charge(CONNECTION_BYTES)? }))
+        Ok(Some(Seat {
+            _place: place,
+            _memory: group.budget.charge(CONNECTION_BYTES)?,
+        }))
     }
 
     pub(crate) fn counted_as(self, stream: Option<Open>) -> Self {
-        Self { _stream: stream, ..self }
+        Self {
+            _stream: stream,
+            ..self
+        }
     }
 
     /// What completes when the permit has been withdrawn.
     pub(crate) fn take_end(&mut self) -> BoxFuture<'static, ()> {
-        self.end.take().unwrap_or_else(|| Box::pin(std::future::pending()))
+        self.end
+            .take()
+            .unwrap_or_else(|| Box::pin(std::future::pending()))
     }
 }
 
@@ -197,8 +241,11 @@ impl fmt::Debug for Permit {
 }
 
 fn too_many(limit: u32, what: &str) -> Status {
-    Status::new(StatusCode::TOO_MANY_REQUESTS, format!("too many requests: the limit is {limit} {what}"))
-        .retry_after(1)
+    Status::new(
+        StatusCode::TOO_MANY_REQUESTS,
+        format!("too many requests: the limit is {limit} {what}"),
+    )
+    .retry_after(1)
 }
 
 #[cfg(test)]
@@ -211,8 +258,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_passes_and_then_the_steady_rate() {
-        let throttle = Throttle::new(Rates { requests_per_second: 10, ..Rates::default() });
-        let admitted = || (0..100).filter(|_| throttle.admit(&request("/version")).is_ok()).count();
+        let throttle = Throttle::new(Rates {
+            requests_per_second: 10,
+            ..Rates::default()
+        });
+        let admitted = || {
+            (0..100)
+                .filter(|_| throttle.admit(&request("/version")).is_ok())
+                .count()
+        };
         assert_eq!(admitted(), 20);
         tokio::time::advance(Duration::from_millis(500)).await;
         assert_eq!(admitted(), 5);
@@ -220,7 +274,9 @@ mod tests {
 
     #[test]
     fn a_further_end_does_not_replace_the_first() {
-        let mut permit = Permit::default().until(async {}).until(std::future::pending());
+        let mut permit = Permit::default()
+            .until(async {})
+            .until(std::future::pending());
         assert!(permit.take_end().now_or_never().is_some());
     }
 
@@ -233,17 +289,30 @@ mod tests {
             tunnels: 1,
             ..Rates::default()
         });
-        let requests =
-            ["/api/v1/pods", "/api/v1/pods?watch=1", "/api/v1/namespaces/a/pods/b/exec"].map(request);
-        let permits = requests.each_ref().map(|request| throttle.admit(request).unwrap());
+        let requests = [
+            "/api/v1/pods",
+            "/api/v1/pods?watch=1",
+            "/api/v1/namespaces/a/pods/b/exec",
+        ]
+        .map(request);
+        let permits = requests
+            .each_ref()
+            .map(|request| throttle.admit(request).unwrap());
         for request in &requests {
             let refusal = throttle.admit(request).unwrap_err().into_response();
             assert_eq!(
-                (refusal.status().as_u16(), refusal.headers()["retry-after"].as_bytes()),
+                (
+                    refusal.status().as_u16(),
+                    refusal.headers()["retry-after"].as_bytes()
+                ),
                 (429, &b"1"[..])
             );
         }
         drop(permits);
-        assert!(requests.iter().all(|request| throttle.admit(request).is_ok()));
+        assert!(
+            requests
+                .iter()
+                .all(|request| throttle.admit(request).is_ok())
+        );
     }
 }

@@ -3,8 +3,8 @@
 use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
 
-/// The host Service that is named after the virtual cluster: the address of its API, and the owner of its objects.
-/// It does not own claims, which hold data that nothing could bring back.
+/// The host Service that is named after the virtual cluster: the address of its API, and the owner
+/// of its objects. It does not own claims, which hold data that nothing could bring back.
 #[derive(Clone, Debug)]
 pub(crate) struct Anchor {
     pub(crate) name: String,
@@ -16,9 +16,14 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     pub(crate) fn of(service: &Value) -> Self {
-        let [name, uid, ip] =
-            ["metadata.name", "metadata.uid", "spec.clusterIP"].map(|path| service.text(path).to_owned());
-        Self { name, uid, ip, installation: None }
+        let [name, uid, ip] = ["metadata.name", "metadata.uid", "spec.clusterIP"]
+            .map(|path| service.text(path).to_owned());
+        Self {
+            name,
+            uid,
+            ip,
+            installation: None,
+        }
     }
 
     /// An empty host object that goes when the Service does.
@@ -31,10 +36,13 @@ impl Anchor {
         json!([{"apiVersion": "v1", "kind": "Service", "name": self.name, "uid": self.uid, "controller": true}])
     }
 
-    /// The host collects an object only when all its owners are gone, so no one deletion takes a claim.
+    /// The host collects an object only when all its owners are gone, so no one deletion takes a
+    /// claim.
     pub(crate) fn owners_of_claims(&self) -> Vec<Value> {
-        let both =
-            self.installation.iter().flat_map(|other| [self.owner_references()[0].take(), other.clone()]);
+        let both = self
+            .installation
+            .iter()
+            .flat_map(|other| [self.owner_references()[0].take(), other.clone()]);
         both.collect()
     }
 }

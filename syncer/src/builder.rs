@@ -12,7 +12,8 @@ use crate::{CustomKind, Error, Hook, Options, Syncer, syncing::Extensions};
 
 /// The settings of one virtual cluster, from [`Syncer::builder`].
 ///
-/// They are the flags of `kubeveil-syncer`, with the same defaults and checks. No `KUBEVEIL_` variable is read.
+/// They are the flags of `kubeveil-syncer`, with the same defaults and checks. No `KUBEVEIL_`
+/// variable is read.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -21,10 +22,13 @@ pub struct Builder {
 }
 
 impl Syncer {
-    /// The virtual cluster `name`, which runs its pods in the host's `target_namespace` and stores its objects in
-    /// `data_dir`.
+    /// The virtual cluster `name`, which runs its pods in the host's `target_namespace` and stores
+    /// its objects in `data_dir`.
     pub fn builder(name: &str, target_namespace: &str, data_dir: impl AsRef<Path>) -> Builder {
-        let builder = Builder { flags: Vec::new(), extensions: Extensions::default() };
+        let builder = Builder {
+            flags: Vec::new(),
+            extensions: Extensions::default(),
+        };
         builder
             .flag("name", name)
             .flag("target-namespace", target_namespace)
@@ -33,7 +37,8 @@ impl Syncer {
 }
 
 impl Builder {
-    /// The host's kubeconfig, in place of `KUBECONFIG`, `~/.kube/config` or the pod's service account.
+    /// The host's kubeconfig, in place of `KUBECONFIG`, `~/.kube/config` or the pod's service
+    /// account.
     pub fn kubeconfig(self, file: impl AsRef<Path>) -> Self {
         self.flag("kubeconfig", file.as_ref())
     }
@@ -53,7 +58,8 @@ impl Builder {
         self.flag("ops-listen", address.to_string())
     }
 
-    /// Any other flag, by its name without the dashes. [`start`](Self::start) fails if either part is wrong.
+    /// Any other flag, by its name without the dashes. [`start`](Self::start) fails if either part
+    /// is wrong.
     pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         let mut flag = OsString::from(format!("--{name}="));
         flag.push(value);
@@ -79,18 +85,32 @@ impl Builder {
         self
     }
 
-    /// Checks the host, starts the virtual control plane, and starts to sync. `/readyz` says how far it is.
+    /// Checks the host, starts the virtual control plane, and starts to sync. `/readyz` says how
+    /// far it is.
     pub async fn start(self) -> Result<Syncer, Error> {
         Syncer::start(self.options()?, self.extensions).await
     }
 
     pub(crate) fn options(&self) -> Result<Options, Error> {
-        let command = Options::command().no_binary_name(true).args_override_self(true);
-        let matches = command.mut_args(|flag| flag.env(None)).try_get_matches_from(&self.flags);
-        matches.and_then(|matches| Options::from_arg_matches(&matches)).map_err(|error| {
-            let message = error.to_string();
-            Error::Usage(message.lines().next().unwrap_or_default().trim_start_matches("error: ").into())
-        })
+        let command = Options::command()
+            .no_binary_name(true)
+            .args_override_self(true);
+        let matches = command
+            .mut_args(|flag| flag.env(None))
+            .try_get_matches_from(&self.flags);
+        matches
+            .and_then(|matches| Options::from_arg_matches(&matches))
+            .map_err(|error| {
+                let message = error.to_string();
+                Error::Usage(
+                    message
+                        .lines()
+                        .next()
+                        .unwrap_or_default()
+                        .trim_start_matches("error: ")
+                        .into(),
+                )
+            })
     }
 }
 
@@ -101,9 +121,21 @@ mod tests {
     #[test]
     fn a_wrong_setting_is_named() {
         let builder = Syncer::builder("vc", "team-a", "-data");
-        assert!(builder.clone().enable("sync-all-nodes").options().unwrap().sync_all_nodes);
+        assert!(
+            builder
+                .clone()
+                .enable("sync-all-nodes")
+                .options()
+                .unwrap()
+                .sync_all_nodes
+        );
         for (name, value) in [("listen", "nowhere"), ("lisen", ":1"), ("name", "A")] {
-            let message = builder.clone().flag(name, value).options().unwrap_err().to_string();
+            let message = builder
+                .clone()
+                .flag(name, value)
+                .options()
+                .unwrap_err()
+                .to_string();
             assert!(message.contains(&format!("--{name}")), "{message}");
         }
     }

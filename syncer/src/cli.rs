@@ -14,14 +14,15 @@ use kubeveil_controller::{Logging, print_result, shutdown_on_signal};
 use serde_json::json;
 
 use crate::{
-    Error, Names, Options, Syncer, cleanup::Cleanup, context::Side, credentials, error::Doing, options,
-    resources::NAMESPACES, snapshot::Snapshot, start,
+    Error, Names, Options, Syncer, cleanup::Cleanup, context::Side, credentials, error::Doing,
+    options, resources::NAMESPACES, snapshot::Snapshot, start,
 };
 
 /// More threads would only cost memory: the API servers set the pace.
 const MOST_THREADS: usize = 4;
 
-const ABOUT: &str = "A virtual Kubernetes cluster whose pods run in one namespace of a host cluster";
+const ABOUT: &str =
+    "A virtual Kubernetes cluster whose pods run in one namespace of a host cluster";
 
 #[derive(Parser)]
 #[command(name = "kubeveil-syncer", version, subcommand_negates_reqs = true)]
@@ -37,7 +38,12 @@ enum Command {
     /// Start a local host cluster and a virtual cluster on it. It has no node, so pods stay Pending
     Dev {
         /// Where both clusters keep their data
-        #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR", default_value = ".kubeveil-syncer")]
+        #[arg(
+            long,
+            env = "KUBEVEIL_DATA_DIR",
+            value_name = "DIR",
+            default_value = ".kubeveil-syncer"
+        )]
         data_dir: PathBuf,
     },
     /// Delete all that a virtual cluster has on the host, claims included. Stop its syncer first
@@ -71,7 +77,8 @@ enum Command {
     },
 }
 
-/// The whole of the program `kubeveil-syncer`. It reads the process's arguments and sets up its logging.
+/// The whole of the program `kubeveil-syncer`. It reads the process's arguments and sets up its
+/// logging.
 pub fn main() -> ExitCode {
     let matches = command_line().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -79,44 +86,70 @@ pub fn main() -> ExitCode {
     cli.logging.start();
 
     let outcome = match cli.command {
-        Some(Command::HostName { object, name, target_namespace }) => {
-            host_name(&object, name, target_namespace).map(|name| println!("{name}"))
-        }
+        Some(Command::HostName {
+            object,
+            name,
+            target_namespace,
+        }) => host_name(&object, name, target_namespace).map(|name| println!("{name}")),
         Some(Command::Cleanup(cleanup)) => block_on(cleanup.run()),
         Some(Command::Snapshot(snapshot)) => block_on(snapshot.run()),
         Some(Command::Fetch { kubernetes_version }) => fetch(kubernetes_version),
         Some(Command::Credentials(command)) => block_on(command.run()),
         Some(Command::Completions { shell }) => completions(shell),
         Some(Command::Dev { data_dir }) => block_on(dev(&data_dir)),
-        None => {
-            block_on(serve(Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), |_| ()))
-        }
+        None => block_on(serve(
+            Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()),
+            |_| (),
+        )),
     };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
     cli.logging.report_failure(&error);
-    ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+    ExitCode::from(if matches!(error, Error::Usage(_)) {
+        2
+    } else {
+        1
+    })
 }
 
-/// A flattened `Option<Options>` would not do: a variable makes it `Some` under a subcommand, and its own groups `None`.
+/// A flattened `Option<Options>` would not do: a variable makes it `Some` under a subcommand, and
+/// its own groups `None`.
 fn command_line() -> clap::Command {
     Options::augment_args(Cli::command()).about(ABOUT)
 }
 
-/// A command would ignore the syncer's own flags. clap's `args_conflicts_with_subcommands` refuses the global ones too.
+/// A command would ignore the syncer's own flags. clap's `args_conflicts_with_subcommands` refuses
+/// the global ones too.
 fn refuse_misplaced_flag(matches: &ArgMatches) {
-    let Some(command) = matches.subcommand_name() else { return };
-    let is_given =
-        |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    if let Some(flag) = Options::command().get_arguments().find(is_given).and_then(Arg::get_long) {
-        let message =
-            format!("--{flag} cannot come before `{command}`; `{command} --help` lists what may follow it");
-        command_line().error(ErrorKind::ArgumentConflict, message).exit();
+    let Some(command) = matches.subcommand_name() else {
+        return;
+    };
+    let is_given = |flag: &&Arg| {
+        matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    if let Some(flag) = Options::command()
+        .get_arguments()
+        .find(is_given)
+        .and_then(Arg::get_long)
+    {
+        let message = format!(
+            "--{flag} cannot come before `{command}`; `{command} --help` lists what may follow it"
+        );
+        command_line()
+            .error(ErrorKind::ArgumentConflict, message)
+            .exit();
     }
 }
 
 fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MOST_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build();
     runtime.doing("start the runtime")?.block_on(work)
 }
 
@@ -128,51 +161,77 @@ fn completions(shell: clap_complete::Shell) -> Result<(), Error> {
 
 fn fetch(version: KubernetesVersion) -> Result<(), Error> {
     let binaries = Finder::new().version(version).find_blocking()?;
-    for program in [Program::Etcd, Program::ApiServer, Program::ControllerManager] {
+    for program in [
+        Program::Etcd,
+        Program::ApiServer,
+        Program::ControllerManager,
+    ] {
         println!("{}", binaries.path(program)?.display());
     }
     Ok(())
 }
 
-fn host_name(object: &str, name: String, target_namespace: Option<String>) -> Result<String, Error> {
+fn host_name(
+    object: &str,
+    name: String,
+    target_namespace: Option<String>,
+) -> Result<String, Error> {
     let names = Names::new(name, target_namespace.clone().unwrap_or_default());
     match object.split('/').collect::<Vec<_>>()[..] {
         [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
             Ok(names.namespaced(namespace, name))
         }
         [name] if !name.is_empty() && target_namespace.is_some() => Ok(names.cluster_scoped(name)),
-        _ => {
-            Err(Error::Usage("give NAMESPACE/NAME, or a cluster-scoped NAME with --target-namespace".into()))
-        }
+        _ => Err(Error::Usage(
+            "give NAMESPACE/NAME, or a cluster-scoped NAME with --target-namespace".into(),
+        )),
     }
 }
 
 async fn serve(options: Options, on_ready: impl FnOnce(&Syncer)) -> Result<(), Error> {
     let stop = shutdown_on_signal().doing("listen for signals")?;
-    let started = stop.run_until_cancelled(Syncer::start(options, Default::default())).await;
-    let Some(syncer) = started.transpose()? else { return Ok(()) };
+    let started = stop
+        .run_until_cancelled(Syncer::start(options, Default::default()))
+        .await;
+    let Some(syncer) = started.transpose()? else {
+        return Ok(());
+    };
     on_ready(&syncer);
     syncer.run(stop.cancelled()).await
 }
 
 async fn dev(data_dir: &Path) -> Result<(), Error> {
-    let host = ControlPlane::builder(Finder::new().find().await?, data_dir.join("host")).start().await?;
+    let host = ControlPlane::builder(Finder::new().find().await?, data_dir.join("host"))
+        .start()
+        .await?;
     let (client, _) = start::connect(Some(host.kubeconfig()), None).await?;
     let namespace = json!({
         "apiVersion": "v1",
         "kind": "Namespace",
         "metadata": {"name": "team-a", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}},
     });
-    Side::new(client).api(&NAMESPACES).apply(&namespace).await.doing("make the host namespace")?;
+    Side::new(client)
+        .api(&NAMESPACES)
+        .apply(&namespace)
+        .await
+        .doing("make the host namespace")?;
 
     let (api, ops) = (Port::reserve()?, Port::reserve()?);
     let addresses = [("listen", &api), ("ops-listen", &ops)]
         .map(|(flag, port)| format!("--{flag}=127.0.0.1:{}", port.number()));
-    let fixed =
-        ["dev", "--name=vc1", "--target-namespace=team-a", "--data-dir=.", "--service-cidr=10.96.0.0/16"];
+    let fixed = [
+        "dev",
+        "--name=vc1",
+        "--target-namespace=team-a",
+        "--data-dir=.",
+        "--service-cidr=10.96.0.0/16",
+    ];
     let mut options = Options::parse_from(fixed.map(String::from).into_iter().chain(addresses));
-    (options.data_dir, options.kubeconfig, options.context) =
-        (data_dir.join("virtual"), Some(host.kubeconfig().into()), None);
+    (options.data_dir, options.kubeconfig, options.context) = (
+        data_dir.join("virtual"),
+        Some(host.kubeconfig().into()),
+        None,
+    );
 
     let announce = |syncer: &Syncer| {
         tracing::info!(
@@ -190,6 +249,12 @@ async fn dev(data_dir: &Path) -> Result<(), Error> {
 /// A path as one word of a shell command.
 fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain {
+        text.into_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }

@@ -50,11 +50,26 @@ impl Context {
     ) -> Result<Self, Error> {
         let (options, host_version) = (Arc::new(options), Arc::new(host.version().await?));
         let (monitor, storage_changed, view) = Default::default();
-        Ok(Self { names, options, anchor, inner, host, host_version, monitor, storage_changed, view })
+        Ok(Self {
+            names,
+            options,
+            anchor,
+            inner,
+            host,
+            host_version,
+            monitor,
+            storage_changed,
+            view,
+        })
     }
 
     /// A context with no caches yet. `hooks` are for the virtual side and the host.
-    pub(crate) fn for_module(&self, view: View, monitor: Monitor, hooks: [Arc<dyn Interceptor>; 2]) -> Self {
+    pub(crate) fn for_module(
+        &self,
+        view: View,
+        monitor: Monitor,
+        hooks: [Arc<dyn Interceptor>; 2],
+    ) -> Self {
         let [inner, host] = hooks;
         Self {
             names: self.names.clone(),
@@ -84,12 +99,22 @@ impl Context {
 
     pub(crate) fn guards<'a>(&'a self, allow: &'a Allow) -> Guards<'a> {
         let offer = (markers::MANAGED_BY, self.names.signature());
-        Guards { allow, is_privileged: self.options.allow_privileged_host, offer }
+        Guards {
+            allow,
+            is_privileged: self.options.allow_privileged_host,
+            offer,
+        }
     }
 
     /// The virtual cluster's objects.
     pub(crate) fn originals(&self, resource: &Resource) -> Arc<Cache> {
-        self.inner.cache(resource, Scope { fields: without_releases(resource), ..Scope::default() })
+        self.inner.cache(
+            resource,
+            Scope {
+                fields: without_releases(resource),
+                ..Scope::default()
+            },
+        )
     }
 
     /// The host's objects that carry our label.
@@ -97,7 +122,8 @@ impl Context {
         self.host.cache(resource, self.copies_scope(resource))
     }
 
-    /// As [`copies`](Self::copies), for a module that can do without them. It stays empty while the host refuses.
+    /// As [`copies`](Self::copies), for a module that can do without them. It stays empty while the
+    /// host refuses.
     pub(crate) fn optional_copies(&self, resource: &Resource) -> Arc<Cache> {
         self.host.open(resource, self.copies_scope(resource), false)
     }
@@ -105,40 +131,63 @@ impl Context {
     /// The copies of the other virtual clusters in the host namespace, which are usually none.
     pub(crate) fn neighbours_copies(&self, resource: &Resource) -> Arc<Cache> {
         let labels = Some(self.names.neighbours_selector(resource));
-        self.host.open(resource, Scope { labels, ..self.host_scope(resource) }, false)
+        self.host.open(
+            resource,
+            Scope {
+                labels,
+                ..self.host_scope(resource)
+            },
+            false,
+        )
     }
 
     /// The host's pods, for the modules that provide for them.
     pub(crate) fn host_pods(&self) -> Option<Arc<Cache>> {
         let is_needed = self.syncs(Switch::Pods);
-        self.holds(Switch::Pods).then(|| self.host.open(&PODS, self.copies_scope(&PODS), is_needed))
+        self.holds(Switch::Pods)
+            .then(|| self.host.open(&PODS, self.copies_scope(&PODS), is_needed))
     }
 
     fn copies_scope(&self, resource: &Resource) -> Scope {
-        Scope { labels: Some(self.names.copies_selector(resource)), ..self.host_scope(resource) }
+        Scope {
+            labels: Some(self.names.copies_selector(resource)),
+            ..self.host_scope(resource)
+        }
     }
 
     /// All that the syncer may see of a resource on the host.
     pub(crate) fn host_scope(&self, resource: &Resource) -> Scope {
         Scope {
-            namespace: resource.namespaced.then(|| self.names.host_namespace.clone()),
+            namespace: resource
+                .namespaced
+                .then(|| self.names.host_namespace.clone()),
             ..Scope::default()
         }
     }
 
     /// Waits for the caches that were asked for, and puts their links and listeners in force.
     ///
-    /// No reconciler runs before this is done: to one, an empty cache would read as "everything was deleted".
+    /// No reconciler runs before this is done: to one, an empty cache would read as "everything was
+    /// deleted".
     pub(crate) async fn fill_caches(&self) -> Result<(), Error> {
-        for (whose, side) in [("the host's", &self.host), ("the virtual cluster's", &self.inner)] {
+        for (whose, side) in [
+            ("the host's", &self.host),
+            ("the virtual cluster's", &self.inner),
+        ] {
             let opened: Vec<_> = side.opened().values().cloned().collect();
             for Opened { cache, is_needed } in opened {
                 let what = format!("{whose} {}", cache.api().resource().plural);
-                let limit = if is_needed { LIST_LIMIT } else { OPTIONAL_LIST_LIMIT };
+                let limit = if is_needed {
+                    LIST_LIMIT
+                } else {
+                    OPTIONAL_LIST_LIMIT
+                };
                 let listed = timeout(limit, cache.listed()).await;
                 if is_needed {
-                    let listed =
-                        listed.map_err(|_| Error::Timeout { what: format!("a list of {what}"), limit })?;
+                    let listed = listed.map_err(|_| Error::Timeout {
+                        what: format!("a list of {what}"),
+                        limit,
+                    })?;
                     listed.doing(format!("list {what}"))?;
                 }
                 cache.attach(&self.monitor).await;
@@ -148,7 +197,8 @@ impl Context {
     }
 }
 
-/// Closes a context's caches when it is dropped. Their listeners refer to the context, which would never be.
+/// Closes a context's caches when it is dropped. Their listeners refer to the context, which would
+/// never be.
 pub(crate) struct Watches(pub(crate) Arc<Context>);
 
 impl Drop for Watches {
@@ -181,11 +231,20 @@ struct Opened {
 
 impl Side {
     pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client, caches: Arc::default(), hooks: None, opened: Mutex::default() }
+        Self {
+            client,
+            caches: Arc::default(),
+            hooks: None,
+            opened: Mutex::default(),
+        }
     }
 
     fn hooked(&self, hooks: Arc<dyn Interceptor>) -> Self {
-        Self { caches: self.caches.clone(), hooks: Some(hooks), ..Self::new(self.client.clone()) }
+        Self {
+            caches: self.caches.clone(),
+            hooks: Some(hooks),
+            ..Self::new(self.client.clone())
+        }
     }
 
     /// What the server says of its version and platform.
@@ -193,7 +252,10 @@ impl Side {
         let what = "the version of an API server";
         let asked = timeout(OPTIONAL_LIST_LIMIT, self.client.apiserver_version()).await;
         asked
-            .map_err(|_| Error::Timeout { what: what.into(), limit: OPTIONAL_LIST_LIMIT })?
+            .map_err(|_| Error::Timeout {
+                what: what.into(),
+                limit: OPTIONAL_LIST_LIMIT,
+            })?
             .doing(format!("read {what}"))
     }
 
@@ -202,17 +264,27 @@ impl Side {
         Api::new(self.client.clone(), resource.clone())
     }
 
-    /// Ask before [`Context::fill_caches`]. In a module, the calls of this cache's `api` pass the hooks.
+    /// Ask before [`Context::fill_caches`]. In a module, the calls of this cache's `api` pass the
+    /// hooks.
     pub(crate) fn cache(&self, resource: &Resource, scope: Scope) -> Arc<Cache> {
         self.open(resource, scope, true)
     }
 
     fn open(&self, resource: &Resource, scope: Scope, is_needed: bool) -> Arc<Cache> {
         let mut opened = self.opened();
-        let opened = opened.entry((resource.clone(), scope.clone())).or_insert_with(|| {
-            let api = self.hooks.iter().cloned().fold(self.api(resource), Api::with_interceptor);
-            Opened { cache: self.caches.open(api, scope), is_needed }
-        });
+        let opened = opened
+            .entry((resource.clone(), scope.clone()))
+            .or_insert_with(|| {
+                let api = self
+                    .hooks
+                    .iter()
+                    .cloned()
+                    .fold(self.api(resource), Api::with_interceptor);
+                Opened {
+                    cache: self.caches.open(api, scope),
+                    is_needed,
+                }
+            });
         opened.is_needed |= is_needed;
         opened.cache.clone()
     }

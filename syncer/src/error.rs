@@ -34,7 +34,11 @@ pub enum Error {
         file.display()
     )]
     #[non_exhaustive]
-    ForeignData { file: PathBuf, stored: String, asked: String },
+    ForeignData {
+        file: PathBuf,
+        stored: String,
+        asked: String,
+    },
 
     /// The external etcd has another virtual cluster under this prefix.
     #[error(
@@ -42,14 +46,20 @@ pub enum Error {
          --etcd-prefix"
     )]
     #[non_exhaustive]
-    ForeignPrefix { prefix: String, stored: String, asked: String },
+    ForeignPrefix {
+        prefix: String,
+        stored: String,
+        asked: String,
+    },
 
     /// A restore was asked for while the data is in use.
     #[error("{0} is in use; stop the syncer, with all its replicas, before a restore")]
     InUse(String),
 
     /// The data is a part of a snapshot.
-    #[error("the restore of a snapshot has not finished; unless it still runs, run `snapshot restore` again")]
+    #[error(
+        "the restore of a snapshot has not finished; unless it still runs, run `snapshot restore` again"
+    )]
     UnfinishedRestore,
 
     /// The host has storage that the restored snapshot does not know.
@@ -82,7 +92,11 @@ pub enum Error {
          from another cluster. Start with the right --data-dir, or pass --discard-host-objects to have them deleted"
     )]
     #[non_exhaustive]
-    UnknownHostObjects { name: String, count: usize, example: String },
+    UnknownHostObjects {
+        name: String,
+        count: usize,
+        example: String,
+    },
 
     /// The data has pods or claims that were on a host, but not in this namespace under this name.
     #[error(
@@ -125,7 +139,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
-        Self::Failed { action: action.into(), cause: cause.to_string() }
+        Self::Failed {
+            action: action.into(),
+            cause: cause.to_string(),
+        }
     }
 }
 

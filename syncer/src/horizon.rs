@@ -1,7 +1,7 @@
 //! Ends watches that would resume from a version that the cluster has not reached.
 //!
-//! A restore into another etcd lowers the versions, and clients that live through it keep theirs. The API server
-//! would accept such a watch, and send nothing until it had caught up.
+//! A restore into another etcd lowers the versions, and clients that live through it keep theirs.
+//! The API server would accept such a watch, and send nothing until it had caught up.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
@@ -17,7 +17,8 @@ use tokio::time::timeout;
 
 use crate::{Error, error::Doing};
 
-const API_SERVICES: Resource = Resource::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices");
+const API_SERVICES: Resource =
+    Resource::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices");
 const CHECK_LIMIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Horizon {
@@ -27,8 +28,12 @@ pub(crate) struct Horizon {
 
 impl Horizon {
     pub(crate) fn new(inner: kube::Config) -> Result<Self, Error> {
-        let client = kubeveil_controller::reloading_client(inner).doing("reach the virtual API server")?;
-        Ok(Self { client, reached: AtomicU64::new(0) })
+        let client =
+            kubeveil_controller::reloading_client(inner).doing("reach the virtual API server")?;
+        Ok(Self {
+            client,
+            reached: AtomicU64::new(0),
+        })
     }
 
     /// The answer to such a watch: the event with code 410, on which every client lists anew.
@@ -42,22 +47,31 @@ impl Horizon {
             let current = self.current().await.filter(|current| *current < asked)?;
             // An aggregated API counts for itself.
             let name = Key::cluster(format!("{}.{}", resource.version, resource.group));
-            let service = Api::new(self.client.clone(), API_SERVICES).get(&name).await.ok()??;
+            let service = Api::new(self.client.clone(), API_SERVICES)
+                .get(&name)
+                .await
+                .ok()??;
             (!service.has("spec.service")).then_some(current)
         };
         // An API server that cannot answer this will say so to the watch too.
         let current = timeout(CHECK_LIMIT, check).await.ok()??;
-        let message = format!("resource version {asked} is from before a restore; the newest is {current}");
+        let message =
+            format!("resource version {asked} is from before a restore; the newest is {current}");
         let status = json!({
             "apiVersion": "v1", "kind": "Status", "metadata": {},
             "status": "Failure", "reason": "Expired", "code": 410, "message": message,
         });
-        Some(Body::json_response(StatusCode::OK, &json!({"type": "ERROR", "object": status})))
+        Some(Body::json_response(
+            StatusCode::OK,
+            &json!({"type": "ERROR", "object": status}),
+        ))
     }
 
     /// A list with no version is as new as etcd.
     async fn current(&self) -> Option<u64> {
-        let request = http::Request::get("/api/v1/namespaces?limit=1").body(Vec::new()).ok()?;
+        let request = http::Request::get("/api/v1/namespaces?limit=1")
+            .body(Vec::new())
+            .ok()?;
         let list: Value = self.client.request(request).await.ok()?;
         let current = list.text("metadata.resourceVersion").parse().ok()?;
         self.reached.fetch_max(current, Ordering::Relaxed);

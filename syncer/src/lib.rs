@@ -1,4 +1,5 @@
-//! A virtual Kubernetes cluster: an API server of the tenant's own, whose pods run in one namespace of a host.
+//! A virtual Kubernetes cluster: an API server of the tenant's own, whose pods run in one namespace
+//! of a host.
 //!
 //! The program that embeds it may add hooks, and kinds of its own.
 //!
@@ -54,5 +55,6 @@ pub use kubeveil_plugin::{BoxError, Hook, HookType};
 
 use crate::options::Options;
 pub use crate::{
-    builder::Builder, cli::main, error::Error, kinds::custom::CustomKind, names::Names, start::Syncer,
+    builder::Builder, cli::main, error::Error, kinds::custom::CustomKind, names::Names,
+    start::Syncer,
 };

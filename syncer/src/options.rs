@@ -44,16 +44,32 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
     pub(crate) kubernetes_version: Option<KubernetesVersion>,
 
-    /// The host's range of Service addresses, or two for dual stack [default: its ServiceCIDR "kubernetes"]
-    #[arg(long, env = "KUBEVEIL_SERVICE_CIDR", value_name = "CIDR", value_delimiter = ',')]
+    /// The host's range of Service addresses, or two for dual stack [default: its ServiceCIDR
+    /// "kubernetes"]
+    #[arg(
+        long,
+        env = "KUBEVEIL_SERVICE_CIDR",
+        value_name = "CIDR",
+        value_delimiter = ','
+    )]
     pub(crate) service_cidr: Vec<IpNet>,
 
     /// Where the virtual API is served
-    #[arg(long, env = "KUBEVEIL_LISTEN", value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    #[arg(
+        long,
+        env = "KUBEVEIL_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "0.0.0.0:8443"
+    )]
     pub(crate) listen: SocketAddr,
 
     /// Where /healthz, /readyz, /metrics and /modules are served, over plain HTTP
-    #[arg(long, env = "KUBEVEIL_OPS_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    #[arg(
+        long,
+        env = "KUBEVEIL_OPS_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:8080"
+    )]
     pub(crate) ops_listen: SocketAddr,
 
     /// More names and addresses for the serving certificate; repeats, and takes comma lists
@@ -72,10 +88,16 @@ pub(crate) struct Options {
     pub(crate) audit_log: bool,
 
     /// Kinds to switch on, or with a minus off, as in ingresses,-events
-    #[arg(long, env = "KUBEVEIL_SYNC", value_name = "KINDS", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_SYNC",
+        value_name = "KINDS",
+        allow_hyphen_values = true
+    )]
     sync: Vec<String>,
 
-    /// A SyncerConfig file. Its changes take effect while the syncer runs, and its switches win over the flags
+    /// A SyncerConfig file. Its changes take effect while the syncer runs, and its switches win
+    /// over the flags
     #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
 
@@ -119,7 +141,8 @@ pub(crate) struct Options {
     )]
     pub(crate) override_hosts_container_image: String,
 
-    /// Give the host namespace this Pod Security level, if it has none or a lower one other than privileged
+    /// Give the host namespace this Pod Security level, if it has none or a lower one other than
+    /// privileged
     #[arg(long, env = "KUBEVEIL_POD_SECURITY", value_name = "LEVEL", value_parser = ["baseline", "restricted"])]
     pub(crate) pod_security: Option<String>,
 
@@ -131,11 +154,13 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_DELETE_CLAIMS_WITH", value_name = "CONFIGMAP")]
     pub(crate) delete_claims_with: Option<String>,
 
-    /// Start on a new or restored data folder, and delete the host objects that it does not know, claims included
+    /// Start on a new or restored data folder, and delete the host objects that it does not know,
+    /// claims included
     #[arg(long, env = "KUBEVEIL_DISCARD_HOST_OBJECTS")]
     pub(crate) discard_host_objects: bool,
 
-    /// Delete the running pods and bound claims of a restored or moved data folder that the host does not know
+    /// Delete the running pods and bound claims of a restored or moved data folder that the host
+    /// does not know
     #[arg(long, env = "KUBEVEIL_DISCARD_VIRTUAL_OBJECTS")]
     pub(crate) discard_virtual_objects: bool,
 }
@@ -143,7 +168,10 @@ pub(crate) struct Options {
 impl Options {
     /// The kinds that are on, unless the file says otherwise.
     pub(crate) fn sync_switches(&self) -> Result<Switches, String> {
-        self.sync.join(",").parse().map_err(|why| format!("--sync: {why}"))
+        self.sync
+            .join(",")
+            .parse()
+            .map_err(|why| format!("--sync: {why}"))
     }
 
     /// Where this machine reaches the listener, which has `port`.
@@ -157,7 +185,11 @@ impl Options {
 
 /// An empty name stands for none, as in `KUBEVEIL_PLUGINS=`.
 fn plugin(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Ok(String::new()) } else { dns_label(text.trim()) }
+    if text.trim().is_empty() {
+        Ok(String::new())
+    } else {
+        dns_label(text.trim())
+    }
 }
 
 /// One use of `--tls-san`.
@@ -175,23 +207,39 @@ pub(crate) struct ServerUrl {
 }
 
 pub(crate) fn server_url(text: &str) -> Result<ServerUrl, String> {
-    let uri = text.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
-    let host = uri.as_ref().and_then(Uri::host).ok_or("write it like https://vc1.example.com:8443")?;
-    Ok(ServerUrl { url: text.to_owned(), host: host.parse().map_err(|error| format!("{error}"))? })
+    let uri = text
+        .parse::<Uri>()
+        .ok()
+        .filter(|uri| uri.scheme_str() == Some("https"));
+    let host = uri
+        .as_ref()
+        .and_then(Uri::host)
+        .ok_or("write it like https://vc1.example.com:8443")?;
+    Ok(ServerUrl {
+        url: text.to_owned(),
+        host: host.parse().map_err(|error| format!("{error}"))?,
+    })
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
-    let is_plain = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    let is_plain = |part: &str| {
+        part.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+    };
     let pair = text
         .trim()
         .split_once('=')
         .filter(|(key, value)| !key.is_empty() && is_plain(key) && is_plain(value));
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it like pool=tenants")
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("write it like pool=tenants")
 }
 
 pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    if is_plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-') {
+    let is_plain = text
+        .bytes()
+        .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    if is_plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
+    {
         Ok(text.to_owned())
     } else {
         Err("use at most 63 lower-case letters, digits and inner hyphens")

@@ -14,7 +14,8 @@ pub(crate) const ENDPOINT_SLICES: Resource =
     Resource::namespaced("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 pub(crate) const EVENTS: Resource = Resource::namespaced("v1", "Event", "events");
 pub(crate) const INGRESSES: Resource = Resource::namespaced(NETWORKING, "Ingress", "ingresses");
-pub(crate) const INGRESS_CLASSES: Resource = Resource::cluster(NETWORKING, "IngressClass", "ingressclasses");
+pub(crate) const INGRESS_CLASSES: Resource =
+    Resource::cluster(NETWORKING, "IngressClass", "ingressclasses");
 pub(crate) const NAMESPACES: Resource = Resource::cluster("v1", "Namespace", "namespaces");
 pub(crate) const NETWORK_POLICIES: Resource =
     Resource::namespaced(NETWORKING, "NetworkPolicy", "networkpolicies");
@@ -24,8 +25,11 @@ pub(crate) const PRIORITY_CLASSES: Resource =
     Resource::cluster("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 pub(crate) const SECRETS: Resource = Resource::namespaced("v1", "Secret", "secrets");
 pub(crate) const SERVICES: Resource = Resource::namespaced("v1", "Service", "services");
-pub(crate) const SERVICE_ACCOUNTS: Resource = Resource::namespaced("v1", "ServiceAccount", "serviceaccounts");
-pub(crate) const SERVICE_CIDRS: Resource = Resource::cluster(NETWORKING, "ServiceCIDR", "servicecidrs");
+pub(crate) const SERVICE_ACCOUNTS: Resource =
+    Resource::namespaced("v1", "ServiceAccount", "serviceaccounts");
+pub(crate) const SERVICE_CIDRS: Resource =
+    Resource::cluster(NETWORKING, "ServiceCIDR", "servicecidrs");
 pub(crate) const STORAGE_CLASSES: Resource =
     Resource::cluster("storage.k8s.io/v1", "StorageClass", "storageclasses");
-pub(crate) const VOLUMES: Resource = Resource::cluster("v1", "PersistentVolume", "persistentvolumes");
+pub(crate) const VOLUMES: Resource =
+    Resource::cluster("v1", "PersistentVolume", "persistentvolumes");

@@ -22,7 +22,11 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) async fn connect(&self) -> Result<(Side, Names), Error> {
-        let (client, _) = start::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
-        Ok((Side::new(client), Names::new(&self.name, &self.target_namespace)))
+        let (client, _) =
+            start::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        Ok((
+            Side::new(client),
+            Names::new(&self.name, &self.target_namespace),
+        ))
     }
 }

@@ -29,14 +29,27 @@ impl Output {
     #[track_caller]
     pub fn of(mut process: Process, patience: Duration) -> Self {
         let code = process.wait_for(patience).code();
-        Self { command: process.name().into(), code, stdout: process.stdout(), stderr: process.stderr() }
+        Self {
+            command: process.name().into(),
+            code,
+            stdout: process.stdout(),
+            stderr: process.stderr(),
+        }
     }
 
     /// Asserts success, and returns standard output.
     #[track_caller]
     pub fn ok(self) -> String {
-        let Self { command, code, stdout, stderr } = self;
-        assert!(code == Some(0), "{command} ended with {code:?}:\n{stdout}{stderr}");
+        let Self {
+            command,
+            code,
+            stdout,
+            stderr,
+        } = self;
+        assert!(
+            code == Some(0),
+            "{command} ended with {code:?}:\n{stdout}{stderr}"
+        );
         stdout
     }
 
@@ -50,7 +63,12 @@ impl Output {
     /// Asserts failure with `cause` on standard error, and returns all of that.
     #[track_caller]
     pub fn fails(self, cause: &str) -> String {
-        let Self { command, code, stdout, stderr } = self;
+        let Self {
+            command,
+            code,
+            stdout,
+            stderr,
+        } = self;
         assert!(
             code != Some(0) && stderr.contains(cause),
             "{command} should fail with {cause:?}, and ended with {code:?}:\n{stdout}{stderr}"
@@ -60,6 +78,10 @@ impl Output {
 
     /// Standard output on success, for [`eventually`](crate::eventually).
     pub fn result(self) -> Result<String, Self> {
-        if self.code == Some(0) { Ok(self.stdout) } else { Err(self) }
+        if self.code == Some(0) {
+            Ok(self.stdout)
+        } else {
+            Err(self)
+        }
     }
 }

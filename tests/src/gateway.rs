@@ -29,7 +29,8 @@ pub struct Gateway {
 impl Gateway {
     /// The gateway that all tests of this binary share, on [`Host::shared`]. Leave it running.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Gateway> = LazyLock::new(|| Gateway::builder(Host::shared()).init().start());
+        static SHARED: LazyLock<Gateway> =
+            LazyLock::new(|| Gateway::builder(Host::shared()).init().start());
         &SHARED
     }
 
@@ -47,7 +48,8 @@ impl Gateway {
         }
     }
 
-    /// Describes a further replica of the shared gateway, which one test may stop, restart or give other flags.
+    /// Describes a further replica of the shared gateway, which one test may stop, restart or give
+    /// other flags.
     pub fn replica() -> GatewayBuilder {
         Self::builder(Self::shared().host())
     }
@@ -75,8 +77,13 @@ impl Gateway {
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
         let mut response = String::new();
         stream.read_to_string(&mut response)?;
-        let (head, body) = response.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
-        Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.into()))
+        let (head, body) = response
+            .split_once("\r\n\r\n")
+            .ok_or(std::io::ErrorKind::UnexpectedEof)?;
+        Ok((
+            head.split(' ').nth(1).unwrap().parse().unwrap(),
+            body.into(),
+        ))
     }
 
     /// What `/metrics` shows now.
@@ -96,17 +103,26 @@ impl Gateway {
 
     /// Sends it a signal, such as `STOP`.
     pub fn signal(&self, name: &str) {
-        self.process().as_ref().expect("the gateway is stopped").signal(name);
+        self.process()
+            .as_ref()
+            .expect("the gateway is stopped")
+            .signal(name);
     }
 
     /// What it has logged since it last started.
     pub fn log(&self) -> String {
-        self.process().as_ref().map(Process::stderr).unwrap_or_default()
+        self.process()
+            .as_ref()
+            .map(Process::stderr)
+            .unwrap_or_default()
     }
 
     /// Its process id.
     pub fn id(&self) -> u32 {
-        self.process().as_ref().expect("the gateway is stopped").id()
+        self.process()
+            .as_ref()
+            .expect("the gateway is stopped")
+            .id()
     }
 
     /// Ends it as a crash would.
@@ -125,7 +141,11 @@ impl Gateway {
     pub fn command(&self) -> Command {
         let mut command = Command::new(self.serve.get_program());
         command.args(self.serve.get_args()).env_clear();
-        command.envs(self.serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.envs(
+            self.serve
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         command
     }
 
@@ -134,7 +154,11 @@ impl Gateway {
         self.kill();
         let mut process = Process::spawn(&self.serve);
         eventually("the gateway to be ready", || {
-            assert!(process.status().is_none(), "the gateway ended:\n{}", process.stderr());
+            assert!(
+                process.status().is_none(),
+                "the gateway ended:\n{}",
+                process.stderr()
+            );
             match self.ops("/readyz") {
                 Ok((200, _)) => Ok(()),
                 other => Err((other, process.stderr())),
@@ -149,8 +173,13 @@ impl Gateway {
 
     pub(crate) fn print_log_tail(&self, mentioning: &str) {
         let log = self.log();
-        let lines: Vec<_> = log.lines().filter(|line| line.contains(mentioning)).collect();
-        lines[lines.len().saturating_sub(15)..].iter().for_each(|line| eprintln!("gateway: {line}"));
+        let lines: Vec<_> = log
+            .lines()
+            .filter(|line| line.contains(mentioning))
+            .collect();
+        lines[lines.len().saturating_sub(15)..]
+            .iter()
+            .for_each(|line| eprintln!("gateway: {line}"));
     }
 }
 
@@ -175,16 +204,22 @@ impl GatewayBuilder {
 
     /// Runs the last release, in place of the program under test.
     pub fn released(self) -> Self {
-        Self { program: || tools::released("kubeveil"), ..self }
+        Self {
+            program: || tools::released("kubeveil"),
+            ..self
+        }
     }
 
     /// Has the host call its webhooks on loopback. With `--service`, it would dial that Service.
     pub fn with_own_webhook_url(self) -> Self {
-        Self { has_webhook_url: true, ..self }
+        Self {
+            has_webhook_url: true,
+            ..self
+        }
     }
 
-    /// Appends top-level keys to the configuration file. Gateways on one host must agree on `sharedResources`
-    /// and `network`, because those shape what they keep there.
+    /// Appends top-level keys to the configuration file. Gateways on one host must agree on
+    /// `sharedResources` and `network`, because those shape what they keep there.
     pub fn config(mut self, yaml: &str) -> Self {
         self.config.push_str(yaml);
         self
@@ -214,8 +249,10 @@ impl GatewayBuilder {
         serve.args(["serve", "--config"]).arg(&config);
         serve.arg(format!("--listen=127.0.0.1:{}", port.number()));
         serve.arg(format!("--ops-listen=127.0.0.1:{}", ops_port.number()));
-        serve
-            .args(self.has_webhook_url.then(|| format!("--webhook-url=https://127.0.0.1:{}", port.number())));
+        serve.args(
+            self.has_webhook_url
+                .then(|| format!("--webhook-url=https://127.0.0.1:{}", port.number())),
+        );
         serve.args(self.arguments).envs(self.variables);
         let gateway = Gateway {
             host: self.host,

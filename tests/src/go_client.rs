@@ -10,7 +10,10 @@ const PATIENCE: Duration = Duration::from_secs(15 * 60);
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let program = folder("go").join("client");
     let mut build = Command::new("go");
-    build.current_dir(source("clients/go")).args(["build", "-ldflags=-s", "-o"]).arg(&program);
+    build
+        .current_dir(source("clients/go"))
+        .args(["build", "-ldflags=-s", "-o"])
+        .arg(&program);
     Output::of(Process::spawn(&build), PATIENCE).ok();
     program
 });
@@ -20,7 +23,11 @@ pub fn assert_parity(plain: &Client, tenant: &Client) {
     let prefix = format!("go{}", fastrand::u16(1000..10000));
     let transcript = |admin: &Client| {
         let mut client = admin.command(&*PROGRAM);
-        Output::of(Process::spawn(client.arg(admin.kubeconfig()).arg(&prefix)), PATIENCE).ok()
+        Output::of(
+            Process::spawn(client.arg(admin.kubeconfig()).arg(&prefix)),
+            PATIENCE,
+        )
+        .ok()
     };
     let (expected, actual) = thread::scope(|scope| {
         let expected = scope.spawn(|| transcript(plain));

@@ -24,7 +24,8 @@ impl Host {
         &SHARED
     }
 
-    /// A cluster for one test alone, which ends with its last handle. It costs about ten seconds of CPU time.
+    /// A cluster for one test alone, which ends with its last handle. It costs about ten seconds of
+    /// CPU time.
     pub fn start() -> Self {
         Self::start_with(|builder| builder)
     }
@@ -34,19 +35,32 @@ impl Host {
         let builder = ControlPlane::builder(tools::binaries().clone(), folder("host"))
             .flag(Program::Etcd, "--unsafe-no-fsync=true")
             // Without it, the server drops `dataSourceRef.namespace`, which has rules.
-            .flag(Program::ApiServer, "--feature-gates=CrossNamespaceVolumeDataSource=true");
-        let control_plane = block_on(adjust(builder).start()).unwrap_or_else(|error| panic!("{error}"));
-        let admin = Client::from_kubeconfig(&fs::read_to_string(control_plane.kubeconfig()).unwrap());
-        Self { admin, control_plane: Some(Arc::new(control_plane)) }
+            .flag(
+                Program::ApiServer,
+                "--feature-gates=CrossNamespaceVolumeDataSource=true",
+            );
+        let control_plane =
+            block_on(adjust(builder).start()).unwrap_or_else(|error| panic!("{error}"));
+        let admin =
+            Client::from_kubeconfig(&fs::read_to_string(control_plane.kubeconfig()).unwrap());
+        Self {
+            admin,
+            control_plane: Some(Arc::new(control_plane)),
+        }
     }
 
     /// A cluster that something else started.
     pub fn running(admin: Client) -> Self {
-        Self { admin, control_plane: None }
+        Self {
+            admin,
+            control_plane: None,
+        }
     }
 
     /// The cluster's processes and keys.
     pub fn control_plane(&self) -> &ControlPlane {
-        self.control_plane.as_ref().expect("something else started this cluster")
+        self.control_plane
+            .as_ref()
+            .expect("something else started this cluster")
     }
 }

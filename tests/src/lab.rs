@@ -1,4 +1,5 @@
-//! The cluster of `tests/lab`, whose worker runs real pods. `tests/lab/test` starts it, and then these tests.
+//! The cluster of `tests/lab`, whose worker runs real pods. `tests/lab/test` starts it, and then
+//! these tests.
 
 use std::{env, fs, time::Duration};
 
@@ -6,7 +7,8 @@ use kubeveil_control_plane::Port;
 
 use crate::{Client, Output, Process};
 
-/// A control plane with a worker, which has both programs' images. Other tests use it before and after.
+/// A control plane with a worker, which has both programs' images. Other tests use it before and
+/// after.
 #[derive(Debug)]
 pub struct Lab {
     /// The cluster's admin.
@@ -15,17 +17,24 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// How long anything may take. On a busy machine the emulated guest needs minutes to start a pod.
+    /// How long anything may take. On a busy machine the emulated guest needs minutes to start a
+    /// pod.
     pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
-    /// The one node port that can be reached from outside the guest. A test frees it when it is done.
+    /// The one node port that can be reached from outside the guest. A test frees it when it is
+    /// done.
     pub const NODE_PORT: u16 = 30443;
 
     /// Finds the running lab.
     pub fn join() -> Self {
-        let setting =
-            |name| env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run tests/lab/test"));
-        let admin = Client::from_kubeconfig(&fs::read_to_string(setting("LAB_KUBECONFIG")).unwrap());
-        Self { admin, port: setting("LAB_PORT").parse().unwrap() }
+        let setting = |name| {
+            env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run tests/lab/test"))
+        };
+        let admin =
+            Client::from_kubeconfig(&fs::read_to_string(setting("LAB_KUBECONFIG")).unwrap());
+        Self {
+            admin,
+            port: setting("LAB_PORT").parse().unwrap(),
+        }
     }
 
     /// The loopback port that pods reach at 10.0.2.100.
@@ -42,8 +51,11 @@ impl Lab {
     #[track_caller]
     pub fn wait(client: &Client, arguments: &str) {
         let mut kubectl = client.command("kubectl");
-        Output::of(Process::spawn(kubectl.args(arguments.split(' ')).arg("--timeout=10m")), Self::PATIENCE)
-            .ok();
+        Output::of(
+            Process::spawn(kubectl.args(arguments.split(' ')).arg("--timeout=10m")),
+            Self::PATIENCE,
+        )
+        .ok();
     }
 }
 

@@ -1,7 +1,9 @@
-//! The harness of the end-to-end tests: a real control plane, the real `kubeveil` program, and real clients.
+//! The harness of the end-to-end tests: a real control plane, the real `kubeveil` program, and real
+//! clients.
 //!
-//! The tests of one binary share one [`Host`] and one [`Gateway`], and each makes a [`Tenant`] of its own. Every
-//! call blocks, and panics with the cause when it fails. All processes and files go when the test process ends.
+//! The tests of one binary share one [`Host`] and one [`Gateway`], and each makes a [`Tenant`] of
+//! its own. Every call blocks, and panics with the cause when it fails. All processes and files go
+//! when the test process ends.
 //!
 //! ```no_run
 //! use kubeveil_tests::{Tenant, json};
@@ -16,7 +18,10 @@
 //! ```
 
 #![forbid(unsafe_code)]
-#![allow(clippy::unwrap_used, reason = "a panic is how the harness fails a test")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a panic is how the harness fails a test"
+)]
 
 mod client;
 mod command;

@@ -39,8 +39,10 @@ pub struct OidcKey(&'static str, EncodingKey);
 impl OidcProvider {
     /// With no keys yet.
     pub fn start() -> Self {
-        let (listener, ca) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), CertificateAuthority::generate("provider").unwrap());
+        let (listener, ca) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            CertificateAuthority::generate("provider").unwrap(),
+        );
         let mut tls = (*ServerTls::new(&ca, &[]).unwrap().current()).clone();
         tls.alpn_protocols.clear();
         let provider = Self {
@@ -53,8 +55,10 @@ impl OidcProvider {
         let requests = provider.requests.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let mut stream =
-                    rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
+                let mut stream = rustls::StreamOwned::new(
+                    rustls::ServerConnection::new(tls.clone()).unwrap(),
+                    socket,
+                );
                 let head: String = BufReader::new(&mut stream)
                     .lines()
                     .map_while(Result::ok)
@@ -66,8 +70,17 @@ impl OidcProvider {
                     true => json!({"keys": state.keys}).to_string(),
                     false => json!({"issuer": url, "jwks_uri": format!("{url}/keys")}).to_string(),
                 };
-                let status = if state.is_down { "503 Unavailable" } else { "200 OK" };
-                write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok();
+                let status = if state.is_down {
+                    "503 Unavailable"
+                } else {
+                    "200 OK"
+                };
+                write!(
+                    stream,
+                    "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+                .ok();
             }
         });
         provider
@@ -77,7 +90,10 @@ impl OidcProvider {
     pub fn publish(&self, key: &OidcKey) {
         let mut jwk = Jwk::from_encoding_key(&key.1, Algorithm::ES256).unwrap();
         jwk.common.key_id = Some(key.0.into());
-        *self.state.lock().unwrap() = State { keys: vec![jwk], is_down: false };
+        *self.state.lock().unwrap() = State {
+            keys: vec![jwk],
+            is_down: false,
+        };
     }
 
     /// Its entry in a configuration's `oidc` list.
@@ -87,9 +103,15 @@ impl OidcProvider {
 
     /// The claims of `ann`, of the group `dev`, with some of them changed.
     pub fn claims(&self, changes: Value) -> Value {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap()
+            .as_secs();
         let mut claims = json!({"iss": self.url, "aud": "kubeveil", "iat": now, "exp": now + 3600, "sub": "ann", "teams": ["dev"]});
-        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        claims
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
         claims
     }
 }
@@ -97,8 +119,10 @@ impl OidcProvider {
 impl OidcKey {
     /// A new P-256 key.
     pub fn new(id: &'static str) -> Self {
-        let pair =
-            CertificateAuthority::generate(id).unwrap().issue_serving(&[], Duration::from_secs(1)).unwrap();
+        let pair = CertificateAuthority::generate(id)
+            .unwrap()
+            .issue_serving(&[], Duration::from_secs(1))
+            .unwrap();
         Self(id, EncodingKey::from_ec_der(pair.key().secret_der()))
     }
 

@@ -10,7 +10,8 @@ use std::{
 
 use crate::{PATIENCE, eventually, folder};
 
-/// Runs the program beside a watcher, which kills their process group when our end of the pipe closes.
+/// Runs the program beside a watcher, which kills their process group when our end of the pipe
+/// closes.
 const LIFELINE: &str = r#"exec 3<&0 <"$0"; ( (read -r _ <&3; kill -s KILL 0) & ); exec "$@" 3<&-"#;
 
 /// A running program, with its output in files. Dropping it kills the program and its children.
@@ -42,12 +43,28 @@ impl Process {
                 None => shell.env_remove(name),
             };
         }
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(files.join(name)).unwrap());
-        let mut child =
-            shell.stdin(Stdio::piped()).stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap();
-        let words = [command.get_program()].into_iter().chain(command.get_args());
-        let name = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
-        Self { name, _lifeline: child.stdin.take(), child, files }
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|name| File::create(files.join(name)).unwrap());
+        let mut child = shell
+            .stdin(Stdio::piped())
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        let words = [command.get_program()]
+            .into_iter()
+            .chain(command.get_args());
+        let name = words
+            .map(|word| word.to_string_lossy())
+            .collect::<Vec<_>>()
+            .join(" ");
+        Self {
+            name,
+            _lifeline: child.stdin.take(),
+            child,
+            files,
+        }
     }
 
     /// The command line.
@@ -101,7 +118,13 @@ impl Process {
             if let Some(status) = self.status() {
                 return status;
             }
-            assert!(started.elapsed() < patience, "{} hangs:\n{}{}", self.name, self.stdout(), self.stderr());
+            assert!(
+                started.elapsed() < patience,
+                "{} hangs:\n{}{}",
+                self.name,
+                self.stdout(),
+                self.stderr()
+            );
             std::thread::sleep(Duration::from_millis(10));
         }
     }
@@ -111,7 +134,11 @@ impl Process {
     pub fn wait_for_output(&self, text: &str) {
         eventually(&format!("{text:?} from {}", self.name), || {
             let output = self.stdout() + &self.stderr();
-            if output.contains(text) { Ok(()) } else { Err(output) }
+            if output.contains(text) {
+                Ok(())
+            } else {
+                Err(output)
+            }
         });
     }
 

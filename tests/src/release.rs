@@ -18,7 +18,12 @@ pub struct Release {
 impl Release {
     /// Describes it. Each chart has the name of the program that it runs.
     pub fn new(host: &Client, chart: &'static str, name: &str, namespace: &str) -> Self {
-        Self { host: host.clone(), chart, name: name.into(), namespace: namespace.into() }
+        Self {
+            host: host.clone(),
+            chart,
+            name: name.into(),
+            namespace: namespace.into(),
+        }
     }
 
     /// Runs `helm template`.
@@ -35,8 +40,11 @@ impl Release {
     /// The one object of this kind that these values give.
     #[track_caller]
     pub fn object(&self, kind: &str, values: &Value) -> Value {
-        let found: Vec<_> =
-            self.objects(values).into_iter().filter(|object| object["kind"] == kind).collect();
+        let found: Vec<_> = self
+            .objects(values)
+            .into_iter()
+            .filter(|object| object["kind"] == kind)
+            .collect();
         assert_eq!(found.len(), 1, "{kind}");
         found[0].clone()
     }
@@ -44,28 +52,40 @@ impl Release {
     /// Installs or upgrades it, and does not wait for its pods.
     #[track_caller]
     pub fn apply(&self, values: &Value) {
-        self.helm(&["upgrade", "--install", "--create-namespace"], values).ok();
+        self.helm(&["upgrade", "--install", "--create-namespace"], values)
+            .ok();
     }
 
     /// Uninstalls it.
     #[track_caller]
     pub fn uninstall(&self) {
-        run(self.host.command("helm").args(["uninstall", &self.name, "--namespace", &self.namespace])).ok();
+        run(self.host.command("helm").args([
+            "uninstall",
+            &self.name,
+            "--namespace",
+            &self.namespace,
+        ]))
+        .ok();
     }
 
     /// Its pods that are not on their way out.
     #[track_caller]
     pub fn pods(&self) -> Vec<Value> {
-        let Self { name, namespace, .. } = self;
+        let Self {
+            name, namespace, ..
+        } = self;
         let selector = format!("labelSelector=app.kubernetes.io/instance%3D{name}");
-        let pods = self.host.get(&format!("/api/v1/namespaces/{namespace}/pods?{selector}")).ok();
+        let pods = self
+            .host
+            .get(&format!("/api/v1/namespaces/{namespace}/pods?{selector}"))
+            .ok();
         let mut pods = pods["items"].as_array().unwrap().clone();
         pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         pods
     }
 
-    /// Where no kubelet does it: starts a container of one of its pods as a process, with the chart's arguments, its
-    /// ConfigMaps and its service account.
+    /// Where no kubelet does it: starts a container of one of its pods as a process, with the
+    /// chart's arguments, its ConfigMaps and its service account.
     #[track_caller]
     pub fn start(&self, container: &str) -> Container {
         let pod = eventually("a pod", || self.pods().pop().ok_or("none"))["spec"].take();
@@ -74,12 +94,20 @@ impl Release {
         let (port, ops_port) = (Port::reserve().unwrap(), Port::reserve().unwrap());
 
         let mut outside = vec![
-            ("0.0.0.0:8443".to_owned(), format!("127.0.0.1:{}", port.number())),
+            (
+                "0.0.0.0:8443".to_owned(),
+                format!("127.0.0.1:{}", port.number()),
+            ),
             ("0.0.0.0:5353".to_owned(), "127.0.0.1:0".into()),
-            ("0.0.0.0:8080".to_owned(), format!("127.0.0.1:{}", ops_port.number())),
+            (
+                "0.0.0.0:8080".to_owned(),
+                format!("127.0.0.1:{}", ops_port.number()),
+            ),
         ];
         for mount in items(&container["volumeMounts"]) {
-            let volume = items(&pod["volumes"]).find(|volume| volume["name"] == mount["name"]).unwrap();
+            let volume = items(&pod["volumes"])
+                .find(|volume| volume["name"] == mount["name"])
+                .unwrap();
             outside.push((text(&mount["mountPath"]).into(), self.mount(volume)));
         }
         let mut command = tools::under_test(self.chart);
@@ -90,22 +118,38 @@ impl Release {
         };
         command.args(items(&container["args"]).map(|argument| local(text(argument).into())));
         for variable in items(&container["env"]) {
-            command.env(text(&variable["name"]), &local(format!("={}", text(&variable["value"])))[1..]);
+            command.env(
+                text(&variable["name"]),
+                &local(format!("={}", text(&variable["value"])))[1..],
+            );
         }
         // Those programs are found as in every other test.
         command.env_remove("KUBEVEIL_CONTROL_PLANE_BIN");
         // The images have no folder for temporary files.
         command.env("TMPDIR", "/nonexistent");
-        let token = self.host.service_account_token(&self.namespace, text(&pod["serviceAccountName"]));
+        let token = self
+            .host
+            .service_account_token(&self.namespace, text(&pod["serviceAccountName"]));
         let account = self.host.with_token(&token);
         let process = Process::spawn(command.env("KUBECONFIG", account.kubeconfig()));
-        Container { process, account, port, ops_port }
+        Container {
+            process,
+            account,
+            port,
+            ops_port,
+        }
     }
 
     fn mount(&self, volume: &Value) -> String {
         let mounted = folder("volume");
         if let Some(name) = volume["configMap"]["name"].as_str() {
-            let map = self.host.get(&format!("/api/v1/namespaces/{}/configmaps/{name}", self.namespace)).ok();
+            let map = self
+                .host
+                .get(&format!(
+                    "/api/v1/namespaces/{}/configmaps/{name}",
+                    self.namespace
+                ))
+                .ok();
             for (file, content) in map["data"].as_object().unwrap() {
                 fs::write(mounted.join(file), text(content)).unwrap();
             }
@@ -115,9 +159,14 @@ impl Release {
 
     fn helm(&self, action: &[&str], values: &Value) -> Output {
         let mut helm = self.host.command("helm");
-        helm.args(action).arg(&self.name).arg(source("../deploy/helm").join(self.chart));
+        helm.args(action)
+            .arg(&self.name)
+            .arg(source("../deploy/helm").join(self.chart));
         helm.args(["--namespace", &self.namespace, "--values", "-"]);
-        Output::of(Process::with_input(&helm, values.to_string().as_bytes()), PATIENCE * 2)
+        Output::of(
+            Process::with_input(&helm, values.to_string().as_bytes()),
+            PATIENCE * 2,
+        )
     }
 }
 
@@ -139,7 +188,10 @@ impl Container {
         let probe = format!("http://127.0.0.1:{}/readyz", self.ops_port.number());
         eventually("the container to be ready", || {
             assert!(self.process.status().is_none(), "{}", self.process.stderr());
-            let answer = run(self.account.command("curl").args(["--silent", "--fail", &probe]));
+            let answer = run(self
+                .account
+                .command("curl")
+                .args(["--silent", "--fail", &probe]));
             answer.result().map_err(|_| self.process.stderr())
         });
         format!("https://127.0.0.1:{}", self.port.number())

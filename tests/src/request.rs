@@ -16,18 +16,29 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// `path` with a query string of these pairs, escaped.
 pub fn query(path: &str, pairs: &[(&str, &str)]) -> String {
-    format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+    format!(
+        "{path}?{}",
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .finish()
+    )
 }
 
 /// The objects of a list or Table in their order, each as `NAMESPACE/NAME` or `NAME`.
 pub fn names(list: &Value) -> Vec<String> {
     let items = list["items"].as_array().into_iter().flatten();
-    let rows = list["rows"].as_array().into_iter().flatten().map(|row| &row["object"]);
+    let rows = list["rows"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|row| &row["object"]);
     items.chain(rows).map(name).collect()
 }
 
 pub(crate) fn name(object: &Value) -> String {
-    let parts = ["namespace", "name"].into_iter().filter_map(|key| object["metadata"][key].as_str());
+    let parts = ["namespace", "name"]
+        .into_iter()
+        .filter_map(|key| object["metadata"][key].as_str());
     parts.collect::<Vec<_>>().join("/")
 }
 
@@ -46,7 +57,14 @@ pub struct Request {
 impl Request {
     pub(crate) fn new(client: Client, method: &str, path: &str) -> Self {
         let (method, path) = (method.into(), path.into());
-        Self { client, method, path, headers: Vec::new(), body: Bytes::new(), is_http1: false }
+        Self {
+            client,
+            method,
+            path,
+            headers: Vec::new(),
+            body: Bytes::new(),
+            is_http1: false,
+        }
     }
 
     /// Adds a header.
@@ -57,7 +75,10 @@ impl Request {
 
     /// Sets the body and its type.
     pub fn body(self, content_type: &str, body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), ..self.header("content-type", content_type) }
+        Self {
+            body: body.into(),
+            ..self.header("content-type", content_type)
+        }
     }
 
     /// Sets a JSON body.
@@ -67,14 +88,18 @@ impl Request {
 
     /// Uses HTTP/1.1.
     pub fn http1(self) -> Self {
-        Self { is_http1: true, ..self }
+        Self {
+            is_http1: true,
+            ..self
+        }
     }
 
     /// Sends it and reads the whole response.
     #[track_caller]
     pub fn send(self) -> Response {
         let origin = self.origin();
-        self.try_send().unwrap_or_else(|error| panic!("{origin}: {error:?}"))
+        self.try_send()
+            .unwrap_or_else(|error| panic!("{origin}: {error:?}"))
     }
 
     /// As [`send`](Self::send), where the connection, the handshake or the body may fail.
@@ -85,15 +110,25 @@ impl Request {
             Ok::<_, Error>((head, body.collect().await?.to_bytes()))
         };
         let (head, mut body) = block_on(async { timeout(PATIENCE, exchange).await })??;
-        if head.headers.get("content-encoding").is_some_and(|coding| coding == "gzip") {
+        if head
+            .headers
+            .get("content-encoding")
+            .is_some_and(|coding| coding == "gzip")
+        {
             let mut plain = Vec::new();
             flate2::read::MultiGzDecoder::new(&body[..]).read_to_end(&mut plain)?;
             body = plain.into();
         }
         let origin = self.origin();
-        self.client.check(&origin, format!("{:?}", head.headers).as_bytes());
+        self.client
+            .check(&origin, format!("{:?}", head.headers).as_bytes());
         self.client.check(&origin, &body);
-        Ok(Response { origin, status: head.status.as_u16(), headers: head.headers, body })
+        Ok(Response {
+            origin,
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body,
+        })
     }
 
     /// Sends it, asserts a 200, and leaves the body to be read as it comes.
@@ -101,10 +136,15 @@ impl Request {
     pub fn watch(self) -> Watch {
         let origin = self.origin();
         let opened = block_on(async { timeout(PATIENCE, self.open()).await });
-        let response = opened.unwrap_or_else(|_| panic!("{origin}: no headers")).unwrap();
+        let response = opened
+            .unwrap_or_else(|_| panic!("{origin}: no headers"))
+            .unwrap();
         let status = response.status();
         if status != 200 {
-            panic!("{origin}: {status} {:?}", block_on(response.collect()).map(|body| body.to_bytes()));
+            panic!(
+                "{origin}: {status} {:?}",
+                block_on(response.collect()).map(|body| body.to_bytes())
+            );
         }
         Watch::new(self.client, origin, response)
     }
@@ -121,7 +161,11 @@ impl Request {
         let tcp = TcpStream::connect(authority.as_str()).await?;
         tcp.set_nodelay(true)?;
         let host = ServerName::try_from(authority.host().trim_matches(['[', ']']).to_owned())?;
-        let io = TokioIo::new(tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(host, tcp).await?);
+        let io = TokioIo::new(
+            tokio_rustls::TlsConnector::from(Arc::new(tls))
+                .connect(host, tcp)
+                .await?,
+        );
 
         let mut request = http::Request::builder().method(&*self.method);
         if let Login::Token(token) = self.client.login() {
@@ -140,7 +184,11 @@ impl Request {
             let (mut sender, connection) = conn::http2::handshake(TokioExecutor::new(), io).await?;
             tokio::spawn(connection);
             Ok(sender
-                .send_request(request.uri(format!("https://{authority}{}", self.path)).body(body)?)
+                .send_request(
+                    request
+                        .uri(format!("https://{authority}{}", self.path))
+                        .body(body)?,
+                )
                 .await?)
         }
     }
@@ -161,7 +209,13 @@ pub struct Response {
 impl fmt::Debug for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = self.text();
-        write!(f, "{} gave {}: {}", self.origin, self.status, &text[..text.floor_char_boundary(2000)])
+        write!(
+            f,
+            "{} gave {}: {}",
+            self.origin,
+            self.status,
+            &text[..text.floor_char_boundary(2000)]
+        )
     }
 }
 
@@ -174,13 +228,17 @@ impl Response {
     /// The body as JSON, whatever the status.
     #[track_caller]
     pub fn json(&self) -> Value {
-        let Ok(value) = serde_json::from_slice(&self.body) else { panic!("no JSON: {self:?}") };
+        let Ok(value) = serde_json::from_slice(&self.body) else {
+            panic!("no JSON: {self:?}")
+        };
         value
     }
 
     /// A header's first value, or `""`.
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     /// Asserts success, and returns the JSON body.
@@ -195,12 +253,19 @@ impl Response {
     pub fn fails(self, code: u16) -> String {
         assert!(self.status == code, "expected {code}, but {self:?}");
         let status = self.json();
-        assert!(status["kind"] == "Status" && status["code"] == code, "no Status: {self:?}");
+        assert!(
+            status["kind"] == "Status" && status["code"] == code,
+            "no Status: {self:?}"
+        );
         status["message"].as_str().unwrap().into()
     }
 
     /// The JSON body on success, for [`eventually`](crate::eventually).
     pub fn result(self) -> Result<Value, Self> {
-        if (200..300).contains(&self.status) { Ok(self.json()) } else { Err(self) }
+        if (200..300).contains(&self.status) {
+            Ok(self.json())
+        } else {
+            Err(self)
+        }
     }
 }

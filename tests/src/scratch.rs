@@ -7,20 +7,36 @@ use std::{
     sync::LazyLock,
 };
 
-/// Waits for our end of the pipe to close. The servers die at the same moment and may write once more,
-/// so it removes the folder twice.
+/// Waits for our end of the pipe to close. The servers die at the same moment and may write once
+/// more, so it removes the folder twice.
 const JANITOR: &str = r#"read -r _; rm -rf "$0"; sleep 2; rm -rf "$0""#;
 
 static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
-    let root = tempfile::Builder::new().prefix("kubeveil-tests-").tempdir().unwrap().keep();
+    let root = tempfile::Builder::new()
+        .prefix("kubeveil-tests-")
+        .tempdir()
+        .unwrap()
+        .keep();
     let mut janitor = Command::new("/bin/sh");
     janitor.args(["-c", JANITOR]).arg(&root).process_group(0);
-    (root, janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    (
+        root,
+        janitor
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    )
 });
 
 /// A new, empty folder whose name starts with `purpose`.
 pub fn folder(purpose: &str) -> PathBuf {
-    tempfile::Builder::new().prefix(&format!("{purpose}-")).tempdir_in(&ROOT.0).unwrap().keep()
+    tempfile::Builder::new()
+        .prefix(&format!("{purpose}-"))
+        .tempdir_in(&ROOT.0)
+        .unwrap()
+        .keep()
 }
 
 /// A file of this package, such as `parity/run`.

@@ -4,7 +4,8 @@ use crate::{Client, Gateway, Value, eventually, json, leak};
 
 const TENANTS: &str = "/apis/kubeveil.dev/v1alpha1/tenants";
 
-/// A new tenant with a random name. Each of its clients fails the test when it is shown a host name.
+/// A new tenant with a random name. Each of its clients fails the test when it is shown a host
+/// name.
 ///
 /// It stays until its host ends, because deleting namespaces is slow.
 #[derive(Debug)]
@@ -46,7 +47,12 @@ impl<'g> Tenant<'g> {
         // Another replica may have been the one that made it ready.
         admin.wait_for_namespace("default");
         admin.wait_for_namespace("kube-system");
-        Self { name, admin, host, gateway }
+        Self {
+            name,
+            admin,
+            host,
+            gateway,
+        }
     }
 
     /// The gateway that its clients talk to.
@@ -57,21 +63,27 @@ impl<'g> Tenant<'g> {
     /// Applies a merge patch to its `spec`, and waits until that is in force.
     #[track_caller]
     pub fn patch_spec(&self, patch: Value) {
-        self.host.patch(&format!("{TENANTS}/{}", self.name), &json!({"spec": patch})).ok();
+        self.host
+            .patch(&format!("{TENANTS}/{}", self.name), &json!({"spec": patch}))
+            .ok();
         wait_until_ready(&self.host, &self.name);
     }
 
     /// A user with a certificate from `kubeveil kubeconfig`.
     #[track_caller]
     pub fn user(&self, name: &str, groups: &[&str]) -> Client {
-        let groups: String = groups.iter().map(|group| format!(" --group {group}")).collect();
+        let groups: String = groups
+            .iter()
+            .map(|group| format!(" --group {group}"))
+            .collect();
         client(self.gateway, &self.name, &format!("--user {name}{groups}"))
     }
 
     /// A service account, made unless it exists, with its token at the gateway.
     #[track_caller]
     pub fn service_account(&self, namespace: &str, name: &str) -> Client {
-        self.admin.with_token(&self.admin.service_account_token(namespace, name))
+        self.admin
+            .with_token(&self.admin.service_account_token(namespace, name))
     }
 
     /// The host's name for one of its namespaces.
@@ -106,8 +118,12 @@ impl Drop for Tenant<'_> {
 
 #[track_caller]
 fn client(gateway: &Gateway, tenant: &str, flags: &str) -> Client {
-    let kubeconfig =
-        gateway.kubeveil(&format!("kubeconfig {tenant} --server {} {flags}", gateway.url())).ok();
+    let kubeconfig = gateway
+        .kubeveil(&format!(
+            "kubeconfig {tenant} --server {} {flags}",
+            gateway.url()
+        ))
+        .ok();
     Client::from_kubeconfig(&kubeconfig).checked()
 }
 
@@ -115,11 +131,19 @@ fn client(gateway: &Gateway, tenant: &str, flags: &str) -> Client {
 fn wait_until_ready(host: &Client, name: &str) {
     eventually("the tenant to be ready", || {
         let tenant = host.get(&format!("{TENANTS}/{name}")).ok();
-        let is_ready = tenant["status"]["conditions"].as_array().into_iter().flatten().any(|condition| {
-            condition["type"] == "Ready"
-                && condition["status"] == "True"
-                && condition["observedGeneration"] == tenant["metadata"]["generation"]
-        });
-        if is_ready { Ok(()) } else { Err(tenant["status"].to_string()) }
+        let is_ready = tenant["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|condition| {
+                condition["type"] == "Ready"
+                    && condition["status"] == "True"
+                    && condition["observedGeneration"] == tenant["metadata"]["generation"]
+            });
+        if is_ready {
+            Ok(())
+        } else {
+            Err(tenant["status"].to_string())
+        }
     });
 }

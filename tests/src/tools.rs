@@ -1,4 +1,5 @@
-//! The programs that the tests call. What is missing is fetched once, into the control plane's cache.
+//! The programs that the tests call. What is missing is fetched once, into the control plane's
+//! cache.
 
 use std::{
     env,
@@ -23,7 +24,9 @@ const FETCH_PATIENCE: Duration = Duration::from_secs(15 * 60);
 pub fn binaries() -> &'static Binaries {
     static FOUND: LazyLock<Binaries> = LazyLock::new(|| {
         let finder = Finder::new().with(Program::Kubectl).with(Program::Helm);
-        finder.find_blocking().unwrap_or_else(|error| panic!("{error}"))
+        finder
+            .find_blocking()
+            .unwrap_or_else(|error| panic!("{error}"))
     });
     &FOUND
 }
@@ -33,12 +36,24 @@ pub fn search_path() -> &'static OsString {
     static SEARCH: LazyLock<OsString> = LazyLock::new(|| {
         let links = folder("bin");
         for program in [Program::Kubectl, Program::Helm] {
-            symlink(binaries().path(program).unwrap(), links.join(program.name())).unwrap();
+            symlink(
+                binaries().path(program).unwrap(),
+                links.join(program.name()),
+            )
+            .unwrap();
         }
-        for missing in ["jq", "curl"].into_iter().filter(|name| on_path(name).is_none()) {
+        for missing in ["jq", "curl"]
+            .into_iter()
+            .filter(|name| on_path(name).is_none())
+        {
             symlink(from_conda_forge(missing), links.join(missing)).unwrap();
         }
-        env::join_paths([links].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap()
+        env::join_paths(
+            [links]
+                .into_iter()
+                .chain(env::split_paths(&env::var_os("PATH").unwrap())),
+        )
+        .unwrap()
     });
     &SEARCH
 }
@@ -60,26 +75,48 @@ pub fn python_with_grpc() -> PathBuf {
 
 fn python_environment(name: &str, requirements: &str) -> PathBuf {
     let requirements = source(requirements);
-    let prefix = cached(name, &fs::read_to_string(&requirements).unwrap(), |prefix| {
-        fetch(Command::new("python3").args(["-m", "venv"]).arg(prefix));
-        fetch(Command::new(prefix.join("bin/pip")).args(["install", "--requirement"]).arg(&requirements));
-    });
+    let prefix = cached(
+        name,
+        &fs::read_to_string(&requirements).unwrap(),
+        |prefix| {
+            fetch(Command::new("python3").args(["-m", "venv"]).arg(prefix));
+            fetch(
+                Command::new(prefix.join("bin/pip"))
+                    .args(["install", "--requirement"])
+                    .arg(&requirements),
+            );
+        },
+    );
     prefix.join("bin/python")
 }
 
-/// A command for one of this package's programs: `kubeveil` for the program `kubeveil-under-test`. It sees
-/// none of the caller's `KUBECONFIG` and `KUBEVEIL_*`, and has an empty home folder.
+/// A command for one of this package's programs: `kubeveil` for the program `kubeveil-under-test`.
+/// It sees none of the caller's `KUBECONFIG` and `KUBEVEIL_*`, and has an empty home folder.
 pub fn under_test(name: &str) -> Command {
-    isolated(name, env::current_exe().unwrap().parent().unwrap().with_file_name(format!("{name}-under-test")))
+    isolated(
+        name,
+        env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .with_file_name(format!("{name}-under-test")),
+    )
 }
 
-/// Like [`under_test`], for a program as it was released. It is built from the repository's history.
+/// Like [`under_test`], for a program as it was released. It is built from the repository's
+/// history.
 pub fn released(name: &str) -> Command {
     let prefix = cached("released-programs", RELEASE, |prefix| {
         fs::create_dir_all(prefix).unwrap();
         let (archive, build) = (
             prefix.join("source.tar"),
-            ["build", "--locked", "--package=kubeveil", "--package=kubeveil-syncer", "--bins"],
+            [
+                "build",
+                "--locked",
+                "--package=kubeveil",
+                "--package=kubeveil-syncer",
+                "--bins",
+            ],
         );
         fetch(
             Command::new("git")
@@ -87,8 +124,18 @@ pub fn released(name: &str) -> Command {
                 .args(["archive", RELEASE, "--output"])
                 .arg(&archive),
         );
-        fetch(Command::new("tar").current_dir(prefix).arg("-xf").arg(archive));
-        fetch(Command::new(env!("CARGO")).current_dir(prefix).args(build).arg("--target-dir=target"));
+        fetch(
+            Command::new("tar")
+                .current_dir(prefix)
+                .arg("-xf")
+                .arg(archive),
+        );
+        fetch(
+            Command::new(env!("CARGO"))
+                .current_dir(prefix)
+                .args(build)
+                .arg("--target-dir=target"),
+        );
     });
     isolated(name, prefix.join("target/debug").join(name))
 }
@@ -98,12 +145,16 @@ fn isolated(name: &str, built: PathBuf) -> Command {
     assert!(built.is_file(), "{} is not built", built.display());
     symlink(built, home.join(name)).unwrap();
     let mut command = Command::new(home.join(name));
-    for (variable, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KUBE")) {
+    for (variable, _) in
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KUBE"))
+    {
         if variable != "KUBEBUILDER_ASSETS" {
             command.env_remove(variable);
         }
     }
-    command.env("HOME", home).env("XDG_CACHE_HOME", cache_home());
+    command
+        .env("HOME", home)
+        .env("XDG_CACHE_HOME", cache_home());
     without_proxy(&mut command);
     command
 }
@@ -111,21 +162,35 @@ fn isolated(name: &str, built: PathBuf) -> Command {
 /// The tests talk to loopback alone.
 pub(crate) fn without_proxy(command: &mut Command) {
     for variable in ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"] {
-        command.env_remove(variable).env_remove(variable.to_lowercase());
+        command
+            .env_remove(variable)
+            .env_remove(variable.to_lowercase());
     }
 }
 
 fn from_conda_forge(name: &str) -> PathBuf {
     let prefix = cached(name, name, |prefix| {
-        let client = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
-        let client = client.unwrap_or_else(|| panic!("the tests need {name}: install it, or micromamba"));
-        let create = ["create", "--yes", "--override-channels", "--channel", "conda-forge", name, "--prefix"];
+        let client = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find_map(on_path);
+        let client =
+            client.unwrap_or_else(|| panic!("the tests need {name}: install it, or micromamba"));
+        let create = [
+            "create",
+            "--yes",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            name,
+            "--prefix",
+        ];
         fetch(Command::new(client).args(create).arg(prefix));
     });
     prefix.join("bin").join(name)
 }
 
-/// A folder of the cache, which `install` fills unless that was done for the same `contents` before.
+/// A folder of the cache, which `install` fills unless that was done for the same `contents`
+/// before.
 fn cached(name: &str, contents: &str, install: impl FnOnce(&Path)) -> PathBuf {
     let root = cache_home().join("kubeveil/tests");
     fs::create_dir_all(&root).unwrap();
@@ -146,9 +211,12 @@ fn fetch(command: &Command) {
 }
 
 fn cache_home() -> PathBuf {
-    env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from)
+    env::var_os("XDG_CACHE_HOME")
+        .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from)
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }

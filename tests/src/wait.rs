@@ -14,7 +14,11 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     // kube's client needs a default when the workspace's features enable two providers.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
+    Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap()
 });
 
 /// Runs a future on the harness's runtime. Tasks that it spawns keep running afterwards.
@@ -29,7 +33,9 @@ pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(error) if started.elapsed() > PATIENCE => panic!("waited in vain for {what}: {error:?}"),
+            Err(error) if started.elapsed() > PATIENCE => {
+                panic!("waited in vain for {what}: {error:?}")
+            }
             Err(_) => std::thread::sleep(pause),
         }
         pause = (pause * 3 / 2).min(Duration::from_millis(400));

@@ -22,12 +22,24 @@ pub struct Watch {
 impl Watch {
     pub(crate) fn new(client: Client, origin: String, response: http::Response<Incoming>) -> Self {
         let (head, body) = response.into_parts();
-        Self { headers: head.headers, client, origin, body, unread: BytesMut::new() }
+        Self {
+            headers: head.headers,
+            client,
+            origin,
+            body,
+            unread: BytesMut::new(),
+        }
     }
 
     /// An event as `TYPE NAMESPACE/NAME`.
     pub fn summary(event: &Value) -> String {
-        format!("{} {}", event["type"].as_str().unwrap(), name(&event["object"])).trim_end().into()
+        format!(
+            "{} {}",
+            event["type"].as_str().unwrap(),
+            name(&event["object"])
+        )
+        .trim_end()
+        .into()
     }
 
     /// The next JSON event.
@@ -43,7 +55,9 @@ impl Watch {
     #[track_caller]
     pub fn try_event(&mut self) -> Result<Option<Value>, hyper::Error> {
         let line = self.take(|unread| Some(unread.iter().position(|&byte| byte == b'\n')? + 1))?;
-        Ok(line.map(|line| serde_json::from_slice(&line).unwrap_or_else(|error| panic!("{error}: {line:?}"))))
+        Ok(line.map(|line| {
+            serde_json::from_slice(&line).unwrap_or_else(|error| panic!("{error}: {line:?}"))
+        }))
     }
 
     /// The next protobuf event, without the four bytes of its length.
@@ -56,7 +70,8 @@ impl Watch {
         frame.unwrap().expect("the watch ended").slice(4..)
     }
 
-    /// The events up to and with the one whose [`summary`](Self::summary) is `last`, without other bookmarks.
+    /// The events up to and with the one whose [`summary`](Self::summary) is `last`, without other
+    /// bookmarks.
     #[track_caller]
     pub fn until(&mut self, last: &str) -> Vec<Value> {
         let mut events = Vec::new();
@@ -86,7 +101,10 @@ impl Watch {
     }
 
     #[track_caller]
-    fn take(&mut self, length: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Bytes>, hyper::Error> {
+    fn take(
+        &mut self,
+        length: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<Bytes>, hyper::Error> {
         loop {
             if let Some(length) = length(&self.unread) {
                 let taken = self.unread.split_to(length).freeze();
@@ -97,10 +115,15 @@ impl Watch {
                 panic!("{} sent no event for {PATIENCE:?}", self.origin)
             };
             let Some(frame) = frame.transpose()? else {
-                assert!(self.unread.is_empty(), "{} ended cleanly within an event", self.origin);
+                assert!(
+                    self.unread.is_empty(),
+                    "{} ended cleanly within an event",
+                    self.origin
+                );
                 return Ok(None);
             };
-            self.unread.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            self.unread
+                .extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }
     }
 }

@@ -28,7 +28,12 @@ pub enum BodyFormat {
 
 impl BodyFormat {
     /// The formats of a `PATCH`.
-    pub const PATCHES: &[Self] = &[Self::JsonPatch, Self::MergePatch, Self::StrategicMergePatch, Self::Apply];
+    pub const PATCHES: &[Self] = &[
+        Self::JsonPatch,
+        Self::MergePatch,
+        Self::StrategicMergePatch,
+        Self::Apply,
+    ];
     /// The formats of any other request.
     pub const OBJECTS: &[Self] = &[Self::Json, Self::Yaml, Self::Protobuf];
 
@@ -47,7 +52,8 @@ impl BodyFormat {
 
     /// Converts YAML to JSON, and leaves the other formats as they are.
     ///
-    /// It is the converted bytes that must be forwarded, since no two YAML parsers agree on everything.
+    /// It is the converted bytes that must be forwarded, since no two YAML parsers agree on
+    /// everything.
     pub fn without_yaml(self, body: Bytes) -> Result<(Self, Bytes), Error> {
         match self {
             Self::Yaml => Ok((Self::Json, yaml::to_json(&body)?)),
@@ -67,16 +73,29 @@ pub(crate) fn rewrite(
     let (format, body) = format.without_yaml(body)?;
     let rewritten = match format {
         BodyFormat::Protobuf => {
-            let roots = protobuf::Roots { expected: root, status: root };
-            protobuf::Patcher::new(matcher, mapper, &body).body(roots)?.concat().into()
+            let roots = protobuf::Roots {
+                expected: root,
+                status: root,
+            };
+            protobuf::Patcher::new(matcher, mapper, &body)
+                .body(roots)?
+                .concat()
+                .into()
         }
         BodyFormat::JsonPatch => json::operations::rewrite(matcher, mapper, root, &body)?,
         _ => {
             json::validate(&body)?;
-            let is_partial = matches!(format, BodyFormat::MergePatch | BodyFormat::StrategicMergePatch);
+            let is_partial = matches!(
+                format,
+                BodyFormat::MergePatch | BodyFormat::StrategicMergePatch
+            );
             json::patch_whole(
                 matcher,
-                if is_partial { mapper.within(Context::MergePatch) } else { mapper },
+                if is_partial {
+                    mapper.within(Context::MergePatch)
+                } else {
+                    mapper
+                },
                 root,
                 &body,
             )?

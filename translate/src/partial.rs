@@ -8,7 +8,12 @@ use crate::tree::Tree;
 
 const HALVES: [&str; 2] = ["kind", "name"];
 
-pub(crate) fn complete(matcher: &Matcher, root: NodeId, patch: &[u8], stored: &[u8]) -> Result<Bytes, Error> {
+pub(crate) fn complete(
+    matcher: &Matcher,
+    root: NodeId,
+    patch: &[u8],
+    stored: &[u8],
+) -> Result<Bytes, Error> {
     let mut patch = Tree::from_json(patch)?;
     complete_below(matcher, root, &mut patch, Some(&Tree::from_json(stored)?));
     Ok(patch.to_json()?.into())
@@ -22,7 +27,12 @@ fn complete_below(matcher: &Matcher, node: NodeId, patch: &mut Tree, stored: Opt
     let Tree::Object(members) = patch else { return };
     for (key, value) in members {
         if let Some((_, child)) = matcher[node].member(key.as_bytes()) {
-            complete_below(matcher, child, value, stored.and_then(|stored| stored.get(key)));
+            complete_below(
+                matcher,
+                child,
+                value,
+                stored.and_then(|stored| stored.get(key)),
+            );
         }
     }
 }
@@ -33,7 +43,10 @@ fn complete_reference(patch: &mut Tree, stored: Option<&Tree>) {
     }
     for key in HALVES.into_iter().chain(["apiVersion"]) {
         // Null removes a member, which changes nothing where there is none.
-        let unchanged = stored.and_then(|stored| stored.get(key)).cloned().unwrap_or(Tree::Null);
+        let unchanged = stored
+            .and_then(|stored| stored.get(key))
+            .cloned()
+            .unwrap_or(Tree::Null);
         if patch.get(key).is_none() && (HALVES.contains(&key) || unchanged != Tree::Null) {
             patch.set(key, unchanged);
         }

@@ -8,8 +8,8 @@ use crate::mapper::{CLUSTER_SCOPED, Direction, Mapper, Part, Record, Sort};
 use crate::request::selectors::{self, Term};
 use crate::rules::{Action, Matcher, NodeId, Place};
 use crate::{
-    ApiRequest, BodyFormat, Error, JsonPatcher, Layout, NameMap, Resource, Rules, Verb, body, partial,
-    protobuf,
+    ApiRequest, BodyFormat, Error, JsonPatcher, Layout, NameMap, Resource, Rules, Verb, body,
+    partial, protobuf,
 };
 
 /// Applies [`Rules`] and a [`NameMap`] to requests and their responses. Cheap to clone.
@@ -39,17 +39,21 @@ impl Translator {
     /// Maps the names in a request's path and selectors.
     pub fn url_to_host(&self, request: &ApiRequest) -> Result<ApiRequest, Error> {
         let mut host = request.clone();
-        let Some(resource) = host.resource_mut() else { return Ok(host) };
+        let Some(resource) = host.resource_mut() else {
+            return Ok(host);
+        };
         let is_namespace = resource.is("", "namespaces");
         self.path_to_host(resource)?;
         if let Some(selector) = request.query.get("fieldSelector") {
             let mut terms = selectors::parse_fields(selector)?;
             self.terms_to_host(self.root(request, Layout::Object), &mut terms)?;
-            host.query.set("fieldSelector", selectors::write_fields(&terms));
+            host.query
+                .set("fieldSelector", selectors::write_fields(&terms));
         }
         if let Some(selector) = request.query.get("labelSelector").filter(|_| is_namespace) {
-            let mapped =
-                selectors::map_name_label(selector, |name| self.name_to_host(Sort::Namespace, name))?;
+            let mapped = selectors::map_name_label(selector, |name| {
+                self.name_to_host(Sort::Namespace, name)
+            })?;
             host.query.set("labelSelector", mapped);
         }
         Ok(host)
@@ -66,20 +70,32 @@ impl Translator {
             Verb::Delete | Verb::DeleteCollection => self.rules.delete_options,
             _ => self.root(request, Layout::Object),
         };
-        body::rewrite(self.matcher(), self.mapper(Direction::ToHost), root, format, body)
+        body::rewrite(
+            self.matcher(),
+            self.mapper(Direction::ToHost),
+            root,
+            format,
+            body,
+        )
     }
 
-    /// Gives each reference in a merge patch the `kind` and the `name` that it leaves as they are in `stored`.
+    /// Gives each reference in a merge patch the `kind` and the `name` that it leaves as they are
+    /// in `stored`.
     ///
-    /// [`Self::body_to_host`] asks for this with [`Error::PartialReference`]. Both documents are JSON with virtual
-    /// names.
+    /// [`Self::body_to_host`] asks for this with [`Error::PartialReference`]. Both documents are
+    /// JSON with virtual names.
     pub fn complete_references(
         &self,
         request: &ApiRequest,
         patch: &[u8],
         stored: &[u8],
     ) -> Result<Bytes, Error> {
-        partial::complete(self.matcher(), self.root(request, Layout::Object), patch, stored)
+        partial::complete(
+            self.matcher(),
+            self.root(request, Layout::Object),
+            patch,
+            stored,
+        )
     }
 
     /// The host's name for a user, who may be a service account.
@@ -105,13 +121,18 @@ impl Translator {
         layout: Layout,
         message: &Bytes,
     ) -> Result<Vec<Bytes>, Error> {
-        let patcher = protobuf::Patcher::new(self.matcher(), self.mapper(Direction::ToVirtual), message);
+        let patcher =
+            protobuf::Patcher::new(self.matcher(), self.mapper(Direction::ToVirtual), message);
         let status = self.root(request, Layout::Status);
         match layout {
-            Layout::Watch | Layout::TableWatch => {
-                patcher.event(protobuf::Roots { expected: self.root(request, Layout::Object), status })
-            }
-            _ => patcher.body(protobuf::Roots { expected: self.root(request, layout), status }),
+            Layout::Watch | Layout::TableWatch => patcher.event(protobuf::Roots {
+                expected: self.root(request, Layout::Object),
+                status,
+            }),
+            _ => patcher.body(protobuf::Roots {
+                expected: self.root(request, layout),
+                status,
+            }),
         }
     }
 
@@ -128,7 +149,9 @@ impl Translator {
     }
 
     fn name_to_host(&self, sort: Sort, name: &str) -> Result<String, Error> {
-        self.mapper(Direction::ToHost).string(sort, name).map(Cow::into_owned)
+        self.mapper(Direction::ToHost)
+            .string(sort, name)
+            .map(Cow::into_owned)
     }
 
     fn path_to_host(&self, resource: &mut Resource) -> Result<(), Error> {
@@ -136,15 +159,23 @@ impl Translator {
         match (&mut resource.namespace, &mut resource.name) {
             (Some(namespace), Some(name)) => {
                 let is_proxied = resource.subresource.as_deref() == Some("proxy");
-                let object = if is_proxied { name_in_proxy_target(name) } else { 0..name.len() };
+                let object = if is_proxied {
+                    name_in_proxy_target(name)
+                } else {
+                    0..name.len()
+                };
                 let host = self.names.object_to_host(namespace, &name[object.clone()]);
                 let (host_namespace, host_name) =
                     host.ok_or_else(|| Error::Outside(format!("{namespace}/{name}")))?;
                 *namespace = host_namespace;
                 name.replace_range(object, &host_name);
             }
-            (Some(namespace), None) => *namespace = self.name_to_host(Sort::Namespace, namespace)?,
-            (None, Some(name)) if is_namespace => *name = self.name_to_host(Sort::Namespace, name)?,
+            (Some(namespace), None) => {
+                *namespace = self.name_to_host(Sort::Namespace, namespace)?
+            }
+            (None, Some(name)) if is_namespace => {
+                *name = self.name_to_host(Sort::Namespace, name)?
+            }
             (None, _) => {}
         }
         Ok(())
@@ -163,7 +194,9 @@ impl Translator {
             .filter(|field| {
                 matches!(
                     action_at(&field.split('.').collect::<Vec<_>>()),
-                    Some(Action::Whole(Record::ObjectReference | Record::EventSubject))
+                    Some(Action::Whole(
+                        Record::ObjectReference | Record::EventSubject
+                    ))
                 )
             })
             .map(|field| format!("{field}.name"))
@@ -171,21 +204,30 @@ impl Translator {
         let mut added = Vec::new();
         for term in terms.iter_mut() {
             let subject = term.field.strip_suffix(".namespace");
-            if let Some(subject) =
-                subject.filter(|subject| action_at(&[subject]) == Some(Action::Whole(Record::EventSubject)))
-            {
+            if let Some(subject) = subject.filter(|subject| {
+                action_at(&[subject]) == Some(Action::Whole(Record::EventSubject))
+            }) {
                 // A cluster-scoped subject is stored in the namespace `default`, with a mark.
                 let field = format!("{subject}.fieldPath");
                 let value = CLUSTER_SCOPED.to_owned();
                 if term.value.is_empty() {
-                    *term = Term { field, is_equal: term.is_equal, value };
+                    *term = Term {
+                        field,
+                        is_equal: term.is_equal,
+                        value,
+                    };
                     continue;
                 }
                 if term.is_equal && term.value == "default" {
-                    added.push(Term { field, is_equal: false, value });
+                    added.push(Term {
+                        field,
+                        is_equal: false,
+                        value,
+                    });
                 }
             }
-            if let Some(Action::Name(sort)) = action_at(&term.field.split('.').collect::<Vec<_>>()) {
+            if let Some(Action::Name(sort)) = action_at(&term.field.split('.').collect::<Vec<_>>())
+            {
                 term.value = self.name_to_host(sort, &term.value)?;
             } else if references_to_namespaces.contains(&term.field) {
                 term.value = self.name_to_host(Sort::Namespace, &term.value)?;

@@ -1,7 +1,7 @@
 //! A JSON tree for the few small subtrees that are transformed whole.
 //!
-//! `serde_json::Value` sorts keys and accepts duplicates, and the feature that keeps the order would
-//! change it for every other crate in an embedder's build.
+//! `serde_json::Value` sorts keys and accepts duplicates, and the feature that keeps the order
+//! would change it for every other crate in an embedder's build.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -31,13 +31,23 @@ impl Tree {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Tree> {
-        let Tree::Object(members) = self else { return None };
-        members.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        let Tree::Object(members) = self else {
+            return None;
+        };
+        members
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     pub(crate) fn get_mut(&mut self, key: &str) -> Option<&mut Tree> {
-        let Tree::Object(members) = self else { return None };
-        members.iter_mut().find(|(name, _)| name == key).map(|(_, value)| value)
+        let Tree::Object(members) = self else {
+            return None;
+        };
+        members
+            .iter_mut()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     /// A member's text. Absent and empty are the same to Kubernetes.
@@ -92,7 +102,9 @@ impl Serialize for Tree {
             Tree::Number(value) => value.serialize(serializer),
             Tree::String(value) => value.serialize(serializer),
             Tree::Array(elements) => elements.serialize(serializer),
-            Tree::Object(members) => serializer.collect_map(members.iter().map(|(key, value)| (key, value))),
+            Tree::Object(members) => {
+                serializer.collect_map(members.iter().map(|(key, value)| (key, value)))
+            }
         }
     }
 }
@@ -137,7 +149,9 @@ impl<'de> de::Visitor<'de> for TreeVisitor {
         if value.fract() == 0.0 && value.abs() < 1e15 {
             return self.visit_i64(value as i64);
         }
-        serde_json::Number::from_f64(value).map(Tree::Number).ok_or_else(|| E::custom("not a finite number"))
+        serde_json::Number::from_f64(value)
+            .map(Tree::Number)
+            .ok_or_else(|| E::custom("not a finite number"))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Tree, E> {

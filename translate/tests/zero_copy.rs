@@ -7,17 +7,24 @@ use bytes::Bytes;
 use kubeveil_translate::{ApiRequest, JsonPatcher, Layout, PrefixMap, Rules, Translator};
 
 fn patcher() -> JsonPatcher {
-    let translator =
-        Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()));
-    translator.json_to_virtual(&ApiRequest::parse("GET", "/api/v1/pods").unwrap(), Layout::List)
+    let translator = Translator::new(
+        Arc::new(Rules::kubernetes()),
+        Arc::new(PrefixMap::new("acme").unwrap()),
+    );
+    translator.json_to_virtual(
+        &ApiRequest::parse("GET", "/api/v1/pods").unwrap(),
+        Layout::List,
+    )
 }
 
 fn list(pods: usize, fields: usize) -> Bytes {
-    let filler: String =
-        (0..fields).map(|n| format!(r#""field{n}":{{"namespace":["a\"b",{n}]}},"#)).collect();
+    let filler: String = (0..fields)
+        .map(|n| format!(r#""field{n}":{{"namespace":["a\"b",{n}]}},"#))
+        .collect();
     let owner = r#""ownerReferences":[{"kind":"ReplicaSet","name":"web"}]"#;
-    let pod =
-        format!(r#"{{"metadata":{{{filler}"namespace":"acme--shop",{owner}}},"spec":{{{filler}"a":1}}}}"#);
+    let pod = format!(
+        r#"{{"metadata":{{{filler}"namespace":"acme--shop",{owner}}},"spec":{{{filler}"a":1}}}}"#
+    );
     format!(r#"{{"items":[{}]}}"#, vec![pod; pods].join(",")).into()
 }
 
@@ -26,14 +33,25 @@ fn the_output_points_into_the_input() {
     let (input, mut output) = (list(20, 10), Vec::new());
     patcher().feed(input.clone(), &mut output).unwrap();
 
-    assert_eq!(output.concat(), str::from_utf8(&input).unwrap().replace("acme--", "").as_bytes());
-    assert!(output.iter().all(|slice| input.as_ptr_range().contains(&slice.as_ptr())));
+    assert_eq!(
+        output.concat(),
+        str::from_utf8(&input)
+            .unwrap()
+            .replace("acme--", "")
+            .as_bytes()
+    );
+    assert!(
+        output
+            .iter()
+            .all(|slice| input.as_ptr_range().contains(&slice.as_ptr()))
+    );
 }
 
 #[test]
 fn allocations_grow_with_neither_fields_nor_items() {
     let allocations = |pods, fields| {
-        let (input, mut patcher, mut output) = (list(pods, fields), patcher(), Vec::with_capacity(1000));
+        let (input, mut patcher, mut output) =
+            (list(pods, fields), patcher(), Vec::with_capacity(1000));
         let chunk = input.clone();
         allocation_counter::measure(|| patcher.feed(chunk, &mut output).unwrap()).count_total
     };

@@ -14,15 +14,27 @@ pub(crate) struct Input {
 }
 
 pub(crate) const INPUTS: [Input; 7] = [
-    Input { name: "all-escapes", chunk: CHUNK, items: |size| in_spec(["\"", &fill(r#"\\\""#, size), "\""]) },
+    Input {
+        name: "all-escapes",
+        chunk: CHUNK,
+        items: |size| in_spec(["\"", &fill(r#"\\\""#, size), "\""]),
+    },
     Input {
         name: "deep-nesting",
         chunk: CHUNK,
         items: |size| in_spec([&fill("[", size / 2), "0", &fill("]", size / 2)]),
     },
     // Nearly every closing bracket could be the one that ends the skip.
-    Input { name: "all-brackets", chunk: CHUNK, items: |size| in_spec(["[", &fill("{},", size), "{}]"]) },
-    Input { name: "tiny-items", chunk: CHUNK, items: tiny_items },
+    Input {
+        name: "all-brackets",
+        chunk: CHUNK,
+        items: |size| in_spec(["[", &fill("{},", size), "{}]"]),
+    },
+    Input {
+        name: "tiny-items",
+        chunk: CHUNK,
+        items: tiny_items,
+    },
     Input {
         name: "escaped-keys",
         chunk: CHUNK,
@@ -34,10 +46,17 @@ pub(crate) const INPUTS: [Input; 7] = [
         chunk: CHUNK,
         items: |size| {
             let status = r#"{"state":{"waiting":{"message":"no secret in acme--shop"}}},"#;
-            format!(r#"{{"status":{{"containerStatuses":[{}{{}}]}}}}"#, fill(status, size))
+            format!(
+                r#"{{"status":{{"containerStatuses":[{}{{}}]}}}}"#,
+                fill(status, size)
+            )
         },
     },
-    Input { name: "one-byte-chunks", chunk: 1, items: tiny_items },
+    Input {
+        name: "one-byte-chunks",
+        chunk: 1,
+        items: tiny_items,
+    },
 ];
 
 impl Input {

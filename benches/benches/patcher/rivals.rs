@@ -13,15 +13,18 @@ pub(crate) const EVENT: Shape = &["object", "metadata", "namespace"];
 
 type Rewriter = fn(&[u8], Shape) -> Vec<u8>;
 
-pub(crate) const REWRITERS: [(&str, Rewriter); 2] =
-    [("sonic-rs-rewrite", sonic_rewrite), ("serde_json-rewrite", serde_rewrite)];
+pub(crate) const REWRITERS: [(&str, Rewriter); 2] = [
+    ("sonic-rs-rewrite", sonic_rewrite),
+    ("serde_json-rewrite", serde_rewrite),
+];
 
 /// sonic-rs validates the value that it returns, and is unchecked only on the way there.
 pub(crate) fn before_a_zero(document: &[u8]) -> Vec<u8> {
     [b"[", document, b",0]"].concat()
 }
 
-/// Finds the document's end with no validation and no edit, which is the least that a patcher must do.
+/// Finds the document's end with no validation and no edit, which is the least that a patcher must
+/// do.
 #[allow(unsafe_code)]
 pub(crate) fn sonic_skip(document_before_a_zero: &[u8]) {
     // SAFETY: the document is valid JSON in UTF-8, as the API server wrote it.
@@ -33,7 +36,11 @@ fn sonic_rewrite(document: &[u8], shape: Shape) -> Vec<u8> {
     fn edit(value: &mut sonic_rs::Value, shape: Shape) {
         match shape {
             [] => *value = virtual_name(value.as_str().unwrap()).into(),
-            ["*", rest @ ..] => value.as_array_mut().unwrap().iter_mut().for_each(|item| edit(item, rest)),
+            ["*", rest @ ..] => value
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .for_each(|item| edit(item, rest)),
             [key, rest @ ..] => edit(value.get_mut(key).unwrap(), rest),
         }
     }
@@ -48,7 +55,11 @@ fn serde_rewrite(document: &[u8], shape: Shape) -> Vec<u8> {
     fn edit(value: &mut serde_json::Value, shape: Shape) {
         match shape {
             [] => *value = virtual_name(value.as_str().unwrap()).into(),
-            ["*", rest @ ..] => value.as_array_mut().unwrap().iter_mut().for_each(|item| edit(item, rest)),
+            ["*", rest @ ..] => value
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .for_each(|item| edit(item, rest)),
             [key, rest @ ..] => edit(&mut value[key], rest),
         }
     }
@@ -60,5 +71,7 @@ fn serde_rewrite(document: &[u8], shape: Shape) -> Vec<u8> {
 }
 
 fn virtual_name(host: &str) -> &str {
-    host.strip_prefix(TENANT).and_then(|rest| rest.strip_prefix("--")).unwrap()
+    host.strip_prefix(TENANT)
+        .and_then(|rest| rest.strip_prefix("--"))
+        .unwrap()
 }

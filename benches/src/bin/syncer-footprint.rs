@@ -1,6 +1,8 @@
-//! What the syncer's own process costs, idle and for each pod. Its control plane's processes are not counted.
+//! What the syncer's own process costs, idle and for each pod. Its control plane's processes are
+//! not counted.
 //!
-//! Each pod is created through the syncer's proxy, copied, given a token, bound, and reported as running.
+//! Each pod is created through the syncer's proxy, copied, given a token, bound, and reported as
+//! running.
 
 #[allow(dead_code, reason = "the load harness uses the rest")]
 #[path = "load/process.rs"]
@@ -44,13 +46,23 @@ struct Arguments {
 async fn main() -> Result<()> {
     let Arguments { syncer, pods } = Arguments::parse();
     let program = syncer.unwrap_or(std::env::current_exe()?.with_file_name("kubeveil-syncer"));
-    ensure!(program.is_file(), "{} is missing: build the package kubeveil-syncer", program.display());
-    ensure!(pods.first() != Some(&0) && pods.is_sorted_by(|a, b| a < b), "--pods must rise from 1 or more");
+    ensure!(
+        program.is_file(),
+        "{} is missing: build the package kubeveil-syncer",
+        program.display()
+    );
+    ensure!(
+        pods.first() != Some(&0) && pods.is_sorted_by(|a, b| a < b),
+        "--pods must rise from 1 or more"
+    );
 
     let data = tempfile::tempdir()?;
     let builder = ControlPlane::builder(Finder::new().find().await?, data.path().join("host"));
     // The node has no kubelet, and this controller would evict its pods.
-    let cluster = builder.flag(Program::ControllerManager, "--controllers=*,-nodelifecycle").start().await?;
+    let cluster = builder
+        .flag(Program::ControllerManager, "--controllers=*,-nodelifecycle")
+        .start()
+        .await?;
     let host = connect(cluster.kubeconfig().into()).await?;
     let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
     host.write(
@@ -64,7 +76,12 @@ async fn main() -> Result<()> {
     let (api, ops) = (Port::reserve()?, Port::reserve()?);
     let mut command = Child::command(program);
     command
-        .args(["--name=vc", "--target-namespace", HOST_NAMESPACE, "--kubeconfig"])
+        .args([
+            "--name=vc",
+            "--target-namespace",
+            HOST_NAMESPACE,
+            "--kubeconfig",
+        ])
         .arg(cluster.kubeconfig());
     command.arg("--data-dir").arg(data.path().join("virtual"));
     command.args([
@@ -72,10 +89,17 @@ async fn main() -> Result<()> {
         format!("--ops-listen=127.0.0.1:{}", ops.number()),
     ]);
     let mut child = Child::spawn("syncer", &mut command, data.path())?;
-    let inner = child.wait_until(async || connect(data.path().join("virtual/kubeconfig")).await).await?;
+    let inner = child
+        .wait_until(async || connect(data.path().join("virtual/kubeconfig")).await)
+        .await?;
     create_named(&inner, "/api/v1/namespaces", NAMESPACE).await?;
     for resource in ["serviceaccounts", "configmaps", "secrets"] {
-        create_named(&inner, &format!("/api/v1/namespaces/{NAMESPACE}/{resource}"), "storefront").await?;
+        create_named(
+            &inner,
+            &format!("/api/v1/namespaces/{NAMESPACE}/{resource}"),
+            "storefront",
+        )
+        .await?;
     }
     let host = connect(cluster.kubeconfig().into()).await?;
     // CoreDNS is the one pod that is there from the start.
@@ -84,7 +108,11 @@ async fn main() -> Result<()> {
     let meter = child.meter()?;
     let memory = async || {
         sleep(Duration::from_secs(3)).await;
-        anyhow::Ok(format!("{:.1} | {:.1}", meter.resident_mib()?, meter.anonymous_mib()?))
+        anyhow::Ok(format!(
+            "{:.1} | {:.1}",
+            meter.resident_mib()?,
+            meter.anonymous_mib()?
+        ))
     };
     println!(
         "| Pods | Resident, MiB | Of that anonymous | CPU for each added pod, ms | Time until on the host / time to create |"
@@ -101,12 +129,17 @@ async fn main() -> Result<()> {
         let ratio = started.elapsed().as_secs_f64() / created.as_secs_f64();
 
         run_on_host(&host, existing..total).await?;
-        let pending = format!("{}?fieldSelector=status.phase!%3DRunning&limit=1", pods_path(NAMESPACE));
+        let pending = format!(
+            "{}?fieldSelector=status.phase!%3DRunning&limit=1",
+            pods_path(NAMESPACE)
+        );
         until(async || {
-            Ok(read(&inner, &pending).await?["items"] == json!([]) && count(&host, "secrets").await? > total)
+            Ok(read(&inner, &pending).await?["items"] == json!([])
+                && count(&host, "secrets").await? > total)
         })
         .await?;
-        let each = meter.cpu()?.saturating_sub(cpu).as_secs_f64() * 1000.0 / (total - existing) as f64;
+        let each =
+            meter.cpu()?.saturating_sub(cpu).as_secs_f64() * 1000.0 / (total - existing) as f64;
         println!("| {total} | {} | {each:.2} | {ratio:.2} |", memory().await?);
         existing = total;
     }
@@ -114,7 +147,10 @@ async fn main() -> Result<()> {
 }
 
 async fn connect(kubeconfig: PathBuf) -> Result<Client> {
-    Client::connect(&Endpoint::from_kubeconfig(&Kubeconfig::read_from(kubeconfig)?)?).await
+    Client::connect(&Endpoint::from_kubeconfig(&Kubeconfig::read_from(
+        kubeconfig,
+    )?)?)
+    .await
 }
 
 async fn read(client: &Client, path: &str) -> Result<Value> {
@@ -122,7 +158,11 @@ async fn read(client: &Client, path: &str) -> Result<Value> {
 }
 
 async fn count(host: &Client, resource: &str) -> Result<usize> {
-    let page = read(host, &format!("/api/v1/namespaces/{HOST_NAMESPACE}/{resource}?limit=1")).await?;
+    let page = read(
+        host,
+        &format!("/api/v1/namespaces/{HOST_NAMESPACE}/{resource}?limit=1"),
+    )
+    .await?;
     let remaining = page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0);
     Ok(page["items"].as_array().map_or(0, Vec::len) + remaining as usize)
 }
@@ -130,7 +170,10 @@ async fn count(host: &Client, resource: &str) -> Result<usize> {
 async fn until(is_done: impl AsyncFn() -> Result<bool>) -> Result<()> {
     let started = Instant::now();
     while !is_done().await? {
-        ensure!(started.elapsed() < PATIENCE, "the syncer did not catch up within {PATIENCE:?}");
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "the syncer did not catch up within {PATIENCE:?}"
+        );
         sleep(Duration::from_millis(100)).await;
     }
     Ok(())
@@ -141,9 +184,16 @@ async fn create(inner: &Client, indices: Range<usize>) -> Result<()> {
     let create = |index| async move {
         let mut pod = template.clone();
         pod["metadata"]["name"] = pod_name(index).into();
-        inner.write(Method::POST, &pods_path(NAMESPACE), &pod).await.map(drop)
+        inner
+            .write(Method::POST, &pods_path(NAMESPACE), &pod)
+            .await
+            .map(drop)
     };
-    stream::iter(indices).map(create).buffer_unordered(WRITERS).try_collect().await
+    stream::iter(indices)
+        .map(create)
+        .buffer_unordered(WRITERS)
+        .try_collect()
+        .await
 }
 
 /// Does the work of the host's scheduler and kubelet.
@@ -154,14 +204,25 @@ async fn run_on_host(host: &Client, indices: Range<usize>) -> Result<()> {
         ("$CONTAINER_ID", &"c".repeat(64)),
         ("$TIME", "2026-01-01T00:00:00Z"),
     ];
-    let status = blanks.iter().fold(STATUS.to_owned(), |status, (blank, value)| status.replace(blank, value));
+    let status = blanks
+        .iter()
+        .fold(STATUS.to_owned(), |status, (blank, value)| {
+            status.replace(blank, value)
+        });
     let status: &Value = &serde_json::from_str(&status)?;
     let run = |index| async move {
         let name = format!("{}-x-{NAMESPACE}-x-vc", pod_name(index));
         let path = format!("{}/{name}", pods_path(HOST_NAMESPACE));
         let binding = json!({"metadata": {"name": name}, "target": {"name": "worker"}});
-        host.write(Method::POST, &format!("{path}/binding"), &binding).await?;
-        host.write(Method::PATCH, &format!("{path}/status"), status).await.map(drop)
+        host.write(Method::POST, &format!("{path}/binding"), &binding)
+            .await?;
+        host.write(Method::PATCH, &format!("{path}/status"), status)
+            .await
+            .map(drop)
     };
-    stream::iter(indices).map(run).buffer_unordered(WRITERS).try_collect().await
+    stream::iter(indices)
+        .map(run)
+        .buffer_unordered(WRITERS)
+        .try_collect()
+        .await
 }

@@ -9,16 +9,26 @@ fn authority(name: &str) -> CertificateAuthority {
     CertificateAuthority::generate(name).unwrap()
 }
 
-fn client(server_ca: &CertificateAuthority, client_ca: Option<&CertificateAuthority>) -> Arc<ClientConfig> {
+fn client(
+    server_ca: &CertificateAuthority,
+    client_ca: Option<&CertificateAuthority>,
+) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(server_ca.trust_bundle().certificates().to_vec());
     let builder = ClientConfig::builder_with_provider(crypto_provider());
-    let builder = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots);
     let mut config = match client_ca {
         None => builder.with_no_client_auth(),
         Some(ca) => {
-            let credential = ca.issue_client(&ClientIdentity::new("alice", ["a", "b", "c"]), DAY).unwrap();
-            builder.with_client_auth_cert(credential.chain().to_vec(), credential.key().clone_key()).unwrap()
+            let credential = ca
+                .issue_client(&ClientIdentity::new("alice", ["a", "b", "c"]), DAY)
+                .unwrap();
+            builder
+                .with_client_auth_cert(credential.chain().to_vec(), credential.key().clone_key())
+                .unwrap()
         }
     };
     config.alpn_protocols = vec![b"h2".to_vec()];
@@ -57,7 +67,12 @@ fn connect(
 fn client_certificates_are_optional_but_verified() {
     let ca = authority("ca");
     let tls = ServerTls::new(&ca, &[]).unwrap();
-    assert!(connect(&tls, &client(&ca, None), "localhost").unwrap().peer_certificates().is_none());
+    assert!(
+        connect(&tls, &client(&ca, None), "localhost")
+            .unwrap()
+            .peer_certificates()
+            .is_none()
+    );
     let known = connect(&tls, &client(&ca, Some(&ca)), "::1").unwrap();
     assert!(known.peer_certificates().is_some());
     assert_eq!(known.alpn_protocol(), Some(&b"h2"[..]));
@@ -89,7 +104,12 @@ fn names_come_from_configuration_alone() {
     assert_eq!(tls.certificate(), before);
 
     let sans = San::parse_list("new.test,*.apps.test").unwrap();
-    tls.set_serving(Serving::Issued { ca: ca.clone(), sans, lifetime: DAY }).unwrap();
+    tls.set_serving(Serving::Issued {
+        ca: ca.clone(),
+        sans,
+        lifetime: DAY,
+    })
+    .unwrap();
     connect(&tls, &client(&ca, None), "new.test").unwrap();
     connect(&tls, &client(&ca, None), "x.apps.test").unwrap();
     assert!(connect(&tls, &client(&ca, None), "old.test").is_err());
@@ -116,7 +136,11 @@ fn a_provided_certificate_is_served_as_it_is() {
     let (ca, outside) = (authority("ca"), authority("outside"));
     let tls = ServerTls::new(&ca, &[]).unwrap();
     let provided = outside.issue_serving(&[], DAY).unwrap();
-    tls.set_serving(Serving::Provided(provided.clone())).unwrap();
+    tls.set_serving(Serving::Provided(provided.clone()))
+        .unwrap();
     connect(&tls, &client(&outside, Some(&ca)), "localhost").unwrap();
-    assert_eq!(tls.active_at(SystemTime::now() + 2 * DAY).credential, provided);
+    assert_eq!(
+        tls.active_at(SystemTime::now() + 2 * DAY).credential,
+        provided
+    );
 }

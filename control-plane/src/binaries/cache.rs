@@ -16,7 +16,9 @@ pub(super) struct Cache(pub(super) PathBuf);
 
 impl Cache {
     pub(super) fn of_user() -> Self {
-        let xdg = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let xdg = env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute());
         // Not the temporary folder as a last resort: another user could put programs there.
         let base = xdg.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"));
         Self(base.join("kubeveil"))
@@ -26,9 +28,11 @@ impl Cache {
         self.0.join(package.folder()).join("bin")
     }
 
-    /// Fetches the package, unless another process does so first. On failure, says what each source answered.
+    /// Fetches the package, unless another process does so first. On failure, says what each source
+    /// answered.
     pub(super) fn fill(&self, package: Package, sources: &Sources) -> Result<(), Vec<String>> {
-        let failed = |error: io::Error| vec![format!("cannot write to {}: {error}", self.0.display())];
+        let failed =
+            |error: io::Error| vec![format!("cannot write to {}: {error}", self.0.display())];
         fs::create_dir_all(&self.0).map_err(failed)?;
         // One lock for all packages, because conda clients share a package cache of their own.
         let lock_file = self.0.join("lock");
@@ -37,7 +41,12 @@ impl Cache {
             None => {
                 tracing::info!("waiting for another fetch into {}", self.0.display());
                 let lock = lock::acquire(&lock_file, WAIT_FOR_OTHER_FETCH).map_err(failed)?;
-                lock.ok_or_else(|| vec![format!("another process still holds {}", lock_file.display())])?
+                lock.ok_or_else(|| {
+                    vec![format!(
+                        "another process still holds {}",
+                        lock_file.display()
+                    )]
+                })?
             }
         };
         if verify(package, &self.bin(package)).is_ok() {
@@ -52,8 +61,14 @@ impl Cache {
         for source in sources.of(package) {
             let work = tempfile::tempdir_in(&partial).map_err(failed)?;
             let prefix = work.path().join("prefix");
-            tracing::info!("fetching {package} from {source} into {}; this happens once", self.0.display());
-            match source.install(package, &prefix).and_then(|()| verify(package, &prefix.join("bin"))) {
+            tracing::info!(
+                "fetching {package} from {source} into {}; this happens once",
+                self.0.display()
+            );
+            match source
+                .install(package, &prefix)
+                .and_then(|()| verify(package, &prefix.join("bin")))
+            {
                 Ok(()) => return replace(&self.0.join(package.folder()), &prefix).map_err(failed),
                 Err(cause) => {
                     tracing::info!("{source} did not supply {package}: {cause}");
@@ -66,8 +81,9 @@ impl Cache {
 
     /// Names the Kubernetes versions that are here already.
     pub(super) fn describe_versions(&self) -> Option<String> {
-        let names =
-            fs::read_dir(&self.0).ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        let names = fs::read_dir(&self.0)
+            .ok()?
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
         let versions = names.filter_map(|name| name.strip_prefix("kubernetes-")?.parse().ok());
         let versions = list_versions(versions)?;
         Some(format!("available in {}: {versions}", self.0.display()))
@@ -76,14 +92,26 @@ impl Cache {
 
 pub(super) fn list_versions(versions: impl Iterator<Item = KubernetesVersion>) -> Option<String> {
     let sorted: std::collections::BTreeSet<_> = versions.collect();
-    sorted.iter().map(ToString::to_string).reduce(|all, next| format!("{all}, {next}"))
+    sorted
+        .iter()
+        .map(ToString::to_string)
+        .reduce(|all, next| format!("{all}, {next}"))
 }
 
 fn verify(package: Package, bin: &Path) -> Result<(), String> {
-    package.programs().iter().try_for_each(|program| match program.release_in(bin)? {
-        release if package.version().is_none_or(|version| release.minor() == version) => Ok(()),
-        release => Err(format!("its {program} is version {release}")),
-    })
+    package
+        .programs()
+        .iter()
+        .try_for_each(|program| match program.release_in(bin)? {
+            release
+                if package
+                    .version()
+                    .is_none_or(|version| release.minor() == version) =>
+            {
+                Ok(())
+            }
+            release => Err(format!("its {program} is version {release}")),
+        })
 }
 
 fn replace(folder: &Path, with: &Path) -> io::Result<()> {

@@ -15,22 +15,41 @@ pub(super) fn output(command: &mut Command, limit: Duration) -> Result<String, S
     match run(command, Instant::now() + limit) {
         Ok(Some((status, stdout, _))) if status.success() => Ok(stdout),
         Ok(Some((status, stdout, stderr))) => {
-            let said = if stderr.trim().is_empty() { stdout } else { stderr };
-            let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-            Err(format!("{name} failed ({status}): {}", lines[lines.len().saturating_sub(3)..].join(" ")))
+            let said = if stderr.trim().is_empty() {
+                stdout
+            } else {
+                stderr
+            };
+            let lines: Vec<_> = said
+                .lines()
+                .map(str::trim)
+                .filter(|line| !line.is_empty())
+                .collect();
+            Err(format!(
+                "{name} failed ({status}): {}",
+                lines[lines.len().saturating_sub(3)..].join(" ")
+            ))
         }
         Ok(None) => Err(format!("{name} did not end within {limit:?}")),
         Err(error) => Err(format!("cannot run {name}: {error}")),
     }
 }
 
-fn run(command: &mut Command, deadline: Instant) -> io::Result<Option<(ExitStatus, String, String)>> {
+fn run(
+    command: &mut Command,
+    deadline: Instant,
+) -> io::Result<Option<(ExitStatus, String, String)>> {
     // Pipes, because a container may have no folder for temporary files.
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = loop {
         match command.spawn() {
             // Another thread forked while we wrote this file, and its child has not closed it yet.
-            Err(error) if error.kind() == ErrorKind::ExecutableFileBusy && Instant::now() < deadline => {
+            Err(error)
+                if error.kind() == ErrorKind::ExecutableFileBusy && Instant::now() < deadline =>
+            {
                 sleep(POLL);
             }
             spawned => break spawned?,
@@ -61,6 +80,8 @@ fn drain(pipe: Option<impl Read + Send + 'static>) -> JoinHandle<io::Result<Vec<
 }
 
 fn text(drained: JoinHandle<io::Result<Vec<u8>>>) -> io::Result<String> {
-    let bytes = drained.join().map_err(|_| io::Error::other("the reader of its output panicked"))??;
+    let bytes = drained
+        .join()
+        .map_err(|_| io::Error::other("the reader of its output panicked"))??;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

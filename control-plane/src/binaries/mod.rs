@@ -38,10 +38,14 @@ impl Binaries {
 
     /// Where a program is.
     pub fn path(&self, program: Program) -> Result<&Path, Error> {
-        self.paths.get(&program).map(PathBuf::as_path).ok_or(Error::NotRequested(program))
+        self.paths
+            .get(&program)
+            .map(PathBuf::as_path)
+            .ok_or(Error::NotRequested(program))
     }
 
-    /// This process's `PATH` behind the folders of kubectl and helm, for scripts that call them by name.
+    /// This process's `PATH` behind the folders of kubectl and helm, for scripts that call them by
+    /// name.
     pub fn search_path(&self) -> OsString {
         let mut search = OsString::new();
         let clients = self.paths.iter().filter(|(program, _)| program.is_client());
@@ -56,9 +60,10 @@ impl Binaries {
 
 /// Looks for etcd, kube-apiserver and kube-controller-manager, and for other programs on request.
 ///
-/// It looks in `KUBEBUILDER_ASSETS`, on `PATH`, and in `$XDG_CACHE_HOME/kubeveil`. What is missing is fetched
-/// into that cache, with progress logged at the `info` level: through a conda client where there is one, and
-/// otherwise from the official releases, checked against their checksums. Any number of processes may do so at once.
+/// It looks in `KUBEBUILDER_ASSETS`, on `PATH`, and in `$XDG_CACHE_HOME/kubeveil`. What is missing
+/// is fetched into that cache, with progress logged at the `info` level: through a conda client
+/// where there is one, and otherwise from the official releases, checked against their checksums.
+/// Any number of processes may do so at once.
 #[derive(Clone, Debug)]
 pub struct Finder {
     folder: Option<PathBuf>,
@@ -78,25 +83,34 @@ impl Default for Finder {
 impl Finder {
     /// A finder that follows this process's environment.
     pub fn new() -> Self {
-        let path: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+        let path: Vec<_> = env::var_os("PATH")
+            .iter()
+            .flat_map(env::split_paths)
+            .collect();
         let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
         Self {
             folder: None,
             version: None,
             extra: Vec::new(),
             sources: Sources::on(&path),
-            search: assets.into_iter().chain(path).filter(|folder| folder != Path::new("")).collect(),
+            search: assets
+                .into_iter()
+                .chain(path)
+                .filter(|folder| folder != Path::new(""))
+                .collect(),
             cache: Cache::of_user(),
         }
     }
 
-    /// Takes the servers from this folder and from nowhere else. kubectl and helm are looked for there first.
+    /// Takes the servers from this folder and from nowhere else. kubectl and helm are looked for
+    /// there first.
     pub fn folder(mut self, folder: impl Into<Option<PathBuf>>) -> Self {
         self.folder = folder.into();
         self
     }
 
-    /// Accepts only this version. Without one, the first API server found decides, or else the default does.
+    /// Accepts only this version. Without one, the first API server found decides, or else the
+    /// default does.
     pub fn version(mut self, version: impl Into<Option<KubernetesVersion>>) -> Self {
         self.version = version.into();
         self
@@ -110,18 +124,29 @@ impl Finder {
 
     /// Finds or fetches the programs.
     pub async fn find(self) -> Result<Binaries, Error> {
-        // A runtime waits for `spawn_blocking` when it shuts down, so Ctrl-C would wait for a download.
+        // A runtime waits for `spawn_blocking` when it shuts down, so Ctrl-C would wait for a
+        // download.
         let (sender, receiver) = tokio::sync::oneshot::channel();
-        let spawned = std::thread::Builder::new().spawn(move || sender.send(self.find_blocking()).is_ok());
+        let spawned =
+            std::thread::Builder::new().spawn(move || sender.send(self.find_blocking()).is_ok());
         spawned.doing(|| "start a thread".into())?;
-        receiver.await.map_err(io::Error::other).doing(|| "look for the control plane's programs".into())?
+        receiver
+            .await
+            .map_err(io::Error::other)
+            .doing(|| "look for the control plane's programs".into())?
     }
 
     /// As [`find`](Self::find), for callers with no async runtime.
     pub fn find_blocking(&self) -> Result<Binaries, Error> {
         let (path, release) = self.locate(Program::ApiServer, self.version)?;
-        let mut found = Binaries { version: release.minor(), paths: [(Program::ApiServer, path)].into() };
-        for &program in [Program::ControllerManager, Program::Etcd].iter().chain(&self.extra) {
+        let mut found = Binaries {
+            version: release.minor(),
+            paths: [(Program::ApiServer, path)].into(),
+        };
+        for &program in [Program::ControllerManager, Program::Etcd]
+            .iter()
+            .chain(&self.extra)
+        {
             let (path, release) = self.locate(program, Some(found.version))?;
             if program == Program::Etcd && release < GOOD_ETCD {
                 tracing::warn!(
@@ -151,7 +176,10 @@ impl Finder {
         };
         let found = |folder: &Path, release| {
             let path = path::absolute(folder.join(program.name()));
-            Ok((path.doing(|| format!("resolve {}", folder.display()))?, release))
+            Ok((
+                path.doing(|| format!("resolve {}", folder.display()))?,
+                release,
+            ))
         };
 
         if let Some(folder) = self.folder.as_ref().filter(|_| !program.is_client()) {
@@ -160,8 +188,14 @@ impl Finder {
                 Ok(release) => format!("available there: {}", release.minor()),
                 Err(cause) => cause,
             };
-            let wanted = version.map_or(program.to_string(), |version| format!("{program} {version}"));
-            return Err(Error::NotInFolder { folder: folder.clone(), wanted, found: other });
+            let wanted = version.map_or(program.to_string(), |version| {
+                format!("{program} {version}")
+            });
+            return Err(Error::NotInFolder {
+                folder: folder.clone(),
+                wanted,
+                found: other,
+            });
         }
 
         let package = program.package(version.unwrap_or(KubernetesVersion::DEFAULT));
@@ -174,7 +208,11 @@ impl Finder {
                     old_etcd.get_or_insert((folder, release));
                 }
                 Ok(release) if suits(release) => return found(folder, release),
-                Ok(release) => others.push(format!("available in {}: {}", folder.display(), release.minor())),
+                Ok(release) => others.push(format!(
+                    "available in {}: {}",
+                    folder.display(),
+                    release.minor()
+                )),
                 Err(cause) => tracing::warn!("passing over a program that does not work: {cause}"),
             }
         }
@@ -187,8 +225,15 @@ impl Finder {
             Ok(release) => found(&cached, release),
             Err(mut attempts) => {
                 attempts.extend(others);
-                attempts.extend(self.cache.describe_versions().filter(|_| program.is_kubernetes()));
-                Err(Error::Unavailable { wanted: package.to_string(), attempts })
+                attempts.extend(
+                    self.cache
+                        .describe_versions()
+                        .filter(|_| program.is_kubernetes()),
+                );
+                Err(Error::Unavailable {
+                    wanted: package.to_string(),
+                    attempts,
+                })
             }
         }
     }

@@ -84,7 +84,11 @@ pub(super) enum Package {
 impl Package {
     pub(super) fn programs(self) -> &'static [Program] {
         match self {
-            Self::Server(_) => &[Program::ApiServer, Program::ControllerManager, Program::Scheduler],
+            Self::Server(_) => &[
+                Program::ApiServer,
+                Program::ControllerManager,
+                Program::Scheduler,
+            ],
             Self::Client(_) => &[Program::Kubectl],
             Self::Etcd => &[Program::Etcd],
             Self::Helm => &[Program::Helm],

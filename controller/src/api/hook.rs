@@ -35,12 +35,21 @@ pub trait Interceptor: Send + Sync + 'static {
 impl Api {
     /// Passes each object that is read, created, updated or deleted through `interceptor`.
     pub fn with_interceptor(self, interceptor: Arc<dyn Interceptor>) -> Self {
-        Self { interceptor: Some(interceptor), ..self }
+        Self {
+            interceptor: Some(interceptor),
+            ..self
+        }
     }
 
     pub(crate) async fn as_read(&self, object: Option<Value>) -> Result<Option<Value>, Error> {
-        let Some(object) = object else { return Ok(None) };
-        Ok(Some(self.intercepted(Verb::Get, Cow::Owned(object)).await?.into_owned()))
+        let Some(object) = object else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.intercepted(Verb::Get, Cow::Owned(object))
+                .await?
+                .into_owned(),
+        ))
     }
 
     pub(super) async fn intercepted<'a>(
@@ -48,8 +57,12 @@ impl Api {
         verb: Verb,
         object: Cow<'a, Value>,
     ) -> Result<Cow<'a, Value>, Error> {
-        let Some(interceptor) = &self.interceptor else { return Ok(object) };
-        let intercepted = interceptor.intercept(&self.resource, verb, object.into_owned()).await;
+        let Some(interceptor) = &self.interceptor else {
+            return Ok(object);
+        };
+        let intercepted = interceptor
+            .intercept(&self.resource, verb, object.into_owned())
+            .await;
         intercepted.map(Cow::Owned).map_err(Error::Intercepted)
     }
 }

@@ -26,7 +26,8 @@ const PAGE_SIZE: u32 = 50;
 #[derive(Default)]
 pub(super) struct Feed {
     pub(super) objects: RwLock<BTreeMap<Key, Entry>>,
-    /// Locked while a change is stored and told, so that each cache sees an object's states in order.
+    /// Locked while a change is stored and told, so that each cache sees an object's states in
+    /// order.
     pub(super) caches: Mutex<Vec<Arc<Cache>>>,
     pub(super) listing: watch::Sender<Option<Result<(), Box<Status>>>>,
     pub(super) newest: watch::Sender<u64>,
@@ -48,13 +49,26 @@ impl Feed {
     }
 
     /// Lists and watches for as long as it is polled, and starts over with backoff after an error.
-    pub(super) async fn follow(self: Arc<Self>, client: kube::Client, resource: Resource, scope: Scope) {
-        let Scope { namespace, labels, fields } = scope;
+    pub(super) async fn follow(
+        self: Arc<Self>,
+        client: kube::Client,
+        resource: Resource,
+        scope: Scope,
+    ) {
+        let Scope {
+            namespace,
+            labels,
+            fields,
+        } = scope;
         let api = match namespace {
             Some(namespace) => kube::Api::<Watched>::namespaced_with(client, &namespace, &resource),
             None => kube::Api::all_with(client, &resource),
         };
-        let config = watcher::Config { label_selector: labels, field_selector: fields, ..Default::default() };
+        let config = watcher::Config {
+            label_selector: labels,
+            field_selector: fields,
+            ..Default::default()
+        };
         let mut events = pin!(watcher::watcher(api, config.page_size(PAGE_SIZE)).default_backoff());
         let mut unlisted = BTreeSet::new();
         while let Some(event) = events.next().await {
@@ -65,7 +79,9 @@ impl Feed {
                     self.store(&resource, listed.object);
                 }
                 Ok(Event::InitDone) => {
-                    let gone = std::mem::take(&mut unlisted).into_iter().filter_map(|key| self.get(&key));
+                    let gone = std::mem::take(&mut unlisted)
+                        .into_iter()
+                        .filter_map(|key| self.get(&key));
                     gone.for_each(|object| self.publish(&object, None));
                     self.listing.send_replace(Some(Ok(())));
                 }
@@ -91,7 +107,10 @@ impl Feed {
                 self.listing.send_replace(Some(Err(status.clone())));
             }
             _ => {
-                let trouble = format!("cannot follow {plural}, and will try again: {}", with_causes(error));
+                let trouble = format!(
+                    "cannot follow {plural}, and will try again: {}",
+                    with_causes(error)
+                );
                 tracing::warn!("{trouble}");
                 let caches = lock(&self.caches);
                 caches
@@ -104,15 +123,21 @@ impl Feed {
 
     fn store(&self, resource: &Resource, mut object: Value) {
         let version = version_of(&object);
-        let known = read(&self.objects).get(&Key::of(&object)).map(|entry| entry.version);
+        let known = read(&self.objects)
+            .get(&Key::of(&object))
+            .map(|entry| entry.version);
         if version != 0 && known == Some(version) {
             return;
         }
         // The items of a list come without these.
         object["apiVersion"] = resource.api_version.as_ref().into();
         object["kind"] = resource.kind.as_ref().into();
-        // A copy of the exact size: shrinking the buffer in place would leave a hole beside every object.
-        let json = serde_json::to_string(&object).unwrap_or_default().as_str().into();
+        // A copy of the exact size: shrinking the buffer in place would leave a hole beside every
+        // object.
+        let json = serde_json::to_string(&object)
+            .unwrap_or_default()
+            .as_str()
+            .into();
         self.publish(&object, Some(Entry { json, version }));
     }
 
@@ -123,7 +148,10 @@ impl Feed {
             Some(entry) => write(&self.objects).insert(key.clone(), entry),
             None => write(&self.objects).remove(&key),
         };
-        caches.iter().for_each(|cache| cache.tell(&key, object, exists));
-        self.newest.send_if_modified(|newest| std::mem::replace(newest, version.max(*newest)) < version);
+        caches
+            .iter()
+            .for_each(|cache| cache.tell(&key, object, exists));
+        self.newest
+            .send_if_modified(|newest| std::mem::replace(newest, version.max(*newest)) < version);
     }
 }

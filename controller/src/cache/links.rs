@@ -19,7 +19,10 @@ pub struct Link {
 impl Link {
     /// A link to `key` among `resource`.
     pub fn new(resource: impl Into<Cow<'static, str>>, key: Key) -> Self {
-        Self { resource: resource.into(), key }
+        Self {
+            resource: resource.into(),
+            key,
+        }
     }
 }
 
@@ -35,7 +38,10 @@ impl Links {
         let old = self.of.get(key).map_or(&[][..], |links| links);
         let mut changed = Vec::new();
         for gained in new.iter().filter(|link| old.binary_search(link).is_err()) {
-            self.to.entry(gained.clone()).or_default().insert(key.clone());
+            self.to
+                .entry(gained.clone())
+                .or_default()
+                .insert(key.clone());
             changed.push(gained.clone());
         }
         for lost in old.iter().filter(|link| !new.contains(link)) {

@@ -5,7 +5,9 @@ mod watched;
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+    },
     time::Duration,
 };
 
@@ -45,8 +47,8 @@ type Linker = Box<dyn Fn(&Value) -> Vec<Link> + Send + Sync>;
 
 /// A local copy of a collection, without `managedFields`, from [`Caches::open`].
 ///
-/// The objects are shared with other caches. The links and listeners are this one's own, and are in force from
-/// [`attach`](Self::attach) until [`close`](Self::close).
+/// The objects are shared with other caches. The links and listeners are this one's own, and are in
+/// force from [`attach`](Self::attach) until [`close`](Self::close).
 pub struct Cache {
     api: Api,
     feed: Arc<Feed>,
@@ -86,8 +88,8 @@ impl Cache {
         write(&self.listeners).push(Box::new(listener));
     }
 
-    /// Shows the links and listeners each object that is there already, and from then on each change.
-    /// `monitor` is told when the watch behind them breaks.
+    /// Shows the links and listeners each object that is there already, and from then on each
+    /// change. `monitor` is told when the watch behind them breaks.
     pub async fn attach(self: &Arc<Self>, monitor: &Monitor) {
         if read(&self.linkers).is_empty() && read(&self.listeners).is_empty() {
             return;
@@ -97,13 +99,15 @@ impl Cache {
         for key in self.keys() {
             {
                 let _in_order = lock(&self.feed.caches);
-                self.get(&key).inspect(|object| self.tell(&key, object, true));
+                self.get(&key)
+                    .inspect(|object| self.tell(&key, object, true));
             }
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    /// Drops the listeners, and ends the watch unless another open cache shares it. An attached cache lives until then.
+    /// Drops the listeners, and ends the watch unless another open cache shares it. An attached
+    /// cache lives until then.
     pub fn close(&self) {
         lock(&self.feed.caches).retain(|cache| !std::ptr::eq(&**cache, self));
         write(&self.listeners).clear();
@@ -112,26 +116,45 @@ impl Cache {
     }
 
     fn tell(&self, key: &Key, object: &Value, exists: bool) {
-        let links =
-            read(&self.linkers).iter().filter(|_| exists).flat_map(|links_of| links_of(object)).collect();
+        let links = read(&self.linkers)
+            .iter()
+            .filter(|_| exists)
+            .flat_map(|links_of| links_of(object))
+            .collect();
         let links = write(&self.links).put(key, links);
-        let change = Change { key, object, links: &links };
-        read(&self.listeners).iter().for_each(|listener| listener(&change));
+        let change = Change {
+            key,
+            object,
+            links: &links,
+        };
+        read(&self.listeners)
+            .iter()
+            .for_each(|listener| listener(&change));
     }
 
     /// Waits for the first complete list. Until then, that an object is absent means nothing.
     ///
     /// It fails if the server refuses the list.
     pub async fn listed(&self) -> Result<(), Error> {
-        let outcome =
-            self.feed.listing.subscribe().wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());
+        let outcome = self
+            .feed
+            .listing
+            .subscribe()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|seen| seen.clone());
         outcome.unwrap_or(Ok(())).map_err(Error::Refused)
     }
 
-    /// Waits briefly until the cache shows a write, so that the writer does not act on the older state again.
+    /// Waits briefly until the cache shows a write, so that the writer does not act on the older
+    /// state again.
     pub async fn catch_up(&self, written: &Value) {
         let (version, mut newest) = (version_of(written), self.feed.newest.subscribe());
-        if tokio::time::timeout(ECHO_LIMIT, newest.wait_for(|newest| *newest >= version)).await.is_err() {
+        if tokio::time::timeout(ECHO_LIMIT, newest.wait_for(|newest| *newest >= version))
+            .await
+            .is_err()
+        {
             tracing::debug!("the watch of {} lags", self.api.resource().plural);
         }
     }
@@ -160,17 +183,29 @@ impl Cache {
     pub fn keys_in(&self, namespace: &str) -> Vec<Key> {
         let objects = read(&self.feed.objects);
         let keys = objects.range(Key::new(namespace, "")..).map(|(key, _)| key);
-        keys.take_while(|key| key.namespace == namespace).cloned().collect()
+        keys.take_while(|key| key.namespace == namespace)
+            .cloned()
+            .collect()
     }
 
     /// The links that an object has.
     pub fn links_of(&self, key: &Key) -> Vec<Link> {
-        read(&self.links).of.get(key).map(|links| links.to_vec()).unwrap_or_default()
+        read(&self.links)
+            .of
+            .get(key)
+            .map(|links| links.to_vec())
+            .unwrap_or_default()
     }
 
     /// The objects that have a link.
     pub fn linking(&self, link: &Link) -> Vec<Key> {
-        read(&self.links).to.get(link).into_iter().flatten().cloned().collect()
+        read(&self.links)
+            .to
+            .get(link)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     /// The first of the objects that have a link.
@@ -181,11 +216,14 @@ impl Cache {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cache").field("api", &self.api).finish_non_exhaustive()
+        f.debug_struct("Cache")
+            .field("api", &self.api)
+            .finish_non_exhaustive()
     }
 }
 
-/// Zero where the server's versions are not numbers. They only ever save work here, and never decide a write.
+/// Zero where the server's versions are not numbers. They only ever save work here, and never
+/// decide a write.
 fn version_of(object: &Value) -> u64 {
     object.text("metadata.resourceVersion").parse().unwrap_or(0)
 }

@@ -21,15 +21,25 @@ pub(super) struct Watch {
 }
 
 impl Caches {
-    /// A new cache, whose watch starts now unless an open cache has the same. Call it within a tokio runtime.
+    /// A new cache, whose watch starts now unless an open cache has the same. Call it within a
+    /// tokio runtime.
     pub fn open(&self, api: Api, scope: Scope) -> Arc<Cache> {
         let mut watches = lock(&self.0);
         watches.retain(|_, watch| watch.strong_count() > 0);
-        let shared = watches.entry((api.resource().clone(), scope.clone())).or_default();
+        let shared = watches
+            .entry((api.resource().clone(), scope.clone()))
+            .or_default();
         let watch = shared.upgrade().unwrap_or_else(|| {
             let feed = Arc::<Feed>::default();
-            let task = tokio::spawn(feed.clone().follow(api.client.clone(), api.resource().clone(), scope));
-            Arc::new(Watch { feed, _task: AbortOnDropHandle::new(task) })
+            let task = tokio::spawn(feed.clone().follow(
+                api.client.clone(),
+                api.resource().clone(),
+                scope,
+            ));
+            Arc::new(Watch {
+                feed,
+                _task: AbortOnDropHandle::new(task),
+            })
         });
         *shared = Arc::downgrade(&watch);
         Arc::new(Cache::new(api, watch))

@@ -20,11 +20,17 @@ pub(super) struct Watched {
 
 impl<'de> Deserialize<'de> for Watched {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Half of a typical object, and as deep as a client likes. An update that leaves it out keeps what the
-        // server has.
+        // Half of a typical object, and as deep as a client likes. An update that leaves it out
+        // keeps what the server has.
         let object = Without(&["metadata", "managedFields"]).deserialize(deserializer)?;
         let resource_version = Some(object.text("metadata.resourceVersion").to_owned());
-        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+        Ok(Self {
+            meta: ObjectMeta {
+                resource_version,
+                ..ObjectMeta::default()
+            },
+            object,
+        })
     }
 }
 
@@ -51,7 +57,9 @@ impl<'de> Visitor<'de> for Without<'_> {
         while let Some(key) = members.next_key::<String>()? {
             let value = match self.0 {
                 [last] if key == *last => members.next_value::<IgnoredAny>().map(|_| None)?,
-                [first, rest @ ..] if key == *first => Some(members.next_value_seed(Without(rest))?),
+                [first, rest @ ..] if key == *first => {
+                    Some(members.next_value_seed(Without(rest))?)
+                }
                 _ => Some(members.next_value_seed(Levels::SAFE)?),
             };
             kept.extend(value.map(|value| (key, value)));
@@ -98,11 +106,15 @@ mod tests {
 
     #[test]
     fn managed_fields_of_any_depth_are_left_out() {
-        let object =
-            json!({"metadata": {"name": "a", "managedFields": "DEEP"}, "spec": {"managedFields": [1]}});
+        let object = json!({"metadata": {"name": "a", "managedFields": "DEEP"}, "spec": {"managedFields": [1]}});
         let deep = "[".repeat(200) + &"]".repeat(200);
         let event = format!(r#"{{"type":"ADDED","object":{object}}}"#).replace(r#""DEEP""#, &deep);
-        let WatchEvent::<Watched>::Added(read) = serde_json::from_str(&event).unwrap() else { panic!() };
-        assert_eq!(read.object, json!({"metadata": {"name": "a"}, "spec": {"managedFields": [1]}}));
+        let WatchEvent::<Watched>::Added(read) = serde_json::from_str(&event).unwrap() else {
+            panic!()
+        };
+        assert_eq!(
+            read.object,
+            json!({"metadata": {"name": "a"}, "spec": {"managedFields": [1]}})
+        );
     }
 }

@@ -4,7 +4,8 @@ use std::io::{BufRead, IsTerminal, stdin};
 
 use super::DeletionError;
 
-/// Lists on stderr what will be deleted, and succeeds if `yes` is set or the user agrees on a terminal.
+/// Lists on stderr what will be deleted, and succeeds if `yes` is set or the user agrees on a
+/// terminal.
 pub async fn confirm_deletion(names: Vec<String>, yes: bool) -> Result<(), DeletionError> {
     eprintln!("This deletes:");
     names.iter().for_each(|name| eprintln!("  {name}"));
@@ -15,13 +16,16 @@ pub async fn confirm_deletion(names: Vec<String>, yes: bool) -> Result<(), Delet
         return Err(DeletionError::Unconfirmed);
     }
     eprint!("Go ahead? [y/N] ");
-    let is_agreed = tokio::task::spawn_blocking(|| agrees(stdin().lock())).await.unwrap_or(false);
+    let is_agreed = tokio::task::spawn_blocking(|| agrees(stdin().lock()))
+        .await
+        .unwrap_or(false);
     is_agreed.then_some(()).ok_or(DeletionError::Declined)
 }
 
 fn agrees(mut input: impl BufRead) -> bool {
     let mut answer = String::new();
-    input.read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    input.read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 #[cfg(test)]
@@ -30,7 +34,15 @@ mod tests {
 
     #[test]
     fn only_a_clear_yes_counts() {
-        assert!(["y\n", " Yes\r\n"].iter().all(|answer| agrees(answer.as_bytes())));
-        assert!(!["", "\n", "n\n", "yesterday\n", "\ny\n"].iter().any(|answer| agrees(answer.as_bytes())));
+        assert!(
+            ["y\n", " Yes\r\n"]
+                .iter()
+                .all(|answer| agrees(answer.as_bytes()))
+        );
+        assert!(
+            !["", "\n", "n\n", "yesterday\n", "\ny\n"]
+                .iter()
+                .any(|answer| agrees(answer.as_bytes()))
+        );
     }
 }

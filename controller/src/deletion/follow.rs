@@ -27,16 +27,29 @@ pub(super) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(targets: Vec<&'a Target>, ledger: &'a Ledger) -> Option<Self> {
-        Some(Self { first: targets.first()?, targets, ledger })
+        Some(Self {
+            first: targets.first()?,
+            targets,
+            ledger,
+        })
     }
 
     pub(super) async fn remove(&self) -> Result<(), DeletionError> {
-        let deletes: Vec<_> = self.targets.iter().map(|target| self.delete(target)).collect();
-        stream::iter(deletes).buffer_unordered(PARALLEL_DELETES).try_collect::<()>().await?;
+        let deletes: Vec<_> = self
+            .targets
+            .iter()
+            .map(|target| self.delete(target))
+            .collect();
+        stream::iter(deletes)
+            .buffer_unordered(PARALLEL_DELETES)
+            .try_collect::<()>()
+            .await?;
 
         let mut has_listed = false;
         while !self.left().is_empty() {
-            let Err(error) = self.watch(&mut has_listed).await else { continue };
+            let Err(error) = self.watch(&mut has_listed).await else {
+                continue;
+            };
             match refusal(&error) {
                 // The resource itself is gone, as after the deletion of its CRD.
                 Some(status) if status.code == 404 => self.strike(self.left()),
@@ -48,7 +61,8 @@ impl<'a> Batch<'a> {
                     );
                     return Err(DeletionError::Refused { action, cause });
                 }
-                // In 1.30 an empty list of admission policies has no `items`, and kube cannot read that.
+                // In 1.30 an empty list of admission policies has no `items`, and kube cannot read
+                // that.
                 None if is_unreadable(&error) && self.strike_missing().await => {}
                 _ => self.pause(with_causes(&error)).await,
             }
@@ -61,7 +75,8 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         let Target { key, uid, .. } = target;
-        let object = json!({"metadata": {"namespace": key.namespace, "name": key.name, "uid": uid}});
+        let object =
+            json!({"metadata": {"namespace": key.namespace, "name": key.name, "uid": uid}});
         loop {
             match target.api.delete(&object, None).await {
                 Ok(None) => self.ledger.strike(uid),
@@ -83,9 +98,12 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Lists, and then watches until all are gone. After any error it must list again, or it could miss the end.
+    /// Lists, and then watches until all are gone. After any error it must list again, or it could
+    /// miss the end.
     async fn watch(&self, has_listed: &mut bool) -> Result<(), watcher::Error> {
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+        let mut config = watcher::Config::default()
+            .page_size(PAGE_SIZE)
+            .timeout(WATCH_SECONDS);
         if self.targets.len() == 1 {
             config = config.fields(&name_selector(&self.first.key.name));
         }
@@ -97,7 +115,10 @@ impl<'a> Batch<'a> {
                 Some(Event::InitApply(object) | Event::Apply(object)) => {
                     unlisted.remove(uid(&object));
                     if left.contains(uid(&object)) {
-                        self.ledger.note(uid(&object), &serde_json::to_value(&object).unwrap_or_default());
+                        self.ledger.note(
+                            uid(&object),
+                            &serde_json::to_value(&object).unwrap_or_default(),
+                        );
                     }
                 }
                 Some(Event::InitDone) => {
@@ -115,9 +136,17 @@ impl<'a> Batch<'a> {
 
     /// Asks for each object by itself. Returns whether all are gone.
     async fn strike_missing(&self) -> bool {
-        for target in self.targets.iter().filter(|target| self.ledger.has(&target.uid)) {
+        for target in self
+            .targets
+            .iter()
+            .filter(|target| self.ledger.has(&target.uid))
+        {
             match target.api.get(&target.key).await {
-                Ok(found) if found.as_ref().is_none_or(|found| found["metadata"]["uid"] != target.uid) => {
+                Ok(found)
+                    if found
+                        .as_ref()
+                        .is_none_or(|found| found["metadata"]["uid"] != target.uid) =>
+                {
                     self.ledger.strike(&target.uid);
                 }
                 _ => return false,
@@ -138,7 +167,11 @@ impl<'a> Batch<'a> {
     }
 
     fn left(&self) -> HashSet<&'a str> {
-        self.targets.iter().map(|target| target.uid.as_str()).filter(|uid| self.ledger.has(uid)).collect()
+        self.targets
+            .iter()
+            .map(|target| target.uid.as_str())
+            .filter(|uid| self.ledger.has(uid))
+            .collect()
     }
 
     fn strike(&self, uids: impl IntoIterator<Item = &'a str>) {
@@ -163,10 +196,18 @@ fn refusal(error: &watcher::Error) -> Option<&kube::core::Status> {
 }
 
 fn is_unreadable(error: &watcher::Error) -> bool {
-    matches!(error, watcher::Error::InitialListFailed(kube::Error::SerdeError(_)))
+    matches!(
+        error,
+        watcher::Error::InitialListFailed(kube::Error::SerdeError(_))
+    )
 }
 
 /// The names of RBAC objects may hold a selector's own punctuation.
 fn name_selector(name: &str) -> String {
-    format!("metadata.name={}", name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+    format!(
+        "metadata.name={}",
+        name.replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace('=', r"\=")
+    )
 }

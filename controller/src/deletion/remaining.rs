@@ -16,8 +16,8 @@ const MOST_NAMED: usize = 10;
 
 /// The objects that are not gone yet.
 ///
-/// It displays as one line, with the first of them and what holds it. The alternate form, `{:#}`, has a line for
-/// each of the first ten.
+/// It displays as one line, with the first of them and what holds it. The alternate form, `{:#}`,
+/// has a line for each of the first ten.
 #[derive(Clone, Debug)]
 pub struct Remaining {
     named: Vec<Held>,
@@ -56,7 +56,9 @@ impl fmt::Display for Remaining {
             }
             [first, ..] => write!(f, "{} objects, such as the {first}", self.count)?,
         }
-        self.trouble.iter().try_for_each(|trouble| write!(f, "; the last call failed: {trouble}"))
+        self.trouble
+            .iter()
+            .try_for_each(|trouble| write!(f, "; the last call failed: {trouble}"))
     }
 }
 
@@ -72,7 +74,14 @@ impl fmt::Display for Held {
 impl Ledger {
     pub(super) fn new(targets: &[Target]) -> Self {
         let entries = targets.iter().enumerate().map(|(position, target)| {
-            (target.uid.clone(), Held { position, name: target.name(), holds: Vec::new() })
+            (
+                target.uid.clone(),
+                Held {
+                    position,
+                    name: target.name(),
+                    holds: Vec::new(),
+                },
+            )
         });
         Self(Mutex::new((entries.collect(), None)))
     }
@@ -100,7 +109,11 @@ impl Ledger {
         let mut all: Vec<_> = objects.values().collect();
         all.sort_unstable();
         let named = all.into_iter().take(MOST_NAMED).cloned().collect();
-        Remaining { named, count: objects.len(), trouble: trouble.clone() }
+        Remaining {
+            named,
+            count: objects.len(),
+            trouble: trouble.clone(),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, (HashMap<String, Held>, Option<String>)> {
@@ -108,22 +121,36 @@ impl Ledger {
     }
 }
 
-/// What keeps an object from going. Namespaces, CRDs and Tenants tell of their contents in conditions.
+/// What keeps an object from going. Namespaces, CRDs and Tenants tell of their contents in
+/// conditions.
 fn holds(object: &Value) -> Vec<String> {
     if !object.is_terminating() {
         return vec!["its deletion has not begun".into()];
     }
-    let finalizers = object.items("metadata.finalizers").iter().filter_map(Value::as_str);
-    let mut holds: Vec<_> = finalizers.map(|name| format!("held by the finalizer {name}")).collect();
-    if object.at("metadata.deletionGracePeriodSeconds").as_i64() > Some(0) && object.has("spec.nodeName") {
-        holds.push(format!("the node {} has yet to stop it", object.text("spec.nodeName")));
+    let finalizers = object
+        .items("metadata.finalizers")
+        .iter()
+        .filter_map(Value::as_str);
+    let mut holds: Vec<_> = finalizers
+        .map(|name| format!("held by the finalizer {name}"))
+        .collect();
+    if object.at("metadata.deletionGracePeriodSeconds").as_i64() > Some(0)
+        && object.has("spec.nodeName")
+    {
+        holds.push(format!(
+            "the node {} has yet to stop it",
+            object.text("spec.nodeName")
+        ));
     }
-    let telling = object.items("status.conditions").iter().filter(|condition| {
-        let kind = condition.text("type");
-        condition.text("reason") == "Terminating"
-            || (condition.text("status") == "True"
-                && (kind == "Terminating" || kind.starts_with("Namespace")))
-    });
+    let telling = object
+        .items("status.conditions")
+        .iter()
+        .filter(|condition| {
+            let kind = condition.text("type");
+            condition.text("reason") == "Terminating"
+                || (condition.text("status") == "True"
+                    && (kind == "Terminating" || kind.starts_with("Namespace")))
+        });
     holds.extend(telling.map(|condition| condition.text("message").replace(char::is_control, " ")));
     holds
 }
@@ -143,7 +170,10 @@ mod tests {
                 {"type": "NamespaceContentRemaining", "status": "True", "message": "pods. has 1\ninstance"},
             ]},
         });
-        assert_eq!(holds(&namespace), ["held by the finalizer a.test/x", "pods. has 1 instance"]);
+        assert_eq!(
+            holds(&namespace),
+            ["held by the finalizer a.test/x", "pods. has 1 instance"]
+        );
         let pod = json!({
             "metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30},
             "spec": {"nodeName": "n1"},
@@ -153,10 +183,19 @@ mod tests {
 
     #[test]
     fn a_long_list_is_cut_short() {
-        let held = |position| Held { position, name: format!("Pod p{position}"), holds: vec!["why".into()] };
-        let objects = (0..12).map(|position| (position.to_string(), held(position))).collect();
+        let held = |position| Held {
+            position,
+            name: format!("Pod p{position}"),
+            holds: vec!["why".into()],
+        };
+        let objects = (0..12)
+            .map(|position| (position.to_string(), held(position)))
+            .collect();
         let remaining = Ledger(Mutex::new((objects, None))).remaining();
-        assert_eq!(remaining.to_string(), "12 objects, such as the Pod p0 (why)");
+        assert_eq!(
+            remaining.to_string(),
+            "12 objects, such as the Pod p0 (why)"
+        );
         assert!(format!("{remaining:#}").ends_with("\n  Pod p9 (why)\n  and 2 more"));
     }
 }

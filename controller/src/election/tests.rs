@@ -1,4 +1,5 @@
-//! Faults and timing, against a stand-in and a paused clock. The gateway's tests elect through a real server.
+//! Faults and timing, against a stand-in and a paused clock. The gateway's tests elect through a
+//! real server.
 
 use std::sync::{
     Arc, Mutex,
@@ -22,7 +23,12 @@ struct Candidate {
 fn answer(store: &Store, method: &Method, mut sent: Value) -> (u16, Value) {
     const VERSION: &str = "metadata.resourceVersion";
     let mut stored = store.lock().unwrap();
-    let refusal = |code| (code, json!({"kind": "Status", "status": "Failure", "code": code}));
+    let refusal = |code| {
+        (
+            code,
+            json!({"kind": "Status", "status": "Failure", "code": code}),
+        )
+    };
     match (method, &*stored) {
         (&Method::GET, Some(lease)) => (200, lease.clone()),
         (&Method::GET | &Method::PUT, None) => refusal(404),
@@ -45,9 +51,12 @@ fn election(store: &Store, seat: &str, is_cut_off: Arc<AtomicBool>) -> Election 
                 std::future::pending::<()>().await;
             }
             let (head, body) = request.into_parts();
-            let sent = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
+            let sent =
+                serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
             let (code, body) = answer(&store, &head.method, sent);
-            Response::builder().status(code).body(Body::from(body.to_string().into_bytes()))
+            Response::builder()
+                .status(code)
+                .body(Body::from(body.to_string().into_bytes()))
         }
     });
     Election::new(kube::Client::new(server, "default"), Key::new("n", "lease")).with_seat(seat)
@@ -58,13 +67,23 @@ impl Candidate {
         let is_cut_off = Arc::<AtomicBool>::default();
         let mut election = election(store, seat, is_cut_off.clone());
         let leadership = election.leadership();
-        Self { leadership, is_cut_off, task: tokio::spawn(async move { election.run().await }) }
+        Self {
+            leadership,
+            is_cut_off,
+            task: tokio::spawn(async move { election.run().await }),
+        }
     }
 
     /// How many seconds pass until this is so.
     async fn until_leading(&mut self, wanted: bool) -> u64 {
-        let (start, change) = (Instant::now(), self.leadership.wait_for(|is_leader| *is_leader == wanted));
-        timeout(Duration::from_secs(60), change).await.unwrap().unwrap();
+        let (start, change) = (
+            Instant::now(),
+            self.leadership.wait_for(|is_leader| *is_leader == wanted),
+        );
+        timeout(Duration::from_secs(60), change)
+            .await
+            .unwrap()
+            .unwrap();
         start.elapsed().as_secs()
     }
 }
@@ -97,7 +116,9 @@ async fn deleting_the_lease_makes_no_second_leader() {
     let (leader, follower) = leader_and_follower(&store).await;
     store.lock().unwrap().take();
     sleep(Duration::from_secs(60)).await;
-    assert!(!leader.leadership.has_changed().unwrap() && !follower.leadership.has_changed().unwrap());
+    assert!(
+        !leader.leadership.has_changed().unwrap() && !follower.leadership.has_changed().unwrap()
+    );
 }
 
 #[tokio::test(start_paused = true)]

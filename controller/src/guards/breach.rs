@@ -2,7 +2,9 @@
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says what its variant is")]
 pub enum Breach {
-    #[error("spec.nodeName bypasses the scheduler; use a nodeSelector, or ask for the exemption NodeName")]
+    #[error(
+        "spec.nodeName bypasses the scheduler; use a nodeSelector, or ask for the exemption NodeName"
+    )]
     NodeName,
     #[error("a toleration of every taint needs * in allow.tolerations")]
     EveryTaint,
@@ -27,14 +29,18 @@ pub enum Breach {
     AnyVolume,
     #[error("the type {0} is not in allow.serviceTypes")]
     ServiceType(String),
-    #[error("the external IP {0} can intercept the traffic of others, and needs the exemption ExternalIPs")]
+    #[error(
+        "the external IP {0} can intercept the traffic of others, and needs the exemption ExternalIPs"
+    )]
     ExternalIp(String),
     #[error(
         "without a selector, the Service would keep addresses that pass to other pods; \
          give it one, or ask for the exemption CustomEndpoints"
     )]
     LostSelector,
-    #[error("the address {0} is not that of a pod of the tenant's, and needs the exemption CustomEndpoints")]
+    #[error(
+        "the address {0} is not that of a pod of the tenant's, and needs the exemption CustomEndpoints"
+    )]
     Address(String),
     #[error("the host {0} is not in allow.ingressHosts")]
     IngressHost(String),

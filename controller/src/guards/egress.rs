@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::Json;
 
-/// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP over IPv6.
+/// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP
+/// over IPv6.
 pub static METADATA_RANGES: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     parse(&[
         "169.254.0.0/16",
@@ -19,7 +20,8 @@ pub static METADATA_RANGES: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     ])
 });
 
-/// The ranges that the internet does not route, from which clusters give addresses to nodes, pods and Services.
+/// The ranges that the internet does not route, from which clusters give addresses to nodes, pods
+/// and Services.
 pub static PRIVATE_RANGES: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     parse(&[
         "10.0.0.0/8",
@@ -57,23 +59,38 @@ impl Egress<'_> {
         }
     }
 
-    /// What is left of some peers. A rule must not be stored with none, for it would allow everything.
+    /// What is left of some peers. A rule must not be stored with none, for it would allow
+    /// everything.
     pub fn narrow(&self, peers: &[Value]) -> Vec<Value> {
         peers.iter().flat_map(|peer| self.peer(peer)).collect()
     }
 
-    /// An exception cannot have a hole, so each open range within a private one becomes a peer of its own.
+    /// An exception cannot have a hole, so each open range within a private one becomes a peer of
+    /// its own.
     fn peer(&self, peer: &Value) -> Vec<Value> {
         let block = &peer["ipBlock"];
-        let Some(whole) = range(&block["cidr"]) else { return vec![peer.clone()] };
+        let Some(whole) = range(&block["cidr"]) else {
+            return vec![peer.clone()];
+        };
         let closed = [self.blocked, &PRIVATE_RANGES[..]].concat();
         if self.open.iter().any(|open| open.contains(&whole)) {
             return Vec::from_iter(without(block, whole, self.blocked));
         }
-        let openings = self.open.iter().filter(|open| whole.contains(*open)).filter_map(|open| {
-            without(&json!({"cidr": open.to_string(), "except": block["except"]}), *open, self.blocked)
-        });
-        without(block, whole, &closed).into_iter().chain(openings).collect()
+        let openings = self
+            .open
+            .iter()
+            .filter(|open| whole.contains(*open))
+            .filter_map(|open| {
+                without(
+                    &json!({"cidr": open.to_string(), "except": block["except"]}),
+                    *open,
+                    self.blocked,
+                )
+            });
+        without(block, whole, &closed)
+            .into_iter()
+            .chain(openings)
+            .collect()
     }
 }
 
@@ -99,9 +116,15 @@ fn without(block: &Value, whole: IpNet, closed: &[IpNet]) -> Option<Value> {
 }
 
 fn range(text: &Value) -> Option<IpNet> {
-    text.as_str()?.parse::<IpNet>().ok().map(|range| range.trunc())
+    text.as_str()?
+        .parse::<IpNet>()
+        .ok()
+        .map(|range| range.trunc())
 }
 
 fn parse(ranges: &[&str]) -> Vec<IpNet> {
-    ranges.iter().filter_map(|range| range.parse().ok()).collect()
+    ranges
+        .iter()
+        .filter_map(|range| range.parse().ok())
+        .collect()
 }

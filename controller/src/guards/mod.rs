@@ -1,7 +1,8 @@
 //! What keeps a tenant's objects from reaching its neighbours and the host.
 //!
-//! The syncer asks [`Guards`] before it copies an object. Under the gateway the host must do the same by itself, so
-//! its admission policies say it in CEL, from these lists. A test holds both to the same cases.
+//! The syncer asks [`Guards`] before it copies an object. Under the gateway the host must do the
+//! same by itself, so its admission policies say it in CEL, from these lists. A test holds both to
+//! the same cases.
 
 mod allow;
 mod breach;

@@ -56,17 +56,36 @@ struct Row {
 impl Board {
     /// The row of this name, which is added if need be. The name becomes a metric's label as it is.
     pub fn monitor(&self, name: &str) -> Monitor {
-        let new = || Monitor(watch::Sender::new(Row { name: name.to_owned(), ..Row::default() }));
-        self.rows().entry(name.to_owned()).or_insert_with(new).clone()
+        let new = || {
+            Monitor(watch::Sender::new(Row {
+                name: name.to_owned(),
+                ..Row::default()
+            }))
+        };
+        self.rows()
+            .entry(name.to_owned())
+            .or_insert_with(new)
+            .clone()
     }
 
     /// A table for people, with one line for each module.
     pub fn page(&self) -> String {
         let rows = self.rows();
-        let width = rows.keys().map(String::len).max().unwrap_or_default().max("MODULE".len());
+        let width = rows
+            .keys()
+            .map(String::len)
+            .max()
+            .unwrap_or_default()
+            .max("MODULE".len());
         let mut page = format!("{:width$}  STATE     QUEUE  ERRORS  LAST ERROR\n", "MODULE");
         for row in rows.values().map(|monitor| monitor.0.borrow()) {
-            let Row { name, state, errors, last_error, .. } = &*row;
+            let Row {
+                name,
+                state,
+                errors,
+                last_error,
+                ..
+            } = &*row;
             let (state, queued) = (format!("{state:?}").to_lowercase(), row.queue_length());
             let line = format!("{name:width$}  {state:8}  {queued:<5}  {errors:<6}  {last_error}");
             let _ = writeln!(page, "{}", line.trim_end());
@@ -76,16 +95,28 @@ impl Board {
 
     /// The name, help and metric of each column that is a number. Each has the one label `module`.
     pub fn metrics(&self) -> [(&'static str, &'static str, impl Metric + use<>); 3] {
-        let column = |sort, value| Column { board: self.clone(), sort, value };
+        let column = |sort, value| Column {
+            board: self.clone(),
+            sort,
+            value,
+        };
         let is_up: fn(&Row) -> u64 = |row| (row.state == ModuleState::Running).into();
         [
-            ("module_up", "Whether the module is running", column(MetricType::Gauge, is_up)),
+            (
+                "module_up",
+                "Whether the module is running",
+                column(MetricType::Gauge, is_up),
+            ),
             (
                 "module_queue_length",
                 "Objects that wait for the module, or for another try",
                 column(MetricType::Gauge, Row::queue_length),
             ),
-            ("reconcile_errors", "Failures of the module", column(MetricType::Counter, |row| row.errors)),
+            (
+                "reconcile_errors",
+                "Failures of the module",
+                column(MetricType::Counter, |row| row.errors),
+            ),
         ]
     }
 
@@ -130,7 +161,11 @@ impl Monitor {
 
     pub(super) async fn until(&self, condition: impl Fn(ModuleState) -> bool) {
         // This is the sender, so the channel is open.
-        let _ = self.0.subscribe().wait_for(|row| condition(row.state)).await;
+        let _ = self
+            .0
+            .subscribe()
+            .wait_for(|row| condition(row.state))
+            .await;
     }
 }
 
@@ -151,10 +186,15 @@ struct Column {
 impl EncodeMetric for Column {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
         for (name, monitor) in self.board.rows().iter() {
-            let (labels, value) = ([("module", name.as_str())], (self.value)(&monitor.0.borrow()));
+            let (labels, value) = (
+                [("module", name.as_str())],
+                (self.value)(&monitor.0.borrow()),
+            );
             let mut encoder = encoder.encode_family(&labels)?;
             match self.sort {
-                MetricType::Counter => encoder.encode_counter::<NoLabelSet, _, u64>(&value, None)?,
+                MetricType::Counter => {
+                    encoder.encode_counter::<NoLabelSet, _, u64>(&value, None)?
+                }
                 _ => encoder.encode_gauge(&value)?,
             }
         }

@@ -10,7 +10,11 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LAST_BACKOFF: Duration = Duration::from_secs(15);
 
 pub(super) async fn supervise<M: Module>(mut wishes: watch::Receiver<Arc<M>>, monitor: Monitor) {
-    let mut running = Running { monitor, watches: None, tasks: JoinSet::new() };
+    let mut running = Running {
+        monitor,
+        watches: None,
+        tasks: JoinSet::new(),
+    };
     loop {
         let module = wishes.borrow_and_update().clone();
         tokio::select! {
@@ -34,8 +38,15 @@ impl Running {
             self.monitor.set_state(ModuleState::Starting);
         }
         loop {
-            let cause = if module.is_on() { self.run(module).await } else { self.switch_off(module).await };
-            tracing::warn!(module = self.monitor.name(), "{cause}; this will be tried again");
+            let cause = if module.is_on() {
+                self.run(module).await
+            } else {
+                self.switch_off(module).await
+            };
+            tracing::warn!(
+                module = self.monitor.name(),
+                "{cause}; this will be tried again"
+            );
             self.monitor.fail(cause);
             if module.is_on() && self.watches.is_none() {
                 self.monitor.set_state(ModuleState::Failing);
@@ -54,13 +65,16 @@ impl Running {
         let is_new = self.watches.is_none();
         self.stop().await;
         self.watches = Some(watches);
-        self.monitor.set_queues(tasks.iter().filter_map(|task| task.queue.clone()).collect());
+        self.monitor
+            .set_queues(tasks.iter().filter_map(|task| task.queue.clone()).collect());
         self.tasks.extend(tasks.into_iter().map(|task| task.work));
         self.monitor.set_state(ModuleState::Running);
         if is_new {
             tracing::info!(module = self.monitor.name(), "running");
         }
-        let Some(Err(panic)) = self.tasks.join_next().await else { return std::future::pending().await };
+        let Some(Err(panic)) = self.tasks.join_next().await else {
+            return std::future::pending().await;
+        };
         self.stop().await;
         panic.to_string()
     }

@@ -38,7 +38,9 @@ impl Module for Stuck {
             return Err("no\nrights".into());
         }
         let ((queue, workers), log, mode) = (Queue::new(), self.log.clone(), self.mode);
-        ["a", "b", "c", "c"].into_iter().for_each(|name| queue.add(Key::cluster(name)));
+        ["a", "b", "c", "c"]
+            .into_iter()
+            .for_each(|name| queue.add(Key::cluster(name)));
         let work = workers.run(1, move |_| {
             let witness = Witness(log.clone(), "work dropped".into());
             async move {
@@ -66,11 +68,20 @@ impl Bench {
 
     /// The module's row, and what has happened to it.
     async fn set(&mut self, mode: &'static str) -> (String, Vec<String>) {
-        self.0.set("one", Stuck { mode, log: self.1.clone() });
+        self.0.set(
+            "one",
+            Stuck {
+                mode,
+                log: self.1.clone(),
+            },
+        );
         sleep(Duration::from_millis(100)).await;
         let page = self.0.board.page();
         let row: Vec<_> = page.lines().nth(1).unwrap().split_whitespace().collect();
-        (row[1..].join(" "), std::mem::take(&mut self.1.lock().unwrap()))
+        (
+            row[1..].join(" "),
+            std::mem::take(&mut self.1.lock().unwrap()),
+        )
     }
 }
 
@@ -90,18 +101,30 @@ async fn switching_off_stops_watches_then_work_and_then_cleans() {
 async fn a_run_goes_on_until_its_successor_is_ready() {
     let mut bench = Bench::new();
     let (row, _) = bench.set("forbidden").await;
-    assert!(row.starts_with("failing 0 1") && row.ends_with("no rights"), "{row}");
+    assert!(
+        row.starts_with("failing 0 1") && row.ends_with("no rights"),
+        "{row}"
+    );
     bench.0.started().await;
     bench.set("on").await;
     let (row, log) = bench.set("forbidden").await;
-    assert!(row.starts_with("running 2 2") && log.is_empty(), "{row} {log:?}");
-    assert_eq!(bench.set("changed").await.1, ["watches stopped", "work dropped"]);
+    assert!(
+        row.starts_with("running 2 2") && log.is_empty(),
+        "{row} {log:?}"
+    );
+    assert_eq!(
+        bench.set("changed").await.1,
+        ["watches stopped", "work dropped"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_fails_its_module_alone() {
     let mut bench = Bench::new();
     let (row, _) = bench.set("panicking").await;
-    assert!(row.starts_with("failing 0 1") && row.contains("panicked"), "{row}");
+    assert!(
+        row.starts_with("failing 0 1") && row.contains("panicked"),
+        "{row}"
+    );
     assert!(bench.set("on").await.0.starts_with("running"));
 }

@@ -1,16 +1,22 @@
-//! Carries log lines to stderr on a thread of their own, so that a full or closed pipe stops nothing else.
+//! Carries log lines to stderr on a thread of their own, so that a full or closed pipe stops
+//! nothing else.
 
 use std::io::{self, Write, stderr};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 const CAPACITY: usize = 2 << 20;
-/// From here on the log counts as stalled. The rest of the room is for the lines of what has begun already.
+/// From here on the log counts as stalled. The rest of the room is for the lines of what has begun
+/// already.
 const STALLED_AT: usize = CAPACITY / 2;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-static STATE: Mutex<State> =
-    Mutex::new(State { waiting: Vec::new(), is_writing: false, is_broken: false, lost: 0 });
+static STATE: Mutex<State> = Mutex::new(State {
+    waiting: Vec::new(),
+    is_writing: false,
+    is_broken: false,
+    lost: 0,
+});
 static CHANGED: Condvar = Condvar::new();
 
 struct State {
@@ -29,7 +35,10 @@ pub(super) struct Line;
 
 impl LogQueue {
     pub(super) fn start() -> io::Result<Self> {
-        std::thread::Builder::new().name("log".into()).spawn(drain).map(|_| Self(()))
+        std::thread::Builder::new()
+            .name("log".into())
+            .spawn(drain)
+            .map(|_| Self(()))
     }
 
     /// Whether a line that is logged now might never be written.
@@ -68,7 +77,10 @@ fn drain() {
         let mut ready = CHANGED
             .wait_while(state(), |state| state.waiting.is_empty())
             .unwrap_or_else(PoisonError::into_inner);
-        let (lines, lost) = (std::mem::take(&mut ready.waiting), std::mem::take(&mut ready.lost));
+        let (lines, lost) = (
+            std::mem::take(&mut ready.waiting),
+            std::mem::take(&mut ready.lost),
+        );
         ready.is_writing = true;
         drop(ready);
         let outcome = stderr().write_all(&lines);

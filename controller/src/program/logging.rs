@@ -19,11 +19,23 @@ const FAILURE_TARGET: &str = "kubeveil::exit";
 #[derive(Args, Clone, Debug)]
 pub struct Logging {
     /// What to log: a level, or a list such as `warn,kubeveil=debug`
-    #[arg(long, global = true, env = "KUBEVEIL_LOG_LEVEL", default_value = "info", value_name = "FILTER")]
+    #[arg(
+        long,
+        global = true,
+        env = "KUBEVEIL_LOG_LEVEL",
+        default_value = "info",
+        value_name = "FILTER"
+    )]
     #[arg(value_parser = filter, help_heading = "Global options")]
     log_level: String,
     /// How to write logs: for people, or as one JSON object a line
-    #[arg(long, global = true, env = "KUBEVEIL_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(
+        long,
+        global = true,
+        env = "KUBEVEIL_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
     #[arg(ignore_case = true, help_heading = "Global options")]
     log_format: Format,
 }
@@ -48,14 +60,24 @@ impl Logging {
     }
 
     fn start_with(&self, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
-        let filter = EnvFilter::new(format!("{QUIET_LIBRARIES},{},{FAILURE_TARGET}=error", self.log_level));
-        let logs =
-            tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false).with_writer(writer);
-        let has_colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
+        let filter = EnvFilter::new(format!(
+            "{QUIET_LIBRARIES},{},{FAILURE_TARGET}=error",
+            self.log_level
+        ));
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .log_internal_errors(false)
+            .with_writer(writer);
+        let has_colour =
+            stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
         // An embedder's own subscriber stays.
         let _ = match self.log_format {
             Format::Text => logs.with_ansi(has_colour).try_init(),
-            Format::Json => logs.json().flatten_event(true).with_span_list(false).try_init(),
+            Format::Json => logs
+                .json()
+                .flatten_event(true)
+                .with_span_list(false)
+                .try_init(),
         };
     }
 
@@ -70,10 +92,17 @@ impl Logging {
 
 fn filter(text: &str) -> Result<String, String> {
     // A lone word that is no level would be taken for a module, and silence everything else.
-    for level in text.split(',').map(|directive| directive.rsplit('=').next().unwrap_or(directive)) {
-        level.parse::<LevelFilter>().map_err(|_| "the levels are off, error, warn, info, debug and trace")?;
+    for level in text
+        .split(',')
+        .map(|directive| directive.rsplit('=').next().unwrap_or(directive))
+    {
+        level
+            .parse::<LevelFilter>()
+            .map_err(|_| "the levels are off, error, warn, info, debug and trace")?;
     }
-    EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
+    EnvFilter::try_new(text)
+        .map(|_| text.into())
+        .map_err(|error| error.to_string())
 }
 
 #[cfg(test)]
@@ -82,7 +111,15 @@ mod tests {
 
     #[test]
     fn a_mistyped_level_is_refused() {
-        assert!(["WARN", "info,kubeveil::audit=off"].iter().all(|text| filter(text).is_ok()));
-        assert!(["verbose", "info,kubeveil=loud"].iter().all(|text| filter(text).is_err()));
+        assert!(
+            ["WARN", "info,kubeveil::audit=off"]
+                .iter()
+                .all(|text| filter(text).is_ok())
+        );
+        assert!(
+            ["verbose", "info,kubeveil=loud"]
+                .iter()
+                .all(|text| filter(text).is_err())
+        );
     }
 }

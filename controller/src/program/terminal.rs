@@ -8,8 +8,8 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Reads the value of a flag, such as `90s` or `30d`. The error says how to write one.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let duration =
-        humantime::parse_duration(text).map_err(|_| "write it with a unit, like 90s, 15m, 12h or 30d")?;
+    let duration = humantime::parse_duration(text)
+        .map_err(|_| "write it with a unit, like 90s, 15m, 12h or 30d")?;
     (Duration::from_secs(1)..=LONGEST)
         .contains(&duration)
         .then_some(duration)
@@ -19,20 +19,37 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub fn print_result(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
 }
 
 /// Aligned columns, as kubectl prints them.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> =
-        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(printable)).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [header.map(String::from)]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(printable))
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect();
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}   "))
+            .collect();
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()

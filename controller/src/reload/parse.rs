@@ -6,24 +6,31 @@ use serde::de::{DeserializeOwned, Deserializer, Error, Visitor};
 
 /// Reads the content of a configuration file. An error is a sentence for the person who wrote it.
 pub fn parse_config<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
     let text = text.ok_or("the file is not in UTF-8; save it as that")?;
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
         return Err("the file is empty; start it with `apiVersion: kubeveil.dev/v1alpha1`".into());
     }
     serde_saphyr::from_str(text).map_err(|error| {
-        let cause = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let cause = error
+            .without_snippet()
+            .render_with_formatter(&serde_saphyr::UserMessageFormatter);
         match text.lines().position(|line| line.contains('\u{a0}')) {
             Some(index) => {
-                format!("{cause}; line {} has a no-break space, which YAML takes for text", index + 1)
+                format!(
+                    "{cause}; line {} has a no-break space, which YAML takes for text",
+                    index + 1
+                )
             }
             None => cause,
         }
     })
 }
 
-/// Reads a string and converts it, for serde's `deserialize_with`. Unlike a check after the fact, this lets the YAML
-/// parser add the string's line to an error.
+/// Reads a string and converts it, for serde's `deserialize_with`. Unlike a check after the fact,
+/// this lets the YAML parser add the string's line to an error.
 pub fn parsed<'de, D: Deserializer<'de>, T>(
     input: D,
     parse: fn(&str) -> Result<T, String>,

@@ -9,7 +9,13 @@ struct Config {
 }
 
 fn load(path: &Path) -> Result<ConfigFile<Config>, ConfigError> {
-    ConfigFile::load(path, |config: &Config| if config.workers > 0 { Ok(()) } else { Err("none".into()) })
+    ConfigFile::load(path, |config: &Config| {
+        if config.workers > 0 {
+            Ok(())
+        } else {
+            Err("none".into())
+        }
+    })
 }
 
 /// Follows the file, with each `sleep(POLL_INTERVAL)` of the caller spanning one reading.
@@ -28,7 +34,8 @@ async fn a_bad_file_keeps_the_last_good_value() {
     fs::write(&path, "workers: 1").unwrap();
     let (config, validity) = follow(&path).await;
     for bad in [Some("workers: many"), Some("workers: 0"), Some(""), None] {
-        bad.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
+        bad.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text))
+            .unwrap();
         sleep(POLL_INTERVAL * 2).await;
         assert_eq!(validity.get(), 0, "{bad:?}");
         fs::write(&path, "workers: 1").unwrap();
@@ -59,7 +66,11 @@ async fn a_mounted_config_map_is_followed() {
     let at = |name: &str| folder.path().join(name);
     let mount = |version: &str| {
         fs::create_dir(at(version)).unwrap();
-        fs::write(at(version).join("config.yaml"), format!("workers: {version}")).unwrap();
+        fs::write(
+            at(version).join("config.yaml"),
+            format!("workers: {version}"),
+        )
+        .unwrap();
         symlink(version, at("..data_tmp")).unwrap();
         fs::rename(at("..data_tmp"), at("..data")).unwrap();
     };
@@ -85,7 +96,10 @@ fn an_error_names_the_file_and_the_cause() {
     ] {
         fs::write(&path, content).unwrap();
         let message = load(&path).unwrap_err().to_string();
-        assert!(message.contains("config.yaml") && message.contains(part), "{message}");
+        assert!(
+            message.contains("config.yaml") && message.contains(part),
+            "{message}"
+        );
     }
     fs::write(&path, "\u{feff}workers: 3\r\n").unwrap();
     assert_eq!(load(&path).unwrap().subscribe().borrow().workers, 3);

@@ -1,4 +1,5 @@
-//! Shows the namespace `team-x` of the cluster in `$KUBECONFIG` as `x`, and writes the files for a client.
+//! Shows the namespace `team-x` of the cluster in `$KUBECONFIG` as `x`, and writes the files for a
+//! client.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
@@ -25,7 +26,10 @@ impl Router<User> for AsCaller {
     async fn route(&self, user: User, call: Call) -> Result<Response, Status> {
         // The group's RoleBindings on the host are what confines the caller.
         let identity = Identity::impersonate(&User::new(format!("team:{}", user.name), ["team"]))?;
-        Route::new(&self.0, &identity).translated(&self.1).forward(&call).await
+        Route::new(&self.0, &identity)
+            .translated(&self.1)
+            .forward(&call)
+            .await
     }
 }
 
@@ -34,13 +38,20 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let host = Upstream::new(kube::Config::infer().await?).await?;
     let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(Team));
     let ca = CertificateAuthority::generate("team")?;
-    let ann = ca.issue_client(&ClientIdentity::new("ann", ["team"]), Duration::from_secs(3600))?;
+    let ann = ca.issue_client(
+        &ClientIdentity::new("ann", ["team"]),
+        Duration::from_secs(3600),
+    )?;
     write_private("ca.pem", ca.certificate_pem())?;
     write_private("ann.pem", ann.certificate_pem() + &ann.key_pem())?;
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("https://{}", listener.local_addr()?);
     let proxy = Proxy::new(ClientCertificates, AsCaller(host, translator));
-    proxy.serve(listener, ServerTls::new(&ca, &[])?, async { _ = tokio::signal::ctrl_c().await }).await;
+    proxy
+        .serve(listener, ServerTls::new(&ca, &[])?, async {
+            _ = tokio::signal::ctrl_c().await
+        })
+        .await;
     Ok(())
 }

@@ -6,8 +6,12 @@ use kubeveil_plugin::{Hook, HookType, Plugin};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    let Err(error) = run().await else { return ExitCode::SUCCESS };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
+    let Err(error) = run().await else {
+        return ExitCode::SUCCESS;
+    };
     eprintln!("error: {error}");
     ExitCode::FAILURE
 }

@@ -1,4 +1,5 @@
-//! Rewrites a list of pods from the host's names to those of the tenant `acme`, from stdin to stdout.
+//! Rewrites a list of pods from the host's names to those of the tenant `acme`, from stdin to
+//! stdout.
 
 use std::error::Error;
 use std::io::{Read, Write, stdin, stdout};
@@ -8,8 +9,12 @@ use bytes::Bytes;
 use kubeveil_translate::{ApiRequest, Layout, PrefixMap, Rules, Translator};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")?));
-    let mut patcher = translator.json_to_virtual(&ApiRequest::parse("GET", "/api/v1/pods")?, Layout::List);
+    let translator = Translator::new(
+        Arc::new(Rules::kubernetes()),
+        Arc::new(PrefixMap::new("acme")?),
+    );
+    let mut patcher =
+        translator.json_to_virtual(&ApiRequest::parse("GET", "/api/v1/pods")?, Layout::List);
     let (mut buffer, mut slices) = ([0; 16 << 10], Vec::new());
     loop {
         let length = stdin().read(&mut buffer)?;
@@ -17,6 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             return Ok(patcher.finish()?);
         }
         patcher.feed(Bytes::copy_from_slice(&buffer[..length]), &mut slices)?;
-        slices.drain(..).try_for_each(|slice| stdout().write_all(&slice))?;
+        slices
+            .drain(..)
+            .try_for_each(|slice| stdout().write_all(&slice))?;
     }
 }

@@ -1,4 +1,5 @@
-//! A plugin with a controller: it copies the tenant's Backups to the host, and brings their status back.
+//! A plugin with a controller: it copies the tenant's Backups to the host, and brings their status
+//! back.
 //!
 //! The host needs the definition in `examples/backups.yaml`.
 
@@ -6,11 +7,14 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use k8s_openapi::{
-    api::core::v1::Service, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Service,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Api, ResourceExt,
-    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams,
+    },
     runtime::{Controller, controller::Action, reflector::ObjectRef, watcher},
 };
 use kubeveil_plugin::{BoxError, Context, Plugin};
@@ -30,7 +34,9 @@ struct Backups {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
     let plugin = async { Plugin::from_env()?.controller(control).run().await };
     plugin
         .await
@@ -46,36 +52,73 @@ async fn control(context: Context) -> Result<(), BoxError> {
     let copies = Api::<DynamicObject>::namespaced_with(context.host.clone(), &namespace, &resource);
     let ours = watcher::Config::default().labels(&format!("{CLUSTER_LABEL}={}", context.name));
     // Like the syncer's own, the copies go when this Service does.
-    let service = Api::<Service>::namespaced(context.host.clone(), &namespace).get(&context.name).await?;
-    let owner = json!({"apiVersion": "v1", "kind": "Service", "name": context.name, "uid": service.uid()});
-    let backups = Arc::new(Backups { context, resource: resource.clone(), copies: copies.clone(), owner });
+    let service = Api::<Service>::namespaced(context.host.clone(), &namespace)
+        .get(&context.name)
+        .await?;
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Service", "name": context.name, "uid": service.uid()});
+    let backups = Arc::new(Backups {
+        context,
+        resource: resource.clone(),
+        copies: copies.clone(),
+        owner,
+    });
 
     let (inward, outward) = (resource.clone(), resource.clone());
-    let forwarding = Controller::new_with(originals.clone(), watcher::Config::default(), resource.clone())
-        .watches_with(copies.clone(), resource.clone(), ours.clone(), move |copy| {
-            origin(&copy).map(|(namespace, name)| ObjectRef::new_with(name, inward.clone()).within(namespace))
-        })
-        .run(forward, retry, backups.clone());
-    // This finds the copies whose originals went while the plugin was down too, so no finalizer is needed.
+    let forwarding = Controller::new_with(
+        originals.clone(),
+        watcher::Config::default(),
+        resource.clone(),
+    )
+    .watches_with(
+        copies.clone(),
+        resource.clone(),
+        ours.clone(),
+        move |copy| {
+            origin(&copy).map(|(namespace, name)| {
+                ObjectRef::new_with(name, inward.clone()).within(namespace)
+            })
+        },
+    )
+    .run(forward, retry, backups.clone());
+    // This finds the copies whose originals went while the plugin was down too, so no finalizer is
+    // needed.
     let collecting = Controller::new_with(copies, ours, resource.clone())
-        .watches_with(originals, resource, watcher::Config::default(), move |original| {
-            Some(ObjectRef::new_with(&host_name(&original), outward.clone()).within(&namespace))
-        })
+        .watches_with(
+            originals,
+            resource,
+            watcher::Config::default(),
+            move |original| {
+                Some(ObjectRef::new_with(&host_name(&original), outward.clone()).within(&namespace))
+            },
+        )
         .run(collect, retry, backups);
     tokio::join!(forwarding.count(), collecting.count());
     Ok(())
 }
 
 async fn copy_definition(context: &Context) -> kube::Result<()> {
-    let spec = Api::<CustomResourceDefinition>::all(context.host.clone()).get(DEFINITION).await?.spec;
-    let mut copy = CustomResourceDefinition { spec, ..Default::default() };
+    let spec = Api::<CustomResourceDefinition>::all(context.host.clone())
+        .get(DEFINITION)
+        .await?
+        .spec;
+    let mut copy = CustomResourceDefinition {
+        spec,
+        ..Default::default()
+    };
     copy.metadata.name = Some(DEFINITION.into());
     let definitions = Api::<CustomResourceDefinition>::all(context.virtual_cluster.clone());
-    definitions.patch(DEFINITION, &apply(), &Patch::Apply(copy)).await.map(drop)
+    definitions
+        .patch(DEFINITION, &apply(), &Patch::Apply(copy))
+        .await
+        .map(drop)
 }
 
 async fn forward(original: Arc<DynamicObject>, backups: Arc<Backups>) -> kube::Result<Action> {
-    let (namespace, name) = (original.namespace().unwrap_or_default(), original.name_any());
+    let (namespace, name) = (
+        original.namespace().unwrap_or_default(),
+        original.name_any(),
+    );
     let wanted = json!({
         "apiVersion": backups.resource.api_version,
         "kind": backups.resource.kind,
@@ -87,11 +130,17 @@ async fn forward(original: Arc<DynamicObject>, backups: Arc<Backups>) -> kube::R
         },
         "spec": original.data["spec"],
     });
-    let copy = backups.copies.patch(&host_name(&original), &apply(), &Patch::Apply(wanted)).await?;
+    let copy = backups
+        .copies
+        .patch(&host_name(&original), &apply(), &Patch::Apply(wanted))
+        .await?;
     if copy.data["status"] != original.data["status"] {
         let mut updated = Arc::unwrap_or_clone(original);
         updated.data["status"] = copy.data["status"].clone();
-        backups.originals(&namespace).replace_status(&name, &PostParams::default(), &updated).await?;
+        backups
+            .originals(&namespace)
+            .replace_status(&name, &PostParams::default(), &updated)
+            .await?;
     }
     Ok(Action::await_change())
 }
@@ -100,7 +149,10 @@ async fn collect(copy: Arc<DynamicObject>, backups: Arc<Backups>) -> kube::Resul
     if let Some((namespace, name)) = origin(&copy) {
         let original = backups.originals(namespace).get_opt(name).await?;
         if original.is_none_or(|original| host_name(&original) != copy.name_any()) {
-            backups.copies.delete(&copy.name_any(), &DeleteParams::default()).await?;
+            backups
+                .copies
+                .delete(&copy.name_any(), &DeleteParams::default())
+                .await?;
         }
     }
     Ok(Action::await_change())
@@ -113,7 +165,11 @@ fn retry(backup: Arc<DynamicObject>, error: &kube::Error, _: Arc<Backups>) -> Ac
 
 impl Backups {
     fn originals(&self, namespace: &str) -> Api<DynamicObject> {
-        Api::namespaced_with(self.context.virtual_cluster.clone(), namespace, &self.resource)
+        Api::namespaced_with(
+            self.context.virtual_cluster.clone(),
+            namespace,
+            &self.resource,
+        )
     }
 }
 

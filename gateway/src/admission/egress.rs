@@ -13,7 +13,10 @@ pub(crate) struct Egress {
 
 impl Egress {
     pub(super) fn patch(&self, request: &Value) -> Vec<Value> {
-        let owner = request.text("namespace").split_once("--").map(|(tenant, _)| tenant);
+        let owner = request
+            .text("namespace")
+            .split_once("--")
+            .map(|(tenant, _)| tenant);
         let mut policy = request["object"].clone();
         match owner.and_then(|name| self.directory.tenant(name)) {
             Some(tenant) if self.provisioner.reach(&tenant).narrow(&mut policy) => vec![

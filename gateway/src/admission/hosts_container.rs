@@ -1,7 +1,7 @@
 //! What the init container that writes a pod's `/etc/hosts` asks of its node.
 //!
-//! A pod holds the larger of what its init containers and its other containers request. With the first container's
-//! amounts, ours would keep them held after that container has been resized.
+//! A pod holds the larger of what its init containers and its other containers request. With the
+//! first container's amounts, ours would keep them held after that container has been resized.
 
 use kube::Client;
 use kubeveil_controller::{Json, Resource, pod};
@@ -13,13 +13,25 @@ use crate::quota::amount;
 
 const LIMIT_RANGES: Resource = Resource::namespaced("v1", "LimitRange", "limitranges");
 /// With less, the container runtime takes seconds to start it.
-const ENOUGH: [(&str, &str); 3] = [("cpu", "50m"), ("memory", "32Mi"), ("ephemeral-storage", "16Mi")];
+const ENOUGH: [(&str, &str); 3] = [
+    ("cpu", "50m"),
+    ("memory", "32Mi"),
+    ("ephemeral-storage", "16Mi"),
+];
 
-/// Lowers each amount that the container has to what is enough, or to the least that a LimitRange allows.
-pub(super) async fn shrink(client: &Client, host_namespace: &str, pod: &mut Value) -> Result<(), Status> {
-    let first =
-        pod.pointer_mut("/spec/initContainers/0").filter(|first| first["name"] == pod::HOSTS_CONTAINER);
-    let Some(Value::Object(bounds)) = first.and_then(|ours| ours.get_mut("resources")) else { return Ok(()) };
+/// Lowers each amount that the container has to what is enough, or to the least that a LimitRange
+/// allows.
+pub(super) async fn shrink(
+    client: &Client,
+    host_namespace: &str,
+    pod: &mut Value,
+) -> Result<(), Status> {
+    let first = pod
+        .pointer_mut("/spec/initContainers/0")
+        .filter(|first| first["name"] == pod::HOSTS_CONTAINER);
+    let Some(Value::Object(bounds)) = first.and_then(|ours| ours.get_mut("resources")) else {
+        return Ok(());
+    };
     let ranges = objects::list(client, &LIMIT_RANGES, host_namespace).await;
     let ranges = ranges.map_err(|error| Status::unavailable(format!("{error:#}")))?;
     let limits = Vec::from_iter(ranges.iter().flat_map(|range| range.items("spec.limits")));
@@ -29,8 +41,14 @@ pub(super) async fn shrink(client: &Client, host_namespace: &str, pod: &mut Valu
             .iter()
             .filter(|limit| limit["type"] == "Container")
             .map(|limit| limit["min"][resource].clone());
-        let least = floors.chain([json!(enough)]).max_by_key(size).unwrap_or_default();
-        for given in bounds.values_mut().filter_map(|amounts| amounts.get_mut(resource)) {
+        let least = floors
+            .chain([json!(enough)])
+            .max_by_key(size)
+            .unwrap_or_default();
+        for given in bounds
+            .values_mut()
+            .filter_map(|amounts| amounts.get_mut(resource))
+        {
             if size(given) > size(&least) {
                 given.clone_from(&least);
             }

@@ -33,10 +33,11 @@ pub(crate) enum Hook {
     Quota(TenantName),
 }
 
-/// An API server has no credential for webhooks, so each has a path that only its registration gives away.
+/// An API server has no credential for webhooks, so each has a path that only its registration
+/// gives away.
 ///
-/// When a call fails, the host quotes the path to the tenant that it was for. So a webhook with side effects has a path
-/// for each tenant, which then cannot use up another's quota.
+/// When a call fails, the host quotes the path to the tenant that it was for. So a webhook with
+/// side effects has a path for each tenant, which then cannot use up another's quota.
 #[derive(Clone)]
 pub(crate) struct Paths(hmac::Key);
 
@@ -50,7 +51,10 @@ pub(crate) struct Webhooks {
 
 impl Paths {
     pub(crate) fn new(seal_key: &SealKey) -> Self {
-        let own = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, seal_key), PATH_PREFIX.as_bytes());
+        let own = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, seal_key),
+            PATH_PREFIX.as_bytes(),
+        );
         Self(hmac::Key::new(hmac::HMAC_SHA256, own.as_ref()))
     }
 
@@ -62,13 +66,18 @@ impl Paths {
             Hook::Quota(tenant) => format!("quota/{tenant}"),
         };
         let tag = hmac::sign(&self.0, name.as_bytes());
-        let tag: String = tag.as_ref()[..TAG_BYTES].iter().map(|byte| format!("{byte:02x}")).collect();
+        let tag: String = tag.as_ref()[..TAG_BYTES]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         format!("{PATH_PREFIX}{name}/{tag}")
     }
 
     /// The webhook that a request is for, if it knows the whole path.
     pub(crate) fn recognise(&self, request: &ApiRequest) -> Option<Hook> {
-        let Target::Other(path) = &request.target else { return None };
+        let Target::Other(path) = &request.target else {
+            return None;
+        };
         let hook = match path.strip_prefix(PATH_PREFIX)?.rsplit_once('/')?.0 {
             "egress" => Hook::Egress,
             "pods" => Hook::PodView,
@@ -87,11 +96,17 @@ impl Webhooks {
         let verdict = match (hook, &self.pod_view) {
             (Hook::Egress, _) => Ok(self.egress.patch(request)),
             (Hook::PodView, Some(view)) => view.patch(request).await,
-            (Hook::PodView, None) => Err(Status::unavailable("this replica runs without --pod-service")),
+            (Hook::PodView, None) => Err(Status::unavailable(
+                "this replica runs without --pod-service",
+            )),
             (Hook::Quota(_), _) if request.text("resource.resource") == registration::PROBED => {
                 Err(Status::forbidden(registration::PROBE_ANSWER))
             }
-            (Hook::Quota(tenant), _) => self.quotas.admit(tenant, request).await.map(|()| Vec::new()),
+            (Hook::Quota(tenant), _) => self
+                .quotas
+                .admit(tenant, request)
+                .await
+                .map(|()| Vec::new()),
         };
         let mut response = json!({"uid": request["uid"], "allowed": verdict.is_ok()});
         match verdict {
@@ -104,13 +119,15 @@ impl Webhooks {
                 response["patch"] = STANDARD.encode(Value::from(patch).to_string()).into();
             }
             Err(refusal) => {
-                let reason = if refusal.code() == StatusCode::FORBIDDEN { "Forbidden" } else { "" };
-                response["status"] =
-                    json!({"code": refusal.code().as_u16(), "reason": reason, "message": refusal.message()});
+                let reason = if refusal.code() == StatusCode::FORBIDDEN {
+                    "Forbidden"
+                } else {
+                    ""
+                };
+                response["status"] = json!({"code": refusal.code().as_u16(), "reason": reason, "message": refusal.message()});
             }
         }
-        let answer =
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        let answer = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         Ok(Body::json_response(StatusCode::OK, &answer))
     }
 }

@@ -15,7 +15,8 @@ pub(crate) const CA: &str = "kubeveil.dev/gateway-ca";
 const DNS: &str = "kubeveil.dev/gateway-dns";
 /// Each one grows by its variables, before the host has validated anything.
 const MAX_CONTAINERS: usize = 256;
-/// What a certificate of the operator's leaves us: it cannot cover the Service's address, but ours can cover a name.
+/// What a certificate of the operator's leaves us: it cannot cover the Service's address, but ours
+/// can cover a name.
 const API_NAME: &str = "kubernetes.default.svc";
 
 /// Where the facts come from. They can change while the gateway runs.
@@ -43,14 +44,24 @@ impl PodView {
     pub(super) async fn patch(&self, request: &Value) -> Result<Vec<Value>, Status> {
         let host_namespace = request.text("namespace");
         let owner = TenantName::of_namespace(host_namespace);
-        let namespace = owner.and_then(|tenant| host_namespace.strip_prefix(&tenant.namespace_prefix()));
+        let namespace =
+            owner.and_then(|tenant| host_namespace.strip_prefix(&tenant.namespace_prefix()));
         let (Some(namespace), true) = (namespace, request.at("object.spec").is_object()) else {
-            return Err(Status::bad_request("this is not a pod in a tenant's namespace"));
+            return Err(Status::bad_request(
+                "this is not a pod in a tenant's namespace",
+            ));
         };
         let (given, old) = (request.at("object"), request.at("oldObject"));
         let lists = ["containers", "initContainers", "ephemeralContainers"];
-        if lists.iter().map(|list| given["spec"].items(list).len()).sum::<usize>() > MAX_CONTAINERS {
-            return Err(Status::forbidden(format!("a pod can have at most {MAX_CONTAINERS} containers")));
+        if lists
+            .iter()
+            .map(|list| given["spec"].items(list).len())
+            .sum::<usize>()
+            > MAX_CONTAINERS
+        {
+            return Err(Status::forbidden(format!(
+                "a pod can have at most {MAX_CONTAINERS} containers"
+            )));
         }
         let (facts, mut pod) = (self.facts(namespace)?, given.clone());
         match (request.text("operation"), request.text("subResource")) {
@@ -61,18 +72,27 @@ impl PodView {
             (_, "ephemeralcontainers") => facts.show_to_debuggers(&mut pod, old),
             _ => facts.restore(&mut pod, old),
         }
-        let changed =
-            ["spec", "metadata.annotations"].into_iter().filter(|path| pod.at(path) != given.at(path));
+        let changed = ["spec", "metadata.annotations"]
+            .into_iter()
+            .filter(|path| pod.at(path) != given.at(path));
         let put = |path: &str| json!({"op": "add", "path": format!("/{}", path.replace('.', "/")), "value": pod.at(path)});
         Ok(changed.map(put).collect())
     }
 
     fn facts<'a>(&'a self, namespace: &'a str) -> Result<Facts<'a>, Status> {
-        let missing = || Status::unavailable(format!("the Service {} has no address", self.service.key()));
-        let (ip, issuer) = (self.service.cluster_ip().ok_or_else(missing)?, self.published.borrow().clone());
+        let missing =
+            || Status::unavailable(format!("the Service {} has no address", self.service.key()));
+        let (ip, issuer) = (
+            self.service.cluster_ip().ok_or_else(missing)?,
+            self.published.borrow().clone(),
+        );
         let knows_api_by_name = !issuer.serves_its_own_certificate();
         let host = if knows_api_by_name { API_NAME } else { &ip };
-        let ca = host.parse().ok().and_then(|host| issuer.trust_for(&host)).unwrap_or(&issuer.endpoint.ca);
+        let ca = host
+            .parse()
+            .ok()
+            .and_then(|host| issuer.trust_for(&host))
+            .unwrap_or(&issuer.endpoint.ca);
         let port = json!({"name": "https", "port": self.service.port()});
         Ok(Facts {
             namespace,
@@ -97,22 +117,34 @@ impl Facts<'_> {
         if has_own_address && pod.text("spec.dnsPolicy").starts_with("ClusterFirst") {
             annotate(pod, DNS, &self.ip);
             let own = pod.items("spec.dnsConfig.searches");
-            let added =
-                self.node_searches.iter().map(|search| json!(search)).filter(|one| !own.contains(one));
+            let added = self
+                .node_searches
+                .iter()
+                .map(|search| json!(search))
+                .filter(|one| !own.contains(one));
             let searches: Vec<_> = added.chain(own.iter().cloned()).collect();
             pod.set("spec.dnsConfig.searches", searches);
             pod::use_dns(&mut pod["spec"], &self.ip, self.namespace, self.domain);
         }
         let uses_our_dns = pod.at("spec.dnsConfig.nameservers")[0] == *self.ip;
         let spec = &mut pod["spec"];
-        let has_alias = spec.items("hostAliases").iter().any(|alias| alias["ip"] == *self.ip);
+        let has_alias = spec
+            .items("hostAliases")
+            .iter()
+            .any(|alias| alias["ip"] == *self.ip);
         if self.knows_api_by_name && !uses_our_dns && !has_alias {
-            spec.push("hostAliases", json!({"ip": self.ip, "hostnames": [API_NAME]}));
+            spec.push(
+                "hostAliases",
+                json!({"ip": self.ip, "hostnames": [API_NAME]}),
+            );
         }
         let subdomain = spec.text("subdomain").to_owned();
         let needs_full_name = !subdomain.is_empty() && spec["setHostnameAsFQDN"] != true;
         let needs_early_dns = uses_our_dns && is_held_up_by_a_hook(spec);
-        if has_own_address && spec.text("os.name") != "windows" && (needs_full_name || needs_early_dns) {
+        if has_own_address
+            && spec.text("os.name") != "windows"
+            && (needs_full_name || needs_early_dns)
+        {
             let command = ["kubeveil", "pod-hosts", &subdomain, self.namespace];
             pod::replace_hosts_file(spec, self.hosts_image, &command);
         }
@@ -127,7 +159,8 @@ impl Facts<'_> {
     /// A pod that is copied or restored brings what we gave it in another namespace or cluster.
     fn forget_earlier_home(&self, pod: &mut Value) {
         let [namespace, ip] = [NAMESPACE, DNS].map(|key| pod.annotation(key).to_owned());
-        if namespace.is_empty() || (namespace == self.namespace && (ip.is_empty() || ip == self.ip)) {
+        if namespace.is_empty() || (namespace == self.namespace && (ip.is_empty() || ip == self.ip))
+        {
             return;
         }
         let spec = &mut pod["spec"];
@@ -136,7 +169,9 @@ impl Facts<'_> {
                 items.retain(|item| !is_ours(item));
             }
         };
-        drop_from(spec, "initContainers", &|container| container["name"] == pod::HOSTS_CONTAINER);
+        drop_from(spec, "initContainers", &|container| {
+            container["name"] == pod::HOSTS_CONTAINER
+        });
         if spec.at("dnsConfig.nameservers")[0] != *ip {
             return;
         }
@@ -162,7 +197,8 @@ impl Facts<'_> {
         }
     }
 
-    /// Applying a pod's manifest again sets back what we have replaced, which the host would refuse as a change.
+    /// Applying a pod's manifest again sets back what we have replaced, which the host would refuse
+    /// as a change.
     fn restore(&self, pod: &mut Value, old: &Value) {
         for key in [NAMESPACE, CA, DNS] {
             if !old.annotation(key).is_empty() {
@@ -170,10 +206,19 @@ impl Facts<'_> {
             }
         }
         if old.at("spec.dnsConfig.nameservers")[0] == old.annotation(DNS) {
-            pod::use_dns(&mut pod["spec"], old.annotation(DNS), self.namespace, self.domain);
+            pod::use_dns(
+                &mut pod["spec"],
+                old.annotation(DNS),
+                self.namespace,
+                self.domain,
+            );
             // It has the search domains of whichever replica admitted it.
             let had = old.items("spec.dnsConfig.searches");
-            if pod.items("spec.dnsConfig.searches").iter().all(|search| had.contains(search)) {
+            if pod
+                .items("spec.dnsConfig.searches")
+                .iter()
+                .all(|search| had.contains(search))
+            {
                 pod.set("spec.dnsConfig.searches", had.to_vec());
             }
         }
@@ -181,19 +226,29 @@ impl Facts<'_> {
     }
 }
 
-/// The kubelet reports a pod's address once it has started its first containers, their `postStart` included. Such a hook
-/// would wait for ever for a name server that does not know the pod yet, unless an init container comes first.
+/// The kubelet reports a pod's address once it has started its first containers, their `postStart`
+/// included. Such a hook would wait for ever for a name server that does not know the pod yet,
+/// unless an init container comes first.
 fn is_held_up_by_a_hook(spec: &Value) -> bool {
-    let first = spec.items("initContainers").get(..1).unwrap_or(spec.items("containers"));
-    first.iter().any(|container| container.has("lifecycle.postStart"))
+    let first = spec
+        .items("initContainers")
+        .get(..1)
+        .unwrap_or(spec.items("containers"));
+    first
+        .iter()
+        .any(|container| container.has("lifecycle.postStart"))
 }
 
 /// Has the namespace and the CA read from our annotations.
 fn redirect_sources(spec: &mut Value) {
-    pod::each_container(spec, |container| pod::map_variable_fields(container, host_field));
+    pod::each_container(spec, |container| {
+        pod::map_variable_fields(container, host_field)
+    });
     pod::map_volume_fields(spec, host_field);
-    let sources =
-        spec.items_mut("volumes").iter_mut().flat_map(|volume| volume.items_mut("projected.sources"));
+    let sources = spec
+        .items_mut("volumes")
+        .iter_mut()
+        .flat_map(|volume| volume.items_mut("projected.sources"));
     for source in sources.filter(|source| source.text("configMap.name") == "kube-root-ca.crt") {
         let mut files = source.items("configMap.items").to_vec();
         if files.is_empty() {
@@ -201,7 +256,10 @@ fn redirect_sources(spec: &mut Value) {
         }
         for file in &mut files {
             file.remove("key");
-            file.set("fieldRef", json!({"apiVersion": "v1", "fieldPath": annotation_field(CA)}));
+            file.set(
+                "fieldRef",
+                json!({"apiVersion": "v1", "fieldPath": annotation_field(CA)}),
+            );
         }
         *source = json!({"downwardAPI": {"items": files}});
     }
@@ -216,7 +274,11 @@ fn annotation_field(key: &str) -> String {
 }
 
 fn annotate(pod: &mut Value, key: &str, value: &str) {
-    let mut annotations = pod.at("metadata.annotations").as_object().cloned().unwrap_or_default();
+    let mut annotations = pod
+        .at("metadata.annotations")
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     annotations.insert(key.into(), value.into());
     pod.set("metadata.annotations", annotations);
 }
@@ -245,17 +307,22 @@ mod tests {
 
     #[test]
     fn a_copy_is_as_a_new_pod_would_be_in_its_place() {
-        let pod =
-            json!({"spec": {"dnsPolicy": "ClusterFirst", "subdomain": "mq", "containers": [{"name": "a"}]}});
+        let pod = json!({"spec": {"dnsPolicy": "ClusterFirst", "subdomain": "mq", "containers": [{"name": "a"}]}});
         let original = shown(&facts("shop", "192.0.2.1", &[]), pod.clone());
-        for there in [facts("blog", "192.0.2.1", &[]), facts("shop", "192.0.2.2", &[])] {
+        for there in [
+            facts("blog", "192.0.2.1", &[]),
+            facts("shop", "192.0.2.2", &[]),
+        ] {
             assert_eq!(shown(&there, original.clone()), shown(&there, pod.clone()));
         }
     }
 
     #[test]
     fn the_nodes_searches_are_added_and_survive_another_replicas_update() {
-        let (mut pod, node) = (json!({"spec": {"dnsPolicy": "ClusterFirst"}}), ["corp.example".to_owned()]);
+        let (mut pod, node) = (
+            json!({"spec": {"dnsPolicy": "ClusterFirst"}}),
+            ["corp.example".to_owned()],
+        );
         let stored = shown(&facts("shop", "192.0.2.1", &node), pod.clone());
         assert_eq!(stored.at("spec.dnsConfig.searches")[3], "corp.example");
         facts("shop", "192.0.2.1", &[]).restore(&mut pod, &stored);
@@ -264,18 +331,29 @@ mod tests {
 
     #[test]
     fn a_pod_with_a_hook_or_another_name_server_still_finds_the_api() {
-        let facts = Facts { knows_api_by_name: true, ..facts("shop", "192.0.2.1", &[]) };
+        let facts = Facts {
+            knows_api_by_name: true,
+            ..facts("shop", "192.0.2.1", &[])
+        };
         let container = json!({"name": "a", "lifecycle": {"postStart": {"exec": {}}}});
-        let [ours, other] = ["ClusterFirst", "Default"]
-            .map(|policy| shown(&facts, json!({"spec": {"dnsPolicy": policy, "containers": [container]}})));
+        let [ours, other] = ["ClusterFirst", "Default"].map(|policy| {
+            shown(
+                &facts,
+                json!({"spec": {"dnsPolicy": policy, "containers": [container]}}),
+            )
+        });
         assert!(ours.has("spec.initContainers") && !ours.has("spec.hostAliases"));
-        assert_eq!(other["spec"]["hostAliases"], json!([{"ip": "192.0.2.1", "hostnames": [API_NAME]}]));
+        assert_eq!(
+            other["spec"]["hostAliases"],
+            json!([{"ip": "192.0.2.1", "hostnames": [API_NAME]}])
+        );
     }
 
     #[test]
     fn a_second_pass_changes_nothing_but_what_others_have_added() {
         let facts = facts("shop", "192.0.2.1", &[]);
-        let spec = json!({"dnsPolicy": "ClusterFirst", "subdomain": "mq", "containers": [{"name": "a"}]});
+        let spec =
+            json!({"dnsPolicy": "ClusterFirst", "subdomain": "mq", "containers": [{"name": "a"}]});
         let mut once = json!({"spec": spec});
         facts.show_to_new(&mut once);
         let mut twice = once.clone();
@@ -283,9 +361,14 @@ mod tests {
         facts.restore(&mut twice, &once);
         assert_eq!(twice, once);
 
-        twice["spec"]["initContainers"].as_array_mut().unwrap().insert(0, json!({"name": "sidecar"}));
+        twice["spec"]["initContainers"]
+            .as_array_mut()
+            .unwrap()
+            .insert(0, json!({"name": "sidecar"}));
         facts.show_to_new(&mut twice);
-        let [first, sidecar] = twice.items("spec.initContainers") else { panic!("{twice}") };
+        let [first, sidecar] = twice.items("spec.initContainers") else {
+            panic!("{twice}")
+        };
         assert_eq!(first, &once["spec"]["initContainers"][0]);
         assert_eq!(sidecar["env"], once["spec"]["containers"][0]["env"]);
     }

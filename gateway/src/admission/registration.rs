@@ -22,7 +22,8 @@ use crate::tenant::{TENANT_LABEL, Tenant, TenantName};
 const POD_VIEW_NAME: &str = "kubeveil-pods";
 const EGRESS_NAME: &str = "kubeveil-egress";
 const QUOTA_PREFIX: &str = "kubeveil-quota-";
-/// The gateway may make these, but no pods. A dry run of one shows whether the host reaches a quota's webhook.
+/// The gateway may make these, but no pods. A dry run of one shows whether the host reaches a
+/// quota's webhook.
 pub(super) const PROBED: &str = "limitranges";
 pub(super) const PROBE_ANSWER: &str = "the probe has arrived";
 const PROBE_LABEL: &str = "kubeveil.dev/probe";
@@ -61,8 +62,15 @@ pub(crate) fn is_registration(object: &Value) -> bool {
 impl Registrar {
     pub(crate) async fn register_pod_view(&self) -> Result<()> {
         // Other updates, such as that of a finalizer, go on while no gateway runs.
-        let annotation = |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
-        let differs = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
+        let annotation =
+            |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
+        let differs = |key| {
+            format!(
+                "{} != {}",
+                annotation("object", key),
+                annotation("oldObject", key)
+            )
+        };
         let concerns_us = format!(
             "oldObject == null || ({} != '' && (object.spec != oldObject.spec || {} || {}))",
             annotation("oldObject", pod_view::NAMESPACE),
@@ -75,11 +83,14 @@ impl Registrar {
             {"key": TENANT_LABEL, "operator": "Exists"},
             {"key": POD_VIEW_LABEL, "operator": "DoesNotExist"},
         ]});
-        webhook["objectSelector"] =
-            json!({"matchExpressions": [{"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]}]});
+        webhook["objectSelector"] = json!({"matchExpressions": [{"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]}]});
         webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
         webhook["reinvocationPolicy"] = "IfNeeded".into();
-        host::repair(&self.client, &configuration(MUTATING, POD_VIEW_NAME, vec![webhook])).await
+        host::repair(
+            &self.client,
+            &configuration(MUTATING, POD_VIEW_NAME, vec![webhook]),
+        )
+        .await
     }
 
     /// Runs for ever. In a rollout that switches it, the leader has the last word.
@@ -89,7 +100,11 @@ impl Registrar {
             let outcome = match is_on {
                 true => self.register_pod_view().await,
                 false => {
-                    objects::remove(&self.client, &configuration(MUTATING, POD_VIEW_NAME, Vec::new())).await
+                    objects::remove(
+                        &self.client,
+                        &configuration(MUTATING, POD_VIEW_NAME, Vec::new()),
+                    )
+                    .await
                 }
             };
             if let Err(error) = outcome {
@@ -99,7 +114,8 @@ impl Registrar {
         }
     }
 
-    /// Runs for ever. While the webhook cannot be reached, the admission policies refuse what it would narrow.
+    /// Runs for ever. While the webhook cannot be reached, the admission policies refuse what it
+    /// would narrow.
     pub(crate) async fn keep_egress(mut self) {
         loop {
             self.published.mark_unchanged();
@@ -111,8 +127,10 @@ impl Registrar {
     }
 
     async fn register_egress(&self) -> Result<()> {
-        // A policy whose note changes with it comes from the gateway, which has narrowed it already.
-        let annotation = |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
+        // A policy whose note changes with it comes from the gateway, which has narrowed it
+        // already.
+        let annotation =
+            |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
         let concerns_us = format!(
             "has(object.spec.egress) && !object.metadata.?name.orValue('').startsWith('kubeveil-') \
              && (oldObject == null ? {new} == '' : {} != {} \
@@ -129,12 +147,19 @@ impl Registrar {
             json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]});
         webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
         (webhook["failurePolicy"], webhook["timeoutSeconds"]) = ("Ignore".into(), 5.into());
-        host::repair(&self.client, &configuration(MUTATING, EGRESS_NAME, vec![webhook])).await
+        host::repair(
+            &self.client,
+            &configuration(MUTATING, EGRESS_NAME, vec![webhook]),
+        )
+        .await
     }
 
     /// For the resources that the tenant's quota counts, and no others.
     pub(crate) async fn register_quota(&self, name: &TenantName, tenant: &Tenant) -> Result<()> {
-        let (hook, counted) = (Hook::Quota(name.clone()), quota::counted_resources(&tenant.spec.quota));
+        let (hook, counted) = (
+            Hook::Quota(name.clone()),
+            quota::counted_resources(&tenant.spec.quota),
+        );
         let resize = counted.contains(&"pods").then_some("pods/resize");
         let mut reserve = self.webhook("quota.kubeveil.dev", &hook)?;
         reserve["namespaceSelector"] = json!({"matchLabels": {TENANT_LABEL: name.as_str()}});
@@ -152,11 +177,16 @@ impl Registrar {
         probe["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: ""}});
         probe["timeoutSeconds"] = 5.into();
 
-        reserve["rules"] = rules(&["CREATE", "UPDATE"], &[&counted[..], resize.as_slice()].concat());
-        reserve["matchConditions"] =
-            json!([{"name": "applies", "expression": "oldObject == null || object.spec != oldObject.spec"}]);
-        let mut manifest =
-            configuration(VALIDATING, &format!("{QUOTA_PREFIX}{name}"), vec![reserve, release, probe]);
+        reserve["rules"] = rules(
+            &["CREATE", "UPDATE"],
+            &[&counted[..], resize.as_slice()].concat(),
+        );
+        reserve["matchConditions"] = json!([{"name": "applies", "expression": "oldObject == null || object.spec != oldObject.spec"}]);
+        let mut manifest = configuration(
+            VALIDATING,
+            &format!("{QUOTA_PREFIX}{name}"),
+            vec![reserve, release, probe],
+        );
         manifest["metadata"]["ownerReferences"] = json!([
             {"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": name.as_str(), "uid": tenant.metadata.uid},
         ]);
@@ -165,16 +195,27 @@ impl Registrar {
 
     /// Returns once the host calls the tenant's webhook, and fails if it cannot reach it.
     pub(crate) async fn await_quota(&self, tenant: &TenantName) -> Result<(), HostError> {
-        let api =
-            Api::<LimitRange>::namespaced(self.client.clone(), &(tenant.namespace_prefix() + "default"));
+        let api = Api::<LimitRange>::namespaced(
+            self.client.clone(),
+            &(tenant.namespace_prefix() + "default"),
+        );
         let mut probe = LimitRange::default();
         probe.metadata.name = Some("kubeveil-probe".into());
         probe.labels_mut().insert(PROBE_LABEL.into(), String::new());
-        let (action, dry_run) =
-            ("see the host enforce the quota", PostParams { dry_run: true, ..Default::default() });
+        let (action, dry_run) = (
+            "see the host enforce the quota",
+            PostParams {
+                dry_run: true,
+                ..Default::default()
+            },
+        );
         poll_until(action, || async {
             match call(action, api.create(&dry_run, &probe)).await {
-                Err(error) if error.status().is_some_and(|status| status.message.contains(PROBE_ANSWER)) => {
+                Err(error)
+                    if error
+                        .status()
+                        .is_some_and(|status| status.message.contains(PROBE_ANSWER)) =>
+                {
                     Ok(true)
                 }
                 other => other.map(|_| false),
@@ -199,17 +240,25 @@ impl Registrar {
                 let url = &issuer.endpoint.url;
                 (
                     json!({"url": format!("{url}{path}")}),
-                    url.parse::<http::Uri>()?.host().unwrap_or_default().parse()?,
+                    url.parse::<http::Uri>()?
+                        .host()
+                        .unwrap_or_default()
+                        .parse()?,
                 )
             }
             Address::Service(service) => {
                 let (key, port) = (service.key(), service.port());
-                let reference =
-                    json!({"namespace": key.namespace, "name": key.name, "port": port, "path": path});
-                (json!({"service": reference}), format!("{}.{}.svc", key.name, key.namespace).parse()?)
+                let reference = json!({"namespace": key.namespace, "name": key.name, "port": port, "path": path});
+                (
+                    json!({"service": reference}),
+                    format!("{}.{}.svc", key.name, key.namespace).parse()?,
+                )
             }
         };
-        client.set("caBundle", issuer.trust_for(&host).map(|pem| STANDARD.encode(pem)));
+        client.set(
+            "caBundle",
+            issuer.trust_for(&host).map(|pem| STANDARD.encode(pem)),
+        );
         Ok(json!({
             "name": name,
             "clientConfig": client,

@@ -1,7 +1,9 @@
-//! Namespaces in which the caller's tenant-wide role is not bound: they do not exist, or only just do.
+//! Namespaces in which the caller's tenant-wide role is not bound: they do not exist, or only just
+//! do.
 //!
-//! The host answers 403 there. A real cluster, where that role would be a ClusterRoleBinding, answers
-//! 404, an empty list, or with a watch that waits, and `helm --create-namespace` depends on that.
+//! The host answers 403 there. A real cluster, where that role would be a ClusterRoleBinding,
+//! answers 404, an empty list, or with a watch that waits, and `helm --create-namespace` depends on
+//! that.
 
 use std::time::Duration;
 
@@ -17,26 +19,38 @@ use super::{Api, namespaces, refusals};
 const BINDING_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-/// Takes the host's 403 to a call within one namespace, and gives the answer that the caller is due.
+/// Takes the host's 403 to a call within one namespace, and gives the answer that the caller is
+/// due.
 pub(super) async fn reconsider(
     api: &Api,
     caller: &Caller,
     call: &Call,
     mut refusal: Response,
 ) -> Result<Response, Status> {
-    let (Some(resource), Some(action)) = (call.request.resource(), Action::of(&call.request)) else {
+    let (Some(resource), Some(action)) = (call.request.resource(), Action::of(&call.request))
+    else {
         return Ok(refusal);
     };
     // An upgrade is authorized as `create`, whatever its method.
     let is_due = caller.may_everywhere(&api.directory, action)
         && (!resource.is_opaque()
             || action.subresource == Some("log")
-            || caller.may_everywhere(&api.directory, Action { verb: "create", ..action }));
-    let Some(namespace) = resource.namespace.as_deref().filter(|_| is_due) else { return Ok(refusal) };
+            || caller.may_everywhere(
+                &api.directory,
+                Action {
+                    verb: "create",
+                    ..action
+                },
+            ));
+    let Some(namespace) = resource.namespace.as_deref().filter(|_| is_due) else {
+        return Ok(refusal);
+    };
     let deadline = Instant::now() + BINDING_TIMEOUT;
     loop {
         // A pod's own 403, which may be of any size, comes from a namespace that is in order.
-        if action.subresource == Some("proxy") && namespaces::is_active(api, caller, namespace).await? {
+        if action.subresource == Some("proxy")
+            && namespaces::is_active(api, caller, namespace).await?
+        {
             return Ok(refusal);
         }
         let (head, body) = refusal.into_parts();
@@ -61,10 +75,13 @@ pub(super) async fn reconsider(
     }
 }
 
-/// Admission refuses with 403 too. These words are found in either encoding, and no name is among them.
+/// Admission refuses with 403 too. These words are found in either encoding, and no name is among
+/// them.
 fn is_from_rbac(status: &[u8]) -> bool {
     let text = String::from_utf8_lossy(status);
-    ["is forbidden: User ", " cannot ", " in API group "].iter().all(|words| text.contains(words))
+    ["is forbidden: User ", " cannot ", " in API group "]
+        .iter()
+        .all(|words| text.contains(words))
 }
 
 async fn without_namespace(
@@ -77,17 +94,27 @@ async fn without_namespace(
     let is_apply = call.request.verb == Verb::Patch && call.body_format() == Ok(BodyFormat::Apply);
     match call.request.verb {
         // Should the namespace appear meanwhile, what this shows is still the caller's to read.
-        Verb::List | Verb::Watch => api.as_gateway().translated(&caller.translator).forward(call).await,
+        Verb::List | Verb::Watch => {
+            api.as_gateway()
+                .translated(&caller.translator)
+                .forward(call)
+                .await
+        }
         Verb::DeleteCollection => {
             let mut list = call.clone();
             list.request.verb = Verb::List;
             list.set_body(BodyFormat::Json, bytes::Bytes::new());
-            let mut deleted: serde_json::Value =
-                api.as_gateway().translated(&caller.translator).json(&list).await?;
+            let mut deleted: serde_json::Value = api
+                .as_gateway()
+                .translated(&caller.translator)
+                .json(&list)
+                .await?;
             deleted["items"] = serde_json::json!([]);
             Ok(Body::json_response(StatusCode::OK, &deleted))
         }
-        Verb::Create if resource.subresource.is_none() => Err(refusals::no_such_namespace(namespace)),
+        Verb::Create if resource.subresource.is_none() => {
+            Err(refusals::no_such_namespace(namespace))
+        }
         _ if is_apply => Err(refusals::no_such_namespace(namespace)),
         _ => Err(refusals::no_such_object(resource)),
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use kubeveil_certs::ClientCertificate;
-use kubeveil_proxy::{Authenticator, Credentials, Peer, Proof, Status, Token, TokenReviews, Upstream, User};
+use kubeveil_proxy::{
+    Authenticator, Credentials, Peer, Proof, Status, Token, TokenReviews, Upstream, User,
+};
 use kubeveil_translate::Rules;
 use serde_json::json;
 
@@ -31,12 +33,16 @@ impl Authenticator for Gate {
     async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Caller, Status> {
         let caller = match (credentials.certificate(), credentials.token()) {
             (Some(certificate), _) => match self.named_by_front_proxy(credentials)? {
-                Some((tenant, user)) => Box::pin(self.by_front_proxy(certificate, &tenant, user)).await?,
+                Some((tenant, user)) => {
+                    Box::pin(self.by_front_proxy(certificate, &tenant, user)).await?
+                }
                 None => self.by_certificate(certificate, credentials.peer()).await?,
             },
             (None, Some(token)) => Box::pin(self.by_token(token)).await?,
             (None, None) => {
-                return Err(Status::unauthorized("a client certificate or a bearer token is needed"));
+                return Err(Status::unauthorized(
+                    "a client certificate or a bearer token is needed",
+                ));
             }
         };
         caller.check_proof(&caller.tenant)?;
@@ -47,9 +53,11 @@ impl Authenticator for Gate {
     async fn impersonate(&self, caller: Caller, target: User) -> Result<Caller, Status> {
         if !caller.is_admin() && !self.may_act_as_service_account(&caller, &target).await? {
             let (plural, name, scope) = match service_account(&target.name) {
-                Some((namespace, name)) => {
-                    ("serviceaccounts", name, format!("in the namespace {namespace:?}"))
-                }
+                Some((namespace, name)) => (
+                    "serviceaccounts",
+                    name,
+                    format!("in the namespace {namespace:?}"),
+                ),
                 None => ("users", &*target.name, "at the cluster scope".to_owned()),
             };
             let user = &caller.user.name;
@@ -58,7 +66,12 @@ impl Authenticator for Gate {
             );
             return Err(Status::forbidden(message).about("", plural, name));
         }
-        Caller::user(caller.tenant.clone(), self.rules.clone(), target, caller.proof.clone())
+        Caller::user(
+            caller.tenant.clone(),
+            self.rules.clone(),
+            target,
+            caller.proof.clone(),
+        )
     }
 }
 
@@ -67,10 +80,13 @@ impl Gate {
         &self,
         credentials: &Credentials<'_>,
     ) -> Result<Option<(TenantName, User)>, Status> {
-        self.front_proxy.as_ref().map_or(Ok(None), |front_proxy| front_proxy.identify(credentials))
+        self.front_proxy
+            .as_ref()
+            .map_or(Ok(None), |front_proxy| front_proxy.identify(credentials))
     }
 
-    /// The proxy vouches anew for each request, so a revocation ends only the streams that are open.
+    /// The proxy vouches anew for each request, so a revocation ends only the streams that are
+    /// open.
     async fn by_front_proxy(
         &self,
         proxy: &ClientCertificate,
@@ -78,17 +94,27 @@ impl Gate {
         user: User,
     ) -> Result<Caller, Status> {
         let proof = Proof::issued(&user.name, SystemTime::now()..proxy.expires_at);
-        Caller::user(self.tenant(tenant.as_str()).await?, self.rules.clone(), user, proof)
+        Caller::user(
+            self.tenant(tenant.as_str()).await?,
+            self.rules.clone(),
+            user,
+            proof,
+        )
     }
 
-    async fn by_certificate(&self, certificate: &ClientCertificate, peer: &Peer) -> Result<Caller, Status> {
+    async fn by_certificate(
+        &self,
+        certificate: &ClientCertificate,
+        peer: &Peer,
+    ) -> Result<Caller, Status> {
         let identity = &certificate.identity;
         let binding = identity
             .tenant
             .as_ref()
             .ok_or_else(|| Status::unauthorized("the certificate names no tenant"))?;
         let tenant = self.tenant(&binding.name).await?;
-        // A connection keeps its certificate, so only a change of the tenant or the rules changes its caller.
+        // A connection keeps its certificate, so only a change of the tenant or the rules changes
+        // its caller.
         if let Some((caller, rules)) = peer.recall::<(Caller, Arc<Rules>)>()
             && Arc::ptr_eq(&caller.tenant, &tenant)
             && Arc::ptr_eq(&rules, &self.rules)
@@ -96,11 +122,18 @@ impl Gate {
             return Ok(caller);
         }
         if tenant.uid != binding.uid {
-            return Err(Status::unauthorized("the certificate is for an earlier tenant of this name"));
+            return Err(Status::unauthorized(
+                "the certificate is for an earlier tenant of this name",
+            ));
         }
         let proof = Proof::issued(&identity.user, binding.issued_at..certificate.expires_at);
-        Caller::user(tenant, self.rules.clone(), User::new(&identity.user, &identity.groups), proof)
-            .inspect(|caller| peer.remember((caller.clone(), self.rules.clone())))
+        Caller::user(
+            tenant,
+            self.rules.clone(),
+            User::new(&identity.user, &identity.groups),
+            proof,
+        )
+        .inspect(|caller| peer.remember((caller.clone(), self.rules.clone())))
     }
 
     async fn by_token(&self, token: &Token) -> Result<Caller, Status> {
@@ -109,18 +142,26 @@ impl Gate {
         };
         let (tenant, proof) = (self.tenant(tenant.as_str()).await?, verified.proof());
         if !tenant.existed_at(verified.issued_at) {
-            return Err(Status::unauthorized("the token is older than its tenant; log in again"));
+            return Err(Status::unauthorized(
+                "the token is older than its tenant; log in again",
+            ));
         }
         Caller::user(tenant, self.rules.clone(), verified.user, proof)
     }
 
     async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {
         let reviewed = self.tokens.user(token).await?;
-        let tenant =
-            service_account(&reviewed.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace));
-        let tenant = tenant
-            .ok_or_else(|| Status::unauthorized("the token is not that of a tenant's service account"))?;
-        Caller::service_account(self.tenant(tenant.as_str()).await?, self.rules.clone(), &reviewed, token)
+        let tenant = service_account(&reviewed.name)
+            .and_then(|(namespace, _)| TenantName::of_namespace(namespace));
+        let tenant = tenant.ok_or_else(|| {
+            Status::unauthorized("the token is not that of a tenant's service account")
+        })?;
+        Caller::service_account(
+            self.tenant(tenant.as_str()).await?,
+            self.rules.clone(),
+            &reviewed,
+            token,
+        )
     }
 
     async fn tenant(&self, name: &str) -> Result<Arc<TenantEntry>, Status> {
@@ -132,10 +173,17 @@ impl Gate {
     }
 
     /// Roles such as `edit` allow this within one namespace, and the host knows who holds them.
-    async fn may_act_as_service_account(&self, caller: &Caller, target: &User) -> Result<bool, Status> {
-        let asks_for_more = !target.groups.is_empty() || !target.extra.is_empty() || !target.uid.is_empty();
+    async fn may_act_as_service_account(
+        &self,
+        caller: &Caller,
+        target: &User,
+    ) -> Result<bool, Status> {
+        let asks_for_more =
+            !target.groups.is_empty() || !target.extra.is_empty() || !target.uid.is_empty();
         let account = service_account(&target.name).filter(|(namespace, _)| !namespace.is_empty());
-        let Some((namespace, name)) = account.filter(|_| !asks_for_more) else { return Ok(false) };
+        let Some((namespace, name)) = account.filter(|_| !asks_for_more) else {
+            return Ok(false);
+        };
         let action = json!({"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name});
         reviews::host_allows(caller.route(&self.host), action).await
     }

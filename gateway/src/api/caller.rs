@@ -54,7 +54,8 @@ impl Caller {
     ) -> Result<Self, Status> {
         let translator = Translator::new(rules, tenant.names.clone());
         let groups = match service_account(&user.name).filter(|_| user.groups.is_empty()) {
-            // Of its groups, this is the only one by which a tenant's binding reaches the account's real token.
+            // Of its groups, this is the only one by which a tenant's binding reaches the account's
+            // real token.
             Some((namespace, _)) => {
                 user.groups = service_account_groups(namespace);
                 &user.groups[1..2]
@@ -66,31 +67,50 @@ impl Caller {
                 &user.groups[..]
             }
         };
-        let groups =
-            groups.iter().map(|group| translator.group_to_host(group)).collect::<Result<Vec<_>, _>>()?;
+        let groups = groups
+            .iter()
+            .map(|group| translator.group_to_host(group))
+            .collect::<Result<Vec<_>, _>>()?;
         let host_user = HostUser(User::new(translator.user_to_host(&user.name)?, groups));
         let identity = {
-            let groups = host_user.0.groups.iter().cloned().chain([TENANTS_GROUP.into()]);
+            let groups = host_user
+                .0
+                .groups
+                .iter()
+                .cloned()
+                .chain([TENANTS_GROUP.into()]);
             Identity::impersonate(&User::new(host_user.0.name.clone(), Vec::from_iter(groups)))?
         };
-        Ok(Self(Arc::new(Member { tenant, translator, user, host_user, identity, proof })))
+        Ok(Self(Arc::new(Member {
+            tenant,
+            translator,
+            user,
+            host_user,
+            identity,
+            proof,
+        })))
     }
 
-    /// A service account, which reaches the host by its own token. `reviewed` is what the host says of it.
+    /// A service account, which reaches the host by its own token. `reviewed` is what the host says
+    /// of it.
     pub(super) fn service_account(
         tenant: Arc<TenantEntry>,
         rules: Arc<Rules>,
         reviewed: &User,
         token: &Token,
     ) -> Result<Self, Status> {
-        let account = service_account(&reviewed.name)
-            .and_then(|(namespace, name)| Some((tenant.names.namespace_to_virtual(namespace)?, name)));
+        let account = service_account(&reviewed.name).and_then(|(namespace, name)| {
+            Some((tenant.names.namespace_to_virtual(namespace)?, name))
+        });
         let (namespace, name) =
             account.ok_or_else(|| Status::unauthorized("the token is not of this tenant"))?;
         let mut user = reviewed.clone();
         user.name = format!("system:serviceaccount:{namespace}:{name}");
         user.groups = service_account_groups(namespace);
-        let (translator, identity) = (Translator::new(rules, tenant.names.clone()), Identity::token(token)?);
+        let (translator, identity) = (
+            Translator::new(rules, tenant.names.clone()),
+            Identity::token(token)?,
+        );
         let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
         Ok(Self(Arc::new(Member {
             tenant,
@@ -125,7 +145,11 @@ impl Member {
 
     /// Whether it may do this to a cluster-scoped resource, as far as tenants can at all.
     pub(super) fn may_in_cluster(&self, directory: &Directory, action: Action<'_>) -> bool {
-        let by_spec = if READ_VERBS.contains(&action.verb) { self.is_tenant_wide() } else { self.is_admin() };
+        let by_spec = if READ_VERBS.contains(&action.verb) {
+            self.is_tenant_wide()
+        } else {
+            self.is_admin()
+        };
         by_spec || self.is_bound_to(&self.tenant, directory, action)
     }
 
@@ -155,15 +179,25 @@ impl Member {
         directory: &Directory,
         action: Action<'_>,
     ) -> bool {
-        let allows =
-            |role| directory.cluster_role_rules(role).is_some_and(|rules| action.is_allowed_by_any(&rules));
-        self.grants_in(tenant).any(|grant| allows(grant.cluster_role()))
+        let allows = |role| {
+            directory
+                .cluster_role_rules(role)
+                .is_some_and(|rules| action.is_allowed_by_any(&rules))
+        };
+        self.grants_in(tenant)
+            .any(|grant| allows(grant.cluster_role()))
             || (allows(ADMIN_CLUSTER_ROLE) && self.is_bound_to(tenant, directory, action))
     }
 
-    pub(super) fn grants_in<'a>(&'a self, tenant: &'a TenantEntry) -> impl Iterator<Item = &'a Grant> {
+    pub(super) fn grants_in<'a>(
+        &'a self,
+        tenant: &'a TenantEntry,
+    ) -> impl Iterator<Item = &'a Grant> {
         let HostUser(user) = &self.host_user;
-        tenant.grants().iter().filter(|grant| grant.subjects.include(&user.name, &user.groups))
+        tenant
+            .grants()
+            .iter()
+            .filter(|grant| grant.subjects.include(&user.name, &user.groups))
     }
 
     /// Refuses a credential that `kubeveil revoke` has ended, and any of a suspended tenant.
@@ -214,15 +248,25 @@ impl<'a> Action<'a> {
             _ => false,
         };
         let names = rule.resource_names.as_deref().unwrap_or_default();
-        rule.api_groups.iter().flatten().any(|group| group == "*" || group == self.group)
-            && rule.verbs.iter().any(|verb| verb == "*" || verb == self.verb)
+        rule.api_groups
+            .iter()
+            .flatten()
+            .any(|group| group == "*" || group == self.group)
+            && rule
+                .verbs
+                .iter()
+                .any(|verb| verb == "*" || verb == self.verb)
             && rule.resources.iter().flatten().any(is_resource)
             && (names.is_empty() || names.iter().any(|name| Some(name.as_str()) == self.name))
     }
 }
 
 fn service_account_groups(namespace: &str) -> Vec<String> {
-    vec![SERVICE_ACCOUNTS.into(), format!("{SERVICE_ACCOUNTS}:{namespace}"), AUTHENTICATED.into()]
+    vec![
+        SERVICE_ACCOUNTS.into(),
+        format!("{SERVICE_ACCOUNTS}:{namespace}"),
+        AUTHENTICATED.into(),
+    ]
 }
 
 #[cfg(test)]
@@ -233,32 +277,47 @@ mod tests {
 
     #[test]
     fn no_name_in_a_credential_reaches_the_host_as_it_is() {
-        let user = User::new("system:node:x", ["system:masters", "system:serviceaccounts:kube-system"]);
+        let user = User::new(
+            "system:node:x",
+            ["system:masters", "system:serviceaccounts:kube-system"],
+        );
         let tenant = Arc::new(TenantEntry::example(json!({"spec": {}})));
-        let caller =
-            Caller::user(tenant, Arc::new(Rules::kubernetes()), user, Proof::Reviewed("unused".into()))
-                .unwrap();
+        let caller = Caller::user(
+            tenant,
+            Arc::new(Rules::kubernetes()),
+            user,
+            Proof::Reviewed("unused".into()),
+        )
+        .unwrap();
         let groups = [
             "kubeveil:acme:system:masters",
             "system:serviceaccounts:acme--kube-system",
             "kubeveil:acme:system:authenticated",
         ];
-        assert_eq!(caller.host_user.0, User::new("kubeveil:acme:system:node:x", groups));
+        assert_eq!(
+            caller.host_user.0,
+            User::new("kubeveil:acme:system:node:x", groups)
+        );
         assert!(!caller.is_tenant_wide());
     }
 
     #[test]
     fn rules_match_as_in_rbac() {
         let allows = |rule: serde_json::Value, subresource, name| {
-            let action = Action { verb: "get", group: "", plural: "pods", subresource, name };
+            let action = Action {
+                verb: "get",
+                group: "",
+                plural: "pods",
+                subresource,
+                name,
+            };
             action.is_allowed_by(&serde_json::from_value(rule).unwrap())
         };
         let rule = |resource| json!({"apiGroups": [""], "verbs": ["get"], "resources": [resource]});
         assert!(allows(rule("pods"), None, None) && !allows(rule("pods"), Some("log"), None));
         assert!(allows(rule("*/log"), Some("log"), None) && !allows(rule("*/log"), None, None));
         assert!(allows(rule("*"), Some("log"), None) && !allows(rule("pods/*"), Some("log"), None));
-        let named =
-            json!({"apiGroups": ["*"], "verbs": ["*"], "resources": ["pods"], "resourceNames": ["a"]});
+        let named = json!({"apiGroups": ["*"], "verbs": ["*"], "resources": ["pods"], "resourceNames": ["a"]});
         assert!(allows(named.clone(), None, Some("a")) && !allows(named, None, None));
     }
 }

@@ -19,9 +19,16 @@ pub(super) async fn serve(
     let verb = call.request.verb;
     let action = Action::of(&call.request).ok_or_else(refusals::no_such_path)?;
     if !api.catalog.offers(action)? {
-        let is_absent = refusals::needs_the_object(verb, resource) && !is_shown(api, call, shown).await?;
-        let may_know =
-            caller.may_in_cluster(&api.directory, Action { verb: "get", subresource: None, ..action });
+        let is_absent =
+            refusals::needs_the_object(verb, resource) && !is_shown(api, call, shown).await?;
+        let may_know = caller.may_in_cluster(
+            &api.directory,
+            Action {
+                verb: "get",
+                subresource: None,
+                ..action
+            },
+        );
         return Err(match is_absent && may_know {
             true => refusals::no_such_object(resource),
             false => refusals::not_offered(verb, resource),
@@ -31,7 +38,13 @@ pub(super) async fn serve(
         return Err(refusals::not_allowed(caller, verb, resource));
     }
     let filter = match shown {
-        Shown::All => return api.as_gateway().translated(&caller.translator).forward(call).await,
+        Shown::All => {
+            return api
+                .as_gateway()
+                .translated(&caller.translator)
+                .forward(call)
+                .await;
+        }
         Shown::SharedDefinitions => Filter::Named(api.catalog.shared_definitions.clone()),
     };
     if verb != Verb::Get {
@@ -40,10 +53,14 @@ pub(super) async fn serve(
     if !is_shown(api, call, shown).await? {
         return Err(refusals::no_such_object(resource));
     }
-    api.as_gateway().translated(&caller.translator).forward(call).await
+    api.as_gateway()
+        .translated(&caller.translator)
+        .forward(call)
+        .await
 }
 
-/// Whether the object that `call` names exists for tenants. One that is hidden is like one that does not exist.
+/// Whether the object that `call` names exists for tenants. One that is hidden is like one that
+/// does not exist.
 async fn is_shown(api: &Api, call: &Call, shown: Shown) -> Result<bool, Status> {
     let mut probe = Call::new(Method::GET, "/")?;
     probe.request.verb = Verb::Get;

@@ -1,5 +1,5 @@
-//! URLs that are not resources. Discovery shows only what a tenant can use, because some clients list
-//! and watch all that they discover, and give up at the first refusal.
+//! URLs that are not resources. Discovery shows only what a tenant can use, because some clients
+//! list and watch all that they discover, and give up at the first refusal.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
@@ -15,16 +15,36 @@ use super::catalog::{Catalog, Class};
 use super::{Api, refusals};
 
 /// The first segments of the paths that are passed on as they are.
-const PASSED_ON: [&str; 7] = ["version", "openapi", "healthz", "livez", "readyz", "openid", ".well-known"];
+const PASSED_ON: [&str; 7] = [
+    "version",
+    "openapi",
+    "healthz",
+    "livez",
+    "readyz",
+    "openid",
+    ".well-known",
+];
 
-pub(super) async fn serve(api: &Api, caller: &Caller, call: &Call, path: &str) -> Result<Response, Status> {
+pub(super) async fn serve(
+    api: &Api,
+    caller: &Caller,
+    call: &Call,
+    path: &str,
+) -> Result<Response, Status> {
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let group = match segments[..] {
         _ if !allows(call.request.verb.as_str(), path) => {
-            let (user, verb) = (&caller.user.name, call.method().as_str().to_ascii_lowercase());
-            return Err(Status::forbidden(format!("forbidden: User {user:?} cannot {verb} path {path:?}")));
+            let (user, verb) = (
+                &caller.user.name,
+                call.method().as_str().to_ascii_lowercase(),
+            );
+            return Err(Status::forbidden(format!(
+                "forbidden: User {user:?} cannot {verb} path {path:?}"
+            )));
         }
-        ["apis", group, ..] if !api.catalog.has_group(group)? => return Err(refusals::no_such_path()),
+        ["apis", group, ..] if !api.catalog.has_group(group)? => {
+            return Err(refusals::no_such_path());
+        }
         ["apis", group, ..] => group,
         ["api" | "apis", ..] => "",
         _ => return caller.route(&api.host).forward(call).await,
@@ -33,16 +53,20 @@ pub(super) async fn serve(api: &Api, caller: &Caller, call: &Call, path: &str) -
     let mut call = call.clone();
     call.accept_only_json()?;
     let known_tag = call.headers.remove(IF_NONE_MATCH);
-    let (mut head, body) = Status::check(caller.route(&api.host).forward(&call).await?).await?.into_parts();
+    let (mut head, body) = Status::check(caller.route(&api.host).forward(&call).await?)
+        .await?
+        .into_parts();
     let mut document: Value = body.json().await?;
     narrow(&api.catalog, group, &mut document)?;
 
     let json = format!("{document}\n");
     head.headers.remove(CONTENT_LENGTH);
     // The host's tag would not change with our configuration.
-    let tag =
-        HeaderValue::try_from(format!("\"{}\"", URL_SAFE_NO_PAD.encode(digest(&SHA256, json.as_bytes()))))
-            .ok();
+    let tag = HeaderValue::try_from(format!(
+        "\"{}\"",
+        URL_SAFE_NO_PAD.encode(digest(&SHA256, json.as_bytes()))
+    ))
+    .ok();
     if let Some(tag) = head.headers.remove(ETAG).and(tag) {
         let is_unchanged = known_tag.as_ref() == Some(&tag);
         head.headers.insert(ETAG, tag);
@@ -62,8 +86,15 @@ pub(super) fn allows(verb: &str, path: &str) -> bool {
 
 /// Whether the host has this resource, which decides between 403 and 404.
 pub(super) async fn host_serves(api: &Api, resource: &Resource) -> Result<bool, Status> {
-    let Resource { group, version, plural, .. } = resource;
-    if !format!("{group}{version}").bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
+    let Resource {
+        group,
+        version,
+        plural,
+        ..
+    } = resource;
+    if !format!("{group}{version}")
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
     {
         return Ok(false);
     }
@@ -74,7 +105,9 @@ pub(super) async fn host_serves(api: &Api, resource: &Resource) -> Result<bool, 
         format!("/apis/{group}/{version}")
     });
     match api.as_gateway().json::<Value>(&call).await {
-        Ok(list) => Ok(elements(&list, "resources").iter().any(|listed| listed["name"] == **plural)),
+        Ok(list) => Ok(elements(&list, "resources")
+            .iter()
+            .any(|listed| listed["name"] == **plural)),
         Err(status) if status.code() == StatusCode::NOT_FOUND => Ok(false),
         Err(status) => Err(status),
     }
@@ -87,24 +120,29 @@ fn narrow(catalog: &Catalog, group: &str, document: &mut Value) -> Result<(), St
     }
     match text(document, "kind").as_str() {
         "APIVersions" | "APIGroup" => Ok(()),
-        "APIGroupList" => retain(document, "groups", |listed| catalog.has_group(&text(listed, "name"))),
+        "APIGroupList" => retain(document, "groups", |listed| {
+            catalog.has_group(&text(listed, "name"))
+        }),
         "APIResourceList" => retain(document, "resources", |resource| {
             let name = text(resource, "name");
-            let (plural, subresource) =
-                name.split_once('/').map_or((&*name, None), |(plural, sub)| (plural, Some(sub)));
+            let (plural, subresource) = name
+                .split_once('/')
+                .map_or((&*name, None), |(plural, sub)| (plural, Some(sub)));
             keep_offered_verbs(catalog, group, plural, subresource, resource)
         }),
         "APIGroupDiscoveryList" => retain(document, "items", |listed| {
             let group = text(&listed["metadata"], "name");
             retain(listed, "versions", |version| {
-                retain(version, "resources", |resource| narrow_aggregated(catalog, &group, resource))?;
+                retain(version, "resources", |resource| {
+                    narrow_aggregated(catalog, &group, resource)
+                })?;
                 Ok(!elements(version, "resources").is_empty())
             })?;
             Ok(!elements(listed, "versions").is_empty())
         }),
-        other => {
-            Err(Status::bad_gateway(format!("cannot filter a discovery document of the kind {other:?}")))
-        }
+        other => Err(Status::bad_gateway(format!(
+            "cannot filter a discovery document of the kind {other:?}"
+        ))),
     }
 }
 
@@ -147,7 +185,9 @@ fn retain(
     key: &str,
     mut keep: impl FnMut(&mut Value) -> Result<bool, Status>,
 ) -> Result<(), Status> {
-    let Some(Value::Array(elements)) = object.get_mut(key) else { return Ok(()) };
+    let Some(Value::Array(elements)) = object.get_mut(key) else {
+        return Ok(());
+    };
     for mut element in std::mem::take(elements) {
         if keep(&mut element)? {
             elements.push(element);

@@ -20,7 +20,12 @@ pub(super) fn of_stream(api: Api, caller: Caller, request: ApiRequest) -> impl F
     }
 }
 
-fn rights(directory: &Directory, caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) -> Rights {
+fn rights(
+    directory: &Directory,
+    caller: &Caller,
+    tenant: &TenantEntry,
+    request: &ApiRequest,
+) -> Rights {
     let action = Action::of(request);
     [
         action.is_some_and(|action| caller.would_everywhere(tenant, directory, action)),
@@ -29,7 +34,8 @@ fn rights(directory: &Directory, caller: &Caller, tenant: &TenantEntry, request:
     ]
 }
 
-/// The credential has been revoked, its tenant is gone or suspended, or one of those rights is gone.
+/// The credential has been revoked, its tenant is gone or suspended, or one of those rights is
+/// gone.
 async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest, mut held: Rights) {
     let mut changes = directory.changes(&caller.tenant.name);
     // A tenant that was fetched from the host a moment ago may not be in the directory yet.
@@ -39,7 +45,10 @@ async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest,
             Some(tenant) => {
                 let now = rights(directory, caller, &tenant, request);
                 let has_lost = held.iter().zip(now).any(|(before, now)| *before && !now);
-                if has_lost || tenant.uid != caller.tenant.uid || caller.check_proof(&tenant).is_err() {
+                if has_lost
+                    || tenant.uid != caller.tenant.uid
+                    || caller.check_proof(&tenant).is_err()
+                {
                     return;
                 }
                 (held, is_known) = (now, true);

@@ -1,4 +1,5 @@
-//! `POST /apis/kubeveil.dev/v1alpha1/tenants/NAME/kubeconfig`, for users of the host that cannot read the CA.
+//! `POST /apis/kubeveil.dev/v1alpha1/tenants/NAME/kubeconfig`, for users of the host that cannot
+//! read the CA.
 
 use http::{Method, StatusCode};
 use kubeveil_proxy::{Body, Call, Credentials, Response, Status, User};
@@ -18,11 +19,15 @@ pub(super) fn is_asked_for(request: &ApiRequest) -> bool {
 }
 
 pub(super) async fn authenticate(api: &Api, credentials: &Credentials<'_>) -> Result<User, Status> {
-    let token =
-        credentials.token().ok_or_else(|| Status::unauthorized("a bearer token of the host is needed"))?;
+    let token = credentials
+        .token()
+        .ok_or_else(|| Status::unauthorized("a bearer token of the host is needed"))?;
     let user = api.tokens.user(token).await?;
-    match service_account(&user.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace)) {
-        Some(_) => Err(Status::forbidden("a tenant's service account cannot ask for kubeconfigs")),
+    match service_account(&user.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace))
+    {
+        Some(_) => Err(Status::forbidden(
+            "a tenant's service account cannot ask for kubeconfigs",
+        )),
         None => Ok(User::clone(&user)),
     }
 }
@@ -38,26 +43,56 @@ pub(super) async fn serve(api: &Api, user: &User, call: &Call) -> Result<Respons
         .parse()
         .map_err(|_| refusals::no_such_object(resource))?;
     let tenant = authorize(api, user, resource, &name).await?;
+    let wanted = if call.body().is_empty() {
+        Ok(Wanted::default())
+    } else {
+        serde_json::from_slice(call.body())
+    };
     let wanted =
-        if call.body().is_empty() { Ok(Wanted::default()) } else { serde_json::from_slice(call.body()) };
-    let wanted = wanted.map_err(|cause| Status::bad_request(format!("cannot read the body: {cause}")))?;
+        wanted.map_err(|cause| Status::bad_request(format!("cannot read the body: {cause}")))?;
 
     let issuer = api.published.borrow().clone();
-    let issued = wanted.issue(&tenant, &issuer.keys.cas, &issuer.endpoint.url, &issuer.endpoint.trust);
+    let issued = wanted.issue(
+        &tenant,
+        &issuer.keys.cas,
+        &issuer.endpoint.url,
+        &issuer.endpoint.trust,
+    );
     let issued = issued.map_err(|error| Status::bad_request(format!("{error:#}")))?;
-    tracing::info!(tenant = name.as_str(), by = user.name, user = wanted.user, "issued a kubeconfig");
+    tracing::info!(
+        tenant = name.as_str(),
+        by = user.name,
+        user = wanted.user,
+        "issued a kubeconfig"
+    );
     Ok(Body::json_response(StatusCode::CREATED, &issued.kubeconfig))
 }
 
 /// The Tenant comes from the host, for its present owner and revocations.
-async fn authorize(api: &Api, user: &User, resource: &Resource, name: &TenantName) -> Result<Tenant, Status> {
+async fn authorize(
+    api: &Api,
+    user: &User,
+    resource: &Resource,
+    name: &TenantName,
+) -> Result<Tenant, Status> {
     let who = &user.name;
-    if !host_allows(api, user, json!({"verb": "create", "subresource": "kubeconfig"}), name).await? {
-        let why =
-            format!("User {who:?} cannot create resource \"tenants/kubeconfig\" in API group {GROUP:?}");
+    if !host_allows(
+        api,
+        user,
+        json!({"verb": "create", "subresource": "kubeconfig"}),
+        name,
+    )
+    .await?
+    {
+        let why = format!(
+            "User {who:?} cannot create resource \"tenants/kubeconfig\" in API group {GROUP:?}"
+        );
         return Err(refusals::forbidden(resource, &why));
     }
-    let read = Call::new(Method::GET, &format!("/apis/{GROUP}/v1alpha1/tenants/{name}"))?;
+    let read = Call::new(
+        Method::GET,
+        &format!("/apis/{GROUP}/v1alpha1/tenants/{name}"),
+    )?;
     let tenant: Tenant = api.as_gateway().json(&read).await?;
     if tenant.spec.owner.as_ref() != Some(who)
         && !host_allows(api, user, json!({"verb": "manage"}), name).await?
@@ -71,10 +106,18 @@ async fn authorize(api: &Api, user: &User, resource: &Resource, name: &TenantNam
     }
 }
 
-async fn host_allows(api: &Api, user: &User, mut action: Value, tenant: &TenantName) -> Result<bool, Status> {
+async fn host_allows(
+    api: &Api,
+    user: &User,
+    mut action: Value,
+    tenant: &TenantName,
+) -> Result<bool, Status> {
     (action["group"], action["resource"], action["name"]) =
         (GROUP.into(), "tenants".into(), tenant.as_str().into());
-    let mut call = Call::new(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews")?;
+    let mut call = Call::new(
+        Method::POST,
+        "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+    )?;
     call.set_json(&json!({"spec": {
         "user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": action,
     }}))?;

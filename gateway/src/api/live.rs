@@ -1,9 +1,12 @@
-//! The API under the configuration that is in force. A request stays with the one that authenticated it.
+//! The API under the configuration that is in force. A request stays with the one that
+//! authenticated it.
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use kubeveil_proxy::{Audited, Authenticator, Call, Credentials, Permit, Response, Router, Status, User};
+use kubeveil_proxy::{
+    Audited, Authenticator, Call, Credentials, Permit, Response, Router, Status, User,
+};
 use kubeveil_translate::{ApiRequest, NameMap};
 
 use super::caller::Caller;
@@ -47,9 +50,14 @@ impl Authenticator for Live {
         let visitor = if let Some(hook) = api.webhooks.paths.recognise(credentials.request()) {
             Visitor::Webhook(hook)
         } else if kubeconfigs::is_asked_for(credentials.request()) {
-            Visitor::HostUser(Box::pin(kubeconfigs::authenticate(&api, credentials)).await?.into())
+            Visitor::HostUser(
+                Box::pin(kubeconfigs::authenticate(&api, credentials))
+                    .await?
+                    .into(),
+            )
         } else {
-            api.former_front_proxies.refuse(credentials, api.gate.front_proxy.as_ref())?;
+            api.former_front_proxies
+                .refuse(credentials, api.gate.front_proxy.as_ref())?;
             Visitor::Member(api.gate.authenticate(credentials).await?)
         };
         Ok((api, visitor))
@@ -61,7 +69,9 @@ impl Authenticator for Live {
         target: User,
     ) -> Result<(Api, Visitor), Status> {
         let Visitor::Member(caller) = visitor else {
-            return Err(Status::forbidden("impersonation is not supported on this path"));
+            return Err(Status::forbidden(
+                "impersonation is not supported on this path",
+            ));
         };
         let caller = api.gate.impersonate(caller, target).await?;
         Ok((api, Visitor::Member(caller)))
@@ -69,7 +79,11 @@ impl Authenticator for Live {
 }
 
 impl Router<(Api, Visitor)> for Live {
-    fn admit(&self, (api, visitor): &(Api, Visitor), request: &ApiRequest) -> Result<Permit, Status> {
+    fn admit(
+        &self,
+        (api, visitor): &(Api, Visitor),
+        request: &ApiRequest,
+    ) -> Result<Permit, Status> {
         match visitor {
             Visitor::Member(caller) => api.admit(caller, request),
             Visitor::Webhook(_) => Ok(Permit::default()),
@@ -94,18 +108,27 @@ impl Router<(Api, Visitor)> for Live {
         };
         audited.user = Some(user.name.clone());
         audited.groups.clone_from(&user.groups);
-        let Visitor::Member(caller) = visitor else { return audited };
+        let Visitor::Member(caller) = visitor else {
+            return audited;
+        };
         audited.tenant = Some(caller.tenant.name.to_string());
         if let Some(resource) = request.resource() {
-            let on_host = |name: &Option<String>| caller.tenant.names.namespace_to_host(name.as_ref()?);
+            let on_host =
+                |name: &Option<String>| caller.tenant.names.namespace_to_host(name.as_ref()?);
             let is_namespace = resource.group.is_empty() && resource.plural == "namespaces";
             audited.host_namespace = on_host(&resource.namespace);
-            audited.host_name = if is_namespace { on_host(&resource.name) } else { resource.name.clone() };
+            audited.host_name = if is_namespace {
+                on_host(&resource.name)
+            } else {
+                resource.name.clone()
+            };
         }
         audited
     }
 
     fn rewrites(&self, request: &ApiRequest) -> bool {
-        request.resource().is_some_and(|resource| !resource.is_opaque())
+        request
+            .resource()
+            .is_some_and(|resource| !resource.is_opaque())
     }
 }

@@ -141,7 +141,9 @@ pub(crate) async fn serve(parts: Parts, shutdown: impl Future<Output = ()>) -> R
 impl Shared {
     fn new(lasting: &Arc<Lasting>, config: &Config, last: Option<&Self>) -> Result<Self> {
         // A new verifier knows no keys, and would keep everyone out while a provider is down.
-        let verifier = last.map(|last| last.gate.oidc.clone()).filter(|kept| kept.is_for(&config.oidc));
+        let verifier = last
+            .map(|last| last.gate.oidc.clone())
+            .filter(|kept| kept.is_for(&config.oidc));
         let gate = Gate {
             directory: lasting.directory.clone(),
             rules: Arc::new(config.translation_rules()?),
@@ -151,7 +153,8 @@ impl Shared {
             host: lasting.host.clone(),
         };
         let former = last.map(|last| {
-            last.former_front_proxies.after(last.gate.front_proxy.as_ref(), gate.front_proxy.as_ref())
+            last.former_front_proxies
+                .after(last.gate.front_proxy.as_ref(), gate.front_proxy.as_ref())
         });
         let throttles = Throttles::new(
             config.limits.rates(lasting.tenant_qps),
@@ -159,7 +162,9 @@ impl Shared {
             lasting.memory.clone(),
         );
         // With the same limits, what is open keeps counting against them.
-        let kept = last.map(|last| last.throttles.clone()).filter(|kept| kept.has_limits_of(&throttles));
+        let kept = last
+            .map(|last| last.throttles.clone())
+            .filter(|kept| kept.has_limits_of(&throttles));
         Ok(Self {
             lasting: lasting.clone(),
             gate,
@@ -181,7 +186,9 @@ impl Api {
 /// For a response that the gateway composes from the host's.
 fn copy_warnings(from: &HeaderMap, to: &mut HeaderMap) {
     to.remove(WARNING);
-    from.get_all(WARNING).iter().for_each(|warning| _ = to.append(WARNING, warning.clone()));
+    from.get_all(WARNING)
+        .iter()
+        .for_each(|warning| _ = to.append(WARNING, warning.clone()));
 }
 
 impl std::ops::Deref for Api {
@@ -204,6 +211,8 @@ impl From<crate::host::HostError> for Status {
     fn from(error: crate::host::HostError) -> Self {
         // The details are in the host's names, and are for the operator.
         tracing::warn!(%error, "a call to the host failed");
-        Self::unavailable("the gateway could not complete a call to the host cluster; its log has the cause")
+        Self::unavailable(
+            "the gateway could not complete a call to the host cluster; its log has the cause",
+        )
     }
 }

@@ -8,19 +8,32 @@ use super::caller::Caller;
 
 /// What RBAC says of a request at the cluster scope.
 pub(super) fn not_allowed(caller: &Caller, verb: Verb, resource: &Resource) -> Status {
-    let Resource { group, plural, subresource, .. } = resource;
+    let Resource {
+        group,
+        plural,
+        subresource,
+        ..
+    } = resource;
     let (user, verb) = (&caller.user.name, verb.as_str());
-    let what =
-        subresource.as_ref().map_or_else(|| plural.clone(), |subresource| format!("{plural}/{subresource}"));
+    let what = subresource.as_ref().map_or_else(
+        || plural.clone(),
+        |subresource| format!("{plural}/{subresource}"),
+    );
     forbidden(
         resource,
-        &format!("User {user:?} cannot {verb} resource {what:?} in API group {group:?} at the cluster scope"),
+        &format!(
+            "User {user:?} cannot {verb} resource {what:?} in API group {group:?} at the cluster scope"
+        ),
     )
 }
 
 /// For what the host has, and no tenant of the gateway can.
 pub(super) fn not_offered(verb: Verb, resource: &Resource) -> Status {
-    let subresource = resource.subresource.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+    let subresource = resource
+        .subresource
+        .as_ref()
+        .map(|name| format!("/{name}"))
+        .unwrap_or_default();
     let why = format!(
         "tenants of this gateway cannot {} {}{subresource}, which would reach beyond their namespaces; \
          a virtual cluster made by kubeveil-syncer can",
@@ -32,12 +45,20 @@ pub(super) fn not_offered(verb: Verb, resource: &Resource) -> Status {
 
 pub(super) fn forbidden(resource: &Resource, why: &str) -> Status {
     let name = resource.name.as_deref().unwrap_or_default();
-    let subject =
-        if name.is_empty() { qualified(resource) } else { format!("{} {name:?}", qualified(resource)) };
-    Status::forbidden(format!("{subject} is forbidden: {why}")).about(&resource.group, &resource.plural, name)
+    let subject = if name.is_empty() {
+        qualified(resource)
+    } else {
+        format!("{} {name:?}", qualified(resource))
+    };
+    Status::forbidden(format!("{subject} is forbidden: {why}")).about(
+        &resource.group,
+        &resource.plural,
+        name,
+    )
 }
 
-/// Whether the answer is 404 if the object that the call names does not exist. A patch may be an apply, which creates.
+/// Whether the answer is 404 if the object that the call names does not exist. A patch may be an
+/// apply, which creates.
 pub(super) fn needs_the_object(verb: Verb, resource: &Resource) -> bool {
     resource.name.is_some() && matches!(verb, Verb::Get | Verb::Update | Verb::Delete)
 }
@@ -49,11 +70,19 @@ pub(super) fn no_such_object(resource: &Resource) -> Status {
 }
 
 pub(super) fn no_such_namespace(name: &str) -> Status {
-    Status::new(StatusCode::NOT_FOUND, format!("namespaces {name:?} not found")).about("", "namespaces", name)
+    Status::new(
+        StatusCode::NOT_FOUND,
+        format!("namespaces {name:?} not found"),
+    )
+    .about("", "namespaces", name)
 }
 
 pub(super) fn no_such_path() -> Status {
-    Status::new(StatusCode::NOT_FOUND, "the server could not find the requested resource").about("", "", "")
+    Status::new(
+        StatusCode::NOT_FOUND,
+        "the server could not find the requested resource",
+    )
+    .about("", "", "")
 }
 
 pub(super) fn no_such_method() -> Status {

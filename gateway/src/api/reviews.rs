@@ -1,4 +1,5 @@
-//! `kubectl auth whoami` and `can-i`. The host answers for what it authorizes, and we for what we do.
+//! `kubectl auth whoami` and `can-i`. The host answers for what it authorizes, and we for what we
+//! do.
 
 use http::{Method, StatusCode};
 use kubeveil_proxy::{Body, Call, Response, Route, Status};
@@ -39,7 +40,10 @@ pub(super) async fn serve(
 
 /// Asks the host whether the route's identity may do what these resource attributes say.
 pub(super) async fn host_allows(route: Route<'_>, attributes: Value) -> Result<bool, Status> {
-    let mut call = Call::new(Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews")?;
+    let mut call = Call::new(
+        Method::POST,
+        "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+    )?;
     call.set_json(&json!({"spec": {"resourceAttributes": attributes}}))?;
     Ok(route.json::<Value>(&call).await?["status"]["allowed"] == true)
 }
@@ -47,7 +51,11 @@ pub(super) async fn host_allows(route: Route<'_>, attributes: Value) -> Result<b
 /// `None` where the host's verdict stands.
 fn own_verdict(api: &Api, caller: &Caller, spec: &Value) -> Result<Option<bool>, Status> {
     let Some(attributes) = spec.get("resourceAttributes") else {
-        let field = |name| spec["nonResourceAttributes"][name].as_str().unwrap_or_default();
+        let field = |name| {
+            spec["nonResourceAttributes"][name]
+                .as_str()
+                .unwrap_or_default()
+        };
         return Ok((!discovery::allows(field("verb"), field("path"))).then_some(false));
     };
     let field = |name| attributes[name].as_str().filter(|text| !text.is_empty());
@@ -73,13 +81,25 @@ fn own_verdict(api: &Api, caller: &Caller, spec: &Value) -> Result<Option<bool>,
 }
 
 fn own_rules<'a>(api: &'a Api, caller: &'a Caller) -> impl Iterator<Item = Value> {
-    let served_here = |(.., class): &(_, _, Class)| !matches!(class, Class::Review(_) | Class::Refused);
-    api.catalog.cluster_scoped().filter(served_here).filter_map(|(group, plural, _)| {
-        let is_held = |verb: &&str| {
-            let action = Action { verb, group, plural, subresource: None, name: None };
-            api.catalog.offers(action) == Ok(true) && caller.may_in_cluster(&api.directory, action)
-        };
-        let verbs: Vec<_> = NAMESPACE_VERBS.into_iter().filter(is_held).collect();
-        (!verbs.is_empty()).then(|| json!({"verbs": verbs, "apiGroups": [group], "resources": [plural]}))
-    })
+    let served_here =
+        |(.., class): &(_, _, Class)| !matches!(class, Class::Review(_) | Class::Refused);
+    api.catalog
+        .cluster_scoped()
+        .filter(served_here)
+        .filter_map(|(group, plural, _)| {
+            let is_held = |verb: &&str| {
+                let action = Action {
+                    verb,
+                    group,
+                    plural,
+                    subresource: None,
+                    name: None,
+                };
+                api.catalog.offers(action) == Ok(true)
+                    && caller.may_in_cluster(&api.directory, action)
+            };
+            let verbs: Vec<_> = NAMESPACE_VERBS.into_iter().filter(is_held).collect();
+            (!verbs.is_empty())
+                .then(|| json!({"verbs": verbs, "apiGroups": [group], "resources": [plural]}))
+        })
 }

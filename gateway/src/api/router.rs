@@ -9,7 +9,8 @@ use super::caller::Caller;
 use super::catalog::Class;
 use super::{Api, absent, cluster, discovery, expiry, namespaces, refusals, reviews, roles, wide};
 
-/// Room for the most annotations that the host takes, and for the largest role with its managed fields.
+/// Room for the most annotations that the host takes, and for the largest role with its managed
+/// fields.
 const MAX_PARSED_BYTES: usize = 512 << 10;
 /// As it was given, as it was stored, and as it will be.
 const PARSED_COPIES: usize = 3;
@@ -18,21 +19,32 @@ const VALUE_BYTES: usize = 200;
 impl Api {
     pub(super) fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
         if self.is_audited && LogQueue::is_stalled() {
-            return Err(Status::unavailable("the gateway cannot write its audit log").retry_after(1));
+            return Err(
+                Status::unavailable("the gateway cannot write its audit log").retry_after(1),
+            );
         }
-        let permit = self.throttles.admit(&self.directory, caller.tenant.name.as_str(), request)?;
+        let permit = self
+            .throttles
+            .admit(&self.directory, caller.tenant.name.as_str(), request)?;
         if request.verb != Verb::Watch && !request.resource().is_some_and(Resource::is_opaque) {
             return Ok(permit);
         }
         let expiry = expiry::of_stream(self.clone(), caller.clone(), request.clone());
         Ok(match request.verb {
-            // Its client resumes under the new configuration and misses nothing, which a terminal could not.
-            Verb::Watch => permit.until(self.superseded.clone().run_until_cancelled_owned(expiry).map(drop)),
+            // Its client resumes under the new configuration and misses nothing, which a terminal
+            // could not.
+            Verb::Watch => permit.until(
+                self.superseded
+                    .clone()
+                    .run_until_cancelled_owned(expiry)
+                    .map(drop),
+            ),
             _ => permit.until(expiry),
         })
     }
 
-    // All but the first arm are boxed, so that the common call does not carry room for the rare ones.
+    // All but the first arm are boxed, so that the common call does not carry room for the rare
+    // ones.
     pub(super) async fn route(&self, caller: Caller, mut call: Call) -> Result<Response, Status> {
         let _parsed = match call.request.resource() {
             Some(resource) if resource.namespace.is_none() && !call.body().is_empty() => {
@@ -42,7 +54,9 @@ impl Api {
         };
         let resource = match &call.request.target {
             Target::Resource(resource) => resource,
-            Target::Other(path) => return Box::pin(discovery::serve(self, &caller, &call, path)).await,
+            Target::Other(path) => {
+                return Box::pin(discovery::serve(self, &caller, &call, path)).await;
+            }
         };
         let class = self.catalog.class(&resource.group, &resource.plural)?;
         match (class, &resource.namespace) {
@@ -77,11 +91,17 @@ impl Api {
         }
     }
 
-    /// The gateway parses the bodies of the kinds that it serves itself, which takes many times their size.
+    /// The gateway parses the bodies of the kinds that it serves itself, which takes many times
+    /// their size.
     async fn room_to_parse(&self, call: &mut Call) -> Result<Option<Charge>, Status> {
-        let Some(resource) = call.request.resource() else { return Ok(None) };
+        let Some(resource) = call.request.resource() else {
+            return Ok(None);
+        };
         let class = self.catalog.class(&resource.group, &resource.plural)?;
-        if !matches!(class, Some(Class::Namespaces | Class::Review(_) | Class::Roles(_))) {
+        if !matches!(
+            class,
+            Some(Class::Namespaces | Class::Review(_) | Class::Roles(_))
+        ) {
             return Ok(None);
         }
         call.convert_yaml().await?;
@@ -90,7 +110,13 @@ impl Api {
             return Err(Status::new(http::StatusCode::PAYLOAD_TOO_LARGE, message));
         }
         // A map costs far more than its text, and a long string does not.
-        let values = call.body().iter().filter(|byte| matches!(byte, b'{' | b',')).count();
-        call.budget().charge(PARSED_COPIES * (call.body().len() + values * VALUE_BYTES)).map(Some)
+        let values = call
+            .body()
+            .iter()
+            .filter(|byte| matches!(byte, b'{' | b','))
+            .count();
+        call.budget()
+            .charge(PARSED_COPIES * (call.body().len() + values * VALUE_BYTES))
+            .map(Some)
     }
 }

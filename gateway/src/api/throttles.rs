@@ -23,7 +23,12 @@ struct Tenant {
 
 impl Throttles {
     pub(super) fn new(rates: Rates, unshared_watches: u32, memory: MemoryPool) -> Self {
-        Self { rates, unshared_watches, memory, by_tenant: RwLock::default() }
+        Self {
+            rates,
+            unshared_watches,
+            memory,
+            by_tenant: RwLock::default(),
+        }
     }
 
     pub(super) fn has_limits_of(&self, other: &Self) -> bool {
@@ -45,27 +50,39 @@ impl Throttles {
         directory: &Directory,
         tenant: &str,
     ) -> Result<OwnedSemaphorePermit, Status> {
-        self.with(directory, tenant, |tenant| tenant.unshared_watches.clone().try_acquire_owned()).map_err(
-            |_| {
-                let limit = self.unshared_watches;
-                let message = format!(
-                    "too many requests: the limit is {limit} watches across namespaces with a selector"
-                );
-                Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(1)
-            },
-        )
+        self.with(directory, tenant, |tenant| {
+            tenant.unshared_watches.clone().try_acquire_owned()
+        })
+        .map_err(|_| {
+            let limit = self.unshared_watches;
+            let message = format!(
+                "too many requests: the limit is {limit} watches across namespaces with a selector"
+            );
+            Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(1)
+        })
     }
 
     fn with<T>(&self, directory: &Directory, name: &str, check: impl FnOnce(&Tenant) -> T) -> T {
-        if let Some(tenant) = self.by_tenant.read().unwrap_or_else(PoisonError::into_inner).get(name) {
+        if let Some(tenant) = self
+            .by_tenant
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(name)
+        {
             return check(tenant);
         }
-        let mut by_tenant = self.by_tenant.write().unwrap_or_else(PoisonError::into_inner);
+        let mut by_tenant = self
+            .by_tenant
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         if by_tenant.len() == by_tenant.capacity() {
             by_tenant.retain(|name, _| directory.any_tenant(name).is_some());
         }
-        let places =
-            if self.unshared_watches == 0 { Semaphore::MAX_PERMITS } else { self.unshared_watches as usize };
+        let places = if self.unshared_watches == 0 {
+            Semaphore::MAX_PERMITS
+        } else {
+            self.unshared_watches as usize
+        };
         let new = || Tenant {
             requests: Throttle::sharing(self.rates, &self.memory),
             unshared_watches: Arc::new(Semaphore::new(places)),

@@ -44,8 +44,9 @@ impl Command {
         match self {
             Self::Status(options) => status(client, options).await,
             Self::RotateCa(Step::Start { ca_dir }) => {
-                let next =
-                    ca_dir.as_deref().map_or_else(pki::generate_ca, CertificateAuthority::from_folder)?;
+                let next = ca_dir
+                    .as_deref()
+                    .map_or_else(pki::generate_ca, CertificateAuthority::from_folder)?;
                 pki::secret::update(client, |cas| cas.start_rotation(next.clone())).await?;
                 output::print(
                     "rotation started; hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`\n",
@@ -65,16 +66,22 @@ impl Command {
 /// Many clients read their CA once, so a new one in the file would not be enough.
 async fn refuse_while_pods_need_the_old_ca(client: &Client) -> Result<()> {
     let cas = pki::secret::load(client).await?.cas;
-    let Some(old) = cas.previous() else { return Ok(()) };
+    let Some(old) = cas.previous() else {
+        return Ok(());
+    };
     let (old, new) = (old.certificate_pem(), cas.signing().certificate_pem());
     let api = Api::<Pod>::all(client.clone());
-    let mut params = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed").limit(500);
+    let mut params = ListParams::default()
+        .fields("status.phase!=Succeeded,status.phase!=Failed")
+        .limit(500);
     loop {
         let page = call("list pods", api.list_metadata(&params)).await?;
         let lacks_it = |trust: &String| trust.contains(&old) && !trust.contains(&new);
-        if let Some(pod) =
-            page.iter().find(|pod| pod.annotations().get(POD_CA_ANNOTATION).is_some_and(lacks_it))
-        {
+        if let Some(pod) = page.iter().find(|pod| {
+            pod.annotations()
+                .get(POD_CA_ANNOTATION)
+                .is_some_and(lacks_it)
+        }) {
             let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
             bail!(
                 "pods from before the rotation, such as {namespace}/{name}, trust only the old CA; replace them, or give --force"
@@ -90,15 +97,25 @@ async fn refuse_while_pods_need_the_old_ca(client: &Client) -> Result<()> {
 async fn status(client: &Client, options: output::Options) -> Result<()> {
     let keys = pki::secret::load(client).await?;
     let cas = keys.cas.describe()?.into_iter();
-    let mut rows: Vec<_> = cas.map(|(part, info)| row(part, info.not_after, info.subject)).collect();
+    let mut rows: Vec<_> = cas
+        .map(|(part, info)| row(part, info.not_after, info.subject))
+        .collect();
     let endpoint = record::endpoint(client).await?;
-    rows.extend(endpoint.map(|endpoint| row("serving", endpoint.expires.into(), endpoint.sans.join(","))));
+    rows.extend(
+        endpoint.map(|endpoint| row("serving", endpoint.expires.into(), endpoint.sans.join(","))),
+    );
     let items = rows.iter().map(|[what, expires, _, names]| {
-        let names: Vec<_> = if what == "serving" { names.split(',').collect() } else { vec![names] };
+        let names: Vec<_> = if what == "serving" {
+            names.split(',').collect()
+        } else {
+            vec![names]
+        };
         serde_json::json!({"certificate": what, "expires": expires, "names": names})
     });
     let data = serde_json::json!({"items": Vec::from_iter(items), "rotating": keys.cas.previous().is_some()});
-    options.print(&data, || output::table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows))?;
+    options.print(&data, || {
+        output::table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows)
+    })?;
     if keys.cas.previous().is_some() {
         eprintln!(
             "A rotation is under way. Once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`."
@@ -108,7 +125,13 @@ async fn status(client: &Client, options: output::Options) -> Result<()> {
 }
 
 fn row(what: &str, expires: SystemTime, names: String) -> [String; 4] {
-    let remaining =
-        expires.duration_since(SystemTime::now()).map_or_else(|_| "expired".into(), output::roughly);
-    [what.into(), humantime::format_rfc3339_seconds(expires).to_string(), remaining, names]
+    let remaining = expires
+        .duration_since(SystemTime::now())
+        .map_or_else(|_| "expired".into(), output::roughly);
+    [
+        what.into(),
+        humantime::format_rfc3339_seconds(expires).to_string(),
+        remaining,
+        names,
+    ]
 }

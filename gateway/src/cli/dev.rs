@@ -28,10 +28,12 @@ const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Args)]
 pub(super) struct Dev {
-    /// Where the cluster keeps its state from one run to the next [default: ~/.local/share/kubeveil/dev]
+    /// Where the cluster keeps its state from one run to the next [default:
+    /// ~/.local/share/kubeveil/dev]
     #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// The folder with etcd, kube-apiserver and kube-controller-manager [default: search, or else fetch them]
+    /// The folder with etcd, kube-apiserver and kube-controller-manager [default: search, or else
+    /// fetch them]
     #[arg(long, env = "KUBEVEIL_CONTROL_PLANE_BIN", value_name = "DIR")]
     control_plane_bin: Option<PathBuf>,
     /// The gateway's configuration file
@@ -50,7 +52,10 @@ impl Dev {
         let shutdown = shutdown_on_signal()?;
         let folder = std::path::absolute(self.data_dir.clone().map_or_else(default_data_dir, Ok)?)?;
         let finder = Finder::new().folder(self.control_plane_bin.clone());
-        let Some(started) = shutdown.run_until_cancelled(self.start(&folder, finder.clone())).await else {
+        let Some(started) = shutdown
+            .run_until_cancelled(self.start(&folder, finder.clone()))
+            .await
+        else {
             return Ok(());
         };
         let (cluster, gateway) = started?;
@@ -73,10 +78,19 @@ impl Dev {
         let config = Source::open(self.config.as_deref())?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
         let binaries = finder.find().await?;
-        tracing::info!("starting Kubernetes {} in {}", binaries.version(), folder.display());
+        tracing::info!(
+            "starting Kubernetes {} in {}",
+            binaries.version(),
+            folder.display()
+        );
         let cluster = ControlPlane::builder(binaries, folder).start().await?;
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
-        host::install(&host.client, &Rules::from(&*config.current()), READY_TIMEOUT).await??;
+        host::install(
+            &host.client,
+            &Rules::from(&*config.current()),
+            READY_TIMEOUT,
+        )
+        .await??;
         init::ensure_ca(&host.client, None).await?;
 
         let listener = match self.listen {
@@ -92,7 +106,17 @@ impl Dev {
             certificate_dir: None,
             ca_dir: None,
         };
-        Ok((cluster, Gateway { host, config, listener, ops_listener, serving, options: Default::default() }))
+        Ok((
+            cluster,
+            Gateway {
+                host,
+                config,
+                listener,
+                ops_listener,
+                serving,
+                options: Default::default(),
+            },
+        ))
     }
 }
 
@@ -114,11 +138,18 @@ async fn bind_as_last_time(client: &Client) -> Result<TcpListener> {
 
 /// Fetches kubectl and helm where the user has none that suit, and says how to use those.
 async fn offer_clients(finder: Finder) -> Result<()> {
-    let binaries = finder.with(Program::Kubectl).with(Program::Helm).find().await?;
+    let binaries = finder
+        .with(Program::Kubectl)
+        .with(Program::Helm)
+        .find()
+        .await?;
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let mut missing = String::new();
     for program in [Program::Kubectl, Program::Helm] {
-        let folder = binaries.path(program)?.parent().context("a program has no folder")?;
+        let folder = binaries
+            .path(program)?
+            .parent()
+            .context("a program has no folder")?;
         if !std::env::split_paths(&search_path).any(|listed| listed == folder) {
             missing += &format!("{}:", shlex::try_quote(&folder.to_string_lossy())?);
         }
@@ -145,13 +176,21 @@ async fn announce(host: &Host, folder: &Path, host_kubeconfig: &Path) -> Result<
     kubeveil_certs::write_private(&path, output::yaml(&request.issue(host).await?)?)?;
 
     eprintln!("The host's kubeconfig is {}", host_kubeconfig.display());
-    eprintln!("The tenant {TENANT} is ready. Leave this running, and paste this line into another shell:");
-    let path = path.to_str().context("the data folder's path is not UTF-8")?;
+    eprintln!(
+        "The tenant {TENANT} is ready. Leave this running, and paste this line into another shell:"
+    );
+    let path = path
+        .to_str()
+        .context("the data folder's path is not UTF-8")?;
     output::print(format!("export KUBECONFIG={}\n", shlex::try_quote(path)?))
 }
 
 fn default_data_dir() -> Result<PathBuf> {
-    let configured = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let configured = std::env::var_os("XDG_DATA_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     let data_home = configured.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-    Ok(data_home.context("there is no home folder; give --data-dir")?.join("kubeveil/dev"))
+    Ok(data_home
+        .context("there is no home folder; give --data-dir")?
+        .join("kubeveil/dev"))
 }

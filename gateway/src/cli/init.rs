@@ -26,7 +26,8 @@ pub(super) struct Init {
     /// If a later release has installed, change nothing and succeed, as an init container should
     #[arg(long, env = "KUBEVEIL_KEEP_NEWER", value_parser = BoolishValueParser::new())]
     keep_newer: bool,
-    /// Upgrade though safer defaults cut off or refuse what tenants use. Without it, init lists that and stops
+    /// Upgrade though safer defaults cut off or refuse what tenants use. Without it, init lists
+    /// that and stops
     #[arg(long, env = "KUBEVEIL_ACCEPT_NEW_DEFAULTS", value_parser = BoolishValueParser::new())]
     accept_new_defaults: bool,
     /// How long to wait for an object that must be gone before it is made again
@@ -36,23 +37,39 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
-        let ca = self.ca_dir.as_deref().map(CertificateAuthority::from_folder).transpose()?;
+        let ca = self
+            .ca_dir
+            .as_deref()
+            .map(CertificateAuthority::from_folder)
+            .transpose()?;
         let rules = Rules::from(&Config::load(self.config.as_deref())?);
         if self.dry_run {
             let manifests = host::all_manifests(&rules)?;
-            output::print(manifests.iter().map(output::yaml).collect::<Result<Vec<_>>>()?.join("---\n"))?;
+            output::print(
+                manifests
+                    .iter()
+                    .map(output::yaml)
+                    .collect::<Result<Vec<_>>>()?
+                    .join("---\n"),
+            )?;
             eprintln!(
                 "Without --dry-run, init also makes the Secret kubeveil-ca and the ConfigMap kubeveil-gateway in {SYSTEM_NAMESPACE}."
             );
             return Ok(());
         }
         let client = host.connect().await?.client;
-        let recorded = if self.config.is_none() { record::rules(&client).await? } else { None };
+        let recorded = if self.config.is_none() {
+            record::rules(&client).await?
+        } else {
+            None
+        };
         let rules = recorded.unwrap_or(rules);
         upgrade::prepare(&client, &rules, self.accept_new_defaults).await?;
         match host::install(&client, &rules, self.timeout).await? {
             Err(_) if self.keep_newer => {
-                return output::print("a later release of kubeveil is installed, and stays as it is\n");
+                return output::print(
+                    "a later release of kubeveil is installed, and stays as it is\n",
+                );
             }
             installed => installed?,
         }

@@ -1,4 +1,5 @@
-//! The command line. Results go to stdout and logs to stderr. Exit code 2 is a usage error, 1 any other failure.
+//! The command line. Results go to stdout and logs to stderr. Exit code 2 is a usage error, 1 any
+//! other failure.
 
 mod certs;
 mod credentials;
@@ -40,7 +41,8 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 struct HostArgs {
-    /// The host's kubeconfig [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    /// The host's kubeconfig [default: $KUBECONFIG, then ~/.kube/config, then the pod's service
+    /// account]
     #[arg(long, global = true, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The context of that kubeconfig
@@ -100,10 +102,16 @@ impl HostArgs {
 ///
 /// It starts a runtime and sets the global log subscriber, so call it from a plain `main`.
 pub fn run() -> ExitCode {
-    let Cli { command, host, logging } = Cli::parse();
+    let Cli {
+        command,
+        host,
+        logging,
+    } = Cli::parse();
     if matches!(command, Command::Dev(_)) && (host.kubeconfig.is_some() || host.context.is_some()) {
         let message = "`dev` starts a host of its own; for an existing one, use `init` and `serve`";
-        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        Cli::command()
+            .error(clap::error::ErrorKind::ArgumentConflict, message)
+            .exit();
     }
     let _log_queue = match command {
         Command::Serve(_) => match logging.start_in_background() {
@@ -119,17 +127,22 @@ pub fn run() -> ExitCode {
         }
     };
 
-    // That one runs within the limits of a tenant's container, on a node that may have hundreds of cores.
+    // That one runs within the limits of a tenant's container, on a node that may have hundreds of
+    // cores.
     let mut runtime = match command {
         Command::PodHosts(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run(host));
-        // An interrupted download or a slow name lookup must not hold up the exit.
-        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
-        outcome
-    });
+    let outcome = runtime
+        .enable_all()
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(command.run(host));
+            // An interrupted download or a slow name lookup must not hold up the exit.
+            runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+            outcome
+        });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -167,16 +180,26 @@ mod tests {
     use super::*;
 
     fn flags(command: &clap::Command) -> Vec<&clap::Arg> {
-        let own = command.get_arguments().filter(|argument| argument.get_long().is_some());
-        own.chain(command.get_subcommands().flat_map(flags)).collect()
+        let own = command
+            .get_arguments()
+            .filter(|argument| argument.get_long().is_some());
+        own.chain(command.get_subcommands().flat_map(flags))
+            .collect()
     }
 
     #[test]
     fn every_example_parses() {
         let command = Cli::command();
-        for command in command.get_subcommands().filter(|command| !command.is_hide_set()).chain([&command]) {
+        for command in command
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+            .chain([&command])
+        {
             let help = command.get_after_help().unwrap().to_string();
-            let examples: Vec<_> = help.lines().filter_map(|line| line.split_once("kubeveil ")).collect();
+            let examples: Vec<_> = help
+                .lines()
+                .filter_map(|line| line.split_once("kubeveil "))
+                .collect();
             assert!(!examples.is_empty(), "{command}");
             for (_, example) in examples {
                 let words = shlex::split(example.split(['>', ')', '|']).next().unwrap()).unwrap();
@@ -190,10 +213,17 @@ mod tests {
     fn every_flag_is_also_an_environment_variable() {
         Cli::command().debug_assert();
         for flag in flags(&Cli::command()) {
-            let expected = format!("KUBEVEIL_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+            let expected = format!(
+                "KUBEVEIL_{}",
+                flag.get_long().unwrap().to_uppercase().replace('-', "_")
+            );
             // One that is set for kubeconfigs must not make tenants expire.
             let is_apart = expected == "KUBEVEIL_TTL" && flag.get_default_values().is_empty();
-            let expected = if is_apart { "KUBEVEIL_TENANT_TTL".into() } else { expected };
+            let expected = if is_apart {
+                "KUBEVEIL_TENANT_TTL".into()
+            } else {
+                expected
+            };
             assert_eq!(flag.get_env(), Some(expected.as_ref()));
         }
     }

@@ -32,7 +32,11 @@ enum Format {
 
 impl Options {
     /// Prints `data` for programs, or else what `for_people` makes.
-    pub(super) fn print(self, data: &impl Serialize, for_people: impl FnOnce() -> String) -> Result<()> {
+    pub(super) fn print(
+        self,
+        data: &impl Serialize,
+        for_people: impl FnOnce() -> String,
+    ) -> Result<()> {
         print(match self.output {
             Format::Table => for_people(),
             Format::Json => serde_json::to_string_pretty(data)? + "\n",
@@ -53,7 +57,11 @@ pub(super) fn print(text: impl AsRef<str>) -> Result<()> {
 
 /// How long ago something happened.
 pub(super) fn age(since: Option<&Time>) -> String {
-    roughly(since.and_then(|time| SystemTime::from(time.0).elapsed().ok()).unwrap_or_default())
+    roughly(
+        since
+            .and_then(|time| SystemTime::from(time.0).elapsed().ok())
+            .unwrap_or_default(),
+    )
 }
 
 /// YAML with each value on one line, which `grep` and `awk` can pick out.

@@ -16,24 +16,35 @@ pub(super) struct PodHosts {
 
 impl PodHosts {
     pub(super) fn run(&self) -> Result<()> {
-        let text =
-            std::fs::read_to_string(KUBELETS_FILE).with_context(|| format!("cannot read {KUBELETS_FILE}"))?;
-        std::fs::write(HOSTS_FILE, self.rewrite(&text)).with_context(|| format!("cannot write {HOSTS_FILE}"))
+        let text = std::fs::read_to_string(KUBELETS_FILE)
+            .with_context(|| format!("cannot read {KUBELETS_FILE}"))?;
+        std::fs::write(HOSTS_FILE, self.rewrite(&text))
+            .with_context(|| format!("cannot write {HOSTS_FILE}"))
     }
 
     /// The pod's own lines come before its `hostAliases`, which stay as they are.
     fn rewrite(&self, text: &str) -> String {
-        let (own, aliases) = text.split_at(text.find("# Entries added by HostAliases").unwrap_or(text.len()));
-        let lines = own.lines().map(|line| self.rewrite_line(line).unwrap_or_else(|| line.into()) + "\n");
+        let (own, aliases) = text.split_at(
+            text.find("# Entries added by HostAliases")
+                .unwrap_or(text.len()),
+        );
+        let lines = own
+            .lines()
+            .map(|line| self.rewrite_line(line).unwrap_or_else(|| line.into()) + "\n");
         lines.chain([aliases.into()]).collect()
     }
 
     /// The kubelet writes `ADDRESS HOST.SUBDOMAIN.NAMESPACE.svc.DOMAIN HOST`.
     fn rewrite_line(&self, line: &str) -> Option<String> {
-        let [address, full, host] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        let [address, full, host] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let front = format!("{host}.{}.", self.subdomain);
         let (_, rest) = full.strip_prefix(&front)?.split_once('.')?;
-        Some(format!("{address}\t{front}{}.{rest}\t{host}", self.namespace))
+        Some(format!(
+            "{address}\t{front}{}.{rest}\t{host}",
+            self.namespace
+        ))
     }
 }
 
@@ -50,7 +61,10 @@ mod tests {
                  # Entries added by HostAliases.\n192.0.2.9\tb.mq.other.svc\tb\n"
             )
         };
-        let command = PodHosts { subdomain: "mq".into(), namespace: "shop".into() };
+        let command = PodHosts {
+            subdomain: "mq".into(),
+            namespace: "shop".into(),
+        };
         assert_eq!(command.rewrite(&file("acme--shop")), file("shop"));
     }
 }

@@ -34,16 +34,19 @@ pub(super) struct Serve {
     /// The memory to keep within, such as 512Mi [default: the container's limit, or else 2Gi]
     #[arg(long, env = "KUBEVEIL_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
     memory_limit: Option<usize>,
-    /// The URL for kubeconfigs, which the certificate then covers [default: from --service or --listen, or else the first --tls-san]
+    /// The URL for kubeconfigs, which the certificate then covers [default: from --service or
+    /// --listen, or else the first --tls-san]
     #[arg(long, env = "KUBEVEIL_PUBLIC_URL", value_name = "URL")]
     public_url: Option<ServerUrl>,
-    /// A further DNS name, wildcard or IP address for the certificate; repeat it, or give a comma list
+    /// A further DNS name, wildcard or IP address for the certificate; repeat it, or give a comma
+    /// list
     #[arg(long, env = "KUBEVEIL_TLS_SAN", value_name = "NAME")]
     tls_san: Vec<Sans>,
     /// How long each serving certificate is valid; it is renewed after two thirds of that
     #[arg(long, env = "KUBEVEIL_TLS_LIFETIME", default_value = "720h", value_name = "DURATION", value_parser = values::duration)]
     tls_lifetime: Duration,
-    /// Serve the certificate in this folder (tls.crt, tls.key and optionally ca.crt), and follow its changes
+    /// Serve the certificate in this folder (tls.crt, tls.key and optionally ca.crt), and follow
+    /// its changes
     #[arg(long, env = "KUBEVEIL_TLS_DIR", value_name = "DIR", conflicts_with_all = ["tls_san", "tls_lifetime"])]
     tls_dir: Option<PathBuf>,
     /// Start a rotation whenever this folder (tls.crt and tls.key) holds a new CA
@@ -58,7 +61,8 @@ pub(super) struct Serve {
     /// Log each request, with its tenant, its user, and its virtual and host names
     #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
     audit_log: bool,
-    /// Where the host's API server reaches our webhooks [default: --service, or else the public URL]
+    /// Where the host's API server reaches our webhooks [default: --service, or else the public
+    /// URL]
     #[arg(long, env = "KUBEVEIL_WEBHOOK_URL", value_name = "URL")]
     webhook_url: Option<ServerUrl>,
     #[command(flatten)]
@@ -68,7 +72,8 @@ pub(super) struct Serve {
 #[derive(Args)]
 #[command(next_help_heading = "Tenants' pods")]
 struct Pods {
-    /// The Service that leads from port 53 to --dns-listen, and from 443 to --listen. With it, tenants' pods live in the virtual cluster
+    /// The Service that leads from port 53 to --dns-listen, and from 443 to --listen. With it,
+    /// tenants' pods live in the virtual cluster
     #[arg(long, env = "KUBEVEIL_POD_SERVICE", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name, requires = "hosts_image")]
     pod_service: Option<Key>,
     /// Where they ask for names, over UDP and TCP
@@ -93,7 +98,12 @@ impl Pods {
         let cluster = ClusterDns::find(self.cluster_dns, self.cluster_domain)?;
         tracing::info!(server = %cluster.server, domain = cluster.domain, "forwarding tenants' DNS queries");
         let name_server = NameServer::bind(self.dns_listen, &cluster).await?;
-        Ok(Some(PodOptions { name_server, service, cluster, hosts_image }))
+        Ok(Some(PodOptions {
+            name_server,
+            service,
+            cluster,
+            hosts_image,
+        }))
     }
 }
 
@@ -104,17 +114,31 @@ impl Serve {
         let listener = bind(self.listen, "--listen").await?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
         let sans: Vec<_> = self.tls_san.into_iter().flat_map(|list| list.0).collect();
-        let (gives_url, outside_host) = (self.public_url.is_none(), sans.iter().find_map(San::url_host));
+        let (gives_url, outside_host) = (
+            self.public_url.is_none(),
+            sans.iter().find_map(San::url_host),
+        );
         allow_all_descriptors();
         let pods = self.pods.bind().await?;
-        let mut inside_names = pods.as_ref().map(PodOptions::api_names).transpose()?.unwrap_or_default();
+        let mut inside_names = pods
+            .as_ref()
+            .map(PodOptions::api_names)
+            .transpose()?
+            .unwrap_or_default();
         inside_names.extend(self.webhook_url.iter().map(|url| url.host.clone()));
         let options = Options {
-            webhook_address: self.webhook_url.map(|url| Address::Url { base: url.text, host: url.host }),
+            webhook_address: self.webhook_url.map(|url| Address::Url {
+                base: url.text,
+                host: url.host,
+            }),
             pods,
             tenant_qps: self.tenant_qps,
             memory_limit: self.memory_limit,
-            service: self.service.map(|key| ServiceOptions { key, gives_url, outside_host }),
+            service: self.service.map(|key| ServiceOptions {
+                key,
+                gives_url,
+                outside_host,
+            }),
             shutdown_delay: self.shutdown_delay,
             audit_log: self.audit_log,
         };
@@ -127,15 +151,30 @@ impl Serve {
             certificate_dir: self.tls_dir,
             ca_dir: self.ca_dir,
         };
-        let Some(host) = shutdown.run_until_cancelled(host.connect()).await.transpose()? else {
+        let Some(host) = shutdown
+            .run_until_cancelled(host.connect())
+            .await
+            .transpose()?
+        else {
             return Ok(());
         };
-        Gateway { host, config, listener, ops_listener, serving, options }.run(shutdown, || ()).await
+        Gateway {
+            host,
+            config,
+            listener,
+            ops_listener,
+            serving,
+            options,
+        }
+        .run(shutdown, || ())
+        .await
     }
 }
 
 fn delay(text: &str) -> Result<Duration, &'static str> {
-    let delay = humantime::parse_duration(text).ok().filter(|delay| *delay <= Duration::from_secs(3600));
+    let delay = humantime::parse_duration(text)
+        .ok()
+        .filter(|delay| *delay <= Duration::from_secs(3600));
     delay.ok_or("write it with a unit, like 5s; it can be up to 1h")
 }
 
@@ -149,7 +188,10 @@ pub(super) fn names(
         sans.insert(0, listen.ip().into());
     }
     let Some(ServerUrl { text, host }) = public_url else {
-        let host = sans.iter().find_map(San::url_host).unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string());
+        let host = sans
+            .iter()
+            .find_map(San::url_host)
+            .unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string());
         return (format!("https://{host}:{}", listen.port()), sans);
     };
     sans.push(host);
@@ -158,22 +200,39 @@ pub(super) fn names(
 
 pub(super) async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     let bound = TcpListener::bind(address).await;
-    bound.map_err(|error| anyhow!("cannot listen on {address}: {error}; pick another address with {flag}"))
+    bound.map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; pick another address with {flag}")
+    })
 }
 
-/// Each connection and each DNS query holds one, and a container's soft limit can be as low as 1024.
+/// Each connection and each DNS query holds one, and a container's soft limit can be as low as
+/// 1024.
 fn allow_all_descriptors() {
     let most = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    ) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }
 
 fn memory_limit(text: &str) -> Result<usize, &'static str> {
-    let shifted =
-        |(unit, shift): (&str, u32)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(1 << shift);
-    let bytes = [("Gi", 30), ("Mi", 20), ("", 0)].into_iter().find_map(shifted);
-    bytes.filter(|bytes| *bytes >= 64 << 20).ok_or("it must be a whole number of Mi or Gi, and at least 64Mi")
+    let shifted = |(unit, shift): (&str, u32)| {
+        text.strip_suffix(unit)?
+            .parse::<usize>()
+            .ok()?
+            .checked_mul(1 << shift)
+    };
+    let bytes = [("Gi", 30), ("Mi", 20), ("", 0)]
+        .into_iter()
+        .find_map(shifted);
+    bytes
+        .filter(|bytes| *bytes >= 64 << 20)
+        .ok_or("it must be a whole number of Mi or Gi, and at least 64Mi")
 }
 
 #[cfg(test)]
@@ -184,9 +243,27 @@ mod tests {
     fn the_url_is_one_that_reaches_the_listener_and_is_certified() {
         for (listen, public_url, sans, url, certified) in [
             ("0.0.0.0:1", None, "", "https://127.0.0.1:1", ""),
-            ("0.0.0.0:1", None, "*.a.test,b.test", "https://b.test:1", "*.a.test,b.test"),
-            ("[2001:db8::1]:1", None, "b.test", "https://[2001:db8::1]:1", "2001:db8::1,b.test"),
-            ("0.0.0.0:1", Some("https://c.test"), "", "https://c.test", "c.test"),
+            (
+                "0.0.0.0:1",
+                None,
+                "*.a.test,b.test",
+                "https://b.test:1",
+                "*.a.test,b.test",
+            ),
+            (
+                "[2001:db8::1]:1",
+                None,
+                "b.test",
+                "https://[2001:db8::1]:1",
+                "2001:db8::1,b.test",
+            ),
+            (
+                "0.0.0.0:1",
+                Some("https://c.test"),
+                "",
+                "https://c.test",
+                "c.test",
+            ),
         ] {
             let found = names(
                 listen.parse().unwrap(),

@@ -23,14 +23,24 @@ impl FromStr for ServerUrl {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let url = text.trim().parse::<Uri>().ok()?;
-            let authority = url.authority().filter(|authority| !authority.as_str().contains('@'))?;
-            let has_bad_port = authority.port_u16().is_none() && authority.as_str() != authority.host();
+            let authority = url
+                .authority()
+                .filter(|authority| !authority.as_str().contains('@'))?;
+            let has_bad_port =
+                authority.port_u16().is_none() && authority.as_str() != authority.host();
             let is_plain = url.scheme_str() == Some("https")
                 && url.path() == "/"
                 && url.query().is_none()
                 && !has_bad_port;
-            let host = authority.host().parse::<San>().ok().filter(|host| host.url_host().is_some())?;
-            is_plain.then(|| Self { text: format!("https://{authority}"), host })
+            let host = authority
+                .host()
+                .parse::<San>()
+                .ok()
+                .filter(|host| host.url_host().is_some())?;
+            is_plain.then(|| Self {
+                text: format!("https://{authority}"),
+                host,
+            })
         };
         parse().ok_or("write it like https://gateway.example.com:8443, with no path")
     }
@@ -50,21 +60,33 @@ impl FromStr for Sans {
 
 /// Also takes `localhost:8443`, and `:8443` for all interfaces.
 pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
-    let addresses =
-        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.into()
+    };
+    let addresses = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     addresses.ok_or("write it like 127.0.0.1:8443 or [::]:8443")
 }
 
 /// An IP address, with a port if that is not 53.
 pub(super) fn name_server(text: &str) -> Result<SocketAddr, &'static str> {
-    let with_port = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| (ip, 53).into()));
+    let with_port = text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(|ip| (ip, 53).into()));
     with_port.map_err(|_| "write it like 10.96.0.10 or 10.96.0.10:53")
 }
 
 pub(super) fn domain(text: &str) -> Result<String, &'static str> {
     let domain = text.trim_end_matches('.').to_ascii_lowercase();
-    domain.split('.').all(is_dns_label).then_some(domain).ok_or("write it like cluster.local")
+    domain
+        .split('.')
+        .all(is_dns_label)
+        .then_some(domain)
+        .ok_or("write it like cluster.local")
 }
 
 /// An object of the host, as `NAMESPACE/NAME`.
@@ -72,12 +94,16 @@ pub(super) fn namespaced_name(text: &str) -> Result<Key, &'static str> {
     let parts = text
         .split_once('/')
         .filter(|(namespace, name)| is_dns_label(namespace) && name.split('.').all(is_dns_label));
-    parts.map(|(namespace, name)| Key::new(namespace, name)).ok_or("write it like kubeveil-system/kubeveil")
+    parts
+        .map(|(namespace, name)| Key::new(namespace, name))
+        .ok_or("write it like kubeveil-system/kubeveil")
 }
 
 pub(super) fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && text.trim_matches('-') == text
 }
 
@@ -94,9 +120,11 @@ mod tests {
 
     #[test]
     fn a_server_is_a_plain_https_url() {
-        for (text, host) in
-            [("https://a.test", "a.test"), ("https://A.test:8443/", "a.test"), ("https://[::1]:1", "::1")]
-        {
+        for (text, host) in [
+            ("https://a.test", "a.test"),
+            ("https://A.test:8443/", "a.test"),
+            ("https://[::1]:1", "::1"),
+        ] {
             assert_eq!(text.parse::<ServerUrl>().unwrap().host.to_string(), host);
         }
         for text in [

@@ -16,7 +16,8 @@ pub(crate) struct FrontProxy {
     tenant: TenantSource,
 }
 
-/// Those of earlier configurations. Their connections may still be open, and must not pass for users'.
+/// Those of earlier configurations. Their connections may still be open, and must not pass for
+/// users'.
 #[derive(Clone, Default)]
 pub(crate) struct FormerFrontProxies(Vec<FrontProxy>);
 
@@ -50,28 +51,47 @@ impl TryFrom<Section> for FrontProxy {
             _ => return Err("frontProxy needs either tenant or tenantExtraKey".into()),
         };
         let verifier = kubeveil_proxy::FrontProxy::new(&authorities, section.allowed_names);
-        Ok(Self { verifier: verifier.map_err(|error| error.to_string())?, authorities, tenant })
+        Ok(Self {
+            verifier: verifier.map_err(|error| error.to_string())?,
+            authorities,
+            tenant,
+        })
     }
 }
 
 impl FrontProxy {
-    /// The tenant and user that it names, or `None` if the peer's certificate is from another authority.
+    /// The tenant and user that it names, or `None` if the peer's certificate is from another
+    /// authority.
     pub(crate) fn identify(
         &self,
         credentials: &Credentials<'_>,
     ) -> Result<Option<(TenantName, User)>, Status> {
-        let Some(user) = self.verifier.authenticate(credentials)? else { return Ok(None) };
+        let Some(user) = self.verifier.authenticate(credentials)? else {
+            return Ok(None);
+        };
         // If its CA stands above ours, a tenant's user may have been given an allowed name.
-        if credentials.certificate().is_some_and(|certificate| certificate.identity.tenant.is_some()) {
-            return Err(Status::unauthorized("a certificate from the front proxy's CA must name no tenant"));
+        if credentials
+            .certificate()
+            .is_some_and(|certificate| certificate.identity.tenant.is_some())
+        {
+            return Err(Status::unauthorized(
+                "a certificate from the front proxy's CA must name no tenant",
+            ));
         }
-        if let Some(name) = user.groups.iter().chain([&user.name]).find(|name| !User::is_ordinary_name(name))
+        if let Some(name) = user
+            .groups
+            .iter()
+            .chain([&user.name])
+            .find(|name| !User::is_ordinary_name(name))
         {
             return Err(Status::unauthorized(format!(
                 "the front proxy's name {name:?} is empty or malformed, or starts with kubeveil: or system:"
             )));
         }
-        Ok(Some((self.tenant_of(&user)?, User::new(user.name, user.groups))))
+        Ok(Some((
+            self.tenant_of(&user)?,
+            User::new(user.name, user.groups),
+        )))
     }
 
     fn tenant_of(&self, user: &User) -> Result<TenantName, Status> {
@@ -79,7 +99,10 @@ impl FrontProxy {
             TenantSource::Fixed(name) => return Ok(name.clone()),
             TenantSource::Extra(key) => key,
         };
-        let extras = user.extra.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key));
+        let extras = user
+            .extra
+            .iter()
+            .filter(|(name, _)| name.eq_ignore_ascii_case(key));
         let mut values = extras.flat_map(|(_, values)| values);
         let only = values.next().filter(|_| values.next().is_none());
         only.and_then(|name| name.parse().ok()).ok_or_else(|| {
@@ -93,7 +116,8 @@ impl FrontProxy {
 impl FormerFrontProxies {
     /// The list once `next` has taken the place of `last`.
     pub(crate) fn after(&self, last: Option<&FrontProxy>, next: Option<&FrontProxy>) -> Self {
-        let is_gone = |former: &&FrontProxy| next.is_none_or(|next| next.authorities != former.authorities);
+        let is_gone =
+            |former: &&FrontProxy| next.is_none_or(|next| next.authorities != former.authorities);
         Self(self.0.iter().chain(last).filter(is_gone).cloned().collect())
     }
 
@@ -102,9 +126,12 @@ impl FormerFrontProxies {
         credentials: &Credentials<'_>,
         current: Option<&FrontProxy>,
     ) -> Result<(), Status> {
-        let is_issuer = |proxy: &FrontProxy| !matches!(proxy.verifier.authenticate(credentials), Ok(None));
+        let is_issuer =
+            |proxy: &FrontProxy| !matches!(proxy.verifier.authenticate(credentials), Ok(None));
         if self.0.iter().any(is_issuer) && !current.is_some_and(is_issuer) {
-            return Err(Status::unauthorized("this front proxy's CA is no longer trusted"));
+            return Err(Status::unauthorized(
+                "this front proxy's CA is no longer trusted",
+            ));
         }
         Ok(())
     }

@@ -36,7 +36,8 @@ pub(crate) struct Config {
     /// Whether tenants may read nodes and their metrics.
     #[serde(default)]
     pub(crate) read_nodes: bool,
-    /// Further label and annotation keys, or domains of keys, that tenants may not set on namespaces.
+    /// Further label and annotation keys, or domains of keys, that tenants may not set on
+    /// namespaces.
     #[serde(default)]
     pub(crate) reserved_namespace_keys: Vec<String>,
     #[serde(default)]
@@ -111,24 +112,32 @@ impl Config {
 
     /// Reads the file at `path`. Without a path, the defaults apply.
     pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
-        let Some(path) = path else { return Ok(Self::default()) };
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
+        let bytes =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         Self::parse(&bytes).with_context(|| path.display().to_string())
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
-        let config: Self = kubeveil_controller::parse_config(bytes).map_err(|cause| anyhow!(cause))?;
+        let config: Self =
+            kubeveil_controller::parse_config(bytes).map_err(|cause| anyhow!(cause))?;
         config.check().map_err(|cause| anyhow!(cause))?;
         Ok(config)
     }
 
     fn check(&self) -> Result<(), String> {
-        self.translation_rules().map(drop).map_err(|error| error.to_string())
+        self.translation_rules()
+            .map(drop)
+            .map_err(|error| error.to_string())
     }
 
     /// The CAs that the listener must trust besides the gateway's own.
     pub(crate) fn front_proxy_cas(&self) -> Option<&TrustBundle> {
-        self.front_proxy.as_ref().map(|front_proxy| &front_proxy.authorities)
+        self.front_proxy
+            .as_ref()
+            .map(|front_proxy| &front_proxy.authorities)
     }
 
     /// The built-in rules, and those for the shared resources.

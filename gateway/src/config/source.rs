@@ -23,11 +23,20 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn open(path: Option<&Path>) -> Result<Self> {
-        let file = path.map(|path| ConfigFile::load(path, Config::check)).transpose()?;
-        let first = file.as_ref().map(|file| file.subscribe().borrow().clone()).unwrap_or_default();
+        let file = path
+            .map(|path| ConfigFile::load(path, Config::check))
+            .transpose()?;
+        let first = file
+            .as_ref()
+            .map(|file| file.subscribe().borrow().clone())
+            .unwrap_or_default();
         let validity = file.as_ref().map(ConfigFile::validity).unwrap_or_default();
         validity.set(1);
-        Ok(Self { file, in_force: watch::Sender::new(first), validity })
+        Ok(Self {
+            file,
+            in_force: watch::Sender::new(first),
+            validity,
+        })
     }
 
     pub(crate) fn current(&self) -> Arc<Config> {
@@ -43,9 +52,17 @@ impl Source {
         self.validity.clone()
     }
 
-    /// Offers each new content to `apply`. Subscribers see only what that has accepted, so nothing applies by halves.
+    /// Offers each new content to `apply`. Subscribers see only what that has accepted, so nothing
+    /// applies by halves.
     pub(crate) async fn follow(self, mut apply: impl FnMut(&Config) -> Result<()>) -> Infallible {
-        let Self { file: Some(file), in_force, validity } = self else { return std::future::pending().await };
+        let Self {
+            file: Some(file),
+            in_force,
+            validity,
+        } = self
+        else {
+            return std::future::pending().await;
+        };
         let mut read = file.subscribe();
         let adopt = async {
             while read.changed().await.is_ok() {

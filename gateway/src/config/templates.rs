@@ -24,7 +24,9 @@ pub(crate) struct Template {
 fn ttl<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
     let ttl = humantime::parse_duration(&String::deserialize(input)?).map_err(D::Error::custom)?;
     match ttl.is_zero() || ttl > LONGEST_TTL {
-        true => Err(D::Error::custom("maxTTL must be above 0 and at most 100 years")),
+        true => Err(D::Error::custom(
+            "maxTTL must be above 0 and at most 100 years",
+        )),
         false => Ok(Some(ttl)),
     }
 }
@@ -32,12 +34,21 @@ fn ttl<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error
 /// The host would drop a misspelt field without a word.
 fn spec<'de, D: Deserializer<'de>>(input: D) -> Result<TenantSpec, D::Error> {
     let mut unknown = None;
-    let spec: TenantSpec = serde_ignored::deserialize(input, |path| unknown = Some(path.to_string()))?;
+    let spec: TenantSpec =
+        serde_ignored::deserialize(input, |path| unknown = Some(path.to_string()))?;
     if let Some(field) = unknown {
-        return Err(D::Error::custom(format!("a Tenant's spec has no field `{field}`")));
+        return Err(D::Error::custom(format!(
+            "a Tenant's spec has no field `{field}`"
+        )));
     }
-    if spec.template.is_some() || spec.owner.is_some() || spec.expires_at.is_some() || spec.protected {
-        return Err(D::Error::custom("a template cannot set template, owner, expiresAt or protected"));
+    if spec.template.is_some()
+        || spec.owner.is_some()
+        || spec.expires_at.is_some()
+        || spec.protected
+    {
+        return Err(D::Error::custom(
+            "a template cannot set template, owner, expiresAt or protected",
+        ));
     }
     Ok(spec)
 }

@@ -23,21 +23,32 @@ oidc:
 #[test]
 fn a_file_means_the_same_however_it_was_saved() {
     let clean = format!("{:?}", Config::parse(FULL.as_bytes()).unwrap());
-    assert!(clean.contains("widgets") && clean.contains("10.0.0.0/8") && clean.contains("read_nodes: true"));
+    assert!(
+        clean.contains("widgets")
+            && clean.contains("10.0.0.0/8")
+            && clean.contains("read_nodes: true")
+    );
     for saved in [
         format!("\u{feff}{FULL}"),
         FULL.replace('\n', "\r\n"),
         format!("---\n{}", FULL.replace('\n', "\n\n")),
     ] {
-        assert_eq!(format!("{:?}", Config::parse(saved.as_bytes()).unwrap()), clean);
+        assert_eq!(
+            format!("{:?}", Config::parse(saved.as_bytes()).unwrap()),
+            clean
+        );
     }
 }
 
 #[test]
 fn the_metadata_addresses_are_blocked_by_default() {
     let config =
-        Config::parse(b"apiVersion: kubeveil.dev/v1alpha1\nnetwork: {allowedNamespaces: [a]}").unwrap();
-    assert_eq!(config.network.blocked_cidrs, Network::default().blocked_cidrs);
+        Config::parse(b"apiVersion: kubeveil.dev/v1alpha1\nnetwork: {allowedNamespaces: [a]}")
+            .unwrap();
+    assert_eq!(
+        config.network.blocked_cidrs,
+        Network::default().blocked_cidrs
+    );
 }
 
 #[test]
@@ -47,8 +58,18 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("readNodes", "readnodes", 3, "readNodes"),
         ("readNodes: true", "readNodes: maybe", 3, "bool"),
         ("group: example.com", "group: '*'", 5, "API group"),
-        ("group: example.com", "group: kubeveil.dev", 5, "cannot be shared"),
-        ("holds: namespace", "holds: \u{a0}namespace", 9, "no-break space"),
+        (
+            "group: example.com",
+            "group: kubeveil.dev",
+            5,
+            "cannot be shared",
+        ),
+        (
+            "holds: namespace",
+            "holds: \u{a0}namespace",
+            9,
+            "no-break space",
+        ),
         ("widgets", "Widget", 6, "plural"),
         ("targets[]", "targets[0]", 8, "expected []"),
         ("holds: namespace", "holds: name", 9, "namespaceSelector"),
@@ -58,16 +79,24 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("tenant: acme", "tenant: a--b", 17, "tenant's name"),
         ("tenant: acme", "userClaim: email", 15, "tenantClaim"),
     ] {
-        let message = Config::parse(FULL.replace(right, wrong).as_bytes()).unwrap_err().to_string();
-        assert!(message.contains(&format!("line {line},")) && message.contains(cause), "{wrong}: {message}");
+        let message = Config::parse(FULL.replace(right, wrong).as_bytes())
+            .unwrap_err()
+            .to_string();
+        assert!(
+            message.contains(&format!("line {line},")) && message.contains(cause),
+            "{wrong}: {message}"
+        );
         assert!(!message.contains('\n'), "{message}");
     }
 }
 
 #[test]
 fn a_file_that_is_no_configuration_is_refused() {
-    for (bytes, cause) in [(&b""[..], "empty"), (b"\xff\xfea\0", "UTF-8"), (b"readNodes: true", "apiVersion")]
-    {
+    for (bytes, cause) in [
+        (&b""[..], "empty"),
+        (b"\xff\xfea\0", "UTF-8"),
+        (b"readNodes: true", "apiVersion"),
+    ] {
         let message = Config::parse(bytes).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
@@ -78,9 +107,21 @@ fn stored_format() {
     let ca = serde_json::to_string(&crate::pki::generate_ca().unwrap().certificate_pem()).unwrap();
     let file = include_str!("v1alpha1.yaml").replace(": CA", &format!(": {ca}"));
     let config = Config::parse(file.as_bytes()).unwrap();
-    assert_eq!(config.templates["preview"].max_ttl.unwrap().as_secs(), 72 * 3600);
+    assert_eq!(
+        config.templates["preview"].max_ttl.unwrap().as_secs(),
+        72 * 3600
+    );
     assert_eq!(config.limits.for_connections().drain_timeout.as_secs(), 65);
-    assert_eq!((config.oidc.len(), config.dns.shared_services.len()), (2, 2));
+    assert_eq!(
+        (config.oidc.len(), config.dns.shared_services.len()),
+        (2, 2)
+    );
     assert!(config.front_proxy_cas().is_some());
-    assert!(Config::parse(file.replace("tenantExtraKey: team", "tenant: acme").as_bytes()).is_ok());
+    assert!(
+        Config::parse(
+            file.replace("tenantExtraKey: team", "tenant: acme")
+                .as_bytes()
+        )
+        .is_ok()
+    );
 }

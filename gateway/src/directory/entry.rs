@@ -42,7 +42,13 @@ impl TenantEntry {
         object.metadata.annotations = None;
         let names = Arc::new(roles::name_map(&name).ok()?);
         let grants = grants(&name, &names, &object.spec);
-        Some(Self { name, uid: object.metadata.uid.clone()?, names, grants, object })
+        Some(Self {
+            name,
+            uid: object.metadata.uid.clone()?,
+            names,
+            grants,
+            object,
+        })
     }
 
     /// The Tenant, without annotations and managed fields.
@@ -56,7 +62,10 @@ impl TenantEntry {
 
     /// Whether the tenant is being deleted.
     pub(crate) fn is_full(&self) -> bool {
-        self.object().status.as_ref().is_some_and(|status| status.full)
+        self.object()
+            .status
+            .as_ref()
+            .is_some_and(|status| status.full)
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
@@ -68,7 +77,8 @@ impl TenantEntry {
         self.object.revoked_until(user)
     }
 
-    /// Whether the tenant existed at `time`. A token from before that may be meant for an earlier one of its name.
+    /// Whether the tenant existed at `time`. A token from before that may be meant for an earlier
+    /// one of its name.
     pub(crate) fn existed_at(&self, time: SystemTime) -> bool {
         self.object
             .metadata
@@ -77,7 +87,8 @@ impl TenantEntry {
             .is_some_and(|created| SystemTime::from(created.0) <= time)
     }
 
-    /// One grant for each role. The admin role is always there, and last. A suspended tenant has only that, held by nobody.
+    /// One grant for each role. The admin role is always there, and last. A suspended tenant has
+    /// only that, held by nobody.
     pub(crate) fn grants(&self) -> &[Grant] {
         &self.grants
     }
@@ -97,7 +108,11 @@ impl Grant {
 
     /// The host's ClusterRole behind this role.
     pub(crate) fn cluster_role(&self) -> &str {
-        if self.is_admin() { ADMIN_CLUSTER_ROLE } else { &self.role }
+        if self.is_admin() {
+            ADMIN_CLUSTER_ROLE
+        } else {
+            &self.role
+        }
     }
 }
 
@@ -105,24 +120,45 @@ impl Subjects {
     /// Adds those that `access` names in the tenant's terms.
     pub(super) fn add(&mut self, tenant: &TenantName, names: &PrefixMap, access: &Access) {
         let prefix = tenant.namespace_prefix();
-        // A service account and its group follow their namespace. Any other name gets the tenant's prefix.
+        // A service account and its group follow their namespace. Any other name gets the tenant's
+        // prefix.
         let to_host = |subject: &str, account_form: &str| match subject.strip_prefix(account_form) {
             Some(rest) => format!("{account_form}{prefix}{rest}"),
             None => names.subject_to_host(subject),
         };
-        self.users.extend(access.users.iter().map(|user| to_host(user, "system:serviceaccount:")));
-        self.groups.extend(access.groups.iter().map(|group| to_host(group, "system:serviceaccounts:")));
+        self.users.extend(
+            access
+                .users
+                .iter()
+                .map(|user| to_host(user, "system:serviceaccount:")),
+        );
+        self.groups.extend(
+            access
+                .groups
+                .iter()
+                .map(|group| to_host(group, "system:serviceaccounts:")),
+        );
         let accounts = access.service_accounts.iter();
-        self.service_accounts
-            .extend(accounts.map(|account| (format!("{prefix}{}", account.namespace), account.name.clone())));
+        self.service_accounts.extend(accounts.map(|account| {
+            (
+                format!("{prefix}{}", account.namespace),
+                account.name.clone(),
+            )
+        }));
     }
 
-    /// Whether it names a caller, given as the host sees it. This is just what the host concludes from the RoleBinding.
+    /// Whether it names a caller, given as the host sees it. This is just what the host concludes
+    /// from the RoleBinding.
     pub(crate) fn include(&self, host_user: &str, host_groups: &[impl AsRef<str>]) -> bool {
         let account = service_account(host_user);
         self.users.contains(host_user)
-            || host_groups.iter().any(|group| self.groups.contains(group.as_ref()))
-            || self.service_accounts.iter().any(|(namespace, name)| account == Some((namespace, name)))
+            || host_groups
+                .iter()
+                .any(|group| self.groups.contains(group.as_ref()))
+            || self
+                .service_accounts
+                .iter()
+                .any(|(namespace, name)| account == Some((namespace, name)))
     }
 }
 
@@ -132,11 +168,19 @@ fn grants(tenant: &TenantName, names: &PrefixMap, spec: &TenantSpec) -> Vec<Gran
     if !spec.suspended {
         admins.groups.insert(names.subject_to_host(ADMIN_GROUP));
         for access in &spec.access {
-            by_role.entry(&access.role).or_default().add(tenant, names, access);
+            by_role
+                .entry(&access.role)
+                .or_default()
+                .add(tenant, names, access);
         }
     }
-    let mut grants: Vec<_> =
-        by_role.into_iter().map(|(role, subjects)| Grant { role: role.into(), subjects }).collect();
+    let mut grants: Vec<_> = by_role
+        .into_iter()
+        .map(|(role, subjects)| Grant {
+            role: role.into(),
+            subjects,
+        })
+        .collect();
     grants.sort_by_key(Grant::is_admin);
     grants
 }
@@ -179,7 +223,10 @@ mod tests {
         );
         assert_eq!(roles("system:serviceaccount:acme--ci:bot", &[]), ["view"]);
         assert_eq!(roles("x", &["system:serviceaccounts:acme--ci"]), ["view"]);
-        assert_eq!(roles("system:serviceaccount:acme--ci:deployer", &[]), [ADMIN_CLUSTER_ROLE]);
+        assert_eq!(
+            roles("system:serviceaccount:acme--ci:deployer", &[]),
+            [ADMIN_CLUSTER_ROLE]
+        );
         let outside = [
             "system:authenticated",
             "system:serviceaccounts",

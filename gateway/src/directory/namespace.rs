@@ -29,7 +29,10 @@ pub(crate) enum Phase {
 impl NamespaceEntry {
     pub(super) fn of(namespace: Namespace) -> Option<Arc<Self>> {
         TenantName::of_namespace(&namespace.name_any())?;
-        Some(Arc::new(Self { phase: phase(&namespace), markers: Markers::found_on(&namespace.metadata) }))
+        Some(Arc::new(Self {
+            phase: phase(&namespace),
+            markers: Markers::found_on(&namespace.metadata),
+        }))
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
@@ -37,7 +40,8 @@ impl NamespaceEntry {
     }
 }
 
-/// Only the namespace controller lists every kind, so its messages are the one full account of what is left.
+/// Only the namespace controller lists every kind, so its messages are the one full account of what
+/// is left.
 fn phase(namespace: &Namespace) -> Phase {
     if namespace.metadata.deletion_timestamp.is_none() {
         return Phase::Active;
@@ -51,18 +55,28 @@ fn phase(namespace: &Namespace) -> Phase {
             .as_deref()
     };
     let lists_only = |message: Option<&str>, ours: &[&str]| {
-        message.and_then(|message| message.split_once(": ")).is_some_and(|(_, items)| {
-            items.split(", ").all(|item| item.split(' ').next().is_some_and(|name| ours.contains(&name)))
-        })
+        message
+            .and_then(|message| message.split_once(": "))
+            .is_some_and(|(_, items)| {
+                items.split(", ").all(|item| {
+                    item.split(' ')
+                        .next()
+                        .is_some_and(|name| ours.contains(&name))
+                })
+            })
     };
-    let (content, failure) =
-        (message("NamespaceContentRemaining"), message("NamespaceDeletionContentFailure"));
+    let (content, failure) = (
+        message("NamespaceContentRemaining"),
+        message("NamespaceDeletionContentFailure"),
+    );
     match failure.is_none()
         && lists_only(content, &HELD_RESOURCES)
         && lists_only(message("NamespaceFinalizersRemaining"), &[GUARD_FINALIZER])
     {
         true => Phase::Emptied,
-        false => Phase::Emptying { remaining: failure.or(content).map(str::to_owned) },
+        false => Phase::Emptying {
+            remaining: failure.or(content).map(str::to_owned),
+        },
     }
 }
 
@@ -89,7 +103,13 @@ mod tests {
             rolebindings.rbac.authorization.k8s.io has 2 resource instances";
         let ours = "kubeveil.dev/last in 3 resource instances";
         assert!(is_emptied(guards, ours));
-        assert!(!is_emptied(&format!("{guards}, pods. has 1 resource instances"), ours));
-        assert!(!is_emptied(guards, &format!("example.test/hold in 1 resource instances, {ours}")));
+        assert!(!is_emptied(
+            &format!("{guards}, pods. has 1 resource instances"),
+            ours
+        ));
+        assert!(!is_emptied(
+            guards,
+            &format!("example.test/hold in 1 resource instances, {ours}")
+        ));
     }
 }

@@ -43,18 +43,37 @@ impl RoleEntry {
     pub(super) fn of(role: ClusterRole) -> Option<Arc<Self>> {
         let name = role.name_any();
         if !roles::is_stored(&name) {
-            let is_built_in =
-                roles::is_built_in(&name, role.labels().get(BOOTSTRAPPING_LABEL).map(String::as_str));
-            let (rules, labels, selectors) =
-                (role.rules.unwrap_or_default().into(), BTreeMap::new(), Vec::new());
-            return Some(Arc::new(Self { rules, is_built_in, labels, selectors, version: 0 }));
+            let is_built_in = roles::is_built_in(
+                &name,
+                role.labels().get(BOOTSTRAPPING_LABEL).map(String::as_str),
+            );
+            let (rules, labels, selectors) = (
+                role.rules.unwrap_or_default().into(),
+                BTreeMap::new(),
+                Vec::new(),
+            );
+            return Some(Arc::new(Self {
+                rules,
+                is_built_in,
+                labels,
+                selectors,
+                version: 0,
+            }));
         }
-        let aggregation: Option<AggregationRule> = roles::content_of(role.annotations(), "aggregationRule");
-        let selectors = aggregation.and_then(|rule| rule.cluster_role_selectors).into_iter().flatten();
+        let aggregation: Option<AggregationRule> =
+            roles::content_of(role.annotations(), "aggregationRule");
+        let selectors = aggregation
+            .and_then(|rule| rule.cluster_role_selectors)
+            .into_iter()
+            .flatten();
         Some(Arc::new(Self {
-            rules: roles::content_of::<Vec<_>>(role.annotations(), "rules").unwrap_or_default().into(),
+            rules: roles::content_of::<Vec<_>>(role.annotations(), "rules")
+                .unwrap_or_default()
+                .into(),
             is_built_in: false,
-            selectors: selectors.filter_map(|selector| selector.try_into().ok()).collect(),
+            selectors: selectors
+                .filter_map(|selector| selector.try_into().ok())
+                .collect(),
             version: version(&role),
             labels: role.metadata.labels.unwrap_or_default(),
         }))
@@ -64,23 +83,40 @@ impl RoleEntry {
 impl BindingEntry {
     pub(super) fn of(binding: ClusterRoleBinding) -> Option<Arc<Self>> {
         let (tenant, mut access) = (roles::owner(&binding.name_any())?, Access::default());
-        let listed: Vec<Subject> = roles::content_of(binding.annotations(), "subjects").unwrap_or_default();
-        for Subject { kind, name, namespace, .. } in listed {
+        let listed: Vec<Subject> =
+            roles::content_of(binding.annotations(), "subjects").unwrap_or_default();
+        for Subject {
+            kind,
+            name,
+            namespace,
+            ..
+        } in listed
+        {
             match &*kind {
                 "User" => access.users.push(name),
                 "Group" => access.groups.push(name),
-                _ => access.service_accounts.push(ServiceAccountRef { namespace: namespace?, name }),
+                _ => access.service_accounts.push(ServiceAccountRef {
+                    namespace: namespace?,
+                    name,
+                }),
             }
         }
         let mut subjects = Subjects::default();
         subjects.add(&tenant, &roles::name_map(&tenant).ok()?, &access);
         let role = roles::content_of::<RoleRef>(binding.annotations(), "roleRef")?.name;
-        Some(Arc::new(Self { role, subjects, version: version(&binding) }))
+        Some(Arc::new(Self {
+            role,
+            subjects,
+            version: version(&binding),
+        }))
     }
 }
 
 fn version(object: &impl ResourceExt) -> u64 {
-    object.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default()
+    object
+        .resource_version()
+        .and_then(|version| version.parse().ok())
+        .unwrap_or_default()
 }
 
 impl Directory {
@@ -93,26 +129,34 @@ impl Directory {
     pub(crate) fn own_names(&self, tenant: &TenantName, kind: Kind) -> Vec<String> {
         let prefix = roles::stored_prefix(tenant);
         match kind {
-            Kind::Role => without(&prefix, self.0.roles.with_prefix(&prefix)).map(|(name, _)| name).collect(),
-            Kind::Binding => {
-                without(&prefix, self.0.bindings.with_prefix(&prefix)).map(|(name, _)| name).collect()
-            }
+            Kind::Role => without(&prefix, self.0.roles.with_prefix(&prefix))
+                .map(|(name, _)| name)
+                .collect(),
+            Kind::Binding => without(&prefix, self.0.bindings.with_prefix(&prefix))
+                .map(|(name, _)| name)
+                .collect(),
         }
     }
 
     /// The tenant's own ClusterRoleBindings that count, by name.
     pub(crate) fn own_bindings(&self, tenant: &TenantEntry) -> Vec<(String, Arc<BindingEntry>)> {
         let prefix = roles::stored_prefix(&tenant.name);
-        without(&prefix, self.0.bindings.with_prefix(&prefix)).filter(|_| !tenant.spec().suspended).collect()
+        without(&prefix, self.0.bindings.with_prefix(&prefix))
+            .filter(|_| !tenant.spec().suspended)
+            .collect()
     }
 
     /// The ClusterRoles that the host has for a tenant's bindings to refer to, by their host names.
     pub(crate) fn derived_roles(&self, tenant: &TenantName) -> BTreeMap<String, Arc<[PolicyRule]>> {
         let found = self.0.roles.with_prefix(&roles::derived_prefix(tenant));
-        found.into_iter().map(|(name, role)| (name, role.rules.clone())).collect()
+        found
+            .into_iter()
+            .map(|(name, role)| (name, role.rules.clone()))
+            .collect()
     }
 
-    /// What a ClusterRole says in the tenant's view, be it built in or its own. Far more than the tenant can do.
+    /// What a ClusterRole says in the tenant's view, be it built in or its own. Far more than the
+    /// tenant can do.
     pub(crate) fn declared_rules(&self, tenant: &TenantName, name: &str) -> Arc<[PolicyRule]> {
         let prefix = roles::stored_prefix(tenant);
         let built_in = self.0.roles.get(name).filter(|role| role.is_built_in);
@@ -127,40 +171,71 @@ impl Directory {
         for _ in 0..MAX_AGGREGATORS {
             let Some(role) = open.pop() else { break };
             for (index, (_, other)) in all.iter().enumerate() {
-                if !reached.contains(&index) && role.selectors.iter().any(|one| one.matches(&other.labels)) {
+                if !reached.contains(&index)
+                    && role.selectors.iter().any(|one| one.matches(&other.labels))
+                {
                     reached.insert(index);
                     open.extend(Some(other).filter(|other| !other.selectors.is_empty()));
                 }
             }
         }
-        let plain = reached.into_iter().map(|index| &all[index].1).filter(|role| role.selectors.is_empty());
-        plain.flat_map(|role| role.rules.iter()).take(MAX_AGGREGATED_RULES).cloned().collect()
+        let plain = reached
+            .into_iter()
+            .map(|index| &all[index].1)
+            .filter(|role| role.selectors.is_empty());
+        plain
+            .flat_map(|role| role.rules.iter())
+            .take(MAX_AGGREGATED_RULES)
+            .cloned()
+            .collect()
     }
 
-    /// Waits until a write of a stored object shows here: that of `version`, or with `None` its deletion. False if
-    /// it has not after a few seconds, as when another write has undone it.
-    pub(crate) async fn await_own(&self, kind: Kind, host_name: &str, version: Option<u64>) -> bool {
-        let shows = |seen: Option<u64>| if version.is_some() { seen >= version } else { seen.is_none() };
+    /// Waits until a write of a stored object shows here: that of `version`, or with `None` its
+    /// deletion. False if it has not after a few seconds, as when another write has undone it.
+    pub(crate) async fn await_own(
+        &self,
+        kind: Kind,
+        host_name: &str,
+        version: Option<u64>,
+    ) -> bool {
+        let shows = |seen: Option<u64>| {
+            if version.is_some() {
+                seen >= version
+            } else {
+                seen.is_none()
+            }
+        };
         let shown = async {
             match kind {
                 Kind::Role => {
-                    self.0.roles.until(host_name, |role| shows(role.map(|role| role.version))).await
+                    self.0
+                        .roles
+                        .until(host_name, |role| shows(role.map(|role| role.version)))
+                        .await
                 }
                 Kind::Binding => {
-                    self.0.bindings.until(host_name, |one| shows(one.map(|one| one.version))).await
+                    self.0
+                        .bindings
+                        .until(host_name, |one| shows(one.map(|one| one.version)))
+                        .await
                 }
             }
         };
         tokio::time::timeout(CATCH_UP, shown).await.is_ok()
     }
 
-    /// Waits a few seconds at most until a derived ClusterRole shows here. The host's authorizer takes as long.
+    /// Waits a few seconds at most until a derived ClusterRole shows here. The host's authorizer
+    /// takes as long.
     pub(crate) async fn await_derived(&self, host_name: &str, rules: &[PolicyRule]) {
-        let shown = self.0.roles.until(host_name, |role| role.is_some_and(|role| *role.rules == *rules));
+        let shown = self.0.roles.until(host_name, |role| {
+            role.is_some_and(|role| *role.rules == *rules)
+        });
         drop(tokio::time::timeout(CATCH_UP, shown).await);
     }
 }
 
 fn without<V>(prefix: &str, entries: Vec<(String, V)>) -> impl Iterator<Item = (String, V)> {
-    entries.into_iter().map(move |(name, value)| (name[prefix.len()..].to_owned(), value))
+    entries
+        .into_iter()
+        .map(move |(name, value)| (name[prefix.len()..].to_owned(), value))
 }

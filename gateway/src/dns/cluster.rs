@@ -32,22 +32,40 @@ impl ClusterDns {
 
     fn parse(resolv_conf: &str, domain: Option<String>) -> Option<Self> {
         let values = |keyword: &'static str| {
-            let lines = resolv_conf.trim_start_matches('\u{feff}').lines().map(str::split_whitespace);
-            lines.filter_map(move |mut words| words.next()?.eq_ignore_ascii_case(keyword).then_some(words))
+            let lines = resolv_conf
+                .trim_start_matches('\u{feff}')
+                .lines()
+                .map(str::split_whitespace);
+            lines.filter_map(move |mut words| {
+                words.next()?.eq_ignore_ascii_case(keyword).then_some(words)
+            })
         };
         let ip: IpAddr = values("nameserver").find_map(|mut words| words.next()?.parse().ok())?;
         let searches = values("search").next_back().into_iter().flatten();
         let searches = searches.take_while(|word| !word.starts_with(['#', ';']));
-        let mut searches: Vec<_> =
-            searches.map(|word| word.trim_end_matches('.').to_ascii_lowercase()).collect();
-        let found = || searches.iter().find_map(|search| search.strip_prefix("svc.")).map(String::from);
+        let mut searches: Vec<_> = searches
+            .map(|word| word.trim_end_matches('.').to_ascii_lowercase())
+            .collect();
+        let found = || {
+            searches
+                .iter()
+                .find_map(|search| search.strip_prefix("svc."))
+                .map(String::from)
+        };
         let domain = domain.or_else(found).unwrap_or(USUAL_DOMAIN.into());
         // Before 1.32, the host takes no other characters in a pod's search domains.
-        let is_plain =
-            |search: &str| search.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+        let is_plain = |search: &str| {
+            search
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
+        };
         let is_inside = |search: &str| format!(".{search}").ends_with(&format!(".{domain}"));
         searches.retain(|search| !search.is_empty() && is_plain(search) && !is_inside(search));
-        Some(Self { server: (ip, 53).into(), domain, node_searches: searches })
+        Some(Self {
+            server: (ip, 53).into(),
+            domain,
+            node_searches: searches,
+        })
     }
 }
 

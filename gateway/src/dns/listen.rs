@@ -15,7 +15,8 @@ use super::upstream::{MAX_DATAGRAM, read_framed, write_framed};
 use super::{Forwarder, resolve};
 use crate::tenant::TenantName;
 
-/// Resolvers wait for five seconds. What comes of a longer wait is a refusal, which none of them caches.
+/// Resolvers wait for five seconds. What comes of a longer wait is a refusal, which none of them
+/// caches.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(4);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
@@ -42,10 +43,17 @@ impl Places {
     fn take_for(&self, peer: IpAddr, owner: Option<TenantName>) -> Option<Place> {
         let Some(tenant) = owner else {
             let has_room = self.0.lock().unwrap_or_else(PoisonError::into_inner).len() < MAX_ASKERS;
-            return Some((self.take(Asker::Address(peer), PLACES_OF_AN_ADDRESS).filter(|_| has_room)?, None));
+            return Some((
+                self.take(Asker::Address(peer), PLACES_OF_AN_ADDRESS)
+                    .filter(|_| has_room)?,
+                None,
+            ));
         };
         let own = self.take(Asker::Address(peer), PLACES_OF_AN_ADDRESS)?;
-        Some((own, Some(self.take(Asker::Tenant(tenant), PLACES_OF_A_TENANT)?)))
+        Some((
+            own,
+            Some(self.take(Asker::Tenant(tenant), PLACES_OF_A_TENANT)?),
+        ))
     }
 
     fn take(&self, asker: Asker, places: usize) -> Option<OwnedSemaphorePermit> {
@@ -53,7 +61,11 @@ impl Places {
         if !all.contains_key(&asker) && (all.len() == all.capacity() || all.len() >= MAX_ASKERS) {
             all.retain(|_, places| Arc::strong_count(places) > 1);
         }
-        all.entry(asker).or_insert_with(|| Arc::new(Semaphore::new(places))).clone().try_acquire_owned().ok()
+        all.entry(asker)
+            .or_insert_with(|| Arc::new(Semaphore::new(places)))
+            .clone()
+            .try_acquire_owned()
+            .ok()
     }
 }
 
@@ -68,8 +80,12 @@ impl Forwarder {
                     continue;
                 }
             };
-            let Some(query) = parse(&buffer[..length]) else { continue };
-            let Some(place) = self.place_for(peer.ip()) else { continue };
+            let Some(query) = parse(&buffer[..length]) else {
+                continue;
+            };
+            let Some(place) = self.place_for(peer.ip()) else {
+                continue;
+            };
             let (this, socket) = (self.clone(), socket.clone());
             tokio::spawn(async move {
                 let answer = this.answer(peer.ip(), &query).await;
@@ -85,7 +101,9 @@ impl Forwarder {
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
-                    let Some(place) = self.place_for(peer.ip()) else { continue };
+                    let Some(place) = self.place_for(peer.ip()) else {
+                        continue;
+                    };
                     tokio::spawn(self.clone().converse(stream, peer.ip(), place));
                 }
                 Err(error) => pause_after(&error).await,
@@ -94,12 +112,25 @@ impl Forwarder {
     }
 
     /// Ends at the first thing that goes wrong.
-    async fn converse(self: Arc<Self>, mut stream: TcpStream, peer: IpAddr, _place: Place) -> Option<()> {
+    async fn converse(
+        self: Arc<Self>,
+        mut stream: TcpStream,
+        peer: IpAddr,
+        _place: Place,
+    ) -> Option<()> {
         stream.set_nodelay(true).ok()?;
         loop {
-            let query = parse(&timeout(IDLE_TIMEOUT, read_framed(&mut stream)).await.ok()?.ok()?)?;
+            let query = parse(
+                &timeout(IDLE_TIMEOUT, read_framed(&mut stream))
+                    .await
+                    .ok()?
+                    .ok()?,
+            )?;
             let answer = encode(self.answer(peer, &query).await, u16::MAX)?;
-            timeout(IDLE_TIMEOUT, write_framed(&mut stream, &answer)).await.ok()?.ok()?;
+            timeout(IDLE_TIMEOUT, write_framed(&mut stream, &answer))
+                .await
+                .ok()?
+                .ok()?;
             self.pods.owner(peer)?;
         }
     }
@@ -131,7 +162,10 @@ impl Forwarder {
     }
 
     fn warn_of_stranger(&self, peer: IpAddr) {
-        let mut last = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self
+            .last_warning
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if last.is_none_or(|last| last.elapsed() > WARNING_INTERVAL) {
             *last = Some(Instant::now());
             tracing::warn!(%peer, "refused a DNS query from no tenant's pod; a node's address means that Service traffic is masqueraded");
@@ -145,7 +179,9 @@ impl Forwarder {
 
 /// To answer an answer could start a loop between two servers.
 fn parse(bytes: &[u8]) -> Option<Message> {
-    Message::from_vec(bytes).ok().filter(|message| message.metadata.message_type == MessageType::Query)
+    Message::from_vec(bytes)
+        .ok()
+        .filter(|message| message.metadata.message_type == MessageType::Query)
 }
 
 /// Keeps the records that fit, for resolvers that never ask again over TCP.
@@ -157,7 +193,9 @@ fn encode(mut answer: Message, limit: u16) -> Option<Vec<u8>> {
         }
         if answer.additionals.is_empty() && answer.authorities.is_empty() {
             let fitting = answer.answers.len() * usize::from(limit) / bytes.len();
-            answer.answers.truncate(fitting.min(answer.answers.len().checked_sub(1)?));
+            answer
+                .answers
+                .truncate(fitting.min(answer.answers.len().checked_sub(1)?));
             answer.metadata.truncation = true;
         }
         (answer.additionals, answer.authorities) = (Vec::new(), Vec::new());

@@ -53,9 +53,12 @@ struct Forwarder {
 
 impl NameServer {
     pub(crate) async fn bind(address: SocketAddr, cluster: &ClusterDns) -> Result<Self> {
-        let taken = || format!("cannot listen on {address}; pick another address with --dns-listen");
+        let taken =
+            || format!("cannot listen on {address}; pick another address with --dns-listen");
         let tcp = TcpListener::bind(address).await.with_context(taken)?;
-        let udp = UdpSocket::bind(tcp.local_addr()?).await.with_context(taken)?;
+        let udp = UdpSocket::bind(tcp.local_addr()?)
+            .await
+            .with_context(taken)?;
         Ok(Self {
             udp,
             tcp,
@@ -72,10 +75,22 @@ impl NameServer {
         ops: &Ops,
         tasks: &mut JoinSet<()>,
     ) -> Result<()> {
-        let Self { udp, tcp, upstream, domain } = self;
-        let (pods, places, answers) =
-            (Pods::start(client, ops, tasks).await?, Places::default(), Family::default());
-        ops.register("dns_answers", "Answers to tenants' DNS queries", answers.clone());
+        let Self {
+            udp,
+            tcp,
+            upstream,
+            domain,
+        } = self;
+        let (pods, places, answers) = (
+            Pods::start(client, ops, tasks).await?,
+            Places::default(),
+            Family::default(),
+        );
+        ops.register(
+            "dns_answers",
+            "Answers to tenants' DNS queries",
+            answers.clone(),
+        );
         let forwarder = Arc::new(Forwarder {
             upstream,
             domain,

@@ -35,7 +35,9 @@ impl View<'_> {
     /// Whether it has the form `SERVICE.NAMESPACE.svc.DOMAIN`.
     pub(super) fn is_service(&self, name: &Name) -> bool {
         self.is_inside(name)
-            && self.labels(name).is_some_and(|labels| labels.len() == 3 && labels[2] == "svc")
+            && self
+                .labels(name)
+                .is_some_and(|labels| labels.len() == 3 && labels[2] == "svc")
     }
 
     /// `None` for a name that the tenant cannot have.
@@ -46,7 +48,10 @@ impl View<'_> {
             // The host's operators write such names into the configuration of a tenant's pods.
             let is_in_host_form = !is_own && self.names.namespace_to_virtual(namespace).is_some();
             Some(if [service, namespace] == API_SERVICE {
-                [self.api_service.name.clone(), self.api_service.namespace.clone()]
+                [
+                    self.api_service.name.clone(),
+                    self.api_service.namespace.clone(),
+                ]
             } else if is_in_host_form || self.shares(service, namespace, is_own) {
                 [service.into(), namespace.into()]
             } else {
@@ -62,17 +67,27 @@ impl View<'_> {
                 return Some(API_SERVICE.map(String::from));
             }
             let shared = || self.shares(service, namespace, false).then_some(namespace);
-            Some([service.into(), self.names.namespace_to_virtual(namespace).or_else(shared)?.into()])
+            Some([
+                service.into(),
+                self.names
+                    .namespace_to_virtual(namespace)
+                    .or_else(shared)?
+                    .into(),
+            ])
         })
     }
 
     /// A tenant's own namespace hides one of that name that is shared as a whole.
     fn shares(&self, service: &str, namespace: &str, is_own: bool) -> bool {
-        let mut in_namespace = self.shared.iter().filter(|shared| shared.namespace == namespace);
+        let mut in_namespace = self
+            .shared
+            .iter()
+            .filter(|shared| shared.namespace == namespace);
         in_namespace.any(|shared| shared.name == service || (shared.name == "*" && !is_own))
     }
 
-    /// `map` gets the Service, which may be empty, and the namespace. What is in front of them stays.
+    /// `map` gets the Service, which may be empty, and the namespace. What is in front of them
+    /// stays.
     fn map(&self, name: &Name, map: impl Fn(&str, &str) -> Option<[String; 2]>) -> Option<Name> {
         if !self.is_inside(name) {
             return Some(name.clone());
@@ -83,19 +98,33 @@ impl View<'_> {
             [.., service, namespace, kind] if kind == "svc" => {
                 [*service, *namespace] = map(service, namespace)?
             }
-            [.., namespace, kind] if kind == "svc" || kind == "pod" => [_, *namespace] = map("", namespace)?,
+            [.., namespace, kind] if kind == "svc" || kind == "pod" => {
+                [_, *namespace] = map("", namespace)?
+            }
             _ => return None,
         }
-        Name::from_labels(labels.iter().map(String::as_bytes).chain(self.domain.iter())).ok()
+        Name::from_labels(
+            labels
+                .iter()
+                .map(String::as_bytes)
+                .chain(self.domain.iter()),
+        )
+        .ok()
     }
 
     /// Those in front of the domain, in lower case.
     fn labels(&self, name: &Name) -> Option<Vec<String>> {
-        let own = name.iter().take(name.iter().len().checked_sub(self.domain.iter().len())?);
-        // A server that took a dot within a label for a separator would read another namespace than we do.
+        let own = name
+            .iter()
+            .take(name.iter().len().checked_sub(self.domain.iter().len())?);
+        // A server that took a dot within a label for a separator would read another namespace than
+        // we do.
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
         own.map(|label| {
-            label.iter().all(is_plain).then(|| String::from_utf8_lossy(label).to_ascii_lowercase())
+            label
+                .iter()
+                .all(is_plain)
+                .then(|| String::from_utf8_lossy(label).to_ascii_lowercase())
         })
         .collect()
     }
@@ -106,16 +135,24 @@ impl TryFrom<String> for SharedService {
 
     fn try_from(text: String) -> Result<Self, String> {
         let is_label = |label: &str| {
-            !label.is_empty() && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            !label.is_empty()
+                && label
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         };
         match text.split_once('/') {
             Some((namespace, _)) if TenantName::of_namespace(namespace).is_some() => Err(format!(
                 "{text:?} is in a tenant's namespace, and only the host's Services can be shared"
             )),
             Some((namespace, name)) if is_label(namespace) && (is_label(name) || name == "*") => {
-                Ok(Self { namespace: namespace.into(), name: name.into() })
+                Ok(Self {
+                    namespace: namespace.into(),
+                    name: name.into(),
+                })
             }
-            _ => Err(format!("{text:?} is not NAMESPACE/NAME or NAMESPACE/*, in lower case")),
+            _ => Err(format!(
+                "{text:?} is not NAMESPACE/NAME or NAMESPACE/*, in lower case"
+            )),
         }
     }
 }
@@ -127,8 +164,8 @@ mod tests {
     #[test]
     fn only_own_and_shared_names_cross() {
         let name = |text: &str| Name::from_ascii(format!("{text}.cluster.local.")).unwrap();
-        let shared =
-            ["kube-system/metrics", "infra/*", "shop/*"].map(|text| text.to_owned().try_into().unwrap());
+        let shared = ["kube-system/metrics", "infra/*", "shop/*"]
+            .map(|text| text.to_owned().try_into().unwrap());
         let view = View {
             domain: &Name::from_ascii("cluster.local.").unwrap(),
             api_service: &Key::new("kubeveil-system", "kubeveil"),
@@ -140,7 +177,10 @@ mod tests {
             ("db.shop.svc", "db.acme--shop.svc"),
             ("_pg._tcp.db.SHOP.svc", "_pg._tcp.db.acme--shop.svc"),
             ("192-0-2-1.shop.pod", "192-0-2-1.acme--shop.pod"),
-            ("_https._tcp.kubernetes.default.svc", "_https._tcp.kubeveil.kubeveil-system.svc"),
+            (
+                "_https._tcp.kubernetes.default.svc",
+                "_https._tcp.kubeveil.kubeveil-system.svc",
+            ),
             ("metrics.kube-system.svc", "metrics.kube-system.svc"),
             ("kube-dns.kube-system.svc", "kube-dns.acme--kube-system.svc"),
             ("any.infra.svc", "any.infra.svc"),
@@ -149,11 +189,22 @@ mod tests {
             assert_eq!(view.to_host(&name(seen)), Some(name(host)), "{seen}");
             assert_eq!(view.to_virtual(&name(host)), Some(name(seen)), "{host}");
         }
-        assert_eq!(view.to_host(&name("db.acme--shop.svc")), Some(name("db.acme--shop.svc")));
-        for hidden in ["db.other--shop.svc", "kube-dns.kube-system.svc", "kubernetes.default.svc", "a.b.c"] {
+        assert_eq!(
+            view.to_host(&name("db.acme--shop.svc")),
+            Some(name("db.acme--shop.svc"))
+        );
+        for hidden in [
+            "db.other--shop.svc",
+            "kube-dns.kube-system.svc",
+            "kubernetes.default.svc",
+            "a.b.c",
+        ] {
             assert_eq!(view.to_virtual(&name(hidden)), None, "{hidden}");
         }
-        assert_eq!(view.to_host(&name(&format!("db.{}.svc", "n".repeat(60)))), None);
+        assert_eq!(
+            view.to_host(&name(&format!("db.{}.svc", "n".repeat(60)))),
+            None
+        );
         assert_eq!(view.to_host(&name(r"db.x\.other--shop.svc")), None);
     }
 }

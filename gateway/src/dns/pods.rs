@@ -21,9 +21,11 @@ use crate::serve::report_staleness;
 use crate::tenant::TenantName;
 
 /// A pod that has ended keeps an address in its status, which may be another's by now.
-const WITH_OWN_ADDRESS: &str = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed";
+const WITH_OWN_ADDRESS: &str =
+    "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed";
 
-/// An address, when its pod was made, and a serial number. Of pods that claim one address, the youngest has it.
+/// An address, when its pod was made, and a serial number. Of pods that claim one address, the
+/// youngest has it.
 type Claim = (IpAddr, i64, u64);
 type Claims = Arc<watch::Sender<BTreeMap<Claim, TenantName>>>;
 
@@ -53,12 +55,21 @@ impl Pods {
         let all = claims.clone();
         let hold = move |pod: Object<NotUsed, Status>| {
             let tenant = TenantName::of_namespace(pod.metadata.namespace.as_deref()?)?;
-            let (made, serial) =
-                (pod.metadata.creation_timestamp?.0.as_second(), serial.fetch_add(1, Ordering::Relaxed));
-            let addresses = pod.status?.addresses.into_iter().filter_map(|address| address.ip.parse().ok());
+            let (made, serial) = (
+                pod.metadata.creation_timestamp?.0.as_second(),
+                serial.fetch_add(1, Ordering::Relaxed),
+            );
+            let addresses = pod
+                .status?
+                .addresses
+                .into_iter()
+                .filter_map(|address| address.ip.parse().ok());
             let claims: Box<[_]> = addresses.map(|ip| (ip, made, serial)).collect();
             all.send_modify(|all| all.extend(claims.iter().map(|claim| (*claim, tenant.clone()))));
-            Some(Arc::new(Holder { claims, all: all.clone() }))
+            Some(Arc::new(Holder {
+                claims,
+                all: all.clone(),
+            }))
         };
         let api = Api::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
         tasks.spawn(mirror.clone().follow(
@@ -68,7 +79,11 @@ impl Pods {
             |_| (),
         ));
         mirror.synced().await?;
-        tasks.spawn(report_staleness("pods", move || mirror.staleness(), ops.clone()));
+        tasks.spawn(report_staleness(
+            "pods",
+            move || mirror.staleness(),
+            ops.clone(),
+        ));
         Ok(Self(claims))
     }
 
@@ -77,10 +92,17 @@ impl Pods {
     }
 
     /// A container can run for a second or two before the kubelet reports its pod's address.
-    pub(super) async fn await_owner(&self, address: IpAddr, patience: Duration) -> Option<TenantName> {
+    pub(super) async fn await_owner(
+        &self,
+        address: IpAddr,
+        patience: Duration,
+    ) -> Option<TenantName> {
         let mut claims = self.0.subscribe();
-        let known =
-            tokio::time::timeout(patience, claims.wait_for(|all| owner(all, address).is_some())).await;
+        let known = tokio::time::timeout(
+            patience,
+            claims.wait_for(|all| owner(all, address).is_some()),
+        )
+        .await;
         owner(&*known.ok()?.ok()?, address)
     }
 }
@@ -101,6 +123,7 @@ impl PartialEq for Holder {
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        self.all.send_modify(|all| self.claims.iter().for_each(|claim| drop(all.remove(claim))));
+        self.all
+            .send_modify(|all| self.claims.iter().for_each(|claim| drop(all.remove(claim))));
     }
 }

@@ -14,9 +14,14 @@ const MAX_ALIASES: usize = 8;
 pub(super) fn reply(query: &Message, code: ResponseCode) -> Message {
     let mut reply = Message::error_msg(query.metadata.id, query.metadata.op_code, code);
     reply.queries = query.queries.iter().take(1).cloned().collect();
-    (reply.metadata.recursion_desired, reply.metadata.recursion_available) =
-        (query.metadata.recursion_desired, true);
-    reply.edns = query.edns.as_ref().map(|_| Edns::new().set_max_payload(upstream::MAX_DATAGRAM).clone());
+    (
+        reply.metadata.recursion_desired,
+        reply.metadata.recursion_available,
+    ) = (query.metadata.recursion_desired, true);
+    reply.edns = query
+        .edns
+        .as_ref()
+        .map(|_| Edns::new().set_max_payload(upstream::MAX_DATAGRAM).clone());
     reply
 }
 
@@ -42,14 +47,17 @@ impl Forwarder {
         match self.fill(&view, question, &mut answer).await {
             Ok(()) => answer,
             Err(error) => {
-                tracing::debug!(tenant = tenant.name.as_str(), "cannot resolve a name: {error:#}");
+                tracing::debug!(
+                    tenant = tenant.name.as_str(),
+                    "cannot resolve a name: {error:#}"
+                );
                 reply(query, ResponseCode::ServFail)
             }
         }
     }
 
-    /// An ExternalName holds a name as its tenant wrote it. The host would follow that among its own names, so an
-    /// alias that leads into the cluster's domain is followed here.
+    /// An ExternalName holds a name as its tenant wrote it. The host would follow that among its
+    /// own names, so an alias that leads into the cluster's domain is followed here.
     async fn fill(&self, view: &View<'_>, question: &Query, answer: &mut Message) -> Result<()> {
         let (mut name, kind) = (question.name.clone(), question.query_type);
         'question: while answer.answers.len() <= MAX_ALIASES {
@@ -58,25 +66,39 @@ impl Forwarder {
                 return Ok(());
             };
             let found = self.ask(view, &on_host, kind).await?;
-            while let Some((alias, target)) = alias_of(&found, &on_host).filter(|_| kind != RecordType::CNAME)
+            while let Some((alias, target)) =
+                alias_of(&found, &on_host).filter(|_| kind != RecordType::CNAME)
             {
-                answer.answers.push(Record::from_rdata(name, alias.ttl, alias.data.clone()));
+                answer
+                    .answers
+                    .push(Record::from_rdata(name, alias.ttl, alias.data.clone()));
                 (name, on_host) = (target.clone(), target.clone());
                 if view.is_inside(target) || answer.answers.len() > MAX_ALIASES {
                     continue 'question;
                 }
             }
-            let records: Vec<_> = found.answers.into_iter().filter(|record| record.name == on_host).collect();
+            let records: Vec<_> = found
+                .answers
+                .into_iter()
+                .filter(|record| record.name == on_host)
+                .collect();
             let (has_records, aliases) = (!records.is_empty(), answer.answers.len());
-            let shown = records.into_iter().filter_map(|record| show(view, name.clone(), record));
+            let shown = records
+                .into_iter()
+                .filter_map(|record| show(view, name.clone(), record));
             answer.answers.extend(shown);
             let is_hidden = has_records && answer.answers.len() == aliases;
-            answer.metadata.response_code =
-                if is_hidden { ResponseCode::NXDomain } else { found.metadata.response_code };
+            answer.metadata.response_code = if is_hidden {
+                ResponseCode::NXDomain
+            } else {
+                found.metadata.response_code
+            };
             answer.metadata.authoritative = found.metadata.authoritative;
             // The zone's SOA says for how long "no such name" holds.
             answer.authorities = found.authorities;
-            answer.authorities.retain(|record| record.record_type() == RecordType::SOA);
+            answer
+                .authorities
+                .retain(|record| record.record_type() == RecordType::SOA);
             if !is_hidden {
                 let shown = |record: Record| show(view, view.to_virtual(&record.name)?, record);
                 answer.additionals = found.additionals.into_iter().filter_map(shown).collect();
@@ -86,13 +108,17 @@ impl Forwarder {
         bail!("more than {MAX_ALIASES} aliases follow each other")
     }
 
-    /// CoreDNS leaves out an alias within its zone that leads nowhere for it, so that is asked for by itself.
+    /// CoreDNS leaves out an alias within its zone that leads nowhere for it, so that is asked for
+    /// by itself.
     async fn ask(&self, view: &View<'_>, name: &Name, kind: RecordType) -> Result<Message> {
         let mut found = upstream::ask(self.upstream, Query::query(name.clone(), kind)).await?;
-        let is_empty = found.answers.is_empty() && found.metadata.response_code == ResponseCode::NoError;
+        let is_empty =
+            found.answers.is_empty() && found.metadata.response_code == ResponseCode::NoError;
         if is_empty && kind.is_ip_addr() && view.is_service(name) {
             found.answers =
-                upstream::ask(self.upstream, Query::query(name.clone(), RecordType::CNAME)).await?.answers;
+                upstream::ask(self.upstream, Query::query(name.clone(), RecordType::CNAME))
+                    .await?
+                    .answers;
         }
         Ok(found)
     }

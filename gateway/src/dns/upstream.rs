@@ -18,26 +18,37 @@ const DEADLINE: Duration = Duration::from_secs(4);
 pub(super) async fn ask(server: SocketAddr, question: Query) -> Result<Message> {
     let (mut query, mut edns) = (Message::query(), Edns::new());
     edns.set_max_payload(MAX_DATAGRAM);
-    (query.queries, query.edns, query.metadata.recursion_desired) = (vec![question], Some(edns), true);
+    (query.queries, query.edns, query.metadata.recursion_desired) =
+        (vec![question], Some(edns), true);
     let exchange = async {
         let answer = over_udp(server, &query).await?;
-        if answer.metadata.truncation { over_tcp(server, &query).await } else { Ok(answer) }
+        if answer.metadata.truncation {
+            over_tcp(server, &query).await
+        } else {
+            Ok(answer)
+        }
     };
-    timeout(DEADLINE, exchange).await.with_context(|| format!("{server} did not answer in time"))?
+    timeout(DEADLINE, exchange)
+        .await
+        .with_context(|| format!("{server} did not answer in time"))?
 }
 
 /// A socket for each query gives it a port that nobody can guess, and so no forged answer.
 async fn over_udp(server: SocketAddr, query: &Message) -> Result<Message> {
-    let any: IpAddr =
-        if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any: IpAddr = if server.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(server).await?;
     socket.send(&query.to_vec()?).await?;
     let mut buffer = vec![0; 4096];
     loop {
         let length = socket.recv(&mut buffer).await?;
-        if let Some(answer) =
-            Message::from_vec(&buffer[..length]).ok().filter(|answer| answers(answer, query))
+        if let Some(answer) = Message::from_vec(&buffer[..length])
+            .ok()
+            .filter(|answer| answers(answer, query))
         {
             return Ok(answer);
         }
@@ -48,7 +59,10 @@ async fn over_tcp(server: SocketAddr, query: &Message) -> Result<Message> {
     let mut stream = TcpStream::connect(server).await?;
     write_framed(&mut stream, &query.to_vec()?).await?;
     let answer = Message::from_vec(&read_framed(&mut stream).await?)?;
-    ensure!(answers(&answer, query), "{server} answered another question");
+    ensure!(
+        answers(&answer, query),
+        "{server} answered another question"
+    );
     Ok(answer)
 }
 
@@ -65,5 +79,7 @@ pub(super) async fn read_framed(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
 
 pub(super) async fn write_framed(stream: &mut TcpStream, message: &[u8]) -> io::Result<()> {
     let length = u16::try_from(message.len()).map_err(io::Error::other)?;
-    stream.write_all(&[&length.to_be_bytes(), message].concat()).await
+    stream
+        .write_all(&[&length.to_be_bytes(), message].concat())
+        .await
 }

@@ -34,7 +34,10 @@ pub(crate) async fn call<T>(
 }
 
 /// Asks the host again and again, for what takes effect a moment after its write has returned.
-pub(crate) async fn poll_until<F>(action: impl fmt::Display, done: impl Fn() -> F) -> Result<(), HostError>
+pub(crate) async fn poll_until<F>(
+    action: impl fmt::Display,
+    done: impl Fn() -> F,
+) -> Result<(), HostError>
 where
     F: Future<Output = Result<bool, HostError>>,
 {
@@ -52,11 +55,17 @@ where
 
 impl HostError {
     pub(crate) fn new(action: impl fmt::Display, error: kube::Error) -> Self {
-        Self { action: action.to_string(), cause: Cause::Client(Box::new(error)) }
+        Self {
+            action: action.to_string(),
+            cause: Cause::Client(Box::new(error)),
+        }
     }
 
     pub(crate) fn timeout(action: impl fmt::Display, waited: Duration) -> Self {
-        Self { action: action.to_string(), cause: Cause::Timeout(waited) }
+        Self {
+            action: action.to_string(),
+            cause: Cause::Timeout(waited),
+        }
     }
 
     /// The host's answer, if there was one.
@@ -94,5 +103,7 @@ impl Error for HostError {}
 
 /// The layers above the last one say only "client error (Connect)" and the like.
 pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> impl fmt::Display + 'a {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
 }

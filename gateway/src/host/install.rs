@@ -17,11 +17,16 @@ use crate::tenant::Tenant;
 const ENFORCE_ATTEMPTS: usize = 5;
 const REPAIR_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Installs or upgrades everything but the CA, and returns once it is in force. Any number may run at once.
+/// Installs or upgrades everything but the CA, and returns once it is in force. Any number may run
+/// at once.
 ///
-/// An object that must go first has `patience` to do so. If a later release has installed, nothing is changed, and
-/// the inner error says so.
-pub(crate) async fn install(client: &Client, rules: &Rules, patience: Duration) -> Result<Result<()>> {
+/// An object that must go first has `patience` to do so. If a later release has installed, nothing
+/// is changed, and the inner error says so.
+pub(crate) async fn install(
+    client: &Client,
+    rules: &Rules,
+    patience: Duration,
+) -> Result<Result<()>> {
     if let Some(superseded) = record::raise_revision(client).await? {
         return Ok(Err(superseded.into()));
     }
@@ -44,7 +49,10 @@ pub(crate) async fn install(client: &Client, rules: &Rules, patience: Duration) 
 
 /// Brings only the CRD up to date, which adds fields and changes nothing else.
 pub(crate) async fn install_definition(client: &Client) -> Result<()> {
-    for object in manifests::fixed()?.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+    for object in manifests::fixed()?
+        .iter()
+        .filter(|object| object["kind"] == "CustomResourceDefinition")
+    {
         Writer::in_place(client).apply(object).await?;
     }
     Ok(())
@@ -58,19 +66,25 @@ pub(crate) async fn require_installed(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Records `rules`, and returns once the host enforces them. What a later release has installed is left alone.
+/// Records `rules`, and returns once the host enforces them. What a later release has installed is
+/// left alone.
 pub(crate) async fn apply_rules(client: &Client, rules: &Rules) -> Result<()> {
     if let Some(superseded) = record::raise_revision(client).await? {
-        tracing::warn!("leaving the admission policies and the recorded rules as they are: {superseded}");
+        tracing::warn!(
+            "leaving the admission policies and the recorded rules as they are: {superseded}"
+        );
         return Ok(());
     }
     record::set_rules(client, rules).await?;
     enforce(client, &Writer::in_place(client), rules).await
 }
 
-/// Overwrites an object, unless the record is gone. A gateway that still runs must not undo `uninstall`.
+/// Overwrites an object, unless the record is gone. A gateway that still runs must not undo
+/// `uninstall`.
 pub(crate) async fn repair(client: &Client, object: &Value) -> Result<()> {
-    record::rules(client).await?.context("the gateway's record is gone; run `kubeveil init`")?;
+    record::rules(client)
+        .await?
+        .context("the gateway's record is gone; run `kubeveil init`")?;
     Writer::in_place(client).overwrite(object).await
 }
 
@@ -79,7 +93,8 @@ pub(crate) async fn enforces(client: &Client, rules: &Rules) -> Result<bool> {
     Ok(refuses(client, &rules.render()?.1.probe).await?)
 }
 
-/// Replicas that start together may bring different rules. All of them then settle on the ones recorded last.
+/// Replicas that start together may bring different rules. All of them then settle on the ones
+/// recorded last.
 async fn enforce(client: &Client, writer: &Writer<'_>, rules: &Rules) -> Result<()> {
     let mut rules = rules.clone();
     for _ in 0..ENFORCE_ATTEMPTS {
@@ -87,12 +102,19 @@ async fn enforce(client: &Client, writer: &Writer<'_>, rules: &Rules) -> Result<
         for object in policies.objects.into_iter().chain([role]) {
             writer.overwrite(&object).await?;
         }
-        let other_rules = || async { record::rules(client).await.map(|new| new.filter(|new| *new != rules)) };
+        let other_rules = || async {
+            record::rules(client)
+                .await
+                .map(|new| new.filter(|new| *new != rules))
+        };
         poll_until("see the admission policies in force", || async {
-            Ok(refuses(client, &policies.probe).await? || matches!(other_rules().await, Ok(Some(_))))
+            Ok(refuses(client, &policies.probe).await?
+                || matches!(other_rules().await, Ok(Some(_))))
         })
         .await?;
-        let Some(later) = other_rules().await? else { return Ok(()) };
+        let Some(later) = other_rules().await? else {
+            return Ok(());
+        };
         if record::raise_revision(client).await?.is_some() {
             return Ok(());
         }
@@ -103,7 +125,8 @@ async fn enforce(client: &Client, writer: &Writer<'_>, rules: &Rules) -> Result<
 
 /// Repairs drift in the admins' role and the policies, for ever.
 ///
-/// It follows the recorded rules and not this replica's, so replicas do not undo each other during a rollout.
+/// It follows the recorded rules and not this replica's, so replicas do not undo each other during
+/// a rollout.
 pub(crate) async fn keep_rules(client: Client) {
     loop {
         sleep(REPAIR_INTERVAL).await;
@@ -111,8 +134,9 @@ pub(crate) async fn keep_rules(client: Client) {
             if let Some(superseded) = record::raise_revision(&client).await? {
                 return Err(superseded.into());
             }
-            let rules =
-                record::rules(&client).await?.context("the gateway's record is gone; run `kubeveil init`")?;
+            let rules = record::rules(&client)
+                .await?
+                .context("the gateway's record is gone; run `kubeveil init`")?;
             enforce(&client, &Writer::in_place(&client), &rules).await
         };
         if let Err(error) = repair.await {
@@ -124,17 +148,37 @@ pub(crate) async fn keep_rules(client: Client) {
 /// Asks discovery, since a pipeline may not list tenants.
 async fn serves_tenants(client: &Client) -> Result<bool, HostError> {
     let version = Tenant::api_version(&());
-    match call("look for the Tenant resource", client.list_api_group_resources(&version)).await {
+    match call(
+        "look for the Tenant resource",
+        client.list_api_group_resources(&version),
+    )
+    .await
+    {
         Err(error) if error.is(404) => Ok(false),
         other => other.map(|served| !served.resources.is_empty()),
     }
 }
 
 async fn refuses(client: &Client, probe: &str) -> Result<bool, HostError> {
-    let metadata = ObjectMeta { name: Some(probe.into()), ..Default::default() };
-    let (namespace, dry_run) =
-        (Namespace { metadata, ..Default::default() }, PostParams { dry_run: true, field_manager: None });
-    match call("try out the admission policies", Api::all(client.clone()).create(&dry_run, &namespace)).await
+    let metadata = ObjectMeta {
+        name: Some(probe.into()),
+        ..Default::default()
+    };
+    let (namespace, dry_run) = (
+        Namespace {
+            metadata,
+            ..Default::default()
+        },
+        PostParams {
+            dry_run: true,
+            field_manager: None,
+        },
+    );
+    match call(
+        "try out the admission policies",
+        Api::all(client.clone()).create(&dry_run, &namespace),
+    )
+    .await
     {
         Ok(_) => Ok(false),
         Err(error) if error.to_string().contains("'kubeveil-namespaces'") => Ok(true),

@@ -1,7 +1,8 @@
 //! Takes `managedFields` out of what the gateway reads for itself.
 //!
-//! The host stores there what a client sends, also a time or a depth that our parser refuses. One such object of one
-//! tenant would make a list of all tenants' objects unreadable. An update without the field keeps what the host has.
+//! The host stores there what a client sends, also a time or a depth that our parser refuses. One
+//! such object of one tenant would make a list of all tenants' objects unreadable. An update
+//! without the field keeps what the host has.
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, stream};
@@ -33,7 +34,9 @@ fn whole_lines<E>(
     chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
 ) -> impl Stream<Item = Result<Vec<u8>, E>> {
     stream::try_unfold(Some((chunks, Vec::new())), |state| async move {
-        let Some((mut chunks, mut lines)) = state else { return Ok(None) };
+        let Some((mut chunks, mut lines)) = state else {
+            return Ok(None);
+        };
         while let Some(chunk) = chunks.try_next().await? {
             let Some(end) = memchr::memrchr(b'\n', &chunk) else {
                 lines.extend_from_slice(&chunk);
@@ -72,14 +75,33 @@ mod tests {
             let data = r#""data":{"managedFields":"[]","text":"{\"managedFields\":[1]}"}"#;
             format!(r#"{{"object":{{"metadata":{{"managedFields":{fields},"name":"a"}},{data}}}}}"#)
         };
-        let events =
-            |fields: &str| [event(fields), event(fields), r#"{"managedFields":[{"#.into()].join("\n");
-        let sent =
-            events(&format!(r#"[{{"fieldsV1":{}{{}}{}}}]"#, r#"{"f:]":"#.repeat(200), "}".repeat(200)));
+        let events = |fields: &str| {
+            [
+                event(fields),
+                event(fields),
+                r#"{"managedFields":[{"#.into(),
+            ]
+            .join("\n")
+        };
+        let sent = events(&format!(
+            r#"[{{"fieldsV1":{}{{}}{}}}]"#,
+            r#"{"f:]":"#.repeat(200),
+            "}".repeat(200)
+        ));
         for size in [1, 7, 2000, sent.len()] {
-            let chunks = sent.as_bytes().chunks(size).map(|chunk| Ok::<_, ()>(Bytes::copy_from_slice(chunk)));
-            let read = whole_lines(stream::iter(chunks)).map_ok(|lines| hide(&lines)).try_concat().await;
-            assert_eq!(String::from_utf8(read.unwrap()).unwrap(), events("null"), "chunks of {size}");
+            let chunks = sent
+                .as_bytes()
+                .chunks(size)
+                .map(|chunk| Ok::<_, ()>(Bytes::copy_from_slice(chunk)));
+            let read = whole_lines(stream::iter(chunks))
+                .map_ok(|lines| hide(&lines))
+                .try_concat()
+                .await;
+            assert_eq!(
+                String::from_utf8(read.unwrap()).unwrap(),
+                events("null"),
+                "chunks of {size}"
+            );
         }
     }
 }

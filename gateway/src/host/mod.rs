@@ -44,33 +44,53 @@ pub(crate) struct Host {
 
 impl Host {
     /// Finds the host as kubectl would, or else from inside a pod, and checks that it answers.
-    pub(crate) async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
-        let config =
-            host_config(kubeconfig.as_deref(), context.as_deref()).await.map_err(|error| match error {
+    pub(crate) async fn connect(
+        kubeconfig: Option<PathBuf>,
+        context: Option<String>,
+    ) -> Result<Self> {
+        let config = host_config(kubeconfig.as_deref(), context.as_deref())
+            .await
+            .map_err(|error| match error {
                 HostConfigError::NotFound => anyhow!("{error}, or try `kubeveil dev`"),
                 _ => error.into(),
             })?;
         if let Some(tenant) = bound_tenant(&config) {
             bail!("this kubeconfig is the tenant {tenant}'s; give the host's with --kubeconfig");
         }
-        let client = kubeveil_controller::reloading_client(config.clone())
-            .map_err(|error| anyhow!("cannot use the kubeconfig's credentials: {}", root_cause(&error)))?;
+        let client = kubeveil_controller::reloading_client(config.clone()).map_err(|error| {
+            anyhow!(
+                "cannot use the kubeconfig's credentials: {}",
+                root_cause(&error)
+            )
+        })?;
         // Only the proxy's name, since its URL may hold a password.
         let proxy = config.proxy_url.as_ref().and_then(|url| url.host());
-        let way = proxy.map(|name| format!(" through the proxy {name}")).unwrap_or_default();
-        if let Err(error) =
-            call(format!("reach the host at {}{way}", config.cluster_url), client.apiserver_version()).await
+        let way = proxy
+            .map(|name| format!(" through the proxy {name}"))
+            .unwrap_or_default();
+        if let Err(error) = call(
+            format!("reach the host at {}{way}", config.cluster_url),
+            client.apiserver_version(),
+        )
+        .await
         {
             bail!("{error}; check that it runs, or pick another with --kubeconfig or --context");
         }
-        Ok(Self { config, client: managed_fields::hidden_from(client.clone()), unfiltered_client: client })
+        Ok(Self {
+            config,
+            client: managed_fields::hidden_from(client.clone()),
+            unfiltered_client: client,
+        })
     }
 }
 
 /// It is easy to forget that the shell still points at a tenant.
 fn bound_tenant(config: &Config) -> Option<String> {
-    let pem = STANDARD.decode(config.auth_info.client_certificate_data.as_ref()?).ok()?;
+    let pem = STANDARD
+        .decode(config.auth_info.client_certificate_data.as_ref()?)
+        .ok()?;
     let certificate =
-        ClientCertificate::from_der(TrustBundle::from_pem(pem).ok()?.certificates().first()?).ok()?;
+        ClientCertificate::from_der(TrustBundle::from_pem(pem).ok()?.certificates().first()?)
+            .ok()?;
     Some(certificate.identity.tenant?.name)
 }

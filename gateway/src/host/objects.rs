@@ -12,9 +12,11 @@ use crate::tenant::TenantName;
 /// The manager of every field that the gateway installs.
 pub(crate) const FIELD_MANAGER: &str = "kubeveil";
 pub(crate) const NAMESPACES: Resource = Resource::cluster("v1", "Namespace", "namespaces");
-pub(crate) const TENANTS: Resource = Resource::cluster("kubeveil.dev/v1alpha1", "Tenant", "tenants");
+pub(crate) const TENANTS: Resource =
+    Resource::cluster("kubeveil.dev/v1alpha1", "Tenant", "tenants");
 
-/// The gateway's record and its CA, which have no manifests. They hold nothing but their kinds and names.
+/// The gateway's record and its CA, which have no manifests. They hold nothing but their kinds and
+/// names.
 pub(crate) fn state() -> [Value; 2] {
     [("ConfigMap", "kubeveil-gateway"), ("Secret", "kubeveil-ca")].map(|(kind, name)| {
         json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": SYSTEM_NAMESPACE, "name": name}})
@@ -51,7 +53,9 @@ pub(crate) async fn live(client: &Client, object: &Value) -> Result<Option<Value
 
 /// Deletes what the host has under this object's kind and name, if anything.
 pub(crate) async fn remove(client: &Client, object: &Value) -> Result<()> {
-    let Some(live) = live(client, object).await? else { return Ok(()) };
+    let Some(live) = live(client, object).await? else {
+        return Ok(());
+    };
     match api_of(client, object).delete(&live, None).await {
         Err(error) if error.code() != Some(404) => {
             Err(error).with_context(|| format!("cannot delete the {}", name(object)))
@@ -60,9 +64,17 @@ pub(crate) async fn remove(client: &Client, object: &Value) -> Result<()> {
     }
 }
 
-/// The objects in a namespace, or with `""` in all, each with its kind. A resource that is not served has none.
-pub(crate) async fn list(client: &Client, resource: &Resource, namespace: &str) -> Result<Vec<Value>> {
-    let mut items = match Api::new(client.clone(), resource.clone()).list(namespace).await {
+/// The objects in a namespace, or with `""` in all, each with its kind. A resource that is not
+/// served has none.
+pub(crate) async fn list(
+    client: &Client,
+    resource: &Resource,
+    namespace: &str,
+) -> Result<Vec<Value>> {
+    let mut items = match Api::new(client.clone(), resource.clone())
+        .list(namespace)
+        .await
+    {
         Err(error) if error.code() == Some(404) => Vec::new(),
         listed => listed.with_context(|| format!("cannot list {}", resource.plural))?,
     };
@@ -83,8 +95,14 @@ pub(crate) async fn deployments(client: &Client) -> Result<Vec<Value>> {
     let api = kube::Api::<k8s_openapi::api::apps::v1::Deployment>::all(client.clone());
     let ours = kube::api::ListParams::default().labels("app.kubernetes.io/name=kubeveil");
     let found = super::call("look for the gateway's Deployment", api.list(&ours)).await?;
-    let mut found = found.items.iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
+    let mut found = found
+        .items
+        .iter()
+        .map(serde_json::to_value)
+        .collect::<Result<Vec<_>, _>>()?;
     // Tenants can put any label on their own.
-    found.retain(|deployment| TenantName::of_namespace(deployment.text("metadata.namespace")).is_none());
+    found.retain(|deployment| {
+        TenantName::of_namespace(deployment.text("metadata.namespace")).is_none()
+    });
     Ok(found)
 }

@@ -20,14 +20,16 @@ const REGISTER: &str = "authorizer.serviceAccount('kubeveil-system', 'kubeveil-r
 const TENANT: &str = "request.namespace.split('--')[0]";
 const BY_TENANT: &str = "(request.userInfo.username.startsWith('kubeveil:' + $TENANT + ':') \
     || request.userInfo.username.startsWith('system:serviceaccount:' + $TENANT + '--'))";
-/// The terms of a selector must all hold, so one that admits only the tenant's namespaces is enough.
+/// The terms of a selector must all hold, so one that admits only the tenant's namespaces is
+/// enough.
 const CONFINED: &str = "(s.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $TENANT \
     || s.?matchLabels[?'kubernetes.io/metadata.name'].orValue('').startsWith($TENANT + '--') \
     || s.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.all(v, \
     (e.key == 'kubeveil.dev/tenant' && v == $TENANT) \
     || (e.key == 'kubernetes.io/metadata.name' && v.startsWith($TENANT + '--')))))";
-/// One range holds another if its bits start the other's. CEL's own `cidr()` cannot be used before Kubernetes 1.31.
-/// Network plugins disagree about leading zeros in IPv4, and about IPv4 within IPv6.
+/// One range holds another if its bits start the other's. CEL's own `cidr()` cannot be used before
+/// Kubernetes 1.31. Network plugins disagree about leading zeros in IPv4, and about IPv4 within
+/// IPv6.
 const BITS: &str = "c.matches(':.*[.]|(^|[.])0[0-9]+[./]') ? '' : [c.lowerAscii().split('/')].map(part, \
     (!c.contains(':') \
         ? '4' + part[0].split('.').map(o, $NIBBLES[int(o) / 16] + $NIBBLES[int(o) % 16]).join('') \
@@ -62,7 +64,13 @@ struct Template {
 impl Policies {
     pub(super) fn render(writable: &[String], network: &Network) -> Result<Self> {
         let mut revision = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), TEMPLATES, writable, &network.blocked_cidrs, &network.allowed_cidrs)
+        (
+            env!("CARGO_PKG_VERSION"),
+            TEMPLATES,
+            writable,
+            &network.blocked_cidrs,
+            &network.allowed_cidrs,
+        )
             .hash(&mut revision);
         let probe = format!("kubeveil-probe-{:016x}", revision.finish());
 
@@ -85,14 +93,28 @@ impl Policies {
             ("$PROBE".into(), json!(probe).to_string()),
         ];
         placeholders.extend(allowances(&Allow::default()).map(|(key, _)| {
-            let name = key.rsplit('/').next().unwrap_or(key).to_uppercase().replace('-', "_");
-            let list = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('').split(',')");
-            (format!("${name}"), format!("{list}.filter(item, item != '')"))
+            let name = key
+                .rsplit('/')
+                .next()
+                .unwrap_or(key)
+                .to_uppercase()
+                .replace('-', "_");
+            let list =
+                format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('').split(',')");
+            (
+                format!("${name}"),
+                format!("{list}.filter(item, item != '')"),
+            )
         }));
 
         let templates: Vec<Template> = serde_saphyr::from_str(TEMPLATES)?;
-        let mut objects: Vec<_> = templates.into_iter().flat_map(Template::into_objects).collect();
-        objects.iter_mut().for_each(|object| fill_in(object, &placeholders));
+        let mut objects: Vec<_> = templates
+            .into_iter()
+            .flat_map(Template::into_objects)
+            .collect();
+        objects
+            .iter_mut()
+            .for_each(|object| fill_in(object, &placeholders));
         Ok(Self { objects, probe })
     }
 }
@@ -103,7 +125,10 @@ impl Template {
             true => json!({}),
             false => json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]}),
         };
-        let conditions = Vec::from_iter(self.when.map(|when| json!({"name": "applies", "expression": when})));
+        let conditions = Vec::from_iter(
+            self.when
+                .map(|when| json!({"name": "applies", "expression": when})),
+        );
         for validation in &mut self.validations {
             validation["reason"] = "Forbidden".into();
         }
@@ -140,11 +165,15 @@ fn as_bits(ranges: &[IpNet]) -> String {
 
 fn fill_in(value: &mut Value, placeholders: &[(String, String)]) {
     match value {
-        Value::String(text) => {
-            placeholders.iter().for_each(|(name, meaning)| *text = text.replace(name, meaning))
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(item, placeholders)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in(field, placeholders)),
+        Value::String(text) => placeholders
+            .iter()
+            .for_each(|(name, meaning)| *text = text.replace(name, meaning)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| fill_in(item, placeholders)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| fill_in(field, placeholders)),
         _ => {}
     }
 }

@@ -23,7 +23,8 @@ const REVISION: &str = "revision";
 /// The revision of this binary's manifests.
 const OUR_REVISION: &str = env!("CARGO_PKG_VERSION");
 
-/// Where clients reach the gateway, and what it shows them. Of replicas that differ, the last to start counts.
+/// Where clients reach the gateway, and what it shows them. Of replicas that differ, the last to
+/// start counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Endpoint {
@@ -38,7 +39,10 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) fn covers(&self, host: &San) -> bool {
-        self.sans.iter().filter_map(|san| san.parse::<San>().ok()).any(|san| san.covers(host))
+        self.sans
+            .iter()
+            .filter_map(|san| san.parse::<San>().ok())
+            .any(|san| san.covers(host))
     }
 }
 
@@ -69,14 +73,21 @@ pub(crate) async fn endpoint(client: &Client) -> Result<Option<Endpoint>> {
     read(client, ENDPOINT).await
 }
 
-/// Records a replica's first endpoint, or its change from `last`. Once a replica with other settings has taken the
-/// record over, it is left to that one.
-pub(crate) async fn set_endpoint(client: &Client, new: &Endpoint, last: Option<&Endpoint>) -> Result<()> {
+/// Records a replica's first endpoint, or its change from `last`. Once a replica with other
+/// settings has taken the record over, it is left to that one.
+pub(crate) async fn set_endpoint(
+    client: &Client,
+    new: &Endpoint,
+    last: Option<&Endpoint>,
+) -> Result<()> {
     if let Some(last) = last
         && let Some(recorded) = endpoint(client).await?
-        && ![last, new]
-            .into_iter()
-            .any(|ours| Endpoint { expires: recorded.expires, ..ours.clone() } == recorded)
+        && ![last, new].into_iter().any(|ours| {
+            Endpoint {
+                expires: recorded.expires,
+                ..ours.clone()
+            } == recorded
+        })
     {
         return Ok(());
     }
@@ -107,12 +118,15 @@ pub(crate) async fn set_rejected_config(client: &Client, is_rejected: bool) -> R
 )]
 pub(super) struct Superseded(String);
 
-/// Raises the recorded revision to ours, and tells if it is a later one. With no record, there is nothing to do.
+/// Raises the recorded revision to ours, and tells if it is a later one. With no record, there is
+/// nothing to do.
 pub(super) async fn raise_revision(client: &Client) -> Result<Option<Superseded>, HostError> {
     let (api, later) = (api(client), std::sync::OnceLock::new());
     let action = format!("record the revision in the ConfigMap {NAME}");
     poll_until(&action, || async {
-        let Some(record) = call(&action, api.get_opt(NAME)).await? else { return Ok(true) };
+        let Some(record) = call(&action, api.get_opt(NAME)).await? else {
+            return Ok(true);
+        };
         match record.data.and_then(|mut data| data.remove(REVISION)) {
             Some(recorded) if recorded == OUR_REVISION => return Ok(true),
             Some(recorded) if release(&recorded) > release(OUR_REVISION) => {
@@ -136,14 +150,24 @@ pub(super) async fn raise_revision(client: &Client) -> Result<Option<Superseded>
 
 /// Whether a release before `version` was the last to install.
 pub(crate) async fn predates(client: &Client, version: &str) -> Result<bool, HostError> {
-    let record = call(format!("read the ConfigMap {NAME}"), api(client).get_opt(NAME)).await?;
+    let record = call(
+        format!("read the ConfigMap {NAME}"),
+        api(client).get_opt(NAME),
+    )
+    .await?;
     let recorded = record.and_then(|record| release(record.data?.get(REVISION)?));
     Ok(recorded.is_some() && recorded < release(version))
 }
 
 /// The numbers of a version, for comparing. A damaged one is older than any.
 fn release(version: &str) -> Option<Vec<u64>> {
-    version.trim().split(['-', '+']).next()?.split('.').map(|number| number.parse().ok()).collect()
+    version
+        .trim()
+        .split(['-', '+'])
+        .next()?
+        .split('.')
+        .map(|number| number.parse().ok())
+        .collect()
 }
 
 /// The recorded network settings, as they change.
@@ -157,16 +181,25 @@ impl RecordedNetwork {
         tasks: &mut JoinSet<()>,
         changed: impl Fn() + Send + 'static,
     ) -> Result<Self> {
-        let (mirror, config) = (Mirror::new("the gateway's record"), watcher::Config::default());
+        let (mirror, config) = (
+            Mirror::new("the gateway's record"),
+            watcher::Config::default(),
+        );
         let network = |record| {
             let network = parse::<Rules>(record, RULES)
                 .and_then(|rules| rules.as_ref().map(Rules::network).transpose());
             network
-                .inspect_err(|error| tracing::error!("using this replica's own network settings: {error:#}"))
+                .inspect_err(|error| {
+                    tracing::error!("using this replica's own network settings: {error:#}")
+                })
                 .ok()?
         };
         let config = config.fields(&format!("metadata.name={NAME}"));
-        tasks.spawn(mirror.clone().follow(api(client), config, network, move |_| changed()));
+        tasks.spawn(
+            mirror
+                .clone()
+                .follow(api(client), config, network, move |_| changed()),
+        );
         mirror.synced().await?;
         Ok(Self(mirror))
     }
@@ -179,10 +212,17 @@ impl RecordedNetwork {
 /// Makes an empty record, so that `serve` needs no right to create ConfigMaps.
 pub(super) async fn create(client: &Client) -> Result<(), HostError> {
     let empty = ConfigMap {
-        metadata: ObjectMeta { name: Some(NAME.into()), ..Default::default() },
+        metadata: ObjectMeta {
+            name: Some(NAME.into()),
+            ..Default::default()
+        },
         ..Default::default()
     };
-    match call(format!("create the ConfigMap {NAME}"), api(client).create(&Default::default(), &empty)).await
+    match call(
+        format!("create the ConfigMap {NAME}"),
+        api(client).create(&Default::default(), &empty),
+    )
+    .await
     {
         Err(error) if !error.is(409) => Err(error),
         _ => Ok(()),
@@ -190,7 +230,11 @@ pub(super) async fn create(client: &Client) -> Result<(), HostError> {
 }
 
 async fn read<T: DeserializeOwned>(client: &Client, key: &str) -> Result<Option<T>> {
-    let record = call(format!("read the ConfigMap {NAME}"), api(client).get_opt(NAME)).await?;
+    let record = call(
+        format!("read the ConfigMap {NAME}"),
+        api(client).get_opt(NAME),
+    )
+    .await?;
     record.map_or(Ok(None), |record| parse(record, key))
 }
 
@@ -204,8 +248,11 @@ fn parse<T: DeserializeOwned>(record: ConfigMap, key: &str) -> Result<Option<T>>
 
 async fn write(client: &Client, key: &str, text: String) -> Result<()> {
     let patch = Patch::Merge(json!({"data": {key: text}}));
-    match call(format!("update the ConfigMap {NAME}"), api(client).patch(NAME, &Default::default(), &patch))
-        .await
+    match call(
+        format!("update the ConfigMap {NAME}"),
+        api(client).patch(NAME, &Default::default(), &patch),
+    )
+    .await
     {
         Ok(_) => Ok(()),
         Err(error) if error.is(404) => bail!("{error}; run `kubeveil init`"),
@@ -223,17 +270,29 @@ mod tests {
 
     #[test]
     fn revisions_are_compared_as_numbers() {
-        assert!(["damaged", "0.9.1", "0.10.0-rc.1", "1.0.0"].map(release).is_sorted_by(|a, b| a < b));
+        assert!(
+            ["damaged", "0.9.1", "0.10.0-rc.1", "1.0.0"]
+                .map(release)
+                .is_sorted_by(|a, b| a < b)
+        );
     }
 
     #[test]
     fn stored_format() {
         fn reads_whole<T: DeserializeOwned + Serialize>(key: &str, stored: serde_json::Value) {
-            let record = serde_json::from_value(json!({"data": {key: stored.to_string()}})).unwrap();
-            let key = [ENDPOINT, RULES].into_iter().find(|ours| *ours == key).unwrap();
+            let record =
+                serde_json::from_value(json!({"data": {key: stored.to_string()}})).unwrap();
+            let key = [ENDPOINT, RULES]
+                .into_iter()
+                .find(|ours| *ours == key)
+                .unwrap();
             assert_eq!(json!(parse::<T>(record, key).unwrap()), stored);
         }
-        for trust in [json!("gateway"), json!("system"), json!({"provided": "PEM"})] {
+        for trust in [
+            json!("gateway"),
+            json!("system"),
+            json!({"provided": "PEM"}),
+        ] {
             let endpoint = json!({
                 "url": "https://a.test", "sans": ["a.test"], "expires": "2027-01-01T00:00:00Z", "trust": trust, "ca": "PEM",
             });

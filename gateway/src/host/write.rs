@@ -37,12 +37,18 @@ pub(crate) async fn overwrite(client: &Client, manifest: &Value) -> Result<()> {
 impl<'a> Writer<'a> {
     /// For a running gateway, which only updates.
     pub(super) fn in_place(client: &'a Client) -> Self {
-        Self { client, patience: None }
+        Self {
+            client,
+            patience: None,
+        }
     }
 
     /// For an upgrade, which replaces what it cannot update.
     pub(super) fn replacing(client: &'a Client, patience: Duration) -> Self {
-        Self { client, patience: Some(patience) }
+        Self {
+            client,
+            patience: Some(patience),
+        }
     }
 
     /// Sets the manifest's fields, and keeps those that others have added.
@@ -55,7 +61,8 @@ impl<'a> Writer<'a> {
         self.write(manifest, Method::Overwrite).await
     }
 
-    /// Reads an object. One that is being deleted would take our write with it, so it is waited out.
+    /// Reads an object. One that is being deleted would take our write with it, so it is waited
+    /// out.
     pub(super) async fn read_settled(&self, manifest: &Value) -> Result<Option<Value>> {
         match (objects::live(self.client, manifest).await?, self.patience) {
             (Some(live), Some(patience)) if live.is_terminating() => {
@@ -71,7 +78,10 @@ impl<'a> Writer<'a> {
         let mut contended_since = None;
         loop {
             let live = self.read_settled(manifest).await?;
-            match (self.send(manifest, live.as_ref(), method).await?, live.zip(self.patience)) {
+            match (
+                self.send(manifest, live.as_ref(), method).await?,
+                live.zip(self.patience),
+            ) {
                 (Ok(stored), _)
                     if stored.metadata.deletion_timestamp.is_none() || self.patience.is_none() =>
                 {
@@ -79,19 +89,26 @@ impl<'a> Writer<'a> {
                 }
                 (Err(error), Some((live, patience))) if is_immutable(&error) => {
                     if IRREPLACEABLE.contains(&live.text("kind")) {
-                        bail!("{error}; it is not replaced, because that would delete all that it holds");
+                        bail!(
+                            "{error}; it is not replaced, because that would delete all that it holds"
+                        );
                     }
                     tracing::info!(
                         "replacing the {}, because an update is refused: {error}",
                         objects::name(&live)
                     );
-                    finish(&Deletion::of(&objects::api_of(self.client, &live), &live), &live, patience)
-                        .await?;
+                    finish(
+                        &Deletion::of(&objects::api_of(self.client, &live), &live),
+                        &live,
+                        patience,
+                    )
+                    .await?;
                     continue;
                 }
                 (Err(error), _) if !error.is(409) && !error.is(404) => return Err(error.into()),
                 (outcome, _) => {
-                    if contended_since.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT {
+                    if contended_since.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT
+                    {
                         outcome?;
                         bail!("something keeps deleting the {}", objects::name(manifest));
                     }
@@ -112,15 +129,24 @@ impl<'a> Writer<'a> {
             "" => Api::<DynamicObject>::all_with(client, &resource),
             namespace => Api::namespaced_with(client, namespace, &resource),
         };
-        let (name, action) =
-            (manifest.text("metadata.name"), format!("apply the {}", objects::name(manifest)));
+        let (name, action) = (
+            manifest.text("metadata.name"),
+            format!("apply the {}", objects::name(manifest)),
+        );
         let mut object: DynamicObject = serde_json::from_value(manifest.clone())?;
-        let params = PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) };
+        let params = PostParams {
+            dry_run: false,
+            field_manager: Some(FIELD_MANAGER.into()),
+        };
         Ok(match (method, live) {
             (Method::Apply, _) => {
                 call(
                     action,
-                    api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&object)),
+                    api.patch(
+                        name,
+                        &PatchParams::apply(FIELD_MANAGER).force(),
+                        &Patch::Apply(&object),
+                    ),
                 )
                 .await
             }
@@ -134,13 +160,27 @@ impl<'a> Writer<'a> {
 }
 
 async fn finish(deletion: &Deletion, object: &Value, patience: Duration) -> Result<()> {
-    let gone = deletion.run(patience, |remaining| tracing::info!("waiting for {remaining}")).await;
-    gone.with_context(|| format!("the old {} must be gone before it is made again", objects::name(object)))
+    let gone = deletion
+        .run(patience, |remaining| {
+            tracing::info!("waiting for {remaining}")
+        })
+        .await;
+    gone.with_context(|| {
+        format!(
+            "the old {} must be gone before it is made again",
+            objects::name(object)
+        )
+    })
 }
 
 /// The API server has no code for this, only its wording.
 fn is_immutable(error: &HostError) -> bool {
-    let says =
-        |message: &str| ["immutable", "cannot change roleRef"].iter().any(|words| message.contains(words));
-    error.status().is_some_and(|status| status.code == 422 && says(&status.message))
+    let says = |message: &str| {
+        ["immutable", "cannot change roleRef"]
+            .iter()
+            .any(|words| message.contains(words))
+    };
+    error
+        .status()
+        .is_some_and(|status| status.code == 422 && says(&status.message))
 }

@@ -22,10 +22,14 @@ impl Issuer {
         self.endpoint.trust == ServerTrust::Gateway
     }
 
-    /// The CAs for a client that dials `host`, or `None` for those of its system. A name that the operator's
-    /// certificate lacks gets one of ours.
+    /// The CAs for a client that dials `host`, or `None` for those of its system. A name that the
+    /// operator's certificate lacks gets one of ours.
     pub(crate) fn trust_for(&self, host: &San) -> Option<&str> {
         let Endpoint { trust, ca, .. } = &self.endpoint;
-        if self.endpoint.covers(host) { trust.pem(ca) } else { Some(ca) }
+        if self.endpoint.covers(host) {
+            trust.pem(ca)
+        } else {
+            Some(ca)
+        }
     }
 }

@@ -48,7 +48,8 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
+    /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good
+    /// state stays.
     pub(crate) async fn new(
         client: &Client,
         options: ServingOptions,
@@ -65,14 +66,23 @@ impl Keeper {
             tls,
             trust,
             ca_expiry: watch::Sender::new(first_expiry(&keys)),
-            issuer: watch::Sender::new(Arc::new(Issuer { keys: keys.clone(), endpoint })),
+            issuer: watch::Sender::new(Arc::new(Issuer {
+                keys: keys.clone(),
+                endpoint,
+            })),
             keys,
             recorded: None,
             warnings: ExpiryWarnings::default(),
         };
         match keeper.refresh().await {
-            // A retired CA left in the folder must not keep replicas from restarting. `run` logs it.
-            Err(error) if !matches!(error.downcast_ref(), Some(kubeveil_certs::Error::Retired(_))) => {
+            // A retired CA left in the folder must not keep replicas from restarting. `run` logs
+            // it.
+            Err(error)
+                if !matches!(
+                    error.downcast_ref(),
+                    Some(kubeveil_certs::Error::Retired(_))
+                ) =>
+            {
                 Err(error)
             }
             _ => Ok(keeper),
@@ -93,7 +103,10 @@ impl Keeper {
 
     /// Where clients reach the gateway.
     pub(crate) fn url(&self) -> String {
-        self.services.iter().find_map(FrontService::url).unwrap_or_else(|| self.options.url.clone())
+        self.services
+            .iter()
+            .find_map(FrontService::url)
+            .unwrap_or_else(|| self.options.url.clone())
     }
 
     pub(crate) fn report_expiry(&self, ops: &Ops) {
@@ -118,7 +131,9 @@ impl Keeper {
         let checks = async {
             let mut last_problem = None;
             loop {
-                if tokio::time::timeout(CHECK_INTERVAL, changed.notified()).await.is_ok()
+                if tokio::time::timeout(CHECK_INTERVAL, changed.notified())
+                    .await
+                    .is_ok()
                     && let Some((_, keys)) = stored.with_prefix("").pop()
                 {
                     self.keys = keys;
@@ -140,9 +155,14 @@ impl Keeper {
         self.ca_expiry.send_replace(first_expiry(&self.keys));
         let trusted = self.tls.set_user_cas(self.keys.cas.trusted().clone());
         let served = self.renew_serving();
-        let covered = if self.trust == ServerTrust::Gateway { Ok(()) } else { self.cover_inside_names() };
+        let covered = if self.trust == ServerTrust::Gateway {
+            Ok(())
+        } else {
+            self.cover_inside_names()
+        };
         let published = self.publish().await;
-        // Each step has gone on by itself, so that a broken folder does not keep a retired CA in use.
+        // Each step has gone on by itself, so that a broken folder does not keep a retired CA in
+        // use.
         trusted?;
         served.and(covered).and(published).and(adopted)
     }
@@ -156,7 +176,10 @@ impl Keeper {
 
     async fn publish(&mut self) -> Result<()> {
         let endpoint = endpoint(self.url(), &self.tls, self.trust.clone(), &self.keys)?;
-        let issuer = Issuer { keys: self.keys.clone(), endpoint: endpoint.clone() };
+        let issuer = Issuer {
+            keys: self.keys.clone(),
+            endpoint: endpoint.clone(),
+        };
         if **self.issuer.borrow() != issuer {
             self.issuer.send_replace(issuer.into());
         }
@@ -168,7 +191,8 @@ impl Keeper {
         Ok(())
     }
 
-    /// The operator's certificate need not cover the names within the cluster. Those get one of ours.
+    /// The operator's certificate need not cover the names within the cluster. Those get one of
+    /// ours.
     fn cover_inside_names(&self) -> Result<()> {
         let (server, ca) = (&self.tls.server, self.keys.cas.serving());
         let provided = server.certificate();
@@ -178,12 +202,13 @@ impl Keeper {
             .iter()
             .cloned()
             .chain(self.services.iter().flat_map(FrontService::sans));
-        let lacking: Vec<_> =
-            inside.filter(|name| !provided.info().sans.iter().any(|san| san.covers(name))).collect();
+        let lacking: Vec<_> = inside
+            .filter(|name| !provided.info().sans.iter().any(|san| san.covers(name)))
+            .collect();
         let is_current = server.named().is_some_and(|named| {
             let (info, now) = (named.info(), SystemTime::now());
-            let lasts =
-                info.not_after > now + self.options.lifetime / 3 || info.not_after == ca.info().not_after;
+            let lasts = info.not_after > now + self.options.lifetime / 3
+                || info.not_after == ca.info().not_after;
             lasts
                 && lacking.iter().all(|name| info.sans.contains(name))
                 && self.issuer.borrow().keys == self.keys
@@ -196,12 +221,19 @@ impl Keeper {
 
     /// Looks at what is in use, which is not what the folders hold while that is broken.
     fn warn_of_expiry(&mut self) {
-        let provided = self.options.certificate_dir.as_ref().map(|_| self.tls.server.certificate());
-        self.warnings.check(&self.keys.cas, provided.as_ref().map(Credential::info));
+        let provided = self
+            .options
+            .certificate_dir
+            .as_ref()
+            .map(|_| self.tls.server.certificate());
+        self.warnings
+            .check(&self.keys.cas, provided.as_ref().map(Credential::info));
     }
 
     async fn adopt_ca(&mut self) -> Result<()> {
-        let Some(folder) = &self.options.ca_dir else { return Ok(()) };
+        let Some(folder) = &self.options.ca_dir else {
+            return Ok(());
+        };
         let ca = CertificateAuthority::from_folder(folder)?;
         // On a copy first, which spares the host a call each second.
         let is_new = self.keys.cas.clone().adopt(ca.clone());
@@ -221,7 +253,9 @@ impl ServingOptions {
     fn serving(&self, keys: &Keys, services: &[FrontService]) -> Result<(Serving, ServerTrust)> {
         if let Some(folder) = &self.certificate_dir {
             let (credential, root) = Credential::from_folder(folder)?;
-            let trust = root.map_or(ServerTrust::System, |root| ServerTrust::Provided(root.to_pem()));
+            let trust = root.map_or(ServerTrust::System, |root| {
+                ServerTrust::Provided(root.to_pem())
+            });
             return Ok((Serving::Provided(credential), trust));
         }
         let sans = (self.sans.iter().chain(&self.inside_names).cloned())
@@ -245,5 +279,9 @@ fn endpoint(url: String, tls: &ListenerTls, trust: ServerTrust, keys: &Keys) -> 
 
 /// During a rotation, the old CA still signs what is served.
 fn first_expiry(keys: &Keys) -> SystemTime {
-    keys.cas.serving().info().not_after.min(keys.cas.signing().info().not_after)
+    keys.cas
+        .serving()
+        .info()
+        .not_after
+        .min(keys.cas.signing().info().not_after)
 }

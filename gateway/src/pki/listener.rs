@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, ensure};
 use kubeveil_certs::{ServerTls, Serving, TrustBundle};
 
-/// The listener's TLS, in which a rotation of our CA leaves a front proxy's trusted. Clones share their state.
+/// The listener's TLS, in which a rotation of our CA leaves a front proxy's trusted. Clones share
+/// their state.
 #[derive(Clone)]
 pub(crate) struct ListenerTls {
     pub(super) server: ServerTls,
@@ -20,10 +21,17 @@ struct Authorities {
 impl ListenerTls {
     pub(super) fn new(serving: Serving, users: TrustBundle) -> Result<Self> {
         let server = ServerTls::from_parts(serving, users.clone())?;
-        Ok(Self { server, authorities: Arc::new(Mutex::new(Authorities { users, front_proxy: None })) })
+        Ok(Self {
+            server,
+            authorities: Arc::new(Mutex::new(Authorities {
+                users,
+                front_proxy: None,
+            })),
+        })
     }
 
-    /// What to serve with. Whoever names a front proxy's CA must tell its certificates from those of users.
+    /// What to serve with. Whoever names a front proxy's CA must tell its certificates from those
+    /// of users.
     pub(crate) fn admitting(self, front_proxy: Option<&TrustBundle>) -> Result<ServerTls> {
         let mut authorities = self.authorities();
         ensure!(
@@ -42,7 +50,9 @@ impl ListenerTls {
     }
 
     fn authorities(&self) -> MutexGuard<'_, Authorities> {
-        self.authorities.lock().unwrap_or_else(PoisonError::into_inner)
+        self.authorities
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -27,9 +27,14 @@ pub(crate) struct Keys {
 impl Keys {
     fn new(signing: CertificateAuthority) -> Result<Self> {
         let mut seal_key = SealKey::default();
-        let filled = kubeveil_certs::crypto_provider().secure_random.fill(&mut seal_key);
+        let filled = kubeveil_certs::crypto_provider()
+            .secure_random
+            .fill(&mut seal_key);
         filled.map_err(|_| anyhow!("the system gives no random bytes"))?;
-        Ok(Self { cas: Authorities::new(signing), seal_key })
+        Ok(Self {
+            cas: Authorities::new(signing),
+            seal_key,
+        })
     }
 }
 

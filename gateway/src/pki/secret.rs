@@ -18,13 +18,26 @@ const SIGNING: &str = "tls";
 const SEAL_KEY: &str = "seal.key";
 const WRITE_ATTEMPTS: usize = 5;
 
-/// Stores new keys unless there are some, and returns those that count. Without `ca`, one is generated.
+/// Stores new keys unless there are some, and returns those that count. Without `ca`, one is
+/// generated.
 pub(crate) async fn create(client: &Client, ca: Option<CertificateAuthority>) -> Result<Keys> {
     let keys = Keys::new(ca.map_or_else(generate_ca, Ok)?)?;
-    let metadata = ObjectMeta { name: Some(NAME.into()), ..Default::default() };
-    let mut secret = Secret { metadata, type_: Some("kubernetes.io/tls".into()), ..Default::default() };
+    let metadata = ObjectMeta {
+        name: Some(NAME.into()),
+        ..Default::default()
+    };
+    let mut secret = Secret {
+        metadata,
+        type_: Some("kubernetes.io/tls".into()),
+        ..Default::default()
+    };
     encode(&keys, &mut secret);
-    match call(format!("create the Secret {NAME}"), api(client).create(&Default::default(), &secret)).await {
+    match call(
+        format!("create the Secret {NAME}"),
+        api(client).create(&Default::default(), &secret),
+    )
+    .await
+    {
         Ok(_) => Ok(keys),
         Err(error) if error.is(409) => load(client).await,
         Err(error) => Err(error.into()),
@@ -75,14 +88,25 @@ pub(super) fn decode(secret: &Secret) -> Result<Keys> {
 fn decode_data(data: &BTreeMap<String, ByteString>) -> Result<Keys> {
     let file = |name: &str| data.get(name).map(|value| &value.0[..]);
     let seal_key = file(SEAL_KEY).and_then(|key| key.try_into().ok());
-    let seal_key = seal_key.with_context(|| format!("{SEAL_KEY} is missing, or not 32 bytes long"))?;
-    Ok(Keys { cas: Authorities::from_files(SIGNING, file)?, seal_key })
+    let seal_key =
+        seal_key.with_context(|| format!("{SEAL_KEY} is missing, or not 32 bytes long"))?;
+    Ok(Keys {
+        cas: Authorities::from_files(SIGNING, file)?,
+        seal_key,
+    })
 }
 
 fn encode(keys: &Keys, secret: &mut Secret) {
-    let files = keys.cas.to_files(SIGNING).into_iter().map(|(name, text)| (name, text.into_bytes()));
+    let files = keys
+        .cas
+        .to_files(SIGNING)
+        .into_iter()
+        .map(|(name, text)| (name, text.into_bytes()));
     let files = files.chain([(SEAL_KEY.into(), keys.seal_key.into())]);
-    secret.data.get_or_insert_default().extend(files.map(|(name, bytes)| (name, ByteString(bytes))));
+    secret
+        .data
+        .get_or_insert_default()
+        .extend(files.map(|(name, bytes)| (name, ByteString(bytes))));
 }
 
 async fn get(client: &Client) -> Result<Secret> {
@@ -99,24 +123,43 @@ mod tests {
     #[test]
     fn stored_format() {
         let [signing, previous, retired] = [(); 3].map(|()| generate_ca().unwrap());
-        let digest =
-            aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &retired.trust_bundle().certificates()[0]);
+        let digest = aws_lc_rs::digest::digest(
+            &aws_lc_rs::digest::SHA256,
+            &retired.trust_bundle().certificates()[0],
+        );
         let files = [
             ("tls.crt", signing.certificate_pem()),
             ("tls.key", signing.key_pem()),
             ("previous.crt", previous.certificate_pem()),
             ("previous.key", previous.key_pem()),
-            ("trusted.crt", previous.certificate_pem() + &signing.certificate_pem()),
-            ("retired.sha256", digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()),
+            (
+                "trusted.crt",
+                previous.certificate_pem() + &signing.certificate_pem(),
+            ),
+            (
+                "retired.sha256",
+                digest
+                    .as_ref()
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect(),
+            ),
             ("seal.key", "k".repeat(32)),
         ];
-        let mut keys =
-            decode_data(&files.map(|(name, text)| (name.into(), ByteString(text.into()))).into()).unwrap();
+        let mut keys = decode_data(
+            &files
+                .map(|(name, text)| (name.into(), ByteString(text.into())))
+                .into(),
+        )
+        .unwrap();
         assert_eq!(
             (keys.cas.signing(), keys.cas.serving(), keys.seal_key),
             (&signing, &previous, [b'k'; 32])
         );
         assert!(keys.cas.trusts(&previous));
-        assert!(matches!(keys.cas.adopt(retired), Err(kubeveil_certs::Error::Retired(_))));
+        assert!(matches!(
+            keys.cas.adopt(retired),
+            Err(kubeveil_certs::Error::Retired(_))
+        ));
     }
 }

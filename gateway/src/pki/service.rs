@@ -38,7 +38,8 @@ impl FrontService {
         options: ServiceOptions,
         tasks: &mut JoinSet<()>,
     ) -> Result<Self> {
-        let (mirror, Key { namespace, name }) = (Mirror::new("the gateway's Service"), &options.key);
+        let (mirror, Key { namespace, name }) =
+            (Mirror::new("the gateway's Service"), &options.key);
         tasks.spawn(mirror.clone().follow(
             Api::<Service>::namespaced(client.clone(), namespace),
             watcher::Config::default().fields(&format!("metadata.name={name}")),
@@ -46,7 +47,10 @@ impl FrontService {
             |_| (),
         ));
         mirror.synced().await?;
-        let service = Self { options: options.into(), mirror };
+        let service = Self {
+            options: options.into(),
+            mirror,
+        };
         if service.object().is_null() {
             tracing::warn!(
                 "there is no Service {} yet; its addresses are used once there is",
@@ -66,19 +70,28 @@ impl FrontService {
     }
 
     pub(crate) fn port(&self) -> u64 {
-        https_entry(&self.object())["port"].as_u64().unwrap_or(HTTPS_PORT)
+        https_entry(&self.object())["port"]
+            .as_u64()
+            .unwrap_or(HTTPS_PORT)
     }
 
     pub(super) fn sans(&self) -> Vec<San> {
-        service_names(&self.options.key, &self.object()).iter().filter_map(|name| name.parse().ok()).collect()
+        service_names(&self.options.key, &self.object())
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect()
     }
 
     pub(super) fn url(&self) -> Option<String> {
-        self.options.gives_url.then(|| self.options.url(&self.object()))
+        self.options
+            .gives_url
+            .then(|| self.options.url(&self.object()))
     }
 
     fn object(&self) -> Value {
-        self.mirror.get(&self.options.key.to_string()).unwrap_or_default()
+        self.mirror
+            .get(&self.options.key.to_string())
+            .unwrap_or_default()
     }
 }
 
@@ -95,7 +108,10 @@ impl ServiceOptions {
                 (host, entry["nodePort"].as_u64().unwrap_or(port))
             }
             (None, Some(host)) => (host, port),
-            (None, None) => (format!("{}.{}.svc", self.key.name, self.key.namespace), port),
+            (None, None) => (
+                format!("{}.{}.svc", self.key.name, self.key.namespace),
+                port,
+            ),
         };
         format!("https://{host}:{port}")
     }
@@ -103,7 +119,11 @@ impl ServiceOptions {
 
 fn https_entry(service: &Value) -> &Value {
     let ports = service.items("spec.ports");
-    ports.iter().find(|port| port["name"] == "https").or(ports.first()).unwrap_or(&Value::Null)
+    ports
+        .iter()
+        .find(|port| port["name"] == "https")
+        .or(ports.first())
+        .unwrap_or(&Value::Null)
 }
 
 #[cfg(test)]
@@ -114,18 +134,41 @@ mod tests {
 
     #[test]
     fn the_url_is_the_balancers_or_an_outside_name_or_the_services_own() {
-        let ports = json!([{"name": "ops", "port": 80}, {"name": "https", "port": 444, "nodePort": 30443}]);
+        let ports =
+            json!([{"name": "ops", "port": 80}, {"name": "https", "port": 444, "nodePort": 30443}]);
         for (kind, ingress, outside_host, url) in [
             ("ClusterIP", json!([]), None, "https://s.n.svc:444"),
             ("NodePort", json!([]), None, "https://s.n.svc:444"),
-            ("NodePort", json!([]), Some("a.test"), "https://a.test:30443"),
-            ("LoadBalancer", json!([]), Some("a.test"), "https://a.test:444"),
-            ("LoadBalancer", json!([{"ip": "2001:db8::1"}]), Some("a.test"), "https://[2001:db8::1]:444"),
+            (
+                "NodePort",
+                json!([]),
+                Some("a.test"),
+                "https://a.test:30443",
+            ),
+            (
+                "LoadBalancer",
+                json!([]),
+                Some("a.test"),
+                "https://a.test:444",
+            ),
+            (
+                "LoadBalancer",
+                json!([{"ip": "2001:db8::1"}]),
+                Some("a.test"),
+                "https://[2001:db8::1]:444",
+            ),
         ] {
             let outside_host = outside_host.map(str::to_owned);
-            let options = ServiceOptions { key: Key::new("n", "s"), gives_url: true, outside_host };
+            let options = ServiceOptions {
+                key: Key::new("n", "s"),
+                gives_url: true,
+                outside_host,
+            };
             let status = json!({"loadBalancer": {"ingress": ingress}});
-            assert_eq!(options.url(&json!({"spec": {"type": kind, "ports": ports}, "status": status})), url);
+            assert_eq!(
+                options.url(&json!({"spec": {"type": kind, "ports": ports}, "status": status})),
+                url
+            );
         }
     }
 }

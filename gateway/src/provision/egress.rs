@@ -9,12 +9,14 @@ use serde_json::{Value, json};
 use crate::config::Network;
 use crate::tenant::{Allow, Exemption, TENANT_LABEL, TenantName};
 
-/// Holds a [`Narrowing`] for each rule, so that it can be widened again when the operator opens a range.
+/// Holds a [`Narrowing`] for each rule, so that it can be widened again when the operator opens a
+/// range.
 pub(crate) const NARROWED: &str = "kubeveil.dev/narrowed-egress";
 /// A change to this annotation has the webhook look at a policy again.
 pub(crate) const REACH: &str = "kubeveil.dev/reach";
 
-/// The tenant can write this too. So it holds only address ranges, which are narrowed before they are used.
+/// The tenant can write this too. So it holds only address ranges, which are narrowed before they
+/// are used.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Narrowing {
     written: Vec<Block>,
@@ -39,12 +41,21 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub(crate) fn new(tenant: &TenantName, allow: &Allow, network: &Network) -> Self {
-        let own = allow.egress_cidrs.iter().filter_map(|range| range.parse::<IpNet>().ok());
+        let own = allow
+            .egress_cidrs
+            .iter()
+            .filter_map(|range| range.parse::<IpNet>().ok());
         Self {
             tenant: tenant.clone(),
             is_unlimited: allow.exemptions.contains(&Exemption::AnyEgress),
             blocked: network.blocked_cidrs.clone(),
-            open: network.allowed_cidrs.iter().copied().chain(own).map(|range| range.trunc()).collect(),
+            open: network
+                .allowed_cidrs
+                .iter()
+                .copied()
+                .chain(own)
+                .map(|range| range.trunc())
+                .collect(),
         }
     }
 
@@ -60,10 +71,12 @@ impl Reach {
     /// Returns whether that changed the policy.
     pub(crate) fn narrow(&self, policy: &mut Value) -> bool {
         let before = policy.clone();
-        let noted: Vec<Narrowing> = serde_json::from_str(policy.annotation(NARROWED)).unwrap_or_default();
+        let noted: Vec<Narrowing> =
+            serde_json::from_str(policy.annotation(NARROWED)).unwrap_or_default();
         let mut noted = noted.into_iter();
         let rules = policy.items_mut("spec.egress").iter_mut();
-        let notes = Vec::from_iter(rules.map(|rule| self.rule(rule, noted.next().unwrap_or_default())));
+        let notes =
+            Vec::from_iter(rules.map(|rule| self.rule(rule, noted.next().unwrap_or_default())));
         if notes.iter().all(|note| *note == Narrowing::default()) {
             forget_narrowing(policy);
         } else {
@@ -80,16 +93,29 @@ impl Reach {
         let term = json!({"key": TENANT_LABEL, "operator": "In", "values": [self.tenant.as_str()]});
         let own = json!({"namespaceSelector": {"matchExpressions": [term]}});
         let nobody = json!({"podSelector": {"matchLabels": {"kubeveil.dev/unreachable": "true"}}});
-        let egress = Egress { own: &own, blocked: &self.blocked, open: &self.open };
+        let egress = Egress {
+            own: &own,
+            blocked: &self.blocked,
+            open: &self.open,
+        };
 
-        let (current, mut peers): (Vec<_>, Vec<_>) =
-            egress.peers_of(rule).into_iter().partition(|peer| peer.has("ipBlock") || *peer == nobody);
+        let (current, mut peers): (Vec<_>, Vec<_>) = egress
+            .peers_of(rule)
+            .into_iter()
+            .partition(|peer| peer.has("ipBlock") || *peer == nobody);
         let written = match current == earlier.stored && !current.is_empty() {
             true => earlier.written,
-            false => current.iter().filter_map(|peer| Block::deserialize(&peer["ipBlock"]).ok()).collect(),
+            false => current
+                .iter()
+                .filter_map(|peer| Block::deserialize(&peer["ipBlock"]).ok())
+                .collect(),
         };
         let wanted = Vec::from_iter(written.iter().map(|block| json!({"ipBlock": block})));
-        let mut stored = if self.is_unlimited { wanted.clone() } else { egress.narrow(&wanted) };
+        let mut stored = if self.is_unlimited {
+            wanted.clone()
+        } else {
+            egress.narrow(&wanted)
+        };
         if stored.is_empty() && !current.is_empty() {
             stored.push(nobody);
         }
@@ -97,7 +123,11 @@ impl Reach {
             peers.extend(stored.iter().cloned());
             rule.set("to", peers);
         }
-        if stored == wanted { Narrowing::default() } else { Narrowing { written, stored } }
+        if stored == wanted {
+            Narrowing::default()
+        } else {
+            Narrowing { written, stored }
+        }
     }
 }
 
@@ -123,13 +153,17 @@ mod tests {
     fn admits(policy: &Value, address: &str) -> bool {
         let holds = |text: &Value| {
             text.as_str().is_some_and(|range| {
-                range.parse::<IpNet>().unwrap().contains(&address.parse::<IpAddr>().unwrap())
+                range
+                    .parse::<IpNet>()
+                    .unwrap()
+                    .contains(&address.parse::<IpAddr>().unwrap())
             })
         };
         policy.items("spec.egress").iter().any(|rule| {
             rule.items("to").is_empty()
                 || (rule.items("to").iter()).any(|peer| {
-                    holds(peer.at("ipBlock.cidr")) && !peer.items("ipBlock.except").iter().any(holds)
+                    holds(peer.at("ipBlock.cidr"))
+                        && !peer.items("ipBlock.except").iter().any(holds)
                 })
         })
     }
@@ -141,7 +175,13 @@ mod tests {
         for address in ["1.1.1.1", "2001:db8::1", "10.5.0.1", "100.100.0.1"] {
             assert!(admits(&policy, address), "{address}");
         }
-        for address in ["10.6.0.1", "192.168.1.1", "169.254.169.254", "100.100.100.200", "fd00::1"] {
+        for address in [
+            "10.6.0.1",
+            "192.168.1.1",
+            "169.254.169.254",
+            "100.100.100.200",
+            "fd00::1",
+        ] {
             assert!(!admits(&policy, address), "{address}");
         }
     }
@@ -163,12 +203,16 @@ mod tests {
         assert!(!admits(&policy, "10.5.0.1"));
         assert!(!reach(&[]).narrow(&mut policy));
         assert!(reach(&["10.0.0.0/8"]).narrow(&mut policy));
-        assert_eq!(policy, json!({"metadata": {"annotations": {}}, "spec": {"egress": written}}));
+        assert_eq!(
+            policy,
+            json!({"metadata": {"annotations": {}}, "spec": {"egress": written}})
+        );
     }
 
     #[test]
     fn a_rule_that_was_removed_stays_away() {
-        let mut policy = json!({"spec": {"egress": [{"to": [{"ipBlock": {"cidr": "10.5.0.0/16"}}]}]}});
+        let mut policy =
+            json!({"spec": {"egress": [{"to": [{"ipBlock": {"cidr": "10.5.0.0/16"}}]}]}});
         reach(&[]).narrow(&mut policy);
         policy.remove("spec.egress");
         reach(&["10.0.0.0/8"]).narrow(&mut policy);
@@ -178,13 +222,17 @@ mod tests {
     #[test]
     fn a_forged_note_opens_nothing() {
         let stored = json!([{"ipBlock": {"cidr": "192.0.2.0/24"}}]);
-        for written in [json!([1]), json!([{"namespaceSelector": {}}]), json!([{"cidr": "10.0.0.0/8"}])] {
+        for written in [
+            json!([1]),
+            json!([{"namespaceSelector": {}}]),
+            json!([{"cidr": "10.0.0.0/8"}]),
+        ] {
             let note = json!([{"written": written, "stored": stored}]).to_string();
-            let mut policy =
-                json!({"metadata": {"annotations": {NARROWED: note}}, "spec": {"egress": [{"to": stored}]}});
+            let mut policy = json!({"metadata": {"annotations": {NARROWED: note}}, "spec": {"egress": [{"to": stored}]}});
             reach(&[]).narrow(&mut policy);
             assert!(
-                !admits(&policy, "10.0.0.1") && !policy["spec"].to_string().contains("namespaceSelector")
+                !admits(&policy, "10.0.0.1")
+                    && !policy["spec"].to_string().contains("namespaceSelector")
             );
         }
     }

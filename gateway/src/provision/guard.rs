@@ -25,8 +25,10 @@ pub(super) const GUARD_LABEL: &str = "kubeveil.dev/guard";
 /// Keeps a guard until the rest of a deleted namespace is gone.
 pub(crate) const GUARD_FINALIZER: &str = "kubeveil.dev/last";
 /// The kinds that [`Kind::is_held`], as the namespace controller spells them.
-pub(crate) const HELD_RESOURCES: [&str; 2] =
-    ["networkpolicies.networking.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
+pub(crate) const HELD_RESOURCES: [&str; 2] = [
+    "networkpolicies.networking.k8s.io",
+    "rolebindings.rbac.authorization.k8s.io",
+];
 /// The guard that is made last. Once it exists, the namespace has been handed over to the tenant.
 pub(super) const ADMINS_BINDING: &str = "kubeveil-admins";
 
@@ -47,8 +49,12 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 4] =
-        [Self::NetworkPolicy, Self::LimitRange, Self::ResourceQuota, Self::RoleBinding];
+    pub(super) const ALL: [Self; 4] = [
+        Self::NetworkPolicy,
+        Self::LimitRange,
+        Self::ResourceQuota,
+        Self::RoleBinding,
+    ];
 
     pub(super) fn resource(self) -> ApiResource {
         match self {
@@ -59,7 +65,8 @@ impl Kind {
         }
     }
 
-    /// The tenant needs its bindings to remove its own finalizers, and its last pods must stay confined.
+    /// The tenant needs its bindings to remove its own finalizers, and its last pods must stay
+    /// confined.
     fn is_held(self) -> bool {
         matches!(self, Self::NetworkPolicy | Self::RoleBinding)
     }
@@ -74,7 +81,8 @@ pub(super) struct Guard {
 }
 
 impl Guard {
-    /// All of a tenant's guards, in the order in which to make them: restrictions first, the admins' binding last.
+    /// All of a tenant's guards, in the order in which to make them: restrictions first, the
+    /// admins' binding last.
     pub(super) fn plan(
         tenant: &TenantEntry,
         own: &[(String, Arc<BindingEntry>)],
@@ -82,15 +90,28 @@ impl Guard {
         landmarks: &Landmarks,
     ) -> Vec<Self> {
         let reach = Reach::new(&tenant.name, &tenant.spec().allow, network);
-        let mut isolation =
-            Self::new(Kind::NetworkPolicy, ISOLATION, json!({"spec": network::fixed(network, landmarks)}));
-        isolation.object.annotations_mut().insert(REACH_ANNOTATION.into(), reach.summary());
+        let mut isolation = Self::new(
+            Kind::NetworkPolicy,
+            ISOLATION,
+            json!({"spec": network::fixed(network, landmarks)}),
+        );
+        isolation
+            .object
+            .annotations_mut()
+            .insert(REACH_ANNOTATION.into(), reach.summary());
         isolation.digest = digest(&isolation.object);
         let mut plan = vec![isolation];
-        let (defaults, quota) = (&tenant.spec().container_defaults, &tenant.spec().namespace_quota);
+        let (defaults, quota) = (
+            &tenant.spec().container_defaults,
+            &tenant.spec().namespace_quota,
+        );
         if !defaults.limits.is_empty() || !defaults.requests.is_empty() {
             let limit = json!({"type": "Container", "default": as_text(&defaults.limits), "defaultRequest": as_text(&defaults.requests)});
-            plan.push(Self::new(Kind::LimitRange, "kubeveil-defaults", json!({"spec": {"limits": [limit]}})));
+            plan.push(Self::new(
+                Kind::LimitRange,
+                "kubeveil-defaults",
+                json!({"spec": {"limits": [limit]}}),
+            ));
         }
         if !quota.is_empty() {
             plan.push(Self::new(
@@ -118,12 +139,16 @@ impl Guard {
         });
         let grants = tenant.grants().iter().map(|grant| {
             let role = grant.cluster_role();
-            let name =
-                if grant.is_admin() { ADMINS_BINDING.into() } else { format!("kubeveil-access-{role}") };
+            let name = if grant.is_admin() {
+                ADMINS_BINDING.into()
+            } else {
+                format!("kubeveil-access-{role}")
+            };
             (name, role.to_owned(), &grant.subjects)
         });
         let all = copies.chain(grants).filter(|(name, ..)| wanted(name));
-        all.map(|(name, role, subjects)| Self::binding(&name, &role, subjects)).collect()
+        all.map(|(name, role, subjects)| Self::binding(&name, &role, subjects))
+            .collect()
     }
 
     fn binding(name: &str, cluster_role: &str, to: &Subjects) -> Self {
@@ -145,25 +170,48 @@ impl Guard {
 
     fn new(kind: Kind, name: &str, content: Value) -> Self {
         let mut object = DynamicObject::new(name, &kind.resource()).data(content);
-        object.labels_mut().insert(GUARD_LABEL.into(), "true".into());
-        object.finalizers_mut().extend(kind.is_held().then(|| GUARD_FINALIZER.into()));
-        Self { kind, name: name.into(), digest: digest(&object), object }
+        object
+            .labels_mut()
+            .insert(GUARD_LABEL.into(), "true".into());
+        object
+            .finalizers_mut()
+            .extend(kind.is_held().then(|| GUARD_FINALIZER.into()));
+        Self {
+            kind,
+            name: name.into(),
+            digest: digest(&object),
+            object,
+        }
     }
 }
 
 /// Sums up all that we care about in a guard.
 pub(super) fn digest(object: &DynamicObject) -> u64 {
     let mut hasher = DefaultHasher::new();
-    let is_held = object.finalizers().iter().any(|finalizer| finalizer == GUARD_FINALIZER);
-    (object.labels().contains_key(GUARD_LABEL), is_held, CONTENT_FIELDS.map(|field| &object.data[field]))
+    let is_held = object
+        .finalizers()
+        .iter()
+        .any(|finalizer| finalizer == GUARD_FINALIZER);
+    (
+        object.labels().contains_key(GUARD_LABEL),
+        is_held,
+        CONTENT_FIELDS.map(|field| &object.data[field]),
+    )
         .hash(&mut hasher);
     object.annotations().get(REACH_ANNOTATION).hash(&mut hasher);
     hasher.finish()
 }
 
 fn as_text(quantities: &Quantities) -> Value {
-    let text = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
-    quantities.iter().map(|(name, amount)| (name.clone(), text(amount))).collect()
+    let text = |amount: &Value| {
+        amount
+            .as_str()
+            .map_or_else(|| amount.to_string(), str::to_owned)
+    };
+    quantities
+        .iter()
+        .map(|(name, amount)| (name.clone(), text(amount)))
+        .collect()
 }
 
 #[cfg(test)]

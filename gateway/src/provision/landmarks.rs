@@ -32,8 +32,10 @@ impl LandmarkWatch {
         tasks: &mut JoinSet<()>,
         changed: impl Fn(&str) + Clone + Send + 'static,
     ) -> anyhow::Result<Self> {
-        let (api_servers, dns_services) =
-            (Mirror::new("the API server's addresses"), Mirror::new("the host's DNS Services"));
+        let (api_servers, dns_services) = (
+            Mirror::new("the API server's addresses"),
+            Mirror::new("the host's DNS Services"),
+        );
         tasks.spawn(api_servers.clone().follow(
             Api::namespaced(client.clone(), "default"),
             Config::default().labels("kubernetes.io/service-name=kubernetes"),
@@ -43,21 +45,39 @@ impl LandmarkWatch {
         tasks.spawn(dns_services.clone().follow(
             Api::<Service>::namespaced(client.clone(), "kube-system"),
             Config::default().labels("k8s-app in (kube-dns,coredns)"),
-            |service| Some(service.spec?.cluster_ips?.iter().filter_map(|ip| ip.parse().ok()).collect()),
+            |service| {
+                Some(
+                    service
+                        .spec?
+                        .cluster_ips?
+                        .iter()
+                        .filter_map(|ip| ip.parse().ok())
+                        .collect(),
+                )
+            },
             changed,
         ));
         tokio::try_join!(api_servers.synced(), dns_services.synced())?;
-        Ok(Self { api_servers, dns_services })
+        Ok(Self {
+            api_servers,
+            dns_services,
+        })
     }
 
     pub(super) fn get(&self) -> Landmarks {
-        Landmarks { api_servers: sorted(&self.api_servers), dns_services: sorted(&self.dns_services) }
+        Landmarks {
+            api_servers: sorted(&self.api_servers),
+            dns_services: sorted(&self.dns_services),
+        }
     }
 }
 
 fn endpoints(slice: &EndpointSlice) -> Vec<(IpAddr, i32)> {
     let ports = || slice.ports.iter().flatten().filter_map(|port| port.port);
-    let addresses = slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses);
+    let addresses = slice
+        .endpoints
+        .iter()
+        .flat_map(|endpoint| &endpoint.addresses);
     addresses
         .filter_map(|address| address.parse().ok())
         .flat_map(|ip| ports().map(move |port| (ip, port)))
@@ -65,7 +85,12 @@ fn endpoints(slice: &EndpointSlice) -> Vec<(IpAddr, i32)> {
 }
 
 fn sorted<T: Clone + Ord + PartialEq + Send + Sync + 'static>(mirror: &Mirror<Vec<T>>) -> Vec<T> {
-    let mut all = Vec::from_iter(mirror.with_prefix("").into_iter().flat_map(|(_, some)| some));
+    let mut all = Vec::from_iter(
+        mirror
+            .with_prefix("")
+            .into_iter()
+            .flat_map(|(_, some)| some),
+    );
     all.sort();
     all
 }

@@ -1,4 +1,5 @@
-//! The labels and annotations of a tenant's namespaces: ours, and the keys that a tenant may not touch.
+//! The labels and annotations of a tenant's namespaces: ours, and the keys that a tenant may not
+//! touch.
 
 use std::collections::BTreeMap;
 
@@ -15,13 +16,19 @@ pub(crate) const POD_VIEW_LABEL: &str = "kubeveil.dev/pod-view";
 const SUSPENDED_LABEL: &str = "kubeveil.dev/suspended";
 /// Where a namespace has this, they refuse its new objects.
 const FULL_LABEL: &str = "kubeveil.dev/full";
-const LABELS: [&str; 5] = [TENANT_LABEL, POD_SECURITY_LABEL, POD_VIEW_LABEL, SUSPENDED_LABEL, FULL_LABEL];
+const LABELS: [&str; 5] = [
+    TENANT_LABEL,
+    POD_SECURITY_LABEL,
+    POD_VIEW_LABEL,
+    SUSPENDED_LABEL,
+    FULL_LABEL,
+];
 
 /// Not even `spec.allow.namespaceLabels` opens these.
 const OURS: &[&str] = &["kubeveil.dev", "pod-security.kubernetes.io"];
 
-/// Keys, and domains of keys, by which Kubernetes or widespread webhooks and network plugins treat a namespace
-/// differently.
+/// Keys, and domains of keys, by which Kubernetes or widespread webhooks and network plugins treat
+/// a namespace differently.
 const RESERVED: &[&str] = &[
     "k8s.io",
     "kubernetes.io",
@@ -60,21 +67,27 @@ pub(crate) struct Markers {
 }
 
 impl Markers {
-    /// What a new namespace of `tenant` must be born with, so that no moment passes without the host's policies.
+    /// What a new namespace of `tenant` must be born with, so that no moment passes without the
+    /// host's policies.
     pub(crate) fn of(tenant: &TenantEntry) -> Self {
         let level = match tenant.spec().pod_security {
             PodSecurity::Privileged => "privileged",
             PodSecurity::Baseline => "baseline",
             PodSecurity::Restricted => "restricted",
         };
-        let labels = [(TENANT_LABEL, tenant.name.as_str()), (POD_SECURITY_LABEL, level)]
-            .into_iter()
-            .chain((tenant.spec().pod_view == Some(false)).then_some((POD_VIEW_LABEL, "false")))
-            .chain(tenant.spec().suspended.then_some((SUSPENDED_LABEL, "true")))
-            .chain(tenant.is_full().then_some((FULL_LABEL, "true")));
+        let labels = [
+            (TENANT_LABEL, tenant.name.as_str()),
+            (POD_SECURITY_LABEL, level),
+        ]
+        .into_iter()
+        .chain((tenant.spec().pod_view == Some(false)).then_some((POD_VIEW_LABEL, "false")))
+        .chain(tenant.spec().suspended.then_some((SUSPENDED_LABEL, "true")))
+        .chain(tenant.is_full().then_some((FULL_LABEL, "true")));
         let lists = allowances(&tenant.spec().allow).filter(|(_, list)| !list.is_empty());
         Self {
-            labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
+            labels: labels
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
             annotations: lists.map(|(key, list)| (key.into(), list)).collect(),
         }
     }
@@ -84,7 +97,10 @@ impl Markers {
             Some((key.to_owned(), all.as_ref()?.get(key)?.clone()))
         };
         Self {
-            labels: LABELS.iter().filter_map(|key| pick(&metadata.labels, key)).collect(),
+            labels: LABELS
+                .iter()
+                .filter_map(|key| pick(&metadata.labels, key))
+                .collect(),
             annotations: allowances(&Allow::default())
                 .filter_map(|(key, _)| pick(&metadata.annotations, key))
                 .collect(),
@@ -93,7 +109,8 @@ impl Markers {
 
     pub(crate) fn remove_from(namespace: &mut Value) {
         let labels = LABELS.into_iter().map(|key| ("/metadata/labels", key));
-        let annotations = allowances(&Allow::default()).map(|(key, _)| ("/metadata/annotations", key));
+        let annotations =
+            allowances(&Allow::default()).map(|(key, _)| ("/metadata/annotations", key));
         for (map, key) in labels.chain(annotations) {
             if let Some(Value::Object(entries)) = namespace.pointer_mut(map) {
                 entries.remove(key);
@@ -103,26 +120,56 @@ impl Markers {
 
     /// A merge patch that sets these markers, and removes those that no longer apply.
     pub(super) fn patch(&self) -> Value {
-        let annotations: BTreeMap<_, _> =
-            allowances(&Allow::default()).map(|(key, _)| (key, self.annotations.get(key))).collect();
+        let annotations: BTreeMap<_, _> = allowances(&Allow::default())
+            .map(|(key, _)| (key, self.annotations.get(key)))
+            .collect();
         let labels = BTreeMap::from(LABELS.map(|key| (key, self.labels.get(key))));
         json!({"metadata": {"labels": labels, "annotations": annotations}})
     }
 }
 
-/// The annotations through which the admission policies learn what a tenant may use, with their comma lists.
+/// The annotations through which the admission policies learn what a tenant may use, with their
+/// comma lists.
 pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, String)> + use<> {
-    let exemptions: Vec<_> = allow.exemptions.iter().map(|exemption| format!("{exemption:?}")).collect();
+    let exemptions: Vec<_> = allow
+        .exemptions
+        .iter()
+        .map(|exemption| format!("{exemption:?}"))
+        .collect();
     [
-        ("kubeveil.dev/allowed-csi-drivers", allow.csi_drivers.join(",")),
-        ("kubeveil.dev/allowed-egress-cidrs", allow.egress_cidrs.join(",")),
-        ("kubeveil.dev/allowed-ingress-snippets", allow.ingress_snippets.join(",")),
-        ("kubeveil.dev/allowed-volume-types", allow.volume_types.join(",")),
+        (
+            "kubeveil.dev/allowed-csi-drivers",
+            allow.csi_drivers.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-egress-cidrs",
+            allow.egress_cidrs.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-ingress-snippets",
+            allow.ingress_snippets.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-volume-types",
+            allow.volume_types.join(","),
+        ),
         ("kubeveil.dev/allowed-exemptions", exemptions.join(",")),
-        ("kubeveil.dev/allowed-ingress-hosts", allow.ingress_hosts.join(",")),
-        ("kubeveil.dev/allowed-priority-classes", allow.priority_classes.join(",")),
-        ("kubeveil.dev/allowed-service-types", allow.service_types.join(",")),
-        ("kubeveil.dev/allowed-tolerations", allow.tolerations.join(",")),
+        (
+            "kubeveil.dev/allowed-ingress-hosts",
+            allow.ingress_hosts.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-priority-classes",
+            allow.priority_classes.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-service-types",
+            allow.service_types.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-tolerations",
+            allow.tolerations.join(","),
+        ),
     ]
     .into_iter()
 }
@@ -138,7 +185,8 @@ pub(crate) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bo
         lower.eq_ignore_ascii_case(pattern) || below
     };
     let any = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern));
-    let guarded = configured.iter().any(|pattern| matches(pattern)) || (any(RESERVED) && !any(ORDINARY));
+    let guarded =
+        configured.iter().any(|pattern| matches(pattern)) || (any(RESERVED) && !any(ORDINARY));
     any(OURS) || (guarded && !allow.namespace_labels.iter().any(|allowed| allowed == key))
 }
 
@@ -148,13 +196,25 @@ mod tests {
 
     #[test]
     fn ordinary_keys_are_free_and_powerful_ones_are_not() {
-        let reserved = |key| is_reserved(key, &["tier".into(), "corp.example".into()], &Allow::default());
-        for key in
-            ["team", "name", "app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "notk8s.io/x"]
-        {
+        let reserved = |key| {
+            is_reserved(
+                key,
+                &["tier".into(), "corp.example".into()],
+                &Allow::default(),
+            )
+        };
+        for key in [
+            "team",
+            "name",
+            "app.kubernetes.io/managed-by",
+            "meta.helm.sh/release-name",
+            "notk8s.io/x",
+        ] {
             assert!(!reserved(key), "{key}");
         }
-        assert!(!reserved("kubectl.kubernetes.io/last-applied-configuration"));
+        assert!(!reserved(
+            "kubectl.kubernetes.io/last-applied-configuration"
+        ));
         for key in [
             "kubeveil.dev/tenant",
             "Kubeveil.Dev/x",
@@ -176,6 +236,9 @@ mod tests {
         let keys = ["istio-injection", TENANT_LABEL, POD_SECURITY_LABEL];
         let mut allow = Allow::default();
         allow.namespace_labels = keys.map(String::from).into();
-        assert_eq!(keys.map(|key| is_reserved(key, &[], &allow)), [false, true, true]);
+        assert_eq!(
+            keys.map(|key| is_reserved(key, &[], &allow)),
+            [false, true, true]
+        );
     }
 }

@@ -16,7 +16,9 @@ mod suspension;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
 use kube::api::DynamicObject;
 use kube::{Api, Client, ResourceExt};
 use kubeveil_translate::NameMap;
@@ -42,8 +44,9 @@ use crate::tenant::{ADMIN_GROUP, ADMIN_USER};
 
 /// Prepares and repairs tenants' namespaces, with the gateway's own account. Clones are cheap.
 ///
-/// To create a namespace: [`reserve`](Self::reserve) it, create it with its [`Markers`], [`prepare`](Self::prepare)
-/// it, and drop the reservation. If that is cut short at any point, the reconciler finishes the work.
+/// To create a namespace: [`reserve`](Self::reserve) it, create it with its [`Markers`],
+/// [`prepare`](Self::prepare) it, and drop the reservation. If that is cut short at any point, the
+/// reconciler finishes the work.
 #[derive(Clone)]
 pub(crate) struct Provisioner {
     client: Client,
@@ -67,7 +70,12 @@ impl Provisioner {
     ) -> anyhow::Result<Self> {
         let guards = Arc::new(GuardStore::start(client, queue, tasks).await?);
         let (known, dirty) = (directory.clone(), queue.clone());
-        let revisit_all = move || known.tenant_names().into_iter().for_each(|tenant| dirty.push(tenant));
+        let revisit_all = move || {
+            known
+                .tenant_names()
+                .into_iter()
+                .for_each(|tenant| dirty.push(tenant))
+        };
         let recorded_network = RecordedNetwork::start(client, tasks, revisit_all.clone()).await?;
         let landmarks = LandmarkWatch::start(client, tasks, move |_| revisit_all()).await?;
         let host_selectors = HostSelectors::start(client, directory.clone(), tasks).await?;
@@ -83,14 +91,25 @@ impl Provisioner {
         })
     }
 
-    /// Whether `tenant` is barred from setting, changing or removing this label or annotation on a Namespace.
+    /// Whether `tenant` is barred from setting, changing or removing this label or annotation on a
+    /// Namespace.
     pub(crate) fn is_reserved_key(&self, tenant: &TenantEntry, key: &str) -> bool {
-        markers::is_reserved(key, &self.config.borrow().reserved_namespace_keys, &tenant.spec().allow)
+        markers::is_reserved(
+            key,
+            &self.config.borrow().reserved_namespace_keys,
+            &tenant.spec().allow,
+        )
     }
 
-    /// Whether it is barred from setting or removing this label, because the host selects namespaces by it.
+    /// Whether it is barred from setting or removing this label, because the host selects
+    /// namespaces by it.
     pub(crate) fn is_selected_label(&self, tenant: &TenantEntry, key: &str, value: &str) -> bool {
-        !tenant.spec().allow.namespace_labels.iter().any(|allowed| allowed == key)
+        !tenant
+            .spec()
+            .allow
+            .namespace_labels
+            .iter()
+            .any(|allowed| allowed == key)
             && self.host_selectors.look_at(key, value)
     }
 
@@ -104,12 +123,17 @@ impl Provisioner {
         tenant: &TenantEntry,
         host_namespace: &str,
     ) -> Result<Reservation, LimitReached> {
-        self.reservations.reserve(&self.directory, tenant, host_namespace)
+        self.reservations
+            .reserve(&self.directory, tenant, host_namespace)
     }
 
-    /// Makes the guards and then the bindings of a namespace that has just been created. It returns once the
-    /// host's authorizer honours them and the directory shows the namespace.
-    pub(crate) async fn prepare(&self, tenant: &TenantEntry, host_namespace: &str) -> Result<(), HostError> {
+    /// Makes the guards and then the bindings of a namespace that has just been created. It returns
+    /// once the host's authorizer honours them and the directory shows the namespace.
+    pub(crate) async fn prepare(
+        &self,
+        tenant: &TenantEntry,
+        host_namespace: &str,
+    ) -> Result<(), HostError> {
         self.create_starter_policy(tenant, host_namespace).await?;
         for guard in self.plan(tenant) {
             self.put_in_force(host_namespace, &guard).await?;
@@ -118,7 +142,8 @@ impl Provisioner {
         self.directory.await_namespace(host_namespace).await
     }
 
-    /// Waits until the admins' binding counts, or for a suspended tenant no longer does. The authorizer sees bindings in order, so the earlier ones do too.
+    /// Waits until the admins' binding counts, or for a suspended tenant no longer does. The
+    /// authorizer sees bindings in order, so the earlier ones do too.
     pub(crate) async fn await_access(
         &self,
         tenant: &TenantEntry,
@@ -136,34 +161,58 @@ impl Provisioner {
             resource_attributes: Some(attributes),
             ..Default::default()
         };
-        let (api, review) =
-            (Api::all(self.client.clone()), SubjectAccessReview { spec, ..Default::default() });
+        let (api, review) = (
+            Api::all(self.client.clone()),
+            SubjectAccessReview {
+                spec,
+                ..Default::default()
+            },
+        );
         let action = format!("confirm the admins' access to {host_namespace}");
         poll_until(&action, || async {
             let answer = call(&action, api.create(&Default::default(), &review)).await?;
-            Ok(answer.status.is_some_and(|status| status.allowed != tenant.spec().suspended))
+            Ok(answer
+                .status
+                .is_some_and(|status| status.allowed != tenant.spec().suspended))
         })
         .await
     }
 
     fn plan(&self, tenant: &TenantEntry) -> Vec<Guard> {
-        Guard::plan(tenant, &self.directory.own_bindings(tenant), &self.network(), &self.landmarks.get())
+        Guard::plan(
+            tenant,
+            &self.directory.own_bindings(tenant),
+            &self.network(),
+            &self.landmarks.get(),
+        )
     }
 
-    /// With their own settings, old and new replicas would undo each other's policies all through a rollout.
+    /// With their own settings, old and new replicas would undo each other's policies all through a
+    /// rollout.
     fn network(&self) -> Network {
-        self.recorded_network.get().unwrap_or_else(|| self.config.borrow().network.clone())
+        self.recorded_network
+            .get()
+            .unwrap_or_else(|| self.config.borrow().network.clone())
     }
 
-    async fn create_starter_policy(&self, tenant: &TenantEntry, namespace: &str) -> Result<(), HostError> {
+    async fn create_starter_policy(
+        &self,
+        tenant: &TenantEntry,
+        namespace: &str,
+    ) -> Result<(), HostError> {
         let mut starter = json!({"spec": network::starter(&tenant.name, &self.network())});
         self.reach(tenant).narrow(&mut starter);
         let mut policy = DynamicObject::new(network::STARTER_NAME, &Kind::NetworkPolicy.resource())
             .data(json!({"spec": starter["spec"]}));
         if let Some(note) = starter["metadata"]["annotations"][NARROWED].as_str() {
-            policy.annotations_mut().insert(NARROWED.into(), note.into());
+            policy
+                .annotations_mut()
+                .insert(NARROWED.into(), note.into());
         }
-        self.guards.create(namespace, Kind::NetworkPolicy, &policy).await.map(drop)
+        self.guards
+            .create(namespace, Kind::NetworkPolicy, &policy)
+            .await
+            .map(drop)
     }
 
     async fn put_in_force(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
@@ -171,11 +220,16 @@ impl Provisioner {
         if guard.kind != Kind::ResourceQuota {
             return Ok(());
         }
-        // Admission goes by the limits in a quota's status, which the host's quota controller fills in.
-        poll_until(format!("see the host count the quota of {namespace}"), || async {
-            let quota = self.guards.get(namespace, guard.kind, &guard.name).await?;
-            Ok(quota.is_none_or(|quota| quota.data["status"]["hard"] == quota.data["spec"]["hard"]))
-        })
+        // Admission goes by the limits in a quota's status, which the host's quota controller fills
+        // in.
+        poll_until(
+            format!("see the host count the quota of {namespace}"),
+            || async {
+                let quota = self.guards.get(namespace, guard.kind, &guard.name).await?;
+                Ok(quota
+                    .is_none_or(|quota| quota.data["status"]["hard"] == quota.data["spec"]["hard"]))
+            },
+        )
         .await
     }
 }

@@ -20,13 +20,18 @@ impl Provisioner {
     ) -> Result<(), HostError> {
         let resource = Kind::NetworkPolicy.resource();
         let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
-        let (reach, action) = (self.reach(tenant), format!("narrow the NetworkPolicies of {namespace}"));
+        let (reach, action) = (
+            self.reach(tenant),
+            format!("narrow the NetworkPolicies of {namespace}"),
+        );
         poll_until(&action, || async {
             // A policy that cannot be written must not keep the later ones open.
             let mut outcome = Ok(true);
             for stored in call(&action, api.list(&Default::default())).await? {
                 match narrow(&api, &reach, json!(stored), &action).await {
-                    Err(error) if error.is(404) || error.is(409) => outcome = outcome.map(|_| false),
+                    Err(error) if error.is(404) || error.is(409) => {
+                        outcome = outcome.map(|_| false)
+                    }
                     Err(error) => outcome = Err(error),
                     Ok(()) => {}
                 }
@@ -47,7 +52,8 @@ async fn narrow(
     if name.starts_with("kubeveil-") || !reach.narrow(&mut policy.clone()) {
         return Ok(());
     }
-    // What the webhook changes stays with its field manager. A write of ours would make the next apply conflict.
+    // What the webhook changes stays with its field manager. A write of ours would make the next
+    // apply conflict.
     if name != network::STARTER_NAME {
         let touch = Patch::Merge(json!({"metadata": {"annotations": {REACH: reach.summary()}}}));
         match call(action, api.patch(&name, &Default::default(), &touch)).await {
@@ -60,7 +66,9 @@ async fn narrow(
             return Ok(());
         }
         let policy = serde_json::from_value(policy).map_err(kube::Error::SerdeError)?;
-        api.replace(&name, &Default::default(), &policy).await.map(drop)
+        api.replace(&name, &Default::default(), &policy)
+            .await
+            .map(drop)
     };
     match call(action, write(policy.clone())).await {
         // The note has a range that the host does not take.

@@ -1,5 +1,5 @@
-//! The two NetworkPolicies of a namespace. Policies only add permissions, so the fixed one is the floor, and the
-//! starter one is a default that the tenant may narrow or remove.
+//! The two NetworkPolicies of a namespace. Policies only add permissions, so the fixed one is the
+//! floor, and the starter one is a default that the tenant may narrow or remove.
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
@@ -14,14 +14,21 @@ pub(super) const STARTER_NAME: &str = "allow-tenant-and-outbound";
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// Where resolvers on the node answer: NodeLocal DNSCache, the same as Kubespray sets it up, and GKE's Cloud DNS.
+/// Where resolvers on the node answer: NodeLocal DNSCache, the same as Kubespray sets it up, and
+/// GKE's Cloud DNS.
 const NODE_RESOLVERS: [&str; 3] = ["169.254.20.10/32", "169.254.25.10/32", "169.254.169.254/32"];
-/// A policy sees the port of the pod, and resolvers that run unprivileged listen on one of the high ones.
+/// A policy sees the port of the pod, and resolvers that run unprivileged listen on one of the high
+/// ones.
 const RESOLVER_PORTS: [u16; 4] = [53, 1053, 5353, 8053];
 
-/// Denies all but the host's DNS and API server, the gateway, and the host namespaces that the operator names.
+/// Denies all but the host's DNS and API server, the gateway, and the host namespaces that the
+/// operator names.
 pub(super) fn fixed(network: &Network, landmarks: &Landmarks) -> Value {
-    let allowed: Vec<_> = network.allowed_namespaces.iter().map(String::as_str).collect();
+    let allowed: Vec<_> = network
+        .allowed_namespaces
+        .iter()
+        .map(String::as_str)
+        .collect();
     let reachable = [&[SYSTEM_NAMESPACE], &allowed[..]].concat();
     let gateway = json!({
         "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "DoesNotExist"}]},
@@ -41,7 +48,8 @@ pub(super) fn fixed(network: &Network, landmarks: &Landmarks) -> Value {
 
 fn dns(network: &Network, landmarks: &Landmarks) -> [Value; 2] {
     let ports = |numbers: &[u16]| {
-        let both = |port| ["UDP", "TCP"].map(|protocol| json!({"protocol": protocol, "port": port}));
+        let both =
+            |port| ["UDP", "TCP"].map(|protocol| json!({"protocol": protocol, "port": port}));
         Value::from_iter(numbers.iter().flat_map(both))
     };
     let mut resolvers = namespaces(NAME_LABEL, &["kube-system"]);
@@ -49,7 +57,12 @@ fn dns(network: &Network, landmarks: &Landmarks) -> [Value; 2] {
         {"key": "k8s-app", "operator": "In", "values": ["coredns", "kube-dns", "node-local-dns"]},
     ]});
     let addresses = (NODE_RESOLVERS.iter().map(block))
-        .chain(landmarks.dns_services.iter().map(|&address| block(IpNet::from(address))))
+        .chain(
+            landmarks
+                .dns_services
+                .iter()
+                .map(|&address| block(IpNet::from(address))),
+        )
         .chain(network.dns_servers.iter().map(block));
     [
         json!({"to": [resolvers, namespaces(NAME_LABEL, &["openshift-dns"])], "ports": ports(&RESOLVER_PORTS)}),
@@ -61,7 +74,8 @@ fn block(range: impl ToString) -> Value {
     json!({"ipBlock": {"cidr": range.to_string()}})
 }
 
-/// Allows the tenant's own namespaces, and every address that is not blocked. Like any, it is then narrowed.
+/// Allows the tenant's own namespaces, and every address that is not blocked. Like any, it is then
+/// narrowed.
 pub(super) fn starter(tenant: &TenantName, network: &Network) -> Value {
     let own = namespaces(TENANT_LABEL, &[tenant.as_str()]);
     let families = [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()];

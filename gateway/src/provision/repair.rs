@@ -1,4 +1,5 @@
-//! Brings existing namespaces back to what their tenant's spec says. Where nothing differs, it calls nobody.
+//! Brings existing namespaces back to what their tenant's spec says. Where nothing differs, it
+//! calls nobody.
 
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
@@ -19,7 +20,11 @@ impl Provisioner {
     /// Repairs all of a tenant's namespaces. One that fails does not hold up the rest.
     pub(crate) async fn repair(&self, tenant: &TenantEntry) -> Result<(), HostError> {
         let revoked = self.revoke(tenant).await.map(drop);
-        let derived = if tenant.is_terminating() { Ok(()) } else { self.derive_roles(tenant).await };
+        let derived = if tenant.is_terminating() {
+            Ok(())
+        } else {
+            self.derive_roles(tenant).await
+        };
         let (plan, markers) = (&self.plan(tenant), &Markers::of(tenant));
         let mut repairs = Vec::new();
         for (name, namespace) in self.directory.namespaces_of(&tenant.name) {
@@ -34,7 +39,10 @@ impl Provisioner {
                 }
             });
         }
-        let outcomes: Vec<_> = stream::iter(repairs).buffered(NAMESPACES_AT_A_TIME).collect().await;
+        let outcomes: Vec<_> = stream::iter(repairs)
+            .buffered(NAMESPACES_AT_A_TIME)
+            .collect()
+            .await;
         outcomes.into_iter().chain([revoked, derived]).collect()
     }
 
@@ -61,8 +69,15 @@ impl Provisioner {
             outcome = outcome.and(self.mark(name, markers).await);
         }
         let observed = self.guards.observed(name);
-        // The starter policy is made once. The watches may lag, and the tenant may have removed it since.
-        if observed.is_empty() && self.guards.get(name, Kind::RoleBinding, ADMINS_BINDING).await?.is_none() {
+        // The starter policy is made once. The watches may lag, and the tenant may have removed it
+        // since.
+        if observed.is_empty()
+            && self
+                .guards
+                .get(name, Kind::RoleBinding, ADMINS_BINDING)
+                .await?
+                .is_none()
+        {
             self.create_starter_policy(tenant, name).await?;
         }
         let mut has_bound = false;
@@ -71,7 +86,8 @@ impl Provisioner {
             let is_intact =
                 seen.is_some_and(|seen| !seen.is_deleted && self.guards.says_the_same(guard, seen));
             // After a failure no new right is handed out, but existing ones can still be narrowed.
-            if is_intact || (outcome.is_err() && seen.is_none() && guard.kind == Kind::RoleBinding) {
+            if is_intact || (outcome.is_err() && seen.is_none() && guard.kind == Kind::RoleBinding)
+            {
                 continue;
             }
             if guard.kind == Kind::RoleBinding && !self.is_current(tenant, guard) {
@@ -99,7 +115,8 @@ impl Provisioner {
         Ok(())
     }
 
-    /// Access that is taken away must end here too, however long the tenant's finalizers hold the namespace.
+    /// Access that is taken away must end here too, however long the tenant's finalizers hold the
+    /// namespace.
     async fn repair_emptying(&self, name: &str, plan: &[Guard]) -> Result<(), HostError> {
         self.remove_unplanned(name, plan).await?;
         let observed = self.guards.observed(name);
@@ -114,7 +131,9 @@ impl Provisioner {
     async fn remove_unplanned(&self, namespace: &str, plan: &[Guard]) -> Result<(), HostError> {
         for (kind, name, _) in self.guards.observed(namespace) {
             if name.starts_with("kubeveil-")
-                && !plan.iter().any(|guard| guard.kind == kind && guard.name == name)
+                && !plan
+                    .iter()
+                    .any(|guard| guard.kind == kind && guard.name == name)
             {
                 self.guards.remove(namespace, kind, &name).await?;
             }
@@ -123,13 +142,22 @@ impl Provisioner {
     }
 
     async fn mark(&self, name: &str, markers: &Markers) -> Result<(), HostError> {
-        let (api, patch) = (Api::<Namespace>::all(self.client.clone()), Patch::Merge(markers.patch()));
-        call(format!("label the namespace {name}"), api.patch(name, &Default::default(), &patch))
-            .await
-            .map(drop)
+        let (api, patch) = (
+            Api::<Namespace>::all(self.client.clone()),
+            Patch::Merge(markers.patch()),
+        );
+        call(
+            format!("label the namespace {name}"),
+            api.patch(name, &Default::default(), &patch),
+        )
+        .await
+        .map(drop)
     }
 }
 
 fn find(observed: &[(Kind, String, Observed)], guard: &Guard) -> Option<Observed> {
-    observed.iter().find(|(kind, name, _)| *kind == guard.kind && *name == guard.name).map(|(.., seen)| *seen)
+    observed
+        .iter()
+        .find(|(kind, name, _)| *kind == guard.kind && *name == guard.name)
+        .map(|(.., seen)| *seen)
 }

@@ -7,7 +7,8 @@ use crate::directory::{Directory, TenantEntry};
 use crate::reconcile::Queue;
 use crate::roles::Kind;
 
-/// Each of a tenant's ClusterRoleBindings is a RoleBinding in each of its namespaces. This bounds the product.
+/// Each of a tenant's ClusterRoleBindings is a RoleBinding in each of its namespaces. This bounds
+/// the product.
 pub(crate) const MAX_COPIES: usize = 5000;
 
 /// The tenant has as many namespaces as it may.
@@ -15,7 +16,9 @@ pub(crate) const MAX_COPIES: usize = 5000;
 pub(crate) enum LimitReached {
     #[error("exceeded quota: the tenant may have {0} namespaces, terminating ones included")]
     Namespaces(usize),
-    #[error("exceeded quota: the tenant's namespaces times its ClusterRoleBindings may be {MAX_COPIES}")]
+    #[error(
+        "exceeded quota: the tenant's namespaces times its ClusterRoleBindings may be {MAX_COPIES}"
+    )]
     Copies,
 }
 
@@ -26,7 +29,8 @@ pub(super) struct Reservations {
     queue: Queue,
 }
 
-/// Counts a namespace against its tenant's limit, and keeps the reconciler from preparing it a second time.
+/// Counts a namespace against its tenant's limit, and keeps the reconciler from preparing it a
+/// second time.
 #[must_use = "hold it until the namespace is prepared"]
 pub(crate) struct Reservation {
     all: Reservations,
@@ -35,7 +39,10 @@ pub(crate) struct Reservation {
 
 impl Reservations {
     pub(super) fn new(queue: Queue) -> Self {
-        Self { pending: Arc::default(), queue }
+        Self {
+            pending: Arc::default(),
+            queue,
+        }
     }
 
     pub(super) fn reserve(
@@ -44,12 +51,19 @@ impl Reservations {
         tenant: &TenantEntry,
         namespace: &str,
     ) -> Result<Reservation, LimitReached> {
-        let (prefix, limit) = (tenant.name.namespace_prefix(), tenant.spec().effective_namespace_limit());
+        let (prefix, limit) = (
+            tenant.name.namespace_prefix(),
+            tenant.spec().effective_namespace_limit(),
+        );
         let mut pending = self.pending();
         let existing = directory.namespaces_of(&tenant.name);
         let in_making = pending.iter().filter(|name| name.starts_with(&prefix));
-        let counted: BTreeSet<&str> =
-            existing.iter().map(|(name, _)| name).chain(in_making).map(String::as_str).collect();
+        let counted: BTreeSet<&str> = existing
+            .iter()
+            .map(|(name, _)| name)
+            .chain(in_making)
+            .map(String::as_str)
+            .collect();
         // For a name that is taken, the host's "already exists" is the better answer.
         if counted.len() >= limit && !counted.contains(namespace) {
             return Err(LimitReached::Namespaces(limit));
@@ -59,7 +73,10 @@ impl Reservations {
             return Err(LimitReached::Copies);
         }
         pending.push(namespace.into());
-        Ok(Reservation { all: self.clone(), namespace: namespace.into() })
+        Ok(Reservation {
+            all: self.clone(),
+            namespace: namespace.into(),
+        })
     }
 
     pub(super) fn contains(&self, namespace: &str) -> bool {

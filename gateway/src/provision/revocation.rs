@@ -14,13 +14,16 @@ const WRITES_AT_A_TIME: usize = 16;
 const WATCH_LAG: Duration = Duration::from_millis(50);
 
 impl Provisioner {
-    /// Removes the bindings that the tenant no longer has, and rewrites those that have changed. Returns how many.
+    /// Removes the bindings that the tenant no longer has, and rewrites those that have changed.
+    /// Returns how many.
     pub(super) async fn revoke(&self, tenant: &TenantEntry) -> Result<usize, HostError> {
         let plan = &self.plan(tenant);
         let mut writes = Vec::new();
         for (namespace, entry) in self.directory.namespaces_of(&tenant.name) {
             for (kind, name, seen) in self.guards.observed(&namespace) {
-                let planned = plan.iter().find(|guard| guard.kind == kind && guard.name == name);
+                let planned = plan
+                    .iter()
+                    .find(|guard| guard.kind == kind && guard.name == name);
                 let is_right = planned.is_some_and(|guard| self.guards.says_the_same(guard, seen));
                 if kind == Kind::RoleBinding && name.starts_with("kubeveil-") && !is_right {
                     writes.push(self.correct(
@@ -33,8 +36,14 @@ impl Provisioner {
                 }
             }
         }
-        let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(WRITES_AT_A_TIME).collect().await;
-        outcomes.into_iter().collect::<Result<Vec<()>, _>>().map(|done| done.len())
+        let outcomes: Vec<_> = stream::iter(writes)
+            .buffer_unordered(WRITES_AT_A_TIME)
+            .collect()
+            .await;
+        outcomes
+            .into_iter()
+            .collect::<Result<Vec<()>, _>>()
+            .map(|done| done.len())
     }
 
     /// Like [`revoke`](Self::revoke), until the watches show that nothing is left to do.
@@ -57,7 +66,11 @@ impl Provisioner {
         is_active: bool,
     ) -> Result<(), HostError> {
         match planned {
-            None => self.guards.remove(&namespace, Kind::RoleBinding, &name).await,
+            None => {
+                self.guards
+                    .remove(&namespace, Kind::RoleBinding, &name)
+                    .await
+            }
             Some(guard) if !self.is_current(tenant, guard) => Ok(()),
             Some(guard) if is_active => self.guards.ensure(&namespace, guard).await,
             Some(guard) => self.guards.update(&namespace, guard).await,
@@ -71,19 +84,34 @@ impl Provisioner {
         namespace: &str,
         stale: &Guard,
     ) -> Result<(), HostError> {
-        let Some(now) = self.directory.any_tenant(tenant.name.as_str()) else { return Ok(()) };
-        match Guard::bindings(&now, &self.directory.own_bindings(&now), |name| name == stale.name).first() {
+        let Some(now) = self.directory.any_tenant(tenant.name.as_str()) else {
+            return Ok(());
+        };
+        match Guard::bindings(&now, &self.directory.own_bindings(&now), |name| {
+            name == stale.name
+        })
+        .first()
+        {
             Some(guard) => self.guards.ensure(namespace, guard).await,
-            None => self.guards.remove(namespace, Kind::RoleBinding, &stale.name).await,
+            None => {
+                self.guards
+                    .remove(namespace, Kind::RoleBinding, &stale.name)
+                    .await
+            }
         }
     }
 
-    /// A round over many namespaces takes long. It must not hand out what was revoked since it began.
+    /// A round over many namespaces takes long. It must not hand out what was revoked since it
+    /// began.
     pub(super) fn is_current(&self, tenant: &TenantEntry, guard: &Guard) -> bool {
-        self.directory.any_tenant(tenant.name.as_str()).is_some_and(|now| {
-            Guard::bindings(&now, &self.directory.own_bindings(&now), |name| name == guard.name)
+        self.directory
+            .any_tenant(tenant.name.as_str())
+            .is_some_and(|now| {
+                Guard::bindings(&now, &self.directory.own_bindings(&now), |name| {
+                    name == guard.name
+                })
                 .iter()
                 .any(|planned| planned.digest == guard.digest)
-        })
+            })
     }
 }

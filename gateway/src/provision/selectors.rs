@@ -1,5 +1,5 @@
-//! The labels by which the host's own webhooks and policies select namespaces. A tenant that could set one would
-//! pass for one of the host's, or escape a check.
+//! The labels by which the host's own webhooks and policies select namespaces. A tenant that could
+//! set one would pass for one of the host's, or escape a check.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -42,9 +42,11 @@ impl Term {
         terms
     }
 
-    /// Only the values that are named count. Helm labels a namespace `name: NAME`, and hosts often select by that key.
+    /// Only the values that are named count. Helm labels a namespace `name: NAME`, and hosts often
+    /// select by that key.
     pub(crate) fn names(&self, key: &str, value: &str) -> bool {
-        self.key == key && (self.values.is_empty() || self.values.iter().any(|named| named == value))
+        self.key == key
+            && (self.values.is_empty() || self.values.iter().any(|named| named == value))
     }
 }
 
@@ -65,7 +67,11 @@ impl HostSelectors {
             follow::<MutatingWebhookConfiguration>("mutating webhooks", client, tasks),
             follow::<ValidatingWebhookConfiguration>("validating webhooks", client, tasks),
             follow::<ValidatingAdmissionPolicy>("admission policies", client, tasks),
-            follow::<ValidatingAdmissionPolicyBinding>("admission policies' bindings", client, tasks),
+            follow::<ValidatingAdmissionPolicyBinding>(
+                "admission policies' bindings",
+                client,
+                tasks,
+            ),
             follow::<NetworkPolicy>("the host's NetworkPolicies", client, tasks),
         ];
         for kind in &kinds {
@@ -76,10 +82,14 @@ impl HostSelectors {
 
     pub(super) fn look_at(&self, key: &str, value: &str) -> bool {
         let is_tenants = |object: &str| {
-            object.split_once('/').is_some_and(|(namespace, _)| self.directory.namespace(namespace).is_some())
+            object
+                .split_once('/')
+                .is_some_and(|(namespace, _)| self.directory.namespace(namespace).is_some())
         };
         let mut objects = self.kinds.iter().flat_map(|kind| kind.with_prefix(""));
-        objects.any(|(object, terms)| terms.iter().any(|term| term.names(key, value)) && !is_tenants(&object))
+        objects.any(|(object, terms)| {
+            terms.iter().any(|term| term.names(key, value)) && !is_tenants(&object)
+        })
     }
 }
 
@@ -91,8 +101,15 @@ where
         let terms = Term::all_in(&json!(object));
         (!terms.is_empty()).then(|| terms.into())
     };
-    let (mirror, config) = (Mirror::new(what), Config::default().labels(&format!("!{GUARD_LABEL}")));
-    tasks.spawn(mirror.clone().follow(Api::<K>::all(client.clone()), config, digest, |_| ()));
+    let (mirror, config) = (
+        Mirror::new(what),
+        Config::default().labels(&format!("!{GUARD_LABEL}")),
+    );
+    tasks.spawn(
+        mirror
+            .clone()
+            .follow(Api::<K>::all(client.clone()), config, digest, |_| ()),
+    );
     mirror
 }
 
@@ -101,10 +118,16 @@ fn collect(value: &Value, terms: &mut Vec<Term>) {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let selector = &value["namespaceSelector"];
     for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
-        terms.push(Term { key: key.clone(), values: vec![text(value)] });
+        terms.push(Term {
+            key: key.clone(),
+            values: vec![text(value)],
+        });
     }
     for term in selector.items("matchExpressions") {
-        terms.push(Term { key: text(&term["key"]), values: term.items("values").iter().map(text).collect() });
+        terms.push(Term {
+            key: text(&term["key"]),
+            values: term.items("values").iter().map(text).collect(),
+        });
     }
     match value {
         Value::Array(items) => items.iter().for_each(|item| collect(item, terms)),

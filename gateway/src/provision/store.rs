@@ -23,25 +23,42 @@ pub(super) struct Observed {
 pub(super) struct GuardStore {
     client: Client,
     mirrors: [Mirror<Observed>; Kind::ALL.len()],
-    /// The host stores some things otherwise than they were sent (`0.5` as `500m`). This maps the digest of what
-    /// we sent to that of what was stored, so that the difference is not taken for drift.
+    /// The host stores some things otherwise than they were sent (`0.5` as `500m`). This maps the
+    /// digest of what we sent to that of what was stored, so that the difference is not taken for
+    /// drift.
     stored_as: Mutex<HashMap<u64, u64>>,
 }
 
 impl GuardStore {
-    pub(super) async fn start(client: &Client, queue: &Queue, tasks: &mut JoinSet<()>) -> Result<Self> {
+    pub(super) async fn start(
+        client: &Client,
+        queue: &Queue,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Self> {
         let mirrors = Kind::ALL.map(|kind| {
-            let (mirror, queue) = (Mirror::new("the guards in tenants' namespaces"), queue.clone());
+            let (mirror, queue) = (
+                Mirror::new("the guards in tenants' namespaces"),
+                queue.clone(),
+            );
             tasks.spawn(mirror.clone().follow(
                 Api::all_with(client.clone(), &kind.resource()),
                 watcher::Config::default().labels(GUARD_LABEL),
-                |object| Some(Observed { digest: digest(&object), is_deleted: is_deleted(&object) }),
+                |object| {
+                    Some(Observed {
+                        digest: digest(&object),
+                        is_deleted: is_deleted(&object),
+                    })
+                },
                 move |key| queue.push_owner_of(key),
             ));
             mirror
         });
         futures_util::future::try_join_all(mirrors.iter().map(Mirror::synced)).await?;
-        Ok(Self { client: client.clone(), mirrors, stored_as: Mutex::default() })
+        Ok(Self {
+            client: client.clone(),
+            mirrors,
+            stored_as: Mutex::default(),
+        })
     }
 
     /// The guards that the watches have shown in a namespace.
@@ -54,54 +71,91 @@ impl GuardStore {
                 .into_iter()
                 .map(move |(key, seen)| (kind, key[start..].to_owned(), seen))
         };
-        Kind::ALL.into_iter().zip(&self.mirrors).flat_map(of_kind).collect()
+        Kind::ALL
+            .into_iter()
+            .zip(&self.mirrors)
+            .flat_map(of_kind)
+            .collect()
     }
 
     pub(super) fn says_the_same(&self, guard: &Guard, observed: Observed) -> bool {
-        observed.digest == guard.digest || self.stored_as().get(&guard.digest) == Some(&observed.digest)
+        observed.digest == guard.digest
+            || self.stored_as().get(&guard.digest) == Some(&observed.digest)
     }
 
     /// Makes the guard be as it should, whoever else is writing it at the same time.
     pub(super) async fn ensure(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
-        poll_until(describe("settle", guard.kind, namespace, &guard.name), || async {
-            if let Some(stored) = self.create(namespace, guard.kind, &guard.object).await? {
-                self.remember(guard, &stored);
-                return Ok(true);
-            }
-            match self.get(namespace, guard.kind, &guard.name).await? {
-                // A binding's role cannot be changed, and a deletion cannot be undone.
-                Some(live) if is_deleted(&live) || live.data["roleRef"] != guard.object.data["roleRef"] => {
-                    self.remove(namespace, guard.kind, &guard.name).await.map(|()| false)
+        poll_until(
+            describe("settle", guard.kind, namespace, &guard.name),
+            || async {
+                if let Some(stored) = self.create(namespace, guard.kind, &guard.object).await? {
+                    self.remember(guard, &stored);
+                    return Ok(true);
                 }
-                Some(live) => self.overwrite(namespace, guard, live).await,
-                None => Ok(false),
-            }
-        })
+                match self.get(namespace, guard.kind, &guard.name).await? {
+                    // A binding's role cannot be changed, and a deletion cannot be undone.
+                    Some(live)
+                        if is_deleted(&live)
+                            || live.data["roleRef"] != guard.object.data["roleRef"] =>
+                    {
+                        self.remove(namespace, guard.kind, &guard.name)
+                            .await
+                            .map(|()| false)
+                    }
+                    Some(live) => self.overwrite(namespace, guard, live).await,
+                    None => Ok(false),
+                }
+            },
+        )
         .await
     }
 
     /// Like [`ensure`](Self::ensure), for a namespace in which nothing can be created any more.
     pub(super) async fn update(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
-        poll_until(describe("update", guard.kind, namespace, &guard.name), || async {
-            match self.get(namespace, guard.kind, &guard.name).await? {
-                Some(live) => self.overwrite(namespace, guard, live).await,
-                None => Ok(true),
-            }
-        })
+        poll_until(
+            describe("update", guard.kind, namespace, &guard.name),
+            || async {
+                match self.get(namespace, guard.kind, &guard.name).await? {
+                    Some(live) => self.overwrite(namespace, guard, live).await,
+                    None => Ok(true),
+                }
+            },
+        )
         .await
     }
 
     /// Takes our finalizer off a guard, and deletes it.
-    pub(super) async fn remove(&self, namespace: &str, kind: Kind, name: &str) -> Result<(), HostError> {
-        let (api, action) = (self.api(namespace, kind), describe("remove", kind, namespace, name));
+    pub(super) async fn remove(
+        &self,
+        namespace: &str,
+        kind: Kind,
+        name: &str,
+    ) -> Result<(), HostError> {
+        let (api, action) = (
+            self.api(namespace, kind),
+            describe("remove", kind, namespace, name),
+        );
         poll_until(&action, || async {
-            let Some(mut live) = self.get(namespace, kind, name).await? else { return Ok(true) };
-            live.finalizers_mut().retain(|finalizer| finalizer != GUARD_FINALIZER);
-            let preconditions = Some(Preconditions { uid: live.uid(), resource_version: None });
+            let Some(mut live) = self.get(namespace, kind, name).await? else {
+                return Ok(true);
+            };
+            live.finalizers_mut()
+                .retain(|finalizer| finalizer != GUARD_FINALIZER);
+            let preconditions = Some(Preconditions {
+                uid: live.uid(),
+                resource_version: None,
+            });
             let removal = async {
                 api.replace(name, &Default::default(), &live).await?;
                 if !is_deleted(&live) {
-                    api.delete(name, &DeleteParams { preconditions, ..Default::default() }).await?;
+                    api.delete(
+                        name,
+                        &DeleteParams {
+                            preconditions,
+                            ..Default::default()
+                        },
+                    )
+                    .await?;
                 }
                 Ok(())
             };
@@ -118,7 +172,13 @@ impl GuardStore {
         object: &DynamicObject,
     ) -> Result<Option<DynamicObject>, HostError> {
         let action = describe("create", kind, namespace, &object.name_any());
-        match call(action, self.api(namespace, kind).create(&Default::default(), object)).await {
+        match call(
+            action,
+            self.api(namespace, kind)
+                .create(&Default::default(), object),
+        )
+        .await
+        {
             Err(error) if error.is(409) => Ok(None),
             other => other.map(Some),
         }
@@ -130,7 +190,11 @@ impl GuardStore {
         kind: Kind,
         name: &str,
     ) -> Result<Option<DynamicObject>, HostError> {
-        call(describe("read", kind, namespace, name), self.api(namespace, kind).get_opt(name)).await
+        call(
+            describe("read", kind, namespace, name),
+            self.api(namespace, kind).get_opt(name),
+        )
+        .await
     }
 
     /// A server-side apply would keep what others have added, such as a further term in a selector.
@@ -141,7 +205,13 @@ impl GuardStore {
         guard: &Guard,
         mut live: DynamicObject,
     ) -> Result<bool, HostError> {
-        if self.says_the_same(guard, Observed { digest: digest(&live), is_deleted: false }) {
+        if self.says_the_same(
+            guard,
+            Observed {
+                digest: digest(&live),
+                is_deleted: false,
+            },
+        ) {
             return Ok(true);
         }
         for field in CONTENT_FIELDS {
@@ -150,15 +220,23 @@ impl GuardStore {
             }
         }
         live.labels_mut().extend(guard.object.labels().clone());
-        live.annotations_mut().extend(guard.object.annotations().clone());
+        live.annotations_mut()
+            .extend(guard.object.annotations().clone());
         if !is_deleted(&live) {
-            live.finalizers_mut().retain(|finalizer| finalizer != GUARD_FINALIZER);
-            live.finalizers_mut().extend_from_slice(guard.object.finalizers());
+            live.finalizers_mut()
+                .retain(|finalizer| finalizer != GUARD_FINALIZER);
+            live.finalizers_mut()
+                .extend_from_slice(guard.object.finalizers());
         }
-        let (api, action) =
-            (self.api(namespace, guard.kind), describe("update", guard.kind, namespace, &guard.name));
-        let stored = unless_raced(call(action, api.replace(&guard.name, &Default::default(), &live)).await)?;
-        Ok(stored.inspect(|stored| self.remember(guard, stored)).is_some())
+        let (api, action) = (
+            self.api(namespace, guard.kind),
+            describe("update", guard.kind, namespace, &guard.name),
+        );
+        let stored =
+            unless_raced(call(action, api.replace(&guard.name, &Default::default(), &live)).await)?;
+        Ok(stored
+            .inspect(|stored| self.remember(guard, stored))
+            .is_some())
     }
 
     fn remember(&self, guard: &Guard, stored: &DynamicObject) {
@@ -168,7 +246,9 @@ impl GuardStore {
     }
 
     fn stored_as(&self) -> std::sync::MutexGuard<'_, HashMap<u64, u64>> {
-        self.stored_as.lock().unwrap_or_else(PoisonError::into_inner)
+        self.stored_as
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn api(&self, namespace: &str, kind: Kind) -> Api<DynamicObject> {

@@ -1,7 +1,7 @@
 //! Takes a suspended tenant's own RoleBindings out of force, and puts them back.
 //!
-//! Admission cannot refuse a read, so that is the one way to stop a token at the host. Each subject is renamed in
-//! place, to a name that nobody has and that no tenant may write.
+//! Admission cannot refuse a read, so that is the one way to stop a token at the host. Each subject
+//! is renamed in place, to a name that nobody has and that no tenant may write.
 
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use kube::api::ListParams;
@@ -18,7 +18,11 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 impl Provisioner {
     /// Returns once one look at each namespace has found nothing left to change.
     pub(crate) async fn settle_suspension(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        let change = if tenant.spec().suspended { suspend } else { resume };
+        let change = if tenant.spec().suspended {
+            suspend
+        } else {
+            resume
+        };
         let own = ListParams::default().labels(&format!("!{GUARD_LABEL}"));
         let mut outcome = Ok(());
         for (namespace, _) in self.directory.namespaces_of(&tenant.name) {
@@ -31,8 +35,11 @@ impl Provisioner {
                     binding.subjects.iter_mut().flatten().for_each(change);
                     if binding.subjects != before {
                         is_settled = false;
-                        match call(&action, api.replace(&binding.name_any(), &Default::default(), &binding))
-                            .await
+                        match call(
+                            &action,
+                            api.replace(&binding.name_any(), &Default::default(), &binding),
+                        )
+                        .await
                         {
                             Err(error) if !error.is(404) && !error.is(409) => outcome = Err(error),
                             _ => {}
@@ -50,7 +57,11 @@ impl Provisioner {
 /// What the host's operators have bound for themselves stays.
 fn suspend(subject: &mut Subject) {
     let namespace = subject.namespace.as_deref().unwrap_or_default();
-    let is_a_tenants = |name: &str| name.split(':').next().is_some_and(|namespace| namespace.contains("--"));
+    let is_a_tenants = |name: &str| {
+        name.split(':')
+            .next()
+            .is_some_and(|namespace| namespace.contains("--"))
+    };
     let account = ["system:serviceaccount:", "system:serviceaccounts:"]
         .iter()
         .find_map(|form| subject.name.strip_prefix(form));
@@ -66,13 +77,20 @@ fn suspend(subject: &mut Subject) {
             ""
         };
         let name = format!("{PREFIX}{}:{namespace}:{}", subject.kind, subject.name);
-        *subject =
-            Subject { api_group: Some(RBAC_GROUP.into()), kind: "Group".into(), name, namespace: None };
+        *subject = Subject {
+            api_group: Some(RBAC_GROUP.into()),
+            kind: "Group".into(),
+            name,
+            namespace: None,
+        };
     }
 }
 
 fn resume(subject: &mut Subject) {
-    let parts = subject.name.strip_prefix(PREFIX).map(|rest| rest.splitn(3, ':').collect::<Vec<_>>());
+    let parts = subject
+        .name
+        .strip_prefix(PREFIX)
+        .map(|rest| rest.splitn(3, ':').collect::<Vec<_>>());
     if let Some(&[kind, namespace, name]) = parts.as_deref() {
         *subject = Subject {
             api_group: (kind != "ServiceAccount").then(|| RBAC_GROUP.into()),
@@ -103,7 +121,10 @@ mod tests {
         ] {
             let mut subject: Subject = serde_json::from_value(original.clone()).unwrap();
             suspend(&mut subject);
-            assert_eq!((&*subject.kind, &subject.name), ("Group", &format!("kubeveil-suspended:{stored}")));
+            assert_eq!(
+                (&*subject.kind, &subject.name),
+                ("Group", &format!("kubeveil-suspended:{stored}"))
+            );
             resume(&mut subject);
             assert_eq!(json!(subject), original);
         }

@@ -16,11 +16,14 @@ pub(super) type Amounts = BTreeMap<String, u128>;
 
 /// A number, or a string such as `1.5Gi`. What is finer than a billionth is rounded up.
 pub(crate) fn parse(quantity: &Value) -> Result<u128> {
-    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+    let text = quantity
+        .as_str()
+        .map_or_else(|| quantity.to_string(), str::to_owned);
     parse_text(&text).with_context(|| format!("{text:?} is not a quantity that a quota can count"))
 }
 
-/// Kubernetes keeps the spelling of some quantities as it was given, with a sign or with no digits at all.
+/// Kubernetes keeps the spelling of some quantities as it was given, with a sign or with no digits
+/// at all.
 fn parse_text(text: &str) -> Option<u128> {
     match text.trim() {
         "" => None,
@@ -30,20 +33,32 @@ fn parse_text(text: &str) -> Option<u128> {
 }
 
 fn parse_unsigned(text: &str) -> Option<u128> {
-    let (number, suffix) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
     let (tens, twos) = match (position(&DECIMAL), position(&BINARY)) {
         (Some(step), _) => (3 * step as i64, 0),
         (_, Some(step)) => (9, 10 * step),
-        _ => (9 + i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?), 0),
+        _ => (
+            9 + i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?),
+            0,
+        ),
     };
     let (digits, dropped) = significant(&[whole, fraction].concat())?;
     let digits = digits.saturating_mul(1 << twos);
     let tens = tens - fraction.len() as i64 + dropped;
     let scale = 10_u128.saturating_pow(tens.unsigned_abs().min(39) as u32);
-    Some(if tens < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) }.min(MAX))
+    Some(
+        if tens < 0 {
+            digits.div_ceil(scale)
+        } else {
+            digits.saturating_mul(scale)
+        }
+        .min(MAX),
+    )
 }
 
 /// The leading digits, rounded up, and how many were left off so that they fit.
@@ -54,8 +69,15 @@ fn significant(digits: &str) -> Option<(u128, i64)> {
     }
     let digits = digits.trim_start_matches('0');
     let (kept, rest) = digits.split_at(digits.len().min(KEPT));
-    let number = if kept.is_empty() { 0 } else { kept.parse::<u128>().ok()? };
-    Some((number + u128::from(rest.bytes().any(|digit| digit != b'0')), rest.len() as i64))
+    let number = if kept.is_empty() {
+        0
+    } else {
+        kept.parse::<u128>().ok()?
+    };
+    Some((
+        number + u128::from(rest.bytes().any(|digit| digit != b'0')),
+        rest.len() as i64,
+    ))
 }
 
 /// With the largest suffix that leaves a whole number, as the API server writes it.
@@ -75,11 +97,15 @@ pub(super) fn format(amount: u128, is_binary: bool) -> String {
 pub(super) fn parse_all<'a>(
     quantities: impl IntoIterator<Item = (&'a String, &'a Value)>,
 ) -> Result<Amounts> {
-    quantities.into_iter().map(|(name, quantity)| Ok((name.clone(), parse(quantity)?))).collect()
+    quantities
+        .into_iter()
+        .map(|(name, quantity)| Ok((name.clone(), parse(quantity)?)))
+        .collect()
 }
 
 pub(super) fn add(sum: &mut Amounts, more: &Amounts) {
-    more.iter().for_each(|(name, amount)| *sum.entry(name.clone()).or_default() += amount);
+    more.iter()
+        .for_each(|(name, amount)| *sum.entry(name.clone()).or_default() += amount);
 }
 
 /// Makes each amount at least that in `floor`.
@@ -115,7 +141,11 @@ mod tests {
             (json!(" 2 "), false, "2"),
             (json!("1."), false, "1"),
             (json!("Mi"), true, "0"),
-            (json!(format!("{}1.{}", "0".repeat(50), "0".repeat(50))), false, "1"),
+            (
+                json!(format!("{}1.{}", "0".repeat(50), "0".repeat(50))),
+                false,
+                "1",
+            ),
             (json!("9e999"), false, "9223372036854775807"),
         ] {
             assert_eq!(format(parse(&given).unwrap(), is_binary), canonical);

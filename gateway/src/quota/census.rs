@@ -38,10 +38,19 @@ impl Census {
     ) -> Result<Self> {
         let (resources, began) = (usage::counted_resources(quota), Timestamp::now());
         let selector = format!("{TENANT_LABEL}={tenant}");
-        let namespaces = Api::new(client.clone(), NAMESPACES).list_labelled("", &selector).await?;
+        let namespaces = Api::new(client.clone(), NAMESPACES)
+            .list_labelled("", &selector)
+            .await?;
         let mut lists = Vec::new();
-        for namespace in namespaces.iter().map(|namespace| namespace.text("metadata.name")) {
-            lists.extend(resources.iter().map(|&plural| count(client, namespace, plural)));
+        for namespace in namespaces
+            .iter()
+            .map(|namespace| namespace.text("metadata.name"))
+        {
+            lists.extend(
+                resources
+                    .iter()
+                    .map(|&plural| count(client, namespace, plural)),
+            );
         }
         let mut lists = stream::iter(lists).buffer_unordered(PARALLEL_LISTS);
         let (mut used, mut versions) = (Amounts::new(), Versions::new());
@@ -50,18 +59,33 @@ impl Census {
             versions.extend(counted);
         }
         drop(lists);
-        Ok(Self { basis, resources, began, used, versions })
+        Ok(Self {
+            basis,
+            resources,
+            began,
+            used,
+            versions,
+        })
     }
 }
 
 /// Object by object, since a tenant decides how many there are, and each is large as a JSON tree.
-async fn count(client: &Client, namespace: &str, plural: &'static str) -> Result<(Amounts, Versions)> {
+async fn count(
+    client: &Client,
+    namespace: &str,
+    plural: &'static str,
+) -> Result<(Amounts, Versions)> {
     let (mut used, mut versions) = (Amounts::new(), Versions::new());
     let add = |object: Value| {
         amount::add(&mut used, &usage::of(plural, &object)?);
-        versions.insert(object.text("metadata.uid").into(), object.text("metadata.resourceVersion").into());
+        versions.insert(
+            object.text("metadata.uid").into(),
+            object.text("metadata.resourceVersion").into(),
+        );
         anyhow::Ok(())
     };
-    Api::new(client.clone(), Resource::namespaced("v1", "", plural)).for_each(namespace, "", add).await?;
+    Api::new(client.clone(), Resource::namespaced("v1", "", plural))
+        .for_each(namespace, "", add)
+        .await?;
     Ok((used, versions))
 }

@@ -26,7 +26,8 @@ const MAX_RESERVATIONS: usize = 1000;
 pub(crate) struct Ledger {
     used: Quantities,
     reserved: Vec<Reservation>,
-    /// How many counts have changed the ledger. One that began before the last of them may lack what that settled.
+    /// How many counts have changed the ledger. One that began before the last of them may lack
+    /// what that settled.
     counts: u64,
 }
 
@@ -38,7 +39,8 @@ struct Reservation {
     after: String,
     amounts: Quantities,
     since: Time,
-    /// The object is known to have been stored, so a count that does not find it shows that it is gone.
+    /// The object is known to have been stored, so a count that does not find it shows that it is
+    /// gone.
     #[serde(default)]
     stored: bool,
 }
@@ -61,8 +63,11 @@ pub(super) struct Limits<'a> {
 impl Claim {
     /// From the request of an AdmissionReview.
     pub(super) fn of(request: &Value) -> Result<Self> {
-        let (resource, new, old) =
-            (request.text("resource.resource"), request.at("object"), request.at("oldObject"));
+        let (resource, new, old) = (
+            request.text("resource.resource"),
+            request.at("object"),
+            request.at("oldObject"),
+        );
         let (mut amounts, before) = (usage::of(resource, new)?, usage::of(resource, old)?);
         amounts.retain(|name, amount| {
             *amount = amount.saturating_sub(before.get(name).copied().unwrap_or_default());
@@ -89,30 +94,50 @@ impl Claim {
 
 impl<'a> Limits<'a> {
     pub(super) fn of(written: &'a Quantities) -> Result<Self> {
-        Ok(Self { written, hard: amount::parse_all(written)? })
+        Ok(Self {
+            written,
+            hard: amount::parse_all(written)?,
+        })
     }
 
     /// In the style of its limit.
     fn format(&self, name: &str, amounts: &Amounts) -> String {
-        let is_binary = self.written[name].as_str().is_some_and(|limit| limit.ends_with('i'));
+        let is_binary = self.written[name]
+            .as_str()
+            .is_some_and(|limit| limit.ends_with('i'));
         amount::format(amounts.get(name).copied().unwrap_or_default(), is_binary)
     }
 
-    fn quantities<'n>(&self, names: impl Iterator<Item = &'n String>, amounts: &Amounts) -> Quantities {
-        names.map(|name| (name.clone(), self.format(name, amounts).into())).collect()
+    fn quantities<'n>(
+        &self,
+        names: impl Iterator<Item = &'n String>,
+        amounts: &Amounts,
+    ) -> Quantities {
+        names
+            .map(|name| (name.clone(), self.format(name, amounts).into()))
+            .collect()
     }
 }
 
 impl Ledger {
     /// The inner error is the refusal, in a ResourceQuota's words.
-    pub(super) fn reserve(&mut self, claim: &Claim, limits: &Limits<'_>) -> Result<Result<(), Status>> {
-        let unspecified = claim.unspecified.iter().filter(|(name, _)| limits.hard.contains_key(*name));
-        let unspecified: Vec<_> =
-            unspecified.map(|(name, who)| format!("{name} for: {}", who.join(","))).collect();
+    pub(super) fn reserve(
+        &mut self,
+        claim: &Claim,
+        limits: &Limits<'_>,
+    ) -> Result<Result<(), Status>> {
+        let unspecified = claim
+            .unspecified
+            .iter()
+            .filter(|(name, _)| limits.hard.contains_key(*name));
+        let unspecified: Vec<_> = unspecified
+            .map(|(name, who)| format!("{name} for: {}", who.join(",")))
+            .collect();
         if !unspecified.is_empty() {
-            return Ok(Err(
-                claim.forbidden(&format!("failed quota: {NAME}: must specify {}", unspecified.join("; ")))
-            ));
+            return Ok(Err(claim.forbidden(&format!(
+                "failed quota: {NAME}: must specify {}",
+                unspecified.join("; ")
+            ))));
         }
         let mut wanted = claim.amounts.clone();
         wanted.retain(|name, _| limits.hard.contains_key(name));
@@ -120,7 +145,8 @@ impl Ledger {
             return Ok(Ok(()));
         }
         // Of the writes that build on one version, only one can be stored.
-        let is_rival = |other: &Reservation| (&other.uid, &other.after) == (&claim.uid, &claim.after);
+        let is_rival =
+            |other: &Reservation| (&other.uid, &other.after) == (&claim.uid, &claim.after);
         let mut used = amount::parse_all(&self.used)?;
         for other in &self.reserved {
             let amounts = amount::parse_all(&other.amounts)?;
@@ -132,14 +158,20 @@ impl Ledger {
         }
         wanted.retain(|name, _| limits.hard.contains_key(name));
         let total = |name: &String| wanted[name] + used.get(name).copied().unwrap_or_default();
-        let exceeded: Vec<_> = wanted.keys().filter(|name| total(name) > limits.hard[*name]).collect();
+        let exceeded: Vec<_> = wanted
+            .keys()
+            .filter(|name| total(name) > limits.hard[*name])
+            .collect();
         if !exceeded.is_empty() {
             let [requested, used, limited] = [&wanted, &used, &limits.hard].map(|amounts| {
-                let each = exceeded.iter().map(|name| format!("{name}={}", limits.format(name, amounts)));
+                let each = exceeded
+                    .iter()
+                    .map(|name| format!("{name}={}", limits.format(name, amounts)));
                 each.collect::<Vec<_>>().join(",")
             });
-            let why =
-                format!("exceeded quota: {NAME}, requested: {requested}, used: {used}, limited: {limited}");
+            let why = format!(
+                "exceeded quota: {NAME}, requested: {requested}, used: {used}, limited: {limited}"
+            );
             return Ok(Err(claim.forbidden(&why)));
         }
         if self.reserved.len() >= MAX_RESERVATIONS {
@@ -166,27 +198,36 @@ impl Ledger {
         for reservation in &self.reserved {
             amount::add(&mut sum, &amount::parse_all(&reservation.amounts)?);
         }
-        Ok(Limits::of(quota)?.quantities(quota.keys().filter(|name| self.used.contains_key(*name)), &sum))
+        Ok(Limits::of(quota)?.quantities(
+            quota.keys().filter(|name| self.used.contains_key(*name)),
+            &sum,
+        ))
     }
 
     pub(super) fn confirm(&mut self, uid: &str) {
-        let created = self.reserved.iter_mut().filter(|one| one.uid == uid && one.after.is_empty());
+        let created = self
+            .reserved
+            .iter_mut()
+            .filter(|one| one.uid == uid && one.after.is_empty());
         created.for_each(|reservation| reservation.stored = true);
     }
 
     pub(super) fn needs_count(&self, limits: &Limits<'_>) -> bool {
-        self.reserved.len() > RESERVATIONS_BEFORE_A_COUNT || !self.used.keys().eq(limits.hard.keys())
+        self.reserved.len() > RESERVATIONS_BEFORE_A_COUNT
+            || !self.used.keys().eq(limits.hard.keys())
     }
 
     /// Puts the count in place of what it settles. False, and no change, if it is out of date.
     pub(super) fn take_over(&mut self, census: &Census, limits: &Limits<'_>) -> bool {
-        if census.basis.counts != self.counts || census.resources != usage::counted_resources(limits.written)
+        if census.basis.counts != self.counts
+            || census.resources != usage::counted_resources(limits.written)
         {
             return false;
         }
         let before = self.clone();
         self.used = limits.quantities(limits.hard.keys(), &census.used);
-        self.reserved.retain(|reservation| !reservation.is_settled_by(census));
+        self.reserved
+            .retain(|reservation| !reservation.is_settled_by(census));
         self.counts += u64::from(*self != before);
         true
     }
@@ -194,7 +235,11 @@ impl Ledger {
     /// As a merge patch, which keeps what it does not name.
     pub(super) fn patch_over(&self, stored: &Self) -> Value {
         let mut patch = json!(self);
-        for gone in stored.used.keys().filter(|name| !self.used.contains_key(*name)) {
+        for gone in stored
+            .used
+            .keys()
+            .filter(|name| !self.used.contains_key(*name))
+        {
             patch["used"][gone] = Value::Null;
         }
         patch
@@ -203,7 +248,10 @@ impl Ledger {
 
 impl Reservation {
     fn is_settled_by(&self, census: &Census) -> bool {
-        let (counted, is_older) = (census.versions.get(&self.uid), census.basis.reserved.contains(self));
+        let (counted, is_older) = (
+            census.versions.get(&self.uid),
+            census.basis.reserved.contains(self),
+        );
         let has_lapsed = census.began.duration_since(self.since.0) > RESERVATION_LIFETIME;
         has_lapsed
             || match self.after.is_empty() {
@@ -219,7 +267,8 @@ mod tests {
     use super::*;
 
     fn pod(uid: &str) -> Claim {
-        Claim::of(&json!({"resource": {"resource": "pods"}, "object": {"metadata": {"uid": uid}}})).unwrap()
+        Claim::of(&json!({"resource": {"resource": "pods"}, "object": {"metadata": {"uid": uid}}}))
+            .unwrap()
     }
 
     fn census(basis: &Ledger, found: &[&str], seconds_later: i64) -> Census {
@@ -228,7 +277,10 @@ mod tests {
             resources: vec!["pods"],
             began: Timestamp::now() + SignedDuration::from_secs(seconds_later),
             used: [("pods".into(), found.len() as u128 * amount::ONE)].into(),
-            versions: found.iter().map(|uid| ((*uid).into(), "1".into())).collect(),
+            versions: found
+                .iter()
+                .map(|uid| ((*uid).into(), "1".into()))
+                .collect(),
         }
     }
 
@@ -246,7 +298,10 @@ mod tests {
 
         assert!(ledger.take_over(&first, &limits));
         let reserved: Vec<_> = ledger.reserved.iter().map(|one| &*one.uid).collect();
-        assert_eq!((reserved, &ledger.used["pods"]), (vec!["in flight", "deleted later"], &json!("2")));
+        assert_eq!(
+            (reserved, &ledger.used["pods"]),
+            (vec!["in flight", "deleted later"], &json!("2"))
+        );
         assert!(!ledger.take_over(&first, &limits));
         assert!(ledger.take_over(&census(&ledger, &[], 46), &limits) && ledger.reserved.is_empty());
     }

@@ -1,7 +1,8 @@
 //! A quota over all of a tenant's namespaces.
 //!
-//! Each admission reserves its amounts in the Tenant's status, by a write that fails if another replica was first.
-//! A count of what really exists replaces the reservations: now and then, and before anything is refused.
+//! Each admission reserves its amounts in the Tenant's status, by a write that fails if another
+//! replica was first. A count of what really exists replaces the reservations: now and then, and
+//! before anything is refused.
 
 pub(crate) mod amount;
 mod census;
@@ -46,20 +47,26 @@ type Waiting = HashMap<TenantName, Vec<(Job, oneshot::Sender<Result<(), Status>>
 #[derive(Clone)]
 pub(crate) struct Quotas {
     client: Client,
-    /// A tenant is here while a task works for it. What has gathered meanwhile goes to the host in one write.
+    /// A tenant is here while a task works for it. What has gathered meanwhile goes to the host in
+    /// one write.
     waiting: Arc<Mutex<Waiting>>,
 }
 
 impl Quotas {
     pub(crate) fn new(client: Client) -> Self {
-        Self { client, waiting: Arc::default() }
+        Self {
+            client,
+            waiting: Arc::default(),
+        }
     }
 
     /// Decides on the request of an AdmissionReview.
     pub(crate) async fn admit(&self, tenant: &TenantName, request: &Value) -> Result<(), Status> {
         let job = match request.text("operation") {
             "DELETE" => Job::Confirm(request.text("oldObject.metadata.uid").into()),
-            _ => Job::Reserve(Claim::of(request).map_err(|error| Status::bad_request(error.to_string()))?),
+            _ => Job::Reserve(
+                Claim::of(request).map_err(|error| Status::bad_request(error.to_string()))?,
+            ),
         };
         self.submit(tenant, job).await
     }
@@ -73,7 +80,9 @@ impl Quotas {
         let (sender, verdict) = oneshot::channel();
         match self.waiting().entry(tenant.clone()) {
             Entry::Occupied(jobs) if jobs.get().len() >= MAX_WAITING => {
-                return Err(Status::unavailable("too many objects wait for the tenant's quota"));
+                return Err(Status::unavailable(
+                    "too many objects wait for the tenant's quota",
+                ));
             }
             Entry::Occupied(mut jobs) => jobs.get_mut().push((job, sender)),
             Entry::Vacant(place) => {
@@ -81,40 +90,63 @@ impl Quotas {
                 tokio::spawn(self.clone().work(tenant.clone()));
             }
         }
-        verdict.await.unwrap_or_else(|_| Err(Status::unavailable("the gateway is shutting down")))
+        verdict
+            .await
+            .unwrap_or_else(|_| Err(Status::unavailable("the gateway is shutting down")))
     }
 
     async fn work(self, tenant: TenantName) {
         loop {
             let (jobs, senders): (Vec<_>, Vec<_>) = match self.waiting().entry(tenant.clone()) {
-                Entry::Occupied(mut jobs) if !jobs.get().is_empty() => {
-                    jobs.get_mut().drain(..).filter(|(_, sender)| !sender.is_closed()).unzip()
-                }
+                Entry::Occupied(mut jobs) if !jobs.get().is_empty() => jobs
+                    .get_mut()
+                    .drain(..)
+                    .filter(|(_, sender)| !sender.is_closed())
+                    .unzip(),
                 Entry::Occupied(none) => return drop(none.remove()),
                 Entry::Vacant(_) => return,
             };
             let decided = tokio::time::timeout(DEADLINE, self.decide(&tenant, &jobs)).await;
-            let verdicts = decided.context("timed out").flatten().unwrap_or_else(|error| {
-                tracing::warn!(tenant = tenant.as_str(), "cannot keep account of the quota: {error:#}");
-                let failure =
-                    Status::unavailable("cannot check the tenant's quota; the gateway's log has the cause");
-                vec![Err(failure); jobs.len()]
-            });
-            senders.into_iter().zip(verdicts).for_each(|(sender, verdict)| drop(sender.send(verdict)));
+            let verdicts = decided
+                .context("timed out")
+                .flatten()
+                .unwrap_or_else(|error| {
+                    tracing::warn!(
+                        tenant = tenant.as_str(),
+                        "cannot keep account of the quota: {error:#}"
+                    );
+                    let failure = Status::unavailable(
+                        "cannot check the tenant's quota; the gateway's log has the cause",
+                    );
+                    vec![Err(failure); jobs.len()]
+                });
+            senders
+                .into_iter()
+                .zip(verdicts)
+                .for_each(|(sender, verdict)| drop(sender.send(verdict)));
         }
     }
 
     async fn decide(&self, name: &TenantName, jobs: &[Job]) -> Result<Vec<Result<(), Status>>> {
         let (api, mut census) = (Api::<Tenant>::all(self.client.clone()), None::<Census>);
         loop {
-            let found = call(format!("read the tenant {name}"), api.get_opt(name.as_str())).await?;
+            let found = call(
+                format!("read the tenant {name}"),
+                api.get_opt(name.as_str()),
+            )
+            .await?;
             let Some(tenant) = found.filter(|tenant| !tenant.spec.quota.is_empty()) else {
                 return Ok(vec![Ok(()); jobs.len()]);
             };
             let limits = Limits::of(&tenant.spec.quota)?;
-            let stored = tenant.status.and_then(|status| status.quota).unwrap_or_default();
+            let stored = tenant
+                .status
+                .and_then(|status| status.quota)
+                .unwrap_or_default();
             let mut ledger = stored.clone();
-            let is_counted = census.as_ref().is_some_and(|census| ledger.take_over(census, &limits));
+            let is_counted = census
+                .as_ref()
+                .is_some_and(|census| ledger.take_over(census, &limits));
             let verdicts = jobs.iter().map(|job| match job {
                 Job::Reserve(claim) => ledger.reserve(claim, &limits),
                 Job::Confirm(uid) => {
@@ -126,7 +158,8 @@ impl Quotas {
             let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
 
             let is_asked = jobs.iter().any(|job| matches!(job, Job::Count));
-            if !is_counted && (is_asked || verdicts.iter().any(Result::is_err) || ledger.needs_count(&limits))
+            if !is_counted
+                && (is_asked || verdicts.iter().any(Result::is_err) || ledger.needs_count(&limits))
             {
                 census = Some(Census::take(&self.client, name, &tenant.spec.quota, stored).await?);
                 continue;
@@ -139,7 +172,12 @@ impl Quotas {
                 "status": {"quota": ledger.patch_over(&stored)},
             }));
             let action = format!("update the status of the tenant {name}");
-            match call(action, api.patch_status(name.as_str(), &Default::default(), &patch)).await {
+            match call(
+                action,
+                api.patch_status(name.as_str(), &Default::default(), &patch),
+            )
+            .await
+            {
                 Err(error) if error.is(409) => {}
                 written => return Ok(written.map(|_| verdicts)?),
             }

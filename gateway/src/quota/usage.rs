@@ -20,7 +20,12 @@ pub(crate) fn counted_resources(quota: &Quantities) -> Vec<&'static str> {
         key if key.starts_with("services") => "services",
         _ => "pods",
     };
-    quota.keys().map(resource).collect::<BTreeSet<_>>().into_iter().collect()
+    quota
+        .keys()
+        .map(resource)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 /// Under every name that a limit can have. An absent object uses nothing.
@@ -29,7 +34,10 @@ pub(super) fn of(resource: &str, object: &Value) -> Result<Amounts> {
         return Ok(Amounts::new());
     }
     let mut used = match resource {
-        "pods" if matches!(object.text("status.phase"), "Succeeded" | "Failed") || is_overdue(object) => {
+        "pods"
+            if matches!(object.text("status.phase"), "Succeeded" | "Failed")
+                || is_overdue(object) =>
+        {
             return Ok([("count/pods".into(), ONE)].into());
         }
         "pods" => of_pod(object)?,
@@ -42,13 +50,29 @@ pub(super) fn of(resource: &str, object: &Value) -> Result<Amounts> {
 
 /// For each amount that a limit obliges a container to name, the containers that do not.
 pub(super) fn unspecified(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
-    let obliging = ["cpu", "limits.cpu", "limits.memory", "memory", "requests.cpu", "requests.memory"];
+    let obliging = [
+        "cpu",
+        "limits.cpu",
+        "limits.memory",
+        "memory",
+        "requests.cpu",
+        "requests.memory",
+    ];
     let lacking = |key: &str| {
-        let path =
-            if key.contains('.') { format!("resources.{key}") } else { format!("resources.requests.{key}") };
-        let containers = pod.items("spec.containers").iter().chain(pod.items("spec.initContainers"));
-        let silent = containers.filter(|container| !container.has(&path) && !pod.at("spec").has(&path));
-        silent.map(|container| container.text("name").to_owned()).collect()
+        let path = if key.contains('.') {
+            format!("resources.{key}")
+        } else {
+            format!("resources.requests.{key}")
+        };
+        let containers = pod
+            .items("spec.containers")
+            .iter()
+            .chain(pod.items("spec.initContainers"));
+        let silent =
+            containers.filter(|container| !container.has(&path) && !pod.at("spec").has(&path));
+        silent
+            .map(|container| container.text("name").to_owned())
+            .collect()
     };
     obliging
         .into_iter()
@@ -59,7 +83,10 @@ pub(super) fn unspecified(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
 
 /// A pod on a lost node never ends, and must not keep its replacement out.
 fn is_overdue(pod: &Value) -> bool {
-    let grace = pod.at("metadata.deletionGracePeriodSeconds").as_i64().unwrap_or_default();
+    let grace = pod
+        .at("metadata.deletionGracePeriodSeconds")
+        .as_i64()
+        .unwrap_or_default();
     let deleted = pod.text("metadata.deletionTimestamp").parse::<Timestamp>();
     deleted.is_ok_and(|deleted| Timestamp::now().duration_since(deleted).as_secs() > grace)
 }
@@ -82,8 +109,10 @@ fn pod_total(pod: &Value, bound: &str) -> Result<Amounts> {
     let of_container = |container: &Value| {
         let mut wanted = amounts(&container["resources"][bound])?;
         // A resize downward frees nothing until the kubelet has carried it out.
-        let statuses =
-            pod.items("status.containerStatuses").iter().chain(pod.items("status.initContainerStatuses"));
+        let statuses = pod
+            .items("status.containerStatuses")
+            .iter()
+            .chain(pod.items("status.initContainerStatuses"));
         for status in statuses.filter(|status| status["name"] == container["name"]) {
             amount::raise(&mut wanted, &amounts(&status["resources"][bound])?);
         }
@@ -114,8 +143,10 @@ fn of_claim(claim: &Value) -> Result<Amounts> {
     amount::raise(&mut asked, &amounts(claim.at("status.allocatedResources"))?);
     let size = asked.get("storage").copied().unwrap_or_default();
     let mut used = Amounts::from([("requests.storage".into(), size)]);
-    let classes =
-        [claim.annotation("volume.beta.kubernetes.io/storage-class"), claim.text("spec.storageClassName")];
+    let classes = [
+        claim.annotation("volume.beta.kubernetes.io/storage-class"),
+        claim.text("spec.storageClassName"),
+    ];
     if let Some(class) = classes.into_iter().find(|class| !class.is_empty()) {
         used.insert(format!("{class}.{CLASS_DOMAIN}/requests.storage"), size);
         used.insert(format!("{class}.{CLASS_DOMAIN}/{CLAIMS}"), ONE);
@@ -152,7 +183,10 @@ mod tests {
 
     #[test]
     fn a_pod_counts_until_its_deletion_is_overdue() {
-        for (deleted, counts) in [("2001-01-01T00:00:00Z", false), ("2999-01-01T00:00:00Z", true)] {
+        for (deleted, counts) in [
+            ("2001-01-01T00:00:00Z", false),
+            ("2999-01-01T00:00:00Z", true),
+        ] {
             let pod = json!({"metadata": {"deletionTimestamp": deleted, "deletionGracePeriodSeconds": 30}});
             assert_eq!(of("pods", &pod).unwrap().contains_key("pods"), counts);
         }

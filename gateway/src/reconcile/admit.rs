@@ -32,7 +32,10 @@ pub(crate) async fn check_prefix(
     tenant: &TenantName,
 ) -> Result<Option<PrefixTaken>, HostError> {
     let taken = first_with_prefix(client, tenant, &format!("!{TENANT_LABEL}")).await?;
-    Ok(taken.map(|namespace| PrefixTaken { tenant: tenant.clone(), namespace }))
+    Ok(taken.map(|namespace| PrefixTaken {
+        tenant: tenant.clone(),
+        namespace,
+    }))
 }
 
 async fn first_with_prefix(
@@ -40,14 +43,20 @@ async fn first_with_prefix(
     tenant: &TenantName,
     selector: &str,
 ) -> Result<Option<String>, HostError> {
-    let (api, selected) = (Api::<Namespace>::all(client.clone()), ListParams::default().labels(selector));
-    let mut names =
-        call("list namespaces", api.list_metadata(&selected)).await?.into_iter().map(|item| item.name_any());
+    let (api, selected) = (
+        Api::<Namespace>::all(client.clone()),
+        ListParams::default().labels(selector),
+    );
+    let mut names = call("list namespaces", api.list_metadata(&selected))
+        .await?
+        .into_iter()
+        .map(|item| item.name_any());
     Ok(names.find(|name| name.starts_with(&tenant.namespace_prefix())))
 }
 
 impl Reconciler {
-    /// Both writes are in one round: soon after any write, the host can take 100 ms to list namespaces again.
+    /// Both writes are in one round: soon after any write, the host can take 100 ms to list
+    /// namespaces again.
     pub(super) async fn admit(&self, tenant: &TenantEntry) -> Result<Option<State>> {
         let name = &tenant.name;
         if let Some(taken) = check_prefix(&self.client, name).await? {
@@ -61,13 +70,17 @@ impl Reconciler {
             && let Some(left) =
                 first_with_prefix(&self.client, name, &format!("{TENANT_LABEL}={name}")).await?
         {
-            let why = format!("the namespace {left} is left from an earlier tenant; pick another name");
+            let why =
+                format!("the namespace {left} is left from an earlier tenant; pick another name");
             return Ok(Some(State::Conflict(why)));
         }
         // The host refuses further ones too, but learns of the count a moment late.
         let limit = self.config.borrow().tenants_per_owner();
         if let Some(owner) = &tenant.spec().owner
-            && self.tenants_by_owner(true).get(owner).is_some_and(|count| *count >= limit)
+            && self
+                .tenants_by_owner(true)
+                .get(owner)
+                .is_some_and(|count| *count >= limit)
         {
             let why = format!("exceeded quota: {owner} may own {limit} tenants");
             return Ok(Some(State::TemplateRefused(why)));
@@ -79,8 +92,9 @@ impl Reconciler {
             let settings = match config.templates.get(template) {
                 Some(found) if name.as_str().starts_with(&found.name_prefix) => json!(found.spec),
                 Some(Template { name_prefix, .. }) => {
-                    let why =
-                        format!("the template {template:?} is for names that start with {name_prefix:?}");
+                    let why = format!(
+                        "the template {template:?} is for names that start with {name_prefix:?}"
+                    );
                     return Ok(Some(State::TemplateRefused(why)));
                 }
                 None => {
@@ -99,8 +113,16 @@ impl Reconciler {
     /// Our own copy of the Tenant cannot tell a field that has its default from one that is absent.
     async fn not_set_yet(&self, tenant: &TenantName, mut settings: Value) -> Result<Value> {
         let api = kubeveil_controller::Api::new(self.client.clone(), TENANTS);
-        let stored = api.get(&Key::cluster(tenant.as_str())).await?.unwrap_or_default();
-        for field in stored.at("spec").as_object().into_iter().flat_map(|spec| spec.keys()) {
+        let stored = api
+            .get(&Key::cluster(tenant.as_str()))
+            .await?
+            .unwrap_or_default();
+        for field in stored
+            .at("spec")
+            .as_object()
+            .into_iter()
+            .flat_map(|spec| spec.keys())
+        {
             settings.remove(field);
         }
         Ok(settings)

@@ -1,7 +1,8 @@
 //! Finds the tenants that have more objects than their limit.
 //!
-//! A ResourceQuota would cost every create a second write, and would count one namespace only. So the gateway asks the
-//! host for its totals, which is cheap, and lists a kind only when the totals could hide a tenant past its limit.
+//! A ResourceQuota would cost every create a second write, and would count one namespace only. So
+//! the gateway asks the host for its totals, which is cheap, and lists a kind only when the totals
+//! could hide a tenant past its limit.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -62,17 +63,27 @@ impl Census {
             kind.update_total().await?;
         }
         let tenants = self.directory.all_tenants();
-        let growth: u64 = kinds.iter().map(|kind| kind.total.saturating_sub(kind.counted_total)).sum();
+        let growth: u64 = kinds
+            .iter()
+            .map(|kind| kind.total.saturating_sub(kind.counted_total))
+            .sum();
         let is_in_doubt = |tenant: &TenantEntry| {
-            tenant.is_full() || objects_of(tenant, kinds) + growth >= tenant.spec().effective_object_limit()
+            tenant.is_full()
+                || objects_of(tenant, kinds) + growth >= tenant.spec().effective_object_limit()
         };
         if !tenants.iter().any(|tenant| is_in_doubt(tenant)) {
             return Ok(());
         }
-        for kind in kinds.iter_mut().filter(|kind| kind.total != kind.counted_total) {
+        for kind in kinds
+            .iter_mut()
+            .filter(|kind| kind.total != kind.counted_total)
+        {
             kind.count().await?;
         }
-        for tenant in tenants.iter().filter(|tenant| tenant.object().is_admitted()) {
+        for tenant in tenants
+            .iter()
+            .filter(|tenant| tenant.object().is_admitted())
+        {
             let objects = objects_of(tenant, kinds);
             let is_full = objects >= tenant.spec().effective_object_limit();
             if is_full != tenant.is_full() {
@@ -89,10 +100,16 @@ impl Census {
     }
 
     async fn record(&self, tenant: &TenantEntry, is_full: bool) -> Result<()> {
-        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
+        let (api, name) = (
+            Api::<Tenant>::all(self.client.clone()),
+            tenant.name.as_str(),
+        );
         let patch = Patch::Merge(json!({"status": {"full": is_full.then_some(true)}}));
-        call(format!("update the tenant {name}"), api.patch_status(name, &Default::default(), &patch))
-            .await?;
+        call(
+            format!("update the tenant {name}"),
+            api.patch_status(name, &Default::default(), &patch),
+        )
+        .await?;
         Ok(())
     }
 
@@ -133,16 +150,33 @@ impl Census {
 impl Kind {
     async fn update_total(&mut self) -> Result<()> {
         let first = ListParams::default().limit(1);
-        let page = call(format!("count {}", self.plural), self.api.list_metadata(&first)).await?;
-        self.total = page.items.len() as u64 + page.metadata.remaining_item_count.unwrap_or(0).unsigned_abs();
+        let page = call(
+            format!("count {}", self.plural),
+            self.api.list_metadata(&first),
+        )
+        .await?;
+        self.total = page.items.len() as u64
+            + page
+                .metadata
+                .remaining_item_count
+                .unwrap_or(0)
+                .unsigned_abs();
         Ok(())
     }
 
     async fn count(&mut self) -> Result<()> {
         let (mut by_tenant, mut params) = (HashMap::new(), ListParams::default().limit(PAGE));
         loop {
-            let page = call(format!("list {}", self.plural), self.api.list_metadata(&params)).await?;
-            for namespace in page.items.iter().filter_map(|item| item.metadata.namespace.as_deref()) {
+            let page = call(
+                format!("list {}", self.plural),
+                self.api.list_metadata(&params),
+            )
+            .await?;
+            for namespace in page
+                .items
+                .iter()
+                .filter_map(|item| item.metadata.namespace.as_deref())
+            {
                 if let Some((tenant, _)) = namespace.split_once("--") {
                     *by_tenant.entry(tenant.to_owned()).or_default() += 1;
                 }
@@ -157,5 +191,8 @@ impl Kind {
 }
 
 fn objects_of(tenant: &TenantEntry, kinds: &[Kind]) -> u64 {
-    kinds.iter().filter_map(|kind| kind.by_tenant.get(tenant.name.as_str())).sum()
+    kinds
+        .iter()
+        .filter_map(|kind| kind.by_tenant.get(tenant.name.as_str()))
+        .sum()
 }

@@ -1,5 +1,5 @@
-//! Puts tenants' service accounts into tenants' share of the host's flow control. They have no group in common, so
-//! the FlowSchema names that of each namespace.
+//! Puts tenants' service accounts into tenants' share of the host's flow control. They have no
+//! group in common, so the FlowSchema names that of each namespace.
 
 use std::time::Duration;
 
@@ -23,9 +23,11 @@ pub(crate) async fn keep_flows(client: Client, directory: Directory) {
 }
 
 async fn update(client: &Client, directory: &Directory) -> Result<()> {
-    let namespaces = directory.tenant_names().into_iter().flat_map(|tenant| directory.namespaces_of(&tenant));
-    let group =
-        |(name, _)| json!({"kind": "Group", "group": {"name": format!("system:serviceaccounts:{name}")}});
+    let namespaces = directory
+        .tenant_names()
+        .into_iter()
+        .flat_map(|tenant| directory.namespaces_of(&tenant));
+    let group = |(name, _)| json!({"kind": "Group", "group": {"name": format!("system:serviceaccounts:{name}")}});
     let subjects: Vec<Value> = namespaces.map(group).collect();
     let rule = json!({
         "subjects": subjects,

@@ -1,7 +1,7 @@
 //! The life of a tenant on the host: admission, its first namespaces, repair, status and deletion.
 //!
-//! Every step can be repeated, and decides by what is there, so a kill at any point loses nothing, and a
-//! replica that has lost the lead may finish the round that it is in.
+//! Every step can be repeated, and decides by what is there, so a kill at any point loses nothing,
+//! and a replica that has lost the lead may finish the round that it is in.
 
 mod admit;
 mod census;
@@ -67,14 +67,26 @@ impl Reconciler {
             registered?;
             self.quota_checks.forget(&name);
             self.remove_orphaned_roles(&name).await?;
-            return Ok(self.provisioner.release_orphans(&name).await.map(|()| None)?);
+            return Ok(self
+                .provisioner
+                .release_orphans(&name)
+                .await
+                .map(|()| None)?);
         };
         let (spec, is_admitted) = (tenant.spec(), tenant.object().is_admitted());
-        let time_left = spec.expires_at.as_ref().filter(|_| !tenant.is_terminating() && !spec.suspended);
-        let time_left = time_left
-            .map(|end| SystemTime::from(end.0).duration_since(SystemTime::now()).unwrap_or_default());
-        let longest =
-            spec.template.as_ref().and_then(|name| self.config.borrow().templates.get(name)?.max_ttl);
+        let time_left = spec
+            .expires_at
+            .as_ref()
+            .filter(|_| !tenant.is_terminating() && !spec.suspended);
+        let time_left = time_left.map(|end| {
+            SystemTime::from(end.0)
+                .duration_since(SystemTime::now())
+                .unwrap_or_default()
+        });
+        let longest = spec
+            .template
+            .as_ref()
+            .and_then(|name| self.config.borrow().templates.get(name)?.max_ttl);
         let excess = longest.filter(|longest| time_left > Some(*longest + CLOCK_SKEW));
         let outcome = match (excess, is_admitted, tenant.is_terminating()) {
             _ if time_left == Some(Duration::ZERO) => self.expire(&tenant).await.map(|()| None),
@@ -83,60 +95,87 @@ impl Reconciler {
             (_, false, false) => self.admit(&tenant).await,
             (_, true, false) => self.provide(&tenant).await,
             // Deleting the CRD deletes every Tenant, and asks no admission policy.
-            (_, true, true) if spec.protected => {
-                Ok(Some(State::Terminating("the tenant is protected, so its namespaces stay".into())))
-            }
+            (_, true, true) if spec.protected => Ok(Some(State::Terminating(
+                "the tenant is protected, so its namespaces stay".into(),
+            ))),
             (_, true, true) if self.is_definition_going().await? => Ok(Some(State::Terminating(
-                "the CRD tenants.kubeveil.dev is being deleted, so the tenant's namespaces stay".into(),
+                "the CRD tenants.kubeveil.dev is being deleted, so the tenant's namespaces stay"
+                    .into(),
             ))),
             (_, true, true) => self.dismantle(&tenant).await,
-            (_, false, true) if tenant.object().has_finalizer() => {
-                self.release(&tenant).await.map(|()| None).map_err(Into::into)
-            }
+            (_, false, true) if tenant.object().has_finalizer() => self
+                .release(&tenant)
+                .await
+                .map(|()| None)
+                .map_err(Into::into),
             (_, false, true) => Ok(None),
         };
         match registered.map_err(Into::into).and(outcome) {
             Ok(Some(state)) => self.report(&tenant, state).await?,
             Ok(None) => {}
             Err(error) => {
-                self.report(&tenant, State::Failed(format!("{error:#}"))).await?;
+                self.report(&tenant, State::Failed(format!("{error:#}")))
+                    .await?;
                 return Err(error);
             }
         }
-        // No watch tells of a new template, of what is deleted from a quota, or of a binding that a host's operator makes.
+        // No watch tells of a new template, of what is deleted from a quota, or of a binding that a
+        // host's operator makes.
         let is_unwatched =
             (!is_admitted && spec.template.is_some()) || !spec.quota.is_empty() || spec.suspended;
-        let time_left = time_left.filter(|left| !left.is_zero()).map(|left| left.min(LONGEST_SLEEP));
-        Ok(time_left.into_iter().chain(is_unwatched.then_some(RECHECK_INTERVAL)).min())
+        let time_left = time_left
+            .filter(|left| !left.is_zero())
+            .map(|left| left.min(LONGEST_SLEEP));
+        Ok(time_left
+            .into_iter()
+            .chain(is_unwatched.then_some(RECHECK_INTERVAL))
+            .min())
     }
 
     async fn is_definition_going(&self) -> Result<bool, HostError> {
         let api = Api::<CustomResourceDefinition>::all(self.client.clone());
-        let definition = call("read the CRD of tenants", api.get_metadata("tenants.kubeveil.dev")).await?;
+        let definition = call(
+            "read the CRD of tenants",
+            api.get_metadata("tenants.kubeveil.dev"),
+        )
+        .await?;
         Ok(definition.metadata.deletion_timestamp.is_some())
     }
 
     /// Only this version of it, so an extension at the last moment wins.
     async fn expire(&self, tenant: &TenantEntry) -> Result<()> {
-        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
+        let (api, name) = (
+            Api::<Tenant>::all(self.client.clone()),
+            tenant.name.as_str(),
+        );
         let version = Preconditions {
             uid: Some(tenant.uid.clone()),
             resource_version: tenant.object().resource_version(),
         };
         tracing::info!(tenant = name, "deleting a tenant that has expired");
         let params = DeleteParams::default().preconditions(version);
-        Ok(unless_stale(call(format!("delete the tenant {name}"), api.delete(name, &params)).await)?)
+        Ok(unless_stale(
+            call(
+                format!("delete the tenant {name}"),
+                api.delete(name, &params),
+            )
+            .await,
+        )?)
     }
 
     async fn shorten(&self, tenant: &TenantEntry, ttl: Duration) -> Result<()> {
         let spec = json!({"expiresAt": Time((SystemTime::now() + ttl).try_into()?)});
-        Ok(unless_stale(self.set_finalizer(tenant, tenant.object().has_finalizer(), spec).await)?)
+        Ok(unless_stale(
+            self.set_finalizer(tenant, tenant.object().has_finalizer(), spec)
+                .await,
+        )?)
     }
 
     /// Those of a tenant that was removed by force must not pass to the next one of its name.
     async fn remove_orphaned_roles(&self, name: &TenantName) -> Result<(), HostError> {
-        let has_any =
-            [Kind::Role, Kind::Binding].iter().any(|&kind| !self.directory.own_names(name, kind).is_empty());
+        let has_any = [Kind::Role, Kind::Binding]
+            .iter()
+            .any(|&kind| !self.directory.own_names(name, kind).is_empty());
         if has_any && self.directory.namespaces_of(name).is_empty() {
             self.provisioner.remove_roles(name).await?;
         }
@@ -145,31 +184,55 @@ impl Reconciler {
 
     async fn provide(&self, tenant: &TenantEntry) -> Result<Option<State>> {
         let is_suspended = tenant.spec().suspended;
-        let was_suspended = tenant.object().status.as_ref().is_some_and(|status| status.bindings_suspended);
+        let was_suspended = tenant
+            .object()
+            .status
+            .as_ref()
+            .is_some_and(|status| status.bindings_suspended);
         if is_suspended && !was_suspended {
-            unless_stale(self.patch_status(tenant.object(), json!({"bindingsSuspended": true})).await)?;
+            unless_stale(
+                self.patch_status(tenant.object(), json!({"bindingsSuspended": true}))
+                    .await,
+            )?;
             return Ok(None);
         }
         let defaults = DEFAULT_NAMESPACES.map(|name| tenant.name.namespace_prefix() + name);
         let mut outcome = self.keep_quota(tenant).await;
         if outcome.is_ok() {
-            let missing = defaults.iter().filter(|name| self.directory.namespace(name).is_none());
+            let missing = defaults
+                .iter()
+                .filter(|name| self.directory.namespace(name).is_none());
             let made = join_all(missing.map(|name| self.create_namespace(tenant, name))).await;
-            outcome = made.into_iter().collect::<Result<(), _>>().map_err(Into::into);
+            outcome = made
+                .into_iter()
+                .collect::<Result<(), _>>()
+                .map_err(Into::into);
         }
         // This also labels the namespaces, after which a suspended tenant can make no new binding.
-        outcome = self.provisioner.repair(tenant).await.map_err(Into::into).and(outcome);
+        outcome = self
+            .provisioner
+            .repair(tenant)
+            .await
+            .map_err(Into::into)
+            .and(outcome);
         outcome = outcome.and(self.show_to_owner(tenant).await);
         if was_suspended {
             self.provisioner.settle_suspension(tenant).await?;
             if !is_suspended {
-                unless_stale(self.patch_status(tenant.object(), json!({"bindingsSuspended": null})).await)?;
+                unless_stale(
+                    self.patch_status(tenant.object(), json!({"bindingsSuspended": null}))
+                        .await,
+                )?;
                 return Ok(None);
             }
         }
         outcome?;
         for name in &defaults {
-            if self.directory.namespace(name).is_none_or(|namespace| namespace.is_terminating()) {
+            if self
+                .directory
+                .namespace(name)
+                .is_none_or(|namespace| namespace.is_terminating())
+            {
                 return Ok(Some(State::Provisioning(format!(
                     "the namespace {name} was deleted, and will be made again"
                 ))));
@@ -183,28 +246,42 @@ impl Reconciler {
             self.registrar.await_quota(&tenant.name).await?;
             self.quotas.count(&tenant.name).await?;
         }
-        Ok(Some(if is_suspended { State::Suspended } else { State::Ready }))
+        Ok(Some(if is_suspended {
+            State::Suspended
+        } else {
+            State::Ready
+        }))
     }
 
     async fn create_namespace(&self, tenant: &TenantEntry, name: &str) -> Result<(), HostError> {
-        // If our copy is stale, another replica may just have deleted this namespace along with the tenant.
+        // If our copy is stale, another replica may just have deleted this namespace along with the
+        // tenant.
         let api = Api::<Tenant>::all(self.client.clone());
-        let live =
-            call(format!("read the tenant {}", tenant.name), api.get_metadata_opt(tenant.name.as_str()))
-                .await?;
+        let live = call(
+            format!("read the tenant {}", tenant.name),
+            api.get_metadata_opt(tenant.name.as_str()),
+        )
+        .await?;
         if live.is_none_or(|live| {
-            live.metadata.uid.as_ref() != Some(&tenant.uid) || live.metadata.deletion_timestamp.is_some()
+            live.metadata.uid.as_ref() != Some(&tenant.uid)
+                || live.metadata.deletion_timestamp.is_some()
         }) {
             return Ok(());
         }
-        let Markers { labels, annotations } = Markers::of(tenant);
+        let Markers {
+            labels,
+            annotations,
+        } = Markers::of(tenant);
         let metadata = ObjectMeta {
             name: Some(name.into()),
             labels: Some(labels),
             annotations: Some(annotations),
             ..Default::default()
         };
-        let namespace = Namespace { metadata, ..Default::default() };
+        let namespace = Namespace {
+            metadata,
+            ..Default::default()
+        };
         match call(
             format!("create the namespace {name}"),
             self.namespaces().create(&Default::default(), &namespace),
@@ -219,15 +296,24 @@ impl Reconciler {
     async fn dismantle(&self, tenant: &TenantEntry) -> Result<Option<State>> {
         let namespaces = self.directory.namespaces_of(&tenant.name);
         let mut deleted = Ok(());
-        for (name, _) in namespaces.iter().filter(|(_, namespace)| !namespace.is_terminating()) {
+        for (name, _) in namespaces
+            .iter()
+            .filter(|(_, namespace)| !namespace.is_terminating())
+        {
             deleted = deleted.and(self.delete_namespace(name).await);
         }
-        if deleted.is_err() || namespaces.iter().all(|(_, namespace)| namespace.is_terminating()) {
+        if deleted.is_err()
+            || namespaces
+                .iter()
+                .all(|(_, namespace)| namespace.is_terminating())
+        {
             self.provisioner.repair(tenant).await.and(deleted)?;
         }
         if let Some((name, namespace)) = namespaces.first() {
             let remaining = match &namespace.phase {
-                Phase::Emptying { remaining: Some(remaining) } => format!(": {remaining}"),
+                Phase::Emptying {
+                    remaining: Some(remaining),
+                } => format!(": {remaining}"),
                 _ => String::new(),
             };
             return Ok(Some(State::Terminating(format!(
@@ -236,7 +322,14 @@ impl Reconciler {
         }
         // One that the watch has not shown yet will bring us back here when it does.
         let labelled = ListParams::default().labels(&format!("{TENANT_LABEL}={}", tenant.name));
-        if call("list namespaces", self.namespaces().list_metadata(&labelled)).await?.items.is_empty() {
+        if call(
+            "list namespaces",
+            self.namespaces().list_metadata(&labelled),
+        )
+        .await?
+        .items
+        .is_empty()
+        {
             self.provisioner.remove_roles(&tenant.name).await?;
             self.registrar.withdraw_quota(&tenant.name).await?;
             self.release(tenant).await?;
@@ -267,13 +360,23 @@ impl Reconciler {
         present: bool,
         spec: Value,
     ) -> Result<Tenant, HostError> {
-        let others =
-            tenant.object().finalizers().iter().map(String::as_str).filter(|name| *name != TENANT_FINALIZER);
+        let others = tenant
+            .object()
+            .finalizers()
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != TENANT_FINALIZER);
         let finalizers: Vec<_> = others.chain(present.then_some(TENANT_FINALIZER)).collect();
         let patch = json!({"metadata": {"resourceVersion": tenant.object().resource_version(), "finalizers": finalizers}, "spec": spec});
-        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name.as_str());
-        call(format!("update the tenant {name}"), api.patch(name, &Default::default(), &Patch::Merge(patch)))
-            .await
+        let (api, name) = (
+            Api::<Tenant>::all(self.client.clone()),
+            tenant.name.as_str(),
+        );
+        call(
+            format!("update the tenant {name}"),
+            api.patch(name, &Default::default(), &Patch::Merge(patch)),
+        )
+        .await
     }
 
     fn namespaces(&self) -> Api<Namespace> {
@@ -281,7 +384,8 @@ impl Reconciler {
     }
 }
 
-/// If the Tenant has changed since our copy was made, that change is on its way and will bring us back.
+/// If the Tenant has changed since our copy was made, that change is on its way and will bring us
+/// back.
 fn unless_stale<T>(result: Result<T, HostError>) -> Result<(), HostError> {
     match result {
         Err(error) if !error.is(404) && !error.is(409) => Err(error),

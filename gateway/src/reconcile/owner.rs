@@ -1,4 +1,5 @@
-//! Lets a pipeline list and watch the tenants that it owns. RBAC has no "own", so each gets a role that names it.
+//! Lets a pipeline list and watch the tenants that it owns. RBAC has no "own", so each gets a role
+//! that names it.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -20,7 +21,11 @@ impl Reconciler {
         let Some(owner) = &tenant.spec().owner else {
             let may_have_had_one =
                 tenant.object().metadata.generation > Some(1) && !tenant.object().is_ready();
-            return if may_have_had_one { objects::remove(&self.client, &binding).await } else { Ok(()) };
+            return if may_have_had_one {
+                objects::remove(&self.client, &binding).await
+            } else {
+                Ok(())
+            };
         };
         role["rules"] = json!([{
             "apiGroups": ["kubeveil.dev"],

@@ -1,4 +1,5 @@
-//! The work queue of tenants. kube's `Controller` would drop the events of namespaces whose Tenant is gone.
+//! The work queue of tenants. kube's `Controller` would drop the events of namespaces whose Tenant
+//! is gone.
 
 use std::time::Duration;
 
@@ -6,7 +7,8 @@ use kubeveil_controller::{Key, Monitor, Next, Workers};
 
 use crate::tenant::TenantName;
 
-/// Lets the watches show the last round's own writes, and the rest of the change that started this round.
+/// Lets the watches show the last round's own writes, and the rest of the change that started this
+/// round.
 const GATHER: Duration = Duration::from_millis(20);
 const CONCURRENCY: usize = 64;
 
@@ -40,16 +42,21 @@ impl Queue {
 }
 
 impl Backlog {
-    /// Works for ever: on several tenants at once, but never twice on one. A failing tenant backs off alone.
+    /// Works for ever: on several tenants at once, but never twice on one. A failing tenant backs
+    /// off alone.
     pub(super) async fn run<F>(self, work: impl Fn(TenantName) -> F)
     where
         F: Future<Output = anyhow::Result<Option<Duration>>>,
     {
         let work = &work;
         let round = |key: Key| async move {
-            let Ok(tenant) = key.name.parse() else { return Next::Settled };
+            let Ok(tenant) = key.name.parse() else {
+                return Next::Settled;
+            };
             tokio::time::sleep(GATHER).await;
-            work(tenant).await.map_or(Next::Backoff, |again| again.map_or(Next::Settled, Next::After))
+            work(tenant).await.map_or(Next::Backoff, |again| {
+                again.map_or(Next::Settled, Next::After)
+            })
         };
         self.0.run(CONCURRENCY, round).await;
     }

@@ -12,7 +12,8 @@ use crate::directory::TenantEntry;
 use crate::pki::Issuer;
 use crate::tenant::TenantName;
 
-/// Each reservation changes the Tenant, and so starts a round. Most rounds must therefore call nobody.
+/// Each reservation changes the Tenant, and so starts a round. Most rounds must therefore call
+/// nobody.
 #[derive(Default)]
 pub(crate) struct QuotaChecks(Mutex<HashMap<TenantName, (Basis, Instant)>>);
 
@@ -33,20 +34,29 @@ impl Reconciler {
     pub(super) async fn keep_quota(&self, tenant: &TenantEntry) -> Result<()> {
         let (name, object) = (&tenant.name, tenant.object());
         if object.spec.quota.is_empty() {
-            let has_ledger = object.status.as_ref().is_some_and(|status| status.quota.is_some());
+            let has_ledger = object
+                .status
+                .as_ref()
+                .is_some_and(|status| status.quota.is_some());
             if self.quota_checks.forget(name) || has_ledger {
                 self.registrar.withdraw_quota(name).await?;
                 unless_stale(self.patch_status(object, json!({"quota": null})).await)?;
             }
             return Ok(());
         }
-        let basis =
-            (tenant.uid.clone(), object.metadata.generation, self.registrar.published.borrow().clone());
-        let is_fresh = |(last, at): &(Basis, Instant)| *last == basis && at.elapsed() < RECHECK_INTERVAL / 2;
+        let basis = (
+            tenant.uid.clone(),
+            object.metadata.generation,
+            self.registrar.published.borrow().clone(),
+        );
+        let is_fresh =
+            |(last, at): &(Basis, Instant)| *last == basis && at.elapsed() < RECHECK_INTERVAL / 2;
         if !self.quota_checks.all().get(name).is_some_and(is_fresh) {
             self.registrar.register_quota(name, object).await?;
             self.quotas.count(name).await?;
-            self.quota_checks.all().insert(name.clone(), (basis, Instant::now()));
+            self.quota_checks
+                .all()
+                .insert(name.clone(), (basis, Instant::now()));
         }
         Ok(())
     }

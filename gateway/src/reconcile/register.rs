@@ -1,4 +1,5 @@
-//! Writes down what the admission policies must know about tenants, as the rules of the ClusterRole `kubeveil-register`.
+//! Writes down what the admission policies must know about tenants, as the rules of the ClusterRole
+//! `kubeveil-register`.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -26,13 +27,22 @@ impl Reconciler {
     pub(super) async fn update_register(&self) -> Result<(), HostError> {
         let mut written = self.register.written.lock().await;
         let rules = self.register_rules();
-        if written.as_ref().is_some_and(|(known, at)| *known == rules && at.elapsed() < TRUSTED_FOR) {
+        if written
+            .as_ref()
+            .is_some_and(|(known, at)| *known == rules && at.elapsed() < TRUSTED_FOR)
+        {
             return Ok(());
         }
-        let (api, patch) =
-            (Api::<ClusterRole>::all(self.client.clone()), Patch::Merge(json!({"rules": rules})));
+        let (api, patch) = (
+            Api::<ClusterRole>::all(self.client.clone()),
+            Patch::Merge(json!({"rules": rules})),
+        );
         let action = format!("update the ClusterRole {NAME}, which `kubeveil init` makes");
-        call(action, api.patch_metadata(NAME, &Default::default(), &patch)).await?;
+        call(
+            action,
+            api.patch_metadata(NAME, &Default::default(), &patch),
+        )
+        .await?;
         *written = Some((rules, Instant::now()));
         Ok(())
     }
@@ -55,14 +65,21 @@ impl Reconciler {
         for tenant in self.directory.all_tenants() {
             reserved.push(tenant.name.to_string());
             if tenant.object().is_admitted()
-                && !tenant.spec().allow.exemptions.contains(&Exemption::VolumeSelection)
+                && !tenant
+                    .spec()
+                    .allow
+                    .exemptions
+                    .contains(&Exemption::VolumeSelection)
             {
                 confined.push(tenant.name.to_string());
             }
         }
         let limit = self.config.borrow().tenants_per_owner();
         let owners = self.tenants_by_owner(false).into_iter();
-        let stopped = owners.filter(|(_, count)| *count >= limit).map(|(owner, _)| owner).collect();
+        let stopped = owners
+            .filter(|(_, count)| *count >= limit)
+            .map(|(owner, _)| owner)
+            .collect();
         [("reserve", reserved), ("confine", confined), ("stop", stopped)]
             .into_iter()
             // A rule with no names would hold for all.

@@ -1,7 +1,8 @@
 //! Brings a change of the configuration to the host, though replicas see it at different times.
 //!
-//! Files carry no order, but each replica sees their versions in order. So one that finds on the host a version
-//! that it has itself moved on from is ahead, and writes. One that finds another may be behind, and waits.
+//! Files carry no order, but each replica sees their versions in order. So one that finds on the
+//! host a version that it has itself moved on from is ahead, and writes. One that finds another may
+//! be behind, and waits.
 
 use std::time::Duration;
 
@@ -21,7 +22,10 @@ pub(crate) async fn publish_rules(client: Client, mut config: InForce) {
     // Since the host last had ours, oldest first.
     let mut versions = vec![Rules::from(&**config.borrow_and_update())];
     loop {
-        let (newest, earlier) = (&versions[versions.len() - 1], &versions[..versions.len() - 1]);
+        let (newest, earlier) = (
+            &versions[versions.len() - 1],
+            &versions[..versions.len() - 1],
+        );
         tokio::select! {
             next = next_change(&mut config, newest) => versions.push(next),
             () = publish(&client, newest, earlier), if !earlier.is_empty() => drop(versions.drain(..versions.len() - 1)),
@@ -30,7 +34,9 @@ pub(crate) async fn publish_rules(client: Client, mut config: InForce) {
 }
 
 async fn next_change(config: &mut InForce, from: &Rules) -> Rules {
-    let changed = config.wait_for(|config| Rules::from(&**config) != *from).await;
+    let changed = config
+        .wait_for(|config| Rules::from(&**config) != *from)
+        .await;
     match changed.map(|config| Rules::from(&**config)) {
         Ok(rules) => rules,
         Err(_) => std::future::pending().await,

@@ -12,7 +12,8 @@ use super::{Backlog, Queue, Reconciler};
 use crate::tenant::TenantName;
 
 impl Reconciler {
-    /// Shows its state on `ops` at once. The future runs for ever. `leadership` is of an election that has not begun.
+    /// Shows its state on `ops` at once. The future runs for ever. `leadership` is of an election
+    /// that has not begun.
     pub(crate) fn run(
         self,
         queue: Queue,
@@ -22,14 +23,18 @@ impl Reconciler {
     ) -> impl Future<Output = ()> + use<> {
         let (monitor, leader) = show(ops, &queue);
         async move {
-            // A follower cannot tell how far the leader has come, so it keeps every tenant that has changed.
+            // A follower cannot tell how far the leader has come, so it keeps every tenant that has
+            // changed.
             let put_off = Mutex::new(HashSet::new());
             let put_off = || put_off.lock().unwrap_or_else(PoisonError::into_inner);
             let (this, leading, monitor, put_off) = (&self, &leadership, &monitor, &put_off);
             let rounds = backlog.run(|tenant| async move {
                 let is_leader = *leading.borrow();
-                let outcome =
-                    if is_leader { contained(this.reconcile(tenant.clone())).await } else { Ok(None) };
+                let outcome = if is_leader {
+                    contained(this.reconcile(tenant.clone())).await
+                } else {
+                    Ok(None)
+                };
                 if let Err(error) = &outcome {
                     tracing::warn!(tenant = tenant.as_str(), "{error:#}");
                     monitor.fail(format_args!("{tenant}: {error:#}"));
@@ -45,7 +50,11 @@ impl Reconciler {
                 while leadership.changed().await.is_ok() {
                     let is_leader = *leadership.borrow_and_update();
                     leader.set(is_leader.into());
-                    monitor.set_state(if is_leader { ModuleState::Running } else { ModuleState::Off });
+                    monitor.set_state(if is_leader {
+                        ModuleState::Running
+                    } else {
+                        ModuleState::Off
+                    });
                     if is_leader {
                         put_off().drain().for_each(|tenant| queue.push(tenant));
                     }
@@ -66,14 +75,22 @@ fn show(ops: &Ops, queue: &Queue) -> (Monitor, Gauge) {
     let (board, leader) = (Board::default(), Gauge::default());
     let monitor = board.monitor("tenants");
     queue.show_on(&monitor);
-    board.metrics().into_iter().for_each(|(name, help, metric)| ops.register(name, help, metric));
+    board
+        .metrics()
+        .into_iter()
+        .for_each(|(name, help, metric)| ops.register(name, help, metric));
     ops.register("leader", "Whether this replica reconciles", leader.clone());
     ops.page("/modules", move || board.page());
     (monitor, leader)
 }
 
-/// A round reads what its tenant has written. A bug that this sets off must not end the process for all tenants.
+/// A round reads what its tenant has written. A bug that this sets off must not end the process for
+/// all tenants.
 async fn contained<T>(round: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let outcome = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(round)).await;
-    outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the reconciler panicked; the log has the cause")))
+    outcome.unwrap_or_else(|_| {
+        Err(anyhow::anyhow!(
+            "the reconciler panicked; the log has the cause"
+        ))
+    })
 }

@@ -34,9 +34,10 @@ impl Reconciler {
         let problem = match state {
             State::Ready => None,
             State::Conflict(message) => Some((CONFLICT_REASON, message)),
-            State::Suspended => {
-                Some((SUSPENDED_REASON, "it is suspended; lift that with `kubeveil tenant resume`".into()))
-            }
+            State::Suspended => Some((
+                SUSPENDED_REASON,
+                "it is suspended; lift that with `kubeveil tenant resume`".into(),
+            )),
             State::TemplateRefused(message) => Some((TEMPLATE_REASON, message)),
             State::Provisioning(message) => Some(("Provisioning", message)),
             State::Failed(message) => Some(("Failed", message)),
@@ -44,16 +45,21 @@ impl Reconciler {
         };
         let mut roles = tenant.grants().iter().map(Grant::cluster_role);
         let missing = roles.find(|role| self.directory.cluster_role_rules(role).is_none());
-        let missing = missing.map(|role| ("UnknownRole", format!("the host has no ClusterRole {role}")));
-        let conditions = [condition(object, READY, problem), condition(object, "RolesResolved", missing)];
-        let namespaces =
-            if object.is_admitted() { self.directory.namespaces_of(&tenant.name).len() } else { 0 };
+        let missing =
+            missing.map(|role| ("UnknownRole", format!("the host has no ClusterRole {role}")));
+        let conditions = [
+            condition(object, READY, problem),
+            condition(object, "RolesResolved", missing),
+        ];
+        let namespaces = if object.is_admitted() {
+            self.directory.namespaces_of(&tenant.name).len()
+        } else {
+            0
+        };
 
-        if object
-            .status
-            .as_ref()
-            .is_some_and(|old| old.conditions == conditions && old.namespaces as usize == namespaces)
-        {
+        if object.status.as_ref().is_some_and(|old| {
+            old.conditions == conditions && old.namespaces as usize == namespaces
+        }) {
             return Ok(());
         }
         let status = json!({"conditions": conditions, "namespaces": namespaces});
@@ -61,17 +67,24 @@ impl Reconciler {
     }
 
     /// An older CRD drops the field without a word, so the answer is checked.
-    pub(super) async fn record_admission(&self, tenant: &Tenant) -> Result<Option<State>, HostError> {
+    pub(super) async fn record_admission(
+        &self,
+        tenant: &Tenant,
+    ) -> Result<Option<State>, HostError> {
         let status = json!({"admittedUid": tenant.uid()});
         match self.patch_status(tenant, status).await {
-            Ok(stored) if !stored.is_admitted() => {
-                Ok(Some(State::Failed("the host's Tenant CRD is out of date; run `kubeveil init`".into())))
-            }
+            Ok(stored) if !stored.is_admitted() => Ok(Some(State::Failed(
+                "the host's Tenant CRD is out of date; run `kubeveil init`".into(),
+            ))),
             written => unless_stale(written).map(|()| None),
         }
     }
 
-    pub(super) async fn patch_status(&self, tenant: &Tenant, status: Value) -> Result<Tenant, HostError> {
+    pub(super) async fn patch_status(
+        &self,
+        tenant: &Tenant,
+        status: Value,
+    ) -> Result<Tenant, HostError> {
         let patch = Patch::Merge(json!({
             "metadata": {"resourceVersion": tenant.resource_version()},
             "status": status,
@@ -93,7 +106,9 @@ fn condition(tenant: &Tenant, kind: &str, problem: Option<(&str, String)>) -> Co
         reason: reason.into(),
         message,
         observed_generation: tenant.metadata.generation,
-        last_transition_time: unchanged
-            .map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time.clone()),
+        last_transition_time: unchanged.map_or_else(
+            || Time(Timestamp::now()),
+            |old| old.last_transition_time.clone(),
+        ),
     }
 }

@@ -1,4 +1,5 @@
-//! What the two kinds say, in JSON and in protobuf. The host never sees it as such, so it is checked here.
+//! What the two kinds say, in JSON and in protobuf. The host never sees it as such, so it is
+//! checked here.
 
 use std::collections::BTreeMap;
 
@@ -118,14 +119,19 @@ pub(crate) fn from_protobuf(kind: Kind, body: &[u8]) -> Option<Value> {
 pub(super) fn checked(kind: Kind, members: Value) -> Result<Value, Invalid> {
     let unreadable = |cause: serde_json::Error| Invalid::new("", cause);
     match kind {
-        Kind::Role => serde_json::from_value::<Role>(members).map_err(unreadable)?.checked(),
-        Kind::Binding => serde_json::from_value::<Binding>(members).map_err(unreadable)?.checked(),
+        Kind::Role => serde_json::from_value::<Role>(members)
+            .map_err(unreadable)?
+            .checked(),
+        Kind::Binding => serde_json::from_value::<Binding>(members)
+            .map_err(unreadable)?
+            .checked(),
     }
 }
 
 pub(super) fn check_name(field: &str, name: &str) -> Result<(), Invalid> {
     require(!name.is_empty(), field, "Required value")?;
-    let is_usable = name.len() <= MAX_NAME && !name.contains(['/', '%']) && !matches!(name, "." | "..");
+    let is_usable =
+        name.len() <= MAX_NAME && !name.contains(['/', '%']) && !matches!(name, "." | "..");
     require(
         is_usable,
         field,
@@ -143,9 +149,19 @@ impl Role {
                 "Required value: verbs must contain at least one value",
             )?;
             if rule.non_resource_urls.is_empty() {
-                let why = |what| format!("Required value: resource rules must supply at least one {what}");
-                require(!rule.api_groups.is_empty(), &field("apiGroups"), &why("api group"))?;
-                require(!rule.resources.is_empty(), &field("resources"), &why("resource"))?;
+                let why = |what| {
+                    format!("Required value: resource rules must supply at least one {what}")
+                };
+                require(
+                    !rule.api_groups.is_empty(),
+                    &field("apiGroups"),
+                    &why("api group"),
+                )?;
+                require(
+                    !rule.resources.is_empty(),
+                    &field("resources"),
+                    &why("resource"),
+                )?;
             } else {
                 let is_pure = [&rule.api_groups, &rule.resources, &rule.resource_names]
                     .iter()
@@ -154,17 +170,30 @@ impl Role {
                 require(is_pure, &field("nonResourceURLs"), why)?;
             }
         }
-        if let Some(Aggregation { cluster_role_selectors: selectors }) = &self.aggregation_rule {
+        if let Some(Aggregation {
+            cluster_role_selectors: selectors,
+        }) = &self.aggregation_rule
+        {
             let field = "aggregationRule.clusterRoleSelectors";
             require(!selectors.is_empty(), field, "Required value")?;
-            let terms: usize =
-                selectors.iter().map(|one| 1 + one.match_labels.len() + one.match_expressions.len()).sum();
-            require(terms <= 32, field, "Too many: must have at most 32 selectors and terms together")?;
-            let is_usable = selectors.iter().flat_map(|selector| &selector.match_expressions).all(|term| {
-                let takes_values = matches!(&*term.operator, "In" | "NotIn");
-                let is_known = takes_values || matches!(&*term.operator, "Exists" | "DoesNotExist");
-                is_known && !term.key.is_empty() && takes_values != term.values.is_empty()
-            });
+            let terms: usize = selectors
+                .iter()
+                .map(|one| 1 + one.match_labels.len() + one.match_expressions.len())
+                .sum();
+            require(
+                terms <= 32,
+                field,
+                "Too many: must have at most 32 selectors and terms together",
+            )?;
+            let is_usable = selectors
+                .iter()
+                .flat_map(|selector| &selector.match_expressions)
+                .all(|term| {
+                    let takes_values = matches!(&*term.operator, "In" | "NotIn");
+                    let is_known =
+                        takes_values || matches!(&*term.operator, "Exists" | "DoesNotExist");
+                    is_known && !term.key.is_empty() && takes_values != term.values.is_empty()
+                });
             require(
                 is_usable,
                 field,
@@ -188,7 +217,11 @@ impl Binding {
                         &field("name"),
                         "Invalid value: must be a DNS subdomain",
                     )?;
-                    require(!subject.namespace.is_empty(), &field("namespace"), "Required value")?;
+                    require(
+                        !subject.namespace.is_empty(),
+                        &field("namespace"),
+                        "Required value",
+                    )?;
                     require(
                         subject.api_group.is_empty(),
                         &field("apiGroup"),
@@ -218,7 +251,11 @@ impl Binding {
 }
 
 fn default_group(group: &mut String, field: &str) -> Result<(), Invalid> {
-    require(group.is_empty() || group == GROUP, field, &format!("Unsupported value: must be {GROUP}"))?;
+    require(
+        group.is_empty() || group == GROUP,
+        field,
+        &format!("Unsupported value: must be {GROUP}"),
+    )?;
     *group = GROUP.into();
     Ok(())
 }
@@ -227,11 +264,17 @@ fn is_subdomain(name: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
-            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && label
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
 fn require(holds: bool, field: &str, why: &str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid::new(field, why)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Invalid::new(field, why))
+    }
 }

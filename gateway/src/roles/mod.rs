@@ -1,8 +1,9 @@
 //! A tenant's own ClusterRoles and ClusterRoleBindings, as the host holds them.
 //!
-//! What the tenant writes is *stored* as an object of the same kind that says nothing: its content is in annotations.
-//! So it keeps its labels, watches and field managers, and can neither grant nor aggregate. What *counts* is derived
-//! from it: a ClusterRole that is cut down to the admins' rights, and a RoleBinding in each namespace.
+//! What the tenant writes is *stored* as an object of the same kind that says nothing: its content
+//! is in annotations. So it keeps its labels, watches and field managers, and can neither grant nor
+//! aggregate. What *counts* is derived from it: a ClusterRole that is cut down to the admins'
+//! rights, and a RoleBinding in each namespace.
 
 mod clip;
 mod content;
@@ -20,7 +21,8 @@ use crate::tenant::TenantName;
 pub(crate) const OWNER_LABEL: &str = "stored.kubeveil.dev/tenant";
 pub(crate) const CLUSTER_ADMIN: &str = "cluster-admin";
 /// The host's roles that a RoleBinding refers to as they are.
-pub(crate) const SHARED_ROLES: &[&str] = &["admin", "edit", "view", CLUSTER_ADMIN, ADMIN_CLUSTER_ROLE];
+pub(crate) const SHARED_ROLES: &[&str] =
+    &["admin", "edit", "view", CLUSTER_ADMIN, ADMIN_CLUSTER_ROLE];
 const STORED: &str = "kubeveil-object:";
 const DERIVED: &str = "kubeveil-role:";
 
@@ -67,8 +69,8 @@ pub(crate) fn owner(host_name: &str) -> Option<TenantName> {
         .ok()
 }
 
-/// Whether tenants see this ClusterRole of the host: those that every cluster has, and the one of their admins.
-/// Any tenant can put the label on a role of its own.
+/// Whether tenants see this ClusterRole of the host: those that every cluster has, and the one of
+/// their admins. Any tenant can put the label on a role of its own.
 pub(crate) fn is_built_in(host_name: &str, bootstrapping_label: Option<&str>) -> bool {
     host_name == ADMIN_CLUSTER_ROLE
         || (bootstrapping_label == Some("rbac-defaults") && owner(host_name).is_none())

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::{Kind, OWNER_LABEL, STORED, content, stored_prefix};
 use crate::tenant::TenantName;
 
-/// Of our label and annotations. Each field has an annotation of its own, and so a field manager of its own.
+/// Of our label and annotations. Each field has an annotation of its own, and so a field manager of
+/// its own.
 const DOMAIN: &str = "stored.kubeveil.dev/";
 /// The host's garbage collector would not find the owners by these names, and delete the object.
 const OWNERS: &str = "ownerReferences";
@@ -27,21 +28,34 @@ pub(crate) struct Invalid {
 
 impl Invalid {
     pub(crate) fn new(field: &str, why: impl ToString) -> Self {
-        Self { field: field.into(), why: why.to_string() }
+        Self {
+            field: field.into(),
+            why: why.to_string(),
+        }
     }
 }
 
-/// Only the type and the metadata are taken over as they are. `object` may be a part, for a server-side apply.
+/// Only the type and the metadata are taken over as they are. `object` may be a part, for a
+/// server-side apply.
 pub(crate) fn to_stored(kind: Kind, tenant: &TenantName, object: Value) -> Result<Value, Invalid> {
-    let Value::Object(mut members) = object else { return Err(Invalid::new("", "it is not an object")) };
+    let Value::Object(mut members) = object else {
+        return Err(Invalid::new("", "it is not an object"));
+    };
     let mut stored = Value::Object(
-        ["apiVersion", "kind", "metadata"].iter().filter_map(|key| members.remove_entry(*key)).collect(),
+        ["apiVersion", "kind", "metadata"]
+            .iter()
+            .filter_map(|key| members.remove_entry(*key))
+            .collect(),
     );
     let mut content = content::checked(kind, members.into())?;
     content.set(OWNERS, stored.remove("metadata.ownerReferences"));
     if content.to_string().len() > MAX_CONTENT_BYTES {
         return Err(Invalid::new(
-            if kind == Kind::Role { "rules" } else { "subjects" },
+            if kind == Kind::Role {
+                "rules"
+            } else {
+                "subjects"
+            },
             "Too long: the limit is 64 KiB",
         ));
     }
@@ -51,7 +65,10 @@ pub(crate) fn to_stored(kind: Kind, tenant: &TenantName, object: Value) -> Resul
     } else {
         "name"
     };
-    let (path, name) = (format!("metadata.{key}"), stored.at("metadata").text(key).to_owned());
+    let (path, name) = (
+        format!("metadata.{key}"),
+        stored.at("metadata").text(key).to_owned(),
+    );
     content::check_name(&path, &name)?;
     // Without managed fields in a request, the host keeps those that it has.
     for dropped in ["name", "namespace", "managedFields"] {
@@ -60,12 +77,16 @@ pub(crate) fn to_stored(kind: Kind, tenant: &TenantName, object: Value) -> Resul
     stored.set(&path, stored_prefix(tenant) + &name);
 
     let fields = content.as_object().into_iter().flatten();
-    let annotations = fields.map(|(field, value)| (format!("{DOMAIN}{field}"), value.to_string().into()));
+    let annotations =
+        fields.map(|(field, value)| (format!("{DOMAIN}{field}"), value.to_string().into()));
     extend(&mut stored, "metadata.annotations", annotations)?;
-    extend(&mut stored, "metadata.labels", [(OWNER_LABEL.into(), tenant.as_str().into())])?;
+    extend(
+        &mut stored,
+        "metadata.labels",
+        [(OWNER_LABEL.into(), tenant.as_str().into())],
+    )?;
     if kind == Kind::Binding {
-        stored["roleRef"] =
-            json!({"apiGroup": content::GROUP, "kind": "ClusterRole", "name": format!("{STORED}none")});
+        stored["roleRef"] = json!({"apiGroup": content::GROUP, "kind": "ClusterRole", "name": format!("{STORED}none")});
     }
     Ok(stored)
 }
@@ -80,7 +101,10 @@ fn extend(
         None | Some(Value::Null) => Map::new(),
         Some(_) => return Err(Invalid::new("", format!("{path} is not a map"))),
     };
-    if entries.keys().any(|key| key.to_ascii_lowercase().starts_with(DOMAIN)) {
+    if entries
+        .keys()
+        .any(|key| key.to_ascii_lowercase().starts_with(DOMAIN))
+    {
         return Err(Invalid::new(
             path,
             format!("Forbidden: keys that start with {DOMAIN} belong to the gateway"),
@@ -107,30 +131,50 @@ pub(crate) fn to_virtual(tenant: &TenantName, object: &mut Value) -> bool {
     let field = |name: &str| serde_json::from_str::<Value>(annotations.get(name)?.as_str()?).ok();
     object.set("metadata.ownerReferences", field(OWNERS));
     if object["kind"] != "PartialObjectMetadata" {
-        FIELDS.into_iter().for_each(|name| object.set(name, field(name)));
+        FIELDS
+            .into_iter()
+            .for_each(|name| object.set(name, field(name)));
     }
     for manager in object.items_mut("metadata.managedFields") {
-        let Some(fields) = manager.at_mut("fieldsV1") else { continue };
+        let Some(fields) = manager.at_mut("fieldsV1") else {
+            continue;
+        };
         let ours = format!("f:{DOMAIN}");
         take_ours(fields, "f:metadata.f:labels", &ours);
         let owned = take_ours(fields, "f:metadata.f:annotations", &ours);
-        for map in ["f:metadata.f:labels", "f:metadata.f:annotations", "f:metadata"] {
-            if fields.at(map).as_object().is_some_and(|keys| keys.keys().all(|key| key == ".")) {
+        for map in [
+            "f:metadata.f:labels",
+            "f:metadata.f:annotations",
+            "f:metadata",
+        ] {
+            if fields
+                .at(map)
+                .as_object()
+                .is_some_and(|keys| keys.keys().all(|key| key == "."))
+            {
                 fields.remove(map);
             }
         }
-        owned.keys().filter(|name| *name != OWNERS).for_each(|name| fields[format!("f:{name}")] = json!({}));
+        owned
+            .keys()
+            .filter(|name| *name != OWNERS)
+            .for_each(|name| fields[format!("f:{name}")] = json!({}));
     }
     true
 }
 
 /// Removes the entries whose keys start with `prefix` from a map, and returns them without it.
 fn take_ours(object: &mut Value, path: &str, prefix: &str) -> Map<String, Value> {
-    let Some(Value::Object(entries)) = object.remove(path) else { return Map::new() };
-    let (ours, theirs): (Map<_, _>, Map<_, _>) =
-        entries.into_iter().partition(|(key, _)| key.starts_with(prefix));
+    let Some(Value::Object(entries)) = object.remove(path) else {
+        return Map::new();
+    };
+    let (ours, theirs): (Map<_, _>, Map<_, _>) = entries
+        .into_iter()
+        .partition(|(key, _)| key.starts_with(prefix));
     object.set(path, theirs);
-    ours.into_iter().map(|(key, value)| (key[prefix.len()..].to_owned(), value)).collect()
+    ours.into_iter()
+        .map(|(key, value)| (key[prefix.len()..].to_owned(), value))
+        .collect()
 }
 
 /// One field of a stored object. What cannot be read grants nothing.
@@ -140,7 +184,9 @@ pub(crate) fn content_of<T: DeserializeOwned>(
 ) -> Option<T> {
     let parsed = serde_json::from_str(annotations.get(&format!("{DOMAIN}{field}"))?);
     parsed
-        .inspect_err(|error| tracing::warn!("ignoring the damaged {field} of a tenant's object: {error}"))
+        .inspect_err(|error| {
+            tracing::warn!("ignoring the damaged {field} of a tenant's object: {error}")
+        })
         .ok()
 }
 
@@ -151,7 +197,8 @@ mod tests {
     #[test]
     fn what_is_stored_says_nothing_and_reads_back_whole() {
         let (acme, other) = ("acme".parse().unwrap(), "acme-2".parse().unwrap());
-        let metadata = json!({"name": "system:a", "labels": {"a": "b"}, "ownerReferences": [{"uid": "1"}]});
+        let metadata =
+            json!({"name": "system:a", "labels": {"a": "b"}, "ownerReferences": [{"uid": "1"}]});
         let role = json!({
             "metadata": metadata,
             "rules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
@@ -165,9 +212,14 @@ mod tests {
         for (kind, object) in [(Kind::Role, role), (Kind::Binding, binding)] {
             let mut stored = to_stored(kind, &acme, object.clone()).unwrap();
             assert!(
-                ["rules", "aggregationRule", "subjects", "metadata.ownerReferences"]
-                    .iter()
-                    .all(|path| !stored.has(path))
+                [
+                    "rules",
+                    "aggregationRule",
+                    "subjects",
+                    "metadata.ownerReferences"
+                ]
+                .iter()
+                .all(|path| !stored.has(path))
             );
             assert_ne!(stored.text("roleRef.name"), "cluster-admin");
             assert!(!to_virtual(&other, &mut stored) && to_virtual(&acme, &mut stored));
@@ -186,12 +238,22 @@ mod tests {
             json!({"name": "a", "annotations": {"stored.kubeveil.dev/rules": "[]"}}),
             json!({"name": "a", "labels": []}),
         ] {
-            assert!(to_stored(Kind::Role, &acme, json!({"metadata": metadata})).is_err(), "{metadata}");
+            assert!(
+                to_stored(Kind::Role, &acme, json!({"metadata": metadata})).is_err(),
+                "{metadata}"
+            );
         }
-        let generated =
-            to_stored(Kind::Role, &acme, json!({"metadata": {"name": 1, "generateName": "a-"}})).unwrap();
+        let generated = to_stored(
+            Kind::Role,
+            &acme,
+            json!({"metadata": {"name": 1, "generateName": "a-"}}),
+        )
+        .unwrap();
         assert_eq!(
-            (generated.has("metadata.name"), generated.text("metadata.generateName")),
+            (
+                generated.has("metadata.name"),
+                generated.text("metadata.generateName")
+            ),
             (false, "kubeveil-object:acme:a-")
         );
     }

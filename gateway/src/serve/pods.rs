@@ -24,10 +24,15 @@ impl PodOptions {
     /// The names by which pods know their API server.
     pub(crate) fn api_names(&self) -> Result<Vec<San>, kubeveil_certs::Error> {
         let full = format!("kubernetes.default.svc.{}", self.cluster.domain);
-        ["kubernetes", "kubernetes.default", "kubernetes.default.svc", &full]
-            .iter()
-            .map(|name| name.parse())
-            .collect()
+        [
+            "kubernetes",
+            "kubernetes.default",
+            "kubernetes.default.svc",
+            &full,
+        ]
+        .iter()
+        .map(|name| name.parse())
+        .collect()
     }
 
     pub(super) async fn watch_service(
@@ -35,7 +40,11 @@ impl PodOptions {
         client: &Client,
         tasks: &mut JoinSet<()>,
     ) -> Result<FrontService> {
-        let options = ServiceOptions { key: self.service.clone(), gives_url: false, outside_host: None };
+        let options = ServiceOptions {
+            key: self.service.clone(),
+            gives_url: false,
+            outside_host: None,
+        };
         FrontService::start(client, options, tasks).await
     }
 
@@ -47,8 +56,15 @@ impl PodOptions {
         ops: &Ops,
         tasks: &mut JoinSet<()>,
     ) -> Result<PodView> {
-        let Self { name_server, service: key, cluster, hosts_image } = self;
-        name_server.start(&registrar.client, (directory, config, key), ops, tasks).await?;
+        let Self {
+            name_server,
+            service: key,
+            cluster,
+            hosts_image,
+        } = self;
+        name_server
+            .start(&registrar.client, (directory, config, key), ops, tasks)
+            .await?;
         registrar.register_pod_view().await?;
         Ok(PodView {
             client: registrar.client.clone(),

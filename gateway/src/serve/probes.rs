@@ -9,7 +9,8 @@ use crate::host;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Takes the replica out of service while it cannot reach the host. One failed probe is not enough for that.
+/// Takes the replica out of service while it cannot reach the host. One failed probe is not enough
+/// for that.
 pub(super) async fn report_reachability(client: Client, ops: Ops) {
     let mut failed_before = false;
     loop {
@@ -24,8 +25,13 @@ pub(super) async fn report_reachability(client: Client, ops: Ops) {
     }
 }
 
-/// Takes the replica out of service while it would go by old news, and so miss revocations and deletions.
-pub(crate) async fn report_staleness(what: &'static str, staleness: impl Fn() -> Option<String>, ops: Ops) {
+/// Takes the replica out of service while it would go by old news, and so miss revocations and
+/// deletions.
+pub(crate) async fn report_staleness(
+    what: &'static str,
+    staleness: impl Fn() -> Option<String>,
+    ops: Ops,
+) {
     loop {
         tokio::time::sleep(PROBE_INTERVAL).await;
         match staleness() {

@@ -1,4 +1,5 @@
-//! Tells `doctor`, through the gateway's record, when the configuration file is not the one in force.
+//! Tells `doctor`, through the gateway's record, when the configuration file is not the one in
+//! force.
 
 use std::time::Duration;
 
@@ -17,7 +18,9 @@ pub(super) async fn report(client: Client, validity: Gauge) {
         if recorded != Some(is_rejected) {
             match record::set_rejected_config(&client, is_rejected).await {
                 Ok(()) => recorded = Some(is_rejected),
-                Err(error) => tracing::warn!("cannot record whether the configuration is valid: {error:#}"),
+                Err(error) => {
+                    tracing::warn!("cannot record whether the configuration is valid: {error:#}")
+                }
             }
         }
         tokio::time::sleep(INTERVAL).await;

@@ -73,10 +73,12 @@ pub struct TenantSpec {
     /// `Some(false)` leaves its new pods with the host's names, DNS and API server.
     #[serde(skip_serializing_if = "is_default")]
     pub pod_view: Option<bool>,
-    /// The template in the gateway's configuration that fills in, once, the fields that are not set.
+    /// The template in the gateway's configuration that fills in, once, the fields that are not
+    /// set.
     #[serde(skip_serializing_if = "is_default")]
     pub template: Option<String>,
-    /// The user of the host who may extend and delete it, and get its kubeconfigs, without the verb `manage`.
+    /// The user of the host who may extend and delete it, and get its kubeconfigs, without the verb
+    /// `manage`.
     #[serde(skip_serializing_if = "is_default")]
     pub owner: Option<String>,
     /// When it is deleted, with all that it has.
@@ -146,16 +148,16 @@ pub struct ContainerDefaults {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TenantStatus {
-    /// The Tenant's own UID, once its prefix was found free. A create cannot set the status, and a status that
-    /// is restored from a backup names another UID.
+    /// The Tenant's own UID, once its prefix was found free. A create cannot set the status, and a
+    /// status that is restored from a backup names another UID.
     #[serde(skip_serializing_if = "is_default")]
     pub admitted_uid: Option<String>,
     /// `Ready` and `RolesResolved`.
     pub conditions: Vec<Condition>,
     /// How many namespaces the tenant has.
     pub namespaces: u32,
-    /// For each user, the time up to which issued credentials are refused. It is kept here, and not in the
-    /// spec, so that replacing the object from a file cannot undo a revocation.
+    /// For each user, the time up to which issued credentials are refused. It is kept here, and not
+    /// in the spec, so that replacing the object from a file cannot undo a revocation.
     pub revocations: BTreeMap<String, MicroTime>,
     /// Set from before the first of its RoleBindings is taken out of force until the last is back.
     #[serde(skip_serializing_if = "is_default")]
@@ -188,17 +190,27 @@ impl Tenant {
     }
 
     pub(crate) fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == kind)
+        self.status
+            .as_ref()?
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == kind)
     }
 
-    /// Whether the namespaces with its prefix are its own. The finalizer alone proves nothing: manifests get copied.
+    /// Whether the namespaces with its prefix are its own. The finalizer alone proves nothing:
+    /// manifests get copied.
     pub(crate) fn is_admitted(&self) -> bool {
-        let admitted = self.status.as_ref().and_then(|status| status.admitted_uid.as_ref());
+        let admitted = self
+            .status
+            .as_ref()
+            .and_then(|status| status.admitted_uid.as_ref());
         self.has_finalizer() && admitted.is_some() && admitted == self.metadata.uid.as_ref()
     }
 
     pub(crate) fn has_finalizer(&self) -> bool {
-        self.finalizers().iter().any(|finalizer| finalizer == TENANT_FINALIZER)
+        self.finalizers()
+            .iter()
+            .any(|finalizer| finalizer == TENANT_FINALIZER)
     }
 
     /// The time up to which credentials that were issued to `user` are refused.
@@ -217,7 +229,8 @@ mod tests {
 
     #[test]
     fn stored_format() {
-        let stored: serde_json::Value = serde_saphyr::from_str(include_str!("v1alpha1.yaml")).unwrap();
+        let stored: serde_json::Value =
+            serde_saphyr::from_str(include_str!("v1alpha1.yaml")).unwrap();
         let tenant: Tenant = serde_json::from_value(stored.clone()).unwrap();
         assert!(tenant.is_admitted());
         assert_eq!(serde_json::to_value(tenant).unwrap(), stored);

@@ -42,7 +42,10 @@ impl FromStr for TenantName {
 
     fn from_str(name: &str) -> Result<Self, InvalidTenantName> {
         let is_word = |word: &str| {
-            !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+            !word.is_empty()
+                && word
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
         };
         (name.len() <= MAX_LENGTH && name.split('-').all(is_word))
             .then(|| Self(name.into()))
@@ -71,7 +74,18 @@ mod tests {
         for name in ["a", "team-a", "7", &"x".repeat(30)] {
             assert_eq!(name.parse::<TenantName>().unwrap().as_str(), name);
         }
-        for name in ["", "a--b", "-a", "a-", "A", "a.b", "a:b", "a/b", "é", &"x".repeat(31)] {
+        for name in [
+            "",
+            "a--b",
+            "-a",
+            "a-",
+            "A",
+            "a.b",
+            "a:b",
+            "a/b",
+            "é",
+            &"x".repeat(31),
+        ] {
             assert!(name.parse::<TenantName>().is_err(), "{name}");
         }
     }

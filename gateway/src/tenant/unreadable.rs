@@ -1,6 +1,7 @@
 //! A spec with a value that this release does not know, as a later one may have stored.
 //!
-//! One such Tenant must not fail a list of all of them, and it must still be possible to name it and to delete it.
+//! One such Tenant must not fail a list of all of them, and it must still be possible to name it
+//! and to delete it.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -16,9 +17,12 @@ pub(crate) struct Unreadable {
 impl TenantSpec {
     /// Why this release cannot read the spec, if it cannot.
     ///
-    /// Such a spec is suspended, keeps its protection and has no other setting. It is written back as it was read.
+    /// Such a spec is suspended, keeps its protection and has no other setting. It is written back
+    /// as it was read.
     pub fn unreadable(&self) -> Option<&str> {
-        self.unreadable.as_ref().map(|unreadable| &*unreadable.cause)
+        self.unreadable
+            .as_ref()
+            .map(|unreadable| &*unreadable.cause)
     }
 }
 
@@ -28,7 +32,10 @@ impl<'de> Deserialize<'de> for TenantSpec {
         Ok(Self::deserialize(&stored).unwrap_or_else(|cause| Self {
             suspended: true,
             protected: stored["protected"] == true,
-            unreadable: Some(Unreadable { cause: cause.to_string(), stored }),
+            unreadable: Some(Unreadable {
+                cause: cause.to_string(),
+                stored,
+            }),
             ..Self::default()
         }))
     }

@@ -15,14 +15,35 @@ use crate::tenant::{Exemption, PodSecurity, TENANT_LABEL, Tenant};
 
 /// The kinds that hold a pod's spec, and where.
 const WORKLOADS: [(Resource, &str); 8] = [
-    (Resource::namespaced("v1", "ReplicationController", "replicationcontrollers"), "spec.template.spec"),
-    (Resource::namespaced("apps/v1", "ReplicaSet", "replicasets"), "spec.template.spec"),
+    (
+        Resource::namespaced("v1", "ReplicationController", "replicationcontrollers"),
+        "spec.template.spec",
+    ),
+    (
+        Resource::namespaced("apps/v1", "ReplicaSet", "replicasets"),
+        "spec.template.spec",
+    ),
     (Resource::namespaced("v1", "Pod", "pods"), "spec"),
-    (Resource::namespaced("apps/v1", "DaemonSet", "daemonsets"), "spec.template.spec"),
-    (Resource::namespaced("apps/v1", "Deployment", "deployments"), "spec.template.spec"),
-    (Resource::namespaced("apps/v1", "StatefulSet", "statefulsets"), "spec.template.spec"),
-    (Resource::namespaced("batch/v1", "CronJob", "cronjobs"), "spec.jobTemplate.spec.template.spec"),
-    (Resource::namespaced("batch/v1", "Job", "jobs"), "spec.template.spec"),
+    (
+        Resource::namespaced("apps/v1", "DaemonSet", "daemonsets"),
+        "spec.template.spec",
+    ),
+    (
+        Resource::namespaced("apps/v1", "Deployment", "deployments"),
+        "spec.template.spec",
+    ),
+    (
+        Resource::namespaced("apps/v1", "StatefulSet", "statefulsets"),
+        "spec.template.spec",
+    ),
+    (
+        Resource::namespaced("batch/v1", "CronJob", "cronjobs"),
+        "spec.jobTemplate.spec.template.spec",
+    ),
+    (
+        Resource::namespaced("batch/v1", "Job", "jobs"),
+        "spec.template.spec",
+    ),
 ];
 const ROUTES: [Resource; 2] = [
     Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses"),
@@ -30,9 +51,13 @@ const ROUTES: [Resource; 2] = [
 ];
 pub(super) const NETWORK_POLICIES: Resource =
     Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
-const CLAIMS: Resource = Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-const BINDINGS: Resource =
-    Resource::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
+const CLAIMS: Resource =
+    Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+const BINDINGS: Resource = Resource::namespaced(
+    "rbac.authorization.k8s.io/v1",
+    "RoleBinding",
+    "rolebindings",
+);
 
 pub(super) struct Holdings<'a> {
     tenant: &'a Tenant,
@@ -51,7 +76,15 @@ impl<'a> Holdings<'a> {
         volumes: &'a [Value],
         selected: &'a [Term],
     ) -> Self {
-        Self { tenant, network, volumes, selected, objects: 0, copies: 0, found: BTreeSet::new() }
+        Self {
+            tenant,
+            network,
+            volumes,
+            selected,
+            objects: 0,
+            copies: 0,
+            found: BTreeSet::new(),
+        }
     }
 
     pub(super) async fn inspect(&mut self, client: &Client, namespace: &Value) -> Result<()> {
@@ -63,13 +96,24 @@ impl<'a> Holdings<'a> {
             }
         }
         for resource in &ROUTES {
-            objects::list(client, resource, name).await?.iter().for_each(|route| self.breaches(route, route));
+            objects::list(client, resource, name)
+                .await?
+                .iter()
+                .for_each(|route| self.breaches(route, route));
         }
-        objects::list(client, &CLAIMS, name).await?.iter().for_each(|claim| self.claim(claim));
-        objects::list(client, &NETWORK_POLICIES, name).await?.iter().for_each(|policy| self.egress(policy));
+        objects::list(client, &CLAIMS, name)
+            .await?
+            .iter()
+            .for_each(|claim| self.claim(claim));
+        objects::list(client, &NETWORK_POLICIES, name)
+            .await?
+            .iter()
+            .for_each(|policy| self.egress(policy));
         let bindings = objects::list(client, &BINDINGS, name).await?;
-        self.copies +=
-            bindings.iter().filter(|one| one.text("metadata.name").starts_with("kubeveil-cluster-")).count();
+        self.copies += bindings
+            .iter()
+            .filter(|one| one.text("metadata.name").starts_with("kubeveil-cluster-"))
+            .count();
         self.objects += count_objects(client, name).await?;
         Ok(())
     }
@@ -91,7 +135,8 @@ impl<'a> Holdings<'a> {
 
     fn report(&mut self, object: &Value, what: String) {
         let (kind, name) = (object.text("kind"), object.text("metadata.name"));
-        let place = Some(object.text("metadata.namespace")).filter(|namespace| !namespace.is_empty());
+        let place =
+            Some(object.text("metadata.namespace")).filter(|namespace| !namespace.is_empty());
         self.found.insert(format!(
             "the {kind} {}{name} {what}",
             place.map(|at| format!("{at}/")).unwrap_or_default()
@@ -107,7 +152,9 @@ impl<'a> Holdings<'a> {
             if is_selected || (key.contains("azure.com/") && is_reserved(key, &[], allow)) {
                 self.report(
                     namespace,
-                    format!("has the reserved label {key}; remove it, or see allow.namespaceLabels"),
+                    format!(
+                        "has the reserved label {key}; remove it, or see allow.namespaceLabels"
+                    ),
                 );
             }
         }
@@ -115,22 +162,27 @@ impl<'a> Holdings<'a> {
 
     fn workload(&mut self, object: &Value, pod: &Value) {
         let allow = &self.tenant.spec.allow;
-        // Nothing tells where pods connect to. Any opened range shows that the operator has thought about it.
+        // Nothing tells where pods connect to. Any opened range shows that the operator has thought
+        // about it.
         if self.network.allowed_cidrs.is_empty()
             && allow.egress_cidrs.is_empty()
             && !self.is_exempt(Exemption::AnyEgress)
         {
-            let loss = "its pods lose private addresses, and resolvers there other than the cluster's";
+            let loss =
+                "its pods lose private addresses, and resolvers there other than the cluster's";
             self.found.insert(format!(
                 "{loss}; see allow.egressCIDRs, network.allowedCIDRs and network.dnsServers"
             ));
         }
         // Its controller is reported, which is where the change belongs.
-        let is_made = object.items("metadata.ownerReferences").iter().any(|owner| {
-            WORKLOADS
-                .iter()
-                .any(|(resource, _)| resource.kind != "Pod" && resource.kind == owner.text("kind"))
-        });
+        let is_made = object
+            .items("metadata.ownerReferences")
+            .iter()
+            .any(|owner| {
+                WORKLOADS.iter().any(|(resource, _)| {
+                    resource.kind != "Pod" && resource.kind == owner.text("kind")
+                })
+            });
         if !is_made {
             self.breaches(object, &json!({"kind": "Pod", "spec": pod}));
         }
@@ -140,11 +192,17 @@ impl<'a> Holdings<'a> {
     fn breaches(&mut self, object: &Value, judged: &Value) {
         let spec = &self.tenant.spec;
         let is_privileged = spec.pod_security == PodSecurity::Privileged;
-        for breach in
-            (Guards { allow: &spec.allow, is_privileged, offer: (TENANT_LABEL, "") }).breaches(judged)
+        for breach in (Guards {
+            allow: &spec.allow,
+            is_privileged,
+            offer: (TENANT_LABEL, ""),
+        })
+        .breaches(judged)
         {
             let what = match breach {
-                Breach::VolumeType(kind) => format!("has a volume of the type {kind}; see allow.volumeTypes"),
+                Breach::VolumeType(kind) => {
+                    format!("has a volume of the type {kind}; see allow.volumeTypes")
+                }
                 Breach::CsiDriver(driver) => {
                     format!("has an inline volume of {driver}; see allow.csiDrivers")
                 }
@@ -158,19 +216,39 @@ impl<'a> Holdings<'a> {
         }
     }
 
-    /// A private range that a policy names, and of which nothing is open, is one that pods are sure to miss.
+    /// A private range that a policy names, and of which nothing is open, is one that pods are sure
+    /// to miss.
     fn egress(&mut self, policy: &Value) {
-        if self.is_exempt(Exemption::AnyEgress) || policy.text("metadata.name").starts_with("kubeveil-") {
+        if self.is_exempt(Exemption::AnyEgress)
+            || policy.text("metadata.name").starts_with("kubeveil-")
+        {
             return;
         }
-        let own = self.tenant.spec.allow.egress_cidrs.iter().filter_map(|range| range.parse().ok());
+        let own = self
+            .tenant
+            .spec
+            .allow
+            .egress_cidrs
+            .iter()
+            .filter_map(|range| range.parse().ok());
         let open = Vec::from_iter(self.network.allowed_cidrs.iter().copied().chain(own));
-        let egress = Egress { own: &Value::Null, blocked: &[], open: &open };
-        for peer in policy.items("spec.egress").iter().flat_map(|rule| rule.items("to")) {
+        let egress = Egress {
+            own: &Value::Null,
+            blocked: &[],
+            open: &open,
+        };
+        for peer in policy
+            .items("spec.egress")
+            .iter()
+            .flat_map(|rule| rule.items("to"))
+        {
             if egress.narrow(std::slice::from_ref(peer)).is_empty() {
                 self.report(
                     policy,
-                    format!("would lose {}; see allow.egressCIDRs", peer.text("ipBlock.cidr")),
+                    format!(
+                        "would lose {}; see allow.egressCIDRs",
+                        peer.text("ipBlock.cidr")
+                    ),
                 );
             }
         }
@@ -178,7 +256,10 @@ impl<'a> Holdings<'a> {
 
     /// A tenant with a claim of some class is likely to want the next free volume of that class.
     fn claim(&mut self, claim: &Value) {
-        let (class, name) = (claim.text("spec.storageClassName"), self.tenant.metadata.name.as_deref());
+        let (class, name) = (
+            claim.text("spec.storageClassName"),
+            self.tenant.metadata.name.as_deref(),
+        );
         let is_withheld = |volume: &Value| {
             !volume.has("spec.claimRef")
                 && volume.text("spec.storageClassName") == class
@@ -207,12 +288,18 @@ async fn count_objects(client: &Client, namespace: &str) -> Result<u64> {
         "apis/apps/v1/{}/replicasets",
         "apis/batch/v1/{}/jobs",
     ] {
-        let url = format!("/{}?limit=1", path.replace("{}", &format!("namespaces/{namespace}")));
+        let url = format!(
+            "/{}?limit=1",
+            path.replace("{}", &format!("namespaces/{namespace}"))
+        );
         let request = http::Request::get(url).body(Vec::new())?;
-        let page: Value =
-            crate::host::call(format!("count the objects of {namespace}"), client.request(request)).await?;
-        count +=
-            page.items("items").len() as u64 + page.at("metadata.remainingItemCount").as_u64().unwrap_or(0);
+        let page: Value = crate::host::call(
+            format!("count the objects of {namespace}"),
+            client.request(request),
+        )
+        .await?;
+        count += page.items("items").len() as u64
+            + page.at("metadata.remainingItemCount").as_u64().unwrap_or(0);
     }
     Ok(count)
 }

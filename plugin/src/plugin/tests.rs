@@ -31,7 +31,8 @@ impl VCluster for StandIn {
     }
 
     async fn get_context(&self, _: Request<Empty>) -> Reply<protocol::Context> {
-        let cluster = json!({"server": format!("http://{}", self.address), "insecure-skip-tls-verify": true});
+        let cluster =
+            json!({"server": format!("http://{}", self.address), "insecure-skip-tls-verify": true});
         let kubeconfig = json!({
             "current-context": "a",
             "clusters": [{"name": "a", "cluster": cluster}],
@@ -58,15 +59,23 @@ impl VCluster for StandIn {
 async fn stand_in() -> (Arc<StandIn>, mpsc::UnboundedReceiver<&'static str>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (events, seen) = mpsc::unbounded_channel();
-    let syncer =
-        Arc::new(StandIn { address: listener.local_addr().unwrap(), info: watch::Sender::default(), events });
+    let syncer = Arc::new(StandIn {
+        address: listener.local_addr().unwrap(),
+        info: watch::Sender::default(),
+        events,
+    });
     let service = VClusterServer::from_arc(syncer.clone());
     tokio::spawn(Server::builder().serve_with_incoming(service, TcpIncoming::from(listener)));
     (syncer, seen)
 }
 
 fn with(variables: &[(&str, &str)]) -> Result<Plugin, Error> {
-    Plugin::from_variables(|name| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))
+    Plugin::from_variables(|name| {
+        variables
+            .iter()
+            .find(|pair| pair.0 == name)
+            .map(|pair| pair.1.to_owned())
+    })
 }
 
 fn plugin(syncer: SocketAddr) -> Plugin {
@@ -103,9 +112,15 @@ async fn a_controller_runs_only_while_this_run_of_the_syncer_leads() {
         ("3", true, &["stopped", "registered", "started"]),
     ];
     for (run_id, leader, expected) in steps {
-        syncer.info.send_replace(LeaderInfo { leader, run_id: run_id.into() });
+        syncer.info.send_replace(LeaderInfo {
+            leader,
+            run_id: run_id.into(),
+        });
         for event in expected {
-            assert_eq!(timeout(Duration::from_secs(60), seen.recv()).await.unwrap(), Some(*event));
+            assert_eq!(
+                timeout(Duration::from_secs(60), seen.recv()).await.unwrap(),
+                Some(*event)
+            );
         }
     }
 }
@@ -115,7 +130,10 @@ async fn a_failed_controller_stops_the_plugin() {
     let (syncer, _seen) = stand_in().await;
     syncer.info.send_modify(|info| info.leader = true);
     let plugin = plugin(syncer.address).controller(async |context| Err(context.name.into()));
-    assert_eq!(plugin.run().await.unwrap_err().to_string(), "the controller failed: vc");
+    assert_eq!(
+        plugin.run().await.unwrap_err().to_string(),
+        "the controller failed: vc"
+    );
 }
 
 #[tokio::test]
@@ -123,19 +141,30 @@ async fn a_controller_that_fails_over_a_restart_is_started_again() {
     let (syncer, _seen) = stand_in().await;
     syncer.info.send_modify(|info| info.leader = true);
     let plugin = plugin(syncer.address).controller(move |_| {
-        let earlier = syncer.info.send_replace(LeaderInfo { leader: true, run_id: "second".into() });
+        let earlier = syncer.info.send_replace(LeaderInfo {
+            leader: true,
+            run_id: "second".into(),
+        });
         async move { Err(earlier.run_id.into()) }
     });
-    assert_eq!(plugin.run().await.unwrap_err().to_string(), "the controller failed: second");
+    assert_eq!(
+        plugin.run().await.unwrap_err().to_string(),
+        "the controller failed: second"
+    );
 }
 
 #[tokio::test]
 async fn a_silent_syncer_is_named_at_the_deadline() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = silent.local_addr().unwrap();
-    let error = plugin(address).patience(Duration::from_millis(200)).run().await.unwrap_err();
-    let expected =
-        format!("gave up after 200ms of waiting for the syncer at {address} to answer: it is silent");
+    let error = plugin(address)
+        .patience(Duration::from_millis(200))
+        .run()
+        .await
+        .unwrap_err();
+    let expected = format!(
+        "gave up after 200ms of waiting for the syncer at {address} to answer: it is silent"
+    );
     assert_eq!(error.to_string(), expected);
 }
 
@@ -146,5 +175,8 @@ fn the_environment_is_checked() {
     assert!(problem(&[(NAME, " ")]).starts_with("VCLUSTER_PLUGIN_NAME must be set"));
     assert!(problem(&[(NAME, "a"), (ADDRESS, ":14000")]).contains("must be a loopback address"));
     let plugin = with(&[(NAME, "a\r\n"), (ADDRESS, "")]).unwrap();
-    assert_eq!((&*plugin.name, plugin.address.port(), plugin.syncer.port()), ("a", 0, 10099));
+    assert_eq!(
+        (&*plugin.name, plugin.address.port(), plugin.syncer.port()),
+        ("a", 0, 10099)
+    );
 }

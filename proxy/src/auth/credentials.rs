@@ -45,10 +45,12 @@ struct Connection {
 }
 
 impl Peer {
-    /// A peer that presented `verified_chain`, leaf first, and whose handshake proved it. It may be empty.
+    /// A peer that presented `verified_chain`, leaf first, and whose handshake proved it. It may be
+    /// empty.
     pub fn new(address: SocketAddr, verified_chain: Vec<CertificateDer<'static>>) -> Self {
-        let read =
-            |leaf: &CertificateDer<'_>| ClientCertificate::from_der(leaf).map_err(|cause| cause.to_string());
+        let read = |leaf: &CertificateDer<'_>| {
+            ClientCertificate::from_der(leaf).map_err(|cause| cause.to_string())
+        };
         Self(Arc::new(Connection {
             address,
             forwarded_for: HeaderValue::try_from(address.ip().to_canonical().to_string()).ok(),
@@ -70,19 +72,30 @@ impl Peer {
     /// Keeps one value for the connection's later requests, in place of the last: what an
     /// [`Authenticator`](crate::Authenticator) has made of its certificate, say.
     pub fn remember<T: Any + Send>(&self, value: T) {
-        *self.0.remembered.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(value));
+        *self
+            .0
+            .remembered
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(Box::new(value));
     }
 
     /// The value that was [remembered](Self::remember) last, if it is of this type.
     pub fn recall<T: Any + Clone>(&self) -> Option<T> {
-        self.0.remembered.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.downcast_ref().cloned()
+        self.0
+            .remembered
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()?
+            .downcast_ref()
+            .cloned()
     }
 
     pub(crate) fn forwarded_for(&self) -> Option<&HeaderValue> {
         self.0.forwarded_for.as_ref()
     }
 
-    /// Counts the connection for the caller of an admitted request, unless it counts for somebody already.
+    /// Counts the connection for the caller of an admitted request, unless it counts for somebody
+    /// already.
     ///
     /// One that has no place is closed once it is answered, or a caller could keep any number open.
     pub(crate) fn seat(&self, admission: Result<Permit, Status>) -> Result<Permit, Status> {
@@ -93,7 +106,10 @@ impl Peer {
             drop(permit.seat()?.map(|seat| self.0.seat.set(seat)));
             Ok(permit)
         });
-        if seated.as_ref().is_err_and(|refusal| refusal.code() == StatusCode::TOO_MANY_REQUESTS) {
+        if seated
+            .as_ref()
+            .is_err_and(|refusal| refusal.code() == StatusCode::TOO_MANY_REQUESTS)
+        {
             self.0.dismissal.notify_one();
         }
         seated
@@ -118,8 +134,9 @@ impl Peer {
         verify: impl FnOnce(&[CertificateDer<'static>]) -> Result<bool, Status>,
     ) -> Result<bool, Status> {
         let mut verdicts = locked(&self.0.verdicts);
-        if let Some((_, verdict)) =
-            verdicts.iter().find(|(of, _)| std::ptr::addr_eq(of.as_ptr(), Arc::as_ptr(verifier)))
+        if let Some((_, verdict)) = verdicts
+            .iter()
+            .find(|(of, _)| std::ptr::addr_eq(of.as_ptr(), Arc::as_ptr(verifier)))
         {
             return verdict.clone();
         }
@@ -170,14 +187,24 @@ impl<'a> Credentials<'a> {
     ) -> Result<Self, Status> {
         let certificate = match &peer.0.certificate {
             None => None,
-            Some(Err(cause)) => return Err(Status::unauthorized(format!("bad client certificate: {cause}"))),
+            Some(Err(cause)) => {
+                return Err(Status::unauthorized(format!(
+                    "bad client certificate: {cause}"
+                )));
+            }
             // A connection outlives the check that its handshake made.
             Some(Ok(certificate)) if certificate.expires_at <= SystemTime::now() => {
                 return Err(Status::unauthorized("the client certificate has expired"));
             }
             Some(Ok(certificate)) => Some(certificate),
         };
-        Ok(Self { peer, headers, request, certificate, token: bearer_token(headers)? })
+        Ok(Self {
+            peer,
+            headers,
+            request,
+            certificate,
+            token: bearer_token(headers)?,
+        })
     }
 
     /// The client certificate, which is trusted and has not expired.
@@ -207,23 +234,34 @@ impl<'a> Credentials<'a> {
 
 impl fmt::Debug for Credentials<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Credentials").field("certificate", &self.certificate).finish_non_exhaustive()
+        formatter
+            .debug_struct("Credentials")
+            .field("certificate", &self.certificate)
+            .finish_non_exhaustive()
     }
 }
 
 fn bearer_token(headers: &HeaderMap) -> Result<Option<Token>, Status> {
-    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    let header = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.trim().split_once(' '));
     if let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
         return Ok(Some(token.trim().into()));
     }
     let protocols = headers::tokens(headers, SEC_WEBSOCKET_PROTOCOL);
-    let mut encoded = protocols.filter_map(|protocol| protocol.strip_prefix(headers::TOKEN_PROTOCOL));
-    let Some(first) = encoded.next() else { return Ok(None) };
-    let token = URL_SAFE_NO_PAD.decode(first).ok().and_then(|token| String::from_utf8(token).ok());
+    let mut encoded =
+        protocols.filter_map(|protocol| protocol.strip_prefix(headers::TOKEN_PROTOCOL));
+    let Some(first) = encoded.next() else {
+        return Ok(None);
+    };
+    let token = URL_SAFE_NO_PAD
+        .decode(first)
+        .ok()
+        .and_then(|token| String::from_utf8(token).ok());
     match token {
         Some(token) if encoded.next().is_none() => Ok(Some(token.as_str().into())),
-        _ => {
-            Err(Status::unauthorized("the WebSocket subprotocols must hold one token, in unpadded base64url"))
-        }
+        _ => Err(Status::unauthorized(
+            "the WebSocket subprotocols must hold one token, in unpadded base64url",
+        )),
     }
 }

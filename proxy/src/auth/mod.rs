@@ -49,6 +49,9 @@ impl Authenticator for ClientCertificates {
         let certificate = credentials
             .certificate()
             .ok_or_else(|| Status::unauthorized("a client certificate is needed"))?;
-        Ok(User::new(&certificate.identity.user, &certificate.identity.groups))
+        Ok(User::new(
+            &certificate.identity.user,
+            &certificate.identity.groups,
+        ))
     }
 }

@@ -1,4 +1,5 @@
-//! How long a caller's credential holds, which matters for watches and tunnels: they outlive their request's check.
+//! How long a caller's credential holds, which matters for watches and tunnels: they outlive their
+//! request's check.
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
@@ -32,7 +33,11 @@ pub enum Proof {
 impl Proof {
     /// A certificate or a token of `user`, which is valid from the time of its issue.
     pub fn issued(user: impl Into<String>, validity: Range<SystemTime>) -> Self {
-        Self::Issued { user: user.into(), issued_at: validity.start, expires_at: validity.end }
+        Self::Issued {
+            user: user.into(),
+            issued_at: validity.start,
+            expires_at: validity.end,
+        }
     }
 
     /// Whether it was issued no later than `revoked_until` gives for its holder.
@@ -40,11 +45,17 @@ impl Proof {
         matches!(self, Self::Issued { user, issued_at, .. } if revoked_until(user).is_some_and(|until| *issued_at <= until))
     }
 
-    /// Completes when it has expired, or the API server no longer accepts it. Fit for [`Permit::until`](crate::Permit::until).
+    /// Completes when it has expired, or the API server no longer accepts it. Fit for
+    /// [`Permit::until`](crate::Permit::until).
     pub async fn lapsed(&self, reviews: &TokenReviews) {
         match self {
             Self::Issued { expires_at, .. } => {
-                sleep(expires_at.duration_since(SystemTime::now()).unwrap_or_default()).await;
+                sleep(
+                    expires_at
+                        .duration_since(SystemTime::now())
+                        .unwrap_or_default(),
+                )
+                .await;
             }
             Self::Reviewed(token) => loop {
                 sleep(REVIEW_INTERVAL).await;

@@ -14,7 +14,8 @@ const ONCE_VALID_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_CACHED_BYTES: u64 = 8 << 20;
 const BYTES_PER_ENTRY: usize = 512;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
-/// Anyone can make up tokens, and must not be able to turn them into unbounded load on the upstream.
+/// Anyone can make up tokens, and must not be able to turn them into unbounded load on the
+/// upstream.
 const MAX_CONCURRENT_REVIEWS: usize = 64;
 
 /// Asks an API server whose token this is, and remembers the answer for 10 s. Cheap to clone.
@@ -40,8 +41,12 @@ impl TokenReviews {
     /// Reviews tokens with the upstream's own credentials.
     pub fn new(upstream: Upstream) -> Self {
         let weight = |token: &Token| (token.expose().len() + BYTES_PER_ENTRY) as u32;
-        let cache = Cache::builder().time_to_live(LIFETIME).max_capacity(MAX_CACHED_BYTES);
-        let once_valid = Cache::builder().time_to_live(ONCE_VALID_LIFETIME).max_capacity(MAX_CACHED_BYTES);
+        let cache = Cache::builder()
+            .time_to_live(LIFETIME)
+            .max_capacity(MAX_CACHED_BYTES);
+        let once_valid = Cache::builder()
+            .time_to_live(ONCE_VALID_LIFETIME)
+            .max_capacity(MAX_CACHED_BYTES);
         Self {
             upstream,
             cache: cache.weigher(move |token, _| weight(token)).build(),
@@ -53,10 +58,17 @@ impl TokenReviews {
     /// The token's owner, or 401. Callers with the same token share one review.
     pub async fn user(&self, token: &Token) -> Result<Arc<User>, Status> {
         if token.expose().len() > MAX_TOKEN_BYTES {
-            return Err(Status::unauthorized("the bearer token is longer than 16 KiB"));
+            return Err(Status::unauthorized(
+                "the bearer token is longer than 16 KiB",
+            ));
         }
-        let review = self.cache.try_get_with_by_ref(token, async { Box::pin(self.review(token)).await });
-        review.await.map_err(Arc::unwrap_or_clone)?.ok_or_else(|| Status::unauthorized("Unauthorized"))
+        let review = self
+            .cache
+            .try_get_with_by_ref(token, async { Box::pin(self.review(token)).await });
+        review
+            .await
+            .map_err(Arc::unwrap_or_clone)?
+            .ok_or_else(|| Status::unauthorized("Unauthorized"))
     }
 
     async fn review(&self, token: &Token) -> Result<Option<Arc<User>>, Status> {
@@ -69,11 +81,17 @@ impl TokenReviews {
             .then(|| self.reviews.try_acquire())
             .transpose()
             .map_err(busy)?;
-        let mut call = Call::new(http::Method::POST, "/apis/authentication.k8s.io/v1/tokenreviews")?;
+        let mut call = Call::new(
+            http::Method::POST,
+            "/apis/authentication.k8s.io/v1/tokenreviews",
+        )?;
         call.set_json(&json!({"spec": {"token": token.expose()}}))?;
-        let review = Route::new(&self.upstream, &Identity::own()).json(&call).await;
-        let Review { status } = review
-            .map_err(|cause| Status::unavailable(format!("cannot review the token: {}", cause.message())))?;
+        let review = Route::new(&self.upstream, &Identity::own())
+            .json(&call)
+            .await;
+        let Review { status } = review.map_err(|cause| {
+            Status::unavailable(format!("cannot review the token: {}", cause.message()))
+        })?;
         match status.authenticated {
             true => self.once_valid.insert(token.clone(), ()).await,
             false => self.once_valid.invalidate(token).await,
@@ -84,6 +102,8 @@ impl TokenReviews {
 
 impl std::fmt::Debug for TokenReviews {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("TokenReviews").finish_non_exhaustive()
+        formatter
+            .debug_struct("TokenReviews")
+            .finish_non_exhaustive()
     }
 }

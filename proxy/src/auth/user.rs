@@ -26,24 +26,36 @@ pub struct User {
 
 impl User {
     /// A user with these groups.
-    pub fn new(name: impl Into<String>, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { name: name.into(), groups: groups.into_iter().map(Into::into).collect(), ..Self::default() }
+    pub fn new(
+        name: impl Into<String>,
+        groups: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            groups: groups.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 
-    /// Whether an outside party may give a user or group this name. Those that start with `system:` or `kubeveil:`
-    /// have a meaning of their own, and a header would drop surrounding spaces, making one name of two.
+    /// Whether an outside party may give a user or group this name. Those that start with `system:`
+    /// or `kubeveil:` have a meaning of their own, and a header would drop surrounding spaces,
+    /// making one name of two.
     pub fn is_ordinary_name(name: &str) -> bool {
         !name.is_empty()
             && name.trim() == name
             && !name.contains(char::is_control)
-            && !["kubeveil:", "system:"].iter().any(|prefix| name.starts_with(prefix))
+            && !["kubeveil:", "system:"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
     }
 
     /// The user that the headers `PREFIXuser`, `PREFIXgroup`, `PREFIXuid` and `PREFIXextra-*` name.
     pub(super) fn from_headers(headers: &HeaderMap, prefix: &str) -> Result<Option<Self>, Status> {
         let mut user = None::<Self>;
         for (name, value) in headers {
-            let Some(part) = name.as_str().strip_prefix(prefix) else { continue };
+            let Some(part) = name.as_str().strip_prefix(prefix) else {
+                continue;
+            };
             let (user, value) = (user.get_or_insert_default(), text(value)?);
             match (part, part.strip_prefix("extra-")) {
                 ("user", _) if user.name.is_empty() => user.name = value,
@@ -59,9 +71,9 @@ impl User {
             }
         }
         match user {
-            Some(user) if user.name.is_empty() => {
-                Err(Status::bad_request(format!("the header {prefix}user is missing")))
-            }
+            Some(user) if user.name.is_empty() => Err(Status::bad_request(format!(
+                "the header {prefix}user is missing"
+            ))),
             user => Ok(user),
         }
     }

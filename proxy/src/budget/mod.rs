@@ -18,8 +18,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// The memory of a process that its [`Throttle`](crate::Throttle)s share. Clones count together.
 ///
-/// No throttle may hold more than is left free. So one can take half, two a third each, and there is always some for
-/// the next.
+/// No throttle may hold more than is left free. So one can take half, two a third each, and there
+/// is always some for the next.
 #[derive(Debug, Clone)]
 pub struct MemoryPool(Arc<Meter>);
 
@@ -51,7 +51,10 @@ pub struct Charge {
 impl MemoryPool {
     /// A pool of this many bytes.
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(Meter { limit: bytes, used: AtomicUsize::new(0) }))
+        Self(Arc::new(Meter {
+            limit: bytes,
+            used: AtomicUsize::new(0),
+        }))
     }
 
     /// How many of them are taken.
@@ -63,8 +66,15 @@ impl MemoryPool {
 impl Budget {
     /// With a `limit` of zero, only the pool bounds it.
     pub(crate) fn new(limit: usize, pool: Option<MemoryPool>) -> Self {
-        let own = Meter { limit: if limit == 0 { usize::MAX } else { limit }, used: AtomicUsize::new(0) };
-        Self(Arc::new(Account { own, pool, turn: Arc::new(Semaphore::new(1)) }))
+        let own = Meter {
+            limit: if limit == 0 { usize::MAX } else { limit },
+            used: AtomicUsize::new(0),
+        };
+        Self(Arc::new(Account {
+            own,
+            pool,
+            turn: Arc::new(Semaphore::new(1)),
+        }))
     }
 
     /// Takes room for `bytes`, or fails with 429.
@@ -78,7 +88,9 @@ impl Budget {
         let deadline = tokio::time::Instant::now() + patience;
         loop {
             match self.charge(bytes) {
-                Err(_) if tokio::time::Instant::now() < deadline => tokio::time::sleep(RETRY_PAUSE).await,
+                Err(_) if tokio::time::Instant::now() < deadline => {
+                    tokio::time::sleep(RETRY_PAUSE).await
+                }
                 outcome => return outcome,
             }
         }
@@ -86,26 +98,41 @@ impl Budget {
 
     /// Counts bytes that are in memory already, whether or not there is room.
     pub(crate) fn overdraw(&self, bytes: usize) -> Charge {
-        self.meters().for_each(|meter| _ = meter.used.fetch_add(bytes, Relaxed));
-        Charge { budget: self.clone(), bytes }
+        self.meters()
+            .for_each(|meter| _ = meter.used.fetch_add(bytes, Relaxed));
+        Charge {
+            budget: self.clone(),
+            bytes,
+        }
     }
 
     /// Fails once overdrafts have taken the budget to twice what it may hold.
     pub(crate) fn check_overdraft(&self) -> Result<(), Status> {
-        if self.0.own.used.load(Relaxed) / 2 > self.allowance() { Err(self.exhausted()) } else { Ok(()) }
+        if self.0.own.used.load(Relaxed) / 2 > self.allowance() {
+            Err(self.exhausted())
+        } else {
+            Ok(())
+        }
     }
 
     fn allowance(&self) -> usize {
-        let free = self.0.pool.as_ref().map_or(usize::MAX, |pool| pool.0.limit.saturating_sub(pool.used()));
+        let free = self
+            .0
+            .pool
+            .as_ref()
+            .map_or(usize::MAX, |pool| pool.0.limit.saturating_sub(pool.used()));
         free.min(self.0.own.limit)
     }
 
     fn meters(&self) -> impl Iterator<Item = &Meter> {
-        [&self.0.own].into_iter().chain(self.0.pool.as_ref().map(|pool| &*pool.0))
+        [&self.0.own]
+            .into_iter()
+            .chain(self.0.pool.as_ref().map(|pool| &*pool.0))
     }
 
     fn exhausted(&self) -> Status {
-        let message = "too many requests: what is open or unread has used up the caller's share of memory";
+        let message =
+            "too many requests: what is open or unread has used up the caller's share of memory";
         Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(1)
     }
 }
@@ -121,7 +148,8 @@ impl Charge {
         Ok(())
     }
 
-    /// The same bytes, which keep this charge until the last slice of them has been sent or dropped.
+    /// The same bytes, which keep this charge until the last slice of them has been sent or
+    /// dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Held(bytes, self))
     }
@@ -130,7 +158,9 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.budget.meters().for_each(|meter| _ = meter.used.fetch_sub(self.bytes, Relaxed));
+            self.budget
+                .meters()
+                .for_each(|meter| _ = meter.used.fetch_sub(self.bytes, Relaxed));
         }
     }
 }
@@ -164,8 +194,15 @@ mod tests {
     #[test]
     fn a_charge_lasts_as_long_as_any_slice_of_its_bytes() {
         let budget = Budget::new(10, None);
-        let slice = budget.charge(10).unwrap().attach(Bytes::from_static(b"abc")).slice(1..);
-        assert_eq!(budget.charge(1).unwrap_err().code(), StatusCode::TOO_MANY_REQUESTS);
+        let slice = budget
+            .charge(10)
+            .unwrap()
+            .attach(Bytes::from_static(b"abc"))
+            .slice(1..);
+        assert_eq!(
+            budget.charge(1).unwrap_err().code(),
+            StatusCode::TOO_MANY_REQUESTS
+        );
         drop(slice);
         assert_eq!(fill(&budget).len(), 10);
     }

@@ -1,4 +1,5 @@
-//! What a stream holds: an event that is being put together, and chunks that its client has not read.
+//! What a stream holds: an event that is being put together, and chunks that its client has not
+//! read.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -30,29 +31,45 @@ struct Framing {
 
 /// Makes the watches of a budget put large events together a few at a time.
 pub(crate) fn assemble_in_turn(body: Body, is_protobuf: bool, budget: Budget) -> Body {
-    let state = (body, Framing { is_protobuf, ..Default::default() }, None::<Charge>, budget);
-    Body::unfold(state, |(mut body, mut framing, mut room, budget)| async move {
-        if framing.seen >= SMALL_EVENT_BYTES && room.is_none() {
-            let _meanwhile = budget.overdraw(framing.seen + STREAM_WINDOW as usize);
-            budget.check_overdraft()?;
-            room = Some(Box::pin(budget.charge_within(LARGE_EVENT_BYTES, PATIENCE)).await?);
-        }
-        let Some(chunk) = body.try_next().await? else { return Ok(None) };
-        if framing.ends_an_event(&chunk) {
-            room = None;
-        }
-        Ok(Some((chunk, (body, framing, room, budget))))
-    })
+    let state = (
+        body,
+        Framing {
+            is_protobuf,
+            ..Default::default()
+        },
+        None::<Charge>,
+        budget,
+    );
+    Body::unfold(
+        state,
+        |(mut body, mut framing, mut room, budget)| async move {
+            if framing.seen >= SMALL_EVENT_BYTES && room.is_none() {
+                let _meanwhile = budget.overdraw(framing.seen + STREAM_WINDOW as usize);
+                budget.check_overdraft()?;
+                room = Some(Box::pin(budget.charge_within(LARGE_EVENT_BYTES, PATIENCE)).await?);
+            }
+            let Some(chunk) = body.try_next().await? else {
+                return Ok(None);
+            };
+            if framing.ends_an_event(&chunk) {
+                room = None;
+            }
+            Ok(Some((chunk, (body, framing, room, budget))))
+        },
+    )
 }
 
-/// Charges each chunk until it is sent, and resets the stream if unread chunks take the budget far past its limit.
+/// Charges each chunk until it is sent, and resets the stream if unread chunks take the budget far
+/// past its limit.
 pub(crate) fn charge_unread(body: Body, budget: Budget) -> Body {
     let mut backlog = Weak::new();
     Body::from_stream(body.map(move |chunk| {
         let chunk = chunk?;
         budget.check_overdraft()?;
         // While any chunk is unsent, the upstream's window may be filling behind it.
-        let behind = backlog.upgrade().unwrap_or_else(|| Arc::new(budget.overdraw(STREAM_WINDOW as usize)));
+        let behind = backlog
+            .upgrade()
+            .unwrap_or_else(|| Arc::new(budget.overdraw(STREAM_WINDOW as usize)));
         backlog = Arc::downgrade(&behind);
         let own = budget.overdraw(chunk.len() + FRAME_BYTES);
         Ok(Bytes::from_owner(Held(chunk, (own, behind))))
@@ -91,10 +108,20 @@ mod tests {
     #[test]
     fn the_unfinished_event_is_measured_however_the_chunks_fall() {
         let protobuf: &[u8] = b"\0\0\0\x02ab\0\0\0\0\0\0\x01\0abc";
-        for (is_protobuf, stream, unfinished) in [(true, protobuf, 7), (false, b"{}\n{}\n{\"a", 3)] {
+        for (is_protobuf, stream, unfinished) in [(true, protobuf, 7), (false, b"{}\n{}\n{\"a", 3)]
+        {
             for size in 1..=stream.len() {
-                let mut framing = Framing { is_protobuf, ..Default::default() };
-                assert!(stream.chunks(size).filter(|chunk| framing.ends_an_event(chunk)).count() > 0);
+                let mut framing = Framing {
+                    is_protobuf,
+                    ..Default::default()
+                };
+                assert!(
+                    stream
+                        .chunks(size)
+                        .filter(|chunk| framing.ends_an_event(chunk))
+                        .count()
+                        > 0
+                );
                 assert_eq!(framing.seen, unfinished);
             }
         }

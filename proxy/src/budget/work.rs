@@ -20,19 +20,29 @@ static WORKERS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 });
 
 impl Budget {
-    /// Runs `job` on a thread for long work. A budget has one job there at a time, so budgets take turns.
+    /// Runs `job` on a thread for long work. A budget has one job there at a time, so budgets take
+    /// turns.
     pub async fn work<T: Send + 'static>(
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Status> {
         let failed = |cause: &dyn std::fmt::Display| {
-            Status::new(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot run a conversion: {cause}"))
+            Status::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("cannot run a conversion: {cause}"),
+            )
         };
-        let turn = Arc::clone(&self.0.turn).acquire_owned().await.map_err(|cause| failed(&cause))?;
-        let running = WORKERS.as_ref().map_err(|cause| failed(cause))?.spawn_blocking(move || {
-            let _until_the_job_ends = turn;
-            job()
-        });
+        let turn = Arc::clone(&self.0.turn)
+            .acquire_owned()
+            .await
+            .map_err(|cause| failed(&cause))?;
+        let running = WORKERS
+            .as_ref()
+            .map_err(|cause| failed(cause))?
+            .spawn_blocking(move || {
+                let _until_the_job_ends = turn;
+                job()
+            });
         running.await.map_err(|cause| failed(&cause))
     }
 }

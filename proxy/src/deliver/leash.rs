@@ -1,5 +1,5 @@
-//! Ends a response from outside. A body is polled only while its client reads, so a deadline within the
-//! body would never free what a client that has stopped reading holds.
+//! Ends a response from outside. A body is polled only while its client reads, so a deadline within
+//! the body would never free what a client that has stopped reading holds.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
@@ -30,7 +30,10 @@ pub(super) fn with_deadline(body: Body, permit: Permit, patience: Duration) -> B
         loop {
             tokio::time::sleep(patience).await;
             if !std::mem::take(&mut leash.state().has_moved) {
-                return leash.end(Some(Status::new(StatusCode::GATEWAY_TIMEOUT, "the response has stalled")));
+                return leash.end(Some(Status::new(
+                    StatusCode::GATEWAY_TIMEOUT,
+                    "the response has stalled",
+                )));
             }
         }
     })
@@ -50,7 +53,9 @@ pub(super) fn until_cut(body: Body, mut permit: Permit, server_end: Cancellation
     let withdrawn = permit.take_end();
     leashed(body, permit, |leash| async move {
         server_end.run_until_cancelled(withdrawn).await;
-        leash.end(Some(Status::unavailable("the caller's access has ended, or the proxy has")));
+        leash.end(Some(Status::unavailable(
+            "the caller's access has ended, or the proxy has",
+        )));
     })
 }
 
@@ -59,7 +64,12 @@ where
     F: Future<Output = ()> + Send + 'static,
 {
     let body = charge_unread(body, permit.budget().clone());
-    let state = State { held: Some((body, permit)), failure: None, reader: None, has_moved: false };
+    let state = State {
+        held: Some((body, permit)),
+        failure: None,
+        reader: None,
+        has_moved: false,
+    };
     let leash = Leash(Arc::new(Mutex::new(state)));
     let keeper = AbortOnDropHandle::new(tokio::spawn(keeper(leash.clone())));
     Body::from_stream(stream::poll_fn(move |context| {

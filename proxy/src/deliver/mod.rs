@@ -20,8 +20,8 @@ use self::leash::{until_cut, until_ended, with_deadline};
 use crate::accept::{Accept, JSON, YAML};
 use crate::{Body, Call, Permit, Response, Status, call, headers};
 
-/// A response up to this size is read before its head is sent, so that a fault in it is a Status and
-/// not a reset. It is also where the API server starts to compress.
+/// A response up to this size is read before its head is sent, so that a fault in it is a Status
+/// and not a reset. It is also where the API server starts to compress.
 const READ_AHEAD_BYTES: usize = 128 << 10;
 /// What a stream takes whose response is complete, but not yet read.
 const STREAM_BYTES: usize = 1 << 10;
@@ -65,7 +65,10 @@ impl Delivery {
             // Tunnelling this would skip the rewriting, so the WebSocket ends here.
             (Some(_), Some(upgrade)) if call.request.verb == Verb::Watch => {
                 call.accept_only_json()?;
-                Ok(Self::WebSocketWatch(Box::new(websocket::Handshake::read(&client.headers, upgrade)?)))
+                Ok(Self::WebSocketWatch(Box::new(websocket::Handshake::read(
+                    &client.headers,
+                    upgrade,
+                )?)))
             }
             _ => Self::without_upgrade(client, &call.request),
         }
@@ -77,19 +80,27 @@ impl Delivery {
         }
         if call::is_opaque(request) {
             let is_followed = !call::is_for_a_pod(request) && request.query.flag("follow");
-            return Ok(if is_followed { Self::FollowedLog } else { Self::Stream });
+            return Ok(if is_followed {
+                Self::FollowedLog
+            } else {
+                Self::Stream
+            });
         }
         let accept = Accept::of(&client.headers);
         let as_yaml = client.uri.path().starts_with("/api") && accept.prefers(YAML);
         match request.verb {
-            Verb::Watch if as_yaml && !accept.allows(JSON) => {
-                Err(Status::new(StatusCode::NOT_ACCEPTABLE, "a watch cannot be served as YAML"))
-            }
+            Verb::Watch if as_yaml && !accept.allows(JSON) => Err(Status::new(
+                StatusCode::NOT_ACCEPTABLE,
+                "a watch cannot be served as YAML",
+            )),
             Verb::Watch => Ok(Self::Watch),
             _ => {
-                let may_compress =
-                    headers::tokens(&client.headers, ACCEPT_ENCODING).any(|coding| coding == "gzip");
-                Ok(Self::Document { as_yaml, may_compress })
+                let may_compress = headers::tokens(&client.headers, ACCEPT_ENCODING)
+                    .any(|coding| coding == "gzip");
+                Ok(Self::Document {
+                    as_yaml,
+                    may_compress,
+                })
             }
         }
     }
@@ -107,22 +118,27 @@ impl Delivery {
                 tunnel::spawn(client, hyper::upgrade::on(&mut response), permit, lifecycle);
                 Ok(response.map(|_| Body::default()))
             }
-            _ if is_switching => {
-                Err(Status::bad_gateway("the API server switched protocols, though it was not asked to"))
-            }
+            _ if is_switching => Err(Status::bad_gateway(
+                "the API server switched protocols, though it was not asked to",
+            )),
             Self::Head => Ok(response.map(|_| Body::default())),
-            Self::WebSocketWatch(handshake) if response.status().is_success() => handshake
-                .accept(until_ended(response.into_body(), permit, lifecycle.draining.clone()), lifecycle),
-            Self::Watch => Ok(response.map(|body| until_ended(body, permit, lifecycle.draining.clone()))),
+            Self::WebSocketWatch(handshake) if response.status().is_success() => handshake.accept(
+                until_ended(response.into_body(), permit, lifecycle.draining.clone()),
+                lifecycle,
+            ),
+            Self::Watch => {
+                Ok(response.map(|body| until_ended(body, permit, lifecycle.draining.clone())))
+            }
             Self::FollowedLog => {
                 Ok(response.map(|body| until_ended(body, permit, lifecycle.closing.clone())))
             }
             Self::Stream | Self::Tunnel(_) | Self::WebSocketWatch(_) => {
                 Ok(response.map(|body| until_cut(body, permit, lifecycle.closing.clone())))
             }
-            Self::Document { as_yaml, may_compress } => {
-                document(response, as_yaml, may_compress, permit, patience).await
-            }
+            Self::Document {
+                as_yaml,
+                may_compress,
+            } => document(response, as_yaml, may_compress, permit, patience).await,
         }
     }
 }
@@ -141,15 +157,20 @@ async fn document(
     if as_yaml && headers::media_type(&head.headers) == JSON {
         body = Box::pin(yaml::convert(body, &budget)).await?;
         body.read_ahead(READ_AHEAD_BYTES).await?;
-        head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(YAML));
+        head.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static(YAML));
     }
     if let Some(whole) = body.whole().filter(|whole| whole.len() <= READ_AHEAD_BYTES) {
-        let unread = budget.overdraw(whole.len() + STREAM_BYTES).attach(whole.clone());
+        let unread = budget
+            .overdraw(whole.len() + STREAM_BYTES)
+            .attach(whole.clone());
         return Ok(Response::from_parts(head, unread.into()));
     }
     // Without room for a compressor, the response goes as it is.
     let wants_gzip = may_compress && !head.headers.contains_key(CONTENT_ENCODING);
-    let compressor = wants_gzip.then(|| budget.charge(COMPRESSOR_BYTES).ok()).flatten();
+    let compressor = wants_gzip
+        .then(|| budget.charge(COMPRESSOR_BYTES).ok())
+        .flatten();
     body = with_deadline(body, permit, patience);
     if let Some(room) = compressor {
         body = gzip::compress(&mut head.headers, body).holding(room);

@@ -15,7 +15,12 @@ const BUFFER_BYTES: usize = 16 << 10;
 /// How long a client may go on sending after the upstream has closed its side.
 const LINGER: Duration = Duration::from_secs(30);
 
-pub(super) fn spawn(client: OnUpgrade, upstream: OnUpgrade, mut permit: Permit, lifecycle: &Lifecycle) {
+pub(super) fn spawn(
+    client: OnUpgrade,
+    upstream: OnUpgrade,
+    mut permit: Permit,
+    lifecycle: &Lifecycle,
+) {
     let closing = lifecycle.closing.clone();
     lifecycle.tasks.spawn(async move {
         tokio::select! {
@@ -27,7 +32,9 @@ pub(super) fn spawn(client: OnUpgrade, upstream: OnUpgrade, mut permit: Permit, 
 }
 
 pub(super) async fn upgraded(upgrade: OnUpgrade) -> Result<TokioIo<Upgraded>, BoxError> {
-    Ok(TokioIo::new(tokio::time::timeout(UPGRADE_TIMEOUT, upgrade).await??))
+    Ok(TokioIo::new(
+        tokio::time::timeout(UPGRADE_TIMEOUT, upgrade).await??,
+    ))
 }
 
 async fn splice(client: OnUpgrade, upstream: OnUpgrade) -> Result<(), BoxError> {
@@ -46,8 +53,12 @@ async fn splice(client: OnUpgrade, upstream: OnUpgrade) -> Result<(), BoxError> 
     Ok(())
 }
 
-async fn pass_on(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> std::io::Result<()> {
-    let copied = tokio::io::copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from), &mut to).await;
+async fn pass_on(
+    from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+) -> std::io::Result<()> {
+    let copied =
+        tokio::io::copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from), &mut to).await;
     let closed = to.shutdown().await;
     copied.and(closed)
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
-use http::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use http::header::{
+    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, UPGRADE,
+};
 use http::{HeaderMap, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use kubeveil_translate::JsonFrames;
@@ -28,12 +30,17 @@ pub(crate) struct Handshake {
 
 impl Handshake {
     pub(super) fn read(client: &HeaderMap, upgrade: OnUpgrade) -> Result<Self, Status> {
-        let is_websocket =
-            headers::tokens(client, UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case("websocket"));
+        let is_websocket = headers::tokens(client, UPGRADE)
+            .any(|protocol| protocol.eq_ignore_ascii_case("websocket"));
         let key = client.get(SEC_WEBSOCKET_KEY).filter(|_| is_websocket);
-        let key = key.ok_or_else(|| Status::bad_request("a watch can be upgraded to WebSocket only"))?;
+        let key =
+            key.ok_or_else(|| Status::bad_request("a watch can be upgraded to WebSocket only"))?;
         let subprotocol = headers::subprotocols(client).next().map(str::to_owned);
-        Ok(Self { accept_key: derive_accept_key(key.as_bytes()), subprotocol, upgrade })
+        Ok(Self {
+            accept_key: derive_accept_key(key.as_bytes()),
+            subprotocol,
+            upgrade,
+        })
     }
 
     pub(super) fn accept(self, events: Body, lifecycle: &Lifecycle) -> Result<Response, Status> {
@@ -45,12 +52,18 @@ impl Handshake {
         if let Some(subprotocol) = self.subprotocol {
             response = response.header(SEC_WEBSOCKET_PROTOCOL, subprotocol);
         }
-        let response =
-            response.body(Body::default()).map_err(|cause| Status::bad_request(cause.to_string()))?;
-        lifecycle.tasks.spawn(lifecycle.closing.clone().run_until_cancelled_owned(async move {
-            let result = send_events(self.upgrade, events).await;
-            tracing::debug!(?result, "a WebSocket watch ended");
-        }));
+        let response = response
+            .body(Body::default())
+            .map_err(|cause| Status::bad_request(cause.to_string()))?;
+        lifecycle.tasks.spawn(
+            lifecycle
+                .closing
+                .clone()
+                .run_until_cancelled_owned(async move {
+                    let result = send_events(self.upgrade, events).await;
+                    tracing::debug!(?result, "a WebSocket watch ended");
+                }),
+        );
         Ok(response)
     }
 }
@@ -74,7 +87,8 @@ async fn send_events(upgrade: OnUpgrade, mut body: Body) -> Result<(), BoxError>
             },
         }
         for event in events.drain(..) {
-            tokio::time::timeout(SEND_TIMEOUT, socket.send(Message::Text(event.try_into()?))).await??;
+            tokio::time::timeout(SEND_TIMEOUT, socket.send(Message::Text(event.try_into()?)))
+                .await??;
         }
     }
 }

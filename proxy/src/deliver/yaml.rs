@@ -19,12 +19,15 @@ pub(super) async fn convert(body: Body, budget: &Budget) -> Result<Body, Status>
         return Ok(Bytes::from(json_to_yaml(json).map_err(Status::untranslatable)?).into());
     }
     // The request may have been a write, and a 429 would have it repeated.
-    let room = budget.charge_within(ITEM_BYTES, PATIENCE).await.map_err(|_| {
-        Status::new(
-            http::StatusCode::GATEWAY_TIMEOUT,
-            "timed out waiting for room to convert the response to YAML",
-        )
-    })?;
+    let room = budget
+        .charge_within(ITEM_BYTES, PATIENCE)
+        .await
+        .map_err(|_| {
+            Status::new(
+                http::StatusCode::GATEWAY_TIMEOUT,
+                "timed out waiting for room to convert the response to YAML",
+            )
+        })?;
     let state = (body, Some(YamlStream::default()), budget.clone());
     let yaml = Body::unfold(state, |(mut body, mut rest, budget)| async move {
         while let Some(mut stream) = rest.take() {

@@ -1,4 +1,5 @@
-//! What every request counts in. A family of metrics would cost it a lock and a hash, so these are plain tables.
+//! What every request counts in. A family of metrics would cost it a lock and a hash, so these are
+//! plain tables.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -48,38 +49,61 @@ impl Default for Requests {
 
 impl Requests {
     pub(super) fn count(&self, verb: Option<Verb>, code: StatusCode, elapsed: Duration) {
-        let (row, micros) =
-            (&self.0[verb.map_or(VERBS.len() - 1, |verb| verb as usize)], elapsed.as_micros() as u64);
+        let (row, micros) = (
+            &self.0[verb.map_or(VERBS.len() - 1, |verb| verb as usize)],
+            elapsed.as_micros() as u64,
+        );
         row.by_code[usize::from(code.as_u16()).min(CODES - 1)].fetch_add(1, Relaxed);
-        row.by_duration[BUCKET_MILLIS.partition_point(|limit| limit * 1000 < micros)].fetch_add(1, Relaxed);
+        row.by_duration[BUCKET_MILLIS.partition_point(|limit| limit * 1000 < micros)]
+            .fetch_add(1, Relaxed);
         row.total_micros.fetch_add(micros, Relaxed);
     }
 
     fn rows(&self) -> impl Iterator<Item = (&'static str, &OfVerb)> {
-        VERBS.map(|verb| verb.map_or("invalid", Verb::as_str)).into_iter().zip(&self.0)
+        VERBS
+            .map(|verb| verb.map_or("invalid", Verb::as_str))
+            .into_iter()
+            .zip(&self.0)
     }
 }
 
 impl Collector for Requests {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let mut family =
-            encoder.encode_descriptor("requests", "Requests answered.", None, MetricType::Counter)?;
+        let mut family = encoder.encode_descriptor(
+            "requests",
+            "Requests answered.",
+            None,
+            MetricType::Counter,
+        )?;
         for (verb, row) in self.rows() {
-            let counts = row.by_code.iter().map(|count| count.load(Relaxed)).enumerate();
+            let counts = row
+                .by_code
+                .iter()
+                .map(|count| count.load(Relaxed))
+                .enumerate();
             for (code, count) in counts.filter(|(_, count)| *count > 0) {
                 let labels = [("verb", verb), ("code", &code.to_string())];
-                family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+                family
+                    .encode_family(&labels)?
+                    .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
             }
         }
 
         let (help, unit) = ("Time until a response starts.", Some(&Unit::Seconds));
-        let mut family = encoder.encode_descriptor("request_duration", help, unit, MetricType::Histogram)?;
+        let mut family =
+            encoder.encode_descriptor("request_duration", help, unit, MetricType::Histogram)?;
         for (verb, row) in self.rows() {
-            let limits = BUCKET_MILLIS.iter().map(|millis| *millis as f64 / 1e3).chain([f64::MAX]);
-            let buckets: Vec<_> =
-                limits.zip(row.by_duration.iter().map(|count| count.load(Relaxed))).collect();
-            let (sum, count) =
-                (row.total_micros.load(Relaxed) as f64 / 1e6, buckets.iter().map(|b| b.1).sum());
+            let limits = BUCKET_MILLIS
+                .iter()
+                .map(|millis| *millis as f64 / 1e3)
+                .chain([f64::MAX]);
+            let buckets: Vec<_> = limits
+                .zip(row.by_duration.iter().map(|count| count.load(Relaxed)))
+                .collect();
+            let (sum, count) = (
+                row.total_micros.load(Relaxed) as f64 / 1e6,
+                buckets.iter().map(|b| b.1).sum(),
+            );
             family
                 .encode_family(&[("verb", verb)])?
                 .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
@@ -103,18 +127,39 @@ mod tests {
     fn each_request_counts_under_its_own_verb_code_and_duration() {
         let metrics = Metrics::default();
         for (index, verb) in VERBS.into_iter().enumerate() {
-            metrics.count(verb, StatusCode::from_u16(200 + index as u16).unwrap(), Duration::from_millis(2));
+            metrics.count(
+                verb,
+                StatusCode::from_u16(200 + index as u16).unwrap(),
+                Duration::from_millis(2),
+            );
         }
-        metrics.count(Some(Verb::Get), StatusCode::from_u16(999).unwrap(), Duration::from_secs(60));
+        metrics.count(
+            Some(Verb::Get),
+            StatusCode::from_u16(999).unwrap(),
+            Duration::from_secs(60),
+        );
         let text = metrics.text().unwrap();
-        let has = |line: &str| assert!(text.lines().any(|served| served == line), "{line} in {text}");
-        for (index, verb) in VERBS.map(|verb| verb.map_or("invalid", Verb::as_str)).iter().enumerate() {
-            has(&format!("kubeveil_requests_total{{verb=\"{verb}\",code=\"20{index}\"}} 1"));
+        let has = |line: &str| {
+            assert!(
+                text.lines().any(|served| served == line),
+                "{line} in {text}"
+            )
+        };
+        for (index, verb) in VERBS
+            .map(|verb| verb.map_or("invalid", Verb::as_str))
+            .iter()
+            .enumerate()
+        {
+            has(&format!(
+                "kubeveil_requests_total{{verb=\"{verb}\",code=\"20{index}\"}} 1"
+            ));
         }
         has(r#"kubeveil_requests_total{verb="get",code="599"} 1"#);
         has(r#"kubeveil_request_duration_seconds_sum{verb="get"} 60.002"#);
         for (limit, count) in [("0.001", 0), ("0.002", 1), ("30.0", 1), ("+Inf", 2)] {
-            has(&format!("kubeveil_request_duration_seconds_bucket{{le=\"{limit}\",verb=\"get\"}} {count}"));
+            has(&format!(
+                "kubeveil_request_duration_seconds_bucket{{le=\"{limit}\",verb=\"get\"}} {count}"
+            ));
         }
     }
 }

@@ -39,7 +39,10 @@ impl Rewriter<'_> {
         self.headers(&mut head.headers);
         let is_failure = head.status.is_client_error() || head.status.is_server_error();
         let has_no_body = self.call.method() == Method::HEAD
-            || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+            || matches!(
+                head.status,
+                StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
+            );
         let body = match self.layout {
             _ if has_no_body => body,
             None if !is_failure => body,
@@ -50,14 +53,18 @@ impl Rewriter<'_> {
             }
             Some(layout) if head.status.is_success() => {
                 head.headers.remove(CONTENT_LENGTH);
-                match self.objects(layout, headers::media_type(&head.headers), body).await? {
+                match self
+                    .objects(layout, headers::media_type(&head.headers), body)
+                    .await?
+                {
                     Ok(body) => body,
                     Err(NoRoom(refusal)) => return Ok(Rewritten::TooLargeToHold(refusal)),
                 }
             }
             _ => {
                 head.headers.remove(CONTENT_LENGTH);
-                self.failure(headers::media_type(&head.headers), body).await?
+                self.failure(headers::media_type(&head.headers), body)
+                    .await?
             }
         };
         Ok(Rewritten::Done(Response::from_parts(head, body)))
@@ -71,13 +78,20 @@ impl Rewriter<'_> {
     ) -> Result<Result<Body, NoRoom>, Status> {
         let (translator, request) = (self.translator, &self.call.request);
         match (media_type, request.verb) {
-            (JSON, Verb::Watch) => Ok(Ok(json::events(translator.json_to_virtual(request, layout), body))),
+            (JSON, Verb::Watch) => Ok(Ok(json::events(
+                translator.json_to_virtual(request, layout),
+                body,
+            ))),
             (JSON, _) => json::document(translator.json_to_virtual(request, layout), body).map(Ok),
-            (PROTOBUF, Verb::Watch) => Ok(Ok(protobuf::events(translator.clone(), request.clone(), body))),
+            (PROTOBUF, Verb::Watch) => Ok(Ok(protobuf::events(
+                translator.clone(),
+                request.clone(),
+                body,
+            ))),
             (PROTOBUF, _) => protobuf::document(translator, self.call, layout, body).await,
-            (other, _) => {
-                Err(Status::bad_gateway(format!("cannot translate a response of the type {other:?}")))
-            }
+            (other, _) => Err(Status::bad_gateway(format!(
+                "cannot translate a response of the type {other:?}"
+            ))),
         }
     }
 
@@ -92,16 +106,27 @@ impl Rewriter<'_> {
             // A pod's own failures are its own data.
             whole if is_for_a_pod && !whole.is_some_and(|json| is_status(json)) => return Ok(body),
             Some(whole) => whole.clone(),
-            None => return Err(Status::bad_gateway("the API server's error is larger than 4 MiB")),
+            None => {
+                return Err(Status::bad_gateway(
+                    "the API server's error is larger than 4 MiB",
+                ));
+            }
         };
         let parts = match media_type {
-            JSON => json::whole(self.translator.json_to_virtual(request, Layout::Status), whole)?,
+            JSON => json::whole(
+                self.translator.json_to_virtual(request, Layout::Status),
+                whole,
+            )?,
             PROTOBUF => self
                 .translator
                 .protobuf_to_virtual(request, Layout::Status, &whole)
                 .map_err(Status::untranslatable)?,
             _ => vec![
-                self.translator.names().text_to_virtual(&String::from_utf8_lossy(&whole)).into_owned().into(),
+                self.translator
+                    .names()
+                    .text_to_virtual(&String::from_utf8_lossy(&whole))
+                    .into_owned()
+                    .into(),
             ],
         };
         Ok(Bytes::from(parts.concat()).into())
@@ -110,7 +135,9 @@ impl Rewriter<'_> {
     fn headers(&self, headers: &mut HeaderMap) {
         for name in [WARNING, LOCATION] {
             let is_location = name == LOCATION;
-            let Entry::Occupied(mut entry) = headers.entry(name) else { continue };
+            let Entry::Occupied(mut entry) = headers.entry(name) else {
+                continue;
+            };
             for value in entry.iter_mut() {
                 let text = String::from_utf8_lossy(value.as_bytes());
                 let mapped = if is_location {
@@ -118,18 +145,26 @@ impl Rewriter<'_> {
                 } else {
                     self.translator.names().text_to_virtual(&text)
                 };
-                *value = HeaderValue::from_bytes(mapped.as_bytes()).unwrap_or(HeaderValue::from_static(""));
+                *value = HeaderValue::from_bytes(mapped.as_bytes())
+                    .unwrap_or(HeaderValue::from_static(""));
             }
         }
     }
 
-    /// The API server puts a pod's redirects under that pod's host path, and maybe under its own address.
+    /// The API server puts a pod's redirects under that pod's host path, and maybe under its own
+    /// address.
     fn location<'t>(&self, location: &'t str) -> Cow<'t, str> {
         let root = |request: &ApiRequest| {
             // After `/api/v1/namespaces/NAMESPACE/RESOURCE/NAME`, whatever those are called.
-            request.url().split_inclusive('/').take(7).collect::<String>()
+            request
+                .url()
+                .split_inclusive('/')
+                .take(7)
+                .collect::<String>()
         };
-        match location.split_once(&root(self.host_request)).filter(|_| call::is_for_a_pod(self.host_request))
+        match location
+            .split_once(&root(self.host_request))
+            .filter(|_| call::is_for_a_pod(self.host_request))
         {
             Some((_, rest)) => (root(&self.call.request) + rest).into(),
             None => location.into(),

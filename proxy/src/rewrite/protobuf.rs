@@ -32,20 +32,27 @@ pub(super) async fn document(
     mut body: Body,
 ) -> Result<Result<Body, NoRoom>, Status> {
     body.read_ahead(START_BYTES).await?;
-    let announced =
-        protobuf_length(body.start()).ok_or_else(|| malformed("it does not start with an envelope"))?;
+    let announced = protobuf_length(body.start())
+        .ok_or_else(|| malformed("it does not start with an envelope"))?;
     let length = announced.saturating_add(TRAILER_BYTES);
     let reserved = match (call.budget().charge(length), call.method()) {
         _ if length > MAX_MESSAGE_BYTES => {
-            let message =
-                "the protobuf response is too large to translate; accept JSON as well, or set a limit";
-            return Ok(Err(NoRoom(Status::new(StatusCode::INSUFFICIENT_STORAGE, message))));
+            let message = "the protobuf response is too large to translate; accept JSON as well, or set a limit";
+            return Ok(Err(NoRoom(Status::new(
+                StatusCode::INSUFFICIENT_STORAGE,
+                message,
+            ))));
         }
         (Ok(reserved), _) => reserved,
         (Err(refusal), Method::GET) => return Ok(Err(NoRoom(refusal))),
-        (Err(_), _) => Box::pin(call.budget().charge_within(length, PATIENCE)).await.map_err(|_| {
-            Status::new(StatusCode::GATEWAY_TIMEOUT, "the write is done, but there is no room for its answer")
-        })?,
+        (Err(_), _) => Box::pin(call.budget().charge_within(length, PATIENCE))
+            .await
+            .map_err(|_| {
+                Status::new(
+                    StatusCode::GATEWAY_TIMEOUT,
+                    "the write is done, but there is no room for its answer",
+                )
+            })?,
     };
 
     let mut message = Vec::with_capacity(length);
@@ -56,13 +63,16 @@ pub(super) async fn document(
         message.extend_from_slice(&chunk);
     }
     let message = reserved.attach(message.into());
-    let slices =
-        translator.protobuf_to_virtual(&call.request, layout, &message).map_err(Status::untranslatable)?;
-    let chunks = stream::iter(slices).chunks(SLICES_AT_A_TIME).flat_map(move |mut slices| {
-        let mut merged = Vec::new();
-        super::merge_small(&mut slices, &mut merged);
-        stream::iter(merged)
-    });
+    let slices = translator
+        .protobuf_to_virtual(&call.request, layout, &message)
+        .map_err(Status::untranslatable)?;
+    let chunks = stream::iter(slices)
+        .chunks(SLICES_AT_A_TIME)
+        .flat_map(move |mut slices| {
+            let mut merged = Vec::new();
+            super::merge_small(&mut slices, &mut merged);
+            stream::iter(merged)
+        });
     Ok(Ok(Body::from_stream(chunks.map(Ok))))
 }
 
@@ -83,18 +93,27 @@ pub(super) fn events(translator: Translator, request: ApiRequest, body: Body) ->
                         .protobuf_to_virtual(&request, Layout::Watch, &event)
                         .map_err(Status::untranslatable)?;
                     output.put_u32(slices.iter().map(Bytes::len).sum::<usize>() as u32);
-                    slices.iter().for_each(|slice| output.extend_from_slice(slice));
+                    slices
+                        .iter()
+                        .for_each(|slice| output.extend_from_slice(slice));
                 }
             }
             // An idle watch must not keep the buffer of its largest event.
-            let held = if held.is_empty() { BytesMut::new() } else { held };
+            let held = if held.is_empty() {
+                BytesMut::new()
+            } else {
+                held
+            };
             Ok(Some((output.into(), (translator, request, body, held))))
         },
     )
 }
 
 fn next_event(held: &mut BytesMut) -> Result<Option<Bytes>, Status> {
-    let Some(length) = held.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) else {
+    let Some(length) = held
+        .first_chunk()
+        .map(|length| u32::from_be_bytes(*length) as usize)
+    else {
         return Ok(None);
     };
     if length > MAX_MESSAGE_BYTES {

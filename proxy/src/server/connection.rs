@@ -48,11 +48,16 @@ impl Server {
     /// The handshake runs in the connection's own task, so a stalled one delays nobody.
     pub(super) fn spawn(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) {
         let (server, lifecycle) = (Arc::clone(self), &self.settings.lifecycle);
-        lifecycle.tasks.spawn(lifecycle.closing.clone().run_until_cancelled_owned(async move {
-            if let Err(error) = server.serve(tcp, address).await {
-                tracing::debug!(%address, %error, "a connection failed");
-            }
-        }));
+        lifecycle.tasks.spawn(
+            lifecycle
+                .closing
+                .clone()
+                .run_until_cancelled_owned(async move {
+                    if let Err(error) = server.serve(tcp, address).await {
+                        tracing::debug!(%address, %error, "a connection failed");
+                    }
+                }),
+        );
     }
 
     async fn serve(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) -> Result<(), BoxError> {
@@ -60,14 +65,33 @@ impl Server {
         let _open = self.settings.ops.metrics().connection();
         tcp.set_nodelay(true)?;
         SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        let handshake = timeout(limits.handshake_timeout, TlsAcceptor::from(self.tls.current()).accept(tcp));
-        let Some(handshake) = draining.run_until_cancelled(handshake).await else { return Ok(()) };
+        let handshake = timeout(
+            limits.handshake_timeout,
+            TlsAcceptor::from(self.tls.current()).accept(tcp),
+        );
+        let Some(handshake) = draining.run_until_cancelled(handshake).await else {
+            return Ok(());
+        };
         let stream = handshake.map_err(|_| "timed out waiting for the TLS handshake")??;
 
-        let peer = Peer::new(address, stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec());
-        let service = Session { server: Arc::clone(self), peer: peer.clone() };
+        let peer = Peer::new(
+            address,
+            stream
+                .get_ref()
+                .1
+                .peer_certificates()
+                .unwrap_or_default()
+                .to_vec(),
+        );
+        let service = Session {
+            server: Arc::clone(self),
+            peer: peer.clone(),
+        };
         let mut streams = Streams::default();
-        let (builder, io) = (http_builder(limits, streams.executor()), TokioIo::new(Gathering::new(stream)));
+        let (builder, io) = (
+            http_builder(limits, streams.executor()),
+            TokioIo::new(Gathering::new(stream)),
+        );
         let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
         let stayed_anonymous = async {
             sleep(limits.header_timeout).await;

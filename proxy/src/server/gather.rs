@@ -1,6 +1,7 @@
 //! Sends all the HTTP/2 frames that are ready with one system call.
 //!
-//! h2 flushes after each frame of data, and those calls cost more than rewriting and encrypting the data.
+//! h2 flushes after each frame of data, and those calls cost more than rewriting and encrypting the
+//! data.
 
 use std::io::{self, IoSlice, Write};
 use std::pin::Pin;
@@ -14,7 +15,8 @@ const MAX_GATHERED_BYTES: usize = 128 << 10;
 /// Less is no frame of data that h2 flushes on its own, so nothing is likely to follow at once.
 const MIN_DEFERRED_BYTES: usize = 256;
 
-/// For HTTP/2, leaves what is written in rustls' own queue until that is full or h2 has no more to send.
+/// For HTTP/2, leaves what is written in rustls' own queue until that is full or h2 has no more to
+/// send.
 pub(super) struct Gathering {
     stream: TlsStream<TcpStream>,
     is_http2: bool,
@@ -26,7 +28,11 @@ impl Gathering {
         let session = stream.get_mut().1;
         let is_http2 = session.alpn_protocol() == Some(b"h2");
         session.set_buffer_limit(Some(MAX_GATHERED_BYTES));
-        Self { stream, is_http2, expects_more: false }
+        Self {
+            stream,
+            is_http2,
+            expects_more: false,
+        }
     }
 }
 
@@ -48,7 +54,11 @@ impl AsyncWrite for Gathering {
         Poll::Ready(Ok(queued))
     }
 
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
@@ -58,7 +68,8 @@ impl AsyncWrite for Gathering {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if std::mem::take(&mut self.expects_more) {
-            // h2 is polled again at once. If it has written no more by then, that flush goes through.
+            // h2 is polled again at once. If it has written no more by then, that flush goes
+            // through.
             context.waker().wake_by_ref();
             return Poll::Pending;
         }

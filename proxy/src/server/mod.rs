@@ -22,16 +22,27 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// Serves HTTP/1.1 and HTTP/2 over TLS until `shutdown` completes, and then drains: watches end
-    /// cleanly at once, and other requests and tunnels get [`drain_timeout`](crate::Limits::drain_timeout).
+    /// cleanly at once, and other requests and tunnels get
+    /// [`drain_timeout`](crate::Limits::drain_timeout).
     ///
-    /// Clones of a proxy drain together, so give each listener that stops by itself a proxy of its own.
-    pub async fn serve(self, listener: TcpListener, tls: ServerTls, shutdown: impl Future<Output = ()>) {
+    /// Clones of a proxy drain together, so give each listener that stops by itself a proxy of its
+    /// own.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        tls: ServerTls,
+        shutdown: impl Future<Output = ()>,
+    ) {
         let lifecycle = &self.settings.lifecycle;
         // Also if this future is dropped.
         let _cut_what_is_left = lifecycle.closing.clone().drop_guard();
         let proxy = self.clone();
         let respond = Box::new(move |peer, request| proxy.clone().answer(peer, request));
-        let server = Arc::new(Server { settings: Arc::clone(&self.settings), tls, respond });
+        let server = Arc::new(Server {
+            settings: Arc::clone(&self.settings),
+            tls,
+            respond,
+        });
         let mut shutdown = pin!(shutdown);
         loop {
             tokio::select! {
@@ -40,10 +51,15 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
             }
         }
         drop(listener);
-        self.settings.ops.wait_for("shutdown", "the proxy is shutting down");
+        self.settings
+            .ops
+            .wait_for("shutdown", "the proxy is shutting down");
         lifecycle.draining.cancel();
         lifecycle.tasks.close();
-        if timeout(self.settings.limits().drain_timeout, lifecycle.tasks.wait()).await.is_err() {
+        if timeout(self.settings.limits().drain_timeout, lifecycle.tasks.wait())
+            .await
+            .is_err()
+        {
             tracing::warn!(
                 open = lifecycle.tasks.len(),
                 "cutting the connections that did not drain in time"
@@ -53,7 +69,11 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
 
     fn answer(self, peer: Peer, request: Request<Incoming>) -> Answer {
         let (head, body) = request.into_parts();
-        Box::pin(async move { Ok(self.respond(Some(&peer), head, pipeline::request_body(body)).await) })
+        Box::pin(async move {
+            Ok(self
+                .respond(Some(&peer), head, pipeline::request_body(body))
+                .await)
+        })
     }
 }
 

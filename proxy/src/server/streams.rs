@@ -1,7 +1,7 @@
 //! Runs an HTTP/2 connection and all its streams as one task.
 //!
-//! With a task for each stream, a request wakes other threads several times, and they then contend for the
-//! connection's lock. Connections are still spread over the runtime's threads.
+//! With a task for each stream, a request wakes other threads several times, and they then contend
+//! for the connection's lock. Connections are still spread over the runtime's threads.
 
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
@@ -50,10 +50,13 @@ impl Streams {
         wakers.iter().for_each(Waker::wake_by_ref);
         poll_fn(|task| {
             alarms.iter().for_each(|alarm| drop(alarm.task.take()));
-            let ([for_connection, for_streams], [connection_waker, streams_waker]) = (&alarms, &wakers);
+            let ([for_connection, for_streams], [connection_waker, streams_waker]) =
+                (&alarms, &wakers);
             for _ in 0..MAX_TURNS {
                 if for_connection.silence() {
-                    let ended = connection.as_mut().poll(&mut Context::from_waker(connection_waker));
+                    let ended = connection
+                        .as_mut()
+                        .poll(&mut Context::from_waker(connection_waker));
                     if ended.is_ready() {
                         return ended;
                     }
@@ -72,7 +75,9 @@ impl Streams {
                     break;
                 }
             }
-            alarms.iter().for_each(|alarm| alarm.task.register(task.waker()));
+            alarms
+                .iter()
+                .for_each(|alarm| alarm.task.register(task.waker()));
             if alarms.iter().any(|alarm| alarm.is_ringing()) {
                 task.waker().wake_by_ref();
             }
@@ -91,7 +96,8 @@ impl Executor {
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Executor {
     fn execute(&self, stream: F) {
         // A stream that panics is dropped, which resets it. The others go on.
-        self.new_streams().push(Box::pin(AssertUnwindSafe(stream).catch_unwind()));
+        self.new_streams()
+            .push(Box::pin(AssertUnwindSafe(stream).catch_unwind()));
     }
 }
 
@@ -145,7 +151,11 @@ mod tests {
                 context.waker().wake_by_ref();
                 Poll::Pending
             }));
-            executor.execute(async { sender.send(tokio::spawn(yield_now()).await.is_ok()).unwrap() });
+            executor.execute(async {
+                sender
+                    .send(tokio::spawn(yield_now()).await.is_ok())
+                    .unwrap()
+            });
             receiver.await
         });
         assert_eq!(streams.run_with(connection).await, Ok(true));

@@ -46,10 +46,14 @@ impl Authorization {
         }
         let echo = self.source.load().echo.clone();
         let request = echo.oneshot(Request::new(String::new())).await;
-        let header =
-            request.inspect_err(|error| tracing::warn!(%error, "cannot refresh the upstream's token"));
-        let header = header.ok().and_then(|echo| echo.into_body().headers_mut().remove(AUTHORIZATION));
-        header.ok_or_else(|| Status::unavailable("the proxy cannot refresh its own token for the API server"))
+        let header = request
+            .inspect_err(|error| tracing::warn!(%error, "cannot refresh the upstream's token"));
+        let header = header
+            .ok()
+            .and_then(|echo| echo.into_body().headers_mut().remove(AUTHORIZATION));
+        header.ok_or_else(|| {
+            Status::unavailable("the proxy cannot refresh its own token for the API server")
+        })
     }
 
     /// A token can be revoked before the time that its plugin gave.
@@ -61,7 +65,10 @@ impl Authorization {
         let source = self.source.load();
         match source.is_refused.load(Ordering::Relaxed) {
             true => source.made_at.elapsed() >= RETRY_INTERVAL,
-            false => self.config.auth_info.token_file.is_some() && source.made_at.elapsed() >= FILE_INTERVAL,
+            false => {
+                self.config.auth_info.token_file.is_some()
+                    && source.made_at.elapsed() >= FILE_INTERVAL
+            }
         }
     }
 
@@ -71,23 +78,32 @@ impl Authorization {
             return;
         }
         let renewed = echo(self.config.clone()).await;
-        let renewed =
-            renewed.inspect_err(|error| tracing::warn!(%error, "keeping the upstream's last token"));
-        let echo = renewed.ok().flatten().unwrap_or_else(|| self.source.load().echo.clone());
+        let renewed = renewed
+            .inspect_err(|error| tracing::warn!(%error, "keeping the upstream's last token"));
+        let echo = renewed
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| self.source.load().echo.clone());
         self.source.store(Source::new(echo));
     }
 }
 
 impl Source {
     fn new(echo: Echo) -> Arc<Self> {
-        Arc::new(Self { echo, made_at: Instant::now(), is_refused: AtomicBool::new(false) })
+        Arc::new(Self {
+            echo,
+            made_at: Instant::now(),
+            is_refused: AtomicBool::new(false),
+        })
     }
 }
 
 async fn echo(mut config: kube::Config) -> Result<Option<Echo>, Error> {
     // kube would send the file's line ending as a part of the token.
     if let Some(path) = &config.auth_info.token_file {
-        let token = tokio::fs::read_to_string(path).await.map_err(|cause| Error::kubeconfig(path, cause))?;
+        let token = tokio::fs::read_to_string(path)
+            .await
+            .map_err(|cause| Error::kubeconfig(path, cause))?;
         config.auth_info.token = Some(token.trim_start_matches('\u{feff}').trim().into());
     }
     // kube runs an exec plugin here, and blocks while it does.
@@ -97,6 +113,7 @@ async fn echo(mut config: kube::Config) -> Result<Option<Echo>, Error> {
         .map_err(|_| Error::kubeconfig("its exec plugin", "no answer within 60 s"))?
         .map_err(|cause| Error::kubeconfig("its user", cause))?
         .map_err(|cause| Error::kubeconfig("its user", cause))?;
-    let echo = tower::service_fn(|request| std::future::ready(Ok::<_, BoxError>(Response::new(request))));
+    let echo =
+        tower::service_fn(|request| std::future::ready(Ok::<_, BoxError>(Response::new(request))));
     Ok(layer.map(|layer| BoxCloneSyncService::new(layer.layer(echo))))
 }

@@ -30,14 +30,20 @@ struct Idle {
 
 impl Calls {
     pub(super) fn new() -> Arc<Self> {
-        let calls = Arc::new(Self { idle: Mutex::default() });
+        let calls = Arc::new(Self {
+            idle: Mutex::default(),
+        });
         tokio::spawn(Self::sweep(Arc::downgrade(&calls)));
         calls
     }
 
-    /// A connection that was open already may have died unnoticed. Then a read is sent again; a write,
-    /// which may have arrived, is not.
-    pub(super) async fn send(self: &Arc<Self>, dialer: &Dialer, call: &Outgoing) -> Result<Response, Status> {
+    /// A connection that was open already may have died unnoticed. Then a read is sent again; a
+    /// write, which may have arrived, is not.
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        dialer: &Dialer,
+        call: &Outgoing,
+    ) -> Result<Response, Status> {
         let head = http1::request_head(call, &dialer.host, &dialer.path_prefix)?;
         let is_read = call.method == Method::GET;
         let mut idle = self.take_idle();
@@ -46,7 +52,8 @@ impl Calls {
             let connection = match idle.take() {
                 Some(connection) => connection,
                 None => {
-                    Box::pin(async { dialer.dial(false).await.map(|(io, _)| Connection::new(io)) }).await?
+                    Box::pin(async { dialer.dial(false).await.map(|(io, _)| Connection::new(io)) })
+                        .await?
                 }
             };
             match connection.send(&head, &call.body).await {
@@ -67,8 +74,13 @@ impl Calls {
 
     fn rest_of(self: Arc<Self>, incoming: Incoming) -> Body {
         Body::unfold((self, Some(incoming)), |(calls, incoming)| async move {
-            let Some(mut incoming) = incoming else { return Ok(None) };
-            let piece = incoming.next_piece().await.map_err(|cause| broken(&cause))?;
+            let Some(mut incoming) = incoming else {
+                return Ok(None);
+            };
+            let piece = incoming
+                .next_piece()
+                .await
+                .map_err(|cause| broken(&cause))?;
             let incoming = calls.unless_ended(incoming);
             Ok((!piece.is_empty()).then_some((piece, (calls, incoming))))
         })
@@ -82,7 +94,10 @@ impl Calls {
         let connection = incoming.into_connection()?;
         let mut idle = self.idle();
         if idle.len() < MAX_IDLE_CONNECTIONS {
-            idle.push(Idle { connection, since: Instant::now() });
+            idle.push(Idle {
+                connection,
+                since: Instant::now(),
+            });
         }
         None
     }

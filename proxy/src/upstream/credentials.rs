@@ -39,12 +39,23 @@ impl TlsFiles {
                 .unwrap_or_else(|_| Err("no answer within 60 s".into()));
             let output = output.map_err(|cause| Error::kubeconfig("its exec plugin", cause))?;
             let good_for = output.good_for();
-            let pair = (output.client_certificate_data.into(), output.client_key_data.into());
-            return Ok(Self { authorities, certificate_and_key: Some(pair), good_for });
+            let pair = (
+                output.client_certificate_data.into(),
+                output.client_key_data.into(),
+            );
+            return Ok(Self {
+                authorities,
+                certificate_and_key: Some(pair),
+                good_for,
+            });
         }
         let certificate_path = user.client_certificate.as_deref().map(Path::new);
-        let certificate = data_or_file(user.client_certificate_data.as_deref(), certificate_path).await?;
-        let key_data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
+        let certificate =
+            data_or_file(user.client_certificate_data.as_deref(), certificate_path).await?;
+        let key_data = user
+            .client_key_data
+            .as_ref()
+            .map(ExposeSecret::expose_secret);
         let key = data_or_file(key_data, user.client_key.as_deref().map(Path::new)).await?;
         if certificate.is_some() != key.is_some() {
             return Err(Error::kubeconfig(
@@ -52,11 +63,16 @@ impl TlsFiles {
                 "a client certificate and its key must be given together",
             ));
         }
-        Ok(Self { authorities, certificate_and_key: certificate.zip(key), good_for: FILE_INTERVAL })
+        Ok(Self {
+            authorities,
+            certificate_and_key: certificate.zip(key),
+            good_for: FILE_INTERVAL,
+        })
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        self.authorities == other.authorities && self.certificate_and_key == other.certificate_and_key
+        self.authorities == other.authorities
+            && self.certificate_and_key == other.certificate_and_key
     }
 
     pub(super) fn check_at(&self) -> Instant {
@@ -68,7 +84,9 @@ async fn data_or_file(base64: Option<&str>, path: Option<&Path>) -> Result<Optio
     match (base64.filter(|data| !data.is_empty()), path) {
         (Some(data), _) => {
             let decoded = STANDARD.decode(data.split_ascii_whitespace().collect::<String>());
-            decoded.map(Some).map_err(|_| Error::kubeconfig("its client certificate or key", "not base64"))
+            decoded
+                .map(Some)
+                .map_err(|_| Error::kubeconfig("its client certificate or key", "not base64"))
         }
         (None, Some(path)) => tokio::fs::read(path)
             .await
@@ -89,9 +107,15 @@ struct PluginCertificate {
 impl PluginCertificate {
     /// Two thirds of the time that is left.
     fn good_for(&self) -> Duration {
-        let expiry = self.expiration_timestamp.as_ref().and_then(|text| text.parse::<jiff::Timestamp>().ok());
-        let left = expiry
-            .map(|expiry| SystemTime::from(expiry).duration_since(SystemTime::now()).unwrap_or_default());
+        let expiry = self
+            .expiration_timestamp
+            .as_ref()
+            .and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        let left = expiry.map(|expiry| {
+            SystemTime::from(expiry)
+                .duration_since(SystemTime::now())
+                .unwrap_or_default()
+        });
         left.map_or(PLUGIN_INTERVAL, |left| (left * 2 / 3).max(RETRY_INTERVAL))
     }
 }
@@ -101,22 +125,37 @@ async fn run_plugin(plugin: &ExecConfig) -> Result<PluginCertificate, BoxError> 
     struct ExecCredential {
         status: PluginCertificate,
     }
-    let cluster = plugin.cluster.as_ref().filter(|_| plugin.provide_cluster_info);
+    let cluster = plugin
+        .cluster
+        .as_ref()
+        .filter(|_| plugin.provide_cluster_info);
     let spec = serde_json::json!({"interactive": false, "cluster": cluster});
     let info = serde_json::json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
-    let variables = plugin.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
-    let output = tokio::process::Command::new(plugin.command.as_deref().ok_or("it has no command")?)
-        .args(plugin.args.iter().flatten())
-        .envs(variables)
-        .env("KUBERNETES_EXEC_INFO", info.to_string())
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output()
-        .await?;
+    let variables = plugin
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|entry| entry.get("name").zip(entry.get("value")));
+    let output =
+        tokio::process::Command::new(plugin.command.as_deref().ok_or("it has no command")?)
+            .args(plugin.args.iter().flatten())
+            .envs(variables)
+            .env("KUBERNETES_EXEC_INFO", info.to_string())
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await?;
     if !output.status.success() {
-        return Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim()).into());
+        return Err(format!(
+            "{}: {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        )
+        .into());
     }
     // serde's message could quote the key.
     let credential = serde_json::from_slice::<ExecCredential>(&output.stdout);
-    Ok(credential.map_err(|_| "it printed neither a token nor a certificate and key")?.status)
+    Ok(credential
+        .map_err(|_| "it printed neither a token nor a certificate and key")?
+        .status)
 }

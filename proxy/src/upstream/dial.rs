@@ -53,8 +53,11 @@ impl Dialer {
         with_certificate: bool,
     ) -> Result<Self, Error> {
         let url = &config.cluster_url;
-        let bad_url = || Error::kubeconfig("its server", "expected a URL such as https://host:6443");
-        let (Some(scheme @ ("http" | "https")), Some(authority)) = (url.scheme_str(), url.authority()) else {
+        let bad_url =
+            || Error::kubeconfig("its server", "expected a URL such as https://host:6443");
+        let (Some(scheme @ ("http" | "https")), Some(authority)) =
+            (url.scheme_str(), url.authority())
+        else {
             return Err(bad_url());
         };
         if config
@@ -67,32 +70,48 @@ impl Dialer {
                 "only http:// and socks5:// proxies are supported",
             ));
         }
-        let port = authority.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 });
+        let port = authority
+            .port_u16()
+            .unwrap_or(if scheme == "https" { 443 } else { 80 });
         Ok(Self {
-            address: format!("{scheme}://{}:{port}", authority.host()).parse().map_err(|_| bad_url())?,
+            address: format!("{scheme}://{}:{port}", authority.host())
+                .parse()
+                .map_err(|_| bad_url())?,
             origin: format!("{scheme}://{authority}"),
             host: HeaderValue::from_str(authority.as_str()).map_err(|_| bad_url())?,
             path_prefix: url.path().trim_end_matches('/').to_owned(),
             proxy: config.proxy_url.clone(),
-            tls: (scheme == "https").then(|| Tls::new(config, files, with_certificate)).transpose()?,
+            tls: (scheme == "https")
+                .then(|| Tls::new(config, files, with_certificate))
+                .transpose()?,
         })
     }
 
     /// Also says whether the server chose HTTP/2.
     pub(super) async fn dial(&self, offer_http2: bool) -> Result<(Io, bool), Status> {
         let attempt = tokio::time::timeout(CONNECT_TIMEOUT, self.connect(offer_http2)).await;
-        attempt.unwrap_or_else(|_| Err("no connection within 10 s".into())).map_err(|cause| {
-            let cause = error::with_causes(&*cause);
-            tracing::warn!(upstream = %self.origin, %cause, "cannot connect");
-            Status::unavailable(format!("cannot reach the API server: {cause}"))
-        })
+        attempt
+            .unwrap_or_else(|_| Err("no connection within 10 s".into()))
+            .map_err(|cause| {
+                let cause = error::with_causes(&*cause);
+                tracing::warn!(upstream = %self.origin, %cause, "cannot connect");
+                Status::unavailable(format!("cannot reach the API server: {cause}"))
+            })
     }
 
     pub(super) async fn connect(&self, offer_http2: bool) -> Result<(Io, bool), BoxError> {
         let tcp = Socket::new(self.tcp().await?);
-        let Some(tls) = &self.tls else { return Ok((Either::Right(tcp), false)) };
-        let config = Arc::clone(if offer_http2 { &tls.either_version } else { &tls.http1 });
-        let stream = TlsConnector::from(config).connect(tls.name.clone(), tcp).await?;
+        let Some(tls) = &self.tls else {
+            return Ok((Either::Right(tcp), false));
+        };
+        let config = Arc::clone(if offer_http2 {
+            &tls.either_version
+        } else {
+            &tls.http1
+        });
+        let stream = TlsConnector::from(config)
+            .connect(tls.name.clone(), tcp)
+            .await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Either::Left(stream), is_http2))
     }
@@ -104,10 +123,13 @@ impl Dialer {
         direct.set_keepalive(Some(KEEPALIVE));
         direct.set_keepalive_interval(Some(KEEPALIVE / 6));
         let address = self.address.clone();
-        let Some(proxy) = self.proxy.clone() else { return Ok(direct.oneshot(address).await?.into_inner()) };
+        let Some(proxy) = self.proxy.clone() else {
+            return Ok(direct.oneshot(address).await?.into_inner());
+        };
 
-        let login =
-            proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')?.0.split_once(':'));
+        let login = proxy
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit_once('@')?.0.split_once(':'));
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let login = login.map(|(user, password)| (decoded(user), decoded(password)));
         if proxy.scheme_str() == Some("socks5") {
@@ -119,8 +141,9 @@ impl Dialer {
         }
         let mut tunnel = Tunnel::new(proxy, direct);
         if let Some((user, password)) = login {
-            tunnel = tunnel
-                .with_auth(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).try_into()?);
+            tunnel = tunnel.with_auth(
+                format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).try_into()?,
+            );
         }
         Ok(tunnel.oneshot(address).await?.into_inner())
     }
@@ -128,42 +151,70 @@ impl Dialer {
 
 impl Tls {
     fn new(config: &kube::Config, files: &TlsFiles, with_certificate: bool) -> Result<Self, Error> {
-        let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
+        let host = config
+            .tls_server_name
+            .as_deref()
+            .or(config.cluster_url.host())
+            .unwrap_or_default();
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())
             .map_err(|cause| Error::kubeconfig("its server's name", cause))?;
-        let verifier =
-            verifier(config, files).map_err(|cause| Error::kubeconfig("its certificate authority", cause))?;
+        let verifier = verifier(config, files)
+            .map_err(|cause| Error::kubeconfig("its certificate authority", cause))?;
         let builder = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .map_err(|cause| Error::kubeconfig("TLS", cause))?
             .dangerous()
             .with_custom_certificate_verifier(verifier);
-        let mut http1 = match files.certificate_and_key.as_ref().filter(|_| with_certificate) {
+        let mut http1 = match files
+            .certificate_and_key
+            .as_ref()
+            .filter(|_| with_certificate)
+        {
             None => builder.with_no_client_auth(),
             Some((chain, key)) => Credential::from_pem(chain, key)
                 .map_err(BoxError::from)
                 .and_then(|own| {
-                    Ok(builder.with_client_auth_cert(own.chain().to_vec(), own.key().clone_key())?)
+                    Ok(builder
+                        .with_client_auth_cert(own.chain().to_vec(), own.key().clone_key())?)
                 })
                 .map_err(|cause| Error::kubeconfig("its client certificate", cause))?,
         };
         http1.alpn_protocols = vec![b"http/1.1".to_vec()];
         let mut either_version = http1.clone();
         either_version.alpn_protocols.insert(0, b"h2".to_vec());
-        Ok(Self { name, http1: http1.into(), either_version: either_version.into() })
+        Ok(Self {
+            name,
+            http1: http1.into(),
+            either_version: either_version.into(),
+        })
     }
 }
 
-fn verifier(config: &kube::Config, files: &TlsFiles) -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
+fn verifier(
+    config: &kube::Config,
+    files: &TlsFiles,
+) -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
     if config.accept_invalid_certs {
-        return Ok(Arc::new(super::unverified::AnyCertificate::new(&config.cluster_url)));
+        return Ok(Arc::new(super::unverified::AnyCertificate::new(
+            &config.cluster_url,
+        )));
     }
     let authorities = match (&files.authorities, &config.root_cert) {
         (Some(pem), _) => TrustBundle::from_pem(pem)?.certificates().to_vec(),
-        (None, Some(certificates)) => certificates.iter().cloned().map(CertificateDer::from).collect(),
-        (None, None) => return Ok(Arc::new(rustls_platform_verifier::Verifier::new(crypto_provider())?)),
+        (None, Some(certificates)) => certificates
+            .iter()
+            .cloned()
+            .map(CertificateDer::from)
+            .collect(),
+        (None, None) => {
+            return Ok(Arc::new(rustls_platform_verifier::Verifier::new(
+                crypto_provider(),
+            )?));
+        }
     };
     let mut roots = RootCertStore::empty();
-    authorities.into_iter().try_for_each(|authority| roots.add(authority))?;
+    authorities
+        .into_iter()
+        .try_for_each(|authority| roots.add(authority))?;
     Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build()?)
 }

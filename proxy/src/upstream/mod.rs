@@ -1,8 +1,9 @@
 //! Connections to an API server.
 //!
-//! Ordinary calls go over pooled HTTP/1.1 connections: they cost the least CPU, a slow reader holds up
-//! nobody else, and no GOAWAY can leave a write in doubt. Watches share HTTP/2 connections, because
-//! they are many and mostly idle. An upgrade gets a connection of its own, which is never reused.
+//! Ordinary calls go over pooled HTTP/1.1 connections: they cost the least CPU, a slow reader holds
+//! up nobody else, and no GOAWAY can leave a write in doubt. Watches share HTTP/2 connections,
+//! because they are many and mostly idle. An upgrade gets a connection of its own, which is never
+//! reused.
 
 mod authorization;
 mod calls;
@@ -34,8 +35,8 @@ use crate::{Body, Error, Identity, Response, Status, error, headers};
 
 /// An API server and the credentials for it, from any kubeconfig. Clones share their connections.
 ///
-/// Token files, exec plugins and certificate files are read again when they are due. Nothing is dialled
-/// until the first request.
+/// Token files, exec plugins and certificate files are read again when they are due. Nothing is
+/// dialled until the first request.
 #[derive(Clone)]
 pub struct Upstream(Arc<Shared>);
 
@@ -92,22 +93,42 @@ impl Upstream {
         let authorization = Authorization::of(&config).await?;
         let tls = TlsFiles::read(&config, authorization.is_none()).await?;
         let pools = ArcSwap::from_pointee(Pools::new(&config, tls)?);
-        Ok(Self(Arc::new(Shared { config, authorization, pools, refreshing: Mutex::new(()) })))
+        Ok(Self(Arc::new(Shared {
+            config,
+            authorization,
+            pools,
+            refreshing: Mutex::new(()),
+        })))
     }
 
-    pub(crate) async fn send(&self, mut outgoing: Outgoing, identity: &Identity) -> Result<Response, Status> {
+    pub(crate) async fn send(
+        &self,
+        mut outgoing: Outgoing,
+        identity: &Identity,
+    ) -> Result<Response, Status> {
         for (name, value) in self.0.config.headers.iter().chain(&identity.headers) {
             outgoing.headers.append(name, value.clone());
         }
-        if let Some(authorization) = self.0.authorization.as_ref().filter(|_| identity.uses_own_credentials) {
-            outgoing.headers.insert(AUTHORIZATION, authorization.header().await?);
+        if let Some(authorization) = self
+            .0
+            .authorization
+            .as_ref()
+            .filter(|_| identity.uses_own_credentials)
+        {
+            outgoing
+                .headers
+                .insert(AUTHORIZATION, authorization.header().await?);
         }
         if Instant::now() >= self.0.pools.load().check_at {
             Box::pin(self.refresh()).await;
         }
         let pool = {
             let pools = self.0.pools.load();
-            Arc::clone(if identity.uses_own_credentials { &pools.own } else { &pools.anonymous })
+            Arc::clone(if identity.uses_own_credentials {
+                &pools.own
+            } else {
+                &pools.anonymous
+            })
         };
         let is_from_api_server = outgoing.lane != Lane::Dedicated;
         let mut response = match outgoing.lane {
@@ -134,7 +155,10 @@ impl Upstream {
             return authorization.note_refusal();
         }
         let soon = Instant::now() + credentials::RETRY_INTERVAL;
-        self.0.pools.rcu(|pools| Pools { check_at: pools.check_at.min(soon), ..Pools::clone(pools) });
+        self.0.pools.rcu(|pools| Pools {
+            check_at: pools.check_at.min(soon),
+            ..Pools::clone(pools)
+        });
     }
 
     async fn refresh(&self) {
@@ -145,12 +169,19 @@ impl Upstream {
         }
         let read = TlsFiles::read(&self.0.config, self.0.authorization.is_none()).await;
         let next = read.and_then(|tls| match tls.is_same(&current.tls) {
-            true => Ok(Pools { check_at: tls.check_at(), tls, ..Pools::clone(&current) }),
+            true => Ok(Pools {
+                check_at: tls.check_at(),
+                tls,
+                ..Pools::clone(&current)
+            }),
             false => Pools::new(&self.0.config, tls),
         });
         self.0.pools.store(Arc::new(next.unwrap_or_else(|error| {
             tracing::warn!(%error, "keeping the upstream's last good certificates");
-            Pools { check_at: Instant::now() + credentials::RETRY_INTERVAL, ..Pools::clone(&current) }
+            Pools {
+                check_at: Instant::now() + credentials::RETRY_INTERVAL,
+                ..Pools::clone(&current)
+            }
         })));
     }
 }
@@ -159,23 +190,45 @@ impl Pools {
     fn new(config: &kube::Config, tls: TlsFiles) -> Result<Self, Error> {
         let pool = |with_certificate| {
             let dialer = Dialer::new(config, &tls, with_certificate)?;
-            Ok::<_, Error>(Arc::new(Pool { dialer, calls: Calls::new(), streams: Streams::default() }))
+            Ok::<_, Error>(Arc::new(Pool {
+                dialer,
+                calls: Calls::new(),
+                streams: Streams::default(),
+            }))
         };
-        Ok(Self { own: pool(true)?, anonymous: pool(false)?, check_at: tls.check_at(), tls })
+        Ok(Self {
+            own: pool(true)?,
+            anonymous: pool(false)?,
+            check_at: tls.check_at(),
+            tls,
+        })
     }
 }
 
 fn unanswered(cause: &(dyn std::error::Error + 'static), is_read: bool) -> Status {
-    let doubt = if is_read { "" } else { ", and may or may not have made the change" };
-    Status::bad_gateway(format!("the API server did not answer{doubt}: {}", error::with_causes(cause)))
+    let doubt = if is_read {
+        ""
+    } else {
+        ", and may or may not have made the change"
+    };
+    Status::bad_gateway(format!(
+        "the API server did not answer{doubt}: {}",
+        error::with_causes(cause)
+    ))
 }
 
 fn broken(cause: &(dyn std::error::Error + 'static)) -> Status {
-    Status::bad_gateway(format!("the connection to the API server broke: {}", error::with_causes(cause)))
+    Status::bad_gateway(format!(
+        "the connection to the API server broke: {}",
+        error::with_causes(cause)
+    ))
 }
 
 impl std::fmt::Debug for Upstream {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Upstream").field(&self.0.config.cluster_url).finish()
+        formatter
+            .debug_tuple("Upstream")
+            .field(&self.0.config.cluster_url)
+            .finish()
     }
 }

@@ -22,7 +22,10 @@ pub(super) struct Socket {
 
 impl Socket {
     pub(super) fn new(tcp: TcpStream) -> Self {
-        Self { tcp: Some(tcp), unread: BytesMut::new() }
+        Self {
+            tcp: Some(tcp),
+            unread: BytesMut::new(),
+        }
     }
 
     /// How much can be read without asking the kernel.
@@ -30,9 +33,14 @@ impl Socket {
         self.unread.len()
     }
 
-    /// Lets what arrives gather in the kernel. Merely not reading would still wake a thread for each packet.
+    /// Lets what arrives gather in the kernel. Merely not reading would still wake a thread for
+    /// each packet.
     pub(super) async fn rest(&mut self, duration: Duration) -> io::Result<()> {
-        let unwatched = self.tcp.take().ok_or(io::ErrorKind::NotConnected)?.into_std()?;
+        let unwatched = self
+            .tcp
+            .take()
+            .ok_or(io::ErrorKind::NotConnected)?
+            .into_std()?;
         tokio::time::sleep(duration).await;
         self.tcp = Some(TcpStream::from_std(unwatched)?);
         Ok(())

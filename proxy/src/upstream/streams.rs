@@ -1,5 +1,5 @@
-//! Requests that stay open: watches and logs, which share HTTP/2 connections, and upgrades and calls to a
-//! pod's own server, which each have a connection that is never used again.
+//! Requests that stay open: watches and logs, which share HTTP/2 connections, and upgrades and
+//! calls to a pod's own server, which each have a connection that is never used again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,13 +36,20 @@ struct Multiplexed {
 
 enum Connection {
     Http1(http1::SendRequest<Body>),
-    Http2 { sender: http2::SendRequest<Body>, _stream: Arc<()> },
+    Http2 {
+        sender: http2::SendRequest<Body>,
+        _stream: Arc<()>,
+    },
 }
 
 impl Streams {
-    /// A connection that was open already may have died unnoticed. Then a read is sent again, and so is
-    /// a write that never left; a write that may have arrived is not.
-    pub(super) async fn send(&self, dialer: &Dialer, mut outgoing: Outgoing) -> Result<Response, Status> {
+    /// A connection that was open already may have died unnoticed. Then a read is sent again, and
+    /// so is a write that never left; a write that may have arrived is not.
+    pub(super) async fn send(
+        &self,
+        dialer: &Dialer,
+        mut outgoing: Outgoing,
+    ) -> Result<Response, Status> {
         let is_read = matches!(outgoing.method, Method::GET | Method::HEAD);
         let mut may_reuse = true;
         loop {
@@ -50,7 +57,11 @@ impl Streams {
                 Lane::Streams => self.multiplexed_connection(dialer, may_reuse).await?,
                 _ => (start_http1(dialer.dial(false).await?.0).await?, false),
             };
-            let request = request(dialer, &mut outgoing, matches!(connection, Connection::Http2 { .. }))?;
+            let request = request(
+                dialer,
+                &mut outgoing,
+                matches!(connection, Connection::Http2 { .. }),
+            )?;
             let result = match &mut connection {
                 Connection::Http1(sender) => sender.try_send_request(request).await,
                 Connection::Http2 { sender, .. } => sender.try_send_request(request).await,
@@ -61,11 +72,12 @@ impl Streams {
                         let _until_the_body_is_dropped = &connection;
                         broken(&cause)
                     };
-                    return Ok(
-                        response.map(|body| Body::from_stream(body.into_data_stream().map_err(explain)))
-                    );
+                    return Ok(response
+                        .map(|body| Body::from_stream(body.into_data_stream().map_err(explain))));
                 }
-                Err(failure) if is_reused && (is_read || failure.message().is_some()) => may_reuse = false,
+                Err(failure) if is_reused && (is_read || failure.message().is_some()) => {
+                    may_reuse = false
+                }
                 Err(failure) => return Err(unanswered(&failure.into_error(), is_read)),
             }
         }
@@ -77,7 +89,8 @@ impl Streams {
         dialer: &Dialer,
         may_reuse: bool,
     ) -> Result<(Connection, bool), Status> {
-        // Dialling under the lock makes a burst of watches share the new connection, or the failure.
+        // Dialling under the lock makes a burst of watches share the new connection, or the
+        // failure.
         let arrived = Instant::now();
         let Multiplexed { open, last_failure } = &mut *self.0.lock().await;
         let mut spares = 0;
@@ -85,17 +98,25 @@ impl Streams {
             spares += usize::from(Arc::strong_count(streams) == 1);
             !sender.is_closed() && (Arc::strong_count(streams) > 1 || spares == 1)
         });
-        let with_room =
-            open.iter().rev().find(|(_, streams)| Arc::strong_count(streams) <= STREAMS_PER_CONNECTION);
+        let with_room = open
+            .iter()
+            .rev()
+            .find(|(_, streams)| Arc::strong_count(streams) <= STREAMS_PER_CONNECTION);
         if let Some((sender, streams)) = with_room.filter(|_| may_reuse) {
-            return Ok((Connection::Http2 { sender: sender.clone(), _stream: Arc::clone(streams) }, true));
+            return Ok((
+                Connection::Http2 {
+                    sender: sender.clone(),
+                    _stream: Arc::clone(streams),
+                },
+                true,
+            ));
         }
         if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
             return Err(failure.clone());
         }
         let dialled = dialer.dial(true).await;
-        let (io, is_http2) =
-            dialled.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
+        let (io, is_http2) = dialled
+            .inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
         if !is_http2 {
             return Ok((start_http1(io).await?, false));
         }
@@ -112,17 +133,32 @@ impl Streams {
         tokio::spawn(driver);
         let streams = Arc::new(());
         open.push((sender.clone(), Arc::clone(&streams)));
-        Ok((Connection::Http2 { sender, _stream: streams }, false))
+        Ok((
+            Connection::Http2 {
+                sender,
+                _stream: streams,
+            },
+            false,
+        ))
     }
 }
 
-fn request(dialer: &Dialer, outgoing: &mut Outgoing, is_http2: bool) -> Result<Request<Body>, Status> {
-    let mut request =
-        Request::new(outgoing.streamed_body.take().unwrap_or_else(|| outgoing.body.clone().into()));
+fn request(
+    dialer: &Dialer,
+    outgoing: &mut Outgoing,
+    is_http2: bool,
+) -> Result<Request<Body>, Status> {
+    let mut request = Request::new(
+        outgoing
+            .streamed_body
+            .take()
+            .unwrap_or_else(|| outgoing.body.clone().into()),
+    );
     let origin = if is_http2 { &dialer.origin } else { "" };
     let url = [origin, &dialer.path_prefix, &outgoing.url].concat();
-    *request.uri_mut() =
-        url.try_into().map_err(|cause| Status::bad_request(format!("invalid URL: {cause}")))?;
+    *request.uri_mut() = url
+        .try_into()
+        .map_err(|cause| Status::bad_request(format!("invalid URL: {cause}")))?;
     *request.method_mut() = outgoing.method.clone();
     *request.headers_mut() = outgoing.headers.clone();
     if !is_http2 {
@@ -132,7 +168,9 @@ fn request(dialer: &Dialer, outgoing: &mut Outgoing, is_http2: bool) -> Result<R
 }
 
 async fn start_http1(io: Io) -> Result<Connection, Status> {
-    let (sender, driver) = http1::handshake(TokioIo::new(io)).await.map_err(|cause| broken(&cause))?;
+    let (sender, driver) = http1::handshake(TokioIo::new(io))
+        .await
+        .map_err(|cause| broken(&cause))?;
     tokio::spawn(driver.with_upgrades());
     Ok(Connection::Http1(sender))
 }

@@ -7,7 +7,9 @@ use kubeveil_proxy::Body;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::rig::{HOUR, POD, PODS, Rig, WATCH, bytes, failure, issue, kubeconfig, next_chunk, request, soon};
+use crate::rig::{
+    HOUR, POD, PODS, Rig, WATCH, bytes, failure, issue, kubeconfig, next_chunk, request, soon,
+};
 use crate::upstream::{StandIn, json};
 
 async fn agreeable() -> StandIn {
@@ -28,16 +30,28 @@ async fn only_the_proxy_says_who_is_calling() {
         ("user-agent", "hop"),
     ];
     for url in [PODS, "/api/v1/namespaces/shop/pods/web/proxy/"] {
-        assert_eq!(rig.send_http1(request("GET", url, &claims, "")).await.status(), 200);
+        assert_eq!(
+            rig.send_http1(request("GET", url, &claims, ""))
+                .await
+                .status(),
+            200
+        );
         let headers = upstream.seen().pop().unwrap().headers;
-        let mut sent: Vec<_> =
-            headers.iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
+        let mut sent: Vec<_> = headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
+            .collect();
         sent.retain(|header| !header.starts_with("accept:"));
         sent.sort();
         let host = format!("host: {}", upstream.address);
         assert_eq!(
             sent,
-            [&*host, "impersonate-group: acme", "impersonate-user: ann", "x-forwarded-for: 127.0.0.1"]
+            [
+                &*host,
+                "impersonate-group: acme",
+                "impersonate-user: ann",
+                "x-forwarded-for: 127.0.0.1"
+            ]
         );
     }
 }
@@ -47,11 +61,20 @@ async fn a_callers_token_never_travels_with_the_proxys_certificate() {
     let upstream = agreeable().await;
     let rig = Rig::start(&upstream).await;
     rig.get(PODS).await;
-    rig.send(request("GET", PODS, &[("authorization", "bearer theirs")], "")).await;
+    rig.send(request(
+        "GET",
+        PODS,
+        &[("authorization", "bearer theirs")],
+        "",
+    ))
+    .await;
     let seen = upstream.seen();
     assert_eq!(seen[0].certificate_user.as_deref(), Some("proxy"));
     assert_eq!(
-        (&seen[1].certificate_user, seen[1].headers["authorization"].as_bytes()),
+        (
+            &seen[1].certificate_user,
+            seen[1].headers["authorization"].as_bytes()
+        ),
         (&None, &b"Bearer theirs"[..])
     );
 }
@@ -59,18 +82,45 @@ async fn a_callers_token_never_travels_with_the_proxys_certificate() {
 #[tokio::test]
 async fn what_is_refused_is_not_forwarded() {
     let upstream = agreeable().await;
-    let mut rig = Rig::with(kubeconfig(&upstream), |limits, _| limits.max_body_bytes = 100).await;
+    let mut rig = Rig::with(kubeconfig(&upstream), |limits, _| {
+        limits.max_body_bytes = 100
+    })
+    .await;
     for (code, refused) in [
-        (400, request("GET", "/api/v1/namespaces/shop/pods/../../b/pods", &[], "")),
-        (400, request("POST", PODS, &[], r#"{"metadata":{},"metadata":{}}"#)),
-        (400, request("GET", PODS, &[("impersonate-group", "system:masters")], "")),
-        (403, request("GET", PODS, &[("impersonate-user", "root")], "")),
+        (
+            400,
+            request("GET", "/api/v1/namespaces/shop/pods/../../b/pods", &[], ""),
+        ),
+        (
+            400,
+            request("POST", PODS, &[], r#"{"metadata":{},"metadata":{}}"#),
+        ),
+        (
+            400,
+            request("GET", PODS, &[("impersonate-group", "system:masters")], ""),
+        ),
+        (
+            403,
+            request("GET", PODS, &[("impersonate-user", "root")], ""),
+        ),
         (405, request("TRACE", PODS, &[], "")),
-        (406, request("GET", PODS, &[("accept", "application/cbor")], "")),
-        (406, request("GET", WATCH, &[("accept", "application/yaml")], "")),
+        (
+            406,
+            request("GET", PODS, &[("accept", "application/cbor")], ""),
+        ),
+        (
+            406,
+            request("GET", WATCH, &[("accept", "application/yaml")], ""),
+        ),
         (413, request("POST", PODS, &[], " ".repeat(101))),
-        (415, request("POST", PODS, &[("content-type", "application/cbor")], POD)),
-        (415, request("POST", PODS, &[("content-encoding", "gzip")], POD)),
+        (
+            415,
+            request("POST", PODS, &[("content-type", "application/cbor")], POD),
+        ),
+        (
+            415,
+            request("POST", PODS, &[("content-encoding", "gzip")], POD),
+        ),
         (
             415,
             request(
@@ -94,12 +144,25 @@ async fn a_certificate_stops_working_when_it_expires_even_on_an_open_connection(
     let mut rig = Rig::start(&upstream).await;
     rig.client = Some(issue(&rig.ca, "ann", Duration::from_secs(4)));
     let mut connection = rig.http2().await;
-    assert_eq!(connection.send_request(request("GET", PODS, &[], "")).await.unwrap().status(), 200);
+    assert_eq!(
+        connection
+            .send_request(request("GET", PODS, &[], ""))
+            .await
+            .unwrap()
+            .status(),
+        200
+    );
     tokio::time::sleep(Duration::from_secs(4)).await;
     assert!(
-        failure(connection.send_request(request("GET", PODS, &[], "")).await.unwrap(), 401)
-            .await
-            .contains("expired")
+        failure(
+            connection
+                .send_request(request("GET", PODS, &[], ""))
+                .await
+                .unwrap(),
+            401
+        )
+        .await
+        .contains("expired")
     );
 }
 
@@ -107,7 +170,14 @@ async fn a_certificate_stops_working_when_it_expires_even_on_an_open_connection(
 async fn only_an_allowed_front_proxy_may_name_a_user() {
     let upstream = agreeable().await;
     let mut rig = Rig::start(&upstream).await;
-    let named = || request("GET", PODS, &[("x-remote-user", "bob"), ("x-remote-extra-a%2fb", "c")], "");
+    let named = || {
+        request(
+            "GET",
+            PODS,
+            &[("x-remote-user", "bob"), ("x-remote-extra-a%2fb", "c")],
+            "",
+        )
+    };
     let last_user = || upstream.seen().pop().unwrap().headers["impersonate-user"].clone();
 
     rig.client = Some(issue(&rig.ca, "front", HOUR));
@@ -129,12 +199,19 @@ async fn stalled_clients_are_dropped_and_delay_nobody() {
     let upstream = agreeable().await;
     let limit = Duration::from_secs(2);
     let rig = Rig::with(kubeconfig(&upstream), |limits, _| {
-        (limits.handshake_timeout, limits.header_timeout, limits.body_timeout) = (limit, limit, limit);
+        (
+            limits.handshake_timeout,
+            limits.header_timeout,
+            limits.body_timeout,
+        ) = (limit, limit, limit);
     })
     .await;
     let mut in_handshake = TcpStream::connect(rig.address).await.unwrap();
     let mut in_headers = rig.connect("http/1.1").await;
-    in_headers.write_all(b"GET /version HTTP/1.1\r\nHost:").await.unwrap();
+    in_headers
+        .write_all(b"GET /version HTTP/1.1\r\nHost:")
+        .await
+        .unwrap();
     let mut never_asks = rig.connect("h2").await;
     assert_eq!(rig.get(PODS).await.status(), 200);
 
@@ -163,7 +240,11 @@ async fn a_watch_holds_its_place_until_its_permit_is_withdrawn() {
 
 #[tokio::test]
 async fn a_download_that_loses_its_permit_does_not_look_whole() {
-    for (target, is_endless) in [("log", false), ("proxy/dump?follow=1", false), ("log?follow=1", true)] {
+    for (target, is_endless) in [
+        ("log", false),
+        ("proxy/dump?follow=1", false),
+        ("log?follow=1", true),
+    ] {
         let (upstream, chunks) = StandIn::streaming("text/plain").await;
         let rig = Rig::start(&upstream).await;
         let mut download = rig.get(&format!("{PODS}/web/{target}")).await;

@@ -44,7 +44,11 @@ async fn tokens_come_from_files_and_plugins() {
     let (file, output) = (folder.path().join("token"), folder.path().join("output"));
     std::fs::write(&file, "own").unwrap();
     std::fs::write(&output, json!({"status": {"token": "own"}}).to_string()).unwrap();
-    for user in [json!({"token": "own"}), json!({"tokenFile": file}), plugin(&output)] {
+    for user in [
+        json!({"token": "own"}),
+        json!({"tokenFile": file}),
+        plugin(&output),
+    ] {
         let seen = call(&rig_as(&upstream, user).await, &upstream).await;
         assert_eq!(seen.headers["authorization"], "Bearer own");
     }
@@ -63,9 +67,15 @@ async fn a_plugins_certificate_is_presented_and_replaced_before_it_expires() {
     prepare("first");
     let rig = rig_as(&upstream, plugin(&output)).await;
     prepare("second");
-    assert_eq!(call(&rig, &upstream).await.certificate_user.unwrap(), "first");
+    assert_eq!(
+        call(&rig, &upstream).await.certificate_user.unwrap(),
+        "first"
+    );
     let_pass(21).await;
-    assert_eq!(call(&rig, &upstream).await.certificate_user.unwrap(), "second");
+    assert_eq!(
+        call(&rig, &upstream).await.certificate_user.unwrap(),
+        "second"
+    );
 }
 
 #[tokio::test]
@@ -75,11 +85,16 @@ async fn certificate_files_are_read_again_and_a_half_written_pair_is_waited_out(
     let [first, second] = ["first", "second"].map(|user| issue(&upstream.ca, user, HOUR));
     std::fs::write(&certificate, first.certificate_pem()).unwrap();
     std::fs::write(&key, first.key_pem()).unwrap();
-    let rig = rig_as(&upstream, json!({"client-certificate": certificate, "client-key": key})).await;
+    let rig = rig_as(
+        &upstream,
+        json!({"client-certificate": certificate, "client-key": key}),
+    )
+    .await;
 
-    for (file, contents, user) in
-        [(&certificate, second.certificate_pem(), "first"), (&key, second.key_pem(), "second")]
-    {
+    for (file, contents, user) in [
+        (&certificate, second.certificate_pem(), "first"),
+        (&key, second.key_pem(), "second"),
+    ] {
         std::fs::write(file, contents).unwrap();
         let_pass(11).await;
         assert_eq!(call(&rig, &upstream).await.certificate_user.unwrap(), user);
@@ -90,19 +105,27 @@ async fn certificate_files_are_read_again_and_a_half_written_pair_is_waited_out(
 async fn the_server_name_is_sent_and_verified_and_a_path_prefix_is_kept() {
     let upstream = agreeable().await;
     let mut config = kubeconfig(&upstream);
-    config.cluster_url = format!("https://{}/clusters/a/", upstream.address).parse().unwrap();
+    config.cluster_url = format!("https://{}/clusters/a/", upstream.address)
+        .parse()
+        .unwrap();
     config.tls_server_name = Some("api.test".into());
     let seen = call(&Rig::with(config.clone(), |_, _| {}).await, &upstream).await;
     assert_eq!(
         (seen.server_name.as_deref(), &*seen.url),
-        (Some("api.test"), "/clusters/a/api/v1/namespaces/acme--shop/pods")
+        (
+            Some("api.test"),
+            "/clusters/a/api/v1/namespaces/acme--shop/pods"
+        )
     );
 
     config.tls_server_name = Some("other.test".into());
     assert!(
-        failure(Rig::with(config.clone(), |_, _| {}).await.get(PODS).await, 503)
-            .await
-            .contains("certificate")
+        failure(
+            Rig::with(config.clone(), |_, _| {}).await.get(PODS).await,
+            503
+        )
+        .await
+        .contains("certificate")
     );
     config.accept_invalid_certs = true;
     call(&Rig::with(config, |_, _| {}).await, &upstream).await;
@@ -110,16 +133,27 @@ async fn the_server_name_is_sent_and_verified_and_a_path_prefix_is_kept() {
 
 #[tokio::test]
 async fn a_proxy_url_is_used() {
-    let (upstream, listener) = (agreeable().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (upstream, listener) = (
+        agreeable().await,
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    );
     let mut config = kubeconfig(&upstream);
-    config.proxy_url = Some(format!("http://ann:p%40ss@{}", listener.local_addr().unwrap()).parse().unwrap());
+    config.proxy_url = Some(
+        format!("http://ann:p%40ss@{}", listener.local_addr().unwrap())
+            .parse()
+            .unwrap(),
+    );
     let (address, (asked, question)) = (upstream.address, tokio::sync::oneshot::channel());
     tokio::spawn(async move {
-        let (mut client, mut head) = (BufReader::new(listener.accept().await.unwrap().0), String::new());
+        let (mut client, mut head) = (
+            BufReader::new(listener.accept().await.unwrap().0),
+            String::new(),
+        );
         while client.read_line(&mut head).await.unwrap() > 2 {}
         asked.send(head).unwrap();
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(address).await.unwrap()).await
+        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(address).await.unwrap())
+            .await
     });
     call(&Rig::with(config, |_, _| {}).await, &upstream).await;
     let head = question.await.unwrap();
@@ -135,7 +169,10 @@ async fn a_kubeconfig_that_cannot_work_is_refused_with_the_cause() {
     for (user, cause) in [
         (json!({"as": "root"}), "`as` is set"),
         (json!({"client-certificate-data": "AA=="}), "together"),
-        (json!({"client-certificate": "/absent", "client-key": "/absent"}), "/absent"),
+        (
+            json!({"client-certificate": "/absent", "client-key": "/absent"}),
+            "/absent",
+        ),
         (json!({"exec": {"command": "false"}}), "exit status"),
     ] {
         let mut config = kubeconfig(&upstream);

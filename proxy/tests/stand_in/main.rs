@@ -1,4 +1,5 @@
-//! The proxy in front of a stand-in upstream, for the faults and streams that a real one cannot be made to produce.
+//! The proxy in front of a stand-in upstream, for the faults and streams that a real one cannot be
+//! made to produce.
 #![allow(clippy::unwrap_used)]
 
 mod faults;

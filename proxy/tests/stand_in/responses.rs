@@ -7,7 +7,9 @@ use bytes::Bytes;
 use http::Version;
 use kubeveil_proxy::Body;
 
-use crate::rig::{HOST_POD, POD, PODS, Rig, WATCH, bytes, failure, kubeconfig, next_chunk, request, soon};
+use crate::rig::{
+    HOST_POD, POD, PODS, Rig, WATCH, bytes, failure, kubeconfig, next_chunk, request, soon,
+};
 use crate::upstream::{StandIn, json, typed};
 
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -27,7 +29,10 @@ async fn a_watch_delivers_whole_events_at_once_and_ends_cleanly() {
     let gone = "{\"type\":\"ERROR\",\"object\":{\"kind\":\"Status\",\"code\":410}}\n";
 
     let (start, rest) = gone.split_at(20);
-    chunks.send(Ok((event(HOST_POD) + start).into())).await.unwrap();
+    chunks
+        .send(Ok((event(HOST_POD) + start).into()))
+        .await
+        .unwrap();
     assert_eq!(next_chunk(&mut watch).await.unwrap(), event(POD));
     chunks.send(Ok(rest.into())).await.unwrap();
     assert_eq!(next_chunk(&mut watch).await.unwrap(), gone);
@@ -39,9 +44,10 @@ async fn a_watch_delivers_whole_events_at_once_and_ends_cleanly() {
 #[tokio::test]
 async fn a_silent_stream_outlives_every_timeout() {
     let log = "/api/v1/namespaces/shop/pods/web/log?follow=true";
-    for (url, sent, received) in
-        [(WATCH, event(HOST_POD), event(POD)), (log, "acme--shop".into(), "acme--shop".into())]
-    {
+    for (url, sent, received) in [
+        (WATCH, event(HOST_POD), event(POD)),
+        (log, "acme--shop".into(), "acme--shop".into()),
+    ] {
         let (upstream, chunks) = StandIn::streaming("application/json").await;
         let rig = Rig::with(kubeconfig(&upstream), |limits, _| {
             (limits.response_timeout, limits.header_timeout) =
@@ -71,7 +77,11 @@ async fn a_client_that_stops_reading_stops_the_upstream() {
     let producer = tokio::spawn(async move {
         chunks.send(Ok(r#"{"items":["#.into())).await.unwrap();
         let mut sent = 0;
-        while sent < 200 << 20 && chunks.send_timeout(Ok(items.clone()), Duration::from_secs(2)).await.is_ok()
+        while sent < 200 << 20
+            && chunks
+                .send_timeout(Ok(items.clone()), Duration::from_secs(2))
+                .await
+                .is_ok()
         {
             sent += items.len();
         }
@@ -84,17 +94,27 @@ async fn a_client_that_stops_reading_stops_the_upstream() {
 
 #[tokio::test]
 async fn a_client_that_stops_reading_loses_its_hold_on_the_upstream() {
-    for (url, start, item) in [(PODS, r#"{"items":["#, format!("{HOST_POD},")), (WATCH, "", event(HOST_POD))]
-    {
+    for (url, start, item) in [
+        (PODS, r#"{"items":["#, format!("{HOST_POD},")),
+        (WATCH, "", event(HOST_POD)),
+    ] {
         let (upstream, chunks) = StandIn::streaming("application/json").await;
-        let rig =
-            Rig::with(kubeconfig(&upstream), |limits, _| limits.response_timeout = Duration::from_secs(3))
-                .await;
+        let rig = Rig::with(kubeconfig(&upstream), |limits, _| {
+            limits.response_timeout = Duration::from_secs(3)
+        })
+        .await;
         let revoked = rig.revoked.clone();
         let producer = tokio::spawn(async move {
             let items = Bytes::from(item.repeat(10_000));
-            chunks.send(Ok([start.as_bytes(), &items].concat().into())).await.unwrap();
-            while chunks.send_timeout(Ok(items.clone()), Duration::from_secs(1)).await.is_ok() {}
+            chunks
+                .send(Ok([start.as_bytes(), &items].concat().into()))
+                .await
+                .unwrap();
+            while chunks
+                .send_timeout(Ok(items.clone()), Duration::from_secs(1))
+                .await
+                .is_ok()
+            {}
             revoked.cancel();
             chunks.closed().await;
         });
@@ -109,24 +129,42 @@ async fn a_large_list_is_compressed_only_for_clients_that_ask() {
     let rig = Rig::start(&upstream).await;
     assert_eq!(bytes(rig.get(PODS).await).await.unwrap(), list(POD, 10_000));
 
-    let response = rig.send_http1(request("GET", PODS, &[("accept-encoding", "gzip")], "")).await;
+    let response = rig
+        .send_http1(request("GET", PODS, &[("accept-encoding", "gzip")], ""))
+        .await;
     assert_eq!(response.headers()["content-encoding"], "gzip");
     let mut plain = String::new();
-    flate2::read::GzDecoder::new(&*bytes(response).await.unwrap()).read_to_string(&mut plain).unwrap();
+    flate2::read::GzDecoder::new(&*bytes(response).await.unwrap())
+        .read_to_string(&mut plain)
+        .unwrap();
     assert_eq!(plain, list(POD, 10_000));
-    assert!(upstream.seen().iter().all(|seen| !seen.headers.contains_key("accept-encoding")));
+    assert!(
+        upstream
+            .seen()
+            .iter()
+            .all(|seen| !seen.headers.contains_key("accept-encoding"))
+    );
 }
 
 #[tokio::test]
 async fn warnings_and_plain_text_errors_are_mapped() {
     let upstream = StandIn::start(|_| async {
-        let response = http::Response::builder().status(429).header("retry-after", "3");
-        let response = response.header("warning", "299 - \"acme--a\"").header("warning", "299 - \"acme--b\"");
-        Ok(response.body(Bytes::from("too much for acme--shop").into()).unwrap())
+        let response = http::Response::builder()
+            .status(429)
+            .header("retry-after", "3");
+        let response = response
+            .header("warning", "299 - \"acme--a\"")
+            .header("warning", "299 - \"acme--b\"");
+        Ok(response
+            .body(Bytes::from("too much for acme--shop").into())
+            .unwrap())
     })
     .await;
     let response = Rig::start(&upstream).await.get(PODS).await;
-    assert_eq!(Vec::from_iter(response.headers().get_all("warning")), ["299 - \"a\"", "299 - \"b\""]);
+    assert_eq!(
+        Vec::from_iter(response.headers().get_all("warning")),
+        ["299 - \"a\"", "299 - \"b\""]
+    );
     assert_eq!(response.headers()["retry-after"], "3");
     assert_eq!(bytes(response).await.unwrap(), "too much for shop");
 }
@@ -134,7 +172,11 @@ async fn warnings_and_plain_text_errors_are_mapped() {
 #[tokio::test]
 async fn a_protobuf_list_that_is_too_large_to_hold_is_asked_for_again_as_json() {
     let upstream = StandIn::start(|request| async move {
-        if !request.headers()["accept"].to_str().unwrap().contains("protobuf") {
+        if !request.headers()["accept"]
+            .to_str()
+            .unwrap()
+            .contains("protobuf")
+        {
             return json(200, list(HOST_POD, 1));
         }
         // An empty type, then the start of 256 MiB.
@@ -145,10 +187,20 @@ async fn a_protobuf_list_that_is_too_large_to_hold_is_asked_for_again_as_json() 
     let rig = Rig::start(&upstream).await;
     let either = format!("{PROTOBUF},application/json");
     assert_eq!(
-        bytes(rig.send(request("GET", PODS, &[("accept", &either)], "")).await).await.unwrap(),
+        bytes(
+            rig.send(request("GET", PODS, &[("accept", &either)], ""))
+                .await
+        )
+        .await
+        .unwrap(),
         list(POD, 1)
     );
-    let message = failure(rig.send(request("GET", PODS, &[("accept", PROTOBUF)], "")).await, 507).await;
+    let message = failure(
+        rig.send(request("GET", PODS, &[("accept", PROTOBUF)], ""))
+            .await,
+        507,
+    )
+    .await;
     assert!(message.contains("accept JSON"), "{message}");
 }
 
@@ -157,19 +209,29 @@ async fn what_cannot_be_rewritten_is_never_passed_on() {
     for (media_type, encoding, body) in [
         ("application/cbor", None, HOST_POD),
         ("application/json", Some("gzip"), HOST_POD),
-        ("application/json", None, r#"{"metadata":{"namespace":"other--shop"}}"#),
+        (
+            "application/json",
+            None,
+            r#"{"metadata":{"namespace":"other--shop"}}"#,
+        ),
         (PROTOBUF, None, HOST_POD),
     ] {
         let upstream = StandIn::start(move |_| async move {
             let mut response = typed(200, media_type, Body::from(Bytes::from(body)))?;
-            response
-                .headers_mut()
-                .extend(encoding.map(|name| (http::header::CONTENT_ENCODING, name.parse().unwrap())));
+            response.headers_mut().extend(
+                encoding.map(|name| (http::header::CONTENT_ENCODING, name.parse().unwrap())),
+            );
             Ok(response)
         })
         .await;
-        let message =
-            failure(Rig::start(&upstream).await.get("/api/v1/namespaces/shop/pods/web").await, 502).await;
+        let message = failure(
+            Rig::start(&upstream)
+                .await
+                .get("/api/v1/namespaces/shop/pods/web")
+                .await,
+            502,
+        )
+        .await;
         assert!(!message.contains("--shop"), "{message}");
     }
 }

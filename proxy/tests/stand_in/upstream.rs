@@ -55,17 +55,25 @@ impl StandIn {
             connections: Arc::default(),
             goodbye: Arc::default(),
         };
-        let (seen, connections, goodbye) =
-            (this.seen.clone(), this.connections.clone(), this.goodbye.clone());
+        let (seen, connections, goodbye) = (
+            this.seen.clone(),
+            this.connections.clone(),
+            this.goodbye.clone(),
+        );
         tokio::spawn(async move {
             for connection in 0.. {
                 let (tcp, _) = listener.accept().await.unwrap();
-                let Ok(stream) = TlsAcceptor::from(tls.current()).accept(tcp).await else { continue };
+                let Ok(stream) = TlsAcceptor::from(tls.current()).accept(tcp).await else {
+                    continue;
+                };
                 let session = stream.get_ref().1;
-                let certificate =
-                    session.peer_certificates().map(|chain| ClientCertificate::from_der(&chain[0]).unwrap());
-                let (user, name) =
-                    (certificate.map(|leaf| leaf.identity.user), session.server_name().map(str::to_owned));
+                let certificate = session
+                    .peer_certificates()
+                    .map(|chain| ClientCertificate::from_der(&chain[0]).unwrap());
+                let (user, name) = (
+                    certificate.map(|leaf| leaf.identity.user),
+                    session.server_name().map(str::to_owned),
+                );
                 let (seen, answer) = (seen.clone(), answer.clone());
                 let service = service_fn(move |request: Request<Incoming>| {
                     seen.lock().unwrap().push(Seen {
@@ -79,28 +87,39 @@ impl StandIn {
                     answer(request)
                 });
                 let told_to_leave = goodbye.clone().notified_owned();
-                tokio::spawn(connections.lock().unwrap().clone().run_until_cancelled_owned(async move {
-                    let builder = Builder::new(TokioExecutor::new());
-                    let mut served =
-                        std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-                    tokio::select! {
-                        ended = served.as_mut() => return ended,
-                        () = told_to_leave => served.as_mut().graceful_shutdown(),
-                    }
-                    served.await
-                }));
+                tokio::spawn(
+                    connections
+                        .lock()
+                        .unwrap()
+                        .clone()
+                        .run_until_cancelled_owned(async move {
+                            let builder = Builder::new(TokioExecutor::new());
+                            let mut served = std::pin::pin!(
+                                builder
+                                    .serve_connection_with_upgrades(TokioIo::new(stream), service)
+                            );
+                            tokio::select! {
+                                ended = served.as_mut() => return ended,
+                                () = told_to_leave => served.as_mut().graceful_shutdown(),
+                            }
+                            served.await
+                        }),
+                );
             }
         });
         this
     }
 
     /// Answers its one request with the chunks that the test sends.
-    pub(crate) async fn streaming(media_type: &'static str) -> (Self, mpsc::Sender<Result<Bytes, Status>>) {
+    pub(crate) async fn streaming(
+        media_type: &'static str,
+    ) -> (Self, mpsc::Sender<Result<Bytes, Status>>) {
         let (sender, receiver) = mpsc::channel(1);
         let receiver = Arc::new(Mutex::new(Some(receiver)));
         let answer = move |_| {
             let mut receiver = receiver.lock().unwrap().take().unwrap();
-            let body = Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)));
+            let body =
+                Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)));
             async move { typed(200, media_type, body) }
         };
         (Self::start(answer).await, sender)
@@ -110,7 +129,8 @@ impl StandIn {
         self.seen.lock().unwrap().clone()
     }
 
-    /// Sends GOAWAY on each HTTP/2 connection, and closes the others once their request is answered.
+    /// Sends GOAWAY on each HTTP/2 connection, and closes the others once their request is
+    /// answered.
     pub(crate) fn go_away(&self) {
         self.goodbye.notify_waiters();
     }
@@ -122,9 +142,17 @@ impl StandIn {
 }
 
 pub(crate) fn typed(code: u16, media_type: &str, body: Body) -> Answer {
-    Ok(http::Response::builder().status(code).header("content-type", media_type).body(body).unwrap())
+    Ok(http::Response::builder()
+        .status(code)
+        .header("content-type", media_type)
+        .body(body)
+        .unwrap())
 }
 
 pub(crate) fn json(code: u16, body: impl ToString) -> Answer {
-    typed(code, "application/json", Bytes::from(body.to_string()).into())
+    typed(
+        code,
+        "application/json",
+        Bytes::from(body.to_string()).into(),
+    )
 }

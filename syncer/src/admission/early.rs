@@ -17,7 +17,11 @@ pub(super) struct Remarks {
     pub(super) warnings: Vec<String>,
 }
 
-pub(super) fn review(context: &Context, config: &Config, request: &Value) -> Result<Remarks, String> {
+pub(super) fn review(
+    context: &Context,
+    config: &Config,
+    request: &Value,
+) -> Result<Remarks, String> {
     let (object, on) = (&request["object"], config.switches(&context.options)?);
     let earlier = Some(&request["oldObject"]).filter(|earlier| !earlier.is_null());
     let (kind, mut remarks) = (object.text("kind"), Remarks::default());
@@ -30,7 +34,11 @@ pub(super) fn review(context: &Context, config: &Config, request: &Value) -> Res
     };
     match kind {
         _ if !on.has(switch) => return Ok(remarks),
-        "Binding" => return Err("the host's scheduler places this cluster's pods; use a nodeSelector".into()),
+        "Binding" => {
+            return Err(
+                "the host's scheduler places this cluster's pods; use a nodeSelector".into(),
+            );
+        }
         "DaemonSet" => return Ok(narrow_daemon_set(config, object, &request["oldObject"])),
         "Pod" => placement::check_selector(&object["spec"], &context.options.node_selector)?,
         _ => {}
@@ -52,7 +60,8 @@ pub(super) fn review(context: &Context, config: &Config, request: &Value) -> Res
     Ok(remarks)
 }
 
-/// A DaemonSet picks its nodes by its tolerations, so it must have those that its pods will have on the host.
+/// A DaemonSet picks its nodes by its tolerations, so it must have those that its pods will have on
+/// the host.
 fn narrow_daemon_set(config: &Config, set: &Value, earlier: &Value) -> Remarks {
     let spec = set.at("spec.template.spec");
     let kept = placement::tolerations(spec, &config.allow);

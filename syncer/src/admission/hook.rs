@@ -41,19 +41,25 @@ pub(super) struct Hook {
 impl Router<()> for Hook {
     async fn route(&self, (): (), call: Call) -> Result<Response, Status> {
         let hook = match &call.request.target {
-            Target::Other(path) => path.strip_prefix(&self.path).filter(|rest| ["", EARLY].contains(rest)),
+            Target::Other(path) => path
+                .strip_prefix(&self.path)
+                .filter(|rest| ["", EARLY].contains(rest)),
             Target::Resource(_) => None,
         };
-        let hook = hook.ok_or_else(|| Status::forbidden("this port is for the virtual API server"))?;
-        let review: Value =
-            serde_json::from_slice(call.body()).map_err(|error| Status::bad_request(error.to_string()))?;
+        let hook =
+            hook.ok_or_else(|| Status::forbidden("this port is for the virtual API server"))?;
+        let review: Value = serde_json::from_slice(call.body())
+            .map_err(|error| Status::bad_request(error.to_string()))?;
         let outcome = match hook {
             EARLY => early::review(&self.context, &self.config.borrow(), &review["request"])
                 .map_err(|why| (403, why)),
             _ => self
                 .patch(&review["request"])
                 .await
-                .map(|patch| Remarks { patch, warnings: Vec::new() })
+                .map(|patch| Remarks {
+                    patch,
+                    warnings: Vec::new(),
+                })
                 .map_err(refusal),
         };
         let mut response = match outcome {
@@ -64,11 +70,12 @@ impl Router<()> for Hook {
                 let patch = STANDARD.encode(json!(patch).to_string());
                 json!({"allowed": true, "warnings": warnings, "patchType": "JSONPatch", "patch": patch})
             }
-            Err((code, message)) => json!({"allowed": false, "status": {"code": code, "message": message}}),
+            Err((code, message)) => {
+                json!({"allowed": false, "status": {"code": code, "message": message}})
+            }
         };
         response["uid"] = review.at("request.uid").clone();
-        let review =
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         Ok(Body::json_response(StatusCode::OK, &review))
     }
 }
@@ -85,7 +92,9 @@ impl Hook {
         if !is_new && !lacks_allocation(&service) {
             // The host may refuse any change, as it does a node port that is taken.
             let services = self.services.borrow().clone();
-            if let Some(services) = services.filter(|_| service["spec"] != request["oldObject"]["spec"]) {
+            if let Some(services) =
+                services.filter(|_| service["spec"] != request["oldObject"]["spec"])
+            {
                 services.rehearse(&service).await?;
             }
             return Ok(Vec::new());
@@ -94,9 +103,11 @@ impl Hook {
         let mut patch = Vec::new();
         // The API server would pick the name only after admission.
         if service.text("metadata.name").is_empty() {
-            let Some(stem) = service.at("metadata.generateName").as_str() else { return Ok(patch) };
-            let name =
-                stem[..stem.floor_char_boundary(58)].to_owned() + &random_word(5).map_err(Fault::Unfit)?;
+            let Some(stem) = service.at("metadata.generateName").as_str() else {
+                return Ok(patch);
+            };
+            let name = stem[..stem.floor_char_boundary(58)].to_owned()
+                + &random_word(5).map_err(Fault::Unfit)?;
             service.set("metadata.name", name);
             patch.push(add("/metadata/name", service.at("metadata.name")));
         }
@@ -105,9 +116,15 @@ impl Hook {
             // The API server discards a UID that the client sent, as in a restore from a backup.
             service.remove("metadata.uid");
         }
-        let Some(services) = self.services.borrow().clone() else { return Ok(patch) };
+        let Some(services) = self.services.borrow().clone() else {
+            return Ok(patch);
+        };
         if let Some(copy) = services.anticipate(&service, is_new).await? {
-            for address in copy.items("spec.clusterIPs").iter().filter_map(Value::as_str) {
+            for address in copy
+                .items("spec.clusterIPs")
+                .iter()
+                .filter_map(Value::as_str)
+            {
                 cover(&self.context, address).await?;
             }
             patch.extend(allocated_fields(&copy).map(|(path, value)| add(&path, value)));
@@ -119,7 +136,10 @@ impl Hook {
 fn refusal(fault: Fault) -> (u16, String) {
     match &fault {
         Fault::Forbidden(breach) => (403, breach.to_string()),
-        Fault::Call(error) => (error.code().unwrap_or(503), format!("on the host cluster: {fault}")),
+        Fault::Call(error) => (
+            error.code().unwrap_or(503),
+            format!("on the host cluster: {fault}"),
+        ),
         _ => (409, format!("on the host cluster: {fault}")),
     }
 }
@@ -132,5 +152,8 @@ pub(super) fn random_word(length: usize) -> Result<String, String> {
         .secure_random
         .fill(&mut bytes)
         .map_err(|_| "there are no random numbers")?;
-    Ok(bytes.into_iter().map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])).collect())
+    Ok(bytes
+        .into_iter()
+        .map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
+        .collect())
 }

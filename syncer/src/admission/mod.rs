@@ -1,7 +1,9 @@
-//! Gives a virtual Service the host's addresses and ports before it is stored, and refuses what the guards would.
+//! Gives a virtual Service the host's addresses and ports before it is stored, and refuses what the
+//! guards would.
 //!
-//! The virtual API server calls this webhook on loopback. Unlike a rewrite in the proxy, that comes after
-//! authorization, and sees one plain object whether the client sent protobuf, a patch or a server-side apply.
+//! The virtual API server calls this webhook on loopback. Unlike a rewrite in the proxy, that comes
+//! after authorization, and sees one plain object whether the client sent protobuf, a patch or a
+//! server-side apply.
 //!
 //! Every replica serves the webhook, and the leader registers it.
 
@@ -36,7 +38,8 @@ const WEBHOOKS: Resource = Resource::cluster(
     "MutatingWebhookConfiguration",
     "mutatingwebhookconfigurations",
 );
-/// The webhook refuses a Service that has this label with these words, which no later admission can hide.
+/// The webhook refuses a Service that has this label with these words, which no later admission can
+/// hide.
 const PROBE: &str = "kubeveil.dev/admission-probe";
 
 /// Ends the path of the webhook for the guards.
@@ -58,15 +61,24 @@ impl Admission {
         has_replicas: bool,
         services: CurrentCopier,
     ) -> Result<(Self, impl Future<Output = ()> + use<>), Error> {
-        let (listener, path) = if has_replicas { listener::shared(ca)? } else { listener::private()? };
+        let (listener, path) = if has_replicas {
+            listener::shared(ca)?
+        } else {
+            listener::private()?
+        };
         let address = listener.local_addr().doing("listen")?;
         let configuration = configuration(&format!("https://{address}{path}"), ca);
         let tls = ServerTls::new(ca, &[address.ip().into()])?;
-        let server = Proxy::new(Anyone, Hook { path, services, context, config }).serve(
-            listener,
-            tls,
-            std::future::pending(),
-        );
+        let server = Proxy::new(
+            Anyone,
+            Hook {
+                path,
+                services,
+                context,
+                config,
+            },
+        )
+        .serve(listener, tls, std::future::pending());
         Ok((Self(Arc::new(configuration)), server))
     }
 
@@ -78,7 +90,8 @@ impl Admission {
         })
     }
 
-    /// Removes the configuration that an earlier run left. With no server behind it, it refuses every Service.
+    /// Removes the configuration that an earlier run left. With no server behind it, it refuses
+    /// every Service.
     pub(crate) async fn uninstall(context: &Context) -> Result<(), kubeveil_controller::Error> {
         let api = context.inner.api(&WEBHOOKS);
         if let Some(stale) = api.get(&Key::cluster(NAME)).await? {
@@ -88,7 +101,10 @@ impl Admission {
     }
 
     /// Registers the webhook, and waits until the API server uses it.
-    pub(crate) async fn install(&self, context: &Context) -> Result<(), kubeveil_controller::Error> {
+    pub(crate) async fn install(
+        &self,
+        context: &Context,
+    ) -> Result<(), kubeveil_controller::Error> {
         context.inner.api(&WEBHOOKS).apply(&self.0).await?;
         Self::in_use(context).await;
         Ok(())
@@ -97,9 +113,15 @@ impl Admission {
     /// Waits until the API server has the configuration, and not that of the last run.
     pub(crate) async fn in_use(context: &Context) {
         let metadata = json!({"namespace": "default", "name": NAME, "labels": {PROBE: "true"}});
-        let (api, probe) =
-            (context.inner.api(&SERVICES), json!({"metadata": metadata, "spec": {"clusterIP": "None"}}));
-        while !api.create_dry(&probe).await.is_err_and(|refusal| refusal.to_string().contains(PROBE)) {
+        let (api, probe) = (
+            context.inner.api(&SERVICES),
+            json!({"metadata": metadata, "spec": {"clusterIP": "None"}}),
+        );
+        while !api
+            .create_dry(&probe)
+            .await
+            .is_err_and(|refusal| refusal.to_string().contains(PROBE))
+        {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
@@ -123,7 +145,11 @@ fn configuration(url: &str, ca: &CertificateAuthority) -> Value {
 
     let mut guards = webhook("guards.kubeveil.dev", &format!("{url}{EARLY}"), ca);
     guards["rules"] = json!([
-        rule("", &["bindings", "persistentvolumeclaims", "pods", "pods/binding"], &["CREATE"]),
+        rule(
+            "",
+            &["bindings", "persistentvolumeclaims", "pods", "pods/binding"],
+            &["CREATE"]
+        ),
         rule("", &["endpoints", "services"], &writes),
         rule("apps", &["daemonsets"], &writes),
         rule("discovery.k8s.io", &["endpointslices"], &writes),

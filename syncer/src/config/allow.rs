@@ -42,7 +42,9 @@ struct Range(IpNet);
 impl<'de> Deserialize<'de> for Range {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         kubeveil_controller::parsed(input, |text| {
-            text.parse().map(Self).map_err(|_| format!("{text:?} is no range; write it like 10.5.0.0/16"))
+            text.parse()
+                .map(Self)
+                .map_err(|_| format!("{text:?} is no range; write it like 10.5.0.0/16"))
         })
     }
 }
@@ -50,12 +52,24 @@ impl<'de> Deserialize<'de> for Range {
 pub(super) fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Allow, D::Error> {
     let (written, mut allow): (Written, _) = (or_empty(input)?, Allow::default());
     allow.csi_drivers = written.csi_drivers;
-    allow.egress_cidrs = written.egress_cidrs.iter().map(|range| range.0.trunc().to_string()).collect();
+    allow.egress_cidrs = written
+        .egress_cidrs
+        .iter()
+        .map(|range| range.0.trunc().to_string())
+        .collect();
     allow.exemptions = written.exemptions;
-    allow.ingress_hosts = written.ingress_hosts.iter().map(|host| host.to_lowercase()).collect();
+    allow.ingress_hosts = written
+        .ingress_hosts
+        .iter()
+        .map(|host| host.to_lowercase())
+        .collect();
     allow.ingress_snippets = written.ingress_snippets;
     allow.priority_classes = written.priority_classes;
-    allow.service_types = written.service_types.iter().map(|kind| format!("{kind:?}")).collect();
+    allow.service_types = written
+        .service_types
+        .iter()
+        .map(|kind| format!("{kind:?}"))
+        .collect();
     allow.tolerations = written.tolerations;
     allow.volume_types = written.volume_types;
     Ok(allow)

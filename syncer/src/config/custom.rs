@@ -6,8 +6,13 @@ use serde::{Deserialize, Deserializer};
 use crate::{options::dns_label, switches::Switch};
 
 /// The built-in kinds that a field may name.
-const NAMEABLE: [Switch; 5] =
-    [Switch::Secrets, Switch::ConfigMaps, Switch::Services, Switch::Claims, Switch::ServiceAccounts];
+const NAMEABLE: [Switch; 5] = [
+    Switch::Secrets,
+    Switch::ConfigMaps,
+    Switch::Services,
+    Switch::Claims,
+    Switch::ServiceAccounts,
+];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -50,7 +55,8 @@ pub(crate) struct NameField {
     /// Whether the host's controller makes this Secret, and the tenant is to see it.
     #[serde(default)]
     pub(crate) comes_back: bool,
-    /// With this in the field `kind` beside it, the name is a cluster-scoped host object's, and stays as it is.
+    /// With this in the field `kind` beside it, the name is a cluster-scoped host object's, and
+    /// stays as it is.
     #[serde(default)]
     pub(crate) except_kind: Option<String>,
 }
@@ -107,11 +113,16 @@ pub(super) fn check(all: &[CustomResource]) -> Result<(), String> {
 
 impl<'de> Deserialize<'de> for Named {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        parsed(input, |name| match NAMEABLE.into_iter().find(|switch| switch.name() == name) {
-            Some(switch) => Ok(Self::BuiltIn(switch)),
-            None => definition_name(name).map(Self::Custom).map_err(|problem| {
-                format!("{problem}, and none of {}", NAMEABLE.map(Switch::name).join(", "))
-            }),
+        parsed(input, |name| {
+            match NAMEABLE.into_iter().find(|switch| switch.name() == name) {
+                Some(switch) => Ok(Self::BuiltIn(switch)),
+                None => definition_name(name).map(Self::Custom).map_err(|problem| {
+                    format!(
+                        "{problem}, and none of {}",
+                        NAMEABLE.map(Switch::name).join(", ")
+                    )
+                }),
+            }
         })
     }
 }
@@ -120,12 +131,25 @@ impl<'de> Deserialize<'de> for FieldPath {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         parsed(input, |path| {
             let is_key = |key: &str| {
-                !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+                !key.is_empty()
+                    && key
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
             };
-            if !path.split('.').all(|step| is_key(step.trim_end_matches("[]"))) {
-                Err(format!("{path:?} is not a path like spec.secretName or spec.backends[].name"))
-            } else if matches!(path.split('.').next(), Some("metadata" | "status" | "apiVersion" | "kind")) {
-                Err(format!("{path} is not part of what an object asks for, as spec is"))
+            if !path
+                .split('.')
+                .all(|step| is_key(step.trim_end_matches("[]")))
+            {
+                Err(format!(
+                    "{path:?} is not a path like spec.secretName or spec.backends[].name"
+                ))
+            } else if matches!(
+                path.split('.').next(),
+                Some("metadata" | "status" | "apiVersion" | "kind")
+            ) {
+                Err(format!(
+                    "{path} is not part of what an object asks for, as spec is"
+                ))
             } else {
                 Ok(Self(path.to_owned()))
             }
@@ -142,12 +166,17 @@ fn definition<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
 }
 
 fn definition_name(name: &str) -> Result<String, String> {
-    let is_valid = name.split('.').count() > 2 && name.split('.').all(|part| dns_label(part).is_ok());
-    is_valid
-        .then(|| name.to_owned())
-        .ok_or_else(|| format!("{name:?} is not the name of a CRD, like certificates.cert-manager.io"))
+    let is_valid =
+        name.split('.').count() > 2 && name.split('.').all(|part| dns_label(part).is_ok());
+    is_valid.then(|| name.to_owned()).ok_or_else(|| {
+        format!("{name:?} is not the name of a CRD, like certificates.cert-manager.io")
+    })
 }
 
 fn label<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    parsed(input, |text| dns_label(text).map(Some).map_err(|rule| format!("{text:?} is not valid: {rule}")))
+    parsed(input, |text| {
+        dns_label(text)
+            .map(Some)
+            .map_err(|rule| format!("{text:?} is not valid: {rule}"))
+    })
 }

@@ -84,13 +84,25 @@ impl Config {
 
     /// The plugins that may register, and whether each is on.
     pub(crate) fn plugins(&self, options: &Options) -> BTreeMap<String, bool> {
-        let flagged = options.plugins.iter().filter(|name| !name.is_empty()).map(|name| (name.clone(), true));
-        flagged.chain(self.plugins.iter().map(|(name, is_on)| (name.0.clone(), *is_on))).collect()
+        let flagged = options
+            .plugins
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(|name| (name.clone(), true));
+        flagged
+            .chain(
+                self.plugins
+                    .iter()
+                    .map(|(name, is_on)| (name.0.clone(), *is_on)),
+            )
+            .collect()
     }
 }
 
 /// A key whose last entry was commented out reads as null.
-fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
@@ -113,7 +125,9 @@ struct PluginName(String);
 impl<'de> Deserialize<'de> for PluginName {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         parsed(input, |name| {
-            options::dns_label(name).map(Self).map_err(|rule| format!("{name:?} is no plugin's name: {rule}"))
+            options::dns_label(name)
+                .map(Self)
+                .map_err(|rule| format!("{name:?} is no plugin's name: {rule}"))
         })
     }
 }

@@ -32,8 +32,12 @@ impl AdminKubeconfig {
     pub(super) fn new(options: &Options, port: u16) -> Result<Self, Error> {
         let local = || options::server_url(&options.local_url(port)).map_err(Error::Usage);
         Ok(Self {
-            server: options.out_kube_config_server.clone().map_or_else(local, Ok)?,
-            file: path::absolute(options.data_dir.join("kubeconfig")).doing("resolve the data folder")?,
+            server: options
+                .out_kube_config_server
+                .clone()
+                .map_or_else(local, Ok)?,
+            file: path::absolute(options.data_dir.join("kubeconfig"))
+                .doing("resolve the data folder")?,
             exported: None,
         })
     }
@@ -45,13 +49,23 @@ impl AdminKubeconfig {
         keys: &Keys,
         endpoint: Endpoint,
     ) -> Result<(), Error> {
-        let basis = (endpoint, keys.cas().clone(), keys.revoked_until(Keys::ADMIN));
+        let basis = (
+            endpoint,
+            keys.cas().clone(),
+            keys.revoked_until(Keys::ADMIN),
+        );
         let is_young = |at: &SystemTime| at.elapsed().unwrap_or_default() < RENEW_AFTER;
-        if self.exported.as_ref().is_some_and(|(last, at)| *last == basis && is_young(at)) {
+        if self
+            .exported
+            .as_ref()
+            .is_some_and(|(last, at)| *last == basis && is_young(at))
+        {
             return Ok(());
         }
         let admin = keys.issue_master(Keys::ADMIN, LIFETIME)?;
-        let config = basis.0.kubeconfig(&context.names.cluster, &self.server, keys, &admin);
+        let config = basis
+            .0
+            .kubeconfig(&context.names.cluster, &self.server, keys, &admin);
         basis.0.store(context, &config).await?;
         kubeveil_certs::write_private(&self.file, &config)?;
         self.exported = Some((basis, SystemTime::now()));

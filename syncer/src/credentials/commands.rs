@@ -1,4 +1,5 @@
-//! `kubeconfig`, `revoke` and `certs`. They work through the host, and a running syncer follows within seconds.
+//! `kubeconfig`, `revoke` and `certs`. They work through the host, and a running syncer follows
+//! within seconds.
 
 use std::{
     path::PathBuf,
@@ -90,14 +91,22 @@ impl Command {
             Self::Certs(Certs::Status(target)) => status(&target).await?,
             Self::Certs(Certs::RotateCa(Step::Start { target, ca_dir })) => {
                 let generate = || Authorities::generate_ca("kubernetes");
-                let next = ca_dir.as_deref().map_or_else(generate, CertificateAuthority::from_folder)?;
-                secret(&target).await?.update_cas(|cas| cas.start_rotation(next.clone())).await?;
+                let next = ca_dir
+                    .as_deref()
+                    .map_or_else(generate, CertificateAuthority::from_folder)?;
+                secret(&target)
+                    .await?
+                    .update_cas(|cas| cas.start_rotation(next.clone()))
+                    .await?;
                 "rotation started; hand out new kubeconfigs, restart the pods that call the API, and then run \
                  `kubeveil-syncer certs rotate-ca finish`\n"
                     .into()
             }
             Self::Certs(Certs::RotateCa(Step::Finish(target))) => {
-                secret(&target).await?.update_cas(Authorities::finish_rotation).await?;
+                secret(&target)
+                    .await?
+                    .update_cas(Authorities::finish_rotation)
+                    .await?;
                 "rotation finished; only the new CA is trusted\n".into()
             }
         };
@@ -108,16 +117,29 @@ impl Command {
 impl Kubeconfig {
     async fn render(self) -> Result<String, Error> {
         let (host, names) = self.target.connect().await?;
-        let (keys, endpoint) =
-            (KeysSecret::of(&host, &names).load().await?, Endpoint::load(&host, &names).await?);
-        let server =
-            self.server.map_or_else(|| options::server_url(&endpoint.url), Ok).map_err(Error::Usage)?;
+        let (keys, endpoint) = (
+            KeysSecret::of(&host, &names).load().await?,
+            Endpoint::load(&host, &names).await?,
+        );
+        let server = self
+            .server
+            .map_or_else(|| options::server_url(&endpoint.url), Ok)
+            .map_err(Error::Usage)?;
         if !endpoint.own.covers(&server.host) && !endpoint.is_provided_for(&server.host) {
-            eprintln!("warning: no certificate covers {0}; start the syncer with --tls-san {0}", server.host);
+            eprintln!(
+                "warning: no certificate covers {0}; start the syncer with --tls-san {0}",
+                server.host
+            );
         }
         let (name, credential) = match &self.user {
-            Some(user) => (format!("{user}@{}", names.cluster), keys.issue(user, &self.group, self.ttl)?),
-            None => (names.cluster.clone(), keys.issue_master(Keys::ADMIN, self.ttl)?),
+            Some(user) => (
+                format!("{user}@{}", names.cluster),
+                keys.issue(user, &self.group, self.ttl)?,
+            ),
+            None => (
+                names.cluster.clone(),
+                keys.issue_master(Keys::ADMIN, self.ttl)?,
+            ),
         };
         Ok(endpoint.kubeconfig(&name, &server, &keys, &credential))
     }
@@ -130,18 +152,38 @@ async fn secret(target: &Target) -> Result<KeysSecret, Error> {
 
 async fn status(target: &Target) -> Result<String, Error> {
     let (host, names) = target.connect().await?;
-    let (keys, endpoint) =
-        (KeysSecret::of(&host, &names).load().await?, Endpoint::load(&host, &names).await?);
+    let (keys, endpoint) = (
+        KeysSecret::of(&host, &names).load().await?,
+        Endpoint::load(&host, &names).await?,
+    );
     let mut cas = keys.cas().describe()?;
     cas.push(("front-proxy CA", keys.pki.front_proxy_ca().info().clone()));
-    let served = [("serving", Some(endpoint.own)), ("provided", endpoint.provided)].into_iter();
-    let served = served.filter_map(|(part, served)| served.map(|it| (part, it.expires(), it.sans.join(","))));
-    let rows = cas.into_iter().map(|(part, info)| (part, info.not_after, info.subject)).chain(served);
+    let served = [
+        ("serving", Some(endpoint.own)),
+        ("provided", endpoint.provided),
+    ]
+    .into_iter();
+    let served = served
+        .filter_map(|(part, served)| served.map(|it| (part, it.expires(), it.sans.join(","))));
+    let rows = cas
+        .into_iter()
+        .map(|(part, info)| (part, info.not_after, info.subject))
+        .chain(served);
     let rows = rows.map(|(part, expires, names)| {
-        let remaining = expires.duration_since(SystemTime::now()).map_or_else(|_| "expired".into(), roughly);
-        [part.into(), humantime::format_rfc3339_seconds(expires).to_string(), remaining, names]
+        let remaining = expires
+            .duration_since(SystemTime::now())
+            .map_or_else(|_| "expired".into(), roughly);
+        [
+            part.into(),
+            humantime::format_rfc3339_seconds(expires).to_string(),
+            remaining,
+            names,
+        ]
     });
-    Ok(table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows))
+    Ok(table(
+        ["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"],
+        rows,
+    ))
 }
 
 fn user(name: &str) -> Result<String, &'static str> {

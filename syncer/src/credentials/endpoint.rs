@@ -39,7 +39,10 @@ pub(super) struct Served {
 impl Served {
     pub(super) fn of(certificate: &CertificateInfo) -> Self {
         let expires = humantime::format_rfc3339_seconds(certificate.not_after).to_string();
-        Self { sans: certificate.sans.iter().map(San::to_string).collect(), expires }
+        Self {
+            sans: certificate.sans.iter().map(San::to_string).collect(),
+            expires,
+        }
     }
 
     pub(super) fn expires(&self) -> SystemTime {
@@ -47,7 +50,10 @@ impl Served {
     }
 
     pub(super) fn covers(&self, host: &San) -> bool {
-        self.sans.iter().filter_map(|san| san.parse::<San>().ok()).any(|san| san.covers(host))
+        self.sans
+            .iter()
+            .filter_map(|san| san.parse::<San>().ok())
+            .any(|san| san.covers(host))
     }
 }
 
@@ -55,14 +61,21 @@ impl Endpoint {
     pub(super) async fn load(host: &Side, names: &Names) -> Result<Self, Error> {
         let action = format!("read the host Secret {}", key(names));
         let secret = host.api(&SECRETS).get(&key(names)).await.doing(&action)?;
-        let secret = secret.ok_or("there is none; start the syncer first").doing(&action)?;
+        let secret = secret
+            .ok_or("there is none; start the syncer first")
+            .doing(&action)?;
         serde_json::from_str(&text(secret.text("data.endpoint"))).doing(action)
     }
 
-    /// Whether a client that dials `host` is shown the provided certificate. One that dials an address names nothing.
+    /// Whether a client that dials `host` is shown the provided certificate. One that dials an
+    /// address names nothing.
     pub(super) fn is_provided_for(&self, host: &San) -> bool {
         let is_name = host.to_string().parse::<std::net::IpAddr>().is_err();
-        is_name && self.provided.as_ref().is_some_and(|provided| provided.covers(host))
+        is_name
+            && self
+                .provided
+                .as_ref()
+                .is_some_and(|provided| provided.covers(host))
     }
 
     pub(super) fn kubeconfig(
@@ -79,10 +92,18 @@ impl Endpoint {
         kubeveil_control_plane::kubeconfig(name, &server.url, trust.as_deref(), user)
     }
 
-    pub(super) async fn store(&self, context: &Context, admin_kubeconfig: &str) -> Result<(), Error> {
+    pub(super) async fn store(
+        &self,
+        context: &Context,
+        admin_kubeconfig: &str,
+    ) -> Result<(), Error> {
         let (api, key) = (context.host.api(&SECRETS), key(&context.names));
         let action = format!("write the host Secret {key}");
-        let mut secret = api.get(&key).await.doing(&action)?.unwrap_or_else(|| context.anchor.owned(&key));
+        let mut secret = api
+            .get(&key)
+            .await
+            .doing(&action)?
+            .unwrap_or_else(|| context.anchor.owned(&key));
         secret.set("data.config", STANDARD.encode(admin_kubeconfig));
         secret.set("data.endpoint", STANDARD.encode(json!(self).to_string()));
         match api.save(&secret).await {
@@ -104,8 +125,10 @@ mod tests {
     #[test]
     fn stored_format() {
         let served = json!({"sans": ["vc1.test"], "expires": "2027-01-01T00:00:00Z"});
-        let stored =
-            json!({"url": "https://vc1.test", "own": served, "provided": served, "providedCa": "PEM"});
-        assert_eq!(json!(serde_json::from_value::<Endpoint>(stored.clone()).unwrap()), stored);
+        let stored = json!({"url": "https://vc1.test", "own": served, "provided": served, "providedCa": "PEM"});
+        assert_eq!(
+            json!(serde_json::from_value::<Endpoint>(stored.clone()).unwrap()),
+            stored
+        );
     }
 }

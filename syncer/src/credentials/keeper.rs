@@ -1,4 +1,5 @@
-//! Keeps the listener's TLS, the control plane and the admin's kubeconfig in step with the host and the operator's files.
+//! Keeps the listener's TLS, the control plane and the admin's kubeconfig in step with the host and
+//! the operator's files.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -47,10 +48,15 @@ pub(crate) struct Keeper {
 impl Keeper {
     /// Call it before the context's caches are filled. `port` is the listener's.
     pub(crate) fn new(context: &Arc<Context>, keys: Keys, port: u16) -> Result<Self, Error> {
-        let (secret, changed) = (KeysSecret::of(&context.host, &context.names), Arc::new(Notify::new()));
+        let (secret, changed) = (
+            KeysSecret::of(&context.host, &context.names),
+            Arc::new(Notify::new()),
+        );
         let follow = |resource: &Resource, name: &str| {
-            let scope =
-                Scope { fields: Some(format!("metadata.name={name}")), ..context.host_scope(resource) };
+            let scope = Scope {
+                fields: Some(format!("metadata.name={name}")),
+                ..context.host_scope(resource)
+            };
             let (cache, changed) = (context.host.cache(resource, scope), changed.clone());
             cache.on_change(move |_| changed.notify_one());
             cache
@@ -87,7 +93,11 @@ impl Keeper {
     pub(crate) fn report_expiry(&self, ops: &Ops) {
         let (tls, keys) = (self.tls(), self.keys());
         ops.certificate("serving", move || {
-            [tls.certificate()].into_iter().chain(tls.named()).map(|served| served.info().not_after).min()
+            [tls.certificate()]
+                .into_iter()
+                .chain(tls.named())
+                .map(|served| served.info().not_after)
+                .min()
         });
         ops.certificate("ca", move || {
             let keys = keys.borrow();
@@ -99,28 +109,47 @@ impl Keeper {
         });
     }
 
-    /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good state stays.
+    /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good
+    /// state stays.
     pub(crate) async fn start(&mut self, control_plane: &ControlPlane) -> Result<(), Error> {
         // A retired CA left in the folder must not keep the syncer from restarting. `run` logs it.
         let is_retired =
             |error: &Error| matches!(error, Error::Certificate(kubeveil_certs::Error::Retired(_)));
-        self.refresh(control_plane).await.into_iter().find(|error| !is_retired(error)).map_or(Ok(()), Err)
+        self.refresh(control_plane)
+            .await
+            .into_iter()
+            .find(|error| !is_retired(error))
+            .map_or(Ok(()), Err)
     }
 
-    /// Ends when the host Service does. The host is then collecting all our objects, and to go on would fight it.
+    /// Ends when the host Service does. The host is then collecting all our objects, and to go on
+    /// would fight it.
     pub(crate) async fn run(&mut self, control_plane: &ControlPlane) -> Error {
         let mut known = Vec::new();
         while self.service().is_some() {
-            let problems: Vec<_> = self.refresh(control_plane).await.iter().map(Error::to_string).collect();
+            let problems: Vec<_> = self
+                .refresh(control_plane)
+                .await
+                .iter()
+                .map(Error::to_string)
+                .collect();
             for problem in problems.iter().filter(|problem| !known.contains(*problem)) {
                 tracing::error!("cannot bring the certificates up to date: {problem}");
             }
             known = problems;
-            let provided = self.provided.as_ref().map(|(credential, _)| credential.info());
+            let provided = self
+                .provided
+                .as_ref()
+                .map(|(credential, _)| credential.info());
             self.warnings.check(self.keys.borrow().cas(), provided);
             timeout(CHECK_INTERVAL, self.changed.notified()).await.ok();
         }
-        Error::ServiceDeleted(self.context.names.on_host(&self.context.anchor.name).to_string())
+        Error::ServiceDeleted(
+            self.context
+                .names
+                .on_host(&self.context.anchor.name)
+                .to_string(),
+        )
     }
 
     /// No step waits for another's success: a broken file must not keep a retired CA trusted.
@@ -134,7 +163,11 @@ impl Keeper {
             self.adopt_ca(&keys).await,
             self.export(&keys).await,
         ];
-        steps.into_iter().chain(calls).filter_map(Result::err).collect()
+        steps
+            .into_iter()
+            .chain(calls)
+            .filter_map(Result::err)
+            .collect()
     }
 
     fn service(&self) -> Option<Value> {
@@ -145,31 +178,52 @@ impl Keeper {
     }
 
     fn read_secret(&mut self) -> Result<(), Error> {
-        let gone =
-            || Error::failed(format!("follow the host Secret {}", self.secret.key), "it is gone; restart");
+        let gone = || {
+            Error::failed(
+                format!("follow the host Secret {}", self.secret.key),
+                "it is gone; restart",
+            )
+        };
         let secret = self.secrets.get(&self.secret.key).ok_or_else(gone)?;
         if secret.text("metadata.resourceVersion") != self.version {
-            self.keys.send_replace(Arc::new(self.secret.decode(&secret)?));
+            self.keys
+                .send_replace(Arc::new(self.secret.decode(&secret)?));
             self.version = secret.text("metadata.resourceVersion").into();
         }
         Ok(())
     }
 
     fn read_provided(&mut self) -> Result<(), Error> {
-        self.provided =
-            self.context.options.certificates.tls_dir.as_deref().map(Credential::from_folder).transpose()?;
-        Ok(self.tls.set_named(self.provided.as_ref().map(|(credential, _)| credential.clone()))?)
+        self.provided = self
+            .context
+            .options
+            .certificates
+            .tls_dir
+            .as_deref()
+            .map(Credential::from_folder)
+            .transpose()?;
+        Ok(self.tls.set_named(
+            self.provided
+                .as_ref()
+                .map(|(credential, _)| credential.clone()),
+        )?)
     }
 
     fn serve(&self) -> Result<(), Error> {
         let keys = self.keys.borrow().clone();
         self.tls.set_client_cas(client_cas(&keys))?;
-        Ok(self.tls.set_serving(serving(&self.context, &keys, &self.service().unwrap_or_default()))?)
+        Ok(self.tls.set_serving(serving(
+            &self.context,
+            &keys,
+            &self.service().unwrap_or_default(),
+        ))?)
     }
 
     async fn copy_revocations(&self, keys: &Keys) -> Result<(), Error> {
-        let (folder, current) =
-            (Store::Folder(self.context.options.data_dir.clone()), keys.revocations_json());
+        let (folder, current) = (
+            Store::Folder(self.context.options.data_dir.clone()),
+            keys.revocations_json(),
+        );
         match folder.read(Note::Revocations).await {
             Ok(Some(copied)) if copied == current => Ok(()),
             _ => folder.write(Note::Revocations, Some(&current)).await,
@@ -177,7 +231,9 @@ impl Keeper {
     }
 
     async fn adopt_ca(&self, keys: &Keys) -> Result<(), Error> {
-        let Some(folder) = &self.context.options.certificates.ca_dir else { return Ok(()) };
+        let Some(folder) = &self.context.options.certificates.ca_dir else {
+            return Ok(());
+        };
         let ca = CertificateAuthority::from_folder(folder)?;
         // On a copy first, which spares the host a call each second.
         if keys.cas().clone().adopt(ca.clone())? {
@@ -194,8 +250,14 @@ impl Keeper {
         let endpoint = Endpoint {
             url: self.admin.server.url.clone(),
             own: Served::of(self.tls.certificate().info()),
-            provided: self.provided.as_ref().map(|(credential, _)| Served::of(credential.info())),
-            provided_ca: self.provided.as_ref().and_then(|(_, ca)| Some(ca.as_ref()?.to_pem())),
+            provided: self
+                .provided
+                .as_ref()
+                .map(|(credential, _)| Served::of(credential.info())),
+            provided_ca: self
+                .provided
+                .as_ref()
+                .and_then(|(_, ca)| Some(ca.as_ref()?.to_pem())),
         };
         self.admin.export(&self.context, keys, endpoint).await
     }
@@ -212,9 +274,26 @@ fn serving(context: &Context, keys: &Keys, service: &Value) -> Serving {
     let (names, options) = (&context.names, &context.options);
     let inside = service_names(&Key::new("default", "kubernetes"), &Value::Null);
     let on_host = service_names(&names.on_host(&names.cluster), service);
-    let mut sans: Vec<San> = inside.iter().chain(&on_host).filter_map(|name| name.parse().ok()).collect();
+    let mut sans: Vec<San> = inside
+        .iter()
+        .chain(&on_host)
+        .filter_map(|name| name.parse().ok())
+        .collect();
     sans.extend(options.tls_san.iter().flat_map(|list| list.0.clone()));
-    sans.extend(options.out_kube_config_server.iter().map(|server| server.host.clone()));
-    sans.extend(Some(options.listen.ip()).filter(|ip| !ip.is_unspecified()).map(San::from));
-    Serving::issued(keys.cas().serving().clone(), sans, options.certificates.tls_lifetime)
+    sans.extend(
+        options
+            .out_kube_config_server
+            .iter()
+            .map(|server| server.host.clone()),
+    );
+    sans.extend(
+        Some(options.listen.ip())
+            .filter(|ip| !ip.is_unspecified())
+            .map(San::from),
+    );
+    Serving::issued(
+        keys.cas().serving().clone(),
+        sans,
+        options.certificates.tls_lifetime,
+    )
 }

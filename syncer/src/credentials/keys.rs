@@ -7,7 +7,9 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kubeveil_certs::{Authorities, CertificateAuthority, ClientIdentity, Credential, TenantBinding};
+use kubeveil_certs::{
+    Authorities, CertificateAuthority, ClientIdentity, Credential, TenantBinding,
+};
 use kubeveil_control_plane::Pki;
 use kubeveil_controller::{Api, Json, Key};
 use kubeveil_proxy::Proof;
@@ -23,7 +25,8 @@ use crate::{
     store::{Note, Store},
 };
 
-/// A JSON object: for each user, the last time of issue that is revoked, in milliseconds since 1970.
+/// A JSON object: for each user, the last time of issue that is revoked, in milliseconds since
+/// 1970.
 const REVOCATIONS: &str = "revocations.json";
 const WRITE_ATTEMPTS: usize = 8;
 
@@ -42,7 +45,12 @@ impl Keys {
 
     fn new(cluster: &str, pki: Pki, revocations: BTreeMap<String, u64>) -> Self {
         let fingerprint = fingerprint(pki.to_pems().get("sa.pub").map_or("", String::as_str));
-        Self { pki, cluster: cluster.into(), fingerprint, revocations }
+        Self {
+            pki,
+            cluster: cluster.into(),
+            fingerprint,
+            revocations,
+        }
     }
 
     pub(crate) fn cas(&self) -> &Authorities {
@@ -56,13 +64,15 @@ impl Keys {
         groups: &[String],
         lifetime: Duration,
     ) -> Result<Credential, Error> {
-        let after_revocation = self.revoked_until(user).map(|until| until + Duration::from_millis(1));
+        let after_revocation = self
+            .revoked_until(user)
+            .map(|until| until + Duration::from_millis(1));
         let now = SystemTime::now().max(after_revocation.unwrap_or(SystemTime::UNIX_EPOCH));
         let binding = TenantBinding::new(&self.cluster, &self.fingerprint, now);
-        Ok(self
-            .cas()
-            .signing()
-            .issue_client(&ClientIdentity::new(user, groups).bound_to(binding), lifetime)?)
+        Ok(self.cas().signing().issue_client(
+            &ClientIdentity::new(user, groups).bound_to(binding),
+            lifetime,
+        )?)
     }
 
     /// One with every right.
@@ -72,7 +82,10 @@ impl Keys {
 
     /// A certificate from the cluster's own signing requests has no binding.
     pub(crate) fn is_meant(&self, identity: &ClientIdentity) -> bool {
-        identity.tenant.as_ref().is_none_or(|binding| binding.uid == self.fingerprint)
+        identity
+            .tenant
+            .as_ref()
+            .is_none_or(|binding| binding.uid == self.fingerprint)
     }
 
     pub(crate) fn has_revoked(&self, proof: &Proof) -> bool {
@@ -105,19 +118,25 @@ pub(crate) struct KeysSecret {
 impl KeysSecret {
     pub(crate) fn of(host: &Side, names: &Names) -> Self {
         let key = names.on_host(format!("{}-certs", names.cluster));
-        Self { api: host.api(&SECRETS), cluster: names.cluster.clone(), key }
+        Self {
+            api: host.api(&SECRETS),
+            cluster: names.cluster.clone(),
+            key,
+        }
     }
 
-    /// The keys that count. Without a Secret, one is made: from the keys and revocations in `data_dir`, or else
-    /// from new keys, which have the CA in `ca_dir`.
+    /// The keys that count. Without a Secret, one is made: from the keys and revocations in
+    /// `data_dir`, or else from new keys, which have the CA in `ca_dir`.
     pub(crate) async fn ensure(
         &self,
         anchor: &Anchor,
         data_dir: &Path,
         ca_dir: Option<&Path>,
     ) -> Result<Keys, Error> {
-        let (stored, ca) =
-            (Pki::stored_in(data_dir)?, ca_dir.map(CertificateAuthority::from_folder).transpose()?);
+        let (stored, ca) = (
+            Pki::stored_in(data_dir)?,
+            ca_dir.map(CertificateAuthority::from_folder).transpose()?,
+        );
         if let Some(secret) = self.find().await? {
             return self.decode(&secret);
         }
@@ -128,12 +147,20 @@ impl KeysSecret {
         };
         let folder = Store::Folder(data_dir.into());
         let revocations = parse_revocations(folder.read(Note::Revocations).await?.as_deref())
-            .doing(format!("read {}", folder.place(Note::Revocations).display()))?;
-        let (keys, mut secret) = (Keys::new(&self.cluster, pki, revocations), anchor.owned(&self.key));
+            .doing(format!(
+                "read {}",
+                folder.place(Note::Revocations).display()
+            ))?;
+        let (keys, mut secret) = (
+            Keys::new(&self.cluster, pki, revocations),
+            anchor.owned(&self.key),
+        );
         encode(&keys, &mut secret);
         match self.api.create(&secret).await {
             Err(error) if error.code() == Some(409) => self.load().await,
-            created => created.map(|_| keys).doing(format!("make the host Secret {}", self.key)),
+            created => created
+                .map(|_| keys)
+                .doing(format!("make the host Secret {}", self.key)),
         }
     }
 
@@ -143,8 +170,12 @@ impl KeysSecret {
 
     /// The whole object, as it is now.
     pub(crate) async fn read(&self) -> Result<Value, Error> {
-        let missing = "there is none; check --name and --target-namespace, and that the syncer has run";
-        self.find().await?.ok_or(missing).doing(format!("read the host Secret {}", self.key))
+        let missing =
+            "there is none; check --name and --target-namespace, and that the syncer has run";
+        self.find()
+            .await?
+            .ok_or(missing)
+            .doing(format!("read the host Secret {}", self.key))
     }
 
     /// Applies `change` to the stored keys, and again if someone else wrote first.
@@ -181,22 +212,39 @@ impl KeysSecret {
 
     pub(super) fn decode(&self, secret: &Value) -> Result<Keys, Error> {
         let action = format!("use the host Secret {}", self.key);
-        let files: BTreeMap<_, _> =
-            secret.entries("data").map(|(name, data)| (name.into(), text(data))).collect();
+        let files: BTreeMap<_, _> = secret
+            .entries("data")
+            .map(|(name, data)| (name.into(), text(data)))
+            .collect();
         let revocations = parse_revocations(files.get(REVOCATIONS).map(String::as_str));
-        let revocations = revocations.map_err(|error| format!("{REVOCATIONS}: {error}")).doing(&action)?;
-        Ok(Keys::new(&self.cluster, Pki::from_pems(&files).doing(action)?, revocations))
+        let revocations = revocations
+            .map_err(|error| format!("{REVOCATIONS}: {error}"))
+            .doing(&action)?;
+        Ok(Keys::new(
+            &self.cluster,
+            Pki::from_pems(&files).doing(action)?,
+            revocations,
+        ))
     }
 
     async fn find(&self) -> Result<Option<Value>, Error> {
-        self.api.get(&self.key).await.doing(format!("read the host Secret {}", self.key))
+        self.api
+            .get(&self.key)
+            .await
+            .doing(format!("read the host Secret {}", self.key))
     }
 }
 
 /// Issued certificates hold it, so it must not depend on how a library wraps the lines of PEM.
 fn fingerprint(public_key_pem: &str) -> String {
-    let base64: String = public_key_pem.lines().filter(|line| !line.starts_with("-----")).collect();
-    Sha256::digest(base64)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    let base64: String = public_key_pem
+        .lines()
+        .filter(|line| !line.starts_with("-----"))
+        .collect();
+    Sha256::digest(base64)[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// One value of a Secret's `data`.
@@ -222,8 +270,14 @@ mod tests {
     #[test]
     fn stored_format_of_the_secret() {
         let revocations = parse_revocations(Some(r#"{"ann":1798761600000}"#)).unwrap();
-        let (keys, mut secret) = (Keys::new("vc1", Pki::generate().unwrap(), revocations), json!({}));
-        assert_eq!(keys.revoked_until("ann"), humantime::parse_rfc3339("2027-01-01T00:00:00Z").ok());
+        let (keys, mut secret) = (
+            Keys::new("vc1", Pki::generate().unwrap(), revocations),
+            json!({}),
+        );
+        assert_eq!(
+            keys.revoked_until("ann"),
+            humantime::parse_rfc3339("2027-01-01T00:00:00Z").ok()
+        );
         encode(&keys, &mut secret);
         let names: Vec<_> = secret.entries("data").map(|(name, _)| name).collect();
         let stored = "ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key previous.crt previous.key \

@@ -1,4 +1,5 @@
-//! The virtual cluster's keys, the certificates that it serves, and the commands that hand out and end credentials.
+//! The virtual cluster's keys, the certificates that it serves, and the commands that hand out and
+//! end credentials.
 
 mod admin;
 mod commands;
@@ -19,11 +20,17 @@ pub(crate) use self::{
 #[group(skip)]
 pub(crate) struct Options {
     /// How long each serving certificate is valid; it is renewed after two thirds of that
-    #[arg(long, env = "KUBEVEIL_TLS_LIFETIME", default_value = "720h", value_name = "DURATION")]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TLS_LIFETIME",
+        default_value = "720h",
+        value_name = "DURATION"
+    )]
     #[arg(value_parser = kubeveil_controller::parse_duration)]
     tls_lifetime: Duration,
 
-    /// Show the certificate in this folder (tls.crt, tls.key and optionally ca.crt) to those who ask for its names
+    /// Show the certificate in this folder (tls.crt, tls.key and optionally ca.crt) to those who
+    /// ask for its names
     #[arg(long, env = "KUBEVEIL_TLS_DIR", value_name = "DIR")]
     tls_dir: Option<PathBuf>,
 

@@ -1,6 +1,7 @@
 //! Keeps a copy from referring to somebody else's host object.
 //!
-//! Host names collide: `a-x-b` in `c` and `a` in `b-x-c` have the same one, and so may objects of two virtual clusters.
+//! Host names collide: `a-x-b` in `c` and `a` in `b-x-c` have the same one, and so may objects of
+//! two virtual clusters.
 
 use std::{
     collections::BTreeSet,
@@ -55,7 +56,9 @@ impl Guard {
         for kind in wanted {
             let (name, resource, is_synced) = match kind {
                 TargetKind::BuiltIn(switch) => {
-                    let Some(resource) = switch.copied() else { continue };
+                    let Some(resource) = switch.copied() else {
+                        continue;
+                    };
                     (switch.name().to_owned(), resource, context.syncs(switch))
                 }
                 TargetKind::Custom(name, resource) => (name, resource, true),
@@ -63,29 +66,46 @@ impl Guard {
             if kinds.iter().any(|known| known.0 == name) {
                 continue;
             }
-            // What the cache lacks is asked for, so a kind that cannot be listed holds up only its own users.
+            // What the cache lacks is asked for, so a kind that cannot be listed holds up only its
+            // own users.
             let targets = is_synced.then(|| context.optional_copies(&resource));
             kinds.push((name.clone(), context.host.api(&resource), targets.clone()));
             let Some(targets) = targets else { continue };
             let theirs = context.neighbours_copies(&resource);
             for targets in [&targets, &theirs] {
-                let (name, names, copies, queue) =
-                    (name.clone(), context.names.clone(), copies.clone(), queue.clone());
+                let (name, names, copies, queue) = (
+                    name.clone(),
+                    context.names.clone(),
+                    copies.clone(),
+                    queue.clone(),
+                );
                 targets.on_change(move |change| {
                     let users = copies.linking(&Link::new(name.clone(), change.key.clone()));
-                    let origin = |key: &Key| names.origin(copies.api().resource(), &copies.get(key)?);
-                    users.iter().filter_map(origin).for_each(|key| queue.add(key));
+                    let origin =
+                        |key: &Key| names.origin(copies.api().resource(), &copies.get(key)?);
+                    users
+                        .iter()
+                        .filter_map(origin)
+                        .for_each(|key| queue.add(key));
                 });
             }
             neighbours.push((name, theirs));
         }
         let harmless = Mutex::new((Instant::now(), BTreeSet::new()));
-        Self { names: context.names.clone(), kinds, neighbours, harmless }
+        Self {
+            names: context.names.clone(),
+            kinds,
+            neighbours,
+            harmless,
+        }
     }
 
-    /// Refuses a new reference unless its target is absent or ours. Only a target that no cache has costs a call.
+    /// Refuses a new reference unless its target is absent or ours. Only a target that no cache has
+    /// costs a call.
     pub(super) async fn admit(&self, link: &Link) -> Result<(), Fault> {
-        let Some((api, copies)) = self.kind_of(link) else { return Ok(()) };
+        let Some((api, copies)) = self.kind_of(link) else {
+            return Ok(());
+        };
         let host_key = self.names.host_key(&link.key);
         let target = match copies.and_then(|copies| copies.get(&host_key)) {
             Some(target) => Some(target),
@@ -99,21 +119,34 @@ impl Guard {
         }
     }
 
-    /// Admits those of `wanted` that a copy lacks, and looks at what has become of those that it has.
+    /// Admits those of `wanted` that a copy lacks, and looks at what has become of those that it
+    /// has.
     pub(super) async fn review(
         &self,
         wanted: BTreeSet<Link>,
         given: BTreeSet<Link>,
     ) -> Result<Verdict, Fault> {
         let (old, new): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|link| {
-            given.contains(&Link::new(link.resource.clone(), self.names.host_key(&link.key)))
+            given.contains(&Link::new(
+                link.resource.clone(),
+                self.names.host_key(&link.key),
+            ))
         });
         let mut next = Next::Settled;
         for link in &old {
-            let Some((api, copies)) = self.kind_of(link) else { continue };
+            let Some((api, copies)) = self.kind_of(link) else {
+                continue;
+            };
             let host_key = self.names.host_key(&link.key);
-            let theirs = self.neighbours.iter().filter(|kind| kind.0 == link.resource).map(|kind| &*kind.1);
-            let mut target = copies.into_iter().chain(theirs).find_map(|cache| cache.get(&host_key));
+            let theirs = self
+                .neighbours
+                .iter()
+                .filter(|kind| kind.0 == link.resource)
+                .map(|kind| &*kind.1);
+            let mut target = copies
+                .into_iter()
+                .chain(theirs)
+                .find_map(|cache| cache.get(&host_key));
             if target.is_none() {
                 next = Next::After(PATROL);
                 if self.recent(|harmless| harmless.contains(link)) {
@@ -121,10 +154,16 @@ impl Guard {
                 }
                 target = api.get(&host_key).await?;
             }
-            // An unmarked latecomer was made for this copy, as cert-manager makes an Ingress's Secret.
+            // An unmarked latecomer was made for this copy, as cert-manager makes an Ingress's
+            // Secret.
             match target.filter(|target| is_copy(target) && !self.is_ours(api, link, target)) {
                 Some(other) => {
-                    return Ok(Verdict::Withdraw(collision(&self.names, api.resource(), &link.key, &other)));
+                    return Ok(Verdict::Withdraw(collision(
+                        &self.names,
+                        api.resource(),
+                        &link.key,
+                        &other,
+                    )));
                 }
                 None if next == Next::Settled => {}
                 None => {
@@ -166,7 +205,9 @@ fn is_copy(target: &Value) -> bool {
 pub(super) fn collision(names: &Names, resource: &Resource, key: &Key, other: &Value) -> Fault {
     let (kind, name) = (&resource.kind, other.text("metadata.name"));
     Fault::Unfit(match names.origin(resource, other) {
-        Some(first) => format!("{kind} {key} and {kind} {first} have the same host name, {name}; rename one"),
+        Some(first) => {
+            format!("{kind} {key} and {kind} {first} have the same host name, {name}; rename one")
+        }
         None => format!("the host has a {kind} {name} that is not the copy of {key}"),
     })
 }

@@ -24,7 +24,8 @@ pub(crate) trait Kind: Send + Sync + 'static {
         Vec::new()
     }
 
-    /// Asks the API server about what a new copy depends on, where a cache that is behind would do lasting harm.
+    /// Asks the API server about what a new copy depends on, where a cache that is behind would do
+    /// lasting harm.
     fn confirm(
         &self,
         _original: &Value,
@@ -85,7 +86,8 @@ pub(crate) trait Kind: Send + Sync + 'static {
         false
     }
 
-    /// For a kind with a grace period, whose original stays until its copy has gone: its last change.
+    /// For a kind with a grace period, whose original stays until its copy has gone: its last
+    /// change.
     fn conclude(&self, _original: &mut Value) {}
 }
 
@@ -111,15 +113,22 @@ impl Write {
     pub(crate) fn between(before: &Value, after: &Value) -> Vec<Self> {
         let object = !without_status(before).eq(without_status(after));
         let status = before["status"] != after["status"];
-        [object.then_some(Self::Object), status.then_some(Self::Subresource("status"))]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            object.then_some(Self::Object),
+            status.then_some(Self::Subresource("status")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }
 
 fn without_status(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten().filter(|(key, _)| *key != "status")
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != "status")
 }
 
 fn is_body(key: &str) -> bool {
@@ -128,14 +137,23 @@ fn is_body(key: &str) -> bool {
 
 /// What an object asks for: `spec`, `data` and the like, with the fields that we do not know.
 pub(crate) fn body_of(object: &Value) -> Value {
-    let members = object.as_object().into_iter().flatten().filter(|(key, _)| is_body(key));
-    members.map(|(key, value)| (key.clone(), value.clone())).collect()
+    let members = object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| is_body(key));
+    members
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }
 
 pub(crate) fn replace_body(object: &mut Value, body: Value) {
     if let (Some(members), Value::Object(body)) = (object.as_object_mut(), body) {
         members.retain(|key, _| !is_body(key));
-        members.extend(body.into_iter().filter(|(key, value)| is_body(key) && !value.is_null()));
+        members.extend(
+            body.into_iter()
+                .filter(|(key, value)| is_body(key) && !value.is_null()),
+        );
     }
 }
 

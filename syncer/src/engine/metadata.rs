@@ -18,21 +18,34 @@ pub(crate) fn inherited(names: &Names, original: &Value) -> Value {
 /// An object's annotations, but for those that would pass for the syncer's own.
 pub(crate) fn annotations(object: &Value) -> Map<String, Value> {
     let is_reserved = |key: &str| {
-        key == LAST_APPLIED || key.starts_with(markers::PREFIX) || key.starts_with(markers::OWN_PREFIX)
+        key == LAST_APPLIED
+            || key.starts_with(markers::PREFIX)
+            || key.starts_with(markers::OWN_PREFIX)
     };
-    let kept = object.entries("metadata.annotations").filter(|(key, _)| !is_reserved(key));
-    kept.map(|(key, value)| (key.to_owned(), value.into())).collect()
+    let kept = object
+        .entries("metadata.annotations")
+        .filter(|(key, _)| !is_reserved(key));
+    kept.map(|(key, value)| (key.to_owned(), value.into()))
+        .collect()
 }
 
-/// Gives `object` the labels and annotations of `wanted`, and removes those that only an earlier call gave it.
+/// Gives `object` the labels and annotations of `wanted`, and removes those that only an earlier
+/// call gave it.
 pub(crate) fn merge(object: &mut Value, wanted: &Value) {
-    for (path, record) in
-        [("metadata.labels", markers::MANAGED_LABELS), ("metadata.annotations", markers::MANAGED_ANNOTATIONS)]
-    {
+    for (path, record) in [
+        ("metadata.labels", markers::MANAGED_LABELS),
+        ("metadata.annotations", markers::MANAGED_ANNOTATIONS),
+    ] {
         let earlier = object.annotation(record).to_owned();
-        let Value::Object(mut entries) = object.remove(path).unwrap_or_else(|| json!({})) else { continue };
+        let Value::Object(mut entries) = object.remove(path).unwrap_or_else(|| json!({})) else {
+            continue;
+        };
         earlier.lines().for_each(|key| drop(entries.remove(key)));
-        entries.extend(wanted.entries(path).map(|(key, value)| (key.to_owned(), value.into())));
+        entries.extend(
+            wanted
+                .entries(path)
+                .map(|(key, value)| (key.to_owned(), value.into())),
+        );
         object.set(path, entries);
 
         let keys: Vec<_> = wanted.entries(path).map(|(key, _)| key).collect();
@@ -46,7 +59,10 @@ pub(crate) fn merge(object: &mut Value, wanted: &Value) {
 pub(crate) fn mark(names: &Names, resource: &Resource, original: &Value, copy: &mut Value) {
     let key = Key::of(original);
     let host = names.host_key(&key);
-    let labels = [(markers::MANAGED_BY, names.managed_by(resource)), (markers::NAMESPACE, &key.namespace)];
+    let labels = [
+        (markers::MANAGED_BY, names.managed_by(resource)),
+        (markers::NAMESPACE, &key.namespace),
+    ];
     let annotations = [
         (markers::OBJECT_NAME, &*key.name),
         (markers::OBJECT_NAMESPACE, &key.namespace),
@@ -69,10 +85,16 @@ mod tests {
     #[test]
     fn what_the_other_side_added_stays() {
         let mut object = json!({"metadata": {"labels": {"theirs": "1"}}});
-        merge(&mut object, &json!({"metadata": {"labels": {"a": "1", "b": "1"}, "annotations": {"c": "1"}}}));
+        merge(
+            &mut object,
+            &json!({"metadata": {"labels": {"a": "1", "b": "1"}, "annotations": {"c": "1"}}}),
+        );
         let wanted = json!({"metadata": {"labels": {"b": "2"}}});
         merge(&mut object, &wanted);
-        assert_eq!(object["metadata"]["labels"], json!({"theirs": "1", "b": "2"}));
+        assert_eq!(
+            object["metadata"]["labels"],
+            json!({"theirs": "1", "b": "2"})
+        );
         assert_eq!(object.annotation("c"), "");
 
         let settled = object.clone();

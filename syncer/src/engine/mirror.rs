@@ -16,19 +16,33 @@ pub(crate) struct Mirror<F> {
 }
 
 impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
-    /// `make` gets the queue, and returns what says how the object of a name should be, if it should be at all.
-    pub(crate) fn start(context: &Arc<Context>, resource: &Resource, make: impl FnOnce(&Queue) -> F) -> Task {
+    /// `make` gets the queue, and returns what says how the object of a name should be, if it
+    /// should be at all.
+    pub(crate) fn start(
+        context: &Arc<Context>,
+        resource: &Resource,
+        make: impl FnOnce(&Queue) -> F,
+    ) -> Task {
         Self::over(context, context.originals(resource), make)
     }
 
     /// As [`start`](Self::start), for only those virtual objects that a cache shows.
-    pub(crate) fn over(context: &Arc<Context>, objects: Arc<Cache>, make: impl FnOnce(&Queue) -> F) -> Task {
+    pub(crate) fn over(
+        context: &Arc<Context>,
+        objects: Arc<Cache>,
+        make: impl FnOnce(&Queue) -> F,
+    ) -> Task {
         let (queue, workers) = Queue::new();
         let desired = make(&queue);
         objects.on_change(move |change| queue.add(change.key.clone()));
         super::task(
             workers,
-            Arc::new(Self { context: context.clone(), objects, desired, reporter: Reporter::default() }),
+            Arc::new(Self {
+                context: context.clone(),
+                objects,
+                desired,
+                reporter: Reporter::default(),
+            }),
         )
     }
 
@@ -40,7 +54,10 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
             (None, Some(desired)) => {
                 let resource = self.objects.api().resource();
                 let mut empty = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": key.name}});
-                empty.set("metadata.namespace", Some(&*key.namespace).filter(|_| resource.namespaced));
+                empty.set(
+                    "metadata.namespace",
+                    Some(&*key.namespace).filter(|_| resource.namespaced),
+                );
                 super::create(&self.objects, &shaped(empty, &desired)).await?;
             }
             (Some(current), Some(desired)) => {
@@ -64,7 +81,9 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
         }
         // Its controller would wait for the volume to be released, which nothing here does.
         let mut freed = object.clone();
-        freed.retain("metadata.finalizers", |name| name != "kubernetes.io/pv-protection");
+        freed.retain("metadata.finalizers", |name| {
+            name != "kubernetes.io/pv-protection"
+        });
         let writes = Write::between(object, &freed);
         if !writes.is_empty() {
             self.objects.api().replace(&freed, "").await?;
@@ -76,7 +95,15 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
 impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Reconcile for Mirror<F> {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
-        self.reporter.settle(&self.context, self.objects.api().resource(), &key, None, outcome).await
+        self.reporter
+            .settle(
+                &self.context,
+                self.objects.api().resource(),
+                &key,
+                None,
+                outcome,
+            )
+            .await
     }
 }
 
@@ -87,7 +114,9 @@ pub(crate) fn is_mirror(object: &Value) -> bool {
 
 fn is_about_fixed_field(error: &kubeveil_controller::Error) -> bool {
     error.code() == Some(422)
-        && ["Forbidden", "immutable"].iter().any(|word| error.to_string().contains(word))
+        && ["Forbidden", "immutable"]
+            .iter()
+            .any(|word| error.to_string().contains(word))
 }
 
 fn shaped(mut object: Value, desired: &Value) -> Value {

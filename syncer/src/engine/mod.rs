@@ -1,4 +1,5 @@
-//! The two generic reconcilers: one copies virtual objects to the host, the other mirrors the host's inward.
+//! The two generic reconcilers: one copies virtual objects to the host, the other mirrors the
+//! host's inward.
 
 mod copier;
 mod guard;
@@ -28,7 +29,8 @@ pub(crate) trait Reconcile: Send + Sync + 'static {
     fn reconcile(&self, key: Key) -> impl Future<Output = Next> + Send;
 }
 
-/// One queue with its reconciler. It does nothing until it is polled, which must wait for the caches.
+/// One queue with its reconciler. It does nothing until it is polled, which must wait for the
+/// caches.
 pub(crate) fn task(workers: Workers, reconciler: Arc<impl Reconcile>) -> Task {
     let queue = workers.queue().clone();
     let work = workers.run(CONCURRENCY, move |key| {
@@ -43,7 +45,10 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
     let mut stored = Value::Null;
     for write in writes {
         if stored.has("metadata.resourceVersion") {
-            object.set("metadata.resourceVersion", stored.text("metadata.resourceVersion"));
+            object.set(
+                "metadata.resourceVersion",
+                stored.text("metadata.resourceVersion"),
+            );
         }
         stored = match write {
             Write::Object => cache.api().replace(&object, "").await?,
@@ -58,13 +63,20 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
     Ok(stored)
 }
 
-pub(crate) async fn create(cache: &Cache, object: &Value) -> Result<Value, kubeveil_controller::Error> {
+pub(crate) async fn create(
+    cache: &Cache,
+    object: &Value,
+) -> Result<Value, kubeveil_controller::Error> {
     let created = cache.api().create(object).await?;
     cache.catch_up(&created).await;
     Ok(created)
 }
 
-pub(crate) async fn delete(cache: &Cache, object: &Value, grace_seconds: Option<i64>) -> Result<(), Fault> {
+pub(crate) async fn delete(
+    cache: &Cache,
+    object: &Value,
+    grace_seconds: Option<i64>,
+) -> Result<(), Fault> {
     if let Some(deleted) = cache.api().delete(object, grace_seconds).await? {
         cache.catch_up(&deleted).await;
     }
@@ -73,6 +85,9 @@ pub(crate) async fn delete(cache: &Cache, object: &Value, grace_seconds: Option<
 
 /// How long ago an object was created, by this machine's clock.
 pub(crate) fn age(object: &Value) -> jiff::SignedDuration {
-    let created = object.text("metadata.creationTimestamp").parse().unwrap_or(jiff::Timestamp::UNIX_EPOCH);
+    let created = object
+        .text("metadata.creationTimestamp")
+        .parse()
+        .unwrap_or(jiff::Timestamp::UNIX_EPOCH);
     jiff::Timestamp::now().duration_since(created)
 }

@@ -57,9 +57,17 @@ impl Reporter {
             return Next::Backoff;
         }
         tracing::warn!("cannot sync {} {key}: {fault}", resource.kind);
-        context.monitor.fail(format_args!("{} {key}: {fault}", resource.kind));
+        context
+            .monitor
+            .fail(format_args!("{} {key}: {fault}", resource.kind));
         if let Some(subject) = subject {
-            warn(context, subject, "SyncError", &format!("Cannot sync with the host cluster: {fault}")).await;
+            warn(
+                context,
+                subject,
+                "SyncError",
+                &format!("Cannot sync with the host cluster: {fault}"),
+            )
+            .await;
         }
         Next::Backoff
     }
@@ -83,7 +91,8 @@ impl Reporter {
     }
 }
 
-/// Puts a warning Event on a virtual object. Its name follows from its text, so a repeat adds nothing.
+/// Puts a warning Event on a virtual object. Its name follows from its text, so a repeat adds
+/// nothing.
 pub(crate) async fn warn(context: &Context, subject: &Value, reason: &str, message: &str) {
     let (key, uid) = (Key::of(subject), subject.text("metadata.uid"));
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
@@ -115,7 +124,8 @@ mod tests {
             let status = serde_json::from_value(json!({"code": code})).unwrap();
             let fault = Fault::Call(kubeveil_controller::Error::Refused(status));
             let (reporter, start) = (Reporter::default(), Instant::now());
-            let is_news = |name, fault, after| reporter.is_news(&Key::cluster(name), fault, start + after);
+            let is_news =
+                |name, fault, after| reporter.is_news(&Key::cluster(name), fault, start + after);
             assert!(!is_news("a", Some(&fault), Duration::ZERO));
             assert!(!is_news("a", Some(&fault), PATIENCE / 2));
             assert!(is_news("a", Some(&fault), PATIENCE));

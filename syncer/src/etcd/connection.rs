@@ -15,12 +15,25 @@ use crate::{Error, error::Doing};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
-/// It connects when it is used, and reads the files each time, so that renewed certificates take effect.
+/// It connects when it is used, and reads the files each time, so that renewed certificates take
+/// effect.
 pub(super) fn channel(server: &str, access: &EtcdAccess) -> Result<Channel, Error> {
-    let (uri, access) = (server.parse::<Uri>().doing(format!("use the URL {server}"))?, access.clone());
-    // tonic is not told of TLS, but etcd looks at a client's certificate only under the scheme https.
-    let endpoint = Endpoint::from_static("http://etcd").origin(uri.clone()).connect_timeout(CONNECT_LIMIT);
-    Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| connect(uri.clone(), access.clone()))))
+    let (uri, access) = (
+        server
+            .parse::<Uri>()
+            .doing(format!("use the URL {server}"))?,
+        access.clone(),
+    );
+    // tonic is not told of TLS, but etcd looks at a client's certificate only under the scheme
+    // https.
+    let endpoint = Endpoint::from_static("http://etcd")
+        .origin(uri.clone())
+        .connect_timeout(CONNECT_LIMIT);
+    Ok(
+        endpoint.connect_with_connector_lazy(tower::service_fn(move |_| {
+            connect(uri.clone(), access.clone())
+        })),
+    )
 }
 
 async fn connect(uri: Uri, access: EtcdAccess) -> io::Result<TokioIo<TlsStream<TcpStream>>> {
@@ -33,17 +46,29 @@ async fn connect(uri: Uri, access: EtcdAccess) -> io::Result<TokioIo<TlsStream<T
 }
 
 pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
-    let EtcdAccess { ca_file, cert_file, key_file, .. } = access;
+    let EtcdAccess {
+        ca_file,
+        cert_file,
+        key_file,
+        ..
+    } = access;
     let (mut roots, trusting) = (RootCertStore::empty(), format!("use {}", ca_file.display()));
-    for certificate in TrustBundle::from_pem(read(ca_file)?).doing(&trusting)?.certificates() {
+    for certificate in TrustBundle::from_pem(read(ca_file)?)
+        .doing(&trusting)?
+        .certificates()
+    {
         roots.add(certificate.clone()).doing(&trusting)?;
     }
     let action = format!("use {} with {}", cert_file.display(), key_file.display());
     let client = Credential::from_pem(read(cert_file)?, read(key_file)?).doing(&action)?;
     let builder = ClientConfig::builder_with_provider(kubeveil_certs::crypto_provider());
-    let builder = builder.with_safe_default_protocol_versions().doing(&action)?.with_root_certificates(roots);
-    let mut config =
-        builder.with_client_auth_cert(client.chain().to_vec(), client.key().clone_key()).doing(action)?;
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .doing(&action)?
+        .with_root_certificates(roots);
+    let mut config = builder
+        .with_client_auth_cert(client.chain().to_vec(), client.key().clone_key())
+        .doing(action)?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     Ok(config)
 }
@@ -51,8 +76,15 @@ pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
 fn read(file: &Path) -> Result<Vec<u8>, Error> {
     let action = format!("read {}", file.display());
     match fs::read(file).doing(&action)? {
-        pem if matches!(pem[..], [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
-            Err(Error::failed(action, "it starts with a byte order mark, which the API server cannot read"))
+        pem if matches!(
+            pem[..],
+            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]
+        ) =>
+        {
+            Err(Error::failed(
+                action,
+                "it starts with a byte order mark, which the API server cannot read",
+            ))
         }
         pem => Ok(pem),
     }

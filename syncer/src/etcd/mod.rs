@@ -42,38 +42,82 @@ impl Etcd {
     pub(crate) fn new(access: &EtcdAccess) -> Result<Self, Error> {
         connection::tls(access)?;
         let member = |server: &String| Ok((server.clone(), connection::channel(server, access)?));
-        let members = access.servers.iter().map(member).collect::<Result<_, Error>>()?;
-        Ok(Self { members, current: Arc::default() })
+        let members = access
+            .servers
+            .iter()
+            .map(member)
+            .collect::<Result<_, Error>>()?;
+        Ok(Self {
+            members,
+            current: Arc::default(),
+        })
     }
 
     pub(crate) async fn get(&self, key: &str) -> Result<Option<KeyValue>, Error> {
-        Ok(self.range(Range { key: key.into(), ..Range::default() }).await?.entries.pop())
+        Ok(self
+            .range(Range {
+                key: key.into(),
+                ..Range::default()
+            })
+            .await?
+            .entries
+            .pop())
     }
 
     /// Reads all keys below `folder`, as they are at the time of the first page.
     pub(crate) fn pages(&self, folder: &str) -> Pages<'_> {
-        Pages { etcd: self, rest: Some(Range { limit: PAGE_SIZE, ..below(folder) }) }
+        Pages {
+            etcd: self,
+            rest: Some(Range {
+                limit: PAGE_SIZE,
+                ..below(folder)
+            }),
+        }
     }
 
     /// Writes all of `puts`, or none if the condition does not hold.
-    pub(crate) async fn put(&self, condition: Option<Compare>, puts: Vec<Put>) -> Result<bool, Error> {
-        let operations = puts.into_iter().map(|put| Operation { put: Some(put) }).collect();
-        let transaction = Transaction { conditions: condition.into_iter().collect(), operations };
-        self.call("/etcdserverpb.KV/Txn", transaction).await.map(|answer: Transacted| answer.succeeded)
+    pub(crate) async fn put(
+        &self,
+        condition: Option<Compare>,
+        puts: Vec<Put>,
+    ) -> Result<bool, Error> {
+        let operations = puts
+            .into_iter()
+            .map(|put| Operation { put: Some(put) })
+            .collect();
+        let transaction = Transaction {
+            conditions: condition.into_iter().collect(),
+            operations,
+        };
+        self.call("/etcdserverpb.KV/Txn", transaction)
+            .await
+            .map(|answer: Transacted| answer.succeeded)
     }
 
     pub(crate) async fn delete(&self, key: &str) -> Result<(), Error> {
-        self.call("/etcdserverpb.KV/DeleteRange", Range { key: key.into(), ..Range::default() }).await
+        self.call(
+            "/etcdserverpb.KV/DeleteRange",
+            Range {
+                key: key.into(),
+                ..Range::default()
+            },
+        )
+        .await
     }
 
     pub(crate) async fn delete_below(&self, folder: &str) -> Result<(), Error> {
-        self.call("/etcdserverpb.KV/DeleteRange", below(folder)).await
+        self.call("/etcdserverpb.KV/DeleteRange", below(folder))
+            .await
     }
 
     /// A new lease, whose keys etcd deletes after `lifetime`.
     pub(crate) async fn lease(&self, lifetime: Duration) -> Result<i64, Error> {
-        let grant = Grant { seconds: lifetime.as_secs().try_into().unwrap_or(i64::MAX) };
-        self.call("/etcdserverpb.Lease/LeaseGrant", grant).await.map(|lease: Granted| lease.id)
+        let grant = Grant {
+            seconds: lifetime.as_secs().try_into().unwrap_or(i64::MAX),
+        };
+        self.call("/etcdserverpb.Lease/LeaseGrant", grant)
+            .await
+            .map(|lease: Granted| lease.id)
     }
 
     async fn range(&self, range: Range) -> Result<Ranged, Error> {
@@ -86,15 +130,32 @@ impl Etcd {
         A: Message + Default + 'static,
     {
         let (first, mut causes) = (self.current.load(Ordering::Relaxed), Vec::new());
-        let members = self.members.iter().enumerate().cycle().skip(first).take(2 * self.members.len());
+        let members = self
+            .members
+            .iter()
+            .enumerate()
+            .cycle()
+            .skip(first)
+            .take(2 * self.members.len());
         for (index, (server, channel)) in members {
             let attempt = async {
                 let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
-                grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
+                grpc.ready()
+                    .await
+                    .map_err(|error| Status::unavailable(error.to_string()))?;
                 let path = PathAndQuery::from_static(method);
-                grpc.unary(Request::new(question.clone()), path, ProstCodec::<Q, A>::default()).await
+                grpc.unary(
+                    Request::new(question.clone()),
+                    path,
+                    ProstCodec::<Q, A>::default(),
+                )
+                .await
             };
-            let late = |_| Err(Status::deadline_exceeded(format!("no answer in {CALL_LIMIT:?}")));
+            let late = |_| {
+                Err(Status::deadline_exceeded(format!(
+                    "no answer in {CALL_LIMIT:?}"
+                )))
+            };
             let status = match timeout(CALL_LIMIT, attempt).await.unwrap_or_else(late) {
                 Ok(answer) => {
                     self.current.store(index, Ordering::Relaxed);
@@ -106,7 +167,10 @@ impl Etcd {
             if !causes.contains(&cause) {
                 causes.push(cause);
             }
-            if matches!(status.code(), Code::InvalidArgument | Code::OutOfRange | Code::PermissionDenied) {
+            if matches!(
+                status.code(),
+                Code::InvalidArgument | Code::OutOfRange | Code::PermissionDenied
+            ) {
                 break;
             }
             sleep(RETRY_PAUSE).await;
@@ -123,20 +187,33 @@ pub(crate) struct Pages<'a> {
 impl Pages<'_> {
     /// Empty after the last one.
     pub(crate) async fn next(&mut self) -> Result<Vec<KeyValue>, Error> {
-        let Some(mut range) = self.rest.take() else { return Ok(Vec::new()) };
-        let Ranged { header, entries, more } = self.etcd.range(range.clone()).await?;
+        let Some(mut range) = self.rest.take() else {
+            return Ok(Vec::new());
+        };
+        let Ranged {
+            header,
+            entries,
+            more,
+        } = self.etcd.range(range.clone()).await?;
         if range.revision == 0 {
             range.revision = header.unwrap_or_default().revision;
         }
         let last = entries.last().filter(|_| more);
-        self.rest = last.map(|last| Range { key: [&last.key[..], b"\0"].concat(), ..range });
+        self.rest = last.map(|last| Range {
+            key: [&last.key[..], b"\0"].concat(),
+            ..range
+        });
         Ok(entries)
     }
 }
 
 impl Put {
     pub(crate) fn new(key: String, value: &str) -> Self {
-        Self { key: key.into(), value: value.into(), lease: 0 }
+        Self {
+            key: key.into(),
+            value: value.into(),
+            lease: 0,
+        }
     }
 }
 
@@ -144,16 +221,30 @@ impl Compare {
     /// `key` is still as it was read, or still missing.
     pub(crate) fn unchanged(key: &str, read: Option<&KeyValue>) -> Self {
         let mod_revision = Some(read.map_or(0, |entry| entry.mod_revision));
-        Self { target: BY_MOD_REVISION, key: key.into(), mod_revision, end: Vec::new() }
+        Self {
+            target: BY_MOD_REVISION,
+            key: key.into(),
+            mod_revision,
+            end: Vec::new(),
+        }
     }
 
     pub(crate) fn nothing_below(folder: &str) -> Self {
         let Range { key, end, .. } = below(folder);
-        Self { target: BY_MOD_REVISION, key, mod_revision: Some(0), end }
+        Self {
+            target: BY_MOD_REVISION,
+            key,
+            mod_revision: Some(0),
+            end,
+        }
     }
 }
 
 fn below(folder: &str) -> Range {
     // `0` is the byte after `/`.
-    Range { key: format!("{folder}/").into(), end: format!("{folder}0").into(), ..Range::default() }
+    Range {
+        key: format!("{folder}/").into(),
+        end: format!("{folder}0").into(),
+        ..Range::default()
+    }
 }

@@ -1,4 +1,5 @@
-//! Which hand-written addresses reach the host: those of the cluster's own pods, for as long as they are.
+//! Which hand-written addresses reach the host: those of the cluster's own pods, for as long as
+//! they are.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -13,7 +14,8 @@ use crate::{
     engine::{Treatment, replace_body},
 };
 
-/// On a copy: the addresses that it has because they are pods'. Any other is from before the guards, and may stay.
+/// On a copy: the addresses that it has because they are pods'. Any other is from before the
+/// guards, and may stay.
 const OF_PODS: &str = "kubeveil.dev/pod-addresses";
 const ADDRESS: &str = "address";
 
@@ -26,7 +28,11 @@ impl Addresses {
     /// Also queues each of `originals` whose address a pod gets or gives up.
     pub(super) fn new(context: &Context, originals: Arc<Cache>, queue: &Queue) -> Self {
         let (pods, queue) = (context.host_pods(), queue.clone());
-        originals.link_by(|original| addresses(original).map(|(address, _)| link(address)).collect());
+        originals.link_by(|original| {
+            addresses(original)
+                .map(|(address, _)| link(address))
+                .collect()
+        });
         if let Some(pods) = &pods {
             pods.link_by(|pod| {
                 let is_own = *pod.at("spec.hostNetwork") != true
@@ -38,10 +44,17 @@ impl Addresses {
                     .collect()
             });
             pods.on_change(move |change| {
-                change.links.iter().flat_map(|link| originals.linking(link)).for_each(|key| queue.add(key));
+                change
+                    .links
+                    .iter()
+                    .flat_map(|link| originals.linking(link))
+                    .for_each(|key| queue.add(key));
             });
         }
-        Self { pods, allows_any: context.allow().exempts(Exemption::CustomEndpoints) }
+        Self {
+            pods,
+            allows_any: context.allow().exempts(Exemption::CustomEndpoints),
+        }
     }
 
     pub(super) fn treatment(&self, breach: &Breach) -> Treatment {
@@ -54,8 +67,13 @@ impl Addresses {
     /// Gives `copy` what the host may have of `body`.
     pub(super) fn fill(&self, copy: &mut Value, mut body: Value) {
         let noted = BTreeSet::from_iter(copy.annotation(OF_PODS).split(','));
-        let had = addresses(copy).map(|entry| entry.0).filter(|address| !noted.contains(address));
-        let (old, was_noted) = (BTreeSet::from_iter(had), !copy.annotation(OF_PODS).is_empty());
+        let had = addresses(copy)
+            .map(|entry| entry.0)
+            .filter(|address| !noted.contains(address));
+        let (old, was_noted) = (
+            BTreeSet::from_iter(had),
+            !copy.annotation(OF_PODS).is_empty(),
+        );
         let mut of_pods = BTreeSet::new();
         let mut stays = |address: &str| {
             let is_own = self.is_own(address);
@@ -67,9 +85,15 @@ impl Addresses {
                 subset.retain(list, |entry| stays(entry.text("ip")));
             }
         }
-        body.retain("subsets", |subset| subset.has("addresses") || subset.has("notReadyAddresses"));
+        body.retain("subsets", |subset| {
+            subset.has("addresses") || subset.has("notReadyAddresses")
+        });
         body.retain("endpoints", |entry| {
-            entry.items("addresses").iter().filter_map(Value::as_str).all(&mut stays)
+            entry
+                .items("addresses")
+                .iter()
+                .filter_map(Value::as_str)
+                .all(&mut stays)
         });
         // The API server gives an empty list back as null, which must not read as a change.
         let is_null = !body.has("endpoints") && copy.get("endpoints").is_some_and(Value::is_null);
@@ -83,7 +107,9 @@ impl Addresses {
     }
 
     fn is_own(&self, address: &str) -> bool {
-        self.pods.as_ref().is_some_and(|pods| pods.first_linking(&link(address)).is_some())
+        self.pods
+            .as_ref()
+            .is_some_and(|pods| pods.first_linking(&link(address)).is_some())
     }
 }
 

@@ -52,9 +52,10 @@ impl ApiService {
         let service = json!({"metadata": metadata, "spec": {"clusterIP": ip, "ports": ports}});
         let subsets = json!([{"addresses": [{"ip": ip}], "ports": ports}]);
         let endpoints = json!({"metadata": metadata, "subsets": subsets});
-        for (cache, wanted, field) in
-            [(&self.services, service, "spec.clusterIP"), (&self.endpoints, endpoints, "subsets")]
-        {
+        for (cache, wanted, field) in [
+            (&self.services, service, "spec.clusterIP"),
+            (&self.endpoints, endpoints, "subsets"),
+        ] {
             match cache.get(key) {
                 Some(current) if current.at(field) == wanted.at(field) => continue,
                 Some(current) => engine::delete(cache, &current, None).await?,
@@ -70,6 +71,8 @@ impl ApiService {
 impl Reconcile for ApiService {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
-        self.reporter.settle(&self.context, &SERVICES, &key, None, outcome).await
+        self.reporter
+            .settle(&self.context, &SERVICES, &key, None, outcome)
+            .await
     }
 }

@@ -18,8 +18,11 @@ use crate::{
 };
 
 /// What each side's own volume controllers write.
-const CONTROLLER_ANNOTATIONS: [&str; 3] =
-    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+const CONTROLLER_ANNOTATIONS: [&str; 3] = [
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
 
 pub(crate) const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
@@ -46,9 +49,11 @@ impl Claims {
         }
     }
 
-    /// Whether the host would give a copy of this class any static volume that fits, and provision none.
+    /// Whether the host would give a copy of this class any static volume that fits, and provision
+    /// none.
     fn must_be_confined(&self, original: &Value, copy: &Value) -> bool {
-        let is_static = original.has("spec.selector") || storage_class(copy).is_none_or(str::is_empty);
+        let is_static =
+            original.has("spec.selector") || storage_class(copy).is_none_or(str::is_empty);
         is_static && !self.may_bind_any
     }
 
@@ -70,17 +75,22 @@ impl Kind for Claims {
     /// A data source matters only until the claim is bound.
     fn targets(&self, claim: &Value) -> Vec<Link> {
         let sources = ["spec.dataSource", "spec.dataSourceRef"].map(|path| claim.at(path));
-        let sources =
-            sources.into_iter().filter(|source| source.text("kind") == CLAIMS.kind && !is_bound(claim));
+        let sources = sources
+            .into_iter()
+            .filter(|source| source.text("kind") == CLAIMS.kind && !is_bound(claim));
         let key = |source: &Value| Key::new(claim.text("metadata.namespace"), source.text("name"));
-        sources.map(|source| Link::new("persistentvolumeclaims", key(source))).collect()
+        sources
+            .map(|source| Link::new("persistentvolumeclaims", key(source)))
+            .collect()
     }
 
-    /// A provisioner refuses a claim with a selector, so it matters whether the host has a default class.
+    /// A provisioner refuses a claim with a selector, so it matters whether the host has a default
+    /// class.
     async fn confirm(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
         self.storage.confirm(original).await?;
         self.mounters.confirm(copy).await?;
-        // The tenant's own volume may have gone since the claim was judged, and left the name unmapped.
+        // The tenant's own volume may have gone since the claim was judged, and left the name
+        // unmapped.
         if copy.has("spec.volumeName")
             && copy.at("spec.volumeName") == original.at("spec.volumeName")
             && !self.may_bind_any
@@ -91,11 +101,15 @@ impl Kind for Claims {
             match self.host.create_dry(copy).await {
                 // The real call will fail too, and say whose name it is.
                 Err(error) if error.code() == Some(409) => {}
-                admitted => copy.set("spec.storageClassName", admitted?.remove("spec.storageClassName")),
+                admitted => copy.set(
+                    "spec.storageClassName",
+                    admitted?.remove("spec.storageClassName"),
+                ),
             }
         }
         if self.must_be_confined(original, copy) {
-            copy["spec"]["selector"]["matchLabels"][markers::MANAGED_BY] = self.names.signature().into();
+            copy["spec"]["selector"]["matchLabels"][markers::MANAGED_BY] =
+                self.names.signature().into();
         }
         Ok(())
     }
@@ -105,7 +119,9 @@ impl Kind for Claims {
         let is_misconfined = !copy.has("spec.volumeName")
             && self.is_confined(copy)
                 != (self.must_be_confined(original, copy) || self.is_confined(original));
-        !is_bound(original) && !is_bound(copy) && (is_misconfined || self.storage.is_unmapped(original, copy))
+        !is_bound(original)
+            && !is_bound(copy)
+            && (is_misconfined || self.storage.is_unmapped(original, copy))
     }
 
     fn treatment(&self, original: &Value, breach: &Breach) -> Treatment {
@@ -127,10 +143,17 @@ impl Kind for Claims {
         self.mounters.check(&CLAIMS, &key)?;
         let mut copy = body_of(original);
         // On the host both would be in one namespace, and no ReferenceGrant would be asked for.
-        if copy.remove("spec.dataSourceRef.namespace").is_some_and(|namespace| namespace != *key.namespace) {
-            return Err(Fault::Unfit("a data source in another namespace is not supported".into()));
+        if copy
+            .remove("spec.dataSourceRef.namespace")
+            .is_some_and(|namespace| namespace != *key.namespace)
+        {
+            return Err(Fault::Unfit(
+                "a data source in another namespace is not supported".into(),
+            ));
         }
-        self.references.rename(&mut copy, |_, name| self.names.namespaced(&key.namespace, name));
+        self.references.rename(&mut copy, |_, name| {
+            self.names.namespaced(&key.namespace, name)
+        });
         self.storage.class_to_host(&mut copy);
         self.storage.volume_to_host(&mut copy);
         Ok(copy)
@@ -162,10 +185,16 @@ impl Kind for Claims {
 
     fn reflect(&self, copy: &Value, original: &mut Value) {
         if !original.has("spec.storageClassName") {
-            original.set("spec.storageClassName", copy.at("spec.storageClassName").clone());
+            original.set(
+                "spec.storageClassName",
+                copy.at("spec.storageClassName").clone(),
+            );
         }
         if !original.has("spec.volumeName") && copy.has("spec.volumeName") {
-            original.set("spec.volumeName", self.storage.volume_to_virtual(copy.text("spec.volumeName")));
+            original.set(
+                "spec.volumeName",
+                self.storage.volume_to_virtual(copy.text("spec.volumeName")),
+            );
         }
         original["status"] = copy["status"].clone();
     }
@@ -179,11 +208,17 @@ impl Kind for Claims {
 /// The binder writes its annotation before the status.
 fn is_bound(claim: &Value) -> bool {
     matches!(claim.text("status.phase"), "Bound" | "Lost")
-        || !claim.annotation("pv.kubernetes.io/bind-completed").is_empty()
+        || !claim
+            .annotation("pv.kubernetes.io/bind-completed")
+            .is_empty()
 }
 
 pub(super) fn drop_controller_annotations(copy: &mut Value) {
     if let Some(Value::Object(annotations)) = copy.at_mut("metadata.annotations") {
-        annotations.retain(|key, _| !CONTROLLER_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)));
+        annotations.retain(|key, _| {
+            !CONTROLLER_ANNOTATIONS
+                .iter()
+                .any(|prefix| key.starts_with(prefix))
+        });
     }
 }

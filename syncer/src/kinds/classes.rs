@@ -32,7 +32,13 @@ impl Kind for PriorityClasses {
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         let mut copy = body_of(original);
         copy.remove("globalDefault");
-        copy.set("value", original["value"].as_i64().unwrap_or(0).min(HIGHEST_PRIORITY));
+        copy.set(
+            "value",
+            original["value"]
+                .as_i64()
+                .unwrap_or(0)
+                .min(HIGHEST_PRIORITY),
+        );
         Ok(copy)
     }
 }
@@ -50,7 +56,9 @@ impl Kind for StorageClasses {
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         match secret_parameter(original) {
-            Some(key) => Err(Fault::Unfit(format!("the parameter {key} would name a Secret of the host's"))),
+            Some(key) => Err(Fault::Unfit(format!(
+                "the parameter {key} would name a Secret of the host's"
+            ))),
             None => Ok(body_of(original)),
         }
     }
@@ -67,7 +75,8 @@ impl Kind for StorageClasses {
     }
 }
 
-/// As `csi.storage.k8s.io/provisioner-secret-name` or `adminSecretNamespace`. Provisioners ignore the case.
+/// As `csi.storage.k8s.io/provisioner-secret-name` or `adminSecretNamespace`. Provisioners ignore
+/// the case.
 fn secret_parameter(class: &Value) -> Option<&str> {
     class.entries("parameters").map(|(key, _)| key).find(|key| {
         let plain = key.to_ascii_lowercase().replace(['-', '_'], "");

@@ -25,15 +25,34 @@ pub(super) struct Data {
 }
 
 impl Data {
-    pub(super) fn new(context: &Context, queue: &Queue, resource: Resource, plural: &'static str) -> Self {
+    pub(super) fn new(
+        context: &Context,
+        queue: &Queue,
+        resource: Resource,
+        plural: &'static str,
+    ) -> Self {
         // Pods that were kept on the host still mount theirs.
-        let pods = context.holds(Switch::Pods).then(|| context.originals(&PODS));
-        let ingresses = context.syncs(Switch::Ingresses).then(|| context.originals(&INGRESSES));
-        pods.iter().for_each(|pods| link_to(pods, plural, pod_links()));
-        ingresses.iter().for_each(|ingresses| link_to(ingresses, plural, ingresses::linker()));
+        let pods = context
+            .holds(Switch::Pods)
+            .then(|| context.originals(&PODS));
+        let ingresses = context
+            .syncs(Switch::Ingresses)
+            .then(|| context.originals(&INGRESSES));
+        pods.iter()
+            .for_each(|pods| link_to(pods, plural, pod_links()));
+        ingresses
+            .iter()
+            .for_each(|ingresses| link_to(ingresses, plural, ingresses::linker()));
         let users: Vec<_> = pods.into_iter().chain(ingresses).collect();
-        users.iter().for_each(|users| follow_links(users, plural, queue));
-        Self { resource, plural, users, mounters: Mounters::new(context, plural) }
+        users
+            .iter()
+            .for_each(|users| follow_links(users, plural, queue));
+        Self {
+            resource,
+            plural,
+            users,
+            mounters: Mounters::new(context, plural),
+        }
     }
 }
 
@@ -45,7 +64,10 @@ impl Kind for Data {
     fn wants(&self, original: &Value) -> bool {
         let link = Link::new(self.plural, Key::of(original));
         let is_needed = original.annotation(markers::FORCE_SYNC) == "true"
-            || self.users.iter().any(|users| users.first_linking(&link).is_some());
+            || self
+                .users
+                .iter()
+                .any(|users| users.first_linking(&link).is_some());
         // One that came back is on the host already.
         is_needed && !is_mirror(original)
     }

@@ -1,4 +1,5 @@
-//! Hand-written Endpoints and EndpointSlices. For a Service with a selector, the host makes its own.
+//! Hand-written Endpoints and EndpointSlices. For a Service with a selector, the host makes its
+//! own.
 
 use std::sync::Arc;
 
@@ -16,8 +17,10 @@ use crate::{
     switches::Switch,
 };
 
-const SLICE_CONTROLLERS: [&str; 2] =
-    ["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"];
+const SLICE_CONTROLLERS: [&str; 2] = [
+    "endpointslice-controller.k8s.io",
+    "endpointslicemirroring-controller.k8s.io",
+];
 
 pub(super) struct Endpoints {
     names: Names,
@@ -30,7 +33,11 @@ impl Endpoints {
         let addresses = Addresses::new(context, context.originals(&ENDPOINTS), queue);
         let (services, queue) = (context.originals(&SERVICES), queue.clone());
         services.on_change(move |change| queue.add(change.key.clone()));
-        Self { names: context.names.clone(), services, addresses }
+        Self {
+            names: context.names.clone(),
+            services,
+            addresses,
+        }
     }
 }
 
@@ -41,7 +48,11 @@ impl Kind for Endpoints {
 
     fn wants(&self, original: &Value) -> bool {
         let key = Key::of(original);
-        !is_api_service(&key) && self.services.get(&key).is_some_and(|service| !service.has("spec.selector"))
+        !is_api_service(&key)
+            && self
+                .services
+                .get(&key)
+                .is_some_and(|service| !service.has("spec.selector"))
     }
 
     fn treatment(&self, _original: &Value, breach: &Breach) -> Treatment {
@@ -56,13 +67,16 @@ impl Kind for Endpoints {
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
         let mut body = body_of(original);
         for subset in body.items_mut("subsets") {
-            ["addresses", "notReadyAddresses"].iter().for_each(|list| drop_targets(subset.items_mut(list)));
+            ["addresses", "notReadyAddresses"]
+                .iter()
+                .for_each(|list| drop_targets(subset.items_mut(list)));
         }
         self.addresses.fill(copy, body);
         Ok(())
     }
 
-    /// When a Service loses its selector, the host's controller leaves its Endpoints behind, with the Service's labels.
+    /// When a Service loses its selector, the host's controller leaves its Endpoints behind, with
+    /// the Service's labels.
     fn adopts(&self, original: &Value, other: &Value) -> bool {
         other.label(markers::MANAGED_BY) == self.names.cluster
             && other.label(markers::NAMESPACE) == original.text("metadata.namespace")
@@ -120,13 +134,17 @@ impl Kind for Slices {
     }
 
     fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        self.references
-            .rename(copy, |_, name| self.names.namespaced(original.text("metadata.namespace"), name));
+        self.references.rename(copy, |_, name| {
+            self.names
+                .namespaced(original.text("metadata.namespace"), name)
+        });
         Ok(())
     }
 }
 
 /// They point at virtual objects, and routing does not need them.
 fn drop_targets(addresses: &mut [Value]) {
-    addresses.iter_mut().for_each(|address| drop(address.remove("targetRef")));
+    addresses
+        .iter_mut()
+        .for_each(|address| drop(address.remove("targetRef")));
 }

@@ -14,15 +14,28 @@ enum Form {
 }
 
 const RULES: [(&str, Form); 6] = [
-    ("nginx.ingress.kubernetes.io/auth-secret", Form::Name("secrets")),
-    ("nginx.ingress.kubernetes.io/auth-tls-secret", Form::Name("secrets")),
-    ("nginx.ingress.kubernetes.io/proxy-ssl-secret", Form::Name("secrets")),
-    ("nginx.ingress.kubernetes.io/default-backend", Form::Name("services")),
+    (
+        "nginx.ingress.kubernetes.io/auth-secret",
+        Form::Name("secrets"),
+    ),
+    (
+        "nginx.ingress.kubernetes.io/auth-tls-secret",
+        Form::Name("secrets"),
+    ),
+    (
+        "nginx.ingress.kubernetes.io/proxy-ssl-secret",
+        Form::Name("secrets"),
+    ),
+    (
+        "nginx.ingress.kubernetes.io/default-backend",
+        Form::Name("services"),
+    ),
     ("nginx.ingress.kubernetes.io/auth-url", Form::Url),
     ("nginx.ingress.kubernetes.io/mirror-target", Form::Url),
 ];
 
-/// Each goes on with the name of a backend. An action is JSON, in which `serviceName` names Services.
+/// Each goes on with the name of a backend. An action is JSON, in which `serviceName` names
+/// Services.
 const ACTIONS: &str = "alb.ingress.kubernetes.io/actions.";
 const CONDITIONS: &str = "alb.ingress.kubernetes.io/conditions.";
 
@@ -34,24 +47,45 @@ pub(super) fn links(ingress: &Value) -> Vec<Link> {
             links.push(Link::new(resource, key));
         }
     }
-    for (_, action) in ingress.entries("metadata.annotations").filter(|(key, _)| key.starts_with(ACTIONS)) {
-        each_service(&mut serde_json::from_str(action).unwrap_or_default(), &mut |name| {
-            links.push(Link::new("services", Key::new(ingress.text("metadata.namespace"), &*name)));
-        });
+    for (_, action) in ingress
+        .entries("metadata.annotations")
+        .filter(|(key, _)| key.starts_with(ACTIONS))
+    {
+        each_service(
+            &mut serde_json::from_str(action).unwrap_or_default(),
+            &mut |name| {
+                links.push(Link::new(
+                    "services",
+                    Key::new(ingress.text("metadata.namespace"), &*name),
+                ));
+            },
+        );
     }
     links
 }
 
 /// Maps those that a copy inherits.
-pub(super) fn translate(names: &Names, original: &Value, annotations: &mut Value) -> Result<(), Fault> {
-    let Some(annotations) = annotations.as_object_mut() else { return Ok(()) };
+pub(super) fn translate(
+    names: &Names,
+    original: &Value,
+    annotations: &mut Value,
+) -> Result<(), Fault> {
+    let Some(annotations) = annotations.as_object_mut() else {
+        return Ok(());
+    };
     let namespace = original.text("metadata.namespace");
     for (annotation, form) in RULES {
         let value = original.annotation(annotation);
         let mapped = match form {
             Form::Name(_) => named(original, annotation)
                 .map(|key| names.host_key(&key))
-                .map(|host| if value.contains('/') { host.to_string() } else { host.name }),
+                .map(|host| {
+                    if value.contains('/') {
+                        host.to_string()
+                    } else {
+                        host.name
+                    }
+                }),
             Form::Url => url_to_host(names, value),
         };
         annotations.extend(mapped.map(|mapped| (annotation.to_owned(), mapped.into())));
@@ -59,11 +93,16 @@ pub(super) fn translate(names: &Names, original: &Value, annotations: &mut Value
     let mut renamed = Vec::new();
     for (key, value) in original.entries("metadata.annotations") {
         if let Some(backend) = key.strip_prefix(CONDITIONS) {
-            renamed.push((CONDITIONS.to_owned() + &backend_name(names, original, backend), value.into()));
+            renamed.push((
+                CONDITIONS.to_owned() + &backend_name(names, original, backend),
+                value.into(),
+            ));
         } else if let Some(backend) = key.strip_prefix(ACTIONS) {
             let mut action: Value = serde_json::from_str(value)
                 .map_err(|error| Fault::Unfit(format!("{key} is no JSON: {error}")))?;
-            each_service(&mut action, &mut |name| *name = names.namespaced(namespace, name));
+            each_service(&mut action, &mut |name| {
+                *name = names.namespaced(namespace, name)
+            });
             renamed.push((
                 ACTIONS.to_owned() + &backend_name(names, original, backend),
                 action.to_string().into(),
@@ -77,7 +116,8 @@ pub(super) fn translate(names: &Names, original: &Value, annotations: &mut Value
     Ok(())
 }
 
-/// The host's name for a backend. An action's is short, since it must fit into the key of its annotation.
+/// The host's name for a backend. An action's is short, since it must fit into the key of its
+/// annotation.
 pub(super) fn backend_name(names: &Names, ingress: &Value, name: &str) -> String {
     let host_name = names.namespaced(ingress.text("metadata.namespace"), name);
     match ingress.annotation(&format!("{ACTIONS}{name}")) {
@@ -89,7 +129,11 @@ pub(super) fn backend_name(names: &Names, ingress: &Value, name: &str) -> String
 fn named(ingress: &Value, annotation: &str) -> Option<Key> {
     let value = ingress.annotation(annotation);
     let (namespace, name) = value.split_once('/').unwrap_or(("", value));
-    let namespace = if namespace.is_empty() { ingress.text("metadata.namespace") } else { namespace };
+    let namespace = if namespace.is_empty() {
+        ingress.text("metadata.namespace")
+    } else {
+        namespace
+    };
     (!name.is_empty()).then(|| Key::new(namespace, name))
 }
 

@@ -22,7 +22,10 @@ pub(super) struct Ingresses {
 
 impl Ingresses {
     pub(super) fn new(context: &Context) -> Self {
-        Self { names: context.names.clone(), references: References::of(RESOURCE) }
+        Self {
+            names: context.names.clone(),
+            references: References::of(RESOURCE),
+        }
     }
 }
 
@@ -32,7 +35,9 @@ impl Kind for Ingresses {
     }
 
     fn target_kinds(&self) -> Vec<TargetKind> {
-        [Switch::Secrets, Switch::Services].map(TargetKind::BuiltIn).into()
+        [Switch::Secrets, Switch::Services]
+            .map(TargetKind::BuiltIn)
+            .into()
     }
 
     fn targets(&self, ingress: &Value) -> Vec<Link> {
@@ -41,10 +46,13 @@ impl Kind for Ingresses {
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         let mut copy = body_of(original);
-        self.references.rename(&mut copy, |resource, name| match resource {
-            "services" => ingress_annotations::backend_name(&self.names, original, name),
-            _ => self.names.namespaced(original.text("metadata.namespace"), name),
-        });
+        self.references
+            .rename(&mut copy, |resource, name| match resource {
+                "services" => ingress_annotations::backend_name(&self.names, original, name),
+                _ => self
+                    .names
+                    .namespaced(original.text("metadata.namespace"), name),
+            });
         Ok(copy)
     }
 
@@ -74,5 +82,9 @@ pub(super) fn linker() -> impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static {
 }
 
 fn all_links(references: &References, ingress: &Value) -> Vec<Link> {
-    [links(references, ingress), ingress_annotations::links(ingress)].concat()
+    [
+        links(references, ingress),
+        ingress_annotations::links(ingress),
+    ]
+    .concat()
 }

@@ -26,9 +26,15 @@ pub(super) fn tasks(context: &Arc<Context>) -> [Task; 2] {
     let (claims, storage) = (context.copies(&CLAIMS), StorageNames::new(context));
     let (names, originals) = (context.names.clone(), context.originals(&CLAIMS));
     claims.link_by(move |claim| {
-        let is_bound = claim.text("status.phase") == "Bound" && names.origin(&CLAIMS, claim).is_some();
+        let is_bound =
+            claim.text("status.phase") == "Bound" && names.origin(&CLAIMS, claim).is_some();
         is_bound
-            .then(|| Link::new("persistentvolumes", Key::cluster(claim.text("spec.volumeName"))))
+            .then(|| {
+                Link::new(
+                    "persistentvolumes",
+                    Key::cluster(claim.text("spec.volumeName")),
+                )
+            })
             .into_iter()
             .collect()
     });
@@ -37,25 +43,49 @@ pub(super) fn tasks(context: &Arc<Context>) -> [Task; 2] {
     let mirror = Mirror::start(context, &VOLUMES, |queue| {
         shown = Some(queue.clone());
         claims.on_change(move |change| {
-            let volumes = change.links.iter().filter(|link| link.resource == "persistentvolumes");
+            let volumes = change
+                .links
+                .iter()
+                .filter(|link| link.resource == "persistentvolumes");
             volumes.for_each(|link| lookups.add(link.key.clone()));
             lookups.add(Key::cluster(change.object.text("spec.volumeName")));
         });
         move |key: &Key| {
-            let claim = claims.get(&claims.first_linking(&Link::new("persistentvolumes", key.clone()))?)?;
-            let original = storage.names.origin(&CLAIMS, &claim).and_then(|key| originals.get(&key));
-            let class =
-                original.as_ref().filter(|original| original.has("spec.storageClassName")).unwrap_or(&claim);
-            let policy = known.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned();
-            (storage.volume_to_virtual(&key.name) == key.name)
-                .then(|| stand_in(&claim, class.text("spec.storageClassName"), policy.as_deref()))
+            let claim =
+                claims.get(&claims.first_linking(&Link::new("persistentvolumes", key.clone()))?)?;
+            let original = storage
+                .names
+                .origin(&CLAIMS, &claim)
+                .and_then(|key| originals.get(&key));
+            let class = original
+                .as_ref()
+                .filter(|original| original.has("spec.storageClassName"))
+                .unwrap_or(&claim);
+            let policy = known
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get(key)
+                .cloned();
+            (storage.volume_to_virtual(&key.name) == key.name).then(|| {
+                stand_in(
+                    &claim,
+                    class.text("spec.storageClassName"),
+                    policy.as_deref(),
+                )
+            })
         }
     });
-    let lookup = Lookup { volumes: context.host.api(&VOLUMES), claims: users, policies, shown };
+    let lookup = Lookup {
+        volumes: context.host.api(&VOLUMES),
+        claims: users,
+        policies,
+        shown,
+    };
     [mirror, engine::task(workers, Arc::new(lookup))]
 }
 
-/// Reads the reclaim policy of each volume in use, where the syncer may. That right does not include a watch.
+/// Reads the reclaim policy of each volume in use, where the syncer may. That right does not
+/// include a watch.
 struct Lookup {
     volumes: Api,
     claims: Arc<Cache>,
@@ -65,8 +95,15 @@ struct Lookup {
 
 impl Reconcile for Lookup {
     async fn reconcile(&self, key: Key) -> Next {
-        let is_used = self.claims.first_linking(&Link::new("persistentvolumes", key.clone())).is_some();
-        let found = if is_used { self.volumes.get(&key).await } else { Ok(None) };
+        let is_used = self
+            .claims
+            .first_linking(&Link::new("persistentvolumes", key.clone()))
+            .is_some();
+        let found = if is_used {
+            self.volumes.get(&key).await
+        } else {
+            Ok(None)
+        };
         let mut policies = self.policies.lock().unwrap_or_else(PoisonError::into_inner);
         match found {
             Ok(Some(volume)) => drop(policies.insert(key.clone(), volume.text(POLICY).into())),
@@ -74,7 +111,11 @@ impl Reconcile for Lookup {
             Err(error) => tracing::debug!("cannot read the host's volume {key}: {error}"),
         }
         self.shown.iter().for_each(|queue| queue.add(key.clone()));
-        if is_used { Next::After(LOOK_EVERY) } else { Next::Settled }
+        if is_used {
+            Next::After(LOOK_EVERY)
+        } else {
+            Next::Settled
+        }
     }
 }
 
@@ -92,6 +133,9 @@ fn stand_in(claim: &Value, class: &str, policy: Option<&str>) -> Value {
         },
         "status": {"phase": "Bound"},
     });
-    volume.set("spec.storageClassName", Some(class).filter(|class| !class.is_empty()));
+    volume.set(
+        "spec.storageClassName",
+        Some(class).filter(|class| !class.is_empty()),
+    );
     volume
 }

@@ -44,36 +44,61 @@ use crate::{
 };
 
 /// The kinds whose Events are shown.
-const WORKLOADS: [Switch; 4] = [Switch::Pods, Switch::Claims, Switch::Services, Switch::Ingresses];
+const WORKLOADS: [Switch; 4] = [
+    Switch::Pods,
+    Switch::Claims,
+    Switch::Services,
+    Switch::Ingresses,
+];
 
 /// Sets a kind up, with the caches that it needs. Nothing runs yet.
 pub(crate) fn tasks(switch: Switch, context: &Arc<Context>) -> Vec<Task> {
     let names = || context.names.clone();
-    if let Some(storage) = switch.copied().filter(|_| matches!(switch, Switch::Claims | Switch::Volumes)) {
+    if let Some(storage) = switch
+        .copied()
+        .filter(|_| matches!(switch, Switch::Claims | Switch::Volumes))
+    {
         let changed = context.storage_changed.clone();
-        context.copies(&storage).on_change(move |_| changed.notify_one());
+        context
+            .copies(&storage)
+            .on_change(move |_| changed.notify_one());
     }
     match switch {
-        Switch::Pods => vec![copy(context, |queue| pods::Pods::new(context, queue)), pods::tokens(context)],
+        Switch::Pods => vec![
+            copy(context, |queue| pods::Pods::new(context, queue)),
+            pods::tokens(context),
+        ],
         Switch::Services => vec![api_service::start(context)],
         Switch::Endpoints => vec![
             copy(context, |queue| endpoints::Endpoints::new(context, queue)),
             copy(context, |queue| endpoints::Slices::new(context, queue)),
         ],
         Switch::ConfigMaps => {
-            vec![copy(context, |queue| data::Data::new(context, queue, CONFIG_MAPS, "configmaps"))]
+            vec![copy(context, |queue| {
+                data::Data::new(context, queue, CONFIG_MAPS, "configmaps")
+            })]
         }
-        Switch::Secrets => vec![copy(context, |queue| data::Data::new(context, queue, SECRETS, "secrets"))],
+        Switch::Secrets => vec![copy(context, |queue| {
+            data::Data::new(context, queue, SECRETS, "secrets")
+        })],
         Switch::Claims => vec![copy(context, |queue| claims::Claims::new(context, queue))],
         Switch::Events => vec![events::start(context)],
         Switch::FakeNodes => made_up_nodes::tasks(context),
         Switch::FakeVolumes => {
-            let guards = [reclaim_policy::policy(context), reclaim_policy::binding(context)];
-            made_up_volumes::tasks(context).into_iter().chain(guards).collect()
+            let guards = [
+                reclaim_policy::policy(context),
+                reclaim_policy::binding(context),
+            ];
+            made_up_volumes::tasks(context)
+                .into_iter()
+                .chain(guards)
+                .collect()
         }
         Switch::Ingresses => vec![copy(context, |_| ingresses::Ingresses::new(context))],
         Switch::NetworkPolicies => {
-            vec![copy(context, |_| network_policies::NetworkPolicies(context.clone()))]
+            vec![copy(context, |_| {
+                network_policies::NetworkPolicies(context.clone())
+            })]
         }
         Switch::DisruptionBudgets => vec![copy(context, |_| budgets::Budgets(names()))],
         Switch::ServiceAccounts => vec![copy(context, |_| service_accounts::ServiceAccounts)],
@@ -86,7 +111,8 @@ pub(crate) fn tasks(switch: Switch, context: &Arc<Context>) -> Vec<Task> {
     }
 }
 
-/// The copier of Services, apart from their other [`tasks`]: admission needs it, to give them the host's addresses.
+/// The copier of Services, apart from their other [`tasks`]: admission needs it, to give them the
+/// host's addresses.
 pub(crate) fn services(context: &Arc<Context>) -> (Arc<Copier<Services>>, Task) {
     Copier::start(context, |_| Services::new(context))
 }
@@ -104,7 +130,15 @@ pub(crate) fn view(switch: Switch, on: &Switches, held: &Switches, allow: &Allow
 fn needs(switch: Switch) -> &'static [Switch] {
     use Switch::*;
     match switch {
-        Pods => &[Secrets, ConfigMaps, Claims, Endpoints, ServiceAccounts, PriorityClasses, NetworkPolicies],
+        Pods => &[
+            Secrets,
+            ConfigMaps,
+            Claims,
+            Endpoints,
+            ServiceAccounts,
+            PriorityClasses,
+            NetworkPolicies,
+        ],
         Services => &[Ingresses],
         Endpoints => &[Pods, Services],
         ConfigMaps | Secrets => &[Pods, Ingresses],
@@ -118,7 +152,8 @@ fn needs(switch: Switch) -> &'static [Switch] {
     }
 }
 
-/// What goes when a kind is switched off. Virtual nodes and volumes stay, because pods and claims stand on them.
+/// What goes when a kind is switched off. Virtual nodes and volumes stay, because pods and claims
+/// stand on them.
 pub(crate) fn holdings(switch: Switch) -> Vec<Holding> {
     let further = match switch {
         Switch::Pods => Some(Holding::Tokens),
@@ -127,7 +162,12 @@ pub(crate) fn holdings(switch: Switch) -> Vec<Holding> {
         Switch::IngressClasses => Some(Holding::Mirrors(INGRESS_CLASSES)),
         _ => None,
     };
-    switch.copied().map(Holding::Copies).into_iter().chain(further).collect()
+    switch
+        .copied()
+        .map(Holding::Copies)
+        .into_iter()
+        .chain(further)
+        .collect()
 }
 
 fn copy<K: Kind>(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> Task {

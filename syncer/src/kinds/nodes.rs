@@ -15,17 +15,26 @@ use crate::{
 /// Mirrors the host's nodes that are in use, or all that the node selector allows.
 pub(super) fn real(context: &Arc<Context>) -> Task {
     let nodes = context.host.cache(&NODES, context.host_scope(&NODES));
-    let (all, selector) = (context.options.sync_all_nodes, context.options.node_selector.clone());
+    let (all, selector) = (
+        context.options.sync_all_nodes,
+        context.options.node_selector.clone(),
+    );
     Mirror::start(context, &NODES, |queue| {
         let (users, queue) = (Users::new(context, queue), queue.clone());
         nodes.on_change(move |change| queue.add(change.key.clone()));
         move |key: &Key| {
             let mut node = nodes.get(key)?;
-            let is_selected = selector.iter().all(|(key, value)| node["metadata"]["labels"][key] == **value);
-            // These tell of other tenants' workloads.
-            ["status.images", "status.volumesInUse", "status.volumesAttached"]
+            let is_selected = selector
                 .iter()
-                .for_each(|path| drop(node.remove(path)));
+                .all(|(key, value)| node["metadata"]["labels"][key] == **value);
+            // These tell of other tenants' workloads.
+            [
+                "status.images",
+                "status.volumesInUse",
+                "status.volumesAttached",
+            ]
+            .iter()
+            .for_each(|path| drop(node.remove(path)));
             ((all && is_selected) || users.exist(key)).then_some(node)
         }
     })
@@ -33,7 +42,9 @@ pub(super) fn real(context: &Arc<Context>) -> Task {
 
 /// A link to the node that a pod is bound to.
 pub(super) fn node_link(pod: &Value) -> Vec<Link> {
-    let link = pod.has("spec.nodeName").then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
+    let link = pod
+        .has("spec.nodeName")
+        .then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
     link.into_iter().collect()
 }
 
@@ -42,7 +53,9 @@ pub(super) struct Users(Vec<Arc<Cache>>);
 
 impl Users {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
-        let pods = context.host_pods().map(|copies| [copies, context.originals(&PODS)]);
+        let pods = context
+            .host_pods()
+            .map(|copies| [copies, context.originals(&PODS)]);
         for pods in pods.iter().flatten() {
             pods.link_by(node_link);
             follow_links(pods, "nodes", queue);
@@ -51,6 +64,9 @@ impl Users {
     }
 
     pub(super) fn exist(&self, node: &Key) -> bool {
-        self.0.iter().any(|pods| pods.first_linking(&Link::new("nodes", node.clone())).is_some())
+        self.0.iter().any(|pods| {
+            pods.first_linking(&Link::new("nodes", node.clone()))
+                .is_some()
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Refuses another reclaim policy on a made-up volume. It would not reach the host, and the tenant would think its data safe.
+//! Refuses another reclaim policy on a made-up volume. It would not reach the host, and the tenant
+//! would think its data safe.
 
 use std::sync::Arc;
 
@@ -13,10 +14,16 @@ use crate::{
 
 const NAME: &str = "kubeveil-made-up-volumes";
 const GROUP: &str = "admissionregistration.k8s.io/v1";
-const POLICIES: Resource =
-    Resource::cluster(GROUP, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-const BINDINGS: Resource =
-    Resource::cluster(GROUP, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+const POLICIES: Resource = Resource::cluster(
+    GROUP,
+    "ValidatingAdmissionPolicy",
+    "validatingadmissionpolicies",
+);
+const BINDINGS: Resource = Resource::cluster(
+    GROUP,
+    "ValidatingAdmissionPolicyBinding",
+    "validatingadmissionpolicybindings",
+);
 const REFUSAL: &str = "this volume only stands in for one on the host cluster, whose reclaim policy decides whether \
     the data outlives the claim: ask the host's admin to change that";
 
@@ -41,7 +48,11 @@ pub(super) fn policy(context: &Arc<Context>) -> Task {
 }
 
 pub(super) fn binding(context: &Arc<Context>) -> Task {
-    keep(context, &BINDINGS, json!({"policyName": NAME, "validationActions": ["Deny"]}))
+    keep(
+        context,
+        &BINDINGS,
+        json!({"policyName": NAME, "validationActions": ["Deny"]}),
+    )
 }
 
 fn keep(context: &Arc<Context>, resource: &Resource, spec: Value) -> Task {

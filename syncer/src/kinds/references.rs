@@ -1,4 +1,5 @@
-//! References between objects. The engine's guard checks the side that refers, and this file the side that is mounted.
+//! References between objects. The engine's guard checks the side that refers, and this file the
+//! side that is mounted.
 
 use std::sync::Arc;
 
@@ -11,7 +12,9 @@ use crate::{Names, context::Context, engine::Fault, names::markers, resources::P
 /// Links to what `object` names in its own namespace, on either side.
 pub(super) fn links(references: &References, object: &Value) -> Vec<Link> {
     let (namespace, mut links) = (object.text("metadata.namespace"), Vec::new());
-    references.visit(object, |resource, name| links.push(Link::new(resource, Key::new(namespace, name))));
+    references.visit(object, |resource, name| {
+        links.push(Link::new(resource, Key::new(namespace, name)))
+    });
     links
 }
 
@@ -22,7 +25,10 @@ pub(super) fn link_to(
     links_of: impl Fn(&Value) -> Vec<Link> + Send + Sync + 'static,
 ) {
     sources.link_by(move |source| {
-        links_of(source).into_iter().filter(|link| link.resource == resource).collect()
+        links_of(source)
+            .into_iter()
+            .filter(|link| link.resource == resource)
+            .collect()
     });
 }
 
@@ -44,7 +50,8 @@ pub(super) fn follow_links(sources: &Cache, resource: &'static str, queue: &Queu
     });
 }
 
-/// Holds back a ConfigMap, a Secret or a claim whose host name the pod of another namespace or cluster refers to.
+/// Holds back a ConfigMap, a Secret or a claim whose host name the pod of another namespace or
+/// cluster refers to.
 pub(super) struct Mounters {
     names: Names,
     plural: &'static str,
@@ -54,8 +61,15 @@ pub(super) struct Mounters {
 
 impl Mounters {
     pub(super) fn new(context: &Context, plural: &'static str) -> Self {
-        let host_pods = context.host_pods().inspect(|pods| link_to(pods, plural, pod_links()));
-        Self { names: context.names.clone(), plural, host_pods, live_pods: context.host.api(&PODS) }
+        let host_pods = context
+            .host_pods()
+            .inspect(|pods| link_to(pods, plural, pod_links()));
+        Self {
+            names: context.names.clone(),
+            plural,
+            host_pods,
+            live_pods: context.host.api(&PODS),
+        }
     }
 
     /// A neighbour's pod that waits for this name would mount the new copy at once.
@@ -72,11 +86,15 @@ impl Mounters {
             )),
             false => Ok(()),
         };
-        self.live_pods.for_each(&link.key.namespace, &selector, check).await
+        self.live_pods
+            .for_each(&link.key.namespace, &selector, check)
+            .await
     }
 
     pub(super) fn check(&self, resource: &Resource, key: &Key) -> Result<(), Fault> {
-        let Some(pods) = &self.host_pods else { return Ok(()) };
+        let Some(pods) = &self.host_pods else {
+            return Ok(());
+        };
         // The pods that share a link all passed the engine's guard, so one speaks for all.
         let pod = pods
             .first_linking(&Link::new(self.plural, self.names.host_key(key)))

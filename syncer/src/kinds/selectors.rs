@@ -5,7 +5,9 @@ use serde_json::Value;
 
 pub(super) fn matches(selector: &Value, object: &Value) -> bool {
     let labels = &object["metadata"]["labels"];
-    selector.entries("matchLabels").all(|(key, value)| labels[key] == value)
+    selector
+        .entries("matchLabels")
+        .all(|(key, value)| labels[key] == value)
         && selector.items("matchExpressions").iter().all(|expression| {
             let value = &labels[expression.text("key")];
             match expression.text("operator") {

@@ -1,4 +1,5 @@
-//! ServiceAccounts, for a cloud's workload identity. Only the name, labels and annotations matter there.
+//! ServiceAccounts, for a cloud's workload identity. Only the name, labels and annotations matter
+//! there.
 
 use kubeveil_controller::{Json, Resource};
 use serde_json::{Value, json};

@@ -1,5 +1,5 @@
-//! The host may have several ranges of Service addresses, which a Role cannot list. The virtual cluster gets a range
-//! for each address that turns up outside its own.
+//! The host may have several ranges of Service addresses, which a Role cannot list. The virtual
+//! cluster gets a range for each address that turns up outside its own.
 
 use std::{net::IpAddr, time::Duration};
 
@@ -17,10 +17,15 @@ const UPTAKE_LIMIT: Duration = Duration::from_secs(8);
 
 /// Returns once the virtual API server would accept a Service with this address.
 pub(crate) async fn cover(context: &Context, address: &str) -> Result<(), Fault> {
-    let Ok(ip) = address.parse::<IpAddr>() else { return Ok(()) };
+    let Ok(ip) = address.parse::<IpAddr>() else {
+        return Ok(());
+    };
     let own = &context.options.service_cidr;
-    let has_family = own.iter().any(|range| range.addr().is_ipv4() == ip.is_ipv4());
-    let Some(range) = around(ip).filter(|_| has_family && !own.iter().any(|range| has_room_for(range, ip)))
+    let has_family = own
+        .iter()
+        .any(|range| range.addr().is_ipv4() == ip.is_ipv4());
+    let Some(range) =
+        around(ip).filter(|_| has_family && !own.iter().any(|range| has_room_for(range, ip)))
     else {
         return Ok(());
     };
@@ -48,8 +53,11 @@ pub(crate) async fn cover(context: &Context, address: &str) -> Result<(), Fault>
             sleep(Duration::from_millis(50)).await;
         }
     };
-    let late =
-        |_| Fault::Unfit(format!("the virtual API server has not taken up {range} after {UPTAKE_LIMIT:?}"));
+    let late = |_| {
+        Fault::Unfit(format!(
+            "the virtual API server has not taken up {range} after {UPTAKE_LIMIT:?}"
+        ))
+    };
     timeout(UPTAKE_LIMIT, taken_up).await.map_err(late)
 }
 

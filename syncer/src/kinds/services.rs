@@ -11,21 +11,31 @@ use crate::{
     switches::Switch,
 };
 
-const ALLOCATED: [&str; 5] =
-    ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"];
+const ALLOCATED: [&str; 5] = [
+    "clusterIP",
+    "clusterIPs",
+    "ipFamilies",
+    "ipFamilyPolicy",
+    "healthCheckNodePort",
+];
 
 /// In place of an `externalName` that the host must not follow.
 const NOWHERE: &str = "not-allowed.invalid";
 
 pub(crate) struct Services {
     names: Names,
-    /// Pods resolve an `externalName` by the virtual Service. Only the host's ingress controller reads the copy.
+    /// Pods resolve an `externalName` by the virtual Service. Only the host's ingress controller
+    /// reads the copy.
     hides_external_names: bool,
 }
 
 impl Services {
     pub(super) fn new(context: &Context) -> Self {
-        let is_allowed = context.allow().service_types.iter().any(|kind| kind == "ExternalName");
+        let is_allowed = context
+            .allow()
+            .service_types
+            .iter()
+            .any(|kind| kind == "ExternalName");
         Self {
             names: context.names.clone(),
             hides_external_names: context.syncs(Switch::Ingresses) && !is_allowed,
@@ -33,7 +43,11 @@ impl Services {
     }
 
     fn is_hidden(&self, original: &Value) -> bool {
-        self.hides_external_names && self.names.service_domain(original.text("spec.externalName")).is_none()
+        self.hides_external_names
+            && self
+                .names
+                .service_domain(original.text("spec.externalName"))
+                .is_none()
     }
 }
 
@@ -50,14 +64,19 @@ impl Kind for Services {
         let mut copy = body_of(original);
         if original.entries("spec.selector").next().is_some() {
             let selector = json!({"matchLabels": original.at("spec.selector")});
-            let mut mapped = self.names.selector(&selector, Some(original.text("metadata.namespace")));
+            let mut mapped = self
+                .names
+                .selector(&selector, Some(original.text("metadata.namespace")));
             copy.set("spec.selector", mapped.remove("matchLabels"));
         }
         if let Some(name) = original.at("spec.externalName").as_str() {
             let hidden = self.is_hidden(original).then(|| NOWHERE.into());
             copy.set(
                 "spec.externalName",
-                self.names.service_domain(name).or(hidden).unwrap_or_else(|| name.into()),
+                self.names
+                    .service_domain(name)
+                    .or(hidden)
+                    .unwrap_or_else(|| name.into()),
             );
         }
         Ok(copy)
@@ -81,8 +100,13 @@ impl Kind for Services {
         let class = copy.remove("spec.loadBalancerClass");
         let mut body = self.translate(original)?;
         // A name from before the guards may stay.
-        if self.is_hidden(original) && copy.at("spec.externalName") == original.at("spec.externalName") {
-            body.set("spec.externalName", original.at("spec.externalName").clone());
+        if self.is_hidden(original)
+            && copy.at("spec.externalName") == original.at("spec.externalName")
+        {
+            body.set(
+                "spec.externalName",
+                original.at("spec.externalName").clone(),
+            );
         }
         replace_body(copy, body);
         if copy.text("spec.type") == "LoadBalancer" && !copy.has("spec.loadBalancerClass") {
@@ -111,19 +135,26 @@ pub(crate) fn is_api_service(key: &Key) -> bool {
 pub(crate) fn lacks_allocation(service: &Value) -> bool {
     let spec = &service["spec"];
     let is_balancer = spec["type"] == "LoadBalancer";
-    let has_node_ports =
-        spec["type"] == "NodePort" || (is_balancer && spec["allocateLoadBalancerNodePorts"] != false);
+    let has_node_ports = spec["type"] == "NodePort"
+        || (is_balancer && spec["allocateLoadBalancerNodePorts"] != false);
     let is_dual_stack = spec.text("ipFamilyPolicy").ends_with("DualStack");
     (spec["type"] != "ExternalName" && spec.text("clusterIP").is_empty())
         || (is_dual_stack && spec.items("clusterIPs").len() < 2)
         || (has_node_ports && spec.items("ports").iter().any(|port| !port.has("nodePort")))
-        || (is_balancer && spec["externalTrafficPolicy"] == "Local" && !spec.has("healthCheckNodePort"))
+        || (is_balancer
+            && spec["externalTrafficPolicy"] == "Local"
+            && !spec.has("healthCheckNodePort"))
 }
 
 /// What the host picked for a copy, as JSON pointers and values.
 pub(crate) fn allocated_fields(copy: &Value) -> impl Iterator<Item = (String, &Value)> {
     let ports = copy.items("spec.ports").iter().enumerate();
-    let node_ports = ports.map(|(index, port)| (format!("/spec/ports/{index}/nodePort"), &port["nodePort"]));
-    let fields = ALLOCATED.iter().map(|field| (format!("/spec/{field}"), &copy["spec"][field]));
-    fields.chain(node_ports).filter(|(_, value)| !value.is_null())
+    let node_ports =
+        ports.map(|(index, port)| (format!("/spec/ports/{index}/nodePort"), &port["nodePort"]));
+    let fields = ALLOCATED
+        .iter()
+        .map(|field| (format!("/spec/{field}"), &copy["spec"][field]));
+    fields
+        .chain(node_ports)
+        .filter(|(_, value)| !value.is_null())
 }

@@ -16,7 +16,8 @@ use crate::{
 /// The link from a tenant's volume to its copy.
 const HOST_NAME: &str = "host name";
 
-/// Maps the names of the classes and volumes that the tenant made. All others are the host's already.
+/// Maps the names of the classes and volumes that the tenant made. All others are the host's
+/// already.
 pub(super) struct StorageNames {
     pub(super) names: Names,
     classes: Option<Arc<Cache>>,
@@ -25,17 +26,30 @@ pub(super) struct StorageNames {
 
 impl StorageNames {
     pub(super) fn new(context: &Context) -> Self {
-        let volumes = context.holds(Switch::Volumes).then(|| context.originals(&VOLUMES));
-        // From the virtual side, so that claims do not depend on the right to list the host's volumes.
+        let volumes = context
+            .holds(Switch::Volumes)
+            .then(|| context.originals(&VOLUMES));
+        // From the virtual side, so that claims do not depend on the right to list the host's
+        // volumes.
         if let Some(volumes) = &volumes {
             let names = context.names.clone();
             volumes.link_by(move |volume| {
                 let link = Link::new(HOST_NAME, names.host_key(&Key::of(volume)));
-                if is_mirror(volume) { Vec::new() } else { vec![link] }
+                if is_mirror(volume) {
+                    Vec::new()
+                } else {
+                    vec![link]
+                }
             });
         }
-        let classes = context.syncs(Switch::StorageClasses).then(|| context.originals(&STORAGE_CLASSES));
-        Self { names: context.names.clone(), classes, volumes }
+        let classes = context
+            .syncs(Switch::StorageClasses)
+            .then(|| context.originals(&STORAGE_CLASSES));
+        Self {
+            names: context.names.clone(),
+            classes,
+            volumes,
+        }
     }
 
     /// An absent class means the default and an empty one means none, so both stay as they are.
@@ -48,12 +62,17 @@ impl StorageNames {
     }
 
     pub(super) fn is_own_volume(&self, name: &str) -> bool {
-        self.volumes.as_ref().is_some_and(|volumes| is_own(volumes, &Key::cluster(name)))
+        self.volumes
+            .as_ref()
+            .is_some_and(|volumes| is_own(volumes, &Key::cluster(name)))
     }
 
     pub(super) fn volume_to_virtual(&self, name: &str) -> String {
         let link = Link::new(HOST_NAME, Key::cluster(name));
-        let own = self.volumes.as_ref().and_then(|volumes| volumes.first_linking(&link));
+        let own = self
+            .volumes
+            .as_ref()
+            .and_then(|volumes| volumes.first_linking(&link));
         own.map_or_else(|| name.to_owned(), |key| key.name)
     }
 
@@ -71,11 +90,15 @@ impl StorageNames {
         }
     }
 
-    /// Makes sure that a name which no cache has is not the tenant's own. The host might bind it at once.
+    /// Makes sure that a name which no cache has is not the tenant's own. The host might bind it at
+    /// once.
     pub(super) async fn confirm(&self, claim: &Value) -> Result<(), Fault> {
         for (path, named) in self.fields() {
             let key = Key::cluster(claim.text(path));
-            if !key.name.is_empty() && !named.contains(&key) && named.api().get(&key).await?.is_some() {
+            if !key.name.is_empty()
+                && !named.contains(&key)
+                && named.api().get(&key).await?.is_some()
+            {
                 return Err(Fault::Behind);
             }
         }
@@ -91,8 +114,14 @@ impl StorageNames {
 
     /// The fields that may need mapping, each with the virtual objects that it names.
     fn fields(&self) -> Vec<(&'static str, &Cache)> {
-        let classes = self.classes.as_deref().map(|classes| ("spec.storageClassName", classes));
-        let volumes = self.volumes.as_deref().map(|volumes| ("spec.volumeName", volumes));
+        let classes = self
+            .classes
+            .as_deref()
+            .map(|classes| ("spec.storageClassName", classes));
+        let volumes = self
+            .volumes
+            .as_deref()
+            .map(|volumes| ("spec.volumeName", volumes));
         classes.into_iter().chain(volumes).collect()
     }
 

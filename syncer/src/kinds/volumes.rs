@@ -23,7 +23,12 @@ impl Volumes {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let storage = StorageNames::new(context);
         storage.follow(&context.originals(&VOLUMES), queue);
-        Self { storage, host_claims: context.holds(Switch::Claims).then(|| context.optional_copies(&CLAIMS)) }
+        Self {
+            storage,
+            host_claims: context
+                .holds(Switch::Claims)
+                .then(|| context.optional_copies(&CLAIMS)),
+        }
     }
 
     /// Maps a reference that has a namespace and a name.
@@ -49,7 +54,10 @@ impl Kind for Volumes {
         if let Some(claim) = copy.at_mut("spec.claimRef") {
             self.reference_to_host(claim);
         }
-        let sources = copy["spec"].as_object_mut().into_iter().flat_map(|spec| spec.values_mut());
+        let sources = copy["spec"]
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|spec| spec.values_mut());
         let fields = sources.filter_map(Value::as_object_mut).flatten();
         fields
             .filter(|(key, _)| key.ends_with("ecretRef"))
@@ -64,7 +72,9 @@ impl Kind for Volumes {
 
     /// The host's binder owns the claim reference, once it has put a UID there.
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        let bound = copy.remove("spec.claimRef").filter(|claim| claim.has("uid"));
+        let bound = copy
+            .remove("spec.claimRef")
+            .filter(|claim| claim.has("uid"));
         replace_body(copy, self.translate(original)?);
         if bound.is_some() {
             copy.set("spec.claimRef", bound);
@@ -73,8 +83,15 @@ impl Kind for Volumes {
     }
 
     fn reflect(&self, copy: &Value, original: &mut Value) {
-        let bound = Key::new(copy.text("spec.claimRef.namespace"), copy.text("spec.claimRef.name"));
-        if let Some(claim) = self.host_claims.as_ref().and_then(|claims| claims.get(&bound)) {
+        let bound = Key::new(
+            copy.text("spec.claimRef.namespace"),
+            copy.text("spec.claimRef.name"),
+        );
+        if let Some(claim) = self
+            .host_claims
+            .as_ref()
+            .and_then(|claims| claims.get(&bound))
+        {
             original.set("spec.claimRef", virtual_claim(&claim));
         }
         for field in ["status.phase", "status.reason"] {

@@ -1,4 +1,5 @@
-//! The labels and annotations on host objects. They are vcluster's, because people's tools select on them.
+//! The labels and annotations on host objects. They are vcluster's, because people's tools select
+//! on them.
 
 pub(crate) const PREFIX: &str = "vcluster.loft.sh/";
 
@@ -13,7 +14,8 @@ pub(crate) const OBJECT_KIND: &str = "vcluster.loft.sh/object-kind";
 pub(crate) const OBJECT_HOST_NAME: &str = "vcluster.loft.sh/object-host-name";
 pub(crate) const OBJECT_HOST_NAMESPACE: &str = "vcluster.loft.sh/object-host-namespace";
 
-/// The keys that were copied, one a line. Whatever else an object carries was put there by its own side.
+/// The keys that were copied, one a line. Whatever else an object carries was put there by its own
+/// side.
 pub(crate) const MANAGED_LABELS: &str = "vcluster.loft.sh/managed-labels";
 pub(crate) const MANAGED_ANNOTATIONS: &str = "vcluster.loft.sh/managed-annotations";
 
@@ -27,7 +29,8 @@ pub(crate) const FORCE_SYNC: &str = "vcluster.loft.sh/force-sync";
 
 /// Annotations under this prefix on a host object are the syncer's own notes.
 pub(crate) const OWN_PREFIX: &str = "kubeveil.dev/";
-/// A label, on both sides, on a Secret that comes back for a custom resource. Its value stands for the module.
+/// A label, on both sides, on a Secret that comes back for a custom resource. Its value stands for
+/// the module.
 pub(crate) const RETURNED_BY: &str = "kubeveil.dev/returned-by";
 /// A label on the virtual objects that the syncer made from the host's.
 pub(crate) const MIRROR: &str = "kubeveil.dev/mirror";

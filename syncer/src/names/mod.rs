@@ -1,4 +1,5 @@
-//! How virtual names, label keys and selectors become the host's. These formulas are a stored format.
+//! How virtual names, label keys and selectors become the host's. These formulas are a stored
+//! format.
 
 pub(crate) mod markers;
 #[cfg(test)]
@@ -22,7 +23,11 @@ impl Names {
     /// For the virtual cluster `name`, which runs its pods in `target_namespace`.
     pub fn new(name: impl Into<String>, target_namespace: impl Into<String>) -> Self {
         let (cluster, host_namespace) = (name.into(), target_namespace.into());
-        Self { signature: fit(format!("{host_namespace}-x-{cluster}")), cluster, host_namespace }
+        Self {
+            signature: fit(format!("{host_namespace}-x-{cluster}")),
+            cluster,
+            host_namespace,
+        }
     }
 
     /// The host's name for a namespaced object.
@@ -32,7 +37,10 @@ impl Names {
 
     /// The host's name for a cluster-scoped object.
     pub fn cluster_scoped(&self, name: &str) -> String {
-        fit(format!("vcluster-{name}-x-{}-x-{}", self.host_namespace, self.cluster))
+        fit(format!(
+            "vcluster-{name}-x-{}-x-{}",
+            self.host_namespace, self.cluster
+        ))
     }
 
     pub(crate) fn host_key(&self, key: &Key) -> Key {
@@ -46,7 +54,8 @@ impl Names {
         Key::new(&self.host_namespace, name)
     }
 
-    /// The Secret with a pod's tokens. With one `-x-`, no virtual object's host name can be the same.
+    /// The Secret with a pod's tokens. With one `-x-`, no virtual object's host name can be the
+    /// same.
     pub(crate) fn token_secret(&self, pod_uid: &str) -> String {
         fit(format!("token-{pod_uid}-x-{}", self.cluster))
     }
@@ -57,17 +66,26 @@ impl Names {
     }
 
     pub(crate) fn managed_by(&self, resource: &Resource) -> &str {
-        if resource.namespaced { &self.cluster } else { &self.signature }
+        if resource.namespaced {
+            &self.cluster
+        } else {
+            &self.signature
+        }
     }
 
-    /// The host's form of a name in cluster DNS, such as `db.shop.svc.cluster.local`. Any other name gives `None`.
+    /// The host's form of a name in cluster DNS, such as `db.shop.svc.cluster.local`. Any other
+    /// name gives `None`.
     pub(crate) fn service_domain(&self, name: &str) -> Option<String> {
         let name = name.trim_end_matches('.').to_ascii_lowercase();
-        let within =
-            [".svc", ".svc.cluster", ".svc.cluster.local"].iter().find_map(|end| name.strip_suffix(end))?;
+        let within = [".svc", ".svc.cluster", ".svc.cluster.local"]
+            .iter()
+            .find_map(|end| name.strip_suffix(end))?;
         let (front, namespace) = within.rsplit_once('.')?;
         if (front, namespace) == ("kubernetes", "default") {
-            return Some(format!("{}.{}.svc.cluster.local", self.cluster, self.host_namespace));
+            return Some(format!(
+                "{}.{}.svc.cluster.local",
+                self.cluster, self.host_namespace
+            ));
         }
         let (pod, service) = front.split_at(front.rfind('.').map_or(0, |dot| dot + 1));
         Some(format!(
@@ -84,21 +102,29 @@ impl Names {
 
     /// The label selector of other virtual clusters' copies.
     pub(crate) fn neighbours_selector(&self, resource: &Resource) -> String {
-        format!("{0},{0}!={1}", markers::MANAGED_BY, self.managed_by(resource))
+        format!(
+            "{0},{0}!={1}",
+            markers::MANAGED_BY,
+            self.managed_by(resource)
+        )
     }
 
     /// The virtual object that a host object is our copy of.
     ///
     /// Other controllers copy metadata, so the markers must lead back to this very name and kind.
     pub(crate) fn origin(&self, resource: &Resource, host: &Value) -> Option<Key> {
-        let key = Key::new(host.annotation(markers::OBJECT_NAMESPACE), host.annotation(markers::OBJECT_NAME));
+        let key = Key::new(
+            host.annotation(markers::OBJECT_NAMESPACE),
+            host.annotation(markers::OBJECT_NAME),
+        );
         let is_ours = host.label(markers::MANAGED_BY) == self.managed_by(resource)
             && marks_kind(host.annotation(markers::OBJECT_KIND), resource)
             && self.host_key(&key) == Key::of(host);
         is_ours.then_some(key)
     }
 
-    /// Keys that mean something on the host are renamed, so that a tenant can neither forge nor match them.
+    /// Keys that mean something on the host are renamed, so that a tenant can neither forge nor
+    /// match them.
     pub(crate) fn label_key<'a>(&self, key: &'a str) -> Cow<'a, str> {
         if key == "release" || key.starts_with(markers::PREFIX) {
             self.hashed_key("label", key).into()
@@ -113,13 +139,20 @@ impl Names {
     }
 
     fn hashed_key(&self, sort: &str, key: &str) -> String {
-        fit(format!("{}{sort}-{}-x-{}", markers::PREFIX, self.cluster, digest(key)))
+        fit(format!(
+            "{}{sort}-{}-x-{}",
+            markers::PREFIX,
+            self.cluster,
+            digest(key)
+        ))
     }
 
     /// The host's form of a selector of objects in one virtual namespace, or in any.
     pub(crate) fn selector(&self, selector: &Value, namespace: Option<&str>) -> Value {
         let mut mapped = Value::Null;
-        extend_selector(&mut mapped, selector, |key| self.label_key(key).into_owned());
+        extend_selector(&mut mapped, selector, |key| {
+            self.label_key(key).into_owned()
+        });
         mapped["matchLabels"][markers::MANAGED_BY] = self.cluster.as_str().into();
         if let Some(namespace) = namespace {
             mapped["matchLabels"][markers::NAMESPACE] = namespace.into();
@@ -127,7 +160,8 @@ impl Names {
         mapped
     }
 
-    /// The host's selector for the pods that match `pods`, in the virtual namespaces that match `namespaces`.
+    /// The host's selector for the pods that match `pods`, in the virtual namespaces that match
+    /// `namespaces`.
     pub(crate) fn selector_across(&self, pods: &Value, namespaces: &Value) -> Value {
         let mut mapped = self.selector(pods, None);
         extend_selector(&mut mapped, namespaces, |key| self.namespace_label_key(key));
@@ -161,16 +195,20 @@ pub(crate) fn kind_marker(resource: &Resource) -> String {
 
 /// At any version: a custom resource's may have changed since the copy was made.
 fn marks_kind(marker: &str, resource: &Resource) -> bool {
-    let parts = marker.split_once('/').and_then(|(group, rest)| Some((group, rest.split_once(", Kind=")?.1)));
+    let parts = marker
+        .split_once('/')
+        .and_then(|(group, rest)| Some((group, rest.split_once(", Kind=")?.1)));
     parts == Some((resource.group_version().0, &resource.kind))
 }
 
 /// The first ten hex digits of the SHA-256.
 pub(crate) fn digest(text: &str) -> String {
-    Sha256::digest(text)[..5].iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    Sha256::digest(text)[..5]
+        .iter()
+        .fold(String::new(), |mut hex, byte| {
+            let _ = write!(hex, "{byte:02x}");
+            hex
+        })
 }
 
 /// Shortens a name to 63 bytes.
@@ -178,5 +216,10 @@ pub(crate) fn fit(name: String) -> String {
     if name.len() <= 63 {
         return name;
     }
-    format!("{}-{}", &name[..name.floor_char_boundary(52)], digest(&name)).replace(".-", "-")
+    format!(
+        "{}-{}",
+        &name[..name.floor_char_boundary(52)],
+        digest(&name)
+    )
+    .replace(".-", "-")
 }

@@ -16,7 +16,12 @@ pub(crate) enum HookError {
     #[error("waiting for {0}")]
     Waiting(String),
     #[error("{owner} failed in its {hook_type} hook for {kind}: {cause}")]
-    Failed { owner: String, hook_type: HookType, kind: String, cause: String },
+    Failed {
+        owner: String,
+        hook_type: HookType,
+        kind: String,
+        cause: String,
+    },
 }
 
 impl HookError {
@@ -26,7 +31,8 @@ impl HookError {
 }
 
 impl Plugins {
-    /// The object as the hooks want it: first the embedded ones, then each plugin in the order of their names.
+    /// The object as the hooks want it: first the embedded ones, then each plugin in the order of
+    /// their names.
     pub(crate) async fn mutate(
         &self,
         hook_type: HookType,
@@ -43,9 +49,14 @@ impl Plugins {
         for hook in &self.0.embedded {
             if hook.matches(hook_type, &resource.api_version, &resource.kind) {
                 name_type(&mut object, resource);
-                let call =
-                    async { hook.call(hook_type, object.clone()).await.map_err(|error| error.to_string()) };
-                let changed = in_time(call).await.and_then(|changed| identity::confirm(&object, changed));
+                let call = async {
+                    hook.call(hook_type, object.clone())
+                        .await
+                        .map_err(|error| error.to_string())
+                };
+                let changed = in_time(call)
+                    .await
+                    .and_then(|changed| identity::confirm(&object, changed));
                 object = changed.map_err(|cause| failed("the embedding program".into(), cause))?;
             }
         }
@@ -57,7 +68,11 @@ impl Plugins {
                 answer = in_time(remote.mutate(hook_type, resource, &object)) => answer,
             };
             let outcome = answer
-                .and_then(|changed| changed.map(|changed| identity::confirm(&object, changed)).transpose())
+                .and_then(|changed| {
+                    changed
+                        .map(|changed| identity::confirm(&object, changed))
+                        .transpose()
+                })
                 .map_err(|cause| failed(format!("the plugin {}", remote.name), cause));
             self.note(&remote, outcome.as_ref().err());
             object = outcome?.unwrap_or(object);
@@ -65,19 +80,30 @@ impl Plugins {
         Ok(object)
     }
 
-    fn remotes(&self, hook_type: HookType, resource: &Resource) -> Result<Vec<Arc<Remote>>, HookError> {
+    fn remotes(
+        &self,
+        hook_type: HookType,
+        resource: &Resource,
+    ) -> Result<Vec<Arc<Remote>>, HookError> {
         let registry = self.0.registry.borrow();
         match registry.awaited() {
             Some(awaited) => Err(HookError::Waiting(awaited)),
-            None => {
-                Ok(registry.active().filter(|remote| remote.hooks(hook_type, resource)).cloned().collect())
-            }
+            None => Ok(registry
+                .active()
+                .filter(|remote| remote.hooks(hook_type, resource))
+                .cloned()
+                .collect()),
         }
     }
 
     async fn switched_off(&self, name: &str) {
         // The sender lives as long as `self`.
-        let _ = self.0.registry.subscribe().wait_for(|registry| !registry.is_on(name)).await;
+        let _ = self
+            .0
+            .registry
+            .subscribe()
+            .wait_for(|registry| !registry.is_on(name))
+            .await;
     }
 
     fn note(&self, remote: &Arc<Remote>, failure: Option<&HookError>) {
@@ -96,5 +122,7 @@ fn name_type(object: &mut Value, resource: &Resource) {
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    timeout(HOOK_LIMIT, call).await.unwrap_or_else(|_| Err(format!("no answer within {HOOK_LIMIT:?}")))
+    timeout(HOOK_LIMIT, call)
+        .await
+        .unwrap_or_else(|_| Err(format!("no answer within {HOOK_LIMIT:?}")))
 }

@@ -1,4 +1,5 @@
-//! Plugins, which run beside the syncer and speak gRPC to it, and the hooks of programs that embed it.
+//! Plugins, which run beside the syncer and speak gRPC to it, and the hooks of programs that embed
+//! it.
 
 mod calls;
 mod identity;
@@ -60,9 +61,15 @@ impl Plugins {
     /// Waits until each plugin has registered or has been switched off.
     pub(crate) async fn await_all(&self, limit: Duration) -> Result<(), Error> {
         let mut registry = self.0.registry.subscribe();
-        let Some(what) = registry.borrow().awaited_and_why() else { return Ok(()) };
+        let Some(what) = registry.borrow().awaited_and_why() else {
+            return Ok(());
+        };
         tracing::info!("waiting for {what}");
-        let _ = timeout(limit, registry.wait_for(|registry| registry.awaited().is_none())).await;
+        let _ = timeout(
+            limit,
+            registry.wait_for(|registry| registry.awaited().is_none()),
+        )
+        .await;
         let missing = registry.borrow().awaited_and_why();
         missing.map_or(Ok(()), |what| Err(Error::Timeout { what, limit }))
     }
@@ -80,7 +87,10 @@ impl Plugins {
         self.0.registry.send_modify(|registry| {
             edit(registry);
             match registry.awaited_and_why() {
-                Some(what) => self.0.ops.wait_for(READINESS, format!("waiting for {what}")),
+                Some(what) => self
+                    .0
+                    .ops
+                    .wait_for(READINESS, format!("waiting for {what}")),
                 None => self.0.ops.ready(READINESS),
             }
         });
@@ -96,6 +106,9 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 /// A plugin's words as one line of bounded length, for logs and Events.
 fn excerpt(text: &str) -> String {
     const LIMIT: usize = 500;
-    let line = text.chars().take(LIMIT).map(|c| if c.is_control() { ' ' } else { c });
+    let line = text
+        .chars()
+        .take(LIMIT)
+        .map(|c| if c.is_control() { ' ' } else { c });
     line.chain(text.chars().nth(LIMIT).map(|_| '…')).collect()
 }

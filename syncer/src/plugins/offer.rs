@@ -39,9 +39,15 @@ impl Plugins {
             proxy_kubeconfig: String::new(),
             target_namespace: namespace.clone(),
             current_namespace: host.default_namespace.clone(),
-            options: json!({"name": name, "serviceName": name, "targetNamespace": namespace}).to_string(),
+            options: json!({"name": name, "serviceName": name, "targetNamespace": namespace})
+                .to_string(),
         };
-        let offer = Offer { context, name: name.clone(), proxy_url: options.local_url(port), keys };
+        let offer = Offer {
+            context,
+            name: name.clone(),
+            proxy_url: options.local_url(port),
+            keys,
+        };
         self.0.offer.send_replace(Some(Arc::new(offer)));
         Ok(())
     }
@@ -51,25 +57,44 @@ impl Offer {
     /// Each call gets a new certificate, so a plugin that starts late gets no expired one.
     pub(super) fn context(&self) -> Result<protocol::Context, Error> {
         let keys = self.keys.borrow().clone();
-        let (ca, admin) =
-            (keys.cas().server_trust_pem(), keys.issue_master("kubeveil-plugin", ADMIN_LIFETIME)?);
+        let (ca, admin) = (
+            keys.cas().server_trust_pem(),
+            keys.issue_master("kubeveil-plugin", ADMIN_LIFETIME)?,
+        );
         let proxy_kubeconfig =
             kubeveil_control_plane::kubeconfig(&self.name, &self.proxy_url, Some(&ca), &admin);
-        Ok(protocol::Context { proxy_kubeconfig, ..self.context.clone() })
+        Ok(protocol::Context {
+            proxy_kubeconfig,
+            ..self.context.clone()
+        })
     }
 }
 
-/// A kubeconfig for this one cluster and user. A token file stays a path, so that a sidecar sees it rotate.
+/// A kubeconfig for this one cluster and user. A token file stays a path, so that a sidecar sees it
+/// rotate.
 fn kubeconfig(config: &Config) -> Result<String, Error> {
     let server = config.cluster_url.to_string();
     let mut cluster = json!({"server": server.trim_end_matches('/')});
-    let authorities = config.root_cert.as_ref().map(|all| all.iter().map(|der| pem(der)).collect::<String>());
-    cluster.set("certificate-authority-data", authorities.map(|pems| STANDARD.encode(pems)));
-    cluster.set("insecure-skip-tls-verify", config.accept_invalid_certs.then_some(true));
+    let authorities = config
+        .root_cert
+        .as_ref()
+        .map(|all| all.iter().map(|der| pem(der)).collect::<String>());
+    cluster.set(
+        "certificate-authority-data",
+        authorities.map(|pems| STANDARD.encode(pems)),
+    );
+    cluster.set(
+        "insecure-skip-tls-verify",
+        config.accept_invalid_certs.then_some(true),
+    );
     cluster.set("tls-server-name", config.tls_server_name.clone());
-    cluster.set("proxy-url", config.proxy_url.as_ref().map(ToString::to_string));
+    cluster.set(
+        "proxy-url",
+        config.proxy_url.as_ref().map(ToString::to_string),
+    );
     let user = serde_json::to_value(&config.auth_info).doing("write a kubeconfig for plugins")?;
-    let context = json!({"cluster": "default", "user": "default", "namespace": config.default_namespace});
+    let context =
+        json!({"cluster": "default", "user": "default", "namespace": config.default_namespace});
     let kubeconfig = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "default",
         "clusters": [{"name": "default", "cluster": cluster}],
@@ -80,6 +105,9 @@ fn kubeconfig(config: &Config) -> Result<String, Error> {
 }
 
 fn pem(der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|chunk| STANDARD.encode(chunk) + "\n").collect();
+    let lines: String = der
+        .chunks(48)
+        .map(|chunk| STANDARD.encode(chunk) + "\n")
+        .collect();
     format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }

@@ -1,5 +1,5 @@
-//! The plugin port gives out credentials, and vcluster's protocol has no authentication. So only the syncer's own
-//! user gets in, who could read its keys anyway.
+//! The plugin port gives out credentials, and vcluster's protocol has no authentication. So only
+//! the syncer's own user gets in, who could read its keys anyway.
 
 use std::io;
 
@@ -21,10 +21,17 @@ fn users(connection: &TcpStream) -> io::Result<(u32, u32)> {
     use procfs::{net::TcpState, process::Process};
 
     let plain = |address: std::net::SocketAddr| (address.ip().to_canonical(), address.port());
-    let ends = (plain(connection.peer_addr()?), plain(connection.local_addr()?));
+    let ends = (
+        plain(connection.peer_addr()?),
+        plain(connection.local_addr()?),
+    );
     let process = Process::myself().map_err(io::Error::other)?;
     // A kernel without IPv6 has no second table.
-    let sockets = [process.tcp().map_err(io::Error::other)?, process.tcp6().unwrap_or_default()].concat();
+    let sockets = [
+        process.tcp().map_err(io::Error::other)?,
+        process.tcp6().unwrap_or_default(),
+    ]
+    .concat();
     // A socket that was closed reads as root's.
     let theirs = sockets.iter().find(|socket| {
         (plain(socket.local_address), plain(socket.remote_address)) == ends

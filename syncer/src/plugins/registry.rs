@@ -40,12 +40,15 @@ impl Entry {
 
 impl Registry {
     pub(super) fn configure(&mut self, listed: impl IntoIterator<Item = (String, bool)>) {
-        self.entries.values_mut().for_each(|entry| (entry.is_listed, entry.is_on) = (false, false));
+        self.entries
+            .values_mut()
+            .for_each(|entry| (entry.is_listed, entry.is_on) = (false, false));
         for (name, is_on) in listed {
             let entry = self.entries.entry(name).or_default();
             (entry.is_listed, entry.is_on) = (true, is_on);
         }
-        self.entries.retain(|_, entry| entry.is_listed || entry.remote.is_some());
+        self.entries
+            .retain(|_, entry| entry.is_listed || entry.remote.is_some());
     }
 
     pub(super) fn listed(&self) -> Vec<&str> {
@@ -57,12 +60,17 @@ impl Registry {
     }
 
     pub(super) fn is_registered(&self, name: &str) -> bool {
-        self.entries.get(name).is_some_and(|entry| entry.remote.is_some())
+        self.entries
+            .get(name)
+            .is_some_and(|entry| entry.remote.is_some())
     }
 
     /// The plugins whose hooks apply.
     pub(super) fn active(&self) -> impl Iterator<Item = &Arc<Remote>> {
-        self.entries.values().filter(|entry| entry.is_on).filter_map(|entry| entry.remote.as_ref())
+        self.entries
+            .values()
+            .filter(|entry| entry.is_on)
+            .filter_map(|entry| entry.remote.as_ref())
     }
 
     pub(super) fn register(&mut self, remote: Remote) {
@@ -76,7 +84,10 @@ impl Registry {
 
     /// Notes why a plugin could not register. `name` is what it called itself, if it got that far.
     pub(super) fn note_obstacle(&mut self, name: Option<&str>, why: String) {
-        match name.and_then(|name| self.entries.get_mut(name)).filter(|entry| entry.is_listed) {
+        match name
+            .and_then(|name| self.entries.get_mut(name))
+            .filter(|entry| entry.is_listed)
+        {
             Some(entry) => entry.last_error = Some(why),
             None => self.hint = Some(why),
         }
@@ -84,9 +95,15 @@ impl Registry {
 
     /// Notes how a call went, unless the plugin has registered again since.
     pub(super) fn note_call(&mut self, remote: &Arc<Remote>, failure: Option<String>) {
-        let is_current =
-            |entry: &&mut Entry| entry.remote.as_ref().is_some_and(|now| Arc::ptr_eq(now, remote));
-        let Some(entry) = self.entries.get_mut(&remote.name).filter(is_current) else { return };
+        let is_current = |entry: &&mut Entry| {
+            entry
+                .remote
+                .as_ref()
+                .is_some_and(|now| Arc::ptr_eq(now, remote))
+        };
+        let Some(entry) = self.entries.get_mut(&remote.name).filter(is_current) else {
+            return;
+        };
         entry.is_failing = failure.is_some();
         entry.last_error = failure.or(entry.last_error.take());
     }
@@ -101,7 +118,11 @@ impl Registry {
     }
 
     pub(super) fn awaited_and_why(&self) -> Option<String> {
-        let errors = self.entries.values().filter(|entry| entry.is_awaited()).map(|entry| &entry.last_error);
+        let errors = self
+            .entries
+            .values()
+            .filter(|entry| entry.is_awaited())
+            .map(|entry| &entry.last_error);
         let reasons = errors.chain([&self.hint]).flatten();
         Some(reasons.fold(self.awaited()?, |text, reason| format!("{text}; {reason}")))
     }
@@ -113,15 +134,24 @@ impl Registry {
             state: match entry {
                 Entry { is_on: false, .. } => ModuleState::Off,
                 Entry { remote: None, .. } => ModuleState::Starting,
-                Entry { is_failing: true, .. } => ModuleState::Failing,
+                Entry {
+                    is_failing: true, ..
+                } => ModuleState::Failing,
                 Entry { .. } => ModuleState::Running,
             },
-            last_error: entry.last_error.clone().or_else(|| self.hint.clone().filter(|_| entry.is_awaited())),
+            last_error: entry
+                .last_error
+                .clone()
+                .or_else(|| self.hint.clone().filter(|_| entry.is_awaited())),
         });
         states.collect()
     }
 
     fn names(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<&str> {
-        self.entries.iter().filter(|(_, entry)| wanted(entry)).map(|(name, _)| name.as_str()).collect()
+        self.entries
+            .iter()
+            .filter(|(_, entry)| wanted(entry))
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 }

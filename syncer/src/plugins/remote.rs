@@ -23,18 +23,36 @@ struct Hooked {
 }
 
 impl Remote {
-    /// Checks all of a registration but its name. An error says what was said, and what was expected.
+    /// Checks all of a registration but its name. An error says what was said, and what was
+    /// expected.
     pub(super) fn new(registration: Registration) -> Result<Self, String> {
-        let Registration { version, name, address, hooks } = registration;
+        let Registration {
+            version,
+            name,
+            address,
+            hooks,
+        } = registration;
         if version != protocol::VERSION {
             return Err(format!(
                 "it speaks version {version:?}, but the syncer speaks {:?}",
                 protocol::VERSION
             ));
         }
-        let hooks = hooks.into_iter().map(Hooked::new).collect::<Result<Vec<_>, _>>()?;
-        let client = if hooks.is_empty() { None } else { Some(connect(&address)?) };
-        Ok(Self { name, address, hooks, client })
+        let hooks = hooks
+            .into_iter()
+            .map(Hooked::new)
+            .collect::<Result<Vec<_>, _>>()?;
+        let client = if hooks.is_empty() {
+            None
+        } else {
+            Some(connect(&address)?)
+        };
+        Ok(Self {
+            name,
+            address,
+            hooks,
+            client,
+        })
     }
 
     pub(super) fn hooks(&self, hook_type: HookType, resource: &Resource) -> bool {
@@ -46,9 +64,12 @@ impl Remote {
     }
 
     pub(super) fn describe_hooks(&self) -> String {
-        let each =
-            self.hooks.iter().map(|hook| format!("{} {} {:?}", hook.api_version, hook.kind, hook.types));
-        each.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "none".into())
+        let each = self
+            .hooks
+            .iter()
+            .map(|hook| format!("{} {} {:?}", hook.api_version, hook.kind, hook.types));
+        each.reduce(|all, next| format!("{all}, {next}"))
+            .unwrap_or_else(|| "none".into())
     }
 
     /// The changed object, or `None` if the plugin left it as it was.
@@ -58,7 +79,9 @@ impl Remote {
         resource: &Resource,
         object: &Value,
     ) -> Result<Option<Value>, String> {
-        let Some(mut client) = self.client.clone() else { return Ok(None) };
+        let Some(mut client) = self.client.clone() else {
+            return Ok(None);
+        };
         let request = MutateRequest {
             api_version: resource.api_version.to_string(),
             kind: resource.kind.to_string(),
@@ -66,35 +89,63 @@ impl Remote {
             hook_type: hook_type.to_string(),
         };
         let reply =
-            client.mutate(request).await.map_err(|status| match std::error::Error::source(&status) {
-                Some(_) => format!("no connection to {}: {}", self.address, protocol::explain(&status)),
-                None => protocol::explain(&status),
+            client.mutate(request).await.map_err(|status| {
+                match std::error::Error::source(&status) {
+                    Some(_) => format!(
+                        "no connection to {}: {}",
+                        self.address,
+                        protocol::explain(&status)
+                    ),
+                    None => protocol::explain(&status),
+                }
             })?;
         let reply = reply.into_inner();
-        let changed = reply.mutated.then(|| serde_json::from_str(&reply.object)).transpose();
+        let changed = reply
+            .mutated
+            .then(|| serde_json::from_str(&reply.object))
+            .transpose();
         changed.map_err(|error| format!("its answer is not JSON: {error}"))
     }
 }
 
 impl Hooked {
     fn new(hook: protocol::Hook) -> Result<Self, String> {
-        let protocol::Hook { api_version, kind, types } = hook;
+        let protocol::Hook {
+            api_version,
+            kind,
+            types,
+        } = hook;
         // `pods` for `Pod` is the likely slip, and such a hook would never run.
-        if api_version.is_empty() || !kind.starts_with(|c: char| c.is_ascii_uppercase()) || types.is_empty() {
+        if api_version.is_empty()
+            || !kind.starts_with(|c: char| c.is_ascii_uppercase())
+            || types.is_empty()
+        {
             return Err(format!(
                 "it hooks {api_version:?} {kind:?} {types:?}, but a hook is like \"v1\" \"Pod\" [\"CreatePhysical\"]"
             ));
         }
-        let types = types.iter().map(|name| name.parse::<HookType>()).collect::<Result<_, _>>();
-        Ok(Self { api_version, kind, types: types.map_err(|error| error.to_string())? })
+        let types = types
+            .iter()
+            .map(|name| name.parse::<HookType>())
+            .collect::<Result<_, _>>();
+        Ok(Self {
+            api_version,
+            kind,
+            types: types.map_err(|error| error.to_string())?,
+        })
     }
 }
 
 /// Objects go to this address in the clear, Secrets among them.
 fn connect(address: &str) -> Result<PluginClient<Channel>, String> {
-    let socket = protocol::loopback(address).filter(|socket| socket.port() != 0).ok_or_else(|| {
-        format!("its address is {address:?}, but must be on loopback, such as \"localhost:14000\"")
-    })?;
-    let channel = protocol::channel(socket).map_err(|error| format!("its address {address:?}: {error}"))?;
+    let socket = protocol::loopback(address)
+        .filter(|socket| socket.port() != 0)
+        .ok_or_else(|| {
+            format!(
+                "its address is {address:?}, but must be on loopback, such as \"localhost:14000\""
+            )
+        })?;
+    let channel =
+        protocol::channel(socket).map_err(|error| format!("its address {address:?}: {error}"))?;
     Ok(PluginClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT))
 }

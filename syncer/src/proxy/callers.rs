@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::SystemTime};
 
 use kubeveil_certs::ClientCertificate;
-use kubeveil_proxy::{Authenticator, Credentials, FrontProxy, Proof, Status, Token, TokenReviews, User};
+use kubeveil_proxy::{
+    Authenticator, Credentials, FrontProxy, Proof, Status, Token, TokenReviews, User,
+};
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -47,7 +49,8 @@ impl Authenticator for Callers {
     async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Option<Caller>, Status> {
         let named = self.front_proxy.authenticate(credentials)?;
         let (user, proof) = match (named, credentials.certificate(), credentials.token()) {
-            // The proxy vouches anew for each request, so a revocation ends only the streams that are open.
+            // The proxy vouches anew for each request, so a revocation ends only the streams that
+            // are open.
             (Some(user), Some(proxy), _) => issued(user, SystemTime::now(), proxy),
             (_, Some(certificate), _) => self.by_certificate(certificate)?,
             (_, None, Some(token)) => self.by_token(token).await?,
@@ -56,22 +59,36 @@ impl Authenticator for Callers {
         if self.proofs.keys.borrow().has_revoked(&proof) {
             return Err(Status::unauthorized("this credential has been revoked"));
         }
-        Ok(Some(Caller { user: with_implied_group(user), proof }))
+        Ok(Some(Caller {
+            user: with_implied_group(user),
+            proof,
+        }))
     }
 
     /// We reach the API server by impersonation ourselves, so it cannot make these checks for us.
-    async fn impersonate(&self, caller: Option<Caller>, mut target: User) -> Result<Option<Caller>, Status> {
+    async fn impersonate(
+        &self,
+        caller: Option<Caller>,
+        mut target: User,
+    ) -> Result<Option<Caller>, Status> {
         const AUTHENTICATION: &str = "authentication.k8s.io";
         let Caller { user, proof } = caller.ok_or_else(|| Status::unauthorized("Unauthorized"))?;
-        let account =
-            target.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let account = target
+            .name
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|rest| rest.split_once(':'));
         let mut wanted = vec![match account {
             Some((namespace, name)) => {
                 json!({"resource": "serviceaccounts", "namespace": namespace, "name": name})
             }
             None => json!({"resource": "users", "name": target.name}),
         }];
-        wanted.extend(target.groups.iter().map(|group| json!({"resource": "groups", "name": group})));
+        wanted.extend(
+            target
+                .groups
+                .iter()
+                .map(|group| json!({"resource": "groups", "name": group})),
+        );
         if !target.uid.is_empty() {
             wanted.push(json!({"group": AUTHENTICATION, "resource": "uids", "name": target.uid}));
         }
@@ -81,13 +98,20 @@ impl Authenticator for Callers {
         }
         for mut attributes in wanted {
             attributes["verb"] = "impersonate".into();
-            self.access.require(&user, "resourceAttributes", attributes).await?;
+            self.access
+                .require(&user, "resourceAttributes", attributes)
+                .await?;
         }
         if let Some((namespace, _)) = account.filter(|_| target.groups.is_empty()) {
-            target.groups =
-                vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+            target.groups = vec![
+                "system:serviceaccounts".into(),
+                format!("system:serviceaccounts:{namespace}"),
+            ];
         }
-        Ok(Some(Caller { user: with_implied_group(target), proof }))
+        Ok(Some(Caller {
+            user: with_implied_group(target),
+            proof,
+        }))
     }
 }
 
@@ -95,16 +119,25 @@ impl Callers {
     fn by_certificate(&self, certificate: &ClientCertificate) -> Result<(User, Proof), Status> {
         let identity = &certificate.identity;
         if !self.proofs.keys.borrow().is_meant(identity) {
-            return Err(Status::unauthorized("the certificate is for another virtual cluster"));
+            return Err(Status::unauthorized(
+                "the certificate is for another virtual cluster",
+            ));
         }
-        Ok(issued(User::new(&identity.user, &identity.groups), certificate.issued_at, certificate))
+        Ok(issued(
+            User::new(&identity.user, &identity.groups),
+            certificate.issued_at,
+            certificate,
+        ))
     }
 
     async fn by_token(&self, token: &Token) -> Result<(User, Proof), Status> {
         let oidc = self.settings.borrow().oidc.clone();
         Ok(match oidc.verify(token).await? {
             Some(verified) => (verified.user.clone(), verified.proof()),
-            None => (User::clone(&*self.proofs.tokens.user(token).await?), Proof::Reviewed(token.clone())),
+            None => (
+                User::clone(&*self.proofs.tokens.user(token).await?),
+                Proof::Reviewed(token.clone()),
+            ),
         })
     }
 }
@@ -115,9 +148,16 @@ fn issued(user: User, issued_at: SystemTime, certificate: &ClientCertificate) ->
 }
 
 fn with_implied_group(mut user: User) -> User {
-    let implied =
-        if user.name == "system:anonymous" { "system:unauthenticated" } else { "system:authenticated" };
-    if !user.groups.iter().any(|group| group == implied || group == "system:unauthenticated") {
+    let implied = if user.name == "system:anonymous" {
+        "system:unauthenticated"
+    } else {
+        "system:authenticated"
+    };
+    if !user
+        .groups
+        .iter()
+        .any(|group| group == implied || group == "system:unauthenticated")
+    {
         user.groups.push(implied.into());
     }
     user

@@ -21,7 +21,9 @@ use self::{
     routes::Routes,
     streams::Streams,
 };
-use crate::{Error, config::Config, context::Context, credentials::Keys, error::Doing, horizon::Horizon};
+use crate::{
+    Error, config::Config, context::Context, credentials::Keys, error::Doing, horizon::Horizon,
+};
 
 pub(crate) type Front = Proxy<Callers, Routes>;
 
@@ -40,8 +42,12 @@ pub(crate) async fn new(
     ops: &kubeveil_proxy::Ops,
 ) -> Result<(Front, impl Future<Output = ()> + use<>), Error> {
     let horizon = Horizon::new(inner.clone())?;
-    let inner = Upstream::new(inner).await.doing("reach the virtual API server")?;
-    let host = Upstream::new(host).await.doing("use the host's kubeconfig")?;
+    let inner = Upstream::new(inner)
+        .await
+        .doing("reach the virtual API server")?;
+    let host = Upstream::new(host)
+        .await
+        .doing("use the host's kubeconfig")?;
     let front_proxy_cas = keys.borrow().pki.front_proxy_ca().trust_bundle();
     let front_proxy = FrontProxy::new(&front_proxy_cas, vec![Pki::FRONT_PROXY_USER.into()]);
     let first = config.borrow().clone();
@@ -49,7 +55,10 @@ pub(crate) async fn new(
         oidc: Arc::new(oidc::Verifier::new(first.oidc.clone())),
         host_calls: Throttle::new(first.limits.tenant),
     });
-    let proofs = Proofs { tokens: TokenReviews::new(inner.clone()), keys };
+    let proofs = Proofs {
+        tokens: TokenReviews::new(inner.clone()),
+        keys,
+    };
     let callers = Callers {
         front_proxy: front_proxy.doing("trust the front proxy's CA")?,
         proofs: proofs.clone(),

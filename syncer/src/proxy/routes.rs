@@ -28,7 +28,9 @@ pub(crate) struct Routes {
 impl Router<Option<Caller>> for Routes {
     /// The virtual API server has flow control of its own. What goes to the host would bypass that.
     fn admit(&self, caller: &Option<Caller>, request: &ApiRequest) -> Result<Permit, Status> {
-        let Some(caller) = caller else { return Ok(Permit::default()) };
+        let Some(caller) = caller else {
+            return Ok(Permit::default());
+        };
         let permit = match is_for_host(request) {
             true => self.settings.borrow().host_calls.admit(request)?,
             false => Permit::default(),
@@ -44,14 +46,20 @@ impl Router<Option<Caller>> for Routes {
         let Some(Caller { user, .. }) = caller else {
             return match is_for_host {
                 true => Err(Status::unauthorized("Unauthorized")),
-                false => Route::new(&self.inner, &Identity::anonymous()).forward(&call).await,
+                false => {
+                    Route::new(&self.inner, &Identity::anonymous())
+                        .forward(&call)
+                        .await
+                }
             };
         };
         if is_for_host {
             self.access.authorize(&user, &call.request).await?;
             self.access.admit(&user, &call.request).await?;
             return match call.request.resource() {
-                Some(resource) if resource.is_opaque() => self.streams.forward(resource, &call).await,
+                Some(resource) if resource.is_opaque() => {
+                    self.streams.forward(resource, &call).await
+                }
                 _ => self.metrics.answer(&call).await,
             };
         }
@@ -61,7 +69,9 @@ impl Router<Option<Caller>> for Routes {
         let identity = Identity::impersonate(&user)?;
         let route = Route::new(&self.inner, &identity);
         match &call.request.target {
-            Target::Other(path) if path == "/apis" => self.metrics.add_to_discovery(route, call).await,
+            Target::Other(path) if path == "/apis" => {
+                self.metrics.add_to_discovery(route, call).await
+            }
             _ => route.forward(&call).await,
         }
     }
@@ -69,10 +79,20 @@ impl Router<Option<Caller>> for Routes {
     fn describe(&self, caller: &Option<Caller>, request: &ApiRequest) -> Audited {
         let mut audited = Audited::default();
         audited.tenant = Some(self.names.cluster.clone());
-        audited.user = Some(caller.as_ref().map_or("system:anonymous", |caller| &caller.user.name).into());
-        audited.groups = caller.as_ref().map(|caller| caller.user.groups.clone()).unwrap_or_default();
-        if let Some(key) =
-            request.resource().filter(|resource| resource.is_opaque()).and_then(streams::object)
+        audited.user = Some(
+            caller
+                .as_ref()
+                .map_or("system:anonymous", |caller| &caller.user.name)
+                .into(),
+        );
+        audited.groups = caller
+            .as_ref()
+            .map(|caller| caller.user.groups.clone())
+            .unwrap_or_default();
+        if let Some(key) = request
+            .resource()
+            .filter(|resource| resource.is_opaque())
+            .and_then(streams::object)
         {
             let Key { namespace, name } = self.names.host_key(&key);
             (audited.host_namespace, audited.host_name) = (Some(namespace), Some(name));

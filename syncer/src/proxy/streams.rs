@@ -1,4 +1,5 @@
-//! exec, attach, logs, port-forward and the proxy subresources, which go to the host's copy of their object.
+//! exec, attach, logs, port-forward and the proxy subresources, which go to the host's copy of
+//! their object.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -21,14 +22,23 @@ pub(super) struct Streams {
 
 impl Streams {
     pub(super) fn new(context: &Arc<Context>, host: Upstream) -> Self {
-        Self { context: context.clone(), host, rules: Arc::new(Rules::renamed_objects()) }
+        Self {
+            context: context.clone(),
+            host,
+            rules: Arc::new(Rules::renamed_objects()),
+        }
     }
 
     /// The caller must have been authorized: the host sees only the syncer.
     pub(super) async fn forward(&self, target: &Resource, call: &Call) -> Result<Response, Status> {
-        let resource = [PODS, SERVICES].into_iter().find(|resource| resource.plural == target.plural);
+        let resource = [PODS, SERVICES]
+            .into_iter()
+            .find(|resource| resource.plural == target.plural);
         let (Some(resource), Some(key)) = (resource, object(target)) else {
-            return Err(Status::forbidden(format!("a virtual cluster cannot connect to {}", target.plural)));
+            return Err(Status::forbidden(format!(
+                "a virtual cluster cannot connect to {}",
+                target.plural
+            )));
         };
         let (context, name) = (&self.context, &key.name);
         let host_key = context.names.host_key(&key);
@@ -39,7 +49,11 @@ impl Streams {
             .map_err(|error| Status::unavailable(format!("cannot look up {key}: {error}")))?;
         let Some(original) = original else {
             let message = format!("{} {name:?} not found", resource.plural);
-            return Err(Status::new(StatusCode::NOT_FOUND, message).about("", &resource.plural, name));
+            return Err(Status::new(StatusCode::NOT_FOUND, message).about(
+                "",
+                &resource.plural,
+                name,
+            ));
         };
         let is_ours = copy.is_some_and(|copy| {
             context.names.origin(&resource, &copy).as_ref() == Some(&key)
@@ -52,7 +66,10 @@ impl Streams {
             )));
         }
         let translator = Translator::new(self.rules.clone(), Arc::new(OneObject { key, host_key }));
-        Route::new(&self.host, &Identity::own()).translated(&translator).forward(call).await
+        Route::new(&self.host, &Identity::own())
+            .translated(&translator)
+            .forward(call)
+            .await
     }
 }
 

@@ -1,4 +1,5 @@
-//! The bound claims in a snapshot. etcd holds them in protobuf, of which these are the fields that a binding needs.
+//! The bound claims in a snapshot. etcd holds them in protobuf, of which these are the fields that
+//! a binding needs.
 
 use std::{collections::BTreeMap, io};
 
@@ -61,10 +62,20 @@ pub(super) fn bound(entry: &Entry) -> io::Result<Option<Value>> {
     if !entry.key.starts_with(b"/persistentvolumeclaims/") {
         return Ok(None);
     }
-    let encoded =
-        entry.value.strip_prefix(b"k8s\0").ok_or_else(|| io::Error::other("a claim is not in protobuf"))?;
-    let Claim { metadata, spec, status } = Envelope::decode(encoded).map_err(io::Error::other)?.claim;
-    let size = spec.resources.requests.get("storage").map(|quantity| &quantity.text);
+    let encoded = entry
+        .value
+        .strip_prefix(b"k8s\0")
+        .ok_or_else(|| io::Error::other("a claim is not in protobuf"))?;
+    let Claim {
+        metadata,
+        spec,
+        status,
+    } = Envelope::decode(encoded).map_err(io::Error::other)?.claim;
+    let size = spec
+        .resources
+        .requests
+        .get("storage")
+        .map(|quantity| &quantity.text);
     Ok((status.text == "Bound").then(|| {
         json!({
             "metadata": {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid},

@@ -41,23 +41,33 @@ pub(super) struct Writer<W: Write>(BufWriter<GzEncoder<W>>);
 impl<W: Write> Writer<W> {
     pub(super) fn new(output: W, header: &Header) -> io::Result<Self> {
         let mut output = BufWriter::new(GzEncoder::new(output, Compression::default()));
-        writeln!(output, "{MAGIC}{VERSION}\n{}", serde_json::to_string(header)?)?;
+        writeln!(
+            output,
+            "{MAGIC}{VERSION}\n{}",
+            serde_json::to_string(header)?
+        )?;
         Ok(Self(output))
     }
 
     pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
-        self.0.write_all(&[if entry.expires { EXPIRING } else { LASTING }])?;
+        self.0
+            .write_all(&[if entry.expires { EXPIRING } else { LASTING }])?;
         for field in [&entry.key, &entry.value] {
-            let length = u32::try_from(field.len()).ok().filter(|length| *length <= FIELD_LIMIT);
+            let length = u32::try_from(field.len())
+                .ok()
+                .filter(|length| *length <= FIELD_LIMIT);
             self.0.write_all(
-                &length.ok_or_else(|| invalid("an object is larger than 64 MiB"))?.to_be_bytes(),
+                &length
+                    .ok_or_else(|| invalid("an object is larger than 64 MiB"))?
+                    .to_be_bytes(),
             )?;
             self.0.write_all(field)?;
         }
         Ok(())
     }
 
-    /// A writer that is dropped leaves a whole gzip stream too, so only the last record shows that all is there.
+    /// A writer that is dropped leaves a whole gzip stream too, so only the last record shows that
+    /// all is there.
     pub(super) fn finish(mut self) -> io::Result<()> {
         self.0.write_all(&[END])?;
         self.0.into_inner()?.finish()?.flush()
@@ -73,13 +83,22 @@ impl<R: Read> Reader<R> {
         match first.trim_end().strip_prefix(MAGIC) {
             Some(VERSION) => {}
             Some(other) => {
-                return Err(invalid(format!("its format, {other:?}, needs a later kubeveil-syncer")));
+                return Err(invalid(format!(
+                    "its format, {other:?}, needs a later kubeveil-syncer"
+                )));
             }
-            None => return Err(invalid("it does not start as a snapshot of kubeveil-syncer does")),
+            None => {
+                return Err(invalid(
+                    "it does not start as a snapshot of kubeveil-syncer does",
+                ));
+            }
         }
         // serde's own message could quote a key.
         let header = serde_json::from_str(&reader.line().map_err(damaged)?);
-        Ok((reader, header.map_err(|_| invalid("its header is damaged"))?))
+        Ok((
+            reader,
+            header.map_err(|_| invalid("its header is damaged"))?,
+        ))
     }
 
     /// `None` once the whole file has been found sound. Until then, no entry is to be trusted.
@@ -95,7 +114,11 @@ impl<R: Read> Reader<R> {
             [END] if self.0.fill_buf()?.is_empty() => return Ok(None),
             _ => return Err(invalid("a record is malformed")),
         };
-        Ok(Some(Entry { key: self.field()?, value: self.field()?, expires }))
+        Ok(Some(Entry {
+            key: self.field()?,
+            value: self.field()?,
+            expires,
+        }))
     }
 
     fn field(&mut self) -> io::Result<Vec<u8>> {
@@ -114,7 +137,11 @@ impl<R: Read> Reader<R> {
 
     fn line(&mut self) -> io::Result<String> {
         let mut line = String::new();
-        self.0.by_ref().take(HEADER_LIMIT).read_line(&mut line).map(|_| line)
+        self.0
+            .by_ref()
+            .take(HEADER_LIMIT)
+            .read_line(&mut line)
+            .map(|_| line)
     }
 }
 
@@ -134,12 +161,17 @@ mod tests {
     use super::*;
 
     fn entries() -> Vec<Entry> {
-        let entry = |n: u8| Entry { key: vec![b'/', n], value: (0..n * 20).collect(), expires: n == 2 };
+        let entry = |n: u8| Entry {
+            key: vec![b'/', n],
+            value: (0..n * 20).collect(),
+            expires: n == 2,
+        };
         (0..4).map(entry).collect()
     }
 
     fn file(is_finished: bool) -> Vec<u8> {
-        let [name, namespace, kubernetes_version, saved_at] = ["vc", "ns", "1.34", "now"].map(String::from);
+        let [name, namespace, kubernetes_version, saved_at] =
+            ["vc", "ns", "1.34", "now"].map(String::from);
         let header = Header {
             name,
             namespace,
@@ -150,7 +182,9 @@ mod tests {
         };
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file, &header).unwrap();
-        entries().iter().for_each(|entry| writer.add(entry).unwrap());
+        entries()
+            .iter()
+            .for_each(|entry| writer.add(entry).unwrap());
         if is_finished {
             writer.finish().unwrap()
         } else {
@@ -168,14 +202,20 @@ mod tests {
     fn a_file_gives_what_was_saved_or_an_error() {
         let whole = file(true);
         assert_eq!(read(&whole).unwrap(), entries());
-        assert_eq!(read(&file(false)).unwrap_err().to_string(), "it is cut short");
+        assert_eq!(
+            read(&file(false)).unwrap_err().to_string(),
+            "it is cut short"
+        );
         assert!(read(&[&whole[..], b"more"].concat()).is_err());
         for at in 0..whole.len() {
             assert!(read(&whole[..at]).is_err(), "cut at {at}");
             let mut changed = whole.clone();
             changed[at] ^= 0x10;
             // gzip's own header has bytes that mean nothing.
-            assert!(read(&changed).ok().is_none_or(|read| read == entries()), "changed at {at}");
+            assert!(
+                read(&changed).ok().is_none_or(|read| read == entries()),
+                "changed at {at}"
+            );
         }
     }
 
@@ -186,8 +226,18 @@ mod tests {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::none());
         write!(gzip, "kubeveil-snapshot 1\n{header}\n{records}").unwrap();
         let file = gzip.finish().unwrap();
-        assert_eq!(serde_json::to_string(&Reader::new(&file[..]).unwrap().1).unwrap(), header);
-        let entry = |key: &str, value: &str, expires| Entry { key: key.into(), value: value.into(), expires };
-        assert_eq!(read(&file).unwrap(), [entry("/a", "x", false), entry("/b", "", true)]);
+        assert_eq!(
+            serde_json::to_string(&Reader::new(&file[..]).unwrap().1).unwrap(),
+            header
+        );
+        let entry = |key: &str, value: &str, expires| Entry {
+            key: key.into(),
+            value: value.into(),
+            expires,
+        };
+        assert_eq!(
+            read(&file).unwrap(),
+            [entry("/a", "x", false), entry("/b", "", true)]
+        );
     }
 }

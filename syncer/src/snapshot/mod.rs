@@ -32,7 +32,8 @@ pub(crate) enum Snapshot {
         #[command(flatten)]
         cluster: Cluster,
     },
-    /// Replace the cluster's objects with those of a snapshot. Stop the syncer first, with all its replicas
+    /// Replace the cluster's objects with those of a snapshot. Stop the syncer first, with all its
+    /// replicas
     Restore {
         /// The file to read, or - for standard input
         file: PathBuf,
@@ -42,7 +43,8 @@ pub(crate) enum Snapshot {
         #[arg(long)]
         yes: bool,
     },
-    /// Bind a snapshot's claims to the volumes that the host has retained. Run it as the host's admin
+    /// Bind a snapshot's claims to the volumes that the host has retained. Run it as the host's
+    /// admin
     Rebind(rebind::Rebind),
 }
 
@@ -62,7 +64,8 @@ pub(crate) struct Cluster {
     /// The syncer's data folder
     #[arg(long, env = "KUBEVEIL_DATA_DIR", value_name = "DIR")]
     data_dir: PathBuf,
-    /// The virtual cluster's name [default: that in the data folder to save, or in the snapshot to restore]
+    /// The virtual cluster's name [default: that in the data folder to save, or in the snapshot to
+    /// restore]
     #[arg(long, env = "KUBEVEIL_NAME", value_parser = options::cluster_name)]
     name: Option<String>,
     /// Its host namespace [default: likewise]
@@ -79,7 +82,11 @@ impl Cluster {
     /// The flags win over `known`, a namespace and a name.
     fn names(&self, known: Option<(&str, &str)>) -> Result<Names, Error> {
         let (namespace, name) = known.unzip();
-        let given = self.name.as_deref().or(name).zip(self.target_namespace.as_deref().or(namespace));
+        let given = self
+            .name
+            .as_deref()
+            .or(name)
+            .zip(self.target_namespace.as_deref().or(namespace));
         let folder = self.data_dir.display();
         given.map(|(name, namespace)| Names::new(name, namespace)).ok_or_else(|| {
             Error::Usage(format!(
@@ -97,13 +104,19 @@ impl Cluster {
                 own: None,
             });
         }
-        let program = Finder::new().folder(self.control_plane_bin.clone()).find_etcd()?;
+        let program = Finder::new()
+            .folder(self.control_plane_bin.clone())
+            .find_etcd()?;
         let own = match LoneEtcd::start(&program, &self.data_dir) {
             Err(kubeveil_control_plane::Error::DataInUse(_)) => None,
             started => Some(started?),
         };
         let access = EtcdAccess::in_folder(&self.data_dir)?;
-        let mut objects = Objects { etcd: Etcd::new(&access)?, prefix: access.prefix, own };
+        let mut objects = Objects {
+            etcd: Etcd::new(&access)?,
+            prefix: access.prefix,
+            own,
+        };
         let started = Instant::now();
         while let Err(error) = objects.etcd.get(&objects.prefix).await {
             match &mut objects.own {

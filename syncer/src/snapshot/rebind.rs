@@ -1,4 +1,5 @@
-//! Gives a snapshot's claims their retained volumes again. That needs rights on volumes, which no syncer has.
+//! Gives a snapshot's claims their retained volumes again. That needs rights on volumes, which no
+//! syncer has.
 
 use std::{
     fs::File,
@@ -46,12 +47,24 @@ struct Host {
 impl Rebind {
     pub(super) async fn run(self) -> Result<(), Error> {
         let (names, originals) = self.read().doing(format!("read {}", self.file.display()))?;
-        let side = Side::new(start::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?.0);
-        let host = Host { names, claims: side.api(&CLAIMS), volumes: side.api(&VOLUMES) };
+        let side = Side::new(
+            start::connect(self.kubeconfig.as_deref(), self.context.as_deref())
+                .await?
+                .0,
+        );
+        let host = Host {
+            names,
+            claims: side.api(&CLAIMS),
+            volumes: side.api(&VOLUMES),
+        };
         let mut given = Vec::new();
         for original in &originals {
             let key = Key::of(original);
-            match host.rebind(original).await.doing(format!("bind the claim {key} again"))? {
+            match host
+                .rebind(original)
+                .await
+                .doing(format!("bind the claim {key} again"))?
+            {
                 Ok(()) => given.push(key),
                 Err(why) => eprintln!("The claim {key} gets no volume: {why}."),
             }
@@ -66,7 +79,11 @@ impl Rebind {
                 .map_err(late)?
                 .doing(format!("read the claim {key}"))?;
         }
-        eprintln!("{} of the snapshot's {} bound claims have their volumes.", given.len(), originals.len());
+        eprintln!(
+            "{} of the snapshot's {} bound claims have their volumes.",
+            given.len(),
+            originals.len()
+        );
         Ok(())
     }
 
@@ -86,27 +103,44 @@ impl Rebind {
 
 impl Host {
     /// The volume is never free in between, and a run that was cut off can be repeated.
-    async fn rebind(&self, original: &Value) -> Result<Result<(), String>, kubeveil_controller::Error> {
+    async fn rebind(
+        &self,
+        original: &Value,
+    ) -> Result<Result<(), String>, kubeveil_controller::Error> {
         let (key, name) = (Key::of(original), original.text("spec.volumeName"));
         let host_key = self.names.host_key(&key);
         let existing = self.claims.get(&host_key).await?;
-        if existing.as_ref().is_some_and(|claim| self.names.origin(&CLAIMS, claim).as_ref() != Some(&key)) {
+        if existing
+            .as_ref()
+            .is_some_and(|claim| self.names.origin(&CLAIMS, claim).as_ref() != Some(&key))
+        {
             return Ok(Err(format!("the host has another claim {host_key}")));
         }
         let Some(mut volume) = self.former_volume(name, &host_key).await? else {
-            return Ok(Err(format!("the host has no volume {name} that was this claim's")));
+            return Ok(Err(format!(
+                "the host has no volume {name} that was this claim's"
+            )));
         };
-        if existing.as_ref().is_some_and(|claim| claim.at("metadata.uid") == volume.at("spec.claimRef.uid")) {
+        if existing
+            .as_ref()
+            .is_some_and(|claim| claim.at("metadata.uid") == volume.at("spec.claimRef.uid"))
+        {
             return Ok(Ok(()));
         }
         if volume.text("status.phase") != "Released"
             || volume.text("spec.persistentVolumeReclaimPolicy") != "Retain"
         {
-            return Ok(Err(format!("the volume {name} is not Released and retained")));
+            return Ok(Err(format!(
+                "the volume {name} is not Released and retained"
+            )));
         }
         let claim = match existing {
             Some(claim) if claim.at("spec.volumeName") == volume.at("metadata.name") => claim,
-            Some(_) => return Ok(Err(format!("the host's claim {host_key} is for another volume"))),
+            Some(_) => {
+                return Ok(Err(format!(
+                    "the host's claim {host_key} is for another volume"
+                )));
+            }
             None => self.claims.create(&self.copy(original, &volume)).await?,
         };
         volume.set("spec.claimRef.uid", claim.text("metadata.uid"));
@@ -114,15 +148,24 @@ impl Host {
         self.volumes.replace(&volume, "").await.map(|_| Ok(()))
     }
 
-    /// The tenant can write any name into its claim. Only the host writes into a volume whose it was.
+    /// The tenant can write any name into its claim. Only the host writes into a volume whose it
+    /// was.
     async fn former_volume(
         &self,
         name: &str,
         claim: &Key,
     ) -> Result<Option<Value>, kubeveil_controller::Error> {
         for name in [name.to_owned(), self.names.cluster_scoped(name)] {
-            let volume = self.volumes.get(&Key::cluster(name)).await?.unwrap_or_default();
-            if Key::new(volume.text("spec.claimRef.namespace"), volume.text("spec.claimRef.name")) == *claim {
+            let volume = self
+                .volumes
+                .get(&Key::cluster(name))
+                .await?
+                .unwrap_or_default();
+            if Key::new(
+                volume.text("spec.claimRef.namespace"),
+                volume.text("spec.claimRef.name"),
+            ) == *claim
+            {
                 return Ok(Some(volume));
             }
         }
@@ -137,7 +180,10 @@ impl Host {
             "spec": original["spec"],
         });
         copy.set("spec.volumeName", volume.text("metadata.name"));
-        copy.set("spec.storageClassName", volume.text("spec.storageClassName"));
+        copy.set(
+            "spec.storageClassName",
+            volume.text("spec.storageClassName"),
+        );
         for path in ["spec.volumeMode", "spec.volumeAttributesClassName"] {
             copy.set(path, volume.at(path).clone());
         }
@@ -147,7 +193,12 @@ impl Host {
 
     async fn bound(&self, key: &Key) -> Result<(), kubeveil_controller::Error> {
         let host_key = self.names.host_key(key);
-        while self.claims.get(&host_key).await?.is_none_or(|claim| claim.text("status.phase") != "Bound") {
+        while self
+            .claims
+            .get(&host_key)
+            .await?
+            .is_none_or(|claim| claim.text("status.phase") != "Bound")
+        {
             sleep(Duration::from_millis(250)).await;
         }
         Ok(())

@@ -34,9 +34,15 @@ pub(super) async fn run(file: &Path, cluster: &Cluster, yes: bool) -> Result<(),
     let (header, count) = verify(&copy).doing(&action)?;
     let version: KubernetesVersion = header.kubernetes_version.parse().doing(&action)?;
     let names = cluster.names(Some((&header.namespace, &header.name)))?;
-    let (saved, asked) = (store::owner(&Names::new(&header.name, &header.namespace)), store::owner(&names));
+    let (saved, asked) = (
+        store::owner(&Names::new(&header.name, &header.namespace)),
+        store::owner(&names),
+    );
     if saved != asked {
-        return Err(Error::failed(action, format!("it is a snapshot of {saved:?}, not of {asked:?}")));
+        return Err(Error::failed(
+            action,
+            format!("it is a snapshot of {saved:?}, not of {asked:?}"),
+        ));
     }
 
     let store = Store::new(&cluster.data_dir, &cluster.etcd, &names)?;
@@ -44,11 +50,16 @@ pub(super) async fn run(file: &Path, cluster: &Cluster, yes: bool) -> Result<(),
     let objects = cluster.open(&store).await?;
     match store.external() {
         Some(external) => external.check_unused().await?,
-        None if objects.own.is_none() => return Err(Error::InUse(cluster.data_dir.display().to_string())),
+        None if objects.own.is_none() => {
+            return Err(Error::InUse(cluster.data_dir.display().to_string()));
+        }
         None => {}
     }
     if !objects.etcd.pages(&objects.prefix).next().await?.is_empty() {
-        let loss = format!("every object that {saved} has now, in favour of those of {}", header.saved_at);
+        let loss = format!(
+            "every object that {saved} has now, in favour of those of {}",
+            header.saved_at
+        );
         confirm_deletion(vec![loss], yes).await.doing(&action)?;
     }
 
@@ -56,8 +67,13 @@ pub(super) async fn run(file: &Path, cluster: &Cluster, yes: bool) -> Result<(),
     store.record_owner(&names).await?;
     objects.etcd.delete_below(&objects.prefix).await?;
     load(&copy, &objects).await?;
-    store.write(Note::Version, Some(&version.to_string())).await?;
-    for (note, text) in [(Note::Revocations, &header.revocations), (Note::Keys, &header.keys)] {
+    store
+        .write(Note::Version, Some(&version.to_string()))
+        .await?;
+    for (note, text) in [
+        (Note::Revocations, &header.revocations),
+        (Note::Keys, &header.keys),
+    ] {
         if let Some(text) = text {
             store.write(note, Some(text)).await?;
         }
@@ -66,11 +82,15 @@ pub(super) async fn run(file: &Path, cluster: &Cluster, yes: bool) -> Result<(),
     if let Some(presence) = presence {
         presence.leave().await;
     }
-    eprintln!("Restored {count} objects of {saved}, Kubernetes {version}, as of {}.", header.saved_at);
+    eprintln!(
+        "Restored {count} objects of {saved}, Kubernetes {version}, as of {}.",
+        header.saved_at
+    );
     Ok(())
 }
 
-/// The input is read twice, and may be a pipe. The copy has no name, so nothing is left of it however this ends.
+/// The input is read twice, and may be a pipe. The copy has no name, so nothing is left of it
+/// however this ends.
 fn private_copy(file: &Path, folder: &Path) -> io::Result<File> {
     let mut copy = tempfile::tempfile_in(folder)?;
     match is_standard_stream(file) {
@@ -105,7 +125,11 @@ async fn load(file: &File, Objects { etcd, prefix, .. }: &Objects) -> Result<(),
             bytes = 0;
         }
         bytes += size;
-        batch.push(Put { key, value: entry.value, lease: if entry.expires { lease } else { 0 } });
+        batch.push(Put {
+            key,
+            value: entry.value,
+            lease: if entry.expires { lease } else { 0 },
+        });
     }
     etcd.put(None, batch).await.map(drop)
 }

@@ -25,14 +25,18 @@ pub(super) async fn run(file: &Path, cluster: &Cluster) -> Result<(), Error> {
     let interruption = shutdown_on_signal().doing("listen for signals")?;
     let saving = async {
         match is_standard_stream(file) {
-            true if stdout().is_terminal() => {
-                Err(Error::Usage("a snapshot is not for a terminal; redirect it".into()))
-            }
+            true if stdout().is_terminal() => Err(Error::Usage(
+                "a snapshot is not for a terminal; redirect it".into(),
+            )),
             true => write(stdout(), cluster).await,
             false => replace(file, cluster).await,
         }
     };
-    let summary = interruption.run_until_cancelled(saving).await.ok_or("interrupted").doing(ACTION)??;
+    let summary = interruption
+        .run_until_cancelled(saving)
+        .await
+        .ok_or("interrupted")
+        .doing(ACTION)??;
     eprintln!("{summary}");
     Ok(())
 }
@@ -41,7 +45,10 @@ pub(super) async fn run(file: &Path, cluster: &Cluster) -> Result<(), Error> {
 async fn replace(file: &Path, cluster: &Cluster) -> Result<String, Error> {
     let action = format!("write {}", file.display());
     if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(Error::failed(action, "it is not a plain file; - stands for standard output"));
+        return Err(Error::failed(
+            action,
+            "it is not a plain file; - stands for standard output",
+        ));
     }
     let file = path::absolute(file).doing(&action)?;
     let folder = file.parent().unwrap_or(&file);
@@ -49,7 +56,10 @@ async fn replace(file: &Path, cluster: &Cluster) -> Result<String, Error> {
     let summary = write(draft.as_file(), cluster).await?;
     draft.as_file().sync_all().doing(&action)?;
     draft.persist(&file).doing(&action)?;
-    File::open(folder).and_then(|folder| folder.sync_all()).doing(action).map(|()| summary)
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .doing(action)
+        .map(|()| summary)
 }
 
 async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
@@ -69,8 +79,12 @@ async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
         )
     };
     let version = store.version().await?.ok_or_else(nothing)?;
-    let credentials = async |note| Ok::<_, Error>(store.read(note).await?.or(folder.read(note).await?));
-    let (keys, revocations) = (credentials(Note::Keys).await?, credentials(Note::Revocations).await?);
+    let credentials =
+        async |note| Ok::<_, Error>(store.read(note).await?.or(folder.read(note).await?));
+    let (keys, revocations) = (
+        credentials(Note::Keys).await?,
+        credentials(Note::Revocations).await?,
+    );
     if keys.is_none() {
         tracing::warn!(
             "the data folder has no keys, so keep the host Secret {}-certs with this snapshot",
@@ -98,11 +112,24 @@ async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
     while !page.is_empty() {
         count += page.len();
         for stored in page {
-            let key = stored.key.get(objects.prefix.len()..).unwrap_or_default().to_vec();
-            writer.add(&Entry { key, value: stored.value, expires: stored.lease != 0 }).doing(ACTION)?;
+            let key = stored
+                .key
+                .get(objects.prefix.len()..)
+                .unwrap_or_default()
+                .to_vec();
+            writer
+                .add(&Entry {
+                    key,
+                    value: stored.value,
+                    expires: stored.lease != 0,
+                })
+                .doing(ACTION)?;
         }
         page = pages.next().await?;
     }
     writer.finish().doing(ACTION)?;
-    Ok(format!("Saved {count} objects of {}, Kubernetes {version}.", store::owner(&names)))
+    Ok(format!(
+        "Saved {count} objects of {}, Kubernetes {version}.",
+        store::owner(&names)
+    ))
 }

@@ -4,7 +4,8 @@ use http::{HeaderValue, header::USER_AGENT};
 
 use crate::{Error, error::Doing};
 
-/// A client for the given kubeconfig; or else for `KUBECONFIG`, the home kubeconfig, or the pod's service account.
+/// A client for the given kubeconfig; or else for `KUBECONFIG`, the home kubeconfig, or the pod's
+/// service account.
 pub(crate) async fn connect(
     file: Option<&Path>,
     context: Option<&str>,
@@ -13,9 +14,15 @@ pub(crate) async fn connect(
     config.connect_timeout = Some(Duration::from_secs(10));
     // Each queue retries by itself, from a fresh look at the object.
     config.default_retry = false;
-    // The API server names the manager of our fields after this. The proxy passes on its callers' own.
+    // The API server names the manager of our fields after this. The proxy passes on its callers'
+    // own.
     let mut own = config.clone();
-    own.headers
-        .push((USER_AGENT, HeaderValue::from_static(concat!("kubeveil-syncer/", env!("CARGO_PKG_VERSION")))));
-    Ok((kubeveil_controller::reloading_client(own).doing("use the kubeconfig")?, config))
+    own.headers.push((
+        USER_AGENT,
+        HeaderValue::from_static(concat!("kubeveil-syncer/", env!("CARGO_PKG_VERSION"))),
+    ));
+    Ok((
+        kubeveil_controller::reloading_client(own).doing("use the kubeconfig")?,
+        config,
+    ))
 }

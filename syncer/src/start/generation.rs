@@ -1,7 +1,8 @@
-//! A counter beside the objects and on the host, which shows when the objects have gone back in time.
+//! A counter beside the objects and on the host, which shows when the objects have gone back in
+//! time.
 //!
-//! The store's is raised first, so no crash leaves it behind the host's. etcd's own revision would not do: it rises
-//! with each refused start, until one is let through.
+//! The store's is raised first, so no crash leaves it behind the host's. etcd's own revision would
+//! not do: it rises with each refused start, until one is let through.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,33 +30,53 @@ async fn counts(store: &Store, secret: &Value) -> Result<(u64, u64), Error> {
     let ours = store.read(Note::Generation).await?.unwrap_or_default();
     Ok((
         parse(&ours).doing(format!("read {}", store.place(Note::Generation).display()))?,
-        parse(secret.annotation(GENERATION))
-            .doing(format!("read {GENERATION} of the host Secret {}", secret.text("metadata.name")))?,
+        parse(secret.annotation(GENERATION)).doing(format!(
+            "read {GENERATION} of the host Secret {}",
+            secret.text("metadata.name")
+        ))?,
     ))
 }
 
 pub(super) async fn went_back(store: &Store, secret: &Value) -> Result<bool, Error> {
-    counts(store, secret).await.map(|(ours, hosts)| ours < hosts)
+    counts(store, secret)
+        .await
+        .map(|(ours, hosts)| ours < hosts)
 }
 
 /// Outdates every copy of the store, and writes `secret`.
-pub(super) async fn advance(context: &Context, store: &Store, mut secret: Value) -> Result<(), Error> {
+pub(super) async fn advance(
+    context: &Context,
+    store: &Store,
+    mut secret: Value,
+) -> Result<(), Error> {
     let (ours, hosts) = counts(store, &secret).await?;
     let next = ours.max(hosts).saturating_add(1).to_string();
     store.write(Note::Generation, Some(&next)).await?;
     secret["metadata"]["annotations"][GENERATION] = next.into();
     let stored = context.host.api(&SECRETS).replace(&secret, "").await;
-    stored.map(drop).doing(format!("update the host Secret {}", secret.text("metadata.name")))
+    stored.map(drop).doing(format!(
+        "update the host Secret {}",
+        secret.text("metadata.name")
+    ))
 }
 
-/// Advances whenever a claim or a volume changes on the host, which outdates copies of a running cluster too.
-pub(crate) fn follow_storage(context: &Arc<Context>, store: &Store) -> impl Future<Output = ()> + use<> {
+/// Advances whenever a claim or a volume changes on the host, which outdates copies of a running
+/// cluster too.
+pub(crate) fn follow_storage(
+    context: &Arc<Context>,
+    store: &Store,
+) -> impl Future<Output = ()> + use<> {
     let (context, store) = (context.clone(), store.clone());
     async move {
         loop {
             context.storage_changed.notified().await;
             let attempt = || async {
-                advance(&context, &store, KeysSecret::of(&context.host, &context.names).read().await?).await
+                advance(
+                    &context,
+                    &store,
+                    KeysSecret::of(&context.host, &context.names).read().await?,
+                )
+                .await
             };
             super::retry::until_done("the record of the data's age", attempt).await;
             sleep(PAUSE).await;

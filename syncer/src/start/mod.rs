@@ -34,7 +34,8 @@ use crate::{
 const CONTROLLERS: &str = "--controllers=*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,\
     -persistentvolume-expander,-cloud-node-lifecycle,-ttl,-taint-eviction-controller";
 const API_SERVER_FLAGS: [&str; 3] = [
-    // Nothing here would lift the first one's taint, and the second needs the host's storage classes.
+    // Nothing here would lift the first one's taint, and the second needs the host's storage
+    // classes.
     "--disable-admission-plugins=TaintNodesByCondition,PersistentVolumeClaimResize",
     // The host assigns node ports, from whatever its range is.
     "--service-node-port-range=1-65535",
@@ -59,7 +60,8 @@ impl Syncer {
         let names = Names::new(&options.name, &options.target_namespace);
         let (mut tasks, ops) = (JoinSet::new(), Ops::default());
         let replica = Replica::new(&options, &names, &ops).await?;
-        let syncing = Syncing::new(&options, extensions, replica.leadership(), &ops, &mut tasks).await?;
+        let syncing =
+            Syncing::new(&options, extensions, replica.leadership(), &ops, &mut tasks).await?;
         let stage = |what: &str| {
             tracing::info!("waiting for {what}");
             ops.wait_for("start", format!("waiting for {what}"));
@@ -67,7 +69,11 @@ impl Syncer {
         let listener = listen(options.listen, "--listen").await?;
         let port = listener.local_addr().doing("listen")?.port();
         stage("the host cluster");
-        spawn(&mut tasks, ops.clone().serve(listen(options.ops_listen, "--ops-listen").await?));
+        spawn(
+            &mut tasks,
+            ops.clone()
+                .serve(listen(options.ops_listen, "--ops-listen").await?),
+        );
 
         let (host_client, host_config) =
             connect(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
@@ -80,9 +86,14 @@ impl Syncer {
         }
         options.service_cidr = host::service_cidr(&host, &options).await?;
         stage("the control plane's programs");
-        let version = options.kubernetes_version.or(replica.store.version().await?);
-        let binaries =
-            Finder::new().folder(options.control_plane_bin.clone()).version(version).find().await?;
+        let version = options
+            .kubernetes_version
+            .or(replica.store.version().await?);
+        let binaries = Finder::new()
+            .folder(options.control_plane_bin.clone())
+            .version(version)
+            .find()
+            .await?;
         let service = host::service(&host, &names, port).await?;
         host::check_range(&service, &options.service_cidr, binaries.version())?;
         host::warn_if_unreachable(&host, &service).await;
@@ -90,36 +101,79 @@ impl Syncer {
         if let Some(name) = &options.delete_claims_with {
             anchor.installation = Some(owners::installation(&host, &names, name).await?);
         }
-        replica.claim_data(&options, &names, binaries.version()).await?;
+        replica
+            .claim_data(&options, &names, binaries.version())
+            .await?;
         let ca_dir = options.certificates.ca_dir.as_deref();
-        let keys = KeysSecret::of(&host, &names).ensure(&anchor, &options.data_dir, ca_dir).await?;
+        let keys = KeysSecret::of(&host, &names)
+            .ensure(&anchor, &options.data_dir, ca_dir)
+            .await?;
         let pki = keys.pki.clone();
 
         stage("the virtual control plane");
-        let ranges = options.service_cidr.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let ranges = options
+            .service_cidr
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(",");
         let builder = ControlPlane::builder(binaries, &options.data_dir)
             .pki(pki.clone())
             .flag(Program::ControllerManager, CONTROLLERS)
-            .flag(Program::ApiServer, format!("--service-cluster-ip-range={ranges}"));
-        let builder =
-            API_SERVER_FLAGS.iter().fold(builder, |builder, flag| builder.flag(Program::ApiServer, *flag));
+            .flag(
+                Program::ApiServer,
+                format!("--service-cluster-ip-range={ranges}"),
+            );
+        let builder = API_SERVER_FLAGS.iter().fold(builder, |builder, flag| {
+            builder.flag(Program::ApiServer, *flag)
+        });
         let control_plane = replica.configure(builder).start().await?;
         let (client, inner_config) = connect(Some(control_plane.kubeconfig()), None).await?;
-        let context = Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host).await?);
+        let context =
+            Arc::new(Context::new(names, options, anchor, Side::new(client.clone()), host).await?);
         let mut keeper = Keeper::new(&context, keys, port)?;
         keeper.report_expiry(&ops);
-        syncing.plugins.offer(&context.options, keeper.keys(), port, &inner_config, &host_config)?;
+        syncing.plugins.offer(
+            &context.options,
+            keeper.keys(),
+            port,
+            &inner_config,
+            &host_config,
+        )?;
         let upstreams = [inner_config, host_config];
-        let (front, reloading) =
-            proxy::new(&context, keeper.keys(), syncing.config.clone(), upstreams, &ops).await?;
+        let (front, reloading) = proxy::new(
+            &context,
+            keeper.keys(),
+            syncing.config.clone(),
+            upstreams,
+            &ops,
+        )
+        .await?;
         spawn(&mut tasks, reloading);
         context.fill_caches().await?;
 
         stage("the plugins and the first lists of both clusters");
-        replica.start(&syncing, &context, pki.front_proxy_ca(), host_client, &mut tasks).await?;
+        replica
+            .start(
+                &syncing,
+                &context,
+                pki.front_proxy_ca(),
+                host_client,
+                &mut tasks,
+            )
+            .await?;
         keeper.start(&control_plane).await?;
         spawn(&mut tasks, readiness::report(client, ops.clone()));
-        Ok(Self { tasks, front, listener, keeper, ops, control_plane, replica, watches: Watches(context) })
+        Ok(Self {
+            tasks,
+            front,
+            listener,
+            keeper,
+            ops,
+            control_plane,
+            replica,
+            watches: Watches(context),
+        })
     }
 
     /// The admin's kubeconfig, which the host Secret `vc-NAME` holds too.
@@ -127,7 +181,8 @@ impl Syncer {
         self.keeper.kubeconfig()
     }
 
-    /// Serves until `shutdown` completes and open requests have ended, or until something fails for good.
+    /// Serves until `shutdown` completes and open requests have ended, or until something fails for
+    /// good.
     pub async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         tracing::info!(
             "serving Kubernetes {} on {}",
@@ -158,7 +213,9 @@ impl Syncer {
 
 impl std::fmt::Debug for Syncer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Syncer").field("kubeconfig", &self.kubeconfig()).finish_non_exhaustive()
+        f.debug_struct("Syncer")
+            .field("kubeconfig", &self.kubeconfig())
+            .finish_non_exhaustive()
     }
 }
 
@@ -171,5 +228,7 @@ pub(crate) fn spawn(tasks: &mut JoinSet<Error>, work: impl Future + Send + 'stat
 }
 
 async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener, Error> {
-    TcpListener::bind(address).await.doing(format!("listen on {address}, which {flag} can change"))
+    TcpListener::bind(address)
+        .await
+        .doing(format!("listen on {address}, which {flag} can change"))
 }

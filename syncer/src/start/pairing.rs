@@ -15,19 +15,25 @@ use crate::{
     store::Store,
 };
 
-/// On the Secret `NAME-certs`: the UID of the virtual `kube-system`, which no other data folder shares.
+/// On the Secret `NAME-certs`: the UID of the virtual `kube-system`, which no other data folder
+/// shares.
 const CLUSTER_ID: &str = "kubeveil.dev/cluster-id";
 
-/// `synced` has each resource that the host may have copies of, with whether its module has run. Once the two sides
-/// have been found to fit, the host remembers that.
+/// `synced` has each resource that the host may have copies of, with whether its module has run.
+/// Once the two sides have been found to fit, the host remembers that.
 pub(crate) async fn check(
     context: &Context,
     store: &Store,
     synced: &[(Resource, bool)],
 ) -> Result<(), Error> {
-    let (id, mut secret) =
-        (cluster_id(context).await?, KeysSecret::of(&context.host, &context.names).read().await?);
-    let (is_restored, is_known) = (store.is_restored().await?, secret.annotation(CLUSTER_ID) == id);
+    let (id, mut secret) = (
+        cluster_id(context).await?,
+        KeysSecret::of(&context.host, &context.names).read().await?,
+    );
+    let (is_restored, is_known) = (
+        store.is_restored().await?,
+        secret.annotation(CLUSTER_ID) == id,
+    );
     if !context.options.discard_host_objects {
         if is_restored {
             check_storage(context, synced).await?;
@@ -35,7 +41,9 @@ pub(crate) async fn check(
             return Err(Error::OutdatedData);
         }
     }
-    if is_restored && !context.options.discard_virtual_objects && synced.iter().any(|entry| entry.0 == CLAIMS)
+    if is_restored
+        && !context.options.discard_virtual_objects
+        && synced.iter().any(|entry| entry.0 == CLAIMS)
     {
         check_claims(context).await?;
     }
@@ -44,7 +52,11 @@ pub(crate) async fn check(
     }
     secret["metadata"]["annotations"][CLUSTER_ID] = id.into();
     generation::advance(context, store, secret).await?;
-    if is_restored { store.forget_restore().await } else { Ok(()) }
+    if is_restored {
+        store.forget_restore().await
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether some replica's [`check`] has passed for these objects.
@@ -56,18 +68,34 @@ pub(super) async fn is_confirmed(context: &Context, store: &Store) -> Result<boo
 }
 
 async fn cluster_id(context: &Context) -> Result<String, Error> {
-    let system =
-        context.inner.api(&NAMESPACES).get(&Key::cluster("kube-system")).await.doing("read kube-system")?;
-    Ok(system.ok_or("it is missing").doing("read kube-system")?.text("metadata.uid").to_owned())
+    let system = context
+        .inner
+        .api(&NAMESPACES)
+        .get(&Key::cluster("kube-system"))
+        .await
+        .doing("read kube-system")?;
+    Ok(system
+        .ok_or("it is missing")
+        .doing("read kube-system")?
+        .text("metadata.uid")
+        .to_owned())
 }
 
-/// Whoever restores a snapshot wants to lose what was made since, but may not have thought of the data in it.
+/// Whoever restores a snapshot wants to lose what was made since, but may not have thought of the
+/// data in it.
 async fn check_storage(context: &Context, synced: &[(Resource, bool)]) -> Result<(), Error> {
-    let storage: Vec<_> =
-        synced.iter().filter(|entry| [CLAIMS, VOLUMES].contains(&entry.0)).cloned().collect();
-    let newer = unknown_copies(context, &storage, false).await?.unwrap_or_default();
+    let storage: Vec<_> = synced
+        .iter()
+        .filter(|entry| [CLAIMS, VOLUMES].contains(&entry.0))
+        .cloned()
+        .collect();
+    let newer = unknown_copies(context, &storage, false)
+        .await?
+        .unwrap_or_default();
     let count = newer.len();
-    newer.into_iter().min().map_or(Ok(()), |example| Err(Error::NewerStorage { count, example }))
+    newer.into_iter().min().map_or(Ok(()), |example| {
+        Err(Error::NewerStorage { count, example })
+    })
 }
 
 /// A bound claim with no copy would be deleted inside, though its volume may be waiting for it.
@@ -77,20 +105,30 @@ async fn check_claims(context: &Context) -> Result<(), Error> {
     for claim in context.inner.api(&CLAIMS).list("").await.doing(ACTION)? {
         let key = Key::of(&claim);
         if claim.text("status.phase") == "Bound"
-            && copies.get(&context.names.host_key(&key)).await.doing(ACTION)?.is_none()
+            && copies
+                .get(&context.names.host_key(&key))
+                .await
+                .doing(ACTION)?
+                .is_none()
         {
             lost.push(key.to_string());
         }
     }
     let count = lost.len();
-    lost.into_iter().min().map_or(Ok(()), |example| Err(Error::LostClaims { count, example }))
+    lost.into_iter()
+        .min()
+        .map_or(Ok(()), |example| Err(Error::LostClaims { count, example }))
 }
 
 /// For objects that the host does not remember.
 async fn check_strangers(context: &Context, synced: &[(Resource, bool)]) -> Result<(), Error> {
     // One object in common is proof enough: the Secret was lost, and nothing else.
     if let Some(copies) = unknown_copies(context, synced, true).await? {
-        if let Some(example) = copies.iter().min().filter(|_| !context.options.discard_host_objects).cloned()
+        if let Some(example) = copies
+            .iter()
+            .min()
+            .filter(|_| !context.options.discard_host_objects)
+            .cloned()
         {
             return Err(Error::UnknownHostObjects {
                 name: context.names.cluster.clone(),
@@ -99,9 +137,15 @@ async fn check_strangers(context: &Context, synced: &[(Resource, bool)]) -> Resu
             });
         }
         let originals = placed_originals(context, synced).await?;
-        if let Some(example) = originals.first().filter(|_| !context.options.discard_virtual_objects).cloned()
+        if let Some(example) = originals
+            .first()
+            .filter(|_| !context.options.discard_virtual_objects)
+            .cloned()
         {
-            return Err(Error::UnknownVirtualObjects { count: originals.len(), example });
+            return Err(Error::UnknownVirtualObjects {
+                count: originals.len(),
+                example,
+            });
         }
     }
     Ok(())
@@ -115,15 +159,29 @@ async fn unknown_copies(
 ) -> Result<Option<Vec<String>>, Error> {
     let (names, mut unknown) = (&context.names, Vec::new());
     for (resource, has_run) in synced {
-        let (api, action) =
-            (context.host.api(resource), format!("compare the {} of both sides", resource.plural));
-        let copies = match api.list_labelled(&names.host_namespace, &names.copies_selector(resource)).await {
-            Err(error) if error.code() == Some(404) || (error.code() == Some(403) && !has_run) => continue,
+        let (api, action) = (
+            context.host.api(resource),
+            format!("compare the {} of both sides", resource.plural),
+        );
+        let copies = match api
+            .list_labelled(&names.host_namespace, &names.copies_selector(resource))
+            .await
+        {
+            Err(error) if error.code() == Some(404) || (error.code() == Some(403) && !has_run) => {
+                continue;
+            }
             listed => listed.doing(&action)?,
         };
         for copy in copies {
-            let Some(origin) = names.origin(resource, &copy) else { continue };
-            let original = context.inner.api(resource).get(&origin).await.doing(&action)?;
+            let Some(origin) = names.origin(resource, &copy) else {
+                continue;
+            };
+            let original = context
+                .inner
+                .api(resource)
+                .get(&origin)
+                .await
+                .doing(&action)?;
             let uid = copy.annotation(markers::OBJECT_UID);
             match original.is_some_and(|original| original.text("metadata.uid") == uid) {
                 true if only_if_all => return Ok(None),
@@ -136,13 +194,20 @@ async fn unknown_copies(
 }
 
 /// The claims and pods to which some host has given a volume or a node.
-async fn placed_originals(context: &Context, synced: &[(Resource, bool)]) -> Result<Vec<String>, Error> {
+async fn placed_originals(
+    context: &Context,
+    synced: &[(Resource, bool)],
+) -> Result<Vec<String>, Error> {
     let kinds = [(CLAIMS, "spec.volumeName"), (PODS, "spec.nodeName")];
     let mut placed = Vec::new();
     for (resource, place) in kinds {
         if synced.iter().any(|entry| entry.0 == resource) {
-            let originals =
-                context.inner.api(&resource).list("").await.doing(format!("list {}", resource.plural))?;
+            let originals = context
+                .inner
+                .api(&resource)
+                .list("")
+                .await
+                .doing(format!("list {}", resource.plural))?;
             let originals = originals.iter().filter(|object| object.has(place));
             placed.extend(originals.map(|object| format!("{} {}", resource.kind, Key::of(object))));
         }

@@ -23,7 +23,8 @@ pub(crate) async fn refuse_privileged(host: &Side, names: &Names) -> Result<(), 
     match ask(host, &namespace, true).await? {
         Verdict::Admitted => Err(Error::PrivilegedHost { namespace }),
         Verdict::ViolatesPodSecurity => Ok(()),
-        // Two differently worded refusals prove nothing: of several policies, any one may answer first.
+        // Two differently worded refusals prove nothing: of several policies, any one may answer
+        // first.
         Verdict::Denied(cause) => match ask(host, &namespace, false).await? {
             Verdict::Admitted => Ok(()),
             _ => Err(Error::InconclusiveHost {
@@ -37,11 +38,17 @@ pub(crate) async fn refuse_privileged(host: &Side, names: &Names) -> Result<(), 
 async fn ask(host: &Side, namespace: &str, privileged: bool) -> Result<Verdict, Error> {
     let (pod, deadline) = (probe(namespace, privileged), Instant::now() + ACCOUNT_LIMIT);
     loop {
-        let Err(error) = host.api(&PODS).create_dry(&pod).await else { return Ok(Verdict::Admitted) };
+        let Err(error) = host.api(&PODS).create_dry(&pod).await else {
+            return Ok(Verdict::Admitted);
+        };
         let says = |words: &[&str]| {
             error.code().is_some() && words.iter().any(|word| error.to_string().contains(word))
         };
-        if says(&["denied the request", "denied request", "disallowed by cluster policy"]) {
+        if says(&[
+            "denied the request",
+            "denied request",
+            "disallowed by cluster policy",
+        ]) {
             return Ok(Verdict::Denied(error));
         }
         if says(&["violates PodSecurity"]) {

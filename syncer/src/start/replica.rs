@@ -43,8 +43,8 @@ pub(super) struct Replica {
 #[derive(Clone, Default)]
 struct Role {
     leads: watch::Sender<bool>,
-    /// Whether it leads, and has found that the data fits the host. Until then a plugin's controller could take
-    /// another data folder's host objects for orphans.
+    /// Whether it leads, and has found that the data fits the host. Until then a plugin's
+    /// controller could take another data folder's host objects for orphans.
     writes: watch::Sender<bool>,
     /// Whether it leads, and its modules have started.
     syncs: watch::Sender<bool>,
@@ -55,9 +55,12 @@ struct Role {
 struct Term<'a>(&'a Role);
 
 impl Replica {
-    /// Refuses another cluster's data, and half-restored data. From here on, no restore begins in an external etcd.
+    /// Refuses another cluster's data, and half-restored data. From here on, no restore begins in
+    /// an external etcd.
     pub(super) async fn new(options: &Options, names: &Names, ops: &Ops) -> Result<Self, Error> {
-        Store::Folder(options.data_dir.clone()).check_owner(names).await?;
+        Store::Folder(options.data_dir.clone())
+            .check_owner(names)
+            .await?;
         let (store, mut presence) = (Store::new(&options.data_dir, &options.etcd, names)?, None);
         if let Some(external) = store.external() {
             store.check_owner(names).await?;
@@ -66,8 +69,18 @@ impl Replica {
         }
         store.is_restored().await?;
         let (role, stop, candidacy) = <(Role, _, _)>::default();
-        ops.register("leader", "Whether this replica is the one that syncs", role.gauge.clone());
-        Ok(Self { store, role, presence, stop, candidacy })
+        ops.register(
+            "leader",
+            "Whether this replica is the one that syncs",
+            role.gauge.clone(),
+        );
+        Ok(Self {
+            store,
+            role,
+            presence,
+            stop,
+            candidacy,
+        })
     }
 
     /// What plugins are told.
@@ -75,7 +88,8 @@ impl Replica {
         self.role.writes.subscribe()
     }
 
-    /// Marks the data as this cluster's, and fetches the keys that a restore has left in an external etcd.
+    /// Marks the data as this cluster's, and fetches the keys that a restore has left in an
+    /// external etcd.
     pub(super) async fn claim_data(
         &self,
         options: &Options,
@@ -103,7 +117,8 @@ impl Replica {
         }
     }
 
-    /// Returns once this process syncs, or may serve beside the one that does. `ca` is for the webhook.
+    /// Returns once this process syncs, or may serve beside the one that does. `ca` is for the
+    /// webhook.
     pub(super) async fn start(
         &self,
         syncing: &Syncing,
@@ -115,16 +130,24 @@ impl Replica {
         let admission = syncing.admit(context, ca, &self.store, tasks)?;
         if self.store.external().is_none() {
             self.role.set(true);
-            return self.role.begin(syncing, context, &self.store, &admission, tasks).await;
+            return self
+                .role
+                .begin(syncing, context, &self.store, &admission, tasks)
+                .await;
         }
-        let lease = context.names.on_host(format!("{}-leader", context.names.cluster));
-        let mut election = Election::new(host, lease).with_owners(context.anchor.owner_references());
+        let lease = context
+            .names
+            .on_host(format!("{}-leader", context.names.cluster));
+        let mut election =
+            Election::new(host, lease).with_owners(context.anchor.owner_references());
         let work = (syncing.clone(), context.clone(), self.store.clone());
-        let (role, stop, candidacy) = (self.role.clone(), self.stop.clone(), self.candidacy.token());
+        let (role, stop, candidacy) =
+            (self.role.clone(), self.stop.clone(), self.candidacy.token());
         tasks.spawn(async move {
             let (syncing, context, store) = &work;
-            let leading =
-                while_leading(election.leadership(), || lead(&role, syncing, context, store, &admission));
+            let leading = while_leading(election.leadership(), || {
+                lead(&role, syncing, context, store, &admission)
+            });
             let failure = tokio::select! {
                 never = election.run() => match never {},
                 failure = leading => Some(failure),
@@ -132,7 +155,9 @@ impl Replica {
             };
             election.resign().await;
             drop(candidacy);
-            let Some(failure) = failure else { return std::future::pending().await };
+            let Some(failure) = failure else {
+                return std::future::pending().await;
+            };
             failure
         });
         let mut syncs = self.role.syncs.subscribe();
@@ -143,7 +168,8 @@ impl Replica {
         }
     }
 
-    /// Waits until another replica has found that the data fits the host, and has registered the webhook.
+    /// Waits until another replica has found that the data fits the host, and has registered the
+    /// webhook.
     async fn follow(&self, syncing: &Syncing, context: &Context) {
         loop {
             sleep(LOOK_EVERY).await;
@@ -154,9 +180,13 @@ impl Replica {
             }
         }
         if syncing.first_switches.has(Switch::Services)
-            && timeout(ADMISSION_LIMIT, Admission::in_use(context)).await.is_err()
+            && timeout(ADMISSION_LIMIT, Admission::in_use(context))
+                .await
+                .is_err()
         {
-            tracing::warn!("going on, though the API server does not call the webhook of Services yet");
+            tracing::warn!(
+                "going on, though the API server does not call the webhook of Services yet"
+            );
         }
     }
 
@@ -191,7 +221,10 @@ async fn lead(
     role.set(true);
     let (_term, mut tasks) = (Term(role), JoinSet::new());
     for attempt in 1.. {
-        match role.begin(syncing, context, store, admission, &mut tasks).await {
+        match role
+            .begin(syncing, context, store, admission, &mut tasks)
+            .await
+        {
             Ok(()) => break,
             // What ended the last leader's term may trouble this one's start too.
             Err(error @ Error::Failed { .. }) if attempt < TAKEOVER_ATTEMPTS => {
@@ -202,7 +235,9 @@ async fn lead(
         sleep(TAKEOVER_PAUSE).await;
     }
     role.syncs.send_replace(true);
-    let Some(ended) = tasks.join_next().await else { return std::future::pending().await };
+    let Some(ended) = tasks.join_next().await else {
+        return std::future::pending().await;
+    };
     ended.unwrap_or_else(|panic| Error::failed("keep a task running", panic))
 }
 
@@ -224,7 +259,9 @@ impl Role {
     ) -> Result<(), Error> {
         let record = syncing.pair(context, store).await?;
         self.writes.send_replace(true);
-        syncing.start(context, store, record, admission, tasks).await
+        syncing
+            .start(context, store, record, admission, tasks)
+            .await
     }
 }
 

@@ -10,7 +10,10 @@ const ATTEMPT_LIMIT: Duration = Duration::from_secs(30);
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LAST_BACKOFF: Duration = Duration::from_secs(60);
 
-pub(super) async fn until_done<F: Future<Output = Result<(), Error>>>(what: &str, attempt: impl Fn() -> F) {
+pub(super) async fn until_done<F: Future<Output = Result<(), Error>>>(
+    what: &str,
+    attempt: impl Fn() -> F,
+) {
     until_done_telling(what, attempt, |_| ()).await;
 }
 
@@ -19,11 +22,18 @@ pub(crate) async fn until_done_telling<F: Future<Output = Result<(), Error>>>(
     attempt: impl Fn() -> F,
     mut failed: impl FnMut(&Error),
 ) {
-    let timed_out = |_| Err(Error::Timeout { what: what.into(), limit: ATTEMPT_LIMIT });
+    let timed_out = |_| {
+        Err(Error::Timeout {
+            what: what.into(),
+            limit: ATTEMPT_LIMIT,
+        })
+    };
     let mut backoff = FIRST_BACKOFF;
     loop {
         let work = attempt();
-        let Err(error) = timeout(ATTEMPT_LIMIT, work).await.unwrap_or_else(timed_out) else { return };
+        let Err(error) = timeout(ATTEMPT_LIMIT, work).await.unwrap_or_else(timed_out) else {
+            return;
+        };
         tracing::error!("{what} is not in place, and will be tried again: {error}");
         failed(&error);
         sleep(backoff).await;

@@ -22,15 +22,24 @@ pub(super) fn read(file: &Path) -> Result<Option<String>, Error> {
 
 /// Replaces or removes a file, so that no power cut undoes it.
 pub(super) fn write(file: &Path, text: Option<&str>) -> Result<(), Error> {
-    let (folder, action) = (file.parent().unwrap_or(file), format!("write {}", file.display()));
+    let (folder, action) = (
+        file.parent().unwrap_or(file),
+        format!("write {}", file.display()),
+    );
     make(folder)?;
     match text {
         Some(text) => kubeveil_certs::write_private(file, format!("{text}\n"))?,
         None => fs::remove_file(file).doing(&action)?,
     }
-    File::open(folder).and_then(|folder| folder.sync_all()).doing(action)
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .doing(action)
 }
 
 pub(crate) fn make(folder: &Path) -> Result<(), Error> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).doing(format!("make {}", folder.display()))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .doing(format!("make {}", folder.display()))
 }

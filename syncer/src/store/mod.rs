@@ -32,7 +32,8 @@ pub(crate) enum Note {
     Restore,
     /// The cluster's keys. An external etcd has them only for as long as it has [`Self::Restore`].
     Keys,
-    /// Whom those keys no longer let in. It goes wherever they go, or to bring them back would undo each revocation.
+    /// Whom those keys no longer let in. It goes wherever they go, or to bring them back would undo
+    /// each revocation.
     Revocations,
 }
 
@@ -56,12 +57,22 @@ pub(crate) struct External {
 
 impl Store {
     pub(crate) fn new(data_dir: &Path, etcd: &EtcdOptions, names: &Names) -> Result<Self, Error> {
-        let Some((prefix, access)) = etcd.access(names) else { return Ok(Self::Folder(data_dir.into())) };
-        Ok(Self::External(Box::new(External { etcd: Etcd::new(&access)?, access, prefix })))
+        let Some((prefix, access)) = etcd.access(names) else {
+            return Ok(Self::Folder(data_dir.into()));
+        };
+        Ok(Self::External(Box::new(External {
+            etcd: Etcd::new(&access)?,
+            access,
+            prefix,
+        })))
     }
 
     pub(crate) fn external(&self) -> Option<&External> {
-        if let Self::External(external) = self { Some(external) } else { None }
+        if let Self::External(external) = self {
+            Some(external)
+        } else {
+            None
+        }
     }
 
     /// A note's file or key.
@@ -86,16 +97,23 @@ impl Store {
     }
 
     pub(crate) async fn read(&self, note: Note) -> Result<Option<String>, Error> {
-        let Some(External { etcd, .. }) = self.external() else { return folder::read(&self.place(note)) };
-        Ok(etcd.get(&self.key(note)).await?.map(|entry| String::from_utf8_lossy(&entry.value).into_owned()))
+        let Some(External { etcd, .. }) = self.external() else {
+            return folder::read(&self.place(note));
+        };
+        Ok(etcd
+            .get(&self.key(note))
+            .await?
+            .map(|entry| String::from_utf8_lossy(&entry.value).into_owned()))
     }
 
     /// `None` removes the note.
     pub(crate) async fn write(&self, note: Note, text: Option<&str>) -> Result<(), Error> {
         match (self.external(), text) {
-            (Some(external), Some(text)) => {
-                external.etcd.put(None, vec![Put::new(self.key(note), text)]).await.map(drop)
-            }
+            (Some(external), Some(text)) => external
+                .etcd
+                .put(None, vec![Put::new(self.key(note), text)])
+                .await
+                .map(drop),
             (Some(external), None) => external.etcd.delete(&self.key(note)).await,
             (None, _) => {
                 let (file, text) = (self.place(note), text.map(str::to_owned));
@@ -106,7 +124,8 @@ impl Store {
         }
     }
 
-    /// Writes `text` if `check` accepts what is there. No other replica's write comes between the two.
+    /// Writes `text` if `check` accepts what is there. No other replica's write comes between the
+    /// two.
     async fn replace(
         &self,
         note: Note,
@@ -123,9 +142,14 @@ impl Store {
         let key = self.key(note);
         loop {
             let stored = etcd.get(&key).await?;
-            stored.iter().try_for_each(|stored| check(&String::from_utf8_lossy(&stored.value)))?;
+            stored
+                .iter()
+                .try_for_each(|stored| check(&String::from_utf8_lossy(&stored.value)))?;
             if etcd
-                .put(Some(Compare::unchanged(&key, stored.as_ref())), vec![Put::new(key.clone(), text)])
+                .put(
+                    Some(Compare::unchanged(&key, stored.as_ref())),
+                    vec![Put::new(key.clone(), text)],
+                )
                 .await?
             {
                 return Ok(());
@@ -133,36 +157,57 @@ impl Store {
         }
     }
 
-    /// Refuses another cluster's data. This comes before any write, which would mix up the two clusters.
+    /// Refuses another cluster's data. This comes before any write, which would mix up the two
+    /// clusters.
     pub(crate) async fn check_owner(&self, names: &Names) -> Result<(), Error> {
-        self.read(Note::Owner).await?.map_or(Ok(()), |stored| self.compare_owner(&stored, names))
+        self.read(Note::Owner)
+            .await?
+            .map_or(Ok(()), |stored| self.compare_owner(&stored, names))
     }
 
     pub(crate) async fn record_owner(&self, names: &Names) -> Result<(), Error> {
-        self.replace(Note::Owner, &owner(names), |stored| self.compare_owner(stored, names)).await
+        self.replace(Note::Owner, &owner(names), |stored| {
+            self.compare_owner(stored, names)
+        })
+        .await
     }
 
     fn compare_owner(&self, stored: &str, names: &Names) -> Result<(), Error> {
         let (stored, asked) = (stored.to_owned(), owner(names));
         match self {
             _ if stored.eq_ignore_ascii_case(&asked) => Ok(()),
-            Self::Folder(_) => Err(Error::ForeignData { file: self.place(Note::Owner), stored, asked }),
-            Self::External(external) => {
-                Err(Error::ForeignPrefix { prefix: external.prefix.clone(), stored, asked })
-            }
+            Self::Folder(_) => Err(Error::ForeignData {
+                file: self.place(Note::Owner),
+                stored,
+                asked,
+            }),
+            Self::External(external) => Err(Error::ForeignPrefix {
+                prefix: external.prefix.clone(),
+                stored,
+                asked,
+            }),
         }
     }
 
     pub(crate) async fn version(&self) -> Result<Option<KubernetesVersion>, Error> {
         let stored = self.read(Note::Version).await?;
-        stored.map(|text| text.parse().doing(format!("read {}", self.key(Note::Version)))).transpose()
+        stored
+            .map(|text| {
+                text.parse()
+                    .doing(format!("read {}", self.key(Note::Version)))
+            })
+            .transpose()
     }
 
-    /// Refuses a downgrade, and a step of more than one version. A data folder's control plane does that by itself.
+    /// Refuses a downgrade, and a step of more than one version. A data folder's control plane does
+    /// that by itself.
     pub(crate) async fn record_version(&self, running: KubernetesVersion) -> Result<(), Error> {
-        let Some(External { prefix, .. }) = self.external() else { return Ok(()) };
+        let Some(External { prefix, .. }) = self.external() else {
+            return Ok(());
+        };
         let check = |stored: &str| Ok(running.may_follow(stored.parse()?, Path::new(prefix))?);
-        self.replace(Note::Version, &running.to_string(), check).await
+        self.replace(Note::Version, &running.to_string(), check)
+            .await
     }
 
     /// Whether the objects are fresh from a snapshot. It fails if only a part of them is.
@@ -177,10 +222,14 @@ impl Store {
     /// From here on no syncer starts. A data folder must be locked already.
     pub(crate) async fn begin_restore(&self) -> Result<Option<Presence>, Error> {
         match self.external() {
-            Some(external) => {
-                external.enter_alone(Put::new(self.key(Note::Restore), UNFINISHED)).await.map(Some)
-            }
-            None => self.write(Note::Restore, Some(UNFINISHED)).await.map(|()| None),
+            Some(external) => external
+                .enter_alone(Put::new(self.key(Note::Restore), UNFINISHED))
+                .await
+                .map(Some),
+            None => self
+                .write(Note::Restore, Some(UNFINISHED))
+                .await
+                .map(|()| None),
         }
     }
 

@@ -29,16 +29,20 @@ impl External {
 
     /// Writes `first` in the same step, and fails if anybody else is there.
     pub(super) async fn enter_alone(&self, first: Put) -> Result<Presence, Error> {
-        self.enter_if(Some(Compare::nothing_below(&self.users())), vec![first]).await
+        self.enter_if(Some(Compare::nothing_below(&self.users())), vec![first])
+            .await
     }
 
-    /// Outwaits the keys of processes that have died, and fails as soon as one shows a sign of life.
+    /// Outwaits the keys of processes that have died, and fails as soon as one shows a sign of
+    /// life.
     pub(crate) async fn check_unused(&self) -> Result<(), Error> {
         let newest = async || {
             let users = self.etcd.pages(&self.users()).next().await?;
             Ok::<_, Error>(users.iter().map(|user| user.mod_revision).max())
         };
-        let Some(first) = newest().await? else { return Ok(()) };
+        let Some(first) = newest().await? else {
+            return Ok(());
+        };
         tracing::info!("waiting to see whether a syncer still runs");
         let emptied = async {
             while let Some(latest) = newest().await? {
@@ -49,13 +53,22 @@ impl External {
             }
             Ok(())
         };
-        timeout(2 * LIFETIME, emptied).await.unwrap_or_else(|_| Err(self.in_use()))
+        timeout(2 * LIFETIME, emptied)
+            .await
+            .unwrap_or_else(|_| Err(self.in_use()))
     }
 
-    async fn enter_if(&self, condition: Option<Compare>, mut puts: Vec<Put>) -> Result<Presence, Error> {
+    async fn enter_if(
+        &self,
+        condition: Option<Compare>,
+        mut puts: Vec<Put>,
+    ) -> Result<Presence, Error> {
         let lease = self.etcd.lease(LIFETIME).await?;
         let key = format!("{}/{lease:x}", self.users());
-        let mut put = Put { lease, ..Put::new(key.clone(), "") };
+        let mut put = Put {
+            lease,
+            ..Put::new(key.clone(), "")
+        };
         puts.push(put.clone());
         if !self.etcd.put(condition, puts).await? {
             return Err(self.in_use());
@@ -64,7 +77,8 @@ impl External {
         let renewal = tokio::spawn(async move {
             loop {
                 sleep(RENEW_EVERY).await;
-                // With a new lease each time, an outage that outlasts the old one needs no special care.
+                // With a new lease each time, an outage that outlasts the old one needs no special
+                // care.
                 let renewed = async {
                     put.lease = etcd.lease(LIFETIME).await?;
                     etcd.put(None, vec![put.clone()]).await
@@ -74,7 +88,11 @@ impl External {
                 }
             }
         });
-        Ok(Presence { store: self.clone(), key, renewal: AbortOnDropHandle::new(renewal) })
+        Ok(Presence {
+            store: self.clone(),
+            key,
+            renewal: AbortOnDropHandle::new(renewal),
+        })
     }
 
     fn users(&self) -> String {

@@ -67,7 +67,10 @@ impl Switch {
 
     /// Also the name of its module.
     pub(crate) fn name(self) -> &'static str {
-        SWITCHES.iter().find(|row| row.0 == self).map_or("", |row| row.1)
+        SWITCHES
+            .iter()
+            .find(|row| row.0 == self)
+            .map_or("", |row| row.1)
     }
 
     /// The resource that it copies to the host.
@@ -101,9 +104,14 @@ impl FromStr for Switch {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        Self::all().find(|switch| switch.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            format!("unknown kind {name:?}; the kinds are {}", SWITCHES.map(|row| row.1).join(", "))
-        })
+        Self::all()
+            .find(|switch| switch.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                format!(
+                    "unknown kind {name:?}; the kinds are {}",
+                    SWITCHES.map(|row| row.1).join(", ")
+                )
+            })
     }
 }
 
@@ -147,12 +155,19 @@ impl FromStr for Switches {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
-        let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+        let items = list
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty());
         let changes = items.map(|item| match item.strip_prefix('-') {
             Some(name) => name.parse().map(|switch| (switch, false)),
             None => item.parse().map(|switch| (switch, true)),
         });
-        let defaults: Self = SWITCHES.iter().filter(|row| row.2).map(|row| row.0).collect();
+        let defaults: Self = SWITCHES
+            .iter()
+            .filter(|row| row.2)
+            .map(|row| row.0)
+            .collect();
         Ok(defaults.changed_by(&changes.collect::<Result<_, String>>()?))
     }
 }
@@ -171,14 +186,25 @@ mod tests {
     fn a_list_changes_the_defaults() {
         let switches: Switches = " Ingresses, -events,".parse().unwrap();
         assert!(
-            switches.has(Switch::Ingresses) && switches.has(Switch::Pods) && !switches.has(Switch::Events)
+            switches.has(Switch::Ingresses)
+                && switches.has(Switch::Pods)
+                && !switches.has(Switch::Events)
         );
     }
 
     #[test]
     fn what_cannot_work_is_refused() {
-        for (list, part) in [("ingress", "pods, services"), ("-services", "DNS"), ("-fake-nodes", "bound")] {
-            assert!(list.parse().and_then(Switches::check).unwrap_err().contains(part));
+        for (list, part) in [
+            ("ingress", "pods, services"),
+            ("-services", "DNS"),
+            ("-fake-nodes", "bound"),
+        ] {
+            assert!(
+                list.parse()
+                    .and_then(Switches::check)
+                    .unwrap_err()
+                    .contains(part)
+            );
         }
     }
 }

@@ -27,13 +27,22 @@ impl View {
             (false, true) => Position::Kept,
             (false, false) => Position::Off,
         };
-        let positions = needs.iter().map(|&switch| (switch, position(switch))).collect();
-        Self { positions, allow: Allow::default() }
+        let positions = needs
+            .iter()
+            .map(|&switch| (switch, position(switch)))
+            .collect();
+        Self {
+            positions,
+            allow: Allow::default(),
+        }
     }
 
     /// For a module that the guards apply to.
     pub(crate) fn allowing(self, allow: &Allow) -> Self {
-        Self { allow: allow.clone(), ..self }
+        Self {
+            allow: allow.clone(),
+            ..self
+        }
     }
 
     pub(crate) fn is_on(&self, switch: Switch) -> bool {
@@ -45,7 +54,13 @@ impl View {
     }
 
     fn position(&self, switch: Switch) -> Position {
-        debug_assert!(self.positions.contains_key(&switch), "{switch:?} is not among the module's needs");
-        self.positions.get(&switch).copied().unwrap_or(Position::Off)
+        debug_assert!(
+            self.positions.contains_key(&switch),
+            "{switch:?} is not among the module's needs"
+        );
+        self.positions
+            .get(&switch)
+            .copied()
+            .unwrap_or(Position::Off)
     }
 }

@@ -12,7 +12,8 @@ use crate::{
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-/// Brings everything up to date but the Corefile and the number of replicas, which are the tenant's.
+/// Brings everything up to date but the Corefile and the number of replicas, which are the
+/// tenant's.
 pub(super) async fn install(context: &Context, services: &Cache) -> Result<(), Error> {
     let resources = [
         SERVICES,
@@ -23,11 +24,15 @@ pub(super) async fn install(context: &Context, services: &Cache) -> Result<(), E
         Resource::namespaced("apps/v1", "Deployment", "deployments"),
     ];
     for document in include_str!("../../manifests/coredns.yaml").split("\n---\n") {
-        let mut object: Value = serde_saphyr::from_str(document).doing("read the built-in manifests")?;
+        let mut object: Value =
+            serde_saphyr::from_str(document).doing("read the built-in manifests")?;
         for container in object.items_mut("spec.template.spec.containers") {
             container.set("image", context.options.coredns_image.as_str());
         }
-        let (key, action) = (Key::of(&object), format!("apply the {} of CoreDNS", object.text("kind")));
+        let (key, action) = (
+            Key::of(&object),
+            format!("apply the {} of CoreDNS", object.text("kind")),
+        );
         let resource = resources
             .iter()
             .find(|resource| resource.kind == object.text("kind"))

@@ -35,14 +35,24 @@ pub(crate) enum Holding {
 
 impl Holding {
     pub(crate) fn copied(&self) -> Option<&Resource> {
-        if let Self::Copies(resource) = self { Some(resource) } else { None }
+        if let Self::Copies(resource) = self {
+            Some(resource)
+        } else {
+            None
+        }
     }
 
     async fn find(&self, context: &Context, module: &str) -> Result<Vec<(Api, Value)>, Error> {
         let (names, mut found) = (&context.names, Vec::new());
         let on_host = async |resource: &Resource, is_held: &(dyn Fn(&Value) -> bool + Sync)| {
             let api = context.host.api(resource);
-            list(api, &names.host_namespace, &names.copies_selector(resource), is_held).await
+            list(
+                api,
+                &names.host_namespace,
+                &names.copies_selector(resource),
+                is_held,
+            )
+            .await
         };
         let inside = async |resource: &Resource, selector: String| {
             list(context.inner.api(resource), "", &selector, &|_| true).await
@@ -59,14 +69,21 @@ impl Holding {
                 found.extend(on_host(&SECRETS, &|secret| secret.label(label) == value).await?);
                 found.extend(inside(&SECRETS, format!("{label}={value}")).await?);
             }
-            Self::Mirrors(resource) => found = inside(resource, format!("{}=true", markers::MIRROR)).await?,
+            Self::Mirrors(resource) => {
+                found = inside(resource, format!("{}=true", markers::MIRROR)).await?
+            }
         }
         Ok(found)
     }
 }
 
-/// Deletes what a module holds, and waits until it is gone. No hook is asked, so that a failing one cannot prevent it.
-pub(super) async fn remove(context: &Context, module: &str, holdings: &[Holding]) -> Result<(), Error> {
+/// Deletes what a module holds, and waits until it is gone. No hook is asked, so that a failing one
+/// cannot prevent it.
+pub(super) async fn remove(
+    context: &Context,
+    module: &str,
+    holdings: &[Holding],
+) -> Result<(), Error> {
     for is_last in [false, true] {
         for holding in holdings {
             let mut deletion = Deletion::default();
@@ -82,7 +99,10 @@ pub(super) async fn remove(context: &Context, module: &str, holdings: &[Holding]
                 deletion.add(&api, &object);
             }
             let progress = |remaining: &_| tracing::info!(module, "waiting for {remaining}");
-            deletion.run(DELETION_LIMIT, progress).await.doing("clean up")?;
+            deletion
+                .run(DELETION_LIMIT, progress)
+                .await
+                .doing("clean up")?;
         }
         if !is_last {
             tokio::time::sleep(STRAGGLER_PAUSE).await;
@@ -102,5 +122,9 @@ async fn list(
         Err(error) if error.code() == Some(404) => Vec::new(),
         listed => listed.doing(format!("list the {} to clean up", api.resource().plural))?,
     };
-    Ok(objects.into_iter().filter(is_held).map(|object| (api.clone(), object)).collect())
+    Ok(objects
+        .into_iter()
+        .filter(is_held)
+        .map(|object| (api.clone(), object))
+        .collect())
 }

@@ -23,7 +23,12 @@ pub(super) fn interceptors(plugins: &Plugins) -> [Arc<dyn Interceptor>; 2] {
         [CreateVirtual, UpdateVirtual, DeleteVirtual, GetVirtual],
         [CreatePhysical, UpdatePhysical, DeletePhysical, GetPhysical],
     ];
-    sides.map(|types| Arc::new(Hooks { plugins: plugins.clone(), types }) as _)
+    sides.map(|types| {
+        Arc::new(Hooks {
+            plugins: plugins.clone(),
+            types,
+        }) as _
+    })
 }
 
 impl Interceptor for Hooks {
@@ -56,7 +61,8 @@ pub(super) fn retry_on_release(plugins: &Plugins, tasks: &[Task]) -> Task {
     })
 }
 
-/// Keeps a row on the board for each plugin. A call to a hook wakes nobody, so this looks by itself.
+/// Keeps a row on the board for each plugin. A call to a hook wakes nobody, so this looks by
+/// itself.
 pub(super) async fn show(plugins: Plugins, board: Board) {
     let mut shown = BTreeMap::new();
     loop {
@@ -66,7 +72,10 @@ pub(super) async fn show(plugins: Plugins, board: Board) {
             let monitor = board.monitor(&name);
             monitor.set_state(plugin.state);
             if earlier.remove(&name).flatten() != plugin.last_error {
-                plugin.last_error.iter().for_each(|error| monitor.fail(error));
+                plugin
+                    .last_error
+                    .iter()
+                    .for_each(|error| monitor.fail(error));
             }
             shown.insert(name, plugin.last_error);
         }

@@ -62,11 +62,15 @@ impl Syncing {
     ) -> Result<Self, Error> {
         let config = follow_config(options, &kinds, ops, tasks)?;
         let first_switches = config.borrow().switches(options).map_err(Error::Usage)?;
-        if options.sync_all_nodes && !first_switches.has(Switch::Nodes) && options.config.is_none() {
+        if options.sync_all_nodes && !first_switches.has(Switch::Nodes) && options.config.is_none()
+        {
             return Err(Error::Usage("--sync-all-nodes needs --sync nodes".into()));
         }
         let board = Board::default();
-        board.metrics().into_iter().for_each(|(name, help, metric)| ops.register(name, help, metric));
+        board
+            .metrics()
+            .into_iter()
+            .for_each(|(name, help, metric)| ops.register(name, help, metric));
         let for_page = board.clone();
         ops.page("/modules", move || for_page.page());
 
@@ -74,14 +78,23 @@ impl Syncing {
         let for_switching = plugins.clone();
         spawn(
             tasks,
-            now_and_on_change(config.clone(), move |config| for_switching.configure(config.plugins(&flags))),
+            now_and_on_change(config.clone(), move |config| {
+                for_switching.configure(config.plugins(&flags))
+            }),
         );
         spawn(tasks, plugins.serve(options.plugin_listen_address).await?);
         spawn(tasks, hooks::show(plugins.clone(), board.clone()));
-        Ok(Self { config, plugins, first_switches, board, kinds })
+        Ok(Self {
+            config,
+            plugins,
+            first_switches,
+            board,
+            kinds,
+        })
     }
 
-    /// Serves the webhook of Services. It has a copier of its own, since only the leader runs the module.
+    /// Serves the webhook of Services. It has a copier of its own, since only the leader runs the
+    /// module.
     pub(crate) fn admit(
         &self,
         context: &Arc<Context>,
@@ -90,20 +103,38 @@ impl Syncing {
         tasks: &mut JoinSet<Error>,
     ) -> Result<Admission, Error> {
         let (copier, current) = watch::channel(None);
-        let (admission, server) =
-            Admission::new(context.clone(), self.config.clone(), ca, store.external().is_some(), current)?;
-        let (context, plugins, mut running) =
-            (context.clone(), self.plugins.clone(), None::<(View, Watches)>);
+        let (admission, server) = Admission::new(
+            context.clone(),
+            self.config.clone(),
+            ca,
+            store.external().is_some(),
+            current,
+        )?;
+        let (context, plugins, mut running) = (
+            context.clone(),
+            self.plugins.clone(),
+            None::<(View, Watches)>,
+        );
         let follow_switch = move |config: &Config| {
-            let on = config.switches(&context.options).ok().filter(|on| on.has(Switch::Services));
+            let on = config
+                .switches(&context.options)
+                .ok()
+                .filter(|on| on.has(Switch::Services));
             let wanted = on.map(|on| kinds::view(Switch::Services, &on, &on, &config.allow));
             if wanted.as_ref() != running.as_ref().map(|(view, _)| view) {
                 running = wanted.map(|view| {
-                    let own =
-                        context.for_module(view.clone(), Monitor::default(), hooks::interceptors(&plugins));
+                    let own = context.for_module(
+                        view.clone(),
+                        Monitor::default(),
+                        hooks::interceptors(&plugins),
+                    );
                     (view, Watches(Arc::new(own)))
                 });
-                copier.send_replace(running.as_ref().map(|(_, watches)| kinds::services(&watches.0).0));
+                copier.send_replace(
+                    running
+                        .as_ref()
+                        .map(|(_, watches)| kinds::services(&watches.0).0),
+                );
             }
         };
         spawn(tasks, now_and_on_change(self.config.clone(), follow_switch));
@@ -114,12 +145,17 @@ impl Syncing {
     /// Checks that the objects fit the host, which must come before anything is written there.
     pub(crate) async fn pair(&self, context: &Context, store: &Store) -> Result<Record, Error> {
         let record = Record::load(&context.host, &context.names).await?;
-        let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
+        let switches = self
+            .config
+            .borrow()
+            .switches(&context.options)
+            .map_err(Error::Usage)?;
         pairing::check(context, store, &plan::suspects(&switches, &record)).await?;
         owners::settle(context).await.map(|()| record)
     }
 
-    /// Starts to sync, and returns when each module runs or has failed once. Dropping `tasks` stops it all.
+    /// Starts to sync, and returns when each module runs or has failed once. Dropping `tasks` stops
+    /// it all.
     pub(crate) async fn start(
         &self,
         context: &Arc<Context>,
@@ -128,11 +164,18 @@ impl Syncing {
         admission: &Admission,
         tasks: &mut JoinSet<Error>,
     ) -> Result<(), Error> {
-        self.plugins.await_all(context.options.plugin_timeout).await?;
-        let switches = self.config.borrow().switches(&context.options).map_err(Error::Usage)?;
+        self.plugins
+            .await_all(context.options.plugin_timeout)
+            .await?;
+        let switches = self
+            .config
+            .borrow()
+            .switches(&context.options)
+            .map_err(Error::Usage)?;
         spawn(tasks, generation::follow_storage(context, store));
         if !switches.has(Switch::Services) {
-            // Before the API is served. The module's own cleanup tries again, and reports a failure.
+            // Before the API is served. The module's own cleanup tries again, and reports a
+            // failure.
             let _ = Admission::uninstall(context).await;
         }
 
@@ -140,14 +183,21 @@ impl Syncing {
         let (mut modules, mut config) = (Modules::new(self.board.clone()), self.config.clone());
         plan::apply(&shared, &config.borrow_and_update().clone(), &mut modules);
         let (started, installs) = (modules.started(), shared.first_installs.clone());
-        spawn(tasks, on_change(config, move |config| plan::apply(&shared, config, &mut modules)));
+        spawn(
+            tasks,
+            on_change(config, move |config| {
+                plan::apply(&shared, config, &mut modules)
+            }),
+        );
         let settled = async {
             started.await;
             installs.close();
             installs.wait().await;
         };
         if timeout(START_LIMIT, settled).await.is_err() {
-            tracing::warn!("going on without the modules that are still starting; /modules shows them");
+            tracing::warn!(
+                "going on without the modules that are still starting; /modules shows them"
+            );
         }
         Ok(())
     }
@@ -159,7 +209,13 @@ fn follow_config(
     ops: &Ops,
     tasks: &mut JoinSet<Error>,
 ) -> Result<watch::Receiver<Arc<Config>>, Error> {
-    let register = |gauge| ops.register("config_valid", "Whether the configuration file is in force", gauge);
+    let register = |gauge| {
+        ops.register(
+            "config_valid",
+            "Whether the configuration file is in force",
+            gauge,
+        )
+    };
     // A mistake in the flag must not be blamed on the file.
     options.sync_switches().map_err(Error::Usage)?;
     let Some(path) = &options.config else {
@@ -168,9 +224,16 @@ fn follow_config(
         register(always);
         return Ok(watch::channel(Arc::default()).1);
     };
-    let (options, embedded) = (options.clone(), kinds.iter().map(CustomKind::module).collect::<Vec<_>>());
+    let (options, embedded) = (
+        options.clone(),
+        kinds.iter().map(CustomKind::module).collect::<Vec<_>>(),
+    );
     let file = ConfigFile::load(path, move |config: &Config| {
-        match config.custom_resources.iter().find(|entry| embedded.contains(&entry.crd)) {
+        match config
+            .custom_resources
+            .iter()
+            .find(|entry| embedded.contains(&entry.crd))
+        {
             Some(entry) => Err(format!("this program syncs {} by itself", entry.crd)),
             None => config.check(&options),
         }

@@ -53,7 +53,8 @@ impl Shared {
         }
     }
 
-    /// A tenant's own broken webhook can block this. The tenant needs the API to mend that, so the start goes on.
+    /// A tenant's own broken webhook can block this. The tenant needs the API to mend that, so the
+    /// start goes on.
     fn install<F: Future<Output = Result<(), Error>> + Send>(
         &self,
         context: &Context,
@@ -104,17 +105,28 @@ impl Module for Spec {
     }
 
     async fn prepare(&self, monitor: &Monitor) -> Result<Run, String> {
-        let Shared { context, record, plugins, .. } = &*self.shared;
+        let Shared {
+            context,
+            record,
+            plugins,
+            ..
+        } = &*self.shared;
         let view = match &self.wish {
             Wish::BuiltIn(_, view) | Wish::Custom(_, view) => view.clone(),
             _ => View::default(),
         };
-        let watches =
-            Watches(Arc::new(context.for_module(view, monitor.clone(), hooks::interceptors(plugins))));
+        let watches = Watches(Arc::new(context.for_module(
+            view,
+            monitor.clone(),
+            hooks::interceptors(plugins),
+        )));
         let prepared = async {
             let (tasks, holdings) = self.build(&watches.0).await?;
             watches.0.fill_caches().await?;
-            record.enter(context, &self.name, holdings).await.map(|()| tasks)
+            record
+                .enter(context, &self.name, holdings)
+                .await
+                .map(|()| tasks)
         };
         let mut tasks = prepared.await.map_err(|error| error.to_string())?;
         tasks.push(hooks::retry_on_release(plugins, &tasks));
@@ -122,13 +134,24 @@ impl Module for Spec {
     }
 
     async fn clean(&self) -> Result<(), String> {
-        let Shared { context, record, has_admission, .. } = &*self.shared;
+        let Shared {
+            context,
+            record,
+            has_admission,
+            ..
+        } = &*self.shared;
         let cleaned = async {
             if self.name == Switch::Services.name() {
                 has_admission.send_replace(false);
-                Admission::uninstall(context).await.doing("remove the webhook")?;
+                Admission::uninstall(context)
+                    .await
+                    .doing("remove the webhook")?;
             }
-            let Some(held) = record.entries().remove(&self.name).filter(|_| self.wish == Wish::Off) else {
+            let Some(held) = record
+                .entries()
+                .remove(&self.name)
+                .filter(|_| self.wish == Wish::Off)
+            else {
                 return Ok(());
             };
             holdings::remove(context, &self.name, &held).await?;
@@ -158,17 +181,32 @@ impl Spec {
     }
 
     fn services(&self, context: &Arc<Context>) -> [Task; 3] {
-        let (copying, keeper) = (kinds::services(context).1, self.shared.admission.keep(context));
-        let needs = (context.clone(), self.shared.admission.clone(), self.shared.has_admission.clone());
+        let (copying, keeper) = (
+            kinds::services(context).1,
+            self.shared.admission.keep(context),
+        );
+        let needs = (
+            context.clone(),
+            self.shared.admission.clone(),
+            self.shared.has_admission.clone(),
+        );
         let attempt = move || {
             let (context, admission, installed) = needs.clone();
             async move {
-                admission.install(&context).await.doing("register the webhook")?;
+                admission
+                    .install(&context)
+                    .await
+                    .doing("register the webhook")?;
                 installed.send_replace(true);
                 Ok(())
             }
         };
-        [copying, keeper, self.shared.install(context, "admission of Services", attempt)]
+        [
+            copying,
+            keeper,
+            self.shared
+                .install(context, "admission of Services", attempt),
+        ]
     }
 
     async fn pods(&self, context: &Arc<Context>) -> Result<Task, Error> {
@@ -178,10 +216,15 @@ impl Spec {
         let (for_dns, admission) = (context.clone(), self.shared.has_admission.subscribe());
         let services = context.originals(&crate::resources::SERVICES);
         let attempt = move || {
-            let (context, services, mut admission) = (for_dns.clone(), services.clone(), admission.clone());
+            let (context, services, mut admission) =
+                (for_dns.clone(), services.clone(), admission.clone());
             async move {
                 // Its Service needs the host's address.
-                admission.wait_for(|is_there| *is_there).await.map(drop).doing("wait for the webhook")?;
+                admission
+                    .wait_for(|is_there| *is_there)
+                    .await
+                    .map(drop)
+                    .doing("wait for the webhook")?;
                 dns::install(&context, &services).await
             }
         };

@@ -1,7 +1,8 @@
 //! The host Secret `NAME-modules`, which says what each module may have left behind.
 //!
-//! A module is entered before its first write, and struck after its cleanup. So a module that was switched off
-//! while the syncer was down is cleaned up after, and one that never ran needs no rights.
+//! A module is entered before its first write, and struck after its cleanup. So a module that was
+//! switched off while the syncer was down is cleaned up after, and one that never ran needs no
+//! rights.
 
 use std::collections::BTreeMap;
 
@@ -37,11 +38,15 @@ impl Record {
         let action = format!("read the host Secret {key}");
         let entries = match host.api(&SECRETS).get(&key).await.doing(&action)? {
             Some(secret) => {
-                serde_json::from_slice(&STANDARD.decode(secret.text(FIELD)).doing(&action)?).doing(action)?
+                serde_json::from_slice(&STANDARD.decode(secret.text(FIELD)).doing(&action)?)
+                    .doing(action)?
             }
             None => Entries::new(),
         };
-        Ok(Self { entries: watch::Sender::new(entries), writing: Mutex::default() })
+        Ok(Self {
+            entries: watch::Sender::new(entries),
+            writing: Mutex::default(),
+        })
     }
 
     pub(crate) fn entries(&self) -> Entries {
@@ -66,10 +71,15 @@ impl Record {
     }
 
     pub(super) async fn strike(&self, context: &Context, module: &str) -> Result<(), Error> {
-        self.change(context, |entries| drop(entries.remove(module))).await
+        self.change(context, |entries| drop(entries.remove(module)))
+            .await
     }
 
-    async fn change(&self, context: &Context, edit: impl FnOnce(&mut Entries)) -> Result<(), Error> {
+    async fn change(
+        &self,
+        context: &Context,
+        edit: impl FnOnce(&mut Entries),
+    ) -> Result<(), Error> {
         let (_alone, mut entries) = (self.writing.lock().await, self.entries());
         edit(&mut entries);
         if entries == *self.entries.borrow() {
@@ -78,8 +88,7 @@ impl Record {
         let (api, key) = (context.host.api(&SECRETS), Self::key(&context.names));
         let action = format!("write the host Secret {key}");
         let owners = context.anchor.owner_references();
-        let new =
-            json!({"metadata": {"namespace": key.namespace, "name": key.name, "ownerReferences": owners}});
+        let new = json!({"metadata": {"namespace": key.namespace, "name": key.name, "ownerReferences": owners}});
         let mut secret = api.get(&key).await.doing(&action)?.unwrap_or(new);
         secret.set(FIELD, STANDARD.encode(json!(entries).to_string()));
         api.save(&secret).await.doing(action)?;
@@ -94,9 +103,19 @@ mod tests {
 
     #[test]
     fn stored_format() {
-        let secrets = json!({"apiVersion": "v1", "kind": "Secret", "plural": "secrets", "namespaced": true});
-        let stored = json!({"a": [{"copies": secrets}, "tokens", "returned", {"mirrors": secrets}]});
-        let held = [Holding::Copies(SECRETS), Holding::Tokens, Holding::Returned, Holding::Mirrors(SECRETS)];
-        assert_eq!(serde_json::from_value::<Entries>(stored).unwrap()["a"], held);
+        let secrets =
+            json!({"apiVersion": "v1", "kind": "Secret", "plural": "secrets", "namespaced": true});
+        let stored =
+            json!({"a": [{"copies": secrets}, "tokens", "returned", {"mirrors": secrets}]});
+        let held = [
+            Holding::Copies(SECRETS),
+            Holding::Tokens,
+            Holding::Returned,
+            Holding::Mirrors(SECRETS),
+        ];
+        assert_eq!(
+            serde_json::from_value::<Entries>(stored).unwrap()["a"],
+            held
+        );
     }
 }

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use crate::{
-    Client, Output, PATIENCE, Process, Request, Response, Value, Watch, eventually, json, leak, tools,
+    Client, Output, PATIENCE, Process, Request, Response, Value, Watch, eventually, json, leak,
+    tools,
 };
 
 /// Requests.
@@ -34,7 +35,9 @@ impl Client {
     /// Sends a merge patch.
     #[track_caller]
     pub fn patch(&self, path: &str, patch: &Value) -> Response {
-        self.request("PATCH", path).body("application/merge-patch+json", patch.to_string()).send()
+        self.request("PATCH", path)
+            .body("application/merge-patch+json", patch.to_string())
+            .send()
     }
 
     /// Sends a DELETE.
@@ -52,13 +55,19 @@ impl Client {
     /// The server's minor version, such as 34.
     #[track_caller]
     pub fn minor_version(&self) -> u32 {
-        self.get("/version").ok()["minor"].as_str().unwrap().trim_end_matches('+').parse().unwrap()
+        self.get("/version").ok()["minor"]
+            .as_str()
+            .unwrap()
+            .trim_end_matches('+')
+            .parse()
+            .unwrap()
     }
 
     /// Creates a namespace, and waits for what the controllers put in it.
     #[track_caller]
     pub fn create_namespace(&self, name: &str) {
-        self.post("/api/v1/namespaces", &json!({"metadata": {"name": name}})).ok();
+        self.post("/api/v1/namespaces", &json!({"metadata": {"name": name}}))
+            .ok();
         self.wait_for_namespace(name);
     }
 
@@ -66,7 +75,10 @@ impl Client {
     #[track_caller]
     pub fn wait_for_namespace(&self, name: &str) {
         for object in ["serviceaccounts/default", "configmaps/kube-root-ca.crt"] {
-            eventually(object, || self.get(&format!("/api/v1/namespaces/{name}/{object}")).result());
+            eventually(object, || {
+                self.get(&format!("/api/v1/namespaces/{name}/{object}"))
+                    .result()
+            });
         }
     }
 
@@ -76,19 +88,27 @@ impl Client {
         let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
         let created = self.post(&accounts, &json!({"metadata": {"name": name}}));
         assert!(matches!(created.status, 201 | 409), "{created:?}");
-        let issued = self.post(&format!("{accounts}/{name}/token"), &json!({"spec": {}})).ok();
+        let issued = self
+            .post(&format!("{accounts}/{name}/token"), &json!({"spec": {}}))
+            .ok();
         issued["status"]["token"].as_str().unwrap().into()
     }
 }
 
 /// Programs.
 impl Client {
-    /// A command that has this client as `KUBECONFIG`, the tools on `PATH`, and a home folder of its own.
+    /// A command that has this client as `KUBECONFIG`, the tools on `PATH`, and a home folder of
+    /// its own.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let (kubeconfig, mut command) = (self.kubeconfig(), Command::new(program));
-        command.env("PATH", tools::search_path()).env("KUBECONFIG", &kubeconfig);
+        command
+            .env("PATH", tools::search_path())
+            .env("KUBECONFIG", &kubeconfig);
         let home = kubeconfig.parent().unwrap();
-        command.env("HOME", home).env("TMPDIR", home).env_remove("XDG_CACHE_HOME");
+        command
+            .env("HOME", home)
+            .env("TMPDIR", home)
+            .env_remove("XDG_CACHE_HOME");
         tools::without_proxy(&mut command);
         command
     }
@@ -102,19 +122,29 @@ impl Client {
     /// Runs kubectl with `input` on its standard input.
     #[track_caller]
     pub fn kubectl_with_input(&self, arguments: &str, input: &str) -> Output {
-        self.run(self.command("kubectl").args(arguments.split_whitespace()), input)
+        self.run(
+            self.command("kubectl").args(arguments.split_whitespace()),
+            input,
+        )
     }
 
     /// Runs a bash script that stops at its first failure.
     #[track_caller]
     pub fn bash(&self, script: &str) -> Output {
-        self.run(self.command("bash").args(["-euo", "pipefail", "-c", script]), "")
+        self.run(
+            self.command("bash")
+                .args(["-euo", "pipefail", "-c", script]),
+            "",
+        )
     }
 
     #[track_caller]
     fn run(&self, command: &Command, input: &str) -> Output {
         let output = Output::of(Process::with_input(command, input.as_bytes()), PATIENCE * 2);
-        self.check(&output.command, [&*output.stdout, &output.stderr].join("\n").as_bytes());
+        self.check(
+            &output.command,
+            [&*output.stdout, &output.stderr].join("\n").as_bytes(),
+        );
         output
     }
 

@@ -22,8 +22,8 @@ fn kube_rs(name: &'static str, client: &Client, config: watcher::Config) -> Info
     let (store, writer) = reflector::store::<ConfigMap>();
     let events = reflector(writer, watcher(Api::all(client.kube()), config));
     let task = block_on(async {
-        let follow =
-            events.for_each(|event| tokio::time::sleep(Duration::from_millis(event.map_or(200, |_| 0))));
+        let follow = events
+            .for_each(|event| tokio::time::sleep(Duration::from_millis(event.map_or(200, |_| 0))));
         let mut tasks = tokio::task::JoinSet::new();
         tasks.spawn(follow);
         tasks
@@ -44,9 +44,17 @@ fn kube_rs(name: &'static str, client: &Client, config: watcher::Config) -> Info
 }
 
 fn python(client: &Client) -> Informer {
-    let process = Process::spawn(client.command(tools::python()).arg(source("clients/informer.py")));
+    let process = Process::spawn(
+        client
+            .command(tools::python())
+            .arg(source("clients/informer.py")),
+    );
     let state = move || {
-        assert!(!process.stderr().contains("Traceback"), "{}", process.stderr());
+        assert!(
+            !process.stderr().contains("Traceback"),
+            "{}",
+            process.stderr()
+        );
         serde_json::from_str(process.stdout().lines().last()?).ok()
     };
     ("Python", Box::new(state))
@@ -54,7 +62,11 @@ fn python(client: &Client) -> Informer {
 
 #[test]
 fn informers_end_up_with_what_a_direct_list_shows() {
-    let (tenant, other, replica) = (Tenant::create(), Tenant::create(), Gateway::replica().start());
+    let (tenant, other, replica) = (
+        Tenant::create(),
+        Tenant::create(),
+        Gateway::replica().start(),
+    );
     // Writes go through the shared gateway, so they go on while the informers' one is down.
     let (writer, reader) = (&tenant.admin, tenant.admin.at(&replica.url()));
     writer.create_namespace("brief");
@@ -62,15 +74,28 @@ fn informers_end_up_with_what_a_direct_list_shows() {
         create_marked(writer, namespace, name);
     }
     let informers = [
-        kube_rs("kube-rs", &reader, watcher::Config::default().page_size(2).labels("marked")),
-        kube_rs("kube-rs with a streaming list", &reader, watcher::Config::default().streaming_lists()),
+        kube_rs(
+            "kube-rs",
+            &reader,
+            watcher::Config::default().page_size(2).labels("marked"),
+        ),
+        kube_rs(
+            "kube-rs with a streaming list",
+            &reader,
+            watcher::Config::default().streaming_lists(),
+        ),
         python(&reader),
     ];
     let assert_all_agree = || {
         let direct = tenant.host.get(MARKED).ok();
-        let all = names(&direct).into_iter().zip(each(&direct["items"]).map(version));
+        let all = names(&direct)
+            .into_iter()
+            .zip(each(&direct["items"]).map(version));
         let own = |(name, version): (String, &str)| {
-            Some((name.strip_prefix(&tenant.host_namespace(""))?.into(), version.into()))
+            Some((
+                name.strip_prefix(&tenant.host_namespace(""))?.into(),
+                version.into(),
+            ))
         };
         let expected: State = all.filter_map(own).collect();
         assert!(expected.contains_key("default/kept"));
@@ -89,8 +114,15 @@ fn informers_end_up_with_what_a_direct_list_shows() {
     assert_all_agree();
 
     replica.kill();
-    writer.delete(&format!("{}/dropped", configmaps("default"))).ok();
-    writer.patch(&format!("{}/kept", configmaps("default")), &json!({"data": {"k": "v"}})).ok();
+    writer
+        .delete(&format!("{}/dropped", configmaps("default")))
+        .ok();
+    writer
+        .patch(
+            &format!("{}/kept", configmaps("default")),
+            &json!({"data": {"k": "v"}}),
+        )
+        .ok();
     writer.delete("/api/v1/namespaces/brief").ok();
     writer.create_namespace("late");
     create_marked(writer, "late", "a");
@@ -107,32 +139,61 @@ fn informers_end_up_with_what_a_direct_list_shows() {
     assert_all_agree();
 }
 
-/// `kubectl wait` runs a client-go informer for each object in turn, and goes on when its state matches.
+/// `kubectl wait` runs a client-go informer for each object in turn, and goes on when its state
+/// matches.
 #[test]
 fn a_client_go_informer_follows_a_change_made_while_the_gateway_was_down() {
     let (tenant, replica) = (Tenant::create(), Gateway::replica().start());
     let (reader, path) = (tenant.admin.at(&replica.url()), configmaps("default"));
-    let cases = [("changed", "--for=jsonpath={.data.step}=two"), ("dropped", "--for=delete")];
+    let cases = [
+        ("changed", "--for=jsonpath={.data.step}=two"),
+        ("dropped", "--for=delete"),
+    ];
     let waiting = ["false", "true"].map(|streaming| {
         cases.map(|(name, condition)| {
             if streaming == "false" {
                 create_marked(&tenant.admin, "default", name);
             }
             let mut kubectl = reader.command("kubectl");
-            kubectl.args(["wait", &format!("configmap/{name}"), condition, "--timeout=180s", "-v=6"]);
+            kubectl.args([
+                "wait",
+                &format!("configmap/{name}"),
+                condition,
+                "--timeout=180s",
+                "-v=6",
+            ]);
             Process::spawn(kubectl.env("KUBE_FEATURE_WatchListClient", streaming))
         })
     });
-    waiting.iter().flatten().for_each(|kubectl| kubectl.wait_for_output("watch=true"));
+    waiting
+        .iter()
+        .flatten()
+        .for_each(|kubectl| kubectl.wait_for_output("watch=true"));
 
     replica.kill();
-    tenant.admin.patch(&format!("{path}/changed"), &json!({"data": {"step": "one"}})).ok();
+    tenant
+        .admin
+        .patch(
+            &format!("{path}/changed"),
+            &json!({"data": {"step": "one"}}),
+        )
+        .ok();
     tenant.admin.delete(&format!("{path}/dropped")).ok();
     replica.restart();
-    tenant.admin.patch(&format!("{path}/changed"), &json!({"data": {"step": "two"}})).ok();
+    tenant
+        .admin
+        .patch(
+            &format!("{path}/changed"),
+            &json!({"data": {"step": "two"}}),
+        )
+        .ok();
     for mut kubectl in waiting.into_iter().flatten() {
         assert!(kubectl.wait().success(), "{}", kubectl.stderr());
-        assert!(kubectl.stdout().contains("condition met"), "{}", kubectl.stdout());
+        assert!(
+            kubectl.stdout().contains("condition met"),
+            "{}",
+            kubectl.stdout()
+        );
         reader.check(kubectl.name(), kubectl.stderr().as_bytes());
     }
 }

@@ -16,25 +16,54 @@ fn with_shop(owner: &str) -> Tenant<'static> {
 fn each_tenant_has_a_shop_of_its_own() {
     let (ann, bob) = (with_shop("ann"), with_shop("bob"));
     for (tenant, owner) in [(&ann, "ann"), (&bob, "bob")] {
-        assert_eq!(tenant.stored("/api/v1/namespaces/shop/configmaps/stock")["data"]["owner"], owner);
-        assert_eq!(names(&tenant.admin.get("/api/v1/namespaces").ok()), ["default", "kube-system", "shop"]);
+        assert_eq!(
+            tenant.stored("/api/v1/namespaces/shop/configmaps/stock")["data"]["owner"],
+            owner
+        );
+        assert_eq!(
+            names(&tenant.admin.get("/api/v1/namespaces").ok()),
+            ["default", "kube-system", "shop"]
+        );
         let all = tenant.admin.get(MARKED).ok();
-        assert_eq!(each(&all["items"]).map(|item| text(&item["data"]["owner"])).collect::<Vec<_>>(), [owner]);
-        // The host's own `default` has the Service `kubernetes`, and its `kube-system` this ConfigMap.
-        tenant.admin.get("/api/v1/namespaces/default/services/kubernetes").fails(404);
+        assert_eq!(
+            each(&all["items"])
+                .map(|item| text(&item["data"]["owner"]))
+                .collect::<Vec<_>>(),
+            [owner]
+        );
+        // The host's own `default` has the Service `kubernetes`, and its `kube-system` this
+        // ConfigMap.
         tenant
             .admin
-            .get(&format!("{}/extension-apiserver-authentication", configmaps("kube-system")))
+            .get("/api/v1/namespaces/default/services/kubernetes")
+            .fails(404);
+        tenant
+            .admin
+            .get(&format!(
+                "{}/extension-apiserver-authentication",
+                configmaps("kube-system")
+            ))
             .fails(404);
     }
 
     let mut watch = bob.admin.watch(&format!("{MARKED}&watch=1"));
-    ann.admin.patch("/api/v1/namespaces/shop/configmaps/stock", &json!({"data": {"sold": "1"}})).ok();
+    ann.admin
+        .patch(
+            "/api/v1/namespaces/shop/configmaps/stock",
+            &json!({"data": {"sold": "1"}}),
+        )
+        .ok();
     ann.admin.delete("/api/v1/namespaces/shop/configmaps").ok();
     ann.admin.delete("/api/v1/namespaces/shop").ok();
     create_marked(&bob.admin, "shop", "last");
-    assert_eq!(watch.summaries_until("ADDED shop/last"), ["ADDED shop/stock", "ADDED shop/last"]);
-    assert_eq!(bob.admin.get("/api/v1/namespaces/shop").ok()["status"]["phase"], "Active");
+    assert_eq!(
+        watch.summaries_until("ADDED shop/last"),
+        ["ADDED shop/stock", "ADDED shop/last"]
+    );
+    assert_eq!(
+        bob.admin.get("/api/v1/namespaces/shop").ok()["status"]["phase"],
+        "Active"
+    );
 }
 
 #[test]
@@ -42,7 +71,10 @@ fn no_spelling_of_a_name_reaches_the_other_tenant() {
     let (ann, bob) = (with_shop("ann"), with_shop("private-to-bob"));
     let (client, theirs) = (ann.admin.unchecked(), bob.host_namespace("shop"));
     let snapshot = || -> [Value; 2] {
-        [bob.stored(&configmaps("shop"))["items"].take(), bob.stored("/api/v1/namespaces/shop")]
+        [
+            bob.stored(&configmaps("shop"))["items"].take(),
+            bob.stored("/api/v1/namespaces/shop"),
+        ]
     };
     let before = snapshot();
 
@@ -63,37 +95,58 @@ fn no_spelling_of_a_name_reaches_the_other_tenant() {
     for spelling in spellings {
         for rest in ["", "/configmaps", "/configmaps/stock"] {
             for method in ["GET", "PATCH", "DELETE"] {
-                let request = client.request(method, &format!("/api/v1/namespaces/{spelling}{rest}")).http1();
+                let request = client
+                    .request(method, &format!("/api/v1/namespaces/{spelling}{rest}"))
+                    .http1();
                 let request = if method == "PATCH" {
                     request.body("application/merge-patch+json", patch.clone())
                 } else {
                     request
                 };
                 let response = request.send();
-                let is_empty =
-                    response.status == 200 && rest == "/configmaps" && names(&response.json()).is_empty();
-                assert!(is_empty || (400..500).contains(&response.status), "{response:?}");
+                let is_empty = response.status == 200
+                    && rest == "/configmaps"
+                    && names(&response.json()).is_empty();
+                assert!(
+                    is_empty || (400..500).contains(&response.status),
+                    "{response:?}"
+                );
                 assert!(!response.text().contains("private-to-bob"), "{response:?}");
             }
         }
     }
 
-    for selector in
-        [format!("metadata.namespace={theirs}"), "metadata.namespace!=shop,metadata.name=stock".into()]
-    {
+    for selector in [
+        format!("metadata.namespace={theirs}"),
+        "metadata.namespace!=shop,metadata.name=stock".into(),
+    ] {
         assert_eq!(
-            names(&client.get(&query("/api/v1/configmaps", &[("fieldSelector", &selector)])).ok()),
+            names(
+                &client
+                    .get(&query(
+                        "/api/v1/configmaps",
+                        &[("fieldSelector", &selector)]
+                    ))
+                    .ok()
+            ),
             [""; 0]
         );
     }
     for (key, selector) in [
         ("fieldSelector", format!("metadata.name={theirs}")),
-        ("labelSelector", format!("kubernetes.io/metadata.name={theirs}")),
+        (
+            "labelSelector",
+            format!("kubernetes.io/metadata.name={theirs}"),
+        ),
         ("labelSelector", format!("kubeveil.dev/tenant={}", bob.name)),
         ("labelSelector", "!kubeveil.dev/tenant".into()),
     ] {
         assert_eq!(
-            names(&client.get(&query("/api/v1/namespaces", &[(key, &selector)])).ok()),
+            names(
+                &client
+                    .get(&query("/api/v1/namespaces", &[(key, &selector)]))
+                    .ok()
+            ),
             [""; 0],
             "{selector}"
         );
@@ -116,7 +169,10 @@ fn a_tenant_cannot_bind_pods_to_nodes() {
     let tenant = Tenant::create();
     let binding = json!({"metadata": {"name": "web"}, "target": {"kind": "Node", "name": "any"}});
     for resource in ["bindings", "pods/web/binding"] {
-        tenant.admin.post(&format!("/api/v1/namespaces/default/{resource}"), &binding).fails(403);
+        tenant
+            .admin
+            .post(&format!("/api/v1/namespaces/default/{resource}"), &binding)
+            .fails(403);
     }
 }
 
@@ -145,5 +201,8 @@ fn a_foreign_name_that_the_host_wrote_is_marked_and_cannot_be_written_back() {
 #[should_panic(expected = "shows a host name to a tenant")]
 fn the_harness_notices_a_host_name() {
     let tenant = Tenant::create();
-    let _ = tenant.host.checked().get(&tenant.host_path("/api/v1/namespaces/default"));
+    let _ = tenant
+        .host
+        .checked()
+        .get(&tenant.host_path("/api/v1/namespaces/default"));
 }

@@ -10,7 +10,9 @@ use std::{
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, runtime::watcher};
-use kubeveil_tests::{Client, Lab, Output, Process, Release, Value, block_on, eventually, json, source};
+use kubeveil_tests::{
+    Client, Lab, Output, Process, Release, Value, block_on, eventually, json, source,
+};
 use tokio::task::JoinSet;
 
 use crate::chart::{admin_of, data_outlives_the_release};
@@ -41,33 +43,53 @@ fn the_chart_runs_the_image_and_loses_nothing() {
     .ok();
     assert_parity(host, &[&admin, &restricted], "pod-view");
 
-    let names =
-        |pods: Vec<Value>| pods.into_iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned());
+    let names = |pods: Vec<Value>| {
+        pods.into_iter()
+            .map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned())
+    };
     assert_informer_misses_nothing(host, &admin, "upgrade", || {
-        let old: Vec<_> = names(release.pods()).map(|name| format!("pod/{name}")).collect();
+        let old: Vec<_> = names(release.pods())
+            .map(|name| format!("pod/{name}"))
+            .collect();
         values["tlsSANs"] = json!(["k8s.example.com"]);
         release.apply(&values);
-        Lab::wait(host, &format!("-n kubeveil-system wait --for=delete {}", old.join(" ")));
+        Lab::wait(
+            host,
+            &format!("-n kubeveil-system wait --for=delete {}", old.join(" ")),
+        );
         await_replicas(host, &url);
     });
     // One after the other, so the one that has the informer's watch is among them.
     assert_informer_misses_nothing(host, &admin, "loss", || {
         for name in names(release.pods()) {
-            // That is less than the shutdown delay, so it ends by SIGKILL with its connections open.
-            Lab::wait(host, &format!("-n kubeveil-system delete pod {name} --grace-period=1"));
+            // That is less than the shutdown delay, so it ends by SIGKILL with its connections
+            // open.
+            Lab::wait(
+                host,
+                &format!("-n kubeveil-system delete pod {name} --grace-period=1"),
+            );
             await_replicas(host, &url);
         }
     });
 
-    host.kubectl("-n kubeveil-system scale deployment/kubeveil --replicas=0").ok();
-    Lab::wait(host, "-n kubeveil-system wait --for=delete pod -l app.kubernetes.io/name=kubeveil");
+    host.kubectl("-n kubeveil-system scale deployment/kubeveil --replicas=0")
+        .ok();
+    Lab::wait(
+        host,
+        "-n kubeveil-system wait --for=delete pod -l app.kubernetes.io/name=kubeveil",
+    );
     host.kubectl(
         "run plain --image busybox:lab --restart Never -- nslookup kubernetes.default.svc.cluster.local",
     )
     .ok();
-    Lab::wait(host, "wait --for=jsonpath={.status.phase}=Succeeded pod/plain");
-    host.kubectl("run late -n acme--default --image busybox:lab").fails("failed calling webhook");
-    host.kubectl("-n kubeveil-system scale deployment/kubeveil --replicas=2").ok();
+    Lab::wait(
+        host,
+        "wait --for=jsonpath={.status.phase}=Succeeded pod/plain",
+    );
+    host.kubectl("run late -n acme--default --image busybox:lab")
+        .fails("failed calling webhook");
+    host.kubectl("-n kubeveil-system scale deployment/kubeveil --replicas=2")
+        .ok();
 
     values["tenants"] = json!([]);
     data_outlives_the_release(host, (&release, values), || {
@@ -83,33 +105,52 @@ fn assert_parity(host: &Client, tenants: &[&Client], cases: &str) {
     runner
         .arg(host.kubeconfig())
         .arg(env::join_paths(tenants.iter().map(|tenant| tenant.kubeconfig())).unwrap());
-    Output::of(Process::spawn(runner.arg(source(&format!("parity/{cases}.cases")))), Lab::PATIENCE).ok();
+    Output::of(
+        Process::spawn(runner.arg(source(&format!("parity/{cases}.cases")))),
+        Lab::PATIENCE,
+    )
+    .ok();
 }
 
-/// kubectl takes the server from its variables, and the CA, the token and the namespace from its mounted files.
+/// kubectl takes the server from its variables, and the CA, the token and the namespace from its
+/// mounted files.
 fn a_restricted_pod_has_its_full_name_and_lists_its_own_namespace(admin: &Client) {
     admin.create_namespace("shop");
-    admin.kubectl("-n shop create rolebinding view --clusterrole view --serviceaccount shop:default").ok();
+    admin
+        .kubectl("-n shop create rolebinding view --clusterrole view --serviceaccount shop:default")
+        .ok();
     let container = |name: &str, arguments: Value| {
-        let security = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        let security =
+            json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
         json!({"name": name, "image": format!("{name}:lab"), "args": arguments, "securityContext": security})
     };
-    let list =
-        json!(["get", "pods", "-o", "jsonpath={.items[*].metadata.namespace}/{.items[*].metadata.name}"]);
+    let list = json!([
+        "get",
+        "pods",
+        "-o",
+        "jsonpath={.items[*].metadata.namespace}/{.items[*].metadata.name}"
+    ]);
     let spec = json!({
         "subdomain": "web",
         "restartPolicy": "Never",
         "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container("busybox", json!(["hostname", "-f"])), container("kubectl", list)],
     });
-    admin.post("/api/v1/namespaces/shop/pods", &json!({"metadata": {"name": "client"}, "spec": spec})).ok();
+    admin
+        .post(
+            "/api/v1/namespaces/shop/pods",
+            &json!({"metadata": {"name": "client"}, "spec": spec}),
+        )
+        .ok();
     Lab::wait(
         admin,
         "-n shop wait --for=jsonpath={.status.conditions[?(@.type==\"Initialized\")].status}=True pod/client",
     );
     let printed = |name: &str| {
         let follow = format!("-n shop logs client -c {name} --follow");
-        eventually("the container to have run", || admin.kubectl(&follow).result())
+        eventually("the container to have run", || {
+            admin.kubectl(&follow).result()
+        })
     };
     assert_eq!(
         [printed("busybox"), printed("kubectl")],
@@ -118,13 +159,18 @@ fn a_restricted_pod_has_its_full_name_and_lists_its_own_namespace(admin: &Client
 }
 
 fn await_replicas(host: &Client, url: &str) {
-    Lab::wait(host, "-n kubeveil-system rollout status deployment/kubeveil");
+    Lab::wait(
+        host,
+        "-n kubeveil-system rollout status deployment/kubeveil",
+    );
     eventually("the node port to lead to a replica", || {
-        host.bash(&format!("curl --silent --insecure --max-time 10 {url}")).result()
+        host.bash(&format!("curl --silent --insecure --max-time 10 {url}"))
+            .result()
     });
 }
 
-/// Writes at the host all through `disruption`. The informer must see each write once, in order, with no new list.
+/// Writes at the host all through `disruption`. The informer must see each write once, in order,
+/// with no new list.
 fn assert_informer_misses_nothing(
     host: &Client,
     admin: &Client,
@@ -132,7 +178,10 @@ fn assert_informer_misses_nothing(
     disruption: impl FnOnce() + Send,
 ) {
     let seen = Arc::new(Mutex::new(Vec::new()));
-    let events = watcher(Api::<ConfigMap>::all(admin.kube()), watcher::Config::default().labels(label));
+    let events = watcher(
+        Api::<ConfigMap>::all(admin.kube()),
+        watcher::Config::default().labels(label),
+    );
     let record = seen.clone();
     let follow = events.for_each(move |event| {
         let pause = Duration::from_millis(if event.is_err() { 200 } else { 0 });
@@ -150,15 +199,23 @@ fn assert_informer_misses_nothing(
 
     let mut written = vec!["listed".to_owned()];
     let assert_seen = |written: &[String]| {
-        eventually(&format!("the informer to see {} events", written.len()), || {
-            let seen = seen.lock().unwrap();
-            if *seen == written { Ok(()) } else { Err(seen.clone()) }
-        });
+        eventually(
+            &format!("the informer to see {} events", written.len()),
+            || {
+                let seen = seen.lock().unwrap();
+                if *seen == written {
+                    Ok(())
+                } else {
+                    Err(seen.clone())
+                }
+            },
+        );
     };
     let write = |written: &mut Vec<String>| {
         let name = format!("{label}-{}", written.len());
         let map = json!({"metadata": {"name": name, "labels": {label: ""}}});
-        host.post("/api/v1/namespaces/acme--default/configmaps", &map).ok();
+        host.post("/api/v1/namespaces/acme--default/configmaps", &map)
+            .ok();
         written.push(format!("default/{name}"));
     };
     assert_seen(&written);

@@ -10,19 +10,37 @@ use kubeveil_tests::{Gateway, Host, Tenant, eventually, folder, json, run, wait_
 #[test]
 fn one_tenants_limits_leave_another_alone() {
     let limits = "limits: {tenant: {watches: 3}, unsharedWatches: 1}\n";
-    let gateway = Gateway::replica().config(limits).arg("--tenant-qps=5").start();
+    let gateway = Gateway::replica()
+        .config(limits)
+        .arg("--tenant-qps=5")
+        .start();
     let [tenant, other] = [(); 2].map(|()| Tenant::on(&gateway, json!({})));
-    let (plain, selective) = ("/api/v1/secrets?watch=1", "/api/v1/secrets?watch=1&labelSelector=!x");
+    let (plain, selective) = (
+        "/api/v1/secrets?watch=1",
+        "/api/v1/secrets?watch=1&labelSelector=!x",
+    );
 
     let _unshared = tenant.admin.request("GET", selective).watch();
     assert!(tenant.admin.get(selective).fails(429).contains("selector"));
-    let spelled =
-        |n| tenant.admin.request("GET", plain).header("accept", &format!("application/json;x=as={n}"));
+    let spelled = |n| {
+        tenant
+            .admin
+            .request("GET", plain)
+            .header("accept", &format!("application/json;x=as={n}"))
+    };
     let _shared = [1, 2].map(|n| spelled(n).watch());
-    assert!(tenant.admin.get(plain).fails(429).contains("3 open watches"));
+    assert!(
+        tenant
+            .admin
+            .get(plain)
+            .fails(429)
+            .contains("3 open watches")
+    );
 
-    let refusal =
-        (0..1000).map(|_| tenant.admin.get("/metrics")).find(|response| response.status == 429).unwrap();
+    let refusal = (0..1000)
+        .map(|_| tenant.admin.get("/metrics"))
+        .find(|response| response.status == 429)
+        .unwrap();
     assert_eq!(refusal.header("retry-after"), "1");
     drop(other.admin.request("GET", selective).watch());
 }
@@ -33,10 +51,16 @@ fn running_out_of_file_descriptors_does_not_end_the_listener() {
     let tenant = Tenant::on(&gateway, json!({}));
     run(Command::new("prlimit").args(["--nofile=100", "--pid", &gateway.id().to_string()])).ok();
     let address = gateway.url().replace("https://", "");
-    let crowd: Vec<_> = (0..110).map(|_| TcpStream::connect(&address).unwrap()).collect();
-    wait_until("the descriptors to run out", || gateway.log().contains("cannot accept"));
+    let crowd: Vec<_> = (0..110)
+        .map(|_| TcpStream::connect(&address).unwrap())
+        .collect();
+    wait_until("the descriptors to run out", || {
+        gateway.log().contains("cannot accept")
+    });
     drop(crowd);
-    eventually("the gateway to serve again", || tenant.admin.kubectl("get configmaps").result());
+    eventually("the gateway to serve again", || {
+        tenant.admin.kubectl("get configmaps").result()
+    });
 }
 
 #[test]
@@ -63,5 +87,8 @@ fn the_gateways_own_certificate_files_are_followed() {
     let gateway = builder.start();
     renew(Duration::from_secs(3600));
     std::thread::sleep(expiry.saturating_duration_since(Instant::now()) + Duration::from_secs(1));
-    Tenant::on(&gateway, json!({})).admin.kubectl("create namespace shop").ok();
+    Tenant::on(&gateway, json!({}))
+        .admin
+        .kubectl("create namespace shop")
+        .ok();
 }

@@ -21,9 +21,16 @@ fn stocked() -> (Tenant<'static>, Vec<String>) {
 
 fn page(client: &Client, accept: &str, limit: usize, after: &Value) -> Value {
     let limit = limit.to_string();
-    let pairs =
-        [("labelSelector", "marked"), ("limit", &limit), ("continue", text(&after["metadata"]["continue"]))];
-    client.request("GET", &query("/api/v1/configmaps", &pairs)).header("accept", accept).send().ok()
+    let pairs = [
+        ("labelSelector", "marked"),
+        ("limit", &limit),
+        ("continue", text(&after["metadata"]["continue"])),
+    ];
+    client
+        .request("GET", &query("/api/v1/configmaps", &pairs))
+        .header("accept", accept)
+        .send()
+        .ok()
 }
 
 fn has_more(page: &Value) -> bool {
@@ -35,24 +42,37 @@ fn pages_of_any_size_and_form_add_up_to_the_whole_list() {
     let (tenant, all) = stocked();
     assert_eq!(names(&tenant.admin.get(MARKED).ok()), all);
     let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-    for (accept, kind) in
-        [("application/json", "ConfigMapList"), (TABLE, "Table"), (metadata, "PartialObjectMetadataList")]
-    {
+    for (accept, kind) in [
+        ("application/json", "ConfigMapList"),
+        (TABLE, "Table"),
+        (metadata, "PartialObjectMetadataList"),
+    ] {
         for limit in [1, 2, 3, 9, 10] {
             let (mut seen, mut last) = (Vec::new(), Value::Null);
             while last.is_null() || has_more(&last) {
                 last = page(&tenant.admin, accept, limit, &last);
-                assert!(last["kind"] == kind && names(&last).len() <= limit, "{last}");
+                assert!(
+                    last["kind"] == kind && names(&last).len() <= limit,
+                    "{last}"
+                );
                 seen.extend(names(&last));
             }
             assert_eq!(seen, all, "{kind} in pages of {limit}");
         }
     }
-    let protobuf =
-        tenant.admin.request("GET", MARKED).header("accept", &format!("{PROTOBUF},application/json")).send();
+    let protobuf = tenant
+        .admin
+        .request("GET", MARKED)
+        .header("accept", &format!("{PROTOBUF},application/json"))
+        .send();
     assert_eq!(protobuf.status, 200, "{protobuf:?}");
     assert_eq!(
-        tenant.admin.kubectl("get configmaps -A -l marked --chunk-size=2 --no-headers").ok().lines().count(),
+        tenant
+            .admin
+            .kubectl("get configmaps -A -l marked --chunk-size=2 --no-headers")
+            .ok()
+            .lines()
+            .count(),
         9
     );
 }
@@ -80,11 +100,23 @@ fn pages_are_one_snapshot_and_continue_on_any_replica() {
     }
     assert_eq!(seen, all);
 
-    let exact = format!("{MARKED}&resourceVersionMatch=Exact&resourceVersion={}", version(&first));
+    let exact = format!(
+        "{MARKED}&resourceVersionMatch=Exact&resourceVersion={}",
+        version(&first)
+    );
     assert_eq!(names(&tenant.admin.get(&exact).ok()), all);
     eventually("a cached list to catch up", || {
-        let cached = names(&tenant.admin.get(&format!("{MARKED}&resourceVersion=0")).ok());
-        if cached.contains(&"d/later".into()) { Ok(()) } else { Err(cached) }
+        let cached = names(
+            &tenant
+                .admin
+                .get(&format!("{MARKED}&resourceVersion=0"))
+                .ok(),
+        );
+        if cached.contains(&"d/later".into()) {
+            Ok(())
+        } else {
+            Err(cached)
+        }
     });
 }
 
@@ -93,8 +125,9 @@ fn a_continue_token_is_sealed_and_bound_to_its_tenant_and_resource() {
     let (tenant, other) = (Tenant::create(), Tenant::create());
     let first = tenant.admin.get("/api/v1/configmaps?limit=1").ok();
     let token = text(&first["metadata"]["continue"]);
-    let next =
-        |client: &Client, path, token: &str| client.get(&query(path, &[("limit", "1"), ("continue", token)]));
+    let next = |client: &Client, path, token: &str| {
+        client.get(&query(path, &[("limit", "1"), ("continue", token)]))
+    };
     assert_eq!(
         names(&next(&tenant.admin, "/api/v1/configmaps", token).ok()),
         ["kube-system/kube-root-ca.crt"]
@@ -107,10 +140,17 @@ fn a_continue_token_is_sealed_and_bound_to_its_tenant_and_resource() {
         (&other.admin, "/api/v1/configmaps", token),
         (&tenant.admin, "/api/v1/secrets", token),
         (&tenant.admin, "/api/v1/configmaps", &altered),
-        (&tenant.admin, "/api/v1/configmaps", text(&of_host["metadata"]["continue"])),
+        (
+            &tenant.admin,
+            "/api/v1/configmaps",
+            text(&of_host["metadata"]["continue"]),
+        ),
     ] {
         let refusal = next(client, path, token);
-        assert!(matches!(refusal.status, 400 | 410) && refusal.json()["kind"] == "Status", "{refusal:?}");
+        assert!(
+            matches!(refusal.status, 400 | 410) && refusal.json()["kind"] == "Status",
+            "{refusal:?}"
+        );
     }
 }
 
@@ -120,17 +160,33 @@ fn namespaces_are_listed_in_pages_and_by_selector() {
     for (name, team) in [("shop", "blue"), ("lab", "green")] {
         tenant
             .admin
-            .post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": {"team": team}}}))
+            .post(
+                "/api/v1/namespaces",
+                &json!({"metadata": {"name": name, "labels": {"team": team}}}),
+            )
             .ok();
     }
     let listed = |flags: &str| {
-        let table = tenant.admin.kubectl(&format!("get namespaces --no-headers {flags}")).ok();
-        table.lines().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>().join(" ")
+        let table = tenant
+            .admin
+            .kubectl(&format!("get namespaces --no-headers {flags}"))
+            .ok();
+        table
+            .lines()
+            .map(|line| line.split(' ').next().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     assert_eq!(listed("--chunk-size=1"), "default kube-system lab shop");
     assert_eq!(listed("-l team"), "lab shop");
-    assert_eq!(listed("-l team!=blue,kubernetes.io/metadata.name!=default"), "kube-system lab");
-    assert_eq!(listed("--field-selector metadata.name!=lab,status.phase=Active"), "default kube-system shop");
+    assert_eq!(
+        listed("-l team!=blue,kubernetes.io/metadata.name!=default"),
+        "kube-system lab"
+    );
+    assert_eq!(
+        listed("--field-selector metadata.name!=lab,status.phase=Active"),
+        "default kube-system shop"
+    );
 
     // A token is for the client alone to hold, so it must not show where the host's list goes on.
     let first = tenant.admin.get("/api/v1/namespaces?limit=1").ok();
@@ -138,7 +194,9 @@ fn namespaces_are_listed_in_pages_and_by_selector() {
         &base64::engine::general_purpose::URL_SAFE_NO_PAD,
         text(&first["metadata"]["continue"]),
     );
-    tenant.admin.check("a continue token", &decoded.unwrap_or_default());
+    tenant
+        .admin
+        .check("a continue token", &decoded.unwrap_or_default());
     assert!(has_more(&first));
 }
 
@@ -146,30 +204,59 @@ fn namespaces_are_listed_in_pages_and_by_selector() {
 fn a_bad_selector_gets_the_servers_own_refusal() {
     let tenant = Tenant::create();
     // The gateway reads with a limit. Without one, 1.30 calls a bad version its own fault.
-    let paged = if tenant.host.minor_version() == 30 { "&limit=1" } else { "" };
-    for query in ["fieldSelector=spec.absent%3Dx", "labelSelector=a%20b%20c", "resourceVersion=x", "limit=x"]
-    {
+    let paged = if tenant.host.minor_version() == 30 {
+        "&limit=1"
+    } else {
+        ""
+    };
+    for query in [
+        "fieldSelector=spec.absent%3Dx",
+        "labelSelector=a%20b%20c",
+        "resourceVersion=x",
+        "limit=x",
+    ] {
         let path = format!("/api/v1/configmaps?{query}");
-        let (expected, actual) = (tenant.host.get(&format!("{path}{paged}")), tenant.admin.get(&path));
-        assert!(expected.status >= 400 && actual.status == expected.status, "{expected:?}, but {actual:?}");
+        let (expected, actual) = (
+            tenant.host.get(&format!("{path}{paged}")),
+            tenant.admin.get(&path),
+        );
+        assert!(
+            expected.status >= 400 && actual.status == expected.status,
+            "{expected:?}, but {actual:?}"
+        );
     }
 }
 
 #[test]
 fn versions_mean_what_they_do_on_the_host() {
     let tenant = Tenant::create();
-    let version = tenant.admin.get("/api/v1/configmaps").ok()["metadata"]["resourceVersion"].clone();
+    let version =
+        tenant.admin.get("/api/v1/configmaps").ok()["metadata"]["resourceVersion"].clone();
     let version = version.as_str().unwrap();
     tenant.admin.kubectl("create configmap later").ok();
-    let page = tenant.admin.get(&format!("/api/v1/configmaps?limit=100&resourceVersion={version}")).ok();
-    assert!(page["metadata"]["resourceVersion"] == version && !page.to_string().contains("later"), "{page}");
+    let page = tenant
+        .admin
+        .get(&format!(
+            "/api/v1/configmaps?limit=100&resourceVersion={version}"
+        ))
+        .ok();
+    assert!(
+        page["metadata"]["resourceVersion"] == version && !page.to_string().contains("later"),
+        "{page}"
+    );
 
     for (parameters, code) in [
         ("resourceVersion=1&resourceVersionMatch=Bogus", 422),
         ("resourceVersionMatch=Exact", 422),
         ("resourceVersion=0&resourceVersionMatch=Exact", 422),
-        ("watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&resourceVersion=999999999", 504),
+        (
+            "watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&resourceVersion=999999999",
+            504,
+        ),
     ] {
-        tenant.admin.get(&format!("/api/v1/configmaps?{parameters}")).fails(code);
+        tenant
+            .admin
+            .get(&format!("/api/v1/configmaps?{parameters}"))
+            .fails(code);
     }
 }

@@ -1,5 +1,5 @@
-//! An API with no resourceVersion. A real metrics server needs a pod network, so a stand-in in front of
-//! the host plays that one group and passes all else on.
+//! An API with no resourceVersion. A real metrics server needs a pod network, so a stand-in in
+//! front of the host plays that one group and passes all else on.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -17,21 +17,33 @@ use kubeveil_tests::{Client, Gateway, Host, Login, Tenant, Value, block_on, json
 const GROUP: &str = "metrics.k8s.io";
 const API: &str = "/apis/metrics.k8s.io/v1beta1";
 
-/// The stand-in acts as the host's admin for the client that is returned, and for nobody else. It shows each
-/// request to `observe`.
-pub(crate) fn stand_in(host: &Host, observe: impl Fn(&Request<Incoming>) + Clone + Send + 'static) -> Client {
+/// The stand-in acts as the host's admin for the client that is returned, and for nobody else. It
+/// shows each request to `observe`.
+pub(crate) fn stand_in(
+    host: &Host,
+    observe: impl Fn(&Request<Incoming>) + Clone + Send + 'static,
+) -> Client {
     let token = format!("{:x}", fastrand::u128(..));
     let ca = CertificateAuthority::generate("stand-in").unwrap();
     let serving = ca.issue_serving(&[], Duration::from_secs(3600)).unwrap();
     let (client, upstream) = (host.admin.kube(), Login::Token(token.clone()));
-    let tls =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let mut tls = tls.with_single_cert(serving.chain().to_vec(), serving.key().clone_key()).unwrap();
+    let tls = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    );
+    let tls = tls
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let mut tls = tls
+        .with_single_cert(serving.chain().to_vec(), serving.key().clone_key())
+        .unwrap();
     tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(tls));
     let service = service_fn(move |mut request: Request<Incoming>| {
-        assert_eq!(request.headers_mut().remove("authorization").unwrap(), format!("Bearer {token}"));
+        assert_eq!(
+            request.headers_mut().remove("authorization").unwrap(),
+            format!("Bearer {token}")
+        );
         observe(&request);
         answer(client.clone(), request)
     });
@@ -43,21 +55,33 @@ pub(crate) fn stand_in(host: &Host, observe: impl Fn(&Request<Incoming>) + Clone
                 let (handshake, service) = (acceptor.accept(tcp), service.clone());
                 tokio::spawn(async move {
                     let io = TokioIo::new(handshake.await?);
-                    auto::Builder::new(TokioExecutor::new()).serve_connection(io, service).await
+                    auto::Builder::new(TokioExecutor::new())
+                        .serve_connection(io, service)
+                        .await
                 });
             }
         });
         address
     });
-    Client::new(&format!("https://{address}"), &ca.certificate_pem(), upstream)
+    Client::new(
+        &format!("https://{address}"),
+        &ca.certificate_pem(),
+        upstream,
+    )
 }
 
-async fn answer(host: kube::Client, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+async fn answer(
+    host: kube::Client,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, Infallible> {
     let (mut head, body) = request.into_parts();
     let path = head.uri.path().to_owned();
     if let Some(rest) = path.strip_prefix(API) {
         let body = Body::from(metrics(rest).to_string().into_bytes());
-        return Ok(Response::builder().header("content-type", "application/json").body(body).unwrap());
+        return Ok(Response::builder()
+            .header("content-type", "application/json")
+            .body(body)
+            .unwrap());
     }
     head.uri = head.uri.path_and_query().unwrap().clone().into();
     head.version = http::Version::HTTP_11;
@@ -78,11 +102,17 @@ async fn answer(host: kube::Client, request: Request<Incoming>) -> Result<Respon
             "items",
             json!({"metadata": {"name": GROUP}, "versions": [{"version": "v1beta1", "resources": [pods]}]}),
         ),
-        None => ("groups", json!({"name": GROUP, "versions": [version], "preferredVersion": version})),
+        None => (
+            "groups",
+            json!({"name": GROUP, "versions": [version], "preferredVersion": version}),
+        ),
     };
     groups[key].as_array_mut().unwrap().push(group);
     head.headers.remove("content-length");
-    Ok(Response::from_parts(head, groups.to_string().into_bytes().into()))
+    Ok(Response::from_parts(
+        head,
+        groups.to_string().into_bytes().into(),
+    ))
 }
 
 /// Each namespace has the one pod `web`. Like the real server, this ignores `limit`.
@@ -108,9 +138,19 @@ fn top_shows_the_pods_of_all_namespaces() {
     let client = tenant.admin.at(&replica.url());
 
     let table = client.kubectl("top pods -A --no-headers").ok();
-    let rows: Vec<_> =
-        table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let rows: Vec<_> = table
+        .lines()
+        .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
     assert_eq!(rows, ["default web 5m 7Mi", "kube-system web 5m 7Mi"]);
-    assert_eq!(names(&client.get(&format!("{API}/pods?limit=500")).ok()), ["default/web", "kube-system/web"]);
-    assert!(client.kubectl("top pods -n kube-system").ok().contains("web"));
+    assert_eq!(
+        names(&client.get(&format!("{API}/pods?limit=500")).ok()),
+        ["default/web", "kube-system/web"]
+    );
+    assert!(
+        client
+            .kubectl("top pods -n kube-system")
+            .ok()
+            .contains("web")
+    );
 }

@@ -1,4 +1,5 @@
-//! Two tenants send seeded random requests. Each must see exactly what a cluster of its own would hold.
+//! Two tenants send seeded random requests. Each must see exactly what a cluster of its own would
+//! hold.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,8 @@ const SEEDS: [u64; 2] = [1, 2];
 const STEPS: usize = 400;
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
-/// A tenant, and what it should hold. Each write stores a new stamp, which starts with the owner's name.
+/// A tenant, and what it should hold. Each write stores a new stamp, which starts with the owner's
+/// name.
 struct Side {
     owner: &'static str,
     tenant: Tenant<'static>,
@@ -27,16 +29,28 @@ struct Side {
 #[test]
 fn neither_tenant_ever_sees_or_changes_the_others_objects() {
     for seed in SEEDS {
-        let (mut random, mut sides) = (Rng::with_seed(seed), ["first-owner", "second-owner"].map(Side::new));
+        let (mut random, mut sides) = (
+            Rng::with_seed(seed),
+            ["first-owner", "second-owner"].map(Side::new),
+        );
         for number in 0..STEPS {
             if random.bool() {
                 sides.reverse();
             }
             let [side, other] = &mut sides;
-            let response = side.step(other, &mut random, format!("{}-{seed}-{number}", side.owner));
-            assert!(!response.text().contains(other.owner), "seed {seed}, step {number}: {response:?}");
+            let response = side.step(
+                other,
+                &mut random,
+                format!("{}-{seed}-{number}", side.owner),
+            );
+            assert!(
+                !response.text().contains(other.owner),
+                "seed {seed}, step {number}: {response:?}"
+            );
         }
-        sides.into_iter().for_each(Side::assert_host_and_watch_agree);
+        sides
+            .into_iter()
+            .for_each(Side::assert_host_and_watch_agree);
     }
 }
 
@@ -46,10 +60,21 @@ impl Side {
         tenant.admin.create_namespace("shop");
         tenant.admin.create_namespace(&tenant.name);
         let start = tenant.admin.get(MARKED).ok();
-        let watch =
-            |selector| format!("/api/v1/configmaps?watch=1&resourceVersion={}{selector}", version(&start));
-        let watches = ["&labelSelector=marked", ""].map(|selector| tenant.admin.watch(&watch(selector)));
-        Self { owner, tenant, objects: BTreeMap::new(), events: Vec::new(), watches }
+        let watch = |selector| {
+            format!(
+                "/api/v1/configmaps?watch=1&resourceVersion={}{selector}",
+                version(&start)
+            )
+        };
+        let watches =
+            ["&labelSelector=marked", ""].map(|selector| tenant.admin.watch(&watch(selector)));
+        Self {
+            owner,
+            tenant,
+            objects: BTreeMap::new(),
+            events: Vec::new(),
+            watches,
+        }
     }
 
     fn step(&mut self, other: &Self, random: &mut Rng, stamp: String) -> Response {
@@ -60,16 +85,30 @@ impl Side {
             self.tenant.host_namespace("shop"),
         ];
         let exists = random.u8(..4) > 0;
-        let namespace = random.choice(if exists { &own[..] } else { &foreign }).unwrap().clone();
+        let namespace = random
+            .choice(if exists { &own[..] } else { &foreign })
+            .unwrap()
+            .clone();
         let name = random.choice(NAMES).unwrap();
         let (collection, key) = (configmaps(&namespace), (namespace.clone(), name.to_owned()));
-        let (path, is_present) = (format!("{collection}/{name}"), self.objects.contains_key(&key));
+        let (path, is_present) = (
+            format!("{collection}/{name}"),
+            self.objects.contains_key(&key),
+        );
 
         // An error repeats the name that was asked for.
-        let client = if exists { self.tenant.admin.clone() } else { self.tenant.admin.unchecked() };
+        let client = if exists {
+            self.tenant.admin.clone()
+        } else {
+            self.tenant.admin.unchecked()
+        };
         let is_http1 = random.bool();
         let request = |method, path: &str| {
-            if is_http1 { client.request(method, path).http1() } else { client.request(method, path) }
+            if is_http1 {
+                client.request(method, path).http1()
+            } else {
+                client.request(method, path)
+            }
         };
         let object = json!({
             "apiVersion": "v1",
@@ -86,9 +125,12 @@ impl Side {
             ),
             3 => (encode(request("PUT", &path), &object, random), if_present),
             4 | 5 => {
-                let operations =
-                    json!([{"op": "replace", "path": "/metadata/annotations/stamp", "value": stamp}]);
-                let patches = [("merge", &object), ("strategic-merge", &object), ("json", &operations)];
+                let operations = json!([{"op": "replace", "path": "/metadata/annotations/stamp", "value": stamp}]);
+                let patches = [
+                    ("merge", &object),
+                    ("strategic-merge", &object),
+                    ("json", &operations),
+                ];
                 let (kind, patch) = random.choice(patches).unwrap();
                 (
                     request("PATCH", &path)
@@ -98,8 +140,10 @@ impl Side {
             }
             6 => {
                 let apply = request("PATCH", &format!("{path}?fieldManager=model&force=true"));
-                let apply =
-                    apply.body("application/apply-patch+yaml", serde_saphyr::to_string(&object).unwrap());
+                let apply = apply.body(
+                    "application/apply-patch+yaml",
+                    serde_saphyr::to_string(&object).unwrap(),
+                );
                 (apply, if is_present { 200 } else { if_absent })
             }
             7 => {
@@ -108,7 +152,10 @@ impl Side {
             }
             8 if random.u8(..3) == 0 => {
                 self.remove(|found| found.0 == namespace);
-                return expect(request("DELETE", &format!("{collection}?labelSelector=marked")), 200);
+                return expect(
+                    request("DELETE", &format!("{collection}?labelSelector=marked")),
+                    200,
+                );
             }
             8 | 9 => {
                 let response = expect(accept_any(request("GET", &path), random), if_present);
@@ -126,9 +173,15 @@ impl Side {
                     11 => ("/api/v1/configmaps", &*in_namespace),
                     _ => ("/api/v1/configmaps", ""),
                 };
-                let path = query(path, &[("labelSelector", "marked"), ("fieldSelector", selector)]);
+                let path = query(
+                    path,
+                    &[("labelSelector", "marked"), ("fieldSelector", selector)],
+                );
                 let response = expect(accept_any(request("GET", &path), random), 200);
-                let within = self.objects.iter().filter(|(found, _)| choice > 11 || found.0 == namespace);
+                let within = self
+                    .objects
+                    .iter()
+                    .filter(|(found, _)| choice > 11 || found.0 == namespace);
                 assert_eq!(
                     self.stamps_in(&response),
                     within.map(|(_, stamp)| stamp.clone()).collect::<Vec<_>>(),
@@ -149,7 +202,8 @@ impl Side {
 
     fn remove(&mut self, which: impl Fn(&(String, String)) -> bool) {
         for ((namespace, name), stamp) in self.objects.extract_if(.., |key, _| which(key)) {
-            self.events.push(format!("DELETED {namespace}/{name} {stamp}"));
+            self.events
+                .push(format!("DELETED {namespace}/{name} {stamp}"));
         }
     }
 
@@ -157,31 +211,48 @@ impl Side {
     fn stamps_in(&self, response: &Response) -> Vec<String> {
         let body = response.text();
         let stamp = |rest: &str| {
-            rest.chars().take_while(|next| next.is_ascii_digit() || *next == '-').collect::<String>()
+            rest.chars()
+                .take_while(|next| next.is_ascii_digit() || *next == '-')
+                .collect::<String>()
         };
-        body.split(self.owner).skip(1).map(|rest| format!("{}{}", self.owner, stamp(rest))).collect()
+        body.split(self.owner)
+            .skip(1)
+            .map(|rest| format!("{}{}", self.owner, stamp(rest)))
+            .collect()
     }
 
     fn assert_host_and_watch_agree(self) {
-        let (stored, prefix) = (self.tenant.host.get(MARKED).ok(), self.tenant.host_namespace(""));
-        let own = each(&stored["items"]).map(|item| &item["metadata"]).filter_map(|metadata| {
-            let namespace = text(&metadata["namespace"]).strip_prefix(&prefix)?;
-            Some((
-                (namespace.into(), text(&metadata["name"]).into()),
-                text(&metadata["annotations"]["stamp"]).into(),
-            ))
-        });
+        let (stored, prefix) = (
+            self.tenant.host.get(MARKED).ok(),
+            self.tenant.host_namespace(""),
+        );
+        let own = each(&stored["items"])
+            .map(|item| &item["metadata"])
+            .filter_map(|metadata| {
+                let namespace = text(&metadata["namespace"]).strip_prefix(&prefix)?;
+                Some((
+                    (namespace.into(), text(&metadata["name"]).into()),
+                    text(&metadata["annotations"]["stamp"]).into(),
+                ))
+            });
         assert_eq!(own.collect::<BTreeMap<_, _>>(), self.objects);
 
         create_marked(&self.tenant.admin, "default", "end");
-        let stamp = |event: &Value| text(&event["object"]["metadata"]["annotations"]["stamp"]).to_owned();
+        let stamp =
+            |event: &Value| text(&event["object"]["metadata"]["annotations"]["stamp"]).to_owned();
         for mut watch in self.watches {
             let mut events = watch.until("ADDED default/end");
             events.pop();
-            let seen = events.iter().map(|event| format!("{} {}", Watch::summary(event), stamp(event)));
+            let seen = events
+                .iter()
+                .map(|event| format!("{} {}", Watch::summary(event), stamp(event)));
             assert_eq!(seen.collect::<Vec<_>>(), self.events);
         }
-        assert!(self.events.len() > STEPS / 10, "only {} writes succeeded", self.events.len());
+        assert!(
+            self.events.len() > STEPS / 10,
+            "only {} writes succeeded",
+            self.events.len()
+        );
     }
 }
 
@@ -194,8 +265,12 @@ fn expect(request: Request, status: u16) -> Response {
 
 fn accept_any(request: Request, random: &mut Rng) -> Request {
     let protobuf = format!("{PROTOBUF},application/json");
-    request
-        .header("accept", random.choice(["application/json", "application/yaml", TABLE, &protobuf]).unwrap())
+    request.header(
+        "accept",
+        random
+            .choice(["application/json", "application/yaml", TABLE, &protobuf])
+            .unwrap(),
+    )
 }
 
 fn encode(request: Request, object: &Value, random: &mut Rng) -> Request {
@@ -206,7 +281,10 @@ fn encode(request: Request, object: &Value, random: &mut Rng) -> Request {
         _ => {
             let metadata = &object["metadata"];
             let entry = |number, key: &str, value: &Value| {
-                member(number, &[member(1, key.as_bytes()), member(2, text(value).as_bytes())].concat())
+                member(
+                    number,
+                    &[member(1, key.as_bytes()), member(2, text(value).as_bytes())].concat(),
+                )
             };
             let fields = [
                 member(1, text(&metadata["name"]).as_bytes()),
@@ -214,7 +292,10 @@ fn encode(request: Request, object: &Value, random: &mut Rng) -> Request {
                 entry(11, "marked", &metadata["labels"]["marked"]),
                 entry(12, "stamp", &metadata["annotations"]["stamp"]),
             ];
-            request.body(PROTOBUF, envelope("v1", "ConfigMap", &member(1, &fields.concat())))
+            request.body(
+                PROTOBUF,
+                envelope("v1", "ConfigMap", &member(1, &fields.concat())),
+            )
         }
     }
 }

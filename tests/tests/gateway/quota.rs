@@ -2,11 +2,14 @@
 
 use std::thread;
 
-use kubeveil_tests::{Client, Gateway, Login, Response, Tenant, Value, eventually, json, names, wait_until};
+use kubeveil_tests::{
+    Client, Gateway, Login, Response, Tenant, Value, eventually, json, names, wait_until,
+};
 
 use crate::support::text;
 
-const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+const CONFIGURATIONS: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
 /// A tenant is ready only once its quota holds.
 fn with_quota(mut quota: Value) -> Tenant<'static> {
@@ -14,30 +17,43 @@ fn with_quota(mut quota: Value) -> Tenant<'static> {
     let tenant = Tenant::with_spec(json!({"quota": quota}));
     tenant
         .admin
-        .post("/api/v1/namespaces/default/persistentvolumeclaims?dryRun=All", &claim("3Gi"))
+        .post(
+            "/api/v1/namespaces/default/persistentvolumeclaims?dryRun=All",
+            &claim("3Gi"),
+        )
         .fails(403);
     tenant
 }
 
 fn claim(size: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
     json!({"metadata": {"generateName": "data-"}, "spec": spec})
 }
 
 fn pod(name: &str, requests: &Value) -> Value {
-    let container = json!({"name": "main", "image": "example", "resources": {"requests": requests}});
+    let container =
+        json!({"name": "main", "image": "example", "resources": {"requests": requests}});
     json!({"metadata": {"name": name}, "spec": {"containers": [container]}})
 }
 
 fn create_pod(client: &Client, namespace: &str, name: &str, requests: &Value) -> Response {
-    client.post(&format!("/api/v1/namespaces/{namespace}/pods"), &pod(name, requests))
+    client.post(
+        &format!("/api/v1/namespaces/{namespace}/pods"),
+        &pod(name, requests),
+    )
 }
 
 fn fifty_at_once<T: Send>(work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let work = &work;
     thread::scope(|scope| {
-        let threads: Vec<_> = (0..50).map(|index| scope.spawn(move || work(index))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        let threads: Vec<_> = (0..50)
+            .map(|index| scope.spawn(move || work(index)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     })
 }
 
@@ -48,18 +64,38 @@ fn fifty_pods_at_once_never_exceed_it_and_deleting_them_frees_it() {
     (0..5).for_each(|index| tenant.admin.create_namespace(&format!("n{index}")));
     for _ in 0..2 {
         let answers = fifty_at_once(|index| {
-            create_pod(&clients[index % 2], &format!("n{}", index % 5), &format!("p{index}"), &json!({}))
+            create_pod(
+                &clients[index % 2],
+                &format!("n{}", index % 5),
+                &format!("p{index}"),
+                &json!({}),
+            )
         });
         let refusals: Vec<_> = answers
             .into_iter()
             .filter(|answer| answer.status != 201)
             .map(|answer| answer.fails(403))
             .collect();
-        assert_eq!((refusals.len(), names(&tenant.admin.get("/api/v1/pods").ok()).len()), (30, 20));
-        let words =
-            "is forbidden: exceeded quota: tenant, requested: pods=1, used: pods=20, limited: pods=20";
-        assert!(refusals.iter().all(|refusal| refusal.contains(words)), "{refusals:?}");
-        (0..5).for_each(|index| drop(tenant.admin.delete(&format!("/api/v1/namespaces/n{index}/pods")).ok()));
+        assert_eq!(
+            (
+                refusals.len(),
+                names(&tenant.admin.get("/api/v1/pods").ok()).len()
+            ),
+            (30, 20)
+        );
+        let words = "is forbidden: exceeded quota: tenant, requested: pods=1, used: pods=20, limited: pods=20";
+        assert!(
+            refusals.iter().all(|refusal| refusal.contains(words)),
+            "{refusals:?}"
+        );
+        (0..5).for_each(|index| {
+            drop(
+                tenant
+                    .admin
+                    .delete(&format!("/api/v1/namespaces/n{index}/pods"))
+                    .ok(),
+            )
+        });
     }
 }
 
@@ -67,29 +103,53 @@ fn fifty_pods_at_once_never_exceed_it_and_deleting_them_frees_it() {
 #[test]
 fn replicas_that_reserve_at_once_share_one_ledger() {
     let (tenant, replica) = (with_quota(json!({"pods": 20})), Gateway::replica().start());
-    let registered = tenant.host.get(&format!("{CONFIGURATIONS}/kubeveil-quota-{}", tenant.name)).ok();
-    let url: http::Uri = text(&registered["webhooks"][0]["clientConfig"]["url"]).parse().unwrap();
+    let registered = tenant
+        .host
+        .get(&format!("{CONFIGURATIONS}/kubeveil-quota-{}", tenant.name))
+        .ok();
+    let url: http::Uri = text(&registered["webhooks"][0]["clientConfig"]["url"])
+        .parse()
+        .unwrap();
     let anonymous = tenant.admin.with_login(Login::Anonymous);
     let servers = [anonymous.clone(), anonymous.at(&replica.url())];
     let review = |index: usize| {
         let object = json!({"metadata": {"name": "a", "uid": format!("uid-{index}")}});
         json!({"request": {"uid": "1", "operation": "CREATE", "resource": {"resource": "pods"}, "object": object}})
     };
-    let verdicts =
-        fifty_at_once(|index| servers[index % 2].post(url.path(), &review(index)).ok()["response"].take());
-    assert_eq!(verdicts.iter().filter(|verdict| verdict["allowed"] == true).count(), 20, "{verdicts:?}");
+    let verdicts = fifty_at_once(|index| {
+        servers[index % 2].post(url.path(), &review(index)).ok()["response"].take()
+    });
+    assert_eq!(
+        verdicts
+            .iter()
+            .filter(|verdict| verdict["allowed"] == true)
+            .count(),
+        20,
+        "{verdicts:?}"
+    );
 
-    anonymous.post(&url.path().replace(&tenant.name, "another"), &review(0)).fails(401);
+    anonymous
+        .post(&url.path().replace(&tenant.name, "another"), &review(0))
+        .fails(401);
 }
 
 #[test]
 fn it_counts_what_controllers_make_and_refuses_in_a_resource_quotas_words() {
     let hard = json!({"requests.cpu": "1", "requests.memory": "1Gi"});
-    let (tenant, plain) = (with_quota(hard.clone()), Tenant::with_spec(json!({"namespaceQuota": hard})));
+    let (tenant, plain) = (
+        with_quota(hard.clone()),
+        Tenant::with_spec(json!({"namespaceQuota": hard})),
+    );
     let words = |pod: &Value| {
-        let [ours, theirs] =
-            [&tenant, &plain].map(|one| one.admin.post("/api/v1/namespaces/default/pods", pod).fails(403));
-        assert!(ours.ends_with(&theirs.replace("kubeveil-quota", "tenant")), "{ours}\n{theirs}");
+        let [ours, theirs] = [&tenant, &plain].map(|one| {
+            one.admin
+                .post("/api/v1/namespaces/default/pods", pod)
+                .fails(403)
+        });
+        assert!(
+            ours.ends_with(&theirs.replace("kubeveil-quota", "tenant")),
+            "{ours}\n{theirs}"
+        );
     };
     words(&pod("silent", &json!({})));
     let mut large = pod("large", &json!({"cpu": "0.6", "memory": "1Gi"}));
@@ -102,46 +162,78 @@ fn it_counts_what_controllers_make_and_refuses_in_a_resource_quotas_words() {
 
     let mut template = pod("", &json!({"cpu": "400m", "memory": "1Mi"}));
     template["metadata"] = json!({"labels": {"app": "web"}});
-    let spec = json!({"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template});
+    let spec =
+        json!({"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template});
     let sets = "/apis/apps/v1/namespaces/kube-system/replicasets";
-    tenant.admin.post(sets, &json!({"metadata": {"name": "web"}, "spec": spec})).ok();
+    tenant
+        .admin
+        .post(sets, &json!({"metadata": {"name": "web"}, "spec": spec}))
+        .ok();
     eventually("the third pod to be refused", || {
         let status = tenant.admin.get(&format!("{sets}/web")).ok()["status"].take();
         (status["replicas"] == 2 && status.to_string().contains("exceeded quota: tenant"))
             .then_some(())
             .ok_or(status)
     });
-    let described = tenant.gateway().kubeveil(&format!("tenant describe {}", tenant.name)).ok();
+    let described = tenant
+        .gateway()
+        .kubeveil(&format!("tenant describe {}", tenant.name))
+        .ok();
     assert!(
-        described.lines().any(|line| line.split_whitespace().eq(["<all>", "requests.cpu", "800m", "1"])),
+        described.lines().any(|line| line.split_whitespace().eq([
+            "<all>",
+            "requests.cpu",
+            "800m",
+            "1"
+        ])),
         "{described}"
     );
 
     let claims = "/api/v1/namespaces/default/persistentvolumeclaims";
     tenant.admin.post(claims, &claim("1536Mi")).ok();
-    assert!(tenant.admin.post(claims, &claim("1Gi")).fails(403).contains("used: requests.storage=1536Mi"));
+    assert!(
+        tenant
+            .admin
+            .post(claims, &claim("1Gi"))
+            .fails(403)
+            .contains("used: requests.storage=1536Mi")
+    );
 
     tenant.patch_spec(json!({"quota": null}));
-    eventually("the quota to be lifted", || tenant.admin.post(claims, &claim("9Gi")).result());
-    tenant.host.get(&format!("{CONFIGURATIONS}/kubeveil-quota-{}", tenant.name)).fails(404);
+    eventually("the quota to be lifted", || {
+        tenant.admin.post(claims, &claim("9Gi")).result()
+    });
+    tenant
+        .host
+        .get(&format!("{CONFIGURATIONS}/kubeveil-quota-{}", tenant.name))
+        .fails(404);
 }
 
 #[test]
 fn an_update_and_a_pod_that_has_ended_count_as_they_should() {
     let tenant = with_quota(json!({"pods": 1, "services.nodeports": 0}));
     tenant.patch_spec(json!({"allow": {"serviceTypes": ["NodePort"]}}));
-    tenant.admin.kubectl("create service clusterip web --tcp 80").ok();
+    tenant
+        .admin
+        .kubectl("create service clusterip web --tcp 80")
+        .ok();
     wait_until("the quota to refuse a node port", || {
-        let patched = tenant
-            .admin
-            .patch("/api/v1/namespaces/default/services/web", &json!({"spec": {"type": "NodePort"}}));
-        patched.fails(403).contains("requested: services.nodeports=1")
+        let patched = tenant.admin.patch(
+            "/api/v1/namespaces/default/services/web",
+            &json!({"spec": {"type": "NodePort"}}),
+        );
+        patched
+            .fails(403)
+            .contains("requested: services.nodeports=1")
     });
 
     create_pod(&tenant.admin, "default", "first", &json!({})).ok();
     create_pod(&tenant.admin, "kube-system", "second", &json!({})).fails(403);
     let status = tenant.host_path("/api/v1/namespaces/default/pods/first/status");
-    tenant.host.patch(&status, &json!({"status": {"phase": "Succeeded"}})).ok();
+    tenant
+        .host
+        .patch(&status, &json!({"status": {"phase": "Succeeded"}}))
+        .ok();
     create_pod(&tenant.admin, "kube-system", "second", &json!({})).ok();
 }
 
@@ -153,8 +245,10 @@ fn a_new_quota_counts_more_pods_than_fit_on_a_page() {
     }
     tenant.patch_spec(json!({"quota": {"pods": 100}}));
     wait_until("the quota to count every pod", || {
-        let answer =
-            tenant.admin.post("/api/v1/namespaces/default/pods?dryRun=All", &pod("more", &json!({})));
+        let answer = tenant.admin.post(
+            "/api/v1/namespaces/default/pods?dryRun=All",
+            &pod("more", &json!({})),
+        );
         answer.status == 403 && answer.fails(403).contains("used: pods=110")
     });
 }

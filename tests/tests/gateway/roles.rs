@@ -9,19 +9,30 @@ const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
 const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 
 fn helm(tenant: &Tenant, action: &str, flags: &str) -> kubeveil_tests::Output {
-    let chart =
-        if action == "install" { source("parity/operator").display().to_string() } else { String::new() };
-    tenant.admin.bash(&format!("helm {action} operator {chart} -n default {flags}"))
+    let chart = if action == "install" {
+        source("parity/operator").display().to_string()
+    } else {
+        String::new()
+    };
+    tenant.admin.bash(&format!(
+        "helm {action} operator {chart} -n default {flags}"
+    ))
 }
 
 /// The account `default/NAME`, at the gateway and straight at the host.
 fn account(tenant: &Tenant, name: &str) -> [Client; 2] {
     let token = tenant.admin.service_account_token("default", name);
-    [tenant.admin.with_token(&token), tenant.host.with_token(&token)]
+    [
+        tenant.admin.with_token(&token),
+        tenant.host.with_token(&token),
+    ]
 }
 
 fn bind_to_bot(tenant: &Tenant, role: &str, rules: Value) {
-    tenant.admin.post(ROLES, &json!({"metadata": {"name": role}, "rules": rules})).ok();
+    tenant
+        .admin
+        .post(ROLES, &json!({"metadata": {"name": role}, "rules": rules}))
+        .ok();
     tenant
         .admin
         .kubectl(&format!(
@@ -32,8 +43,10 @@ fn bind_to_bot(tenant: &Tenant, role: &str, rules: Value) {
 
 /// What the host has for this tenant's own roles and bindings.
 fn on_the_host(tenant: &Tenant) -> Vec<String> {
-    let listed =
-        tenant.host.kubectl("get clusterroles,clusterrolebindings,rolebindings -A --no-headers").ok();
+    let listed = tenant
+        .host
+        .kubectl("get clusterroles,clusterrolebindings,rolebindings -A --no-headers")
+        .ok();
     let is_one = |line: &&str| {
         line.contains(&format!(":{}:", tenant.name))
             || (line.starts_with(&tenant.name) && line.contains("kubeveil-cluster-"))
@@ -59,9 +72,15 @@ fn two_tenants_install_one_chart_and_each_operator_sees_only_its_own() {
     create_marked(&other.admin, "default", "theirs");
     one.admin.create_namespace("later");
     create_marked(&one.admin, "later", "ours");
-    assert_eq!(watch.summaries_until("ADDED later/ours"), ["ADDED later/ours"]);
+    assert_eq!(
+        watch.summaries_until("ADDED later/ours"),
+        ["ADDED later/ours"]
+    );
     assert_eq!(names(&operator.get(MARKED).ok()), ["later/ours"]);
-    assert_eq!(names(&operator.get("/api/v1/namespaces").ok()), ["default", "kube-system", "later"]);
+    assert_eq!(
+        names(&operator.get("/api/v1/namespaces").ok()),
+        ["default", "kube-system", "later"]
+    );
     operator.get("/api/v1/secrets").fails(403);
     operator.get("/api/v1/persistentvolumes").fails(403);
     assert_eq!(names(&one.admin.get(BINDINGS).ok()), ["operator"]);
@@ -81,7 +100,9 @@ fn two_tenants_install_one_chart_and_each_operator_sees_only_its_own() {
     helm(one, "uninstall", "--wait").ok();
     watch.rest();
     eventually("nothing to be left", || {
-        Some(on_the_host(one)).filter(|left| !left.is_empty()).map_or(Ok(()), Err)
+        Some(on_the_host(one))
+            .filter(|left| !left.is_empty())
+            .map_or(Ok(()), Err)
     });
     create_marked(&other.admin, "default", "still");
     assert_eq!(
@@ -91,10 +112,16 @@ fn two_tenants_install_one_chart_and_each_operator_sees_only_its_own() {
 
     other
         .admin
-        .patch(&format!("{BINDINGS}/operator"), &json!({"metadata": {"finalizers": ["example.com/hold"]}}))
+        .patch(
+            &format!("{BINDINGS}/operator"),
+            &json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+        )
         .ok();
     assert!(!on_the_host(other).is_empty());
-    other.gateway().kubeveil(&format!("tenant delete {}", other.name)).ok();
+    other
+        .gateway()
+        .kubeveil(&format!("tenant delete {}", other.name))
+        .ok();
     assert_eq!(on_the_host(other), [""; 0]);
 }
 
@@ -102,14 +129,29 @@ fn two_tenants_install_one_chart_and_each_operator_sees_only_its_own() {
 fn a_role_for_everything_gives_what_an_admin_has_and_joins_no_role_of_the_host() {
     let (tenant, other) = (Tenant::create(), Tenant::create());
     let [bot, direct] = account(&tenant, "bot");
-    bind_to_bot(&tenant, "all", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    bind_to_bot(
+        &tenant,
+        "all",
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+    );
     let labels = json!({"rbac.authorization.k8s.io/aggregate-to-view": "true", "kubernetes.io/bootstrapping": "rbac-defaults"});
-    bot.patch(&format!("{ROLES}/all"), &json!({"metadata": {"labels": labels}})).ok();
+    bot.patch(
+        &format!("{ROLES}/all"),
+        &json!({"metadata": {"labels": labels}}),
+    )
+    .ok();
     bot.create_namespace("by-bot");
-    bot.post(&configmaps("by-bot"), &json!({"metadata": {"name": "a"}})).ok();
+    bot.post(&configmaps("by-bot"), &json!({"metadata": {"name": "a"}}))
+        .ok();
 
     let may = |what: &str| {
-        direct.kubectl(&format!("auth can-i {what} -n {}", tenant.host_namespace("default"))).code == Some(0)
+        direct
+            .kubectl(&format!(
+                "auth can-i {what} -n {}",
+                tenant.host_namespace("default")
+            ))
+            .code
+            == Some(0)
     };
     assert!(may("create pods"));
     for what in [
@@ -121,20 +163,34 @@ fn a_role_for_everything_gives_what_an_admin_has_and_joins_no_role_of_the_host()
     ] {
         assert!(!may(what), "{what}");
     }
-    assert!(!names(&other.admin.get(ROLES).ok()).iter().any(|name| name.ends_with("all")));
+    assert!(
+        !names(&other.admin.get(ROLES).ok())
+            .iter()
+            .any(|name| name.ends_with("all"))
+    );
 
     // Once this has been aggregated, the tenant's role has had its turn too.
     let probe = format!("probe-{}", tenant.name);
     let rules = json!([{"apiGroups": ["example.com"], "resources": [probe], "verbs": ["get"]}]);
     let labels = json!({"rbac.authorization.k8s.io/aggregate-to-view": "true"});
-    tenant.host.post(ROLES, &json!({"metadata": {"name": probe, "labels": labels}, "rules": rules})).ok();
+    tenant
+        .host
+        .post(
+            ROLES,
+            &json!({"metadata": {"name": probe, "labels": labels}, "rules": rules}),
+        )
+        .ok();
     let view = eventually("the host to aggregate", || {
         Some(tenant.host.get(&format!("{ROLES}/view")).ok())
             .filter(|view| view.to_string().contains(&probe))
             .ok_or(())
     });
     tenant.host.delete(&format!("{ROLES}/{probe}")).ok();
-    assert!(each(&view["rules"]).flat_map(|rule| each(&rule["verbs"])).all(|verb| text(verb) != "*"));
+    assert!(
+        each(&view["rules"])
+            .flat_map(|rule| each(&rule["verbs"]))
+            .all(|verb| text(verb) != "*")
+    );
 }
 
 #[test]
@@ -149,12 +205,24 @@ fn the_right_to_write_roles_is_no_right_to_gain_more() {
     );
     bot.get(&format!("{ROLES}/writer")).ok();
     let everything = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]});
-    assert!(bot.patch(&format!("{ROLES}/writer"), &everything).fails(403).contains("escalate"));
-    bot.kubectl("create clusterrolebinding more --clusterrole cluster-admin --serviceaccount default:bot")
-        .fails("bind");
+    assert!(
+        bot.patch(&format!("{ROLES}/writer"), &everything)
+            .fails(403)
+            .contains("escalate")
+    );
+    bot.kubectl(
+        "create clusterrolebinding more --clusterrole cluster-admin --serviceaccount default:bot",
+    )
+    .fails("bind");
     bot.get(ROLES).fails(403);
-    tenant.admin.patch(&format!("{ROLES}/view"), &everything).fails(403);
-    tenant.admin.delete(&format!("{ROLES}/kubeveil-gateway")).fails(404);
+    tenant
+        .admin
+        .patch(&format!("{ROLES}/view"), &everything)
+        .fails(403);
+    tenant
+        .admin
+        .delete(&format!("{ROLES}/kubeveil-gateway"))
+        .fails(404);
 }
 
 #[test]
@@ -162,17 +230,31 @@ fn a_chart_that_needs_a_webhook_or_a_crd_is_pointed_to_the_syncer() {
     let tenant = Tenant::create();
     helm(&tenant, "install", "--set webhook=true").fails("kubeveil-syncer");
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "as.b.c"}});
-    tenant.admin.kubectl_with_input("apply --validate=false -f -", &crd.to_string()).fails("kubeveil-syncer");
+    tenant
+        .admin
+        .kubectl_with_input("apply --validate=false -f -", &crd.to_string())
+        .fails("kubeveil-syncer");
     assert_eq!(on_the_host(&tenant), [""; 0]);
 }
 
 #[test]
 fn a_binding_at_the_host_cannot_refer_to_another_tenants_role() {
     let (tenant, other) = (Tenant::create(), Tenant::create());
-    other.admin.kubectl("create clusterrole grows --verb get --resource pods").ok();
-    tenant.admin.kubectl("create rolebinding own --clusterrole admin --serviceaccount default:binder").ok();
-    let binder = tenant.host.with_token(&tenant.admin.service_account_token("default", "binder"));
-    let (namespace, role) = (tenant.host_namespace("default"), format!("kubeveil-role:{}:grows", other.name));
+    other
+        .admin
+        .kubectl("create clusterrole grows --verb get --resource pods")
+        .ok();
+    tenant
+        .admin
+        .kubectl("create rolebinding own --clusterrole admin --serviceaccount default:binder")
+        .ok();
+    let binder = tenant
+        .host
+        .with_token(&tenant.admin.service_account_token("default", "binder"));
+    let (namespace, role) = (
+        tenant.host_namespace("default"),
+        format!("kubeveil-role:{}:grows", other.name),
+    );
     let bind = format!(
         "-n {namespace} create rolebinding theirs --clusterrole {role} --serviceaccount {namespace}:binder"
     );
@@ -182,15 +264,32 @@ fn a_binding_at_the_host_cannot_refer_to_another_tenants_role() {
 #[test]
 fn a_new_tenant_does_not_inherit_the_bindings_of_one_that_was_removed_by_force() {
     let tenant = Tenant::create();
-    tenant.admin.kubectl("create clusterrolebinding left --clusterrole cluster-admin --user ann").ok();
+    tenant
+        .admin
+        .kubectl("create clusterrolebinding left --clusterrole cluster-admin --user ann")
+        .ok();
     let stored = |name: &str| {
-        format!("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeveil-object:{name}:left")
+        format!(
+            "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeveil-object:{name}:left"
+        )
     };
-    let (mut left, heir) = (tenant.host.get(&stored(&tenant.name)).ok(), format!("{}-b", tenant.name));
+    let (mut left, heir) = (
+        tenant.host.get(&stored(&tenant.name)).ok(),
+        format!("{}-b", tenant.name),
+    );
     left["metadata"]["name"] = format!("kubeveil-object:{heir}:left").into();
     left["metadata"]["labels"]["stored.kubeveil.dev/tenant"] = heir.clone().into();
     left["metadata"]["resourceVersion"].take();
-    tenant.host.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &left).ok();
-    tenant.gateway().kubeveil(&format!("tenant create {heir}")).ok();
+    tenant
+        .host
+        .post(
+            "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+            &left,
+        )
+        .ok();
+    tenant
+        .gateway()
+        .kubeveil(&format!("tenant create {heir}"))
+        .ok();
     tenant.host.get(&stored(&heir)).fails(404);
 }

@@ -23,7 +23,9 @@ pub(crate) struct Discovered {
 impl Discovered {
     /// `RESOURCE[.GROUP]`
     pub(crate) fn qualified(&self) -> String {
-        format!("{}.{}", self.plural, self.group).trim_end_matches('.').into()
+        format!("{}.{}", self.plural, self.group)
+            .trim_end_matches('.')
+            .into()
     }
 
     /// `/api/VERSION` or `/apis/GROUP/VERSION`
@@ -38,10 +40,18 @@ impl Discovered {
 /// Aggregated discovery, flattened.
 pub(crate) fn discover(client: &Client) -> Vec<Discovered> {
     let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-    let documents =
-        ["/api", "/apis"].map(|path| client.request("GET", path).header("accept", accept).send().ok());
+    let documents = ["/api", "/apis"].map(|path| {
+        client
+            .request("GET", path)
+            .header("accept", accept)
+            .send()
+            .ok()
+    });
     let mut found = Vec::new();
-    for group in documents.iter().flat_map(|document| each(&document["items"])) {
+    for group in documents
+        .iter()
+        .flat_map(|document| each(&document["items"]))
+    {
         for version in each(&group["versions"]) {
             let (group, name) = (text(&group["metadata"]["name"]), text(&version["version"]));
             let kind = |resource: &Value| match &resource["responseKind"] {
@@ -56,7 +66,9 @@ pub(crate) fn discover(client: &Client) -> Vec<Discovered> {
                     version: name.into(),
                     plural: text(&resource["resource"]).into(),
                     is_namespaced: resource["scope"] == "Namespaced",
-                    verbs: each(&resource["verbs"]).map(|verb| text(verb).into()).collect(),
+                    verbs: each(&resource["verbs"])
+                        .map(|verb| text(verb).into())
+                        .collect(),
                     kind: kind(resource),
                     subresources: each(&resource["subresources"])
                         .map(|sub| (text(&sub["subresource"]).into(), kind(sub)))
@@ -87,7 +99,10 @@ pub(crate) fn configmaps(namespace: &str) -> String {
 #[track_caller]
 pub(crate) fn create_marked(client: &Client, namespace: &str, name: &str) -> Value {
     client
-        .post(&configmaps(namespace), &json!({"metadata": {"name": name, "labels": {"marked": "yes"}}}))
+        .post(
+            &configmaps(namespace),
+            &json!({"metadata": {"name": name, "labels": {"marked": "yes"}}}),
+        )
         .ok()
 }
 
@@ -99,8 +114,7 @@ pub(crate) fn version(object: &Value) -> &str {
 /// Installs a namespaced CRD on the host unless it is there, and waits until it is served.
 pub(crate) fn install_crd(host: &Client, group: &str, kind: &str) {
     let plural = format!("{}s", kind.to_lowercase());
-    let schema =
-        json!({"type": "object", "description": "A sample.", "x-kubernetes-preserve-unknown-fields": true});
+    let schema = json!({"type": "object", "description": "A sample.", "x-kubernetes-preserve-unknown-fields": true});
     let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {
         "group": group,
         "scope": "Namespaced",
@@ -110,7 +124,12 @@ pub(crate) fn install_crd(host: &Client, group: &str, kind: &str) {
             "schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}},
         }],
     }});
-    let created = host.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+    let created = host.post(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+        &crd,
+    );
     assert!(matches!(created.status, 201 | 409), "{created:?}");
-    eventually("the CRD to be served", || host.get(&format!("/apis/{group}/v1/{plural}")).result());
+    eventually("the CRD to be served", || {
+        host.get(&format!("/apis/{group}/v1/{plural}")).result()
+    });
 }

@@ -1,11 +1,15 @@
 //! A host that the last release has set up.
 
-use kubeveil_tests::{Client, Gateway, Host, Output, Tenant, eventually, json, run, tools, wait_until};
+use kubeveil_tests::{
+    Client, Gateway, Host, Output, Tenant, eventually, json, run, tools, wait_until,
+};
 
 use crate::support::{MARKED, create_marked};
 
 fn kubeveil(host: &Host, arguments: &str) -> Output {
-    run(tools::under_test("kubeveil").env("KUBECONFIG", host.admin.kubeconfig()).args(arguments.split(' ')))
+    run(tools::under_test("kubeveil")
+        .env("KUBECONFIG", host.admin.kubeconfig())
+        .args(arguments.split(' ')))
 }
 
 fn run_with_volume(admin: &Client, name: &str, volume: &str) -> Output {
@@ -23,19 +27,31 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     let (name, admin) = (&tenant.name, &tenant.admin);
     admin.create_namespace("shop");
     create_marked(admin, "shop", "kept");
-    admin.kubectl("create clusterrole reader --verb list --resource configmaps").ok();
-    admin.kubectl("create clusterrolebinding readers --clusterrole reader --group dev").ok();
-    let (ann, revoked, bot) =
-        (tenant.user("ann", &["dev"]), tenant.user("bob", &["dev"]), tenant.service_account("shop", "bot"));
+    admin
+        .kubectl("create clusterrole reader --verb list --resource configmaps")
+        .ok();
+    admin
+        .kubectl("create clusterrolebinding readers --clusterrole reader --group dev")
+        .ok();
+    let (ann, revoked, bot) = (
+        tenant.user("ann", &["dev"]),
+        tenant.user("bob", &["dev"]),
+        tenant.service_account("shop", "bot"),
+    );
     old.kubeveil(&format!("revoke {name} --user bob")).ok();
-    eventually("the default account", || run_with_volume(admin, "files", NFS).result());
+    eventually("the default account", || {
+        run_with_volume(admin, "files", NFS).result()
+    });
     let open = json!({"metadata": {"name": "open"}, "spec": {"podSelector": {}, "egress": [{"to": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]}]}});
     let policies = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies";
     admin.post(policies, &open).ok();
     admin.kubectl("label namespace shop trusted=yes").ok();
     let from = json!([{"from": [{"namespaceSelector": {"matchLabels": {"trusted": "yes"}}}]}]);
-    let hosts = json!({"metadata": {"name": "hosts"}, "spec": {"podSelector": {}, "ingress": from}});
-    host.admin.post(&policies.replace("shop", "default"), &hosts).ok();
+    let hosts =
+        json!({"metadata": {"name": "hosts"}, "spec": {"podSelector": {}, "ingress": from}});
+    host.admin
+        .post(&policies.replace("shop", "default"), &hosts)
+        .ok();
     let rbac = "/apis/rbac.authorization.k8s.io/v1";
     let stored = |admin: &Client| {
         let paths = [
@@ -47,7 +63,11 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     };
     let before = stored(admin);
 
-    let enforced = || host.admin.kubectl("get validatingadmissionpolicies -o name").ok();
+    let enforced = || {
+        host.admin
+            .kubectl("get validatingadmissionpolicies -o name")
+            .ok()
+    };
     let old_policies = enforced();
     let refusal = kubeveil(&host, "init").fails("--accept-new-defaults");
     for finding in [
@@ -68,7 +88,8 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     let new = Gateway::builder(&host).start();
     old.terminate();
 
-    let [admin, ann, revoked, bot] = [admin, &ann, &revoked, &bot].map(|client| client.at(&new.url()));
+    let [admin, ann, revoked, bot] =
+        [admin, &ann, &revoked, &bot].map(|client| client.at(&new.url()));
     assert_eq!(stored(&admin), before);
     assert_eq!(ann.get(MARKED).ok()["items"], before[0]);
     revoked.get(MARKED).fails(401);
@@ -82,7 +103,12 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
         admin.get(&format!("{policies}/open")).ok()["spec"]["egress"]
             == json!([{"to": [{"ipBlock": {"cidr": "10.5.0.0/16"}}]}])
     });
-    let starter = admin.get(&format!("{policies}/allow-tenant-and-outbound")).ok();
-    assert!(starter["spec"].to_string().contains("192.168.0.0/16"), "{starter}");
+    let starter = admin
+        .get(&format!("{policies}/allow-tenant-and-outbound"))
+        .ok();
+    assert!(
+        starter["spec"].to_string().contains("192.168.0.0/16"),
+        "{starter}"
+    );
     old.kubeveil("init").fails("kubeveil 0.2");
 }

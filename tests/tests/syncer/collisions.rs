@@ -19,10 +19,30 @@ fn slice(service: &str) -> Value {
 fn a_pod_waits_while_its_target_is_the_hosts_or_another_clusters() {
     let space = plain().space();
     for (name, resource, object, mut volume) in [
-        ("a", "secrets", of_neighbour(), json!({"secret": {"secretName": "a-v"}})),
-        ("b", "configmaps", json!({}), json!({"configMap": {"name": "b-v"}})),
-        ("c", "persistentvolumeclaims", claim(""), json!({"persistentVolumeClaim": {"claimName": "c-v"}})),
-        ("d", "persistentvolumeclaims", claim(""), json!({"ephemeral": {"volumeClaimTemplate": claim("")}})),
+        (
+            "a",
+            "secrets",
+            of_neighbour(),
+            json!({"secret": {"secretName": "a-v"}}),
+        ),
+        (
+            "b",
+            "configmaps",
+            json!({}),
+            json!({"configMap": {"name": "b-v"}}),
+        ),
+        (
+            "c",
+            "persistentvolumeclaims",
+            claim(""),
+            json!({"persistentVolumeClaim": {"claimName": "c-v"}}),
+        ),
+        (
+            "d",
+            "persistentvolumeclaims",
+            claim(""),
+            json!({"ephemeral": {"volumeClaimTemplate": claim("")}}),
+        ),
     ] {
         let foreign = space.pair(resource, &format!("{name}-v")).host;
         foreign.create(object);
@@ -38,8 +58,12 @@ fn a_pod_waits_while_its_target_is_the_hosts_or_another_clusters() {
 #[test]
 fn a_pod_is_withdrawn_when_another_cluster_takes_its_targets_name() {
     let space = plain().space();
-    let [exposed, supplied] = ["exposed", "supplied"]
-        .map(|name| space.pod(name, json!({"volumes": [{"name": "v", "secret": {"secretName": name}}]})));
+    let [exposed, supplied] = ["exposed", "supplied"].map(|name| {
+        space.pod(
+            name,
+            json!({"volumes": [{"name": "v", "secret": {"secretName": name}}]}),
+        )
+    });
     exposed.host.get();
     supplied.host.get();
     space.pair("secrets", "supplied").host.create(json!({}));
@@ -53,13 +77,21 @@ fn a_pod_is_withdrawn_when_another_cluster_takes_its_targets_name() {
 fn every_renamed_reference_is_guarded() {
     let (first, second) = (full().space_named("g"), full().space_named("f-x-g"));
     let service = json!({"spec": {"ports": [{"port": 80}]}});
-    first.create("services", "a-x-f", service.clone()).host.get();
-    first.create("persistentvolumeclaims", "a-x-f", claim("")).host.get();
-    first.create("serviceaccounts", "a-x-f", json!({})).host.get();
+    first
+        .create("services", "a-x-f", service.clone())
+        .host
+        .get();
+    first
+        .create("persistentvolumeclaims", "a-x-f", claim(""))
+        .host
+        .get();
+    first
+        .create("serviceaccounts", "a-x-f", json!({}))
+        .host
+        .get();
     second.create("serviceaccounts", "a", json!({}));
 
-    let ingress =
-        |name| json!({"spec": {"defaultBackend": {"service": {"name": name, "port": {"number": 80}}}}});
+    let ingress = |name| json!({"spec": {"defaultBackend": {"service": {"name": name, "port": {"number": 80}}}}});
     let mut clone = claim("");
     clone["spec"]["dataSource"] = json!({"kind": "PersistentVolumeClaim", "name": "a"});
     let pod = json!({"spec": {"serviceAccountName": "a", "containers": [{"name": "app", "image": "app:1"}]}});
@@ -91,8 +123,10 @@ fn every_renamed_reference_is_guarded() {
 fn a_secret_waits_while_another_clusters_pod_would_mount_it() {
     let (space, name) = (plain().space(), "long-".repeat(12) + "name");
     let mut theirs = of_neighbour();
-    let volume = json!({"name": "v", "secret": {"secretName": space.host_name(&name), "optional": true}});
-    theirs["spec"] = json!({"containers": [{"name": "app", "image": "app:1"}], "volumes": [volume]});
+    let volume =
+        json!({"name": "v", "secret": {"secretName": space.host_name(&name), "optional": true}});
+    theirs["spec"] =
+        json!({"containers": [{"name": "app", "image": "app:1"}], "volumes": [volume]});
     let lurking = space.pair("pods", "lurking").host;
     lurking.create(theirs);
     let secret = space.create(

@@ -11,14 +11,18 @@ fn data_is_on_the_host_only_while_it_is_needed() {
     let long = format!("{}.example.com", "b".repeat(51));
     let config = space.create("configmaps", &long, json!({"data": {"a": "1", "b": "1"}}));
     let secret = space.create("secrets", "login", json!({"data": {"a": "MQ=="}}));
-    let container = json!({"name": "app", "image": "app:1", "envFrom": [{"secretRef": {"name": "login"}}]});
+    let container =
+        json!({"name": "app", "image": "app:1", "envFrom": [{"secretRef": {"name": "login"}}]});
     let pod = space.pod(
         "web",
         json!({"containers": [container], "volumes": [{"name": "v", "configMap": {"name": long}}]}),
     );
 
     let spec = pod.host.get()["spec"].take();
-    assert_eq!(spec["volumes"][0]["configMap"]["name"], config.host.get()["metadata"]["name"]);
+    assert_eq!(
+        spec["volumes"][0]["configMap"]["name"],
+        config.host.get()["metadata"]["name"]
+    );
     assert_eq!(
         spec["containers"][0]["envFrom"][0]["secretRef"]["name"],
         secret.host.get()["metadata"]["name"]
@@ -38,12 +42,13 @@ fn data_is_on_the_host_only_while_it_is_needed() {
 
 #[test]
 fn a_forced_token_secret_becomes_opaque() {
-    let annotations =
-        json!({"vcluster.loft.sh/force-sync": "true", "kubernetes.io/service-account.name": "default"});
-    let object =
-        json!({"metadata": {"annotations": annotations}, "type": "kubernetes.io/service-account-token"});
+    let annotations = json!({"vcluster.loft.sh/force-sync": "true", "kubernetes.io/service-account.name": "default"});
+    let object = json!({"metadata": {"annotations": annotations}, "type": "kubernetes.io/service-account-token"});
     let secret = plain().space().create("secrets", "token", object);
-    assert_eq!(secret.host.until(|copy| copy.has("data.token"))["type"], "Opaque");
+    assert_eq!(
+        secret.host.until(|copy| copy.has("data.token"))["type"],
+        "Opaque"
+    );
     secret.delete();
 }
 
@@ -56,7 +61,10 @@ fn colliding_names_neither_overwrite_nor_expose() {
     let secret = first.create("secrets", "a-x-b", forced("MQ=="));
     secret.host.get();
     let later = second.create("secrets", "a", forced("Mg=="));
-    second.event("a", "Secret b-x-c/a and Secret c/a-x-b have the same host name");
+    second.event(
+        "a",
+        "Secret b-x-c/a and Secret c/a-x-b have the same host name",
+    );
     let reader = second.pod("reader", mounting("a"));
     second.event("reader", "have the same host name");
     later.inner.delete();

@@ -23,7 +23,10 @@ fn real_pods_see_only_the_virtual_cluster() {
     let cluster = cluster.started();
     let gateway = json!({"addresses": [{"ip": "10.0.2.100"}], "ports": [{"name": "https", "port": cluster.port.number()}]});
     Object::new(&host, "endpoints", "team-a", "vc").create(json!({"subsets": [gateway]}));
-    wait_for(&cluster, "-n kube-system --for=condition=Available deployment/coredns");
+    wait_for(
+        &cluster,
+        "-n kube-system --for=condition=Available deployment/coredns",
+    );
 
     a_pod_reaches_the_virtual_api(&cluster);
     a_file_on_a_claim_outlives_its_pod(&cluster);
@@ -42,7 +45,8 @@ fn real_pods_see_only_the_virtual_cluster() {
 
 /// Now the virtual control plane is in the guest too, on a volume, beside the tenant's pods.
 fn the_chart_runs_the_image(host: &Client, url: &str) {
-    let on_the_node = json!({"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]});
+    let on_the_node =
+        json!({"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]});
     Object::new(host, "persistentvolumes", "", "control-plane").create(json!({"spec": {
         "storageClassName": "control-plane",
         "accessModes": ["ReadWriteOnce"],
@@ -56,42 +60,87 @@ fn the_chart_runs_the_image(host: &Client, url: &str) {
         "persistence": {"storageClass": "control-plane"},
         "corednsImage": "coredns:lab",
     }));
-    Lab::wait(host, "-n team-b wait --for=jsonpath={.status.readyReplicas}=1 statefulset/charted");
+    Lab::wait(
+        host,
+        "-n team-b wait --for=jsonpath={.status.readyReplicas}=1 statefulset/charted",
+    );
     let admin = admin_of(host, "charted", "team-b", url);
-    eventually("the node port to lead to the syncer", || admin.kubectl("get --raw /readyz").result());
+    eventually("the node port to lead to the syncer", || {
+        admin.kubectl("get --raw /readyz").result()
+    });
     admin.wait_for_namespace("default");
     admin.kubectl("run shell --image=busybox:lab").ok();
     Lab::wait(&admin, "wait --for=condition=Ready pod/shell");
-    Lab::wait(&admin, "-n kube-system wait --for=condition=Available deployment/coredns");
+    Lab::wait(
+        &admin,
+        "-n kube-system wait --for=condition=Available deployment/coredns",
+    );
 
     let lookup = "exec shell -- nslookup -type=a kubernetes.default.svc.cluster.local";
     let service = Object::new(host, "services", "team-b", "charted").get();
-    assert!(eventually("DNS", || admin.kubectl(lookup).result()).contains(service.text("spec.clusterIP")));
+    assert!(
+        eventually("DNS", || admin.kubectl(lookup).result())
+            .contains(service.text("spec.clusterIP"))
+    );
 
     let command = "-n team-b exec charted-0 -- kubeveil-syncer";
-    let ann =
-        Client::from_kubeconfig(&host.kubectl(&format!("{command} kubeconfig --user ann")).ok()).at(url);
+    let ann = Client::from_kubeconfig(
+        &host
+            .kubectl(&format!("{command} kubeconfig --user ann"))
+            .ok(),
+    )
+    .at(url);
     assert!(ann.kubectl("auth whoami").ok().contains("ann"));
-    assert!(host.kubectl(&format!("{command} snapshot save /data/snapshot")).stderr.contains("Saved"));
+    assert!(
+        host.kubectl(&format!("{command} snapshot save /data/snapshot"))
+            .stderr
+            .contains("Saved")
+    );
     release.uninstall();
 }
 
-/// CoreDNS finds the API through its variables, and checks it against its mounted CA. It has only its mounted
-/// token, so it can know a new Service only if all of that works.
+/// CoreDNS finds the API through its variables, and checks it against its mounted CA. It has only
+/// its mounted token, so it can know a new Service only if all of that works.
 fn a_pod_reaches_the_virtual_api(cluster: &Cluster) {
     let space = cluster.space();
-    let service = space.create("services", "fresh", json!({"spec": {"ports": [{"port": 80}]}})).inner.get();
-    let pod = space.pod("shell", json!({"containers": [{"name": "shell", "image": "busybox:lab"}]}));
-    wait_for(cluster, &format!("-n {} --for=condition=Ready pod/shell", space.name));
-    let inside =
-        |command: &str| cluster.admin().kubectl(&format!("-n {} exec shell -- {command}", space.name));
+    let service = space
+        .create(
+            "services",
+            "fresh",
+            json!({"spec": {"ports": [{"port": 80}]}}),
+        )
+        .inner
+        .get();
+    let pod = space.pod(
+        "shell",
+        json!({"containers": [{"name": "shell", "image": "busybox:lab"}]}),
+    );
+    wait_for(
+        cluster,
+        &format!("-n {} --for=condition=Ready pod/shell", space.name),
+    );
+    let inside = |command: &str| {
+        cluster
+            .admin()
+            .kubectl(&format!("-n {} exec shell -- {command}", space.name))
+    };
     let lookup = format!("nslookup -type=a fresh.{}.svc.cluster.local", space.name);
-    assert!(eventually("DNS", || inside(&lookup).result()).contains(service.text("spec.clusterIP")));
+    assert!(
+        eventually("DNS", || inside(&lookup).result()).contains(service.text("spec.clusterIP"))
+    );
 
-    let mounted =
-        |file: &str| inside(&format!("cat /var/run/secrets/kubernetes.io/serviceaccount/{file}")).ok();
+    let mounted = |file: &str| {
+        inside(&format!(
+            "cat /var/run/secrets/kubernetes.io/serviceaccount/{file}"
+        ))
+        .ok()
+    };
     assert_eq!(mounted("ca.crt"), cluster.admin().ca());
-    let user = cluster.admin().with_token(&mounted("token")).kubectl("auth whoami -o json").json();
+    let user = cluster
+        .admin()
+        .with_token(&mounted("token"))
+        .kubectl("auth whoami -o json")
+        .json();
     assert_eq!(
         user.text("status.userInfo.username"),
         format!("system:serviceaccount:{}:default", space.name)
@@ -111,12 +160,25 @@ fn a_file_on_a_claim_outlives_its_pod(cluster: &Cluster) {
         "template": {"metadata": {"labels": {"app": "db"}}, "spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}},
         "volumeClaimTemplates": [template],
     }});
-    cluster.admin().post(&format!("/apis/apps/v1/namespaces/{}/statefulsets", space.name), &set).ok();
+    cluster
+        .admin()
+        .post(
+            &format!("/apis/apps/v1/namespaces/{}/statefulsets", space.name),
+            &set,
+        )
+        .ok();
 
-    let kubectl = |command: &str| cluster.admin().kubectl(&format!("-n {} {command}", space.name));
+    let kubectl = |command: &str| {
+        cluster
+            .admin()
+            .kubectl(&format!("-n {} {command}", space.name))
+    };
     let running = || {
         space.pair("pods", "db-0").inner.get();
-        wait_for(cluster, &format!("-n {} --for=condition=Ready pod/db-0", space.name));
+        wait_for(
+            cluster,
+            &format!("-n {} --for=condition=Ready pod/db-0", space.name),
+        );
         space.pair("pods", "db-0").inner.get()
     };
     let first = running();

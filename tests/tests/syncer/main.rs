@@ -1,6 +1,10 @@
-//! The syncer, end to end, between real API servers. Where no kubelet runs, the tests write what it would.
+//! The syncer, end to end, between real API servers. Where no kubelet runs, the tests write what it
+//! would.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails it")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a panic is how a test's helper fails it"
+)]
 
 mod chart;
 mod cleanup;

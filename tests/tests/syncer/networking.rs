@@ -17,39 +17,70 @@ fn an_ingress_brings_its_secrets_and_gets_its_address() {
         "alb.ingress.kubernetes.io/actions.split": r#"{"forwardConfig":{"targetGroups":[{"serviceName":"blue"}]}}"#,
     });
     let backend = |name| json!({"service": {"name": name, "port": {"number": 80}}});
-    let rules =
-        json!([{"http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend("web")}]}}]);
+    let rules = json!([{"http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend("web")}]}}]);
     let spec = json!({"tls": [{"secretName": "tls"}], "rules": rules});
-    let ingress =
-        space.create("ingresses", "web", json!({"metadata": {"annotations": annotations}, "spec": spec}));
+    let ingress = space.create(
+        "ingresses",
+        "web",
+        json!({"metadata": {"annotations": annotations}, "spec": spec}),
+    );
 
     let copy = ingress.host.get();
     assert_eq!(
         copy["spec"]["rules"][0]["http"]["paths"][0].text("backend.service.name"),
         space.host_name("web")
     );
-    assert_eq!(copy["spec"]["tls"][0].text("secretName"), space.host_name("tls"));
-    assert_eq!(copy.annotation("nginx.ingress.kubernetes.io/auth-secret"), space.host_name("users"));
+    assert_eq!(
+        copy["spec"]["tls"][0].text("secretName"),
+        space.host_name("tls")
+    );
+    assert_eq!(
+        copy.annotation("nginx.ingress.kubernetes.io/auth-secret"),
+        space.host_name("users")
+    );
     assert_eq!(
         copy.annotation("nginx.ingress.kubernetes.io/auth-tls-secret"),
         format!("shared/{}", other.host_name("ca"))
     );
     secrets.iter().for_each(|secret| drop(secret.host.get()));
-    assert_eq!(copy.annotation("nginx.ingress.kubernetes.io/default-backend"), space.host_name("sorry"));
+    assert_eq!(
+        copy.annotation("nginx.ingress.kubernetes.io/default-backend"),
+        space.host_name("sorry")
+    );
     assert_eq!(
         copy.annotation("nginx.ingress.kubernetes.io/auth-url"),
-        format!("http://{}.shared.svc.cluster.local:80/a", other.host_name("auth"))
+        format!(
+            "http://{}.shared.svc.cluster.local:80/a",
+            other.host_name("auth")
+        )
     );
-    ingress.inner.patch(json!({"spec": {"defaultBackend": backend("split")}}));
+    ingress
+        .inner
+        .patch(json!({"spec": {"defaultBackend": backend("split")}}));
     let copy = ingress.host.until(|copy| copy.has("spec.defaultBackend"));
-    let action =
-        format!("alb.ingress.kubernetes.io/actions.{}", copy.text("spec.defaultBackend.service.name"));
-    assert!(copy.annotation(&action).contains(&space.host_name("blue")), "{copy}");
+    let action = format!(
+        "alb.ingress.kubernetes.io/actions.{}",
+        copy.text("spec.defaultBackend.service.name")
+    );
+    assert!(
+        copy.annotation(&action).contains(&space.host_name("blue")),
+        "{copy}"
+    );
 
-    ingress.inner.patch(json!({"spec": {"defaultBackend": backend("other")}}));
-    ingress.host.becomes("spec.defaultBackend.service.name", space.host_name("other"));
-    ingress.host.merge("status", json!({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}}}));
-    ingress.inner.becomes("status.loadBalancer.ingress", json!([{"hostname": "lb.test"}]));
+    ingress
+        .inner
+        .patch(json!({"spec": {"defaultBackend": backend("other")}}));
+    ingress
+        .host
+        .becomes("spec.defaultBackend.service.name", space.host_name("other"));
+    ingress.host.merge(
+        "status",
+        json!({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}}}),
+    );
+    ingress.inner.becomes(
+        "status.loadBalancer.ingress",
+        json!([{"hostname": "lb.test"}]),
+    );
     ingress.delete();
     secrets.iter().for_each(|secret| secret.host.goes());
 }
@@ -82,10 +113,16 @@ fn a_policy_selects_the_same_pods_on_the_host() {
     let spec = policy.host.get()["spec"].take();
     let own = json!({"matchLabels": {"vcluster.loft.sh/managed-by": "full", "vcluster.loft.sh/namespace": space.name}});
     let from = &spec["ingress"][0]["from"];
-    assert_eq!((&spec["podSelector"], &from[1], &from[2]), (&own, &json!({"podSelector": own}), &peers[2]));
+    assert_eq!(
+        (&spec["podSelector"], &from[1], &from[2]),
+        (&own, &json!({"podSelector": own}), &peers[2])
+    );
 
-    let is_selected =
-        |pod: &Value| from[0].entries("podSelector.matchLabels").all(|(key, value)| pod.label(key) == value);
+    let is_selected = |pod: &Value| {
+        from[0]
+            .entries("podSelector.matchLabels")
+            .all(|(key, value)| pod.label(key) == value)
+    };
     assert!(!is_selected(&pod.host.get()) && !from[0].has("namespaceSelector"));
     Object::new(full().admin(), "namespaces", "", &other.name)
         .patch(json!({"metadata": {"labels": {"team": "a"}}}));

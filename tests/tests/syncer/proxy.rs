@@ -13,22 +13,36 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 fn holder(issue: impl FnOnce(&Pki) -> Credential) -> Client {
     let credential = issue(&Pki::stored_in(&plain().data).unwrap().unwrap());
-    plain()
-        .admin()
-        .with_login(Login::Certificate { chain: credential.certificate_pem(), key: credential.key_pem() })
+    plain().admin().with_login(Login::Certificate {
+        chain: credential.certificate_pem(),
+        key: credential.key_pem(),
+    })
 }
 
 #[test]
 fn callers_are_known_by_certificate_token_or_request_header() {
     let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
     let whoami = |client: &Client| {
-        client.request("POST", path).header("x-remote-user", "named").json(&json!({})).send()
+        client
+            .request("POST", path)
+            .header("x-remote-user", "named")
+            .json(&json!({}))
+            .send()
     };
-    let ann = holder(|pki| pki.ca().issue_client(&ClientIdentity::new("ann", ["dev"]), HOUR).unwrap());
+    let ann = holder(|pki| {
+        pki.ca()
+            .issue_client(&ClientIdentity::new("ann", ["dev"]), HOUR)
+            .unwrap()
+    });
     let user = whoami(&ann).ok()["status"]["userInfo"].take();
-    assert_eq!((user.text("username"), &user["groups"]), ("ann", &json!(["dev", "system:authenticated"])));
+    assert_eq!(
+        (user.text("username"), &user["groups"]),
+        ("ann", &json!(["dev", "system:authenticated"]))
+    );
     assert!(ann.get("/api/v1/secrets").fails(403).contains("\"ann\""));
-    let as_admin = ann.request("GET", "/api/v1/secrets").header("impersonate-user", "kubernetes-admin");
+    let as_admin = ann
+        .request("GET", "/api/v1/secrets")
+        .header("impersonate-user", "kubernetes-admin");
     assert!(as_admin.send().fails(403).contains("cannot impersonate"));
     plain()
         .admin()
@@ -36,32 +50,65 @@ fn callers_are_known_by_certificate_token_or_request_header() {
         .fails("\"system:serviceaccount:a:b\" cannot list");
 
     let front = holder(|pki| pki.issue_front_proxy(HOUR).unwrap());
-    assert_eq!(whoami(&front).ok().text("status.userInfo.username"), "named");
-    let bot = plain().admin().with_token(&plain().admin().service_account_token("default", "bot"));
-    assert_eq!(whoami(&bot).ok().text("status.userInfo.username"), "system:serviceaccount:default:bot");
+    assert_eq!(
+        whoami(&front).ok().text("status.userInfo.username"),
+        "named"
+    );
+    let bot = plain()
+        .admin()
+        .with_token(&plain().admin().service_account_token("default", "bot"));
+    assert_eq!(
+        whoami(&bot).ok().text("status.userInfo.username"),
+        "system:serviceaccount:default:bot"
+    );
     whoami(&plain().admin().with_token("made-up")).fails(401);
 
     let nobody = plain().admin().with_login(Login::Anonymous);
     nobody.get("/version").ok();
     nobody.get("/api/v1/pods").fails(403);
-    nobody.get("/api/v1/namespaces/default/pods/web/log").fails(401);
+    nobody
+        .get("/api/v1/namespaces/default/pods/web/log")
+        .fails(401);
 }
 
 #[test]
 fn the_exported_kubeconfig_works_and_the_certificate_follows_the_service() {
     let port = plain().port.number();
     let config = STANDARD
-        .decode(Object::new(host(), "secrets", "shared", "vc-plain").get().text("data.config"))
+        .decode(
+            Object::new(host(), "secrets", "shared", "vc-plain")
+                .get()
+                .text("data.config"),
+        )
         .unwrap();
     assert_eq!(config, fs::read(plain().data.join("kubeconfig")).unwrap());
-    assert_eq!(plain().admin().server(), format!("https://127.0.0.1:{port}"));
+    assert_eq!(
+        plain().admin().server(),
+        format!("https://127.0.0.1:{port}")
+    );
 
     let service = Object::new(host(), "services", "shared", "plain");
-    let ip = service.patch(json!({"spec": {"type": "LoadBalancer"}})).text("spec.clusterIP").to_owned();
-    service.merge("status", json!({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}}}));
+    let ip = service
+        .patch(json!({"spec": {"type": "LoadBalancer"}}))
+        .text("spec.clusterIP")
+        .to_owned();
+    service.merge(
+        "status",
+        json!({"status": {"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}}}),
+    );
     // The name is only checked against the certificate. The connection goes to loopback.
-    let under = |name: &str| plain().admin().kubectl(&format!("--tls-server-name {name} get --raw /version"));
-    for name in ["vc.test", "plain.shared.svc", "kubernetes.default.svc.cluster.local", &ip, "lb.test"] {
+    let under = |name: &str| {
+        plain()
+            .admin()
+            .kubectl(&format!("--tls-server-name {name} get --raw /version"))
+    };
+    for name in [
+        "vc.test",
+        "plain.shared.svc",
+        "kubernetes.default.svc.cluster.local",
+        &ip,
+        "lb.test",
+    ] {
         eventually(name, || under(name).result());
     }
     under("other.test").fails("certificate is valid for");
@@ -81,23 +128,53 @@ fn streams_go_to_the_host_only_after_the_virtual_api_allows_them() {
         format!("{}/log?container=none", pod.inner.path),
         format!("{}/exec?command=id&stdout=1", pod.inner.path),
     );
-    assert!(reader.get(&log).fails(403).contains("cannot get resource \"pods/log\""));
-    admin.bash(&format!("kubectl -n {} {grant}", space.name)).ok();
+    assert!(
+        reader
+            .get(&log)
+            .fails(403)
+            .contains("cannot get resource \"pods/log\"")
+    );
+    admin
+        .bash(&format!("kubectl -n {} {grant}", space.name))
+        .ok();
     wait_until("the grant", || reader.get(&log).status != 403);
-    assert!(reader.get(&exec).fails(403).contains("cannot create resource \"pods/exec\""));
+    assert!(
+        reader
+            .get(&exec)
+            .fails(403)
+            .contains("cannot create resource \"pods/exec\"")
+    );
 
     // These are the host's answers, since its pod has no node and its Service no endpoints.
-    assert_eq!(reader.get(&log).fails(400), "container none is not valid for pod web");
-    assert_eq!(admin.post(&exec, &json!({})).fails(400), "pod web does not have a host assigned");
-    let service =
-        space.create("services", "api", json!({"spec": {"selector": {"a": "b"}, "ports": [{"port": 80}]}}));
+    assert_eq!(
+        reader.get(&log).fails(400),
+        "container none is not valid for pod web"
+    );
+    assert_eq!(
+        admin.post(&exec, &json!({})).fails(400),
+        "pod web does not have a host assigned"
+    );
+    let service = space.create(
+        "services",
+        "api",
+        json!({"spec": {"selector": {"a": "b"}, "ports": [{"port": 80}]}}),
+    );
     space.pair("endpoints", "api").host.get();
-    service.host.until(|copy| !copy.annotation("vcluster.loft.sh/object-uid").is_empty());
-    let message = admin.get(&format!("{}:80/proxy/health", service.inner.path)).fails(503);
-    assert!(message.starts_with("no endpoints available for service \"api"), "{message}");
+    service
+        .host
+        .until(|copy| !copy.annotation("vcluster.loft.sh/object-uid").is_empty());
+    let message = admin
+        .get(&format!("{}:80/proxy/health", service.inner.path))
+        .fails(503);
+    assert!(
+        message.starts_with("no endpoints available for service \"api"),
+        "{message}"
+    );
 
     assert_eq!(
-        admin.get(&format!("{}/absent/log", collection("pods", &space.name))).fails(404),
+        admin
+            .get(&format!("{}/absent/log", collection("pods", &space.name)))
+            .fails(404),
         "pods \"absent\" not found"
     );
     admin.get("/api/v1/nodes/node-1/proxy/pods").fails(403);
@@ -114,11 +191,17 @@ fn kubectl_top_shows_the_tenants_own_pods() {
             "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
         },
     });
-    host().post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition).ok();
+    host()
+        .post(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            &definition,
+        )
+        .ok();
     let space = plain().space();
     for (name, cpu) in [("web", "7m"), ("db", "9m")] {
         let pod = space.pod(name, json!({}));
-        pod.inner.patch(json!({"metadata": {"labels": {"release": name}}}));
+        pod.inner
+            .patch(json!({"metadata": {"labels": {"release": name}}}));
         let copy = pod.host.get();
         let metrics = json!({
             "apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics",
@@ -126,19 +209,33 @@ fn kubectl_top_shows_the_tenants_own_pods() {
             "containers": [{"name": "app", "usage": {"cpu": cpu, "memory": "5Mi"}}],
         });
         eventually("the resource", || {
-            host().post("/apis/metrics.k8s.io/v1beta1/namespaces/shared/pods", &metrics).result()
+            host()
+                .post(
+                    "/apis/metrics.k8s.io/v1beta1/namespaces/shared/pods",
+                    &metrics,
+                )
+                .result()
         });
     }
     let top = |arguments: &str| {
         let output = eventually("metrics", || {
-            plain().admin().kubectl(&format!("top pods --no-headers {arguments}")).result()
+            plain()
+                .admin()
+                .kubectl(&format!("top pods --no-headers {arguments}"))
+                .result()
         });
         output.split_whitespace().collect::<Vec<_>>().join(" ")
     };
     assert_eq!(top(&format!("-n {}", space.name)), "db 9m 5Mi web 7m 5Mi");
     assert_eq!(top(&format!("-n {} db", space.name)), "db 9m 5Mi");
-    assert_eq!(top("-A -l release=web"), format!("{} web 7m 5Mi", space.name));
-    let stranger =
-        plain().admin().with_token(&plain().admin().service_account_token(&space.name, "stranger"));
+    assert_eq!(
+        top("-A -l release=web"),
+        format!("{} web 7m 5Mi", space.name)
+    );
+    let stranger = plain().admin().with_token(
+        &plain()
+            .admin()
+            .service_account_token(&space.name, "stranger"),
+    );
     stranger.get("/apis/metrics.k8s.io/v1beta1/pods").fails(403);
 }

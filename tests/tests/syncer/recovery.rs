@@ -15,17 +15,24 @@ const KINDS: [&str; 4] = ["pods", "services", "persistentvolumeclaims", "configm
 fn churn(admin: &Client, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     loop {
-        let (kind, name) = (KINDS[random.usize(..KINDS.len())], format!("o{}", random.u8(..12)));
+        let (kind, name) = (
+            KINDS[random.usize(..KINDS.len())],
+            format!("o{}", random.u8(..12)),
+        );
         let mut object = match kind {
             "pods" => json!({"spec": {"containers": [{"name": "a", "image": "a"}]}}),
             "services" => json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}),
-            "configmaps" => json!({"metadata": {"annotations": {"vcluster.loft.sh/force-sync": "true"}}}),
+            "configmaps" => {
+                json!({"metadata": {"annotations": {"vcluster.loft.sh/force-sync": "true"}}})
+            }
             _ => claim("none"),
         };
         object.set("metadata.name", name.as_str());
         let request = match random.u8(..3) {
             0 => admin.request("DELETE", &format!("{}/{name}", collection(kind, "default"))),
-            _ => admin.request("POST", &collection(kind, "default")).json(&object),
+            _ => admin
+                .request("POST", &collection(kind, "default"))
+                .json(&object),
         };
         if request.try_send().is_err() {
             return;
@@ -41,20 +48,31 @@ fn copies(cluster: &Cluster, kind: &str) -> Vec<Value> {
     host().get(&path).ok().items("items").to_vec()
 }
 
-/// Succeeds when every original has one copy and every copy an original. Returns the host's UID for each claim's.
+/// Succeeds when every original has one copy and every copy an original. Returns the host's UID for
+/// each claim's.
 fn converged(cluster: &Cluster) -> Result<BTreeMap<String, String>, String> {
     for kind in KINDS {
         let entry = |uid: &str, object: &Value| {
-            format!("{uid} {} {}", object.at("spec.clusterIP"), object.at("spec.ports"))
+            format!(
+                "{uid} {} {}",
+                object.at("spec.clusterIP"),
+                object.at("spec.ports")
+            )
         };
         let originals = cluster.admin().get(&collection(kind, "default")).ok();
-        let originals =
-            originals.items("items").iter().filter(|object| object.text("metadata.name").starts_with('o'));
-        let mut wanted: Vec<_> = originals.map(|object| entry(object.text("metadata.uid"), object)).collect();
-        let copies =
-            copies(cluster, kind).into_iter().filter(|copy| copy.text("metadata.name").starts_with('o'));
-        let mut found: Vec<_> =
-            copies.map(|copy| entry(copy.annotation("vcluster.loft.sh/object-uid"), &copy)).collect();
+        let originals = originals
+            .items("items")
+            .iter()
+            .filter(|object| object.text("metadata.name").starts_with('o'));
+        let mut wanted: Vec<_> = originals
+            .map(|object| entry(object.text("metadata.uid"), object))
+            .collect();
+        let copies = copies(cluster, kind)
+            .into_iter()
+            .filter(|copy| copy.text("metadata.name").starts_with('o'));
+        let mut found: Vec<_> = copies
+            .map(|copy| entry(copy.annotation("vcluster.loft.sh/object-uid"), &copy))
+            .collect();
         wanted.sort();
         found.sort();
         if wanted != found {
@@ -65,9 +83,15 @@ fn converged(cluster: &Cluster) -> Result<BTreeMap<String, String>, String> {
         return Err("each pod should have one Secret of tokens".into());
     }
     let uids = |copy: &Value| {
-        (copy.annotation("vcluster.loft.sh/object-uid").into(), copy.text("metadata.uid").into())
+        (
+            copy.annotation("vcluster.loft.sh/object-uid").into(),
+            copy.text("metadata.uid").into(),
+        )
     };
-    Ok(copies(cluster, "persistentvolumeclaims").iter().map(uids).collect())
+    Ok(copies(cluster, "persistentvolumeclaims")
+        .iter()
+        .map(uids)
+        .collect())
 }
 
 #[test]
@@ -88,20 +112,27 @@ fn it_converges_after_each_sigkill_and_then_writes_nothing() {
         });
         cluster.start();
         for (original, copy) in eventually("convergence", || converged(&cluster)) {
-            assert_eq!(claims.entry(original).or_insert(copy.clone()), &copy, "a claim was made anew");
+            assert_eq!(
+                claims.entry(original).or_insert(copy.clone()),
+                &copy,
+                "a claim was made anew"
+            );
         }
     }
     assert!(!claims.is_empty(), "the churn did nothing");
 
     let space = cluster.space();
-    let balancer =
-        json!({"spec": {"type": "LoadBalancer", "externalTrafficPolicy": "Local", "ports": [{"port": 80}]}});
+    let balancer = json!({"spec": {"type": "LoadBalancer", "externalTrafficPolicy": "Local", "ports": [{"port": 80}]}});
     space.create("services", "balancer", balancer);
     space.pod("bound", json!({"subdomain": "mq"})).schedule();
     // The host would repeat its Events about pending claims, and each repeat is rightly copied.
-    cluster.admin().delete(&collection("persistentvolumeclaims", "default")).ok();
+    cluster
+        .admin()
+        .delete(&collection("persistentvolumeclaims", "default"))
+        .ok();
     eventually("convergence", || {
-        converged(&cluster).and_then(|claims| claims.is_empty().then_some(()).ok_or("claims".into()))
+        converged(&cluster)
+            .and_then(|claims| claims.is_empty().then_some(()).ok_or("claims".into()))
     });
     let writes = || {
         cluster
@@ -114,7 +145,11 @@ fn it_converges_after_each_sigkill_and_then_writes_nothing() {
     let settled = eventually("a quiet moment", || {
         let before = writes();
         thread::sleep(Duration::from_secs(5));
-        if writes() == before { Ok(before) } else { Err("it still writes") }
+        if writes() == before {
+            Ok(before)
+        } else {
+            Err("it still writes")
+        }
     });
     assert!(!settled.is_empty(), "the log does not show writes");
     thread::sleep(Duration::from_secs(60));
@@ -123,15 +158,23 @@ fn it_converges_after_each_sigkill_and_then_writes_nothing() {
 
 #[test]
 fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
-    let mut cluster = Cluster::new(host(), "resting", "resting").version(33).started();
+    let mut cluster = Cluster::new(host(), "resting", "resting")
+        .version(33)
+        .started();
     assert_eq!(cluster.admin().get("/version").ok()["minor"], "33");
     let space = cluster.space();
     let (kept, lost) = (space.pod("kept", json!({})), space.pod("lost", json!({})));
-    let service = space.create("services", "web", json!({"spec": {"ports": [{"port": 80}]}}));
+    let service = space.create(
+        "services",
+        "web",
+        json!({"spec": {"ports": [{"port": 80}]}}),
+    );
     lost.schedule();
     kept.schedule();
-    let (uid, ip) =
-        (kept.host.get()["metadata"]["uid"].take(), service.host.get()["spec"]["clusterIP"].take());
+    let (uid, ip) = (
+        kept.host.get()["metadata"]["uid"].take(),
+        service.host.get()["spec"]["clusterIP"].take(),
+    );
     let mut orphan = json!({"metadata": kept.host.get()["metadata"], "spec": {"containers": [{"name": "a", "image": "a"}]}});
     orphan.remove("metadata.resourceVersion");
     orphan["metadata"]["annotations"]["vcluster.loft.sh/object-name"] = "orphan".into();
@@ -151,11 +194,21 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
 
     cluster.kill_api_server();
     eventually("/readyz to fail", || {
-        cluster.readiness().err().filter(|why| why.contains("virtual API server")).ok_or(())
+        cluster
+            .readiness()
+            .err()
+            .filter(|why| why.contains("virtual API server"))
+            .ok_or(())
     });
     eventually("the API server to be back", || cluster.readiness());
     eventually("a write", || {
-        cluster.admin().patch(&kept.inner.path, &json!({"metadata": {"labels": {"a": "b"}}})).result()
+        cluster
+            .admin()
+            .patch(
+                &kept.inner.path,
+                &json!({"metadata": {"labels": {"a": "b"}}}),
+            )
+            .result()
     });
     kept.host.becomes("metadata.labels.a", "b");
     cluster.module_is("configmaps", "running", "cannot follow");
@@ -178,7 +231,11 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
     let mut process = cluster.take_process();
     Object::new(host(), "services", "resting", "resting").delete();
     assert_eq!(process.wait().code(), Some(1));
-    assert!(process.stderr().contains("the host Service resting/resting was deleted"));
+    assert!(
+        process
+            .stderr()
+            .contains("the host Service resting/resting was deleted")
+    );
     for kind in ["pods", "services", "secrets"] {
         eventually("the host to collect everything", || {
             let left = kubeveil_tests::names(&host().get(&collection(kind, "resting")).ok());

@@ -18,25 +18,38 @@ pub(crate) struct ExternalEtcd {
 impl ExternalEtcd {
     pub(crate) fn start() -> Self {
         let (data, dead) = (folder("etcd"), Port::reserve().unwrap());
-        let server = LoneEtcd::start(tools::binaries().path(Program::Etcd).unwrap(), &data).unwrap();
+        let server =
+            LoneEtcd::start(tools::binaries().path(Program::Etcd).unwrap(), &data).unwrap();
         let access = EtcdAccess::in_folder(&data).unwrap();
         let log = data.join("logs/etcd.log");
         wait_until("etcd to serve", || {
-            std::fs::read_to_string(&log).unwrap().contains("serving client traffic")
+            std::fs::read_to_string(&log)
+                .unwrap()
+                .contains("serving client traffic")
         });
         let flags = [
-            format!("--etcd-servers=https://127.0.0.1:{},{}", dead.number(), access.servers[0]),
+            format!(
+                "--etcd-servers=https://127.0.0.1:{},{}",
+                dead.number(),
+                access.servers[0]
+            ),
             format!("--etcd-ca-file={}", access.ca_file.display()),
             format!("--etcd-cert-file={}", access.cert_file.display()),
             format!("--etcd-key-file={}", access.key_file.display()),
         ];
-        Self { _server: server, _dead_member: dead, flags }
+        Self {
+            _server: server,
+            _dead_member: dead,
+            flags,
+        }
     }
 
     /// Another process for the same virtual cluster, with an empty data folder.
     pub(crate) fn replica_of(&self, cluster: &Cluster) -> Cluster {
         let replica = Cluster::new(host(), &cluster.name, &cluster.namespace);
-        self.flags.iter().fold(replica, |replica, flag| replica.flag(flag))
+        self.flags
+            .iter()
+            .fold(replica, |replica, flag| replica.flag(flag))
     }
 }
 
@@ -48,21 +61,38 @@ fn leads(replica: &Cluster) -> bool {
 fn admits_a_service(replica: &Cluster, name: &str) {
     let service = json!({"spec": {"ports": [{"port": 80}]}});
     let made = Object::new(replica.admin(), "services", "default", name).create(service);
-    let copy = Object::new(host(), "services", "pair", &format!("{name}-x-default-x-pair"));
-    assert_eq!(host().get(&copy.path).ok().text("spec.clusterIP"), made.text("spec.clusterIP"));
+    let copy = Object::new(
+        host(),
+        "services",
+        "pair",
+        &format!("{name}-x-default-x-pair"),
+    );
+    assert_eq!(
+        host().get(&copy.path).ok().text("spec.clusterIP"),
+        made.text("spec.clusterIP")
+    );
 }
 
 #[test]
 fn all_replicas_serve_and_one_syncs() {
     let (etcd, cluster) = (ExternalEtcd::start(), Cluster::new(host(), "pair", "pair"));
     let mut replicas = [(); 2].map(|()| etcd.replica_of(&cluster));
-    let processes = replicas.each_ref().map(|replica| Process::spawn(&replica.command()));
-    replicas.iter_mut().zip(processes).for_each(|(replica, process)| replica.await_ready(process));
+    let processes = replicas
+        .each_ref()
+        .map(|replica| Process::spawn(&replica.command()));
+    replicas
+        .iter_mut()
+        .zip(processes)
+        .for_each(|(replica, process)| replica.await_ready(process));
     replicas.sort_by_key(leads);
     let [mut second, mut first] = replicas;
     assert!(leads(&first) && !leads(&second));
     assert!(!second.data.join("etcd").exists());
-    first.admin().at(second.admin().server()).get("/api/v1/namespaces").ok();
+    first
+        .admin()
+        .at(second.admin().server())
+        .get("/api/v1/namespaces")
+        .ok();
     admits_a_service(&second, "early");
     let pod = second.space_named("shop").pod("web", json!({}));
     pod.schedule();
@@ -72,21 +102,36 @@ fn all_replicas_serve_and_one_syncs() {
     first.kill();
     admits_a_service(&second, "leaderless");
     wait_until("a takeover", || leads(&second));
-    pod.inner.patch(json!({"metadata": {"labels": {"after": "crash"}}}));
-    assert_eq!(pod.host.becomes("metadata.labels.after", "crash")["metadata"]["uid"], uid);
+    pod.inner
+        .patch(json!({"metadata": {"labels": {"after": "crash"}}}));
+    assert_eq!(
+        pod.host.becomes("metadata.labels.after", "crash")["metadata"]["uid"],
+        uid
+    );
 
     first.data = folder("emptied");
     first.start();
     assert!(!leads(&first));
     let lease = "/apis/coordination.k8s.io/v1/namespaces/pair/leases/pair-leader";
-    let holder = || host().get(lease).ok().text("spec.holderIdentity").to_owned();
+    let holder = || {
+        host()
+            .get(lease)
+            .ok()
+            .text("spec.holderIdentity")
+            .to_owned()
+    };
     let (earlier, mut process) = (holder(), second.take_process());
     process.signal("TERM");
     assert!(process.wait().success());
     assert_ne!(holder(), earlier);
     let patch = json!({"metadata": {"labels": {"after": "resigning"}}});
-    eventually("a write", || first.admin().patch(&pod.inner.path, &patch).result());
-    assert_eq!(pod.host.becomes("metadata.labels.after", "resigning")["metadata"]["uid"], uid);
+    eventually("a write", || {
+        first.admin().patch(&pod.inner.path, &patch).result()
+    });
+    assert_eq!(
+        pod.host.becomes("metadata.labels.after", "resigning")["metadata"]["uid"],
+        uid
+    );
 
     second.data = folder("emptied");
     let older = second.version(33);
@@ -97,7 +142,10 @@ fn all_replicas_serve_and_one_syncs() {
         .fails(r#"belongs to the virtual cluster "pair/pair""#);
     assert!(!Object::new(host(), "services", "pair", "other").exists());
 
-    assert_eq!(host().get(lease).ok()["metadata"]["ownerReferences"][0]["name"], "pair");
+    assert_eq!(
+        host().get(lease).ok()["metadata"]["ownerReferences"][0]["name"],
+        "pair"
+    );
     first.kill();
     pod.host.delete_within(0);
     cleanup(&first, &["--yes"]).ok();
@@ -115,8 +163,10 @@ fn an_etcd_that_cannot_be_used_is_named() {
     let [servers, ca, certificate, key] = etcd.flags.each_ref().map(String::as_str);
     with(&[servers]).fails("--etcd-ca-file");
     with(&["--etcd-prefix=/a"]).fails("--etcd-servers");
-    with(&["--etcd-servers=http://127.0.0.1:1", ca, certificate, key]).fails("TLS and the port are required");
-    with(&[servers, "--etcd-ca-file=missing.crt", certificate, key]).fails("cannot read missing.crt");
+    with(&["--etcd-servers=http://127.0.0.1:1", ca, certificate, key])
+        .fails("TLS and the port are required");
+    with(&[servers, "--etcd-ca-file=missing.crt", certificate, key])
+        .fails("cannot read missing.crt");
     with(&[servers, &stranger.flags[1], certificate, key]).fails("invalid peer certificate");
     with(&[servers, ca, &stranger.flags[2], &stranger.flags[3]]).fails("cannot use etcd");
 }

@@ -8,7 +8,10 @@ use crate::{
 };
 
 fn retained(name: &str) -> Object {
-    let (disk, mut object) = (Object::new(host(), "persistentvolumes", "", name), volume(name));
+    let (disk, mut object) = (
+        Object::new(host(), "persistentvolumes", "", name),
+        volume(name),
+    );
     object.set("spec.persistentVolumeReclaimPolicy", "Retain");
     disk.create(object);
     disk
@@ -17,7 +20,11 @@ fn retained(name: &str) -> Object {
 #[test]
 fn claims_outlive_the_service_and_bind_again_after_a_restore() {
     let mut cluster = Cluster::new(host(), "kept", "kept").started();
-    let (disk, given_away, space) = (retained("kept-1"), retained("kept-2"), cluster.space_named("shop"));
+    let (disk, given_away, space) = (
+        retained("kept-1"),
+        retained("kept-2"),
+        cluster.space_named("shop"),
+    );
     let [data, other] = [("data", "kept-1"), ("other", "kept-2")].map(|(name, class)| {
         let pair = space.create("persistentvolumeclaims", name, claim(class));
         pair.inner.becomes("status.phase", "Bound");
@@ -34,8 +41,13 @@ fn claims_outlive_the_service_and_bind_again_after_a_restore() {
         Object::new(host(), "secrets", "kept", secret).goes();
     }
     let is_adopted = |cluster: &Cluster, label: &str| {
-        let inner =
-            cluster.admin().patch(&data.inner.path, &json!({"metadata": {"labels": {"in": label}}})).ok();
+        let inner = cluster
+            .admin()
+            .patch(
+                &data.inner.path,
+                &json!({"metadata": {"labels": {"in": label}}}),
+            )
+            .ok();
         assert!(inner.text("status.phase") == "Bound" && !inner.is_terminating());
         data.host.becomes("metadata.labels.in", label)
     };
@@ -45,10 +57,16 @@ fn claims_outlive_the_service_and_bind_again_after_a_restore() {
     let (file, kubeconfig) = (folder("kept-snapshot").join("file"), host().kubeconfig());
     let syncer = |arguments: &str| {
         let mut command = tools::under_test("kubeveil-syncer");
-        command.args(arguments.split(' ')).env("KUBECONFIG", &kubeconfig);
+        command
+            .args(arguments.split(' '))
+            .env("KUBECONFIG", &kubeconfig);
         command
     };
-    run(syncer("snapshot save").arg(&file).arg("--data-dir").arg(&cluster.data)).ok();
+    run(syncer("snapshot save")
+        .arg(&file)
+        .arg("--data-dir")
+        .arg(&cluster.data))
+    .ok();
     cluster.kill();
     run(&syncer("cleanup --name kept --target-namespace kept --yes")).ok();
     disk.becomes("status.phase", "Released");
@@ -56,7 +74,11 @@ fn claims_outlive_the_service_and_bind_again_after_a_restore() {
     given_away.patch(json!({"spec": {"claimRef": {"name": "somebody-elses"}}}));
 
     cluster.data = folder("kept-restored");
-    run(syncer("snapshot restore").arg(&file).arg("--data-dir").arg(&cluster.data)).ok();
+    run(syncer("snapshot restore")
+        .arg(&file)
+        .arg("--data-dir")
+        .arg(&cluster.data))
+    .ok();
     run(&cluster.command()).fails("snapshot rebind");
     for _ in 0..2 {
         let said = run(syncer("snapshot rebind").arg(&file)).stderr;
@@ -67,9 +89,17 @@ fn claims_outlive_the_service_and_bind_again_after_a_restore() {
     }
     run(&cluster.command()).fails("such as shop/other");
     let cluster = cluster.flag("--discard-virtual-objects").started();
-    assert_eq!(is_adopted(&cluster, "restored").text("spec.volumeName"), "kept-1");
-    assert_eq!(given_away.get().text("spec.claimRef.name"), "somebody-elses");
-    wait_until("the other claim to go", || cluster.admin().get(&other.inner.path).status == 404);
+    assert_eq!(
+        is_adopted(&cluster, "restored").text("spec.volumeName"),
+        "kept-1"
+    );
+    assert_eq!(
+        given_away.get().text("spec.claimRef.name"),
+        "somebody-elses"
+    );
+    wait_until("the other claim to go", || {
+        cluster.admin().get(&other.inner.path).status == 404
+    });
 }
 
 #[test]
@@ -78,7 +108,9 @@ fn an_uninstall_that_keeps_nothing_takes_the_claims_too() {
     let installation = Object::new(host(), "configmaps", "brief", "brief-config");
     installation.create(json!({}));
     let cluster = cluster.started();
-    let data = cluster.space().create("persistentvolumeclaims", "data", claim("none"));
+    let data = cluster
+        .space()
+        .create("persistentvolumeclaims", "data", claim("none"));
     data.host.get();
     Object::new(host(), "services", "brief", "brief").delete();
     let owners = |claim: &Value| claim.items("metadata.ownerReferences").len();

@@ -19,8 +19,7 @@ fn only_a_refusal_of_privileges_passes_for_a_safe_host() {
         path: format!("/apis/admissionregistration.k8s.io/v1/{plural}/policed"),
     };
     let policy = admission("validatingadmissionpolicies");
-    let rule =
-        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     policy.create(json!({"spec": {
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "policed"}}},
         "validations": [{"expression": "has(object.metadata.labels)"}],
@@ -31,10 +30,21 @@ fn only_a_refusal_of_privileges_passes_for_a_safe_host() {
         .patch(json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": null}}}));
 
     // A version that cannot be had ends the start right after the check.
-    let bin = tools::binaries().path(Program::ApiServer).unwrap().parent().unwrap();
-    let error =
-        || run(cluster.command().args(["--kubernetes-version=1.20", "--control-plane-bin"]).arg(bin)).stderr;
-    wait_until("an inconclusive check", || error().contains("was inconclusive"));
+    let bin = tools::binaries()
+        .path(Program::ApiServer)
+        .unwrap()
+        .parent()
+        .unwrap();
+    let error = || {
+        run(cluster
+            .command()
+            .args(["--kubernetes-version=1.20", "--control-plane-bin"])
+            .arg(bin))
+        .stderr
+    };
+    wait_until("an inconclusive check", || {
+        error().contains("was inconclusive")
+    });
     let expression = "object.spec.containers.all(c, !c.securityContext.privileged)";
     policy.patch(json!({"spec": {"validations": [{"expression": expression}]}}));
     wait_until("the check to pass", || error().contains("available there"));
@@ -44,18 +54,33 @@ fn only_a_refusal_of_privileges_passes_for_a_safe_host() {
 fn an_older_copy_of_the_data_folder_deletes_nothing_unasked() {
     let mut cluster = Cluster::new(host(), "restored", "restored").started();
     let copy_of = |name: &str| {
-        Object::new(host(), "persistentvolumeclaims", "restored", &format!("{name}-x-default-x-restored"))
+        Object::new(
+            host(),
+            "persistentvolumeclaims",
+            "restored",
+            &format!("{name}-x-default-x-restored"),
+        )
     };
     let certs = Object::new(host(), "secrets", "restored", "restored-certs");
     let generation = |secret: &Value| secret.annotation("kubeveil.dev/generation").to_owned();
     cluster.kill();
     let backup = folder("backup");
-    run(Command::new("cp").arg("-a").arg(cluster.data.join(".")).arg(&backup)).ok();
+    run(Command::new("cp")
+        .arg("-a")
+        .arg(cluster.data.join("."))
+        .arg(&backup))
+    .ok();
 
     cluster.start();
     let at_start = generation(&certs.get());
     Object::new(host(), "persistentvolumes", "", "restored").create(volume("restored"));
-    Object::new(cluster.admin(), "persistentvolumeclaims", "default", "newer").create(claim("restored"));
+    Object::new(
+        cluster.admin(),
+        "persistentvolumeclaims",
+        "default",
+        "newer",
+    )
+    .create(claim("restored"));
     copy_of("newer").becomes("status.phase", "Bound");
     certs.until(|secret| generation(secret) != at_start);
     cluster.kill();
@@ -77,7 +102,8 @@ fn a_restart_keeps_the_version_and_mends_what_the_last_run_left() {
         client: cluster.admin().clone(),
         path: "/apis/apps/v1/namespaces/kube-system/deployments/coredns".into(),
     };
-    let quota = |cluster: &Cluster| Object::new(cluster.admin(), "resourcequotas", "kube-system", "none");
+    let quota =
+        |cluster: &Cluster| Object::new(cluster.admin(), "resourcequotas", "kube-system", "none");
     dns(&cluster).delete();
     quota(&cluster).create(json!({"spec": {"hard": {"count/deployments.apps": "0"}}}));
     quota(&cluster).until(|quota| quota.has("status.hard"));
@@ -85,7 +111,8 @@ fn a_restart_keeps_the_version_and_mends_what_the_last_run_left() {
 
     let keys = fs::read(cluster.data.join("pki/keys.json")).unwrap();
     cluster.name = "agian".into();
-    run(&cluster.command()).fails(r#"belongs to the virtual cluster "again/again", not "again/agian""#);
+    run(&cluster.command())
+        .fails(r#"belongs to the virtual cluster "again/again", not "again/agian""#);
     assert!(!Object::new(host(), "secrets", "again", "agian-certs").exists());
     assert!(fs::read(cluster.data.join("pki/keys.json")).unwrap() == keys);
     cluster.name = "again".into();
@@ -98,13 +125,17 @@ fn a_restart_keeps_the_version_and_mends_what_the_last_run_left() {
     dns(&cluster).get();
     cluster.kill();
 
-    let subset = json!({"addresses": [{"ip": "192.0.2.1"}], "ports": [{"name": "https", "port": 8443}]});
+    let subset =
+        json!({"addresses": [{"ip": "192.0.2.1"}], "ports": [{"name": "https", "port": 8443}]});
     Object::new(host(), "endpoints", "again", "again").create(json!({"subsets": [subset]}));
     let cluster = cluster.flag("--sync=-pods,-services,-endpoints").started();
     assert!(!cluster.log().contains(UNREACHABLE));
     let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
     eventually("a Service to be admitted", || {
-        cluster.admin().post(&collection("services", "default"), &service).result()
+        cluster
+            .admin()
+            .post(&collection("services", "default"), &service)
+            .result()
     });
 }
 
@@ -113,10 +144,18 @@ fn a_pods_default_token_lasts_an_hour() {
     let space = crate::support::plain().space();
     let uid = space.pod("web", json!({})).inner.get()["metadata"]["uid"].take();
     let bound = json!({"apiVersion": "v1", "kind": "Pod", "name": "web", "uid": uid});
-    let path = format!("{}/default/token", collection("serviceaccounts", &space.name));
+    let path = format!(
+        "{}/default/token",
+        collection("serviceaccounts", &space.name)
+    );
     let request = json!({"spec": {"expirationSeconds": 3607, "boundObjectRef": bound}});
     let answer = space.cluster.admin().post(&path, &request).ok();
-    let payload = URL_SAFE_NO_PAD.decode(answer.text("status.token").split('.').nth(1).unwrap()).unwrap();
+    let payload = URL_SAFE_NO_PAD
+        .decode(answer.text("status.token").split('.').nth(1).unwrap())
+        .unwrap();
     let claims: Value = String::from_utf8(payload).unwrap().parse().unwrap();
-    assert_eq!(claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(), 3607);
+    assert_eq!(
+        claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(),
+        3607
+    );
 }

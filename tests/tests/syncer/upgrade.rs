@@ -11,7 +11,9 @@ use crate::{
 #[ignore = "builds the last release"]
 fn an_upgrade_keeps_every_pod_and_claim_and_reports_what_is_no_longer_allowed() {
     let mut cluster = Cluster::new(host(), "upgraded", "upgraded");
-    cluster.await_ready(Process::spawn(&cluster.command_of(tools::released("kubeveil-syncer"))));
+    cluster.await_ready(Process::spawn(
+        &cluster.command_of(tools::released("kubeveil-syncer")),
+    ));
     let space = cluster.space_named("shop");
     Object::new(host(), "persistentvolumes", "", "old-disk").create(volume("old"));
     let mut picked = claim("old");
@@ -22,10 +24,16 @@ fn an_upgrade_keeps_every_pod_and_claim_and_reports_what_is_no_longer_allowed() 
         {"name": "files", "nfs": {"server": "files.example", "path": "/"}},
         {"name": "data", "persistentVolumeClaim": {"claimName": "data"}},
     ]);
-    let pod = space.pod("web", json!({"volumes": volumes, "tolerations": [{"operator": "Exists"}]}));
+    let pod = space.pod(
+        "web",
+        json!({"volumes": volumes, "tolerations": [{"operator": "Exists"}]}),
+    );
     pod.schedule();
-    let service =
-        space.create("services", "edge", json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}));
+    let service = space.create(
+        "services",
+        "edge",
+        json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}),
+    );
     let endpoints = space.create(
         "endpoints",
         "edge",
@@ -38,13 +46,20 @@ fn an_upgrade_keeps_every_pod_and_claim_and_reports_what_is_no_longer_allowed() 
     cluster.kill();
     cluster.start();
     for (pair, before) in all.iter().zip(&before) {
-        pair.inner.patch(json!({"metadata": {"labels": {"upgraded": "yes"}}}));
+        pair.inner
+            .patch(json!({"metadata": {"labels": {"upgraded": "yes"}}}));
         let copy = pair.host.becomes("metadata.labels.upgraded", "yes");
         assert!(copy["metadata"]["uid"] == before["metadata"]["uid"] && !copy.is_terminating());
-        assert_eq!((&copy["spec"], &copy["subsets"]), (&before["spec"], &before["subsets"]));
+        assert_eq!(
+            (&copy["spec"], &copy["subsets"]),
+            (&before["spec"], &before["subsets"])
+        );
     }
     assert!(!data.host.get().has("metadata.ownerReferences"));
-    let space = Space { cluster: &cluster, name: "shop".into() };
+    let space = Space {
+        cluster: &cluster,
+        name: "shop".into(),
+    };
     for (name, cause) in [
         ("web", "the volume type nfs"),
         ("web", "every taint"),

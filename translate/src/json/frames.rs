@@ -28,7 +28,10 @@ impl JsonFrames {
                     }
                 }
             };
-            let end = self.backend.run(FindEnd(&mut skip, &chunk[read..])).map(|length| read + length);
+            let end = self
+                .backend
+                .run(FindEnd(&mut skip, &chunk[read..]))
+                .map(|length| read + length);
             if self.held.len() + end.unwrap_or(chunk.len()) > MAX_VALUE {
                 return Err(Error::TooLarge(MAX_VALUE));
             }
@@ -49,7 +52,8 @@ impl JsonFrames {
 
     /// Checks that the stream did not stop in the middle of an object.
     pub fn finish(&self) -> Result<(), Error> {
-        self.unfinished.map_or(Ok(()), |_| Err(Error::json("the last event stops short")))
+        self.unfinished
+            .map_or(Ok(()), |_| Err(Error::json("the last event stops short")))
     }
 }
 

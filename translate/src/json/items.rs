@@ -32,15 +32,22 @@ impl JsonItems {
                 }
                 None => (Skip::after(first), 1),
             };
-            let end = self.backend.run(FindEnd(&mut skip, &chunk[read..])).map(|length| read + length);
+            let end = self
+                .backend
+                .run(FindEnd(&mut skip, &chunk[read..]))
+                .map(|length| read + length);
             self.unfinished = end.is_none().then_some(skip);
             let part = chunk.split_to(end.unwrap_or(chunk.len()));
-            self.head_length = self.head_length.or(self.in_items.then_some(self.envelope.len()));
+            self.head_length = self
+                .head_length
+                .or(self.in_items.then_some(self.envelope.len()));
             match (self.in_items, end) {
                 (false, _) => self.envelope.extend_from_slice(&part),
                 (true, None) => self.held.extend_from_slice(&part),
                 (true, Some(_)) if self.held.is_empty() => items.push(part),
-                (true, Some(_)) => items.push([&*std::mem::take(&mut self.held), &part].concat().into()),
+                (true, Some(_)) => {
+                    items.push([&*std::mem::take(&mut self.held), &part].concat().into())
+                }
             }
             if self.held.len().max(self.envelope.len()) > MAX_VALUE {
                 return Err(Error::TooLarge(MAX_VALUE));
@@ -66,7 +73,9 @@ impl JsonItems {
             b',' if self.in_items => return true,
             b']' => self.in_items = false,
             _ if self.in_items => return false,
-            b'[' if self.envelope.ends_with(br#""items":"#) || self.envelope.ends_with(br#""rows":"#) => {
+            b'[' if self.envelope.ends_with(br#""items":"#)
+                || self.envelope.ends_with(br#""rows":"#) =>
+            {
                 self.in_items = true;
             }
             b'{' if self.envelope.is_empty() => {}
@@ -95,11 +104,17 @@ mod tests {
             splitter.feed(json.slice(..at), &mut items).unwrap();
             splitter.feed(json.slice(at..), &mut items).unwrap();
             assert_eq!(items, expected);
-            assert_eq!(splitter.into_envelope(), br#"{"n":12,"m":{"items":[1]},"items":[],"kind":"items"}"#);
+            assert_eq!(
+                splitter.into_envelope(),
+                br#"{"n":12,"m":{"items":[1]},"items":[],"kind":"items"}"#
+            );
 
             let mut cut_short = JsonItems::default();
             cut_short.feed(json.slice(..at), &mut items).unwrap();
-            assert_eq!(crate::json::validate(&cut_short.into_envelope()).is_ok(), at == json.len());
+            assert_eq!(
+                crate::json::validate(&cut_short.into_envelope()).is_ok(),
+                at == json.len()
+            );
         }
     }
 }

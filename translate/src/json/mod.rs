@@ -38,7 +38,11 @@ pub struct JsonPatcher {
 
 impl JsonPatcher {
     pub(crate) fn new(translator: Translator, root: NodeId) -> Self {
-        Self { translator, backend: Backend::default(), walk: Walk::new(root) }
+        Self {
+            translator,
+            backend: Backend::default(),
+            walk: Walk::new(root),
+        }
     }
 
     /// Uses this back end instead of the fastest one, to compare them.
@@ -53,7 +57,13 @@ impl JsonPatcher {
     /// After an error, discard `output` and the patcher: the rest cannot be rewritten.
     pub fn feed(&mut self, chunk: Bytes, output: &mut Vec<Bytes>) -> Result<(), Error> {
         let mapper = self.translator.mapper(Direction::ToVirtual);
-        self.backend.run(Pass::new(&mut self.walk, self.translator.matcher(), mapper, &chunk, output))
+        self.backend.run(Pass::new(
+            &mut self.walk,
+            self.translator.matcher(),
+            mapper,
+            &chunk,
+            output,
+        ))
     }
 
     /// Checks that the input did not stop in the middle of a document.
@@ -64,7 +74,9 @@ impl JsonPatcher {
 
 /// Checks that `json` is one value and nothing more.
 pub(crate) fn validate(json: &[u8]) -> Result<(), Error> {
-    serde_json::from_slice::<serde::de::IgnoredAny>(json).map(drop).map_err(Error::json)
+    serde_json::from_slice::<serde::de::IgnoredAny>(json)
+        .map(drop)
+        .map_err(Error::json)
 }
 
 /// Rewrites a value of any type that is in memory whole, and valid.
@@ -79,5 +91,9 @@ pub(crate) fn patch_whole(
     let mut output = Vec::new();
     Backend::default().run(Pass::new(&mut walk, matcher, mapper, json, &mut output))?;
     walk.finish()?;
-    Ok(if output.len() == 1 { output.swap_remove(0) } else { output.concat().into() })
+    Ok(if output.len() == 1 {
+        output.swap_remove(0)
+    } else {
+        output.concat().into()
+    })
 }

@@ -33,7 +33,9 @@ pub(crate) fn rewrite(
             rewrite_value(matcher, mapper, &place, value)?;
         }
     }
-    serde_json::to_vec(&operations).map(Bytes::from).map_err(Error::json)
+    serde_json::to_vec(&operations)
+        .map(Bytes::from)
+        .map_err(Error::json)
 }
 
 fn rewrite_value(
@@ -45,8 +47,12 @@ fn rewrite_value(
     match *place {
         Place::Node(node) => {
             let mapper = mapper.within(Context::Operation);
-            let mapped =
-                super::patch_whole(matcher, mapper, node, &Bytes::copy_from_slice(value.get().as_bytes()))?;
+            let mapped = super::patch_whole(
+                matcher,
+                mapper,
+                node,
+                &Bytes::copy_from_slice(value.get().as_bytes()),
+            )?;
             *value = serde_json::from_slice(&mapped).map_err(Error::json)?;
         }
         Place::Within(Part::Name(sort)) if value.get().starts_with('"') => {
@@ -62,9 +68,13 @@ fn locate(matcher: &Matcher, root: NodeId, pointer: &str) -> Result<Place, Error
     let mut tokens = pointer.split('/');
     // The API server would ignore whatever comes before the first slash.
     if tokens.next() != Some("") {
-        return Err(Error::Patch(format!("the path {pointer:?} must start with a slash")));
+        return Err(Error::Patch(format!(
+            "the path {pointer:?} must start with a slash"
+        )));
     }
-    let keys: Vec<_> = tokens.map(|token| token.replace("~1", "/").replace("~0", "~")).collect();
+    let keys: Vec<_> = tokens
+        .map(|token| token.replace("~1", "/").replace("~0", "~"))
+        .collect();
     match matcher.locate(root, &keys) {
         Place::Within(Part::Dependent) => Err(Error::Patch(format!(
             "what {pointer:?} means depends on the fields beside it; replace the whole element"
@@ -74,6 +84,8 @@ fn locate(matcher: &Matcher, root: NodeId, pointer: &str) -> Result<Place, Error
 }
 
 fn text_member(operation: &Operation, key: &str) -> Result<String, Error> {
-    let text = operation.get(key).and_then(|value| serde_json::from_str(value.get()).ok());
+    let text = operation
+        .get(key)
+        .and_then(|value| serde_json::from_str(value.get()).ok());
     text.ok_or_else(|| Error::Patch(format!("an operation lacks the string {key:?}")))
 }

@@ -37,11 +37,13 @@ impl Skip {
     #[inline(always)]
     pub(super) fn advance<V: Vector>(&mut self, vector: V, bytes: &[u8]) -> Option<usize> {
         match self {
-            Self::Scalar => bytes.iter().position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' ')),
+            Self::Scalar => bytes
+                .iter()
+                .position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' ')),
             Self::String(escapes) => escapes.end_of_string(vector, bytes),
-            Self::Container(nesting) => {
-                nesting.seek(vector, bytes, Initials::NONE).map(|bracket| bracket + 1)
-            }
+            Self::Container(nesting) => nesting
+                .seek(vector, bytes, Initials::NONE)
+                .map(|bracket| bracket + 1),
         }
     }
 }
@@ -74,19 +76,32 @@ impl Escapes {
         let unescaped = backslash & !self.0;
         let escapes_and_ends = ((unescaped << 1) | ODD).wrapping_sub(unescaped) ^ ODD;
         let escaped = escapes_and_ends ^ (backslash | self.0);
-        self.0 = if length == BLOCK { (escapes_and_ends & backslash) >> 63 } else { (escaped >> length) & 1 };
+        self.0 = if length == BLOCK {
+            (escapes_and_ends & backslash) >> 63
+        } else {
+            (escaped >> length) & 1
+        };
         escaped
     }
 }
 
 impl Nesting {
     /// Between two entries of a container.
-    pub(super) const INSIDE: Self = Self { depth: 1, in_string: 0, escapes: Escapes(0) };
+    pub(super) const INSIDE: Self = Self {
+        depth: 1,
+        in_string: 0,
+        escapes: Escapes(0),
+    };
 
-    /// The place of the container's closing bracket, or of an earlier string that lies directly in the
-    /// container and starts with one of `initials`. `None` if `bytes` have neither.
+    /// The place of the container's closing bracket, or of an earlier string that lies directly in
+    /// the container and starts with one of `initials`. `None` if `bytes` have neither.
     #[inline(always)]
-    pub(super) fn seek<V: Vector>(&mut self, vector: V, bytes: &[u8], initials: Initials) -> Option<usize> {
+    pub(super) fn seek<V: Vector>(
+        &mut self,
+        vector: V,
+        bytes: &[u8],
+        initials: Initials,
+    ) -> Option<usize> {
         // A local copy stays in registers.
         let mut state = *self;
         let (blocks, tail) = bytes.as_chunks::<BLOCK>();
@@ -141,7 +156,11 @@ impl Nesting {
             let from_here = brackets | brackets.wrapping_neg();
             let before = self.depth;
             self.depth = before + 2 * (open >> brackets.trailing_zeros() & 1) - 1;
-            at_top ^= if before == 1 || self.depth == 1 { from_here } else { 0 };
+            at_top ^= if before == 1 || self.depth == 1 {
+                from_here
+            } else {
+                0
+            };
             if self.depth == 0 {
                 break;
             }
@@ -150,7 +169,10 @@ impl Nesting {
         strings &= at_top;
         while strings != 0 {
             let quote = strings.trailing_zeros() as usize;
-            if block[..length].get(quote + 1).is_none_or(|first| initials.may_have(*first)) {
+            if block[..length]
+                .get(quote + 1)
+                .is_none_or(|first| initials.may_have(*first))
+            {
                 return Some(quote);
             }
             strings &= strings - 1;
@@ -170,7 +192,9 @@ impl Initials {
     pub(super) fn of<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
         // Any key may start with an escape, and an empty one starts with its closing quote.
         let bit = |byte: u8| 1 << (byte % 64);
-        Self(keys.fold(bit(b'\\'), |set, key| set | bit(key.bytes().next().unwrap_or(b'"'))))
+        Self(keys.fold(bit(b'\\'), |set, key| {
+            set | bit(key.bytes().next().unwrap_or(b'"'))
+        }))
     }
 
     #[inline(always)]

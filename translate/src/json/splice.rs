@@ -32,13 +32,19 @@ pub(super) struct Splice<'a> {
 
 impl<'a> Splice<'a> {
     pub(super) fn new(chunk: &'a Bytes, output: &'a mut Vec<Bytes>) -> Self {
-        Self { chunk, output, settled: 0 }
+        Self {
+            chunk,
+            output,
+            settled: 0,
+        }
     }
 
     pub(super) fn apply(&mut self, value: Range<usize>, edit: Edit) {
         match edit {
             Edit::Keep => {}
-            Edit::DropPrefix(length) => self.replace(value.start + 1..value.start + 1 + length, Bytes::new()),
+            Edit::DropPrefix(length) => {
+                self.replace(value.start + 1..value.start + 1 + length, Bytes::new())
+            }
             Edit::Replace(replacement) => self.replace(value, replacement.into()),
         }
     }

@@ -17,23 +17,42 @@ const KINDS: [(&str, &str); 5] = [
     ("pods", "/api/v1/pods"),
     ("namespaces", "/api/v1/namespaces"),
     ("events", "/api/v1/events"),
-    ("rolebindings.rbac.authorization.k8s.io", "/apis/rbac.authorization.k8s.io/v1/rolebindings"),
-    ("networkpolicies.networking.k8s.io", "/apis/networking.k8s.io/v1/networkpolicies"),
+    (
+        "rolebindings.rbac.authorization.k8s.io",
+        "/apis/rbac.authorization.k8s.io/v1/rolebindings",
+    ),
+    (
+        "networkpolicies.networking.k8s.io",
+        "/apis/networking.k8s.io/v1/networkpolicies",
+    ),
 ];
 static TRANSLATOR: LazyLock<Translator> = LazyLock::new(|| {
-    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()))
+    Translator::new(
+        Arc::new(Rules::kubernetes()),
+        Arc::new(PrefixMap::new("acme").unwrap()),
+    )
 });
 
 type Paths = Vec<(Vec<Step>, Action)>;
 
 fn paths_of(resource: &str) -> Paths {
-    let own = built_in_rows().into_iter().filter(|row| row.0 == resource).map(|row| (row.1, row.2));
-    let common = crate::rules::EVERY_OBJECT.iter().map(|(path, action)| ((*path).to_owned(), *action));
-    common.chain(own).map(|(path, action)| (parse_path(&path).unwrap(), action)).collect()
+    let own = built_in_rows()
+        .into_iter()
+        .filter(|row| row.0 == resource)
+        .map(|row| (row.1, row.2));
+    let common = crate::rules::EVERY_OBJECT
+        .iter()
+        .map(|(path, action)| ((*path).to_owned(), *action));
+    common
+        .chain(own)
+        .map(|(path, action)| (parse_path(&path).unwrap(), action))
+        .collect()
 }
 
 fn oracle(mapper: Mapper<'_>, paths: &Paths, object: &mut Tree) -> Result<(), Error> {
-    paths.iter().try_for_each(|(steps, action)| follow(mapper, paths, steps, *action, object))
+    paths
+        .iter()
+        .try_for_each(|(steps, action)| follow(mapper, paths, steps, *action, object))
 }
 
 fn follow(
@@ -45,12 +64,17 @@ fn follow(
 ) -> Result<(), Error> {
     match (steps, action, tree) {
         ([Step::Member { key, .. } | Step::Entry(key), rest @ ..], _, tree) => {
-            tree.get_mut(key).map_or(Ok(()), |member| follow(mapper, paths, rest, action, member))?;
+            tree.get_mut(key)
+                .map_or(Ok(()), |member| follow(mapper, paths, rest, action, member))?;
         }
         ([Step::Each, rest @ ..], _, Tree::Array(elements)) => {
-            elements.iter_mut().try_for_each(|element| follow(mapper, paths, rest, action, element))?;
+            elements
+                .iter_mut()
+                .try_for_each(|element| follow(mapper, paths, rest, action, element))?;
         }
-        ([], Action::Name(sort), Tree::String(text)) => *text = mapper.string(sort, text)?.into_owned(),
+        ([], Action::Name(sort), Tree::String(text)) => {
+            *text = mapper.string(sort, text)?.into_owned()
+        }
         ([], Action::Whole(record), tree @ Tree::Object(_)) => mapper.record(record, tree)?,
         ([], Action::LastApplied, Tree::String(text)) if mapper.context != Context::Annotation => {
             if let Ok(mut inner) = Tree::from_json(text.as_bytes()) {
@@ -64,9 +88,22 @@ fn follow(
 }
 
 fn texts() -> impl Strategy<Value = Tree> {
-    let names = ["acme--shop", "acme--acme--x", "", "kubeveil:acme:ann", "system:serviceaccount:acme--a:b"];
-    let others =
-        ["other--shop", "User", "Group", "Namespace", "v1", "kubernetes.io/metadata.name", "in acme--a."];
+    let names = [
+        "acme--shop",
+        "acme--acme--x",
+        "",
+        "kubeveil:acme:ann",
+        "system:serviceaccount:acme--a:b",
+    ];
+    let others = [
+        "other--shop",
+        "User",
+        "Group",
+        "Namespace",
+        "v1",
+        "kubernetes.io/metadata.name",
+        "in acme--a.",
+    ];
     prop_oneof![
         6 => select(names.to_vec()).prop_map(Tree::from),
         3 => select(others.to_vec()).prop_map(Tree::from),
@@ -77,14 +114,26 @@ fn texts() -> impl Strategy<Value = Tree> {
 
 fn object(members: Vec<(&str, Tree)>) -> Tree {
     let mut tree = Tree::Object(Vec::new());
-    members.into_iter().for_each(|(key, value)| tree.set(key, value));
+    members
+        .into_iter()
+        .for_each(|(key, value)| tree.set(key, value));
     tree
 }
 
 /// Anything, under keys that rules name elsewhere.
 fn decoys() -> impl Strategy<Value = Tree> {
-    let keys =
-        ["namespace", "metadata", "name", "kind", "items", "object", "Namespace", "a\"\\", "", LAST_APPLIED];
+    let keys = [
+        "namespace",
+        "metadata",
+        "name",
+        "kind",
+        "items",
+        "object",
+        "Namespace",
+        "a\"\\",
+        "",
+        LAST_APPLIED,
+    ];
     let leaves = prop_oneof![4 => texts(), 1 => Just(Tree::Null), 1 => any::<i32>().prop_map(|n| Tree::Number(n.into()))];
     leaves.prop_recursive(3, 12, 4, move |inner| {
         prop_oneof![
@@ -97,7 +146,10 @@ fn decoys() -> impl Strategy<Value = Tree> {
 fn records() -> impl Strategy<Value = Tree> {
     (texts(), texts(), texts(), any::<bool>()).prop_map(|(kind, name, namespace, is_selector)| {
         let key = "kubernetes.io/metadata.name";
-        let expression = object(vec![("key", key.into()), ("values", Tree::Array(vec![name.clone()]))]);
+        let expression = object(vec![
+            ("key", key.into()),
+            ("values", Tree::Array(vec![name.clone()])),
+        ]);
         object(match is_selector {
             true => vec![
                 ("matchExpressions", Tree::Array(vec![expression])),
@@ -133,7 +185,14 @@ fn plant(tree: &mut Tree, steps: &[Step], value: Tree) {
 
 /// An object with values at some of its rules' paths, and decoys beside and in place of them.
 fn objects(paths: Paths) -> impl Strategy<Value = Tree> {
-    let plants = (select(paths), texts(), records(), decoys(), 0..8usize, 0..6usize);
+    let plants = (
+        select(paths),
+        texts(),
+        records(),
+        decoys(),
+        0..8usize,
+        0..6usize,
+    );
     prop::collection::vec(plants, 0..6).prop_map(|plants| {
         let mut tree = object(Vec::new());
         for ((mut steps, action), text, record, decoy, choice, depth) in plants {
@@ -202,7 +261,10 @@ fn patched<'a>(
 fn wrapped(layout: Layout, mut items: Vec<Tree>) -> Tree {
     match layout {
         Layout::List => object(vec![("items", Tree::Array(items)), ("kind", "List".into())]),
-        Layout::Watch => object(vec![("type", "ADDED".into()), ("object", items.swap_remove(0))]),
+        Layout::Watch => object(vec![
+            ("type", "ADDED".into()),
+            ("object", items.swap_remove(0)),
+        ]),
         _ => items.swap_remove(0),
     }
 }
@@ -210,7 +272,12 @@ fn wrapped(layout: Layout, mut items: Vec<Tree>) -> Tree {
 fn cases() -> impl Strategy<Value = (usize, Vec<Tree>, Layout, u64)> {
     (0..KINDS.len()).prop_flat_map(|kind| {
         let items = prop::collection::vec(objects(paths_of(KINDS[kind].0)), 1..3);
-        (Just(kind), items, select(vec![Layout::Object, Layout::List, Layout::Watch]), any::<u64>())
+        (
+            Just(kind),
+            items,
+            select(vec![Layout::Object, Layout::List, Layout::Watch]),
+            any::<u64>(),
+        )
     })
 }
 
@@ -269,13 +336,24 @@ proptest! {
 
 #[test]
 fn a_document_that_stops_short_is_an_error_wherever_it_stops() {
-    let json = br#"{"items":[{"metadata":{"namespace":"acme--shop","uid":1},"spec":{"a":["\""]}}]}"#;
+    let json =
+        br#"{"items":[{"metadata":{"namespace":"acme--shop","uid":1},"spec":{"a":["\""]}}]}"#;
     let request = ApiRequest::parse("GET", "/api/v1/pods").unwrap();
     for end in 1..json.len() {
         assert!(
-            patched(TRANSLATOR.json_to_virtual(&request, Layout::List), [&json[..end]]).is_err(),
+            patched(
+                TRANSLATOR.json_to_virtual(&request, Layout::List),
+                [&json[..end]]
+            )
+            .is_err(),
             "{end}"
         );
     }
-    assert!(patched(TRANSLATOR.json_to_virtual(&request, Layout::List), [&b"<html>"[..]]).is_err());
+    assert!(
+        patched(
+            TRANSLATOR.json_to_virtual(&request, Layout::List),
+            [&b"<html>"[..]]
+        )
+        .is_err()
+    );
 }

@@ -23,7 +23,9 @@ pub(super) fn rewrite(
             let new = mapper.string(sort, &old)?;
             match old.strip_suffix(&*new) {
                 Some("") => Ok(Edit::Keep),
-                Some(prefix) if matches!(old, Cow::Borrowed(_)) => Ok(Edit::DropPrefix(prefix.len())),
+                Some(prefix) if matches!(old, Cow::Borrowed(_)) => {
+                    Ok(Edit::DropPrefix(prefix.len()))
+                }
                 _ => quoted(&new),
             }
         }
@@ -32,15 +34,19 @@ pub(super) fn rewrite(
             let old = Tree::from_json(json)?;
             let mut new = old.clone();
             mapper.record(record, &mut new)?;
-            Ok(if new == old { Edit::Keep } else { Edit::Replace(new.to_json()?) })
+            Ok(if new == old {
+                Edit::Keep
+            } else {
+                Edit::Replace(new.to_json()?)
+            })
         }
-        Some((Action::LastApplied, object)) => {
-            last_applied(matcher, mapper, object, &text(json)?)?.map_or(Ok(Edit::Keep), |new| quoted(&new))
-        }
+        Some((Action::LastApplied, object)) => last_applied(matcher, mapper, object, &text(json)?)?
+            .map_or(Ok(Edit::Keep), |new| quoted(&new)),
     }
 }
 
-/// Maps the copy of an object that `kubectl apply` keeps in an annotation. `None` if nothing changes.
+/// Maps the copy of an object that `kubectl apply` keeps in an annotation. `None` if nothing
+/// changes.
 ///
 /// Server-side apply makes that copy anew from what the host got, so it must hold host names there.
 pub(crate) fn last_applied(
@@ -66,11 +72,17 @@ pub(crate) fn last_applied(
 pub(super) fn text(quoted: &[u8]) -> Result<Cow<'_, str>, Error> {
     let inner = &quoted[1..quoted.len() - 1];
     if memchr::memchr(b'\\', inner).is_some() {
-        return serde_json::from_slice::<String>(quoted).map(Cow::Owned).map_err(Error::json);
+        return serde_json::from_slice::<String>(quoted)
+            .map(Cow::Owned)
+            .map_err(Error::json);
     }
-    str::from_utf8(inner).map(Cow::Borrowed).map_err(Error::json)
+    str::from_utf8(inner)
+        .map(Cow::Borrowed)
+        .map_err(Error::json)
 }
 
 fn quoted(text: &str) -> Result<Edit, Error> {
-    serde_json::to_vec(text).map(Edit::Replace).map_err(Error::json)
+    serde_json::to_vec(text)
+        .map(Edit::Replace)
+        .map_err(Error::json)
 }

@@ -9,13 +9,17 @@ const SEPARATOR: &str = ", ";
 impl Mapper<'_> {
     /// The columns are Name, Role, Age, Users, Groups and ServiceAccounts.
     pub(super) fn binding_cells(&self, cells: &mut Tree) -> Result<(), Error> {
-        let Tree::Array(cells) = cells else { return Ok(()) };
+        let Tree::Array(cells) = cells else {
+            return Ok(());
+        };
         for (column, cell) in cells.iter_mut().enumerate() {
             let Tree::String(text) = cell else { continue };
             *text = match column {
                 1 => self.string(Sort::Text, text)?.into_owned(),
                 3 => each(text, |user| Ok(self.string(Sort::User, user)?.into_owned()))?,
-                4 => each(text, |group| Ok(self.string(Sort::Group, group)?.into_owned()))?,
+                4 => each(text, |group| {
+                    Ok(self.string(Sort::Group, group)?.into_owned())
+                })?,
                 5 => each(text, |account| self.service_account(account))?,
                 _ => continue,
             };
@@ -24,8 +28,13 @@ impl Mapper<'_> {
     }
 
     fn service_account(&self, account: &str) -> Result<String, Error> {
-        let Some((namespace, name)) = account.split_once('/') else { return Ok(account.to_owned()) };
-        Ok(format!("{}/{name}", self.string(Sort::Namespace, namespace)?))
+        let Some((namespace, name)) = account.split_once('/') else {
+            return Ok(account.to_owned());
+        };
+        Ok(format!(
+            "{}/{name}",
+            self.string(Sort::Namespace, namespace)?
+        ))
     }
 }
 

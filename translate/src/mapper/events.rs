@@ -1,13 +1,15 @@
 //! Events about cluster-scoped objects.
 //!
-//! Kubernetes accepts such an Event only in its own `default` namespace, and a tenant's has another name there. So
-//! the subject is stored as if it were in the tenant's `default`, with a mark by which it reads back as written.
+//! Kubernetes accepts such an Event only in its own `default` namespace, and a tenant's has another
+//! name there. So the subject is stored as if it were in the tenant's `default`, with a mark by
+//! which it reads back as written.
 
 use super::{Context, Direction, Mapper, Record};
 use crate::Error;
 use crate::tree::Tree;
 
-/// Starts the `fieldPath` of a subject that has no namespace. No path to a field starts with a bracket.
+/// Starts the `fieldPath` of a subject that has no namespace. No path to a field starts with a
+/// bracket.
 pub(crate) const CLUSTER_SCOPED: &str = "(cluster-scoped)";
 
 impl Mapper<'_> {
@@ -28,7 +30,11 @@ impl Mapper<'_> {
 }
 
 fn unmark(subject: &mut Tree) {
-    let Some(path) = subject.text("fieldPath").strip_prefix(CLUSTER_SCOPED).map(str::to_owned) else {
+    let Some(path) = subject
+        .text("fieldPath")
+        .strip_prefix(CLUSTER_SCOPED)
+        .map(str::to_owned)
+    else {
         return;
     };
     subject.remove("namespace");

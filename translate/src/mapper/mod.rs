@@ -11,8 +11,8 @@ pub(crate) use records::{Field, FieldType, Part, Record};
 
 use crate::{Error, NameMap};
 
-/// Marks a host name that has no virtual one. No namespace can hold a colon, so a marked name is never
-/// taken for a virtual one, and a write that carries it is refused instead of being prefixed.
+/// Marks a host name that has no virtual one. No namespace can hold a colon, so a marked name is
+/// never taken for a virtual one, and a write that carries it is refused instead of being prefixed.
 const FOREIGN: &str = "host:";
 const SERVICE_ACCOUNT_USER: &str = "system:serviceaccount:";
 const SERVICE_ACCOUNT_GROUP: &str = "system:serviceaccounts:";
@@ -56,7 +56,11 @@ pub(crate) struct Mapper<'a> {
 
 impl<'a> Mapper<'a> {
     pub(crate) fn new(names: &'a dyn NameMap, direction: Direction) -> Self {
-        Self { names, direction, context: Context::Document }
+        Self {
+            names,
+            direction,
+            context: Context::Document,
+        }
     }
 
     pub(crate) fn within(self, context: Context) -> Self {
@@ -73,9 +77,10 @@ impl<'a> Mapper<'a> {
         }
         match self.direction {
             Direction::ToHost if sort == Sort::Text => Ok(text.into()),
-            Direction::ToHost => {
-                self.host_name(sort, text).map(Cow::Owned).ok_or_else(|| Error::Outside(text.to_owned()))
-            }
+            Direction::ToHost => self
+                .host_name(sort, text)
+                .map(Cow::Owned)
+                .ok_or_else(|| Error::Outside(text.to_owned())),
             Direction::ToVirtual => match self.virtual_name(sort, text) {
                 Some(name) => Ok(name),
                 None if sort == Sort::OwnNamespace && self.context != Context::Annotation => {
@@ -104,10 +109,14 @@ impl<'a> Mapper<'a> {
         'a: 't,
     {
         match (sort, service_account_form(sort, name)) {
-            (_, Some((before, namespace, after))) => {
-                Some([before, self.names.namespace_to_virtual(namespace)?, after].concat().into())
+            (_, Some((before, namespace, after))) => Some(
+                [before, self.names.namespace_to_virtual(namespace)?, after]
+                    .concat()
+                    .into(),
+            ),
+            (Sort::User | Sort::Group, None) => {
+                self.names.subject_to_virtual(name).map(Cow::Borrowed)
             }
-            (Sort::User | Sort::Group, None) => self.names.subject_to_virtual(name).map(Cow::Borrowed),
             (Sort::Text, None) => Some(self.names.text_to_virtual(name)),
             _ => self.names.namespace_to_virtual(name).map(Cow::Borrowed),
         }

@@ -23,7 +23,11 @@ pub(crate) enum Record {
 }
 
 /// A member of a record, as protobuf encodes it.
-pub(crate) struct Field(pub(crate) &'static str, pub(crate) u32, pub(crate) FieldType);
+pub(crate) struct Field(
+    pub(crate) &'static str,
+    pub(crate) u32,
+    pub(crate) FieldType,
+);
 
 pub(crate) enum FieldType {
     Text,
@@ -46,14 +50,22 @@ impl Record {
     pub(crate) fn fields(self) -> &'static [Field] {
         use FieldType::{Records, Text, TextMap, Texts};
         match self {
-            Self::Subject => &[Field("kind", 1, Text), Field("name", 3, Text), Field("namespace", 4, Text)],
+            Self::Subject => &[
+                Field("kind", 1, Text),
+                Field("name", 3, Text),
+                Field("namespace", 4, Text),
+            ],
             Self::RoleRef => &[Field("kind", 2, Text), Field("name", 3, Text)],
             Self::NamespaceSelector => &[
                 Field("matchLabels", 1, TextMap),
                 Field(
                     "matchExpressions",
                     2,
-                    Records(&[Field("key", 1, Text), Field("operator", 2, Text), Field("values", 3, Texts)]),
+                    Records(&[
+                        Field("key", 1, Text),
+                        Field("operator", 2, Text),
+                        Field("values", 3, Texts),
+                    ]),
                 ),
             ],
             Self::ObjectReference => &[
@@ -70,20 +82,30 @@ impl Record {
                 Field("fieldPath", 7, Text),
             ],
             Self::BindingCells => &[],
-            Self::OwnerReference => {
-                &[Field("kind", 1, Text), Field("name", 3, Text), Field("apiVersion", 5, Text)]
-            }
-            Self::PolicyRule => &[Field("resources", 3, Texts), Field("resourceNames", 4, Texts)],
-            Self::ResourceAttributes => {
-                &[Field("namespace", 1, Text), Field("resource", 5, Text), Field("name", 7, Text)]
-            }
+            Self::OwnerReference => &[
+                Field("kind", 1, Text),
+                Field("name", 3, Text),
+                Field("apiVersion", 5, Text),
+            ],
+            Self::PolicyRule => &[
+                Field("resources", 3, Texts),
+                Field("resourceNames", 4, Texts),
+            ],
+            Self::ResourceAttributes => &[
+                Field("namespace", 1, Text),
+                Field("resource", 5, Text),
+                Field("name", 7, Text),
+            ],
             Self::Identity => &[Field("name", 1, Text), Field("namespace", 3, Text)],
         }
     }
 
     /// Whether `kind` decides what `name` is, so that a patch must give both or neither.
     pub(crate) fn is_reference(self) -> bool {
-        matches!(self, Self::Subject | Self::ObjectReference | Self::EventSubject)
+        matches!(
+            self,
+            Self::Subject | Self::ObjectReference | Self::EventSubject
+        )
     }
 
     /// Whether the record is certain to come out unchanged. Nearly every pod has an owner, and
@@ -97,10 +119,15 @@ impl Record {
     pub(crate) fn part(self, path: &[impl AsRef<str>]) -> Part {
         let member = |index: usize| path.get(index).map(AsRef::as_ref);
         match (self, member(0), member(1)) {
-            (Self::NamespaceSelector, Some("matchLabels"), Some(NAME_LABEL)) => Part::Name(Sort::Namespace),
+            (Self::NamespaceSelector, Some("matchLabels"), Some(NAME_LABEL)) => {
+                Part::Name(Sort::Namespace)
+            }
             (Self::NamespaceSelector, Some("matchLabels"), Some(_)) => Part::Unmapped,
             (
-                Self::Subject | Self::ObjectReference | Self::EventSubject | Self::ResourceAttributes,
+                Self::Subject
+                | Self::ObjectReference
+                | Self::EventSubject
+                | Self::ResourceAttributes,
                 Some("namespace"),
                 None,
             ) => Part::Name(Sort::Namespace),
@@ -137,11 +164,13 @@ impl Mapper<'_> {
                 _ => None,
             },
             Record::ObjectReference | Record::OwnerReference => {
-                let is_namespace =
-                    tree.text("kind") == "Namespace" && matches!(tree.text("apiVersion"), "" | "v1");
+                let is_namespace = tree.text("kind") == "Namespace"
+                    && matches!(tree.text("apiVersion"), "" | "v1");
                 is_namespace.then_some(Sort::Namespace)
             }
-            Record::ResourceAttributes => (tree.text("resource") == "namespaces").then_some(Sort::Namespace),
+            Record::ResourceAttributes => {
+                (tree.text("resource") == "namespaces").then_some(Sort::Namespace)
+            }
         };
         if let Some(sort) = name {
             self.in_place(sort, tree.get_mut("name"))?;
@@ -171,7 +200,9 @@ impl Mapper<'_> {
         }
         self.in_place(
             Sort::Namespace,
-            selector.get_mut("matchLabels").and_then(|all| all.get_mut(NAME_LABEL)),
+            selector
+                .get_mut("matchLabels")
+                .and_then(|all| all.get_mut(NAME_LABEL)),
         )?;
         for expression in selector.elements_mut("matchExpressions") {
             if expression.text("key") == NAME_LABEL {
@@ -185,15 +216,24 @@ impl Mapper<'_> {
     /// Always appends one expression, and takes one off again, so that a selector reads back as it
     /// was written even if it had the same expression already.
     fn confine(&self, selector: &mut Tree) {
-        let Some((key, value)) = self.names.confining_label() else { return };
-        let mut ours = Tree::Object(vec![("key".into(), key.into()), ("operator".into(), "In".into())]);
+        let Some((key, value)) = self.names.confining_label() else {
+            return;
+        };
+        let mut ours = Tree::Object(vec![
+            ("key".into(), key.into()),
+            ("operator".into(), "In".into()),
+        ]);
         ours.push("values", value.into());
         if self.direction == Direction::ToHost {
             return selector.push("matchExpressions", ours);
         }
         if let Some(Tree::Array(expressions)) = selector.get_mut("matchExpressions")
             && expressions
-                .pop_if(|last| ["key", "operator", "values"].iter().all(|key| last.get(key) == ours.get(key)))
+                .pop_if(|last| {
+                    ["key", "operator", "values"]
+                        .iter()
+                        .all(|key| last.get(key) == ours.get(key))
+                })
                 .is_some()
             && expressions.is_empty()
         {
@@ -207,12 +247,14 @@ impl Mapper<'_> {
             return Ok(());
         }
         let (namespace, name) = match self.direction {
-            Direction::ToHost => {
-                self.names.object_to_host(namespace, name).ok_or_else(|| Error::Outside(name.to_owned()))?
-            }
-            Direction::ToVirtual => {
-                self.names.object_to_virtual(namespace, name).ok_or(Error::ForeignObject)?
-            }
+            Direction::ToHost => self
+                .names
+                .object_to_host(namespace, name)
+                .ok_or_else(|| Error::Outside(name.to_owned()))?,
+            Direction::ToVirtual => self
+                .names
+                .object_to_virtual(namespace, name)
+                .ok_or(Error::ForeignObject)?,
         };
         metadata.set("namespace", Tree::String(namespace));
         metadata.set("name", Tree::String(name));
@@ -220,7 +262,9 @@ impl Mapper<'_> {
     }
 
     fn each_namespace(&self, names: &mut [Tree]) -> Result<(), Error> {
-        names.iter_mut().try_for_each(|name| self.in_place(Sort::Namespace, Some(name)))
+        names
+            .iter_mut()
+            .try_for_each(|name| self.in_place(Sort::Namespace, Some(name)))
     }
 
     fn in_place(&self, sort: Sort, value: Option<&mut Tree>) -> Result<(), Error> {

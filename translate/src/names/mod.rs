@@ -46,7 +46,10 @@ pub trait NameMap: Send + Sync + 'static {
     ///
     /// [`Rules::renamed_objects`]: crate::Rules::renamed_objects
     fn object_to_virtual(&self, namespace: &str, name: &str) -> Option<(String, String)> {
-        Some((self.namespace_to_virtual(namespace)?.to_owned(), name.to_owned()))
+        Some((
+            self.namespace_to_virtual(namespace)?.to_owned(),
+            name.to_owned(),
+        ))
     }
 
     /// The key and value of a label that all this cluster's host namespaces carry, and no others.
@@ -75,7 +78,9 @@ fn namespaces_in_text<'a>(names: &(impl NameMap + ?Sized), text: &'a str) -> Cow
     let is_boundary = |c: char| !c.is_ascii_alphanumeric() && c != '-';
     for piece in text.split_inclusive(is_boundary) {
         let word = piece.trim_end_matches(is_boundary);
-        if let Some(name) = names.namespace_to_virtual(word).filter(|name| !word.is_empty() && *name != word)
+        if let Some(name) = names
+            .namespace_to_virtual(word)
+            .filter(|name| !word.is_empty() && *name != word)
         {
             mapped.push_str(&text[copied..start]);
             mapped.push_str(name);
@@ -83,5 +88,9 @@ fn namespaces_in_text<'a>(names: &(impl NameMap + ?Sized), text: &'a str) -> Cow
         }
         start += piece.len();
     }
-    if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(mapped + &text[copied..]) }
+    if copied == 0 {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(mapped + &text[copied..])
+    }
 }

@@ -5,8 +5,8 @@ use memchr::memmem::Finder;
 use super::{NameMap, namespaces_in_text};
 use crate::Error;
 
-/// The gateway's name map: for the tenant `acme`, the namespace `shop` is `acme--shop`, and the user
-/// or group `ann` is `kubeveil:acme:ann`.
+/// The gateway's name map: for the tenant `acme`, the namespace `shop` is `acme--shop`, and the
+/// user or group `ann` is `kubeveil:acme:ann`.
 #[derive(Debug)]
 pub struct PrefixMap {
     tenant: String,
@@ -21,11 +21,14 @@ impl PrefixMap {
     /// The label that holds the tenant's name on each of its host namespaces.
     pub const TENANT_LABEL: &'static str = "kubeveil.dev/tenant";
 
-    /// The map for one tenant, whose name is lower-case letters and digits with single hyphens between
-    /// them. With any other, one tenant's prefix could start another's.
+    /// The map for one tenant, whose name is lower-case letters and digits with single hyphens
+    /// between them. With any other, one tenant's prefix could start another's.
     pub fn new(tenant: &str) -> Result<Self, Error> {
         let is_word = |word: &str| {
-            !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+            !word.is_empty()
+                && word
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
         };
         if !tenant.split('-').all(is_word) {
             return Err(Error::TenantName(tenant.to_owned()));
@@ -39,12 +42,15 @@ impl PrefixMap {
         })
     }
 
-    /// Lets RoleBindings refer to ClusterRoles of the tenant's own: `reader` is `kubeveil-role:acme:reader`. The
-    /// names in `shared` stay the host's.
+    /// Lets RoleBindings refer to ClusterRoles of the tenant's own: `reader` is
+    /// `kubeveil-role:acme:reader`. The names in `shared` stay the host's.
     #[doc(hidden)]
     #[must_use]
     pub fn with_own_cluster_roles(self, shared: &'static [&'static str]) -> Self {
-        Self { roles: Some((format!("kubeveil-role:{}:", self.tenant), shared)), ..self }
+        Self {
+            roles: Some((format!("kubeveil-role:{}:", self.tenant), shared)),
+            ..self
+        }
     }
 }
 
@@ -54,7 +60,9 @@ impl NameMap for PrefixMap {
     }
 
     fn namespace_to_virtual<'a>(&'a self, namespace: &'a str) -> Option<&'a str> {
-        namespace.strip_prefix(&self.namespace_prefix).filter(|name| !name.is_empty())
+        namespace
+            .strip_prefix(&self.namespace_prefix)
+            .filter(|name| !name.is_empty())
     }
 
     fn subject_to_host(&self, subject: &str) -> String {
@@ -67,13 +75,18 @@ impl NameMap for PrefixMap {
 
     fn cluster_role_to_host(&self, role: &str) -> String {
         match &self.roles {
-            Some((prefix, shared)) if !role.is_empty() && !shared.contains(&role) => [prefix, role].concat(),
+            Some((prefix, shared)) if !role.is_empty() && !shared.contains(&role) => {
+                [prefix, role].concat()
+            }
             _ => role.to_owned(),
         }
     }
 
     fn cluster_role_to_virtual<'a>(&'a self, role: &'a str) -> &'a str {
-        self.roles.as_ref().and_then(|(prefix, _)| role.strip_prefix(prefix)).unwrap_or(role)
+        self.roles
+            .as_ref()
+            .and_then(|(prefix, _)| role.strip_prefix(prefix))
+            .unwrap_or(role)
     }
 
     fn confining_label(&self) -> Option<(&str, &str)> {
@@ -81,9 +94,17 @@ impl NameMap for PrefixMap {
     }
 
     fn text_to_virtual<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let prefixes = self.roles.iter().map(|(prefix, _)| prefix).chain([&self.subject_prefix]);
+        let prefixes = self
+            .roles
+            .iter()
+            .map(|(prefix, _)| prefix)
+            .chain([&self.subject_prefix]);
         prefixes.fold(namespaces_in_text(self, text), |text, prefix| {
-            if text.contains(prefix) { text.replace(prefix, "").into() } else { text }
+            if text.contains(prefix) {
+                text.replace(prefix, "").into()
+            } else {
+                text
+            }
         })
     }
 
@@ -91,7 +112,10 @@ impl NameMap for PrefixMap {
         let mut rest = bytes;
         // Step by one byte, since a name such as `aa` can overlap itself.
         while let Some(found) = self.mention.find(rest) {
-            if matches!(rest[found + self.tenant.len()..], [b'-', b'-', ..] | [b':', ..]) {
+            if matches!(
+                rest[found + self.tenant.len()..],
+                [b'-', b'-', ..] | [b':', ..]
+            ) {
                 return true;
             }
             rest = &rest[found + 1..];
@@ -124,11 +148,20 @@ mod tests {
     fn text_is_mapped_at_word_boundaries() {
         let names = PrefixMap::new("acme").unwrap();
         for (host, expected) in [
-            (r#"namespaces "acme--shop" not found"#, r#"namespaces "shop" not found"#),
-            ("system:serviceaccount:acme--shop:bot", "system:serviceaccount:shop:bot"),
+            (
+                r#"namespaces "acme--shop" not found"#,
+                r#"namespaces "shop" not found"#,
+            ),
+            (
+                "system:serviceaccount:acme--shop:bot",
+                "system:serviceaccount:shop:bot",
+            ),
             ("pod=web_acme--shop(1) é acme--a", "pod=web_shop(1) é a"),
             (r#"User "kubeveil:acme:ann" cannot"#, r#"User "ann" cannot"#),
-            ("not-acme--shop xacme--shop acme--", "not-acme--shop xacme--shop acme--"),
+            (
+                "not-acme--shop xacme--shop acme--",
+                "not-acme--shop xacme--shop acme--",
+            ),
         ] {
             assert_eq!(names.text_to_virtual(host), expected);
             assert!(names.may_mention_host(host.as_bytes()));

@@ -32,7 +32,10 @@ impl Edits {
     /// Call before editing the contents whose length is at `length`.
     pub(super) fn open(&mut self, length: Range<usize>) -> PendingLength {
         self.list.push((length, 0..0));
-        PendingLength { index: self.list.len() - 1, growth_before: self.growth }
+        PendingLength {
+            index: self.list.len() - 1,
+            growth_before: self.growth,
+        }
     }
 
     /// Call after editing contents that were `old_length` long.

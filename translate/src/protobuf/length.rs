@@ -1,7 +1,7 @@
 use super::{MAGIC, wire};
 
-/// The length of a protobuf body, to within a few bytes, read from its start. `None` if `start` is too
-/// short to say, or is no such body.
+/// The length of a protobuf body, to within a few bytes, read from its start. `None` if `start` is
+/// too short to say, or is no such body.
 ///
 /// A protobuf list must be held whole to be rewritten. This tells what that would take.
 pub fn protobuf_length(start: &[u8]) -> Option<usize> {
@@ -12,8 +12,13 @@ pub fn protobuf_length(start: &[u8]) -> Option<usize> {
     let type_meta = wire::fields(start, MAGIC.len()..start.len()).next()?.ok()?;
     let length = start[type_meta.whole.end..].strip_prefix(&[RAW_TAG])?;
     let digits = &length[..=length.iter().take(5).position(|byte| *byte < 0x80)?];
-    let raw = digits.iter().rev().fold(0u64, |sum, digit| sum << 7 | u64::from(digit & 0x7f));
-    usize::try_from(raw).ok()?.checked_add(type_meta.whole.end + 1 + digits.len())
+    let raw = digits
+        .iter()
+        .rev()
+        .fold(0u64, |sum, digit| sum << 7 | u64::from(digit & 0x7f));
+    usize::try_from(raw)
+        .ok()?
+        .checked_add(type_meta.whole.end + 1 + digits.len())
 }
 
 #[cfg(test)]

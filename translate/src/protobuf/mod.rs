@@ -36,7 +36,12 @@ pub(crate) struct Patcher<'a> {
 
 impl<'a> Patcher<'a> {
     pub(crate) fn new(matcher: &'a Matcher, mapper: Mapper<'a>, input: &'a Bytes) -> Self {
-        Self { matcher, mapper, input, edits: Edits::default() }
+        Self {
+            matcher,
+            mapper,
+            input,
+            edits: Edits::default(),
+        }
     }
 
     /// Rewrites a body: the magic bytes, then an envelope around an object or a list.
@@ -57,23 +62,31 @@ impl<'a> Patcher<'a> {
     fn envelope(&mut self, roots: Roots, range: Range<usize>) -> Result<(), Error> {
         let input = self.input;
         if !input[range.clone()].starts_with(MAGIC) {
-            return Err(Error::Protobuf("the message does not start with Kubernetes' magic bytes"));
+            return Err(Error::Protobuf(
+                "the message does not start with Kubernetes' magic bytes",
+            ));
         }
         let [type_meta, raw, encoding, media_type] =
             wire::leading_fields(input, range.start + MAGIC.len()..range.end)?;
         if !wire::text(input, encoding.as_ref())?.is_empty()
-            || !matches!(wire::text(input, media_type.as_ref())?, "" | "application/vnd.kubernetes.protobuf")
+            || !matches!(
+                wire::text(input, media_type.as_ref())?,
+                "" | "application/vnd.kubernetes.protobuf"
+            )
         {
             return Err(Error::Protobuf("the envelope holds another encoding"));
         }
         let mut root = roots.expected;
-        if let Some(type_meta) = type_meta.filter(|_| self.mapper.direction == Direction::ToVirtual) {
+        if let Some(type_meta) = type_meta.filter(|_| self.mapper.direction == Direction::ToVirtual)
+        {
             let [_version, kind] = wire::leading_fields(input, type_meta.contents()?)?;
             if wire::text(input, kind.as_ref())? == "Status" {
                 root = roots.status;
             }
         }
-        raw.map_or(Ok(()), |raw| self.within(&raw, |this, contents| this.message(root, contents)))
+        raw.map_or(Ok(()), |raw| {
+            self.within(&raw, |this, contents| this.message(root, contents))
+        })
     }
 
     fn message(&mut self, node: NodeId, range: Range<usize>) -> Result<(), Error> {
@@ -81,7 +94,9 @@ impl<'a> Patcher<'a> {
         let mut seen = 0u64;
         for field in wire::fields(self.input, range) {
             let field = field?;
-            let Some((position, child)) = matcher[node].field(field.number) else { continue };
+            let Some((position, child)) = matcher[node].field(field.number) else {
+                continue;
+            };
             let is_repeated = matcher[child].elements.is_some() || matcher[child].is_map;
             if !is_repeated && seen & (1 << position) != 0 {
                 return Err(wire::duplicate(field.number));
@@ -102,28 +117,40 @@ impl<'a> Patcher<'a> {
             return Ok(());
         }
         match node.action {
-            Some((Action::Name(sort), _)) => {
-                self.set(field, mapper.string(sort, wire::text(input, Some(field))?)?.as_bytes())
-            }
+            Some((Action::Name(sort), _)) => self.set(
+                field,
+                mapper
+                    .string(sort, wire::text(input, Some(field))?)?
+                    .as_bytes(),
+            ),
             Some((Action::Whole(shape), _)) if shape.is_plainly_unmapped(contents) => Ok(()),
             Some((Action::Whole(shape), _)) => {
                 let old = record::decode(shape.fields(), input, field.contents()?)?;
                 let mut new = old.clone();
                 mapper.record(shape, &mut new)?;
-                if new == old { Ok(()) } else { self.set(field, &record::encode(shape.fields(), &new)) }
+                if new == old {
+                    Ok(())
+                } else {
+                    self.set(field, &record::encode(shape.fields(), &new))
+                }
             }
             Some((Action::LastApplied, object)) => {
-                let new = json::last_applied(matcher, mapper, object, wire::text(input, Some(field))?)?;
+                let new =
+                    json::last_applied(matcher, mapper, object, wire::text(input, Some(field))?)?;
                 new.map_or(Ok(()), |new| self.set(field, new.as_bytes()))
             }
             None if node.is_map => self.within(field, |this, entry| {
-                let [Some(key), Some(value)] = wire::leading_fields(input, entry)? else { return Ok(()) };
-                node.member(&input[key.contents()?]).map_or(Ok(()), |(_, child)| this.field(child, &value))
+                let [Some(key), Some(value)] = wire::leading_fields(input, entry)? else {
+                    return Ok(());
+                };
+                node.member(&input[key.contents()?])
+                    .map_or(Ok(()), |(_, child)| this.field(child, &value))
             }),
             None if node.is_raw_json => self.raw_extension(field, |this, raw| {
                 let old = input.slice(raw.clone());
                 json::validate(&old)?;
-                this.edits.replace(raw, &json::patch_whole(matcher, mapper, id, &old)?);
+                this.edits
+                    .replace(raw, &json::patch_whole(matcher, mapper, id, &old)?);
                 Ok(())
             }),
             None => self.within(field, |this, contents| this.message(id, contents)),
@@ -135,9 +162,11 @@ impl<'a> Patcher<'a> {
         field: &Field,
         edit: impl FnOnce(&mut Self, Range<usize>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.within(field, |this, extension| match wire::leading_fields(this.input, extension)? {
-            [Some(raw)] => this.within(&raw, edit),
-            [None] => Ok(()),
+        self.within(field, |this, extension| {
+            match wire::leading_fields(this.input, extension)? {
+                [Some(raw)] => this.within(&raw, edit),
+                [None] => Ok(()),
+            }
         })
     }
 

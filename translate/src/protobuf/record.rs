@@ -1,4 +1,5 @@
-//! Carries a small message to a [`Tree`] and back, so that one transformation serves both encodings.
+//! Carries a small message to a [`Tree`] and back, so that one transformation serves both
+//! encodings.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -8,16 +9,24 @@ use crate::Error;
 use crate::mapper::{Field, FieldType};
 use crate::tree::Tree;
 
-/// Holds the fields that the schema does not list, byte for byte. No Kubernetes field has this name.
+/// Holds the fields that the schema does not list, byte for byte. No Kubernetes field has this
+/// name.
 const OTHER_FIELDS: &str = "";
 
-pub(super) fn decode(schema: &[Field], buffer: &[u8], message: Range<usize>) -> Result<Tree, Error> {
+pub(super) fn decode(
+    schema: &[Field],
+    buffer: &[u8],
+    message: Range<usize>,
+) -> Result<Tree, Error> {
     let mut tree = Tree::Object(Vec::new());
     let mut map_keys = HashSet::new();
     for field in wire::fields(buffer, message) {
         let field = field?;
-        let Some(Field(key, _, field_type)) = schema.iter().find(|known| known.1 == field.number) else {
-            buffer[field.whole].iter().for_each(|byte| tree.push(OTHER_FIELDS, Tree::Number((*byte).into())));
+        let Some(Field(key, _, field_type)) = schema.iter().find(|known| known.1 == field.number)
+        else {
+            buffer[field.whole]
+                .iter()
+                .for_each(|byte| tree.push(OTHER_FIELDS, Tree::Number((*byte).into())));
             continue;
         };
         match field_type {
@@ -26,7 +35,9 @@ pub(super) fn decode(schema: &[Field], buffer: &[u8], message: Range<usize>) -> 
             }
             FieldType::Text => tree.set(key, wire::text(buffer, Some(&field))?.into()),
             FieldType::Texts => tree.push(key, wire::text(buffer, Some(&field))?.into()),
-            FieldType::Records(schema) => tree.push(key, decode(schema, buffer, field.contents()?)?),
+            FieldType::Records(schema) => {
+                tree.push(key, decode(schema, buffer, field.contents()?)?)
+            }
             FieldType::TextMap => {
                 let [name, value] = wire::leading_fields(buffer, field.contents()?)?;
                 let name = wire::text(buffer, name.as_ref())?;
@@ -50,7 +61,9 @@ pub(super) fn encode(schema: &[Field], tree: &Tree) -> Vec<u8> {
         let mut put = |contents: &[u8]| wire::put_field(&mut output, *number, contents);
         match (tree.get(key), field_type) {
             (Some(Tree::Array(records)), FieldType::Records(schema)) => {
-                records.iter().for_each(|record| put(&encode(schema, record)));
+                records
+                    .iter()
+                    .for_each(|record| put(&encode(schema, record)));
             }
             (Some(Tree::Array(texts)), _) => texts.iter().for_each(|text| put(text_bytes(text))),
             (Some(Tree::Object(entries)), _) => {

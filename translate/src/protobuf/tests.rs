@@ -12,25 +12,46 @@ fn field(number: u32, contents: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 fn nested(numbers: &[u32], contents: impl AsRef<[u8]>) -> Vec<u8> {
-    numbers.iter().rev().fold(contents.as_ref().to_vec(), |inner, number| field(*number, inner))
+    numbers
+        .iter()
+        .rev()
+        .fold(contents.as_ref().to_vec(), |inner, number| {
+            field(*number, inner)
+        })
 }
 
 fn envelope(kind: &str, raw: &[u8]) -> Vec<u8> {
-    [MAGIC, &nested(&[1, 2], kind), &field(2, raw), &field(3, ""), &field(4, "")].concat()
+    [
+        MAGIC,
+        &nested(&[1, 2], kind),
+        &field(2, raw),
+        &field(3, ""),
+        &field(4, ""),
+    ]
+    .concat()
 }
 
 fn translator() -> Translator {
-    Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()))
+    Translator::new(
+        Arc::new(Rules::kubernetes()),
+        Arc::new(PrefixMap::new("acme").unwrap()),
+    )
 }
 
 fn to_host(url: &str, raw: &[u8]) -> Result<Bytes, Error> {
     let request = ApiRequest::parse("POST", url).unwrap();
-    Ok(translator().body_to_host(&request, BodyFormat::Protobuf, envelope("Any", raw).into())?.1)
+    Ok(translator()
+        .body_to_host(&request, BodyFormat::Protobuf, envelope("Any", raw).into())?
+        .1)
 }
 
 fn to_virtual(layout: Layout, message: Vec<u8>) -> Result<Vec<u8>, Error> {
     Ok(translator()
-        .protobuf_to_virtual(&ApiRequest::parse("GET", PODS).unwrap(), layout, &message.into())?
+        .protobuf_to_virtual(
+            &ApiRequest::parse("GET", PODS).unwrap(),
+            layout,
+            &message.into(),
+        )?
         .concat())
 }
 
@@ -38,14 +59,23 @@ fn to_virtual(layout: Layout, message: Vec<u8>) -> Result<Vec<u8>, Error> {
 fn lengths_follow_an_edit_across_every_varint_boundary() {
     for padding in (100..140).chain(16_360..16_390) {
         let pod = |namespace| {
-            let metadata = [field(1, "x".repeat(padding)), field(3, namespace), field(99, "newer")].concat();
+            let metadata = [
+                field(1, "x".repeat(padding)),
+                field(3, namespace),
+                field(99, "newer"),
+            ]
+            .concat();
             envelope("Any", &field(1, metadata))
         };
         let request = ApiRequest::parse("POST", PODS).unwrap();
-        let (_, host) =
-            translator().body_to_host(&request, BodyFormat::Protobuf, pod("shop").into()).unwrap();
+        let (_, host) = translator()
+            .body_to_host(&request, BodyFormat::Protobuf, pod("shop").into())
+            .unwrap();
         assert_eq!(host, pod("acme--shop"));
-        assert_eq!(to_virtual(Layout::Object, host.into()).unwrap(), pod("shop"));
+        assert_eq!(
+            to_virtual(Layout::Object, host.into()).unwrap(),
+            pod("shop")
+        );
     }
 }
 
@@ -57,34 +87,75 @@ fn an_empty_namespace_stays_unset() {
 
 #[test]
 fn a_record_keeps_fields_that_we_do_not_know() {
-    let subject = |name| field(2, [field(1, "User"), field(3, name), field(77, "newer")].concat());
-    let host = to_host("/apis/rbac.authorization.k8s.io/v1/namespaces/a/rolebindings", &subject("ann"));
-    assert_eq!(host.unwrap(), envelope("Any", &subject("kubeveil:acme:ann")));
+    let subject = |name| {
+        field(
+            2,
+            [field(1, "User"), field(3, name), field(77, "newer")].concat(),
+        )
+    };
+    let host = to_host(
+        "/apis/rbac.authorization.k8s.io/v1/namespaces/a/rolebindings",
+        &subject("ann"),
+    );
+    assert_eq!(
+        host.unwrap(),
+        envelope("Any", &subject("kubeveil:acme:ann"))
+    );
 }
 
 #[test]
 fn an_empty_selector_is_confined_and_reads_back_empty() {
     let pod = |selector| nested(&[2, 18, 3, 1, 4], selector);
-    let confined = field(2, [field(1, "kubeveil.dev/tenant"), field(2, "In"), field(3, "acme")].concat());
+    let confined = field(
+        2,
+        [
+            field(1, "kubeveil.dev/tenant"),
+            field(2, "In"),
+            field(3, "acme"),
+        ]
+        .concat(),
+    );
     let host = to_host(PODS, &pod(Vec::new())).unwrap();
     assert_eq!(host, envelope("Any", &pod(confined)));
-    assert_eq!(to_virtual(Layout::Object, host.into()).unwrap(), envelope("Any", &pod(Vec::new())));
+    assert_eq!(
+        to_virtual(Layout::Object, host.into()).unwrap(),
+        envelope("Any", &pod(Vec::new()))
+    );
 }
 
 #[test]
 fn lists_events_and_statuses_are_rewritten() {
     let list = |namespace| {
-        envelope("PodList", &[nested(&[1, 3], "token"), nested(&[2, 1, 3], namespace).repeat(2)].concat())
+        envelope(
+            "PodList",
+            &[
+                nested(&[1, 3], "token"),
+                nested(&[2, 1, 3], namespace).repeat(2),
+            ]
+            .concat(),
+        )
     };
-    assert_eq!(to_virtual(Layout::List, list("acme--a")).unwrap(), list("a"));
-    assert_eq!(to_virtual(Layout::List, list("other--a")), Err(Error::ForeignObject));
+    assert_eq!(
+        to_virtual(Layout::List, list("acme--a")).unwrap(),
+        list("a")
+    );
+    assert_eq!(
+        to_virtual(Layout::List, list("other--a")),
+        Err(Error::ForeignObject)
+    );
 
     let event = |inner: Vec<u8>| [field(1, "ADDED"), nested(&[2, 1], inner)].concat();
     let pod = |namespace| envelope("Pod", &nested(&[1, 3], namespace));
-    assert_eq!(to_virtual(Layout::Watch, event(pod("acme--a"))).unwrap(), event(pod("a")));
+    assert_eq!(
+        to_virtual(Layout::Watch, event(pod("acme--a"))).unwrap(),
+        event(pod("a"))
+    );
 
     let status = |message| envelope("Status", &[field(2, "Success"), field(3, message)].concat());
-    assert_eq!(to_virtual(Layout::Object, status("in acme--a")).unwrap(), status("in a"));
+    assert_eq!(
+        to_virtual(Layout::Object, status("in acme--a")).unwrap(),
+        status("in a")
+    );
 }
 
 #[test]

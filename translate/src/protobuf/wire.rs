@@ -19,7 +19,9 @@ pub(super) struct Field {
 
 impl Field {
     pub(super) fn length_and_contents(&self) -> Result<(Range<usize>, Range<usize>), Error> {
-        self.delimited.clone().ok_or(Error::Protobuf("a field that holds names has the wrong wire type"))
+        self.delimited.clone().ok_or(Error::Protobuf(
+            "a field that holds names has the wrong wire type",
+        ))
     }
 
     pub(super) fn contents(&self) -> Result<Range<usize>, Error> {
@@ -28,10 +30,17 @@ impl Field {
 }
 
 /// The fields of the message at `message`.
-pub(super) fn fields(buffer: &[u8], message: Range<usize>) -> impl Iterator<Item = Result<Field, Error>> {
-    let mut reader = Reader { buffer: &buffer[..message.end], at: message.start };
+pub(super) fn fields(
+    buffer: &[u8],
+    message: Range<usize>,
+) -> impl Iterator<Item = Result<Field, Error>> {
+    let mut reader = Reader {
+        buffer: &buffer[..message.end],
+        at: message.start,
+    };
     std::iter::from_fn(move || {
-        (reader.at < reader.buffer.len()).then(|| reader.field().inspect_err(|_| reader.at = usize::MAX))
+        (reader.at < reader.buffer.len())
+            .then(|| reader.field().inspect_err(|_| reader.at = usize::MAX))
     })
 }
 
@@ -44,7 +53,11 @@ pub(super) fn leading_fields<const N: usize>(
     for field in fields(buffer, message) {
         let field = field?;
         let number = field.number;
-        if found.get_mut(number as usize - 1).and_then(|slot| slot.replace(field)).is_some() {
+        if found
+            .get_mut(number as usize - 1)
+            .and_then(|slot| slot.replace(field))
+            .is_some()
+        {
             return Err(duplicate(number));
         }
     }
@@ -100,14 +113,20 @@ impl Reader<'_> {
             }
             _ => return Err(Error::Protobuf("groups are not supported")),
         }
-        Ok(Field { number: (tag >> 3) as u32, whole: start..self.at, delimited })
+        Ok(Field {
+            number: (tag >> 3) as u32,
+            whole: start..self.at,
+            delimited,
+        })
     }
 
     #[inline]
     fn varint(&mut self) -> Result<u64, Error> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
-            let Some(&byte) = self.buffer.get(self.at) else { return Err(CUT_SHORT) };
+            let Some(&byte) = self.buffer.get(self.at) else {
+                return Err(CUT_SHORT);
+            };
             self.at += 1;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {

@@ -85,7 +85,9 @@ impl ApiRequest {
             }
         }
         let verb = match method {
-            "GET" | "HEAD" if is_collection && (is_watch_path || query.flag("watch")) => Verb::Watch,
+            "GET" | "HEAD" if is_collection && (is_watch_path || query.flag("watch")) => {
+                Verb::Watch
+            }
             "GET" | "HEAD" if is_collection => Verb::List,
             "GET" | "HEAD" => Verb::Get,
             "OPTIONS" if is_proxied => Verb::Get,
@@ -97,7 +99,11 @@ impl ApiRequest {
             other => return Err(Error::Method(other.to_owned())),
         };
         query.remove("watch");
-        Ok(Self { verb, target, query })
+        Ok(Self {
+            verb,
+            target,
+            query,
+        })
     }
 
     /// The resource that it addresses, if any.
@@ -119,13 +125,19 @@ impl ApiRequest {
     /// The one value that the field selector allows for `field`, if it says so.
     pub fn selected(&self, field: &str) -> Option<String> {
         let terms = selectors::parse_fields(self.query.get("fieldSelector")?).ok()?;
-        terms.into_iter().find(|term| term.is_equal && term.field == field).map(|term| term.value)
+        terms
+            .into_iter()
+            .find(|term| term.is_equal && term.field == field)
+            .map(|term| term.value)
     }
 
-    /// Checks that each name is one path segment. Parsing does, so this is for names that were set since.
+    /// Checks that each name is one path segment. Parsing does, so this is for names that were set
+    /// since.
     pub fn check_names(&self) -> Result<(), Error> {
         let mut names = self.resource().into_iter().flat_map(|resource| {
-            [&resource.namespace, &resource.name, &resource.subresource].into_iter().flatten()
+            [&resource.namespace, &resource.name, &resource.subresource]
+                .into_iter()
+                .flatten()
         });
         names.try_for_each(|name| path::check_segment(name))
     }
@@ -138,8 +150,10 @@ impl ApiRequest {
             Target::Other(path) => url.push_str(path),
         }
         let watch = (self.verb == Verb::Watch).then_some(("watch", "true"));
-        let mut pairs =
-            watch.into_iter().chain(self.query.pairs().filter(|(name, _)| *name != "watch")).peekable();
+        let mut pairs = watch
+            .into_iter()
+            .chain(self.query.pairs().filter(|(name, _)| *name != "watch"))
+            .peekable();
         if pairs.peek().is_some() {
             url.push(if url.contains('?') { '&' } else { '?' });
             let start = url.len();
@@ -155,7 +169,8 @@ impl Resource {
         self.plural == plural && self.group == group
     }
 
-    /// Whether the subresource carries bytes that are no API object: logs, a terminal, a pod's own HTTP.
+    /// Whether the subresource carries bytes that are no API object: logs, a terminal, a pod's own
+    /// HTTP.
     pub fn is_opaque(&self) -> bool {
         self.group.is_empty()
             && matches!(
@@ -182,7 +197,11 @@ impl Verb {
 }
 
 /// Turns the older `watch/RESOURCE[/NAME]` into a watch of the collection.
-fn watch_by_selector(method: &str, resource: &mut Resource, query: &mut Query) -> Result<(), Error> {
+fn watch_by_selector(
+    method: &str,
+    resource: &mut Resource,
+    query: &mut Query,
+) -> Result<(), Error> {
     if method != "GET" {
         return Err(Error::Method(method.to_owned()));
     }
@@ -191,7 +210,11 @@ fn watch_by_selector(method: &str, resource: &mut Resource, query: &mut Query) -
     }
     if let Some(name) = resource.name.take() {
         let mut terms = selectors::parse_fields(query.get("fieldSelector").unwrap_or_default())?;
-        terms.push(selectors::Term { field: "metadata.name".to_owned(), is_equal: true, value: name });
+        terms.push(selectors::Term {
+            field: "metadata.name".to_owned(),
+            is_equal: true,
+            value: name,
+        });
         query.set("fieldSelector", selectors::write_fields(&terms));
     }
     Ok(())

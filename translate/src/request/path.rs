@@ -7,8 +7,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use super::{Resource, Target};
 use crate::Error;
 
-const ENCODED_IN_SEGMENT: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':');
+const ENCODED_IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b':');
 
 /// Also says whether the path is of the older `watch/` form.
 pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
@@ -21,7 +25,9 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
         Some("apis") => segments.next()?,
         _ => None,
     };
-    let (Some(group), Some(version), Some(mut plural)) = (group, segments.next()?, segments.next()?) else {
+    let (Some(group), Some(version), Some(mut plural)) =
+        (group, segments.next()?, segments.next()?)
+    else {
         return Ok((Target::Other(normalized(path)?), false));
     };
     let is_watch = plural == "watch";
@@ -41,7 +47,11 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
         (namespace, plural) = (name, inner);
         (name, subresource) = (segments.next()?, segments.next()?);
     }
-    let tail = if subresource.as_deref() == Some("proxy") { opaque_tail(segments.0)? } else { "" };
+    let tail = if subresource.as_deref() == Some("proxy") {
+        opaque_tail(segments.0)?
+    } else {
+        ""
+    };
     if tail.is_empty() && segments.next()?.is_some() {
         return Err(Error::Path("it goes on after the subresource"));
     }
@@ -58,10 +68,20 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
 }
 
 pub(super) fn write(resource: &Resource, url: &mut String) {
-    let prefix = if resource.group.is_empty() { ["api", ""] } else { ["apis", &resource.group] };
-    let namespace = resource.namespace.iter().flat_map(|namespace| ["namespaces", namespace]);
-    let before_name =
-        prefix.into_iter().filter(|part| !part.is_empty()).chain([&*resource.version]).chain(namespace);
+    let prefix = if resource.group.is_empty() {
+        ["api", ""]
+    } else {
+        ["apis", &resource.group]
+    };
+    let namespace = resource
+        .namespace
+        .iter()
+        .flat_map(|namespace| ["namespaces", namespace]);
+    let before_name = prefix
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .chain([&*resource.version])
+        .chain(namespace);
     for segment in before_name
         .chain([&*resource.plural])
         .chain(resource.name.as_deref())
@@ -88,7 +108,10 @@ fn normalized(path: &str) -> Result<String, Error> {
 /// What follows `/proxy` belongs to the pod, but must not climb back into the API.
 fn opaque_tail(tail: &str) -> Result<&str, Error> {
     let decoded: Cow<'_, [u8]> = percent_decode_str(tail).into();
-    if decoded.split(|byte| *byte == b'/').any(|segment| matches!(segment, b"." | b"..")) {
+    if decoded
+        .split(|byte| *byte == b'/')
+        .any(|segment| matches!(segment, b"." | b".."))
+    {
         return Err(Error::Path("it has a `.` or `..` segment"));
     }
     Ok(tail)
@@ -98,13 +121,17 @@ fn opaque_tail(tail: &str) -> Result<&str, Error> {
 struct Segments<'a>(&'a str);
 
 impl<'a> Segments<'a> {
-    /// The server decodes before it splits, so a segment must not decode to anything with structure.
+    /// The server decodes before it splits, so a segment must not decode to anything with
+    /// structure.
     fn next(&mut self) -> Result<Option<Cow<'a, str>>, Error> {
-        let Some(rest) = self.0.strip_prefix('/').filter(|rest| !rest.is_empty()) else { return Ok(None) };
+        let Some(rest) = self.0.strip_prefix('/').filter(|rest| !rest.is_empty()) else {
+            return Ok(None);
+        };
         let (encoded, after) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         self.0 = after;
-        let segment =
-            percent_decode_str(encoded).decode_utf8().map_err(|_| Error::Path("it is not UTF-8"))?;
+        let segment = percent_decode_str(encoded)
+            .decode_utf8()
+            .map_err(|_| Error::Path("it is not UTF-8"))?;
         check_segment(&segment).map(|()| Some(segment))
     }
 }

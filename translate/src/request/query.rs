@@ -1,4 +1,5 @@
-/// A URL's query, decoded. Where a parameter repeats, the first one counts, as it does to the API server.
+/// A URL's query, decoded. Where a parameter repeats, the first one counts, as it does to the API
+/// server.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Query(Vec<(String, String)>);
 
@@ -6,7 +7,11 @@ impl Query {
     pub(super) fn parse(query: &str) -> Self {
         // Go drops a pair that has a bare semicolon.
         let pairs = query.split('&').filter(|pair| !pair.contains(';'));
-        Self(pairs.flat_map(|pair| form_urlencoded::parse(pair.as_bytes()).into_owned()).collect())
+        Self(
+            pairs
+                .flat_map(|pair| form_urlencoded::parse(pair.as_bytes()).into_owned())
+                .collect(),
+        )
     }
 
     /// A parameter's value, unless it is absent or empty.
@@ -16,7 +21,8 @@ impl Query {
 
     /// A boolean parameter, which is true unless it is absent, `0` or `false`.
     pub fn flag(&self, name: &str) -> bool {
-        self.first(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+        self.first(name)
+            .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
     /// Gives a parameter this one value.
@@ -31,10 +37,14 @@ impl Query {
     }
 
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     fn first(&self, name: &str) -> Option<&str> {
-        self.pairs().find(|(key, _)| *key == name).map(|(_, value)| value)
+        self.pairs()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
     }
 }

@@ -15,8 +15,17 @@ pub(crate) struct Term {
 
 impl fmt::Display for Term {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let value = self.value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        write!(formatter, "{}{}{value}", self.field, if self.is_equal { "=" } else { "!=" })
+        let value = self
+            .value
+            .replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace('=', r"\=");
+        write!(
+            formatter,
+            "{}{}{value}",
+            self.field,
+            if self.is_equal { "=" } else { "!=" }
+        )
     }
 }
 
@@ -27,11 +36,19 @@ pub(crate) fn parse_fields(selector: &str) -> Result<Vec<Term>, Error> {
         is_escaped = !was_escaped && character == '\\';
         !was_escaped && character == ','
     };
-    selector.split(is_separator).filter(|term| !term.is_empty()).map(parse_term).collect()
+    selector
+        .split(is_separator)
+        .filter(|term| !term.is_empty())
+        .map(parse_term)
+        .collect()
 }
 
 pub(crate) fn write_fields(terms: &[Term]) -> String {
-    terms.iter().map(Term::to_string).collect::<Vec<_>>().join(",")
+    terms
+        .iter()
+        .map(Term::to_string)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn parse_term(term: &str) -> Result<Term, Error> {
@@ -45,12 +62,19 @@ fn parse_term(term: &str) -> Result<Term, Error> {
     let mut characters = escaped.chars();
     while let Some(character) = characters.next() {
         value.push(match character {
-            '\\' => characters.next().filter(|next| matches!(next, '\\' | ',' | '=')).ok_or_else(invalid)?,
+            '\\' => characters
+                .next()
+                .filter(|next| matches!(next, '\\' | ',' | '='))
+                .ok_or_else(invalid)?,
             '=' => return Err(invalid()),
             plain => plain,
         });
     }
-    Ok(Term { field: field.to_owned(), is_equal, value })
+    Ok(Term {
+        field: field.to_owned(),
+        is_equal,
+        value,
+    })
 }
 
 /// Maps the values that a label selector compares with a namespace's name, and keeps all else.
@@ -65,8 +89,12 @@ pub(crate) fn map_name_label(
         NameValue,
         NextRequirement,
     }
-    let is_delimiter =
-        |character| matches!(character, '=' | '!' | '(' | ')' | ',' | '<' | '>' | ' ' | '\t' | '\r' | '\n');
+    let is_delimiter = |character| {
+        matches!(
+            character,
+            '=' | '!' | '(' | ')' | ',' | '<' | '>' | ' ' | '\t' | '\r' | '\n'
+        )
+    };
     let (mut mapped, mut expecting, mut in_set) = (String::new(), Expecting::Key, false);
     for piece in selector.split_inclusive(is_delimiter) {
         let (word, delimiter) = piece.split_at(piece.trim_end_matches(is_delimiter).len());
@@ -77,7 +105,11 @@ pub(crate) fn map_name_label(
         }
         mapped.push_str(delimiter);
         if expecting == Expecting::Key && !word.is_empty() {
-            expecting = if word == NAME_LABEL { Expecting::NameOperator } else { Expecting::NextRequirement };
+            expecting = if word == NAME_LABEL {
+                Expecting::NameOperator
+            } else {
+                Expecting::NextRequirement
+            };
         }
         in_set = (in_set || delimiter == "(") && delimiter != ")";
         match delimiter {

@@ -4,10 +4,18 @@ use super::*;
 use crate::{PrefixMap, Rules, Translator};
 
 fn to_host(url: &str) -> String {
-    let translator =
-        Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme").unwrap()));
-    let host = translator.url_to_host(&ApiRequest::parse("GET", url).unwrap()).unwrap().url();
-    percent_encoding::percent_decode_str(&host).decode_utf8().unwrap().replace('+', " ")
+    let translator = Translator::new(
+        Arc::new(Rules::kubernetes()),
+        Arc::new(PrefixMap::new("acme").unwrap()),
+    );
+    let host = translator
+        .url_to_host(&ApiRequest::parse("GET", url).unwrap())
+        .unwrap()
+        .url();
+    percent_encoding::percent_decode_str(&host)
+        .decode_utf8()
+        .unwrap()
+        .replace('+', " ")
 }
 
 #[test]
@@ -21,11 +29,19 @@ fn verbs_follow_the_api_server() {
         ("GET", "/api/v1/pods?watch=1;x", Verb::List),
         ("GET", "/api/v1/namespaces/a/pods/b?watch=1", Verb::Get),
         ("GET", "/api/v1/watch/namespaces/a", Verb::Watch),
-        ("DELETE", "/api/v1/namespaces/a/pods", Verb::DeleteCollection),
+        (
+            "DELETE",
+            "/api/v1/namespaces/a/pods",
+            Verb::DeleteCollection,
+        ),
         ("DELETE", "/api/v1/namespaces/a", Verb::Delete),
         ("GET", "/apis/apps/v1", Verb::Get),
     ] {
-        assert_eq!(ApiRequest::parse(method, url).unwrap().verb, verb, "{method} {url}");
+        assert_eq!(
+            ApiRequest::parse(method, url).unwrap().verb,
+            verb,
+            "{method} {url}"
+        );
     }
 }
 
@@ -33,8 +49,14 @@ fn verbs_follow_the_api_server() {
 fn paths_are_rebuilt_with_host_names() {
     for (url, host) in [
         ("/api/v1/namespaces/shop", "/api/v1/namespaces/acme--shop"),
-        ("/api/v1/namespaces/shop/finalize", "/api/v1/namespaces/acme--shop/finalize"),
-        ("/api/v1/%6Eamespaces/shop/pods/", "/api/v1/namespaces/acme--shop/pods"),
+        (
+            "/api/v1/namespaces/shop/finalize",
+            "/api/v1/namespaces/acme--shop/finalize",
+        ),
+        (
+            "/api/v1/%6Eamespaces/shop/pods/",
+            "/api/v1/namespaces/acme--shop/pods",
+        ),
         (
             "/apis/apps/v1/namespaces/acme--a/deployments/b/scale",
             "/apis/apps/v1/namespaces/acme--acme--a/deployments/b/scale",
@@ -43,7 +65,10 @@ fn paths_are_rebuilt_with_host_names() {
             "/api/v1/watch/namespaces/a/pods/b",
             "/api/v1/namespaces/acme--a/pods?watch=true&fieldSelector=metadata.name=b",
         ),
-        ("/api/v1/watch/namespaces/a", "/api/v1/namespaces?watch=true&fieldSelector=metadata.name=acme--a"),
+        (
+            "/api/v1/watch/namespaces/a",
+            "/api/v1/namespaces?watch=true&fieldSelector=metadata.name=acme--a",
+        ),
         (
             "/api/v1/namespaces/a/pods/https:b:80/proxy/x//y/?q;r",
             "/api/v1/namespaces/acme--a/pods/https:b:80/proxy/x//y/?q;r",
@@ -91,9 +116,15 @@ fn paths_that_could_be_read_two_ways_are_refused() {
         "/api/v1/namespaces/a/pods/b/proxy/..%2f..%2f..",
         "/openapi/v3/../../api/v1/secrets",
     ] {
-        assert!(matches!(ApiRequest::parse("GET", url), Err(Error::Path(_))), "{url}");
+        assert!(
+            matches!(ApiRequest::parse("GET", url), Err(Error::Path(_))),
+            "{url}"
+        );
     }
-    assert!(matches!(ApiRequest::parse("CONNECT", "/api"), Err(Error::Method(_))));
+    assert!(matches!(
+        ApiRequest::parse("CONNECT", "/api"),
+        Err(Error::Method(_))
+    ));
 }
 
 #[test]
@@ -126,12 +157,21 @@ fn field_selectors_follow_the_rules_of_their_resource() {
 fn label_selectors_on_namespaces_map_the_name_label_alone() {
     for (selector, host) in [
         ("NAME=a", "NAME=acme--a"),
-        ("team in (a,b), NAME != in,x=y", "team in (a,b), NAME != acme--in,x=y"),
-        ("NAME notin (a, b),team==c", "NAME notin (acme--a, acme--b),team==c"),
+        (
+            "team in (a,b), NAME != in,x=y",
+            "team in (a,b), NAME != acme--in,x=y",
+        ),
+        (
+            "NAME notin (a, b),team==c",
+            "NAME notin (acme--a, acme--b),team==c",
+        ),
         ("!NAME,NAME,NAME=,a", "!NAME,NAME,NAME=,a"),
     ] {
         let url = |selector: &str| {
-            format!("/api/v1/namespaces?labelSelector={}", selector.replace("NAME", crate::rules::NAME_LABEL))
+            format!(
+                "/api/v1/namespaces?labelSelector={}",
+                selector.replace("NAME", crate::rules::NAME_LABEL)
+            )
         };
         assert_eq!(to_host(&url(selector)), url(host));
     }

@@ -60,8 +60,16 @@ impl Matcher {
         NodeId(self.nodes.len() as u32 - 1)
     }
 
-    pub(super) fn add_rule(&mut self, root: NodeId, path: &str, action: Action) -> Result<(), Error> {
-        let invalid = |reason| Error::Rule { path: path.to_owned(), reason };
+    pub(super) fn add_rule(
+        &mut self,
+        root: NodeId,
+        path: &str,
+        action: Action,
+    ) -> Result<(), Error> {
+        let invalid = |reason| Error::Rule {
+            path: path.to_owned(),
+            reason,
+        };
         let mut at = root;
         for step in path::parse(path)? {
             if self[at].action.is_some() {
@@ -87,16 +95,27 @@ impl Matcher {
     }
 
     /// A new object node with these members. A number of 0 means that protobuf has no such field.
-    pub(super) fn add_wrapper(&mut self, mut base: Node, members: &[(&str, u32, NodeId)]) -> NodeId {
+    pub(super) fn add_wrapper(
+        &mut self,
+        mut base: Node,
+        members: &[(&str, u32, NodeId)],
+    ) -> NodeId {
         for &(key, number, child) in members {
             base.members.push((key.into(), child));
             base.fields.extend((number != 0).then_some((number, child)));
         }
-        self.add_node(Node { leads_to_names: true, ..base })
+        self.add_node(Node {
+            leads_to_names: true,
+            ..base
+        })
     }
 
     pub(super) fn add_array(&mut self, elements: NodeId) -> NodeId {
-        self.add_node(Node { elements: Some(elements), leads_to_names: true, ..Node::default() })
+        self.add_node(Node {
+            elements: Some(elements),
+            leads_to_names: true,
+            ..Node::default()
+        })
     }
 
     pub(crate) fn locate(&self, root: NodeId, path: &[impl AsRef<str>]) -> Place {
@@ -106,7 +125,11 @@ impl Matcher {
             if let Some((Action::Whole(record), _)) = node.action {
                 return Place::Within(record.part(&path[depth..]));
             }
-            match node.member(key.as_ref().as_bytes()).map(|(_, child)| child).or(node.elements) {
+            match node
+                .member(key.as_ref().as_bytes())
+                .map(|(_, child)| child)
+                .or(node.elements)
+            {
                 Some(child) if self[child].leads_to_names => at = child,
                 _ => return Place::Within(Part::Unmapped),
             }
@@ -121,7 +144,9 @@ impl Matcher {
                 at
             }
             Step::Each => {
-                let elements = self[at].elements.unwrap_or_else(|| self.add_node(Node::default()));
+                let elements = self[at]
+                    .elements
+                    .unwrap_or_else(|| self.add_node(Node::default()));
                 self.node_mut(at).elements = Some(elements);
                 elements
             }
@@ -132,8 +157,9 @@ impl Matcher {
             Step::Member { key, numbers } => {
                 let child = self.member_or_new(at, &key);
                 if let Some((&last, inlined)) = numbers.split_last() {
-                    let holder =
-                        inlined.iter().fold(at, |holder, &number| self.field_or(holder, number, None));
+                    let holder = inlined
+                        .iter()
+                        .fold(at, |holder, &number| self.field_or(holder, number, None));
                     self.field_or(holder, last, Some(child));
                 }
                 child
@@ -154,7 +180,12 @@ impl Matcher {
         if let Some((_, existing)) = self[at].field(number) {
             return existing;
         }
-        let child = child.unwrap_or_else(|| self.add_node(Node { leads_to_names: true, ..Node::default() }));
+        let child = child.unwrap_or_else(|| {
+            self.add_node(Node {
+                leads_to_names: true,
+                ..Node::default()
+            })
+        });
         self.node_mut(at).fields.push((number, child));
         child
     }
@@ -169,13 +200,20 @@ impl Node {
     #[inline]
     pub(crate) fn member(&self, key: &[u8]) -> Option<(usize, NodeId)> {
         // The first byte settles nearly every comparison without a call.
-        let is_key = |name: &[u8]| name.len() == key.len() && name.first() == key.first() && name == key;
-        self.members.iter().position(|(name, _)| is_key(name.as_bytes())).map(|at| (at, self.members[at].1))
+        let is_key =
+            |name: &[u8]| name.len() == key.len() && name.first() == key.first() && name == key;
+        self.members
+            .iter()
+            .position(|(name, _)| is_key(name.as_bytes()))
+            .map(|at| (at, self.members[at].1))
     }
 
     /// The field's position and node.
     #[inline]
     pub(crate) fn field(&self, number: u32) -> Option<(usize, NodeId)> {
-        self.fields.iter().position(|field| field.0 == number).map(|at| (at, self.fields[at].1))
+        self.fields
+            .iter()
+            .position(|field| field.0 == number)
+            .map(|at| (at, self.fields[at].1))
     }
 }

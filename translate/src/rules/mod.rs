@@ -54,26 +54,36 @@ pub struct Rule {
 impl Rule {
     /// A rule for the field at `path` of `resource`.
     pub fn new(resource: impl Into<String>, path: impl Into<String>, holds: Holds) -> Self {
-        Self { resource: resource.into(), path: path.into(), holds }
+        Self {
+            resource: resource.into(),
+            path: path.into(),
+            holds,
+        }
     }
 
     /// The rules for Kubernetes' own kinds, beyond the metadata that every object has.
     pub fn built_in() -> impl Iterator<Item = Rule> {
-        built_in_rows().into_iter().filter_map(|(resource, path, action)| {
-            let holds = match action {
-                Action::Name(Sort::Namespace | Sort::OwnNamespace) => Holds::Namespace,
-                Action::Name(Sort::User) => Holds::User,
-                Action::Name(Sort::Group) => Holds::Group,
-                Action::Name(Sort::Text) => Holds::Text,
-                Action::Whole(Record::NamespaceSelector) => Holds::NamespaceSelector,
-                Action::Whole(Record::Subject) => Holds::Subject,
-                Action::Whole(
-                    Record::ObjectReference | Record::EventSubject | Record::ResourceAttributes,
-                ) => Holds::ObjectReference,
-                Action::Whole(_) | Action::LastApplied => return None,
-            };
-            Some(Rule { resource, path, holds })
-        })
+        built_in_rows()
+            .into_iter()
+            .filter_map(|(resource, path, action)| {
+                let holds = match action {
+                    Action::Name(Sort::Namespace | Sort::OwnNamespace) => Holds::Namespace,
+                    Action::Name(Sort::User) => Holds::User,
+                    Action::Name(Sort::Group) => Holds::Group,
+                    Action::Name(Sort::Text) => Holds::Text,
+                    Action::Whole(Record::NamespaceSelector) => Holds::NamespaceSelector,
+                    Action::Whole(Record::Subject) => Holds::Subject,
+                    Action::Whole(
+                        Record::ObjectReference | Record::EventSubject | Record::ResourceAttributes,
+                    ) => Holds::ObjectReference,
+                    Action::Whole(_) | Action::LastApplied => return None,
+                };
+                Some(Rule {
+                    resource,
+                    path,
+                    holds,
+                })
+            })
     }
 }
 
@@ -137,8 +147,13 @@ impl Rules {
 
     /// [`Rules::kubernetes`], and rules for custom resources.
     pub fn with_custom(custom: impl IntoIterator<Item = Rule>) -> Result<Self, Error> {
-        let custom = custom.into_iter().map(|rule| (rule.resource, rule.path, rule.holds.action()));
-        Self::compile(table::EVERY_OBJECT, built_in_rows().into_iter().chain(custom))
+        let custom = custom
+            .into_iter()
+            .map(|rule| (rule.resource, rule.path, rule.holds.action()));
+        Self::compile(
+            table::EVERY_OBJECT,
+            built_in_rows().into_iter().chain(custom),
+        )
     }
 
     /// Rules that map each object's own namespace and name together, through
@@ -151,13 +166,19 @@ impl Rules {
     /// The URL picks the rules, never the body's `kind`, which may be absent or untrue.
     pub(crate) fn root(&self, resource: Option<&Resource>, layout: Layout) -> NodeId {
         let kind = resource.and_then(|resource| {
-            let subresource =
-                resource.subresource.as_deref().filter(|name| !table::SAME_KIND_SUBRESOURCES.contains(name));
+            let subresource = resource
+                .subresource
+                .as_deref()
+                .filter(|name| !table::SAME_KIND_SUBRESOURCES.contains(name));
             let mut kinds = self.by_plural.get(&resource.plural)?.iter();
-            // Byte by byte: these are mostly empty, and glibc's `memcmp` takes 100 ns for that with AVX-512.
+            // Byte by byte: these are mostly empty, and glibc's `memcmp` takes 100 ns for that with
+            // AVX-512.
             kinds.find(|kind| {
                 kind.group.bytes().eq(resource.group.bytes())
-                    && kind.subresource.bytes().eq(subresource.unwrap_or_default().bytes())
+                    && kind
+                        .subresource
+                        .bytes()
+                        .eq(subresource.unwrap_or_default().bytes())
             })
         });
         kind.map_or(&self.any_other, |kind| &kind.roots)[layout as usize]
@@ -169,22 +190,36 @@ impl Rules {
     ) -> Result<Self, Error> {
         let mut by_resource = BTreeMap::<String, Vec<(String, Action)>>::new();
         for (resource, path, action) in rows {
-            by_resource.entry(resource).or_default().push((path, action));
+            by_resource
+                .entry(resource)
+                .or_default()
+                .push((path, action));
         }
         let mut matcher = Matcher::default();
         let any_other = compile_kind(&mut matcher, "", common.iter().copied())?;
         let mut by_plural = HashMap::<String, Vec<Kind>>::new();
         for (resource, own) in &by_resource {
-            let fields =
-                common.iter().copied().chain(own.iter().map(|(path, action)| (path.as_str(), *action)));
+            let fields = common
+                .iter()
+                .copied()
+                .chain(own.iter().map(|(path, action)| (path.as_str(), *action)));
             let roots = compile_kind(&mut matcher, resource, fields)?;
             let (qualified, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             let (plural, group) = qualified.split_once('.').unwrap_or((qualified, ""));
-            let kind = Kind { group: group.to_owned(), subresource: subresource.to_owned(), roots };
+            let kind = Kind {
+                group: group.to_owned(),
+                subresource: subresource.to_owned(),
+                roots,
+            };
             by_plural.entry(plural.to_owned()).or_default().push(kind);
         }
         let delete_options = matcher.add_node(Node::default());
-        Ok(Self { matcher, by_plural, any_other, delete_options })
+        Ok(Self {
+            matcher,
+            by_plural,
+            any_other,
+            delete_options,
+        })
     }
 }
 
@@ -228,7 +263,11 @@ fn compile_kind<'a>(
     let table_watch = matcher.add_wrapper(Node::default(), &[("object", 0, object_or_table)]);
 
     let status = matcher.add_wrapper(Node::default(), &[]);
-    let own_status = if is_renamed { table::RENAMED_STATUS } else { &[] };
+    let own_status = if is_renamed {
+        table::RENAMED_STATUS
+    } else {
+        &[]
+    };
     for (path, action) in table::STATUS.iter().chain(own_status) {
         matcher.add_rule(status, path, *action)?;
     }
@@ -237,16 +276,30 @@ fn compile_kind<'a>(
 
 /// The table, flattened to a resource, a whole path and an action.
 pub(crate) fn built_in_rows() -> Vec<(String, String, Action)> {
-    let pod_specs = table::POD_SPEC_LOCATIONS.iter().flat_map(|(resource, spec)| {
-        table::POD_SPEC.iter().map(move |(within, fields)| (*resource, format!("{spec}.{within}."), *fields))
-    });
+    let pod_specs = table::POD_SPEC_LOCATIONS
+        .iter()
+        .flat_map(|(resource, spec)| {
+            table::POD_SPEC
+                .iter()
+                .map(move |(within, fields)| (*resource, format!("{spec}.{within}."), *fields))
+        });
     let others = table::ROWS.iter().map(|(resource, base, fields)| {
-        (*resource, if base.is_empty() { String::new() } else { format!("{base}.") }, *fields)
+        (
+            *resource,
+            if base.is_empty() {
+                String::new()
+            } else {
+                format!("{base}.")
+            },
+            *fields,
+        )
     });
     let mut rows = Vec::new();
     for (resource, base, fields) in pod_specs.chain(others) {
         rows.extend(
-            fields.iter().map(|(path, action)| (resource.to_owned(), format!("{base}{path}"), *action)),
+            fields
+                .iter()
+                .map(|(path, action)| (resource.to_owned(), format!("{base}{path}"), *action)),
         );
     }
     rows

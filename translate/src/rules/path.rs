@@ -19,16 +19,28 @@ pub(crate) enum Step {
 }
 
 pub(crate) fn parse(path: &str) -> Result<Vec<Step>, Error> {
-    let invalid = |reason| Error::Rule { path: path.to_owned(), reason };
+    let invalid = |reason| Error::Rule {
+        path: path.to_owned(),
+        reason,
+    };
     let mut steps = Vec::new();
     let mut rest = path;
     loop {
         let (member, after) = rest.split_at(rest.find(['.', '[', '{']).unwrap_or(rest.len()));
         let (key, numbers) = member.split_once('=').unwrap_or((member, ""));
-        if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
-            return Err(invalid("expected a field's name, as in spec.targets[].namespace"));
+        if key.is_empty()
+            || !key
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
+            return Err(invalid(
+                "expected a field's name, as in spec.targets[].namespace",
+            ));
         }
-        let numbers = numbers.split_terminator('/').map(str::parse).collect::<Result<_, _>>();
+        let numbers = numbers
+            .split_terminator('/')
+            .map(str::parse)
+            .collect::<Result<_, _>>();
         steps.push(Step::Member {
             key: key.to_owned(),
             numbers: numbers.map_err(|_| invalid("bad field number"))?,

@@ -37,7 +37,10 @@ const POD_SPEC: Fields = &[
     ("serviceAccount", "serviceaccounts"),
     ("imagePullSecrets[].name", "secrets"),
     ("resourceClaims[].resourceClaimName", "resourceclaims"),
-    ("resourceClaims[].resourceClaimTemplateName", "resourceclaimtemplates"),
+    (
+        "resourceClaims[].resourceClaimTemplateName",
+        "resourceclaimtemplates",
+    ),
     ("schedulingGroup.podGroupName", "podgroups"),
 ];
 
@@ -53,10 +56,26 @@ const ROWS: &[(&str, &str, Fields)] = &[
     ("pods", "spec.containers[]", CONTAINER),
     ("pods", "spec.ephemeralContainers[]", CONTAINER),
     ("pods", "spec.volumes[]", VOLUME),
-    ("persistentvolumeclaims", "spec", &[("dataSource.name", TYPED), ("dataSourceRef.name", TYPED)]),
-    ("ingresses.networking.k8s.io", "spec", &[("tls[].secretName", "secrets")]),
-    ("ingresses.networking.k8s.io", "spec.defaultBackend", BACKEND),
-    ("ingresses.networking.k8s.io", "spec.rules[].http.paths[].backend", BACKEND),
+    (
+        "persistentvolumeclaims",
+        "spec",
+        &[("dataSource.name", TYPED), ("dataSourceRef.name", TYPED)],
+    ),
+    (
+        "ingresses.networking.k8s.io",
+        "spec",
+        &[("tls[].secretName", "secrets")],
+    ),
+    (
+        "ingresses.networking.k8s.io",
+        "spec.defaultBackend",
+        BACKEND,
+    ),
+    (
+        "ingresses.networking.k8s.io",
+        "spec.rules[].http.paths[].backend",
+        BACKEND,
+    ),
     (
         "endpointslices.discovery.k8s.io",
         "metadata",
@@ -64,9 +83,11 @@ const ROWS: &[(&str, &str, Fields)] = &[
     ),
 ];
 
-/// The fields of one resource that name another object of the same namespace, for a program that renames objects.
+/// The fields of one resource that name another object of the same namespace, for a program that
+/// renames objects.
 ///
-/// Each name comes with the plural of its resource, which is empty where the object states the kind itself.
+/// Each name comes with the plural of its resource, which is empty where the object states the kind
+/// itself.
 #[derive(Debug, Clone)]
 pub struct References(Vec<(Vec<Step>, &'static str)>);
 
@@ -74,9 +95,13 @@ impl References {
     /// The references of `RESOURCE[.GROUP]`. A resource that the table does not know has none.
     pub fn of(resource: &str) -> Self {
         let rows = ROWS.iter().filter(|(name, ..)| *name == resource);
-        let fields = rows.flat_map(|(_, base, fields)| fields.iter().map(move |field| (base, field)));
+        let fields =
+            rows.flat_map(|(_, base, fields)| fields.iter().map(move |field| (base, field)));
         let compiled = fields.map(|(base, (path, target))| {
-            (path::parse(&format!("{base}.{path}")).expect("a test compiles the table"), *target)
+            (
+                path::parse(&format!("{base}.{path}")).expect("a test compiles the table"),
+                *target,
+            )
         });
         Self(compiled.collect())
     }
@@ -134,7 +159,10 @@ mod tests {
 
     #[test]
     fn the_whole_table_compiles() {
-        assert!(ROWS.iter().all(|(resource, ..)| !References::of(resource).0.is_empty()));
+        assert!(
+            ROWS.iter()
+                .all(|(resource, ..)| !References::of(resource).0.is_empty())
+        );
     }
 
     #[test]
@@ -146,8 +174,11 @@ mod tests {
                 "volumes": [{"name": "b", "projected": {"sources": [{"configMap": {"name": map}}]}}],
             }})
         };
-        let (references, mut object, mut seen) = (References::of("pods"), pod("a", "b"), Vec::new());
-        references.visit(&object, |resource, name| seen.push(format!("{resource}/{name}")));
+        let (references, mut object, mut seen) =
+            (References::of("pods"), pod("a", "b"), Vec::new());
+        references.visit(&object, |resource, name| {
+            seen.push(format!("{resource}/{name}"))
+        });
         assert_eq!(seen, ["secrets/a", "configmaps/b"]);
         references.rename(&mut object, |_, name| format!("{name}-host"));
         assert_eq!(object, pod("a-host", "b-host"));

@@ -1,11 +1,12 @@
-//! Which fields of Kubernetes' own kinds hold which sort of name. See [`super::path`] for the notation.
+//! Which fields of Kubernetes' own kinds hold which sort of name. See [`super::path`] for the
+//! notation.
 //!
 //! A field is left out only for a reason that the end-to-end test of the server's OpenAPI states.
 
 use super::matcher::Action::{self, LastApplied, Name, Whole};
 use crate::mapper::Record::{
-    EventSubject, NamespaceSelector, ObjectReference, OwnerReference, PolicyRule, ResourceAttributes,
-    RoleRef, Subject,
+    EventSubject, NamespaceSelector, ObjectReference, OwnerReference, PolicyRule,
+    ResourceAttributes, RoleRef, Subject,
 };
 use crate::mapper::Sort::{Group, Namespace, OwnNamespace, Text, User};
 
@@ -17,11 +18,16 @@ pub(super) type Row = (&'static str, &'static str, Fields);
 pub(crate) const EVERY_OBJECT: Fields = &[
     ("metadata=1.namespace=3", Name(OwnNamespace)),
     ("metadata=1.ownerReferences=13[]", Whole(OwnerReference)),
-    (r#"metadata=1.annotations=12["kubectl.kubernetes.io/last-applied-configuration"]"#, LastApplied),
+    (
+        r#"metadata=1.annotations=12["kubectl.kubernetes.io/last-applied-configuration"]"#,
+        LastApplied,
+    ),
 ];
 
-pub(super) const STATUS: Fields =
-    &[("message=3", Name(Text)), ("details=5.causes=4[].message=2", Name(Text))];
+pub(super) const STATUS: Fields = &[
+    ("message=3", Name(Text)),
+    ("details=5.causes=4[].message=2", Name(Text)),
+];
 
 /// Where the object's own name is mapped, as a Namespace's is.
 pub(super) const RENAMED_STATUS: Fields = &[("details=5.name=1", Name(Text))];
@@ -32,15 +38,24 @@ pub(super) const NAMES_IN_CELLS: &[&str] = &["namespaces", "events", "events.eve
 pub(super) const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
 
 /// Subresources that take and return their parent's kind.
-pub(super) const SAME_KIND_SUBRESOURCES: &[&str] = &["status", "finalize", "ephemeralcontainers", "resize"];
+pub(super) const SAME_KIND_SUBRESOURCES: &[&str] =
+    &["status", "finalize", "ephemeralcontainers", "resize"];
 
-const AFFINITY_TERM: Fields =
-    &[("namespaces=2[]", Name(Namespace)), ("namespaceSelector=4", Whole(NamespaceSelector))];
+const AFFINITY_TERM: Fields = &[
+    ("namespaces=2[]", Name(Namespace)),
+    ("namespaceSelector=4", Whole(NamespaceSelector)),
+];
 const CLAIM_SPEC: Fields = &[("dataSourceRef=8.namespace=4", Name(Namespace))];
 
 pub(super) const POD_SPEC: &[(&str, Fields)] = &[
-    ("affinity=18.podAffinity=2.requiredDuringSchedulingIgnoredDuringExecution=1[]", AFFINITY_TERM),
-    ("affinity=18.podAntiAffinity=3.requiredDuringSchedulingIgnoredDuringExecution=1[]", AFFINITY_TERM),
+    (
+        "affinity=18.podAffinity=2.requiredDuringSchedulingIgnoredDuringExecution=1[]",
+        AFFINITY_TERM,
+    ),
+    (
+        "affinity=18.podAntiAffinity=3.requiredDuringSchedulingIgnoredDuringExecution=1[]",
+        AFFINITY_TERM,
+    ),
     (
         "affinity=18.podAffinity=2.preferredDuringSchedulingIgnoredDuringExecution=2[].podAffinityTerm=2",
         AFFINITY_TERM,
@@ -49,7 +64,10 @@ pub(super) const POD_SPEC: &[(&str, Fields)] = &[
         "affinity=18.podAntiAffinity=3.preferredDuringSchedulingIgnoredDuringExecution=2[].podAffinityTerm=2",
         AFFINITY_TERM,
     ),
-    ("volumes=1[].ephemeral=2/29.volumeClaimTemplate=1.spec=2", CLAIM_SPEC),
+    (
+        "volumes=1[].ephemeral=2/29.volumeClaimTemplate=1.spec=2",
+        CLAIM_SPEC,
+    ),
 ];
 
 pub(super) const POD_SPEC_LOCATIONS: &[(&str, &str)] = &[
@@ -61,9 +79,15 @@ pub(super) const POD_SPEC_LOCATIONS: &[(&str, &str)] = &[
     ("statefulsets.apps", "spec=2.template=3.spec=2"),
     ("daemonsets.apps", "spec=2.template=2.spec=2"),
     ("jobs.batch", "spec=2.template=6.spec=2"),
-    ("cronjobs.batch", "spec=2.jobTemplate=5.spec=2.template=6.spec=2"),
+    (
+        "cronjobs.batch",
+        "spec=2.jobTemplate=5.spec=2.template=6.spec=2",
+    ),
     // `rollout undo` sends this copy back as a patch.
-    ("controllerrevisions.apps", "data=2{json}.spec.template.spec"),
+    (
+        "controllerrevisions.apps",
+        "data=2{json}.spec.template.spec",
+    ),
     // A revision inherits its owner's last-applied annotation, which has the owner's layout.
     ("controllerrevisions.apps", "spec.template.spec"),
 ];

@@ -21,11 +21,16 @@ pub(crate) fn to_json(yaml: &[u8]) -> Result<Bytes, Error> {
         budget: serde_saphyr::budget! { max_total_scalar_bytes: MAX_EXPANDED },
     };
     let documents: Vec<Tree> = serde_saphyr::from_bytes_multiple_with_options(yaml, options)
-        .map_err(|cause| Error::Yaml(cause.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+        .map_err(|cause| {
+            Error::Yaml(cause.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+        })?;
     // A final `---` is common, and starts no document.
     match &documents[..] {
         [object] => object.to_json().map(Bytes::from),
-        _ => Err(Error::Yaml(format!("expected one document, found {}", documents.len()))),
+        _ => Err(Error::Yaml(format!(
+            "expected one document, found {}",
+            documents.len()
+        ))),
     }
 }
 
@@ -40,28 +45,43 @@ mod tests {
     #[test]
     fn scalars_are_read_as_yaml_1_1() {
         assert_eq!(
-            converted("mode: 0644\nflag: yes\nquoted: 'yes'\nnone: ~\nwhole: 1.0\n80: http\nsize: 1Gi"),
+            converted(
+                "mode: 0644\nflag: yes\nquoted: 'yes'\nnone: ~\nwhole: 1.0\n80: http\nsize: 1Gi"
+            ),
             r#"{"mode":420,"flag":true,"quoted":"yes","none":null,"whole":1,"80":"http","size":"1Gi"}"#
         );
     }
 
     #[test]
     fn a_byte_order_mark_crlf_and_a_final_separator_change_nothing() {
-        assert_eq!(converted("\u{feff}a: 1\r\n\r\nb: [x]\r\n---\r\n"), r#"{"a":1,"b":["x"]}"#);
+        assert_eq!(
+            converted("\u{feff}a: 1\r\n\r\nb: [x]\r\n---\r\n"),
+            r#"{"a":1,"b":["x"]}"#
+        );
     }
 
     #[test]
     fn anchors_and_merge_keys_are_expanded() {
-        assert_eq!(converted("a: &x {n: shop}\nb: {<<: *x}"), r#"{"a":{"n":"shop"},"b":{"n":"shop"}}"#);
+        assert_eq!(
+            converted("a: &x {n: shop}\nb: {<<: *x}"),
+            r#"{"a":{"n":"shop"},"b":{"n":"shop"}}"#
+        );
     }
 
     #[test]
     fn aliases_cannot_multiply_a_body() {
         let mut laughs = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
         for level in 1..12 {
-            laughs += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 8].join(", "));
+            laughs += &format!(
+                "a{level}: &a{level} [{}]\n",
+                vec![format!("*a{}", level - 1); 8].join(", ")
+            );
         }
-        let long_string = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), ["*a"; 8].join(", "));
+        let long_string = format!(
+            "a: &a {}\nb: [{}]",
+            "x".repeat(1 << 20),
+            ["*a"; 8].join(", ")
+        );
         for yaml in [laughs, long_string] {
             assert!(matches!(to_json(yaml.as_bytes()), Err(Error::Yaml(_))));
         }

@@ -5,7 +5,8 @@ use bytes::Bytes;
 use super::write::{Members, json_to_yaml, write_members, write_value};
 use crate::{Error, JsonItems};
 
-/// Converts a JSON document to YAML in parts. A list is written item by item, and anything else at its end.
+/// Converts a JSON document to YAML in parts. A list is written item by item, and anything else at
+/// its end.
 #[derive(Debug, Default)]
 pub struct YamlStream {
     items: JsonItems,
@@ -25,7 +26,12 @@ impl YamlStream {
         }
         for item in items {
             yaml.push_str("- ");
-            write_value(&mut yaml, serde_json::from_slice(&item).map_err(Error::json)?, 2, 2)?;
+            write_value(
+                &mut yaml,
+                serde_json::from_slice(&item).map_err(Error::json)?,
+                2,
+                2,
+            )?;
         }
         Ok(yaml)
     }
@@ -33,7 +39,9 @@ impl YamlStream {
     /// Returns the rest.
     pub fn finish(self) -> Result<String, Error> {
         let envelope = self.items.into_envelope();
-        let Some(written) = self.written else { return json_to_yaml(&envelope) };
+        let Some(written) = self.written else {
+            return json_to_yaml(&envelope);
+        };
         let mut members: Members<'_> = serde_json::from_slice(&envelope).map_err(Error::json)?;
         members.retain(|key, _| !written.contains(key));
         let mut yaml = String::new();
@@ -41,12 +49,17 @@ impl YamlStream {
     }
 }
 
-/// Writes the members that sort before the items, and then the items' key. Returns all of those keys.
+/// Writes the members that sort before the items, and then the items' key. Returns all of those
+/// keys.
 fn write_head(yaml: &mut String, head: &[u8]) -> Result<Vec<String>, Error> {
     let closed = [head, b"]}"].concat();
     let mut members: Members<'_> = serde_json::from_slice(&closed).map_err(Error::json)?;
     let last_text = head.rsplit(|&byte| byte == b'"').nth(1);
-    let key = if last_text == Some(b"rows") { "rows" } else { "items" };
+    let key = if last_text == Some(b"rows") {
+        "rows"
+    } else {
+        "items"
+    };
     members.retain(|other, _| other.as_str() < key);
     let written = members.keys().cloned().chain([key.to_owned()]).collect();
     write_members(yaml, members, 0, 0)?;
@@ -74,7 +87,10 @@ mod tests {
                     .chunks(size)
                     .map(|chunk| stream.feed(Bytes::copy_from_slice(chunk)).unwrap());
                 let start: String = parts.collect();
-                assert_eq!(start + &stream.finish().unwrap(), json_to_yaml(json.as_bytes()).unwrap());
+                assert_eq!(
+                    start + &stream.finish().unwrap(),
+                    json_to_yaml(json.as_bytes()).unwrap()
+                );
             }
         }
     }

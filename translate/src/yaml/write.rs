@@ -1,5 +1,6 @@
 //! Writes YAML in the API server's own style, which no serializer crate follows: sorted keys,
-//! sequences that are not indented, and quotes around whatever YAML 1.1 would take for another type.
+//! sequences that are not indented, and quotes around whatever YAML 1.1 would take for another
+//! type.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +12,19 @@ const MAX_DEPTH: usize = 128;
 /// Indentation can make deep JSON a hundred times as long.
 const MAX_BYTES: usize = 32 << 20;
 
-/// An object's members, sorted and not yet parsed. A tree of the whole would take many times the text's size.
+/// An object's members, sorted and not yet parsed. A tree of the whole would take many times the
+/// text's size.
 pub(super) type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Converts a JSON document to YAML, laid out as the API server would.
 pub fn json_to_yaml(json: &[u8]) -> Result<String, Error> {
     let mut yaml = String::with_capacity(json.len());
-    write_value(&mut yaml, serde_json::from_slice(json).map_err(Error::json)?, 0, 0)?;
+    write_value(
+        &mut yaml,
+        serde_json::from_slice(json).map_err(Error::json)?,
+        0,
+        0,
+    )?;
     Ok(yaml)
 }
 
@@ -36,7 +43,12 @@ pub(super) fn write_value(
     }
     let json = value.get();
     match filled(value) {
-        Some(b'{') => write_members(yaml, serde_json::from_str(json).map_err(Error::json)?, indent, depth)?,
+        Some(b'{') => write_members(
+            yaml,
+            serde_json::from_str(json).map_err(Error::json)?,
+            indent,
+            depth,
+        )?,
         Some(_) => {
             let elements: Vec<&RawValue> = serde_json::from_str(json).map_err(Error::json)?;
             for (index, element) in elements.into_iter().enumerate() {
@@ -46,7 +58,11 @@ pub(super) fn write_value(
             }
         }
         None if json.starts_with('"') => {
-            write_string(yaml, &serde_json::from_str::<String>(json).map_err(Error::json)?, indent);
+            write_string(
+                yaml,
+                &serde_json::from_str::<String>(json).map_err(Error::json)?,
+                indent,
+            );
         }
         None => {
             let scalar: serde_json::Value = serde_json::from_str(json).map_err(Error::json)?;
@@ -66,7 +82,11 @@ pub(super) fn write_members(
         pad(yaml, if index == 0 { 0 } else { indent });
         write_on_one_line(yaml, &key);
         let bracket = filled(member);
-        let inner = if bracket == Some(b'[') { indent } else { indent + 2 };
+        let inner = if bracket == Some(b'[') {
+            indent
+        } else {
+            indent + 2
+        };
         yaml.push_str(if bracket.is_some() { ":\n" } else { ": " });
         pad(yaml, if bracket.is_some() { inner } else { 0 });
         write_value(yaml, member, inner, depth + 1)?;
@@ -100,7 +120,9 @@ fn write_on_one_line(yaml: &mut String, text: &str) {
                 '"' | '\\' => yaml.extend(['\\', character]),
                 '\n' => yaml.push_str(r"\n"),
                 '\t' => yaml.push_str(r"\t"),
-                _ if is_unprintable(character) => yaml.push_str(&format!(r"\u{:04X}", u32::from(character))),
+                _ if is_unprintable(character) => {
+                    yaml.push_str(&format!(r"\u{:04X}", u32::from(character)))
+                }
                 _ => yaml.push(character),
             }
         }
@@ -123,26 +145,47 @@ fn suits_a_block(text: &str) -> bool {
 
 fn is_unprintable(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(
+            character,
+            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
 }
 
 fn may_be_another_type(text: &str) -> bool {
-    const WORDS: [&str; 15] =
-        ["", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n", ".inf", ".nan", "<<", "="];
-    let unsigned = text.strip_prefix(['+', '-']).filter(|rest| !rest.is_empty()).unwrap_or(text);
+    const WORDS: [&str; 15] = [
+        "", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n", ".inf", ".nan", "<<",
+        "=",
+    ];
+    let unsigned = text
+        .strip_prefix(['+', '-'])
+        .filter(|rest| !rest.is_empty())
+        .unwrap_or(text);
     let digits = unsigned.replace(['_', ':'], "");
     let is_number = unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.')
-        && (digits.parse::<f64>().is_ok() || ["0x", "0o", "0b"].iter().any(|base| digits.starts_with(base)));
+        && (digits.parse::<f64>().is_ok()
+            || ["0x", "0o", "0b"]
+                .iter()
+                .any(|base| digits.starts_with(base)));
     let is_date = matches!(
         text.as_bytes(),
-        [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', b'0'..=b'9', ..]
+        [
+            b'0'..=b'9',
+            b'0'..=b'9',
+            b'0'..=b'9',
+            b'0'..=b'9',
+            b'-',
+            b'0'..=b'9',
+            ..
+        ]
     );
     is_number || is_date || WORDS.iter().any(|word| unsigned.eq_ignore_ascii_case(word))
 }
 
 fn has_syntax(text: &str) -> bool {
     text.starts_with(|first| "#,[]{}&*!|>'\"%@` ".contains(first))
-        || ["- ", "? ", "---", "..."].iter().any(|start| text.starts_with(start))
+        || ["- ", "? ", "---", "..."]
+            .iter()
+            .any(|start| text.starts_with(start))
         || matches!(text, "-" | "?")
         || text.ends_with([' ', ':'])
         || text.contains(": ")

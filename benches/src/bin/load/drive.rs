@@ -8,7 +8,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-/// After a stall, more would be refused by the gateway's limit, or be a storm of upstream handshakes.
+/// After a stall, more would be refused by the gateway's limit, or be a storm of upstream
+/// handshakes.
 const MOST_IN_FLIGHT: usize = 32;
 
 /// Something to repeat. It gets a number, by which it may pick a connection.
@@ -34,11 +35,18 @@ pub(crate) async fn saturate(
             Ok(count)
         }
     };
-    (0..in_flight).map(caller).collect::<JoinSet<_>>().join_all().await.into_iter().sum()
+    (0..in_flight)
+        .map(caller)
+        .collect::<JoinSet<_>>()
+        .join_all()
+        .await
+        .into_iter()
+        .sum()
 }
 
-/// Starts operations on schedule, whether or not the earlier ones are done, and returns their latencies in
-/// milliseconds. Each counts from when it was due, so that a stall shows in all that it delays.
+/// Starts operations on schedule, whether or not the earlier ones are done, and returns their
+/// latencies in milliseconds. Each counts from when it was due, so that a stall shows in all that
+/// it delays.
 pub(crate) async fn pace(
     operation: &impl Operation,
     per_second: f64,
@@ -50,19 +58,29 @@ pub(crate) async fn pace(
     let schedule = move || {
         let (start, mut started) = (Instant::now(), JoinSet::new());
         for number in 0..(per_second * duration.as_secs_f64()).ceil() as usize {
-            let (due, operation) =
-                (start + Duration::from_secs_f64(number as f64 / per_second), operation.clone());
+            let (due, operation) = (
+                start + Duration::from_secs_f64(number as f64 / per_second),
+                operation.clone(),
+            );
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
             let places = Arc::clone(&places);
             let timed = async move {
                 let _place = places.acquire().await?;
-                operation.perform(number).await.map(|()| milliseconds_since(due))
+                operation
+                    .perform(number)
+                    .await
+                    .map(|()| milliseconds_since(due))
             };
             started.spawn_on(timed, &runtime);
         }
         started
     };
-    tokio::task::spawn_blocking(schedule).await?.join_all().await.into_iter().collect()
+    tokio::task::spawn_blocking(schedule)
+        .await?
+        .join_all()
+        .await
+        .into_iter()
+        .collect()
 }
 
 pub(crate) fn milliseconds_since(start: Instant) -> f64 {

@@ -23,7 +23,8 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 #[group(id = "gateway")]
 pub(crate) struct Options {
-    /// The program to measure [default: the embedded gateway; for `memory`, the `kubeveil` beside this program]
+    /// The program to measure [default: the embedded gateway; for `memory`, the `kubeveil` beside
+    /// this program]
     #[arg(long, global = true, value_name = "FILE")]
     kubeveil: Option<PathBuf>,
     /// Threads or worker processes for each proxy [default: one for each core]
@@ -33,19 +34,31 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn workers(&self) -> usize {
-        self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+        self.workers
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get)
     }
 
     /// Most of an idle process is its code, and this one has the harness's too.
     pub(crate) fn with_real_program(self) -> Result<Self> {
         let beside = std::env::current_exe()?.with_file_name("kubeveil");
-        let options = Self { kubeveil: self.kubeveil.or(Some(beside)), ..self };
+        let options = Self {
+            kubeveil: self.kubeveil.or(Some(beside)),
+            ..self
+        };
         options.program().map(|_| options)
     }
 
     fn program(&self) -> Result<PathBuf> {
-        let program = self.kubeveil.clone().map_or_else(std::env::current_exe, Ok)?;
-        ensure!(program.is_file(), "there is no {}; build it, or give --kubeveil", program.display());
+        let program = self
+            .kubeveil
+            .clone()
+            .map_or_else(std::env::current_exe, Ok)?;
+        ensure!(
+            program.is_file(),
+            "there is no {}; build it, or give --kubeveil",
+            program.display()
+        );
         Ok(program)
     }
 }
@@ -64,14 +77,21 @@ struct Cli {
 impl Gateway {
     /// Runs `init`, then `serve` with these further flags, and waits until it is ready.
     pub(crate) async fn start(options: &Options, host: &Endpoint, flags: &[&str]) -> Result<Self> {
-        let cli = Cli { program: options.program()?, folder: tempfile::tempdir()? };
+        let cli = Cli {
+            program: options.program()?,
+            folder: tempfile::tempdir()?,
+        };
         kubeveil_certs::write_private(cli.kubeconfig(), host.to_kubeconfig())?;
         cli.run(&["init"]).await?;
 
         let ports = [Port::reserve()?, Port::reserve()?];
-        let [listen, ops] = ports.each_ref().map(|port| format!("127.0.0.1:{}", port.number()));
+        let [listen, ops] = ports
+            .each_ref()
+            .map(|port| format!("127.0.0.1:{}", port.number()));
         let mut command = Child::command(&cli.program);
-        command.args(["serve", "--listen", &listen, "--ops-listen", &ops]).args(flags);
+        command
+            .args(["serve", "--listen", &listen, "--ops-listen", &ops])
+            .args(flags);
         command.arg(format!("--webhook-url=https://{listen}"));
         command
             .arg("--kubeconfig")
@@ -79,7 +99,9 @@ impl Gateway {
             .env(AS_GATEWAY, "1")
             .env("TOKIO_WORKER_THREADS", options.workers().to_string());
         let mut serve = Child::spawn("kubeveil", &mut command, cli.folder.path())?;
-        serve.wait_until(async || ops_page(&ports[1], "/readyz").await).await?;
+        serve
+            .wait_until(async || ops_page(&ports[1], "/readyz").await)
+            .await?;
         Ok(Self { serve, cli, ports })
     }
 
@@ -97,22 +119,32 @@ impl Gateway {
     /// Creates the workload's tenant and its namespace, with no pods.
     pub(crate) async fn create_workload_tenant(&self) -> Result<Endpoint> {
         let tenant = self.create_tenant(workload::TENANT).await?;
-        workload::create_named(&Client::connect(&tenant).await?, "/api/v1/namespaces", workload::NAMESPACE)
-            .await?;
+        workload::create_named(
+            &Client::connect(&tenant).await?,
+            "/api/v1/namespaces",
+            workload::NAMESPACE,
+        )
+        .await?;
         Ok(tenant)
     }
 
     pub(crate) async fn admin_of(&self, tenant: &str) -> Result<Endpoint> {
         let server = format!("https://127.0.0.1:{}", self.ports[0].number());
-        let kubeconfig = self.run(&["kubeconfig", tenant, "--server", &server]).await?;
+        let kubeconfig = self
+            .run(&["kubeconfig", tenant, "--server", &server])
+            .await?;
         Endpoint::from_kubeconfig(&Kubeconfig::from_yaml(&kubeconfig)?)
     }
 
     /// The value of a metric that has no labels.
     pub(crate) async fn metric(&self, name: &str) -> Result<f64> {
         let page = ops_page(&self.ports[1], "/metrics").await?;
-        let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        Ok(value.with_context(|| format!("the gateway has no metric {name}"))?.parse()?)
+        let value = page
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok(value
+            .with_context(|| format!("the gateway has no metric {name}"))?
+            .parse()?)
     }
 
     pub(crate) fn meter(&self) -> Result<Meter> {
@@ -148,9 +180,17 @@ impl Cli {
 
 async fn ops_page(port: &Port, path: &str) -> Result<String> {
     let mut socket = TcpStream::connect(("127.0.0.1", port.number())).await?;
-    socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    socket
+        .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+        .await?;
     let mut page = String::new();
-    timeout(Duration::from_secs(10), socket.read_to_string(&mut page)).await.context("no answer")??;
-    ensure!(page.split(' ').nth(1) == Some("200"), "{path}: {}", page.lines().last().unwrap_or_default());
+    timeout(Duration::from_secs(10), socket.read_to_string(&mut page))
+        .await
+        .context("no answer")??;
+    ensure!(
+        page.split(' ').nth(1) == Some("200"),
+        "{path}: {}",
+        page.lines().last().unwrap_or_default()
+    );
     Ok(page)
 }

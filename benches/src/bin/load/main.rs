@@ -1,5 +1,5 @@
-//! The load harness. It embeds the gateway, and runs itself as that in a child process, so that Linux's
-//! `/proc` counts the gateway apart from the load.
+//! The load harness. It embeds the gateway, and runs itself as that in a child process, so that
+//! Linux's `/proc` counts the gateway apart from the load.
 
 #![forbid(unsafe_code)]
 
@@ -17,7 +17,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-/// Measures the kubeveil gateway. Each command starts what it needs on loopback, and ends it afterwards.
+/// Measures the kubeveil gateway. Each command starts what it needs on loopback, and ends it
+/// afterwards.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -34,13 +35,15 @@ enum Command {
     Real(compare::RealOptions),
     /// Memory when idle, for each idle watch, and while a huge list goes to a slow reader
     Memory(scale::Memory),
-    /// Creating a tenant, and what many tenants do to memory, to a request and to the host's watches
+    /// Creating a tenant, and what many tenants do to memory, to a request and to the host's
+    /// watches
     Tenants(scale::Tenants),
     /// A tenant's list of all its namespaces, with and without foreign objects on the host
     Foreign(scale::Foreign),
     /// One tenant's latency while handshakes stall and another tenant is at its rate limit
     Noisy(scale::Noisy),
-    /// Memory, the Lease and a neighbour's latency, while one tenant does all that is costly at once
+    /// Memory, the Lease and a neighbour's latency, while one tenant does all that is costly at
+    /// once
     Greedy(scale::Greedy),
     /// What the webhooks add to making a pod, and the tenants' DNS to a query and to memory
     Pods(scale::Pods),
@@ -65,14 +68,20 @@ impl Cli {
 }
 
 fn main() -> ExitCode {
-    if std::env::var_os(gateway::AS_GATEWAY).is_some() { kubeveil::run() } else { measure() }
+    if std::env::var_os(gateway::AS_GATEWAY).is_some() {
+        kubeveil::run()
+    } else {
+        measure()
+    }
 }
 
 #[tokio::main]
 async fn measure() -> ExitCode {
     let cli = Cli::parse();
     if cfg!(debug_assertions) {
-        eprintln!("warning: this build is not optimised, so its figures mean nothing; use benches/run");
+        eprintln!(
+            "warning: this build is not optimised, so its figures mean nothing; use benches/run"
+        );
     }
     // Dropping the command ends its children and removes their folders.
     let outcome = tokio::select! {

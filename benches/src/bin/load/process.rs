@@ -31,9 +31,17 @@ impl Child {
     pub(crate) fn spawn(name: &str, command: &mut Command, folder: &Path) -> Result<Self> {
         let log = folder.join(format!("{name}.log"));
         let file = File::create(&log)?;
-        let process =
-            command.stdin(Stdio::piped()).stdout(file.try_clone()?).stderr(file).process_group(0).spawn();
-        Ok(Self { process: process.with_context(|| format!("cannot start {name}"))?, name: name.into(), log })
+        let process = command
+            .stdin(Stdio::piped())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .process_group(0)
+            .spawn();
+        Ok(Self {
+            process: process.with_context(|| format!("cannot start {name}"))?,
+            name: name.into(),
+            log,
+        })
     }
 
     /// Tries `probe` until it succeeds.
@@ -78,7 +86,10 @@ impl Meter {
             status(other, "PPid").is_ok_and(|parent| parent == id.to_string())
                 && status(other, "Name").is_ok_and(|other| other == name)
         };
-        let workers = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(is_worker);
+        let workers = fs::read_dir("/proc")?
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(is_worker);
         Ok(Self(workers.chain([own]).collect()))
     }
 
@@ -91,7 +102,10 @@ impl Meter {
                 nanoseconds += first_number(&counts)?;
             }
         }
-        anyhow::ensure!(nanoseconds > 0, "this kernel reports no CPU time in /proc/PID/task/TID/schedstat");
+        anyhow::ensure!(
+            nanoseconds > 0,
+            "this kernel reports no CPU time in /proc/PID/task/TID/schedstat"
+        );
         Ok(Duration::from_nanos(nanoseconds))
     }
 
@@ -121,13 +135,17 @@ impl Meter {
     }
 
     fn mib(&self, field: &str) -> Result<f64> {
-        self.0.iter().map(|process| Ok(first_number(&status(process, field)?)? as f64 / 1024.0)).sum()
+        self.0
+            .iter()
+            .map(|process| Ok(first_number(&status(process, field)?)? as f64 / 1024.0))
+            .sum()
     }
 
     fn entries(&self, folder: &str) -> Result<Vec<PathBuf>> {
         let mut entries = Vec::new();
         for process in &self.0 {
-            let listing = fs::read_dir(process.join(folder)).context("a measured process has ended")?;
+            let listing =
+                fs::read_dir(process.join(folder)).context("a measured process has ended")?;
             entries.extend(listing.flatten().map(|entry| entry.path()));
         }
         Ok(entries)
@@ -135,9 +153,15 @@ impl Meter {
 }
 
 fn status(process: &Path, field: &str) -> Result<String> {
-    let status = fs::read_to_string(process.join("status")).context("a measured process has ended")?;
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    Ok(value.with_context(|| format!("a measured process has no {field}"))?.trim().to_owned())
+    let status =
+        fs::read_to_string(process.join("status")).context("a measured process has ended")?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    Ok(value
+        .with_context(|| format!("a measured process has no {field}"))?
+        .trim()
+        .to_owned())
 }
 
 fn first_number(text: &str) -> Result<u64> {

@@ -1,5 +1,5 @@
-//! A long run under faults. It fails if an informer ends with the wrong state, and prints what the gateway
-//! held along the way.
+//! A long run under faults. It fails if an informer ends with the wrong state, and prints what the
+//! gateway held along the way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -52,10 +52,17 @@ impl Soak {
         let cluster = LocalCluster::start().await?;
         let gateway = Gateway::start(launch, &cluster.admin, &["--tls-lifetime=9s"]).await?;
         let tenant = gateway.create_workload_tenant().await?;
-        let (client, mut tasks, mut tally) = (kube_client(&tenant).await?, JoinSet::new(), Tally::default());
+        let (client, mut tasks, mut tally) = (
+            kube_client(&tenant).await?,
+            JoinSet::new(),
+            Tally::default(),
+        );
         let namespaced = Api::namespaced(client.clone(), NAMESPACE);
         let apis = [namespaced.clone(), Api::all(client)].into_iter().cycle();
-        let stores: Vec<_> = apis.take(INFORMERS).map(|api| inform(api, &mut tasks)).collect();
+        let stores: Vec<_> = apis
+            .take(INFORMERS)
+            .map(|api| inform(api, &mut tasks))
+            .collect();
 
         tokio::select! {
             outcome = self.restart_and_sample(&cluster, &gateway) => outcome?,
@@ -66,9 +73,19 @@ impl Soak {
         let objects = timeout(SETTLE_TIMEOUT, settled(&host, &stores))
             .await
             .context("an informer has the wrong state")??;
-        let Tally { writes, failed_writes, certificates } = tally;
-        ensure!(objects > 0, "nothing was stored: {failed_writes} writes failed");
-        ensure!(certificates.len() > 1, "the run ended before a certificate was renewed");
+        let Tally {
+            writes,
+            failed_writes,
+            certificates,
+        } = tally;
+        ensure!(
+            objects > 0,
+            "nothing was stored: {failed_writes} writes failed"
+        );
+        ensure!(
+            certificates.len() > 1,
+            "the run ended before a certificate was renewed"
+        );
         println!(
             "\n{INFORMERS} informers agree with the host on {objects} objects, after {writes} writes ({failed_writes} \
              more failed), {} serving certificates and {} restarts of the API server.",
@@ -83,8 +100,15 @@ impl Soak {
         println!("| Second | Resident MiB | Tasks | Descriptors |\n|---|---|---|---|");
         for sample in 1..=SAMPLES {
             sleep(self.duration / SAMPLES).await;
-            let (second, tasks) = (start.elapsed().as_secs(), gateway.metric("kubeveil_tasks").await?);
-            println!("| {second} | {:.1} | {tasks} | {} |", meter.resident_mib()?, meter.descriptors()?);
+            let (second, tasks) = (
+                start.elapsed().as_secs(),
+                gateway.metric("kubeveil_tasks").await?,
+            );
+            println!(
+                "| {second} | {:.1} | {tasks} | {} |",
+                meter.resident_mib()?,
+                meter.descriptors()?
+            );
             if RESTARTS.contains(&sample) {
                 cluster.control_plane.restart_api_server().await?;
             }
@@ -95,13 +119,18 @@ impl Soak {
 
 async fn kube_client(endpoint: &Endpoint) -> Result<kube::Client> {
     let kubeconfig = Kubeconfig::from_yaml(&endpoint.to_kubeconfig())?;
-    Ok(kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?.try_into()?)
+    Ok(
+        kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default())
+            .await?
+            .try_into()?,
+    )
 }
 
 fn inform(api: Api<ConfigMap>, tasks: &mut JoinSet<()>) -> Store<ConfigMap> {
     let (store, writer) = reflector::store();
     // Short watches, so that they are resumed all the time.
-    let events = watcher(api, watcher::Config::default().labels(LABEL).timeout(15)).default_backoff();
+    let events =
+        watcher(api, watcher::Config::default().labels(LABEL).timeout(15)).default_backoff();
     tasks.spawn(events.reflect(writer).for_each(|_| async {}));
     store
 }
@@ -115,22 +144,38 @@ async fn write(api: &Api<ConfigMap>, succeeded: &mut usize, failed: &mut usize) 
             "apiVersion": "v1", "kind": "ConfigMap",
             "metadata": {"name": name, "labels": {LABEL: ""}}, "data": {"step": step.to_string().repeat(200)},
         });
-        let mut outcome = api.patch(&name, &PatchParams::apply(LABEL), &Patch::Apply(object)).await.map(drop);
+        let mut outcome = api
+            .patch(&name, &PatchParams::apply(LABEL), &Patch::Apply(object))
+            .await
+            .map(drop);
         if outcome.is_ok() && step % 7 == 6 {
             outcome = api.delete(&name, &Default::default()).await.map(drop);
         }
-        *if outcome.is_ok() { &mut *succeeded } else { &mut *failed } += 1;
+        *if outcome.is_ok() {
+            &mut *succeeded
+        } else {
+            &mut *failed
+        } += 1;
         sleep(Duration::from_millis(25)).await;
     }
 }
 
 /// Connects again and again, and notes the certificates. No handshake may fail.
-async fn shake_hands(gateway: &Endpoint, certificates: &mut BTreeSet<Vec<u8>>) -> Result<Infallible> {
+async fn shake_hands(
+    gateway: &Endpoint,
+    certificates: &mut BTreeSet<Vec<u8>>,
+) -> Result<Infallible> {
     let tls = gateway.tls("h2")?;
     loop {
         let stream = gateway.dial(&tls).await?;
-        certificates
-            .extend(stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|leaf| leaf.to_vec()));
+        certificates.extend(
+            stream
+                .get_ref()
+                .1
+                .peer_certificates()
+                .and_then(<[_]>::first)
+                .map(|leaf| leaf.to_vec()),
+        );
         drop(stream);
         sleep(Duration::from_millis(200)).await;
     }
@@ -139,10 +184,17 @@ async fn shake_hands(gateway: &Endpoint, certificates: &mut BTreeSet<Vec<u8>>) -
 /// Waits until each informer has what the host has, and returns how many objects that is.
 async fn settled(host: &Api<ConfigMap>, stores: &[Store<ConfigMap>]) -> Result<usize> {
     loop {
-        let stored = host.list(&kube::api::ListParams::default().labels(LABEL)).await?;
+        let stored = host
+            .list(&kube::api::ListParams::default().labels(LABEL))
+            .await?;
         let expected: State = stored
             .iter()
-            .map(|one| (one.name_any(), (Some(NAMESPACE.into()), one.resource_version())))
+            .map(|one| {
+                (
+                    one.name_any(),
+                    (Some(NAMESPACE.into()), one.resource_version()),
+                )
+            })
             .collect();
         let state = |store: &Store<ConfigMap>| -> State {
             store

@@ -7,7 +7,10 @@ pub(crate) fn quantile(samples: &[f64], fraction: f64) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
     let rank = (fraction * sorted.len() as f64).ceil() as usize;
-    sorted.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+    sorted
+        .get(rank.saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
 }
 
 /// One figure over several rounds.
@@ -22,13 +25,23 @@ impl FromIterator<f64> for Spread {
     fn from_iter<I: IntoIterator<Item = f64>>(rounds: I) -> Self {
         let rounds: Vec<_> = rounds.into_iter().collect();
         let [least, median, most] = [0.0, 0.5, 1.0].map(|fraction| quantile(&rounds, fraction));
-        Self { median, least, most }
+        Self {
+            median,
+            least,
+            most,
+        }
     }
 }
 
 impl fmt::Display for Spread {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({}–{})", rounded(self.median), rounded(self.least), rounded(self.most))
+        write!(
+            formatter,
+            "{} ({}–{})",
+            rounded(self.median),
+            rounded(self.least),
+            rounded(self.most)
+        )
     }
 }
 
@@ -49,6 +62,9 @@ mod tests {
             [0.0, 0.5, 0.99, 1.0].map(|fraction| quantile(&samples, fraction)),
             [1.0, 100.0, 198.0, 200.0]
         );
-        assert_eq!(Spread::from_iter([250.0, 1.5, 20.0]).to_string(), "20.0 (1.50–250)");
+        assert_eq!(
+            Spread::from_iter([250.0, 1.5, 20.0]).to_string(),
+            "20.0 (1.50–250)"
+        );
     }
 }

@@ -18,10 +18,19 @@ pub(super) fn install(client: &Path, package: Package, prefix: &Path) -> Result<
         Package::Etcd => "etcd",
         Package::Helm => "kubernetes-helm",
     };
-    let spec = package.version().map_or(name.to_owned(), |version| format!("{name}={version}.*"));
+    let spec = package
+        .version()
+        .map_or(name.to_owned(), |version| format!("{name}={version}.*"));
     let mut create = Command::new(client);
-    create.args(["create", "--yes", "--quiet"]).args(CHANNEL).arg("--prefix").arg(prefix).arg(spec);
-    let Err(cause) = command::output(&mut create, Duration::from_secs(20 * 60)) else { return Ok(()) };
+    create
+        .args(["create", "--yes", "--quiet"])
+        .args(CHANNEL)
+        .arg("--prefix")
+        .arg(prefix)
+        .arg(spec);
+    let Err(cause) = command::output(&mut create, Duration::from_secs(20 * 60)) else {
+        return Ok(());
+    };
 
     let offered = package.version().and_then(|wanted| {
         let releases = search(client, name)?;
@@ -37,6 +46,13 @@ fn search(client: &Path, name: &str) -> Option<Vec<Release>> {
     let answer: Value =
         serde_json::from_str(&command::output(&mut search, Duration::from_secs(120)).ok()?).ok()?;
     // The first form is mamba's, the second conda's.
-    let builds = answer["result"]["pkgs"].as_array().or(answer[name].as_array())?;
-    Some(builds.iter().filter_map(|build| Release::find_in(build["version"].as_str()?)).collect())
+    let builds = answer["result"]["pkgs"]
+        .as_array()
+        .or(answer[name].as_array())?;
+    Some(
+        builds
+            .iter()
+            .filter_map(|build| Release::find_in(build["version"].as_str()?))
+            .collect(),
+    )
 }

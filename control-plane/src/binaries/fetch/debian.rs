@@ -1,6 +1,7 @@
 //! etcd 3.5 from Debian 13, through the mirror that apt already uses.
 //!
-//! apt checks the signatures. It works in a folder of its own, so it needs no root and installs nothing.
+//! apt checks the signatures. It works in a folder of its own, so it needs no root and installs
+//! nothing.
 
 use std::{fs, io, path::Path, process::Command, time::Duration};
 
@@ -27,21 +28,36 @@ pub(super) fn install_etcd(prefix: &Path) -> Result<(), String> {
     ];
     for action in [&["update"][..], &["download", "etcd-server"]] {
         let mut apt = Command::new("apt-get");
-        apt.current_dir(&work).arg("-qq").args(options.iter().flat_map(|option| ["-o", option]));
+        apt.current_dir(&work)
+            .arg("-qq")
+            .args(options.iter().flat_map(|option| ["-o", option]));
         command::output(apt.args(action), LIMIT)?;
     }
 
-    let mut files = fs::read_dir(&work).map_err(failed)?.filter_map(|entry| Some(entry.ok()?.path()));
+    let mut files = fs::read_dir(&work)
+        .map_err(failed)?
+        .filter_map(|entry| Some(entry.ok()?.path()));
     let deb = files.find(|file| file.extension().is_some_and(|end| end == "deb"));
     let deb = deb.ok_or("apt-get downloaded no package")?;
-    command::output(Command::new("dpkg-deb").arg("--extract").arg(deb).arg(work.join("root")), LIMIT)?;
+    command::output(
+        Command::new("dpkg-deb")
+            .arg("--extract")
+            .arg(deb)
+            .arg(work.join("root")),
+        LIMIT,
+    )?;
     fs::rename(work.join("root/usr/bin/etcd"), prefix.join("bin/etcd")).map_err(failed)?;
     fs::remove_dir_all(&work).map_err(failed)
 }
 
 fn mirror() -> Result<String, String> {
     let mut list = Command::new("apt-get");
-    list.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
+    list.args([
+        "indextargets",
+        "--no-release-info",
+        "--format",
+        "$(REPO_URI)",
+    ]);
     let repositories = command::output(&mut list, LIMIT)?;
     let mirror = repositories.lines().find(|uri| uri.ends_with("/debian/"));
     Ok(mirror.ok_or("apt has no Debian mirror")?.to_owned())

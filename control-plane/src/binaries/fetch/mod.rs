@@ -22,7 +22,11 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn on(path: &[PathBuf]) -> Self {
-        let find = |name: &str| path.iter().map(|folder| folder.join(name)).find(|file| file.is_file());
+        let find = |name: &str| {
+            path.iter()
+                .map(|folder| folder.join(name))
+                .find(|file| file.is_file())
+        };
         Self {
             conda: ["micromamba", "mamba", "conda"].into_iter().find_map(find),
             debian: find("apt-get").is_some() && Path::new(debian::KEYRING).is_file(),
@@ -32,8 +36,10 @@ impl Sources {
 
     /// The sources to try for a package, best first.
     pub(super) fn of(&self, package: Package) -> Vec<Source<'_>> {
-        let (conda, official) =
-            (self.conda.as_deref().map(Source::Conda), Some(Source::Official(&self.releases)));
+        let (conda, official) = (
+            self.conda.as_deref().map(Source::Conda),
+            Some(Source::Official(&self.releases)),
+        );
         let order = match package {
             // conda-forge's etcd is too old for streaming lists, so it is the last resort.
             Package::Etcd => [self.debian.then_some(Source::Debian), official, conda],

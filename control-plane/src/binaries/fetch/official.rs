@@ -1,4 +1,5 @@
-//! Downloads from each project's own releases, checked against the SHA-256 sums published beside them.
+//! Downloads from each project's own releases, checked against the SHA-256 sums published beside
+//! them.
 
 use std::{
     env::consts::{ARCH, OS},
@@ -53,7 +54,8 @@ impl Releases {
             other => other,
         };
         let bin = prefix.join("bin");
-        fs::create_dir_all(&bin).map_err(|error| format!("cannot make {}: {error}", bin.display()))?;
+        fs::create_dir_all(&bin)
+            .map_err(|error| format!("cannot make {}: {error}", bin.display()))?;
         let http = Http::new();
         match package {
             Package::Server(version) | Package::Client(version) => {
@@ -61,24 +63,34 @@ impl Releases {
                 package.programs().iter().try_for_each(|&program| {
                     let url = format!("{}/v{release}/bin/{os}/{arch}/{program}", self.kubernetes);
                     let file = http.download(&url, &format!("{url}.sha256"), prefix)?;
-                    save(file, program, &bin).map_err(|error| format!("cannot save {program}: {error}"))
+                    save(file, program, &bin)
+                        .map_err(|error| format!("cannot save {program}: {error}"))
                 })
             }
             Package::Etcd => {
                 let folder = format!("{}/{ETCD}", self.etcd);
                 let url = format!("{folder}/etcd-{ETCD}-{os}-{arch}.tar.gz");
-                unpack(http.download(&url, &format!("{folder}/SHA256SUMS"), prefix)?, Program::Etcd, &bin)
+                unpack(
+                    http.download(&url, &format!("{folder}/SHA256SUMS"), prefix)?,
+                    Program::Etcd,
+                    &bin,
+                )
             }
             Package::Helm => {
                 let url = format!("{}/helm-{HELM}-{os}-{arch}.tar.gz", self.helm);
-                unpack(http.download(&url, &format!("{url}.sha256sum"), prefix)?, Program::Helm, &bin)
+                unpack(
+                    http.download(&url, &format!("{url}.sha256sum"), prefix)?,
+                    Program::Helm,
+                    &bin,
+                )
             }
         }
     }
 
     fn latest_patch(&self, http: &Http, version: KubernetesVersion) -> Result<Release, String> {
         let url = format!("{}/stable-{version}.txt", self.kubernetes);
-        let release = Release::find_in(&http.text(&url)?).filter(|release| release.minor() == version);
+        let release =
+            Release::find_in(&http.text(&url)?).filter(|release| release.minor() == version);
         release.ok_or_else(|| format!("{url} names no release of {version}"))
     }
 }
@@ -96,12 +108,20 @@ impl Http {
             .timeout_connect(Some(Duration::from_secs(15)))
             .timeout_per_read(Some(Duration::from_secs(60)));
         // Tests serve the releases on loopback, which must not go through the user's proxy.
-        let config = if cfg!(test) { config.proxy(None) } else { config };
+        let config = if cfg!(test) {
+            config.proxy(None)
+        } else {
+            config
+        };
         Self(config.build().into())
     }
 
     fn text(&self, url: &str) -> Result<String, String> {
-        let body = self.0.get(url).call().and_then(|response| response.into_body().read_to_string());
+        let body = self
+            .0
+            .get(url)
+            .call()
+            .and_then(|response| response.into_body().read_to_string());
         body.map_err(|error| format!("{url}: {error}"))
     }
 
@@ -109,13 +129,21 @@ impl Http {
     fn download(&self, url: &str, sums_url: &str, folder: &Path) -> Result<File, String> {
         let name = url.rsplit('/').next().unwrap_or(url);
         let sums = self.text(sums_url)?;
-        let expected = checksum_of(name, &sums).ok_or_else(|| format!("{sums_url} has no sum for {name}"))?;
-        let body = self.0.get(url).call().map_err(|error| format!("{url}: {error}"))?.into_body();
+        let expected =
+            checksum_of(name, &sums).ok_or_else(|| format!("{sums_url} has no sum for {name}"))?;
+        let body = self
+            .0
+            .get(url)
+            .call()
+            .map_err(|error| format!("{url}: {error}"))?
+            .into_body();
         let size = body.content_length();
-        let (file, actual) =
-            receive(body.into_reader(), name, size, folder).map_err(|error| format!("{url}: {error}"))?;
+        let (file, actual) = receive(body.into_reader(), name, size, folder)
+            .map_err(|error| format!("{url}: {error}"))?;
         if !actual.eq_ignore_ascii_case(expected) {
-            return Err(format!("{url} has the checksum {actual}, but {expected} was published"));
+            return Err(format!(
+                "{url} has the checksum {actual}, but {expected} was published"
+            ));
         }
         Ok(file)
     }
@@ -126,11 +154,19 @@ fn checksum_of<'a>(name: &str, sums: &'a str) -> Option<&'a str> {
     sums.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         let sum = words.next()?;
-        words.next().is_none_or(|file| file.trim_start_matches('*') == name).then_some(sum)
+        words
+            .next()
+            .is_none_or(|file| file.trim_start_matches('*') == name)
+            .then_some(sum)
     })
 }
 
-fn receive(mut body: impl Read, name: &str, size: Option<u64>, folder: &Path) -> io::Result<(File, String)> {
+fn receive(
+    mut body: impl Read,
+    name: &str,
+    size: Option<u64>,
+    folder: &Path,
+) -> io::Result<(File, String)> {
     let (mut file, mut hash) = (tempfile::tempfile_in(folder)?, Sha256::new());
     let (mut buffer, mut received, mut reported) = (vec![0; 1 << 16], 0, Instant::now());
     while let length @ 1.. = body.read(&mut buffer)? {
@@ -138,16 +174,25 @@ fn receive(mut body: impl Read, name: &str, size: Option<u64>, folder: &Path) ->
         file.write_all(&buffer[..length])?;
         received += length;
         if reported.elapsed() >= PROGRESS_EVERY {
-            let total = size.map(|size| format!(" of {}", size >> 20)).unwrap_or_default();
+            let total = size
+                .map(|size| format!(" of {}", size >> 20))
+                .unwrap_or_default();
             tracing::info!("{name}: {}{total} MiB", received >> 20);
             reported = Instant::now();
         }
     }
     file.rewind()?;
-    Ok((file, hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()))
+    Ok((
+        file,
+        hash.finalize()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect(),
+    ))
 }
 
-/// Takes one file out of an archive. The archive's own paths never choose where anything is written.
+/// Takes one file out of an archive. The archive's own paths never choose where anything is
+/// written.
 fn unpack(archive: File, program: Program, bin: &Path) -> Result<(), String> {
     let extract = || {
         for entry in tar::Archive::new(GzDecoder::new(archive)).entries()? {
@@ -162,7 +207,11 @@ fn unpack(archive: File, program: Program, bin: &Path) -> Result<(), String> {
 }
 
 fn save(mut content: impl Read, program: Program, bin: &Path) -> io::Result<()> {
-    let mut file = File::options().write(true).create_new(true).mode(0o755).open(bin.join(program.name()))?;
+    let mut file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o755)
+        .open(bin.join(program.name()))?;
     io::copy(&mut content, &mut file)?;
     file.sync_all()
 }

@@ -15,7 +15,8 @@ pub(super) fn disown(caller: &Caller, manifest: &mut Value) {
     }
 }
 
-/// Whether `kubectl apply` made this merge patch from a manifest. A patch that sets the label by hand is refused.
+/// Whether `kubectl apply` made this merge patch from a manifest. A patch that sets the label by
+/// hand is refused.
 pub(super) fn is_from_manifest(patch: &Value, stored: &Value) -> bool {
     let applied = [patch, stored]
         .into_iter()

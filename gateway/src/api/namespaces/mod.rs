@@ -1,4 +1,5 @@
-//! Namespace objects. Tenants hold no right to change them on the host, so the gateway acts for them.
+//! Namespace objects. Tenants hold no right to change them on the host, so the gateway acts for
+//! them.
 //!
 //! A write is first made as a dry run. That turns any encoding and any patch into the object that
 //! would be stored, which is what gets checked.
@@ -32,9 +33,9 @@ pub(super) async fn serve(
     let may = |action| caller.may_in_cluster(&api.directory, action);
     let (is_offered, is_allowed) = (api.catalog.offers(action)?, may(action));
     match (verb, resource.name.as_deref()) {
-        (Verb::DeleteCollection, _) | (Verb::Create, Some(_)) | (Verb::Update | Verb::Patch, None) => {
-            Err(refusals::no_such_method())
-        }
+        (Verb::DeleteCollection, _)
+        | (Verb::Create, Some(_))
+        | (Verb::Update | Verb::Patch, None) => Err(refusals::no_such_method()),
         _ if !is_offered => Err(refusals::not_offered(verb, resource)),
         (Verb::Get, _) if is_allowed => for_tenant(api, caller).forward(call).await,
         // A RoleBinding in a namespace can allow reading that namespace.
@@ -43,12 +44,22 @@ pub(super) async fn serve(
             wide::filtered(api, caller, call, Filter::Namespaces(caller.tenant.clone())).await
         }
         _ if !is_allowed => Err(refusals::not_allowed(caller, verb, resource)),
-        (Verb::Delete, Some(name)) if DEFAULT_NAMESPACES.contains(&name) => {
-            Err(refusals::forbidden(resource, "this namespace may not be deleted"))
-        }
+        (Verb::Delete, Some(name)) if DEFAULT_NAMESPACES.contains(&name) => Err(
+            refusals::forbidden(resource, "this namespace may not be deleted"),
+        ),
         (Verb::Delete, _) => for_tenant(api, caller).forward(call).await,
         (_, Some(name)) => {
-            update::update(api, caller, call, name, may(Action { verb: "create", ..action })).await
+            update::update(
+                api,
+                caller,
+                call,
+                name,
+                may(Action {
+                    verb: "create",
+                    ..action
+                }),
+            )
+            .await
         }
         (_, None) => create::create(api, caller, call).await,
     }
@@ -61,7 +72,8 @@ pub(super) async fn is_active(api: &Api, caller: &Caller, name: &str) -> Result<
         .is_some_and(|namespace| namespace["metadata"]["deletionTimestamp"].is_null()))
 }
 
-/// With the gateway's rights. Every name gets the tenant's prefix, so no other namespace can be reached.
+/// With the gateway's rights. Every name gets the tenant's prefix, so no other namespace can be
+/// reached.
 fn for_tenant<'a>(api: &'a Api, caller: &'a Caller) -> Route<'a> {
     api.as_gateway().translated(&caller.translator)
 }
@@ -85,6 +97,8 @@ async fn dry_run(api: &Api, caller: &Caller, call: &Call) -> Result<(Value, Head
     // Without `Accept`, the answer is the whole object and never a Table.
     trial.headers.remove(ACCEPT);
     let checked = Status::check(for_tenant(api, caller).forward(&trial).await?).await;
-    let (head, body) = checked.map_err(|status| create::with_true_length_limit(caller, status))?.into_parts();
+    let (head, body) = checked
+        .map_err(|status| create::with_true_length_limit(caller, status))?
+        .into_parts();
     Ok((body.json().await?, head.headers))
 }

@@ -16,9 +16,15 @@ pub(super) fn check_unchanged(
 ) -> Result<(), Status> {
     for map in MAPS {
         let (old, new) = (&before["metadata"][map], &after["metadata"][map]);
-        let mut keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|entries| entries.keys());
+        let mut keys = [old, new]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|entries| entries.keys());
         if let Some(key) = keys.find(|key| {
-            old[key] != new[key] && [old, new].iter().any(|all| is_reserved(api, caller, map, key, &all[key]))
+            old[key] != new[key]
+                && [old, new]
+                    .iter()
+                    .any(|all| is_reserved(api, caller, map, key, &all[key]))
         }) {
             return Err(forbidden(
                 after,
@@ -26,13 +32,17 @@ pub(super) fn check_unchanged(
             ));
         }
     }
-    // The host's garbage collector would act on them: delete `default`, or hold up a host object's deletion.
+    // The host's garbage collector would act on them: delete `default`, or hold up a host object's
+    // deletion.
     if after["metadata"]["ownerReferences"] != before["metadata"]["ownerReferences"] {
         return Err(forbidden(after, "metadata.ownerReferences cannot be set"));
     }
     // Nobody could take such a finalizer off again.
     if after["spec"]["finalizers"] != before["spec"]["finalizers"] {
-        return Err(forbidden(after, "spec.finalizers cannot be set; use metadata.finalizers"));
+        return Err(forbidden(
+            after,
+            "spec.finalizers cannot be set; use metadata.finalizers",
+        ));
     }
     Ok(())
 }
@@ -49,12 +59,19 @@ pub(super) fn fill_in(api: &Api, caller: &Caller, stored: &Value, object: &mut V
 }
 
 fn is_reserved(api: &Api, caller: &Caller, map: &str, key: &str, value: &Value) -> bool {
-    let is_selected = |value| api.provisioner.is_selected_label(&caller.tenant, key, value);
+    let is_selected = |value| {
+        api.provisioner
+            .is_selected_label(&caller.tenant, key, value)
+    };
     api.provisioner.is_reserved_key(&caller.tenant, key)
         || (map == "labels" && value.as_str().is_some_and(is_selected))
 }
 
 pub(super) fn forbidden(namespace: &Value, why: &str) -> Status {
     let name = namespace["metadata"]["name"].as_str().unwrap_or_default();
-    Status::forbidden(format!("namespaces {name:?} is forbidden: {why}")).about("", "namespaces", name)
+    Status::forbidden(format!("namespaces {name:?} is forbidden: {why}")).about(
+        "",
+        "namespaces",
+        name,
+    )
 }

@@ -33,7 +33,10 @@ pub(super) async fn update(
         let mut result = checked_write(api, caller, call, &before).await;
         // Only a refusal is certain to have written nothing.
         let code = result.as_ref().map_or_else(Status::code, Response::status);
-        if matches!(code, StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY) {
+        if matches!(
+            code,
+            StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY
+        ) {
             stored = read(api, caller, name).await?;
             if stored.as_ref().map(version) != Some(version(&before)) {
                 continue;
@@ -44,16 +47,26 @@ pub(super) async fn update(
         }
         return result;
     }
-    Err(Status::new(StatusCode::CONFLICT, format!("the namespace {name:?} keeps changing; try again")))
+    Err(Status::new(
+        StatusCode::CONFLICT,
+        format!("the namespace {name:?} keeps changing; try again"),
+    ))
 }
 
-/// Makes the namespace with our markers alone, so that the apply that follows owns just its own fields.
-/// For a dry run it makes nothing, and returns the answer.
-async fn create_for_apply(api: &Api, caller: &Caller, call: &Call) -> Result<Option<Response>, Status> {
+/// Makes the namespace with our markers alone, so that the apply that follows owns just its own
+/// fields. For a dry run it makes nothing, and returns the answer.
+async fn create_for_apply(
+    api: &Api,
+    caller: &Caller,
+    call: &Call,
+) -> Result<Option<Response>, Status> {
     let (mut wanted, _) = dry_run(api, caller, call).await?;
     let bare = create::check_new(api, caller, &mut wanted).await?;
     if call.request.query.get("dryRun").is_some() {
-        return Ok(Some(kubeveil_proxy::Body::json_response(StatusCode::CREATED, &wanted)));
+        return Ok(Some(kubeveil_proxy::Body::json_response(
+            StatusCode::CREATED,
+            &wanted,
+        )));
     }
     match Status::check(create::store(api, caller, &bare, &wanted).await?).await {
         // Someone else was first, and the apply goes on top of theirs.
@@ -62,8 +75,14 @@ async fn create_for_apply(api: &Api, caller: &Caller, call: &Call) -> Result<Opt
     }
 }
 
-/// The write is tied to the version that was checked, since a patch can do something else to another.
-async fn checked_write(api: &Api, caller: &Caller, call: &Call, before: &Value) -> Result<Response, Status> {
+/// The write is tied to the version that was checked, since a patch can do something else to
+/// another.
+async fn checked_write(
+    api: &Api,
+    caller: &Caller,
+    call: &Call,
+    before: &Value,
+) -> Result<Response, Status> {
     let mut call = call.clone();
     let after = if call.request.verb == Verb::Patch {
         tie_patch(caller, &mut call, before)?;
@@ -71,7 +90,10 @@ async fn checked_write(api: &Api, caller: &Caller, call: &Call, before: &Value) 
     } else {
         let (mut after, _) = dry_run(api, caller, &call).await?;
         if version(&after) != version(before) {
-            return Err(Status::new(StatusCode::CONFLICT, "the namespace has changed"));
+            return Err(Status::new(
+                StatusCode::CONFLICT,
+                "the namespace has changed",
+            ));
         }
         exported::disown(caller, &mut after);
         reserved::fill_in(api, caller, before, &mut after);
@@ -92,13 +114,18 @@ fn tie_patch(caller: &Caller, call: &mut Call, before: &Value) -> Result<(), Sta
     }
     match &mut patch {
         Value::Array(operations) if format == BodyFormat::JsonPatch => {
-            operations
-                .insert(0, json!({"op": "test", "path": "/metadata/resourceVersion", "value": version}));
+            operations.insert(
+                0,
+                json!({"op": "test", "path": "/metadata/resourceVersion", "value": version}),
+            );
         }
         Value::Object(members) => {
-            let metadata = members.entry("metadata").or_insert(json!({})).as_object_mut();
-            let metadata =
-                metadata.ok_or_else(|| Status::bad_request("a patch's metadata must be an object"))?;
+            let metadata = members
+                .entry("metadata")
+                .or_insert(json!({}))
+                .as_object_mut();
+            let metadata = metadata
+                .ok_or_else(|| Status::bad_request("a patch's metadata must be an object"))?;
             match metadata.insert("resourceVersion".into(), version.clone()) {
                 Some(own) if own != *version && own.as_str().is_some_and(|own| !own.is_empty()) => {
                     let message = "the object has been modified; please apply your changes to the latest version and try again";
@@ -107,7 +134,11 @@ fn tie_patch(caller: &Caller, call: &mut Call, before: &Value) -> Result<(), Sta
                 _ => {}
             }
         }
-        _ => return Err(Status::bad_request("the patch does not have the shape that its type calls for")),
+        _ => {
+            return Err(Status::bad_request(
+                "the patch does not have the shape that its type calls for",
+            ));
+        }
     }
     call.set_body(format, patch.to_string().into());
     Ok(())

@@ -30,7 +30,10 @@ impl Collection {
             let show_all = move || Vec::from_iter(stored.iter().map(|item| this.show_text(item)));
             for shown in call.budget().work(show_all).await? {
                 if let Some((name, json)) = shown? {
-                    items.push((name, call.budget().charge(json.capacity())?.attach(json.into())));
+                    items.push((
+                        name,
+                        call.budget().charge(json.capacity())?.attach(json.into()),
+                    ));
                 }
             }
         }
@@ -42,25 +45,50 @@ impl Collection {
 
     fn show_text(&self, stored: &[u8]) -> Result<Option<(String, String)>, Status> {
         let mut item: Value = serde_json::from_slice(stored).map_err(unreadable)?;
-        let is_shown = if item.has("cells") { self.show_row(&mut item) } else { self.show(&mut item) };
+        let is_shown = if item.has("cells") {
+            self.show_row(&mut item)
+        } else {
+            self.show(&mut item)
+        };
         Ok(is_shown.then(|| {
             let mut json = item.to_string();
             json.shrink_to_fit();
-            (item.get("object").unwrap_or(&item).text("metadata.name").to_owned(), json)
+            (
+                item.get("object")
+                    .unwrap_or(&item)
+                    .text("metadata.name")
+                    .to_owned(),
+                json,
+            )
         }))
     }
 }
 
 impl Listing {
     pub(super) fn into_response(mut self) -> Response {
-        let key = if self.envelope["kind"] == "Table" { "rows" } else { "items" };
+        let key = if self.envelope["kind"] == "Table" {
+            "rows"
+        } else {
+            "items"
+        };
         self.envelope.remove(key);
         let envelope = self.envelope.to_string();
-        let head = format!("{},\"{key}\":[", envelope.strip_suffix('}').unwrap_or(&envelope));
+        let head = format!(
+            "{},\"{key}\":[",
+            envelope.strip_suffix('}').unwrap_or(&envelope)
+        );
         let items = self.items.into_iter().enumerate();
-        let items = items
-            .flat_map(|(index, (_, json))| [Bytes::from_static(if index == 0 { b"" } else { b"," }), json]);
-        let parts = [head.into()].into_iter().chain(items).chain([Bytes::from_static(b"]}\n")]);
-        Body::from_stream(stream::iter(parts.filter(|part| !part.is_empty())).map(Ok)).into_json_response()
+        let items = items.flat_map(|(index, (_, json))| {
+            [
+                Bytes::from_static(if index == 0 { b"" } else { b"," }),
+                json,
+            ]
+        });
+        let parts = [head.into()]
+            .into_iter()
+            .chain(items)
+            .chain([Bytes::from_static(b"]}\n")]);
+        Body::from_stream(stream::iter(parts.filter(|part| !part.is_empty())).map(Ok))
+            .into_json_response()
     }
 }

@@ -1,4 +1,5 @@
-//! ClusterRoles and ClusterRoleBindings. The gateway acts for the tenant, on objects whose names have its prefix.
+//! ClusterRoles and ClusterRoleBindings. The gateway acts for the tenant, on objects whose names
+//! have its prefix.
 
 mod listing;
 mod patch;
@@ -41,7 +42,11 @@ pub(super) async fn serve(
     if matches!(verb, Verb::Create | Verb::Update | Verb::Patch) {
         check_escalation(api, caller, resource, kind)?;
     }
-    let collection = Collection { api: api.clone(), tenant: caller.tenant.name.clone(), kind };
+    let collection = Collection {
+        api: api.clone(),
+        tenant: caller.tenant.name.clone(),
+        kind,
+    };
     match (verb, &resource.name) {
         (Verb::Get, Some(name)) => collection.get(call, name).await,
         (Verb::List, _) => collection.list(call).await,
@@ -60,10 +65,24 @@ pub(super) async fn serve(
 }
 
 /// A real cluster also lets others write what stays within the rights that they hold.
-fn check_escalation(api: &Api, caller: &Caller, resource: &Resource, kind: Kind) -> Result<(), Status> {
-    let verb = if kind == Kind::Role { "escalate" } else { "bind" };
-    let action =
-        Action { verb, group: &resource.group, plural: "clusterroles", subresource: None, name: None };
+fn check_escalation(
+    api: &Api,
+    caller: &Caller,
+    resource: &Resource,
+    kind: Kind,
+) -> Result<(), Status> {
+    let verb = if kind == Kind::Role {
+        "escalate"
+    } else {
+        "bind"
+    };
+    let action = Action {
+        verb,
+        group: &resource.group,
+        plural: "clusterroles",
+        subresource: None,
+        name: None,
+    };
     if caller.may_in_cluster(&api.directory, action) {
         return Ok(());
     }
@@ -80,7 +99,11 @@ impl Collection {
     }
 
     fn host_name(&self, name: &str) -> String {
-        if self.is_built_in(name) { name.into() } else { roles::stored_prefix(&self.tenant) + name }
+        if self.is_built_in(name) {
+            name.into()
+        } else {
+            roles::stored_prefix(&self.tenant) + name
+        }
     }
 
     /// The call in the host's names, for an answer that we can read.
@@ -102,8 +125,8 @@ impl Collection {
         if head.status.is_success() {
             return Ok(Response::from_parts(head, body));
         }
-        let text =
-            String::from_utf8_lossy(&body.bytes().await?).replace(&roles::stored_prefix(&self.tenant), "");
+        let text = String::from_utf8_lossy(&body.bytes().await?)
+            .replace(&roles::stored_prefix(&self.tenant), "");
         let text = text.replace("metadata.annotations.stored.kubeveil.dev/", "");
         Status::check(Response::from_parts(head, bytes::Bytes::from(text).into())).await
     }
@@ -113,10 +136,15 @@ impl Collection {
         let (head, body) = response.into_parts();
         let mut object: Value = body.json().await?;
         if object["kind"] == "Status" {
-            let name = object.text("details.name").replace(&roles::stored_prefix(&self.tenant), "");
+            let name = object
+                .text("details.name")
+                .replace(&roles::stored_prefix(&self.tenant), "");
             object.set("details.name", name);
         } else if !self.show(&mut object) {
-            return Err(Status::new(StatusCode::NOT_FOUND, "the object is not this tenant's"));
+            return Err(Status::new(
+                StatusCode::NOT_FOUND,
+                "the object is not this tenant's",
+            ));
         }
         let mut response = Body::json_response(head.status, &object);
         copy_warnings(&head.headers, response.headers_mut());
@@ -126,18 +154,25 @@ impl Collection {
     /// Turns an object or a Table into what the tenant sees. False if that is nothing.
     fn show(&self, object: &mut Value) -> bool {
         if object["kind"] == "Table" {
-            let rows =
-                object.items_mut("rows").iter_mut().filter_map(|row| self.show_row(row).then(|| row.take()));
+            let rows = object
+                .items_mut("rows")
+                .iter_mut()
+                .filter_map(|row| self.show_row(row).then(|| row.take()));
             object["rows"] = rows.collect();
             return !object.items("rows").is_empty();
         }
         if !roles::to_virtual(&self.tenant, object) {
             let label = Some(object.label(BOOTSTRAPPING_LABEL));
-            return self.kind == Kind::Role && roles::is_built_in(object.text("metadata.name"), label);
+            return self.kind == Kind::Role
+                && roles::is_built_in(object.text("metadata.name"), label);
         }
         if object.has("aggregationRule") {
-            object["rules"] =
-                json!(*self.api.directory.declared_rules(&self.tenant, object.text("metadata.name")));
+            object["rules"] = json!(
+                *self
+                    .api
+                    .directory
+                    .declared_rules(&self.tenant, object.text("metadata.name"))
+            );
         }
         true
     }
@@ -149,12 +184,15 @@ impl Collection {
         }
         self.show(&mut row["object"]);
         let subjects = |kind: &str| {
-            let named =
-                whole.items("subjects").iter().filter(|subject| subject["kind"] == kind).map(|subject| {
-                    match kind {
-                        "ServiceAccount" => format!("{}/{}", subject.text("namespace"), subject.text("name")),
-                        _ => subject.text("name").into(),
+            let named = whole
+                .items("subjects")
+                .iter()
+                .filter(|subject| subject["kind"] == kind)
+                .map(|subject| match kind {
+                    "ServiceAccount" => {
+                        format!("{}/{}", subject.text("namespace"), subject.text("name"))
                     }
+                    _ => subject.text("name").into(),
                 });
             Value::from(named.collect::<Vec<_>>().join(", "))
         };

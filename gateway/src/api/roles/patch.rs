@@ -21,22 +21,32 @@ pub(super) fn apply(format: BodyFormat, old: &Value, patch: &Value) -> Result<Va
     }
     // Without one, the write would overwrite what others have changed meanwhile.
     if new.is_object() && new.text("metadata.resourceVersion").is_empty() {
-        new.set("metadata.resourceVersion", old.text("metadata.resourceVersion"));
+        new.set(
+            "metadata.resourceVersion",
+            old.text("metadata.resourceVersion"),
+        );
     }
     Ok(new)
 }
 
 fn operate(object: &mut Value, patch: &Value) -> Result<(), Status> {
-    let operations: json_patch::Patch =
-        serde_json::from_value(patch.clone()).map_err(|cause| Status::bad_request(cause.to_string()))?;
-    let too_large =
-        || Status::new(StatusCode::PAYLOAD_TOO_LARGE, "the patch, or what it makes, is too large");
+    let operations: json_patch::Patch = serde_json::from_value(patch.clone())
+        .map_err(|cause| Status::bad_request(cause.to_string()))?;
+    let too_large = || {
+        Status::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the patch, or what it makes, is too large",
+        )
+    };
     if operations.len() > MAX_OPERATIONS {
         return Err(too_large());
     }
     for operation in operations.chunks(1) {
         json_patch::patch(object, operation).map_err(|cause| {
-            Status::new(StatusCode::UNPROCESSABLE_ENTITY, format!("the patch does not apply: {cause}"))
+            Status::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                format!("the patch does not apply: {cause}"),
+            )
         })?;
         // Reading it again also bounds its depth.
         let text = object.to_string();
@@ -49,7 +59,9 @@ fn operate(object: &mut Value, patch: &Value) -> Result<(), Status> {
 
 /// In these kinds only two lists, both in the metadata, are merged and not replaced.
 fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Status> {
-    let removed = patch.remove("metadata.$deleteFromPrimitiveList/finalizers").unwrap_or_default();
+    let removed = patch
+        .remove("metadata.$deleteFromPrimitiveList/finalizers")
+        .unwrap_or_default();
     for order in ["finalizers", "ownerReferences"] {
         patch.remove(&format!("metadata.$setElementOrder/{order}"));
     }
@@ -59,23 +71,34 @@ fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Statu
         }
     }
     object.retain(FINALIZERS, |finalizer| {
-        !removed.as_array().is_some_and(|removed| removed.contains(finalizer))
+        !removed
+            .as_array()
+            .is_some_and(|removed| removed.contains(finalizer))
     });
     for owner in patch.items(OWNERS) {
-        let mut merged =
-            object.items(OWNERS).iter().find(|old| old["uid"] == owner["uid"]).cloned().unwrap_or_default();
+        let mut merged = object
+            .items(OWNERS)
+            .iter()
+            .find(|old| old["uid"] == owner["uid"])
+            .cloned()
+            .unwrap_or_default();
         json_patch::merge(&mut merged, owner);
         object.retain(OWNERS, |old| old["uid"] != owner["uid"]);
         if owner["$patch"] != "delete" {
             object.push(OWNERS, merged);
         }
     }
-    for list in [FINALIZERS, OWNERS].into_iter().filter(|list| patch.at(list).is_array()).collect::<Vec<_>>()
+    for list in [FINALIZERS, OWNERS]
+        .into_iter()
+        .filter(|list| patch.at(list).is_array())
+        .collect::<Vec<_>>()
     {
         patch.remove(list);
     }
     if has_directive(&patch) {
-        return Err(Status::bad_request("this directive is not supported here; use a merge patch"));
+        return Err(Status::bad_request(
+            "this directive is not supported here; use a merge patch",
+        ));
     }
     json_patch::merge(object, &patch);
     Ok(())
@@ -83,6 +106,8 @@ fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Statu
 
 fn has_directive(patch: &Value) -> bool {
     patch.as_object().is_some_and(|members| {
-        members.iter().any(|(key, value)| key.starts_with('$') || has_directive(value))
+        members
+            .iter()
+            .any(|(key, value)| key.starts_with('$') || has_directive(value))
     })
 }

@@ -28,9 +28,17 @@ impl Sealer {
 
     /// The token opens only with the same `purpose`: the tenant and the resource.
     pub(super) fn seal(&self, purpose: &str, cursor: &Cursor) -> Result<String, Status> {
-        let failed = || Status::new(StatusCode::INTERNAL_SERVER_ERROR, "cannot seal the continue token");
+        let failed = || {
+            Status::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "cannot seal the continue token",
+            )
+        };
         let mut sealed = serde_json::to_vec(cursor).map_err(|_| failed())?;
-        let nonce = self.0.seal_in_place_append_tag(Aad::from(purpose), &mut sealed).map_err(|_| failed())?;
+        let nonce = self
+            .0
+            .seal_in_place_append_tag(Aad::from(purpose), &mut sealed)
+            .map_err(|_| failed())?;
         sealed.extend(nonce.as_ref());
         Ok(URL_SAFE_NO_PAD.encode(sealed))
     }
@@ -39,10 +47,14 @@ impl Sealer {
         let open = || {
             let mut bytes = URL_SAFE_NO_PAD.decode(token).ok()?;
             let (sealed, nonce) = bytes.split_last_chunk_mut::<NONCE_LEN>()?;
-            let plain = self.0.open_in_place(Nonce::from(&*nonce), Aad::from(purpose), sealed).ok()?;
+            let plain = self
+                .0
+                .open_in_place(Nonce::from(&*nonce), Aad::from(purpose), sealed)
+                .ok()?;
             serde_json::from_slice(plain).ok()
         };
-        open().ok_or_else(|| Status::bad_request("invalid continue token: it is not from this list"))
+        open()
+            .ok_or_else(|| Status::bad_request("invalid continue token: it is not from this list"))
     }
 }
 
@@ -52,12 +64,20 @@ mod tests {
 
     #[test]
     fn a_token_opens_only_unchanged_and_for_its_own_purpose() {
-        let cursor =
-            Cursor { resource_version: "7".into(), namespace: "acme--a".into(), host_token: "x".into() };
-        let token = Sealer::new(&[1; 32]).unwrap().seal("uid/pods", &cursor).unwrap();
+        let cursor = Cursor {
+            resource_version: "7".into(),
+            namespace: "acme--a".into(),
+            host_token: "x".into(),
+        };
+        let token = Sealer::new(&[1; 32])
+            .unwrap()
+            .seal("uid/pods", &cursor)
+            .unwrap();
         let replica = Sealer::new(&[1; 32]).unwrap();
         assert_eq!(replica.open("uid/pods", &token), Ok(cursor));
         assert!(replica.open("other/pods", &token).is_err());
-        assert!(replica.open("uid/pods", &token[4..]).is_err() && replica.open("uid/pods", "").is_err());
+        assert!(
+            replica.open("uid/pods", &token[4..]).is_err() && replica.open("uid/pods", "").is_err()
+        );
     }
 }

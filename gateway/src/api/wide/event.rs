@@ -23,7 +23,8 @@ pub(super) struct Event<'a> {
     object: Object<'a>,
 }
 
-/// `rows` and `columnDefinitions` can be anything in a custom resource, so they are read only in a Table.
+/// `rows` and `columnDefinitions` can be anything in a custom resource, so they are read only in a
+/// Table.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Object<'a> {
@@ -48,7 +49,8 @@ impl<'a> Event<'a> {
         self.r#type == "ERROR"
     }
 
-    /// Where a watch stands after this event. `None` if its version is not a number, and so has no order.
+    /// Where a watch stands after this event. `None` if its version is not a number, and so has no
+    /// order.
     pub(super) fn position(&self) -> Option<u64> {
         self.object.metadata.resource_version.parse().ok()
     }
@@ -58,7 +60,8 @@ impl<'a> Event<'a> {
         self.object.column_definitions.filter(|_| self.is_table())
     }
 
-    /// The metadata of the object that changed. `None` for a bookmark or an error, which are everyone's.
+    /// The metadata of the object that changed. `None` for a bookmark or an error, which are
+    /// everyone's.
     pub(super) fn into_subject(self) -> Result<Option<Metadata<'a>>, Status> {
         match &*self.r#type {
             "BOOKMARK" | "ERROR" => Ok(None),
@@ -79,7 +82,8 @@ impl<'a> Event<'a> {
 /// Keeps the events that a filter shows.
 pub(super) struct Sieve {
     filter: Filter,
-    /// Only a Table watch's first event has its columns. If that one is dropped, the next one needs them.
+    /// Only a Table watch's first event has its columns. If that one is dropped, the next one needs
+    /// them.
     undelivered_columns: Option<Box<RawValue>>,
     has_passed_a_table: bool,
     /// That of the last event, whether or not it passed.
@@ -88,7 +92,12 @@ pub(super) struct Sieve {
 
 impl Sieve {
     pub(super) fn new(filter: Filter) -> Self {
-        Self { filter, undelivered_columns: None, has_passed_a_table: false, position: None }
+        Self {
+            filter,
+            undelivered_columns: None,
+            has_passed_a_table: false,
+            position: None,
+        }
     }
 
     /// For a watch that starts in the middle of a shared one.
@@ -103,22 +112,34 @@ impl Sieve {
         let is_table = event.is_table();
         let columns = event.columns();
         self.position = event.position();
-        if event.into_subject()?.is_some_and(|subject| !self.filter.shows(&subject)) {
-            self.undelivered_columns = columns.map(RawValue::to_owned).or(self.undelivered_columns.take());
+        if event
+            .into_subject()?
+            .is_some_and(|subject| !self.filter.shows(&subject))
+        {
+            self.undelivered_columns = columns
+                .map(RawValue::to_owned)
+                .or(self.undelivered_columns.take());
             return Ok(None);
         }
         self.has_passed_a_table |= is_table;
-        let Some(columns) = self.undelivered_columns.take_if(|_| is_table) else { return Ok(Some(json)) };
+        let Some(columns) = self.undelivered_columns.take_if(|_| is_table) else {
+            return Ok(Some(json));
+        };
         let mut event: Value = serde_json::from_slice(&json).map_err(unreadable)?;
-        event["object"]["columnDefinitions"] = serde_json::from_str(columns.get()).map_err(unreadable)?;
+        event["object"]["columnDefinitions"] =
+            serde_json::from_str(columns.get()).map_err(unreadable)?;
         Ok(Some(event.to_string().into()))
     }
 }
 
 /// One event, as a watch writes it.
 pub(super) fn line(kind: &str, object: &str) -> String {
-    // The host indents a list for curl, but a watch has one event on each line. No string holds a line break.
-    format!("{{\"type\":\"{kind}\",\"object\":{}}}\n", object.replace('\n', ""))
+    // The host indents a list for curl, but a watch has one event on each line. No string holds a
+    // line break.
+    format!(
+        "{{\"type\":\"{kind}\",\"object\":{}}}\n",
+        object.replace('\n', "")
+    )
 }
 
 #[cfg(test)]
@@ -131,7 +152,9 @@ mod tests {
     use crate::directory::TenantEntry;
 
     fn sieve() -> Sieve {
-        Sieve::new(Filter::InNamespaces(Arc::new(TenantEntry::example(json!({"spec": {}})))))
+        Sieve::new(Filter::InNamespaces(Arc::new(TenantEntry::example(
+            json!({"spec": {}}),
+        ))))
     }
 
     fn pass(sieve: &mut Sieve, kind: &str, object: Value) -> Result<Option<Value>, Status> {
@@ -159,24 +182,49 @@ mod tests {
             json!({"metadata": {"namespace": "b"}, "rows": 7, "columnDefinitions": "?"}),
             table(Value::Null, json!([row("other--a")])),
         ] {
-            assert_eq!(pass(&mut sieve(), "ADDED", foreign.clone()), Ok(None), "{foreign}");
+            assert_eq!(
+                pass(&mut sieve(), "ADDED", foreign.clone()),
+                Ok(None),
+                "{foreign}"
+            );
         }
-        assert!(pass(&mut sieve(), "DELETED", json!({"metadata": ours})).unwrap().is_some());
+        assert!(
+            pass(&mut sieve(), "DELETED", json!({"metadata": ours}))
+                .unwrap()
+                .is_some()
+        );
     }
 
     #[test]
     fn bookmarks_and_errors_always_pass() {
         assert!(
-            pass(&mut sieve(), "BOOKMARK", json!({"metadata": {"resourceVersion": "7"}})).unwrap().is_some()
+            pass(
+                &mut sieve(),
+                "BOOKMARK",
+                json!({"metadata": {"resourceVersion": "7"}})
+            )
+            .unwrap()
+            .is_some()
         );
-        assert!(pass(&mut sieve(), "ERROR", json!({"kind": "Status", "code": 410})).unwrap().is_some());
+        assert!(
+            pass(
+                &mut sieve(),
+                "ERROR",
+                json!({"kind": "Status", "code": 410})
+            )
+            .unwrap()
+            .is_some()
+        );
     }
 
     #[test]
     fn an_event_whose_owner_is_unclear_ends_the_watch() {
-        for rows in
-            [json!([]), json!([row("acme--a"), row("other--a")]), json!([{"object": null}]), Value::Null]
-        {
+        for rows in [
+            json!([]),
+            json!([row("acme--a"), row("other--a")]),
+            json!([{"object": null}]),
+            Value::Null,
+        ] {
             assert!(pass(&mut sieve(), "ADDED", table(Value::Null, rows)).is_err());
         }
     }
@@ -184,10 +232,31 @@ mod tests {
     #[test]
     fn a_dropped_events_columns_move_to_the_next_one() {
         let (mut sieve, columns) = (sieve(), json!([{"name": "Name"}]));
-        assert_eq!(pass(&mut sieve, "ADDED", table(columns.clone(), json!([row("other--a")]))), Ok(None));
-        assert_eq!(pass(&mut sieve, "ADDED", table(Value::Null, json!([row("other--b")]))), Ok(None));
-        let mut next =
-            || pass(&mut sieve, "ADDED", table(Value::Null, json!([row("acme--a")]))).unwrap().unwrap();
+        assert_eq!(
+            pass(
+                &mut sieve,
+                "ADDED",
+                table(columns.clone(), json!([row("other--a")]))
+            ),
+            Ok(None)
+        );
+        assert_eq!(
+            pass(
+                &mut sieve,
+                "ADDED",
+                table(Value::Null, json!([row("other--b")]))
+            ),
+            Ok(None)
+        );
+        let mut next = || {
+            pass(
+                &mut sieve,
+                "ADDED",
+                table(Value::Null, json!([row("acme--a")])),
+            )
+            .unwrap()
+            .unwrap()
+        };
         assert_eq!(next()["object"]["columnDefinitions"], columns);
         assert_eq!(next()["object"]["columnDefinitions"], Value::Null);
     }

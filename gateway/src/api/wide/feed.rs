@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-/// How far a client may fall behind. Then its watch ends cleanly, and it resumes from its last event.
+/// How far a client may fall behind. Then its watch ends cleanly, and it resumes from its last
+/// event.
 const BACKLOG_BYTES: usize = 4 << 20;
 /// Enough for the time between a client's list and its watch.
 const HISTORY_BYTES: usize = 1 << 20;
@@ -41,7 +42,13 @@ struct Follower {
 impl Feed {
     pub(super) fn starting_after(version: u64) -> Self {
         let (history, followers) = Default::default();
-        Self { complete_after: version, history, history_bytes: 0, followers, is_closed: false }
+        Self {
+            complete_after: version,
+            history,
+            history_bytes: 0,
+            followers,
+            is_closed: false,
+        }
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -59,9 +66,16 @@ impl Feed {
             return None;
         }
         let (queue, events) = mpsc::unbounded_channel();
-        let follower =
-            Follower { after, wants_bookmarks, queue, room: Arc::new(Semaphore::new(BACKLOG_BYTES)) };
-        let mut missed = self.history.iter().filter(|entry| entry.tenant.as_deref() == Some(tenant));
+        let follower = Follower {
+            after,
+            wants_bookmarks,
+            queue,
+            room: Arc::new(Semaphore::new(BACKLOG_BYTES)),
+        };
+        let mut missed = self
+            .history
+            .iter()
+            .filter(|entry| entry.tenant.as_deref() == Some(tenant));
         if missed.all(|entry| follower.offer(entry.version, &entry.json)) {
             let followers = self.followers.entry(tenant.to_owned()).or_default();
             followers.retain(|follower| !follower.queue.is_closed());
@@ -100,7 +114,10 @@ impl Feed {
     pub(super) fn close(&mut self, error: Option<(u64, Bytes)>) {
         self.is_closed = true;
         for follower in self.followers.drain().flat_map(|(_, followers)| followers) {
-            if let Some((_, json)) = error.as_ref().filter(|(version, _)| *version == follower.after) {
+            if let Some((_, json)) = error
+                .as_ref()
+                .filter(|(version, _)| *version == follower.after)
+            {
                 follower.offer(u64::MAX, json);
             }
         }
@@ -113,7 +130,8 @@ impl Follower {
         if version <= self.after {
             return !self.queue.is_closed();
         }
-        let room = Arc::clone(&self.room).try_acquire_many_owned(json.len().min(BACKLOG_BYTES) as u32);
+        let room =
+            Arc::clone(&self.room).try_acquire_many_owned(json.len().min(BACKLOG_BYTES) as u32);
         room.is_ok_and(|room| self.queue.send((json.clone(), room)).is_ok())
     }
 }
@@ -123,7 +141,11 @@ mod tests {
     use super::*;
 
     fn entry(version: u64, tenant: &str, size: usize) -> Entry {
-        Entry { version, tenant: Some(tenant.into()), json: format!("{version:size$}").into() }
+        Entry {
+            version,
+            tenant: Some(tenant.into()),
+            json: format!("{version:size$}").into(),
+        }
     }
 
     fn drain(events: &mut mpsc::UnboundedReceiver<Queued>) -> Vec<String> {
@@ -181,6 +203,10 @@ mod tests {
         let [mut stale, mut fresh] = [1, 500].map(|after| feed.follow("a", after, false).unwrap());
         feed.close(Some((1, "gone".into())));
         assert_eq!(drain(&mut stale), ["gone"]);
-        assert!(drain(&mut fresh).is_empty() && fresh.is_closed() && feed.follow("a", 600, false).is_none());
+        assert!(
+            drain(&mut fresh).is_empty()
+                && fresh.is_closed()
+                && feed.follow("a", 600, false).is_none()
+        );
     }
 }

@@ -20,7 +20,8 @@ pub(in crate::api) enum Filter {
     Named(Arc<[String]>),
 }
 
-/// An object, read no further than its own metadata. Annotations and custom fields can imitate a name.
+/// An object, read no further than its own metadata. Annotations and custom fields can imitate a
+/// name.
 #[derive(Deserialize)]
 struct Object<'a> {
     #[serde(borrow)]
@@ -43,8 +44,13 @@ impl Filter {
     pub(super) fn prepare(&self, query: &mut Query) {
         if let Self::Namespaces(tenant) = self {
             let ours = format!("{TENANT_LABEL}={}", tenant.name);
-            let own = query.get("labelSelector").filter(|selector| !selector.trim().is_empty());
-            query.set("labelSelector", own.map_or(ours.clone(), |selector| format!("{selector},{ours}")));
+            let own = query
+                .get("labelSelector")
+                .filter(|selector| !selector.trim().is_empty());
+            query.set(
+                "labelSelector",
+                own.map_or(ours.clone(), |selector| format!("{selector},{ours}")),
+            );
         }
         if query.get("includeObject") == Some("None") {
             query.remove("includeObject");
@@ -55,10 +61,14 @@ impl Filter {
         Ok(self.shows(&Metadata::of(json)?))
     }
 
-    /// The prefix alone decides: a resumed watch replays events from namespaces that no longer exist.
+    /// The prefix alone decides: a resumed watch replays events from namespaces that no longer
+    /// exist.
     pub(super) fn shows(&self, metadata: &Metadata<'_>) -> bool {
         match self {
-            Self::InNamespaces(tenant) => tenant.names.namespace_to_virtual(&metadata.namespace).is_some(),
+            Self::InNamespaces(tenant) => tenant
+                .names
+                .namespace_to_virtual(&metadata.namespace)
+                .is_some(),
             Self::Namespaces(tenant) => tenant.names.namespace_to_virtual(&metadata.name).is_some(),
             Self::Named(names) => names.iter().any(|name| *name == metadata.name),
         }
@@ -67,7 +77,9 @@ impl Filter {
 
 impl<'a> Metadata<'a> {
     pub(super) fn of(object: &'a [u8]) -> Result<Self, Status> {
-        Ok(serde_json::from_slice::<Object<'_>>(object).map_err(unreadable)?.metadata)
+        Ok(serde_json::from_slice::<Object<'_>>(object)
+            .map_err(unreadable)?
+            .metadata)
     }
 
     pub(super) fn of_row(row: &'a [u8]) -> Result<Self, Status> {
@@ -76,6 +88,9 @@ impl<'a> Metadata<'a> {
             #[serde(borrow)]
             object: Object<'a>,
         }
-        Ok(serde_json::from_slice::<Row<'_>>(row).map_err(unreadable)?.object.metadata)
+        Ok(serde_json::from_slice::<Row<'_>>(row)
+            .map_err(unreadable)?
+            .object
+            .metadata)
     }
 }

@@ -18,10 +18,19 @@ use super::unreadable;
 pub(super) fn list_for(watch: &Call) -> Call {
     let mut list = watch.clone();
     list.request.verb = Verb::List;
-    for parameter in ["sendInitialEvents", "allowWatchBookmarks", "timeoutSeconds", "timeout"] {
+    for parameter in [
+        "sendInitialEvents",
+        "allowWatchBookmarks",
+        "timeoutSeconds",
+        "timeout",
+    ] {
         list.request.query.remove(parameter);
     }
-    let accept = watch.headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
+    let accept = watch
+        .headers
+        .get(ACCEPT)
+        .and_then(|accept| accept.to_str().ok())
+        .unwrap_or_default();
     let accept = accept
         .replace("as=PartialObjectMetadata", "as=PartialObjectMetadataList")
         .replace(";stream=watch", "");
@@ -32,16 +41,25 @@ pub(super) fn list_for(watch: &Call) -> Call {
 }
 
 pub(super) fn events(reader: Reader, empty: Envelope, ends_with_bookmark: bool) -> Events {
-    let bookmark = ends_with_bookmark.then(|| Ok(bookmark(&empty, reader.resource_version()).into()));
-    let added = stream::try_unfold((reader, empty, true), |(mut reader, empty, mut is_first)| async move {
-        let Some(items) = reader.next().await? else { return Ok(None) };
-        let mut events = String::new();
-        for item in &items {
-            let item = str::from_utf8(item).map_err(unreadable)?;
-            events += &line("ADDED", &standalone(&empty, item, std::mem::take(&mut is_first))?);
-        }
-        Ok(Some((events.into(), (reader, empty, is_first))))
-    });
+    let bookmark =
+        ends_with_bookmark.then(|| Ok(bookmark(&empty, reader.resource_version()).into()));
+    let added = stream::try_unfold(
+        (reader, empty, true),
+        |(mut reader, empty, mut is_first)| async move {
+            let Some(items) = reader.next().await? else {
+                return Ok(None);
+            };
+            let mut events = String::new();
+            for item in &items {
+                let item = str::from_utf8(item).map_err(unreadable)?;
+                events += &line(
+                    "ADDED",
+                    &standalone(&empty, item, std::mem::take(&mut is_first))?,
+                );
+            }
+            Ok(Some((events.into(), (reader, empty, is_first))))
+        },
+    );
     added.chain(stream::iter(bookmark)).boxed()
 }
 
@@ -59,7 +77,12 @@ fn standalone(list: &Envelope, item: &str, with_columns: bool) -> Result<String,
         ));
     }
     // The items of built-in lists do not say what they are.
-    match (serde_json::from_str::<Typed>(item).map_err(unreadable)?.kind, item.strip_prefix('{')) {
+    match (
+        serde_json::from_str::<Typed>(item)
+            .map_err(unreadable)?
+            .kind,
+        item.strip_prefix('{'),
+    ) {
         (None, Some(members)) => Ok(format!("{{{},{members}", item_type(list))),
         _ => Ok(item.to_owned()),
     }
@@ -67,7 +90,8 @@ fn standalone(list: &Envelope, item: &str, with_columns: bool) -> Result<String,
 
 /// Informers wait for this before they start.
 fn bookmark(list: &Envelope, version: &str) -> String {
-    let metadata = json!({"resourceVersion": version, "annotations": {"k8s.io/initial-events-end": "true"}});
+    let metadata =
+        json!({"resourceVersion": version, "annotations": {"k8s.io/initial-events-end": "true"}});
     let object = if list.is_table() {
         let partial = type_members(&list.api_version, "PartialObjectMetadata");
         let opening = list.opening(Some(&json!({"resourceVersion": version})), true);
@@ -79,5 +103,8 @@ fn bookmark(list: &Envelope, version: &str) -> String {
 }
 
 fn item_type(list: &Envelope) -> String {
-    type_members(&list.api_version, list.kind.strip_suffix("List").unwrap_or(&list.kind))
+    type_members(
+        &list.api_version,
+        list.kind.strip_suffix("List").unwrap_or(&list.kind),
+    )
 }

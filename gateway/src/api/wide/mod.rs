@@ -1,8 +1,9 @@
 //! Reads that span more than one namespace.
 //!
-//! A list reads each namespace as the caller, at one resourceVersion, so its cost follows the tenant's
-//! size. A watch filters a watch of the whole host, since merging one for each namespace would lose
-//! events on a reconnect. That filter is the one place where the host does not back us up.
+//! A list reads each namespace as the caller, at one resourceVersion, so its cost follows the
+//! tenant's size. A watch filters a watch of the whole host, since merging one for each namespace
+//! would lose events on a reconnect. That filter is the one place where the host does not back us
+//! up.
 
 mod cursor;
 mod event;
@@ -34,15 +35,29 @@ pub(super) async fn all_namespaces(
     resource: &Resource,
 ) -> Result<Response, Status> {
     let verb = call.request.verb;
-    if !Action::of(&call.request).is_some_and(|action| caller.may_everywhere(&api.directory, action)) {
+    if !Action::of(&call.request)
+        .is_some_and(|action| caller.may_everywhere(&api.directory, action))
+    {
         return Err(refusals::not_allowed(caller, verb, resource));
     }
     match verb {
         _ if resource.name.is_some() => Err(refusals::no_such_path()),
         Verb::List | Verb::Watch => {
-            match call.request.selected("metadata.namespace").filter(|name| is_label(name)) {
+            match call
+                .request
+                .selected("metadata.namespace")
+                .filter(|name| is_label(name))
+            {
                 Some(namespace) => one_namespace(api, caller, call, namespace).await,
-                None => filtered(api, caller, call, Filter::InNamespaces(caller.tenant.clone())).await,
+                None => {
+                    filtered(
+                        api,
+                        caller,
+                        call,
+                        Filter::InNamespaces(caller.tenant.clone()),
+                    )
+                    .await
+                }
             }
         }
         _ => Err(refusals::no_such_method()),
@@ -84,7 +99,10 @@ async fn one_namespace(
 }
 
 fn is_label(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    !name.is_empty()
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 /// Passes the next part of a document through the patcher.
@@ -103,7 +121,9 @@ async fn check(caller: &Caller, response: Response) -> Result<Response, Status> 
     })?;
     if let Entry::Occupied(mut warnings) = response.headers_mut().entry(WARNING) {
         for warning in warnings.iter_mut() {
-            *warning = mapped(&String::from_utf8_lossy(warning.as_bytes())).try_into().map_err(unreadable)?;
+            *warning = mapped(&String::from_utf8_lossy(warning.as_bytes()))
+                .try_into()
+                .map_err(unreadable)?;
         }
     }
     Ok(response)

@@ -39,12 +39,18 @@ pub(super) struct ListMetadata {
 impl Page {
     pub(super) fn new(response: Response) -> Self {
         let (head, body) = response.into_parts();
-        Self { headers: head.headers, body, splitter: JsonItems::default() }
+        Self {
+            headers: head.headers,
+            body,
+            splitter: JsonItems::default(),
+        }
     }
 
     /// The items or rows that the next chunk completes. `None` at the end.
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Bytes>>, Status> {
-        let Some(chunk) = self.body.try_next().await? else { return Ok(None) };
+        let Some(chunk) = self.body.try_next().await? else {
+            return Ok(None);
+        };
         let mut items = Vec::new();
         self.splitter.feed(chunk, &mut items).map_err(unreadable)?;
         Ok(Some(items))
@@ -53,8 +59,12 @@ impl Page {
     /// Skips what is left of the items. It fails if the page was cut short.
     pub(super) async fn finish(mut self) -> Result<Envelope, Status> {
         while self.next().await?.is_some() {}
-        let envelope = serde_json::from_slice(&self.splitter.into_envelope()).map_err(unreadable)?;
-        Ok(Envelope { headers: self.headers, ..envelope })
+        let envelope =
+            serde_json::from_slice(&self.splitter.into_envelope()).map_err(unreadable)?;
+        Ok(Envelope {
+            headers: self.headers,
+            ..envelope
+        })
     }
 }
 
@@ -64,14 +74,25 @@ impl Envelope {
     }
 
     /// A document like this one, up to where its first item or row goes.
-    pub(super) fn opening(&self, metadata: Option<&serde_json::Value>, with_columns: bool) -> String {
-        let metadata = metadata.map(|metadata| format!(r#""metadata":{metadata},"#)).unwrap_or_default();
+    pub(super) fn opening(
+        &self,
+        metadata: Option<&serde_json::Value>,
+        with_columns: bool,
+    ) -> String {
+        let metadata = metadata
+            .map(|metadata| format!(r#""metadata":{metadata},"#))
+            .unwrap_or_default();
         let rest = match (&self.column_definitions, self.is_table()) {
-            (Some(columns), true) if with_columns => format!(r#""columnDefinitions":{columns},"rows""#),
+            (Some(columns), true) if with_columns => {
+                format!(r#""columnDefinitions":{columns},"rows""#)
+            }
             (_, true) => r#""columnDefinitions":null,"rows""#.to_owned(),
             (_, false) => r#""items""#.to_owned(),
         };
-        format!("{{{},{metadata}{rest}:[", type_members(&self.api_version, &self.kind))
+        format!(
+            "{{{},{metadata}{rest}:[",
+            type_members(&self.api_version, &self.kind)
+        )
     }
 }
 

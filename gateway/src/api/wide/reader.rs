@@ -28,7 +28,8 @@ pub(super) struct Reader {
     /// A list, in the host's names, with no paging and no resourceVersion.
     call: Call,
     filter: Filter,
-    /// The host namespaces that are still to be read, or one empty name for a cluster-scoped resource.
+    /// The host namespaces that are still to be read, or one empty name for a cluster-scoped
+    /// resource.
     unread: VecDeque<String>,
     resource_version: String,
     host_token: String,
@@ -48,7 +49,12 @@ impl Reader {
         from: Cursor,
     ) -> Result<(Self, Envelope), Status> {
         let not_before = call.request.query.get("resourceVersion").map(str::to_owned);
-        for parameter in ["continue", "limit", "resourceVersion", "resourceVersionMatch"] {
+        for parameter in [
+            "continue",
+            "limit",
+            "resourceVersion",
+            "resourceVersionMatch",
+        ] {
             call.request.query.remove(parameter);
         }
         let mut reader = Self {
@@ -64,12 +70,17 @@ impl Reader {
             limit: None,
         };
         let is_namespaced = matches!(reader.filter, Filter::InNamespaces(_));
-        let always_there =
-            caller.tenant.names.namespace_to_host(DEFAULT_NAMESPACES[0]).filter(|_| is_namespaced);
+        let always_there = caller
+            .tenant
+            .names
+            .namespace_to_host(DEFAULT_NAMESPACES[0])
+            .filter(|_| is_namespaced);
         let always_there = always_there.unwrap_or_default();
         let mut envelope = reader.probe(&always_there).await?;
-        if let (Some(version), Ok(present)) = (not_before, envelope.metadata.resource_version.parse::<u64>())
-            && !version.parse().is_ok_and(|version: u64| version <= present)
+        if let (Some(version), Ok(present)) = (
+            not_before,
+            envelope.metadata.resource_version.parse::<u64>(),
+        ) && !version.parse().is_ok_and(|version: u64| version <= present)
         {
             // The host waits for a version that lies in the future, or says what is wrong with it.
             // Asked for that exact version, a host before 1.34 would pass on etcd's own error.
@@ -82,11 +93,16 @@ impl Reader {
         }
         reader.is_table = envelope.is_table();
         if reader.resource_version.is_empty() {
-            reader.resource_version.clone_from(&envelope.metadata.resource_version);
+            reader
+                .resource_version
+                .clone_from(&envelope.metadata.resource_version);
         }
         // Only now that the version is fixed, so that no namespace that it includes can be missed.
-        reader.unread =
-            if is_namespaced { reader.namespaces(&from.namespace).await? } else { [String::new()].into() };
+        reader.unread = if is_namespaced {
+            reader.namespaces(&from.namespace).await?
+        } else {
+            [String::new()].into()
+        };
         if reader.unread.front() == Some(&from.namespace) {
             reader.host_token = from.host_token;
         }
@@ -129,12 +145,18 @@ impl Reader {
             self.page = Some(page);
             let mut shown = Vec::with_capacity(items.len());
             for item in items {
-                let metadata = if self.is_table { Metadata::of_row(&item)? } else { Metadata::of(&item)? };
+                let metadata = if self.is_table {
+                    Metadata::of_row(&item)?
+                } else {
+                    Metadata::of(&item)?
+                };
                 if self.filter.shows(&metadata) {
                     shown.push(item);
                 }
             }
-            self.limit = self.limit.map(|limit| limit.saturating_sub(shown.len() as u64));
+            self.limit = self
+                .limit
+                .map(|limit| limit.saturating_sub(shown.len() as u64));
             if !shown.is_empty() {
                 return Ok(Some(shown));
             }
@@ -143,7 +165,9 @@ impl Reader {
 
     async fn probe(&self, namespace: &str) -> Result<Envelope, Status> {
         let page = self.request(namespace, Some(1)).await?;
-        page.ok_or_else(|| Status::unavailable("the tenant has no default namespace"))?.finish().await
+        page.ok_or_else(|| Status::unavailable("the tenant has no default namespace"))?
+            .finish()
+            .await
     }
 
     fn go_on_from(&mut self, host_token: String) {
@@ -166,23 +190,42 @@ impl Reader {
             query.set("resourceVersion", &self.resource_version);
             query.set("resourceVersionMatch", "Exact");
         }
-        let response = match call.request.resource_mut().filter(|_| !namespace.is_empty()) {
+        let response = match call
+            .request
+            .resource_mut()
+            .filter(|_| !namespace.is_empty())
+        {
             Some(resource) => {
                 resource.namespace = Some(namespace.to_owned());
                 self.read_as_caller(&call, namespace).await?
             }
             None => Some(self.api.as_gateway().forward(&call).await?),
         };
-        let Some(response) = response else { return Ok(None) };
+        let Some(response) = response else {
+            return Ok(None);
+        };
         Ok(Some(Page::new(check(&self.caller, response).await?)))
     }
 
     /// A new namespace has objects a moment before it has bindings. Skipping it would lose them.
-    async fn read_as_caller(&self, call: &Call, namespace: &str) -> Result<Option<Response>, Status> {
-        let name = self.caller.tenant.names.namespace_to_virtual(namespace).unwrap_or_default();
+    async fn read_as_caller(
+        &self,
+        call: &Call,
+        namespace: &str,
+    ) -> Result<Option<Response>, Status> {
+        let name = self
+            .caller
+            .tenant
+            .names
+            .namespace_to_virtual(namespace)
+            .unwrap_or_default();
         let deadline = Instant::now() + BINDING_TIMEOUT;
         loop {
-            let response = self.caller.route_in_host_names(&self.api.host).forward(call).await?;
+            let response = self
+                .caller
+                .route_in_host_names(&self.api.host)
+                .forward(call)
+                .await?;
             if response.status() != StatusCode::FORBIDDEN || Instant::now() > deadline {
                 return Ok(Some(response));
             }
@@ -209,15 +252,25 @@ impl Reader {
         }
         let tenant = &self.caller.tenant;
         let mut call = Call::new(Method::GET, "/api/v1/namespaces")?.in_trace_of(&self.call);
-        call.request.query.set("labelSelector", format!("{TENANT_LABEL}={}", tenant.name));
-        call.headers.insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        call.request
+            .query
+            .set("labelSelector", format!("{TENANT_LABEL}={}", tenant.name));
+        call.headers
+            .insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         let list: List = self.api.as_gateway().json(&call).await?;
 
-        // The host orders by storage key, in which a slash follows the namespace: `a-b/` is before `a/`.
+        // The host orders by storage key, in which a slash follows the namespace: `a-b/` is before
+        // `a/`.
         let key = |name: &str| format!("{name}/");
-        let names = list.items.into_iter().flatten().map(|namespace| namespace.metadata.name);
+        let names = list
+            .items
+            .into_iter()
+            .flatten()
+            .map(|namespace| namespace.metadata.name);
         let mut names: Vec<_> = names
-            .filter(|name| tenant.names.namespace_to_virtual(name).is_some() && key(name) >= key(first))
+            .filter(|name| {
+                tenant.names.namespace_to_virtual(name).is_some() && key(name) >= key(first)
+            })
             .collect();
         names.sort_by_cached_key(|name| key(name));
         Ok(names.into())

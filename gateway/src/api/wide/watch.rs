@@ -1,5 +1,5 @@
-//! A filtered watch. It follows the shared watch of its resource where it can. Where that is past the
-//! client's version already, it has a watch of its own until it has caught up.
+//! A filtered watch. It follows the shared watch of its resource where it can. Where that is past
+//! the client's version already, it has a watch of its own until it has caught up.
 
 use std::time::Duration;
 
@@ -33,7 +33,11 @@ struct Watch {
 }
 
 enum Source {
-    Own { body: Body, frames: JsonFrames, _place: OwnedSemaphorePermit },
+    Own {
+        body: Body,
+        frames: JsonFrames,
+        _place: OwnedSemaphorePermit,
+    },
     Shared(Subscription),
 }
 
@@ -53,7 +57,8 @@ pub(super) async fn serve(
     if is_namespaced && starts_with_state(&call.request.query) {
         let (reader, empty) = snapshot(api, caller, &call, &filter).await?;
         let query = &mut call.request.query;
-        let ends_with_bookmark = query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
+        let ends_with_bookmark =
+            query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
         query.set("resourceVersion", reader.resource_version());
         if query.flag("sendInitialEvents") {
             query.set("sendInitialEvents", "false");
@@ -64,22 +69,45 @@ pub(super) async fn serve(
         // A shared watch that started in the future would serve nobody.
         let mut latest = call.clone();
         latest.request.query.remove("resourceVersion");
-        let present = snapshot(api, caller, &latest, &filter).await?.0.resource_version().parse().ok();
+        let present = snapshot(api, caller, &latest, &filter)
+            .await?
+            .0
+            .resource_version()
+            .parse()
+            .ok();
         may_share = version(&call.request.query) <= present;
     }
 
     let tenant = caller.tenant.name.clone();
-    let shared = topic.as_ref().zip(version(&call.request.query)).filter(|_| may_share);
-    let source = match shared.and_then(|(topic, after)| api.hub.follow(api, topic, &tenant, after)) {
+    let shared = topic
+        .as_ref()
+        .zip(version(&call.request.query))
+        .filter(|_| may_share);
+    let source = match shared.and_then(|(topic, after)| api.hub.follow(api, topic, &tenant, after))
+    {
         Some(subscription) => Source::Shared(subscription),
         None => {
-            let _place = api.throttles.admit_unshared_watch(&api.directory, tenant.as_str())?;
-            let (head, body) = check(caller, api.as_gateway().forward(&call).await?).await?.into_parts();
+            let _place = api
+                .throttles
+                .admit_unshared_watch(&api.directory, tenant.as_str())?;
+            let (head, body) = check(caller, api.as_gateway().forward(&call).await?)
+                .await?
+                .into_parts();
             host_headers = head.headers;
-            Source::Own { body, frames: JsonFrames::default(), _place }
+            Source::Own {
+                body,
+                frames: JsonFrames::default(),
+                _place,
+            }
         }
     };
-    let watch = Watch { api: api.clone(), tenant, topic, source, sieve: Sieve::new(filter) };
+    let watch = Watch {
+        api: api.clone(),
+        tenant,
+        topic,
+        source,
+        sieve: Sieve::new(filter),
+    };
     let changes = stream::try_unfold(watch, |mut watch| async move {
         Ok(watch.next().await?.map(|events| (events, watch)))
     });
@@ -104,7 +132,9 @@ impl Watch {
                     None => return frames.finish().map(|()| None).map_err(unreadable),
                 },
                 Source::Shared(subscription) => {
-                    let Some(event) = subscription.next().await else { return Ok(None) };
+                    let Some(event) = subscription.next().await else {
+                        return Ok(None);
+                    };
                     self.sieve.offer_columns(subscription.columns());
                     events.push(event);
                 }
@@ -117,7 +147,10 @@ impl Watch {
             }
             if let (Source::Own { .. }, Some(topic), Some(position)) =
                 (&self.source, &self.topic, self.sieve.position)
-                && let Some(subscription) = self.api.hub.follow(&self.api, topic, &self.tenant, position)
+                && let Some(subscription) =
+                    self.api
+                        .hub
+                        .follow(&self.api, topic, &self.tenant, position)
             {
                 self.source = Source::Shared(subscription);
             }
@@ -132,7 +165,14 @@ async fn snapshot(
     watch: &Call,
     filter: &Filter,
 ) -> Result<(Reader, Envelope), Status> {
-    Reader::open(api, caller, initial::list_for(watch), filter.clone(), Cursor::default()).await
+    Reader::open(
+        api,
+        caller,
+        initial::list_for(watch),
+        filter.clone(),
+        Cursor::default(),
+    )
+    .await
 }
 
 fn starts_with_state(query: &Query) -> bool {
@@ -144,12 +184,22 @@ fn starts_with_state(query: &Query) -> bool {
 
 /// The version after which the watch starts, if it names one.
 fn version(query: &Query) -> Option<u64> {
-    query.get("resourceVersion")?.parse().ok().filter(|version| *version != 0)
+    query
+        .get("resourceVersion")?
+        .parse()
+        .ok()
+        .filter(|version| *version != 0)
 }
 
 fn lifetime(query: &Query) -> Result<Duration, Status> {
-    let seconds = query.get("timeoutSeconds").map(str::parse::<u32>).transpose();
-    let seconds = seconds.map_err(|cause| Status::bad_request(format!("invalid timeoutSeconds: {cause}")))?;
-    let asked = seconds.filter(|seconds| *seconds != 0).map(|seconds| Duration::from_secs(seconds.into()));
+    let seconds = query
+        .get("timeoutSeconds")
+        .map(str::parse::<u32>)
+        .transpose();
+    let seconds =
+        seconds.map_err(|cause| Status::bad_request(format!("invalid timeoutSeconds: {cause}")))?;
+    let asked = seconds
+        .filter(|seconds| *seconds != 0)
+        .map(|seconds| Duration::from_secs(seconds.into()));
     Ok(asked.unwrap_or(LONGEST_LIFETIME).min(LONGEST_LIFETIME))
 }

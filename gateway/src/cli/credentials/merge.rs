@@ -23,23 +23,36 @@ pub(super) fn merge(new: &Value) -> Result<PathBuf> {
             Err(error) if error.kind() == ErrorKind::NotFound => (path.clone(), Vec::new()),
             found => found.and_then(|target| fs::read(&target).map(|old| (target, old)))?,
         };
-        anyhow::Ok(kubeveil_certs::write_private(target, output::yaml(&merged(&old, new)?)?)?)
+        anyhow::Ok(kubeveil_certs::write_private(
+            target,
+            output::yaml(&merged(&old, new)?)?,
+        )?)
     })();
-    merged.with_context(|| format!("cannot merge into {}, which is unchanged", path.display())).map(|()| path)
+    merged
+        .with_context(|| format!("cannot merge into {}, which is unchanged", path.display()))
+        .map(|()| path)
 }
 
 /// Of the files in `KUBECONFIG`, the first that exists, or else the last.
 fn users_file() -> Result<PathBuf> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<_> = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect();
-    let chosen = listed.iter().find(|path| path.exists()).or(listed.last()).cloned();
+    let listed: Vec<_> = std::env::split_paths(&listed)
+        .filter(|path| !path.as_os_str().is_empty())
+        .collect();
+    let chosen = listed
+        .iter()
+        .find(|path| path.exists())
+        .or(listed.last())
+        .cloned();
     chosen
         .or_else(|| Some(std::env::home_dir()?.join(".kube/config")))
         .context("there is no home folder; set KUBECONFIG")
 }
 
 fn merged(old: &[u8], new: &Value) -> Result<Value> {
-    let text = str::from_utf8(old).context("it is not UTF-8")?.trim_start_matches('\u{feff}');
+    let text = str::from_utf8(old)
+        .context("it is not UTF-8")?
+        .trim_start_matches('\u{feff}');
     // The parser's own message would quote the file, with its keys.
     let line = |error: serde_saphyr::Error| error.location().map_or(0, |at| at.line());
     let documents = serde_saphyr::from_multiple::<Value>(text)
@@ -50,9 +63,16 @@ fn merged(old: &[u8], new: &Value) -> Result<Value> {
         _ => bail!("it is not one kubeconfig"),
     };
     for list in LISTS {
-        ensure!(config[list].is_array() || config[list].is_null(), "its {list} are not a list");
+        ensure!(
+            config[list].is_array() || config[list].is_null(),
+            "its {list} are not a list"
+        );
         for entry in new.items(list) {
-            match config.items_mut(list).iter_mut().find(|old| old["name"] == entry["name"]) {
+            match config
+                .items_mut(list)
+                .iter_mut()
+                .find(|old| old["name"] == entry["name"])
+            {
                 // The user may have given it a namespace.
                 Some(old) if list == "contexts" => json_patch::merge(old, entry),
                 Some(old) if old.at("cluster.server") != entry.at("cluster.server") => {
@@ -86,7 +106,10 @@ impl Lock {
                 Ok(_) => return Ok(Self(path)),
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
                 Err(_) if start.elapsed() > patience => {
-                    bail!("{} exists; remove it if no kubectl is at work", path.display())
+                    bail!(
+                        "{} exists; remove it if no kubectl is at work",
+                        path.display()
+                    )
                 }
                 Err(_) => std::thread::sleep(patience / 100),
             }
@@ -117,15 +140,31 @@ mod tests {
             "apiVersion": "v1", "kind": "Config", "current-context": "old", "extra": {"a": "1"}, "users": null,
             "contexts": [{"name": "old"}, {"name": "new", "context": {"namespace": "shop", "user": "new"}}],
         });
-        for text in [clean.into(), format!("\u{feff}---\r\n\r\n{}\r\n", clean.replace('\n', "\r\n"))] {
+        for text in [
+            clean.into(),
+            format!("\u{feff}---\r\n\r\n{}\r\n", clean.replace('\n', "\r\n")),
+        ] {
             assert_eq!(merged(text.as_bytes(), &new).unwrap(), expected);
         }
         assert_eq!(merged(b"\n# nothing yet\n", &new).unwrap(), new);
         let other = json!({"clusters": [{"name": "a", "cluster": {"server": "https://staging"}}]});
-        let taken = merged(b"clusters: [{name: a, cluster: {server: 'https://production'}}]", &other);
+        let taken = merged(
+            b"clusters: [{name: a, cluster: {server: 'https://production'}}]",
+            &other,
+        );
         assert!(taken.unwrap_err().to_string().contains("another server"));
-        for bad in ["token: 'secret", "- secret", "users: secret", "a: 1\n---\nb: secret"] {
-            assert!(!merged(bad.as_bytes(), &new).unwrap_err().to_string().contains("secret"));
+        for bad in [
+            "token: 'secret",
+            "- secret",
+            "users: secret",
+            "a: 1\n---\nb: secret",
+        ] {
+            assert!(
+                !merged(bad.as_bytes(), &new)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("secret")
+            );
         }
     }
 }

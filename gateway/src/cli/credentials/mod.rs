@@ -58,8 +58,10 @@ impl Kubeconfig {
         if !merges {
             return output::print(output::yaml(&kubeconfig)?);
         }
-        let (file, context) =
-            (merge::merge(&kubeconfig)?, shlex::try_quote(kubeconfig.text("current-context"))?);
+        let (file, context) = (
+            merge::merge(&kubeconfig)?,
+            shlex::try_quote(kubeconfig.text("current-context"))?,
+        );
         output::print(format!(
             "added to {}; switch with `kubectl config use-context {context}`\n",
             file.display()
@@ -68,21 +70,28 @@ impl Kubeconfig {
 
     /// By itself if it may read the CA, and else through the gateway.
     pub(super) async fn issue(self, host: &Host) -> Result<Value> {
-        let wanted =
-            Wanted { user: self.user, groups: self.group, expiration_seconds: self.ttl.as_secs().max(1) };
+        let wanted = Wanted {
+            user: self.user,
+            groups: self.group,
+            expiration_seconds: self.ttl.as_secs().max(1),
+        };
         wanted.check()?;
         let client = &host.client;
         host::require_installed(client).await?;
         let (name, tenant) = (&self.tenant, tenant::get(client, &self.tenant).await?);
         if !tenant.is_ready() && tenant.metadata.deletion_timestamp.is_none() {
-            let why = tenant.condition(READY).map_or("no gateway has seen it", |ready| &ready.message);
+            let why = tenant
+                .condition(READY)
+                .map_or("no gateway has seen it", |ready| &ready.message);
             eprintln!("warning: the tenant {name} is not ready: {why}");
         }
         let endpoint = record::endpoint(client).await?;
         let server = choose_server(self.server, endpoint.as_ref())?;
         let keys = match (pki::secret::load(client).await, &endpoint) {
             (Err(error), Some(endpoint))
-                if error.downcast_ref().is_some_and(|error: &HostError| error.is(403)) =>
+                if error
+                    .downcast_ref()
+                    .is_some_and(|error: &HostError| error.is(403)) =>
             {
                 tracing::debug!("asking the gateway: {error}");
                 return remote::ask(&host.config, endpoint, &server.text, name, &wanted).await;
@@ -117,20 +126,26 @@ impl Revoke {
             tenant::api(client).patch_status(name.as_str(), &Default::default(), &patch),
         )
         .await?;
-        output::print(format!("the credentials that {} has for tenant {name} are revoked\n", self.user))
+        output::print(format!(
+            "the credentials that {} has for tenant {name} are revoked\n",
+            self.user
+        ))
     }
 }
 
 fn choose_server(given: Option<ServerUrl>, endpoint: Option<&Endpoint>) -> Result<ServerUrl> {
     let Some(endpoint) = endpoint else {
-        return given
-            .context("no gateway has run on this host yet; start `kubeveil serve`, or give --server");
+        return given.context(
+            "no gateway has run on this host yet; start `kubeveil serve`, or give --server",
+        );
     };
     let recorded = || {
-        endpoint
-            .url
-            .parse()
-            .map_err(|_| anyhow!("the recorded URL {} is unusable; give --server", endpoint.url))
+        endpoint.url.parse().map_err(|_| {
+            anyhow!(
+                "the recorded URL {} is unusable; give --server",
+                endpoint.url
+            )
+        })
     };
     let server = given.map_or_else(recorded, Ok)?;
     if !endpoint.covers(&server.host) {

@@ -15,7 +15,9 @@ pub(super) async fn check(client: &Client) -> Result<Verdict> {
         ));
     }
     let rules = record::rules(client).await?;
-    let shared = rules.as_ref().map_or(&[][..], |rules| rules.shared_resources());
+    let shared = rules
+        .as_ref()
+        .map_or(&[][..], |rules| rules.shared_resources());
     let mut useless = Vec::new();
     for (group, plural) in shared {
         match scope(client, group, plural).await? {
@@ -25,20 +27,34 @@ pub(super) async fn check(client: &Client) -> Result<Verdict> {
         }
     }
     Ok(match useless.is_empty() {
-        true => Verdict::ok(format!("the file is in force, and shares {} resources", shared.len())),
+        true => Verdict::ok(format!(
+            "the file is in force, and shares {} resources",
+            shared.len()
+        )),
         false => Verdict::warning(
-            format!("tenants cannot use all of sharedResources: {}", some_of(&useless)),
+            format!(
+                "tenants cannot use all of sharedResources: {}",
+                some_of(&useless)
+            ),
             "name each by its plural and group, as `kubectl api-resources --namespaced` shows them",
         ),
     })
 }
 
 async fn scope(client: &Client, group: &str, plural: &str) -> Result<Option<Scope>> {
-    let groups = call("list the host's API groups", client.list_api_groups()).await?.groups;
+    let groups = call("list the host's API groups", client.list_api_groups())
+        .await?
+        .groups;
     if !groups.iter().any(|served| served.name == group) {
         return Ok(None);
     }
-    let served = call(format!("read the API group {group}"), discovery::group(client, group)).await?;
+    let served = call(
+        format!("read the API group {group}"),
+        discovery::group(client, group),
+    )
+    .await?;
     let mut resources = served.resources_by_stability().into_iter();
-    Ok(resources.find(|(resource, _)| resource.plural == plural).map(|(_, facts)| facts.scope))
+    Ok(resources
+        .find(|(resource, _)| resource.plural == plural)
+        .map(|(_, facts)| facts.scope))
 }

@@ -22,31 +22,53 @@ const START_GATEWAY: &str = "start `kubeveil serve`, or see why its pods are not
 pub(super) async fn ca(client: &Client) -> Result<Verdict> {
     let keys = pki::secret::load(client).await?;
     let rotate = "run `kubeveil certs rotate-ca start`, and hand out new kubeconfigs";
-    let verdict = expiry("the CA", keys.cas.signing().info().not_after, 30 * DAY, rotate);
+    let verdict = expiry(
+        "the CA",
+        keys.cas.signing().info().not_after,
+        30 * DAY,
+        rotate,
+    );
     if verdict.remedy.is_none() && keys.cas.previous().is_some() {
         let finish = "once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`";
-        return Ok(Verdict::warning("a rotation is under way, so the old CA is still trusted", finish));
+        return Ok(Verdict::warning(
+            "a rotation is under way, so the old CA is still trusted",
+            finish,
+        ));
     }
     Ok(verdict)
 }
 
 pub(super) async fn certificate(client: &Client) -> Result<Verdict> {
     let Some(endpoint) = record::endpoint(client).await? else {
-        return Ok(Verdict::failed("no gateway has run on this host yet", START_GATEWAY));
+        return Ok(Verdict::failed(
+            "no gateway has run on this host yet",
+            START_GATEWAY,
+        ));
     };
     let (notice, remedy) = match endpoint.trust {
-        ServerTrust::Gateway => {
-            (Duration::ZERO, "a running gateway renews it; see that one runs, and read its log")
-        }
+        ServerTrust::Gateway => (
+            Duration::ZERO,
+            "a running gateway renews it; see that one runs, and read its log",
+        ),
         _ => (7 * DAY, "put a new one in the folder of --tls-dir"),
     };
-    Ok(expiry("the serving certificate", endpoint.expires.into(), notice, remedy))
+    Ok(expiry(
+        "the serving certificate",
+        endpoint.expires.into(),
+        notice,
+        remedy,
+    ))
 }
 
 fn expiry(what: &str, expires: SystemTime, notice: Duration, remedy: &str) -> Verdict {
     match expires.duration_since(SystemTime::now()) {
-        Err(past) => Verdict::failed(format!("{what} expired {} ago", roughly(past.duration())), remedy),
-        Ok(left) if left < notice => Verdict::warning(format!("{what} expires in {}", roughly(left)), remedy),
+        Err(past) => Verdict::failed(
+            format!("{what} expired {} ago", roughly(past.duration())),
+            remedy,
+        ),
+        Ok(left) if left < notice => {
+            Verdict::warning(format!("{what} expires in {}", roughly(left)), remedy)
+        }
         Ok(left) => Verdict::ok(format!("{what} is valid for {}", roughly(left))),
     }
 }
@@ -56,7 +78,10 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
     let endpoint = record::endpoint(client).await?;
     let server = match (given, &endpoint) {
         (Some(server), _) => server,
-        (None, Some(endpoint)) => endpoint.url.parse().map_err(|why| anyhow!("{}: {why}", endpoint.url))?,
+        (None, Some(endpoint)) => endpoint
+            .url
+            .parse()
+            .map_err(|why| anyhow!("{}: {why}", endpoint.url))?,
         (None, None) => return Ok(Verdict::failed("no URL is recorded", START_GATEWAY)),
     };
     let trusted = match endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust) {
@@ -66,34 +91,53 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
     };
     let mut config = kube::Config::new(server.text.parse()?);
     config.default_retry = false;
-    config.root_cert = (trusted.map(TrustBundle::from_pem).transpose()?)
-        .map(|bundle| bundle.certificates().iter().map(|der| der.to_vec()).collect());
-    let (gateway, request) =
-        (Client::try_from(config)?, http::Request::get("/version").body(Vec::new().into())?);
+    config.root_cert = (trusted.map(TrustBundle::from_pem).transpose()?).map(|bundle| {
+        bundle
+            .certificates()
+            .iter()
+            .map(|der| der.to_vec())
+            .collect()
+    });
+    let (gateway, request) = (
+        Client::try_from(config)?,
+        http::Request::get("/version").body(Vec::new().into())?,
+    );
 
     let ServerUrl { text: url, host } = &server;
     let unreachable = |cause: String| {
-        let remedy =
-            format!("{START_GATEWAY}; check that DNS, load balancers and firewalls lead from here to it");
+        let remedy = format!(
+            "{START_GATEWAY}; check that DNS, load balancers and firewalls lead from here to it"
+        );
         Verdict::failed(format!("cannot reach {url}: {cause}"), remedy)
     };
     let error = match tokio::time::timeout(HANDSHAKE_TIMEOUT, gateway.send(request)).await {
-        Ok(Ok(_)) => return Ok(Verdict::ok(format!("{url} answers, with a trusted certificate for {host}"))),
+        Ok(Ok(_)) => {
+            return Ok(Verdict::ok(format!(
+                "{url} answers, with a trusted certificate for {host}"
+            )));
+        }
         Ok(Err(error)) => error,
-        Err(_) => return Ok(unreachable(format!("no answer within {}", roughly(HANDSHAKE_TIMEOUT)))),
+        Err(_) => {
+            return Ok(unreachable(format!(
+                "no answer within {}",
+                roughly(HANDSHAKE_TIMEOUT)
+            )));
+        }
     };
     Ok(match certificate_error(&error) {
         None => unreachable(root_cause(&error).to_string()),
-        Some(CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }) => {
+        Some(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        ) => Verdict::failed(
+            format!("the certificate at {url} does not cover {host}"),
+            format!("add `--tls-san {host}` to `serve`, or {host} to the chart's tlsSANs"),
+        ),
+        Some(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => {
             Verdict::failed(
-                format!("the certificate at {url} does not cover {host}"),
-                format!("add `--tls-san {host}` to `serve`, or {host} to the chart's tlsSANs"),
+                format!("the certificate at {url} has expired"),
+                "read the gateway's log for why it was not renewed, and check both clocks",
             )
         }
-        Some(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => Verdict::failed(
-            format!("the certificate at {url} has expired"),
-            "read the gateway's log for why it was not renewed, and check both clocks",
-        ),
         Some(other) => Verdict::failed(
             format!("the certificate at {url} is not the gateway's: {other}"),
             "check the URL, and have any load balancer or ingress pass TLS through",
@@ -120,8 +164,8 @@ mod tests {
     #[test]
     fn expiry_is_a_warning_before_it_is_a_failure() {
         let now = SystemTime::now();
-        let found =
-            [now + 40 * DAY, now + DAY, now - DAY].map(|at| expiry("it", at, 30 * DAY, "renew").status);
+        let found = [now + 40 * DAY, now + DAY, now - DAY]
+            .map(|at| expiry("it", at, 30 * DAY, "renew").status);
         assert_eq!(found, [Status::Ok, Status::Warning, Status::Failed]);
     }
 }

@@ -15,27 +15,45 @@ const OLDEST_MINOR: u32 = 30;
 
 pub(super) async fn host(host: &Host) -> Result<Verdict> {
     let version = call("read the host's version", host.client.apiserver_version()).await?;
-    let message = format!("Kubernetes {} at {}", version.git_version, host.config.cluster_url);
-    let minor = version.git_version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+    let message = format!(
+        "Kubernetes {} at {}",
+        version.git_version, host.config.cluster_url
+    );
+    let minor = version
+        .git_version
+        .split('.')
+        .nth(1)
+        .and_then(|minor| minor.parse::<u32>().ok());
     Ok(match minor {
-        Some(minor) if minor < OLDEST_MINOR => {
-            Verdict::failed(message, format!("upgrade the host to 1.{OLDEST_MINOR} or later"))
-        }
+        Some(minor) if minor < OLDEST_MINOR => Verdict::failed(
+            message,
+            format!("upgrade the host to 1.{OLDEST_MINOR} or later"),
+        ),
         _ => Verdict::ok(message),
     })
 }
 
 pub(super) async fn objects(client: &Client) -> Result<Verdict> {
-    let rules = record::rules(client).await?.unwrap_or_else(|| Rules::from(&Config::default()));
-    let (wanted, mut missing) =
-        ([host::all_manifests(&rules)?, objects::state().into()].concat(), Vec::new());
+    let rules = record::rules(client)
+        .await?
+        .unwrap_or_else(|| Rules::from(&Config::default()));
+    let (wanted, mut missing) = (
+        [host::all_manifests(&rules)?, objects::state().into()].concat(),
+        Vec::new(),
+    );
     for manifest in &wanted {
-        if objects::live(client, manifest).await?.is_none_or(|live| live.is_terminating()) {
+        if objects::live(client, manifest)
+            .await?
+            .is_none_or(|live| live.is_terminating())
+        {
             missing.push(objects::name(manifest));
         }
     }
     Ok(if !missing.is_empty() {
-        Verdict::failed(format!("missing or being deleted: {}", some_of(&missing)), "run `kubeveil init`")
+        Verdict::failed(
+            format!("missing or being deleted: {}", some_of(&missing)),
+            "run `kubeveil init`",
+        )
     } else if host::enforces(client, &rules).await? {
         Verdict::ok(format!(
             "all {} objects are there, and the admission policies are in force",
@@ -53,10 +71,18 @@ pub(super) async fn objects(client: &Client) -> Result<Verdict> {
 }
 
 pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
-    let tenants = call("list tenants", tenant::api(client).list(&Default::default())).await?.items;
+    let tenants = call(
+        "list tenants",
+        tenant::api(client).list(&Default::default()),
+    )
+    .await?
+    .items;
     let problem = |one: &crate::Tenant| {
         if let Some(cause) = one.spec.unreadable() {
-            return Some(format!("{} (this release cannot read it: {cause})", one.name_any()));
+            return Some(format!(
+                "{} (this release cannot read it: {cause})",
+                one.name_any()
+            ));
         }
         let mut conditions = one.status.iter().flat_map(|status| &status.conditions);
         let reason = match conditions.find(|condition| condition.status != "True") {

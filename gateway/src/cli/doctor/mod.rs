@@ -52,8 +52,13 @@ enum Status {
 impl Doctor {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
         let findings = self.examine(host).await;
-        self.options.print(&json!({"findings": findings}), || text(&findings))?;
-        match findings.iter().filter(|finding| finding.verdict.status == Status::Failed).count() {
+        self.options
+            .print(&json!({"findings": findings}), || text(&findings))?;
+        match findings
+            .iter()
+            .filter(|finding| finding.verdict.status == Status::Failed)
+            .count()
+        {
             0 => Ok(()),
             failed => bail!("{failed} of {} checks failed", findings.len()),
         }
@@ -74,17 +79,29 @@ impl Doctor {
         let client = &host.client;
         let mut findings = vec![Finding::new("host", installation::host(&host).await)];
         if let Err(error) = crate::host::require_installed(client).await {
-            let verdict = Verdict::failed(format!("{error:#}"), "as a cluster admin, run `kubeveil init`");
-            findings.push(Finding { check: "installation", verdict });
+            let verdict = Verdict::failed(
+                format!("{error:#}"),
+                "as a cluster admin, run `kubeveil init`",
+            );
+            findings.push(Finding {
+                check: "installation",
+                verdict,
+            });
             return findings;
         }
         findings.extend([
             Finding::new("installation", installation::objects(client).await),
             Finding::new("configuration", configuration::check(client).await),
-            Finding::new("rights", rights::check(client, self.service_account.clone()).await),
+            Finding::new(
+                "rights",
+                rights::check(client, self.service_account.clone()).await,
+            ),
             Finding::new("ca", endpoint::ca(client).await),
             Finding::new("certificate", endpoint::certificate(client).await),
-            Finding::new("endpoint", endpoint::handshake(client, self.server.clone()).await),
+            Finding::new(
+                "endpoint",
+                endpoint::handshake(client, self.server.clone()).await,
+            ),
             Finding::new("tenants", installation::tenants(client).await),
         ]);
         findings
@@ -93,31 +110,50 @@ impl Doctor {
 
 impl Finding {
     fn new(check: &'static str, outcome: Result<Verdict>) -> Self {
-        let remedy =
-            "this check could not be made; mend that cause, or run `kubeveil doctor` as a cluster admin";
-        Self { check, verdict: outcome.unwrap_or_else(|error| Verdict::failed(format!("{error:#}"), remedy)) }
+        let remedy = "this check could not be made; mend that cause, or run `kubeveil doctor` as a cluster admin";
+        Self {
+            check,
+            verdict: outcome.unwrap_or_else(|error| Verdict::failed(format!("{error:#}"), remedy)),
+        }
     }
 }
 
 impl Verdict {
     fn ok(message: impl Into<String>) -> Self {
-        Self { status: Status::Ok, message: message.into(), remedy: None }
+        Self {
+            status: Status::Ok,
+            message: message.into(),
+            remedy: None,
+        }
     }
 
     fn warning(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { status: Status::Warning, message: message.into(), remedy: Some(remedy.into()) }
+        Self {
+            status: Status::Warning,
+            message: message.into(),
+            remedy: Some(remedy.into()),
+        }
     }
 
     fn failed(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { status: Status::Failed, ..Self::warning(message, remedy) }
+        Self {
+            status: Status::Failed,
+            ..Self::warning(message, remedy)
+        }
     }
 }
 
 fn text(findings: &[Finding]) -> String {
     let rows = findings.iter().flat_map(|Finding { check, verdict }| {
-        let found = [(*check).into(), format!("{:?}", verdict.status), verdict.message.clone()];
-        let remedy =
-            verdict.remedy.iter().map(|remedy| [String::new(), String::new(), format!("To mend: {remedy}")]);
+        let found = [
+            (*check).into(),
+            format!("{:?}", verdict.status),
+            verdict.message.clone(),
+        ];
+        let remedy = verdict
+            .remedy
+            .iter()
+            .map(|remedy| [String::new(), String::new(), format!("To mend: {remedy}")]);
         [found].into_iter().chain(remedy)
     });
     output::table(["CHECK", "STATUS", "DETAILS"], rows)

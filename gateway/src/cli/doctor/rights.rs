@@ -20,8 +20,14 @@ pub(super) async fn check(client: &Client, given: Option<Key>) -> Result<Verdict
         None => objects::deployments(client).await?.first().map(account_of),
     };
     let rules = host::gateway_rights()?;
-    let reviews = rules.iter().flat_map(actions).map(|action| denial(client, account.as_ref(), action));
-    let answers: Vec<_> = stream::iter(reviews).buffered(PARALLEL_REVIEWS).try_collect().await?;
+    let reviews = rules
+        .iter()
+        .flat_map(actions)
+        .map(|action| denial(client, account.as_ref(), action));
+    let answers: Vec<_> = stream::iter(reviews)
+        .buffered(PARALLEL_REVIEWS)
+        .try_collect()
+        .await?;
     let denied: Vec<_> = answers.into_iter().flatten().collect();
 
     let (who, subject) = match account {
@@ -43,18 +49,28 @@ pub(super) async fn check(client: &Client, given: Option<Key>) -> Result<Verdict
 }
 
 fn account_of(deployment: &Value) -> Key {
-    let name = deployment.at("spec.template.spec.serviceAccountName").as_str().unwrap_or("default");
+    let name = deployment
+        .at("spec.template.spec.serviceAccountName")
+        .as_str()
+        .unwrap_or("default");
     Key::new(deployment.text("metadata.namespace"), name)
 }
 
 /// Each thing that a rule allows, as the attributes of an access review.
 fn actions(rule: &PolicyRule) -> Vec<Value> {
-    let names = rule.resource_names.clone().unwrap_or_else(|| vec![String::new()]);
+    let names = rule
+        .resource_names
+        .clone()
+        .unwrap_or_else(|| vec![String::new()]);
     let mut actions = Vec::new();
     for group in rule.api_groups.iter().flatten() {
         for resource in rule.resources.iter().flatten() {
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-            let namespace = if OWN_RESOURCES.contains(&resource) { SYSTEM_NAMESPACE } else { "" };
+            let namespace = if OWN_RESOURCES.contains(&resource) {
+                SYSTEM_NAMESPACE
+            } else {
+                ""
+            };
             for verb in &rule.verbs {
                 actions.extend(names.iter().map(|name| {
                     json!({
@@ -82,10 +98,17 @@ async fn denial(client: &Client, account: Option<&Key>, action: Value) -> Result
             &format!("system:serviceaccounts:{namespace}"),
         ];
         review.set("spec.groups", json!(groups));
-        review.set("spec.user", format!("system:serviceaccount:{namespace}:{name}"));
+        review.set(
+            "spec.user",
+            format!("system:serviceaccount:{namespace}:{name}"),
+        );
         review.set("kind", "SubjectAccessReview");
     }
-    let is_allowed = objects::api_of(client, &review).create(&review).await?["status"]["allowed"] == true;
+    let is_allowed =
+        objects::api_of(client, &review).create(&review).await?["status"]["allowed"] == true;
     let resource = [action.text("resource"), action.text("subresource")].join("/");
-    Ok((!is_allowed).then(|| format!("{} {}", action.text("verb"), resource.trim_end_matches('/'))))
+    Ok(
+        (!is_allowed)
+            .then(|| format!("{} {}", action.text("verb"), resource.trim_end_matches('/'))),
+    )
 }

@@ -17,16 +17,29 @@ fn compare(path: &str, left: &Value, right: &Value, found: &mut Vec<[String; 3]>
         (Value::Object(ours), Value::Object(theirs)) => {
             for key in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
                 let is_plain = key.chars().all(char::is_alphanumeric);
-                let path = if is_plain { format!("{path}.{key}") } else { format!("{path}[{key:?}]") };
+                let path = if is_plain {
+                    format!("{path}.{key}")
+                } else {
+                    format!("{path}[{key:?}]")
+                };
                 compare(&path, &left[key], &right[key], found);
             }
         }
         (Value::Array(ours), Value::Array(theirs)) => {
             for index in 0..ours.len().max(theirs.len()) {
-                compare(&format!("{path}[{index}]"), &left[index], &right[index], found);
+                compare(
+                    &format!("{path}[{index}]"),
+                    &left[index],
+                    &right[index],
+                    found,
+                );
             }
         }
-        _ => found.push([path.trim_start_matches('.').into(), shown(left), shown(right)]),
+        _ => found.push([
+            path.trim_start_matches('.').into(),
+            shown(left),
+            shown(right),
+        ]),
     }
 }
 

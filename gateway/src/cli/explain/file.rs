@@ -16,38 +16,59 @@ pub(super) fn read(path: &Path) -> Result<Vec<Value>> {
     };
     let mut bytes = Vec::new();
     source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "it is larger than {} MiB", MOST_BYTES >> 20);
+    ensure!(
+        bytes.len() as u64 <= MOST_BYTES,
+        "it is larger than {} MiB",
+        MOST_BYTES >> 20
+    );
     parse(&bytes)
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("it is not in UTF-8; save it as that")?.trim_start_matches('\u{feff}');
-    if let Some(index) = text.lines().position(|line| line.starts_with('\u{a0}') || line.contains(":\u{a0}"))
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let text = text
+        .context("it is not in UTF-8; save it as that")?
+        .trim_start_matches('\u{feff}');
+    if let Some(index) = text
+        .lines()
+        .position(|line| line.starts_with('\u{a0}') || line.contains(":\u{a0}"))
     {
         // Within a text value it is in order, but then it does not break the structure.
-        if !documents(text).is_ok_and(|documents| documents.iter().all(is_free_of_no_break_spaces)) {
-            bail!("line {} has a no-break space, which YAML takes for text", index + 1);
+        if !documents(text).is_ok_and(|documents| documents.iter().all(is_free_of_no_break_spaces))
+        {
+            bail!(
+                "line {} has a no-break space, which YAML takes for text",
+                index + 1
+            );
         }
     }
     let mut objects = Vec::new();
-    for mut document in documents(text)?.into_iter().filter(|document| !document.is_null()) {
+    for mut document in documents(text)?
+        .into_iter()
+        .filter(|document| !document.is_null())
+    {
         let item_kind = document.text("kind").strip_suffix("List").map(String::from);
         match item_kind.filter(|_| document["items"].is_array()) {
             // The items of a typed list, as the API server sends it, have no kind of their own.
-            Some(kind) => objects.extend(document.items("items").iter().cloned().map(|mut item| {
-                if item.is_object() && !item.has("kind") {
-                    item.set("kind", &*kind);
-                    item.set("apiVersion", document.text("apiVersion"));
-                }
-                item
-            })),
+            Some(kind) => {
+                objects.extend(document.items("items").iter().cloned().map(|mut item| {
+                    if item.is_object() && !item.has("kind") {
+                        item.set("kind", &*kind);
+                        item.set("apiVersion", document.text("apiVersion"));
+                    }
+                    item
+                }))
+            }
             None => objects.push(document.take()),
         }
     }
     ensure!(!objects.is_empty(), "it holds no object");
     for (index, object) in objects.iter().enumerate() {
-        let lacking = ["apiVersion", "kind"].into_iter().find(|key| object.text(key).is_empty());
+        let lacking = ["apiVersion", "kind"]
+            .into_iter()
+            .find(|key| object.text(key).is_empty());
         if let Some(key) = lacking.or((!object["metadata"].is_object()).then_some("metadata")) {
             bail!("object {} has no {key}", index + 1);
         }
@@ -56,10 +77,14 @@ fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
 }
 
 fn documents(text: &str) -> Result<Vec<Value>> {
-    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+    if let Ok(documents) = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect()
+    {
         return Ok(documents);
     }
-    // Kubernetes reads YAML 1.1, in which a file mode such as 0644 is octal. A snippet could show a Secret.
+    // Kubernetes reads YAML 1.1, in which a file mode such as 0644 is octal. A snippet could show a
+    // Secret.
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     serde_saphyr::from_multiple_with_options(text, options)
         .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
@@ -68,13 +93,13 @@ fn documents(text: &str) -> Result<Vec<Value>> {
 /// Whether no key has one, and no text stands where a key and its value were meant.
 fn is_free_of_no_break_spaces(value: &Value) -> bool {
     match value {
-        Value::Object(members) => {
-            members.iter().all(|(key, member)| !key.contains('\u{a0}') && is_free_of_no_break_spaces(member))
-        }
+        Value::Object(members) => members
+            .iter()
+            .all(|(key, member)| !key.contains('\u{a0}') && is_free_of_no_break_spaces(member)),
         Value::Array(items) => items.iter().all(is_free_of_no_break_spaces),
-        Value::String(text) => {
-            text.split_once(":\u{a0}").is_none_or(|(key, _)| !key.chars().all(char::is_alphanumeric))
-        }
+        Value::String(text) => text
+            .split_once(":\u{a0}")
+            .is_none_or(|(key, _)| !key.chars().all(char::is_alphanumeric)),
         _ => true,
     }
 }
@@ -107,9 +132,18 @@ mod tests {
         for (text, cause) in [
             (String::new(), "no object"),
             ("hello".into(), "object 1 has no apiVersion"),
-            (format!("{POD}---\napiVersion: v1\n"), "object 2 has no kind"),
-            (POD.replace("  ", "\u{a0}\u{a0}"), "line 4 has a no-break space"),
-            (POD.chars().flat_map(|letter| [letter, '\0']).collect(), "UTF-8"),
+            (
+                format!("{POD}---\napiVersion: v1\n"),
+                "object 2 has no kind",
+            ),
+            (
+                POD.replace("  ", "\u{a0}\u{a0}"),
+                "line 4 has a no-break space",
+            ),
+            (
+                POD.chars().flat_map(|letter| [letter, '\0']).collect(),
+                "UTF-8",
+            ),
             (format!("{POD}  name: b\n"), "line 5"),
         ] {
             let message = parse(text.as_bytes()).unwrap_err().to_string();

@@ -30,13 +30,24 @@ pub(super) struct Explain {
     #[arg(long, short, env = "KUBEVEIL_TENANT", value_name = "NAME")]
     tenant: TenantName,
     /// Whose names to rewrite to
-    #[arg(long, env = "KUBEVEIL_TO", default_value = "host", value_name = "SIDE", ignore_case = true)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TO",
+        default_value = "host",
+        value_name = "SIDE",
+        ignore_case = true
+    )]
     to: Side,
     /// The gateway's configuration file, for its shared resources
     #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The objects' resource, where it is not the regular plural of their kind
-    #[arg(long, env = "KUBEVEIL_RESOURCE", value_name = "PLURAL", conflicts_with = "path")]
+    #[arg(
+        long,
+        env = "KUBEVEIL_RESOURCE",
+        value_name = "PLURAL",
+        conflicts_with = "path"
+    )]
     resource: Option<String>,
     #[command(flatten)]
     options: output::Options,
@@ -73,11 +84,23 @@ impl Explain {
             eprintln!("note: {note}");
         }
         if let Some(resource) = host.resource() {
-            let name = resource.name.as_ref().filter(|_| resource.is("", "namespaces"));
-            name.or(resource.namespace.as_ref()).into_iter().for_each(|name| warn_if_impossible(name));
+            let name = resource
+                .name
+                .as_ref()
+                .filter(|_| resource.is("", "namespaces"));
+            name.or(resource.namespace.as_ref())
+                .into_iter()
+                .for_each(|name| warn_if_impossible(name));
         }
-        let result = if self.to == Side::Host { &host } else { &tenant };
-        self.options.print(&json!({"tenant": tenant.url(), "host": host.url()}), || result.url() + "\n")
+        let result = if self.to == Side::Host {
+            &host
+        } else {
+            &tenant
+        };
+        self.options
+            .print(&json!({"tenant": tenant.url(), "host": host.url()}), || {
+                result.url() + "\n"
+            })
     }
 
     fn explain_file(&self, translator: &Translator, rules: &Rules, file: &Path) -> Result<()> {
@@ -85,14 +108,23 @@ impl Explain {
         for object in file::read(file).with_context(|| file.display().to_string())? {
             let name = format!("{}/{}", object.text("kind"), object.text("metadata.name"));
             let request = self.request_for(&object).context(name.clone())?;
-            let after = self.rewrite(translator, &request, &object).context(name.clone())?;
-            let (tenant, host) = if self.to == Side::Host { (&object, &after) } else { (&after, &object) };
+            let after = self
+                .rewrite(translator, &request, &object)
+                .context(name.clone())?;
+            let (tenant, host) = if self.to == Side::Host {
+                (&object, &after)
+            } else {
+                (&after, &object)
+            };
             warn_if_impossible(namespace_of(host));
             let changes = changes::between(tenant, host).into_iter();
             rows.extend(changes.map(|[field, tenant, host]| [name.clone(), field, tenant, host]));
             rewritten.push(after);
-            resources
-                .extend(request.resource().map(|resource| (resource.group.clone(), resource.plural.clone())));
+            resources.extend(
+                request
+                    .resource()
+                    .map(|resource| (resource.group.clone(), resource.plural.clone())),
+            );
         }
         resources.sort();
         resources.dedup();
@@ -117,27 +149,49 @@ impl Explain {
     /// The URL picks the rules, and not the object's kind.
     fn request_for(&self, object: &Value) -> Result<ApiRequest> {
         let guess = objects::api_resource(object);
-        let plural =
-            self.resource.as_deref().and_then(|given| given.split('.').next()).unwrap_or(&guess.plural);
-        let root = if guess.group.is_empty() { "api" } else { "apis" };
-        let request = ApiRequest::parse("POST", &format!("/{root}/{}/{plural}", guess.api_version)).ok();
-        let is_meant = |request: &ApiRequest| {
-            request.resource().is_some_and(|found| found.is(&guess.group, plural) && found.name.is_none())
+        let plural = self
+            .resource
+            .as_deref()
+            .and_then(|given| given.split('.').next())
+            .unwrap_or(&guess.plural);
+        let root = if guess.group.is_empty() {
+            "api"
+        } else {
+            "apis"
         };
-        request.filter(is_meant).context("its apiVersion and kind name no resource")
+        let request =
+            ApiRequest::parse("POST", &format!("/{root}/{}/{plural}", guess.api_version)).ok();
+        let is_meant = |request: &ApiRequest| {
+            request
+                .resource()
+                .is_some_and(|found| found.is(&guess.group, plural) && found.name.is_none())
+        };
+        request
+            .filter(is_meant)
+            .context("its apiVersion and kind name no resource")
     }
 
-    fn rewrite(&self, translator: &Translator, request: &ApiRequest, object: &Value) -> Result<Value> {
+    fn rewrite(
+        &self,
+        translator: &Translator,
+        request: &ApiRequest,
+        object: &Value,
+    ) -> Result<Value> {
         let body = serde_json::to_vec(object)?.into();
         if self.to == Side::Host {
-            return Ok(serde_json::from_slice(&translator.body_to_host(request, BodyFormat::Json, body)?.1)?);
+            return Ok(serde_json::from_slice(
+                &translator.body_to_host(request, BodyFormat::Json, body)?.1,
+            )?);
         }
         let namespace = namespace_of(object);
         ensure!(
             namespace.is_empty() || translator.names().namespace_to_virtual(namespace).is_some(),
             "the namespace {namespace} is not the tenant's, so it is never shown this"
         );
-        let (mut patcher, mut slices) = (translator.json_to_virtual(request, Layout::Object), Vec::new());
+        let (mut patcher, mut slices) = (
+            translator.json_to_virtual(request, Layout::Object),
+            Vec::new(),
+        );
         patcher.feed(body, &mut slices)?;
         patcher.finish()?;
         Ok(serde_json::from_slice(&slices.concat())?)
@@ -145,7 +199,11 @@ impl Explain {
 }
 
 fn namespace_of(object: &Value) -> &str {
-    object.text(if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" })
+    object.text(if object["kind"] == "Namespace" {
+        "metadata.name"
+    } else {
+        "metadata.namespace"
+    })
 }
 
 fn warn_if_impossible(host_namespace: &str) {

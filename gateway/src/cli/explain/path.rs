@@ -15,7 +15,10 @@ pub(super) fn parse(given: &str) -> Result<ApiRequest> {
         Some(rest) => rest.find('/').map_or("/", |start| &rest[start..]),
         None => given,
     };
-    ensure!(path.starts_with('/'), "a path is like /api/v1/namespaces/shop/pods; for a file, give -f");
+    ensure!(
+        path.starts_with('/'),
+        "a path is like /api/v1/namespaces/shop/pods; for a file, give -f"
+    );
     Ok(ApiRequest::parse("GET", path)?)
 }
 
@@ -23,28 +26,54 @@ pub(super) fn parse(given: &str) -> Result<ApiRequest> {
 pub(super) fn to_tenant(translator: &Translator, host: &ApiRequest) -> Result<ApiRequest> {
     let (names, mut tenant) = (translator.names(), host.clone());
     if let Some(resource) = tenant.resource_mut() {
-        let namespace =
-            if resource.is("", "namespaces") { &mut resource.name } else { &mut resource.namespace };
+        let namespace = if resource.is("", "namespaces") {
+            &mut resource.name
+        } else {
+            &mut resource.namespace
+        };
         if let Some(namespace) = namespace {
             let own = names.namespace_to_virtual(namespace).map(String::from);
-            *namespace = own.with_context(|| format!("the namespace {namespace} is not the tenant's"))?;
+            *namespace =
+                own.with_context(|| format!("the namespace {namespace} is not the tenant's"))?;
         }
     }
     for key in ["fieldSelector", "labelSelector"] {
-        let Some(selector) = host.query.get(key) else { continue };
+        let Some(selector) = host.query.get(key) else {
+            continue;
+        };
         let map = |term: &str| {
             let mut trial = tenant.clone();
             trial.query = Default::default();
             trial.query.set(key, term);
-            Some(translator.url_to_host(&trial).ok()?.query.get(key)?.replace("==", "="))
+            Some(
+                translator
+                    .url_to_host(&trial)
+                    .ok()?
+                    .query
+                    .get(key)?
+                    .replace("==", "="),
+            )
         };
         let unmap = |part: &str| {
             let guesses = [part.to_owned(), names.text_to_virtual(part).into_owned()];
-            guesses.into_iter().find(|guess| map(guess) == Some(part.replace("==", "=")))
+            guesses
+                .into_iter()
+                .find(|guess| map(guess) == Some(part.replace("==", "=")))
         };
-        let by_term = || Some(selector.split(',').map(unmap).collect::<Option<Vec<_>>>()?.join(","));
+        let by_term = || {
+            Some(
+                selector
+                    .split(',')
+                    .map(unmap)
+                    .collect::<Option<Vec<_>>>()?
+                    .join(","),
+            )
+        };
         let found = unmap(selector).or_else(by_term);
-        tenant.query.set(key, found.with_context(|| format!("no {key} of the tenant's becomes {selector}"))?);
+        tenant.query.set(
+            key,
+            found.with_context(|| format!("no {key} of the tenant's becomes {selector}"))?,
+        );
     }
     Ok(tenant)
 }
@@ -59,10 +88,13 @@ pub(super) fn note(rules: &Rules, request: &ApiRequest) -> Result<Option<String>
     let is_offered = rules.offers(&resource.group, &resource.plural)?;
     Ok(match &resource.namespace {
         None if is_own_role(&resource.group, &resource.plural) => Some(OWN_ROLES.into()),
-        None if resource.is("", "namespaces") => {
-            Some("the gateway serves Namespaces with its own account, and shows only the tenant's".into())
+        None if resource.is("", "namespaces") => Some(
+            "the gateway serves Namespaces with its own account, and shows only the tenant's"
+                .into(),
+        ),
+        None if is_offered => {
+            Some("the gateway answers this from the tenant's namespaces alone".into())
         }
-        None if is_offered => Some("the gateway answers this from the tenant's namespaces alone".into()),
         Some(_) if is_offered => None,
         _ => Some(not_offered(&resource.group, &resource.plural)),
     })

@@ -39,13 +39,22 @@ pub(in crate::cli) struct Suspension {
 impl Extend {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         let (name, tenant) = (&self.name, get(client, &self.name).await?);
-        anyhow::ensure!(tenant.metadata.deletion_timestamp.is_none(), "the tenant {name} is being deleted");
-        let present = tenant.spec.expires_at.with_context(|| format!("the tenant {name} does not expire"))?;
+        anyhow::ensure!(
+            tenant.metadata.deletion_timestamp.is_none(),
+            "the tenant {name} is being deleted"
+        );
+        let present = tenant
+            .spec
+            .expires_at
+            .with_context(|| format!("the tenant {name} does not expire"))?;
         let end = present.max(expiry_in(self.ttl)?);
         set(client, name, json!({"expiresAt": end})).await?;
         // Its template may shorten that.
         await_ready(client, name, SETTLE_TIMEOUT).await?;
-        let (asked, end) = (end.clone(), get(client, name).await?.spec.expires_at.unwrap_or(end));
+        let (asked, end) = (
+            end.clone(),
+            get(client, name).await?.spec.expires_at.unwrap_or(end),
+        );
         if end.0.as_second() < asked.0.as_second() {
             eprintln!("Its template allows no later expiry.");
         }
@@ -61,31 +70,50 @@ impl Suspension {
                 "the tenant {name} would expire at once; first run `kubeveil tenant extend {name} --ttl 48h`"
             );
         }
-        set(client, &self.name, json!({"suspended": is_on.then_some(true)})).await?;
+        set(
+            client,
+            &self.name,
+            json!({"suspended": is_on.then_some(true)}),
+        )
+        .await?;
         await_ready(client, &self.name, self.timeout).await?;
         if is_on {
             eprintln!(
                 "Its pods go on running, and so does any watch or terminal that they opened straight at the host."
             );
         }
-        output::print(format!("tenant {} {}\n", self.name, if is_on { "suspended" } else { "resumed" }))
+        output::print(format!(
+            "tenant {} {}\n",
+            self.name,
+            if is_on { "suspended" } else { "resumed" }
+        ))
     }
 }
 
 pub(super) async fn protect(client: &Client, name: &TenantName, is_on: bool) -> Result<()> {
     let ends_expiry = is_on && get(client, name).await?.spec.expires_at.is_some();
-    let spec = if is_on { json!({"protected": true, "expiresAt": null}) } else { json!({"protected": null}) };
+    let spec = if is_on {
+        json!({"protected": true, "expiresAt": null})
+    } else {
+        json!({"protected": null})
+    };
     set(client, name, spec).await?;
     if ends_expiry {
         eprintln!("It no longer expires.");
     }
-    output::print(format!("tenant {name} is {}protected\n", if is_on { "" } else { "no longer " }))
+    output::print(format!(
+        "tenant {name} is {}protected\n",
+        if is_on { "" } else { "no longer " }
+    ))
 }
 
 async fn set(client: &Client, name: &TenantName, spec: Value) -> Result<()> {
     get(client, name).await?;
     let patch = Patch::Merge(json!({"spec": spec}));
-    call(format!("update the tenant {name}"), api(client).patch(name.as_str(), &Default::default(), &patch))
-        .await?;
+    call(
+        format!("update the tenant {name}"),
+        api(client).patch(name.as_str(), &Default::default(), &patch),
+    )
+    .await?;
     Ok(())
 }

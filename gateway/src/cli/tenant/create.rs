@@ -33,7 +33,11 @@ impl Create {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         let name = &self.name;
         let spec = TenantSpec {
-            owner: if self.template.is_some() { Some(who_am_i(client).await?) } else { None },
+            owner: if self.template.is_some() {
+                Some(who_am_i(client).await?)
+            } else {
+                None
+            },
             expires_at: self.ttl.map(expiry_in).transpose()?,
             template: self.template,
             ..Default::default()
@@ -44,21 +48,36 @@ impl Create {
         let outcome = await_ready(client, name, self.timeout).await;
         // It holds nothing, and would be in the way of a second try.
         if outcome.is_err()
-            && find(client, name).await?.is_some_and(|tenant| state(&tenant) == TEMPLATE_REASON)
+            && find(client, name)
+                .await?
+                .is_some_and(|tenant| state(&tenant) == TEMPLATE_REASON)
         {
-            call(format!("delete the tenant {name}"), api(client).delete(name.as_str(), &Default::default()))
-                .await?;
+            call(
+                format!("delete the tenant {name}"),
+                api(client).delete(name.as_str(), &Default::default()),
+            )
+            .await?;
         }
         outcome?;
         // The template may have shortened it.
-        let end = if self.ttl.is_some() { get(client, name).await?.spec.expires_at } else { None };
-        let end = end.map(|end| format!("; it expires at {:.0}", end.0)).unwrap_or_default();
+        let end = if self.ttl.is_some() {
+            get(client, name).await?.spec.expires_at
+        } else {
+            None
+        };
+        let end = end
+            .map(|end| format!("; it expires at {:.0}", end.0))
+            .unwrap_or_default();
         output::print(format!("tenant {name} created{end}\n"))
     }
 }
 
 /// Returns whether the tenant is new.
-pub(in crate::cli) async fn create(client: &Client, name: &TenantName, spec: TenantSpec) -> Result<bool> {
+pub(in crate::cli) async fn create(
+    client: &Client,
+    name: &TenantName,
+    spec: TenantSpec,
+) -> Result<bool> {
     match check_prefix(client, name).await {
         Ok(Some(taken)) => return Err(taken.into()),
         // The gateway checks it too, and a pipeline may not list namespaces.
@@ -66,7 +85,12 @@ pub(in crate::cli) async fn create(client: &Client, name: &TenantName, spec: Ten
         _ => {}
     }
     let tenant = Tenant::new(name.as_str(), spec);
-    match call(format!("create the tenant {name}"), api(client).create(&Default::default(), &tenant)).await {
+    match call(
+        format!("create the tenant {name}"),
+        api(client).create(&Default::default(), &tenant),
+    )
+    .await
+    {
         Ok(_) => Ok(true),
         Err(error) if error.is(409) => Ok(false),
         Err(error) => Err(error.into()),
@@ -75,11 +99,20 @@ pub(in crate::cli) async fn create(client: &Client, name: &TenantName, spec: Ten
 
 /// The host keeps whole seconds.
 pub(super) fn expiry_in(ttl: Duration) -> Result<Time> {
-    Ok(Time((SystemTime::now() + ttl + Duration::from_secs(1)).try_into()?))
+    Ok(Time(
+        (SystemTime::now() + ttl + Duration::from_secs(1)).try_into()?,
+    ))
 }
 
 async fn who_am_i(client: &Client) -> Result<String> {
     let (api, question) = (Api::all(client.clone()), SelfSubjectReview::default());
-    let answer = call("ask the host who we are", api.create(&Default::default(), &question)).await?;
-    answer.status.and_then(|status| status.user_info?.username).context("the host does not say who we are")
+    let answer = call(
+        "ask the host who we are",
+        api.create(&Default::default(), &question),
+    )
+    .await?;
+    answer
+        .status
+        .and_then(|status| status.user_info?.username)
+        .context("the host does not say who we are")
 }

@@ -14,7 +14,8 @@ use crate::cli::{output, values};
 use crate::host::objects::{self, NAMESPACES, TENANTS};
 use crate::tenant::{READY, Tenant, TenantName};
 
-const CLAIMS: Resource = Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+const CLAIMS: Resource =
+    Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
 #[derive(Args)]
 pub(in crate::cli) struct Delete {
@@ -34,8 +35,11 @@ pub(in crate::cli) struct Delete {
 impl Delete {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         let name = &self.name;
-        let found =
-            if self.ignore_not_found { find(client, name).await? } else { Some(get(client, name).await?) };
+        let found = if self.ignore_not_found {
+            find(client, name).await?
+        } else {
+            Some(get(client, name).await?)
+        };
         let Some(tenant) = found else { return Ok(()) };
 
         ensure!(
@@ -45,7 +49,10 @@ impl Delete {
 
         // A pipeline may delete its tenant, and see nothing of it on the host.
         let namespaces = unless_forbidden(namespaces(client, &tenant).await)?;
-        let mut deletion = Deletion::of(&Api::new(client.clone(), TENANTS), &serde_json::to_value(&tenant)?);
+        let mut deletion = Deletion::of(
+            &Api::new(client.clone(), TENANTS),
+            &serde_json::to_value(&tenant)?,
+        );
         for namespace in namespaces.iter().flatten() {
             deletion.add_dependent(&Api::new(client.clone(), NAMESPACES), namespace);
         }
@@ -54,8 +61,9 @@ impl Delete {
                 Some(namespaces) => unless_forbidden(claims(client, namespaces).await)?,
                 None => None,
             };
-            let claims = claims
-                .unwrap_or_else(|| vec!["all its namespaces and claims, which you may not list".into()]);
+            let claims = claims.unwrap_or_else(|| {
+                vec!["all its namespaces and claims, which you may not list".into()]
+            });
             confirm_deletion([deletion.names(), claims].concat(), false).await?;
         }
         let neglect = async {
@@ -68,7 +76,8 @@ impl Delete {
             outcome = deletion.run(self.timeout, output::progress) => outcome,
             () = neglect => return Err(unnoticed(name, "gone")),
         };
-        if matches!(outcome, Err(DeletionError::Deadline { .. })) && self.is_neglected(client, &tenant).await
+        if matches!(outcome, Err(DeletionError::Deadline { .. }))
+            && self.is_neglected(client, &tenant).await
         {
             return Err(unnoticed(name, "gone"));
         }
@@ -78,9 +87,12 @@ impl Delete {
 
     /// Whether the tenant is known to wait for a gateway that has not even seen its deletion.
     async fn is_neglected(&self, client: &Client, tenant: &Tenant) -> bool {
-        let Ok(Some(now)) = find(client, &self.name).await else { return false };
-        let is_seen =
-            now.condition(READY).is_some_and(|ready| ready.observed_generation == now.metadata.generation);
+        let Ok(Some(now)) = find(client, &self.name).await else {
+            return false;
+        };
+        let is_seen = now
+            .condition(READY)
+            .is_some_and(|ready| ready.observed_generation == now.metadata.generation);
         now.uid() == tenant.uid() && now.has_finalizer() && !is_seen
     }
 }
@@ -90,7 +102,11 @@ async fn claims(client: &Client, namespaces: &[serde_json::Value]) -> Result<Vec
     for namespace in namespaces {
         let claims = objects::list(client, &CLAIMS, namespace.text("metadata.name")).await?;
         lines.extend(claims.iter().map(|claim| {
-            format!("{} ({})", objects::name(claim), claim.text("spec.resources.requests.storage"))
+            format!(
+                "{} ({})",
+                objects::name(claim),
+                claim.text("spec.resources.requests.storage")
+            )
         }));
     }
     Ok(lines)

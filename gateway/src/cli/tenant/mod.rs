@@ -77,7 +77,11 @@ impl Command {
 }
 
 /// Waits until its present spec is in force.
-pub(super) async fn await_ready(client: &Client, name: &TenantName, timeout: Duration) -> Result<()> {
+pub(super) async fn await_ready(
+    client: &Client,
+    name: &TenantName,
+    timeout: Duration,
+) -> Result<()> {
     let start = Instant::now();
     loop {
         let tenant = find(client, name).await?;
@@ -89,11 +93,16 @@ pub(super) async fn await_ready(client: &Client, name: &TenantName, timeout: Dur
             }
             Some(ready) => &ready.message,
             None if tenant.is_admitted() => "its namespaces are being made",
-            None if start.elapsed() > timeout.min(PICKUP_TIMEOUT) => return Err(unnoticed(name, "ready")),
+            None if start.elapsed() > timeout.min(PICKUP_TIMEOUT) => {
+                return Err(unnoticed(name, "ready"));
+            }
             None => "no gateway has reacted",
         };
         if start.elapsed() > timeout {
-            bail!("the tenant {name} is not ready after {}: {why}", output::roughly(timeout));
+            bail!(
+                "the tenant {name} is not ready after {}: {why}",
+                output::roughly(timeout)
+            );
         }
         sleep(POLL_INTERVAL.max(start.elapsed().min(PICKUP_TIMEOUT) / 30)).await;
     }
@@ -110,7 +119,11 @@ pub(super) fn api(client: &Client) -> Api<Tenant> {
 }
 
 async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
-    Ok(call(format!("read the tenant {name}"), api(client).get_opt(name.as_str())).await?)
+    Ok(call(
+        format!("read the tenant {name}"),
+        api(client).get_opt(name.as_str()),
+    )
+    .await?)
 }
 
 /// One word for a tenant's state.
@@ -125,12 +138,20 @@ pub(super) fn state(tenant: &Tenant) -> &str {
 }
 
 fn time_left(tenant: &Tenant) -> String {
-    let left = |end| output::roughly(SystemTime::duration_since(&end, SystemTime::now()).unwrap_or_default());
-    tenant.spec.expires_at.as_ref().map_or("<never>".into(), |end| left(end.0.into()))
+    let left = |end| {
+        output::roughly(SystemTime::duration_since(&end, SystemTime::now()).unwrap_or_default())
+    };
+    tenant
+        .spec
+        .expires_at
+        .as_ref()
+        .map_or("<never>".into(), |end| left(end.0.into()))
 }
 
 fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
-    anyhow::anyhow!("no gateway has reacted; the tenant {name} will be {goal} once `kubeveil serve` runs")
+    anyhow::anyhow!(
+        "no gateway has reacted; the tenant {name} will be {goal} once `kubeveil serve` runs"
+    )
 }
 
 async fn list(client: &Client, options: output::Options) -> Result<()> {
@@ -138,18 +159,27 @@ async fn list(client: &Client, options: output::Options) -> Result<()> {
         Err(refusal) if refusal.is(403) => owned::list(client).await?.ok_or(refusal)?,
         listed => listed?.items,
     };
-    options.print(&json!({"apiVersion": "v1", "kind": "List", "items": tenants}), || {
-        if tenants.is_empty() {
-            eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");
-            return String::new();
-        }
-        let rows = tenants.iter().map(|tenant| {
-            let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
-            let age = output::age(tenant.metadata.creation_timestamp.as_ref());
-            [tenant.name_any(), state(tenant).into(), namespaces.to_string(), time_left(tenant), age]
-        });
-        output::table(["NAME", "STATUS", "NAMESPACES", "EXPIRES IN", "AGE"], rows)
-    })
+    options.print(
+        &json!({"apiVersion": "v1", "kind": "List", "items": tenants}),
+        || {
+            if tenants.is_empty() {
+                eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");
+                return String::new();
+            }
+            let rows = tenants.iter().map(|tenant| {
+                let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
+                let age = output::age(tenant.metadata.creation_timestamp.as_ref());
+                [
+                    tenant.name_any(),
+                    state(tenant).into(),
+                    namespaces.to_string(),
+                    time_left(tenant),
+                    age,
+                ]
+            });
+            output::table(["NAME", "STATUS", "NAMESPACES", "EXPIRES IN", "AGE"], rows)
+        },
+    )
 }
 
 /// Until a tenant is admitted, the namespaces with its prefix are strangers'.
@@ -157,7 +187,8 @@ async fn namespaces(client: &Client, tenant: &Tenant) -> Result<Vec<serde_json::
     let name = tenant.name_any();
     let mut all = objects::list(client, &objects::NAMESPACES, "").await?;
     all.retain(|namespace| {
-        tenant.is_admitted() && objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name)
+        tenant.is_admitted()
+            && objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name)
     });
     Ok(all)
 }

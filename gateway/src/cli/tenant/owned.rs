@@ -11,11 +11,27 @@ use crate::tenant::Tenant;
 
 /// Those that the caller may list by name. It is `None` for a caller with no rights on tenants.
 pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
-    let spec = SelfSubjectRulesReviewSpec { namespace: Some(SYSTEM_NAMESPACE.into()) };
-    let (api, review) = (Api::all(client.clone()), SelfSubjectRulesReview { spec, ..Default::default() });
-    let review = call("ask for your rights", api.create(&Default::default(), &review)).await?;
-    let has = |list: &Option<Vec<String>>, item: &str| list.iter().flatten().any(|listed| listed == item);
-    let mut rules = review.status.map(|status| status.resource_rules).unwrap_or_default();
+    let spec = SelfSubjectRulesReviewSpec {
+        namespace: Some(SYSTEM_NAMESPACE.into()),
+    };
+    let (api, review) = (
+        Api::all(client.clone()),
+        SelfSubjectRulesReview {
+            spec,
+            ..Default::default()
+        },
+    );
+    let review = call(
+        "ask for your rights",
+        api.create(&Default::default(), &review),
+    )
+    .await?;
+    let has =
+        |list: &Option<Vec<String>>, item: &str| list.iter().flatten().any(|listed| listed == item);
+    let mut rules = review
+        .status
+        .map(|status| status.resource_rules)
+        .unwrap_or_default();
     rules.retain(|rule| has(&rule.api_groups, "kubeveil.dev") && has(&rule.resources, "tenants"));
     if rules.is_empty() {
         return Ok(None);
@@ -23,10 +39,18 @@ pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
     eprintln!("You may not list all tenants. These are your own.");
     rules.retain(|rule| rule.verbs.iter().any(|verb| verb == "list"));
     let mut tenants = Vec::new();
-    for name in
-        BTreeSet::from_iter(rules.into_iter().flat_map(|rule| rule.resource_names.unwrap_or_default()))
-    {
-        tenants.extend(call(format!("read the tenant {name}"), super::api(client).get_opt(&name)).await?);
+    for name in BTreeSet::from_iter(
+        rules
+            .into_iter()
+            .flat_map(|rule| rule.resource_names.unwrap_or_default()),
+    ) {
+        tenants.extend(
+            call(
+                format!("read the tenant {name}"),
+                super::api(client).get_opt(&name),
+            )
+            .await?,
+        );
     }
     Ok(Some(tenants))
 }

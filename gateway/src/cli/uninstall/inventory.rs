@@ -32,11 +32,22 @@ const MADE_BY_SERVE: [Resource; 4] = [
         "ValidatingWebhookConfiguration",
         "validatingwebhookconfigurations",
     ),
-    Resource::cluster("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings"),
-    Resource::cluster("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles"),
+    Resource::cluster(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding",
+        "clusterrolebindings",
+    ),
+    Resource::cluster(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "clusterroles",
+    ),
 ];
 /// What the host's controllers put in every namespace.
-const UBIQUITOUS: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
+const UBIQUITOUS: [(&str, &str); 2] = [
+    ("ConfigMap", "kube-root-ca.crt"),
+    ("ServiceAccount", "default"),
+];
 
 pub(super) struct Inventory {
     pub(super) tenants: Vec<Value>,
@@ -63,11 +74,23 @@ impl Inventory {
         let namespaces = namespaces_of(client, &tenants).await?;
         let mut leases = objects::list(client, &LEASES, SYSTEM_NAMESPACE).await?;
         leases.retain(|lease| is_our_lease(lease.text("metadata.name")));
-        Ok(Self { tenants, namespaces, installed: installed(host).await?, leases })
+        Ok(Self {
+            tenants,
+            namespaces,
+            installed: installed(host).await?,
+            leases,
+        })
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Value> {
-        [&self.tenants, &self.namespaces, &self.installed, &self.leases].into_iter().flatten()
+        [
+            &self.tenants,
+            &self.namespaces,
+            &self.installed,
+            &self.leases,
+        ]
+        .into_iter()
+        .flatten()
     }
 }
 
@@ -103,15 +126,16 @@ async fn installed(host: &Host) -> Result<Vec<Value>> {
             let api = objects::api_of(client, manifest);
             let all = objects::list(&host.unfiltered_client, api.resource(), "").await?;
             found.extend(
-                all.into_iter().filter(|one| known.contains(&objects::name(one)) || is_written_by_us(one)),
+                all.into_iter()
+                    .filter(|one| known.contains(&objects::name(one)) || is_written_by_us(one)),
             );
         }
     }
     for resource in &MADE_BY_SERVE {
         let all = objects::list(client, resource, "").await?.into_iter();
-        found.extend(
-            all.filter(|one| is_registration(one) || roles::owner(one.text("metadata.name")).is_some()),
-        );
+        found.extend(all.filter(|one| {
+            is_registration(one) || roles::owner(one.text("metadata.name")).is_some()
+        }));
     }
     let services = objects::list(client, &SERVICES, "").await?.into_iter();
     found.extend(services.filter(|service| service.label(POD_SERVICE_LABEL) == "true"));
@@ -121,7 +145,10 @@ async fn installed(host: &Host) -> Result<Vec<Value>> {
 fn is_written_by_us(object: &Value) -> bool {
     object.text("metadata.name").starts_with("kubeveil-")
         && roles::owner(object.text("metadata.name")).is_none()
-        && object.items("metadata.managedFields").iter().any(|fields| fields["manager"] == FIELD_MANAGER)
+        && object
+            .items("metadata.managedFields")
+            .iter()
+            .any(|fields| fields["manager"] == FIELD_MANAGER)
 }
 
 fn is_our_lease(name: &str) -> bool {
@@ -131,13 +158,17 @@ fn is_our_lease(name: &str) -> bool {
 impl SystemNamespace {
     pub(super) async fn read(client: &Client) -> Result<Self> {
         let wanted = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
-        let Some(namespace) = objects::live(client, &wanted).await? else { return Ok(Self::Absent) };
+        let Some(namespace) = objects::live(client, &wanted).await? else {
+            return Ok(Self::Absent);
+        };
         if namespace.is_terminating() {
             return Ok(Self::Ours(namespace));
         }
         Ok(match foreign_object(client).await {
             Ok(None) => Self::Ours(namespace),
-            Ok(Some(name)) => Self::Shared(format!("it holds the {name}, which kubeveil has not made")),
+            Ok(Some(name)) => {
+                Self::Shared(format!("it holds the {name}, which kubeveil has not made"))
+            }
             Err(error) => Self::Shared(format!("its contents are unknown: {error}")),
         })
     }
@@ -145,21 +176,36 @@ impl SystemNamespace {
 
 /// Any object in the gateway's namespace that someone would miss.
 async fn foreign_object(client: &Client) -> Result<Option<String>> {
-    let discovery = call("discover the host's resources", Discovery::new(client.clone()).run()).await?;
+    let discovery = call(
+        "discover the host's resources",
+        Discovery::new(client.clone()).run(),
+    )
+    .await?;
     let state = objects::state();
     let is_ours = |kind: &str, name: &str| {
         UBIQUITOUS.contains(&(kind, name))
             || (kind == "Lease" && is_our_lease(name))
-            || state.iter().any(|ours| ours["kind"] == kind && ours["metadata"]["name"] == name)
+            || state
+                .iter()
+                .any(|ours| ours["kind"] == kind && ours["metadata"]["name"] == name)
     };
-    for (resource, capabilities) in discovery.groups().flat_map(|group| group.resources_by_stability()) {
-        let is_stored = [verbs::LIST, verbs::DELETE].iter().all(|verb| capabilities.supports_operation(verb));
+    for (resource, capabilities) in discovery
+        .groups()
+        .flat_map(|group| group.resources_by_stability())
+    {
+        let is_stored = [verbs::LIST, verbs::DELETE]
+            .iter()
+            .all(|verb| capabilities.supports_operation(verb));
         if capabilities.scope != Scope::Namespaced || !is_stored || resource.kind == "Event" {
             continue;
         }
-        let api = Api::<DynamicObject>::namespaced_with(client.clone(), SYSTEM_NAMESPACE, &resource);
-        let found =
-            call(format!("list {}", resource.plural), api.list_metadata(&ListParams::default())).await?;
+        let api =
+            Api::<DynamicObject>::namespaced_with(client.clone(), SYSTEM_NAMESPACE, &resource);
+        let found = call(
+            format!("list {}", resource.plural),
+            api.list_metadata(&ListParams::default()),
+        )
+        .await?;
         // What has an owner is judged by that owner.
         let foreign = found.into_iter().find(|object| {
             object.metadata.deletion_timestamp.is_none()

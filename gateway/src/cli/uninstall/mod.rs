@@ -1,5 +1,5 @@
-//! `kubeveil uninstall`. It works whether or not a gateway runs, and decides by what is there, so it can be run
-//! again after an interruption.
+//! `kubeveil uninstall`. It works whether or not a gateway runs, and decides by what is there, so
+//! it can be run again after an interruption.
 
 mod inventory;
 mod tenants;
@@ -29,7 +29,8 @@ pub(super) struct Uninstall {
     /// Print what would be deleted, and change nothing
     #[arg(long, env = "KUBEVEIL_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
-    /// How long to wait for each step: the tenants, the installed objects, and the gateway's namespace
+    /// How long to wait for each step: the tenants, the installed objects, and the gateway's
+    /// namespace
     #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "10m", value_name = "DURATION", value_parser = values::duration)]
     timeout: Duration,
 }
@@ -38,10 +39,19 @@ impl Uninstall {
     pub(super) async fn run(self, host: &Host) -> Result<()> {
         let client = &host.client;
         refuse_while_deployed(client).await?;
-        let (inventory, system) = (Inventory::take(host).await?, SystemNamespace::read(client).await?);
-        if let Some(tenant) = inventory.tenants.iter().find(|tenant| tenant["spec"]["protected"] == true) {
+        let (inventory, system) = (
+            Inventory::take(host).await?,
+            SystemNamespace::read(client).await?,
+        );
+        if let Some(tenant) = inventory
+            .tenants
+            .iter()
+            .find(|tenant| tenant["spec"]["protected"] == true)
+        {
             let name = tenant.text("metadata.name");
-            bail!("the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`");
+            bail!(
+                "the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`"
+            );
         }
         let mut names: Vec<_> = inventory.all().map(objects::name).collect();
         match &system {
@@ -52,31 +62,47 @@ impl Uninstall {
             SystemNamespace::Absent => {}
         }
         if self.dry_run {
-            return output::print(names.iter().map(|name| format!("{name}\n")).collect::<String>());
+            return output::print(
+                names
+                    .iter()
+                    .map(|name| format!("{name}\n"))
+                    .collect::<String>(),
+            );
         }
         if names.is_empty() {
             return output::print("kubeveil is not installed; there is nothing to delete\n");
         }
-        eprintln!("The host is {}. A namespace goes with all that is in it.", host.config.cluster_url);
+        eprintln!(
+            "The host is {}. A namespace goes with all that is in it.",
+            host.config.cluster_url
+        );
         confirm_deletion(names, self.yes).await?;
         let removed = self.remove(host, inventory, system).await;
-        removed.context("kubeveil is not yet uninstalled, and a second run will go on from here")?;
+        removed
+            .context("kubeveil is not yet uninstalled, and a second run will go on from here")?;
         output::print("kubeveil is uninstalled; stop any `kubeveil serve` that still runs\n")
     }
 
     /// Tenants go first, so that the admission policies confine them to the end.
-    async fn remove(&self, host: &Host, inventory: Inventory, system: SystemNamespace) -> Result<()> {
+    async fn remove(
+        &self,
+        host: &Host,
+        inventory: Inventory,
+        system: SystemNamespace,
+    ) -> Result<()> {
         let client = &host.client;
         tenants::remove(client, &inventory, self.timeout).await?;
         self.remove_installed(host).await?;
         match system {
             SystemNamespace::Ours(namespace) => self.delete(client, &[namespace]).await,
             SystemNamespace::Shared(_) => {
-                // Applying no fields gives up ours, and the host drops those that nobody else has set.
-                let bare =
-                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
+                // Applying no fields gives up ours, and the host drops those that nobody else has
+                // set.
+                let bare = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
                 let applied = objects::api_of(client, &bare).apply(&bare).await;
-                applied.map(drop).context("cannot take our label off the gateway's namespace")
+                applied
+                    .map(drop)
+                    .context("cannot take our label off the gateway's namespace")
             }
             SystemNamespace::Absent => Ok(()),
         }
@@ -100,7 +126,10 @@ impl Uninstall {
                 .partition(|object| object["kind"] == "ConfigMap");
             self.delete(client, &record).await?;
             tenants::release_roles(client, &rest).await?;
-            for definition in rest.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+            for definition in rest
+                .iter()
+                .filter(|object| object["kind"] == "CustomResourceDefinition")
+            {
                 unlock(client, definition).await?;
             }
             self.delete(client, &rest).await?;
@@ -110,7 +139,9 @@ impl Uninstall {
 
     async fn delete(&self, client: &Client, objects: &[Value]) -> Result<()> {
         let mut deletion = Deletion::default();
-        objects.iter().for_each(|object| deletion.add(&objects::api_of(client, object), object));
+        objects
+            .iter()
+            .for_each(|object| deletion.add(&objects::api_of(client, object), object));
         Ok(deletion.run(self.timeout, output::progress).await?)
     }
 }
@@ -118,9 +149,15 @@ impl Uninstall {
 /// Without this annotation, the admission policies refuse to delete the CRD.
 async fn unlock(client: &Client, definition: &Value) -> Result<()> {
     let api = Api::<DynamicObject>::all_with(client.clone(), &objects::api_resource(definition));
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {"kubeveil.dev/uninstalling": ""}}}));
+    let patch =
+        Patch::Merge(json!({"metadata": {"annotations": {"kubeveil.dev/uninstalling": ""}}}));
     let name = definition["metadata"]["name"].as_str().unwrap_or_default();
-    match call("unlock the CRD", api.patch_metadata(name, &Default::default(), &patch)).await {
+    match call(
+        "unlock the CRD",
+        api.patch_metadata(name, &Default::default(), &patch),
+    )
+    .await
+    {
         Err(error) if !error.is(404) => Err(error.into()),
         _ => Ok(()),
     }
@@ -129,11 +166,21 @@ async fn unlock(client: &Client, definition: &Value) -> Result<()> {
 /// Its pods would install everything again, and Helm must remove its own objects.
 async fn refuse_while_deployed(client: &Client) -> Result<()> {
     let deployments = objects::deployments(client).await?;
-    let Some(deployment) = deployments.iter().find(|one| !one.is_terminating()) else { return Ok(()) };
-    let (namespace, name) = (deployment.text("metadata.namespace"), deployment.text("metadata.name"));
+    let Some(deployment) = deployments.iter().find(|one| !one.is_terminating()) else {
+        return Ok(());
+    };
+    let (namespace, name) = (
+        deployment.text("metadata.namespace"),
+        deployment.text("metadata.name"),
+    );
     let command = match deployment.annotation("meta.helm.sh/release-name") {
         "" => format!("kubectl delete deployment {name} -n {namespace}"),
-        release => format!("helm uninstall {} -n {namespace}", shlex::try_quote(release)?),
+        release => format!(
+            "helm uninstall {} -n {namespace}",
+            shlex::try_quote(release)?
+        ),
     };
-    bail!("the gateway runs on this host; first run `{command}`, which leaves the tenants' data in place")
+    bail!(
+        "the gateway runs on this host; first run `{command}`, which leaves the tenants' data in place"
+    )
 }

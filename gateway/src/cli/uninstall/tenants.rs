@@ -19,18 +19,37 @@ const ROUND_INTERVAL: Duration = Duration::from_secs(1);
 const PODS: Resource = Resource::namespaced("v1", "Pod", "pods");
 const HELD_GUARDS: [Resource; 2] = [
     Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
-    Resource::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"),
+    Resource::namespaced(
+        "rbac.authorization.k8s.io/v1",
+        "RoleBinding",
+        "rolebindings",
+    ),
 ];
 
-pub(super) async fn remove(client: &Client, confirmed: &Inventory, timeout: Duration) -> Result<()> {
+pub(super) async fn remove(
+    client: &Client,
+    confirmed: &Inventory,
+    timeout: Duration,
+) -> Result<()> {
     let mut deletion = Deletion::default();
-    confirmed.tenants.iter().for_each(|tenant| deletion.add(&objects::api_of(client, tenant), tenant));
-    confirmed.namespaces.iter().for_each(|one| deletion.add_dependent(&objects::api_of(client, one), one));
-    let uids: HashSet<_> = confirmed.all().map(|object| object.text("metadata.uid")).collect();
+    confirmed
+        .tenants
+        .iter()
+        .for_each(|tenant| deletion.add(&objects::api_of(client, tenant), tenant));
+    confirmed
+        .namespaces
+        .iter()
+        .for_each(|one| deletion.add_dependent(&objects::api_of(client, one), one));
+    let uids: HashSet<_> = confirmed
+        .all()
+        .map(|object| object.text("metadata.uid"))
+        .collect();
     let dismantle = async {
         loop {
             match round(client, &uids).await {
-                Err(error) if matches!(error.downcast_ref().and_then(Error::code), Some(401 | 403)) => {
+                Err(error)
+                    if matches!(error.downcast_ref().and_then(Error::code), Some(401 | 403)) =>
+                {
                     return error;
                 }
                 Err(error) => tracing::warn!("{error:#}; trying again"),
@@ -45,16 +64,21 @@ pub(super) async fn remove(client: &Client, confirmed: &Inventory, timeout: Dura
     }
 }
 
-/// Takes each confirmed tenant one step further. That includes the namespaces that it has made since.
+/// Takes each confirmed tenant one step further. That includes the namespaces that it has made
+/// since.
 async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
     let is_confirmed = |object: &Value| confirmed.contains(object.text("metadata.uid"));
     let is_going = |tenant: &Value| is_confirmed(tenant) && tenant.is_terminating();
     let tenants = objects::list(client, &TENANTS, "").await?;
     let mut occupied = HashSet::new();
     for namespace in namespaces_of(client, &tenants).await? {
-        let Some(owner) = objects::prefix_of(&namespace) else { continue };
+        let Some(owner) = objects::prefix_of(&namespace) else {
+            continue;
+        };
         // While its tenant stands, a gateway would make a deleted `default` again.
-        let tenant = tenants.iter().find(|tenant| tenant.text("metadata.name") == owner.as_str());
+        let tenant = tenants
+            .iter()
+            .find(|tenant| tenant.text("metadata.name") == owner.as_str());
         if tenant.map_or_else(|| is_confirmed(&namespace), is_going) {
             dismantle(client, &namespace).await?;
         }
@@ -71,8 +95,11 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
 async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
     let name = namespace.text("metadata.name");
     if !namespace.is_terminating() {
-        let deleted = objects::api_of(client, namespace).delete(namespace, None).await;
-        return unless_raced(deleted).with_context(|| format!("cannot delete the namespace {name}"));
+        let deleted = objects::api_of(client, namespace)
+            .delete(namespace, None)
+            .await;
+        return unless_raced(deleted)
+            .with_context(|| format!("cannot delete the namespace {name}"));
     }
     // The last pods must stay confined, and a deleted namespace takes no new ones.
     if objects::list(client, &PODS, name).await?.is_empty() {
@@ -85,9 +112,13 @@ async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Whatever would have seen to the finalizers of a tenant's own ClusterRoles and bindings has gone with the tenant.
+/// Whatever would have seen to the finalizers of a tenant's own ClusterRoles and bindings has gone
+/// with the tenant.
 pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<()> {
-    for object in objects.iter().filter(|object| roles::is_stored(object.text("metadata.name"))) {
+    for object in objects
+        .iter()
+        .filter(|object| roles::is_stored(object.text("metadata.name")))
+    {
         let mut released = object.clone();
         if released.remove("metadata.finalizers").is_some() {
             unless_raced(objects::api_of(client, object).replace(&released, "").await)?;
@@ -98,7 +129,11 @@ pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<
 
 /// Removes one of our finalizers, and never another's.
 async fn release(client: &Client, mut object: Value, finalizer: &str) -> Result<()> {
-    if !object.items("metadata.finalizers").iter().any(|held| held == finalizer) {
+    if !object
+        .items("metadata.finalizers")
+        .iter()
+        .any(|held| held == finalizer)
+    {
         return Ok(());
     }
     object.retain("metadata.finalizers", |held| held != finalizer);

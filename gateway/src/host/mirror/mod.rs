@@ -23,9 +23,11 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
 /// Short and fixed: until the watch is back, revocations and deletions go unseen.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// For each object of one kind, the little that we need of it, under the key `NAME` or `NAMESPACE/NAME`.
+/// For each object of one kind, the little that we need of it, under the key `NAME` or
+/// `NAMESPACE/NAME`.
 ///
-/// kube's reflector would keep whole objects, and cannot find the keys with a given prefix without a scan.
+/// kube's reflector would keep whole objects, and cannot find the keys with a given prefix without
+/// a scan.
 pub(crate) struct Mirror<V> {
     what: &'static str,
     state: Arc<watch::Sender<State<V>>>,
@@ -39,7 +41,10 @@ struct State<V> {
 
 impl<V> Clone for Mirror<V> {
     fn clone(&self) -> Self {
-        Self { what: self.what, state: self.state.clone() }
+        Self {
+            what: self.what,
+            state: self.state.clone(),
+        }
     }
 }
 
@@ -63,26 +68,45 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
     /// The entries whose keys start with `prefix`, in order.
     pub(crate) fn with_prefix(&self, prefix: &str) -> Vec<(String, V)> {
         let state = self.state.borrow();
-        let from_prefix = state.entries.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        let from_prefix = state
+            .entries
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
         let matching = from_prefix.take_while(|(key, _)| key.starts_with(prefix));
-        matching.map(|(key, value)| (key.clone(), value.clone())).collect()
+        matching
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
     }
 
     /// Waits until what is at `key` passes `test`. The caller sets the deadline.
     pub(crate) async fn until(&self, key: &str, test: impl Fn(Option<&V>) -> bool) {
         // It cannot fail, since we hold the sender.
-        drop(self.state.subscribe().wait_for(|state| test(state.entries.get(key))).await);
+        drop(
+            self.state
+                .subscribe()
+                .wait_for(|state| test(state.entries.get(key)))
+                .await,
+        );
     }
 
     /// Waits for the first complete list.
     pub(crate) async fn synced(&self) -> Result<()> {
         let mut state = self.state.subscribe();
-        if tokio::time::timeout(SYNC_TIMEOUT, state.wait_for(|state| state.synced)).await.is_err() {
-            let problem = self.state.borrow().outage.as_ref().map(|outage| outage.problem.clone());
+        if tokio::time::timeout(SYNC_TIMEOUT, state.wait_for(|state| state.synced))
+            .await
+            .is_err()
+        {
+            let problem = self
+                .state
+                .borrow()
+                .outage
+                .as_ref()
+                .map(|outage| outage.problem.clone());
             bail!(
                 "cannot watch {}: {}",
                 self.what,
-                problem.as_deref().unwrap_or("the host did not answer in time")
+                problem
+                    .as_deref()
+                    .unwrap_or("the host did not answer in time")
             );
         }
         Ok(())
@@ -91,12 +115,15 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
     /// Why the entries cannot be trusted, if the watch has been failing for a while.
     pub(crate) fn staleness(&self) -> Option<String> {
         let state = self.state.borrow();
-        let outage = state.outage.as_ref().filter(|outage| outage.is_lasting(Instant::now()))?;
+        let outage = state
+            .outage
+            .as_ref()
+            .filter(|outage| outage.is_lasting(Instant::now()))?;
         Some(format!("cannot watch {}: {}", self.what, outage.problem))
     }
 
-    /// Follows the host for ever. `digest` picks what to keep of an object, if anything. `changed` is called
-    /// with the key of each entry that has changed, once the change can be read.
+    /// Follows the host for ever. `digest` picks what to keep of an object, if anything. `changed`
+    /// is called with the key of each entry that has changed, once the change can be read.
     pub(crate) async fn follow<K>(
         self,
         api: Api<K>,
@@ -146,8 +173,13 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
     fn replace(&self, entries: BTreeMap<String, V>) -> Vec<String> {
         let mut changes = Vec::new();
         self.state.send_modify(|state| {
-            let gone = state.entries.keys().filter(|key| !entries.contains_key(*key));
-            let different = entries.iter().filter(|(key, value)| state.entries.get(*key) != Some(value));
+            let gone = state
+                .entries
+                .keys()
+                .filter(|key| !entries.contains_key(*key));
+            let different = entries
+                .iter()
+                .filter(|(key, value)| state.entries.get(*key) != Some(value));
             changes = gone.chain(different.map(|(key, _)| key)).cloned().collect();
             (state.entries, state.synced) = (entries, true);
         });
@@ -160,7 +192,10 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Mirror<V> {
         self.state.send_modify(|state| {
             let earlier = state.outage.as_ref();
             if !earlier.is_some_and(|earlier| earlier.goes_on(now) && earlier.problem == problem) {
-                tracing::warn!("the watch of {} was interrupted, and is retried: {problem}", self.what);
+                tracing::warn!(
+                    "the watch of {} was interrupted, and is retried: {problem}",
+                    self.what
+                );
             }
             state.outage = Some(Outage::after(earlier, problem, now));
         });
@@ -189,7 +224,10 @@ mod tests {
     use super::*;
 
     fn entries(pairs: &[(&str, u8)]) -> BTreeMap<String, u8> {
-        pairs.iter().map(|&(key, value)| (key.to_owned(), value)).collect()
+        pairs
+            .iter()
+            .map(|&(key, value)| (key.to_owned(), value))
+            .collect()
     }
 
     #[test]
@@ -207,7 +245,16 @@ mod tests {
     #[test]
     fn a_prefix_finds_no_neighbours() {
         let mirror = Mirror::new("numbers");
-        mirror.replace(entries(&[("a", 0), ("a--x", 1), ("a--y", 2), ("a-b--x", 3), ("aa--x", 4)]));
-        assert_eq!(mirror.with_prefix("a--"), [("a--x".into(), 1), ("a--y".into(), 2)]);
+        mirror.replace(entries(&[
+            ("a", 0),
+            ("a--x", 1),
+            ("a--y", 2),
+            ("a-b--x", 3),
+            ("aa--x", 4),
+        ]));
+        assert_eq!(
+            mirror.with_prefix("a--"),
+            [("a--x".into(), 1), ("a--y".into(), 2)]
+        );
     }
 }

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 /// How long a watch may fail before its mirror counts as stale.
 const TOLERATED: Duration = Duration::from_secs(30);
-/// A watch that has resumed says nothing until an object changes, so only the end of its errors shows it.
+/// A watch that has resumed says nothing until an object changes, so only the end of its errors
+/// shows it.
 const QUIET: Duration = Duration::from_secs(10);
 
 /// A run of failures, with no news from the host in between.
@@ -19,8 +20,15 @@ pub(super) struct Outage {
 impl Outage {
     /// The outage after one more failure.
     pub(super) fn after(earlier: Option<&Self>, problem: String, now: Instant) -> Self {
-        let first = earlier.filter(|earlier| earlier.goes_on(now)).map_or(now, |earlier| earlier.first);
-        Self { problem, is_listing: false, first, last: now }
+        let first = earlier
+            .filter(|earlier| earlier.goes_on(now))
+            .map_or(now, |earlier| earlier.first);
+        Self {
+            problem,
+            is_listing: false,
+            first,
+            last: now,
+        }
     }
 
     pub(super) fn goes_on(&self, now: Instant) -> bool {
@@ -40,12 +48,22 @@ mod tests {
     fn only_an_unbroken_run_of_failures_is_lasting() {
         let start = Instant::now();
         let at = |second| start + Duration::from_secs(second);
-        let fail =
-            |earlier: Option<Outage>, second| Some(Outage::after(earlier.as_ref(), "no".into(), at(second)));
+        let fail = |earlier: Option<Outage>, second| {
+            Some(Outage::after(earlier.as_ref(), "no".into(), at(second)))
+        };
         let mut unbroken = (0..30).fold(None, fail).unwrap();
-        assert_eq!([29, 30, 45].map(|second| unbroken.is_lasting(at(second))), [false, true, false]);
+        assert_eq!(
+            [29, 30, 45].map(|second| unbroken.is_lasting(at(second))),
+            [false, true, false]
+        );
         unbroken.is_listing = true;
         assert!(unbroken.is_lasting(at(45)));
-        assert!(![0, 20, 40].into_iter().fold(None, fail).unwrap().is_lasting(at(40)));
+        assert!(
+            ![0, 20, 40]
+                .into_iter()
+                .fold(None, fail)
+                .unwrap()
+                .is_lasting(at(40))
+        );
     }
 }

@@ -18,10 +18,12 @@ use crate::error::with_causes;
 use crate::upstream::document;
 use crate::{BoxError, Status};
 
-/// This long after a fetch has succeeded there is another, so that a key which was withdrawn stops working.
+/// This long after a fetch has succeeded there is another, so that a key which was withdrawn stops
+/// working.
 const MAX_AGE: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
-/// Anyone can send a token with an unknown key ID, so that alone must not let them flood the provider.
+/// Anyone can send a token with an unknown key ID, so that alone must not let them flood the
+/// provider.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -48,20 +50,29 @@ struct Known {
 
 impl KeyCache {
     pub(super) fn new(provider: Provider) -> Self {
-        let ((publish, known), wanted) = (watch::channel(Known::default()), Arc::new(Notify::new()));
+        let ((publish, known), wanted) =
+            (watch::channel(Known::default()), Arc::new(Notify::new()));
         let fetcher = tokio::spawn(keep_fresh(provider, publish, wanted.clone()));
-        Self { known, wanted, _fetcher: AbortOnDropHandle::new(fetcher) }
+        Self {
+            known,
+            wanted,
+            _fetcher: AbortOnDropHandle::new(fetcher),
+        }
     }
 
-    /// The keys that may have signed a token with this key ID. While the provider is down, the last ones count.
-    /// Only a caller whose key is unknown waits for a fetch.
+    /// The keys that may have signed a token with this key ID. While the provider is down, the last
+    /// ones count. Only a caller whose key is unknown waits for a fetch.
     pub(super) async fn candidates(&self, id: Option<&str>) -> Result<Vec<Arc<Key>>, Status> {
-        let unavailable =
-            |why: &str| Status::unavailable(format!("the OIDC provider's keys cannot be fetched: {why}"));
+        let unavailable = |why: &str| {
+            Status::unavailable(format!("the OIDC provider's keys cannot be fetched: {why}"))
+        };
         let mut known = self.known.clone();
         if known.borrow_and_update().is_worth_a_fetch(id) {
             self.wanted.notify_one();
-            known.changed().await.map_err(|_| unavailable("fetching has stopped"))?;
+            known
+                .changed()
+                .await
+                .map_err(|_| unavailable("fetching has stopped"))?;
         }
         let known = known.borrow();
         match (known.matching(id), &known.failure) {
@@ -73,15 +84,23 @@ impl KeyCache {
 
 impl Known {
     fn is_worth_a_fetch(&self, id: Option<&str>) -> bool {
-        self.matching(id).is_empty() && self.attempted_at.is_none_or(|at| at.elapsed() >= MIN_INTERVAL)
+        self.matching(id).is_empty()
+            && self
+                .attempted_at
+                .is_none_or(|at| at.elapsed() >= MIN_INTERVAL)
     }
 
     fn matching(&self, id: Option<&str>) -> Vec<Arc<Key>> {
-        self.keys.iter().filter(|key| id.is_none() || key.id.as_deref() == id).cloned().collect()
+        self.keys
+            .iter()
+            .filter(|key| id.is_none() || key.id.as_deref() == id)
+            .cloned()
+            .collect()
     }
 }
 
-/// Begins with the first token. From then on it needs no caller, so keys do not grow old in a quiet spell.
+/// Begins with the first token. From then on it needs no caller, so keys do not grow old in a quiet
+/// spell.
 async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc<Notify>) {
     wanted.notified().await;
     loop {
@@ -92,9 +111,16 @@ async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc
         wanted.notified().now_or_never();
         let failure = fetched.as_ref().err().cloned();
         if let Some(failure) = &failure {
-            tracing::warn!(issuer = provider.issuer.0, "cannot fetch the signing keys: {failure}");
+            tracing::warn!(
+                issuer = provider.issuer.0,
+                "cannot fetch the signing keys: {failure}"
+            );
         }
-        let pause = if failure.is_some() { RETRY_INTERVAL } else { MAX_AGE };
+        let pause = if failure.is_some() {
+            RETRY_INTERVAL
+        } else {
+            MAX_AGE
+        };
         known.send_modify(|known| {
             (known.attempted_at, known.failure) = (Some(Instant::now()), failure);
             if let Ok(keys) = fetched {
@@ -108,32 +134,59 @@ async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc
 
 async fn fetch_keys(provider: &Provider) -> Result<Vec<Arc<Key>>, String> {
     let fetch = async |url: &str| {
-        get(provider, url).await.map_err(|error| format!("{url}: {}", with_causes(&*error)))
+        get(provider, url)
+            .await
+            .map_err(|error| format!("{url}: {}", with_causes(&*error)))
     };
     let issuer = &provider.issuer.0;
-    let discovery =
-        fetch(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'))).await?;
+    let discovery = fetch(&format!(
+        "{}/.well-known/openid-configuration",
+        issuer.trim_end_matches('/')
+    ))
+    .await?;
     if discovery["issuer"] != *issuer {
-        return Err(format!("the provider calls itself {}; use just that as issuer", discovery["issuer"]));
+        return Err(format!(
+            "the provider calls itself {}; use just that as issuer",
+            discovery["issuer"]
+        ));
     }
-    let set = fetch(discovery["jwks_uri"].as_str().ok_or("its discovery document has no jwks_uri")?).await?;
-    Ok(set["keys"].as_array().ok_or("its key set has no keys")?.iter().filter_map(signing_key).collect())
+    let set = fetch(
+        discovery["jwks_uri"]
+            .as_str()
+            .ok_or("its discovery document has no jwks_uri")?,
+    )
+    .await?;
+    Ok(set["keys"]
+        .as_array()
+        .ok_or("its key set has no keys")?
+        .iter()
+        .filter_map(signing_key)
+        .collect())
 }
 
-/// A set may also hold keys for encryption, or of kinds that we do not know. A published secret proves nothing.
+/// A set may also hold keys for encryption, or of kinds that we do not know. A published secret
+/// proves nothing.
 fn signing_key(entry: &Value) -> Option<Arc<Key>> {
     let mut jwk: Jwk = serde_json::from_value(entry.clone()).ok()?;
     if let AlgorithmParameters::RSA(rsa) = &mut jwk.algorithm {
         rsa.n = without_leading_zeros(&rsa.n)?;
         rsa.e = without_leading_zeros(&rsa.e)?;
     }
-    let signs = matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature));
+    let signs = matches!(
+        jwk.common.public_key_use,
+        None | Some(PublicKeyUse::Signature)
+    );
     let key = DecodingKey::from_jwk(&jwk).ok()?;
-    (signs && !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)))
-        .then(|| Arc::new(Key { id: jwk.common.key_id, key }))
+    (signs && !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_))).then(|| {
+        Arc::new(Key {
+            id: jwk.common.key_id,
+            key,
+        })
+    })
 }
 
-/// Java writes a sign byte in front of a number. Kubernetes accepts that, and our verifier would not.
+/// Java writes a sign byte in front of a number. Kubernetes accepts that, and our verifier would
+/// not.
 fn without_leading_zeros(number: &str) -> Option<String> {
     let bytes = URL_SAFE_NO_PAD.decode(number.trim_end_matches('=')).ok()?;
     let first = bytes.iter().position(|byte| *byte != 0)?;
@@ -152,10 +205,11 @@ mod tests {
     #[test]
     fn a_sign_byte_does_not_change_an_rsa_key() {
         let key = |modulus: &[u8]| {
-            let entry =
-                serde_json::json!({"kty": "RSA", "n": URL_SAFE_NO_PAD.encode(modulus), "e": "AAEAAQ"});
+            let entry = serde_json::json!({"kty": "RSA", "n": URL_SAFE_NO_PAD.encode(modulus), "e": "AAEAAQ"});
             match signing_key(&entry).unwrap().key.kind() {
-                jsonwebtoken::DecodingKeyKind::RsaModulusExponent { n, e } => (n.to_vec(), e.to_vec()),
+                jsonwebtoken::DecodingKeyKind::RsaModulusExponent { n, e } => {
+                    (n.to_vec(), e.to_vec())
+                }
                 _ => panic!("it is no RSA key"),
             }
         };

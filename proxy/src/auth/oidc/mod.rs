@@ -16,8 +16,8 @@ use crate::{Proof, Status, Token, User};
 /// How far the provider's clock may be ahead of ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
-/// Checks tokens against its providers. It contacts one only when its first token arrives, so a provider that is
-/// down keeps nobody else out.
+/// Checks tokens against its providers. It contacts one only when its first token arrives, so a
+/// provider that is down keeps nobody else out.
 #[derive(Default)]
 pub struct Verifier(Vec<(Provider, KeyCache)>);
 
@@ -44,32 +44,46 @@ impl Verified {
 
     /// For revocation, and for the end of its streams.
     pub fn proof(&self) -> Proof {
-        Proof::Issued { user: self.user.name.clone(), issued_at: self.issued_at, expires_at: self.expires_at }
+        Proof::Issued {
+            user: self.user.name.clone(),
+            issued_at: self.issued_at,
+            expires_at: self.expires_at,
+        }
     }
 }
 
 impl Verifier {
-    /// Call it within a tokio runtime. Of an issuer's providers, the first with a matching audience counts.
+    /// Call it within a tokio runtime. Of an issuer's providers, the first with a matching audience
+    /// counts.
     pub fn new(providers: impl IntoIterator<Item = Provider>) -> Self {
-        Self(providers.into_iter().map(|provider| (provider.clone(), KeyCache::new(provider))).collect())
+        Self(
+            providers
+                .into_iter()
+                .map(|provider| (provider.clone(), KeyCache::new(provider)))
+                .collect(),
+        )
     }
 
-    /// Returns `None` for a token that does not claim to come from one of the issuers. A bad one gets 401, and
-    /// 503 if its provider's keys cannot be fetched. No message holds the token.
+    /// Returns `None` for a token that does not claim to come from one of the issuers. A bad one
+    /// gets 401, and 503 if its provider's keys cannot be fetched. No message holds the token.
     pub async fn verify(&self, token: &Token) -> Result<Option<Verified>, Status> {
         if self.0.is_empty() {
             return Ok(None);
         }
         // What is not verified yet only picks the entry that must then verify it.
-        let Ok(claimed) = dangerous::insecure_decode::<Value>(token.expose()) else { return Ok(None) };
+        let Ok(claimed) = dangerous::insecure_decode::<Value>(token.expose()) else {
+            return Ok(None);
+        };
         let is_issuer = |provider: &Provider| claimed.claims["iss"] == provider.issuer.0;
         if !self.0.iter().any(|(provider, _)| is_issuer(provider)) {
             return Ok(None);
         }
         let mut entries = self.0.iter().enumerate();
-        let entry = entries
-            .find(|(_, (provider, _))| is_issuer(provider) && provider.is_audience_of(&claimed.claims));
-        let (index, (provider, keys)) = entry.ok_or_else(|| invalid("it is meant for another audience"))?;
+        let entry = entries.find(|(_, (provider, _))| {
+            is_issuer(provider) && provider.is_audience_of(&claimed.claims)
+        });
+        let (index, (provider, keys)) =
+            entry.ok_or_else(|| invalid("it is meant for another audience"))?;
 
         let claims = verified_claims(token.expose(), &claimed.header, provider, keys).await?;
         let (verified, now) = (provider.read(index, claims)?, SystemTime::now());
@@ -86,11 +100,15 @@ impl Verifier {
 
 impl std::fmt::Debug for Verifier {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_list().entries(self.0.iter().map(|(provider, _)| provider)).finish()
+        formatter
+            .debug_list()
+            .entries(self.0.iter().map(|(provider, _)| provider))
+            .finish()
     }
 }
 
-/// The header may pick the algorithm: the keys are all asymmetric, and one of another family is refused.
+/// The header may pick the algorithm: the keys are all asymmetric, and one of another family is
+/// refused.
 async fn verified_claims(
     token: &str,
     header: &Header,

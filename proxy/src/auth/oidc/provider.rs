@@ -12,7 +12,8 @@ use super::{Verified, invalid};
 use crate::settings::parsed;
 use crate::{Error, Status, User};
 
-/// An identity provider whose tokens count. It reads from a configuration file with its fields in camel case.
+/// An identity provider whose tokens count. It reads from a configuration file with its fields in
+/// camel case.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -37,32 +38,57 @@ pub struct Issuer(pub(super) String);
 impl Provider {
     /// A provider under the system's CAs, whose users are named by `sub` and have no groups.
     pub fn new(issuer: Issuer, audiences: Vec<String>) -> Self {
-        Self { issuer, audiences, certificate_authority: None, user_claim: None, groups_claim: None }
+        Self {
+            issuer,
+            audiences,
+            certificate_authority: None,
+            user_claim: None,
+            groups_claim: None,
+        }
     }
 
     /// Whether a token with these claims is meant for this entry. They need not be verified yet.
     pub(super) fn is_audience_of(&self, claims: &Value) -> bool {
-        texts(&claims["aud"])
-            .is_some_and(|named| self.audiences.iter().any(|ours| named.contains(&ours.as_str())))
+        texts(&claims["aud"]).is_some_and(|named| {
+            self.audiences
+                .iter()
+                .any(|ours| named.contains(&ours.as_str()))
+        })
     }
 
     /// Reads verified claims.
     pub(super) fn read(&self, provider: usize, claims: Value) -> Result<Verified, Status> {
         let user_claim = self.user_claim.as_deref().unwrap_or("sub");
-        // As the API server does: an address counts unless the provider says that it has not checked it.
-        if user_claim == "email" && claims.get("email_verified").is_some_and(|verified| verified != true) {
+        // As the API server does: an address counts unless the provider says that it has not
+        // checked it.
+        if user_claim == "email"
+            && claims
+                .get("email_verified")
+                .is_some_and(|verified| verified != true)
+        {
             return Err(unusable("email_verified", "is not true"));
         }
         let time = |claim: &str| {
-            let since_epoch =
-                claims[claim].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            let since_epoch = claims[claim]
+                .as_f64()
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
             since_epoch
                 .and_then(|span| UNIX_EPOCH.checked_add(span))
                 .ok_or_else(|| unusable(claim, "is missing, or no time"))
         };
-        let groups = self.groups_claim.as_deref().map(|claim| names(&claims, claim)).transpose()?;
+        let groups = self
+            .groups_claim
+            .as_deref()
+            .map(|claim| names(&claims, claim))
+            .transpose()?;
         let user = User::new(one_name(&claims, user_claim)?, groups.unwrap_or_default());
-        Ok(Verified { provider, user, issued_at: time("iat")?, expires_at: time("exp")?, claims })
+        Ok(Verified {
+            provider,
+            user,
+            issued_at: time("iat")?,
+            expires_at: time("exp")?,
+            claims,
+        })
     }
 }
 
@@ -71,7 +97,9 @@ impl FromStr for Issuer {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         match text.parse::<Uri>() {
-            Ok(url) if url.scheme_str() == Some("https") && url.query().is_none() => Ok(Self(text.into())),
+            Ok(url) if url.scheme_str() == Some("https") && url.query().is_none() => {
+                Ok(Self(text.into()))
+            }
             _ => Err(Error::Issuer(text.into())),
         }
     }
@@ -79,7 +107,9 @@ impl FromStr for Issuer {
 
 impl<'de> Deserialize<'de> for Issuer {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        parsed(input, |text| text.parse().map_err(|error: Error| error.to_string()))
+        parsed(input, |text| {
+            text.parse().map_err(|error: Error| error.to_string())
+        })
     }
 }
 
@@ -96,8 +126,8 @@ pub(super) fn one_name<'a>(claims: &'a Value, claim: &str) -> Result<&'a str, St
 }
 
 fn names<'a>(claims: &'a Value, claim: &str) -> Result<Vec<&'a str>, Status> {
-    let names =
-        texts(&claims[claim]).ok_or_else(|| unusable(claim, "is neither text nor a list of texts"))?;
+    let names = texts(&claims[claim])
+        .ok_or_else(|| unusable(claim, "is neither text nor a list of texts"))?;
     match names.iter().all(|name| User::is_ordinary_name(name)) {
         true => Ok(names),
         false => Err(unusable(
@@ -129,9 +159,15 @@ mod tests {
     /// The claim `org`, and the user.
     fn identity(changes: Value) -> Result<(String, User), Status> {
         let entry = json!({"issuer": "https://a.test", "audiences": ["k"], "userClaim": "email", "groupsClaim": "teams"});
-        let mut claims = json!({"org": "acme", "email": "ann@a.test", "teams": ["dev"], "iat": 1, "exp": 2});
-        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        let verified = serde_json::from_value::<Provider>(entry).unwrap().read(0, claims)?;
+        let mut claims =
+            json!({"org": "acme", "email": "ann@a.test", "teams": ["dev"], "iat": 1, "exp": 2});
+        claims
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
+        let verified = serde_json::from_value::<Provider>(entry)
+            .unwrap()
+            .read(0, claims)?;
         Ok((verified.name_in("org")?.to_owned(), verified.user))
     }
 
@@ -139,7 +175,13 @@ mod tests {
     fn a_claim_may_be_one_text_or_a_list() {
         let found = identity(json!({"org": ["acme"], "teams": "ops"})).unwrap();
         assert_eq!(found, ("acme".into(), User::new("ann@a.test", ["ops"])));
-        assert!(identity(json!({"teams": null})).unwrap().1.groups.is_empty());
+        assert!(
+            identity(json!({"teams": null}))
+                .unwrap()
+                .1
+                .groups
+                .is_empty()
+        );
     }
 
     #[test]
@@ -157,7 +199,10 @@ mod tests {
             ("iat", json!(null)),
         ] {
             let refusal = identity(json!({claim: value})).unwrap_err();
-            assert!(refusal.message().contains(&format!("claim {claim} ")), "{refusal:?}");
+            assert!(
+                refusal.message().contains(&format!("claim {claim} ")),
+                "{refusal:?}"
+            );
         }
     }
 }

@@ -27,7 +27,11 @@ enum Next {
 
 impl Framing {
     pub(super) fn of_length(length: u64) -> Self {
-        Self::starting_with(if length == 0 { Next::Nothing } else { Next::Rest(length) })
+        Self::starting_with(if length == 0 {
+            Next::Nothing
+        } else {
+            Next::Rest(length)
+        })
     }
 
     pub(super) fn chunked() -> Self {
@@ -52,15 +56,22 @@ impl Framing {
     pub(super) fn decode(&mut self, input: &[u8], body: &mut Vec<u8>) -> io::Result<usize> {
         if input.is_empty() {
             if !matches!(self.next, Next::AllUntilClose | Next::Nothing) {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the response stops short"));
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "the response stops short",
+                ));
             }
             self.next = Next::Nothing;
         }
         let mut rest = input;
         while !rest.is_empty() && !self.has_ended() {
             self.next = match self.next {
-                Next::Rest(length) => copy(length, &mut rest, body).map_or(Next::Nothing, Next::Rest),
-                Next::Chunk(length) => copy(length, &mut rest, body).map_or(Next::ChunkEnd, Next::Chunk),
+                Next::Rest(length) => {
+                    copy(length, &mut rest, body).map_or(Next::Nothing, Next::Rest)
+                }
+                Next::Chunk(length) => {
+                    copy(length, &mut rest, body).map_or(Next::ChunkEnd, Next::Chunk)
+                }
                 Next::AllUntilClose => {
                     body.extend_from_slice(std::mem::take(&mut rest));
                     Next::AllUntilClose
@@ -72,7 +83,10 @@ impl Framing {
     }
 
     fn starting_with(next: Next) -> Self {
-        Self { next, line: Vec::new() }
+        Self {
+            next,
+            line: Vec::new(),
+        }
     }
 
     fn read_line(&mut self, input: &mut &[u8]) -> io::Result<Next> {

@@ -20,10 +20,22 @@ pub(in crate::upstream) fn request(
     host: &HeaderValue,
     path_prefix: &str,
 ) -> Result<Vec<u8>, Status> {
-    let Outgoing { method, url, headers, body, .. } = outgoing;
+    let Outgoing {
+        method,
+        url,
+        headers,
+        body,
+        ..
+    } = outgoing;
     // Names and values of headers are checked by their types, but a router can set any path.
-    if !url.starts_with('/') || !url.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#') {
-        return Err(Status::bad_request("invalid URL: it has a character that must be escaped"));
+    if !url.starts_with('/')
+        || !url
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'#')
+    {
+        return Err(Status::bad_request(
+            "invalid URL: it has a character that must be escaped",
+        ));
     }
     let mut head = Vec::with_capacity(super::USUAL_HEAD_BYTES);
     for part in [method.as_str(), " ", path_prefix, url, " HTTP/1.1\r\n"] {
@@ -36,7 +48,9 @@ pub(in crate::upstream) fn request(
         }
     };
     write(&HOST, host);
-    length.iter().for_each(|length| write(&CONTENT_LENGTH, length));
+    length
+        .iter()
+        .for_each(|length| write(&CONTENT_LENGTH, length));
     // Only this function says where a request goes, and where it ends.
     for (name, value) in headers {
         if name != HOST && name != CONTENT_LENGTH && name != TRANSFER_ENCODING {
@@ -72,7 +86,8 @@ impl Response {
         parts.headers.reserve(parsed.headers.len() + 2);
         for field in parsed.headers {
             let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(malformed)?;
-            let value = HeaderValue::from_maybe_shared(head.slice_ref(field.value)).map_err(malformed)?;
+            let value =
+                HeaderValue::from_maybe_shared(head.slice_ref(field.value)).map_err(malformed)?;
             parts.headers.append(name, value);
         }
         let framing = match parts.status.as_u16() {
@@ -82,8 +97,13 @@ impl Response {
         let keeps_alive = parsed.version == Some(1)
             && !framing.needs_close()
             && parts.status != StatusCode::SWITCHING_PROTOCOLS
-            && !headers::tokens(&parts.headers, CONNECTION).any(|token| token.eq_ignore_ascii_case("close"));
-        Ok(Self { parts, framing, keeps_alive })
+            && !headers::tokens(&parts.headers, CONNECTION)
+                .any(|token| token.eq_ignore_ascii_case("close"));
+        Ok(Self {
+            parts,
+            framing,
+            keeps_alive,
+        })
     }
 
     /// Whether the real response is still to come.
@@ -96,11 +116,16 @@ impl Response {
 fn take_framing(headers: &mut HeaderMap) -> io::Result<Framing> {
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
     let mut lengths = headers.get_all(CONTENT_LENGTH).iter();
-    let framing = match (codings.next(), lengths.next(), codings.next().or(lengths.next())) {
+    let framing = match (
+        codings.next(),
+        lengths.next(),
+        codings.next().or(lengths.next()),
+    ) {
         (None, None, _) => Some(Framing::until_close()),
-        (Some(coding), None, None) => {
-            coding.as_bytes().eq_ignore_ascii_case(b"chunked").then(Framing::chunked)
-        }
+        (Some(coding), None, None) => coding
+            .as_bytes()
+            .eq_ignore_ascii_case(b"chunked")
+            .then(Framing::chunked),
         (None, Some(length), None) => (length.to_str().ok())
             .filter(|digits| !digits.starts_with('+'))
             .and_then(|digits| digits.parse().ok().map(Framing::of_length)),

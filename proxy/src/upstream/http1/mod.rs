@@ -1,7 +1,7 @@
 //! HTTP/1.1 for ordinary calls, whose request is in memory whole.
 //!
-//! hyper's client needs a task for each connection, and passes each chunk through a channel. This one runs
-//! in the caller's own future, and yields all the chunks that have arrived as one.
+//! hyper's client needs a task for each connection, and passes each chunk through a channel. This
+//! one runs in the caller's own future, and yields all the chunks that have arrived as one.
 
 mod framing;
 mod head;
@@ -31,8 +31,9 @@ const USUAL_HEAD_BYTES: usize = 1 << 10;
 /// A piece of a body ends with the TLS record that takes it past this.
 const PIECE_BYTES: usize = 48 << 10;
 
-/// The API server writes a list as it encodes it, a few kilobytes at a time, and waking for each of them
-/// costs several times what rewriting does. So once a body is this long, a trickle gets time to gather.
+/// The API server writes a list as it encodes it, a few kilobytes at a time, and waking for each of
+/// them costs several times what rewriting does. So once a body is this long, a trickle gets time
+/// to gather.
 const LONG_BODY_BYTES: usize = 64 << 10;
 const TRICKLE_BYTES: usize = 32 << 10;
 const REST: Duration = Duration::from_millis(1);
@@ -85,12 +86,16 @@ impl Connection {
     async fn write(&mut self, head: &[u8], body: &[u8]) -> io::Result<bool> {
         let mut request = head.chain(body);
         poll_fn(|context| {
-            if pin!(self.0.write_all_buf(&mut request)).poll(context)?.is_ready()
+            if pin!(self.0.write_all_buf(&mut request))
+                .poll(context)?
+                .is_ready()
                 && pin!(self.0.flush()).poll(context)?.is_ready()
             {
                 return Poll::Ready(Ok(true));
             }
-            Pin::new(&mut self.0).poll_fill_buf(context).map_ok(|_| false)
+            Pin::new(&mut self.0)
+                .poll_fill_buf(context)
+                .map_ok(|_| false)
         })
         .await
     }
@@ -100,7 +105,10 @@ impl Connection {
         while head.len() < MAX_HEAD_BYTES {
             let (input, known) = (self.0.fill_buf().await?, head.len());
             if input.is_empty() {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection"));
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "it closed the connection",
+                ));
             }
             head.extend_from_slice(&input[..input.len().min(USUAL_HEAD_BYTES)]);
             let length = head::length(&head, known);
@@ -149,7 +157,11 @@ impl Incoming {
         (self.may_reuse && self.has_ended()).then_some(Connection(self.io))
     }
 
-    fn poll_fill(&mut self, context: &mut Context<'_>, piece: &mut Vec<u8>) -> Poll<io::Result<()>> {
+    fn poll_fill(
+        &mut self,
+        context: &mut Context<'_>,
+        piece: &mut Vec<u8>,
+    ) -> Poll<io::Result<()>> {
         while !self.has_ended() && piece.len() < PIECE_BYTES {
             if piece.capacity() == 0 {
                 let decrypted = ready!(Pin::new(&mut self.io).poll_fill_buf(context))?.len();

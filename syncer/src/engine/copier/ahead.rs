@@ -15,13 +15,24 @@ impl<K: Kind> Copier<K> {
     /// Makes or updates the copy of an object that the virtual API server has not stored yet.
     ///
     /// `None` if the object is about to be refused anyway, as a duplicate.
-    pub(crate) async fn anticipate(&self, original: &Value, is_new: bool) -> Result<Option<Value>, Fault> {
+    pub(crate) async fn anticipate(
+        &self,
+        original: &Value,
+        is_new: bool,
+    ) -> Result<Option<Value>, Fault> {
         let key = Key::of(original);
         if is_new && self.originals.api().get(&key).await?.is_some() {
             return Ok(None);
         }
-        match self.copies.api().get(&self.context.names.host_key(&key)).await? {
-            Some(other) if !self.is_copy_of(&key, &other) => return Err(self.collision(&key, &other)),
+        match self
+            .copies
+            .api()
+            .get(&self.context.names.host_key(&key))
+            .await?
+        {
+            Some(other) if !self.is_copy_of(&key, &other) => {
+                return Err(self.collision(&key, &other));
+            }
             Some(copy) if !is_new => return self.update(original, &copy).await.map(Some),
             Some(leftover) => self.outwait(&leftover).await?,
             None => {}
@@ -29,11 +40,18 @@ impl<K: Kind> Copier<K> {
         Ok(Some(create(&self.copies, &self.new_copy(original)?).await?))
     }
 
-    /// Asks whether the host would take an update. Later admission may still refuse it, so nothing is written.
+    /// Asks whether the host would take an update. Later admission may still refuse it, so nothing
+    /// is written.
     pub(crate) async fn rehearse(&self, original: &Value) -> Result<(), Fault> {
         let key = Key::of(original);
-        let copy = self.copies.api().get(&self.context.names.host_key(&key)).await?;
-        let Some(copy) = copy.filter(|copy| self.is_copy_of(&key, copy) && self.fits(original, copy)) else {
+        let copy = self
+            .copies
+            .api()
+            .get(&self.context.names.host_key(&key))
+            .await?;
+        let Some(copy) =
+            copy.filter(|copy| self.is_copy_of(&key, copy) && self.fits(original, copy))
+        else {
             return Ok(());
         };
         let mut updated = self.updated_copy(original, &copy)?;
@@ -46,7 +64,8 @@ impl<K: Kind> Copier<K> {
     async fn outwait(&self, leftover: &Value) -> Result<(), Fault> {
         let key = Key::of(leftover);
         let gone = async {
-            self.delete_copy(leftover, "a new object takes its name").await?;
+            self.delete_copy(leftover, "a new object takes its name")
+                .await?;
             let is_same = |live: Value| live.at("metadata.uid") == leftover.at("metadata.uid");
             while self.copies.api().get(&key).await?.is_some_and(is_same) {
                 tokio::time::sleep(Duration::from_millis(200)).await;

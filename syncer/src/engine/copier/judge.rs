@@ -1,4 +1,5 @@
-//! Holds each original to the guards. This is what enforces them: the tenant can switch its own admission off.
+//! Holds each original to the guards. This is what enforces them: the tenant can switch its own
+//! admission off.
 
 use std::sync::PoisonError;
 
@@ -11,18 +12,26 @@ use crate::engine::{Fault, Kind, Treatment, warn};
 impl<K: Kind> Copier<K> {
     /// Refuses what the host's copy would gain. What it has already may stay.
     pub(super) fn judge(&self, original: &Value, copy: Option<&Value>) -> Result<(), Fault> {
-        let gained = self.context.guards(self.context.allow()).new_breaches(original, copy);
-        let mut refused =
-            gained.into_iter().filter(|breach| self.kind.treatment(original, breach) == Treatment::Refused);
-        refused.next().map_or(Ok(()), |breach| Err(Fault::Forbidden(breach)))
+        let gained = self
+            .context
+            .guards(self.context.allow())
+            .new_breaches(original, copy);
+        let mut refused = gained
+            .into_iter()
+            .filter(|breach| self.kind.treatment(original, breach) == Treatment::Refused);
+        refused
+            .next()
+            .map_or(Ok(()), |breach| Err(Fault::Forbidden(breach)))
     }
 
-    /// Tells the tenant, once, what its copy goes without, and what it keeps from before the guards.
+    /// Tells the tenant, once, what its copy goes without, and what it keeps from before the
+    /// guards.
     pub(super) async fn report(&self, original: &Value, copy: &Value) {
         let (guards, key) = (self.context.guards(self.context.allow()), Key::of(original));
         let mut breaches = guards.breaches(original);
         breaches.retain(|breach| {
-            self.kind.treatment(original, breach) != Treatment::Harmless && !self.kind.came_back(copy, breach)
+            self.kind.treatment(original, breach) != Treatment::Harmless
+                && !self.kind.came_back(copy, breach)
         });
         let known = self.remember(&key, breaches.iter().cloned().collect());
         breaches.retain(|breach| !known.contains(breach));

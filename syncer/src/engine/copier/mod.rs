@@ -39,23 +39,41 @@ pub(crate) struct Copier<K> {
 
 impl<K: Kind> Copier<K> {
     /// `make` gets the queue, so that the kind can add its own reasons to look at an object.
-    pub(crate) fn start(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> (Arc<Self>, Task) {
+    pub(crate) fn start(
+        context: &Arc<Context>,
+        make: impl FnOnce(&Queue) -> K,
+    ) -> (Arc<Self>, Task) {
         let (queue, workers) = Queue::new();
         let kind = Arc::new(make(&queue));
         let resource = kind.resource();
         let (originals, copies) = (context.originals(&resource), context.copies(&resource));
 
-        let (guard, for_links) = (Guard::new(context, &copies, &queue, kind.target_kinds()), kind.clone());
+        let (guard, for_links) = (
+            Guard::new(context, &copies, &queue, kind.target_kinds()),
+            kind.clone(),
+        );
         copies.link_by(move |copy| for_links.targets(copy));
 
         let (names, watched, for_copies) = (context.names.clone(), resource.clone(), queue.clone());
         copies.on_change(move |change| {
-            names.origin(&watched, change.object).into_iter().for_each(|key| for_copies.add(key))
+            names
+                .origin(&watched, change.object)
+                .into_iter()
+                .for_each(|key| for_copies.add(key))
         });
         originals.on_change(move |change| queue.add(change.key.clone()));
 
         let (context, (reporter, reported)) = (context.clone(), Default::default());
-        let copier = Arc::new(Self { context, kind, guard, reporter, resource, originals, copies, reported });
+        let copier = Arc::new(Self {
+            context,
+            kind,
+            guard,
+            reporter,
+            resource,
+            originals,
+            copies,
+            reported,
+        });
         (copier.clone(), super::task(workers, copier))
     }
 
@@ -76,7 +94,9 @@ impl<K: Kind> Copier<K> {
         }
         match (original.filter(|original| self.kind.wants(original)), copy) {
             (None, None) => {}
-            (None, Some(copy)) if is_awaiting_original(&copy) => return Ok(Next::After(BIRTH_LIMIT / 3)),
+            (None, Some(copy)) if is_awaiting_original(&copy) => {
+                return Ok(Next::After(BIRTH_LIMIT / 3));
+            }
             (Some(original), None) => self.provide(key, original).await?,
             (Some(original), Some(copy)) if self.fits(original, &copy) => {
                 return self.pair(original, &copy).await;
@@ -93,7 +113,9 @@ impl<K: Kind> Copier<K> {
         }
         let live = self.originals.api().get(key).await?;
         let uid = |object: Option<&Value>| object.map(|object| object["metadata"]["uid"].clone());
-        let is_needed = live.as_ref().is_some_and(|live| self.kind.wants(live) && self.fits(live, copy));
+        let is_needed = live
+            .as_ref()
+            .is_some_and(|live| self.kind.wants(live) && self.fits(live, copy));
         if is_needed || (cached.is_some() && uid(cached) != uid(live.as_ref())) {
             return Err(Fault::Behind);
         }
@@ -127,14 +149,16 @@ impl<K: Kind> Copier<K> {
         }
         match super::create(&self.copies, &copy).await {
             Ok(_) => Ok(()),
-            Err(error) if error.code() == Some(409) => match self.copies.api().get(&host_key).await? {
-                Some(other) if self.is_copy_of(key, &other) => Err(Fault::Behind),
-                Some(other) if self.kind.adopts(original, &other) => {
-                    self.update(original, &other).await.map(drop)
+            Err(error) if error.code() == Some(409) => {
+                match self.copies.api().get(&host_key).await? {
+                    Some(other) if self.is_copy_of(key, &other) => Err(Fault::Behind),
+                    Some(other) if self.kind.adopts(original, &other) => {
+                        self.update(original, &other).await.map(drop)
+                    }
+                    Some(other) => Err(self.collision(key, &other)),
+                    None => Err(error.into()),
                 }
-                Some(other) => Err(self.collision(key, &other)),
-                None => Err(error.into()),
-            },
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -153,20 +177,31 @@ impl<K: Kind> Copier<K> {
 
     async fn pair(&self, original: &Value, copy: &Value) -> Result<Next, Fault> {
         // At zero the host would forget a pod, and free its quota, while the containers still run.
-        let (asked, given) = (grace_seconds(original).map(|seconds| seconds.max(1)), grace_seconds(copy));
-        // Without a grace period only a finalizer holds the original, and then its copy should stay too.
+        let (asked, given) = (
+            grace_seconds(original).map(|seconds| seconds.max(1)),
+            grace_seconds(copy),
+        );
+        // Without a grace period only a finalizer holds the original, and then its copy should stay
+        // too.
         let is_graceful = original.has("spec.terminationGracePeriodSeconds");
         if is_graceful && asked.is_some_and(|asked| given.is_none_or(|given| asked < given)) {
-            return super::delete(&self.copies, copy, asked).await.map(|()| Next::Settled);
+            return super::delete(&self.copies, copy, asked)
+                .await
+                .map(|()| Next::Settled);
         }
         if given.is_some() && asked.is_none() && self.kind.is_irreplaceable(original) {
-            return super::delete(&self.originals, original, given).await.map(|()| Next::Settled);
+            return super::delete(&self.originals, original, given)
+                .await
+                .map(|()| Next::Settled);
         }
 
         // A change that the host refuses must not keep the status from coming back.
         let forward = self.forward(original, copy).await;
         let mut reflected = original.clone();
-        self.kind.reflect(forward.as_ref().map_or(copy, |(updated, _)| updated), &mut reflected);
+        self.kind.reflect(
+            forward.as_ref().map_or(copy, |(updated, _)| updated),
+            &mut reflected,
+        );
         let writes = self.kind.writes(original, &reflected);
         let back = super::write(&self.originals, reflected, writes).await;
         forward.and_then(|(_, next)| back.map(|_| next))
@@ -177,7 +212,11 @@ impl<K: Kind> Copier<K> {
         if copy.is_terminating() {
             return Ok((copy.clone(), Next::Settled));
         }
-        match self.guard.review(self.targets(original), self.targets(copy)).await? {
+        match self
+            .guard
+            .review(self.targets(original), self.targets(copy))
+            .await?
+        {
             Verdict::Keep(next) => {
                 let updated = self.update(original, copy).await?;
                 self.report(original, &updated).await;
@@ -200,7 +239,8 @@ impl<K: Kind> Copier<K> {
 
     fn fits(&self, original: &Value, copy: &Value) -> bool {
         let uid = copy.annotation(markers::OBJECT_UID);
-        (uid.is_empty() || uid == original.text("metadata.uid")) && !self.kind.must_replace(original, copy)
+        (uid.is_empty() || uid == original.text("metadata.uid"))
+            && !self.kind.must_replace(original, copy)
     }
 
     fn collision(&self, key: &Key, other: &Value) -> Fault {
@@ -214,7 +254,15 @@ impl<K: Kind> Reconcile for Copier<K> {
             Ok(original) => (self.sync(&key, original.as_ref()).await, original),
             Err(error) => (Err(error.into()), self.originals.get(&key)),
         };
-        self.reporter.settle(&self.context, &self.resource, &key, original.as_ref(), outcome).await
+        self.reporter
+            .settle(
+                &self.context,
+                &self.resource,
+                &key,
+                original.as_ref(),
+                outcome,
+            )
+            .await
     }
 }
 

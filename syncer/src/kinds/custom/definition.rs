@@ -14,8 +14,11 @@ use crate::{
     names::markers,
 };
 
-const DEFINITIONS: Resource =
-    Resource::cluster("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+const DEFINITIONS: Resource = Resource::cluster(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 const SERVED_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Definition {
@@ -26,22 +29,42 @@ pub(super) struct Definition {
 
 impl Definition {
     /// Without a `version`, that is the one that the host stores, or else the first that it serves.
-    pub(super) async fn read(context: &Context, name: &str, version: Option<&str>) -> Result<Self, Error> {
+    pub(super) async fn read(
+        context: &Context,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Self, Error> {
         let (key, action) = (Key::cluster(name), format!("use the host's CRD {name}"));
-        let found = context.host.api(&DEFINITIONS).get(&key).await.doing(&action)?;
+        let found = context
+            .host
+            .api(&DEFINITIONS)
+            .get(&key)
+            .await
+            .doing(&action)?;
         let spec = found.ok_or("there is none").doing(&action)?["spec"].take();
-        let served = spec.items("versions").iter().filter(|entry| entry["served"] == true);
+        let served = spec
+            .items("versions")
+            .iter()
+            .filter(|entry| entry["served"] == true);
         let fitting = served.filter(|entry| version.is_none_or(|version| entry["name"] == version));
         let chosen = fitting.min_by_key(|entry| entry["storage"] != true);
-        let chosen =
-            chosen.ok_or(format!("it does not serve {}", version.unwrap_or("any version"))).doing(action)?;
+        let chosen = chosen
+            .ok_or(format!(
+                "it does not serve {}",
+                version.unwrap_or("any version")
+            ))
+            .doing(action)?;
 
         let api_version = format!("{}/{}", spec.text("group"), chosen.text("name"));
         let [kind, plural] = ["names.kind", "names.plural"].map(|path| spec.text(path).to_owned());
-        Ok(Self { key, resource: Resource::new(api_version, kind, plural, spec["scope"] == "Namespaced") })
+        Ok(Self {
+            key,
+            resource: Resource::new(api_version, kind, plural, spec["scope"] == "Namespaced"),
+        })
     }
 
-    /// Copies it in, and waits until it is served. The task puts it back in step after a change on either side.
+    /// Copies it in, and waits until it is served. The task puts it back in step after a change on
+    /// either side.
     pub(super) async fn install(self, context: &Arc<Context>) -> Result<Task, Error> {
         let action = format!("copy the CRD {} in", self.key);
         self.copy(context).await.doing(&action)?;
@@ -58,24 +81,35 @@ impl Definition {
 
         let (queue, workers) = Queue::new();
         for side in [&context.host, &context.inner] {
-            let scope = Scope { fields: Some(format!("metadata.name={}", self.key)), ..Scope::default() };
+            let scope = Scope {
+                fields: Some(format!("metadata.name={}", self.key)),
+                ..Scope::default()
+            };
             let queue = queue.clone();
-            side.cache(&DEFINITIONS, scope).on_change(move |change| queue.add(change.key.clone()));
+            side.cache(&DEFINITIONS, scope)
+                .on_change(move |change| queue.add(change.key.clone()));
         }
-        let keeper = Keeper { context: context.clone(), definition: self, reporter: Reporter::default() };
+        let keeper = Keeper {
+            context: context.clone(),
+            definition: self,
+            reporter: Reporter::default(),
+        };
         Ok(engine::task(workers, Arc::new(keeper)))
     }
 
     /// The copy is never deleted, since the tenant's objects would go with it.
     async fn copy(&self, context: &Context) -> Result<(), Fault> {
-        let (api, unfit) = (context.inner.api(&DEFINITIONS), |why: &str| Fault::Unfit(why.into()));
+        let (api, unfit) = (context.inner.api(&DEFINITIONS), |why: &str| {
+            Fault::Unfit(why.into())
+        });
         let host = context.host.api(&DEFINITIONS).get(&self.key).await?;
         let host = host.ok_or_else(|| unfit("the host no longer has it"))?;
         let current = api.get(&self.key).await?;
         if current.as_ref().is_some_and(|current| !is_mirror(current)) {
             return Err(unfit("the virtual cluster has its own of that name"));
         }
-        api.apply(&self.translate(&host, &current.unwrap_or_default())).await?;
+        api.apply(&self.translate(&host, &current.unwrap_or_default()))
+            .await?;
         Ok(())
     }
 
@@ -85,7 +119,11 @@ impl Definition {
         spec.set("conversion", json!({"strategy": "None"}));
         // A version that was once stored must stay in the list.
         for earlier in current.items("spec.versions") {
-            if !spec.items("versions").iter().any(|version| version["name"] == earlier["name"]) {
+            if !spec
+                .items("versions")
+                .iter()
+                .any(|version| version["name"] == earlier["name"])
+            {
                 spec.push("versions", earlier.clone());
             }
         }
@@ -115,7 +153,13 @@ struct Keeper {
 
 impl Reconcile for Keeper {
     async fn reconcile(&self, key: Key) -> Next {
-        let outcome = self.definition.copy(&self.context).await.map(|()| Next::Settled);
-        self.reporter.settle(&self.context, &DEFINITIONS, &key, None, outcome).await
+        let outcome = self
+            .definition
+            .copy(&self.context)
+            .await
+            .map(|()| Next::Settled);
+        self.reporter
+            .settle(&self.context, &DEFINITIONS, &key, None, outcome)
+            .await
     }
 }

@@ -15,9 +15,11 @@ use crate::{
 
 type Translate = dyn Fn(&Names, Value) -> Result<Value, BoxError> + Send + Sync;
 
-/// A namespaced custom resource that goes to the host through a function of yours, for [`Builder::kind`](crate::Builder::kind).
+/// A namespaced custom resource that goes to the host through a function of yours, for
+/// [`Builder::kind`](crate::Builder::kind).
 ///
-/// The syncer copies the host's CRD in, names and marks each copy, keeps it in step, and brings its status back.
+/// The syncer copies the host's CRD in, names and marks each copy, keeps it in step, and brings its
+/// status back.
 #[derive(Clone)]
 pub struct CustomKind {
     crd: String,
@@ -28,15 +30,20 @@ pub struct CustomKind {
 impl CustomKind {
     /// For one version of the host's CRD of this name, such as `backups.example.com`.
     ///
-    /// `translate` gets a virtual object, and returns it as the host should have it. Its metadata and status are
-    /// ignored. It must map each name of another object with [`Names`]: nothing else keeps a tenant from naming the
-    /// host's. An error holds the object back, and shows on it as an Event.
+    /// `translate` gets a virtual object, and returns it as the host should have it. Its metadata
+    /// and status are ignored. It must map each name of another object with [`Names`]: nothing else
+    /// keeps a tenant from naming the host's. An error holds the object back, and shows on it as an
+    /// Event.
     pub fn new(
         crd: impl Into<String>,
         version: impl Into<String>,
         translate: impl Fn(&Names, Value) -> Result<Value, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        Self { crd: crd.into(), version: version.into(), translate: Arc::new(translate) }
+        Self {
+            crd: crd.into(),
+            version: version.into(),
+            translate: Arc::new(translate),
+        }
     }
 
     pub(crate) fn module(&self) -> String {
@@ -60,11 +67,24 @@ pub(crate) async fn embedded(
     let definition = Definition::read(context, &kind.crd, Some(&kind.version)).await?;
     let resource = definition.resource.clone();
     if !resource.namespaced {
-        return Err(Error::failed(format!("sync {}", kind.crd), "it is cluster-scoped"));
+        return Err(Error::failed(
+            format!("sync {}", kind.crd),
+            "it is cluster-scoped",
+        ));
     }
-    let (keeper, holdings) = (definition.install(context).await?, vec![Holding::Copies(resource.clone())]);
-    let embedded = Embedded { names: context.names.clone(), resource, translate: kind.translate.clone() };
-    Ok((vec![keeper, crate::kinds::copy(context, |_| embedded)], holdings))
+    let (keeper, holdings) = (
+        definition.install(context).await?,
+        vec![Holding::Copies(resource.clone())],
+    );
+    let embedded = Embedded {
+        names: context.names.clone(),
+        resource,
+        translate: kind.translate.clone(),
+    };
+    Ok((
+        vec![keeper, crate::kinds::copy(context, |_| embedded)],
+        holdings,
+    ))
 }
 
 struct Embedded {
@@ -80,7 +100,9 @@ impl Kind for Embedded {
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
         let translated = (self.translate)(&self.names, original.clone());
-        translated.map(|object| body_of(&object)).map_err(|error| Fault::Unfit(error.to_string()))
+        translated
+            .map(|object| body_of(&object))
+            .map_err(|error| Fault::Unfit(error.to_string()))
     }
 
     fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
@@ -89,6 +111,9 @@ impl Kind for Embedded {
     }
 
     fn reflect(&self, copy: &Value, original: &mut Value) {
-        original.set("status", status::translate(&self.names, copy, &[Key::of(original)]));
+        original.set(
+            "status",
+            status::translate(&self.names, copy, &[Key::of(original)]),
+        );
     }
 }

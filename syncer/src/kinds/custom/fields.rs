@@ -1,7 +1,8 @@
 //! The fields of a custom resource that name other objects.
 //!
-//! On the host, all virtual namespaces are one, and it holds the cluster's keys. So a name that went there as the
-//! tenant wrote it could be anybody's. A field that looks like a reference and is not in the file holds its object back.
+//! On the host, all virtual namespaces are one, and it holds the cluster's keys. So a name that
+//! went there as the tenant wrote it could be anybody's. A field that looks like a reference and is
+//! not in the file holds its object back.
 
 use kubeveil_controller::{Json, Key, Link};
 use serde_json::Value;
@@ -13,8 +14,15 @@ use crate::{
 };
 
 /// How the key of a reference ends, in lower case and without a final `name` or `s`.
-const REFERENCE_ENDINGS: [&str; 7] =
-    ["secret", "configmap", "service", "serviceaccount", "claim", "namespace", "ref"];
+const REFERENCE_ENDINGS: [&str; 7] = [
+    "secret",
+    "configmap",
+    "service",
+    "serviceaccount",
+    "claim",
+    "namespace",
+    "ref",
+];
 
 #[derive(Clone)]
 pub(super) struct Fields {
@@ -24,15 +32,25 @@ pub(super) struct Fields {
 
 impl Fields {
     pub(super) fn new(entry: &CustomResource) -> Self {
-        let plain = entry.plain_fields.iter().map(|path| path.0.clone()).collect();
-        Self { named: entry.name_fields.clone(), plain }
+        let plain = entry
+            .plain_fields
+            .iter()
+            .map(|path| path.0.clone())
+            .collect();
+        Self {
+            named: entry.name_fields.clone(),
+            plain,
+        }
     }
 
     /// What an object of either side names, in the fields that are `wanted`.
     pub(super) fn links(&self, object: &Value, wanted: impl Fn(&NameField) -> bool) -> Vec<Link> {
         let mut links = Vec::new();
         each_text(&mut body_of(object), "", "", &mut |path, kind, name| {
-            if let Some(field) = self.at(path).filter(|field| wanted(field) && !is_excepted(field, kind)) {
+            if let Some(field) = self
+                .at(path)
+                .filter(|field| wanted(field) && !is_excepted(field, kind))
+            {
                 let key = Key::new(object.text("metadata.namespace"), &*name);
                 links.push(match &field.resource {
                     Named::BuiltIn(switch) => Link::new(switch.name(), key),
@@ -47,27 +65,40 @@ impl Fields {
     pub(super) fn translate(&self, names: &Names, original: &Value) -> Result<Value, String> {
         let (namespace, mut body, mut problem) =
             (original.text("metadata.namespace"), body_of(original), None);
-        each_text(&mut body, "", "", &mut |path, kind, text| match self.at(path) {
-            Some(field) if is_excepted(field, kind) => {}
-            // Some controllers read NAMESPACE/NAME.
-            Some(_) if !text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) => {
-                problem = Some(format!("{path} must be the plain name of an object in this namespace"));
-            }
-            Some(_) => *text = names.namespaced(namespace, text),
-            None if self.is_namespace_of_name(path) && text == namespace => {
-                text.clone_from(&names.host_namespace)
-            }
-            None if self.is_namespace_of_name(path) => {
-                problem = Some(format!("{path} names another namespace, which is not supported"));
-            }
-            None if looks_like_reference(path) && !self.is_plain(path) => {
-                problem = Some(format!(
-                    "{path} may refer to an object of the host's; the syncer's configuration has it neither in \
+        each_text(
+            &mut body,
+            "",
+            "",
+            &mut |path, kind, text| match self.at(path) {
+                Some(field) if is_excepted(field, kind) => {}
+                // Some controllers read NAMESPACE/NAME.
+                Some(_)
+                    if !text
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) =>
+                {
+                    problem = Some(format!(
+                        "{path} must be the plain name of an object in this namespace"
+                    ));
+                }
+                Some(_) => *text = names.namespaced(namespace, text),
+                None if self.is_namespace_of_name(path) && text == namespace => {
+                    text.clone_from(&names.host_namespace)
+                }
+                None if self.is_namespace_of_name(path) => {
+                    problem = Some(format!(
+                        "{path} names another namespace, which is not supported"
+                    ));
+                }
+                None if looks_like_reference(path) && !self.is_plain(path) => {
+                    problem = Some(format!(
+                        "{path} may refer to an object of the host's; the syncer's configuration has it neither in \
                      nameFields nor in plainFields"
-                ));
-            }
-            None => {}
-        });
+                    ));
+                }
+                None => {}
+            },
+        );
         problem.map_or(Ok(body), Err)
     }
 
@@ -76,11 +107,15 @@ impl Fields {
     }
 
     fn is_namespace_of_name(&self, path: &str) -> bool {
-        path.strip_suffix(".namespace").is_some_and(|parent| self.at(&format!("{parent}.name")).is_some())
+        path.strip_suffix(".namespace")
+            .is_some_and(|parent| self.at(&format!("{parent}.name")).is_some())
     }
 
     fn is_plain(&self, path: &str) -> bool {
-        let mut rests = self.plain.iter().filter_map(|plain| path.strip_prefix(plain.as_str()));
+        let mut rests = self
+            .plain
+            .iter()
+            .filter_map(|plain| path.strip_prefix(plain.as_str()));
         rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 }
@@ -92,23 +127,39 @@ fn is_excepted(field: &NameField, kind: &str) -> bool {
 fn looks_like_reference(path: &str) -> bool {
     let path = path.to_ascii_lowercase().replace(['[', ']', '_', '-'], "");
     let stem = path.trim_end_matches('s');
-    let stem = stem.strip_suffix("name").unwrap_or(stem).trim_end_matches('.').trim_end_matches('s');
-    path.contains("selector") || REFERENCE_ENDINGS.iter().any(|ending| stem.ends_with(ending))
+    let stem = stem
+        .strip_suffix("name")
+        .unwrap_or(stem)
+        .trim_end_matches('.')
+        .trim_end_matches('s');
+    path.contains("selector")
+        || REFERENCE_ENDINGS
+            .iter()
+            .any(|ending| stem.ends_with(ending))
 }
 
 /// Calls `visit` with each string that is not empty, its path, and the `kind` beside it.
-fn each_text(value: &mut Value, path: &str, kind: &str, visit: &mut impl FnMut(&str, &str, &mut String)) {
+fn each_text(
+    value: &mut Value,
+    path: &str,
+    kind: &str,
+    visit: &mut impl FnMut(&str, &str, &mut String),
+) {
     match value {
         Value::String(text) if !text.is_empty() => visit(path, kind, text),
-        Value::Array(items) => {
-            items.iter_mut().for_each(|item| each_text(item, &format!("{path}[]"), kind, visit))
-        }
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| each_text(item, &format!("{path}[]"), kind, visit)),
         Value::Object(members) => {
-            let kind = members.get("kind").and_then(Value::as_str).unwrap_or_default().to_owned();
+            let kind = members
+                .get("kind")
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned();
             let dot = if path.is_empty() { "" } else { "." };
-            members
-                .iter_mut()
-                .for_each(|(key, member)| each_text(member, &format!("{path}{dot}{key}"), &kind, visit));
+            members.iter_mut().for_each(|(key, member)| {
+                each_text(member, &format!("{path}{dot}{key}"), &kind, visit)
+            });
         }
         _ => {}
     }
@@ -127,16 +178,22 @@ mod tests {
         });
         let fields = Fields::new(&serde_json::from_value(entry).unwrap());
         let original = json!({"metadata": {"namespace": "shop"}, "spec": spec});
-        fields.translate(&Names::new("vc", "team-a"), &original).map(|mut body| body["spec"].take())
+        fields
+            .translate(&Names::new("vc", "team-a"), &original)
+            .map(|mut body| body["spec"].take())
     }
 
     #[test]
     fn listed_names_are_mapped_and_the_rest_stays() {
         let spec = |name, namespace| {
-            let to = json!([{"name": name, "namespace": namespace}, {"name": "b", "kind": "Shared"}]);
+            let to =
+                json!([{"name": name, "namespace": namespace}, {"name": "b", "kind": "Shared"}]);
             json!({"to": to, "vault": {"namespace": "x"}, "dnsNames": ["a"], "commonName": "a", "secretName": ""})
         };
-        assert_eq!(translate(spec("a", "shop")), Ok(spec("a-x-shop-x-vc", "team-a")));
+        assert_eq!(
+            translate(spec("a", "shop")),
+            Ok(spec("a-x-shop-x-vc", "team-a"))
+        );
     }
 
     #[test]

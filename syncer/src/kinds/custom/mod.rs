@@ -1,4 +1,5 @@
-//! Custom resources: those that the configuration file names, and those of a program that embeds the syncer.
+//! Custom resources: those that the configuration file names, and those of a program that embeds
+//! the syncer.
 
 mod definition;
 mod embedded;
@@ -26,8 +27,18 @@ use crate::{
 
 /// The switches that the module of `entry` depends on.
 pub(crate) fn needs(entry: &CustomResource) -> Vec<Switch> {
-    let built_in = |named: &Named| if let Named::BuiltIn(switch) = named { Some(*switch) } else { None };
-    entry.name_fields.iter().filter_map(|field| built_in(&field.resource)).collect()
+    let built_in = |named: &Named| {
+        if let Named::BuiltIn(switch) = named {
+            Some(*switch)
+        } else {
+            None
+        }
+    };
+    entry
+        .name_fields
+        .iter()
+        .filter_map(|field| built_in(&field.resource))
+        .collect()
 }
 
 /// Copies the definition in, and sets the syncing of its objects up.
@@ -37,15 +48,25 @@ pub(crate) async fn configured(
 ) -> Result<(Vec<Task>, Vec<Holding>), Error> {
     let definition = Definition::read(context, &entry.crd, entry.version.as_deref()).await?;
     let resource = definition.resource.clone();
-    let problem = match (entry.direction, resource.namespaced, entry.namespace.is_some()) {
-        (Direction::ToHost, false, _) => Some("it is cluster-scoped, so it can only come from the host"),
+    let problem = match (
+        entry.direction,
+        resource.namespaced,
+        entry.namespace.is_some(),
+    ) {
+        (Direction::ToHost, false, _) => {
+            Some("it is cluster-scoped, so it can only come from the host")
+        }
         (Direction::FromHost, true, false) => {
             Some("it is namespaced, so it needs a namespace to be shown in")
         }
-        (Direction::FromHost, false, true) => Some("it is cluster-scoped, so it takes no namespace"),
+        (Direction::FromHost, false, true) => {
+            Some("it is cluster-scoped, so it takes no namespace")
+        }
         _ => None,
     };
-    problem.map_or(Ok(()), |problem| Err(Error::failed(format!("sync {}", entry.crd), problem)))?;
+    problem.map_or(Ok(()), |problem| {
+        Err(Error::failed(format!("sync {}", entry.crd), problem))
+    })?;
     let mut tasks = vec![definition.install(context).await?];
     if entry.direction == Direction::FromHost {
         tasks.push(mirror(context, entry, &resource));
@@ -56,14 +77,20 @@ pub(crate) async fn configured(
     for field in &entry.name_fields {
         target_kinds.push(match &field.resource {
             Named::BuiltIn(switch) => TargetKind::BuiltIn(*switch),
-            Named::Custom(crd) => {
-                TargetKind::Custom(crd.clone(), Definition::read(context, crd, None).await?.resource)
-            }
+            Named::Custom(crd) => TargetKind::Custom(
+                crd.clone(),
+                Definition::read(context, crd, None).await?.resource,
+            ),
         });
     }
     let (fields, mut holdings) = (Fields::new(entry), vec![Holding::Copies(resource.clone())]);
     if entry.name_fields.iter().any(|field| field.comes_back) {
-        tasks.extend(returned::start(context, &entry.module(), &resource, &fields));
+        tasks.extend(returned::start(
+            context,
+            &entry.module(),
+            &resource,
+            &fields,
+        ));
         holdings.push(Holding::Returned);
     }
     tasks.push(super::copy(context, |_| Configured {
@@ -77,18 +104,29 @@ pub(crate) async fn configured(
 
 /// Shows the host's own objects. A copy that a virtual cluster has put there is never one of them.
 fn mirror(context: &Arc<Context>, entry: &CustomResource, resource: &Resource) -> Task {
-    let chosen = entry.selector.iter().filter(|selector| !selector.trim().is_empty());
-    let labels =
-        chosen.fold(format!("!{}", markers::MANAGED_BY), |all, selector| format!("{all},{selector}"));
-    let scope = Scope { labels: Some(labels), ..context.host_scope(resource) };
+    let chosen = entry
+        .selector
+        .iter()
+        .filter(|selector| !selector.trim().is_empty());
+    let labels = chosen.fold(format!("!{}", markers::MANAGED_BY), |all, selector| {
+        format!("{all},{selector}")
+    });
+    let scope = Scope {
+        labels: Some(labels),
+        ..context.host_scope(resource)
+    };
     let host_namespace = scope.namespace.clone().unwrap_or_default();
-    let (objects, namespace) =
-        (context.host.cache(resource, scope), entry.namespace.clone().unwrap_or_default());
+    let (objects, namespace) = (
+        context.host.cache(resource, scope),
+        entry.namespace.clone().unwrap_or_default(),
+    );
     Mirror::start(context, resource, |queue| {
         let (queue, shown_in) = (queue.clone(), namespace.clone());
         objects.on_change(move |change| queue.add(Key::new(&shown_in, &change.key.name)));
         move |key: &Key| {
-            objects.get(&Key::new(&host_namespace, &key.name)).filter(|_| key.namespace == namespace)
+            objects
+                .get(&Key::new(&host_namespace, &key.name))
+                .filter(|_| key.namespace == namespace)
         }
     })
 }
@@ -114,7 +152,9 @@ impl Kind for Configured {
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        self.fields.translate(&self.names, original).map_err(Fault::Unfit)
+        self.fields
+            .translate(&self.names, original)
+            .map_err(Fault::Unfit)
     }
 
     fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {

@@ -9,18 +9,28 @@ use crate::Names;
 const GENERATION: &str = "kubeveil.dev/original-generation";
 
 pub(super) fn note_generation(original: &Value, copy: &mut Value) {
-    copy["metadata"]["annotations"][GENERATION] = original.at("metadata.generation").to_string().into();
+    copy["metadata"]["annotations"][GENERATION] =
+        original.at("metadata.generation").to_string().into();
 }
 
-/// The copy's status, with the virtual names of `keys`, and with the original's generations. `kubectl wait` reads those.
+/// The copy's status, with the virtual names of `keys`, and with the original's generations.
+/// `kubectl wait` reads those.
 pub(super) fn translate(names: &Names, copy: &Value, keys: &[Key]) -> Value {
-    let pairs: Vec<_> = keys.iter().map(|key| (names.host_key(key).name, key.name.as_str())).collect();
+    let pairs: Vec<_> = keys
+        .iter()
+        .map(|key| (names.host_key(key).name, key.name.as_str()))
+        .collect();
     let current: u64 = copy.annotation(GENERATION).parse().unwrap_or_default();
     let mut status = copy["status"].clone();
     each_leaf(&mut status, "", &mut |field, value| {
         if field == "observedGeneration" && value.is_number() {
             let is_current = value == copy.at("metadata.generation");
-            *value = if is_current { current } else { current.saturating_sub(1) }.into();
+            *value = if is_current {
+                current
+            } else {
+                current.saturating_sub(1)
+            }
+            .into();
         } else if let Some((_, name)) = pairs.iter().find(|(host, _)| value == host) {
             *value = (*name).into();
         }
@@ -30,8 +40,12 @@ pub(super) fn translate(names: &Names, copy: &Value, keys: &[Key]) -> Value {
 
 fn each_leaf(value: &mut Value, field: &str, change: &mut impl FnMut(&str, &mut Value)) {
     match value {
-        Value::Object(members) => members.iter_mut().for_each(|(key, member)| each_leaf(member, key, change)),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_leaf(item, field, change)),
+        Value::Object(members) => members
+            .iter_mut()
+            .for_each(|(key, member)| each_leaf(member, key, change)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| each_leaf(item, field, change)),
         leaf => change(field, leaf),
     }
 }

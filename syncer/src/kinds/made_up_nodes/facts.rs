@@ -27,7 +27,10 @@ pub(super) struct Knowledge {
 impl Knowledge {
     /// `shown` gets each node of which there is news.
     pub(super) fn new(context: &Context, shown: &Queue) -> Self {
-        let knowledge = Self { nodes: Arc::default(), shown: shown.clone() };
+        let knowledge = Self {
+            nodes: Arc::default(),
+            shown: shown.clone(),
+        };
         if let Some(pods) = context.host_pods() {
             let knowledge = knowledge.clone();
             pods.on_change(move |change| knowledge.learn_from(change.object));
@@ -36,11 +39,19 @@ impl Knowledge {
     }
 
     pub(super) fn of(&self, node: &Key) -> Facts {
-        self.nodes.lock().unwrap_or_else(PoisonError::into_inner).get(node).cloned().unwrap_or_default()
+        self.nodes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(node)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(super) fn forget(&self, node: &Key) {
-        self.nodes.lock().unwrap_or_else(PoisonError::into_inner).remove(node);
+        self.nodes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(node);
     }
 
     pub(super) fn change(&self, node: &Key, edit: impl FnOnce(&mut Facts)) {
@@ -59,16 +70,23 @@ impl Knowledge {
             return;
         }
         self.change(&Key::cluster(pod.text("spec.nodeName")), |facts| {
-            let all =
-                Vec::from_iter(pod.items("status.hostIPs").iter().map(|entry| entry.text("ip").to_owned()));
+            let all = Vec::from_iter(
+                pod.items("status.hostIPs")
+                    .iter()
+                    .map(|entry| entry.text("ip").to_owned()),
+            );
             if !all.is_empty() {
                 facts.addresses = all;
             }
-            // The node has what the pod asked for. From 1.35 on, the host also gives a pod its node's topology.
-            let topology =
-                pod.entries("metadata.labels").filter(|(key, _)| key.starts_with("topology.kubernetes.io/"));
+            // The node has what the pod asked for. From 1.35 on, the host also gives a pod its
+            // node's topology.
+            let topology = pod
+                .entries("metadata.labels")
+                .filter(|(key, _)| key.starts_with("topology.kubernetes.io/"));
             let labels = topology.chain(pod.entries("spec.nodeSelector"));
-            facts.labels.extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
+            facts
+                .labels
+                .extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
         });
     }
 }

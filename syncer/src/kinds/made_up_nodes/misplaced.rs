@@ -1,5 +1,5 @@
-//! A DaemonSet makes a pod for each node that it sees. Where the host's scheduler then names a taint, the stand-in
-//! gets that taint, and the pod goes.
+//! A DaemonSet makes a pod for each node that it sees. Where the host's scheduler then names a
+//! taint, the stand-in gets that taint, and the pod goes.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,11 +22,23 @@ const UNNAMED_TAINT: &str = "kubeveil.dev/host-taint";
 pub(super) fn start(context: &Arc<Context>, knowledge: &Knowledge) -> Option<Task> {
     let (copies, (queue, workers)) = (context.host_pods()?, Queue::new());
     copies.on_change(move |change| {
-        obstacle(change.object).into_iter().for_each(|_| queue.add(change.key.clone()))
+        obstacle(change.object)
+            .into_iter()
+            .for_each(|_| queue.add(change.key.clone()))
     });
     let (pods, nodes) = (context.originals(&PODS), context.originals(&NODES));
     let (context, knowledge, reporter) = (context.clone(), knowledge.clone(), Reporter::default());
-    Some(engine::task(workers, Arc::new(Misplaced { context, knowledge, reporter, copies, pods, nodes })))
+    Some(engine::task(
+        workers,
+        Arc::new(Misplaced {
+            context,
+            knowledge,
+            reporter,
+            copies,
+            pods,
+            nodes,
+        }),
+    ))
 }
 
 struct Misplaced {
@@ -40,29 +52,40 @@ struct Misplaced {
 
 impl Misplaced {
     async fn withdraw(&self, copy: &Value) -> Result<Next, Fault> {
-        let original = self.context.names.origin(&PODS, copy).and_then(|key| self.pods.get(&key));
+        let original = self
+            .context
+            .names
+            .origin(&PODS, copy)
+            .and_then(|key| self.pods.get(&key));
         let original =
             original.filter(|pod| pod.text("metadata.uid") == copy.annotation(markers::OBJECT_UID));
         let (Some(original), Some((node, taint))) = (original, obstacle(copy)) else {
             return Ok(Next::Settled);
         };
         // Its DaemonSet would make it again at once.
-        let tolerates = |toleration: &Value| ["", taint.text("key")].contains(&toleration.text("key"));
+        let tolerates =
+            |toleration: &Value| ["", taint.text("key")].contains(&toleration.text("key"));
         if original.items("spec.tolerations").iter().any(tolerates) {
             return Ok(Next::Settled);
         }
-        let Some(shown) = self.nodes.get(&node) else { return Ok(Next::Settled) };
+        let Some(shown) = self.nodes.get(&node) else {
+            return Ok(Next::Settled);
+        };
         if !shown.items("spec.taints").contains(&taint) {
             self.learn(node, taint);
             return Err(Fault::Behind);
         }
-        engine::delete(&self.pods, &original, None).await.map(|()| Next::Settled)
+        engine::delete(&self.pods, &original, None)
+            .await
+            .map(|()| Next::Settled)
     }
 
     fn learn(&self, node: Key, taint: Value) {
         let (knowledge, key) = (self.knowledge.clone(), taint.text("key").to_owned());
         let mut is_new = false;
-        knowledge.change(&node, |facts| is_new = facts.taints.insert(key.clone(), taint).is_none());
+        knowledge.change(&node, |facts| {
+            is_new = facts.taints.insert(key.clone(), taint).is_none()
+        });
         if is_new {
             tokio::spawn(async move {
                 tokio::time::sleep(TAINT_LIFETIME).await;
@@ -74,8 +97,12 @@ impl Misplaced {
 
 impl Reconcile for Misplaced {
     async fn reconcile(&self, key: Key) -> Next {
-        let outcome = self.withdraw(&self.copies.get(&key).unwrap_or_default()).await;
-        self.reporter.settle(&self.context, &PODS, &key, None, outcome).await
+        let outcome = self
+            .withdraw(&self.copies.get(&key).unwrap_or_default())
+            .await;
+        self.reporter
+            .settle(&self.context, &PODS, &key, None, outcome)
+            .await
     }
 }
 
@@ -84,14 +111,27 @@ fn obstacle(copy: &Value) -> Option<(Key, Value)> {
     if copy.annotation(markers::DAEMON_SET_POD) != "true" || copy.has("spec.nodeName") {
         return None;
     }
-    let unscheduled =
-        copy.items("status.conditions").iter().find(|condition| condition["type"] == "PodScheduled")?;
-    let named = unscheduled.text("message").split_once("untolerated taint")?.1;
-    let named = named.strip_prefix(" {").and_then(|rest| rest.split_once('}')?.0.split_once(':'));
+    let unscheduled = copy
+        .items("status.conditions")
+        .iter()
+        .find(|condition| condition["type"] == "PodScheduled")?;
+    let named = unscheduled
+        .text("message")
+        .split_once("untolerated taint")?
+        .1;
+    let named = named
+        .strip_prefix(" {")
+        .and_then(|rest| rest.split_once('}')?.0.split_once(':'));
     let (key, value) = named.unwrap_or((UNNAMED_TAINT, ""));
     let mut taint = json!({"key": key, "effect": "NoSchedule"});
-    taint.set("value", Some(value.trim()).filter(|value| !value.is_empty()));
+    taint.set(
+        "value",
+        Some(value.trim()).filter(|value| !value.is_empty()),
+    );
     let terms = copy
         .at("spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms");
-    Some((Key::cluster(terms[0]["matchFields"][0]["values"][0].as_str()?), taint))
+    Some((
+        Key::cluster(terms[0]["matchFields"][0]["values"][0].as_str()?),
+        taint,
+    ))
 }

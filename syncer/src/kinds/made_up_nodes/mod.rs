@@ -1,4 +1,5 @@
-//! A stand-in for each host node in use. The host's nodes need not be readable: their pods tell of them.
+//! A stand-in for each host node in use. The host's nodes need not be readable: their pods tell of
+//! them.
 
 mod facts;
 mod misplaced;
@@ -20,8 +21,11 @@ use crate::{
 pub(super) fn tasks(context: &Arc<Context>) -> Vec<Task> {
     let mut tasks = Vec::new();
     let mirror = Mirror::start(context, &NODES, |queue| {
-        let (users, knowledge, context) =
-            (Users::new(context, queue), Knowledge::new(context, queue), context.clone());
+        let (users, knowledge, context) = (
+            Users::new(context, queue),
+            Knowledge::new(context, queue),
+            context.clone(),
+        );
         tasks.extend(misplaced::start(&context, &knowledge));
         move |key: &Key| {
             if !users.exist(key) {
@@ -44,12 +48,20 @@ fn stand_in(context: &Context, name: &str, facts: Facts) -> Value {
         "kubernetes.io/os": "linux",
         "vcluster.loft.sh/fake-node": "true",
     });
-    for (key, value) in facts.labels.into_iter().chain(context.options.node_selector.iter().cloned()) {
+    for (key, value) in facts
+        .labels
+        .into_iter()
+        .chain(context.options.node_selector.iter().cloned())
+    {
         labels[key] = value.into();
     }
-    let internal = facts.addresses.iter().map(|address| json!({"type": "InternalIP", "address": address}));
+    let internal = facts
+        .addresses
+        .iter()
+        .map(|address| json!({"type": "InternalIP", "address": address}));
     let addresses = Vec::from_iter(internal.chain([json!({"type": "Hostname", "address": name})]));
-    let resources = json!({"cpu": "16", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"});
+    let resources =
+        json!({"cpu": "16", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"});
     let mut node = json!({
         "spec": {},
         "status": {

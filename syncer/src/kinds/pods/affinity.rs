@@ -1,4 +1,5 @@
-//! Pod affinity and topology spread. All pods share one host namespace, so namespaces become label terms.
+//! Pod affinity and topology spread. All pods share one host namespace, so namespaces become label
+//! terms.
 
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
@@ -12,12 +13,20 @@ const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut Value) {
     for sort in SORTS {
-        let Some(terms) = spec.at_mut("affinity").and_then(|affinity| affinity.at_mut(sort)) else {
+        let Some(terms) = spec
+            .at_mut("affinity")
+            .and_then(|affinity| affinity.at_mut(sort))
+        else {
             continue;
         };
-        terms.items_mut(REQUIRED).iter_mut().for_each(|term| translate_term(around, original, term));
-        let preferred =
-            terms.items_mut(PREFERRED).iter_mut().filter_map(|term| term.at_mut("podAffinityTerm"));
+        terms
+            .items_mut(REQUIRED)
+            .iter_mut()
+            .for_each(|term| translate_term(around, original, term));
+        let preferred = terms
+            .items_mut(PREFERRED)
+            .iter_mut()
+            .filter_map(|term| term.at_mut("podAffinityTerm"));
         preferred.for_each(|term| translate_term(around, original, term));
     }
     for constraint in spec.items_mut("topologySpreadConstraints") {
@@ -27,24 +36,39 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut 
 
 /// Whether a term has both a list and a selector of namespaces. One selector cannot say "either".
 pub(super) fn needs_namespaces(pod: &Value) -> bool {
-    SORTS.iter().map(|sort| &pod.at("spec.affinity")[sort]).any(|terms| {
-        let preferred = terms.items(PREFERRED).iter().map(|term| &term["podAffinityTerm"]);
-        terms
-            .items(REQUIRED)
-            .iter()
-            .chain(preferred)
-            .any(|term| term.has("namespaces") && term.has("namespaceSelector"))
-    })
+    SORTS
+        .iter()
+        .map(|sort| &pod.at("spec.affinity")[sort])
+        .any(|terms| {
+            let preferred = terms
+                .items(PREFERRED)
+                .iter()
+                .map(|term| &term["podAffinityTerm"]);
+            terms
+                .items(REQUIRED)
+                .iter()
+                .chain(preferred)
+                .any(|term| term.has("namespaces") && term.has("namespaceSelector"))
+        })
 }
 
 fn translate_term(around: &Surroundings<'_>, pod: &Value, term: &mut Value) {
     let (listed, selected) = (term.remove("namespaces"), term.remove("namespaceSelector"));
     // Without a selector a term matches no pod, on either side.
-    let Some(mut pods) = term.remove("labelSelector") else { return };
+    let Some(mut pods) = term.remove("labelSelector") else {
+        return;
+    };
 
-    // The host would look these keys up among the host pod's labels, and refuses a key that the selector has too.
+    // The host would look these keys up among the host pod's labels, and refuses a key that the
+    // selector has too.
     for (field, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
-        for key in term.remove(field).iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str) {
+        for key in term
+            .remove(field)
+            .iter()
+            .filter_map(Value::as_array)
+            .flatten()
+            .filter_map(Value::as_str)
+        {
             let value = &pod["metadata"]["labels"][key];
             let expression = json!({"key": key, "operator": operator, "values": [value]});
             if !value.is_null() && !pods.items("matchExpressions").contains(&expression) {
@@ -68,6 +92,8 @@ fn translate_term(around: &Surroundings<'_>, pod: &Value, term: &mut Value) {
             mapped
         }
         (_, Some(selected)) => around.names.selector_across(&pods, &selected),
-        (_, None) => around.names.selector(&pods, Some(pod.text("metadata.namespace"))),
+        (_, None) => around
+            .names
+            .selector(&pods, Some(pod.text("metadata.namespace"))),
     };
 }

@@ -19,25 +19,43 @@ pub(super) const DOWNWARD: [(&str, &str); 4] = [
 
 pub(super) fn translate(around: &Surroundings<'_>, spec: &mut Value) {
     spec.set("enableServiceLinks", false);
-    let mut variables =
-        service_variables("kubernetes", around.api_ip, &[json!({"name": "https", "port": 443})]);
-    for service in around.services.iter().filter(|service| !is_api_service(&Key::of(service))) {
-        let (name, ip) = (service.text("metadata.name"), service.text("spec.clusterIP"));
+    let mut variables = service_variables(
+        "kubernetes",
+        around.api_ip,
+        &[json!({"name": "https", "port": 443})],
+    );
+    for service in around
+        .services
+        .iter()
+        .filter(|service| !is_api_service(&Key::of(service)))
+    {
+        let (name, ip) = (
+            service.text("metadata.name"),
+            service.text("spec.clusterIP"),
+        );
         if !matches!(ip, "" | "None") && name != "kubernetes" {
             variables.extend(service_variables(name, ip, service.items("spec.ports")));
         }
     }
-    each_container(spec, |container| translate_container(around.names, &variables, container));
+    each_container(spec, |container| {
+        translate_container(around.names, &variables, container)
+    });
     pod::map_volume_fields(spec, |path| host_field(around.names, path));
 }
 
-pub(super) fn translate_container(names: &Names, variables: &[(String, String)], container: &mut Value) {
+pub(super) fn translate_container(
+    names: &Names,
+    variables: &[(String, String)],
+    container: &mut Value,
+) {
     pod::map_variable_fields(container, |path| host_field(names, path));
     pod::add_variables(container, variables);
 }
 
 fn host_field(names: &Names, path: &str) -> Option<String> {
-    let mut annotated = DOWNWARD.into_iter().chain([("metadata.labels", markers::POD_LABELS)]);
+    let mut annotated = DOWNWARD
+        .into_iter()
+        .chain([("metadata.labels", markers::POD_LABELS)]);
     if let Some((_, annotation)) = annotated.find(|(field, _)| *field == path) {
         return Some(format!("metadata.annotations['{annotation}']"));
     }

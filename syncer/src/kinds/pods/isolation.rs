@@ -1,6 +1,7 @@
 //! Marks the pods that a NetworkPolicy of the tenant's selects.
 //!
-//! The chart's policies let the cluster's pods talk freely. Policies only add up, so those must leave such pods out.
+//! The chart's policies let the cluster's pods talk freely. Policies only add up, so those must
+//! leave such pods out.
 
 use std::sync::Arc;
 
@@ -14,18 +15,24 @@ use crate::{
     switches::Switch,
 };
 
-const LABELS: [(&str, &str); 2] =
-    [("Ingress", "kubeveil.dev/own-ingress-policy"), ("Egress", "kubeveil.dev/own-egress-policy")];
+const LABELS: [(&str, &str); 2] = [
+    ("Ingress", "kubeveil.dev/own-ingress-policy"),
+    ("Egress", "kubeveil.dev/own-egress-policy"),
+];
 
 pub(super) struct Isolation(Option<Arc<Cache>>);
 
 impl Isolation {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
-        let policies = context.syncs(Switch::NetworkPolicies).then(|| context.originals(&NETWORK_POLICIES));
+        let policies = context
+            .syncs(Switch::NetworkPolicies)
+            .then(|| context.originals(&NETWORK_POLICIES));
         if let Some(policies) = &policies {
             let (pods, queue) = (context.originals(&PODS), queue.clone());
             policies.on_change(move |change| {
-                pods.keys_in(&change.key.namespace).into_iter().for_each(|pod| queue.add(pod))
+                pods.keys_in(&change.key.namespace)
+                    .into_iter()
+                    .for_each(|pod| queue.add(pod))
             });
         }
         Self(policies)
@@ -33,11 +40,14 @@ impl Isolation {
 
     pub(super) fn label(&self, pod: &Value, labels: &mut Value) {
         let Some(policies) = &self.0 else { return };
-        let local =
-            policies.keys_in(pod.text("metadata.namespace")).into_iter().filter_map(|key| policies.get(&key));
+        let local = policies
+            .keys_in(pod.text("metadata.namespace"))
+            .into_iter()
+            .filter_map(|key| policies.get(&key));
         for policy in local.filter(|policy| matches(policy.at("spec.podSelector"), pod)) {
-            for (_, label) in
-                LABELS.iter().filter(|entry| policy.items("spec.policyTypes").contains(&entry.0.into()))
+            for (_, label) in LABELS
+                .iter()
+                .filter(|entry| policy.items("spec.policyTypes").contains(&entry.0.into()))
             {
                 labels[label] = "true".into();
             }

@@ -49,7 +49,10 @@ impl Pods {
 
         let for_labels = queue.clone();
         namespaces.on_change(move |change| {
-            originals.keys_in(&change.key.name).into_iter().for_each(|pod| for_labels.add(pod))
+            originals
+                .keys_in(&change.key.name)
+                .into_iter()
+                .for_each(|pod| for_labels.add(pod))
         });
         // A link to itself tells a node's arrival from its heartbeats.
         nodes.link_by(|node| vec![Link::new("nodes", Key::of(node))]);
@@ -73,11 +76,19 @@ impl Pods {
     }
 
     fn surroundings(&self, pod: &Value) -> Surroundings<'_> {
-        let all = |cache: &Cache, keys: Vec<Key>| keys.iter().filter_map(|key| cache.get(key)).collect();
+        let all =
+            |cache: &Cache, keys: Vec<Key>| keys.iter().filter_map(|key| cache.get(key)).collect();
         let has_links = *pod.at("spec.enableServiceLinks") != false;
-        let services =
-            if has_links { self.services.keys_in(pod.text("metadata.namespace")) } else { Vec::new() };
-        let namespaces = if affinity::needs_namespaces(pod) { self.namespaces.keys() } else { Vec::new() };
+        let services = if has_links {
+            self.services.keys_in(pod.text("metadata.namespace"))
+        } else {
+            Vec::new()
+        };
+        let namespaces = if affinity::needs_namespaces(pod) {
+            self.namespaces.keys()
+        } else {
+            Vec::new()
+        };
         let dns = self.services.get(&Key::new("kube-system", "kube-dns"));
         let context = &self.context;
         Surroundings {
@@ -104,15 +115,33 @@ impl Kind for Pods {
     fn target_kinds(&self) -> Vec<TargetKind> {
         // Unless these two are synced, no copy names them.
         let optional = [Switch::ServiceAccounts, Switch::PriorityClasses];
-        let named = optional.into_iter().filter(|switch| self.context.syncs(*switch));
-        let always = [Switch::Secrets, Switch::ConfigMaps, Switch::Claims, Switch::Endpoints];
-        always.into_iter().chain(named).map(TargetKind::BuiltIn).collect()
+        let named = optional
+            .into_iter()
+            .filter(|switch| self.context.syncs(*switch));
+        let always = [
+            Switch::Secrets,
+            Switch::ConfigMaps,
+            Switch::Claims,
+            Switch::Endpoints,
+        ];
+        always
+            .into_iter()
+            .chain(named)
+            .map(TargetKind::BuiltIn)
+            .collect()
     }
 
     fn targets(&self, pod: &Value) -> Vec<Link> {
         let mut targets = links(&self.references, pod);
-        for volume in pod.items("spec.volumes").iter().filter(|volume| volume.has("ephemeral")) {
-            let claim = Key::new(pod.text("metadata.namespace"), spec::ephemeral_claim(pod, volume));
+        for volume in pod
+            .items("spec.volumes")
+            .iter()
+            .filter(|volume| volume.has("ephemeral"))
+        {
+            let claim = Key::new(
+                pod.text("metadata.namespace"),
+                spec::ephemeral_claim(pod, volume),
+            );
             targets.push(Link::new("persistentvolumeclaims", claim));
         }
         let class = pod.text("spec.priorityClassName");
@@ -136,15 +165,21 @@ impl Kind for Pods {
     }
 
     fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        let namespace =
-            self.namespaces.get(&Key::cluster(original.text("metadata.namespace"))).ok_or(Fault::Behind)?;
+        let namespace = self
+            .namespaces
+            .get(&Key::cluster(original.text("metadata.namespace")))
+            .ok_or(Fault::Behind)?;
         for (key, value) in namespace.entries("metadata.labels") {
             copy["metadata"]["labels"][self.context.names.namespace_label_key(key)] = value.into();
         }
-        self.isolation.label(original, &mut copy["metadata"]["labels"]);
+        self.isolation
+            .label(original, &mut copy["metadata"]["labels"]);
         // As the kubelet writes the file of labels.
         let labels: BTreeMap<_, _> = original.entries("metadata.labels").collect();
-        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}=\"{value}\"")).collect();
+        let labels: Vec<_> = labels
+            .iter()
+            .map(|(key, value)| format!("{key}=\"{value}\""))
+            .collect();
         let annotations = &mut copy["metadata"]["annotations"];
         placement::note_controller(original, annotations);
         annotations[markers::POD_LABELS] = labels.join("\n").into();
@@ -158,10 +193,18 @@ impl Kind for Pods {
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
         let [inside, outside] = [original, &*copy].map(|pod| pod.text("spec.nodeName"));
         if !inside.is_empty() && !outside.is_empty() && inside != outside {
-            return Err(Fault::Unfit(format!("it was bound to {inside}, but the host runs it on {outside}")));
+            return Err(Fault::Unfit(format!(
+                "it was bound to {inside}, but the host runs it on {outside}"
+            )));
         }
         if update::is_due(original, copy) {
-            update::merge_spec(&self.context.names, &self.references, self.context.allow(), original, copy);
+            update::merge_spec(
+                &self.context.names,
+                &self.references,
+                self.context.allow(),
+                original,
+                copy,
+            );
         }
         status::send_gate_conditions(original, copy);
         Ok(())

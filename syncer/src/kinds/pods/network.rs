@@ -10,10 +10,15 @@ use crate::engine::Fault;
 const HOST_DNS: &str = "kubeveil.dev/host-dns";
 const DOMAIN: &str = "cluster.local";
 
-/// Puts the full name first on the lines that the kubelet wrote for the pod's own addresses, of either family.
+/// Puts the full name first on the lines that the kubelet wrote for the pod's own addresses, of
+/// either family.
 const ADD_FULL_NAME: &str = r#"{ if (NF == 2 && $2 "" == host "") print $1 "\t" full "\t" host > "/kubeveil/hosts"; else print > "/kubeveil/hosts" }"#;
 
-pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut Value) -> Result<(), Fault> {
+pub(super) fn translate(
+    around: &Surroundings<'_>,
+    original: &Value,
+    spec: &mut Value,
+) -> Result<(), Fault> {
     let namespace = original.text("metadata.namespace");
     let api_names = [
         "kubernetes",
@@ -21,7 +26,10 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut 
         "kubernetes.default.svc",
         "kubernetes.default.svc.cluster.local",
     ];
-    spec.push("hostAliases", json!({"ip": around.api_ip, "hostnames": api_names}));
+    spec.push(
+        "hostAliases",
+        json!({"ip": around.api_ip, "hostnames": api_names}),
+    );
 
     let on_host_network = spec["hostNetwork"] == true;
     let policy = spec.text("dnsPolicy");
@@ -30,10 +38,16 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut 
     if uses_cluster_dns && original.annotation(HOST_DNS) != "true" {
         let missing = || {
             Fault::Unfit(
-                "the Service kube-system/kube-dns is missing; a restart of the syncer makes it".into(),
+                "the Service kube-system/kube-dns is missing; a restart of the syncer makes it"
+                    .into(),
             )
         };
-        pod::use_dns(spec, around.dns_ip.as_deref().ok_or_else(missing)?, namespace, DOMAIN);
+        pod::use_dns(
+            spec,
+            around.dns_ip.as_deref().ok_or_else(missing)?,
+            namespace,
+            DOMAIN,
+        );
     }
 
     // With it, the kubelet would build the full name from the host's namespace.
@@ -41,11 +55,14 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut 
     if on_host_network {
         return Ok(());
     }
-    let hostname =
-        spec["hostname"].as_str().map_or_else(|| as_label(original.text("metadata.name")), str::to_owned);
+    let hostname = spec["hostname"]
+        .as_str()
+        .map_or_else(|| as_label(original.text("metadata.name")), str::to_owned);
     if let Some(Value::String(subdomain)) = subdomain {
-        let (host, full) =
-            (format!("host={hostname}"), format!("full={hostname}.{subdomain}.{namespace}.svc.{DOMAIN}"));
+        let (host, full) = (
+            format!("host={hostname}"),
+            format!("full={hostname}.{subdomain}.{namespace}.svc.{DOMAIN}"),
+        );
         let command = ["awk", "-v", &host, "-v", &full, ADD_FULL_NAME, "/etc/hosts"];
         pod::replace_hosts_file(spec, around.hosts_image, &command);
     }
@@ -54,5 +71,8 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value, spec: &mut 
 }
 
 fn as_label(name: &str) -> String {
-    name[..name.floor_char_boundary(63)].replace('.', "-").trim_end_matches('-').to_owned()
+    name[..name.floor_char_boundary(63)]
+        .replace('.', "-")
+        .trim_end_matches('-')
+        .to_owned()
 }

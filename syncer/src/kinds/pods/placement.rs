@@ -7,10 +7,12 @@ use crate::names::markers;
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const EXPENDABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
-/// In the `fieldPath` of a Binding's target, which nothing else reads: the host has chosen this node.
+/// In the `fieldPath` of a Binding's target, which nothing else reads: the host has chosen this
+/// node.
 pub(crate) const CHOSEN_BY_HOST: &str = "kubeveil.dev/host";
 
-/// Those of a pod's tolerations that are allowed. One of every taint becomes one for each allowed key.
+/// Those of a pod's tolerations that are allowed. One of every taint becomes one for each allowed
+/// key.
 ///
 /// A toleration only permits, so the many charts that tolerate control-plane nodes run without it.
 pub(crate) fn tolerations(spec: &Value, allow: &Allow) -> Vec<Value> {
@@ -32,7 +34,10 @@ pub(crate) fn tolerations(spec: &Value, allow: &Allow) -> Vec<Value> {
 /// Says why a pod could never run on the nodes of `--node-selector`.
 pub(crate) fn check_selector(spec: &Value, required: &[(String, String)]) -> Result<(), String> {
     for (key, value) in required {
-        if let Some(own) = spec["nodeSelector"][key].as_str().filter(|own| own != value) {
+        if let Some(own) = spec["nodeSelector"][key]
+            .as_str()
+            .filter(|own| own != value)
+        {
             return Err(format!(
                 "the nodeSelector asks for {key}={own}, but this cluster runs only on nodes with {key}={value}"
             ));
@@ -41,14 +46,17 @@ pub(crate) fn check_selector(spec: &Value, required: &[(String, String)]) -> Res
     Ok(())
 }
 
-/// Tells the cluster autoscaler what it would conclude from the pod's controller, which the host does not have.
+/// Tells the cluster autoscaler what it would conclude from the pod's controller, which the host
+/// does not have.
 pub(super) fn note_controller(original: &Value, annotations: &mut Value) {
-    let controller =
-        original.items("metadata.ownerReferences").iter().find(|owner| owner["controller"] == true);
+    let controller = original
+        .items("metadata.ownerReferences")
+        .iter()
+        .find(|owner| owner["controller"] == true);
     let expendable = Vec::from_iter(original.annotation(EXPENDABLE_VOLUMES).split(','));
     let has_local_data = original.items("spec.volumes").iter().any(|volume| {
-        let is_local =
-            volume.has("hostPath") || (volume.has("emptyDir") && volume.text("emptyDir.medium") != "Memory");
+        let is_local = volume.has("hostPath")
+            || (volume.has("emptyDir") && volume.text("emptyDir.medium") != "Memory");
         is_local && !expendable.contains(&volume.text("name"))
     });
     match controller.map_or("", |owner| owner.text("kind")) {

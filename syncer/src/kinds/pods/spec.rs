@@ -37,7 +37,9 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<V
         }
     }
     let namespace = original.text("metadata.namespace");
-    around.references.rename(&mut copy, |_, name| around.names.namespaced(namespace, name));
+    around.references.rename(&mut copy, |_, name| {
+        around.names.namespaced(namespace, name)
+    });
 
     let spec = &mut copy["spec"];
     // A pod cannot be created with these. They follow as an update.
@@ -63,13 +65,19 @@ fn identity(around: &Surroundings<'_>, original: &Value, spec: &mut Value) -> Re
         spec.remove("serviceAccountName");
         spec.remove("serviceAccount");
     }
-    let mut sources = spec.items("volumes").iter().flat_map(|volume| volume.items("projected.sources"));
+    let mut sources = spec
+        .items("volumes")
+        .iter()
+        .flat_map(|volume| volume.items("projected.sources"));
     if sources.any(|source| source.has("podCertificate") || source.has("clusterTrustBundle")) {
         return Err(Fault::Unfit(
             "podCertificate and clusterTrustBundle volumes would come from the host".into(),
         ));
     }
-    tokens::mount(&around.names.token_secret(original.text("metadata.uid")), spec);
+    tokens::mount(
+        &around.names.token_secret(original.text("metadata.uid")),
+        spec,
+    );
     Ok(())
 }
 
@@ -80,9 +88,15 @@ fn scheduling(around: &Surroundings<'_>, spec: &mut Value) {
     }
     let class = spec.remove("priorityClassName");
     let class = class.as_ref().and_then(Value::as_str).and_then(|name| {
-        let is_hosts = around.allow.priority_classes.iter().any(|allowed| allowed == name);
+        let is_hosts = around
+            .allow
+            .priority_classes
+            .iter()
+            .any(|allowed| allowed == name);
         let is_own = around.maps_priorities && !is_system_priority(name);
-        is_hosts.then(|| name.to_owned()).or_else(|| is_own.then(|| around.names.cluster_scoped(name)))
+        is_hosts
+            .then(|| name.to_owned())
+            .or_else(|| is_own.then(|| around.names.cluster_scoped(name)))
     });
     spec.set("priorityClassName", class);
     spec.set("tolerations", placement::tolerations(spec, around.allow));

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use kubeveil_controller::pod::HOSTS_CONTAINER;
 
-/// Conditions that the kubelet removes again. Any other that only the virtual pod has was set there, and stays.
+/// Conditions that the kubelet removes again. Any other that only the virtual pod has was set
+/// there, and stays.
 const PASSING_CONDITIONS: [&str; 2] = ["PodResizePending", "PodResizeInProgress"];
 
 const CONTAINERS: [(&str, &str); 3] = [
@@ -23,7 +24,9 @@ pub(super) fn reflect(copy: &Value, original: &mut Value) {
     for (declared, list) in CONTAINERS {
         // Neither our own container shows, nor one that the host has injected.
         let declared = original["spec"].items(declared);
-        status.retain(list, |container| declared.iter().any(|own| own["name"] == container["name"]));
+        status.retain(list, |container| {
+            declared.iter().any(|own| own["name"] == container["name"])
+        });
         for container in status.items_mut(list) {
             container.retain("volumeMounts", |mount| mount["name"] != HOSTS_CONTAINER);
         }
@@ -39,9 +42,17 @@ pub(super) fn reflect(copy: &Value, original: &mut Value) {
         }
     }
     for own in original.items("status.conditions") {
-        match status.items_mut("conditions").iter_mut().find(|condition| condition["type"] == own["type"]) {
-            Some(theirs) if is_gate(original, own) && prevails(own, theirs) => *theirs = own.clone(),
-            None if !PASSING_CONDITIONS.contains(&own.text("type")) && own["reason"] != "SchedulingGated" => {
+        match status
+            .items_mut("conditions")
+            .iter_mut()
+            .find(|condition| condition["type"] == own["type"])
+        {
+            Some(theirs) if is_gate(original, own) && prevails(own, theirs) => {
+                *theirs = own.clone()
+            }
+            None if !PASSING_CONDITIONS.contains(&own.text("type"))
+                && own["reason"] != "SchedulingGated" =>
+            {
                 status.push("conditions", own.clone());
             }
             _ => {}
@@ -50,9 +61,14 @@ pub(super) fn reflect(copy: &Value, original: &mut Value) {
     original["status"] = status;
 }
 
-/// The host's kubelet decides readiness, so it must see what controllers in the virtual cluster say.
+/// The host's kubelet decides readiness, so it must see what controllers in the virtual cluster
+/// say.
 pub(super) fn send_gate_conditions(original: &Value, copy: &mut Value) {
-    for own in original.items("status.conditions").iter().filter(|condition| is_gate(original, condition)) {
+    for own in original
+        .items("status.conditions")
+        .iter()
+        .filter(|condition| is_gate(original, condition))
+    {
         match copy
             .items_mut("status.conditions")
             .iter_mut()
@@ -69,16 +85,20 @@ pub(super) fn send_gate_conditions(original: &Value, copy: &mut Value) {
 
 /// Whether the status shows that a host pod has existed.
 pub(super) fn was_on_host(original: &Value) -> bool {
-    let is_from_host =
-        |condition: &Value| condition["type"] == "PodScheduled" && condition["reason"] != "SchedulingGated";
+    let is_from_host = |condition: &Value| {
+        condition["type"] == "PodScheduled" && condition["reason"] != "SchedulingGated"
+    };
     original.has("status.startTime") || original.items("status.conditions").iter().any(is_from_host)
 }
 
 fn is_gate(pod: &Value, condition: &Value) -> bool {
-    pod.items("spec.readinessGates").iter().any(|gate| gate["conditionType"] == condition["type"])
+    pod.items("spec.readinessGates")
+        .iter()
+        .any(|gate| gate["conditionType"] == condition["type"])
 }
 
 /// A controller on either side may serve a gate, so the later word counts.
 fn prevails(own: &Value, theirs: &Value) -> bool {
-    !own.has("lastTransitionTime") || own.text("lastTransitionTime") >= theirs.text("lastTransitionTime")
+    !own.has("lastTransitionTime")
+        || own.text("lastTransitionTime") >= theirs.text("lastTransitionTime")
 }

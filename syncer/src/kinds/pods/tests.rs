@@ -14,7 +14,10 @@ fn pod(spec: Value) -> Value {
         "metadata": {"namespace": "shop", "name": "web.1", "uid": "u1", "labels": {"release": "one"}},
         "spec": {"dnsPolicy": "ClusterFirst", "containers": [{"name": "app", "image": "app:1"}]},
     });
-    pod["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+    pod["spec"]
+        .as_object_mut()
+        .unwrap()
+        .extend(spec.as_object().unwrap().clone());
     pod
 }
 
@@ -43,8 +46,12 @@ fn translate(spec: Value) -> Value {
 
 #[test]
 fn fields_of_newer_versions_survive() {
-    let spec = translate(json!({"future": {"a": 1}, "containers": [{"name": "app", "later": [true]}]}));
-    assert_eq!((&spec["future"], &spec["containers"][0]["later"]), (&json!({"a": 1}), &json!([true])));
+    let spec =
+        translate(json!({"future": {"a": 1}, "containers": [{"name": "app", "later": [true]}]}));
+    assert_eq!(
+        (&spec["future"], &spec["containers"][0]["later"]),
+        (&json!({"a": 1}), &json!([true]))
+    );
 }
 
 #[test]
@@ -54,14 +61,18 @@ fn nothing_of_the_hosts_identity_is_mounted() {
         json!({"serviceAccountName": "admin", "volumes": [{"name": "t", "projected": {"sources": [token]}}]}),
     );
     assert_eq!(
-        (&spec["automountServiceAccountToken"], &spec["serviceAccountName"]),
+        (
+            &spec["automountServiceAccountToken"],
+            &spec["serviceAccountName"]
+        ),
         (&json!(false), &Value::Null)
     );
     assert_eq!(
         spec["volumes"][0]["projected"]["sources"],
         json!([{"secret": {"name": "token-u1-x-vc", "items": [{"key": "token-0", "path": "token"}]}}])
     );
-    let certificate = json!({"volumes": [{"name": "c", "projected": {"sources": [{"podCertificate": {}}]}}]});
+    let certificate =
+        json!({"volumes": [{"name": "c", "projected": {"sources": [{"podCertificate": {}}]}}]});
     assert!(try_translate(&pod(certificate)).is_err());
 }
 
@@ -82,14 +93,23 @@ fn service_variables_come_first_and_never_replace_the_pods_own() {
     );
     let env = spec["containers"][0].items("env");
     let values = |name: &str| {
-        env.iter().filter(|var| var["name"] == name).map(|var| var.text("value")).collect::<Vec<_>>()
+        env.iter()
+            .filter(|var| var["name"] == name)
+            .map(|var| var.text("value"))
+            .collect::<Vec<_>>()
     };
-    assert_eq!(env[0], json!({"name": "KUBERNETES_SERVICE_HOST", "value": "10.96.0.7"}));
+    assert_eq!(
+        env[0],
+        json!({"name": "KUBERNETES_SERVICE_HOST", "value": "10.96.0.7"})
+    );
     assert_eq!(values("MY_DB_PORT"), ["own"]);
     assert_eq!(values("MY_DB_PORT_5432_TCP"), ["tcp://[fd00::9]:5432"]);
     assert_eq!(values("MY_DB_SERVICE_PORT_SQL"), ["5432"]);
     let path = format!("metadata.labels['{}']", names().label_key("release"));
-    assert_eq!(env.last().unwrap().text("valueFrom.fieldRef.fieldPath"), path);
+    assert_eq!(
+        env.last().unwrap().text("valueFrom.fieldRef.fieldPath"),
+        path
+    );
 }
 
 #[test]
@@ -103,7 +123,11 @@ fn the_pods_own_dns_options_are_kept() {
         "options": [{"name": "ndots", "value": "2"}],
     });
     assert_eq!(
-        (spec.text("dnsPolicy"), &spec["dnsConfig"], spec.text("hostname")),
+        (
+            spec.text("dnsPolicy"),
+            &spec["dnsConfig"],
+            spec.text("hostname")
+        ),
         ("None", &expected, "web-1")
     );
     assert!(!translate(json!({"dnsPolicy": "Default"})).has("dnsConfig"));
@@ -116,7 +140,8 @@ fn namespaces_in_affinity_become_label_terms() {
         let spec = translate(
             json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
         );
-        let term = &spec.items("affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution")[0];
+        let term =
+            &spec.items("affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution")[0];
         assert_eq!(term.as_object().unwrap().len(), 1, "{term}");
         term["labelSelector"].clone()
     };
@@ -146,7 +171,13 @@ fn only_the_tenants_own_scheduling_gates_are_lifted() {
     update::remember_gates(&original, &mut copy);
     copy.push("spec.schedulingGates", json!({"name": "hosts"}));
     original.remove("spec.schedulingGates");
-    update::merge_spec(&names(), &References::of("pods"), &Default::default(), &original, &mut copy);
+    update::merge_spec(
+        &names(),
+        &References::of("pods"),
+        &Default::default(),
+        &original,
+        &mut copy,
+    );
     assert_eq!(copy["spec"]["schedulingGates"], json!([{"name": "hosts"}]));
 }
 
@@ -158,8 +189,7 @@ fn the_hosts_container_never_shows_in_the_status() {
         "initContainerStatuses": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}]}],
     }});
     let spec = json!({"initContainers": [{"name": "setup"}]});
-    let mut original =
-        json!({"spec": spec, "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
+    let mut original = json!({"spec": spec, "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
     status::reflect(&copy, &mut original);
     let expected = json!({
         "qosClass": "BestEffort",
@@ -175,7 +205,16 @@ fn an_ephemeral_container_that_came_before_the_copy_follows_it() {
     let mut copy = try_translate(&original).unwrap();
     copy["metadata"]["annotations"][update::SPEC_DIGEST] = update::spec_digest(&original).into();
     assert!(update::is_due(&original, &copy));
-    update::merge_spec(&names(), &References::of("pods"), &Default::default(), &original, &mut copy);
+    update::merge_spec(
+        &names(),
+        &References::of("pods"),
+        &Default::default(),
+        &original,
+        &mut copy,
+    );
     assert!(!update::is_due(&original, &copy));
-    assert_eq!(copy["spec"]["ephemeralContainers"][0]["env"][0]["value"], "10.96.0.7");
+    assert_eq!(
+        copy["spec"]["ephemeralContainers"][0]["env"][0]["value"],
+        "10.96.0.7"
+    );
 }

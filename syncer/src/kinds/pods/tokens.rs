@@ -1,4 +1,5 @@
-//! Service-account tokens. Each pod's come from the virtual API, live in one host Secret, and are renewed there.
+//! Service-account tokens. Each pod's come from the virtual API, live in one host Secret, and are
+//! renewed there.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,12 +23,19 @@ const REFRESH_AT: &str = "kubeveil.dev/refresh-at";
 /// Timers stand still while a machine sleeps, so a long wait is cut into pieces.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-/// Replaces each token projection with a key of the Secret. The keys count the projections, in order.
+/// Replaces each token projection with a key of the Secret. The keys count the projections, in
+/// order.
 pub(super) fn mount(secret: &str, spec: &mut Value) {
-    let sources =
-        spec.items_mut("volumes").iter_mut().flat_map(|volume| volume.items_mut("projected.sources"));
-    for (index, source) in sources.filter(|source| source.has("serviceAccountToken")).enumerate() {
-        let item = json!({"key": format!("token-{index}"), "path": source.at("serviceAccountToken.path")});
+    let sources = spec
+        .items_mut("volumes")
+        .iter_mut()
+        .flat_map(|volume| volume.items_mut("projected.sources"));
+    for (index, source) in sources
+        .filter(|source| source.has("serviceAccountToken"))
+        .enumerate()
+    {
+        let item =
+            json!({"key": format!("token-{index}"), "path": source.at("serviceAccountToken.path")});
         *source = json!({"secret": {"name": secret, "items": [item]}});
     }
 }
@@ -42,11 +50,16 @@ pub(crate) fn start(context: &Arc<Context>) -> Task {
     let names = context.names.clone();
     host_pods.link_by(move |pod| {
         let secret = names.token_secret(pod.annotation(markers::OBJECT_UID));
-        let mut sources =
-            pod.items("spec.volumes").iter().flat_map(|volume| volume.items("projected.sources"));
-        let is_mounted =
-            sources.any(|source| source.text("secret.name") == secret) && names.origin(&PODS, pod).is_some();
-        is_mounted.then(|| Link::new("tokens", names.on_host(secret))).into_iter().collect()
+        let mut sources = pod
+            .items("spec.volumes")
+            .iter()
+            .flat_map(|volume| volume.items("projected.sources"));
+        let is_mounted = sources.any(|source| source.text("secret.name") == secret)
+            && names.origin(&PODS, pod).is_some();
+        is_mounted
+            .then(|| Link::new("tokens", names.on_host(secret)))
+            .into_iter()
+            .collect()
     });
     follow_links(&host_pods, "tokens", &queue);
     secrets.on_change(move |change| {
@@ -83,10 +96,17 @@ impl Tokens {
     }
 
     async fn collect(&self, secret: Option<Value>) -> Result<Next, Fault> {
-        let Some(secret) = secret.filter(|secret| is_token_secret(&self.context.names, secret)) else {
+        let Some(secret) = secret.filter(|secret| is_token_secret(&self.context.names, secret))
+        else {
             return Ok(Next::Settled);
         };
-        if let Some(deleted) = self.context.host.api(&SECRETS).delete(&secret, None).await? {
+        if let Some(deleted) = self
+            .context
+            .host
+            .api(&SECRETS)
+            .delete(&secret, None)
+            .await?
+        {
             self.secrets.catch_up(&deleted).await;
         }
         Ok(Next::Settled)
@@ -103,25 +123,44 @@ impl Tokens {
                 "ownerReferences": self.context.anchor.owner_references(),
             }})
         });
-        let account = Key::new(pod.text("metadata.namespace"), pod.text("spec.serviceAccountName"));
-        let sources = pod.items("spec.volumes").iter().flat_map(|volume| volume.items("projected.sources"));
+        let account = Key::new(
+            pod.text("metadata.namespace"),
+            pod.text("spec.serviceAccountName"),
+        );
+        let sources = pod
+            .items("spec.volumes")
+            .iter()
+            .flat_map(|volume| volume.items("projected.sources"));
         let mut refresh_at = Timestamp::MAX;
-        for (index, wanted) in sources.filter_map(|source| source.get("serviceAccountToken")).enumerate() {
+        for (index, wanted) in sources
+            .filter_map(|source| source.get("serviceAccountToken"))
+            .enumerate()
+        {
             let answer = self
                 .context
                 .inner
                 .api(&SERVICE_ACCOUNTS)
                 .post(&account, "token", &token_request(pod, wanted))
                 .await?;
-            secret["data"][format!("token-{index}")] = STANDARD.encode(answer.text("status.token")).into();
+            secret["data"][format!("token-{index}")] =
+                STANDARD.encode(answer.text("status.token")).into();
             // The last third is for the kubelet, which takes a minute or so to notice.
-            let expiry: Timestamp = answer.text("status.expirationTimestamp").parse().unwrap_or(now);
-            refresh_at = refresh_at
-                .min(now + (expiry.duration_since(now) * 2 / 3).unsigned_abs().max(Duration::from_secs(10)));
+            let expiry: Timestamp = answer
+                .text("status.expirationTimestamp")
+                .parse()
+                .unwrap_or(now);
+            refresh_at = refresh_at.min(
+                now + (expiry.duration_since(now) * 2 / 3)
+                    .unsigned_abs()
+                    .max(Duration::from_secs(10)),
+            );
         }
-        secret["metadata"]["annotations"][REFRESH_AT] = refresh_at.strftime("%FT%TZ").to_string().into();
+        secret["metadata"]["annotations"][REFRESH_AT] =
+            refresh_at.strftime("%FT%TZ").to_string().into();
         // Past the hooks: tokens are not for plugins to see.
-        self.secrets.catch_up(&self.context.host.api(&SECRETS).save(&secret).await?).await;
+        self.secrets
+            .catch_up(&self.context.host.api(&SECRETS).save(&secret).await?)
+            .await;
         Ok(Next::Settled)
     }
 }
@@ -129,19 +168,32 @@ impl Tokens {
 impl Reconcile for Tokens {
     async fn reconcile(&self, key: Key) -> Next {
         let secret = self.secrets.get(&key);
-        let Some(host_pod) = self.host_pods.first_linking(&Link::new("tokens", key.clone())) else {
+        let Some(host_pod) = self
+            .host_pods
+            .first_linking(&Link::new("tokens", key.clone()))
+        else {
             let outcome = self.collect(secret).await;
-            return self.reporter.settle(&self.context, &SECRETS, &key, None, outcome).await;
+            return self
+                .reporter
+                .settle(&self.context, &SECRETS, &key, None, outcome)
+                .await;
         };
-        let due = secret.as_ref().and_then(|secret| secret.annotation(REFRESH_AT).parse::<Timestamp>().ok());
-        if let Some(wait) =
-            due.map(|due| due.duration_since(Timestamp::now())).filter(|wait| wait.is_positive())
+        let due = secret
+            .as_ref()
+            .and_then(|secret| secret.annotation(REFRESH_AT).parse::<Timestamp>().ok());
+        if let Some(wait) = due
+            .map(|due| due.duration_since(Timestamp::now()))
+            .filter(|wait| wait.is_positive())
         {
             return Next::After(wait.unsigned_abs().min(LONGEST_WAIT));
         }
-        let Some(pod) = self.original(&host_pod) else { return Next::Settled };
+        let Some(pod) = self.original(&host_pod) else {
+            return Next::Settled;
+        };
         let outcome = self.issue(&key, &pod, secret).await;
-        self.reporter.settle(&self.context, &SECRETS, &key, Some(&pod), outcome).await
+        self.reporter
+            .settle(&self.context, &SECRETS, &key, Some(&pod), outcome)
+            .await
     }
 }
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::{environment::translate_container, placement};
 use crate::{Names, engine::Write, names::digest};
 
-/// Of the virtual spec that was last sent. While it is the same, what the host's admission changed is left alone.
+/// Of the virtual spec that was last sent. While it is the same, what the host's admission changed
+/// is left alone.
 pub(super) const SPEC_DIGEST: &str = "kubeveil.dev/spec-digest";
 /// The scheduling gates that came from the tenant. Any other is the host's to lift.
 const OWN_GATES: &str = "kubeveil.dev/scheduling-gates";
@@ -18,11 +19,17 @@ const STARTED_WITH: [&str; 2] = ["initContainers", "containers"];
 pub(super) fn spec_digest(pod: &Value) -> String {
     let spec = &pod["spec"];
     let containers = STARTED_WITH.iter().flat_map(|list| spec.items(list));
-    let mut parts: Vec<_> =
-        containers.flat_map(|container| [&container["image"], &container["resources"]]).collect();
+    let mut parts: Vec<_> = containers
+        .flat_map(|container| [&container["image"], &container["resources"]])
+        .collect();
     parts.extend(
-        ["activeDeadlineSeconds", "tolerations", "schedulingGates", "ephemeralContainers"]
-            .map(|field| &spec[field]),
+        [
+            "activeDeadlineSeconds",
+            "tolerations",
+            "schedulingGates",
+            "ephemeralContainers",
+        ]
+        .map(|field| &spec[field]),
     );
     parts.extend([&spec["nodeSelector"], spec.at(NODE_AFFINITY)]);
     digest(&serde_json::to_string(&parts).unwrap_or_default())
@@ -36,7 +43,11 @@ pub(super) fn is_due(original: &Value, copy: &Value) -> bool {
 }
 
 pub(super) fn remember_gates(original: &Value, copy: &mut Value) {
-    let gates: Vec<_> = original.items("spec.schedulingGates").iter().map(|gate| gate.text("name")).collect();
+    let gates: Vec<_> = original
+        .items("spec.schedulingGates")
+        .iter()
+        .map(|gate| gate.text("name"))
+        .collect();
     if !gates.is_empty() {
         copy["metadata"]["annotations"][OWN_GATES] = gates.join("\n").into();
     }
@@ -53,7 +64,9 @@ pub(super) fn merge_spec(
     let (wanted, spec) = (&original["spec"], &mut copy["spec"]);
     for list in STARTED_WITH {
         for container in spec.items_mut(list) {
-            let Some(wanted) = named(wanted.items(list), container) else { continue };
+            let Some(wanted) = named(wanted.items(list), container) else {
+                continue;
+            };
             container["image"] = wanted["image"].clone();
             for bound in ["requests", "limits"] {
                 for (resource, amount) in wanted["resources"].entries(bound) {
@@ -63,11 +76,16 @@ pub(super) fn merge_spec(
         }
     }
     if wanted.has("activeDeadlineSeconds") {
-        spec.set("activeDeadlineSeconds", wanted["activeDeadlineSeconds"].clone());
+        spec.set(
+            "activeDeadlineSeconds",
+            wanted["activeDeadlineSeconds"].clone(),
+        );
     }
     for toleration in &placement::tolerations(wanted, allow) {
         let is_same = |other: &&mut Value| {
-            ["key", "operator", "value", "effect"].iter().all(|field| other[field] == toleration[field])
+            ["key", "operator", "value", "effect"]
+                .iter()
+                .all(|field| other[field] == toleration[field])
         };
         match spec.items_mut("tolerations").iter_mut().find(is_same) {
             Some(existing) => *existing = toleration.clone(),
@@ -88,14 +106,23 @@ pub(super) fn merge_spec(
         }
     }
     spec.retain("schedulingGates", |gate| {
-        wanted.items("schedulingGates").contains(gate) || !own_gates.lines().any(|own| gate["name"] == own)
+        wanted.items("schedulingGates").contains(gate)
+            || !own_gates.lines().any(|own| gate["name"] == own)
     });
     add_ephemeral_containers(names, references, original, spec);
 }
 
-fn add_ephemeral_containers(names: &Names, references: &References, original: &Value, spec: &mut Value) {
-    let mut renamed = json!({"spec": {"ephemeralContainers": original.at("spec.ephemeralContainers")}});
-    references.rename(&mut renamed, |_, name| names.namespaced(original.text("metadata.namespace"), name));
+fn add_ephemeral_containers(
+    names: &Names,
+    references: &References,
+    original: &Value,
+    spec: &mut Value,
+) {
+    let mut renamed =
+        json!({"spec": {"ephemeralContainers": original.at("spec.ephemeralContainers")}});
+    references.rename(&mut renamed, |_, name| {
+        names.namespaced(original.text("metadata.namespace"), name)
+    });
     // Or the kubelet would point them at the host's API server.
     let variables: Vec<_> = (spec["containers"][0].items("env").iter())
         .filter(|variable| {
@@ -103,7 +130,12 @@ fn add_ephemeral_containers(names: &Names, references: &References, original: &V
                 .iter()
                 .any(|prefix| variable.text("name").starts_with(prefix))
         })
-        .map(|variable| (variable.text("name").to_owned(), variable.text("value").to_owned()))
+        .map(|variable| {
+            (
+                variable.text("name").to_owned(),
+                variable.text("value").to_owned(),
+            )
+        })
         .collect();
     for container in renamed.items_mut("spec.ephemeralContainers") {
         if named(spec.items("ephemeralContainers"), container).is_none() {
@@ -114,7 +146,9 @@ fn add_ephemeral_containers(names: &Names, references: &References, original: &V
 }
 
 fn named<'a>(containers: &'a [Value], like: &Value) -> Option<&'a Value> {
-    containers.iter().find(|container| container["name"] == like["name"])
+    containers
+        .iter()
+        .find(|container| container["name"] == like["name"])
 }
 
 /// The subresources go first: the update of the object itself records the new digest.
@@ -123,8 +157,12 @@ pub(super) fn writes(before: &Value, after: &Value) -> Vec<Write> {
     if before.at("spec.ephemeralContainers") != after.at("spec.ephemeralContainers") {
         writes.push(Write::Subresource("ephemeralcontainers"));
     }
-    let mut pairs =
-        STARTED_WITH.iter().flat_map(|list| before["spec"].items(list).iter().zip(after["spec"].items(list)));
+    let mut pairs = STARTED_WITH.iter().flat_map(|list| {
+        before["spec"]
+            .items(list)
+            .iter()
+            .zip(after["spec"].items(list))
+    });
     if pairs.any(|(before, after)| before["resources"] != after["resources"]) {
         writes.push(Write::Subresource("resize"));
     }

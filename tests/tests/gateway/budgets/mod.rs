@@ -1,4 +1,5 @@
-//! A tenant at the end of its budgets is refused, and its neighbour is served. `load greedy` measures the same.
+//! A tenant at the end of its budgets is refused, and its neighbour is served. `load greedy`
+//! measures the same.
 
 mod host;
 mod log;

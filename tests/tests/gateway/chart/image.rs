@@ -1,4 +1,5 @@
-//! `deploy/build-image`, around the program under test. The test with a kubelet runs the real image.
+//! `deploy/build-image`, around the program under test. The test with a kubelet runs the real
+//! image.
 
 use std::{fs, process::Command};
 
@@ -12,20 +13,33 @@ fn build_image() -> Command {
 fn the_archive_is_reproducible_and_has_no_root_user_and_no_shell() {
     let (work, program) = (folder("image with spaces"), tools::under_test("kubeveil"));
     let archives = ["first.tar", "second.tar"].map(|name| {
-        run(build_image().current_dir(&work).arg("--binary").arg(program.get_program()).arg(name)).ok();
+        run(build_image()
+            .current_dir(&work)
+            .arg("--binary")
+            .arg(program.get_program())
+            .arg(name))
+        .ok();
         fs::read(work.join(name)).unwrap()
     });
     assert!(archives[0] == archives[1]);
 
-    let tar = |arguments: [&str; 2]| run(Command::new("tar").current_dir(&work).args(arguments)).ok();
-    let read = |file: &str| serde_json::from_slice::<Value>(&fs::read(work.join(file)).unwrap()).unwrap();
+    let tar =
+        |arguments: [&str; 2]| run(Command::new("tar").current_dir(&work).args(arguments)).ok();
+    let read =
+        |file: &str| serde_json::from_slice::<Value>(&fs::read(work.join(file)).unwrap()).unwrap();
     tar(["-xf", "first.tar"]);
     let image = read("manifest.json")[0].take();
     assert_eq!(image["RepoTags"][0], "kubeveil:dev");
-    assert_eq!(read(image["Config"].as_str().unwrap())["config"]["User"], "65532:65532");
+    assert_eq!(
+        read(image["Config"].as_str().unwrap())["config"]["User"],
+        "65532:65532"
+    );
     let files = tar(["-tf", image["Layers"][0].as_str().unwrap()]);
     assert_eq!(
-        files.lines().filter(|file| file.contains("bin/")).collect::<Vec<_>>(),
+        files
+            .lines()
+            .filter(|file| file.contains("bin/"))
+            .collect::<Vec<_>>(),
         ["usr/bin/", "usr/bin/kubeveil"]
     );
     assert!(files.contains("etc/ssl/certs/ca-certificates.crt"));

@@ -3,25 +3,36 @@
 mod image;
 mod values;
 
-use kubeveil_tests::{Client, Host, Output, PATIENCE, Release, Value, eventually, json, run, tools};
+use kubeveil_tests::{
+    Client, Host, Output, PATIENCE, Release, Value, eventually, json, run, tools,
+};
 
 const KEPT: &str = "/api/v1/namespaces/default/configmaps/kept";
 
 /// Runs `kubeveil` as the host's admin.
 fn kubeveil(host: &Client, arguments: &str) -> String {
-    run(tools::under_test("kubeveil").env("KUBECONFIG", host.kubeconfig()).args(arguments.split(' '))).ok()
+    run(tools::under_test("kubeveil")
+        .env("KUBECONFIG", host.kubeconfig())
+        .args(arguments.split(' ')))
+    .ok()
 }
 
 /// The admin of a tenant that is ready, or soon will be.
 pub(crate) fn admin_of(host: &Client, tenant: &str, url: &str) -> Client {
-    host.kubectl(&format!("wait --for=condition=Ready tenant/{tenant} --timeout=170s")).ok();
-    let admin = Client::from_kubeconfig(&kubeveil(host, &format!("kubeconfig {tenant} --server {url}")));
+    host.kubectl(&format!(
+        "wait --for=condition=Ready tenant/{tenant} --timeout=170s"
+    ))
+    .ok();
+    let admin = Client::from_kubeconfig(&kubeveil(
+        host,
+        &format!("kubeconfig {tenant} --server {url}"),
+    ));
     admin.wait_for_namespace("default");
     admin
 }
 
-/// `acme` is among the installed values, and `values` are the same without it. `serve` starts the release's
-/// containers or waits for them, and returns their URL with what keeps them running.
+/// `acme` is among the installed values, and `values` are the same without it. `serve` starts the
+/// release's containers or waits for them, and returns their URL with what keeps them running.
 pub(crate) fn data_outlives_the_release<T>(
     host: &Client,
     (release, mut values): (&Release, Value),
@@ -31,14 +42,17 @@ pub(crate) fn data_outlives_the_release<T>(
     kubeveil(host, "tenant create by-hand");
     let admins = ["acme", "by-hand"].map(|tenant| admin_of(host, tenant, &url));
     for admin in &admins {
-        admin.kubectl("create configmap kept --from-literal=a=b").ok();
+        admin
+            .kubectl("create configmap kept --from-literal=a=b")
+            .ok();
     }
     // A deletion that has only begun would show in the timestamp.
     let stored = || {
         let fields = "jsonpath={range.items[*]}{.metadata.uid},{.metadata.deletionTimestamp};{end}";
         let objects = "tenant/acme tenant/by-hand crd/tenants.kubeveil.dev namespace/acme--default \
             namespace/kubeveil-system secret/kubeveil-ca";
-        host.kubectl(&format!("-n kubeveil-system get {objects} -o {fields}")).ok()
+        host.kubectl(&format!("-n kubeveil-system get {objects} -o {fields}"))
+            .ok()
     };
     let before = stored();
     assert_eq!(before.matches(",;").count(), 6, "{before}");
@@ -55,7 +69,9 @@ pub(crate) fn data_outlives_the_release<T>(
     release.apply(&values);
     let (url, _running) = serve();
     for admin in admins {
-        let kept = eventually("the old kubeconfig to work", || admin.at(&url).get(KEPT).result());
+        let kept = eventually("the old kubeconfig to work", || {
+            admin.at(&url).get(KEPT).result()
+        });
         assert_eq!(kept["data"], json!({"a": "b"}));
     }
     assert_eq!(stored(), before);
@@ -66,7 +82,11 @@ fn its_arguments_and_rights_bring_up_a_gateway_on_a_new_host() {
     let cluster = Host::start();
     let host = &cluster.admin;
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-    host.post("/api/v1/namespaces", &json!({"metadata": {"name": "platform", "labels": labels}})).ok();
+    host.post(
+        "/api/v1/namespaces",
+        &json!({"metadata": {"name": "platform", "labels": labels}}),
+    )
+    .ok();
     let release = Release::new(host, "kubeveil", "1.edge", "platform");
     let values = json!({
         "service": {"type": "NodePort", "nodePort": 30443},
@@ -80,7 +100,9 @@ fn its_arguments_and_rights_bring_up_a_gateway_on_a_new_host() {
     let mut with_tenant = values.clone();
     with_tenant["tenants"] = json!([{"name": "acme", "spec": {"namespaceLimit": 5}}]);
     release.apply(&with_tenant);
-    kubeveil_tests::wait_until("Pod Security to admit two pods", || release.pods().len() == 2);
+    kubeveil_tests::wait_until("Pod Security to admit two pods", || {
+        release.pods().len() == 2
+    });
 
     data_outlives_the_release(host, (&release, values), || {
         for init in [release.start("init"), release.start("init")] {
@@ -90,10 +112,17 @@ fn its_arguments_and_rights_bring_up_a_gateway_on_a_new_host() {
         (gateway.ready(), gateway)
     });
 
-    let service = host.get("/api/v1/namespaces/platform/services/kubeveil-1-edge").ok();
+    let service = host
+        .get("/api/v1/namespaces/platform/services/kubeveil-1-edge")
+        .ok();
     let certificates = kubeveil(host, "certs status");
     let address = service["spec"]["clusterIP"].as_str().unwrap();
-    for name in ["kubeveil-1-edge.platform.svc", "k8s.example.com", "2001:db8::1", address] {
+    for name in [
+        "kubeveil-1-edge.platform.svc",
+        "k8s.example.com",
+        "2001:db8::1",
+        address,
+    ] {
         assert!(certificates.contains(name), "{name}: {certificates}");
     }
     assert!(kubeveil(host, "kubeconfig acme").contains("https://k8s.example.com:30443"));

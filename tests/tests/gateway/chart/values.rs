@@ -15,9 +15,15 @@ fn documents(path: &str) -> Vec<Value> {
 #[test]
 fn its_copies_agree_with_what_init_installs() {
     let chart = |path: &str| documents(&format!("deploy/helm/kubeveil/{path}")).remove(0);
-    assert_eq!(chart("crds/tenants.yaml"), documents("gateway/manifests/crd.yaml")[0]);
+    assert_eq!(
+        chart("crds/tenants.yaml"),
+        documents("gateway/manifests/crd.yaml")[0]
+    );
     let manifests = documents("gateway/manifests/gateway.yaml");
-    let role = manifests.iter().find(|object| object["kind"] == "ClusterRole").unwrap();
+    let role = manifests
+        .iter()
+        .find(|object| object["kind"] == "ClusterRole")
+        .unwrap();
     assert_eq!(chart("files/serve-rules.yaml"), role["rules"]);
     for name in ["kubeveil", "kubeveil-syncer"] {
         assert_eq!(
@@ -52,17 +58,31 @@ fn the_host_accepts_every_value() {
         "tolerations": [{"key": "system", "operator": "Exists"}],
         "affinity": {"nodeAffinity": {}},
     });
-    let (monitors, objects): (Vec<_>, Vec<_>) =
-        release().objects(&values).into_iter().partition(|object| object["kind"] == "ServiceMonitor");
+    let (monitors, objects): (Vec<_>, Vec<_>) = release()
+        .objects(&values)
+        .into_iter()
+        .partition(|object| object["kind"] == "ServiceMonitor");
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
     let host = &Gateway::shared().host().admin;
-    host.kubectl_with_input("apply --server-side --dry-run=server --validate=strict -f -", &list).ok();
+    host.kubectl_with_input(
+        "apply --server-side --dry-run=server --validate=strict -f -",
+        &list,
+    )
+    .ok();
 
-    let wanted = monitors[0]["spec"]["selector"]["matchLabels"].as_object().unwrap();
-    let is_scraped =
-        |object: &&Value| wanted.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
-    let ports: Vec<_> =
-        objects.iter().filter(is_scraped).map(|service| &service["spec"]["ports"][0]["name"]).collect();
+    let wanted = monitors[0]["spec"]["selector"]["matchLabels"]
+        .as_object()
+        .unwrap();
+    let is_scraped = |object: &&Value| {
+        wanted
+            .iter()
+            .all(|(key, value)| object["metadata"]["labels"][key] == *value)
+    };
+    let ports: Vec<_> = objects
+        .iter()
+        .filter(is_scraped)
+        .map(|service| &service["spec"]["ports"][0]["name"])
+        .collect();
     assert_eq!(ports, [&monitors[0]["spec"]["endpoints"][0]["port"]]);
 }
 
@@ -72,15 +92,27 @@ fn bad_values_are_refused() {
         (json!({"tlsSans": ["a"]}), "tlsSans"),
         (json!({"tlsSANs": "a.example.com"}), "tlsSANs"),
         (json!({"tlsSANs": ["https://a.example.com"]}), "tlsSANs"),
-        (json!({"tlsSANs": ["a"], "tls": {"servingSecret": "b"}}), "cannot add names"),
+        (
+            json!({"tlsSANs": ["a"], "tls": {"servingSecret": "b"}}),
+            "cannot add names",
+        ),
         (json!({"service": {"type": "Nodeport"}}), "NodePort"),
-        (json!({"service": {"nodePort": 30443}}), "needs service.type"),
+        (
+            json!({"service": {"nodePort": 30443}}),
+            "needs service.type",
+        ),
         (json!({"image": {"tag": 1.10}}), "tag"),
         (json!({"publicURL": "k8s.example.com"}), "publicURL"),
         (json!({"config": {"readNode": true}}), "readNode"),
         (json!({"tenants": [{"name": "a--b"}]}), "tenants"),
-        (json!({"tenants": [{"name": "a", "spec": {"quotas": {}}}]}), "quotas"),
-        (json!({"tenants": [{"name": "a"}, {"name": "a"}]}), "names a twice"),
+        (
+            json!({"tenants": [{"name": "a", "spec": {"quotas": {}}}]}),
+            "quotas",
+        ),
+        (
+            json!({"tenants": [{"name": "a"}, {"name": "a"}]}),
+            "names a twice",
+        ),
         (json!({"shutdownDelaySeconds": 40}), "could drain"),
     ] {
         release().template(&values).fails(cause);

@@ -13,17 +13,27 @@ fn snippets_need_their_key_allowed() {
     let ingress = |key: &str| json!({"metadata": {"name": "web", "annotations": {key: "a"}}, "spec": {"rules": [{"host": "a.example"}]}});
     let service = json!({"metadata": {"name": "web", "annotations": {"haproxy.org/backend-config-snippet": "a"}}, "spec": {"ports": [{"port": 80}]}});
     let allow = json!({"ingressHosts": ["a.example"], "ingressSnippets": [key, "haproxy.org/backend-config-snippet"]});
-    let direct =
-        assert_lifted_by(json!({"allow": allow}), &[("/api/v1/services", service, "allow.ingressSnippets")]);
+    let direct = assert_lifted_by(
+        json!({"allow": allow}),
+        &[("/api/v1/services", service, "allow.ingressSnippets")],
+    );
     direct.assert_refused(
         ingresses,
         &ingress("nginx.ingress.kubernetes.io/server-snippet"),
         "allow.ingressSnippets",
     );
-    direct.assert_allowed(ingresses, &ingress("nginx.ingress.kubernetes.io/rewrite-target"));
-    direct.client.post(&direct.path(ingresses), &ingress(key)).ok();
+    direct.assert_allowed(
+        ingresses,
+        &ingress("nginx.ingress.kubernetes.io/rewrite-target"),
+    );
+    direct
+        .client
+        .post(&direct.path(ingresses), &ingress(key))
+        .ok();
 
-    direct.tenant.patch_spec(json!({"allow": {"ingressSnippets": null}}));
+    direct
+        .tenant
+        .patch_spec(json!({"allow": {"ingressSnippets": null}}));
     let annotate = |key: &str| {
         direct.client.patch(
             &format!("{}/web?dryRun=All", direct.path(ingresses)),
@@ -43,15 +53,25 @@ fn a_label_that_the_host_selects_namespaces_by_is_reserved() {
             &json!({"metadata": {"labels": {key: value}}}),
         )
     };
-    assert!(label("kubernetes.azure.com/managedby", "aks").fails(403).contains("only the host's operator"));
+    assert!(
+        label("kubernetes.azure.com/managedby", "aks")
+            .fails(403)
+            .contains("only the host's operator")
+    );
 
-    let keys =
-        ["policy", "hook", "binding", "own"].map(|what| format!("{what}.{}.example/trusted", tenant.name));
+    let keys = ["policy", "hook", "binding", "own"]
+        .map(|what| format!("{what}.{}.example/trusted", tenant.name));
     let selector = |key: &str| json!({"matchLabels": {key: "yes"}});
     let policy = |key: &str| json!({"metadata": {"name": tenant.name}, "spec": {"podSelector": selector("nobody"), "ingress": [{"from": [{"namespaceSelector": selector(key)}]}]}});
     keys.iter().for_each(|key| drop(label(key, "yes").ok()));
-    tenant.admin.post(&within("default", NETWORK_POLICIES), &policy(&keys[3])).ok();
-    tenant.host.post(&within("default", NETWORK_POLICIES), &policy(&keys[0])).ok();
+    tenant
+        .admin
+        .post(&within("default", NETWORK_POLICIES), &policy(&keys[3]))
+        .ok();
+    tenant
+        .host
+        .post(&within("default", NETWORK_POLICIES), &policy(&keys[0]))
+        .ok();
     // With no rules the webhook is never called, and with no policy the binding does nothing.
     let webhook = json!({
         "name": "a.example.com", "clientConfig": {"url": "https://127.0.0.1:1"}, "sideEffects": "None", "admissionReviewVersions": ["v1"],
@@ -59,11 +79,21 @@ fn a_label_that_the_host_selects_namespaces_by_is_reserved() {
     });
     let binding = json!({"policyName": "absent", "validationActions": ["Deny"], "matchResources": {"namespaceSelector": selector(&keys[2])}});
     for (resource, field, content) in [
-        ("mutatingwebhookconfigurations", "webhooks", json!([webhook])),
+        (
+            "mutatingwebhookconfigurations",
+            "webhooks",
+            json!([webhook]),
+        ),
         ("validatingadmissionpolicybindings", "spec", binding),
     ] {
         let path = format!("/apis/admissionregistration.k8s.io/v1/{resource}");
-        tenant.host.post(&path, &json!({"metadata": {"name": tenant.name}, field: content})).ok();
+        tenant
+            .host
+            .post(
+                &path,
+                &json!({"metadata": {"name": tenant.name}, field: content}),
+            )
+            .ok();
     }
 
     for key in &keys[..3] {
@@ -79,9 +109,18 @@ fn a_label_that_the_host_selects_namespaces_by_is_reserved() {
 fn a_name_of_a_tenant_is_refused_unless_it_is_handed_over() {
     let tenant = Tenant::create();
     let name = tenant.host_namespace("billing");
-    let refusal = tenant.host.post(NAMESPACES, &json!({"metadata": {"name": name}})).fails(403);
+    let refusal = tenant
+        .host
+        .post(NAMESPACES, &json!({"metadata": {"name": name}}))
+        .fails(403);
     assert!(refusal.contains("belongs to a tenant"), "{refusal}");
-    tenant.host.post(NAMESPACES, &json!({"metadata": {"name": format!("no-{name}")}})).ok();
+    tenant
+        .host
+        .post(
+            NAMESPACES,
+            &json!({"metadata": {"name": format!("no-{name}")}}),
+        )
+        .ok();
 
     tenant
         .host
@@ -91,31 +130,52 @@ fn a_name_of_a_tenant_is_refused_unless_it_is_handed_over() {
         )
         .ok();
     eventually("the tenant to have it", || {
-        tenant.admin.get(&format!("{NAMESPACES}/billing/secrets")).result()
+        tenant
+            .admin
+            .get(&format!("{NAMESPACES}/billing/secrets"))
+            .result()
     });
 }
 
 #[test]
 fn deleting_the_crd_is_refused() {
     let tenant = Tenant::create();
-    tenant.host.kubectl("delete crd tenants.kubeveil.dev --dry-run=server").fails("kubeveil uninstall");
+    tenant
+        .host
+        .kubectl("delete crd tenants.kubeveil.dev --dry-run=server")
+        .fails("kubeveil uninstall");
 }
 
 #[test]
 fn the_guards_are_those_of_the_syncer() {
     let ((cases, allow), tenant) = (kubeveil_tests::GuardCase::all(), Tenant::create());
     tenant.admin.wait_for_namespace("default");
-    let create =
-        |case: &kubeveil_tests::GuardCase| tenant.admin.post(&case.collection("default"), &case.object);
+    let create = |case: &kubeveil_tests::GuardCase| {
+        tenant.admin.post(&case.collection("default"), &case.object)
+    };
     for case in &cases {
-        assert!(create(case).fails(403).contains(&case.cause), "{}", case.cause);
+        assert!(
+            create(case).fails(403).contains(&case.cause),
+            "{}",
+            case.cause
+        );
     }
     tenant.patch_spec(json!({"allow": allow}));
-    cases.iter().for_each(|case| drop(kubeveil_tests::eventually(&case.cause, || create(case).result())));
+    cases.iter().for_each(|case| {
+        drop(kubeveil_tests::eventually(&case.cause, || {
+            create(case).result()
+        }))
+    });
 
     let ingress = format!("{}/{}", cases[9].collection("default"), "case-9");
     for alias in ["bank.example", "~.*|.shop.example"] {
         let patch = json!({"metadata": {"annotations": {"nginx.ingress.kubernetes.io/server-alias": alias}}});
-        assert!(tenant.admin.patch(&ingress, &patch).fails(403).contains("server-alias"));
+        assert!(
+            tenant
+                .admin
+                .patch(&ingress, &patch)
+                .fails(403)
+                .contains("server-alias")
+        );
     }
 }

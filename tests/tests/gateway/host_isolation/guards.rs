@@ -1,4 +1,5 @@
-//! The objects that the gateway keeps in a namespace: closed to the tenant, and repaired after anyone else.
+//! The objects that the gateway keeps in a namespace: closed to the tenant, and repaired after
+//! anyone else.
 
 use kubeveil_tests::{Value, eventually, json, names, wait_until};
 
@@ -25,7 +26,10 @@ fn a_tenant_can_read_its_guards_and_nothing_more() {
         let path = format!("{}/{name}", direct.path(collection));
         let mut guard = direct.client.get(&path).ok();
         for response in [
-            direct.client.patch(&path, &json!({"metadata": {"finalizers": null, "labels": null}})),
+            direct.client.patch(
+                &path,
+                &json!({"metadata": {"finalizers": null, "labels": null}}),
+            ),
             direct.client.delete(&path),
             direct.client.delete(&direct.path(collection)),
         ] {
@@ -49,8 +53,16 @@ fn a_tenant_can_read_its_guards_and_nothing_more() {
 #[test]
 fn a_tenants_own_quota_cannot_keep_later_guards_out() {
     let (direct, quotas) = (Direct::admin(json!({})), "/api/v1/resourcequotas");
-    for counted in ["resourcequotas", "count/limitranges", "count/rolebindings.rbac.authorization.k8s.io"] {
-        direct.assert_refused(quotas, &json!({"spec": {"hard": {counted: "0"}}}), "guards out");
+    for counted in [
+        "resourcequotas",
+        "count/limitranges",
+        "count/rolebindings.rbac.authorization.k8s.io",
+    ] {
+        direct.assert_refused(
+            quotas,
+            &json!({"spec": {"hard": {counted: "0"}}}),
+            "guards out",
+        );
     }
     direct.assert_allowed(quotas, &json!({"spec": {"hard": {"count/secrets": "0"}}}));
 }
@@ -58,14 +70,26 @@ fn a_tenants_own_quota_cannot_keep_later_guards_out() {
 #[test]
 fn quota_and_defaults_follow_the_spec() {
     let direct = with_all_guards();
-    let first =
-        eventually("the first pod", || direct.client.post(&direct.path(PODS), &pod(json!({}))).result());
-    assert_eq!(first["spec"]["containers"][0]["resources"]["limits"]["cpu"], "500m");
+    let first = eventually("the first pod", || {
+        direct
+            .client
+            .post(&direct.path(PODS), &pod(json!({})))
+            .result()
+    });
+    assert_eq!(
+        first["spec"]["containers"][0]["resources"]["limits"]["cpu"],
+        "500m"
+    );
     direct.assert_refused(PODS, &pod(json!({})), "exceeded quota: kubeveil-quota");
 
-    direct.tenant.patch_spec(json!({"namespaceQuota": null, "containerDefaults": null}));
+    direct
+        .tenant
+        .patch_spec(json!({"namespaceQuota": null, "containerDefaults": null}));
     for collection in ["/api/v1/limitranges", "/api/v1/resourcequotas"] {
-        assert_eq!(names(&direct.client.get(&direct.path(collection)).ok()), [""; 0]);
+        assert_eq!(
+            names(&direct.client.get(&direct.path(collection)).ok()),
+            [""; 0]
+        );
     }
 }
 
@@ -92,7 +116,10 @@ fn drift_is_repaired() {
         let path = format!("{}/{name}", direct.path(collection));
         let intact = content(host.get(&path).ok());
         let await_repair = || wait_until(&path, || content(host.get(&path).json()) == intact);
-        for patch in [damage, json!({"metadata": {"labels": null, "finalizers": null}})] {
+        for patch in [
+            damage,
+            json!({"metadata": {"labels": null, "finalizers": null}}),
+        ] {
             assert_ne!(content(host.patch(&path, &patch).ok()), intact);
             await_repair();
         }
@@ -102,7 +129,8 @@ fn drift_is_repaired() {
 
     let namespace = format!("/api/v1/namespaces/{}", direct.namespace);
     let intact = host.get(&namespace).ok()["metadata"]["labels"].take();
-    let labels = json!({"kubeveil.dev/tenant": null, "pod-security.kubernetes.io/enforce": "privileged"});
+    let labels =
+        json!({"kubeveil.dev/tenant": null, "pod-security.kubernetes.io/enforce": "privileged"});
     host.patch(
         &namespace,
         &json!({"metadata": {"labels": labels, "annotations": {"kubeveil.dev/allowed-tolerations": "*"}}}),
@@ -117,9 +145,15 @@ fn drift_is_repaired() {
 #[test]
 fn access_follows_the_spec_in_every_namespace() {
     let direct = Direct::with_role("view", json!({}));
-    let maps = format!("/api/v1/namespaces/{}/configmaps", direct.tenant.host_namespace("kube-system"));
+    let maps = format!(
+        "/api/v1/namespaces/{}/configmaps",
+        direct.tenant.host_namespace("kube-system")
+    );
     direct.client.get(&maps).ok();
-    direct.client.post(&maps, &json!({"metadata": {"name": "a"}})).fails(403);
+    direct
+        .client
+        .post(&maps, &json!({"metadata": {"name": "a"}}))
+        .fails(403);
 
     direct.tenant.patch_spec(
         json!({"access": [{"role": "edit", "users": ["ann"], "groups": ["system:authenticated"]}]}),
@@ -127,10 +161,16 @@ fn access_follows_the_spec_in_every_namespace() {
     let bindings = direct.tenant.host.get(&direct.path(BINDINGS)).ok();
     assert_eq!(
         names(&bindings),
-        ["kubeveil-access-edit", "kubeveil-admins"].map(|name| format!("{}/{name}", direct.namespace))
+        ["kubeveil-access-edit", "kubeveil-admins"]
+            .map(|name| format!("{}/{name}", direct.namespace))
     );
     let subjects = &bindings["items"][0]["subjects"];
-    assert_eq!(subjects[0]["name"], direct.tenant.host_subject("system:authenticated"));
+    assert_eq!(
+        subjects[0]["name"],
+        direct.tenant.host_subject("system:authenticated")
+    );
     assert_eq!(subjects[1]["name"], direct.tenant.host_subject("ann"));
-    wait_until("the old role to end", || direct.client.get(&maps).status == 403);
+    wait_until("the old role to end", || {
+        direct.client.get(&maps).status == 403
+    });
 }

@@ -18,7 +18,9 @@ fn await_reason(host: &Client, tenant: &str, reason: &str) -> String {
             .into_iter()
             .flatten()
             .find(|condition| condition["reason"] == reason);
-        found.map(|condition| condition["message"].as_str().unwrap().to_owned()).ok_or(status.to_string())
+        found
+            .map(|condition| condition["message"].as_str().unwrap().to_owned())
+            .ok_or(status.to_string())
     })
 }
 
@@ -26,10 +28,19 @@ fn await_reason(host: &Client, tenant: &str, reason: &str) -> String {
 fn the_host_refuses_names_whose_prefixes_could_overlap() {
     let host = &Gateway::shared().host().admin;
     for name in ["a--b", "a.b", &"x".repeat(31)] {
-        assert!(create(host, name, json!({})).fails(422).contains("at most 30"));
+        assert!(
+            create(host, name, json!({}))
+                .fails(422)
+                .contains("at most 30")
+        );
     }
-    let mislabelled = json!({"metadata": {"name": "plain", "labels": {"kubeveil.dev/tenant": "acme"}}});
-    assert!(host.post("/api/v1/namespaces", &mislabelled).fails(403).contains("TENANT--*"));
+    let mislabelled =
+        json!({"metadata": {"name": "plain", "labels": {"kubeveil.dev/tenant": "acme"}}});
+    assert!(
+        host.post("/api/v1/namespaces", &mislabelled)
+            .fails(403)
+            .contains("TENANT--*")
+    );
 }
 
 #[test]
@@ -37,19 +48,32 @@ fn a_tenant_does_not_take_over_a_strangers_namespace() {
     let gateway = Gateway::shared();
     let host = &gateway.host().admin;
     host.create_namespace("squatter--data");
-    gateway.kubeveil("tenant create squatter").fails("squatter--data");
+    gateway
+        .kubeveil("tenant create squatter")
+        .fails("squatter--data");
 
     create(host, "squatter", json!({})).ok();
     assert!(await_reason(host, "squatter", "NamespaceConflict").contains("squatter--data"));
-    let kubeconfig = gateway.kubeveil(&format!("kubeconfig squatter --server {}", gateway.url())).ok();
-    Client::from_kubeconfig(&kubeconfig).get("/api/v1/configmaps").fails(401);
+    let kubeconfig = gateway
+        .kubeveil(&format!("kubeconfig squatter --server {}", gateway.url()))
+        .ok();
+    Client::from_kubeconfig(&kubeconfig)
+        .get("/api/v1/configmaps")
+        .fails(401);
     gateway.kubeveil("tenant delete squatter").ok();
-    assert_eq!(host.get("/api/v1/namespaces/squatter--data").ok()["status"]["phase"], "Active");
-    assert_eq!(host.get(&within("squatter--data", BINDINGS)).ok()["items"], json!([]));
+    assert_eq!(
+        host.get("/api/v1/namespaces/squatter--data").ok()["status"]["phase"],
+        "Active"
+    );
+    assert_eq!(
+        host.get(&within("squatter--data", BINDINGS)).ok()["items"],
+        json!([])
+    );
 
     create(host, "squatter", json!({})).ok();
     await_reason(host, "squatter", "NamespaceConflict");
-    host.kubectl("label namespace squatter--data kubeveil.dev/tenant=squatter").ok();
+    host.kubectl("label namespace squatter--data kubeveil.dev/tenant=squatter")
+        .ok();
     await_reason(host, "squatter", "Ready");
 }
 
@@ -63,7 +87,11 @@ fn a_copied_tenant_is_not_admitted_by_its_finalizer_or_status() {
     copy["metadata"] = json!({"name": "billing", "finalizers": ["kubeveil.dev/namespaces"]});
     host.post(TENANTS, &copy).ok();
     await_reason(host, "billing", "NamespaceConflict");
-    host.patch(&format!("{TENANTS}/billing/status"), &json!({"status": copy["status"]})).ok();
+    host.patch(
+        &format!("{TENANTS}/billing/status"),
+        &json!({"status": copy["status"]}),
+    )
+    .ok();
     await_reason(host, "billing", "NamespaceConflict");
 
     gateway.kubeveil("tenant delete billing").ok();
@@ -82,8 +110,18 @@ fn the_host_refuses_quota_keys_that_would_leave_namespaces_half_made() {
         });
         host.post(&format!("{TENANTS}?dryRun=All"), &tenant)
     };
-    for key in ["pod", "Pods", "limits.storage", "rolebindings", "count/", "a/b/c"] {
-        assert!(try_quota(key).fails(422).contains("a ResourceQuota knows"), "{key}");
+    for key in [
+        "pod",
+        "Pods",
+        "limits.storage",
+        "rolebindings",
+        "count/",
+        "a/b/c",
+    ] {
+        assert!(
+            try_quota(key).fails(422).contains("a ResourceQuota knows"),
+            "{key}"
+        );
     }
     for key in [
         "resourcequotas",
@@ -117,10 +155,17 @@ fn a_guard_that_cannot_be_made_withholds_the_bindings_and_says_why() {
     .ok();
     assert!(await_reason(host, "misconfigured", "Failed").contains("greater than"));
     assert!(await_reason(host, "misconfigured", "UnknownRole").contains("no-such-role"));
-    assert_eq!(host.get(&within("misconfigured--default", BINDINGS)).ok()["items"], json!([]));
+    assert_eq!(
+        host.get(&within("misconfigured--default", BINDINGS)).ok()["items"],
+        json!([])
+    );
     Tenant::create();
 
-    host.patch(&format!("{TENANTS}/misconfigured"), &json!({"spec": {"containerDefaults": null}})).ok();
+    host.patch(
+        &format!("{TENANTS}/misconfigured"),
+        &json!({"spec": {"containerDefaults": null}}),
+    )
+    .ok();
     await_reason(host, "misconfigured", "Ready");
 }
 
@@ -132,22 +177,39 @@ fn a_half_made_namespace_is_finished() {
     direct
         .tenant
         .host
-        .post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}}))
+        .post(
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": name, "labels": labels}}),
+        )
         .ok();
-    let policies = eventually("access", || direct.client.get(&within(&name, NETWORK_POLICIES)).result());
+    let policies = eventually("access", || {
+        direct.client.get(&within(&name, NETWORK_POLICIES)).result()
+    });
     assert_eq!(policies["items"].as_array().unwrap().len(), 2);
     let namespace = direct.tenant.stored("/api/v1/namespaces/half");
-    assert_eq!(namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "baseline");
+    assert_eq!(
+        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"],
+        "baseline"
+    );
 }
 
 #[test]
 fn bindings_and_isolation_outlast_the_tenants_own_finalizers() {
     let direct = Direct::with_role("edit", json!({}));
-    let (host, name) = (&direct.tenant.host, direct.tenant.host_namespace("kube-system"));
-    let (namespace, maps) = (format!("/api/v1/namespaces/{name}"), within(&name, "/api/v1/configmaps"));
+    let (host, name) = (
+        &direct.tenant.host,
+        direct.tenant.host_namespace("kube-system"),
+    );
+    let (namespace, maps) = (
+        format!("/api/v1/namespaces/{name}"),
+        within(&name, "/api/v1/configmaps"),
+    );
     direct
         .client
-        .post(&maps, &json!({"metadata": {"name": "held", "finalizers": ["example.test/hold"]}}))
+        .post(
+            &maps,
+            &json!({"metadata": {"name": "held", "finalizers": ["example.test/hold"]}}),
+        )
         .ok();
     let uid = host.delete(&namespace).ok()["metadata"]["uid"].take();
     wait_until("a full round of the namespace controller", || {
@@ -155,10 +217,22 @@ fn bindings_and_isolation_outlast_the_tenants_own_finalizers() {
     });
 
     await_reason(host, &direct.tenant.name, "Provisioning");
-    host.get(&format!("{}/kubeveil-isolation", within(&name, NETWORK_POLICIES))).ok();
-    direct.client.patch(&format!("{maps}/held"), &json!({"metadata": {"finalizers": null}})).ok();
+    host.get(&format!(
+        "{}/kubeveil-isolation",
+        within(&name, NETWORK_POLICIES)
+    ))
+    .ok();
+    direct
+        .client
+        .patch(
+            &format!("{maps}/held"),
+            &json!({"metadata": {"finalizers": null}}),
+        )
+        .ok();
     wait_until("the namespace to be made again", || {
-        host.get(&namespace).result().is_ok_and(|new| new["metadata"]["uid"] != uid)
+        host.get(&namespace)
+            .result()
+            .is_ok_and(|new| new["metadata"]["uid"] != uid)
     });
     eventually("access", || direct.client.get(&maps).result());
 }
@@ -167,7 +241,13 @@ fn bindings_and_isolation_outlast_the_tenants_own_finalizers() {
 fn the_namespace_limit_holds_for_creators_that_race() {
     let tenant = Tenant::with_spec(json!({"namespaceLimit": 4}));
     let create = |number: u8| {
-        tenant.admin.post("/api/v1/namespaces", &json!({"metadata": {"name": format!("n{number}")}})).status
+        tenant
+            .admin
+            .post(
+                "/api/v1/namespaces",
+                &json!({"metadata": {"name": format!("n{number}")}}),
+            )
+            .status
     };
     let mut codes: Vec<_> = std::thread::scope(|scope| {
         let creators = [0, 1, 2, 3, 4, 5].map(|number| scope.spawn(move || create(number)));
@@ -181,9 +261,10 @@ fn the_namespace_limit_holds_for_creators_that_race() {
 fn reserved_keys_stay_closed_until_the_spec_opens_them_and_ours_for_ever() {
     let tenant = Tenant::create();
     let label = |key: &str| {
-        tenant
-            .admin
-            .patch("/api/v1/namespaces/default", &json!({"metadata": {"labels": {key: "privileged"}}}))
+        tenant.admin.patch(
+            "/api/v1/namespaces/default",
+            &json!({"metadata": {"labels": {key: "privileged"}}}),
+        )
     };
     label("team").ok();
     label("istio-injection").fails(403);
@@ -199,7 +280,11 @@ fn reserved_keys_stay_closed_until_the_spec_opens_them_and_ours_for_ever() {
 fn a_namespace_whose_tenant_is_gone_can_still_be_deleted() {
     let host = &Gateway::shared().host().admin;
     let labels = json!({"kubeveil.dev/tenant": "orphan"});
-    host.post("/api/v1/namespaces", &json!({"metadata": {"name": "orphan--a", "labels": labels}})).ok();
+    host.post(
+        "/api/v1/namespaces",
+        &json!({"metadata": {"name": "orphan--a", "labels": labels}}),
+    )
+    .ok();
     let metadata = json!({"name": "kubeveil-admins", "labels": {"kubeveil.dev/guard": "true"}, "finalizers": ["kubeveil.dev/last"]});
     host.post(
         &within("orphan--a", BINDINGS),
@@ -207,5 +292,7 @@ fn a_namespace_whose_tenant_is_gone_can_still_be_deleted() {
     )
     .ok();
     host.delete("/api/v1/namespaces/orphan--a").ok();
-    wait_until("the namespace to go", || host.get("/api/v1/namespaces/orphan--a").status == 404);
+    wait_until("the namespace to go", || {
+        host.get("/api/v1/namespaces/orphan--a").status == 404
+    });
 }

@@ -36,8 +36,14 @@ impl Direct {
             json!([{"role": role, "serviceAccounts": [{"namespace": "default", "name": "bot"}]}]);
         let tenant = Tenant::with_spec(spec);
         let namespace = tenant.host_namespace("default");
-        let client = tenant.host.with_token(&tenant.host.service_account_token(&namespace, "bot"));
-        Self { tenant, client, namespace }
+        let client = tenant
+            .host
+            .with_token(&tenant.host.service_account_token(&namespace, "bot"));
+        Self {
+            tenant,
+            client,
+            namespace,
+        }
     }
 
     /// A collection, given by its path for all namespaces, in the tenant's `default`.
@@ -50,7 +56,8 @@ impl Direct {
         if fields["metadata"].is_null() {
             fields["metadata"] = json!({"name": "sample"});
         }
-        self.client.post(&format!("{}?dryRun=All", self.path(collection)), &fields)
+        self.client
+            .post(&format!("{}?dryRun=All", self.path(collection)), &fields)
     }
 
     #[track_caller]
@@ -65,7 +72,9 @@ impl Direct {
     /// Admission learns of a change to the Tenant through a watch, so this waits.
     #[track_caller]
     fn assert_allowed(&self, collection: &str, fields: &Value) {
-        eventually(&fields.to_string(), || self.try_create(collection, fields.clone()).result());
+        eventually(&fields.to_string(), || {
+            self.try_create(collection, fields.clone()).result()
+        });
     }
 }
 

@@ -11,7 +11,10 @@ fn binding(name: &str, user: &str) -> Value {
 }
 
 fn copies(tenant: &Tenant, name: &str) -> Value {
-    let all = format!("{}?fieldSelector=metadata.name%3Dkubeveil-cluster-{name}", super::BINDINGS);
+    let all = format!(
+        "{}?fieldSelector=metadata.name%3Dkubeveil-cluster-{name}",
+        super::BINDINGS
+    );
     tenant.host.get(&all).ok()
 }
 
@@ -27,13 +30,20 @@ fn revoking_overtakes_additions() {
     thread::scope(|scope| {
         for index in 0..10 {
             let admin = &tenant.admin;
-            scope.spawn(move || admin.post(BINDINGS, &binding(&format!("more-{index}"), "bob")).ok());
+            scope.spawn(move || {
+                admin
+                    .post(BINDINGS, &binding(&format!("more-{index}"), "bob"))
+                    .ok()
+            });
         }
         tenant.admin.delete(&format!("{BINDINGS}/{deleted}")).ok();
         assert_eq!(names(&copies(&tenant, &deleted)), [""; 0]);
         tenant
             .admin
-            .patch(&format!("{BINDINGS}/{changed}"), &json!({"subjects": [{"kind": "User", "name": "bob"}]}))
+            .patch(
+                &format!("{BINDINGS}/{changed}"),
+                &json!({"subjects": [{"kind": "User", "name": "bob"}]}),
+            )
             .ok();
         assert!(!copies(&tenant, &changed).to_string().contains(":ann"));
     });

@@ -23,13 +23,24 @@ impl Asker {
     fn give_to(&self, tenant: &Tenant) {
         tenant.admin.kubectl("run asker -n shop --image a").ok();
         let status = json!({"status": {"podIP": self.0, "podIPs": [{"ip": self.0}]}});
-        tenant.host.patch(&tenant.host_path("/api/v1/namespaces/shop/pods/asker/status"), &status).ok();
+        tenant
+            .host
+            .patch(
+                &tenant.host_path("/api/v1/namespaces/shop/pods/asker/status"),
+                &status,
+            )
+            .ok();
     }
 
     fn send(&self, name: &str, kind: RecordType) -> UdpSocket {
         let socket = UdpSocket::bind((self.0, 0)).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.send_to(&question(name, kind), (DNS_HOST, Setting::shared().dns.number())).unwrap();
+        socket
+            .send_to(
+                &question(name, kind),
+                (DNS_HOST, Setting::shared().dns.number()),
+            )
+            .unwrap();
         socket
     }
 
@@ -37,10 +48,18 @@ impl Asker {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind((self.0, 0).into()).unwrap();
         let server = (DNS_HOST, Setting::shared().dns.number()).into();
-        let mut stream = block_on(socket.connect(server)).unwrap().into_std().unwrap();
-        stream.set_nonblocking(false).and(stream.set_read_timeout(Some(PATIENCE))).unwrap();
+        let mut stream = block_on(socket.connect(server))
+            .unwrap()
+            .into_std()
+            .unwrap();
+        stream
+            .set_nonblocking(false)
+            .and(stream.set_read_timeout(Some(PATIENCE)))
+            .unwrap();
         let (query, mut length) = (question(name, RecordType::A), [0; 2]);
-        stream.write_all(&[&(query.len() as u16).to_be_bytes(), &query[..]].concat()).unwrap();
+        stream
+            .write_all(&[&(query.len() as u16).to_be_bytes(), &query[..]].concat())
+            .unwrap();
         stream.read_exact(&mut length).unwrap();
         let mut answer = vec![0; u16::from_be_bytes(length).into()];
         stream.read_exact(&mut answer).unwrap();
@@ -52,16 +71,27 @@ impl Asker {
     fn assert_answer(&self, name: &str, kind: RecordType, expected: &str) {
         eventually(name, || {
             let answer = receive(&self.send(name, kind));
-            assert!(!answer.to_string().replace(name, "").contains("--"), "a host name shows in {answer}");
-            Some(summary(&answer)).filter(|found| found != expected).map_or(Ok(()), Err)
+            assert!(
+                !answer.to_string().replace(name, "").contains("--"),
+                "a host name shows in {answer}"
+            );
+            Some(summary(&answer))
+                .filter(|found| found != expected)
+                .map_or(Ok(()), Err)
         });
     }
 }
 
 fn question(name: &str, kind: RecordType) -> Vec<u8> {
-    let full = if name.ends_with('.') { name.into() } else { format!("{name}.cluster.local.") };
+    let full = if name.ends_with('.') {
+        name.into()
+    } else {
+        format!("{name}.cluster.local.")
+    };
     let mut query = Message::query();
-    query.queries.push(Query::query(Name::from_ascii(full).unwrap(), kind));
+    query
+        .queries
+        .push(Query::query(Name::from_ascii(full).unwrap(), kind));
     query.to_vec().unwrap()
 }
 
@@ -73,9 +103,16 @@ fn receive(socket: &UdpSocket) -> Message {
 
 /// The data of its records, or else its code.
 fn summary(answer: &Message) -> String {
-    let records: Vec<_> =
-        answer.answers.iter().map(|record| record.data.to_string().replace(".cluster.local.", "")).collect();
-    if records.is_empty() { format!("{:?}", answer.metadata.response_code) } else { records.join(", ") }
+    let records: Vec<_> = answer
+        .answers
+        .iter()
+        .map(|record| record.data.to_string().replace(".cluster.local.", ""))
+        .collect();
+    if records.is_empty() {
+        format!("{:?}", answer.metadata.response_code)
+    } else {
+        records.join(", ")
+    }
 }
 
 /// Returns its address.
@@ -90,8 +127,7 @@ fn service(client: &Client, namespace: &str, name: &str, mut spec: Value) -> Str
 
 fn headless(tenant: &Tenant, name: &str, network: &str, members: usize) {
     service(&tenant.admin, "shop", name, json!({"clusterIP": "None"}));
-    let member =
-        |index| json!({"addresses": [format!("{network}.{index}")], "hostname": format!("{name}-{index}")});
+    let member = |index| json!({"addresses": [format!("{network}.{index}")], "hostname": format!("{name}-{index}")});
     let slice = json!({
         "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
         "addressType": "IPv4",
@@ -100,7 +136,10 @@ fn headless(tenant: &Tenant, name: &str, network: &str, members: usize) {
     });
     tenant
         .host
-        .post(&tenant.host_path("/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices"), &slice)
+        .post(
+            &tenant.host_path("/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices"),
+            &slice,
+        )
         .ok();
 }
 
@@ -112,8 +151,10 @@ fn reverse(address: &str) -> String {
 fn each_tenant_resolves_its_own_names_in_every_form_and_no_others() {
     use RecordType::{A, AAAA, AXFR, PTR, SRV};
     let setting = Setting::shared();
-    let (tenant, other) =
-        (setting.tenant(json!({"allow": {"serviceTypes": ["ExternalName"]}})), setting.tenant(json!({})));
+    let (tenant, other) = (
+        setting.tenant(json!({"allow": {"serviceTypes": ["ExternalName"]}})),
+        setting.tenant(json!({})),
+    );
     let (asker, other_asker) = (Asker::in_pod(&tenant, 1), Asker::in_pod(&other, 2));
     let [db, other_db] = [&tenant, &other].map(|one| service(&one.admin, "shop", "db", json!({})));
     let [shared, private] =
@@ -126,7 +167,12 @@ fn each_tenant_resolves_its_own_names_in_every_form_and_no_others() {
         ("loop", "loop.shop.svc.cluster.local"),
         ("peek", "private.default.svc.cluster.local"),
     ] {
-        service(&tenant.admin, "shop", name, json!({"type": "ExternalName", "externalName": target}));
+        service(
+            &tenant.admin,
+            "shop",
+            name,
+            json!({"type": "ExternalName", "externalName": target}),
+        );
     }
 
     other_asker.assert_answer("db.shop.svc", A, &other_db);
@@ -163,7 +209,9 @@ fn a_large_answer_is_cut_over_udp_and_whole_over_tcp() {
     let asker = Asker::in_pod(&tenant, 3);
     headless(&tenant, "many", "198.51.100", 200);
     eventually("all records", || {
-        Some(asker.over_tcp("many.shop.svc").answers.len()).filter(|&count| count != 200).map_or(Ok(()), Err)
+        Some(asker.over_tcp("many.shop.svc").answers.len())
+            .filter(|&count| count != 200)
+            .map_or(Ok(()), Err)
     });
     let cut = receive(&asker.send("many.shop.svc", RecordType::A));
     assert!(cut.metadata.truncation && !cut.answers.is_empty());
@@ -183,11 +231,20 @@ fn a_stranger_is_refused_and_a_pod_that_has_just_started_is_waited_for() {
             sent.push(ask());
             std::thread::sleep(std::time::Duration::from_millis(250));
         }
-        sent.iter().map(|socket| summary(&receive(socket))).skip_while(|answer| answer == "Refused").collect()
+        sent.iter()
+            .map(|socket| summary(&receive(socket)))
+            .skip_while(|answer| answer == "Refused")
+            .collect()
     });
-    assert!(!answers.is_empty() && answers.iter().all(|answer| answer == "192.0.2.80"), "{answers:?}");
+    assert!(
+        !answers.is_empty() && answers.iter().all(|answer| answer == "192.0.2.80"),
+        "{answers:?}"
+    );
 
     let status = tenant.host_path("/api/v1/namespaces/shop/pods/asker/status");
-    tenant.host.patch(&status, &json!({"status": {"phase": "Succeeded"}})).ok();
+    tenant
+        .host
+        .patch(&status, &json!({"status": {"phase": "Succeeded"}}))
+        .ok();
     asker.assert_answer(name, RecordType::A, "Refused");
 }

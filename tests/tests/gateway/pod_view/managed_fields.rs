@@ -1,4 +1,5 @@
-//! The host stores the `managedFields` that a client sends. It is here because only this gateway watches pods too.
+//! The host stores the `managedFields` that a client sends. It is here because only this gateway
+//! watches pods too.
 
 use kubeveil_tests::{Tenant, eventually, json, wait_until};
 
@@ -9,13 +10,18 @@ use crate::support::configmaps;
 fn a_tenants_managed_fields_stop_neither_a_start_nor_its_suspension() {
     let setting = Setting::start(|gateway| gateway);
     let deep = (0..200).fold(json!({}), |inner, _| json!({"f:spec": inner}));
-    let oddities = [("9999-12-31T23:59:59Z", json!({"f:spec": {}})), ("2030-01-01T00:00:00Z", deep)];
+    let oddities = [
+        ("9999-12-31T23:59:59Z", json!({"f:spec": {}})),
+        ("2030-01-01T00:00:00Z", deep),
+    ];
     let tenants = oddities.map(|(time, fields)| {
         let tenant = setting.tenant(json!({}));
         tenant.admin.kubectl("run web -n shop --image a").ok();
         tenant
             .admin
-            .kubectl("create rolebinding own -n shop --clusterrole view --serviceaccount shop:default")
+            .kubectl(
+                "create rolebinding own -n shop --clusterrole view --serviceaccount shop:default",
+            )
             .ok();
         let namespace = tenant.host_namespace("shop");
         for (object, version) in [
@@ -30,21 +36,40 @@ fn a_tenants_managed_fields_stop_neither_a_start_nor_its_suspension() {
             });
             let patch = json!({"metadata": {"managedFields": [entry]}});
             let flags = "--type merge --show-managed-fields -o json";
-            let stored =
-                tenant.host.kubectl(&format!("patch {object} -n {namespace} {flags} -p {patch}")).ok();
+            let stored = tenant
+                .host
+                .kubectl(&format!("patch {object} -n {namespace} {flags} -p {patch}"))
+                .ok();
             assert!(stored.contains(time), "{stored}");
         }
         tenant
     });
 
     setting.gateway.restart();
-    Tenant::on(&setting.gateway, json!({})).admin.create_namespace("shop");
+    Tenant::on(&setting.gateway, json!({}))
+        .admin
+        .create_namespace("shop");
     for tenant in tenants {
-        let at_the_host = tenant.host.with_token(&tenant.admin.service_account_token("shop", "default"));
+        let at_the_host = tenant
+            .host
+            .with_token(&tenant.admin.service_account_token("shop", "default"));
         let path = tenant.host_path(&configmaps("shop"));
         eventually("the binding to count", || at_the_host.get(&path).result());
-        setting.gateway.kubeveil(&format!("tenant suspend {}", tenant.name)).ok();
-        wait_until("the host to follow", || at_the_host.get(&path).status == 403);
+        setting
+            .gateway
+            .kubeveil(&format!("tenant suspend {}", tenant.name))
+            .ok();
+        wait_until("the host to follow", || {
+            at_the_host.get(&path).status == 403
+        });
     }
-    assert_eq!(setting.gateway.kubeveil("tenant list").ok().matches("Suspended").count(), 2);
+    assert_eq!(
+        setting
+            .gateway
+            .kubeveil("tenant list")
+            .ok()
+            .matches("Suspended")
+            .count(),
+        2
+    );
 }

@@ -18,7 +18,8 @@ use kubeveil_tests::{
 /// A `Port` holds its number for UDP on 127.0.0.1.
 const DNS_HOST: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
-/// A host of its own, since the webhook concerns every tenant there. The cluster's DNS is a real CoreDNS.
+/// A host of its own, since the webhook concerns every tenant there. The cluster's DNS is a real
+/// CoreDNS.
 struct Setting {
     gateway: Gateway,
     dns: Port,
@@ -36,13 +37,20 @@ impl Setting {
         let host = Host::start();
         host.admin.create_namespace("kubeveil-system");
         let service = json!({"metadata": {"name": "kubeveil-pods"}, "spec": {"ports": [{"name": "https", "port": 443}]}});
-        let made = host.admin.post("/api/v1/namespaces/kubeveil-system/services", &service).ok();
+        let made = host
+            .admin
+            .post("/api/v1/namespaces/kubeveil-system/services", &service)
+            .ok();
         let service_ip = made["spec"]["clusterIP"].as_str().unwrap().to_owned();
         let [dns, upstream] = [(); 2].map(|()| Port::reserve().unwrap());
         let corefile = folder("coredns").join("Corefile");
         let (port, kubeconfig) = (upstream.number(), host.admin.kubeconfig());
         let settings = include_str!("Corefile").replace("PORT", &port.to_string());
-        fs::write(&corefile, settings.replace("KUBECONFIG", kubeconfig.to_str().unwrap())).unwrap();
+        fs::write(
+            &corefile,
+            settings.replace("KUBECONFIG", kubeconfig.to_str().unwrap()),
+        )
+        .unwrap();
         let cluster_dns = Process::spawn(Command::new(tools::coredns()).arg("-conf").arg(corefile));
 
         let gateway = Gateway::builder(&host).init().with_own_webhook_url();
@@ -51,7 +59,12 @@ impl Setting {
             .arg("--hosts-image=kubeveil:test")
             .arg(format!("--dns-listen={DNS_HOST}:{}", dns.number()))
             .arg(format!("--cluster-dns={DNS_HOST}:{port}"));
-        Self { gateway: adjust(gateway).start(), dns, service_ip, _cluster_dns: cluster_dns }
+        Self {
+            gateway: adjust(gateway).start(),
+            dns,
+            service_ip,
+            _cluster_dns: cluster_dns,
+        }
     }
 
     /// A tenant with the namespace `shop`, whose pods the host sends to the webhook.
@@ -59,8 +72,11 @@ impl Setting {
         let tenant = Tenant::on(&self.gateway, spec);
         tenant.admin.create_namespace("shop");
         eventually("the webhook to be called", || {
-            let tried = tenant.admin.kubectl("run probe -n shop --image a --dry-run=server -o yaml");
-            let is_seen = format!("{tried:?}").contains("gateway-ca") || tried.stderr.contains("PodSecurity");
+            let tried = tenant
+                .admin
+                .kubectl("run probe -n shop --image a --dry-run=server -o yaml");
+            let is_seen =
+                format!("{tried:?}").contains("gateway-ca") || tried.stderr.contains("PodSecurity");
             is_seen.then_some(()).ok_or(tried)
         });
         tenant

@@ -30,23 +30,30 @@ fn manifest() -> Value {
 /// What a kubelet would make of a variable or a file of the downward API.
 fn value<'a>(pod: &'a Value, entry: &'a Value) -> &'a str {
     let reference = entry.get("valueFrom").unwrap_or(entry);
-    match text(&reference["fieldRef"]["fieldPath"]).split('\'').collect::<Vec<_>>()[..] {
+    match text(&reference["fieldRef"]["fieldPath"])
+        .split('\'')
+        .collect::<Vec<_>>()[..]
+    {
         ["metadata.annotations[", key, "]"] => text(&pod["metadata"]["annotations"][key]),
         _ => text(&entry["value"]),
     }
 }
 
 fn variable<'a>(pod: &'a Value, container: &'a Value, name: &str) -> &'a str {
-    each(&container["env"]).find(|one| one["name"] == name).map_or("", |found| value(pod, found))
+    each(&container["env"])
+        .find(|one| one["name"] == name)
+        .map_or("", |found| value(pod, found))
 }
 
 fn mounted<'a>(pod: &'a Value, file: &str) -> &'a str {
     let volume = each(&pod["spec"]["volumes"])
         .find(|volume| text(&volume["name"]).starts_with("kube-api-access"))
         .unwrap();
-    let mut files =
-        each(&volume["projected"]["sources"]).flat_map(|source| each(&source["downwardAPI"]["items"]));
-    files.find(|one| one["path"] == file).map_or("", |found| value(pod, found))
+    let mut files = each(&volume["projected"]["sources"])
+        .flat_map(|source| each(&source["downwardAPI"]["items"]));
+    files
+        .find(|one| one["path"] == file)
+        .map_or("", |found| value(pod, found))
 }
 
 #[test]
@@ -62,13 +69,28 @@ fn a_controllers_pod_is_told_the_virtual_story_under_the_restricted_level() {
             &json!({"metadata": {"name": "web"}, "spec": spec}),
         )
         .ok();
-    let pod = &eventually("a pod", || tenant.admin.get(PODS).ok()["items"].get(0).cloned().ok_or(()));
+    let pod = &eventually("a pod", || {
+        tenant.admin.get(PODS).ok()["items"]
+            .get(0)
+            .cloned()
+            .ok_or(())
+    });
 
     let main = &pod["spec"]["containers"][0];
-    let seen =
-        ["NAMESPACE", "KUBERNETES_SERVICE_HOST", "KUBERNETES_PORT"].map(|name| variable(pod, main, name));
-    assert_eq!(seen, ["shop", &setting.service_ip, &format!("tcp://{}:443", setting.service_ip)]);
-    assert_eq!([mounted(pod, "namespace"), mounted(pod, "ca.crt")], ["shop", tenant.admin.ca()]);
+    let seen = ["NAMESPACE", "KUBERNETES_SERVICE_HOST", "KUBERNETES_PORT"]
+        .map(|name| variable(pod, main, name));
+    assert_eq!(
+        seen,
+        [
+            "shop",
+            &setting.service_ip,
+            &format!("tcp://{}:443", setting.service_ip)
+        ]
+    );
+    assert_eq!(
+        [mounted(pod, "namespace"), mounted(pod, "ca.crt")],
+        ["shop", tenant.admin.ca()]
+    );
     assert_eq!(
         pod["spec"]["dnsConfig"],
         json!({
@@ -77,15 +99,22 @@ fn a_controllers_pod_is_told_the_virtual_story_under_the_restricted_level() {
             "options": [{"name": "ndots", "value": "5"}, {"name": "edns0"}],
         })
     );
-    assert_eq!(pod["spec"]["initContainers"][0]["command"], json!(["kubeveil", "pod-hosts", "web", "shop"]));
     assert_eq!(
-        tenant.admin.kubectl("get configmaps,secrets -n shop -o name").ok(),
+        pod["spec"]["initContainers"][0]["command"],
+        json!(["kubeveil", "pod-hosts", "web", "shop"])
+    );
+    assert_eq!(
+        tenant
+            .admin
+            .kubectl("get configmaps,secrets -n shop -o name")
+            .ok(),
         "configmap/kube-root-ca.crt\n"
     );
 
     let certified = setting.gateway.kubeveil("certs status").ok();
     assert!(
-        certified.contains(&setting.service_ip) && certified.contains("kubernetes.default.svc.cluster.local")
+        certified.contains(&setting.service_ip)
+            && certified.contains("kubernetes.default.svc.cluster.local")
     );
 }
 
@@ -94,7 +123,10 @@ fn apply_edit_and_debug_keep_working() {
     let setting = Setting::shared();
     let tenant = setting.tenant(json!({}));
     let kubectl = |arguments: &str, input: &Value| {
-        tenant.admin.kubectl_with_input(&format!("-n shop {arguments}"), &input.to_string()).ok()
+        tenant
+            .admin
+            .kubectl_with_input(&format!("-n shop {arguments}"), &input.to_string())
+            .ok()
     };
     let get = |name: &str| tenant.admin.get(&format!("{PODS}/{name}")).ok();
     for (name, apply) in [("web", "apply -f -"), ("other", "apply --server-side -f -")] {
@@ -109,30 +141,61 @@ fn apply_edit_and_debug_keep_working() {
         kubectl(apply, &manifest);
         assert_eq!(get(name)["spec"], expected);
     }
-    tenant.admin.bash("KUBE_EDITOR='sed -i s/example:2/example:3/' kubectl edit -n shop pod web").ok();
-    tenant.admin.patch(&format!("{PODS}/web"), &json!({"metadata": {"annotations": null}})).ok();
+    tenant
+        .admin
+        .bash("KUBE_EDITOR='sed -i s/example:2/example:3/' kubectl edit -n shop pod web")
+        .ok();
+    tenant
+        .admin
+        .patch(
+            &format!("{PODS}/web"),
+            &json!({"metadata": {"annotations": null}}),
+        )
+        .ok();
     assert_eq!(mounted(&get("web"), "namespace"), "shop");
 
     for name in ["first", "second"] {
-        kubectl(&format!("debug web --profile baseline --image example -c {name}"), &Value::Null);
+        kubectl(
+            &format!("debug web --profile baseline --image example -c {name}"),
+            &Value::Null,
+        );
     }
     let pod = get("web");
     let hosts: Vec<_> = each(&pod["spec"]["ephemeralContainers"])
         .map(|one| variable(&pod, one, "KUBERNETES_SERVICE_HOST"))
         .collect();
     assert_eq!(hosts, [&setting.service_ip; 2]);
-    kubectl("debug web --profile baseline --image example --copy-to copy", &Value::Null);
+    kubectl(
+        "debug web --profile baseline --image example --copy-to copy",
+        &Value::Null,
+    );
     let copy = get("copy");
-    assert_eq!((mounted(&copy, "namespace"), each(&copy["spec"]["initContainers"]).count()), ("shop", 1));
+    assert_eq!(
+        (
+            mounted(&copy, "namespace"),
+            each(&copy["spec"]["initContainers"]).count()
+        ),
+        ("shop", 1)
+    );
 }
 
 #[test]
 fn a_pod_can_opt_out_and_cannot_have_any_number_of_containers() {
     let (tenant, mut pod) = (Setting::shared().tenant(json!({})), manifest());
     pod["metadata"]["labels"]["kubeveil.dev/pod-view"] = "false".into();
-    assert_eq!(tenant.admin.post(PODS, &pod).ok()["spec"]["dnsPolicy"], "ClusterFirst");
-    let crowded = json!({"metadata": {"name": "crowded"}, "spec": {"containers": vec![json!({}); 257]}});
-    assert!(tenant.admin.post(PODS, &crowded).fails(403).contains("at most 256 containers"));
+    assert_eq!(
+        tenant.admin.post(PODS, &pod).ok()["spec"]["dnsPolicy"],
+        "ClusterFirst"
+    );
+    let crowded =
+        json!({"metadata": {"name": "crowded"}, "spec": {"containers": vec![json!({}); 257]}});
+    assert!(
+        tenant
+            .admin
+            .post(PODS, &crowded)
+            .fails(403)
+            .contains("at most 256 containers")
+    );
 }
 
 #[test]
@@ -142,25 +205,42 @@ fn a_client_with_what_its_pod_has_holds_a_lease_and_watches() {
         .admin
         .kubectl("-n shop create rolebinding edit --clusterrole edit --serviceaccount shop:default")
         .ok();
-    let (pod, token) =
-        (tenant.admin.post(PODS, &manifest()).ok(), tenant.admin.service_account_token("shop", "default"));
-    let inside =
-        Client::new(&tenant.gateway().url(), mounted(&pod, "ca.crt"), kubeveil_tests::Login::Token(token));
-    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", mounted(&pod, "namespace"));
-    let wanted = json!({"metadata": {"name": "lead", "namespace": "shop"}, "spec": {"holderIdentity": "a"}});
-    let mut lease = eventually("the binding to count", || inside.post(&leases, &wanted).result());
-    let mut watch = inside
-        .watch(&format!("{leases}?watch=1&resourceVersion={}", text(&lease["metadata"]["resourceVersion"])));
+    let (pod, token) = (
+        tenant.admin.post(PODS, &manifest()).ok(),
+        tenant.admin.service_account_token("shop", "default"),
+    );
+    let inside = Client::new(
+        &tenant.gateway().url(),
+        mounted(&pod, "ca.crt"),
+        kubeveil_tests::Login::Token(token),
+    );
+    let leases = format!(
+        "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
+        mounted(&pod, "namespace")
+    );
+    let wanted =
+        json!({"metadata": {"name": "lead", "namespace": "shop"}, "spec": {"holderIdentity": "a"}});
+    let mut lease = eventually("the binding to count", || {
+        inside.post(&leases, &wanted).result()
+    });
+    let mut watch = inside.watch(&format!(
+        "{leases}?watch=1&resourceVersion={}",
+        text(&lease["metadata"]["resourceVersion"])
+    ));
     lease["spec"]["holderIdentity"] = "b".into();
     let renewed = inside.put(&format!("{leases}/lead"), &lease).ok();
     inside.put(&format!("{leases}/lead"), &lease).fails(409);
     assert_eq!(watch.event()["object"], renewed);
 }
 
-/// One story, because each new host is costly. It has a certificate of the operator's, which lacks the inside names.
+/// One story, because each new host is costly. It has a certificate of the operator's, which lacks
+/// the inside names.
 #[test]
 fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
-    let (ca, files) = (CertificateAuthority::generate("operator").unwrap(), folder("serving"));
+    let (ca, files) = (
+        CertificateAuthority::generate("operator").unwrap(),
+        folder("serving"),
+    );
     let serving = ca.issue_serving(&[], Duration::from_secs(3600)).unwrap();
     for (name, pem) in [
         ("tls.crt", serving.certificate_pem()),
@@ -170,13 +250,22 @@ fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
         std::fs::write(files.join(name), pem).unwrap();
     }
     let setting = Setting::start(|gateway| gateway.arg(format!("--tls-dir={}", files.display())));
-    let (tenant, without) =
-        (setting.tenant(json!({})), Tenant::on(&setting.gateway, json!({"podView": false})));
+    let (tenant, without) = (
+        setting.tenant(json!({})),
+        Tenant::on(&setting.gateway, json!({"podView": false})),
+    );
     let pod = tenant.admin.post(PODS, &manifest()).ok();
-    let name = variable(&pod, &pod["spec"]["containers"][0], "KUBERNETES_SERVICE_HOST");
+    let name = variable(
+        &pod,
+        &pod["spec"]["containers"][0],
+        "KUBERNETES_SERVICE_HOST",
+    );
     let token = tenant.admin.service_account_token("shop", "default");
-    let inside =
-        Client::new(&setting.gateway.url(), mounted(&pod, "ca.crt"), kubeveil_tests::Login::Token(token));
+    let inside = Client::new(
+        &setting.gateway.url(),
+        mounted(&pod, "ca.crt"),
+        kubeveil_tests::Login::Token(token),
+    );
     assert!(
         inside
             .kubectl(&format!("auth whoami --tls-server-name {name}"))
@@ -185,31 +274,54 @@ fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
     );
 
     setting.gateway.kubeveil("certs rotate-ca start").ok();
-    setting.gateway.kubeveil("certs rotate-ca finish").fails("--shop/web, trust only the old CA");
+    setting
+        .gateway
+        .kubeveil("certs rotate-ca finish")
+        .fails("--shop/web, trust only the old CA");
 
     setting.gateway.kill();
     let (host, pods) = (&tenant.host, tenant.host_path(PODS));
-    host.kubectl(&format!("run late --image a -n {}", tenant.host_namespace("shop")))
-        .fails("failed calling webhook");
-    host.patch(&format!("{pods}/web"), &json!({"metadata": {"labels": {"a": "b"}}})).ok();
+    host.kubectl(&format!(
+        "run late --image a -n {}",
+        tenant.host_namespace("shop")
+    ))
+    .fails("failed calling webhook");
+    host.patch(
+        &format!("{pods}/web"),
+        &json!({"metadata": {"labels": {"a": "b"}}}),
+    )
+    .ok();
     host.delete(&format!("{pods}/web")).ok();
     host.wait_for_namespace("default");
     for namespace in ["default".into(), without.host_namespace("default")] {
         assert!(
-            !host.kubectl(&format!("run plain --image a -n {namespace} -o yaml")).ok().contains("kubeveil")
+            !host
+                .kubectl(&format!("run plain --image a -n {namespace} -o yaml"))
+                .ok()
+                .contains("kubeveil")
         );
     }
 
-    let registered =
-        || names(&host.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations").ok());
+    let registered = || {
+        names(
+            &host
+                .get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations")
+                .ok(),
+        )
+    };
     let outside = kubeveil_tests::Gateway::builder(setting.gateway.host()).start();
     assert_eq!(
-        (outside.log().matches("no --pod-service").count(), registered()),
+        (
+            outside.log().matches("no --pod-service").count(),
+            registered()
+        ),
         (1, vec!["kubeveil-egress".into(), "kubeveil-pods".into()])
     );
     drop(outside);
     let _inside = kubeveil_tests::Gateway::builder(setting.gateway.host())
         .arg("--service=kubeveil-system/kubeveil")
         .start();
-    wait_until("the webhook to be withdrawn", || registered() == ["kubeveil-egress"]);
+    wait_until("the webhook to be withdrawn", || {
+        registered() == ["kubeveil-egress"]
+    });
 }

@@ -10,8 +10,7 @@ use kubeveil_tests::{Gateway, Output, Tenant, Value, eventually, folder, json, r
 /// A kubeconfig for the shared host, in a folder of its own.
 fn kubeconfig(files: PathBuf, server: &str, user: Value) -> PathBuf {
     fs::write(files.join("ca.crt"), Gateway::shared().host().admin.ca()).unwrap();
-    let cluster =
-        json!({"server": server, "certificate-authority": "ca.crt", "tls-server-name": "localhost"});
+    let cluster = json!({"server": server, "certificate-authority": "ca.crt", "tls-server-name": "localhost"});
     let content = json!({
         "current-context": "a",
         "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
@@ -26,22 +25,37 @@ fn kubeconfig(files: PathBuf, server: &str, user: Value) -> PathBuf {
 fn admin_token(account: &str) -> String {
     let host = &Gateway::shared().host().admin;
     let token = host.service_account_token("default", account);
-    let binding = format!("{account} --clusterrole cluster-admin --serviceaccount default:{account}");
-    host.kubectl(&format!("create clusterrolebinding {binding}")).ok();
-    eventually("the binding", || host.with_token(&token).get("/api/v1/nodes").result());
+    let binding =
+        format!("{account} --clusterrole cluster-admin --serviceaccount default:{account}");
+    host.kubectl(&format!("create clusterrolebinding {binding}"))
+        .ok();
+    eventually("the binding", || {
+        host.with_token(&token).get("/api/v1/nodes").result()
+    });
     token
 }
 
 fn list_tenants(kubeconfig: &Path, variables: &[(&str, &str)]) -> Output {
     let mut command = tools::under_test("kubeveil");
-    run(command.env("KUBECONFIG", kubeconfig).envs(variables.iter().copied()).args(["tenant", "list"]))
+    run(command
+        .env("KUBECONFIG", kubeconfig)
+        .envs(variables.iter().copied())
+        .args(["tenant", "list"]))
 }
 
 #[test]
 fn a_proxy_is_passed_by_for_a_host_in_no_proxy() {
     // That address is loopback to the kernel, and not to the rule that loopback needs no proxy.
-    let server = Gateway::shared().host().admin.server().replace("127.0.0.1", "0.0.0.0");
-    let file = kubeconfig(folder("proxied"), &server, json!({"token": admin_token("proxied")}));
+    let server = Gateway::shared()
+        .host()
+        .admin
+        .server()
+        .replace("127.0.0.1", "0.0.0.0");
+    let file = kubeconfig(
+        folder("proxied"),
+        &server,
+        json!({"token": admin_token("proxied")}),
+    );
     let dead_proxy = ("HTTPS_PROXY", "http://127.0.0.1:1");
     list_tenants(&file, &[dead_proxy, ("NO_PROXY", "example.com,0.0.0.0")]).ok();
     list_tenants(&file, &[dead_proxy, ("NO_PROXY", "127.0.0.1")]).fails("through the proxy");
@@ -49,12 +63,18 @@ fn a_proxy_is_passed_by_for_a_host_in_no_proxy() {
 
 #[test]
 fn a_token_file_may_end_in_a_newline() {
-    let (files, server) = (folder("token-file"), Gateway::shared().host().admin.server());
+    let (files, server) = (
+        folder("token-file"),
+        Gateway::shared().host().admin.server(),
+    );
     fs::write(files.join("token"), admin_token("filed") + "\r\n").unwrap();
     let file = kubeconfig(files, server, json!({"tokenFile": "token"}));
     list_tenants(&file, &[]).ok();
     let gateway = Gateway::replica().env("KUBEVEIL_KUBECONFIG", file).start();
-    Tenant::on(&gateway, json!({})).admin.kubectl("get configmaps").ok();
+    Tenant::on(&gateway, json!({}))
+        .admin
+        .kubectl("get configmaps")
+        .ok();
 }
 
 #[test]
@@ -62,7 +82,8 @@ fn a_plugins_token_is_renewed_when_the_host_refuses_it() {
     let (files, host) = (folder("plugin"), &Gateway::shared().host().admin);
     let credential = files.join("credential");
     let issue = |account| {
-        let status = json!({"token": admin_token(account), "expirationTimestamp": "2999-01-01T00:00:00Z"});
+        let status =
+            json!({"token": admin_token(account), "expirationTimestamp": "2999-01-01T00:00:00Z"});
         let issued = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
         fs::write(&credential, issued.to_string()).unwrap();
     };
@@ -76,11 +97,18 @@ fn a_plugins_token_is_renewed_when_the_host_refuses_it() {
     first.get("/version").ok();
     issue("renewed");
     host.kubectl("delete serviceaccount revoked").ok();
-    kubeveil_tests::wait_until("the host to forget the account", || first.get("/version").status == 401);
-    eventually("the proxy to renew its token", || {
-        tenant.admin.get("/api/v1/namespaces/default/secrets").result()
+    kubeveil_tests::wait_until("the host to forget the account", || {
+        first.get("/version").status == 401
     });
-    eventually("the gateway's own client to", || tenant.admin.kubectl("create namespace shop").result());
+    eventually("the proxy to renew its token", || {
+        tenant
+            .admin
+            .get("/api/v1/namespaces/default/secrets")
+            .result()
+    });
+    eventually("the gateway's own client to", || {
+        tenant.admin.kubectl("create namespace shop").result()
+    });
 }
 
 #[test]
@@ -88,6 +116,9 @@ fn a_client_certificate_of_version_1_is_named() {
     let files = folder("version-1");
     fs::write(files.join("tls.crt"), include_str!("version-1.crt")).unwrap();
     let user = json!({"client-certificate": "tls.crt", "client-key": "tls.key"});
-    list_tenants(&kubeconfig(files, Gateway::shared().host().admin.server(), user), &[])
-        .fails("X.509 version 1");
+    list_tenants(
+        &kubeconfig(files, Gateway::shared().host().admin.server(), user),
+        &[],
+    )
+    .fails("X.509 version 1");
 }

@@ -1,4 +1,5 @@
-//! Every rule's protobuf numbers lead to the same value as its JSON path, in the server's own encodings.
+//! Every rule's protobuf numbers lead to the same value as its JSON path, in the server's own
+//! encodings.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -27,20 +28,41 @@ struct Sample {
 
 impl Sample {
     fn of(resource: &'static str, path: &str, request: Request) -> Self {
-        let (json, protobuf) =
-            (request.clone().send().json(), request.header("accept", PROTOBUF).send().body);
-        Self { resource, path: path.into(), json, protobuf }
+        let (json, protobuf) = (
+            request.clone().send().json(),
+            request.header("accept", PROTOBUF).send().body,
+        );
+        Self {
+            resource,
+            path: path.into(),
+            json,
+            protobuf,
+        }
     }
 
     /// This also covers the numbers inside records, which the table does not show.
     fn assert_patched_like_json(&self, tenant: &str, layout: Layout) {
-        let translator =
-            Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new(tenant).unwrap()));
+        let translator = Translator::new(
+            Arc::new(Rules::kubernetes()),
+            Arc::new(PrefixMap::new(tenant).unwrap()),
+        );
         let request = ApiRequest::parse("POST", &self.path).unwrap();
-        let patched = translator.protobuf_to_virtual(&request, layout, &self.protobuf).unwrap().concat();
-        assert!(self.json.to_string().contains(tenant), "{}: nothing to patch in {}", self.path, self.json);
+        let patched = translator
+            .protobuf_to_virtual(&request, layout, &self.protobuf)
+            .unwrap()
+            .concat();
+        assert!(
+            self.json.to_string().contains(tenant),
+            "{}: nothing to patch in {}",
+            self.path,
+            self.json
+        );
         let patched = String::from_utf8_lossy(&patched);
-        assert!(!patched.contains(tenant), "{}: a host name is left in {patched}", self.path);
+        assert!(
+            !patched.contains(tenant),
+            "{}: a host name is left in {patched}",
+            self.path
+        );
     }
 }
 
@@ -55,7 +77,10 @@ fn every_rule_has_the_servers_protobuf_numbers() {
         let (object, status) = specimen.render("a", "numbers--", "kubeveil:numbers:");
         let collection = specimen.collection("numbers--");
         let created = host.post(&collection, &object).ok();
-        let path = format!("{collection}/{}", created["metadata"]["name"].as_str().unwrap());
+        let path = format!(
+            "{collection}/{}",
+            created["metadata"]["name"].as_str().unwrap()
+        );
         let request = match status {
             // In a dry run, so that no controller gets in between.
             Some(status) => host
@@ -74,26 +99,45 @@ fn every_rule_has_the_servers_protobuf_numbers() {
         let field = Field::parse(&rule.path);
         if rule.resource == RULES_REVIEW && rule.holds == Holds::Namespace {
             // The server does not echo it, but its answer shows which namespace it looked at.
-            let body = envelope("authorization.k8s.io/v1", "SelfSubjectRulesReview", &field.encode(&home));
-            let answer =
-                bot.request("POST", &format!("{REVIEWS}/selfsubjectrulesreviews")).body(PROTOBUF, body);
-            assert!(answer.send().ok()["status"]["evaluationError"].to_string().contains("absent"));
+            let body = envelope(
+                "authorization.k8s.io/v1",
+                "SelfSubjectRulesReview",
+                &field.encode(&home),
+            );
+            let answer = bot
+                .request("POST", &format!("{REVIEWS}/selfsubjectrulesreviews"))
+                .body(PROTOBUF, body);
+            assert!(
+                answer.send().ok()["status"]["evaluationError"]
+                    .to_string()
+                    .contains("absent")
+            );
             continue;
         }
         let mut is_covered = false;
-        for sample in samples.iter().filter(|sample| sample.resource == rule.resource) {
+        for sample in samples
+            .iter()
+            .filter(|sample| sample.resource == rule.resource)
+        {
             let in_json = field.in_json(&sample.json);
             is_covered |= !in_json.is_empty();
             if field.is_in_annotation() {
                 continue;
             }
-            let (json, protobuf) = comparable(&rule, &field, in_json, unwrap_envelope(&sample.protobuf));
+            let (json, protobuf) =
+                comparable(&rule, &field, in_json, unwrap_envelope(&sample.protobuf));
             if json != protobuf {
-                problems.insert(format!("{} {}: {json:?}, but {protobuf:?}", rule.resource, rule.path));
+                problems.insert(format!(
+                    "{} {}: {json:?}, but {protobuf:?}",
+                    rule.resource, rule.path
+                ));
             }
         }
         if !is_covered && host.minor_version() >= WRITTEN_FOR {
-            problems.insert(format!("{} {}: no specimen sets it", rule.resource, rule.path));
+            problems.insert(format!(
+                "{} {}: no specimen sets it",
+                rule.resource, rule.path
+            ));
         }
     }
     assert!(problems.is_empty(), "{problems:#?}");
@@ -108,7 +152,10 @@ fn comparable(
 ) -> (Vec<Value>, Vec<Value>) {
     let text = |bytes: &[u8]| Value::from(String::from_utf8_lossy(bytes));
     if rule.path.contains("{json}")
-        || !matches!(rule.holds, Holds::NamespaceSelector | Holds::ObjectReference | Holds::Subject)
+        || !matches!(
+            rule.holds,
+            Holds::NamespaceSelector | Holds::ObjectReference | Holds::Subject
+        )
     {
         return (in_json, field.in_protobuf(message, text));
     }
@@ -117,13 +164,19 @@ fn comparable(
         let text = String::from_utf8_lossy(bytes);
         let after = text.split("numbers--").skip(1);
         let found: BTreeSet<_> = after
-            .map(|rest| rest.chars().take_while(char::is_ascii_alphanumeric).collect::<String>())
+            .map(|rest| {
+                rest.chars()
+                    .take_while(char::is_ascii_alphanumeric)
+                    .collect::<String>()
+            })
             .collect();
         json!(found)
     };
     let records = in_json.iter().filter(|record| **record != json!({}));
     (
-        records.map(|record| namespaces(record.to_string().as_bytes())).collect(),
+        records
+            .map(|record| namespaces(record.to_string().as_bytes()))
+            .collect(),
         field.in_protobuf(message, namespaces),
     )
 }
@@ -135,16 +188,27 @@ fn reviews(host: &Client, bot: &Client, home: &str) -> Vec<Sample> {
         "roleRef": {"kind": "Role", "name": "absent"},
         "subjects": [{"kind": "ServiceAccount", "name": "bot"}],
     });
-    host.post(&format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{home}/rolebindings"), &binding).ok();
-    let (rules, in_home) =
-        (format!("{REVIEWS}/selfsubjectrulesreviews"), json!({"spec": {"namespace": home}}));
+    host.post(
+        &format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{home}/rolebindings"),
+        &binding,
+    )
+    .ok();
+    let (rules, in_home) = (
+        format!("{REVIEWS}/selfsubjectrulesreviews"),
+        json!({"spec": {"namespace": home}}),
+    );
     eventually("the binding to be noticed", || {
-        bot.post(&rules, &in_home).ok()["status"].get("evaluationError").map(drop).ok_or(())
+        bot.post(&rules, &in_home).ok()["status"]
+            .get("evaluationError")
+            .map(drop)
+            .ok_or(())
     });
 
     let attributes = json!({"namespace": home, "verb": "list", "resource": "pods", "labelSelector": {"rawSelector": "(("}});
-    let (user, group) =
-        (format!("system:serviceaccount:{home}:bot"), format!("system:serviceaccounts:{home}"));
+    let (user, group) = (
+        format!("system:serviceaccount:{home}:bot"),
+        format!("system:serviceaccounts:{home}"),
+    );
     let sample = |resource, client: &Client, path: &str, body: Value| {
         Sample::of(resource, path, client.request("POST", path).json(&body))
     };
@@ -184,16 +248,25 @@ fn the_rules_for_metadata_roles_and_errors_have_the_servers_numbers() {
         },
         "rules": [{"apiGroups": [""], "verbs": ["get"], "resources": ["namespaces"], "resourceNames": ["common--shop"]}],
     });
-    let request = host.request("POST", &format!("{roles}?dryRun=All")).json(&role);
+    let request = host
+        .request("POST", &format!("{roles}?dryRun=All"))
+        .json(&role);
     Sample::of("", roles, request).assert_patched_like_json("common", Layout::Object);
 
     let accounts = "/api/v1/namespaces/common--shop/serviceaccounts";
-    Sample::of("", accounts, host.request("GET", accounts)).assert_patched_like_json("common", Layout::List);
+    Sample::of("", accounts, host.request("GET", accounts))
+        .assert_patched_like_json("common", Layout::List);
 
-    let invalid =
-        host.request("POST", "/api/v1/namespaces").json(&json!({"metadata": {"name": "common--In.valid"}}));
+    let invalid = host
+        .request("POST", "/api/v1/namespaces")
+        .json(&json!({"metadata": {"name": "common--In.valid"}}));
     let status = Sample::of("", "/api/v1/namespaces", invalid);
-    assert!(status.json["details"]["causes"][0]["message"].as_str().unwrap().contains("common--"));
+    assert!(
+        status.json["details"]["causes"][0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("common--")
+    );
     status.assert_patched_like_json("common", Layout::Status);
 }
 
@@ -210,21 +283,42 @@ fn the_server_reads_a_bindings_target_where_the_rules_say() {
         },
         "validations": [{"expression": "false", "messageExpression": "'target in ' + object.target.namespace"}],
     }});
-    host.post(&format!("{policies}/validatingadmissionpolicies"), &policy).ok();
+    host.post(&format!("{policies}/validatingadmissionpolicies"), &policy)
+        .ok();
     let binding = json!({"metadata": {"name": "echo-bindings"}, "spec": {"policyName": "echo-bindings", "validationActions": ["Deny"]}});
-    host.post(&format!("{policies}/validatingadmissionpolicybindings"), &binding).ok();
+    host.post(
+        &format!("{policies}/validatingadmissionpolicybindings"),
+        &binding,
+    )
+    .ok();
 
-    let rules: Vec<_> = Rule::built_in().filter(|rule| BINDINGS.contains(&&*rule.resource)).collect();
+    let rules: Vec<_> = Rule::built_in()
+        .filter(|rule| BINDINGS.contains(&&*rule.resource))
+        .collect();
     assert_eq!(rules.len(), BINDINGS.len());
     for rule in rules {
-        let path = format!("/api/v1/namespaces/bindings/{}", rule.resource.replace('/', "/web/"));
+        let path = format!(
+            "/api/v1/namespaces/bindings/{}",
+            rule.resource.replace('/', "/web/")
+        );
         // Two occurrences of a message merge, which gives the target its required name.
         let target = Field::parse(&rule.path).encode("elsewhere");
-        let object = [member(1, &member(1, b"web")), member(2, &member(3, b"node")), target].concat();
+        let object = [
+            member(1, &member(1, b"web")),
+            member(2, &member(3, b"node")),
+            target,
+        ]
+        .concat();
         eventually("the policy's answer", || {
-            let response =
-                host.request("POST", &path).body(PROTOBUF, envelope("v1", "Binding", &object)).send();
-            if response.text().contains("target in elsewhere") { Ok(()) } else { Err(response) }
+            let response = host
+                .request("POST", &path)
+                .body(PROTOBUF, envelope("v1", "Binding", &object))
+                .send();
+            if response.text().contains("target in elsewhere") {
+                Ok(())
+            } else {
+                Err(response)
+            }
         });
     }
 }

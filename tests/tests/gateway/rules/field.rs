@@ -18,13 +18,20 @@ pub(super) struct Field<'a>(Vec<Step<'a>>);
 impl<'a> Field<'a> {
     pub(super) fn parse(path: &'a str) -> Self {
         // An entry's key has dots, and is always last.
-        let (members, entry) = path.split_once("[\"").map_or((path, None), |(all, key)| (all, Some(key)));
+        let (members, entry) = path
+            .split_once("[\"")
+            .map_or((path, None), |(all, key)| (all, Some(key)));
         let mut steps = Vec::new();
         for member in members.split('.') {
             let (member, suffix) = member.split_at(member.find(['[', '{']).unwrap_or(member.len()));
             let (key, numbers) = member.split_once('=').unwrap_or((member, ""));
-            steps
-                .push(Step::Member(key, numbers.split_terminator('/').map(|n| n.parse().unwrap()).collect()));
+            steps.push(Step::Member(
+                key,
+                numbers
+                    .split_terminator('/')
+                    .map(|n| n.parse().unwrap())
+                    .collect(),
+            ));
             match suffix {
                 "" => {}
                 "[]" => steps.push(Step::Each),
@@ -53,28 +60,42 @@ impl<'a> Field<'a> {
 
     pub(super) fn in_json(&self, object: &Value) -> Vec<Value> {
         match object["metadata"]["annotations"][LAST_APPLIED].as_str() {
-            Some(copy) if self.is_in_annotation() => json_at(&self.0, &serde_json::from_str(copy).unwrap()),
+            Some(copy) if self.is_in_annotation() => {
+                json_at(&self.0, &serde_json::from_str(copy).unwrap())
+            }
             _ => json_at(&self.0, object),
         }
     }
 
     /// Each occurrence, as `decode` reads it; or as JSON, where the message embeds that.
-    pub(super) fn in_protobuf(&self, message: &[u8], decode: impl Fn(&[u8]) -> Value) -> Vec<Value> {
+    pub(super) fn in_protobuf(
+        &self,
+        message: &[u8],
+        decode: impl Fn(&[u8]) -> Value,
+    ) -> Vec<Value> {
         let mut found = vec![message];
         for (index, step) in self.0.iter().enumerate() {
             match step {
                 Step::Member(_, numbers) => {
                     for &number in numbers {
-                        found = found.into_iter().flat_map(|message| members(message, number)).collect();
+                        found = found
+                            .into_iter()
+                            .flat_map(|message| members(message, number))
+                            .collect();
                     }
                 }
                 Step::Entry(key) => {
                     found.retain(|entry| members(entry, 1) == [key.as_bytes()]);
-                    found = found.into_iter().flat_map(|entry| members(entry, 2)).collect();
+                    found = found
+                        .into_iter()
+                        .flat_map(|entry| members(entry, 2))
+                        .collect();
                 }
                 Step::Each => {}
                 Step::RawJson => {
-                    let raw = found.into_iter().flat_map(|extension| members(extension, 1));
+                    let raw = found
+                        .into_iter()
+                        .flat_map(|extension| members(extension, 1));
                     let rest = &self.0[index + 1..];
                     return raw
                         .flat_map(|raw| json_at(rest, &serde_json::from_slice(raw).unwrap()))
@@ -83,16 +104,25 @@ impl<'a> Field<'a> {
             }
         }
         // Go encodes an unset string as an empty one.
-        found.into_iter().filter(|bytes| !bytes.is_empty()).map(decode).collect()
+        found
+            .into_iter()
+            .filter(|bytes| !bytes.is_empty())
+            .map(decode)
+            .collect()
     }
 
     /// A message that holds `text` at this path, and nothing else.
     pub(super) fn encode(&self, text: &str) -> Vec<u8> {
-        let numbers = self
-            .0
-            .iter()
-            .flat_map(|step| if let Step::Member(_, numbers) = step { &numbers[..] } else { &[] });
-        numbers.rev().fold(text.into(), |inner, &number| member(number, &inner))
+        let numbers = self.0.iter().flat_map(|step| {
+            if let Step::Member(_, numbers) = step {
+                &numbers[..]
+            } else {
+                &[]
+            }
+        });
+        numbers
+            .rev()
+            .fold(text.into(), |inner, &number| member(number, &inner))
     }
 }
 
@@ -101,9 +131,12 @@ fn json_at(steps: &[Step<'_>], value: &Value) -> Vec<Value> {
         _ if value.is_null() => Vec::new(),
         None => vec![value.clone()],
         Some((Step::Member(key, _) | Step::Entry(key), rest)) => json_at(rest, &value[key]),
-        Some((Step::Each, rest)) => {
-            value.as_array().unwrap().iter().flat_map(|item| json_at(rest, item)).collect()
-        }
+        Some((Step::Each, rest)) => value
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|item| json_at(rest, item))
+            .collect(),
         Some((Step::RawJson, rest)) => json_at(rest, value),
     }
 }
@@ -111,14 +144,24 @@ fn json_at(steps: &[Step<'_>], value: &Value) -> Vec<Value> {
 /// The object inside a body's envelope.
 pub(crate) fn unwrap_envelope(body: &[u8]) -> &[u8] {
     let envelope = body.strip_prefix(b"k8s\0");
-    members(envelope.unwrap_or_else(|| panic!("no protobuf: {}", String::from_utf8_lossy(body))), 2)[0]
+    members(
+        envelope.unwrap_or_else(|| panic!("no protobuf: {}", String::from_utf8_lossy(body))),
+        2,
+    )[0]
 }
 
 /// A request's body.
 pub(crate) fn envelope(api_version: &str, kind: &str, object: &[u8]) -> Vec<u8> {
     [
         &b"k8s\0"[..],
-        &member(1, &[member(1, api_version.as_bytes()), member(2, kind.as_bytes())].concat()),
+        &member(
+            1,
+            &[
+                member(1, api_version.as_bytes()),
+                member(2, kind.as_bytes()),
+            ]
+            .concat(),
+        ),
         &member(2, object),
     ]
     .concat()
@@ -154,5 +197,8 @@ pub(crate) fn members(mut message: &[u8], number: u64) -> Vec<&[u8]> {
 fn varint(bytes: &mut &[u8]) -> u64 {
     let length = bytes.iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
     let groups = bytes.split_off(..length).unwrap();
-    groups.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f))
+    groups
+        .iter()
+        .rev()
+        .fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f))
 }

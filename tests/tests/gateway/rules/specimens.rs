@@ -21,15 +21,27 @@ impl Specimen {
             None if self.resource == "namespaces" => "/api/v1/namespaces".into(),
             None => format!("/api/v1/namespaces/{prefix}{HOME}/{}", self.resource),
             Some((plural, group)) => {
-                format!("/apis/{group}/{}/namespaces/{prefix}{HOME}/{plural}", self.version)
+                format!(
+                    "/apis/{group}/{}/namespaces/{prefix}{HOME}/{plural}",
+                    self.version
+                )
             }
         }
     }
 
-    /// The object without its status, and a patch that sets the status. Each `$NS` becomes a name of its own,
-    /// so that a rule cannot pass by finding its neighbour. `$USER` stands for the prefix of users and groups.
-    pub(super) fn render(&self, name: &str, prefix: &str, user_prefix: &str) -> (Value, Option<Value>) {
-        let text = self.template.to_string().replace("$HOME", &format!("{prefix}{HOME}"));
+    /// The object without its status, and a patch that sets the status. Each `$NS` becomes a name
+    /// of its own, so that a rule cannot pass by finding its neighbour. `$USER` stands for the
+    /// prefix of users and groups.
+    pub(super) fn render(
+        &self,
+        name: &str,
+        prefix: &str,
+        user_prefix: &str,
+    ) -> (Value, Option<Value>) {
+        let text = self
+            .template
+            .to_string()
+            .replace("$HOME", &format!("{prefix}{HOME}"));
         let mut text = text.replace("$NAME", name).replace("$USER", user_prefix);
         for number in 0..text.matches("$NS").count() {
             text = text.replacen("$NS", &format!("{prefix}n{number}"), 1);
@@ -124,14 +136,24 @@ pub(super) fn all() -> Vec<Specimen> {
 }
 
 fn specimen(resource: &'static str, kind: &str, mut template: Value) -> Specimen {
-    let version = if resource.ends_with(".autoscaling") { "v2" } else { "v1" };
+    let version = if resource.ends_with(".autoscaling") {
+        "v2"
+    } else {
+        "v1"
+    };
     template["kind"] = kind.into();
-    template["apiVersion"] =
-        resource.split_once('.').map_or(version.into(), |(_, group)| format!("{group}/{version}")).into();
+    template["apiVersion"] = resource
+        .split_once('.')
+        .map_or(version.into(), |(_, group)| format!("{group}/{version}"))
+        .into();
     if template["metadata"].is_null() {
         template["metadata"] = json!({"name": "$NAME", "namespace": "$HOME"});
     }
-    Specimen { resource, version, template }
+    Specimen {
+        resource,
+        version,
+        template,
+    }
 }
 
 fn pod_spec(restart_policy: &str) -> Value {

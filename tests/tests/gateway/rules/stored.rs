@@ -1,4 +1,5 @@
-//! For each rule: what the host stores when a tenant writes, and what the tenant sees when the host does.
+//! For each rule: what the host stores when a tenant writes, and what the tenant sees when the host
+//! does.
 
 use std::collections::BTreeSet;
 
@@ -20,8 +21,14 @@ fn tenant() -> Tenant<'static> {
 }
 
 fn rules_of(specimen: &Specimen) -> impl Iterator<Item = Rule> {
-    let own = Rule::new(specimen.resource, "metadata=1.namespace=3", Holds::Namespace);
-    Rule::built_in().filter(|rule| rule.resource == specimen.resource).chain([own])
+    let own = Rule::new(
+        specimen.resource,
+        "metadata=1.namespace=3",
+        Holds::Namespace,
+    );
+    Rule::built_in()
+        .filter(|rule| rule.resource == specimen.resource)
+        .chain([own])
 }
 
 /// The host's form of a value, worked out from the manual and not by the translator.
@@ -50,13 +57,25 @@ fn on_host(tenant: &Tenant<'_>, holds: Holds, value: &Value) -> Value {
             .into();
         }
         Holds::NamespaceSelector => {
-            prefix(value.get_mut("matchLabels").and_then(|labels| labels.get_mut(NAME_LABEL)));
+            prefix(
+                value
+                    .get_mut("matchLabels")
+                    .and_then(|labels| labels.get_mut(NAME_LABEL)),
+            );
             let mut expressions: Vec<_> = each(&value["matchExpressions"]).cloned().collect();
-            for expression in expressions.iter_mut().filter(|expression| expression["key"] == NAME_LABEL) {
-                expression["values"].as_array_mut().unwrap().iter_mut().for_each(|name| prefix(Some(name)));
+            for expression in expressions
+                .iter_mut()
+                .filter(|expression| expression["key"] == NAME_LABEL)
+            {
+                expression["values"]
+                    .as_array_mut()
+                    .unwrap()
+                    .iter_mut()
+                    .for_each(|name| prefix(Some(name)));
             }
-            expressions
-                .push(json!({"key": "kubeveil.dev/tenant", "operator": "In", "values": [tenant.name]}));
+            expressions.push(
+                json!({"key": "kubeveil.dev/tenant", "operator": "In", "values": [tenant.name]}),
+            );
             value["matchExpressions"] = expressions.into();
         }
         // The tenant's own prose stays as it is.
@@ -72,21 +91,42 @@ fn assert_stored(write: impl Fn(&Tenant<'_>, &Specimen, &Value) -> Value) {
     for specimen in specimens::all() {
         let (written, _) = specimen.render("a", "", "");
         let answer = write(&tenant, &specimen, &written);
-        let path = format!("{}/{}", specimen.collection(""), text(&answer["metadata"]["name"]));
+        let path = format!(
+            "{}/{}",
+            specimen.collection(""),
+            text(&answer["metadata"]["name"])
+        );
         let stored = tenant.stored(&path);
         for rule in rules_of(&specimen).filter(|rule| !rule.path.starts_with("status")) {
-            let (field, place) = (Field::parse(&rule.path), format!("{} {}", rule.resource, rule.path));
+            let (field, place) = (
+                Field::parse(&rule.path),
+                format!("{} {}", rule.resource, rule.path),
+            );
             let (sent, seen) = (field.in_json(&written), field.in_json(&answer));
-            assert!(sent.is_empty() || sent == seen, "{place}: wrote {sent:?}, read {seen:?}");
-            let expected: Vec<_> = seen.iter().map(|value| on_host(&tenant, rule.holds, value)).collect();
+            assert!(
+                sent.is_empty() || sent == seen,
+                "{place}: wrote {sent:?}, read {seen:?}"
+            );
+            let expected: Vec<_> = seen
+                .iter()
+                .map(|value| on_host(&tenant, rule.holds, value))
+                .collect();
             assert_eq!(field.in_json(&stored), expected, "{place}");
         }
 
         // Reading an object and writing it back changes nothing. A controller may get in between.
         eventually(&format!("{path} to be written back unchanged"), || {
             let read = tenant.admin.get(&path).ok();
-            let again = tenant.admin.put(&path, &read).result().map_err(|error| format!("{error:?}"))?;
-            if again == read { Ok(()) } else { Err(format!("{read} became {again}")) }
+            let again = tenant
+                .admin
+                .put(&path, &read)
+                .result()
+                .map_err(|error| format!("{error:?}"))?;
+            if again == read {
+                Ok(())
+            } else {
+                Err(format!("{read} became {again}"))
+            }
         });
         assert_eq!(
             tenant.stored(&path)["metadata"]["generation"],
@@ -98,17 +138,27 @@ fn assert_stored(write: impl Fn(&Tenant<'_>, &Specimen, &Value) -> Value) {
 
 #[test]
 fn the_host_stores_host_names_from_json() {
-    assert_stored(|tenant, specimen, object| tenant.admin.post(&specimen.collection(""), object).ok());
+    assert_stored(|tenant, specimen, object| {
+        tenant.admin.post(&specimen.collection(""), object).ok()
+    });
 }
 
 #[test]
 fn the_host_stores_host_names_from_yaml_and_apply() {
     assert_stored(|tenant, specimen, object| {
-        let (collection, yaml) = (specimen.collection(""), serde_saphyr::to_string(object).unwrap());
+        let (collection, yaml) = (
+            specimen.collection(""),
+            serde_saphyr::to_string(object).unwrap(),
+        );
         let request = match object["metadata"]["name"].as_str() {
-            Some(name) => (tenant.admin.request("PATCH", &format!("{collection}/{name}?fieldManager=test")))
-                .body("application/apply-patch+yaml", yaml),
-            None => tenant.admin.request("POST", &collection).body("application/yaml", yaml),
+            Some(name) => (tenant
+                .admin
+                .request("PATCH", &format!("{collection}/{name}?fieldManager=test")))
+            .body("application/apply-patch+yaml", yaml),
+            None => tenant
+                .admin
+                .request("POST", &collection)
+                .body("application/yaml", yaml),
         };
         request.send().ok()
     });
@@ -121,17 +171,26 @@ fn the_host_stores_host_names_from_protobuf() {
     host.create_namespace(HOME);
     assert_stored(|tenant, specimen, object| {
         let collection = specimen.collection("");
-        let encoded = host.request("POST", &format!("{collection}?dryRun=All")).json(object);
+        let encoded = host
+            .request("POST", &format!("{collection}?dryRun=All"))
+            .json(object);
         let encoded = encoded.header("accept", PROTOBUF).send();
         assert_eq!(encoded.status, 201, "{encoded:?}");
-        tenant.admin.request("POST", &collection).body(PROTOBUF, encoded.body).send().ok()
+        tenant
+            .admin
+            .request("POST", &collection)
+            .body(PROTOBUF, encoded.body)
+            .send()
+            .ok()
     });
 }
 
 #[test]
 fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
     let tenant = tenant();
-    let mut unchecked: BTreeSet<_> = Rule::built_in().map(|rule| (rule.resource, rule.path)).collect();
+    let mut unchecked: BTreeSet<_> = Rule::built_in()
+        .map(|rule| (rule.resource, rule.path))
+        .collect();
     for specimen in specimens::all() {
         let (prefix, collection) = (tenant.host_namespace(""), specimen.collection(""));
         let (mut object, status) = specimen.render("a", &prefix, &tenant.host_subject(""));
@@ -140,26 +199,47 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
             tenant.admin.post(&collection, &expected).ok()
         } else {
             confine(&tenant, &specimen, &mut object, &expected);
-            tenant.host.post(&specimen.collection(&prefix), &object).ok()
+            tenant
+                .host
+                .post(&specimen.collection(&prefix), &object)
+                .ok()
         };
         let name = text(&written["metadata"]["name"]).to_owned();
-        let (path, by_name) = (format!("{collection}/{name}"), format!("metadata.name={name}"));
+        let (path, by_name) = (
+            format!("{collection}/{name}"),
+            format!("metadata.name={name}"),
+        );
 
         // Controllers soon replace a status, but a watch shows each version.
         let seen = if let Some(status) = status {
-            let from = [("watch", "1"), ("resourceVersion", version(&written)), ("fieldSelector", &by_name)];
+            let from = [
+                ("watch", "1"),
+                ("resourceVersion", version(&written)),
+                ("fieldSelector", &by_name),
+            ];
             let mut watch = tenant.admin.watch(&query(&collection, &from));
-            written = tenant.host.patch(&tenant.host_path(&format!("{path}/status")), &status).ok();
+            written = tenant
+                .host
+                .patch(&tenant.host_path(&format!("{path}/status")), &status)
+                .ok();
             expected["status"] = expected_status.unwrap()["status"].take();
             let mut objects = std::iter::repeat_with(|| watch.event()["object"].take());
-            objects.find(|object| version(object) == version(&written)).unwrap()
+            objects
+                .find(|object| version(object) == version(&written))
+                .unwrap()
         } else {
             tenant.admin.get(&path).ok()
         };
         for rule in rules_of(&specimen) {
             let field = Field::parse(&rule.path);
             let seen = field.in_json(&seen);
-            assert!(field.in_json(&expected).iter().all(|value| seen.contains(value)), "{rule:?}: {seen:?}");
+            assert!(
+                field
+                    .in_json(&expected)
+                    .iter()
+                    .all(|value| seen.contains(value)),
+                "{rule:?}: {seen:?}"
+            );
             if !seen.is_empty() {
                 unchecked.remove(&(rule.resource, rule.path));
             }
@@ -168,16 +248,25 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
         // The harness searches each of these for host names.
         let everywhere = collection.replace(&format!("/namespaces/{HOME}"), "");
         for url in [path, collection, everywhere] {
-            for accept in
-                ["application/json", "application/yaml", TABLE, &format!("{PROTOBUF},application/json")]
-            {
-                let request = tenant.admin.request("GET", &format!("{url}?includeObject=Object"));
+            for accept in [
+                "application/json",
+                "application/yaml",
+                TABLE,
+                &format!("{PROTOBUF},application/json"),
+            ] {
+                let request = tenant
+                    .admin
+                    .request("GET", &format!("{url}?includeObject=Object"));
                 let response = request.header("accept", accept).send();
-                assert!(response.status == 200 && response.text().contains(&name), "{accept}: {response:?}");
+                assert!(
+                    response.status == 200 && response.text().contains(&name),
+                    "{accept}: {response:?}"
+                );
             }
         }
     }
-    // Nothing of these is stored. `identity` tests the reviews, and `isolation` that tenants cannot bind pods.
+    // Nothing of these is stored. `identity` tests the reviews, and `isolation` that tenants cannot
+    // bind pods.
     unchecked.retain(|(resource, _)| {
         !resource.contains("reviews.") && !["bindings", "pods/binding"].contains(&&**resource)
     });
@@ -186,20 +275,33 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
 
 /// The host admits a tenant's pod only with its namespace selectors confined.
 fn confine(tenant: &Tenant<'_>, specimen: &Specimen, object: &mut Value, virtual_object: &Value) {
-    for rule in
-        rules_of(specimen).filter(|rule| rule.resource == "pods" && rule.holds == Holds::NamespaceSelector)
+    for rule in rules_of(specimen)
+        .filter(|rule| rule.resource == "pods" && rule.holds == Holds::NamespaceSelector)
     {
-        let pointer = format!("/{}", Field::parse(&rule.path).plain().replace("[]", ".0").replace('.', "/"));
-        *object.pointer_mut(&pointer).unwrap() =
-            on_host(tenant, rule.holds, virtual_object.pointer(&pointer).unwrap());
+        let pointer = format!(
+            "/{}",
+            Field::parse(&rule.path)
+                .plain()
+                .replace("[]", ".0")
+                .replace('.', "/")
+        );
+        *object.pointer_mut(&pointer).unwrap() = on_host(
+            tenant,
+            rule.holds,
+            virtual_object.pointer(&pointer).unwrap(),
+        );
     }
 }
 
 #[test]
 fn owners_role_rules_and_the_last_applied_copy_are_mapped_and_user_data_is_not() {
     let tenant = tenant();
-    let (home, decoy) = (tenant.host_namespace(HOME), json!({"metadata": {"namespace": HOME}}).to_string());
-    let uid = tenant.admin.get(&format!("/api/v1/namespaces/{HOME}")).ok()["metadata"]["uid"].take();
+    let (home, decoy) = (
+        tenant.host_namespace(HOME),
+        json!({"metadata": {"namespace": HOME}}).to_string(),
+    );
+    let uid =
+        tenant.admin.get(&format!("/api/v1/namespaces/{HOME}")).ok()["metadata"]["uid"].take();
     let role = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "Role",
@@ -215,11 +317,21 @@ fn owners_role_rules_and_the_last_applied_copy_are_mapped_and_user_data_is_not()
         ],
     });
     let path = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{HOME}/roles/reader");
-    tenant.admin.kubectl_with_input("apply -f -", &role.to_string()).ok();
-    assert!(tenant.admin.kubectl_with_input("apply -f -", &role.to_string()).ok().contains("unchanged"));
+    tenant
+        .admin
+        .kubectl_with_input("apply -f -", &role.to_string())
+        .ok();
+    assert!(
+        tenant
+            .admin
+            .kubectl_with_input("apply -f -", &role.to_string())
+            .ok()
+            .contains("unchanged")
+    );
 
     let stored = tenant.stored(&path);
-    let copy: Value = serde_json::from_str(text(&stored["metadata"]["annotations"][LAST_APPLIED])).unwrap();
+    let copy: Value =
+        serde_json::from_str(text(&stored["metadata"]["annotations"][LAST_APPLIED])).unwrap();
     for object in [stored, copy] {
         assert_eq!(object["metadata"]["namespace"], home);
         assert_eq!(object["metadata"]["ownerReferences"][0]["name"], home);
@@ -228,12 +340,32 @@ fn owners_role_rules_and_the_last_applied_copy_are_mapped_and_user_data_is_not()
         assert_eq!(object["rules"][1]["resourceNames"][0], HOME);
     }
     assert_eq!(
-        tenant.admin.kubectl(&format!("apply view-last-applied role/reader -n {HOME} -o json")).json(),
+        tenant
+            .admin
+            .kubectl(&format!(
+                "apply view-last-applied role/reader -n {HOME} -o json"
+            ))
+            .json(),
         role
     );
 
-    let (data, configmaps) = (json!({"namespace": home, "copy": decoy}), crate::support::configmaps(HOME));
-    let written =
-        tenant.admin.unchecked().post(&configmaps, &json!({"metadata": {"name": "a"}, "data": data})).ok();
-    assert_eq!((&written["data"], &tenant.stored(&format!("{configmaps}/a"))["data"]), (&data, &data));
+    let (data, configmaps) = (
+        json!({"namespace": home, "copy": decoy}),
+        crate::support::configmaps(HOME),
+    );
+    let written = tenant
+        .admin
+        .unchecked()
+        .post(
+            &configmaps,
+            &json!({"metadata": {"name": "a"}, "data": data}),
+        )
+        .ok();
+    assert_eq!(
+        (
+            &written["data"],
+            &tenant.stored(&format!("{configmaps}/a"))["data"]
+        ),
+        (&data, &data)
+    );
 }

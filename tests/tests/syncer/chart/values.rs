@@ -42,22 +42,31 @@ fn both_of_vclusters_spellings_give_the_same_release() {
         "--tls-san=a.example.com",
         "--tls-san=192.0.2.1",
     ];
-    assert!(container(&today).items("args").ends_with(&expected.map(Value::from)));
+    assert!(
+        container(&today)
+            .items("args")
+            .ends_with(&expected.map(Value::from))
+    );
 }
 
 #[test]
 fn the_default_rights_stay_within_the_namespace_and_follow_the_switches() {
     let rules = |sync: Value| {
-        let objects =
-            release().objects(&json!({"serviceCIDR": "10.96.0.0/16", "hostVolumes": false, "sync": sync}));
+        let objects = release()
+            .objects(&json!({"serviceCIDR": "10.96.0.0/16", "hostVolumes": false, "sync": sync}));
         let roles = objects.iter().filter(|object| object.has("rules"));
-        roles.map(|role| format!("{}: {}", role["kind"], role["rules"])).collect::<String>()
+        roles
+            .map(|role| format!("{}: {}", role["kind"], role["rules"]))
+            .collect::<String>()
     };
     let default = rules(json!({}));
     assert!(default.contains("events") && !default.contains("ClusterRole"));
     assert!(!rules(json!({"events": {"enabled": false}})).contains("events"));
     for kind in ["ingresses", "serviceaccounts", "priorityclasses", "nodes"] {
-        assert!(!default.contains(kind) && rules(json!({kind: {"enabled": true}})).contains(kind), "{kind}");
+        assert!(
+            !default.contains(kind) && rules(json!({kind: {"enabled": true}})).contains(kind),
+            "{kind}"
+        );
     }
 }
 
@@ -68,7 +77,9 @@ fn the_role_for_a_syncer_outside_the_host_has_the_same_default_rights() {
         for rule in role.items("rules") {
             for resource in rule.items("resources") {
                 rights.extend(
-                    rule.items("verbs").iter().map(|verb| format!("{verb} {} {resource}", rule["apiGroups"])),
+                    rule.items("verbs")
+                        .iter()
+                        .map(|verb| format!("{verb} {} {resource}", rule["apiGroups"])),
                 );
             }
         }
@@ -76,16 +87,26 @@ fn the_role_for_a_syncer_outside_the_host_has_the_same_default_rights() {
     };
     let manifest = fs::read_to_string(source("../syncer/manifests/role.yaml")).unwrap();
     let charted = release().object("Role", &json!({"podSecurity": "unmanaged"}));
-    assert_eq!(rights(&charted), rights(&serde_saphyr::from_str(&manifest).unwrap()));
+    assert_eq!(
+        rights(&charted),
+        rights(&serde_saphyr::from_str(&manifest).unwrap())
+    );
 }
 
 #[test]
 fn it_knows_each_kind_that_the_program_does() {
-    let file = fs::read_to_string(source("../deploy/helm/kubeveil-syncer/files/kinds.yaml")).unwrap();
+    let file =
+        fs::read_to_string(source("../deploy/helm/kubeveil-syncer/files/kinds.yaml")).unwrap();
     let kinds: BTreeMap<String, Value> = serde_saphyr::from_str(&file).unwrap();
     let arguments = "--name=a --target-namespace=b --data-dir=c --sync=unknown".split(' ');
     let refusal = run(tools::under_test("kubeveil-syncer").args(arguments)).fails("the kinds are ");
-    let listed = refusal.split_once("the kinds are ").unwrap().1.lines().next().unwrap();
+    let listed = refusal
+        .split_once("the kinds are ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap();
     let mut known: Vec<_> = listed.split(", ").collect();
     known.sort_unstable();
     assert_eq!(kinds.keys().collect::<Vec<_>>(), known);
@@ -103,9 +124,11 @@ fn it_knows_each_kind_that_the_program_does() {
 
 #[test]
 fn the_kubernetes_version_picks_the_image() {
-    for (version, image) in
-        [(json!("1.31"), "dev-k8s1.31"), (json!(1.33), "dev-k8s1.33"), (json!("v1.32"), "dev-k8s1.32")]
-    {
+    for (version, image) in [
+        (json!("1.31"), "dev-k8s1.31"),
+        (json!(1.33), "dev-k8s1.33"),
+        (json!("v1.32"), "dev-k8s1.32"),
+    ] {
         assert_eq!(
             container(&json!({"kubernetesVersion": version}))["image"],
             format!("kubeveil-syncer:{image}")
@@ -117,20 +140,47 @@ fn the_kubernetes_version_picks_the_image() {
 fn bad_values_are_refused() {
     let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
     for (values, cause) in [
-        (json!({"kubernetesVersion": "1.20"}), "1.31, 1.32, 1.33, 1.34"),
+        (
+            json!({"kubernetesVersion": "1.20"}),
+            "1.31, 1.32, 1.33, 1.34",
+        ),
         (json!({"kubernetesVersion": 1.30}), "in quotes"),
         (json!({"sync": {"toHost": {"ingress": on}}}), "ingress"),
-        (json!({"sync": {"toHost": {"volumeSnapshots": on}}}), "volumeSnapshots"),
-        (json!({"sync": {"toHost": {"secrets": {"all": true}}}}), "all"),
-        (json!({"sync": {"ingresses": {"enabled": "false"}}}), "boolean"),
-        (json!({"sync": {"ingresses": on, "toHost": {"ingresses": off}}}), "disagree"),
+        (
+            json!({"sync": {"toHost": {"volumeSnapshots": on}}}),
+            "volumeSnapshots",
+        ),
+        (
+            json!({"sync": {"toHost": {"secrets": {"all": true}}}}),
+            "all",
+        ),
+        (
+            json!({"sync": {"ingresses": {"enabled": "false"}}}),
+            "boolean",
+        ),
+        (
+            json!({"sync": {"ingresses": on, "toHost": {"ingresses": off}}}),
+            "disagree",
+        ),
         (json!({"sync": {"services": off}}), "pods need services"),
-        (json!({"sync": {"nodes": {"syncAllNodes": true}}}), "to show all nodes"),
-        (json!({"syncer": {"extraArgs": ["--sync=ingresses"]}}), "cannot have --sync"),
-        (json!({"syncer": {"extraArgs": ["--tls-san"]}}), "needs a value"),
+        (
+            json!({"sync": {"nodes": {"syncAllNodes": true}}}),
+            "to show all nodes",
+        ),
+        (
+            json!({"syncer": {"extraArgs": ["--sync=ingresses"]}}),
+            "cannot have --sync",
+        ),
+        (
+            json!({"syncer": {"extraArgs": ["--tls-san"]}}),
+            "needs a value",
+        ),
         (json!({"controlPlane": {"distro": {}}}), "distro"),
         (json!({"replicas": 2}), "needs etcd.servers"),
-        (json!({"etcd": {"servers": ["http://a:2379"], "tlsSecret": "etcd"}}), "^https://"),
+        (
+            json!({"etcd": {"servers": ["http://a:2379"], "tlsSecret": "etcd"}}),
+            "^https://",
+        ),
         (json!({"plugins": {"one": {}}}), "image"),
         (json!({"podSecurity": "privileged"}), "baseline"),
     ] {

@@ -13,11 +13,16 @@ use crate::support::{Json, Object};
 fn an_embedded_hook_runs_before_the_plugins_which_notice_when_the_syncer_is_dropped() {
     let (cluster, socket) = expecting("in-process", "");
     let plugin = Process::spawn(&socket.example("label-pods", "labels"));
-    let hook = Hook::new("v1", "Pod", [HookType::CreatePhysical], async |_, mut pod| {
-        pod["metadata"]["labels"][BILLED_TO] = "nobody".into();
-        pod["metadata"]["labels"]["embedded"] = "true".into();
-        Ok(pod)
-    });
+    let hook = Hook::new(
+        "v1",
+        "Pod",
+        [HookType::CreatePhysical],
+        async |_, mut pod| {
+            pod["metadata"]["labels"][BILLED_TO] = "nobody".into();
+            pod["metadata"]["labels"]["embedded"] = "true".into();
+            Ok(pod)
+        },
+    );
     let ops = Port::reserve().unwrap();
     let builder = Syncer::builder(&cluster.name, &cluster.namespace, &cluster.data)
         .kubeconfig(cluster.host.kubeconfig())
@@ -34,10 +39,17 @@ fn an_embedded_hook_runs_before_the_plugins_which_notice_when_the_syncer_is_drop
     admin.create_namespace("shop");
     Object::new(&admin, "pods", "shop", "web")
         .create(json!({"spec": {"containers": [{"name": "app", "image": "app:1"}]}}));
-    let copy =
-        Object::new(&cluster.host, "pods", &cluster.namespace, &cluster.names().namespaced("shop", "web"))
-            .get();
-    assert_eq!([copy.label("embedded"), copy.label(BILLED_TO)], ["true", "team-a"]);
+    let copy = Object::new(
+        &cluster.host,
+        "pods",
+        &cluster.namespace,
+        &cluster.names().namespaced("shop", "web"),
+    )
+    .get();
+    assert_eq!(
+        [copy.label("embedded"), copy.label(BILLED_TO)],
+        ["true", "team-a"]
+    );
 
     running.abort();
     plugin.wait_for_output("the syncer has stopped or restarted");

@@ -26,8 +26,15 @@ fn config_map(space: &Space, name: &str) -> Pair {
 fn is_shown(cluster: &Cluster, state: &str, error: &str) {
     eventually(state, || {
         let page = cluster.ops("/modules")?;
-        let row = page.lines().find(|row| row.starts_with("plugin/labels")).unwrap_or_default();
-        if row.split_whitespace().nth(1) == Some(state) && row.contains(error) { Ok(()) } else { Err(page) }
+        let row = page
+            .lines()
+            .find(|row| row.starts_with("plugin/labels"))
+            .unwrap_or_default();
+        if row.split_whitespace().nth(1) == Some(state) && row.contains(error) {
+            Ok(())
+        } else {
+            Err(page)
+        }
     });
 }
 
@@ -41,7 +48,10 @@ fn a_plugin_that_crashes_or_hangs_holds_up_only_its_kinds() {
 
     drop(plugin);
     let pod = space.pod("crashed", json!({}));
-    space.event("crashed", &format!("{failure}: no connection to 127.0.0.1:"));
+    space.event(
+        "crashed",
+        &format!("{failure}: no connection to 127.0.0.1:"),
+    );
     another_kind_syncs(&space, "a");
     assert!(!pod.host.exists());
     cluster.readiness().unwrap();
@@ -72,10 +82,17 @@ fn after_a_restart_of_the_syncer_alone_the_hooks_are_back_before_anything_syncs(
     let copy = cluster.space_named("shop").pod("web", json!({})).host;
     cluster.kill();
     let syncer = Process::spawn(&cluster.command());
-    eventually("the syncer to have only the plugin left to wait for", || {
-        let log = syncer.stderr();
-        if log.contains("waiting for the plugin labels") { Ok(()) } else { Err(log) }
-    });
+    eventually(
+        "the syncer to have only the plugin left to wait for",
+        || {
+            let log = syncer.stderr();
+            if log.contains("waiting for the plugin labels") {
+                Ok(())
+            } else {
+                Err(log)
+            }
+        },
+    );
     unready_with(&cluster, "waiting for the plugin labels");
     assert!(!copy.exists());
 
@@ -100,9 +117,14 @@ fn plugins_come_and_go_with_the_configuration() {
     };
     configure("{}");
     let (cluster, socket) = expecting("switched", "");
-    let cluster = cluster.flag(&format!("--config={}", file.display())).started();
+    let cluster = cluster
+        .flag(&format!("--config={}", file.display()))
+        .started();
     let space = cluster.space();
-    assert!(TcpStream::connect(socket.address()).is_err(), "no plugin is listed, so the port is closed");
+    assert!(
+        TcpStream::connect(socket.address()).is_err(),
+        "no plugin is listed, so the port is closed"
+    );
 
     configure("{labels: true}");
     unready_with(&cluster, "waiting for the plugin labels");

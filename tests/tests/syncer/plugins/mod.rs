@@ -21,9 +21,16 @@ struct Socket(Port);
 /// A syncer, not yet started, that expects these plugins.
 fn expecting(name: &str, plugins: &str) -> (Cluster, Socket) {
     let socket = Socket(Port::reserve().unwrap());
-    let cluster =
-        Cluster::new(host(), name, name).flag(&format!("--plugin-listen-address={}", socket.address()));
-    (if plugins.is_empty() { cluster } else { cluster.flag(&format!("--plugins={plugins}")) }, socket)
+    let cluster = Cluster::new(host(), name, name)
+        .flag(&format!("--plugin-listen-address={}", socket.address()));
+    (
+        if plugins.is_empty() {
+            cluster
+        } else {
+            cluster.flag(&format!("--plugins={plugins}"))
+        },
+        socket,
+    )
 }
 
 impl Socket {
@@ -32,7 +39,9 @@ impl Socket {
     }
 
     fn sidecar(&self, mut command: Command, name: &str) -> Command {
-        command.env("VCLUSTER_PLUGIN_NAME", name).env("KUBEVEIL_PLUGIN_LISTEN_ADDRESS", self.address());
+        command
+            .env("VCLUSTER_PLUGIN_NAME", name)
+            .env("KUBEVEIL_PLUGIN_LISTEN_ADDRESS", self.address());
         command.env_remove("VCLUSTER_PLUGIN_ADDRESS");
         command
     }
@@ -52,7 +61,11 @@ impl Socket {
 
 /// The lines that the Python plugin has printed.
 fn lines(plugin: &Process) -> Vec<Value> {
-    plugin.stdout().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    plugin
+        .stdout()
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect()
 }
 
 /// Waits for the reply that the Python plugin prints under `key`. Its keys are field numbers.

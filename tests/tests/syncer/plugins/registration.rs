@@ -31,7 +31,8 @@ fn a_plugin_under_a_longer_name_is_told_both_and_the_syncer_gives_up() {
     let (cluster, socket) = expecting("contour", "contour-sync");
     let cluster = cluster.flag("--plugin-timeout=5s");
     let mut syncer = Process::spawn(&cluster.command());
-    let both = r#"calls itself "contour-sync-plugin" cannot register: the syncer expects "contour-sync""#;
+    let both =
+        r#"calls itself "contour-sync-plugin" cannot register: the syncer expects "contour-sync""#;
     run(&socket.example("label-pods", "contour-sync-plugin")).fails(both);
     syncer.wait_for_output(both);
     unready_with(&cluster, "waiting for the plugin contour-sync");
@@ -39,7 +40,10 @@ fn a_plugin_under_a_longer_name_is_told_both_and_the_syncer_gives_up() {
     assert_eq!(syncer.wait().code(), Some(1));
     let log = syncer.stderr();
     let last = log.lines().last().unwrap();
-    assert!(last.contains("gave up after 5s of waiting for the plugin contour-sync"), "{log}");
+    assert!(
+        last.contains("gave up after 5s of waiting for the plugin contour-sync"),
+        "{log}"
+    );
     assert!(last.contains(both), "{log}");
 }
 
@@ -57,12 +61,20 @@ fn an_unknown_name_is_refused_by_both_calls() {
 
 #[test]
 fn another_version_is_refused() {
-    is_refused("a", &["--version=v2"], r#"it speaks version "v2", but the syncer speaks "v1""#);
+    is_refused(
+        "a",
+        &["--version=v2"],
+        r#"it speaks version "v2", but the syncer speaks "v1""#,
+    );
 }
 
 #[test]
 fn a_hook_that_would_never_run_is_refused() {
-    is_refused("a", &["Pod:CreateHost"], r#"the hook type "CreateHost" is none of [CreatePhysical, "#);
+    is_refused(
+        "a",
+        &["Pod:CreateHost"],
+        r#"the hook type "CreateHost" is none of [CreatePhysical, "#,
+    );
     is_refused(
         "a",
         &["pods:CreatePhysical"],
@@ -76,16 +88,27 @@ fn a_plugin_must_be_on_loopback() {
     // A port of this test's own, so that a guard that failed would lead nowhere else.
     let address = format!("0.0.0.0:{}", cluster.port.number());
     let why = format!("its address is {address:?}, but must be on loopback");
-    is_refused("a", &["--announce", &address, "Secret:CreatePhysical"], &why);
-    run(socket.example("label-pods", "a").env("VCLUSTER_PLUGIN_ADDRESS", &address))
-        .fails(&format!("VCLUSTER_PLUGIN_ADDRESS is {address:?}, but must be a loopback address"));
+    is_refused(
+        "a",
+        &["--announce", &address, "Secret:CreatePhysical"],
+        &why,
+    );
+    run(socket
+        .example("label-pods", "a")
+        .env("VCLUSTER_PLUGIN_ADDRESS", &address))
+    .fails(&format!(
+        "VCLUSTER_PLUGIN_ADDRESS is {address:?}, but must be a loopback address"
+    ));
 }
 
 #[test]
 fn the_syncer_listens_for_plugins_on_loopback_only() {
     let (mut cluster, socket) = expecting("exposed", "a");
     for host in ["0.0.0.0", "[::]"] {
-        cluster = cluster.flag(&format!("--plugin-listen-address={host}:{}", socket.0.number()));
+        cluster = cluster.flag(&format!(
+            "--plugin-listen-address={host}:{}",
+            socket.0.number()
+        ));
         let output = run(&cluster.command());
         assert_eq!(output.code, Some(2));
         output.fails("this port gives out credentials, so use a loopback address");

@@ -29,8 +29,9 @@ const OPTIONAL_KINDS: &str = "ingresses,networkpolicies,poddisruptionbudgets,ser
 /// The admin of the host that all tests share. Its one node has no kubelet, and nothing notices.
 pub(crate) fn host() -> &'static Client {
     static HOST: LazyLock<Host> = LazyLock::new(|| {
-        let host =
-            Host::start_with(|host| host.flag(Program::ControllerManager, "--controllers=*,-nodelifecycle"));
+        let host = Host::start_with(|host| {
+            host.flag(Program::ControllerManager, "--controllers=*,-nodelifecycle")
+        });
         let status = json!({"addresses": [{"type": "Hostname", "address": "localhost"}], "images": [{"names": ["theirs"]}]});
         host.admin
             .post(
@@ -50,8 +51,12 @@ const TRUSTING: &str = "allow: {serviceTypes: [ExternalName, LoadBalancer, NodeP
 /// Nothing is allowed, and the kinds that need guards are on.
 pub(crate) fn guarded() -> &'static Cluster {
     static GUARDED: LazyLock<Cluster> = LazyLock::new(|| {
-        let cluster = Cluster::new(host(), "guarded", "guarded").flag("--sync=ingresses,networkpolicies");
-        cluster.flag("--node-selector=pool=a").with_config("allow: {tolerations: [gpu]}").started()
+        let cluster =
+            Cluster::new(host(), "guarded", "guarded").flag("--sync=ingresses,networkpolicies");
+        cluster
+            .flag("--node-selector=pool=a")
+            .with_config("allow: {tolerations: [gpu]}")
+            .started()
     });
     &GUARDED
 }
@@ -59,7 +64,10 @@ pub(crate) fn guarded() -> &'static Cluster {
 /// The default kinds.
 pub(crate) fn plain() -> &'static Cluster {
     static PLAIN: LazyLock<Cluster> = LazyLock::new(|| {
-        Cluster::new(host(), "plain", "shared").flag("--tls-san=vc.test").with_config(TRUSTING).started()
+        Cluster::new(host(), "plain", "shared")
+            .flag("--tls-san=vc.test")
+            .with_config(TRUSTING)
+            .started()
     });
     &PLAIN
 }
@@ -93,8 +101,10 @@ impl Cluster {
     /// Prepares the host namespace, and an account that gets the chart's rights and nothing else.
     pub(crate) fn new(host: &Client, name: &str, namespace: &str) -> Self {
         let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
-        let made =
-            host.post("/api/v1/namespaces", &json!({"metadata": {"name": namespace, "labels": labels}}));
+        let made = host.post(
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": namespace, "labels": labels}}),
+        );
         assert!(matches!(made.status, 201 | 409), "{made:?}");
         let login = host.with_token(&host.service_account_token(namespace, name));
         let [port, ops] = [(); 2].map(|()| Port::reserve().unwrap());
@@ -116,7 +126,10 @@ impl Cluster {
     /// Keeps the rights that it has now, whatever is switched on later.
     pub(crate) fn with_fixed_rights(self) -> Self {
         self.grant();
-        Self { has_fixed_rights: true, ..self }
+        Self {
+            has_fixed_rights: true,
+            ..self
+        }
     }
 
     /// As `helm upgrade` would, for its present flags and file.
@@ -128,12 +141,14 @@ impl Cluster {
 
     /// Adds a flag, in place of an earlier one of its name.
     pub(crate) fn flag(mut self, flag: &str) -> Self {
-        self.flags.retain(|earlier| earlier.split('=').next() != flag.split('=').next());
+        self.flags
+            .retain(|earlier| earlier.split('=').next() != flag.split('=').next());
         self.flags.push(flag.into());
         self
     }
 
-    /// Fetches that version of Kubernetes now, since no wait for the syncer is long enough for a download.
+    /// Fetches that version of Kubernetes now, since no wait for the syncer is long enough for a
+    /// download.
     pub(crate) fn version(self, minor: u32) -> Self {
         let version = KubernetesVersion::new(1, minor);
         Finder::new().version(version).find_blocking().unwrap();
@@ -141,7 +156,8 @@ impl Cluster {
     }
 
     pub(crate) fn without_flag(mut self, name: &str) -> Self {
-        self.flags.retain(|flag| flag.split('=').next() != Some(name));
+        self.flags
+            .retain(|flag| flag.split('=').next() != Some(name));
         self
     }
 
@@ -151,8 +167,14 @@ impl Cluster {
 
     pub(crate) fn command_of(&self, mut command: Command) -> Command {
         self.grant();
-        command.args(["--name", &self.name, "--target-namespace", &self.namespace]).args(&self.flags);
-        command.arg("--data-dir").arg(&self.data).arg("--kubeconfig").arg(self.login.kubeconfig());
+        command
+            .args(["--name", &self.name, "--target-namespace", &self.namespace])
+            .args(&self.flags);
+        command
+            .arg("--data-dir")
+            .arg(&self.data)
+            .arg("--kubeconfig")
+            .arg(self.login.kubeconfig());
         command.arg(format!("--listen=127.0.0.1:{}", self.port.number()));
         command.arg(format!("--ops-listen=127.0.0.1:{}", self.ops.number()));
         command.arg("--log-level=info,kubeveil_syncer=debug,kubeveil_controller=debug");
@@ -172,9 +194,11 @@ impl Cluster {
     pub(crate) fn await_ready(&mut self, mut process: Process) {
         eventually("the syncer to be ready", || {
             assert!(process.status().is_none(), "{}", process.stderr());
-            self.readiness().map_err(|answer| answer + &process.stderr())
+            self.readiness()
+                .map_err(|answer| answer + &process.stderr())
         });
-        let admin = Client::from_kubeconfig(&fs::read_to_string(self.data.join("kubeconfig")).unwrap());
+        let admin =
+            Client::from_kubeconfig(&fs::read_to_string(self.data.join("kubeconfig")).unwrap());
         self.running = Some((process, admin));
     }
 
@@ -187,7 +211,10 @@ impl Cluster {
     pub(crate) fn kill_api_server(&self) {
         let parent = self.running.as_ref().unwrap().0.id().to_string();
         let children = run(Command::new("ps").args(["-o", "pid=,comm=", "--ppid", &parent])).ok();
-        let id = children.lines().find_map(|line| line.trim().strip_suffix("kube-apiserver")).unwrap();
+        let id = children
+            .lines()
+            .find_map(|line| line.trim().strip_suffix("kube-apiserver"))
+            .unwrap();
         run(Command::new("sh").args(["-c", r#"kill -s KILL "$0""#, id.trim()])).ok();
     }
 
@@ -202,11 +229,18 @@ impl Cluster {
     /// A page of the ops listener, with its headers.
     pub(crate) fn ops(&self, path: &str) -> Result<String, String> {
         let mut answer = String::new();
-        let mut stream =
-            TcpStream::connect(("127.0.0.1", self.ops.number())).map_err(|error| error.to_string())?;
-        let asked = stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes());
-        asked.and_then(|()| stream.read_to_string(&mut answer)).map_err(|error| error.to_string())?;
-        if answer.starts_with("HTTP/1.1 200") { Ok(answer) } else { Err(answer) }
+        let mut stream = TcpStream::connect(("127.0.0.1", self.ops.number()))
+            .map_err(|error| error.to_string())?;
+        let asked =
+            stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes());
+        asked
+            .and_then(|()| stream.read_to_string(&mut answer))
+            .map_err(|error| error.to_string())?;
+        if answer.starts_with("HTTP/1.1 200") {
+            Ok(answer)
+        } else {
+            Err(answer)
+        }
     }
 
     pub(crate) fn admin(&self) -> &Client {
@@ -229,15 +263,24 @@ impl Cluster {
 
     pub(crate) fn space_named(&self, name: &str) -> Space<'_> {
         self.admin().create_namespace(name);
-        Space { cluster: self, name: name.into() }
+        Space {
+            cluster: self,
+            name: name.into(),
+        }
     }
 
     /// A cluster-scoped object that the tenant makes.
     pub(crate) fn create(&self, resource: &str, name: &str, object: Value) -> Pair {
         let (collection, host_name) = (collection(resource, ""), self.names().cluster_scoped(name));
         let pair = Pair {
-            inner: Object { client: self.admin().clone(), path: format!("{collection}/{name}") },
-            host: Object { client: self.host.clone(), path: format!("{collection}/{host_name}") },
+            inner: Object {
+                client: self.admin().clone(),
+                path: format!("{collection}/{name}"),
+            },
+            host: Object {
+                client: self.host.clone(),
+                path: format!("{collection}/{host_name}"),
+            },
         };
         pair.inner.create(object);
         pair

@@ -32,15 +32,23 @@ impl Cluster {
     pub(crate) fn module_is(&self, module: &str, state: &str, text: &str) {
         eventually(&format!("{module} to be {state}"), || {
             let page = self.ops("/modules")?;
-            let fits = |row: &str| row.split_whitespace().take(2).eq([module, state]) && row.contains(text);
-            if page.lines().any(fits) { Ok(()) } else { Err(page) }
+            let fits = |row: &str| {
+                row.split_whitespace().take(2).eq([module, state]) && row.contains(text)
+            };
+            if page.lines().any(fits) {
+                Ok(())
+            } else {
+                Err(page)
+            }
         });
     }
 
     #[track_caller]
     pub(crate) fn metric(&self, series: &str) -> u64 {
         let page = self.ops("/metrics").unwrap();
-        let value = page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
+        let value = page
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
         value.unwrap_or_else(|| panic!("no {series} in {page}"))
     }
 }

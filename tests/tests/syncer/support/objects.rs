@@ -18,7 +18,12 @@ impl Space<'_> {
         let cluster = self.cluster;
         Pair {
             inner: Object::new(cluster.admin(), resource, &self.name, name),
-            host: Object::new(&cluster.host, resource, &cluster.namespace, &self.host_name(name)),
+            host: Object::new(
+                &cluster.host,
+                resource,
+                &cluster.namespace,
+                &self.host_name(name),
+            ),
         }
     }
 
@@ -41,7 +46,10 @@ impl Space<'_> {
     /// Waits for an Event about `name` whose message has `text`.
     #[track_caller]
     pub(crate) fn event(&self, name: &str, text: &str) -> Value {
-        let path = format!("{}?fieldSelector=involvedObject.name={name}", collection("events", &self.name));
+        let path = format!(
+            "{}?fieldSelector=involvedObject.name={name}",
+            collection("events", &self.name)
+        );
         eventually(text, || {
             let events = self.cluster.admin().get(&path).ok();
             events
@@ -66,7 +74,10 @@ impl Pair {
     pub(crate) fn schedule(&self) {
         let name = self.host.get()["metadata"]["name"].take();
         let binding = json!({"metadata": {"name": name}, "target": {"name": NODE}});
-        self.host.client.post(&format!("{}/binding", self.host.path), &binding).ok();
+        self.host
+            .client
+            .post(&format!("{}/binding", self.host.path), &binding)
+            .ok();
         self.inner.becomes("spec.nodeName", NODE);
     }
 
@@ -84,7 +95,10 @@ pub(crate) struct Object {
 
 impl Object {
     pub(crate) fn new(client: &Client, resource: &str, namespace: &str, name: &str) -> Self {
-        Self { client: client.clone(), path: format!("{}/{name}", collection(resource, namespace)) }
+        Self {
+            client: client.clone(),
+            path: format!("{}/{name}", collection(resource, namespace)),
+        }
     }
 
     #[track_caller]
@@ -103,7 +117,9 @@ impl Object {
     #[track_caller]
     pub(crate) fn until(&self, condition: impl Fn(&Value) -> bool) -> Value {
         eventually(&self.path, || match self.client.get(&self.path) {
-            response if response.status == 200 && condition(&response.json()) => Ok(response.json()),
+            response if response.status == 200 && condition(&response.json()) => {
+                Ok(response.json())
+            }
             response => Err(response.text()),
         })
     }
@@ -122,7 +138,11 @@ impl Object {
     pub(crate) fn goes(&self) {
         eventually(&format!("{} to go", self.path), || {
             let response = self.client.get(&self.path);
-            if response.status == 404 { Ok(()) } else { Err(response.text()) }
+            if response.status == 404 {
+                Ok(())
+            } else {
+                Err(response.text())
+            }
         });
     }
 
@@ -135,9 +155,14 @@ impl Object {
     #[track_caller]
     pub(crate) fn merge(&self, subresource: &str, patch: Value) -> Value {
         self.get();
-        let request =
-            self.client.request("PATCH", format!("{}/{subresource}", self.path).trim_end_matches('/'));
-        request.body("application/strategic-merge-patch+json", patch.to_string()).send().ok()
+        let request = self.client.request(
+            "PATCH",
+            format!("{}/{subresource}", self.path).trim_end_matches('/'),
+        );
+        request
+            .body("application/strategic-merge-patch+json", patch.to_string())
+            .send()
+            .ok()
     }
 
     #[track_caller]
@@ -147,7 +172,9 @@ impl Object {
 
     #[track_caller]
     pub(crate) fn delete_within(&self, seconds: u32) {
-        self.client.delete(&format!("{}?gracePeriodSeconds={seconds}", self.path)).ok();
+        self.client
+            .delete(&format!("{}?gracePeriodSeconds={seconds}", self.path))
+            .ok();
     }
 }
 

@@ -30,7 +30,8 @@ impl Avx2 {
         unsafe { with_features(self, job) }
     }
 
-    /// The CPU does not read far enough ahead by itself, since the walk often takes it down a wrong branch.
+    /// The CPU does not read far enough ahead by itself, since the walk often takes it down a wrong
+    /// branch.
     #[inline(always)]
     pub(super) fn read_ahead(self, block: &[u8; BLOCK]) {
         // SAFETY: `self` proves SSE, and a prefetch may name any address.
@@ -42,12 +43,17 @@ impl Avx2 {
     fn among(self, half: &[u8; BLOCK / 2], set: u64) -> u64 {
         // SAFETY: `self` proves AVX2, and the unaligned load covers exactly the half's 32 bytes.
         unsafe {
-            let (bytes, three_bits) = (_mm256_loadu_si256(half.as_ptr().cast()), _mm256_set1_epi8(7));
+            let (bytes, three_bits) = (
+                _mm256_loadu_si256(half.as_ptr().cast()),
+                _mm256_set1_epi8(7),
+            );
             let row = _mm256_and_si256(_mm256_srli_epi16(bytes, 3), three_bits);
             let row = _mm256_shuffle_epi8(_mm256_set1_epi64x(set as i64), row);
             let places = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
             let bit = _mm256_shuffle_epi8(places, _mm256_and_si256(bytes, three_bits));
-            u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_and_si256(row, bit), bit)) as u32)
+            u64::from(
+                _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_and_si256(row, bit), bit)) as u32,
+            )
         }
     }
 
@@ -67,12 +73,16 @@ impl Vector for Avx2 {
     #[inline(always)]
     fn classify(self, block: &[u8; BLOCK]) -> Masks {
         self.read_ahead(block);
-        // SAFETY: `self` proves AVX2, and the two unaligned loads cover exactly the block's 64 bytes.
+        // SAFETY: `self` proves AVX2, and the two unaligned loads cover exactly the block's 64
+        // bytes.
         let (bytes, folded) = unsafe {
             let low = _mm256_loadu_si256(block.as_ptr().cast());
             let high = _mm256_loadu_si256(block.as_ptr().add(32).cast());
             let fold = _mm256_set1_epi8(0x20);
-            ([low, high], [_mm256_or_si256(low, fold), _mm256_or_si256(high, fold)])
+            (
+                [low, high],
+                [_mm256_or_si256(low, fold), _mm256_or_si256(high, fold)],
+            )
         };
         Masks {
             quote: self.equal(bytes, b'"'),
@@ -92,8 +102,11 @@ impl Vector for Avx2 {
     fn prefix_parity(self, bits: u64) -> u64 {
         // SAFETY: `self` proves PCLMULQDQ.
         unsafe {
-            _mm_cvtsi128_si64(_mm_clmulepi64_si128(_mm_cvtsi64_si128(bits as i64), _mm_set1_epi8(-1), 0))
-                as u64
+            _mm_cvtsi128_si64(_mm_clmulepi64_si128(
+                _mm_cvtsi64_si128(bits as i64),
+                _mm_set1_epi8(-1),
+                0,
+            )) as u64
         }
     }
 }

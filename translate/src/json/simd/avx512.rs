@@ -12,7 +12,8 @@ pub(super) struct Avx512(Avx2);
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         // BITALG also leaves out the CPUs before Ice Lake, which slow their clock for AVX-512.
-        let present = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512bitalg");
+        let present =
+            is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512bitalg");
         Avx2::detect().filter(|_| present).map(Self)
     }
 
@@ -30,7 +31,8 @@ impl Vector for Avx512 {
     #[inline(always)]
     fn classify(self, block: &[u8; BLOCK]) -> Masks {
         self.0.read_ahead(block);
-        // SAFETY: `self` proves AVX-512BW, and the unaligned load covers exactly the block's 64 bytes.
+        // SAFETY: `self` proves AVX-512BW, and the unaligned load covers exactly the block's 64
+        // bytes.
         unsafe {
             let bytes = _mm512_loadu_si512(block.as_ptr().cast());
             let folded = _mm512_or_si512(bytes, _mm512_set1_epi8(0x20));
@@ -45,7 +47,8 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn may_be_among(self, block: &[u8; BLOCK], set: u64) -> u64 {
-        // SAFETY: `self` proves AVX-512BITALG, and the unaligned load covers exactly the block's 64 bytes.
+        // SAFETY: `self` proves AVX-512BITALG, and the unaligned load covers exactly the block's 64
+        // bytes.
         unsafe {
             _mm512_bitshuffle_epi64_mask(
                 _mm512_set1_epi64(set as i64),

@@ -25,7 +25,8 @@ pub(super) struct Masks {
 pub(super) trait Vector: Copy {
     fn classify(self, block: &[u8; BLOCK]) -> Masks;
 
-    /// At least the bytes whose value modulo 64 is a bit of `set`. Where that is slow to tell, all of them.
+    /// At least the bytes whose value modulo 64 is a bit of `set`. Where that is slow to tell, all
+    /// of them.
     #[inline(always)]
     fn may_be_among(self, _block: &[u8; BLOCK], _set: u64) -> u64 {
         u64::MAX
@@ -34,7 +35,9 @@ pub(super) trait Vector: Copy {
     /// Each bit becomes the parity of itself and all lower bits, which turns quotes into strings.
     #[inline(always)]
     fn prefix_parity(self, bits: u64) -> u64 {
-        [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ (bits << shift))
+        [1, 2, 4, 8, 16, 32]
+            .iter()
+            .fold(bits, |bits, shift| bits ^ (bits << shift))
     }
 }
 
@@ -46,7 +49,8 @@ pub(super) trait Job {
     fn run<V: Vector>(self, vector: V) -> Self::Output;
 }
 
-/// A set of vector instructions that this CPU has. For benchmarks and fuzzing: not part of the stable API.
+/// A set of vector instructions that this CPU has. For benchmarks and fuzzing: not part of the
+/// stable API.
 #[derive(Debug, Clone, Copy)]
 pub struct Backend(Kind);
 
@@ -119,7 +123,12 @@ mod tests {
         type Output = [u64; 5];
 
         fn run<V: Vector>(self, vector: V) -> [u64; 5] {
-            let Masks { quote, backslash, open, close } = vector.classify(&self.0);
+            let Masks {
+                quote,
+                backslash,
+                open,
+                close,
+            } = vector.classify(&self.0);
             [quote, backslash, open, close, vector.prefix_parity(quote)]
         }
     }
@@ -131,8 +140,19 @@ mod tests {
                 let mut block = [b'x'; BLOCK];
                 block[at] = byte;
                 let bit = |set: &[u8]| u64::from(set.contains(&byte)) << at;
-                let expected = [bit(b"\""), bit(b"\\"), bit(b"{["), bit(b"}]"), bit(b"\"").wrapping_neg()];
-                assert_eq!(backend.run(Classify(block)), expected, "{} {byte} {at}", backend.name());
+                let expected = [
+                    bit(b"\""),
+                    bit(b"\\"),
+                    bit(b"{["),
+                    bit(b"}]"),
+                    bit(b"\"").wrapping_neg(),
+                ];
+                assert_eq!(
+                    backend.run(Classify(block)),
+                    expected,
+                    "{} {byte} {at}",
+                    backend.name()
+                );
             }
         }
     }
@@ -154,7 +174,11 @@ mod tests {
                 let mut block = [byte ^ 1; BLOCK];
                 block[at] = byte;
                 let found = backend.run(Among(block, 1 << (byte % 64)));
-                assert!(found == 1 << at || found == u64::MAX, "{} {byte} {at}", backend.name());
+                assert!(
+                    found == 1 << at || found == u64::MAX,
+                    "{} {byte} {at}",
+                    backend.name()
+                );
             }
         }
     }

@@ -20,7 +20,8 @@ impl Neon {
         // SAFETY: `self` proves NEON.
         unsafe {
             let places = vreinterpretq_u8_u64(vdupq_n_u64(0x8040_2010_0804_0201));
-            let [a, b, c, d] = quarters.map(|quarter| vandq_u8(vceqq_u8(quarter, vdupq_n_u8(byte)), places));
+            let [a, b, c, d] =
+                quarters.map(|quarter| vandq_u8(vceqq_u8(quarter, vdupq_n_u8(byte)), places));
             let fours = vpaddq_u8(vpaddq_u8(a, b), vpaddq_u8(c, d));
             vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(fours, fours)), 0)
         }
@@ -34,7 +35,10 @@ impl Vector for Neon {
         let (bytes, folded) = unsafe {
             let loaded = vld1q_u8_x4(block.as_ptr());
             let bytes = [loaded.0, loaded.1, loaded.2, loaded.3];
-            (bytes, bytes.map(|quarter| vorrq_u8(quarter, vdupq_n_u8(0x20))))
+            (
+                bytes,
+                bytes.map(|quarter| vorrq_u8(quarter, vdupq_n_u8(0x20))),
+            )
         };
         Masks {
             quote: self.equal(bytes, b'"'),

@@ -1,5 +1,5 @@
-//! The walk within an object. It does not step from member to member, but seeks the next string that
-//! could be a rule's key.
+//! The walk within an object. It does not step from member to member, but seeks the next string
+//! that could be a rule's key.
 
 use super::{Pass, State};
 use crate::Error;
@@ -19,8 +19,15 @@ impl Pass<'_> {
         mut nesting: Nesting,
         at: usize,
     ) -> Result<Option<usize>, Error> {
-        let initials = self.walk.stack.last().map_or(Initials::NONE, |object| object.initials);
-        let Some(start) = nesting.seek(vector, &self.bytes[at..], initials).map(|found| at + found) else {
+        let initials = self
+            .walk
+            .stack
+            .last()
+            .map_or(Initials::NONE, |object| object.initials);
+        let Some(start) = nesting
+            .seek(vector, &self.bytes[at..], initials)
+            .map(|found| at + found)
+        else {
             return Ok(self.pause(State::Seeking(nesting)));
         };
         if self.bytes[start] != b'"' {
@@ -73,7 +80,11 @@ impl Pass<'_> {
         };
         let mut key = std::mem::take(&mut self.walk.held);
         key.extend_from_slice(&self.bytes[..end.min(MAX_KEY)]);
-        let position = if key.len() < MAX_KEY { self.position_of(&key) } else { None };
+        let position = if key.len() < MAX_KEY {
+            self.position_of(&key)
+        } else {
+            None
+        };
         key.clear();
         self.walk.held = key;
         match position {
@@ -98,7 +109,9 @@ impl Pass<'_> {
     fn hold_key(&mut self, escapes: Escapes, start: usize) -> Option<usize> {
         let room = MAX_KEY.saturating_sub(self.walk.held.len());
         let rest = &self.bytes[start..];
-        self.walk.held.extend_from_slice(&rest[..rest.len().min(room)]);
+        self.walk
+            .held
+            .extend_from_slice(&rest[..rest.len().min(room)]);
         self.pause(State::Key(escapes))
     }
 }

@@ -1,9 +1,11 @@
-//! The patcher's state machine. It walks the containers in which a rule can match, and skips the rest.
+//! The patcher's state machine. It walks the containers in which a rule can match, and skips the
+//! rest.
 //!
-//! It does not validate: a request has been validated before, and a response comes from the API server.
+//! It does not validate: a request has been validated before, and a response comes from the API
+//! server.
 //!
-//! It is inlined whole into the function that has the CPU's features. Not so in a debug build, where that one
-//! frame would take most of a thread's stack.
+//! It is inlined whole into the function that has the CPU's features. Not so in a debug build,
+//! where that one frame would take most of a thread's stack.
 
 mod members;
 
@@ -53,7 +55,13 @@ enum State {
 
 impl Walk {
     pub(super) fn new(root: NodeId) -> Self {
-        Self { root, only_objects_at_root: true, stack: Vec::new(), state: State::Between, held: Vec::new() }
+        Self {
+            root,
+            only_objects_at_root: true,
+            stack: Vec::new(),
+            state: State::Between,
+            held: Vec::new(),
+        }
     }
 
     pub(super) fn finish(&self) -> Result<(), Error> {
@@ -76,7 +84,8 @@ pub(super) struct Pass<'a> {
 impl Job for Pass<'_> {
     type Output = Result<(), Error>;
 
-    /// Each step returns where the next one starts, or `None` after saving its state at the chunk's end.
+    /// Each step returns where the next one starts, or `None` after saving its state at the chunk's
+    /// end.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn run<V: Vector>(mut self, vector: V) -> Result<(), Error> {
         let mut next = self.resume(vector)?;
@@ -96,7 +105,13 @@ impl<'a> Pass<'a> {
         chunk: &'a Bytes,
         output: &'a mut Vec<Bytes>,
     ) -> Self {
-        Self { walk, matcher, mapper, bytes: chunk, splice: Splice::new(chunk, output) }
+        Self {
+            walk,
+            matcher,
+            mapper,
+            bytes: chunk,
+            splice: Splice::new(chunk, output),
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -118,7 +133,9 @@ impl<'a> Pass<'a> {
         if self.walk.stack.last().is_some_and(|frame| !frame.is_array) {
             return self.seek(vector, Nesting::INSIDE, at);
         }
-        let Some((start, first)) = self.token(at) else { return Ok(self.pause(State::Between)) };
+        let Some((start, first)) = self.token(at) else {
+            return Ok(self.pause(State::Between));
+        };
         let node = match (self.walk.stack.last(), first) {
             (Some(_), b'}' | b']') => return Ok(self.leave(start)),
             (Some(array), _) => self.matcher[array.node].elements.unwrap_or(array.node),
@@ -129,8 +146,15 @@ impl<'a> Pass<'a> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn value<V: Vector>(&mut self, vector: V, id: NodeId, at: usize) -> Result<Option<usize>, Error> {
-        let Some((start, first)) = self.token(at) else { return Ok(self.pause(State::BeforeValue(id))) };
+    fn value<V: Vector>(
+        &mut self,
+        vector: V,
+        id: NodeId,
+        at: usize,
+    ) -> Result<Option<usize>, Error> {
+        let Some((start, first)) = self.token(at) else {
+            return Ok(self.pause(State::BeforeValue(id)));
+        };
         let (node, skip) = (&self.matcher[id], Skip::after(first));
         match (node.action, first) {
             (Some((Action::Whole(_), _)), b'{')
@@ -141,8 +165,12 @@ impl<'a> Pass<'a> {
             (None, b'{') if !node.members.is_empty() => Ok(self.enter(vector, id, start)),
             (None, b'[') if node.elements.is_some() => Ok(self.enter(vector, id, start)),
             // Its members would go unmapped, and a `move` could take them for mapped elements.
-            (None, b'{') if node.elements.is_some() && self.mapper.context == Context::Operation => {
-                Err(Error::Patch("it gives an object where a list belongs".into()))
+            (None, b'{')
+                if node.elements.is_some() && self.mapper.context == Context::Operation =>
+            {
+                Err(Error::Patch(
+                    "it gives an object where a list belongs".into(),
+                ))
             }
             _ => Ok(self.skip(vector, skip, start + 1)),
         }
@@ -156,15 +184,24 @@ impl<'a> Pass<'a> {
             if self.mapper.direction == Direction::ToHost {
                 return self.skip(vector, skip, start + 1);
             }
-            // Prose rarely quotes a host name, and skipping and searching is much quicker than walking.
+            // Prose rarely quotes a host name, and skipping and searching is much quicker than
+            // walking.
             if let Some(length) = skip.advance(vector, &self.bytes[start + 1..])
-                && !self.mapper.names.may_mention_host(&self.bytes[start..start + length])
+                && !self
+                    .mapper
+                    .names
+                    .may_mention_host(&self.bytes[start..start + length])
             {
                 return Some(start + 1 + length);
             }
         }
         let initials = Initials::of(self.matcher[node].members.iter().map(|(key, _)| &**key));
-        self.walk.stack.push(Frame { node, is_array: first == b'[', initials, seen_members: 0 });
+        self.walk.stack.push(Frame {
+            node,
+            is_array: first == b'[',
+            initials,
+            seen_members: 0,
+        });
         Some(start + 1)
     }
 
@@ -182,7 +219,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// A value that a rule has matched. In this chunk it begins at `start`, and is unread from `at`.
+    /// A value that a rule has matched. In this chunk it begins at `start`, and is unread from
+    /// `at`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn matched<V: Vector>(
         &mut self,
@@ -192,7 +230,9 @@ impl<'a> Pass<'a> {
         start: usize,
         at: usize,
     ) -> Result<Option<usize>, Error> {
-        let end = skip.advance(vector, &self.bytes[at..]).map(|length| at + length);
+        let end = skip
+            .advance(vector, &self.bytes[at..])
+            .map(|length| at + length);
         let range = start..end.unwrap_or(self.bytes.len());
         if self.walk.held.len() + range.len() > MAX_VALUE {
             return Err(Error::TooLarge(MAX_VALUE));
@@ -209,7 +249,9 @@ impl<'a> Pass<'a> {
     fn rewrite(&mut self, node: NodeId, range: std::ops::Range<usize>) -> Result<(), Error> {
         let mut mapper = self.mapper;
         // A merge patch replaces arrays, so what is in one is whole.
-        if mapper.context == Context::MergePatch && self.walk.stack.iter().any(|frame| frame.is_array) {
+        if mapper.context == Context::MergePatch
+            && self.walk.stack.iter().any(|frame| frame.is_array)
+        {
             mapper.context = Context::Document;
         }
         if self.walk.held.is_empty() {

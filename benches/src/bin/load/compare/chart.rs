@@ -25,7 +25,10 @@ impl fmt::Display for Chart<'_> {
 <text x="16" y="24" font-size="15" font-weight="bold">CPU in µs: kubeveil rewrites, the others pass through. Shorter is better.</text>"##
         )?;
         for (left, title) in PANELS {
-            writeln!(svg, r#"<text x="{left}" y="48">{title}: median and range</text>"#)?;
+            writeln!(
+                svg,
+                r#"<text x="{left}" y="48">{title}: median and range</text>"#
+            )?;
         }
         for (index, results) in self.0.loads.iter().enumerate() {
             load(svg, results, TOP + index * LOAD_HEIGHT)?;
@@ -44,18 +47,43 @@ fn load(svg: &mut fmt::Formatter<'_>, results: &LoadResults, top: usize) -> fmt:
         plan.unit.0
     )?;
     let proxies: Vec<_> = (results.servers.iter())
-        .filter_map(|figures| Some((figures.server, [figures.saturated_cpu_us?, figures.paced_cpu_us?])))
+        .filter_map(|figures| {
+            Some((
+                figures.server,
+                [figures.saturated_cpu_us?, figures.paced_cpu_us?],
+            ))
+        })
         .collect();
-    let scale =
-        LONGEST_BAR / proxies.iter().flat_map(|proxy| proxy.1).map(|cpu| cpu.most).fold(0.0, f64::max);
+    let scale = LONGEST_BAR
+        / proxies
+            .iter()
+            .flat_map(|proxy| proxy.1)
+            .map(|cpu| cpu.most)
+            .fold(0.0, f64::max);
     for (row, (server, figures)) in proxies.into_iter().enumerate() {
         let y = top + (row + 1) * BAR_PITCH;
         let (middle, baseline) = (y + 7, y + 11);
-        let colour = if server == KUBEVEIL { "#2f7de1" } else { "#b4bcc6" };
+        let colour = if server == KUBEVEIL {
+            "#2f7de1"
+        } else {
+            "#b4bcc6"
+        };
         writeln!(svg, r#"<text x="16" y="{baseline}">{server}</text>"#)?;
-        for (Spread { median, least, most }, (left, _)) in figures.into_iter().zip(PANELS) {
-            let (width, from, to, label) =
-                (median * scale, left + least * scale, left + most * scale, rounded(median));
+        for (
+            Spread {
+                median,
+                least,
+                most,
+            },
+            (left, _),
+        ) in figures.into_iter().zip(PANELS)
+        {
+            let (width, from, to, label) = (
+                median * scale,
+                left + least * scale,
+                left + most * scale,
+                rounded(median),
+            );
             writeln!(
                 svg,
                 r##"<rect x="{left}" y="{y}" width="{width:.1}" height="14" fill="{colour}"/><path d="M{from:.1} {middle}H{to:.1}" stroke="#1f2328"/><text x="{to:.1}" dx="6" y="{baseline}">{label}</text>"##

@@ -1,5 +1,5 @@
-//! What the clients ask for. Every reply is checked: it must name the namespace once for each pod, as
-//! the client spelled it.
+//! What the clients ask for. Every reply is checked: it must name the namespace once for each pod,
+//! as the client spelled it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,7 +47,8 @@ pub(super) struct Plan {
     /// What figures are given for, and how many of those one operation is.
     pub(super) unit: (&'static str, usize),
     pub(super) in_flight: usize,
-    /// Operations a second, for the stand-in and for a real API server. Two cores keep up with them.
+    /// Operations a second, for the stand-in and for a real API server. Two cores keep up with
+    /// them.
     pub(super) rates: (f64, Option<f64>),
 }
 
@@ -59,10 +60,20 @@ impl Load {
             Self::ProtobufList => ("500 pods, protobuf", ("request", 1), 4, (25.0, Some(10.0))),
             Self::Write => ("Write a pod", ("request", 1), 16, (1000.0, Some(50.0))),
             Self::Watch => ("Watch", ("event", PODS), 4, (20.0, None)),
-            Self::Handshake => ("Handshake and one pod", ("connection", 1), 4, (200.0, Some(100.0))),
+            Self::Handshake => (
+                "Handshake and one pod",
+                ("connection", 1),
+                4,
+                (200.0, Some(100.0)),
+            ),
             Self::Tunnel => ("Tunnel", ("MiB", TUNNEL_MIB), 2, (8.0, None)),
         };
-        Plan { title, unit, in_flight, rates }
+        Plan {
+            title,
+            unit,
+            in_flight,
+            rates,
+        }
     }
 }
 
@@ -83,7 +94,8 @@ struct Prepared {
 impl Caller {
     pub(crate) async fn connect(load: Load, endpoint: &Endpoint, namespace: &str) -> Result<Self> {
         let clients =
-            futures_util::future::try_join_all((0..CONNECTIONS).map(|_| Client::connect(endpoint))).await?;
+            futures_util::future::try_join_all((0..CONNECTIONS).map(|_| Client::connect(endpoint)))
+                .await?;
         let pod_path = pod_path(namespace, 0);
         let pod = clients[0].get(&pod_path, JSON).await?;
         let path = match load {
@@ -94,10 +106,16 @@ impl Caller {
         };
         let field = match load {
             // Field 3 of the metadata.
-            Load::ProtobufList => [&[3 << 3 | 2, namespace.len() as u8], namespace.as_bytes()].concat(),
+            Load::ProtobufList => {
+                [&[3 << 3 | 2, namespace.len() as u8], namespace.as_bytes()].concat()
+            }
             _ => format!(r#""namespace":"{namespace}""#).into(),
         };
-        let tls = endpoint.tls(if load == Load::Tunnel { "http/1.1" } else { "h2" })?;
+        let tls = endpoint.tls(if load == Load::Tunnel {
+            "http/1.1"
+        } else {
+            "h2"
+        })?;
         let namespace_field = Finder::new(&field).into_owned();
         Ok(Self(Arc::new(Prepared {
             load,
@@ -114,7 +132,9 @@ impl Caller {
 impl Operation for Caller {
     async fn perform(&self, number: usize) -> Result<()> {
         let operation = self.0.perform(&self.0.clients[number % CONNECTIONS]);
-        tokio::time::timeout(TIMEOUT, operation).await.context("a reply did not end")?
+        tokio::time::timeout(TIMEOUT, operation)
+            .await
+            .context("a reply did not end")?
     }
 }
 
@@ -122,11 +142,24 @@ impl Prepared {
     async fn perform(&self, client: &Client) -> Result<()> {
         match self.load {
             Load::Get => self.check(client.open(&self.path, JSON).await?, 1).await,
-            Load::List | Load::Watch => self.check(client.open(&self.path, JSON).await?, PODS).await,
-            Load::ProtobufList => self.check(client.open(&self.path, PROTOBUF).await?, PODS).await,
+            Load::List | Load::Watch => {
+                self.check(client.open(&self.path, JSON).await?, PODS).await
+            }
+            Load::ProtobufList => {
+                self.check(client.open(&self.path, PROTOBUF).await?, PODS)
+                    .await
+            }
             Load::Write => {
-                let request = client.request(Method::PUT, &self.path).header(CONTENT_TYPE, JSON);
-                self.check(client.succeed(request.body(self.pod.clone().into())?).await?, 1).await
+                let request = client
+                    .request(Method::PUT, &self.path)
+                    .header(CONTENT_TYPE, JSON);
+                self.check(
+                    client
+                        .succeed(request.body(self.pod.clone().into())?)
+                        .await?,
+                    1,
+                )
+                .await
             }
             Load::Handshake => {
                 let fresh = Client::connect_with(&self.endpoint, &self.tls).await?;
@@ -137,14 +170,18 @@ impl Prepared {
     }
 
     async fn check(&self, mut body: Incoming, pods: usize) -> Result<()> {
-        let (overlap, mut seam, mut found) = (self.namespace_field.needle().len() - 1, Vec::new(), 0);
+        let (overlap, mut seam, mut found) =
+            (self.namespace_field.needle().len() - 1, Vec::new(), 0);
         while let Some(frame) = body.frame().await {
             let chunk = frame?.into_data().unwrap_or_default();
             // Neither side of the seam is long enough to hold the field by itself.
             let (start, rest) = chunk.split_at(overlap.min(chunk.len()));
             seam.extend_from_slice(start);
-            found +=
-                self.namespace_field.find_iter(&seam).chain(self.namespace_field.find_iter(&chunk)).count();
+            found += self
+                .namespace_field
+                .find_iter(&seam)
+                .chain(self.namespace_field.find_iter(&chunk))
+                .count();
             seam.extend_from_slice(&rest[rest.len().saturating_sub(overlap)..]);
             seam.drain(..seam.len().saturating_sub(overlap));
         }
@@ -165,10 +202,18 @@ impl Prepared {
         stream.write_all(request.as_bytes()).await?;
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await? > 0 {}
-        ensure!(head.starts_with("HTTP/1.1 101"), "{path}: {}", head.lines().next().unwrap_or("no response"));
+        ensure!(
+            head.starts_with("HTTP/1.1 101"),
+            "{path}: {}",
+            head.lines().next().unwrap_or("no response")
+        );
         let expected = (TUNNEL_MIB as u64) << 20;
-        let received = tokio::io::copy_buf(&mut stream.take(expected), &mut tokio::io::sink()).await?;
-        ensure!(received == expected, "a tunnel ended after {received} of {expected} bytes");
+        let received =
+            tokio::io::copy_buf(&mut stream.take(expected), &mut tokio::io::sink()).await?;
+        ensure!(
+            received == expected,
+            "a tunnel ended after {received} of {expected} bytes"
+        );
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! The same loads directly, through kubeveil, through nginx and through HAProxy, in interleaved rounds.
+//! The same loads directly, through kubeveil, through nginx and through HAProxy, in interleaved
+//! rounds.
 
 mod chart;
 mod loads;
@@ -45,8 +46,8 @@ pub(crate) struct Options {
 pub(crate) struct RealOptions {
     #[command(flatten)]
     options: Options,
-    /// Use this test cluster and not a local one. It gets `kubeveil init`, which stays, and for the run a
-    /// tenant with 500 pods that are never scheduled
+    /// Use this test cluster and not a local one. It gets `kubeveil init`, which stays, and for the
+    /// run a tenant with 500 pods that are never scheduled
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 }
@@ -56,14 +57,22 @@ pub(crate) async fn replay(launch: &gateway::Options, options: &Options) -> Resu
     let stand_in = StandIn::start().await?;
     let gateway = Gateway::start(launch, &stand_in.admin, &[NO_RATE_LIMIT]).await?;
     let tenant = gateway.create_workload_tenant().await?;
-    let setting =
-        Setting { name: "replay", host: &stand_in.admin, api_server: None, gateway: &gateway, tenant };
+    let setting = Setting {
+        name: "replay",
+        host: &stand_in.admin,
+        api_server: None,
+        gateway: &gateway,
+        tenant,
+    };
     setting.compare(launch, options, &loads).await
 }
 
 pub(crate) async fn real(
     launch: &gateway::Options,
-    RealOptions { options, kubeconfig }: &RealOptions,
+    RealOptions {
+        options,
+        kubeconfig,
+    }: &RealOptions,
 ) -> Result<()> {
     let loads = options.prepare(|load| load.plan().rates.1)?;
     let (host, local) = match kubeconfig {
@@ -71,9 +80,13 @@ pub(crate) async fn real(
             let read = || Endpoint::from_kubeconfig(&Kubeconfig::read_from(path)?);
             (read().with_context(|| path.display().to_string())?, None)
         }
-        None => LocalCluster::start().await.map(|local| (local.admin.clone(), Some(local)))?,
+        None => LocalCluster::start()
+            .await
+            .map(|local| (local.admin.clone(), Some(local)))?,
     };
-    let api_server = local.as_ref().and_then(|local| local.control_plane.process_id(Program::ApiServer));
+    let api_server = local
+        .as_ref()
+        .and_then(|local| local.control_plane.process_id(Program::ApiServer));
     let admin = Client::connect(&host).await?;
     require_no_tenants(&admin).await?;
     let gateway = Gateway::start(launch, &host, &[NO_RATE_LIMIT]).await?;
@@ -81,13 +94,22 @@ pub(crate) async fn real(
         let tenant = gateway.create_workload_tenant().await?;
         workload::create_pods(&admin, HOST_NAMESPACE, PODS).await?;
         let api_server = api_server.map(Meter::of).transpose()?;
-        Setting { name: "real", host: &host, api_server, gateway: &gateway, tenant }
-            .compare(launch, options, &loads)
-            .await
+        Setting {
+            name: "real",
+            host: &host,
+            api_server,
+            gateway: &gateway,
+            tenant,
+        }
+        .compare(launch, options, &loads)
+        .await
     };
     let outcome = outcome.await;
     let removed = if local.is_none() {
-        gateway.run(&["tenant", "delete", TENANT, "--yes"]).await.map(drop)
+        gateway
+            .run(&["tenant", "delete", TENANT, "--yes"])
+            .await
+            .map(drop)
     } else {
         Ok(())
     };
@@ -97,25 +119,41 @@ pub(crate) async fn real(
 /// A second gateway with other settings would disturb the one that serves them.
 async fn require_no_tenants(admin: &Client) -> Result<()> {
     let request = admin.request(Method::GET, "/apis/kubeveil.dev/v1alpha1/tenants?limit=1");
-    let body = admin.send(request.body(RequestBody::default())?).await?.into_body();
+    let body = admin
+        .send(request.body(RequestBody::default())?)
+        .await?
+        .into_body();
     let answer = http_body_util::BodyExt::collect(body).await?.to_bytes();
     // Before `init`, the answer is a plain 404.
     let tenants: serde_json::Value = serde_json::from_slice(&answer).unwrap_or_default();
     let name = &tenants["items"][0]["metadata"]["name"];
-    ensure!(name.is_null(), "this cluster has the tenant {name}; use one on which kubeveil serves nobody");
+    ensure!(
+        name.is_null(),
+        "this cluster has the tenant {name}; use one on which kubeveil serves nobody"
+    );
     Ok(())
 }
 
 impl Options {
     /// Finds what would fail late, and returns the loads with their fixed rates.
     fn prepare(&self, rate: impl Fn(Load) -> Option<f64>) -> Result<Vec<(Load, f64)>> {
-        RIVALS.iter().try_for_each(|rival| rival.program().map(drop))?;
-        ensure!(!self.duration.is_zero(), "--duration must be more than zero");
+        RIVALS
+            .iter()
+            .try_for_each(|rival| rival.program().map(drop))?;
+        ensure!(
+            !self.duration.is_zero(),
+            "--duration must be more than zero"
+        );
         if let Some(out) = &self.out {
-            std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+            std::fs::create_dir_all(out)
+                .with_context(|| format!("cannot make {}", out.display()))?;
         }
-        let with_rate =
-            |load: &Load| Ok((*load, rate(*load).with_context(|| format!("{load:?} needs the stand-in"))?));
+        let with_rate = |load: &Load| {
+            Ok((
+                *load,
+                rate(*load).with_context(|| format!("{load:?} needs the stand-in"))?,
+            ))
+        };
         match &self.loads[..] {
             [] => Ok(Load::value_variants().iter().flat_map(with_rate).collect()),
             chosen => chosen.iter().map(with_rate).collect(),
@@ -139,7 +177,12 @@ impl Setting<'_> {
         loads: &[(Load, f64)],
     ) -> Result<()> {
         let mut targets = vec![
-            Target { name: "direct", endpoint: self.host.clone(), namespace: HOST_NAMESPACE, meter: None },
+            Target {
+                name: "direct",
+                endpoint: self.host.clone(),
+                namespace: HOST_NAMESPACE,
+                meter: None,
+            },
             Target {
                 name: report::KUBEVEIL,
                 endpoint: self.tenant,
@@ -151,7 +194,12 @@ impl Setting<'_> {
         for rival in &RIVALS {
             let started = rival.start(self.host, launch.workers()).await?;
             let (endpoint, meter) = (started.endpoint.clone(), Some(started.child.meter()?));
-            targets.push(Target { name: rival.name, endpoint, namespace: HOST_NAMESPACE, meter });
+            targets.push(Target {
+                name: rival.name,
+                endpoint,
+                namespace: HOST_NAMESPACE,
+                meter,
+            });
             running.push(started);
         }
         let contest = Contest {
@@ -172,7 +220,10 @@ impl Setting<'_> {
                 out.join(format!("{}.json", self.name)),
                 serde_json::to_string_pretty(&report)? + "\n",
             )?;
-            std::fs::write(out.join(format!("{}.svg", self.name)), chart::Chart(&report).to_string())?;
+            std::fs::write(
+                out.join(format!("{}.svg", self.name)),
+                chart::Chart(&report).to_string(),
+            )?;
         }
         Ok(())
     }

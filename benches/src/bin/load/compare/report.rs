@@ -31,7 +31,8 @@ pub(super) struct LoadResults {
     pub(super) servers: Vec<Figures>,
 }
 
-/// CPU and throughput are for each of the load's units; latency is for a whole operation, at the fixed rate.
+/// CPU and throughput are for each of the load's units; latency is for a whole operation, at the
+/// fixed rate.
 #[derive(Serialize)]
 pub(super) struct Figures {
     pub(super) server: &'static str,
@@ -59,15 +60,28 @@ const COLUMNS: [Column; 7] = [
 impl Report {
     pub(super) fn new(command: &'static str, workers: usize, contest: &Contest) -> Self {
         let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let model =
-            cpuinfo.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
+        let model = cpuinfo
+            .lines()
+            .find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
         let processor = model.unwrap_or(std::env::consts::ARCH).to_owned();
         let round_seconds = contest.duration.as_secs_f64();
-        Self { command, processor, workers, rounds: contest.rounds, round_seconds, loads: Vec::new() }
+        Self {
+            command,
+            processor,
+            workers,
+            rounds: contest.rounds,
+            round_seconds,
+            loads: Vec::new(),
+        }
     }
 
     pub(super) fn heading(&self) -> String {
-        let Self { processor, workers, rounds, .. } = self;
+        let Self {
+            processor,
+            workers,
+            rounds,
+            ..
+        } = self;
         format!(
             "{processor}, {workers} workers for each proxy. Medians of {rounds} rounds, with their range.\n"
         )
@@ -78,8 +92,12 @@ impl LoadResults {
     pub(super) fn new(load: Load, rate: f64, servers: Vec<Figures>) -> Self {
         let [saturated_cpu_ratio, paced_cpu_ratio] = [COLUMNS[0].1, COLUMNS[1].1].map(|figure| {
             let least = |is_ours: bool| {
-                let side = servers.iter().filter(|figures| (figures.server == KUBEVEIL) == is_ours);
-                side.filter_map(figure).map(|spread| spread.median).fold(f64::NAN, f64::min)
+                let side = servers
+                    .iter()
+                    .filter(|figures| (figures.server == KUBEVEIL) == is_ours);
+                side.filter_map(figure)
+                    .map(|spread| spread.median)
+                    .fold(f64::NAN, f64::min)
             };
             least(true) / least(false)
         });
@@ -98,7 +116,11 @@ impl LoadResults {
 impl fmt::Display for LoadResults {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            unit, paced_per_second: rate, saturated_cpu_ratio: saturated, paced_cpu_ratio: paced, ..
+            unit,
+            paced_per_second: rate,
+            saturated_cpu_ratio: saturated,
+            paced_cpu_ratio: paced,
+            ..
         } = self;
         writeln!(
             out,
@@ -107,26 +129,43 @@ impl fmt::Display for LoadResults {
             self.load.plan().title,
         )?;
         let names = self.servers.iter().map(|figures| figures.server.to_owned());
-        let mut columns = vec![["Server".to_owned()].into_iter().chain(names).collect::<Vec<_>>()];
-        for (title, figure) in
-            COLUMNS.iter().filter(|column| self.servers.iter().any(|one| column.1(one).is_some()))
+        let mut columns = vec![
+            ["Server".to_owned()]
+                .into_iter()
+                .chain(names)
+                .collect::<Vec<_>>(),
+        ];
+        for (title, figure) in COLUMNS
+            .iter()
+            .filter(|column| self.servers.iter().any(|one| column.1(one).is_some()))
         {
-            let cells = self
-                .servers
-                .iter()
-                .map(|one| figure(one).map(|spread| spread.to_string()).unwrap_or_default());
+            let cells = self.servers.iter().map(|one| {
+                figure(one)
+                    .map(|spread| spread.to_string())
+                    .unwrap_or_default()
+            });
             columns.push([(*title).to_owned()].into_iter().chain(cells).collect());
         }
         for column in &mut columns {
-            let width = column.iter().map(|cell| cell.chars().count()).max().unwrap_or_default();
-            column.iter_mut().for_each(|cell| *cell = format!("{cell:width$}"));
+            let width = column
+                .iter()
+                .map(|cell| cell.chars().count())
+                .max()
+                .unwrap_or_default();
+            column
+                .iter_mut()
+                .for_each(|cell| *cell = format!("{cell:width$}"));
             column.insert(1, "-".repeat(width));
         }
         (0..columns[0].len()).try_for_each(|row| {
             writeln!(
                 out,
                 "| {} |",
-                columns.iter().map(|column| &*column[row]).collect::<Vec<_>>().join(" | ")
+                columns
+                    .iter()
+                    .map(|column| &*column[row])
+                    .collect::<Vec<_>>()
+                    .join(" | ")
             )
         })
     }

@@ -44,15 +44,23 @@ impl Rival {
     pub(super) fn program(&self) -> Result<PathBuf> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
-        let found = folders.map(|folder| folder.join(self.name)).find(|program| program.is_file());
-        found.with_context(|| format!("{0} is not on PATH; on Debian, run `apt-get install {0}`", self.name))
+        let found = folders
+            .map(|folder| folder.join(self.name))
+            .find(|program| program.is_file());
+        found.with_context(|| {
+            format!(
+                "{0} is not on PATH; on Debian, run `apt-get install {0}`",
+                self.name
+            )
+        })
     }
 
     pub(super) async fn start(&self, upstream: &Endpoint, workers: usize) -> Result<Running> {
         let (folder, port) = (tempfile::tempdir()?, Port::reserve()?);
         let ca = CertificateAuthority::generate(self.name)?;
         let caller = ca.issue_client(&ClientIdentity::new("admin", ["admins"]), LIFETIME)?;
-        // The configuration always names a certificate. The API server tries the token if it does not know it.
+        // The configuration always names a certificate. The API server tries the token if it does
+        // not know it.
         let (upstream_login, authorization) = match &upstream.login {
             Login::Certificate(own) => (own, String::new()),
             Login::Token(token) => (&caller, format!("Bearer {token}")),
@@ -68,7 +76,9 @@ impl Rival {
         ];
         let mut configuration = self.configuration.to_owned();
         for (placeholder, value) in values {
-            let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || " +-./:=[]_~".contains(c));
+            let is_plain = value
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || " +-./:=[]_~".contains(c));
             ensure!(
                 is_plain,
                 "the value for {placeholder} has a character that {} would take for syntax",
@@ -88,12 +98,21 @@ impl Rival {
         }
 
         let mut command = Child::command(self.program()?);
-        command.args(self.flags).arg(folder.path().join("configuration"));
+        command
+            .args(self.flags)
+            .arg(folder.path().join("configuration"));
         let mut child = Child::spawn(self.name, &mut command, folder.path())?;
         let url = format!("https://127.0.0.1:{}", port.number());
         let endpoint = Endpoint::new(&url, ca.certificate_pem(), Login::Certificate(caller))?;
-        child.wait_until(async || Client::connect(&endpoint).await?.get("/api", JSON).await).await?;
-        Ok(Running { endpoint, child, _port: port, _folder: folder })
+        child
+            .wait_until(async || Client::connect(&endpoint).await?.get("/api", JSON).await)
+            .await?;
+        Ok(Running {
+            endpoint,
+            child,
+            _port: port,
+            _folder: folder,
+        })
     }
 }
 

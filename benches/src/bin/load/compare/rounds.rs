@@ -43,7 +43,9 @@ impl Contest {
         for target in &self.targets {
             let warm_up = async {
                 let caller = Caller::connect(load, &target.endpoint, target.namespace).await?;
-                drive::saturate(&caller, load.plan().in_flight, self.duration / 4).await.map(|_| caller)
+                drive::saturate(&caller, load.plan().in_flight, self.duration / 4)
+                    .await
+                    .map(|_| caller)
             };
             entrants.push((target, warm_up.await.context(target.name)?, Vec::new()));
         }
@@ -51,10 +53,17 @@ impl Contest {
             // Each round starts with another server.
             for turn in round..round + self.targets.len() {
                 let (target, caller, rounds) = &mut entrants[turn % self.targets.len()];
-                rounds.push(self.turn(load, rate, target, caller).await.context(target.name)?);
+                rounds.push(
+                    self.turn(load, rate, target, caller)
+                        .await
+                        .context(target.name)?,
+                );
             }
         }
-        let servers = entrants.iter().map(|(target, _, rounds)| Figures::of(target.name, rounds)).collect();
+        let servers = entrants
+            .iter()
+            .map(|(target, _, rounds)| Figures::of(target.name, rounds))
+            .collect();
         Ok(LoadResults::new(load, rate, servers))
     }
 
@@ -62,12 +71,17 @@ impl Contest {
         let (plan, proxy) = (load.plan(), target.meter.as_ref());
         proxy.map(Meter::forget_peak).transpose()?;
 
-        let (start, proxy_cpu, api_server_cpu) =
-            (Instant::now(), Cpu::start(proxy)?, Cpu::start(self.api_server.as_ref())?);
+        let (start, proxy_cpu, api_server_cpu) = (
+            Instant::now(),
+            Cpu::start(proxy)?,
+            Cpu::start(self.api_server.as_ref())?,
+        );
         let units = plan.unit.1 * drive::saturate(caller, plan.in_flight, self.duration).await?;
         let per_second = units as f64 / start.elapsed().as_secs_f64();
-        let (saturated_cpu_us, api_server_cpu_us) =
-            (proxy_cpu.us_for_each(units)?, api_server_cpu.us_for_each(units)?);
+        let (saturated_cpu_us, api_server_cpu_us) = (
+            proxy_cpu.us_for_each(units)?,
+            api_server_cpu.us_for_each(units)?,
+        );
 
         let proxy_cpu = Cpu::start(proxy)?;
         let latencies = drive::pace(caller, rate, self.duration).await?;
@@ -92,7 +106,11 @@ impl<'a> Cpu<'a> {
     }
 
     fn us_for_each(self, units: usize) -> Result<Option<f64>> {
-        let spent = self.0.map(|(meter, before)| meter.cpu().map(|now| now.saturating_sub(before)));
-        Ok(spent.transpose()?.map(|spent| spent.as_secs_f64() * 1e6 / units as f64))
+        let spent = self
+            .0
+            .map(|(meter, before)| meter.cpu().map(|now| now.saturating_sub(before)));
+        Ok(spent
+            .transpose()?
+            .map(|spent| spent.as_secs_f64() * 1e6 / units as f64))
     }
 }

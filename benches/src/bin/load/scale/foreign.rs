@@ -48,8 +48,14 @@ impl Foreign {
             let start = Instant::now();
             let body = tenant.get("/api/v1/pods", JSON).await?;
             latencies.push(milliseconds_since(start));
-            let listed = serde_json::from_slice::<Value>(&body)?["items"].as_array().map_or(0, Vec::len);
-            ensure!(listed == self.pods, "the list has {listed} pods, and the tenant has {}", self.pods);
+            let listed = serde_json::from_slice::<Value>(&body)?["items"]
+                .as_array()
+                .map_or(0, Vec::len);
+            ensure!(
+                listed == self.pods,
+                "the list has {listed} pods, and the tenant has {}",
+                self.pods
+            );
         }
         Ok(quantile(&latencies[LISTS..], 0.5))
     }

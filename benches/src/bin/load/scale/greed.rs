@@ -65,58 +65,104 @@ impl Greed {
         let client = Client::connect(&tenant).await?;
         create_large_maps(&client).await?;
         for index in 0..109 {
-            client.write(Method::POST, ROLES, &role(&format!("large-{index}"), 59_000)).await?;
+            client
+                .write(
+                    Method::POST,
+                    ROLES,
+                    &role(&format!("large-{index}"), 59_000),
+                )
+                .await?;
         }
-        Ok(Self { tenant, answers: Mutex::default() })
+        Ok(Self {
+            tenant,
+            answers: Mutex::default(),
+        })
     }
 
     /// Never ends.
     pub(super) fn indulge(&self, excess: Excess) -> LocalBoxFuture<'_, Vec<()>> {
-        let repeat =
-            move |clients, method: Method, path: String, media_type, body: String| -> LocalBoxFuture<'_, _> {
-                let body = Bytes::from(body);
-                Box::pin(join_all((0..clients).map(move |_| {
-                    self.repeat(excess, method.clone(), path.clone(), media_type, body.clone())
-                })))
-            };
+        let repeat = move |clients,
+                           method: Method,
+                           path: String,
+                           media_type,
+                           body: String|
+              -> LocalBoxFuture<'_, _> {
+            let body = Bytes::from(body);
+            Box::pin(join_all((0..clients).map(move |_| {
+                self.repeat(
+                    excess,
+                    method.clone(),
+                    path.clone(),
+                    media_type,
+                    body.clone(),
+                )
+            })))
+        };
         let stall = move |clients, head: String, body: usize| -> LocalBoxFuture<'_, _> {
-            let sent = Bytes::from(format!("{head}\r\nhost: localhost\r\n\r\n{}", " ".repeat(body)));
-            Box::pin(join_all((0..clients).map(move |_| self.stall(excess, sent.clone()))))
+            let sent = Bytes::from(format!(
+                "{head}\r\nhost: localhost\r\n\r\n{}",
+                " ".repeat(body)
+            ));
+            Box::pin(join_all(
+                (0..clients).map(move |_| self.stall(excess, sent.clone())),
+            ))
         };
         match excess {
             Excess::YamlLists => repeat(6, Method::GET, MAPS.into(), YAML, String::new()),
             Excess::RoleLists => repeat(20, Method::GET, ROLES.into(), JSON, String::new()),
-            Excess::HugeRole => {
-                repeat(1, Method::POST, ROLES.into(), JSON, role("huge", BODY_BYTES).to_string())
-            }
+            Excess::HugeRole => repeat(
+                1,
+                Method::POST,
+                ROLES.into(),
+                JSON,
+                role("huge", BODY_BYTES).to_string(),
+            ),
             Excess::YamlBodies => {
-                let keys =
-                    String::from_iter((0..BODY_BYTES / 16).map(|index| format!("  key{index:07}: a\n")));
+                let keys = String::from_iter(
+                    (0..BODY_BYTES / 16).map(|index| format!("  key{index:07}: a\n")),
+                );
                 let map = format!("metadata: {{name: wide}}\ndata:\n{keys}");
                 repeat(40, Method::POST, format!("{MAPS}?dryRun=All"), YAML, map)
             }
             Excess::HeldUploads => stall(
                 200,
-                format!("POST {MAPS} HTTP/1.1\r\ncontent-type: {JSON}\r\ncontent-length: {BODY_BYTES}"),
+                format!(
+                    "POST {MAPS} HTTP/1.1\r\ncontent-type: {JSON}\r\ncontent-length: {BODY_BYTES}"
+                ),
                 BODY_BYTES - 1,
             ),
             Excess::UnreadWatches => {
-                let watch = format!("GET {MAPS}?watch=1&fieldSelector=metadata.name%3Dlarge-0 HTTP/1.1");
+                let watch =
+                    format!("GET {MAPS}?watch=1&fieldSelector=metadata.name%3Dlarge-0 HTTP/1.1");
                 Box::pin(async move { tokio::join!(stall(373, watch, 0), self.keep_changing()).0 })
             }
-            Excess::UnreadLists => stall(4, format!("GET {MAPS} HTTP/1.1\r\naccept: {PROTOBUF}"), 0),
+            Excess::UnreadLists => {
+                stall(4, format!("GET {MAPS} HTTP/1.1\r\naccept: {PROTOBUF}"), 0)
+            }
         }
     }
 
-    async fn repeat(&self, excess: Excess, method: Method, path: String, media_type: &str, body: Bytes) {
-        let Some(client) = self.note_failure(excess, Client::connect(&self.tenant).await) else { return };
+    async fn repeat(
+        &self,
+        excess: Excess,
+        method: Method,
+        path: String,
+        media_type: &str,
+        body: Bytes,
+    ) {
+        let Some(client) = self.note_failure(excess, Client::connect(&self.tenant).await) else {
+            return;
+        };
         loop {
             let call = async {
                 let request = client
                     .request(method.clone(), &path)
                     .header(ACCEPT, media_type)
                     .header(CONTENT_TYPE, media_type);
-                let (head, mut answer) = client.send(request.body(body.clone().into())?).await?.into_parts();
+                let (head, mut answer) = client
+                    .send(request.body(body.clone().into())?)
+                    .await?
+                    .into_parts();
                 while answer.frame().await.transpose()?.is_some() {}
                 anyhow::Ok::<StatusCode>(head.status)
             };
@@ -142,14 +188,20 @@ impl Greed {
     }
 
     async fn keep_changing(&self) {
-        let Some(client) = self.note_failure(Excess::UnreadWatches, Client::connect(&self.tenant).await)
+        let Some(client) =
+            self.note_failure(Excess::UnreadWatches, Client::connect(&self.tenant).await)
         else {
             return;
         };
         loop {
-            let change = json!({"data": {"changed": format!("{:?}", std::time::SystemTime::now())}});
+            let change =
+                json!({"data": {"changed": format!("{:?}", std::time::SystemTime::now())}});
             // Past its budget, the tenant is refused this too.
-            drop(client.write(Method::PATCH, &format!("{MAPS}/large-0"), &change).await);
+            drop(
+                client
+                    .write(Method::PATCH, &format!("{MAPS}/large-0"), &change)
+                    .await,
+            );
             sleep(PAUSE).await;
         }
     }
@@ -159,7 +211,10 @@ impl Greed {
     }
 
     fn note(&self, excess: Excess, answer: &str) {
-        let mut answers = self.answers.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut answers = self
+            .answers
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
         *answers.entry((excess, answer.to_owned())).or_default() += 1;
     }
 }

@@ -17,7 +17,8 @@ use crate::gateway::{self, Gateway};
 use crate::stats::quantile;
 
 const MEASURED_RATE: f64 = 50.0;
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kubeveil-system/leases/kubeveil-gateway";
+const LEASE: &str =
+    "/apis/coordination.k8s.io/v1/namespaces/kubeveil-system/leases/kubeveil-gateway";
 
 #[derive(clap::Args)]
 pub(crate) struct Greedy {
@@ -35,10 +36,16 @@ pub(crate) struct Greedy {
 impl Greedy {
     pub(crate) async fn run(self, launch: &gateway::Options) -> Result<()> {
         let cluster = LocalCluster::start().await?;
-        let gateway =
-            Gateway::start(launch, &cluster.admin, &[&format!("--memory-limit={}Mi", self.cap)]).await?;
-        let (neighbour, host) =
-            (gateway.create_workload_tenant().await?, Client::connect(&cluster.admin).await?);
+        let gateway = Gateway::start(
+            launch,
+            &cluster.admin,
+            &[&format!("--memory-limit={}Mi", self.cap)],
+        )
+        .await?;
+        let (neighbour, host) = (
+            gateway.create_workload_tenant().await?,
+            Client::connect(&cluster.admin).await?,
+        );
         workload::create_pods(&host, HOST_NAMESPACE, 1).await?;
         let lister = Client::connect(&neighbour).await?;
         greed::create_large_maps(&lister).await?;
@@ -48,32 +55,54 @@ impl Greedy {
         let through = Caller::connect(Load::Get, &neighbour, NAMESPACE).await?;
         let direct = Caller::connect(Load::Get, &cluster.admin, HOST_NAMESPACE).await?;
         let measure = async |duration| {
-            tokio::try_join!(pace(&through, MEASURED_RATE, duration), pace(&direct, MEASURED_RATE, duration))
+            tokio::try_join!(
+                pace(&through, MEASURED_RATE, duration),
+                pace(&direct, MEASURED_RATE, duration)
+            )
         };
         measure(self.duration / 4).await?;
         let quiet = measure(self.duration).await?;
 
         let (meter, stop) = (gateway.meter()?, self.start(greed.clone()));
         let cpu_before = meter.cpu()?;
-        let (loud, renewal) =
-            tokio::try_join!(measure(self.duration), longest_renewal(&host, self.duration))?;
+        let (loud, renewal) = tokio::try_join!(
+            measure(self.duration),
+            longest_renewal(&host, self.duration)
+        )?;
         let cores = (meter.cpu()? - cpu_before).div_duration_f64(self.duration);
-        let listed = lister.get(greed::MAPS, PROTOBUF).await.context("the neighbour's protobuf list")?.len();
+        let listed = lister
+            .get(greed::MAPS, PROTOBUF)
+            .await
+            .context("the neighbour's protobuf list")?
+            .len();
         let peak = meter.peak_mib()?;
         drop(stop);
 
-        for ((excess, answer), count) in
-            &*greed.answers.lock().map_err(|_| anyhow!("the load has panicked"))?
+        for ((excess, answer), count) in &*greed
+            .answers
+            .lock()
+            .map_err(|_| anyhow!("the load has panicked"))?
         {
             println!("{excess:?}: {count} times {answer}");
         }
-        println!("The gateway: at most {peak:.0} of {} MiB resident, and {cores:.2} cores", self.cap);
-        println!("Its Lease: kept, and renewed at least every {:.1} s", renewal.as_secs_f64());
-        println!("The neighbour's protobuf list: {} MB, whole", listed / 1_000_000);
-        for (way, quiet, loud) in
-            [("through the gateway", quiet.0, loud.0), ("straight at the host", quiet.1, loud.1)]
-        {
-            let [quiet, loud] = [quiet, loud].map(|all| [0.5, 0.99].map(|fraction| quantile(&all, fraction)));
+        println!(
+            "The gateway: at most {peak:.0} of {} MiB resident, and {cores:.2} cores",
+            self.cap
+        );
+        println!(
+            "Its Lease: kept, and renewed at least every {:.1} s",
+            renewal.as_secs_f64()
+        );
+        println!(
+            "The neighbour's protobuf list: {} MB, whole",
+            listed / 1_000_000
+        );
+        for (way, quiet, loud) in [
+            ("through the gateway", quiet.0, loud.0),
+            ("straight at the host", quiet.1, loud.1),
+        ] {
+            let [quiet, loud] =
+                [quiet, loud].map(|all| [0.5, 0.99].map(|fraction| quantile(&all, fraction)));
             println!(
                 "A get {way}: p50 {:.2} then {:.2} ms, p99 {:.2} then {:.2} ms, {:.2} times",
                 quiet[0],
@@ -83,25 +112,34 @@ impl Greedy {
                 loud[1] / quiet[1],
             );
         }
-        ensure!(peak <= f64::from(self.cap), "the kernel would have ended the gateway");
+        ensure!(
+            peak <= f64::from(self.cap),
+            "the kernel would have ended the gateway"
+        );
         Ok(())
     }
 
-    /// Runs the loads until the result is dropped. A real tenant's clients have machines of their own, so their thread
-    /// yields to everything else.
+    /// Runs the loads until the result is dropped. A real tenant's clients have machines of their
+    /// own, so their thread yields to everything else.
     fn start(&self, greed: Arc<Greed>) -> oneshot::Sender<()> {
-        let excesses =
-            if self.only.is_empty() { Excess::value_variants().to_vec() } else { self.only.clone() };
+        let excesses = if self.only.is_empty() {
+            Excess::value_variants().to_vec()
+        } else {
+            self.only.clone()
+        };
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || {
             let run = || {
                 rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19)?;
-                tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                    tokio::select! {
-                        _ = join_all(excesses.iter().map(|&excess| greed.indulge(excess))) => {}
-                        _ = stopped => {}
-                    }
-                });
+                tokio::runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()?
+                    .block_on(async {
+                        tokio::select! {
+                            _ = join_all(excesses.iter().map(|&excess| greed.indulge(excess))) => {}
+                            _ = stopped => {}
+                        }
+                    });
                 anyhow::Ok(())
             };
             run().unwrap_or_else(|error| eprintln!("error: cannot start the load: {error:#}"));
@@ -112,14 +150,18 @@ impl Greedy {
 
 /// The longest time between two renewals. It fails if the Lease is taken anew.
 async fn longest_renewal(host: &Client, duration: Duration) -> Result<Duration> {
-    let read =
-        async || anyhow::Ok(serde_json::from_slice::<Value>(&host.get(LEASE, JSON).await?)?["spec"].take());
+    let read = async || {
+        anyhow::Ok(serde_json::from_slice::<Value>(&host.get(LEASE, JSON).await?)?["spec"].take())
+    };
     let (start, mut last) = (Instant::now(), read().await?);
     let (mut renewed, mut longest) = (start, Duration::ZERO);
     while start.elapsed() < duration {
         sleep(Duration::from_millis(200)).await;
         let now = read().await?;
-        ensure!(now["acquireTime"] == last["acquireTime"], "the gateway has lost its Lease");
+        ensure!(
+            now["acquireTime"] == last["acquireTime"],
+            "the gateway has lost its Lease"
+        );
         longest = longest.max(renewed.elapsed());
         if now["renewTime"] != last["renewTime"] {
             (renewed, last) = (Instant::now(), now);

@@ -48,23 +48,36 @@ impl Memory {
         // A new process, which has no freed memory to use again.
         drop(gateway);
         let gateway = Gateway::start(launch, &stand_in.admin, &[NO_RATE_LIMIT]).await?;
-        self.idle_watches(&gateway.admin_of(kubeveil_benches::workload::TENANT).await?, &gateway.meter()?)
-            .await
+        self.idle_watches(
+            &gateway.admin_of(kubeveil_benches::workload::TENANT).await?,
+            &gateway.meter()?,
+        )
+        .await
     }
 
     async fn idle_watches(&self, tenant: &Endpoint, meter: &Meter) -> Result<()> {
-        let (count, path) =
-            (usize::from(self.watches), format!("{}?watch=true&{IDLE_QUERY}", pods_path(NAMESPACE)));
+        let (count, path) = (
+            usize::from(self.watches),
+            format!("{}?watch=true&{IDLE_QUERY}", pods_path(NAMESPACE)),
+        );
         let before = meter.resident_mib()?;
-        let connect =
-            stream::iter(0..count.div_ceil(WATCHES_PER_CONNECTION)).then(|_| Client::connect(tenant));
+        let connect = stream::iter(0..count.div_ceil(WATCHES_PER_CONNECTION))
+            .then(|_| Client::connect(tenant));
         let clients: Vec<_> = connect.try_collect().await?;
         let open = async |index: usize| {
-            let mut watch = clients[index / WATCHES_PER_CONNECTION].open(&path, JSON).await?;
-            timeout(PATIENCE, watch.frame()).await?.context("a watch ended before its first event")??;
+            let mut watch = clients[index / WATCHES_PER_CONNECTION]
+                .open(&path, JSON)
+                .await?;
+            timeout(PATIENCE, watch.frame())
+                .await?
+                .context("a watch ended before its first event")??;
             anyhow::Ok(watch)
         };
-        let watches: Vec<_> = stream::iter(0..count).map(open).buffer_unordered(8).try_collect().await?;
+        let watches: Vec<_> = stream::iter(0..count)
+            .map(open)
+            .buffer_unordered(8)
+            .try_collect()
+            .await?;
         let each = (meter.resident_mib()? - before) * 1024.0 / watches.len() as f64;
         println!(
             "{count} watches on {} connections, idle after one event: {each:.1} KiB each",
@@ -76,10 +89,15 @@ impl Memory {
 
 /// Reads nothing at first, and then more slowly than the upstream sends. Returns the body's length.
 async fn read_slowly(client: &Client, accept: &str) -> Result<usize> {
-    let mut body = client.open(&format!("{}?{HUGE_QUERY}", pods_path(NAMESPACE)), accept).await?;
+    let mut body = client
+        .open(&format!("{}?{HUGE_QUERY}", pods_path(NAMESPACE)), accept)
+        .await?;
     sleep(STALL).await;
     let (start, mut length) = (Instant::now(), 0);
-    while let Some(frame) = timeout(PATIENCE, body.frame()).await.context("the list stalled")? {
+    while let Some(frame) = timeout(PATIENCE, body.frame())
+        .await
+        .context("the list stalled")?
+    {
         length += frame?.into_data().unwrap_or_default().len();
         let due = start + Duration::from_secs_f64(length as f64 / READ_BYTES_PER_SECOND);
         if due > Instant::now() {
@@ -87,6 +105,9 @@ async fn read_slowly(client: &Client, accept: &str) -> Result<usize> {
         }
     }
     // Virtual names are a little shorter.
-    ensure!(length > HUGE_BYTES / 100 * 99, "the list ended after {length} bytes");
+    ensure!(
+        length > HUGE_BYTES / 100 * 99,
+        "the list ended after {length} bytes"
+    );
     Ok(length)
 }

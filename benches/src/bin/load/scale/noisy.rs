@@ -39,12 +39,19 @@ pub(crate) struct Noisy {
 impl Noisy {
     pub(crate) async fn run(self, launch: &gateway::Options) -> Result<()> {
         let cluster = LocalCluster::start().await?;
-        let gateway =
-            Gateway::start(launch, &cluster.admin, &[&format!("--tenant-qps={}", self.tenant_qps)]).await?;
+        let gateway = Gateway::start(
+            launch,
+            &cluster.admin,
+            &[&format!("--tenant-qps={}", self.tenant_qps)],
+        )
+        .await?;
         let tenant = gateway.create_workload_tenant().await?;
         workload::create_pods(&Client::connect(&cluster.admin).await?, HOST_NAMESPACE, 1).await?;
         let measured = Caller::connect(Load::Get, &tenant, NAMESPACE).await?;
-        let flood = Flood(Client::connect(&gateway.create_tenant("loud").await?).await?, Arc::default());
+        let flood = Flood(
+            Client::connect(&gateway.create_tenant("loud").await?).await?,
+            Arc::default(),
+        );
         pace(&measured, MEASURED_RATE, PHASE / 2).await?;
 
         let (mut quiet, mut noisy) = (Vec::new(), Vec::new());
@@ -62,8 +69,8 @@ impl Noisy {
                 "a phase outlasted the stalled handshakes: {open} were left"
             );
         }
-        let [quiet, noisy] =
-            [quiet, noisy].map(|latencies| [0.5, 0.99].map(|fraction| quantile(&latencies, fraction)));
+        let [quiet, noisy] = [quiet, noisy]
+            .map(|latencies| [0.5, 0.99].map(|fraction| quantile(&latencies, fraction)));
         println!("Quiet: p50 {:.2} ms, p99 {:.2} ms", quiet[0], quiet[1]);
         println!(
             "With {} stalled handshakes, and a tenant that got {} refusals: p50 {:.2} ms, p99 {:.2} ms, {:.2} times",
@@ -79,8 +86,9 @@ impl Noisy {
     async fn stall(&self, gateway: &Endpoint) -> Result<Vec<TcpStream>> {
         let mut sockets = Vec::new();
         for _ in 0..self.stalled {
-            let mut socket =
-                TcpStream::connect(gateway.authority()).await.context("cannot open one more connection")?;
+            let mut socket = TcpStream::connect(gateway.authority())
+                .await
+                .context("cannot open one more connection")?;
             socket.write_all(&START_OF_HELLO).await?;
             sockets.push(socket);
         }
@@ -102,8 +110,14 @@ impl Flood {
     }
 
     async fn is_refused(&self) -> Result<bool> {
-        let request = self.0.request(Method::GET, "/api/v1/namespaces/default/serviceaccounts");
-        let (head, body) = self.0.send(request.body(RequestBody::default())?).await?.into_parts();
+        let request = self
+            .0
+            .request(Method::GET, "/api/v1/namespaces/default/serviceaccounts");
+        let (head, body) = self
+            .0
+            .send(request.body(RequestBody::default())?)
+            .await?
+            .into_parts();
         body.collect().await?;
         match head.status {
             StatusCode::OK => Ok(false),

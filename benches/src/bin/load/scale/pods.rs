@@ -35,17 +35,30 @@ impl Pods {
         let admin = Client::connect(&cluster.admin).await?;
         workload::create_named(&admin, "/api/v1/namespaces", "kubeveil-system").await?;
         let service = json!({"metadata": {"name": "kubeveil"}, "spec": {"ports": [{"port": 443}]}});
-        admin.write(Method::POST, "/api/v1/namespaces/kubeveil-system/services", &service).await?;
-        let (upstream, dns, mut tasks) =
-            (UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?, Port::reserve()?, JoinSet::new());
+        admin
+            .write(
+                Method::POST,
+                "/api/v1/namespaces/kubeveil-system/services",
+                &service,
+            )
+            .await?;
+        let (upstream, dns, mut tasks) = (
+            UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?,
+            Port::reserve()?,
+            JoinSet::new(),
+        );
         // A `Port` holds its number for UDP on 127.0.0.1.
-        let servers = [upstream.local_addr()?, (Ipv4Addr::new(127, 0, 0, 2), dns.number()).into()];
+        let servers = [
+            upstream.local_addr()?,
+            (Ipv4Addr::new(127, 0, 0, 2), dns.number()).into(),
+        ];
         tasks.spawn(answer_everything(upstream));
         let flags = format!(
             "--pod-service=kubeveil-system/kubeveil --hosts-image=kubeveil --cluster-dns={} --dns-listen={}",
             servers[0], servers[1]
         );
-        let gateway = Gateway::start(launch, &cluster.admin, &Vec::from_iter(flags.split(' '))).await?;
+        let gateway =
+            Gateway::start(launch, &cluster.admin, &Vec::from_iter(flags.split(' '))).await?;
         let tenants = [
             ("plain", json!({"podView": false})),
             ("viewed", json!({})),
@@ -63,26 +76,35 @@ impl Pods {
         // Before any pod counts against the quota, since counting takes memory too.
         let (meter, first) = (gateway.meter()?, Ipv4Addr::new(198, 18, 0, 0).to_bits());
         let before = meter.anonymous_mib()?;
-        let added =
-            stream::iter(0..self.pods).map(|index| add_pod(&admin, Ipv4Addr::from_bits(first + index)));
+        let added = stream::iter(0..self.pods)
+            .map(|index| add_pod(&admin, Ipv4Addr::from_bits(first + index)));
         added.buffer_unordered(4).try_collect::<()>().await?;
         sleep(SETTLE).await;
         let bytes = (meter.anonymous_mib()? - before) * f64::from(1 << 20) / f64::from(self.pods);
-        println!("Memory for each of {} pods with an address: {bytes:.0} bytes", self.pods);
+        println!(
+            "Memory for each of {} pods with an address: {bytes:.0} bytes",
+            self.pods
+        );
         measure_webhooks(&admin).await
     }
 }
 
 async fn change_tenant(admin: &Client, name: &str, spec: Value) -> Result<()> {
     let path = format!("/apis/kubeveil.dev/v1alpha1/tenants/{name}");
-    admin.write(Method::PATCH, &path, &json!({"spec": spec})).await.map(drop)
+    admin
+        .write(Method::PATCH, &path, &json!({"spec": spec}))
+        .await
+        .map(drop)
 }
 
 /// Straight at the host, as a controller does, and in turns.
 async fn measure_webhooks(admin: &Client) -> Result<()> {
     let mut latencies = [const { Vec::new() }; 3];
     for _ in 0..CREATES {
-        for (tenant, latencies) in ["plain", "viewed", "counted"].into_iter().zip(&mut latencies) {
+        for (tenant, latencies) in ["plain", "viewed", "counted"]
+            .into_iter()
+            .zip(&mut latencies)
+        {
             let start = Instant::now();
             let pod = create_pod(admin, tenant).await?;
             latencies.push(milliseconds_since(start));
@@ -92,7 +114,11 @@ async fn measure_webhooks(admin: &Client) -> Result<()> {
             );
         }
     }
-    let labels = ["with no webhook", "with the pod webhook", "with the quota webhook too"];
+    let labels = [
+        "with no webhook",
+        "with the pod webhook",
+        "with the quota webhook too",
+    ];
     labels
         .iter()
         .zip(latencies)
@@ -102,12 +128,16 @@ async fn measure_webhooks(admin: &Client) -> Result<()> {
 
 async fn measure_dns(servers: [SocketAddr; 2]) -> Result<()> {
     let (socket, mut buffer) = (UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?, [0; 512]);
-    let (name, mut latencies) =
-        (Name::from_ascii("db.default.svc.cluster.local.")?, [const { Vec::new() }; 2]);
+    let (name, mut latencies) = (
+        Name::from_ascii("db.default.svc.cluster.local.")?,
+        [const { Vec::new() }; 2],
+    );
     for _ in 0..QUERIES {
         for (server, latencies) in servers.iter().zip(&mut latencies) {
             let mut query = Message::query();
-            query.queries.push(Query::query(name.clone(), RecordType::A));
+            query
+                .queries
+                .push(Query::query(name.clone(), RecordType::A));
             let (query, start) = (query.to_vec()?, Instant::now());
             socket.send_to(&query, server).await?;
             let length = timeout(Duration::from_secs(10), socket.recv(&mut buffer))
@@ -115,7 +145,10 @@ async fn measure_dns(servers: [SocketAddr; 2]) -> Result<()> {
                 .context("no DNS answer came")??;
             latencies.push(milliseconds_since(start));
             let answers = Message::from_vec(&buffer[..length])?.answers;
-            ensure!(answers.first().is_some_and(|record| record.name == name), "{server} gave {answers:?}");
+            ensure!(
+                answers.first().is_some_and(|record| record.name == name),
+                "{server} gave {answers:?}"
+            );
         }
     }
     report("A DNS query straight at a stand-in", &latencies[0]);
@@ -124,7 +157,11 @@ async fn measure_dns(servers: [SocketAddr; 2]) -> Result<()> {
 }
 
 fn report(what: &str, latencies: &[f64]) {
-    println!("{what}: p50 {:.3} ms, p99 {:.3} ms", quantile(latencies, 0.5), quantile(latencies, 0.99));
+    println!(
+        "{what}: p50 {:.3} ms, p99 {:.3} ms",
+        quantile(latencies, 0.5),
+        quantile(latencies, 0.99)
+    );
 }
 
 async fn answer_everything(socket: UdpSocket) -> Result<()> {
@@ -133,10 +170,16 @@ async fn answer_everything(socket: UdpSocket) -> Result<()> {
         let (length, peer) = socket.recv_from(&mut buffer).await?;
         let mut message = Message::from_vec(&buffer[..length])?;
         let record = |query: &Query| {
-            Record::from_rdata(query.name.clone(), 5, RData::A(Ipv4Addr::new(192, 0, 2, 1).into()))
+            Record::from_rdata(
+                query.name.clone(),
+                5,
+                RData::A(Ipv4Addr::new(192, 0, 2, 1).into()),
+            )
         };
-        (message.answers, message.metadata.message_type) =
-            (message.queries.iter().map(record).collect(), MessageType::Response);
+        (message.answers, message.metadata.message_type) = (
+            message.queries.iter().map(record).collect(),
+            MessageType::Response,
+        );
         socket.send_to(&message.to_vec()?, peer).await?;
     }
 }
@@ -146,15 +189,28 @@ async fn create_pod(admin: &Client, tenant: &str) -> Result<Value> {
         "metadata": {"generateName": "web-7c5ddbdf54-"},
         "spec": {"containers": [{"name": "web", "image": "example"}]},
     });
-    admin.write(Method::POST, &workload::pods_path(&format!("{tenant}--default")), &pod).await
+    admin
+        .write(
+            Method::POST,
+            &workload::pods_path(&format!("{tenant}--default")),
+            &pod,
+        )
+        .await
 }
 
 async fn add_pod(admin: &Client, address: Ipv4Addr) -> Result<()> {
     let name = create_pod(admin, "plain").await?["metadata"]["name"].take();
-    let path =
-        format!("{}/{}/status", workload::pods_path("plain--default"), name.as_str().unwrap_or_default());
+    let path = format!(
+        "{}/{}/status",
+        workload::pods_path("plain--default"),
+        name.as_str().unwrap_or_default()
+    );
     admin
-        .write(Method::PATCH, &path, &json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}}))
+        .write(
+            Method::PATCH,
+            &path,
+            &json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}}),
+        )
         .await
         .map(drop)
 }

@@ -1,7 +1,8 @@
-//! An upstream that answers for the workload's pods from the captures, far faster than an API server can.
+//! An upstream that answers for the workload's pods from the captures, far faster than an API
+//! server can.
 //!
-//! All else goes on to a real API server, so the gateway in front of it is whole: it has its tenants,
-//! namespaces and certificates.
+//! All else goes on to a real API server, so the gateway in front of it is whole: it has its
+//! tenants, namespaces and certificates.
 
 mod replies;
 
@@ -48,13 +49,20 @@ impl StandIn {
             real: Client::connect(&cluster.admin).await?,
         });
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let admin = Endpoint { port: listener.local_addr()?.port(), ..cluster.admin.clone() };
+        let admin = Endpoint {
+            port: listener.local_addr()?.port(),
+            ..cluster.admin.clone()
+        };
         let accept = async move {
             loop {
                 tokio::spawn(Arc::clone(&server).serve(listener.accept().await?.0));
             }
         };
-        Ok(Self { admin, _listener: [accept].into_iter().collect(), _cluster: cluster })
+        Ok(Self {
+            admin,
+            _listener: [accept].into_iter().collect(),
+            _cluster: cluster,
+        })
     }
 }
 
@@ -63,7 +71,10 @@ impl Server {
         socket.set_nodelay(true)?;
         let stream = TlsAcceptor::from(self.tls.current()).accept(socket).await?;
         // What it passes on goes as the cluster's administrator.
-        anyhow::ensure!(stream.get_ref().1.peer_certificates().is_some(), "no client certificate");
+        anyhow::ensure!(
+            stream.get_ref().1.peer_certificates().is_some(),
+            "no client certificate"
+        );
         let service = service_fn(|request| Arc::clone(&self).answer(request));
         let builder = Builder::new(TokioExecutor::new());
         builder
@@ -77,15 +88,19 @@ impl Server {
             None => self.pass_on(request).await,
             Some("") => self.replies.collection(&request),
             Some(_) if request.headers().contains_key(UPGRADE) => tunnel(request),
-            Some(_) => self.replies.pod(&request.into_body().collect().await?.to_bytes()),
+            Some(_) => self
+                .replies
+                .pod(&request.into_body().collect().await?.to_bytes()),
         }
     }
 
     async fn pass_on(&self, request: Request<Incoming>) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let mut request =
-            self.real.request(head.method, path).body(body.collect().await?.to_bytes().into())?;
+        let mut request = self
+            .real
+            .request(head.method, path)
+            .body(body.collect().await?.to_bytes().into())?;
         head.headers.remove(HOST);
         request.headers_mut().extend(head.headers);
         Ok(self.real.send(request).await?.map(BodyExt::boxed_unsync))
@@ -96,12 +111,18 @@ impl Server {
 fn tunnel(request: Request<Incoming>) -> Result<Response<Body>> {
     let protocol = request.headers()[UPGRADE].clone();
     tokio::spawn(async move {
-        let (mut stream, mebibyte) = (TokioIo::new(hyper::upgrade::on(request).await?), vec![0; 1 << 20]);
+        let (mut stream, mebibyte) = (
+            TokioIo::new(hyper::upgrade::on(request).await?),
+            vec![0; 1 << 20],
+        );
         for _ in 0..TUNNEL_MIB {
             stream.write_all(&mebibyte).await?;
         }
         anyhow::Ok(stream.shutdown().await?)
     });
     let response = Response::builder().status(StatusCode::SWITCHING_PROTOCOLS);
-    Ok(response.header(CONNECTION, "Upgrade").header(UPGRADE, protocol).body(Body::default())?)
+    Ok(response
+        .header(CONNECTION, "Upgrade")
+        .header(UPGRADE, protocol)
+        .body(Body::default())?)
 }

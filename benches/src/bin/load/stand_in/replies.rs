@@ -1,4 +1,5 @@
-//! The stand-in's responses, framed as the API server frames them: with its headers, and with no length.
+//! The stand-in's responses, framed as the API server frames them: with its headers, and with no
+//! length.
 
 use std::iter::{once, repeat_n};
 
@@ -51,17 +52,32 @@ impl Replies {
     /// The answer to a read, or to a write of `written`.
     pub(super) fn pod(&self, written: &[u8]) -> Result<Response<Body>> {
         let has_host_name = memmem::find(written, HOST_NAMESPACE.as_bytes()).is_some();
-        ensure!(written.is_empty() || has_host_name, "a write was not rewritten");
+        ensure!(
+            written.is_empty() || has_host_name,
+            "a write was not rewritten"
+        );
         reply(JSON, stream::iter([self.pod.clone()]))
     }
 
     pub(super) fn collection(&self, request: &Request<Incoming>) -> Result<Response<Body>> {
-        let asks =
-            |pair| request.uri().query().is_some_and(|query| query.split('&').any(|other| other == pair));
-        let accept = request.headers().get(ACCEPT).map(|accept| accept.as_bytes()).unwrap_or_default();
-        let (media_type, chunks) = match (accept.starts_with(PROTOBUF.as_bytes()), asks(HUGE_QUERY)) {
+        let asks = |pair| {
+            request
+                .uri()
+                .query()
+                .is_some_and(|query| query.split('&').any(|other| other == pair))
+        };
+        let accept = request
+            .headers()
+            .get(ACCEPT)
+            .map(|accept| accept.as_bytes())
+            .unwrap_or_default();
+        let (media_type, chunks) = match (accept.starts_with(PROTOBUF.as_bytes()), asks(HUGE_QUERY))
+        {
             _ if asks(IDLE_QUERY) => {
-                return reply(JSON, stream::iter([self.events[0].clone()]).chain(stream::pending()));
+                return reply(
+                    JSON,
+                    stream::iter([self.events[0].clone()]).chain(stream::pending()),
+                );
             }
             _ if asks("watch=true") => (JSON, self.events.clone()),
             (false, false) => (JSON, vec![self.list.clone()]),
@@ -76,11 +92,17 @@ impl Replies {
         let items = Bytes::from([self.pod.trim_ascii_end(), b","].concat().repeat(500));
         let start = Bytes::from(r#"{"kind":"PodList","apiVersion":"v1","metadata":{},"items":["#);
         let copies = repeat_n(items.clone(), HUGE_BYTES.div_ceil(items.len()));
-        once(start).chain(copies).chain([self.pod.clone(), "]}\n".into()]).collect()
+        once(start)
+            .chain(copies)
+            .chain([self.pod.clone(), "]}\n".into()])
+            .collect()
     }
 
     fn huge_protobuf(&self) -> Result<Vec<Bytes>> {
-        let envelope = self.protobuf_list.get(4..).context("the capture is too short")?;
+        let envelope = self
+            .protobuf_list
+            .get(4..)
+            .context("the capture is too short")?;
         let (_type, rest) = first_field(envelope)?;
         let (list, trailer) = first_field(rest)?;
         let (_metadata, items) = first_field(list)?;
@@ -94,26 +116,41 @@ impl Replies {
         }
         start.push(length as u8);
         let [items, trailer] = [items, trailer].map(|part| self.protobuf_list.slice_ref(part));
-        Ok(once(start.into()).chain(repeat_n(items, copies)).chain([trailer]).collect())
+        Ok(once(start.into())
+            .chain(repeat_n(items, copies))
+            .chain([trailer])
+            .collect())
     }
 }
 
-/// The contents of a message's first field, which has a one-byte tag and a length, and what follows it.
+/// The contents of a message's first field, which has a one-byte tag and a length, and what follows
+/// it.
 fn first_field(message: &[u8]) -> Result<(&[u8], &[u8])> {
     let split = || {
         let after_tag = message.get(1..)?;
-        let (length, rest) = after_tag.split_at(after_tag.iter().position(|byte| *byte < 0x80)? + 1);
-        rest.split_at_checked(length.iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f)))
+        let (length, rest) =
+            after_tag.split_at(after_tag.iter().position(|byte| *byte < 0x80)? + 1);
+        rest.split_at_checked(
+            length
+                .iter()
+                .rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f)),
+        )
     };
     split().context("the capture is no protobuf list")
 }
 
-fn reply(media_type: &str, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Result<Response<Body>> {
+fn reply(
+    media_type: &str,
+    chunks: impl Stream<Item = Bytes> + Send + 'static,
+) -> Result<Response<Body>> {
     let response = Response::builder()
         .header("audit-id", ANY_UUID)
         .header(CACHE_CONTROL, "no-cache, private")
         .header(CONTENT_TYPE, media_type)
         .header("x-kubernetes-pf-flowschema-uid", ANY_UUID)
         .header("x-kubernetes-pf-prioritylevel-uid", ANY_UUID);
-    Ok(response.body(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk)))).boxed_unsync())?)
+    Ok(
+        response
+            .body(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk)))).boxed_unsync())?,
+    )
 }
