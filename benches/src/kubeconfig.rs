@@ -23,10 +23,8 @@ impl Endpoint {
                 .with_context(|| format!("the kubeconfig has no {sort} {name}"))
         };
         let context = named("context", &all["current-context"])?;
-        let (cluster, user) = (
-            named("cluster", &context["cluster"])?,
-            named("user", &context["user"])?,
-        );
+        let cluster = named("cluster", &context["cluster"])?;
+        let user = named("user", &context["user"])?;
         let login = match (
             pem(user, "client-certificate")?,
             pem(user, "client-key")?,

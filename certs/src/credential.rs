@@ -70,10 +70,8 @@ impl Credential {
 
     /// Whether a client would accept it for this DNS name or IP address.
     pub fn covers(&self, host: &str) -> bool {
-        let (name, leaf) = (
-            ServerName::try_from(host),
-            ParsedCertificate::try_from(&self.chain()[0]),
-        );
+        let name = ServerName::try_from(host);
+        let leaf = ParsedCertificate::try_from(&self.chain()[0]);
         matches!((name, leaf), (Ok(name), Ok(leaf)) if verify_server_name(&leaf, &name).is_ok())
     }
 

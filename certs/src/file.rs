@@ -1,3 +1,6 @@
+//! Reading and writing small files.
+
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
@@ -13,6 +16,22 @@ pub fn write_private(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Resu
         path: path.to_owned(),
         source,
     })
+}
+
+/// Reads a file as text. Every file that kubeveil reads as text goes through [`decode_text`].
+pub fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
+    decode_text(&std::fs::read(path)?).map(Cow::into_owned)
+}
+
+/// The text of a file in UTF-8, without the byte order mark that some editors write.
+pub fn decode_text(bytes: &[u8]) -> std::io::Result<Cow<'_, str>> {
+    match encoding_rs::UTF_8.decode_with_bom_removal(bytes) {
+        (text, false) => Ok(text),
+        (_, true) => Err(std::io::Error::new(
+            std::io::ErrorKind::InvalidData,
+            "it is not in UTF-8; save it as that",
+        )),
+    }
 }
 
 fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {

@@ -43,7 +43,7 @@ pub use crate::bundle::TrustBundle;
 pub use crate::credential::{Credential, SigningKeyPair};
 pub use crate::error::Error;
 pub use crate::expiry::ExpiryWarnings;
-pub use crate::file::write_private;
+pub use crate::file::{decode_text, read_text, write_private};
 pub use crate::identity::{ClientCertificate, ClientIdentity, TenantBinding};
 pub use crate::info::CertificateInfo;
 pub use crate::rotation::Authorities;

@@ -112,7 +112,8 @@ impl Builder {
         if self.has_own_etcd {
             data.check_version(self.binaries.version())?;
         }
-        let (root, ports) = (data.root(), Ports::reserve(self.port)?);
+        let root = data.root();
+        let ports = Ports::reserve(self.port)?;
 
         let servers = [
             self.has_own_etcd.then_some(Program::Etcd),
@@ -153,7 +154,9 @@ impl Builder {
             etcd::record_url(root, &ports)?;
         }
 
-        let (probe, binaries, timeout) = (Probe::new(&pki, &admin)?, self.binaries, self.timeout);
+        let probe = Probe::new(&pki, &admin)?;
+        let binaries = self.binaries;
+        let timeout = self.timeout;
         Ok(ControlPlane {
             parts,
             binaries,

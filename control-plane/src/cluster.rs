@@ -152,7 +152,8 @@ impl ControlPlane {
             self.parts.iter().try_for_each(Part::check)?;
             let waited = started.elapsed();
             if waited > self.timeout {
-                let (log, log_tail) = (part.launch.log.clone(), part.launch.log_tail());
+                let log = part.launch.log.clone();
+                let log_tail = part.launch.log_tail();
                 return Err(Error::NotReady {
                     program,
                     waited,

@@ -62,7 +62,8 @@ fn make_private(folder: &Path) -> Result<(), Error> {
 impl KubernetesVersion {
     /// Fails unless this version may run on data that `stored` wrote. The error names `place`.
     pub fn may_follow(self, stored: Self, place: &Path) -> Result<(), Error> {
-        let (folder, running) = (place.to_owned(), self);
+        let folder = place.to_owned();
+        let running = self;
         if stored > running {
             Err(Error::DataTooNew {
                 folder,

@@ -83,8 +83,10 @@ impl LoneEtcd {
     ///
     /// It blocks for up to two seconds before it fails with [`Error::DataInUse`].
     pub fn start(program: &Path, data_dir: &Path) -> Result<Self, Error> {
-        let (data, ports) = (DataDir::open(data_dir)?, Ports::reserve(None)?);
-        let (root, ca) = (data.root(), CertificateAuthority::generate("etcd-ca")?);
+        let data = DataDir::open(data_dir)?;
+        let ports = Ports::reserve(None)?;
+        let root = data.root();
+        let ca = CertificateAuthority::generate("etcd-ca")?;
         write_private(root.join("pki/etcd-ca.crt"), ca.certificate_pem())?;
         for (name, credential) in [
             ("etcd", ca.issue_serving(&[], LIFETIME)?),

@@ -31,10 +31,8 @@ pub(crate) fn launch(
     ports: &Ports,
     extra: &[&str],
 ) -> Launch {
-    let (args, log) = (
-        command_line(program, data, ports, extra),
-        data.join(format!("logs/{program}.log")),
-    );
+    let args = command_line(program, data, ports, extra);
+    let log = data.join(format!("logs/{program}.log"));
     Launch {
         program,
         path: path.to_owned(),
@@ -69,11 +67,9 @@ fn command_line(program: Program, data: &Path, ports: &Ports, extra: &[&str]) ->
 
 fn values(program: Program, ports: &Ports) -> Vec<(&'static str, String)> {
     let url = |port: &Port| format!("https://127.0.0.1:{}", port.number());
-    let (etcd, peer, api_port) = (
-        url(&ports.etcd),
-        url(&ports.etcd_peer),
-        ports.api.number().to_string(),
-    );
+    let etcd = url(&ports.etcd);
+    let peer = url(&ports.etcd_peer);
+    let api_port = ports.api.number().to_string();
     let cluster = format!("default={peer}");
     let values: &[(&str, &str)] = match program {
         Program::Etcd => &[

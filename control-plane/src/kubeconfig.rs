@@ -8,7 +8,8 @@ use serde_json::json;
 /// Without `ca_pem`, it trusts the system's CAs.
 pub fn kubeconfig(name: &str, server: &str, ca_pem: Option<&str>, client: &Credential) -> String {
     // A JSON string is a YAML scalar, whatever it holds.
-    let (name, server) = (json!(name), json!(server));
+    let name = json!(name);
+    let server = json!(server);
     let [certificate, key] =
         [client.certificate_pem(), client.key_pem()].map(|pem| STANDARD.encode(pem));
     let ca =

@@ -135,10 +135,8 @@ impl Pki {
     /// Stores the keys, and writes the controller-manager's CA files. Returns whether anything has
     /// changed.
     pub(crate) fn publish(&self, folder: &Path) -> Result<bool, Error> {
-        let (path, keys) = (
-            folder.join(KEYS_FILE),
-            serde_json::json!(self.to_pems()).to_string(),
-        );
+        let path = folder.join(KEYS_FILE);
+        let keys = serde_json::json!(self.to_pems()).to_string();
         let files = [
             // What pods trust.
             ("root.crt", self.authorities.server_trust_pem()),

@@ -74,10 +74,8 @@ async fn eventually(what: &str, condition: impl AsyncFn() -> bool) {
 async fn data_survives_a_restart_and_an_upgrade_but_not_a_downgrade() {
     let folder = tempfile::tempdir().unwrap();
     let data = folder.path().join("with space");
-    let (old, new) = (
-        binaries(KubernetesVersion::new(1, 33)).await,
-        binaries(KubernetesVersion::new(1, 34)).await,
-    );
+    let old = binaries(KubernetesVersion::new(1, 33)).await;
+    let new = binaries(KubernetesVersion::new(1, 34)).await;
 
     let cluster = ControlPlane::builder(old.clone(), &data)
         .start()
@@ -88,10 +86,8 @@ async fn data_survives_a_restart_and_an_upgrade_but_not_a_downgrade() {
     let token = kubectl(&cluster, "create token default");
     let second = ControlPlane::builder(old.clone(), &data).start().await;
     assert!(matches!(second, Err(Error::DataInUse(_))), "{second:?}");
-    let (ca, ids) = (
-        cluster.pki().ca().clone(),
-        SERVERS.map(|program| cluster.process_id(program).unwrap()),
-    );
+    let ca = cluster.pki().ca().clone();
+    let ids = SERVERS.map(|program| cluster.process_id(program).unwrap());
     drop(cluster);
     assert!(!ids.into_iter().any(runs));
 

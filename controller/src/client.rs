@@ -75,7 +75,8 @@ impl Current {
         let is_expiring = expiry.is_some_and(|expiry| expiry < SystemTime::now() + RENEWAL_MARGIN);
         let is_due = std::mem::take(&mut self.is_refused) || is_expiring;
         self.checked_at = Instant::now();
-        let (config, known) = (config.clone(), self.files.clone());
+        let config = config.clone();
+        let known = self.files.clone();
         // Reading files and running a plugin both block.
         let renewal = tokio::task::spawn_blocking(move || {
             let files = Files::read(&config);
@@ -109,14 +110,14 @@ impl Files {
             token: user
                 .token_file
                 .as_ref()
-                .and_then(|path| std::fs::read_to_string(path).ok()),
+                .and_then(|path| kubeveil_certs::read_text(path).ok()),
         }
     }
 
     fn client(&self, mut config: Config) -> Result<Client, kube::Error> {
         // kube would send the file's line ending as a part of the token.
         if let Some(token) = &self.token {
-            config.auth_info.token = Some(token.trim_start_matches('\u{feff}').trim().into());
+            config.auth_info.token = Some(token.trim().into());
         }
         Client::try_from(config)
     }

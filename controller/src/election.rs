@@ -1,6 +1,5 @@
 //! Leader election through a Lease.
 
-mod service;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +15,6 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-pub use self::service::service_names;
 use crate::{Api, Error, Json, Key, Resource};
 
 const LEASES: Resource = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases");
@@ -103,9 +101,11 @@ impl Election {
     /// future steps down.
     pub async fn run(&mut self) -> Infallible {
         let duration = Duration::from_secs(self.seconds.into());
-        let (term, pause) = (duration * 2 / 3, duration * 2 / 15);
+        let term = duration * 2 / 3;
+        let pause = duration * 2 / 15;
         let leading = StepDown(self.leading.clone());
-        let (mut term_ends, mut last_problem) = (None, None);
+        let mut term_ends = None;
+        let mut last_problem = None;
         loop {
             let started = Instant::now();
             let deadline = term_ends.unwrap_or(started + term);
@@ -191,7 +191,8 @@ impl Election {
 
     /// Writes our name into `stored`, or into a new Lease. False if someone else has written first.
     async fn write(&mut self, stored: Option<Value>) -> Result<bool, Error> {
-        let (exists, now) = (stored.is_some(), format!("{:.6}", jiff::Timestamp::now()));
+        let exists = stored.is_some();
+        let now = format!("{:.6}", jiff::Timestamp::now());
         let metadata = json!({"namespace": self.lease.namespace, "name": self.lease.name, "ownerReferences": self.owners});
         let mut lease = stored.unwrap_or_else(
             || json!({"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}),

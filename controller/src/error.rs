@@ -18,12 +18,12 @@ pub enum Error {
         limit: Duration,
     },
     /// The request could not be sent, or the answer could not be read.
-    #[error("{call}: {cause}")]
+    #[error("{call}: {}", with_causes(&**source))]
     Transport {
         /// The method and path.
         call: String,
         /// What went wrong.
-        cause: String,
+        source: Box<dyn std::error::Error + Send + Sync>,
     },
     /// The object may have been read in part, so it was not sent.
     #[error("the object is nested more than {} levels deep", crate::depth::LIMIT)]
@@ -44,7 +44,7 @@ impl Error {
 }
 
 /// An error with its causes, which for a failed connection are the only part worth reading.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     std::iter::successors(error.source(), |cause| cause.source()).fold(
         error.to_string(),
         |text, cause| {

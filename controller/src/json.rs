@@ -73,6 +73,32 @@ pub trait Json {
             .unwrap_or_default()
     }
 
+    /// The object's name, or an empty string.
+    fn name(&self) -> &str {
+        self.text("metadata.name")
+    }
+
+    /// The object's namespace, or an empty string.
+    fn namespace(&self) -> &str {
+        self.text("metadata.namespace")
+    }
+
+    /// The object's UID, or an empty string.
+    fn uid(&self) -> &str {
+        self.text("metadata.uid")
+    }
+
+    /// The object's resourceVersion, or an empty string.
+    fn resource_version(&self) -> &str {
+        self.text("metadata.resourceVersion")
+    }
+
+    /// The resourceVersion as a number, or zero where it is none. Use it to save work, and never to
+    /// decide a write.
+    fn version(&self) -> u64 {
+        self.resource_version().parse().unwrap_or(0)
+    }
+
     /// Whether the object's deletion has begun.
     fn is_terminating(&self) -> bool {
         self.has("metadata.deletionTimestamp")

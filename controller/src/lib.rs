@@ -1,44 +1,33 @@
-//! The parts of a controller that copies objects it does not fully know.
+//! The parts of a Kubernetes controller: a client, a cache, a work queue and an election.
 //!
-//! Objects are plain JSON, so fields of newer Kubernetes versions survive. An [`Api`] makes the
-//! calls, a [`Cache`] follows a collection and keeps each object as compact text, and a [`Queue`]
-//! runs one reconciler.
+//! An [`Api`] makes the calls. A [`Store`] follows a collection and keeps what you pick of each
+//! object, and a [`Cache`] is a store of whole objects as compact text. A [`Queue`] runs one
+//! reconciler. Objects are plain JSON, so fields of newer Kubernetes versions survive.
 //!
-//! This crate is what kubeveil's two programs share. It is published because they need it, and any
-//! release may change it: embed `kubeveil-proxy` or `kubeveil-syncer` instead.
+//! It is published because kubeveil's two programs need it, and any release may change it. Embed
+//! `kubeveil-proxy` or `kubeveil-syncer` instead.
 
 #![forbid(unsafe_code)]
 
 mod api;
 mod cache;
 mod client;
-mod deletion;
 mod depth;
 mod election;
 mod error;
-pub mod guards;
 mod json;
-mod modules;
-pub mod pod;
-mod program;
 mod queue;
-mod reload;
 mod resource;
+mod store;
+mod untyped;
 
-pub use crate::{
-    api::{Api, Interceptor, Verb},
-    cache::{Cache, Caches, Change, Link, Scope},
-    client::reloading_client,
-    deletion::{Deletion, DeletionError, Remaining, confirm_deletion},
-    election::{Election, service_names, while_leading},
-    error::Error,
-    json::Json,
-    modules::{Board, Module, ModuleState, Modules, Monitor, Run, Task},
-    program::{
-        HostConfigError, LogQueue, Logging, config_of, host_config, parse_duration, print_result,
-        roughly, shutdown_on_signal, table,
-    },
-    queue::{Next, Queue, Workers},
-    reload::{ConfigError, ConfigFile, parse_config, parsed},
-    resource::{Key, Resource},
-};
+pub use crate::api::{Api, Interceptor, Verb};
+pub use crate::cache::{Cache, Caches, Change, Link};
+pub use crate::client::reloading_client;
+pub use crate::election::{Election, while_leading};
+pub use crate::error::{Error, with_causes};
+pub use crate::json::Json;
+pub use crate::queue::{Next, Queue, Workers};
+pub use crate::resource::{Key, Resource, Scope};
+pub use crate::store::{Observer, Retry, Store, Update, Watch};
+pub use crate::untyped::Untyped;

@@ -112,7 +112,8 @@ impl Workers {
         } = self;
         let mut due = pin!(scheduler(stream::poll_fn(move |cx| requests.poll_recv(cx))));
         let mut running = stream::FuturesUnordered::new();
-        let (mut busy, mut backoffs) = (HashSet::new(), HashMap::<Key, Duration>::new());
+        let mut busy = HashSet::new();
+        let mut backoffs = HashMap::<Key, Duration>::new();
         loop {
             let has_room = busy.len() < concurrency;
             let mut startable = due.as_mut().hold_unless(|key| !busy.contains(key));
@@ -154,7 +155,8 @@ mod tests {
 
     /// When each key was started, in milliseconds, during one second.
     async fn starts(workers: Workers, work: impl AsyncFn(&str) -> Next) -> Vec<(String, u128)> {
-        let (start, log) = (Instant::now(), RefCell::new(Vec::new()));
+        let start = Instant::now();
+        let log = RefCell::new(Vec::new());
         let run = workers.run(2, async |key: Key| {
             log.borrow_mut()
                 .push((key.name.clone(), start.elapsed().as_millis()));

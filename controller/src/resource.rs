@@ -36,11 +36,9 @@ impl Resource {
         kind: &'static str,
         plural: &'static str,
     ) -> Self {
-        let (api_version, kind, plural) = (
-            Cow::Borrowed(api_version),
-            Cow::Borrowed(kind),
-            Cow::Borrowed(plural),
-        );
+        let api_version = Cow::Borrowed(api_version);
+        let kind = Cow::Borrowed(kind);
+        let plural = Cow::Borrowed(plural);
         Self {
             api_version,
             kind,
@@ -106,5 +104,50 @@ impl fmt::Display for Key {
             "" => f.write_str(&self.name),
             namespace => write!(f, "{namespace}/{}", self.name),
         }
+    }
+}
+
+/// Some of the objects of a resource. By default, all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Scope {
+    /// One namespace.
+    pub namespace: Option<String>,
+    /// A label selector.
+    pub labels: Option<String>,
+    /// A field selector.
+    pub fields: Option<String>,
+}
+
+impl Scope {
+    /// The objects of one namespace. The empty name stands for all namespaces.
+    pub fn namespace(namespace: &str) -> Self {
+        Self {
+            namespace: (!namespace.is_empty()).then(|| namespace.to_owned()),
+            ..Self::default()
+        }
+    }
+
+    /// The one object with this key, whose name must be a DNS name.
+    pub fn object(key: &Key) -> Self {
+        Self::namespace(&key.namespace).with_fields(format!("metadata.name={}", key.name))
+    }
+
+    /// The objects of all namespaces that match a label selector.
+    pub fn labelled(selector: impl Into<String>) -> Self {
+        Self::default().with_labels(selector)
+    }
+
+    /// Replaces the label selector.
+    #[must_use]
+    pub fn with_labels(mut self, selector: impl Into<String>) -> Self {
+        self.labels = Some(selector.into());
+        self
+    }
+
+    /// Replaces the field selector.
+    #[must_use]
+    pub fn with_fields(mut self, selector: impl Into<String>) -> Self {
+        self.fields = Some(selector.into());
+        self
     }
 }

@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 });
 
 fn check(input: &mut Unstructured) -> Result<()> {
-    let (kind, chunk) = (input.choose(&*JSON_KINDS)?, input.int_in_range(1..=200)?);
+    let kind = input.choose(&*JSON_KINDS)?;
+    let chunk = input.int_in_range(1..=200)?;
     let (layout, before, after, pointer) = *input.choose(&[
         (Layout::Object, "", "", ""),
         (Layout::List, r#"{"items":[{},"#, "]}", "/items/1"),

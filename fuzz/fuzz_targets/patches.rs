@@ -76,10 +76,8 @@ fn operations(input: &mut Unstructured, kind: &Kind) -> Result<Value> {
             .iter()
             .filter_map(|path| path.strip_prefix(start))
             .collect();
-        let (op, path) = (
-            *input.choose(&["add", "move", "copy", "remove", "replace"])?,
-            pointer(input, start)?,
-        );
+        let op = *input.choose(&["add", "move", "copy", "remove", "replace"])?;
+        let path = pointer(input, start)?;
         operations.push(match op {
             "add" | "replace" => {
                 json!({"op": op, "path": path, "value": generate::part(input, &within, true)?})

@@ -37,7 +37,9 @@ pub fn read(json: &[u8]) -> Option<Value> {
         }
     }
     let tree = serde_json::from_slice(json).ok()?;
-    let (mut colons, mut in_string, mut bytes) = (0, false, json.iter());
+    let mut colons = 0;
+    let mut in_string = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => _ = bytes.next(),

@@ -5,26 +5,31 @@
 
 #![forbid(unsafe_code)]
 
+// The floors, from the top. A module imports only from those below it.
+
+mod cli;
+
+mod serve;
+
 mod admission;
 mod api;
-mod cli;
-mod config;
-mod credential;
-mod directory;
 mod dns;
-mod host;
-mod oidc;
-mod pki;
-mod provision;
-mod quota;
 mod reconcile;
-mod roles;
-mod serve;
-mod tenant;
-mod upgrade;
+
+mod kinds;
+
+mod guards;
+mod pki;
+mod quota;
+
+mod directory;
+
+mod host;
+
+mod model;
 
 pub use crate::cli::run;
-pub use crate::tenant::{
+pub use crate::model::tenant::{
     Access, Allow, ContainerDefaults, Exemption, InvalidTenantName, PodSecurity, Quantities,
     ServiceAccountRef, Tenant, TenantName, TenantSpec, TenantStatus,
 };

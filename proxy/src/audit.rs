@@ -79,7 +79,8 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let (caller, resource) = (&self.caller, self.resource.as_ref());
+        let caller = &self.caller;
+        let resource = self.resource.as_ref();
         let groups = Some(caller.groups.join(",")).filter(|groups| !groups.is_empty());
         tracing::info!(
             target: "kubeveil::audit",

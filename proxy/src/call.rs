@@ -64,7 +64,8 @@ impl Call {
 
     /// Turns a YAML body into JSON, off the threads that serve if that may take long.
     pub async fn convert_yaml(&mut self) -> Result<(), Status> {
-        let (format, body) = (self.body_format()?, self.body.clone());
+        let format = self.body_format()?;
+        let body = self.body.clone();
         let (format, json) = match self.has_slow_body(format) {
             true => {
                 self.budget

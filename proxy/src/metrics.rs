@@ -42,7 +42,8 @@ pub(crate) struct Open(Gauge);
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (bytes, streams) = (ByLabel::<Counter>::default(), ByLabel::<Gauge>::default());
+        let bytes = ByLabel::<Counter>::default();
+        let streams = ByLabel::<Gauge>::default();
         let metrics = Self {
             registry: Registry::with_prefix("kubeveil").into(),
             requests: Arc::default(),

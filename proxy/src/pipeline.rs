@@ -94,7 +94,8 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// The one place where an error becomes a response.
     pub(crate) async fn respond(&self, peer: Option<&Peer>, head: Parts, body: Body) -> Response {
         let started = Instant::now();
-        let (method, url) = (head.method.clone(), head.uri.clone());
+        let method = head.method.clone();
+        let url = head.uri.clone();
         let request = ApiRequest::parse(
             method.as_str(),
             url.path_and_query().map_or("", |url| url.as_str()),
@@ -147,7 +148,8 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         body: Body,
         mut entry: Option<&mut audit::Entry>,
     ) -> Result<Response, Status> {
-        let ((authenticator, router), limits) = (&*self.handlers, &self.settings.limits());
+        let (authenticator, router) = &*self.handlers;
+        let limits = &self.settings.limits();
         let metrics = self.settings.ops.metrics();
         let mut audited = |caller| {
             entry
@@ -254,11 +256,9 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        let (proxy, peer, body) = (
-            self.clone(),
-            head.extensions.remove::<Peer>(),
-            request_body(body),
-        );
+        let proxy = self.clone();
+        let peer = head.extensions.remove::<Peer>();
+        let body = request_body(body);
         Box::pin(async move { Ok(proxy.respond(peer.as_ref(), head, body).await) })
     }
 }

@@ -50,7 +50,8 @@ impl<'a> Route<'a> {
                 .await;
         };
         let host_request = translator.url_to_host(&call.request)?;
-        let (mut headers, mut body) = (call.headers.clone(), call.body.clone());
+        let mut headers = call.headers.clone();
+        let mut body = call.body.clone();
         let mut layout = None;
         if call.request.resource().is_some() && !call::is_opaque(&call.request) {
             let accept = Accept::of(&call.headers);
@@ -168,7 +169,9 @@ async fn body_to_host_slowly(
     call: &Call,
     format: BodyFormat,
 ) -> Result<Result<(BodyFormat, Bytes), TranslateError>, Status> {
-    let (translator, request, body) = (translator.clone(), call.request.clone(), call.body.clone());
+    let translator = translator.clone();
+    let request = call.request.clone();
+    let body = call.body.clone();
     let budget = call.budget.clone();
     let job = move || {
         let (format, rewritten) = translator.body_to_host(&request, format, body)?;

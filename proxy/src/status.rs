@@ -89,7 +89,9 @@ impl Status {
     #[must_use]
     pub fn about(mut self, group: &str, plural: &str, name: &str) -> Self {
         let details = self.0.details.get_or_insert_default();
-        (details.group, details.kind, details.name) = (group.into(), plural.into(), name.into());
+        details.group = group.into();
+        details.kind = plural.into();
+        details.name = name.into();
         self
     }
 

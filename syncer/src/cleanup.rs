@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use kubeveil_controller::{Api, Deletion, Json, Key, Resource, confirm_deletion};
+use kubeveil_controller::{Api, Json, Key, Resource, Scope};
+use kubeveil_program::{Deletion, confirm_deletion};
 use serde_json::Value;
 
 use crate::{
@@ -35,11 +36,10 @@ impl Cleanup {
     pub(crate) async fn run(self) -> Result<(), Error> {
         let (host, names) = self.target.connect().await?;
         let record = Record::load(&host, &names).await?;
-        let (search, deadline) = (
-            Search::new(&host, &names, &record),
-            tokio::time::Instant::now() + self.timeout,
-        );
-        let (mut copies, own) = (search.copies(true).await?, search.own().await?);
+        let search = Search::new(&host, &names, &record);
+        let deadline = tokio::time::Instant::now() + self.timeout;
+        let mut copies = search.copies(true).await?;
+        let own = search.own().await?;
         if copies.is_empty() && own.is_empty() {
             eprintln!(
                 "The host has nothing of the virtual cluster {} in {}.",
@@ -108,12 +108,17 @@ impl<'a> Search<'a> {
     }
 
     async fn copies(&self, should_warn: bool) -> Result<Deletion, Error> {
-        let (names, mut deletion, mut unseen) = (self.names, Deletion::default(), Vec::new());
+        let names = self.names;
+        let mut deletion = Deletion::default();
+        let mut unseen = Vec::new();
         let mut uids = BTreeSet::new();
         for resource in &self.resources {
             let api = self.host.api(resource);
             let objects = match api
-                .list_labelled(&names.host_namespace, &names.copies_selector(resource))
+                .list_in(
+                    &Scope::namespace(&names.host_namespace)
+                        .with_labels(names.copies_selector(resource)),
+                )
                 .await
             {
                 Err(error) if error.code() == Some(404) => continue,
@@ -143,7 +148,8 @@ impl<'a> Search<'a> {
 
     /// The syncer's own objects, and the Service unless somebody else made it.
     async fn own(&self) -> Result<Deletion, Error> {
-        let (name, mut deletion) = (&self.names.cluster, Deletion::default());
+        let name = &self.names.cluster;
+        let mut deletion = Deletion::default();
         let is_owned = |object: &Value| {
             let is_anchor = |owner: &Value| owner["kind"] == "Service" && owner["name"] == **name;
             object

@@ -10,7 +10,7 @@ use clap::{
     parser::ValueSource,
 };
 use kubeveil_control_plane::{ControlPlane, Finder, KubernetesVersion, Port, Program};
-use kubeveil_controller::{Logging, print_result, shutdown_on_signal};
+use kubeveil_program::{Logging, print_result, shutdown_on_signal};
 use serde_json::json;
 
 use crate::{
@@ -216,7 +216,8 @@ async fn dev(data_dir: &Path) -> Result<(), Error> {
         .await
         .doing("make the host namespace")?;
 
-    let (api, ops) = (Port::reserve()?, Port::reserve()?);
+    let api = Port::reserve()?;
+    let ops = Port::reserve()?;
     let addresses = [("listen", &api), ("ops-listen", &ops)]
         .map(|(flag, port)| format!("--{flag}=127.0.0.1:{}", port.number()));
     let fixed = [
@@ -227,11 +228,9 @@ async fn dev(data_dir: &Path) -> Result<(), Error> {
         "--service-cidr=10.96.0.0/16",
     ];
     let mut options = Options::parse_from(fixed.map(String::from).into_iter().chain(addresses));
-    (options.data_dir, options.kubeconfig, options.context) = (
-        data_dir.join("virtual"),
-        Some(host.kubeconfig().into()),
-        None,
-    );
+    options.data_dir = data_dir.join("virtual");
+    options.kubeconfig = Some(host.kubeconfig().into());
+    options.context = None;
 
     let announce = |syncer: &Syncer| {
         tracing::info!(

@@ -7,8 +7,9 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::version::Info;
-use kubeveil_controller::{
-    Api, Cache, Caches, Interceptor, Monitor, Resource, Scope,
+use kubeveil_controller::{Api, Cache, Caches, Interceptor, Resource, Scope};
+use kubeveil_program::{
+    Monitor,
     guards::{Allow, Guards},
 };
 use tokio::{sync::Notify, time::timeout};
@@ -48,7 +49,8 @@ impl Context {
         inner: Side,
         host: Side,
     ) -> Result<Self, Error> {
-        let (options, host_version) = (Arc::new(options), Arc::new(host.version().await?));
+        let options = Arc::new(options);
+        let host_version = Arc::new(host.version().await?);
         let (monitor, storage_changed, view) = Default::default();
         Ok(Self {
             names,
@@ -190,7 +192,8 @@ impl Context {
                     })?;
                     listed.doing(format!("list {what}"))?;
                 }
-                cache.attach(&self.monitor).await;
+                let monitor = self.monitor.clone();
+                cache.attach(move |problem| monitor.fail(problem)).await;
             }
         }
         Ok(())

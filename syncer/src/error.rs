@@ -125,7 +125,7 @@ pub enum Error {
     /// There is no way to the host cluster.
     #[doc(hidden)]
     #[error(transparent)]
-    HostConfig(#[from] kubeveil_controller::HostConfigError),
+    HostConfig(#[from] kubeveil_program::HostConfigError),
 
     /// The virtual control plane could not be started.
     #[doc(hidden)]

@@ -43,6 +43,7 @@ mod names;
 mod options;
 mod plugins;
 mod proxy;
+mod reference_fields;
 mod resources;
 mod snapshot;
 mod start;

@@ -244,7 +244,8 @@ impl GatewayBuilder {
         if self.init {
             run(kubeveil(self.program, &self.host).arg("init")).ok();
         }
-        let (port, ops_port) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+        let port = Port::reserve().unwrap();
+        let ops_port = Port::reserve().unwrap();
         let mut serve = kubeveil(self.program, &self.host);
         serve.args(["serve", "--config"]).arg(&config);
         serve.arg(format!("--listen=127.0.0.1:{}", port.number()));

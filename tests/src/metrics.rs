@@ -65,7 +65,8 @@ fn queries() -> Vec<(String, String)> {
         let text = fs::read_to_string(source(&format!("../deploy/monitoring/{name}"))).unwrap();
         serde_saphyr::from_str::<Value>(&text).unwrap()
     };
-    let (alerts, dashboard) = (read("alerts.yaml"), read("dashboard.json"));
+    let alerts = read("alerts.yaml");
+    let dashboard = read("dashboard.json");
     let each = |list: &Value| list.as_array().unwrap().clone();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let rules = each(&alerts["groups"])

@@ -39,10 +39,8 @@ pub struct OidcKey(&'static str, EncodingKey);
 impl OidcProvider {
     /// With no keys yet.
     pub fn start() -> Self {
-        let (listener, ca) = (
-            TcpListener::bind("127.0.0.1:0").unwrap(),
-            CertificateAuthority::generate("provider").unwrap(),
-        );
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let ca = CertificateAuthority::generate("provider").unwrap();
         let mut tls = (*ServerTls::new(&ca, &[]).unwrap().current()).clone();
         tls.alpn_protocols.clear();
         let provider = Self {
@@ -51,7 +49,9 @@ impl OidcProvider {
             state: Arc::default(),
             requests: Arc::default(),
         };
-        let (url, state, tls) = (provider.url.clone(), provider.state.clone(), Arc::new(tls));
+        let url = provider.url.clone();
+        let state = provider.state.clone();
+        let tls = Arc::new(tls);
         let requests = provider.requests.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {

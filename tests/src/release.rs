@@ -91,7 +91,8 @@ impl Release {
         let pod = eventually("a pod", || self.pods().pop().ok_or("none"))["spec"].take();
         let mut containers = items(&pod["initContainers"]).chain(items(&pod["containers"]));
         let container = containers.find(|found| found["name"] == container).unwrap();
-        let (port, ops_port) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+        let port = Port::reserve().unwrap();
+        let ops_port = Port::reserve().unwrap();
 
         let mut outside = vec![
             (

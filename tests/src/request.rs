@@ -56,7 +56,8 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(client: Client, method: &str, path: &str) -> Self {
-        let (method, path) = (method.into(), path.into());
+        let method = method.into();
+        let path = path.into();
         Self {
             client,
             method,

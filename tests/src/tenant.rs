@@ -37,7 +37,8 @@ impl<'g> Tenant<'g> {
     /// A tenant with this `spec`, whose clients talk to `gateway`.
     #[track_caller]
     pub fn on(gateway: &'g Gateway, spec: Value) -> Self {
-        let (name, host) = (leak::new_tenant_name(), gateway.host().admin.clone());
+        let name = leak::new_tenant_name();
+        let host = gateway.host().admin.clone();
         let object = json!({
             "apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "metadata": {"name": name}, "spec": spec,
         });

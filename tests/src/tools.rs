@@ -108,16 +108,14 @@ pub fn under_test(name: &str) -> Command {
 pub fn released(name: &str) -> Command {
     let prefix = cached("released-programs", RELEASE, |prefix| {
         fs::create_dir_all(prefix).unwrap();
-        let (archive, build) = (
-            prefix.join("source.tar"),
-            [
-                "build",
-                "--locked",
-                "--package=kubeveil",
-                "--package=kubeveil-syncer",
-                "--bins",
-            ],
-        );
+        let archive = prefix.join("source.tar");
+        let build = [
+            "build",
+            "--locked",
+            "--package=kubeveil",
+            "--package=kubeveil-syncer",
+            "--bins",
+        ];
         fetch(
             Command::new("git")
                 .current_dir(source(".."))

@@ -29,7 +29,8 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 /// Tries until `attempt` succeeds. After [`PATIENCE`], panics with `what` and the last error.
 #[track_caller]
 pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(20));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(20);
     loop {
         match attempt() {
             Ok(value) => return value,

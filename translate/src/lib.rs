@@ -41,8 +41,7 @@ pub use json::{JsonFrames, JsonItems, JsonPatcher};
 pub use names::{NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};
-#[doc(hidden)]
-pub use rules::References;
+
 pub use rules::{Holds, Layout, Rule, Rules};
 pub use translator::Translator;
 pub use yaml::{YamlStream, json_to_yaml};

@@ -30,7 +30,8 @@ fn list(pods: usize, fields: usize) -> Bytes {
 
 #[test]
 fn the_output_points_into_the_input() {
-    let (input, mut output) = (list(20, 10), Vec::new());
+    let input = list(20, 10);
+    let mut output = Vec::new();
     patcher().feed(input.clone(), &mut output).unwrap();
 
     assert_eq!(
@@ -50,8 +51,9 @@ fn the_output_points_into_the_input() {
 #[test]
 fn allocations_grow_with_neither_fields_nor_items() {
     let allocations = |pods, fields| {
-        let (input, mut patcher, mut output) =
-            (list(pods, fields), patcher(), Vec::with_capacity(1000));
+        let input = list(pods, fields);
+        let mut patcher = patcher();
+        let mut output = Vec::with_capacity(1000);
         let chunk = input.clone();
         allocation_counter::measure(|| patcher.feed(chunk, &mut output).unwrap()).count_total
     };

@@ -11,10 +11,8 @@ async fn main() -> Result<()> {
     workload::create_named(&client, "/api/v1/namespaces", HOST_NAMESPACE).await?;
     workload::create_pods(&client, HOST_NAMESPACE, PODS).await?;
 
-    let (pod, list) = (
-        workload::pod_path(HOST_NAMESPACE, 0),
-        workload::pods_path(HOST_NAMESPACE),
-    );
+    let pod = workload::pod_path(HOST_NAMESPACE, 0);
+    let list = workload::pods_path(HOST_NAMESPACE);
     let watch = format!("{list}?watch=true&timeoutSeconds=5");
     println!("Kubernetes {}", cluster.control_plane.binaries().version());
     for (capture, path, accept) in [

@@ -73,7 +73,8 @@ async fn main() -> Result<()> {
     .await?;
     create_named(&host, "/api/v1/nodes", "worker").await?;
 
-    let (api, ops) = (Port::reserve()?, Port::reserve()?);
+    let api = Port::reserve()?;
+    let ops = Port::reserve()?;
     let mut command = Child::command(program);
     command
         .args([
@@ -120,7 +121,8 @@ async fn main() -> Result<()> {
     println!("|---|---|---|---|---|\n| 0 | {} | | |", memory().await?);
     let mut existing = 0;
     for total in pods {
-        let (cpu, started) = (meter.cpu()?, Instant::now());
+        let cpu = meter.cpu()?;
+        let started = Instant::now();
         create(&inner, existing..total).await?;
         let created = started.elapsed();
         // The API server closes a connection that is idle for 90 s.

@@ -70,7 +70,8 @@ fn pem_is_read_as_editors_save_it() {
 
 #[test]
 fn unfit_material_is_refused_with_the_cause() {
-    let (ca, other) = (authority(), authority());
+    let ca = authority();
+    let other = authority();
     let leaf = ca.issue_serving(&[], HOUR).unwrap();
     for (certificate, key, cause) in [
         (ca.certificate_pem(), other.key_pem(), "does not belong"),
@@ -137,10 +138,8 @@ fn an_authority_signs_with_a_pkcs1_or_sec1_key() {
             crate::SigningKeyPair::from_pem(&pem).unwrap().private_pem(),
             pem
         );
-        let (leaf, signer) = (
-            ca.issue_serving(&[], HOUR).unwrap(),
-            info::parse(certificate.der()).unwrap(),
-        );
+        let leaf = ca.issue_serving(&[], HOUR).unwrap();
+        let signer = info::parse(certificate.der()).unwrap();
         info::parse(&leaf.chain()[0])
             .unwrap()
             .verify_signature(Some(signer.public_key()))

@@ -82,7 +82,8 @@ fn client_certificates_are_optional_but_verified() {
 #[test]
 fn sessions_resume_until_their_ca_is_distrusted() {
     let ca = authority("ca");
-    let (tls, alice) = (ServerTls::new(&ca, &[]).unwrap(), client(&ca, Some(&ca)));
+    let tls = ServerTls::new(&ca, &[]).unwrap();
+    let alice = client(&ca, Some(&ca));
     connect(&tls, &alice, "localhost").unwrap();
     tls.set_client_cas(ca.trust_bundle()).unwrap();
     let resumed = connect(&tls, &alice, "localhost").unwrap();
@@ -118,7 +119,8 @@ fn names_come_from_configuration_alone() {
 #[test]
 fn the_certificate_is_renewed_after_two_thirds_of_its_life() {
     let ca = authority("ca");
-    let (tls, start) = (ServerTls::new(&ca, &[]).unwrap(), SystemTime::now());
+    let tls = ServerTls::new(&ca, &[]).unwrap();
+    let start = SystemTime::now();
     let first = tls.certificate();
     assert_eq!(tls.active_at(start + 19 * DAY).credential, first);
     let second = tls.active_at(start + 21 * DAY).credential.clone();
@@ -133,7 +135,8 @@ fn the_certificate_is_renewed_after_two_thirds_of_its_life() {
 
 #[test]
 fn a_provided_certificate_is_served_as_it_is() {
-    let (ca, outside) = (authority("ca"), authority("outside"));
+    let ca = authority("ca");
+    let outside = authority("outside");
     let tls = ServerTls::new(&ca, &[]).unwrap();
     let provided = outside.issue_serving(&[], DAY).unwrap();
     tls.set_serving(Serving::Provided(provided.clone()))

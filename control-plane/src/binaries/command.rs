@@ -55,7 +55,8 @@ fn run(
             spawned => break spawned?,
         }
     };
-    let (stdout, stderr) = (drain(child.stdout.take()), drain(child.stderr.take()));
+    let stdout = drain(child.stdout.take());
+    let stderr = drain(child.stderr.take());
     while Instant::now() < deadline {
         if let Some(status) = child.try_wait()?
             && stdout.is_finished()

@@ -200,7 +200,8 @@ impl Finder {
 
         let package = program.package(version.unwrap_or(KubernetesVersion::DEFAULT));
         let cached = self.cache.bin(package);
-        let (mut old_etcd, mut others) = (None, Vec::new());
+        let mut old_etcd = None;
+        let mut others = Vec::new();
         let folders = self.folder.iter().chain(&self.search).chain([&cached]);
         for folder in folders.filter(|folder| folder.join(program.name()).is_file()) {
             match program.release_in(folder) {

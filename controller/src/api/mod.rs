@@ -1,25 +1,34 @@
+//! The calls on one resource, with objects as plain JSON.
+
 mod hook;
+mod list;
 
-use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 pub use self::hook::{Interceptor, Verb};
-use crate::{Error, Json, Key, Resource, depth, error::with_causes};
+use crate::{Error, Json, Key, Resource, depth};
 
 const CALL_LIMIT: Duration = Duration::from_secs(40);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-const PAGE_SIZE: u32 = 100;
+
 const JSON: &str = "application/json";
 
 /// The calls on one resource of one API server. Each has a deadline.
 #[derive(Clone)]
 pub struct Api {
-    pub(crate) client: kube::Client,
+    client: kube::Client,
     resource: Resource,
     interceptor: Option<Arc<dyn Interceptor>>,
+    is_metadata_only: bool,
+    field_manager: Option<&'static str>,
 }
 
 impl Api {
@@ -29,7 +38,32 @@ impl Api {
             client,
             resource,
             interceptor: None,
+            is_metadata_only: false,
+            field_manager: None,
         }
+    }
+
+    /// Lists give only each object's metadata, and come in larger pages.
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
+        Self {
+            is_metadata_only: true,
+            ..self
+        }
+    }
+
+    /// Names the manager of the fields that `create` and `replace` write. The name is not encoded.
+    #[must_use]
+    pub fn with_field_manager(self, name: &'static str) -> Self {
+        Self {
+            field_manager: Some(name),
+            ..self
+        }
+    }
+
+    /// The client, for what these calls do not cover.
+    pub fn client(&self) -> &kube::Client {
+        &self.client
     }
 
     /// The resource that is called on.
@@ -45,53 +79,6 @@ impl Api {
         .await
     }
 
-    /// Reads a whole collection, which should be a small one. An empty namespace means all of them.
-    pub async fn list(&self, namespace: &str) -> Result<Vec<Value>, Error> {
-        self.list_labelled(namespace, "").await
-    }
-
-    /// Reads the objects that match a label selector.
-    pub async fn list_labelled(
-        &self,
-        namespace: &str,
-        selector: &str,
-    ) -> Result<Vec<Value>, Error> {
-        let mut objects = Vec::new();
-        let keep = |object| {
-            objects.push(object);
-            Ok::<_, Error>(())
-        };
-        self.for_each(namespace, selector, keep).await?;
-        Ok(objects)
-    }
-
-    /// Visits the objects that match a label selector, with only a page of them in memory.
-    pub async fn for_each<E: From<Error>>(
-        &self,
-        namespace: &str,
-        selector: &str,
-        mut visit: impl FnMut(Value) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut rest = String::new();
-        loop {
-            let [selector, token] =
-                [selector, &rest].map(|text| utf8_percent_encode(text, SEGMENT).to_string());
-            let query = format!("?limit={PAGE_SIZE}&labelSelector={selector}&continue={token}");
-            let mut page = self
-                .call(Method::GET, self.collection(namespace) + &query, JSON, None)
-                .await?;
-            for item in page.items_mut("items") {
-                self.as_read(Some(item.take()))
-                    .await?
-                    .map_or(Ok(()), &mut visit)?;
-            }
-            rest = page.text("metadata.continue").to_owned();
-            if rest.is_empty() {
-                return Ok(());
-            }
-        }
-    }
-
     /// Creates an object.
     pub async fn create(&self, object: &Value) -> Result<Value, Error> {
         let object = &*self
@@ -99,7 +86,7 @@ impl Api {
             .await?;
         self.call(
             Method::POST,
-            self.collection(object.text("metadata.namespace")),
+            self.collection(object.namespace()) + &self.manager_query(),
             JSON,
             Some(object),
         )
@@ -126,7 +113,7 @@ impl Api {
             .await?;
         self.call(
             Method::PUT,
-            self.path(&Key::of(object), subresource),
+            self.path(&Key::of(object), subresource) + &self.manager_query(),
             JSON,
             Some(object),
         )
@@ -171,6 +158,26 @@ impl Api {
         .await
     }
 
+    /// Applies a JSON merge patch to an object, or to one of its subresources.
+    pub async fn merge(&self, key: &Key, subresource: &str, patch: &Value) -> Result<Value, Error> {
+        let media_type = "application/merge-patch+json";
+        self.call(
+            Method::PATCH,
+            self.path(key, subresource),
+            media_type,
+            Some(patch),
+        )
+        .await
+    }
+
+    /// Deletes whichever object has this key, with these `DeleteOptions`. `None` if there is none.
+    pub async fn delete_key(&self, key: &Key, options: &Value) -> Result<Option<Value>, Error> {
+        unless_missing(
+            self.call(Method::DELETE, self.path(key, ""), JSON, Some(options))
+                .await,
+        )
+    }
+
     /// Deletes this very object, and never a later one of its name. `None` if it was gone already.
     pub async fn delete(
         &self,
@@ -179,16 +186,17 @@ impl Api {
     ) -> Result<Option<Value>, Error> {
         self.intercepted(Verb::Delete, Cow::Borrowed(object))
             .await?;
-        let options = json!({"preconditions": {"uid": object.text("metadata.uid")}, "gracePeriodSeconds": grace_seconds});
-        unless_missing(
-            self.call(
-                Method::DELETE,
-                self.path(&Key::of(object), ""),
-                JSON,
-                Some(&options),
-            )
-            .await,
-        )
+        let options = json!({
+            "preconditions": {"uid": object.uid()},
+            "gracePeriodSeconds": grace_seconds,
+        });
+        self.delete_key(&Key::of(object), &options).await
+    }
+
+    fn manager_query(&self) -> String {
+        self.field_manager
+            .map(|name| format!("?fieldManager={name}"))
+            .unwrap_or_default()
     }
 
     fn collection(&self, namespace: &str) -> String {
@@ -214,10 +222,8 @@ impl Api {
     }
 
     fn path(&self, key: &Key, subresource: &str) -> String {
-        let (name, slash) = (
-            utf8_percent_encode(&key.name, SEGMENT),
-            if subresource.is_empty() { "" } else { "/" },
-        );
+        let name = utf8_percent_encode(&key.name, SEGMENT);
+        let slash = if subresource.is_empty() { "" } else { "/" };
         format!(
             "{}/{name}{slash}{subresource}",
             self.collection(&key.namespace)
@@ -232,9 +238,9 @@ impl Api {
         body: Option<&Value>,
     ) -> Result<Value, Error> {
         let call = || format!("{method} {path}");
-        let failed = |error: &dyn std::error::Error| Error::Transport {
+        let failed = |source| Error::Transport {
             call: call(),
-            cause: with_causes(error),
+            source,
         };
         if body.is_some_and(|body| depth::exceeds(body, depth::LIMIT)) {
             return Err(Error::TooDeep);
@@ -242,20 +248,20 @@ impl Api {
         let body = body
             .map(serde_json::to_vec)
             .transpose()
-            .map_err(|error| failed(&error))?;
+            .map_err(|error| failed(error.into()))?;
         let request = Request::builder()
             .method(&method)
             .uri(&path)
-            .header(CONTENT_TYPE, media);
+            .header(if body.is_some() { CONTENT_TYPE } else { ACCEPT }, media);
         let request = request
             .body(body.unwrap_or_default())
-            .map_err(|error| failed(&error))?;
+            .map_err(|error| failed(error.into()))?;
         tracing::debug!(%method, path, "calling");
         // Not `Client::request`, which logs a body that it cannot parse: that could be a Secret.
         match tokio::time::timeout(CALL_LIMIT, self.client.request_text(request)).await {
-            Ok(Ok(text)) => depth::parse(&text).map_err(|error| failed(&error)),
+            Ok(Ok(text)) => depth::parse(&text).map_err(|error| failed(error.into())),
             Ok(Err(kube::Error::Api(status))) => Err(Error::Refused(status)),
-            Ok(Err(error)) => Err(failed(&error)),
+            Ok(Err(error)) => Err(failed(error.into())),
             Err(_) => Err(Error::Timeout {
                 call: call(),
                 limit: CALL_LIMIT,

@@ -69,7 +69,9 @@ mod tests {
     #[test]
     fn a_link_lasts_as_long_as_its_last_source() {
         let link = |name| Link::new("secrets", Key::new("n", name));
-        let (mut links, one, two) = (Links::default(), Key::new("n", "one"), Key::new("n", "two"));
+        let mut links = Links::default();
+        let one = Key::new("n", "one");
+        let two = Key::new("n", "two");
 
         assert_eq!(links.put(&one, [link("a")].into()), [link("a")]);
         assert_eq!(links.put(&one, [link("a")].into()), []);

@@ -1,34 +1,21 @@
-mod feed;
+//! A store of whole objects, with links between them and listeners for their changes.
+
 mod links;
 mod shared;
-mod watched;
 
-use std::{
-    fmt,
-    sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
-    },
-    time::Duration,
-};
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
 
 use serde_json::Value;
 
-use self::{feed::Feed, links::Links, shared::Watch};
-pub use self::{links::Link, shared::Caches};
-use crate::{Api, Error, Json, Key, Monitor};
+pub use self::links::Link;
+use self::links::Links;
+pub use self::shared::Caches;
+use self::shared::{Feed, RunningFeed};
+use crate::{Api, Error, Json, Key};
 
 const ECHO_LIMIT: Duration = Duration::from_secs(2);
-
-/// Which objects of a resource a [`Cache`] follows. By default, all of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Scope {
-    /// One namespace.
-    pub namespace: Option<String>,
-    /// A label selector.
-    pub labels: Option<String>,
-    /// A field selector.
-    pub fields: Option<String>,
-}
 
 /// An object that came, changed or went. The cache already shows the result.
 #[derive(Debug)]
@@ -43,6 +30,7 @@ pub struct Change<'a> {
 }
 
 type Listener = Box<dyn Fn(&Change<'_>) + Send + Sync>;
+type FailureListener = Box<dyn Fn(&str) + Send>;
 type Linker = Box<dyn Fn(&Value) -> Vec<Link> + Send + Sync>;
 
 /// A local copy of a collection, without `managedFields`, from [`Caches::open`].
@@ -52,24 +40,24 @@ type Linker = Box<dyn Fn(&Value) -> Vec<Link> + Send + Sync>;
 pub struct Cache {
     api: Api,
     feed: Arc<Feed>,
-    watch: Mutex<Option<Arc<Watch>>>,
-    monitor: OnceLock<Monitor>,
+    /// Keeps the watch running until the cache is closed.
+    watch: Mutex<Option<Arc<RunningFeed>>>,
+    on_failure: Mutex<Option<FailureListener>>,
     links: RwLock<Links>,
     linkers: RwLock<Vec<Linker>>,
     listeners: RwLock<Vec<Listener>>,
 }
 
 impl Cache {
-    fn new(api: Api, watch: Arc<Watch>) -> Self {
-        let (monitor, links, linkers, listeners) = Default::default();
+    fn new(api: Api, watch: Arc<RunningFeed>) -> Self {
         Self {
             api,
             feed: watch.feed.clone(),
             watch: Mutex::new(Some(watch)),
-            monitor,
-            links,
-            linkers,
-            listeners,
+            on_failure: Mutex::default(),
+            links: RwLock::default(),
+            linkers: RwLock::default(),
+            listeners: RwLock::default(),
         }
     }
 
@@ -89,12 +77,12 @@ impl Cache {
     }
 
     /// Shows the links and listeners each object that is there already, and from then on each
-    /// change. `monitor` is told when the watch behind them breaks.
-    pub async fn attach(self: &Arc<Self>, monitor: &Monitor) {
+    /// change. `on_failure` is told when the watch behind them breaks.
+    pub async fn attach(self: &Arc<Self>, on_failure: impl Fn(&str) + Send + 'static) {
         if read(&self.linkers).is_empty() && read(&self.listeners).is_empty() {
             return;
         }
-        self.monitor.get_or_init(|| monitor.clone());
+        *lock(&self.on_failure) = Some(Box::new(on_failure));
         lock(&self.feed.caches).push(self.clone());
         for key in self.keys() {
             {
@@ -136,32 +124,21 @@ impl Cache {
     ///
     /// It fails if the server refuses the list.
     pub async fn listed(&self) -> Result<(), Error> {
-        let outcome = self
-            .feed
-            .listing
-            .subscribe()
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|seen| seen.clone());
-        outcome.unwrap_or(Ok(())).map_err(Error::Refused)
+        self.feed.store.listed().await
     }
 
     /// Waits briefly until the cache shows a write, so that the writer does not act on the older
     /// state again.
     pub async fn catch_up(&self, written: &Value) {
-        let (version, mut newest) = (version_of(written), self.feed.newest.subscribe());
-        if tokio::time::timeout(ECHO_LIMIT, newest.wait_for(|newest| *newest >= version))
-            .await
-            .is_err()
-        {
+        let echo = self.feed.store.reached(written.version());
+        if tokio::time::timeout(ECHO_LIMIT, echo).await.is_err() {
             tracing::debug!("the watch of {} lags", self.api.resource().plural);
         }
     }
 
     /// A copy of an object.
     pub fn get(&self, key: &Key) -> Option<Value> {
-        self.feed.get(key)
+        self.feed.store.get(&key.to_string())?.parse()
     }
 
     /// A copy of an object, as the [`Api`]'s interceptor leaves it.
@@ -171,21 +148,29 @@ impl Cache {
 
     /// Whether there is such an object.
     pub fn contains(&self, key: &Key) -> bool {
-        read(&self.feed.objects).contains_key(key)
+        self.feed.store.get(&key.to_string()).is_some()
     }
 
     /// Every key, in order.
     pub fn keys(&self) -> Vec<Key> {
-        self.feed.keys()
+        let mut keys = self.keys_with_prefix("");
+        // As text, `a-b/x` sorts before `a/x`.
+        keys.sort();
+        keys
     }
 
     /// The keys in one namespace, in order.
     pub fn keys_in(&self, namespace: &str) -> Vec<Key> {
-        let objects = read(&self.feed.objects);
-        let keys = objects.range(Key::new(namespace, "")..).map(|(key, _)| key);
-        keys.take_while(|key| key.namespace == namespace)
-            .cloned()
-            .collect()
+        self.keys_with_prefix(&Key::new(namespace, "").to_string())
+    }
+
+    fn keys_with_prefix(&self, prefix: &str) -> Vec<Key> {
+        self.feed
+            .store
+            .map_prefixed(prefix, |key, _| match key.split_once('/') {
+                Some((namespace, name)) => Key::new(namespace, name),
+                None => Key::cluster(key),
+            })
     }
 
     /// The links that an object has.
@@ -220,12 +205,6 @@ impl fmt::Debug for Cache {
             .field("api", &self.api)
             .finish_non_exhaustive()
     }
-}
-
-/// Zero where the server's versions are not numbers. They only ever save work here, and never
-/// decide a write.
-fn version_of(object: &Value) -> u64 {
-    object.text("metadata.resourceVersion").parse().unwrap_or(0)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

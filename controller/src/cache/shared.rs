@@ -1,48 +1,109 @@
 //! Caches of the same objects share one watch, which ends with the last of them.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Mutex, Weak},
-};
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
 
+use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Cache, Scope, feed::Feed, lock};
-use crate::{Api, Resource};
+use super::{Cache, lock};
+use crate::{Api, Json, Key, Observer, Resource, Retry, Scope, Store, Update, Watch};
+
+const PAGE_SIZE: u32 = 50;
 
 /// The watches on one API server.
 #[derive(Default)]
-pub struct Caches(Mutex<HashMap<(Resource, Scope), Weak<Watch>>>);
+pub struct Caches(Mutex<HashMap<(Resource, Scope), Weak<RunningFeed>>>);
 
-pub(super) struct Watch {
+pub(super) struct RunningFeed {
     pub(super) feed: Arc<Feed>,
     _task: AbortOnDropHandle<()>,
+}
+
+/// One store, and the caches that are told of its changes.
+#[derive(Default)]
+pub(super) struct Feed {
+    pub(super) store: Store<Text>,
+    /// Locked while a change is told, so that each cache sees an object's states in order.
+    pub(super) caches: Mutex<Vec<Arc<Cache>>>,
+}
+
+/// An object as JSON text, which takes a tenth of the memory of a parsed tree.
+#[derive(Clone)]
+pub(super) struct Text {
+    json: Arc<str>,
+    version: u64,
 }
 
 impl Caches {
     /// A new cache, whose watch starts now unless an open cache has the same. Call it within a
     /// tokio runtime.
     pub fn open(&self, api: Api, scope: Scope) -> Arc<Cache> {
-        let mut watches = lock(&self.0);
-        watches.retain(|_, watch| watch.strong_count() > 0);
-        let shared = watches
+        let mut feeds = lock(&self.0);
+        feeds.retain(|_, feed| feed.strong_count() > 0);
+        let known = feeds
             .entry((api.resource().clone(), scope.clone()))
             .or_default();
-        let watch = shared.upgrade().unwrap_or_else(|| {
+        let running = known.upgrade().unwrap_or_else(|| {
             let feed = Arc::<Feed>::default();
-            let task = tokio::spawn(feed.clone().follow(
-                api.client.clone(),
-                api.resource().clone(),
+            let watch = Watch {
+                api: api.clone(),
                 scope,
-            ));
-            Arc::new(Watch {
+                page_size: PAGE_SIZE,
+                retry: Retry::WithBackoff,
+            };
+            let task = tokio::spawn(feed.store.clone().follow(watch, feed.clone()));
+            Arc::new(RunningFeed {
                 feed,
                 _task: AbortOnDropHandle::new(task),
             })
         });
-        *shared = Arc::downgrade(&watch);
-        Arc::new(Cache::new(api, watch))
+        *known = Arc::downgrade(&running);
+        Arc::new(Cache::new(api, running))
+    }
+}
+
+impl Observer<Text> for Arc<Feed> {
+    fn digest(&self, object: &Value) -> Option<Text> {
+        Some(Text {
+            json: object.to_string().into(),
+            version: object.version(),
+        })
+    }
+
+    fn changed(&self, update: Update<'_, Text>) {
+        // The last known state stands in for an object that went while no watch was open.
+        let missed = update.earlier.filter(|_| update.object.is_none());
+        let missed = missed.and_then(|text| text.parse());
+        let Some(object) = update.object.or(missed.as_ref()) else {
+            return;
+        };
+        let key = Key::of(object);
+        for cache in lock(&self.caches).iter() {
+            cache.tell(&key, object, update.exists);
+        }
+    }
+
+    fn failed(&self, problem: &str) {
+        for cache in lock(&self.caches).iter() {
+            if let Some(on_failure) = &*lock(&cache.on_failure) {
+                on_failure(problem);
+            }
+        }
+    }
+}
+
+impl Text {
+    pub(super) fn parse(&self) -> Option<Value> {
+        serde_json::from_str(&self.json).ok()
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        // Zero stands for a version that is no number, and so proves nothing.
+        self.version == other.version && (self.version != 0 || self.json == other.json)
     }
 }
 

@@ -45,7 +45,8 @@ fn answer(store: &Store, method: &Method, mut sent: Value) -> (u16, Value) {
 fn election(store: &Store, seat: &str, is_cut_off: Arc<AtomicBool>) -> Election {
     let store = store.clone();
     let server = tower::service_fn(move |request: Request<Body>| {
-        let (store, is_cut_off) = (store.clone(), is_cut_off.load(Relaxed));
+        let store = store.clone();
+        let is_cut_off = is_cut_off.load(Relaxed);
         async move {
             if is_cut_off {
                 std::future::pending::<()>().await;
@@ -76,10 +77,8 @@ impl Candidate {
 
     /// How many seconds pass until this is so.
     async fn until_leading(&mut self, wanted: bool) -> u64 {
-        let (start, change) = (
-            Instant::now(),
-            self.leadership.wait_for(|is_leader| *is_leader == wanted),
-        );
+        let start = Instant::now();
+        let change = self.leadership.wait_for(|is_leader| *is_leader == wanted);
         timeout(Duration::from_secs(60), change)
             .await
             .unwrap()

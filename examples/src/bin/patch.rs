@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     );
     let mut patcher =
         translator.json_to_virtual(&ApiRequest::parse("GET", "/api/v1/pods")?, Layout::List);
-    let (mut buffer, mut slices) = ([0; 16 << 10], Vec::new());
+    let mut buffer = [0; 16 << 10];
+    let mut slices = Vec::new();
     loop {
         let length = stdin().read(&mut buffer)?;
         if length == 0 {

@@ -64,7 +64,8 @@ async fn control(context: Context) -> Result<(), BoxError> {
         owner,
     });
 
-    let (inward, outward) = (resource.clone(), resource.clone());
+    let inward = resource.clone();
+    let outward = resource.clone();
     let forwarding = Controller::new_with(
         originals.clone(),
         watcher::Config::default(),
@@ -115,10 +116,8 @@ async fn copy_definition(context: &Context) -> kube::Result<()> {
 }
 
 async fn forward(original: Arc<DynamicObject>, backups: Arc<Backups>) -> kube::Result<Action> {
-    let (namespace, name) = (
-        original.namespace().unwrap_or_default(),
-        original.name_any(),
-    );
+    let namespace = original.namespace().unwrap_or_default();
+    let name = original.name_any();
     let wanted = json!({
         "apiVersion": backups.resource.api_version,
         "kind": backups.resource.kind,

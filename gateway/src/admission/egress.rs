@@ -1,34 +1,42 @@
 //! Narrows a NetworkPolicy as it is written, where the admission policies could only refuse it.
 
 use kubeveil_controller::Json;
-use serde_json::{Value, json};
+use kubeveil_program::admission::{Admitted, Review, put};
+use serde_json::Value;
 
 use crate::directory::Directory;
-use crate::provision::{NARROWED, Provisioner};
+use crate::guards::{NARROWED, Provisioner};
+use crate::model::tenant::TenantName;
 
-pub(crate) struct Egress {
+const WARNING: &str = "spec.egress was narrowed: it leaves out the private and blocked addresses \
+                       that the tenant may not reach";
+
+pub(crate) struct EgressHook {
     pub(crate) directory: Directory,
     pub(crate) provisioner: Provisioner,
 }
 
-impl Egress {
-    pub(super) fn patch(&self, request: &Value) -> Vec<Value> {
-        let owner = request
-            .text("namespace")
-            .split_once("--")
-            .map(|(tenant, _)| tenant);
-        let mut policy = request["object"].clone();
-        match owner.and_then(|name| self.directory.tenant(name)) {
-            Some(tenant) if self.provisioner.reach(&tenant).narrow(&mut policy) => vec![
-                json!({"op": "add", "path": "/metadata/annotations", "value": Value::from_iter(policy.entries("metadata.annotations"))}),
-                json!({"op": "add", "path": "/spec/egress", "value": policy.at("spec.egress")}),
-            ],
-            _ => Vec::new(),
-        }
-    }
-}
+impl EgressHook {
+    pub(super) fn narrow(&self, review: &Review) -> Admitted {
+        let mut admitted = Admitted::default();
+        let owner = TenantName::prefix_of(review.namespace());
+        let Some(tenant) = owner.and_then(|name| self.directory.tenant(name)) else {
+            return admitted;
+        };
 
-pub(super) fn warning(patch: &[Value]) -> Option<&'static str> {
-    (patch.iter().any(|step| step["value"].get(NARROWED).is_some()))
-        .then_some("spec.egress was narrowed: it leaves out the private and blocked addresses that the tenant may not reach")
+        let mut policy = review.object().clone();
+        if !self.provisioner.reach(&tenant).narrow(&mut policy) {
+            return admitted;
+        }
+        let annotations: Value = policy.entries("metadata.annotations").collect();
+        // The change may also have widened the policy again, which leaves no note.
+        if annotations.get(NARROWED).is_some() {
+            admitted.warnings.push(WARNING.into());
+        }
+        admitted.patch = vec![
+            put("/metadata/annotations", annotations),
+            put("/spec/egress", policy.at("spec.egress").clone()),
+        ];
+        admitted
+    }
 }

@@ -3,15 +3,15 @@
 //! A pod holds the larger of what its init containers and its other containers request. With the
 //! first container's amounts, ours would keep them held after that container has been resized.
 
-use kube::Client;
-use kubeveil_controller::{Json, Resource, pod};
+use kubeveil_controller::Json;
+use kubeveil_program::pod;
 use kubeveil_proxy::Status;
 use serde_json::{Value, json};
 
-use crate::host::objects;
+use crate::host::resources::LIMIT_RANGES;
+use crate::host::{Client, objects};
 use crate::quota::amount;
 
-const LIMIT_RANGES: Resource = Resource::namespaced("v1", "LimitRange", "limitranges");
 /// With less, the container runtime takes seconds to start it.
 const ENOUGH: [(&str, &str); 3] = [
     ("cpu", "50m"),

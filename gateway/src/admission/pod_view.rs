@@ -1,16 +1,16 @@
 //! Makes a tenant's pod see its virtual namespace, and the gateway as its API server.
 
-use kubeveil_controller::{Json, pod};
+use kubeveil_controller::Json;
+use kubeveil_program::admission::{Operation, Review, put};
+use kubeveil_program::pod;
 use kubeveil_proxy::Status;
 use serde_json::{Value, json};
 
-use crate::dns::ClusterDns;
+use crate::host::{Client, ClusterDns};
+use crate::model::labels::{POD_CA_ANNOTATION as CA, POD_NAMESPACE_ANNOTATION as NAMESPACE};
+use crate::model::tenant::TenantName;
 use crate::pki::{FrontService, Published};
-use crate::tenant::TenantName;
 
-/// The annotations that the downward API reads. They spare each namespace a ConfigMap.
-pub(super) const NAMESPACE: &str = "kubeveil.dev/tenant-namespace";
-pub(crate) const CA: &str = "kubeveil.dev/gateway-ca";
 /// The address that we gave the pod as its name server, if we did.
 const DNS: &str = "kubeveil.dev/gateway-dns";
 /// Each one grows by its variables, before the host has validated anything.
@@ -21,7 +21,7 @@ const API_NAME: &str = "kubernetes.default.svc";
 
 /// Where the facts come from. They can change while the gateway runs.
 pub(crate) struct PodView {
-    pub(crate) client: kube::Client,
+    pub(crate) client: Client,
     pub(crate) service: FrontService,
     pub(crate) published: Published,
     pub(crate) cluster: ClusterDns,
@@ -41,17 +41,18 @@ struct Facts<'a> {
 
 impl PodView {
     /// The JSON patch for the request of an AdmissionReview.
-    pub(super) async fn patch(&self, request: &Value) -> Result<Vec<Value>, Status> {
-        let host_namespace = request.text("namespace");
+    pub(super) async fn patch(&self, review: &Review) -> Result<Vec<Value>, Status> {
+        let host_namespace = review.namespace();
         let owner = TenantName::of_namespace(host_namespace);
         let namespace =
             owner.and_then(|tenant| host_namespace.strip_prefix(&tenant.namespace_prefix()));
-        let (Some(namespace), true) = (namespace, request.at("object.spec").is_object()) else {
+        let (Some(namespace), true) = (namespace, review.object()["spec"].is_object()) else {
             return Err(Status::bad_request(
                 "this is not a pod in a tenant's namespace",
             ));
         };
-        let (given, old) = (request.at("object"), request.at("oldObject"));
+        let given = review.object();
+        let old = review.old_object();
         let lists = ["containers", "initContainers", "ephemeralContainers"];
         if lists
             .iter()
@@ -63,9 +64,10 @@ impl PodView {
                 "a pod can have at most {MAX_CONTAINERS} containers"
             )));
         }
-        let (facts, mut pod) = (self.facts(namespace)?, given.clone());
-        match (request.text("operation"), request.text("subResource")) {
-            ("CREATE", _) => {
+        let facts = self.facts(namespace)?;
+        let mut pod = given.clone();
+        match (review.operation(), review.subresource()) {
+            (Operation::Create, _) => {
                 facts.show_to_new(&mut pod);
                 super::hosts_container::shrink(&self.client, host_namespace, &mut pod).await?;
             }
@@ -75,17 +77,17 @@ impl PodView {
         let changed = ["spec", "metadata.annotations"]
             .into_iter()
             .filter(|path| pod.at(path) != given.at(path));
-        let put = |path: &str| json!({"op": "add", "path": format!("/{}", path.replace('.', "/")), "value": pod.at(path)});
-        Ok(changed.map(put).collect())
+        let pointer = |path: &str| format!("/{}", path.replace('.', "/"));
+        Ok(changed
+            .map(|path| put(&pointer(path), pod.at(path).clone()))
+            .collect())
     }
 
     fn facts<'a>(&'a self, namespace: &'a str) -> Result<Facts<'a>, Status> {
         let missing =
             || Status::unavailable(format!("the Service {} has no address", self.service.key()));
-        let (ip, issuer) = (
-            self.service.cluster_ip().ok_or_else(missing)?,
-            self.published.borrow().clone(),
-        );
+        let ip = self.service.cluster_ip().ok_or_else(missing)?;
+        let issuer = self.published.borrow().clone();
         let knows_api_by_name = !issuer.serves_its_own_certificate();
         let host = if knows_api_by_name { API_NAME } else { &ip };
         let ca = host
@@ -319,10 +321,8 @@ mod tests {
 
     #[test]
     fn the_nodes_searches_are_added_and_survive_another_replicas_update() {
-        let (mut pod, node) = (
-            json!({"spec": {"dnsPolicy": "ClusterFirst"}}),
-            ["corp.example".to_owned()],
-        );
+        let mut pod = json!({"spec": {"dnsPolicy": "ClusterFirst"}});
+        let node = ["corp.example".to_owned()];
         let stored = shown(&facts("shop", "192.0.2.1", &node), pod.clone());
         assert_eq!(stored.at("spec.dnsConfig.searches")[3], "corp.example");
         facts("shop", "192.0.2.1", &[]).restore(&mut pod, &stored);

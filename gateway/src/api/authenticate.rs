@@ -3,31 +3,30 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use http::Method;
 use kubeveil_certs::ClientCertificate;
 use kubeveil_proxy::{
-    Authenticator, Credentials, Peer, Proof, Status, Token, TokenReviews, Upstream, User,
+    Authenticator, Call, Credentials, Peer, Proof, Status, Token, TokenReviews, Upstream, User,
 };
-use kubeveil_translate::Rules;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::caller::Caller;
-use super::reviews;
-use crate::config::FrontProxy;
-use crate::credential::service_account;
+use super::oidc;
 use crate::directory::{Directory, TenantEntry};
-use crate::oidc;
-use crate::tenant::TenantName;
+use crate::model::config::FrontProxy;
+use crate::model::host_names::service_account;
+use crate::model::tenant::TenantName;
 
-pub(super) struct Gate {
+pub(super) struct TenantAuthenticator {
     pub(super) directory: Directory,
-    pub(super) rules: Arc<Rules>,
+
     pub(super) oidc: Arc<oidc::Verifier>,
     pub(super) front_proxy: Option<FrontProxy>,
     pub(super) tokens: TokenReviews,
     pub(super) host: Upstream,
 }
 
-impl Authenticator for Gate {
+impl Authenticator for TenantAuthenticator {
     type Caller = Caller;
 
     async fn authenticate(&self, credentials: &Credentials<'_>) -> Result<Caller, Status> {
@@ -66,16 +65,11 @@ impl Authenticator for Gate {
             );
             return Err(Status::forbidden(message).about("", plural, name));
         }
-        Caller::user(
-            caller.tenant.clone(),
-            self.rules.clone(),
-            target,
-            caller.proof.clone(),
-        )
+        Caller::user(caller.tenant.clone(), target, caller.proof.clone())
     }
 }
 
-impl Gate {
+impl TenantAuthenticator {
     fn named_by_front_proxy(
         &self,
         credentials: &Credentials<'_>,
@@ -94,12 +88,7 @@ impl Gate {
         user: User,
     ) -> Result<Caller, Status> {
         let proof = Proof::issued(&user.name, SystemTime::now()..proxy.expires_at);
-        Caller::user(
-            self.tenant(tenant.as_str()).await?,
-            self.rules.clone(),
-            user,
-            proof,
-        )
+        Caller::user(self.tenant(tenant.as_str()).await?, user, proof)
     }
 
     async fn by_certificate(
@@ -113,11 +102,11 @@ impl Gate {
             .as_ref()
             .ok_or_else(|| Status::unauthorized("the certificate names no tenant"))?;
         let tenant = self.tenant(&binding.name).await?;
-        // A connection keeps its certificate, so only a change of the tenant or the rules changes
+        // A connection keeps its certificate, so only a change of the tenant or its schema changes
         // its caller.
-        if let Some((caller, rules)) = peer.recall::<(Caller, Arc<Rules>)>()
+        if let Some(caller) = peer.recall::<Caller>()
             && Arc::ptr_eq(&caller.tenant, &tenant)
-            && Arc::ptr_eq(&rules, &self.rules)
+            && tenant.has_schema(&caller.schema)
         {
             return Ok(caller);
         }
@@ -127,26 +116,22 @@ impl Gate {
             ));
         }
         let proof = Proof::issued(&identity.user, binding.issued_at..certificate.expires_at);
-        Caller::user(
-            tenant,
-            self.rules.clone(),
-            User::new(&identity.user, &identity.groups),
-            proof,
-        )
-        .inspect(|caller| peer.remember((caller.clone(), self.rules.clone())))
+        Caller::user(tenant, User::new(&identity.user, &identity.groups), proof)
+            .inspect(|caller| peer.remember(caller.clone()))
     }
 
     async fn by_token(&self, token: &Token) -> Result<Caller, Status> {
         let Some((tenant, verified)) = self.oidc.verify(token).await? else {
             return self.by_service_account_token(token).await;
         };
-        let (tenant, proof) = (self.tenant(tenant.as_str()).await?, verified.proof());
+        let tenant = self.tenant(tenant.as_str()).await?;
+        let proof = verified.proof();
         if !tenant.existed_at(verified.issued_at) {
             return Err(Status::unauthorized(
                 "the token is older than its tenant; log in again",
             ));
         }
-        Caller::user(tenant, self.rules.clone(), verified.user, proof)
+        Caller::user(tenant, verified.user, proof)
     }
 
     async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {
@@ -156,12 +141,7 @@ impl Gate {
         let tenant = tenant.ok_or_else(|| {
             Status::unauthorized("the token is not that of a tenant's service account")
         })?;
-        Caller::service_account(
-            self.tenant(tenant.as_str()).await?,
-            self.rules.clone(),
-            &reviewed,
-            token,
-        )
+        Caller::service_account(self.tenant(tenant.as_str()).await?, &reviewed, token)
     }
 
     async fn tenant(&self, name: &str) -> Result<Arc<TenantEntry>, Status> {
@@ -185,6 +165,10 @@ impl Gate {
             return Ok(false);
         };
         let action = json!({"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name});
-        reviews::host_allows(caller.route(&self.host), action).await
+        let url = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        let mut review = Call::new(Method::POST, url)?;
+        review.set_json(&json!({"spec": {"resourceAttributes": action}}))?;
+        let answer: Value = caller.route(&self.host).json(&review).await?;
+        Ok(answer["status"]["allowed"] == true)
     }
 }

@@ -2,23 +2,24 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
-use kubeveil_translate::{ApiRequest, NameMap, Rules, Translator};
+use kubeveil_translate::{NameMap, Translator};
 
-use super::catalog::READ_VERBS;
-use crate::credential::service_account;
 use crate::directory::{Directory, Grant, TenantEntry};
-use crate::host::ADMIN_CLUSTER_ROLE;
+use crate::model::host_names::{ADMIN_CLUSTER_ROLE, service_account};
+use crate::model::rbac::Action;
+use crate::model::schema::Schema;
 
 pub(super) const AUTHENTICATED: &str = "system:authenticated";
 const SERVICE_ACCOUNTS: &str = "system:serviceaccounts";
 
 #[derive(Clone)]
-pub(super) struct Caller(Arc<Member>);
+pub(crate) struct Caller(Arc<Member>);
 
-pub(super) struct Member {
+pub(crate) struct Member {
     pub(super) tenant: Arc<TenantEntry>,
+    /// As it was when the caller was authenticated.
+    pub(super) schema: Arc<Schema>,
     pub(super) translator: Translator,
     /// As the tenant knows it.
     pub(super) user: User,
@@ -34,25 +35,16 @@ const TENANTS_GROUP: &str = "kubeveil:tenants";
 /// ways to make one confine every name to the tenant, and only this type becomes an [`Identity`].
 struct HostUser(User);
 
-/// What RBAC is asked about.
-#[derive(Clone, Copy)]
-pub(super) struct Action<'a> {
-    pub(super) verb: &'a str,
-    pub(super) group: &'a str,
-    pub(super) plural: &'a str,
-    pub(super) subresource: Option<&'a str>,
-    pub(super) name: Option<&'a str>,
-}
-
 impl Caller {
     /// A user who reaches the host by impersonation.
     pub(super) fn user(
         tenant: Arc<TenantEntry>,
-        rules: Arc<Rules>,
+
         mut user: User,
         proof: Proof,
     ) -> Result<Self, Status> {
-        let translator = Translator::new(rules, tenant.names.clone());
+        let schema = tenant.schema();
+        let translator = Translator::new(schema.translation().clone(), tenant.names.clone());
         let groups = match service_account(&user.name).filter(|_| user.groups.is_empty()) {
             // Of its groups, this is the only one by which a tenant's binding reaches the account's
             // real token.
@@ -83,6 +75,7 @@ impl Caller {
         };
         Ok(Self(Arc::new(Member {
             tenant,
+            schema,
             translator,
             user,
             host_user,
@@ -95,7 +88,7 @@ impl Caller {
     /// of it.
     pub(super) fn service_account(
         tenant: Arc<TenantEntry>,
-        rules: Arc<Rules>,
+
         reviewed: &User,
         token: &Token,
     ) -> Result<Self, Status> {
@@ -107,13 +100,13 @@ impl Caller {
         let mut user = reviewed.clone();
         user.name = format!("system:serviceaccount:{namespace}:{name}");
         user.groups = service_account_groups(namespace);
-        let (translator, identity) = (
-            Translator::new(rules, tenant.names.clone()),
-            Identity::token(token)?,
-        );
+        let schema = tenant.schema();
+        let translator = Translator::new(schema.translation().clone(), tenant.names.clone());
+        let identity = Identity::token(token)?;
         let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
         Ok(Self(Arc::new(Member {
             tenant,
+            schema,
             translator,
             user,
             host_user,
@@ -126,11 +119,11 @@ impl Caller {
 impl Member {
     /// To the host, as this caller and under its tenant's names.
     pub(super) fn route<'a>(&'a self, host: &'a Upstream) -> Route<'a> {
-        self.route_in_host_names(host).translated(&self.translator)
+        Route::new(host, &self.identity).translated(&self.translator)
     }
 
-    pub(super) fn route_in_host_names<'a>(&'a self, host: &'a Upstream) -> Route<'a> {
-        Route::new(host, &self.identity)
+    pub(super) fn identity(&self) -> &Identity {
+        &self.identity
     }
 
     /// Whether it has the admin role, which may also impersonate.
@@ -145,7 +138,7 @@ impl Member {
 
     /// Whether it may do this to a cluster-scoped resource, as far as tenants can at all.
     pub(super) fn may_in_cluster(&self, directory: &Directory, action: Action<'_>) -> bool {
-        let by_spec = if READ_VERBS.contains(&action.verb) {
+        let by_spec = if action.is_read() {
             self.is_tenant_wide()
         } else {
             self.is_admin()
@@ -220,47 +213,6 @@ impl std::ops::Deref for Caller {
     }
 }
 
-impl<'a> Action<'a> {
-    /// `None` if the request is not about a resource.
-    pub(super) fn of(request: &'a ApiRequest) -> Option<Self> {
-        let resource = request.resource()?;
-        Some(Self {
-            verb: request.verb.as_str(),
-            group: &resource.group,
-            plural: &resource.plural,
-            subresource: resource.subresource.as_deref(),
-            name: resource.name.as_deref(),
-        })
-    }
-
-    pub(super) fn is_allowed_by_any(&self, rules: &[PolicyRule]) -> bool {
-        rules.iter().any(|rule| self.is_allowed_by(rule))
-    }
-
-    /// As the host's RBAC authorizer decides it.
-    fn is_allowed_by(&self, rule: &PolicyRule) -> bool {
-        let is_resource = |listed: &String| match (listed.split_once('/'), self.subresource) {
-            _ if listed == "*" => true,
-            (Some((plural, subresource)), Some(ours)) => {
-                subresource == ours && (plural == "*" || plural == self.plural)
-            }
-            (None, None) => listed == self.plural,
-            _ => false,
-        };
-        let names = rule.resource_names.as_deref().unwrap_or_default();
-        rule.api_groups
-            .iter()
-            .flatten()
-            .any(|group| group == "*" || group == self.group)
-            && rule
-                .verbs
-                .iter()
-                .any(|verb| verb == "*" || verb == self.verb)
-            && rule.resources.iter().flatten().any(is_resource)
-            && (names.is_empty() || names.iter().any(|name| Some(name.as_str()) == self.name))
-    }
-}
-
 fn service_account_groups(namespace: &str) -> Vec<String> {
     vec![
         SERVICE_ACCOUNTS.into(),
@@ -282,13 +234,7 @@ mod tests {
             ["system:masters", "system:serviceaccounts:kube-system"],
         );
         let tenant = Arc::new(TenantEntry::example(json!({"spec": {}})));
-        let caller = Caller::user(
-            tenant,
-            Arc::new(Rules::kubernetes()),
-            user,
-            Proof::Reviewed("unused".into()),
-        )
-        .unwrap();
+        let caller = Caller::user(tenant, user, Proof::Reviewed("unused".into())).unwrap();
         let groups = [
             "kubeveil:acme:system:masters",
             "system:serviceaccounts:acme--kube-system",
@@ -299,25 +245,5 @@ mod tests {
             User::new("kubeveil:acme:system:node:x", groups)
         );
         assert!(!caller.is_tenant_wide());
-    }
-
-    #[test]
-    fn rules_match_as_in_rbac() {
-        let allows = |rule: serde_json::Value, subresource, name| {
-            let action = Action {
-                verb: "get",
-                group: "",
-                plural: "pods",
-                subresource,
-                name,
-            };
-            action.is_allowed_by(&serde_json::from_value(rule).unwrap())
-        };
-        let rule = |resource| json!({"apiGroups": [""], "verbs": ["get"], "resources": [resource]});
-        assert!(allows(rule("pods"), None, None) && !allows(rule("pods"), Some("log"), None));
-        assert!(allows(rule("*/log"), Some("log"), None) && !allows(rule("*/log"), None, None));
-        assert!(allows(rule("*"), Some("log"), None) && !allows(rule("pods/*"), Some("log"), None));
-        let named = json!({"apiGroups": ["*"], "verbs": ["*"], "resources": ["pods"], "resourceNames": ["a"]});
-        assert!(allows(named.clone(), None, Some("a")) && !allows(named, None, None));
     }
 }

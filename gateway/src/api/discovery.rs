@@ -6,13 +6,14 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
 use http::{HeaderValue, Method, StatusCode};
-use kubeveil_proxy::{Body, Call, Response, Status};
+use kubeveil_proxy::{Body, Call, Response, Status, Upstream};
 use kubeveil_translate::{Resource, Target, Verb};
 use serde_json::Value;
 
-use super::caller::{Action, Caller};
-use super::catalog::{Catalog, Class};
-use super::{Api, refusals};
+use super::caller::Caller;
+use super::refusals;
+use crate::model::rbac::Action;
+use crate::model::schema::{Schema, Way};
 
 /// The first segments of the paths that are passed on as they are.
 const PASSED_ON: [&str; 7] = [
@@ -26,7 +27,7 @@ const PASSED_ON: [&str; 7] = [
 ];
 
 pub(super) async fn serve(
-    api: &Api,
+    host: &Upstream,
     caller: &Caller,
     call: &Call,
     path: &str,
@@ -34,30 +35,28 @@ pub(super) async fn serve(
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let group = match segments[..] {
         _ if !allows(call.request.verb.as_str(), path) => {
-            let (user, verb) = (
-                &caller.user.name,
-                call.method().as_str().to_ascii_lowercase(),
-            );
+            let user = &caller.user.name;
+            let verb = call.method().as_str().to_ascii_lowercase();
             return Err(Status::forbidden(format!(
                 "forbidden: User {user:?} cannot {verb} path {path:?}"
             )));
         }
-        ["apis", group, ..] if !api.catalog.has_group(group)? => {
+        ["apis", group, ..] if !caller.schema.has_group(group)? => {
             return Err(refusals::no_such_path());
         }
         ["apis", group, ..] => group,
         ["api" | "apis", ..] => "",
-        _ => return caller.route(&api.host).forward(call).await,
+        _ => return caller.route(host).forward(call).await,
     };
 
     let mut call = call.clone();
     call.accept_only_json()?;
     let known_tag = call.headers.remove(IF_NONE_MATCH);
-    let (mut head, body) = Status::check(caller.route(&api.host).forward(&call).await?)
+    let (mut head, body) = Status::check(caller.route(host).forward(&call).await?)
         .await?
         .into_parts();
     let mut document: Value = body.json().await?;
-    narrow(&api.catalog, group, &mut document)?;
+    narrow(&caller.schema, group, &mut document)?;
 
     let json = format!("{document}\n");
     head.headers.remove(CONTENT_LENGTH);
@@ -85,7 +84,11 @@ pub(super) fn allows(verb: &str, path: &str) -> bool {
 }
 
 /// Whether the host has this resource, which decides between 403 and 404.
-pub(super) async fn host_serves(api: &Api, resource: &Resource) -> Result<bool, Status> {
+pub(super) async fn host_serves(
+    host: &Upstream,
+    caller: &Caller,
+    resource: &Resource,
+) -> Result<bool, Status> {
     let Resource {
         group,
         version,
@@ -104,7 +107,7 @@ pub(super) async fn host_serves(api: &Api, resource: &Resource) -> Result<bool, 
     } else {
         format!("/apis/{group}/{version}")
     });
-    match api.as_gateway().json::<Value>(&call).await {
+    match caller.route(host).json::<Value>(&call).await {
         Ok(list) => Ok(elements(&list, "resources")
             .iter()
             .any(|listed| listed["name"] == **plural)),
@@ -113,7 +116,7 @@ pub(super) async fn host_serves(api: &Api, resource: &Resource) -> Result<bool, 
     }
 }
 
-fn narrow(catalog: &Catalog, group: &str, document: &mut Value) -> Result<(), Status> {
+fn narrow(schema: &Schema, group: &str, document: &mut Value) -> Result<(), Status> {
     // These are the host's addresses, at which a client would bypass the gateway.
     if let Some(addresses) = document.get_mut("serverAddressByClientCIDRs") {
         *addresses = Value::Array(Vec::new());
@@ -121,20 +124,20 @@ fn narrow(catalog: &Catalog, group: &str, document: &mut Value) -> Result<(), St
     match text(document, "kind").as_str() {
         "APIVersions" | "APIGroup" => Ok(()),
         "APIGroupList" => retain(document, "groups", |listed| {
-            catalog.has_group(&text(listed, "name"))
+            schema.has_group(&text(listed, "name"))
         }),
         "APIResourceList" => retain(document, "resources", |resource| {
             let name = text(resource, "name");
             let (plural, subresource) = name
                 .split_once('/')
                 .map_or((&*name, None), |(plural, sub)| (plural, Some(sub)));
-            keep_offered_verbs(catalog, group, plural, subresource, resource)
+            keep_offered_verbs(schema, group, plural, subresource, resource)
         }),
         "APIGroupDiscoveryList" => retain(document, "items", |listed| {
             let group = text(&listed["metadata"], "name");
             retain(listed, "versions", |version| {
                 retain(version, "resources", |resource| {
-                    narrow_aggregated(catalog, &group, resource)
+                    narrow_aggregated(schema, &group, resource)
                 })?;
                 Ok(!elements(version, "resources").is_empty())
             })?;
@@ -146,18 +149,18 @@ fn narrow(catalog: &Catalog, group: &str, document: &mut Value) -> Result<(), St
     }
 }
 
-fn narrow_aggregated(catalog: &Catalog, group: &str, resource: &mut Value) -> Result<bool, Status> {
+fn narrow_aggregated(schema: &Schema, group: &str, resource: &mut Value) -> Result<bool, Status> {
     let plural = text(resource, "resource");
     retain(resource, "subresources", |subresource| {
         let name = text(subresource, "subresource");
-        keep_offered_verbs(catalog, group, &plural, Some(&name), subresource)
+        keep_offered_verbs(schema, group, &plural, Some(&name), subresource)
     })?;
-    keep_offered_verbs(catalog, group, &plural, None, resource)
+    keep_offered_verbs(schema, group, &plural, None, resource)
 }
 
 /// Says whether any verb is left.
 fn keep_offered_verbs(
-    catalog: &Catalog,
+    schema: &Schema,
     group: &str,
     plural: &str,
     subresource: Option<&str>,
@@ -165,11 +168,11 @@ fn keep_offered_verbs(
 ) -> Result<bool, Status> {
     // Only namespaced kinds can be shared, whatever the configuration names.
     let is_cluster_scoped = entry["namespaced"] == false || entry["scope"] == "Cluster";
-    if is_cluster_scoped && catalog.class(group, plural)? == Some(Class::Namespaced) {
+    if is_cluster_scoped && schema.way(group, plural)? == Some(Way::Forwarded) {
         return Ok(false);
     }
     retain(entry, "verbs", |verb| {
-        catalog.offers(Action {
+        schema.offers(Action {
             verb: verb.as_str().unwrap_or_default(),
             group,
             plural,

@@ -1,21 +1,28 @@
 //! When an open watch or tunnel must end. Its client then asks again, and is judged anew.
 
+use std::sync::Arc;
+
 use kubeveil_translate::ApiRequest;
 
-use super::Api;
-use super::caller::{Action, Caller};
+use super::caller::Caller;
+use super::services::Services;
 use crate::directory::{Directory, TenantEntry};
+use crate::model::rbac::Action;
 
 /// Which of the tenant-wide rights that a stream may rely on its caller holds.
 type Rights = [bool; 3];
 
 /// Call it before the request is authorized, so that no right can go unnoticed in between.
-pub(super) fn of_stream(api: Api, caller: Caller, request: ApiRequest) -> impl Future<Output = ()> {
-    let at_first = rights(&api.directory, &caller, &caller.tenant, &request);
+pub(super) fn of_stream(
+    services: Arc<Services>,
+    caller: Caller,
+    request: ApiRequest,
+) -> impl Future<Output = ()> {
+    let at_first = rights(&services.directory, &caller, &caller.tenant, &request);
     async move {
         tokio::select! {
-            () = caller.proof.lapsed(&api.tokens) => {}
-            () = of_rights(&api.directory, &caller, &request, at_first) => {}
+            () = caller.proof.lapsed(&services.tokens) => {}
+            () = of_rights(&services.directory, &caller, &request, at_first) => {}
         }
     }
 }
@@ -51,7 +58,8 @@ async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest,
                 {
                     return;
                 }
-                (held, is_known) = (now, true);
+                held = now;
+                is_known = true;
             }
             None if is_known => return,
             None => {}

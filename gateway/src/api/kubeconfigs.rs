@@ -1,14 +1,17 @@
 //! `POST /apis/kubeveil.dev/v1alpha1/tenants/NAME/kubeconfig`, for users of the host that cannot
 //! read the CA.
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use kubeveil_proxy::{Body, Call, Credentials, Response, Status, User};
 use kubeveil_translate::{ApiRequest, Resource, Verb};
 use serde_json::{Value, json};
 
-use super::{Api, refusals};
-use crate::credential::{Wanted, service_account};
-use crate::tenant::{Tenant, TenantName};
+use super::refusals;
+use super::services::Services;
+use crate::host::resources::ACCESS_REVIEWS;
+use crate::model::host_names::service_account;
+use crate::model::tenant::{Tenant, TenantName};
+use crate::pki::kubeconfig::Wanted;
 
 const GROUP: &str = "kubeveil.dev";
 
@@ -18,11 +21,14 @@ pub(super) fn is_asked_for(request: &ApiRequest) -> bool {
     })
 }
 
-pub(super) async fn authenticate(api: &Api, credentials: &Credentials<'_>) -> Result<User, Status> {
+pub(super) async fn authenticate(
+    services: &Services,
+    credentials: &Credentials<'_>,
+) -> Result<User, Status> {
     let token = credentials
         .token()
         .ok_or_else(|| Status::unauthorized("a bearer token of the host is needed"))?;
-    let user = api.tokens.user(token).await?;
+    let user = services.tokens.user(token).await?;
     match service_account(&user.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace))
     {
         Some(_) => Err(Status::forbidden(
@@ -32,7 +38,11 @@ pub(super) async fn authenticate(api: &Api, credentials: &Credentials<'_>) -> Re
     }
 }
 
-pub(super) async fn serve(api: &Api, user: &User, call: &Call) -> Result<Response, Status> {
+pub(super) async fn serve(
+    services: &Services,
+    user: &User,
+    call: &Call,
+) -> Result<Response, Status> {
     let (Some(resource), Verb::Create) = (call.request.resource(), call.request.verb) else {
         return Err(refusals::no_such_method());
     };
@@ -42,7 +52,7 @@ pub(super) async fn serve(api: &Api, user: &User, call: &Call) -> Result<Respons
         .unwrap_or_default()
         .parse()
         .map_err(|_| refusals::no_such_object(resource))?;
-    let tenant = authorize(api, user, resource, &name).await?;
+    let tenant = authorize(services, user, resource, &name).await?;
     let wanted = if call.body().is_empty() {
         Ok(Wanted::default())
     } else {
@@ -51,7 +61,7 @@ pub(super) async fn serve(api: &Api, user: &User, call: &Call) -> Result<Respons
     let wanted =
         wanted.map_err(|cause| Status::bad_request(format!("cannot read the body: {cause}")))?;
 
-    let issuer = api.published.borrow().clone();
+    let issuer = services.published.borrow().clone();
     let issued = wanted.issue(
         &tenant,
         &issuer.keys.cas,
@@ -70,14 +80,14 @@ pub(super) async fn serve(api: &Api, user: &User, call: &Call) -> Result<Respons
 
 /// The Tenant comes from the host, for its present owner and revocations.
 async fn authorize(
-    api: &Api,
+    services: &Services,
     user: &User,
     resource: &Resource,
     name: &TenantName,
 ) -> Result<Tenant, Status> {
     let who = &user.name;
     if !host_allows(
-        api,
+        services,
         user,
         json!({"verb": "create", "subresource": "kubeconfig"}),
         name,
@@ -89,13 +99,10 @@ async fn authorize(
         );
         return Err(refusals::forbidden(resource, &why));
     }
-    let read = Call::new(
-        Method::GET,
-        &format!("/apis/{GROUP}/v1alpha1/tenants/{name}"),
-    )?;
-    let tenant: Tenant = api.as_gateway().json(&read).await?;
+    let tenant = services.client.tenants().get(name.as_str()).await?;
+    let tenant = tenant.ok_or_else(|| refusals::no_such_object(resource))?;
     if tenant.spec.owner.as_ref() != Some(who)
-        && !host_allows(api, user, json!({"verb": "manage"}), name).await?
+        && !host_allows(services, user, json!({"verb": "manage"}), name).await?
     {
         let why = format!("User {who:?} is not its spec.owner, and lacks the verb manage on it");
         return Err(refusals::forbidden(resource, &why));
@@ -107,19 +114,21 @@ async fn authorize(
 }
 
 async fn host_allows(
-    api: &Api,
+    services: &Services,
     user: &User,
     mut action: Value,
     tenant: &TenantName,
 ) -> Result<bool, Status> {
-    (action["group"], action["resource"], action["name"]) =
-        (GROUP.into(), "tenants".into(), tenant.as_str().into());
-    let mut call = Call::new(
-        Method::POST,
-        "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-    )?;
-    call.set_json(&json!({"spec": {
-        "user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": action,
-    }}))?;
-    Ok(api.as_gateway().json::<Value>(&call).await?["status"]["allowed"] == true)
+    action["group"] = GROUP.into();
+    action["resource"] = "tenants".into();
+    action["name"] = tenant.as_str().into();
+    let review = json!({"spec": {
+        "user": user.name,
+        "uid": user.uid,
+        "groups": user.groups,
+        "extra": user.extra,
+        "resourceAttributes": action,
+    }});
+    let answer = services.client.api(&ACCESS_REVIEWS).create(&review).await?;
+    Ok(answer["status"]["allowed"] == true)
 }

@@ -1,8 +1,9 @@
 //! Failures in the API server's own words, which clients and their users know.
 
-use http::StatusCode;
 use kubeveil_proxy::Status;
 use kubeveil_translate::{Resource, Verb};
+use kubeveil_view::refusals::qualified;
+pub(super) use kubeveil_view::refusals::{forbidden, no_such_method, no_such_object, no_such_path};
 
 use super::caller::Caller;
 
@@ -14,7 +15,8 @@ pub(super) fn not_allowed(caller: &Caller, verb: Verb, resource: &Resource) -> S
         subresource,
         ..
     } = resource;
-    let (user, verb) = (&caller.user.name, verb.as_str());
+    let user = &caller.user.name;
+    let verb = verb.as_str();
     let what = subresource.as_ref().map_or_else(
         || plural.clone(),
         |subresource| format!("{plural}/{subresource}"),
@@ -43,57 +45,8 @@ pub(super) fn not_offered(verb: Verb, resource: &Resource) -> Status {
     forbidden(resource, &why)
 }
 
-pub(super) fn forbidden(resource: &Resource, why: &str) -> Status {
-    let name = resource.name.as_deref().unwrap_or_default();
-    let subject = if name.is_empty() {
-        qualified(resource)
-    } else {
-        format!("{} {name:?}", qualified(resource))
-    };
-    Status::forbidden(format!("{subject} is forbidden: {why}")).about(
-        &resource.group,
-        &resource.plural,
-        name,
-    )
-}
-
 /// Whether the answer is 404 if the object that the call names does not exist. A patch may be an
 /// apply, which creates.
 pub(super) fn needs_the_object(verb: Verb, resource: &Resource) -> bool {
     resource.name.is_some() && matches!(verb, Verb::Get | Verb::Update | Verb::Delete)
-}
-
-pub(super) fn no_such_object(resource: &Resource) -> Status {
-    let name = resource.name.as_deref().unwrap_or_default();
-    let message = format!("{} {name:?} not found", qualified(resource));
-    Status::new(StatusCode::NOT_FOUND, message).about(&resource.group, &resource.plural, name)
-}
-
-pub(super) fn no_such_namespace(name: &str) -> Status {
-    Status::new(
-        StatusCode::NOT_FOUND,
-        format!("namespaces {name:?} not found"),
-    )
-    .about("", "namespaces", name)
-}
-
-pub(super) fn no_such_path() -> Status {
-    Status::new(
-        StatusCode::NOT_FOUND,
-        "the server could not find the requested resource",
-    )
-    .about("", "", "")
-}
-
-pub(super) fn no_such_method() -> Status {
-    let message = "the server does not allow this method on the requested resource";
-    Status::new(StatusCode::METHOD_NOT_ALLOWED, message).about("", "", "")
-}
-
-fn qualified(resource: &Resource) -> String {
-    if resource.group.is_empty() {
-        resource.plural.clone()
-    } else {
-        format!("{}.{}", resource.plural, resource.group)
-    }
 }

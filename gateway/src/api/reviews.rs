@@ -1,17 +1,21 @@
 //! `kubectl auth whoami` and `can-i`. The host answers for what it authorizes, and we for what we
 //! do.
 
-use http::{Method, StatusCode};
-use kubeveil_proxy::{Body, Call, Response, Route, Status};
+use http::StatusCode;
+use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{Resource, Verb};
 use serde_json::{Value, json};
 
-use super::caller::{Action, Caller};
-use super::catalog::{Class, NAMESPACE_VERBS, Review};
-use super::{Api, discovery, refusals};
+use super::caller::Caller;
+use super::services::Services;
+use super::{discovery, refusals};
+use crate::directory::Directory;
+use crate::kinds::Review;
+use crate::model::rbac::Action;
+use crate::model::schema::{OBJECT_VERBS, Way};
 
 pub(super) async fn serve(
-    api: &Api,
+    services: &Services,
     caller: &Caller,
     call: &Call,
     resource: &Resource,
@@ -21,35 +25,29 @@ pub(super) async fn serve(
         return Err(refusals::no_such_method());
     }
     // The host decodes and validates the question, in any encoding, and repeats it in its answer.
-    let mut answer: Value = caller.route(&api.host).json(call).await?;
+    let mut answer: Value = caller.route(&services.upstream).json(call).await?;
     match review {
         Review::WhoAmI => answer["status"] = json!({"userInfo": caller.user}),
         Review::CanI => {
-            if let Some(allowed) = own_verdict(api, caller, &answer["spec"])? {
+            if let Some(allowed) = own_verdict(&services.directory, caller, &answer["spec"])? {
                 answer["status"] = json!({"allowed": allowed});
             }
         }
         Review::Rules => {
             if let Some(Value::Array(rules)) = answer.pointer_mut("/status/resourceRules") {
-                rules.extend(own_rules(api, caller));
+                rules.extend(own_rules(&services.directory, caller));
             }
         }
     }
     Ok(Body::json_response(StatusCode::CREATED, &answer))
 }
 
-/// Asks the host whether the route's identity may do what these resource attributes say.
-pub(super) async fn host_allows(route: Route<'_>, attributes: Value) -> Result<bool, Status> {
-    let mut call = Call::new(
-        Method::POST,
-        "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-    )?;
-    call.set_json(&json!({"spec": {"resourceAttributes": attributes}}))?;
-    Ok(route.json::<Value>(&call).await?["status"]["allowed"] == true)
-}
-
 /// `None` where the host's verdict stands.
-fn own_verdict(api: &Api, caller: &Caller, spec: &Value) -> Result<Option<bool>, Status> {
+fn own_verdict(
+    directory: &Directory,
+    caller: &Caller,
+    spec: &Value,
+) -> Result<Option<bool>, Status> {
     let Some(attributes) = spec.get("resourceAttributes") else {
         let field = |name| {
             spec["nonResourceAttributes"][name]
@@ -69,37 +67,37 @@ fn own_verdict(api: &Api, caller: &Caller, spec: &Value) -> Result<Option<bool>,
     if action.verb == "impersonate" && action.group.is_empty() && caller.is_admin() {
         return Ok(Some(true));
     }
-    Ok(match api.catalog.class(action.group, action.plural)? {
-        None | Some(Class::Refused) => Some(false),
-        Some(Class::Namespaced) if caller.may_everywhere(&api.directory, action) => Some(true),
-        Some(Class::Namespaced | Class::Review(_)) => None,
-        Some(_) if !api.catalog.offers(action)? => Some(false),
-        Some(_) if caller.may_in_cluster(&api.directory, action) => Some(true),
-        Some(Class::Namespaces) if action.verb == "get" => None,
-        Some(_) => Some(false),
+    let Some(way) = caller.schema.way(action.group, action.plural)? else {
+        return Ok(Some(false));
+    };
+    Ok(match way {
+        Way::Refused => Some(false),
+        Way::Forwarded if caller.may_everywhere(directory, action) => Some(true),
+        Way::Forwarded | Way::Review => None,
+        _ if !caller.schema.offers(action)? => Some(false),
+        _ if caller.may_in_cluster(directory, action) => Some(true),
+        // The object is a real one of the host, where a RoleBinding may allow reading it.
+        Way::Prefixed if action.verb == "get" => None,
+        Way::Prefixed | Way::Filtered | Way::Stored => Some(false),
     })
 }
 
-fn own_rules<'a>(api: &'a Api, caller: &'a Caller) -> impl Iterator<Item = Value> {
-    let served_here =
-        |(.., class): &(_, _, Class)| !matches!(class, Class::Review(_) | Class::Refused);
-    api.catalog
-        .cluster_scoped()
-        .filter(served_here)
-        .filter_map(|(group, plural, _)| {
-            let is_held = |verb: &&str| {
-                let action = Action {
-                    verb,
-                    group,
-                    plural,
-                    subresource: None,
-                    name: None,
-                };
-                api.catalog.offers(action) == Ok(true)
-                    && caller.may_in_cluster(&api.directory, action)
-            };
-            let verbs: Vec<_> = NAMESPACE_VERBS.into_iter().filter(is_held).collect();
-            (!verbs.is_empty())
-                .then(|| json!({"verbs": verbs, "apiGroups": [group], "resources": [plural]}))
-        })
+/// The caller's rights on the resources that the gateway authorizes, of which the host knows nothing.
+fn own_rules(directory: &Directory, caller: &Caller) -> Vec<Value> {
+    let mut rules = Vec::new();
+    for resource in caller.schema.cluster_scoped() {
+        let is_held = |verb: &&str| {
+            let action = Action::new(verb, resource.group, resource.plural);
+            caller.schema.offers(action) == Ok(true) && caller.may_in_cluster(directory, action)
+        };
+        let verbs: Vec<_> = OBJECT_VERBS.into_iter().filter(is_held).collect();
+        if !verbs.is_empty() && !matches!(resource.way, Way::Review | Way::Refused) {
+            rules.push(json!({
+                "verbs": verbs,
+                "apiGroups": [resource.group],
+                "resources": [resource.plural],
+            }));
+        }
+    }
+    rules
 }

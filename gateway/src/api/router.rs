@@ -1,122 +1,192 @@
-//! Decides who answers a call. Whatever is not listed here is refused.
+//! Decides who is calling, and who answers. Whatever is not listed here is refused.
 
+use std::sync::Arc;
+
+use anyhow::Result;
 use futures_util::FutureExt;
-use kubeveil_controller::LogQueue;
-use kubeveil_proxy::{Call, Charge, Permit, Response, Status};
-use kubeveil_translate::{ApiRequest, Resource, Target, Verb};
+use kubeveil_program::LogQueue;
+use kubeveil_proxy::{Audited, Authenticator, Call, Credentials, Permit, Response, Status, User};
+use kubeveil_translate::{ApiRequest, NameMap, Resource, Target, Verb};
+use tokio_util::sync::CancellationToken;
 
+use super::authenticate::TenantAuthenticator;
 use super::caller::Caller;
-use super::catalog::Class;
-use super::{Api, absent, cluster, discovery, expiry, namespaces, refusals, reviews, roles, wide};
+use super::engine::Engine;
+use super::services::Services;
+use super::throttles::Throttles;
+use super::{discovery, expiry, kubeconfigs, oidc};
+use crate::model::config::{Config, FormerFrontProxies};
 
-/// Room for the most annotations that the host takes, and for the largest role with its managed
-/// fields.
-const MAX_PARSED_BYTES: usize = 512 << 10;
-/// As it was given, as it was stored, and as it will be.
-const PARSED_COPIES: usize = 3;
-const VALUE_BYTES: usize = 200;
+/// The host's users share one tenant's limits, under a name that no tenant can have.
+const HOST_USERS: &str = "--";
 
-impl Api {
-    pub(super) fn admit(&self, caller: &Caller, request: &ApiRequest) -> Result<Permit, Status> {
-        if self.is_audited && LogQueue::is_stalled() {
+/// The API under one version of the configuration.
+pub(crate) struct TenantApi {
+    services: Arc<Services>,
+    authenticator: TenantAuthenticator,
+    former_front_proxies: FormerFrontProxies,
+    throttles: Arc<Throttles>,
+    engine: Engine,
+    /// Cancelled when another version takes this one's place.
+    superseded: CancellationToken,
+}
+
+pub(crate) enum Visitor {
+    Member(Caller),
+    /// Someone who asks for a tenant's kubeconfig.
+    HostUser(Box<User>),
+}
+
+impl TenantApi {
+    /// `last` is the version that this one will replace.
+    pub(crate) fn new(services: &Arc<Services>, config: &Config, last: Option<&Self>) -> Self {
+        // A new verifier knows no keys, and would keep everyone out while a provider is down.
+        let verifier = last
+            .map(|last| last.authenticator.oidc.clone())
+            .filter(|kept| kept.is_for(&config.oidc));
+        let authenticator = TenantAuthenticator {
+            directory: services.directory.clone(),
+            oidc: verifier.unwrap_or_else(|| Arc::new(oidc::Verifier::new(&config.oidc))),
+            front_proxy: config.front_proxy.clone(),
+            tokens: services.tokens.clone(),
+            host: services.upstream.clone(),
+        };
+        let former_front_proxies = last.map_or_else(FormerFrontProxies::default, |last| {
+            last.former_front_proxies.after(
+                last.authenticator.front_proxy.as_ref(),
+                config.front_proxy.as_ref(),
+            )
+        });
+
+        let throttles = Throttles::new(
+            services.directory.clone(),
+            config.limits.rates(services.tenant_qps),
+            config.limits.unshared_watches(),
+            services.memory.clone(),
+        );
+        // With the same limits, what is open keeps counting against them.
+        let kept = last
+            .map(|last| last.throttles.clone())
+            .filter(|kept| kept.has_limits_of(&throttles));
+        let throttles = kept.unwrap_or_else(|| Arc::new(throttles));
+
+        Self {
+            services: services.clone(),
+            authenticator,
+            former_front_proxies,
+            engine: Engine::new(services.clone(), throttles.clone()),
+            throttles,
+            superseded: CancellationToken::new(),
+        }
+    }
+
+    /// Ends the watches that began under this version.
+    pub(crate) fn supersede(&self) {
+        self.superseded.cancel();
+    }
+
+    pub(crate) async fn authenticate(
+        &self,
+        credentials: &Credentials<'_>,
+    ) -> Result<Visitor, Status> {
+        if kubeconfigs::is_asked_for(credentials.request()) {
+            let user = Box::pin(kubeconfigs::authenticate(&self.services, credentials)).await?;
+            return Ok(Visitor::HostUser(user.into()));
+        }
+        self.former_front_proxies
+            .refuse(credentials, self.authenticator.front_proxy.as_ref())?;
+        self.authenticator
+            .authenticate(credentials)
+            .await
+            .map(Visitor::Member)
+    }
+
+    /// `None` for a visitor who cannot impersonate at all.
+    pub(crate) async fn impersonate(
+        &self,
+        visitor: Visitor,
+        target: User,
+    ) -> Result<Option<Visitor>, Status> {
+        let Visitor::Member(caller) = visitor else {
+            return Ok(None);
+        };
+        let caller = self.authenticator.impersonate(caller, target).await?;
+        Ok(Some(Visitor::Member(caller)))
+    }
+
+    pub(crate) fn admit(&self, visitor: &Visitor, request: &ApiRequest) -> Result<Permit, Status> {
+        let Visitor::Member(caller) = visitor else {
+            return self.throttles.admit(HOST_USERS, request);
+        };
+        if self.services.is_audited && LogQueue::is_stalled() {
             return Err(
                 Status::unavailable("the gateway cannot write its audit log").retry_after(1),
             );
         }
-        let permit = self
-            .throttles
-            .admit(&self.directory, caller.tenant.name.as_str(), request)?;
-        if request.verb != Verb::Watch && !request.resource().is_some_and(Resource::is_opaque) {
+        let permit = self.throttles.admit(caller.tenant.name.as_str(), request)?;
+        let is_watch = request.verb == Verb::Watch;
+        if !is_watch && !request.resource().is_some_and(Resource::is_opaque) {
             return Ok(permit);
         }
-        let expiry = expiry::of_stream(self.clone(), caller.clone(), request.clone());
-        Ok(match request.verb {
-            // Its client resumes under the new configuration and misses nothing, which a terminal
-            // could not.
-            Verb::Watch => permit.until(
-                self.superseded
-                    .clone()
-                    .run_until_cancelled_owned(expiry)
-                    .map(drop),
-            ),
-            _ => permit.until(expiry),
-        })
+
+        let expiry = expiry::of_stream(self.services.clone(), caller.clone(), request.clone());
+        if is_watch {
+            // Its client resumes under the new configuration and misses nothing, which a terminal could not.
+            let superseded = self.superseded.clone();
+            return Ok(permit.until(superseded.run_until_cancelled_owned(expiry).map(drop)));
+        }
+        Ok(permit.until(expiry))
     }
 
-    // All but the first arm are boxed, so that the common call does not carry room for the rare
-    // ones.
-    pub(super) async fn route(&self, caller: Caller, mut call: Call) -> Result<Response, Status> {
-        let _parsed = match call.request.resource() {
-            Some(resource) if resource.namespace.is_none() && !call.body().is_empty() => {
-                Box::pin(self.room_to_parse(&mut call)).await?
+    // The rare calls are boxed, so that the common one does not carry room for them.
+    pub(crate) async fn route(
+        &self,
+        visitor: &Visitor,
+        call: &mut Call,
+    ) -> Result<Response, Status> {
+        match (visitor, &call.request.target) {
+            (Visitor::Member(caller), Target::Resource(_)) => self.engine.serve(caller, call).await,
+            (Visitor::Member(caller), Target::Other(path)) => {
+                Box::pin(discovery::serve(
+                    &self.services.upstream,
+                    caller,
+                    call,
+                    path,
+                ))
+                .await
             }
-            _ => None,
-        };
-        let resource = match &call.request.target {
-            Target::Resource(resource) => resource,
-            Target::Other(path) => {
-                return Box::pin(discovery::serve(self, &caller, &call, path)).await;
+            (Visitor::HostUser(user), _) => {
+                Box::pin(kubeconfigs::serve(&self.services, user, call)).await
             }
-        };
-        let class = self.catalog.class(&resource.group, &resource.plural)?;
-        match (class, &resource.namespace) {
-            (Some(Class::Namespaced), Some(_)) => {
-                let response = caller.route(&self.host).forward(&call).await?;
-                if response.status() != http::StatusCode::FORBIDDEN {
-                    return Ok(response);
-                }
-                Box::pin(absent::reconsider(self, &caller, &call, response)).await
-            }
-            (Some(Class::Namespaced), None) => {
-                Box::pin(wide::all_namespaces(self, &caller, &call, resource)).await
-            }
-            (Some(Class::Namespaces), None) => {
-                Box::pin(namespaces::serve(self, &caller, &call, resource)).await
-            }
-            (Some(Class::Readable(shown)), None) => {
-                Box::pin(cluster::serve(self, &caller, &call, resource, shown)).await
-            }
-            (Some(Class::Review(review)), None) => {
-                Box::pin(reviews::serve(self, &caller, &call, resource, review)).await
-            }
-            (Some(Class::Roles(kind)), None) => {
-                Box::pin(roles::serve(self, &caller, &call, resource, kind)).await
-            }
-            (Some(Class::Refused), None) => Err(refusals::not_offered(call.request.verb, resource)),
-            (Some(_), Some(_)) => Err(refusals::no_such_path()),
-            (None, _) => match Box::pin(discovery::host_serves(self, resource)).await? {
-                true => Err(refusals::not_offered(call.request.verb, resource)),
-                false => Err(refusals::no_such_path()),
-            },
         }
     }
+}
 
-    /// The gateway parses the bodies of the kinds that it serves itself, which takes many times
-    /// their size.
-    async fn room_to_parse(&self, call: &mut Call) -> Result<Option<Charge>, Status> {
-        let Some(resource) = call.request.resource() else {
-            return Ok(None);
+impl Visitor {
+    /// What the audit log says of this visitor's request.
+    pub(crate) fn describe(&self, request: &ApiRequest) -> Audited {
+        let user = match self {
+            Self::Member(caller) => &caller.user,
+            Self::HostUser(user) => user,
         };
-        let class = self.catalog.class(&resource.group, &resource.plural)?;
-        if !matches!(
-            class,
-            Some(Class::Namespaces | Class::Review(_) | Class::Roles(_))
-        ) {
-            return Ok(None);
+        let mut audited = Audited::default();
+        audited.user = Some(user.name.clone());
+        audited.groups.clone_from(&user.groups);
+
+        let Self::Member(caller) = self else {
+            return audited;
+        };
+        audited.tenant = Some(caller.tenant.name.to_string());
+        if let Some(resource) = request.resource() {
+            let on_host =
+                |name: &Option<String>| caller.tenant.names.namespace_to_host(name.as_ref()?);
+            audited.host_namespace = on_host(&resource.namespace);
+            audited.host_name = if resource.is("", "namespaces") {
+                on_host(&resource.name)
+            } else {
+                resource.name.clone()
+            };
         }
-        call.convert_yaml().await?;
-        if call.body().len() > MAX_PARSED_BYTES {
-            let message = format!("Request entity too large: limit is {MAX_PARSED_BYTES}");
-            return Err(Status::new(http::StatusCode::PAYLOAD_TOO_LARGE, message));
-        }
-        // A map costs far more than its text, and a long string does not.
-        let values = call
-            .body()
-            .iter()
-            .filter(|byte| matches!(byte, b'{' | b','))
-            .count();
-        call.budget()
-            .charge(PARSED_COPIES * (call.body().len() + values * VALUE_BYTES))
-            .map(Some)
+        audited
     }
 }

@@ -1,3 +1,5 @@
+//! Each tenant's limits on requests and watches.
+
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -10,20 +12,27 @@ use crate::directory::Directory;
 
 /// The limits of each tenant that has made a call to this replica.
 pub(super) struct Throttles {
+    directory: Directory,
     rates: Rates,
     unshared_watches: u32,
     memory: MemoryPool,
-    by_tenant: RwLock<HashMap<String, Tenant>>,
+    by_tenant: RwLock<HashMap<String, TenantThrottle>>,
 }
 
-struct Tenant {
+struct TenantThrottle {
     requests: Throttle,
     unshared_watches: Arc<Semaphore>,
 }
 
 impl Throttles {
-    pub(super) fn new(rates: Rates, unshared_watches: u32, memory: MemoryPool) -> Self {
+    pub(super) fn new(
+        directory: Directory,
+        rates: Rates,
+        unshared_watches: u32,
+        memory: MemoryPool,
+    ) -> Self {
         Self {
+            directory,
             rates,
             unshared_watches,
             memory,
@@ -35,22 +44,17 @@ impl Throttles {
         (self.rates, self.unshared_watches) == (other.rates, other.unshared_watches)
     }
 
-    pub(super) fn admit(
-        &self,
-        directory: &Directory,
-        tenant: &str,
-        request: &ApiRequest,
-    ) -> Result<Permit, Status> {
-        self.with(directory, tenant, |tenant| tenant.requests.admit(request))
+    pub(super) fn admit(&self, tenant: &str, request: &ApiRequest) -> Result<Permit, Status> {
+        self.with(tenant, |tenant| tenant.requests.admit(request))
     }
 
     /// A place for a watch of the whole host that serves this tenant alone.
     pub(super) fn admit_unshared_watch(
         &self,
-        directory: &Directory,
+
         tenant: &str,
     ) -> Result<OwnedSemaphorePermit, Status> {
-        self.with(directory, tenant, |tenant| {
+        self.with(tenant, |tenant| {
             tenant.unshared_watches.clone().try_acquire_owned()
         })
         .map_err(|_| {
@@ -62,7 +66,7 @@ impl Throttles {
         })
     }
 
-    fn with<T>(&self, directory: &Directory, name: &str, check: impl FnOnce(&Tenant) -> T) -> T {
+    fn with<T>(&self, name: &str, check: impl FnOnce(&TenantThrottle) -> T) -> T {
         if let Some(tenant) = self
             .by_tenant
             .read()
@@ -76,14 +80,14 @@ impl Throttles {
             .write()
             .unwrap_or_else(PoisonError::into_inner);
         if by_tenant.len() == by_tenant.capacity() {
-            by_tenant.retain(|name, _| directory.any_tenant(name).is_some());
+            by_tenant.retain(|name, _| self.directory.any_tenant(name).is_some());
         }
         let places = if self.unshared_watches == 0 {
             Semaphore::MAX_PERMITS
         } else {
             self.unshared_watches as usize
         };
-        let new = || Tenant {
+        let new = || TenantThrottle {
             requests: Throttle::sharing(self.rates, &self.memory),
             unshared_watches: Arc::new(Semaphore::new(places)),
         };

@@ -1,18 +1,18 @@
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use clap::builder::BoolishValueParser;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
-use kubeveil_certs::{Authorities, CertificateAuthority};
+use kubeveil_controller::{Json, Key, Scope};
+use kubeveil_program::keys::{self, ExpiryRow};
+use serde_json::{Value, json};
 
 use super::output;
-use crate::admission::POD_CA_ANNOTATION;
-use crate::host::{call, record};
+use crate::host::resources::PODS;
+use crate::host::{Client, record};
+use crate::model::labels::POD_CA_ANNOTATION;
 use crate::pki;
+use crate::pki::secret::CaSecret;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -44,10 +44,7 @@ impl Command {
         match self {
             Self::Status(options) => status(client, options).await,
             Self::RotateCa(Step::Start { ca_dir }) => {
-                let next = ca_dir
-                    .as_deref()
-                    .map_or_else(pki::generate_ca, CertificateAuthority::from_folder)?;
-                pki::secret::update(client, |cas| cas.start_rotation(next.clone())).await?;
+                keys::start_rotation(&CaSecret(client), ca_dir.as_deref()).await?;
                 output::print(
                     "rotation started; hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`\n",
                 )
@@ -56,8 +53,8 @@ impl Command {
                 if !force {
                     refuse_while_pods_need_the_old_ca(client).await?;
                 }
-                pki::secret::update(client, Authorities::finish_rotation).await?;
-                output::print("rotation finished; only the new CA is trusted\n")
+                keys::finish_rotation(&CaSecret(client)).await?;
+                output::print(keys::FINISHED)
             }
         }
     }
@@ -69,69 +66,46 @@ async fn refuse_while_pods_need_the_old_ca(client: &Client) -> Result<()> {
     let Some(old) = cas.previous() else {
         return Ok(());
     };
-    let (old, new) = (old.certificate_pem(), cas.signing().certificate_pem());
-    let api = Api::<Pod>::all(client.clone());
-    let mut params = ListParams::default()
-        .fields("status.phase!=Succeeded,status.phase!=Failed")
-        .limit(500);
-    loop {
-        let page = call("list pods", api.list_metadata(&params)).await?;
-        let lacks_it = |trust: &String| trust.contains(&old) && !trust.contains(&new);
-        if let Some(pod) = page.iter().find(|pod| {
-            pod.annotations()
-                .get(POD_CA_ANNOTATION)
-                .is_some_and(lacks_it)
-        }) {
-            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-            bail!(
-                "pods from before the rotation, such as {namespace}/{name}, trust only the old CA; replace them, or give --force"
-            );
+    let old = old.certificate_pem();
+    let new = cas.signing().certificate_pem();
+    let mut example = None;
+    let check = |pod: Value| {
+        let trust = pod.annotation(POD_CA_ANNOTATION);
+        if trust.contains(&old) && !trust.contains(&new) {
+            example.get_or_insert_with(|| Key::of(&pod));
         }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(());
-        }
+    };
+    let running = Scope::default().with_fields("status.phase!=Succeeded,status.phase!=Failed");
+    client
+        .api(&PODS)
+        .metadata_only()
+        .for_each(running, check)
+        .await?;
+    if let Some(pod) = example {
+        bail!(
+            "pods from before the rotation, such as {pod}, trust only the old CA; replace them, or give --force"
+        );
     }
+    Ok(())
 }
 
 async fn status(client: &Client, options: output::Options) -> Result<()> {
     let keys = pki::secret::load(client).await?;
-    let cas = keys.cas.describe()?.into_iter();
-    let mut rows: Vec<_> = cas
-        .map(|(part, info)| row(part, info.not_after, info.subject))
-        .collect();
-    let endpoint = record::endpoint(client).await?;
-    rows.extend(
-        endpoint.map(|endpoint| row("serving", endpoint.expires.into(), endpoint.sans.join(","))),
-    );
-    let items = rows.iter().map(|[what, expires, _, names]| {
-        let names: Vec<_> = if what == "serving" {
-            names.split(',').collect()
-        } else {
-            vec![names]
-        };
-        serde_json::json!({"certificate": what, "expires": expires, "names": names})
-    });
-    let data = serde_json::json!({"items": Vec::from_iter(items), "rotating": keys.cas.previous().is_some()});
-    options.print(&data, || {
-        output::table(["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"], rows)
-    })?;
+    let mut rows = ExpiryRow::of_cas(&keys.cas)?;
+    if let Some(endpoint) = record::endpoint(client).await? {
+        rows.push(ExpiryRow {
+            certificate: "serving",
+            expires: endpoint.expires.into(),
+            names: endpoint.sans,
+        });
+    }
+    let items: Vec<_> = rows.iter().map(|row| json!({"certificate": row.certificate, "expires": row.expiry(), "names": row.names})).collect();
+    let data = json!({"items": items, "rotating": keys.cas.previous().is_some()});
+    options.print(&data, || ExpiryRow::table(&rows))?;
     if keys.cas.previous().is_some() {
         eprintln!(
             "A rotation is under way. Once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`."
         );
     }
     Ok(())
-}
-
-fn row(what: &str, expires: SystemTime, names: String) -> [String; 4] {
-    let remaining = expires
-        .duration_since(SystemTime::now())
-        .map_or_else(|_| "expired".into(), output::roughly);
-    [
-        what.into(),
-        humantime::format_rfc3339_seconds(expires).to_string(),
-        remaining,
-        names,
-    ]
 }

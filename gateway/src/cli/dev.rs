@@ -6,21 +6,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kube::Client;
 use kubeveil_certs::Serving;
 use kubeveil_control_plane::{ControlPlane, Finder, Program};
-use kubeveil_controller::shutdown_on_signal;
+use kubeveil_program::shutdown_on_signal;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use super::credentials::Kubeconfig;
 use super::serve::{bind, names};
 use super::{init, output, tenant, values};
-use crate::config::Source;
-use crate::host::{self, Host, Rules, record};
+use crate::host::{self, Client, Host, record};
+use crate::model::host_rules::HostRules;
+use crate::model::tenant::TenantName;
 use crate::pki::ServingOptions;
-use crate::serve::Gateway;
-use crate::tenant::TenantName;
+use crate::serve::{ConfigSource, Gateway};
 
 const TENANT: &str = "demo";
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -59,7 +58,8 @@ impl Dev {
             return Ok(());
         };
         let (cluster, gateway) = started?;
-        let (host, started) = (gateway.host.clone(), Notify::new());
+        let host = gateway.host.clone();
+        let started = Notify::new();
         let side_work = async {
             started.notified().await;
             if let Err(error) = offer_clients(finder).await {
@@ -75,7 +75,7 @@ impl Dev {
     }
 
     async fn start(self, folder: &Path, finder: Finder) -> Result<(ControlPlane, Gateway)> {
-        let config = Source::open(self.config.as_deref())?;
+        let config = ConfigSource::open(self.config.as_deref())?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
         let binaries = finder.find().await?;
         tracing::info!(
@@ -87,7 +87,7 @@ impl Dev {
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
         host::install(
             &host.client,
-            &Rules::from(&*config.current()),
+            &HostRules::from(&*config.current()),
             READY_TIMEOUT,
         )
         .await??;

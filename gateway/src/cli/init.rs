@@ -4,13 +4,14 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use kube::Client;
 use kubeveil_certs::CertificateAuthority;
 
-use super::{HostArgs, output, values};
-use crate::config::Config;
-use crate::host::{self, Rules, SYSTEM_NAMESPACE, record};
-use crate::{pki, upgrade};
+use super::{HostArgs, output, upgrade, values};
+use crate::host::{self, Client, record};
+use crate::model::host_names::SYSTEM_NAMESPACE;
+use crate::model::host_rules::HostRules;
+use crate::pki;
+use crate::serve::ConfigSource;
 
 #[derive(Args)]
 pub(super) struct Init {
@@ -42,7 +43,7 @@ impl Init {
             .as_deref()
             .map(CertificateAuthority::from_folder)
             .transpose()?;
-        let rules = Rules::from(&Config::load(self.config.as_deref())?);
+        let rules = HostRules::from(&*ConfigSource::open(self.config.as_deref())?.current());
         if self.dry_run {
             let manifests = host::all_manifests(&rules)?;
             output::print(

@@ -13,6 +13,7 @@ mod pod_hosts;
 mod serve;
 mod tenant;
 mod uninstall;
+mod upgrade;
 mod values;
 
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use kubeveil_controller::Logging;
+use kubeveil_program::Logging;
 
 use crate::host::Host;
 

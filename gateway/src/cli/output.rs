@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kubeveil_controller::Remaining;
-pub(super) use kubeveil_controller::{roughly, table};
+use kubeveil_program::Remaining;
+pub(super) use kubeveil_program::{roughly, table};
 use serde::Serialize;
 
 #[derive(Args, Clone, Copy)]
@@ -52,7 +52,7 @@ pub(super) fn progress(remaining: &Remaining) {
 
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub(super) fn print(text: impl AsRef<str>) -> Result<()> {
-    kubeveil_controller::print_result(text.as_ref()).context("cannot write to stdout")
+    kubeveil_program::print_result(text.as_ref()).context("cannot write to stdout")
 }
 
 /// How long ago something happened.

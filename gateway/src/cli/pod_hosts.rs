@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kubeveil_controller::pod::HOSTS_FILE;
+use kubeveil_program::pod::HOSTS_FILE;
 
 const KUBELETS_FILE: &str = "/etc/hosts";
 

@@ -5,17 +5,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use kubeveil_certs::San;
-use kubeveil_controller::{Key, shutdown_on_signal};
+use kubeveil_controller::Key;
+use kubeveil_program::shutdown_on_signal;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
-use super::HostArgs;
-use super::values::{self, Sans, ServerUrl};
-use crate::admission::Address;
-use crate::config::Source;
-use crate::dns::{ClusterDns, NameServer};
+use super::values::{Sans, ServerUrl};
+use super::{HostArgs, values};
+use crate::dns::NameServer;
+use crate::guards::Address;
+use crate::host::ClusterDns;
 use crate::pki::{ServiceOptions, ServingOptions};
-use crate::serve::{Gateway, Options, PodOptions};
+use crate::serve::{ConfigSource, Gateway, Options, PodOptions};
 
 #[derive(Args)]
 pub(super) struct Serve {
@@ -110,14 +111,12 @@ impl Pods {
 impl Serve {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
         let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
-        let config = Source::open(self.config.as_deref())?;
+        let config = ConfigSource::open(self.config.as_deref())?;
         let listener = bind(self.listen, "--listen").await?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
         let sans: Vec<_> = self.tls_san.into_iter().flat_map(|list| list.0).collect();
-        let (gives_url, outside_host) = (
-            self.public_url.is_none(),
-            sans.iter().find_map(San::url_host),
-        );
+        let gives_url = self.public_url.is_none();
+        let outside_host = sans.iter().find_map(San::url_host);
         allow_all_descriptors();
         let pods = self.pods.bind().await?;
         let mut inside_names = pods

@@ -6,9 +6,10 @@ use std::str::FromStr;
 use http::Uri;
 use kubeveil_certs::{Error, San};
 use kubeveil_controller::Key;
-pub(super) use kubeveil_controller::parse_duration as duration;
+use kubeveil_program::dns_names;
+pub(super) use kubeveil_program::parse_duration as duration;
 
-use crate::credential::{SUBJECT_RULE, is_subject};
+use crate::pki::kubeconfig::{SUBJECT_RULE, is_subject};
 
 /// The URL of a gateway.
 #[derive(Clone, Debug)]
@@ -84,27 +85,19 @@ pub(super) fn domain(text: &str) -> Result<String, &'static str> {
     let domain = text.trim_end_matches('.').to_ascii_lowercase();
     domain
         .split('.')
-        .all(is_dns_label)
+        .all(dns_names::is_label)
         .then_some(domain)
         .ok_or("write it like cluster.local")
 }
 
 /// An object of the host, as `NAMESPACE/NAME`.
 pub(super) fn namespaced_name(text: &str) -> Result<Key, &'static str> {
-    let parts = text
-        .split_once('/')
-        .filter(|(namespace, name)| is_dns_label(namespace) && name.split('.').all(is_dns_label));
+    let parts = text.split_once('/').filter(|(namespace, name)| {
+        dns_names::is_label(namespace) && name.split('.').all(dns_names::is_label)
+    });
     parts
         .map(|(namespace, name)| Key::new(namespace, name))
         .ok_or("write it like kubeveil-system/kubeveil")
-}
-
-pub(super) fn is_dns_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && text
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        && text.trim_matches('-') == text
 }
 
 /// A user or a group.

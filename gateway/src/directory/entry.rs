@@ -2,12 +2,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use kubeveil_translate::{NameMap, PrefixMap};
+use kubeveil_translate::NameMap;
 
-use crate::credential::service_account;
-use crate::host::ADMIN_CLUSTER_ROLE;
-use crate::roles;
-use crate::tenant::{ADMIN_GROUP, ADMIN_ROLE, Access, Tenant, TenantName, TenantSpec};
+use super::schema::SchemaSlot;
+use crate::model::host_names::{ADMIN_CLUSTER_ROLE, TenantNames, service_account};
+use crate::model::markers::Markers;
+use crate::model::schema::Schema;
+use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Access, Tenant, TenantName, TenantSpec};
 
 /// One version of one tenant, in the form that requests need.
 #[derive(Debug)]
@@ -15,9 +16,10 @@ pub(crate) struct TenantEntry {
     pub(crate) name: TenantName,
     /// Tells it from an earlier tenant of the same name.
     pub(crate) uid: String,
-    pub(crate) names: Arc<PrefixMap>,
+    pub(crate) names: Arc<TenantNames>,
     grants: Vec<Grant>,
     object: Tenant,
+    schema: Arc<SchemaSlot>,
 }
 
 /// A role of the Tenant's spec, and who has it.
@@ -37,10 +39,10 @@ pub(crate) struct Subjects {
 }
 
 impl TenantEntry {
-    pub(crate) fn new(mut object: Tenant) -> Option<Self> {
+    pub(super) fn new(mut object: Tenant, schema: Arc<SchemaSlot>) -> Option<Self> {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
         object.metadata.annotations = None;
-        let names = Arc::new(roles::name_map(&name).ok()?);
+        let names = Arc::new(TenantNames::of(&name).ok()?);
         let grants = grants(&name, &names, &object.spec);
         Some(Self {
             name,
@@ -48,6 +50,7 @@ impl TenantEntry {
             names,
             grants,
             object,
+            schema,
         })
     }
 
@@ -60,14 +63,27 @@ impl TenantEntry {
         &self.object.spec
     }
 
-    /// Whether the tenant is being deleted.
-    pub(crate) fn is_full(&self) -> bool {
-        self.object()
-            .status
-            .as_ref()
-            .is_some_and(|status| status.full)
+    /// The resources that it has now.
+    pub(crate) fn schema(&self) -> Arc<Schema> {
+        self.schema.current()
     }
 
+    /// Whether `schema` is still its own.
+    pub(crate) fn has_schema(&self, schema: &Arc<Schema>) -> bool {
+        self.schema.holds(schema)
+    }
+
+    /// The labels and annotations that its namespaces must have.
+    pub(crate) fn markers(&self) -> Markers {
+        Markers::of(&self.name, &self.object)
+    }
+
+    /// Whether it has more objects than its limit allows.
+    pub(crate) fn is_full(&self) -> bool {
+        self.object.is_full()
+    }
+
+    /// Whether the tenant is being deleted.
     pub(crate) fn is_terminating(&self) -> bool {
         self.object.metadata.deletion_timestamp.is_some()
     }
@@ -118,7 +134,7 @@ impl Grant {
 
 impl Subjects {
     /// Adds those that `access` names in the tenant's terms.
-    pub(super) fn add(&mut self, tenant: &TenantName, names: &PrefixMap, access: &Access) {
+    pub(super) fn add(&mut self, tenant: &TenantName, names: &TenantNames, access: &Access) {
         let prefix = tenant.namespace_prefix();
         // A service account and its group follow their namespace. Any other name gets the tenant's
         // prefix.
@@ -162,7 +178,7 @@ impl Subjects {
     }
 }
 
-fn grants(tenant: &TenantName, names: &PrefixMap, spec: &TenantSpec) -> Vec<Grant> {
+fn grants(tenant: &TenantName, names: &TenantNames, spec: &TenantSpec) -> Vec<Grant> {
     let mut by_role = BTreeMap::<&str, Subjects>::new();
     let admins = by_role.entry(ADMIN_ROLE).or_default();
     if !spec.suspended {
@@ -190,7 +206,12 @@ impl TenantEntry {
     /// The tenant `acme`, with these fields beside its metadata.
     pub(crate) fn example(mut fields: serde_json::Value) -> Self {
         fields["metadata"] = serde_json::json!({"name": "acme", "uid": "1"});
-        Self::new(serde_json::from_value(fields).unwrap()).unwrap()
+        let schema = Schema::new(&Default::default(), Vec::new()).unwrap();
+        Self::new(
+            serde_json::from_value(fields).unwrap(),
+            SchemaSlot::new(schema).into(),
+        )
+        .unwrap()
     }
 }
 

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::ResourceExt;
+use kubeveil_controller::Json;
+use serde_json::Value;
 
-use crate::provision::{GUARD_FINALIZER, HELD_RESOURCES, Markers};
-use crate::tenant::TenantName;
+use crate::model::labels::{GUARD_FINALIZER, HELD_RESOURCES};
+use crate::model::markers::Markers;
+use crate::model::tenant::TenantName;
 
 /// What the gateway keeps of a namespace that has a tenant's prefix.
 #[derive(Debug, PartialEq)]
@@ -27,11 +28,11 @@ pub(crate) enum Phase {
 }
 
 impl NamespaceEntry {
-    pub(super) fn of(namespace: Namespace) -> Option<Arc<Self>> {
-        TenantName::of_namespace(&namespace.name_any())?;
+    pub(super) fn of(namespace: &Value) -> Option<Arc<Self>> {
+        TenantName::of_namespace(namespace.name())?;
         Some(Arc::new(Self {
-            phase: phase(&namespace),
-            markers: Markers::found_on(&namespace.metadata),
+            phase: phase(namespace),
+            markers: Markers::found_on(namespace),
         }))
     }
 
@@ -42,17 +43,14 @@ impl NamespaceEntry {
 
 /// Only the namespace controller lists every kind, so its messages are the one full account of what
 /// is left.
-fn phase(namespace: &Namespace) -> Phase {
-    if namespace.metadata.deletion_timestamp.is_none() {
+fn phase(namespace: &Value) -> Phase {
+    if !namespace.is_terminating() {
         return Phase::Active;
     }
     let message = |kind: &str| {
-        let conditions = namespace.status.as_ref()?.conditions.as_ref()?;
-        conditions
-            .iter()
-            .find(|condition| condition.type_ == kind && condition.status == "True")?
-            .message
-            .as_deref()
+        let mut conditions = namespace.items("status.conditions").iter();
+        let condition = conditions.find(|one| one["type"] == kind && one["status"] == "True")?;
+        condition["message"].as_str()
     };
     let lists_only = |message: Option<&str>, ours: &[&str]| {
         message
@@ -65,10 +63,8 @@ fn phase(namespace: &Namespace) -> Phase {
                 })
             })
     };
-    let (content, failure) = (
-        message("NamespaceContentRemaining"),
-        message("NamespaceDeletionContentFailure"),
-    );
+    let content = message("NamespaceContentRemaining");
+    let failure = message("NamespaceDeletionContentFailure");
     match failure.is_none()
         && lists_only(content, &HELD_RESOURCES)
         && lists_only(message("NamespaceFinalizersRemaining"), &[GUARD_FINALIZER])

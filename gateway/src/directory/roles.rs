@@ -4,15 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::rbac::v1::{
-    AggregationRule, ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject,
-};
-use kube::ResourceExt;
+use k8s_openapi::api::rbac::v1::{AggregationRule, ClusterRole, PolicyRule, RoleRef, Subject};
 use kube::core::{Selector, SelectorExt};
+use kubeveil_controller::Json;
+use serde_json::Value;
 
-use super::{Directory, Subjects, TenantEntry};
-use crate::roles::{self, BOOTSTRAPPING_LABEL, Kind};
-use crate::tenant::{Access, ServiceAccountRef, TenantName};
+use super::Directory;
+use super::entry::{Subjects, TenantEntry};
+use crate::host::decode;
+use crate::model::host_names::{TenantNames, derived_prefix, is_stored, owner_of, stored_prefix};
+use crate::model::rbac::RbacKind;
+use crate::model::rbac::is_built_in;
+use crate::model::stored::stored_field;
+use crate::model::tenant::{Access, ServiceAccountRef, TenantName};
 
 const CATCH_UP: Duration = Duration::from_secs(5);
 /// An aggregated role ends there, so that roles which all select each other cannot multiply.
@@ -40,51 +44,44 @@ pub(crate) struct BindingEntry {
 }
 
 impl RoleEntry {
-    pub(super) fn of(role: ClusterRole) -> Option<Arc<Self>> {
-        let name = role.name_any();
-        if !roles::is_stored(&name) {
-            let is_built_in = roles::is_built_in(
-                &name,
-                role.labels().get(BOOTSTRAPPING_LABEL).map(String::as_str),
-            );
-            let (rules, labels, selectors) = (
-                role.rules.unwrap_or_default().into(),
-                BTreeMap::new(),
-                Vec::new(),
-            );
+    pub(super) fn of(role: &Value) -> Option<Arc<Self>> {
+        if !is_stored(role.name()) {
+            let rules = decode::<ClusterRole>(role)?.rules.unwrap_or_default();
             return Some(Arc::new(Self {
-                rules,
-                is_built_in,
-                labels,
-                selectors,
+                rules: rules.into(),
+                is_built_in: is_built_in(role),
+                labels: BTreeMap::new(),
+                selectors: Vec::new(),
                 version: 0,
             }));
         }
-        let aggregation: Option<AggregationRule> =
-            roles::content_of(role.annotations(), "aggregationRule");
+        let aggregation: Option<AggregationRule> = stored_field(role, "aggregationRule");
         let selectors = aggregation
             .and_then(|rule| rule.cluster_role_selectors)
             .into_iter()
             .flatten();
+        let labels = role.entries("metadata.labels");
         Some(Arc::new(Self {
-            rules: roles::content_of::<Vec<_>>(role.annotations(), "rules")
+            rules: stored_field::<Vec<_>>(role, "rules")
                 .unwrap_or_default()
                 .into(),
             is_built_in: false,
+            labels: labels
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
             selectors: selectors
                 .filter_map(|selector| selector.try_into().ok())
                 .collect(),
-            version: version(&role),
-            labels: role.metadata.labels.unwrap_or_default(),
+            version: role.version(),
         }))
     }
 }
 
 impl BindingEntry {
-    pub(super) fn of(binding: ClusterRoleBinding) -> Option<Arc<Self>> {
-        let (tenant, mut access) = (roles::owner(&binding.name_any())?, Access::default());
-        let listed: Vec<Subject> =
-            roles::content_of(binding.annotations(), "subjects").unwrap_or_default();
+    pub(super) fn of(binding: &Value) -> Option<Arc<Self>> {
+        let tenant = owner_of(binding.name())?;
+        let mut access = Access::default();
+        let listed: Vec<Subject> = stored_field(binding, "subjects").unwrap_or_default();
         for Subject {
             kind,
             name,
@@ -102,21 +99,14 @@ impl BindingEntry {
             }
         }
         let mut subjects = Subjects::default();
-        subjects.add(&tenant, &roles::name_map(&tenant).ok()?, &access);
-        let role = roles::content_of::<RoleRef>(binding.annotations(), "roleRef")?.name;
+        subjects.add(&tenant, &TenantNames::of(&tenant).ok()?, &access);
+        let role = stored_field::<RoleRef>(binding, "roleRef")?.name;
         Some(Arc::new(Self {
             role,
             subjects,
-            version: version(&binding),
+            version: binding.version(),
         }))
     }
-}
-
-fn version(object: &impl ResourceExt) -> u64 {
-    object
-        .resource_version()
-        .and_then(|version| version.parse().ok())
-        .unwrap_or_default()
 }
 
 impl Directory {
@@ -126,13 +116,13 @@ impl Directory {
     }
 
     /// The names of a tenant's own objects of this kind.
-    pub(crate) fn own_names(&self, tenant: &TenantName, kind: Kind) -> Vec<String> {
-        let prefix = roles::stored_prefix(tenant);
+    pub(crate) fn own_names(&self, tenant: &TenantName, kind: RbacKind) -> Vec<String> {
+        let prefix = stored_prefix(tenant);
         match kind {
-            Kind::Role => without(&prefix, self.0.roles.with_prefix(&prefix))
+            RbacKind::Role => without(&prefix, self.0.roles.with_prefix(&prefix))
                 .map(|(name, _)| name)
                 .collect(),
-            Kind::Binding => without(&prefix, self.0.bindings.with_prefix(&prefix))
+            RbacKind::Binding => without(&prefix, self.0.bindings.with_prefix(&prefix))
                 .map(|(name, _)| name)
                 .collect(),
         }
@@ -140,7 +130,7 @@ impl Directory {
 
     /// The tenant's own ClusterRoleBindings that count, by name.
     pub(crate) fn own_bindings(&self, tenant: &TenantEntry) -> Vec<(String, Arc<BindingEntry>)> {
-        let prefix = roles::stored_prefix(&tenant.name);
+        let prefix = stored_prefix(&tenant.name);
         without(&prefix, self.0.bindings.with_prefix(&prefix))
             .filter(|_| !tenant.spec().suspended)
             .collect()
@@ -148,7 +138,7 @@ impl Directory {
 
     /// The ClusterRoles that the host has for a tenant's bindings to refer to, by their host names.
     pub(crate) fn derived_roles(&self, tenant: &TenantName) -> BTreeMap<String, Arc<[PolicyRule]>> {
-        let found = self.0.roles.with_prefix(&roles::derived_prefix(tenant));
+        let found = self.0.roles.with_prefix(&derived_prefix(tenant));
         found
             .into_iter()
             .map(|(name, role)| (name, role.rules.clone()))
@@ -158,7 +148,7 @@ impl Directory {
     /// What a ClusterRole says in the tenant's view, be it built in or its own. Far more than the
     /// tenant can do.
     pub(crate) fn declared_rules(&self, tenant: &TenantName, name: &str) -> Arc<[PolicyRule]> {
-        let prefix = roles::stored_prefix(tenant);
+        let prefix = stored_prefix(tenant);
         let built_in = self.0.roles.get(name).filter(|role| role.is_built_in);
         let Some(role) = built_in.or_else(|| self.0.roles.get(&format!("{prefix}{name}"))) else {
             return [].into();
@@ -167,7 +157,8 @@ impl Directory {
             return role.rules.clone();
         }
         let all = self.0.roles.with_prefix(&prefix);
-        let (mut reached, mut open) = (BTreeSet::new(), vec![&role]);
+        let mut reached = BTreeSet::new();
+        let mut open = vec![&role];
         for _ in 0..MAX_AGGREGATORS {
             let Some(role) = open.pop() else { break };
             for (index, (_, other)) in all.iter().enumerate() {
@@ -194,7 +185,7 @@ impl Directory {
     /// deletion. False if it has not after a few seconds, as when another write has undone it.
     pub(crate) async fn await_own(
         &self,
-        kind: Kind,
+        kind: RbacKind,
         host_name: &str,
         version: Option<u64>,
     ) -> bool {
@@ -207,13 +198,13 @@ impl Directory {
         };
         let shown = async {
             match kind {
-                Kind::Role => {
+                RbacKind::Role => {
                     self.0
                         .roles
                         .until(host_name, |role| shows(role.map(|role| role.version)))
                         .await
                 }
-                Kind::Binding => {
+                RbacKind::Binding => {
                     self.0
                         .bindings
                         .until(host_name, |one| shows(one.map(|one| one.version)))

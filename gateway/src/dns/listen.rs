@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::upstream::{MAX_DATAGRAM, read_framed, write_framed};
 use super::{Forwarder, resolve};
-use crate::tenant::TenantName;
+use crate::model::tenant::TenantName;
 
 /// Resolvers wait for five seconds. What comes of a longer wait is a refusal, which none of them
 /// caches.
@@ -71,7 +71,8 @@ impl Places {
 
 impl Forwarder {
     pub(super) async fn serve_udp(self: Arc<Self>, socket: UdpSocket) {
-        let (socket, mut buffer) = (Arc::new(socket), vec![0; MAX_DATAGRAM.into()]);
+        let socket = Arc::new(socket);
+        let mut buffer = vec![0; MAX_DATAGRAM.into()];
         loop {
             let (length, peer) = match socket.recv_from(&mut buffer).await {
                 Ok(received) => received,
@@ -86,7 +87,8 @@ impl Forwarder {
             let Some(place) = self.place_for(peer.ip()) else {
                 continue;
             };
-            let (this, socket) = (self.clone(), socket.clone());
+            let this = self.clone();
+            let socket = socket.clone();
             tokio::spawn(async move {
                 let answer = this.answer(peer.ip(), &query).await;
                 if let Some(datagram) = encode(answer, query.max_payload().min(MAX_DATAGRAM)) {
@@ -198,7 +200,8 @@ fn encode(mut answer: Message, limit: u16) -> Option<Vec<u8>> {
                 .truncate(fitting.min(answer.answers.len().checked_sub(1)?));
             answer.metadata.truncation = true;
         }
-        (answer.additionals, answer.authorities) = (Vec::new(), Vec::new());
+        answer.additionals = Vec::new();
+        answer.authorities = Vec::new();
     }
 }
 

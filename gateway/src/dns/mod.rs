@@ -2,7 +2,6 @@
 //!
 //! It caches nothing. The cluster's DNS does, and a cache here would cost memory for each tenant.
 
-mod cluster;
 mod listen;
 mod names;
 mod pods;
@@ -15,7 +14,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hickory_proto::rr::Name;
-use kube::Client;
 use kubeveil_controller::Key;
 use kubeveil_proxy::Ops;
 use kubeveil_proxy::prometheus_client::metrics::counter::Counter;
@@ -23,12 +21,11 @@ use kubeveil_proxy::prometheus_client::metrics::family::Family;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinSet;
 
-pub(crate) use self::cluster::ClusterDns;
 use self::listen::Places;
-pub(crate) use self::names::SharedService;
 use self::pods::Pods;
-use crate::config::InForce;
 use crate::directory::Directory;
+use crate::host::{Client, ClusterDns};
+use crate::model::config::InForce;
 
 /// A name server that has its ports, and has not started yet.
 pub(crate) struct NameServer {
@@ -67,25 +64,26 @@ impl NameServer {
         })
     }
 
-    /// Starts to answer in `tasks`, once it knows the tenants' pods.
+    /// Starts to answer in `tasks`, once it knows the tenants' pods. Returns what says why that
+    /// knowledge is stale, whenever it is.
     pub(crate) async fn start(
         self,
         client: &Client,
-        (directory, config, api_service): (Directory, InForce, Key),
+        directory: Directory,
+        config: InForce,
+        api_service: Key,
         ops: &Ops,
         tasks: &mut JoinSet<()>,
-    ) -> Result<()> {
+    ) -> Result<impl Fn() -> Option<String> + use<>> {
         let Self {
             udp,
             tcp,
             upstream,
             domain,
         } = self;
-        let (pods, places, answers) = (
-            Pods::start(client, ops, tasks).await?,
-            Places::default(),
-            Family::default(),
-        );
+        let pods = Pods::start(client, tasks).await?;
+        let places = Places::default();
+        let answers = Family::default();
         ops.register(
             "dns_answers",
             "Answers to tenants' DNS queries",
@@ -103,7 +101,7 @@ impl NameServer {
             answers,
         });
         tasks.spawn(forwarder.clone().serve_udp(udp));
-        tasks.spawn(forwarder.serve_tcp(tcp));
-        Ok(())
+        tasks.spawn(forwarder.clone().serve_tcp(tcp));
+        Ok(move || forwarder.pods.staleness())
     }
 }

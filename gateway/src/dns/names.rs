@@ -2,32 +2,23 @@
 
 use hickory_proto::rr::Name;
 use kubeveil_controller::Key;
-use kubeveil_translate::{NameMap, PrefixMap};
-use serde::Deserialize;
+use kubeveil_translate::NameMap;
 
-use crate::tenant::TenantName;
+use crate::model::config::SharedService;
 
 const API_SERVICE: [&str; 2] = ["kubernetes", "default"];
 
-/// A Service of the host that tenants can resolve, as `NAMESPACE/NAME` or `NAMESPACE/*`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct SharedService {
-    namespace: String,
-    name: String,
-}
-
 /// One tenant's view of the cluster's domain. Names outside of it are the same on both sides.
-pub(super) struct View<'a> {
+pub(super) struct Zone<'a> {
     pub(super) domain: &'a Name,
     pub(super) api_service: &'a Key,
     pub(super) shared: &'a [SharedService],
-    pub(super) names: &'a PrefixMap,
+    pub(super) names: &'a dyn NameMap,
     /// Whether the tenant has this host namespace.
     pub(super) has_namespace: &'a (dyn Fn(&str) -> bool + Sync),
 }
 
-impl View<'_> {
+impl Zone<'_> {
     pub(super) fn is_inside(&self, name: &Name) -> bool {
         self.domain.zone_of(name)
     }
@@ -130,35 +121,10 @@ impl View<'_> {
     }
 }
 
-impl TryFrom<String> for SharedService {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let is_label = |label: &str| {
-            !label.is_empty()
-                && label
-                    .bytes()
-                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        };
-        match text.split_once('/') {
-            Some((namespace, _)) if TenantName::of_namespace(namespace).is_some() => Err(format!(
-                "{text:?} is in a tenant's namespace, and only the host's Services can be shared"
-            )),
-            Some((namespace, name)) if is_label(namespace) && (is_label(name) || name == "*") => {
-                Ok(Self {
-                    namespace: namespace.into(),
-                    name: name.into(),
-                })
-            }
-            _ => Err(format!(
-                "{text:?} is not NAMESPACE/NAME or NAMESPACE/*, in lower case"
-            )),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use kubeveil_translate::PrefixMap;
+
     use super::*;
 
     #[test]
@@ -166,7 +132,7 @@ mod tests {
         let name = |text: &str| Name::from_ascii(format!("{text}.cluster.local.")).unwrap();
         let shared = ["kube-system/metrics", "infra/*", "shop/*"]
             .map(|text| text.to_owned().try_into().unwrap());
-        let view = View {
+        let view = Zone {
             domain: &Name::from_ascii("cluster.local.").unwrap(),
             api_service: &Key::new("kubeveil-system", "kubeveil"),
             shared: &shared,

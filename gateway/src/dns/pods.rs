@@ -7,18 +7,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, NotUsed, Object};
-use kube::runtime::watcher;
-use kube::{Api, Client};
-use kubeveil_proxy::Ops;
-use serde::Deserialize;
+use k8s_openapi::jiff::Timestamp;
+use kubeveil_controller::{Json, Scope};
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::host::Mirror;
-use crate::serve::report_staleness;
-use crate::tenant::TenantName;
+use crate::host::resources::PODS;
+use crate::host::{Cache, Client};
+use crate::model::tenant::TenantName;
 
 /// A pod that has ended keeps an address in its status, which may be another's by now.
 const WITH_OWN_ADDRESS: &str =
@@ -29,20 +26,12 @@ const WITH_OWN_ADDRESS: &str =
 type Claim = (IpAddr, i64, u64);
 type Claims = Arc<watch::Sender<BTreeMap<Claim, TenantName>>>;
 
-pub(super) struct Pods(Claims);
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Status {
-    #[serde(default, rename = "podIPs")]
-    addresses: Vec<Address>,
+pub(super) struct Pods {
+    claims: Claims,
+    cache: Cache<Arc<Holder>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-struct Address {
-    ip: String,
-}
-
-/// One version of a pod. Its claims last as long as the mirror keeps it.
+/// One version of a pod. Its claims last as long as the cache keeps it.
 struct Holder {
     claims: Box<[Claim]>,
     all: Claims,
@@ -50,20 +39,27 @@ struct Holder {
 
 impl Pods {
     /// Starts the watch in `tasks`, and returns once it has listed everything.
-    pub(super) async fn start(client: &Client, ops: &Ops, tasks: &mut JoinSet<()>) -> Result<Self> {
-        let (mirror, claims, serial) = (Mirror::new("pods"), Claims::default(), AtomicU64::new(0));
+    pub(super) async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<Self> {
+        let cache = Cache::new(
+            client,
+            &PODS,
+            Scope::default().with_fields(WITH_OWN_ADDRESS),
+        );
+        let claims = Claims::default();
+        let serial = AtomicU64::new(0);
         let all = claims.clone();
-        let hold = move |pod: Object<NotUsed, Status>| {
-            let tenant = TenantName::of_namespace(pod.metadata.namespace.as_deref()?)?;
-            let (made, serial) = (
-                pod.metadata.creation_timestamp?.0.as_second(),
-                serial.fetch_add(1, Ordering::Relaxed),
-            );
+        let hold = move |pod: &Value| {
+            let tenant = TenantName::of_namespace(pod.namespace())?;
+            let made = pod
+                .text("metadata.creationTimestamp")
+                .parse::<Timestamp>()
+                .ok()?
+                .as_second();
+            let serial = serial.fetch_add(1, Ordering::Relaxed);
             let addresses = pod
-                .status?
-                .addresses
-                .into_iter()
-                .filter_map(|address| address.ip.parse().ok());
+                .items("status.podIPs")
+                .iter()
+                .filter_map(|address| address.text("ip").parse().ok());
             let claims: Box<[_]> = addresses.map(|ip| (ip, made, serial)).collect();
             all.send_modify(|all| all.extend(claims.iter().map(|claim| (*claim, tenant.clone()))));
             Some(Arc::new(Holder {
@@ -71,24 +67,17 @@ impl Pods {
                 all: all.clone(),
             }))
         };
-        let api = Api::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
-        tasks.spawn(mirror.clone().follow(
-            api,
-            watcher::Config::default().fields(WITH_OWN_ADDRESS),
-            hold,
-            |_| (),
-        ));
-        mirror.synced().await?;
-        tasks.spawn(report_staleness(
-            "pods",
-            move || mirror.staleness(),
-            ops.clone(),
-        ));
-        Ok(Self(claims))
+        tasks.spawn(cache.follow(hold, |_| ()));
+        cache.synced().await?;
+        Ok(Self { claims, cache })
+    }
+
+    pub(super) fn staleness(&self) -> Option<String> {
+        self.cache.staleness()
     }
 
     pub(super) fn owner(&self, address: IpAddr) -> Option<TenantName> {
-        owner(&self.0.borrow(), address)
+        owner(&self.claims.borrow(), address)
     }
 
     /// A container can run for a second or two before the kubelet reports its pod's address.
@@ -97,7 +86,7 @@ impl Pods {
         address: IpAddr,
         patience: Duration,
     ) -> Option<TenantName> {
-        let mut claims = self.0.subscribe();
+        let mut claims = self.claims.subscribe();
         let known = tokio::time::timeout(
             patience,
             claims.wait_for(|all| owner(all, address).is_some()),

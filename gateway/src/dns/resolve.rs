@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use hickory_proto::op::{Edns, Message, OpCode, Query, ResponseCode};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
 
-use super::names::View;
+use super::names::Zone;
 use super::{Forwarder, upstream};
 use crate::directory::TenantEntry;
 
@@ -14,10 +14,8 @@ const MAX_ALIASES: usize = 8;
 pub(super) fn reply(query: &Message, code: ResponseCode) -> Message {
     let mut reply = Message::error_msg(query.metadata.id, query.metadata.op_code, code);
     reply.queries = query.queries.iter().take(1).cloned().collect();
-    (
-        reply.metadata.recursion_desired,
-        reply.metadata.recursion_available,
-    ) = (query.metadata.recursion_desired, true);
+    reply.metadata.recursion_desired = query.metadata.recursion_desired;
+    reply.metadata.recursion_available = true;
     reply.edns = query
         .edns
         .as_ref()
@@ -36,15 +34,15 @@ impl Forwarder {
             return reply(query, ResponseCode::Refused);
         }
         let config = self.config.borrow().clone();
-        let view = View {
+        let zone = Zone {
             domain: &self.domain,
             api_service: &self.api_service,
             shared: &config.dns.shared_services,
-            names: &tenant.names,
+            names: &*tenant.names,
             has_namespace: &|namespace| self.directory.namespace(namespace).is_some(),
         };
         let mut answer = reply(query, ResponseCode::NoError);
-        match self.fill(&view, question, &mut answer).await {
+        match self.fill(&zone, question, &mut answer).await {
             Ok(()) => answer,
             Err(error) => {
                 tracing::debug!(
@@ -58,22 +56,24 @@ impl Forwarder {
 
     /// An ExternalName holds a name as its tenant wrote it. The host would follow that among its
     /// own names, so an alias that leads into the cluster's domain is followed here.
-    async fn fill(&self, view: &View<'_>, question: &Query, answer: &mut Message) -> Result<()> {
-        let (mut name, kind) = (question.name.clone(), question.query_type);
+    async fn fill(&self, zone: &Zone<'_>, question: &Query, answer: &mut Message) -> Result<()> {
+        let mut name = question.name.clone();
+        let kind = question.query_type;
         'question: while answer.answers.len() <= MAX_ALIASES {
-            let Some(mut on_host) = view.to_host(&name) else {
+            let Some(mut on_host) = zone.to_host(&name) else {
                 answer.metadata.response_code = ResponseCode::NXDomain;
                 return Ok(());
             };
-            let found = self.ask(view, &on_host, kind).await?;
+            let found = self.ask(zone, &on_host, kind).await?;
             while let Some((alias, target)) =
                 alias_of(&found, &on_host).filter(|_| kind != RecordType::CNAME)
             {
                 answer
                     .answers
                     .push(Record::from_rdata(name, alias.ttl, alias.data.clone()));
-                (name, on_host) = (target.clone(), target.clone());
-                if view.is_inside(target) || answer.answers.len() > MAX_ALIASES {
+                name = target.clone();
+                on_host = target.clone();
+                if zone.is_inside(target) || answer.answers.len() > MAX_ALIASES {
                     continue 'question;
                 }
             }
@@ -82,10 +82,11 @@ impl Forwarder {
                 .into_iter()
                 .filter(|record| record.name == on_host)
                 .collect();
-            let (has_records, aliases) = (!records.is_empty(), answer.answers.len());
+            let has_records = !records.is_empty();
+            let aliases = answer.answers.len();
             let shown = records
                 .into_iter()
-                .filter_map(|record| show(view, name.clone(), record));
+                .filter_map(|record| show(zone, name.clone(), record));
             answer.answers.extend(shown);
             let is_hidden = has_records && answer.answers.len() == aliases;
             answer.metadata.response_code = if is_hidden {
@@ -100,7 +101,7 @@ impl Forwarder {
                 .authorities
                 .retain(|record| record.record_type() == RecordType::SOA);
             if !is_hidden {
-                let shown = |record: Record| show(view, view.to_virtual(&record.name)?, record);
+                let shown = |record: Record| show(zone, zone.to_virtual(&record.name)?, record);
                 answer.additionals = found.additionals.into_iter().filter_map(shown).collect();
             }
             return Ok(());
@@ -110,11 +111,11 @@ impl Forwarder {
 
     /// CoreDNS leaves out an alias within its zone that leads nowhere for it, so that is asked for
     /// by itself.
-    async fn ask(&self, view: &View<'_>, name: &Name, kind: RecordType) -> Result<Message> {
+    async fn ask(&self, zone: &Zone<'_>, name: &Name, kind: RecordType) -> Result<Message> {
         let mut found = upstream::ask(self.upstream, Query::query(name.clone(), kind)).await?;
         let is_empty =
             found.answers.is_empty() && found.metadata.response_code == ResponseCode::NoError;
-        if is_empty && kind.is_ip_addr() && view.is_service(name) {
+        if is_empty && kind.is_ip_addr() && zone.is_service(name) {
             found.answers =
                 upstream::ask(self.upstream, Query::query(name.clone(), RecordType::CNAME))
                     .await?
@@ -132,11 +133,11 @@ fn alias_of<'a>(found: &'a Message, name: &Name) -> Option<(&'a Record, &'a Name
 }
 
 /// `None` if the record points at something that the tenant does not see.
-fn show(view: &View<'_>, name: Name, mut record: Record) -> Option<Record> {
+fn show(zone: &Zone<'_>, name: Name, mut record: Record) -> Option<Record> {
     match &mut record.data {
-        RData::PTR(pointer) => pointer.0 = view.to_virtual(&pointer.0)?,
-        RData::SRV(service) => service.target = view.to_virtual(&service.target)?,
-        RData::NS(server) => server.0 = view.to_virtual(&server.0)?,
+        RData::PTR(pointer) => pointer.0 = zone.to_virtual(&pointer.0)?,
+        RData::SRV(service) => service.target = zone.to_virtual(&service.target)?,
+        RData::NS(server) => server.0 = zone.to_virtual(&server.0)?,
         _ => {}
     }
     record.name = name;

@@ -16,10 +16,12 @@ const DEADLINE: Duration = Duration::from_secs(4);
 
 /// Over UDP, and again over TCP if the answer does not fit.
 pub(super) async fn ask(server: SocketAddr, question: Query) -> Result<Message> {
-    let (mut query, mut edns) = (Message::query(), Edns::new());
+    let mut query = Message::query();
+    let mut edns = Edns::new();
     edns.set_max_payload(MAX_DATAGRAM);
-    (query.queries, query.edns, query.metadata.recursion_desired) =
-        (vec![question], Some(edns), true);
+    query.queries = vec![question];
+    query.edns = Some(edns);
+    query.metadata.recursion_desired = true;
     let exchange = async {
         let answer = over_udp(server, &query).await?;
         if answer.metadata.truncation {

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client, Resource};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::manifests::{self, Rules};
+use super::client::Client;
+use super::error::{HostError, Outcome, poll_until};
+use super::resources::{NAMESPACES, TENANTS};
 use super::write::Writer;
-use super::{HostError, call, objects, poll_until, record};
-use crate::tenant::Tenant;
+use super::{manifests, objects, record};
+use crate::model::host_rules::HostRules;
 
+/// The last release whose defaults are stricter than those before it.
+const STRICTER_SINCE: &str = "0.2.0";
 const ENFORCE_ATTEMPTS: usize = 5;
 const REPAIR_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -24,7 +25,7 @@ const REPAIR_INTERVAL: Duration = Duration::from_secs(60);
 /// is changed, and the inner error says so.
 pub(crate) async fn install(
     client: &Client,
-    rules: &Rules,
+    rules: &HostRules,
     patience: Duration,
 ) -> Result<Result<()>> {
     if let Some(superseded) = record::raise_revision(client).await? {
@@ -58,6 +59,11 @@ pub(crate) async fn install_definition(client: &Client) -> Result<()> {
     Ok(())
 }
 
+/// Whether the host was set up by a release whose defaults were laxer than today's.
+pub(crate) async fn needs_upgrade(client: &Client) -> Result<bool, HostError> {
+    record::predates(client, STRICTER_SINCE).await
+}
+
 /// Fails, and says what to do, unless `init` has run.
 pub(crate) async fn require_installed(client: &Client) -> Result<()> {
     if !serves_tenants(client).await? {
@@ -68,7 +74,7 @@ pub(crate) async fn require_installed(client: &Client) -> Result<()> {
 
 /// Records `rules`, and returns once the host enforces them. What a later release has installed is
 /// left alone.
-pub(crate) async fn apply_rules(client: &Client, rules: &Rules) -> Result<()> {
+pub(crate) async fn apply_rules(client: &Client, rules: &HostRules) -> Result<()> {
     if let Some(superseded) = record::raise_revision(client).await? {
         tracing::warn!(
             "leaving the admission policies and the recorded rules as they are: {superseded}"
@@ -89,16 +95,16 @@ pub(crate) async fn repair(client: &Client, object: &Value) -> Result<()> {
 }
 
 /// Whether the admission policies in force are those that this release makes of `rules`.
-pub(crate) async fn enforces(client: &Client, rules: &Rules) -> Result<bool> {
-    Ok(refuses(client, &rules.render()?.1.probe).await?)
+pub(crate) async fn enforces(client: &Client, rules: &HostRules) -> Result<bool> {
+    Ok(refuses(client, &manifests::render(rules)?.1.probe).await?)
 }
 
 /// Replicas that start together may bring different rules. All of them then settle on the ones
 /// recorded last.
-async fn enforce(client: &Client, writer: &Writer<'_>, rules: &Rules) -> Result<()> {
+async fn enforce(client: &Client, writer: &Writer<'_>, rules: &HostRules) -> Result<()> {
     let mut rules = rules.clone();
     for _ in 0..ENFORCE_ATTEMPTS {
-        let (role, policies) = rules.render()?;
+        let (role, policies) = manifests::render(&rules)?;
         for object in policies.objects.into_iter().chain([role]) {
             writer.overwrite(&object).await?;
         }
@@ -147,39 +153,16 @@ pub(crate) async fn keep_rules(client: Client) {
 
 /// Asks discovery, since a pipeline may not list tenants.
 async fn serves_tenants(client: &Client) -> Result<bool, HostError> {
-    let version = Tenant::api_version(&());
-    match call(
-        "look for the Tenant resource",
-        client.list_api_group_resources(&version),
-    )
-    .await
-    {
-        Err(error) if error.is(404) => Ok(false),
-        other => other.map(|served| !served.resources.is_empty()),
-    }
+    client
+        .serves(&TENANTS.api_version)
+        .await
+        .trying_to("look for the Tenant resource")
 }
 
 async fn refuses(client: &Client, probe: &str) -> Result<bool, HostError> {
-    let metadata = ObjectMeta {
-        name: Some(probe.into()),
-        ..Default::default()
-    };
-    let (namespace, dry_run) = (
-        Namespace {
-            metadata,
-            ..Default::default()
-        },
-        PostParams {
-            dry_run: true,
-            field_manager: None,
-        },
-    );
-    match call(
-        "try out the admission policies",
-        Api::all(client.clone()).create(&dry_run, &namespace),
-    )
-    .await
-    {
+    let namespace = json!({"metadata": {"name": probe}});
+    let tried = client.api(&NAMESPACES).create_dry(&namespace).await;
+    match tried.trying_to("try out the admission policies") {
         Ok(_) => Ok(false),
         Err(error) if error.to_string().contains("'kubeveil-namespaces'") => Ok(true),
         Err(error) => Err(error),

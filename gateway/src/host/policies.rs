@@ -4,13 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
 use ipnet::IpNet;
-use kubeveil_controller::guards::{PRIVATE_RANGES, SAFE_VOLUMES, SNIPPET};
+use kubeveil_program::guards::{PRIVATE_RANGES, SAFE_VOLUMES, SNIPPET};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::Network;
-use crate::provision::allowances;
-use crate::tenant::{Allow, TENANT_LABEL};
+use crate::model::config::Network;
+use crate::model::labels::TENANT_LABEL;
+use crate::model::markers::allowances;
+use crate::model::tenant::Allow;
 
 const TEMPLATES: &str = include_str!("../../manifests/policies.yaml");
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";

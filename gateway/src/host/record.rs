@@ -1,19 +1,22 @@
 //! What `serve` records on the host for the other commands, in the ConfigMap `kubeveil-gateway`.
 
 use anyhow::{Context, Result, bail};
-use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ObjectMeta, Patch};
-use kube::runtime::watcher;
-use kube::{Api, Client};
 use kubeveil_certs::San;
+use kubeveil_controller::{Json, Key, Scope};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::{HostError, Mirror, Rules, SYSTEM_NAMESPACE, call, poll_until};
-use crate::config::Network;
+use super::api::Api;
+use super::cache::Cache;
+use super::client::Client;
+use super::error::{HostError, Outcome, poll_until};
+use super::resources::CONFIG_MAPS;
+use crate::model::config::Network;
+use crate::model::host_names::SYSTEM_NAMESPACE;
+use crate::model::host_rules::HostRules;
 
 const NAME: &str = "kubeveil-gateway";
 const ENDPOINT: &str = "endpoint";
@@ -94,11 +97,11 @@ pub(crate) async fn set_endpoint(
     write(client, ENDPOINT, serde_json::to_string(new)?).await
 }
 
-pub(crate) async fn rules(client: &Client) -> Result<Option<Rules>> {
+pub(crate) async fn rules(client: &Client) -> Result<Option<HostRules>> {
     read(client, RULES).await
 }
 
-pub(super) async fn set_rules(client: &Client, rules: &Rules) -> Result<()> {
+pub(super) async fn set_rules(client: &Client, rules: &HostRules) -> Result<()> {
     write(client, RULES, serde_json::to_string(rules)?).await
 }
 
@@ -121,28 +124,27 @@ pub(super) struct Superseded(String);
 /// Raises the recorded revision to ours, and tells if it is a later one. With no record, there is
 /// nothing to do.
 pub(super) async fn raise_revision(client: &Client) -> Result<Option<Superseded>, HostError> {
-    let (api, later) = (api(client), std::sync::OnceLock::new());
+    let api = api(client);
+    let later = std::sync::OnceLock::new();
     let action = format!("record the revision in the ConfigMap {NAME}");
     poll_until(&action, || async {
-        let Some(record) = call(&action, api.get_opt(NAME)).await? else {
+        let Some(record) = api.get(NAME).await? else {
             return Ok(true);
         };
-        match record.data.and_then(|mut data| data.remove(REVISION)) {
-            Some(recorded) if recorded == OUR_REVISION => return Ok(true),
-            Some(recorded) if release(&recorded) > release(OUR_REVISION) => {
-                later.get_or_init(|| Superseded(recorded));
-                return Ok(true);
-            }
-            _ => {}
+        let recorded = entry(&record, REVISION).unwrap_or_default();
+        if recorded == OUR_REVISION {
+            return Ok(true);
         }
-        let patch = Patch::Merge(json!({
-            "metadata": {"resourceVersion": record.metadata.resource_version},
+        if release(recorded) > release(OUR_REVISION) {
+            later.get_or_init(|| Superseded(recorded.into()));
+            return Ok(true);
+        }
+        let patch = json!({
+            "metadata": {"resourceVersion": record.resource_version()},
             "data": {REVISION: OUR_REVISION},
-        }));
-        match call(&action, api.patch(NAME, &Default::default(), &patch)).await {
-            Err(error) if error.is(409) => Ok(false),
-            written => written.map(|_| true),
-        }
+        });
+        let written = api.merge(NAME, &patch).await.trying_to(&action);
+        Ok(written.unless(409)?.is_some())
     })
     .await?;
     Ok(later.into_inner())
@@ -150,12 +152,8 @@ pub(super) async fn raise_revision(client: &Client) -> Result<Option<Superseded>
 
 /// Whether a release before `version` was the last to install.
 pub(crate) async fn predates(client: &Client, version: &str) -> Result<bool, HostError> {
-    let record = call(
-        format!("read the ConfigMap {NAME}"),
-        api(client).get_opt(NAME),
-    )
-    .await?;
-    let recorded = record.and_then(|record| release(record.data?.get(REVISION)?));
+    let record = api(client).get(NAME).await?;
+    let recorded = record.and_then(|record| release(entry(&record, REVISION)?));
     Ok(recorded.is_some() && recorded < release(version))
 }
 
@@ -172,36 +170,32 @@ fn release(version: &str) -> Option<Vec<u64>> {
 
 /// The recorded network settings, as they change.
 #[derive(Clone)]
-pub(crate) struct RecordedNetwork(Mirror<Network>);
+pub(crate) struct RecordedNetwork(Cache<Network>);
 
 impl RecordedNetwork {
     /// Starts the watch in `tasks`, and returns once it has caught up.
     pub(crate) async fn start(
         client: &Client,
         tasks: &mut JoinSet<()>,
-        changed: impl Fn() + Send + 'static,
+        changed: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (mirror, config) = (
-            Mirror::new("the gateway's record"),
-            watcher::Config::default(),
+        let cache = Cache::new(
+            client,
+            &CONFIG_MAPS,
+            Scope::object(&Key::new(SYSTEM_NAMESPACE, NAME)),
         );
-        let network = |record| {
-            let network = parse::<Rules>(record, RULES)
-                .and_then(|rules| rules.as_ref().map(Rules::network).transpose());
+        let network = |record: &Value| {
+            let network = parse::<HostRules>(record, RULES)
+                .and_then(|rules| rules.as_ref().map(HostRules::network).transpose());
             network
                 .inspect_err(|error| {
                     tracing::error!("using this replica's own network settings: {error:#}")
                 })
                 .ok()?
         };
-        let config = config.fields(&format!("metadata.name={NAME}"));
-        tasks.spawn(
-            mirror
-                .clone()
-                .follow(api(client), config, network, move |_| changed()),
-        );
-        mirror.synced().await?;
-        Ok(Self(mirror))
+        tasks.spawn(cache.follow(network, move |_| changed()));
+        cache.synced().await?;
+        Ok(Self(cache))
     }
 
     pub(crate) fn get(&self) -> Option<Network> {
@@ -211,57 +205,36 @@ impl RecordedNetwork {
 
 /// Makes an empty record, so that `serve` needs no right to create ConfigMaps.
 pub(super) async fn create(client: &Client) -> Result<(), HostError> {
-    let empty = ConfigMap {
-        metadata: ObjectMeta {
-            name: Some(NAME.into()),
-            ..Default::default()
-        },
-        ..Default::default()
-    };
-    match call(
-        format!("create the ConfigMap {NAME}"),
-        api(client).create(&Default::default(), &empty),
-    )
-    .await
-    {
-        Err(error) if !error.is(409) => Err(error),
-        _ => Ok(()),
-    }
+    let empty = json!({"metadata": {"name": NAME}});
+    api(client).create(&empty).await.unless(409).map(drop)
 }
 
 async fn read<T: DeserializeOwned>(client: &Client, key: &str) -> Result<Option<T>> {
-    let record = call(
-        format!("read the ConfigMap {NAME}"),
-        api(client).get_opt(NAME),
-    )
-    .await?;
-    record.map_or(Ok(None), |record| parse(record, key))
+    let record = api(client).get(NAME).await?;
+    record.map_or(Ok(None), |record| parse(&record, key))
 }
 
-fn parse<T: DeserializeOwned>(record: ConfigMap, key: &str) -> Result<Option<T>> {
-    let text = record.data.and_then(|mut data| data.remove(key));
-    let parsed = text.map(|text| serde_json::from_str(&text)).transpose();
+fn parse<T: DeserializeOwned>(record: &Value, key: &str) -> Result<Option<T>> {
+    let parsed = entry(record, key).map(serde_json::from_str).transpose();
     parsed.with_context(|| {
         format!("the key {key} of the ConfigMap {NAME} is damaged; restart `kubeveil serve`")
     })
 }
 
 async fn write(client: &Client, key: &str, text: String) -> Result<()> {
-    let patch = Patch::Merge(json!({"data": {key: text}}));
-    match call(
-        format!("update the ConfigMap {NAME}"),
-        api(client).patch(NAME, &Default::default(), &patch),
-    )
-    .await
-    {
+    match api(client).merge(NAME, &json!({"data": {key: text}})).await {
         Ok(_) => Ok(()),
         Err(error) if error.is(404) => bail!("{error}; run `kubeveil init`"),
         Err(error) => Err(error.into()),
     }
 }
 
-fn api(client: &Client) -> Api<ConfigMap> {
-    Api::namespaced(client.clone(), SYSTEM_NAMESPACE)
+fn entry<'a>(record: &'a Value, key: &str) -> Option<&'a str> {
+    record["data"][key].as_str()
+}
+
+fn api(client: &Client) -> Api {
+    client.api(&CONFIG_MAPS).within(SYSTEM_NAMESPACE)
 }
 
 #[cfg(test)]
@@ -280,13 +253,12 @@ mod tests {
     #[test]
     fn stored_format() {
         fn reads_whole<T: DeserializeOwned + Serialize>(key: &str, stored: serde_json::Value) {
-            let record =
-                serde_json::from_value(json!({"data": {key: stored.to_string()}})).unwrap();
+            let record = json!({"data": {key: stored.to_string()}});
             let key = [ENDPOINT, RULES]
                 .into_iter()
                 .find(|ours| *ours == key)
                 .unwrap();
-            assert_eq!(json!(parse::<T>(record, key).unwrap()), stored);
+            assert_eq!(json!(parse::<T>(&record, key).unwrap()), stored);
         }
         for trust in [
             json!("gateway"),
@@ -301,6 +273,6 @@ mod tests {
         let rules = json!({
             "sharedResources": [["example.com", "widgets"]], "blockedCidrs": ["192.0.2.0/24"], "allowedNamespaces": ["edge"],
         });
-        reads_whole::<Rules>("rules", rules);
+        reads_whole::<HostRules>("rules", rules);
     }
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
-use kube::{Api, Client};
-use kubeveil_controller::{Deletion, Json};
+use kubeveil_controller::Json;
+use kubeveil_program::Deletion;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::objects::{self, FIELD_MANAGER};
-use super::{HostError, call};
+use super::client::Client;
+use super::error::HostError;
+use super::objects;
 
 const CONTENTION_LIMIT: Duration = Duration::from_secs(20);
 const CONTENTION_PAUSE: Duration = Duration::from_millis(50);
@@ -67,7 +67,7 @@ impl<'a> Writer<'a> {
         match (objects::live(self.client, manifest).await?, self.patience) {
             (Some(live), Some(patience)) if live.is_terminating() => {
                 let mut deletion = Deletion::default();
-                deletion.add_dependent(&objects::api_of(self.client, &live), &live);
+                deletion.add_dependent(self.client.api_of(&live).untyped(), &live);
                 finish(&deletion, &live, patience).await.map(|()| None)
             }
             (live, _) => Ok(live),
@@ -79,12 +79,10 @@ impl<'a> Writer<'a> {
         loop {
             let live = self.read_settled(manifest).await?;
             match (
-                self.send(manifest, live.as_ref(), method).await?,
+                self.send(manifest, live.as_ref(), method).await,
                 live.zip(self.patience),
             ) {
-                (Ok(stored), _)
-                    if stored.metadata.deletion_timestamp.is_none() || self.patience.is_none() =>
-                {
+                (Ok(stored), _) if !stored.is_terminating() || self.patience.is_none() => {
                     return Ok(());
                 }
                 (Err(error), Some((live, patience))) if is_immutable(&error) => {
@@ -98,14 +96,14 @@ impl<'a> Writer<'a> {
                         objects::name(&live)
                     );
                     finish(
-                        &Deletion::of(&objects::api_of(self.client, &live), &live),
+                        &Deletion::of(self.client.api_of(&live).untyped(), &live),
                         &live,
                         patience,
                     )
                     .await?;
                     continue;
                 }
-                (Err(error), _) if !error.is(409) && !error.is(404) => return Err(error.into()),
+                (Err(error), _) if !error.is_race() => return Err(error.into()),
                 (outcome, _) => {
                     if contended_since.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT
                     {
@@ -123,39 +121,17 @@ impl<'a> Writer<'a> {
         manifest: &Value,
         live: Option<&Value>,
         method: Method,
-    ) -> Result<Result<DynamicObject, HostError>> {
-        let (client, resource) = (self.client.clone(), objects::api_resource(manifest));
-        let api = match manifest.text("metadata.namespace") {
-            "" => Api::<DynamicObject>::all_with(client, &resource),
-            namespace => Api::namespaced_with(client, namespace, &resource),
-        };
-        let (name, action) = (
-            manifest.text("metadata.name"),
-            format!("apply the {}", objects::name(manifest)),
-        );
-        let mut object: DynamicObject = serde_json::from_value(manifest.clone())?;
-        let params = PostParams {
-            dry_run: false,
-            field_manager: Some(FIELD_MANAGER.into()),
-        };
-        Ok(match (method, live) {
-            (Method::Apply, _) => {
-                call(
-                    action,
-                    api.patch(
-                        name,
-                        &PatchParams::apply(FIELD_MANAGER).force(),
-                        &Patch::Apply(&object),
-                    ),
-                )
-                .await
-            }
-            (Method::Overwrite, None) => call(action, api.create(&params, &object)).await,
+    ) -> Result<Value, HostError> {
+        let api = self.client.api_of(manifest).signed();
+        match (method, live) {
+            (Method::Apply, _) => api.apply(manifest).await,
+            (Method::Overwrite, None) => api.create(manifest).await,
             (Method::Overwrite, Some(live)) => {
-                object.metadata = serde_json::from_value(live["metadata"].clone())?;
-                call(action, api.replace(name, &params, &object)).await
+                let mut object = manifest.clone();
+                object["metadata"] = live["metadata"].clone();
+                api.replace(&object).await
             }
-        })
+        }
     }
 }
 

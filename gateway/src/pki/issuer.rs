@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kubeveil_certs::San;
 use tokio::sync::watch;
 
-use super::Keys;
+use super::keys::Keys;
 use crate::host::record::{Endpoint, ServerTrust};
 
 /// The [`Issuer`], as it changes.

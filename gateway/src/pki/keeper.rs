@@ -5,18 +5,23 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use kube::Client;
-use kube::runtime::watcher;
-use kubeveil_certs::{CertificateAuthority, Credential, ExpiryWarnings, San, Serving};
+use kubeveil_certs::{Authorities, CertificateInfo, Credential, San, Serving};
+use kubeveil_controller::{Key, Scope};
+use kubeveil_program::keys;
 use kubeveil_proxy::Ops;
-use tokio::sync::watch;
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
 
-use super::{FrontService, Issuer, Keys, ListenerTls, Published, SealKey, secret};
-use crate::host::Mirror;
+use super::issuer::{Issuer, Published};
+use super::keys::{Keys, SealKey};
+use super::listener::ListenerTls;
+use super::secret;
+use super::secret::CaSecret;
+use super::service::FrontService;
 use crate::host::record::{self, Endpoint, ServerTrust};
-
-/// Files are polled, because a mounted Secret changes by a swap of links that file watchers miss.
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+use crate::host::resources::SECRETS;
+use crate::host::{Cache, Client, decode};
+use crate::model::host_names::SYSTEM_NAMESPACE;
 
 /// What the command line says of the serving certificate.
 pub(crate) struct ServingOptions {
@@ -42,7 +47,8 @@ pub(crate) struct Keeper {
     trust: ServerTrust,
     keys: Keys,
     recorded: Option<Endpoint>,
-    warnings: ExpiryWarnings,
+    /// The Secret, once `run` follows it.
+    stored: Cache<Keys>,
     ca_expiry: watch::Sender<SystemTime>,
     issuer: watch::Sender<Arc<Issuer>>,
 }
@@ -72,21 +78,14 @@ impl Keeper {
             })),
             keys,
             recorded: None,
-            warnings: ExpiryWarnings::default(),
+            stored: Cache::new(
+                client,
+                &SECRETS,
+                Scope::object(&Key::new(SYSTEM_NAMESPACE, secret::NAME)),
+            ),
         };
-        match keeper.refresh().await {
-            // A retired CA left in the folder must not keep replicas from restarting. `run` logs
-            // it.
-            Err(error)
-                if !matches!(
-                    error.downcast_ref(),
-                    Some(kubeveil_certs::Error::Retired(_))
-                ) =>
-            {
-                Err(error)
-            }
-            _ => Ok(keeper),
-        }
+        keys::start(&mut keeper).await?;
+        Ok(keeper)
     }
 
     pub(crate) fn tls(&self) -> ListenerTls {
@@ -110,61 +109,22 @@ impl Keeper {
     }
 
     pub(crate) fn report_expiry(&self, ops: &Ops) {
-        let (tls, ca_expiry) = (self.tls.server.clone(), self.ca_expiry.subscribe());
+        let tls = self.tls.server.clone();
+        let ca_expiry = self.ca_expiry.subscribe();
         ops.certificate("serving", move || Some(tls.certificate().info().not_after));
         ops.certificate("ca", move || Some(*ca_expiry.borrow()));
     }
 
     /// Runs for ever.
     pub(crate) async fn run(mut self) {
-        let (stored, changed) = (Mirror::new("the CA's Secret"), tokio::sync::Notify::new());
-        let watch = stored.clone().follow(
-            secret::api(&self.client),
-            watcher::Config::default().fields(&format!("metadata.name={}", secret::NAME)),
-            |secret| {
-                secret::decode(&secret)
-                    .inspect_err(|error| tracing::error!("keeping the old CA: {error:#}"))
-                    .ok()
-            },
-            |_| changed.notify_one(),
-        );
-        let checks = async {
-            let mut last_problem = None;
-            loop {
-                if tokio::time::timeout(CHECK_INTERVAL, changed.notified())
-                    .await
-                    .is_ok()
-                    && let Some((_, keys)) = stored.with_prefix("").pop()
-                {
-                    self.keys = keys;
-                }
-                let problem = self.refresh().await.err().map(|error| format!("{error:#}"));
-                if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
-                    tracing::error!("cannot bring the certificates up to date: {problem}");
-                }
-                last_problem = problem;
-                self.warn_of_expiry();
-            }
+        let changed = Notify::new();
+        let read = |stored: &Value| {
+            secret::decode(&decode(stored)?)
+                .inspect_err(|error| tracing::error!("keeping the old CA: {error:#}"))
+                .ok()
         };
-        tokio::join!(watch, checks);
-    }
-
-    /// Trust comes first: a broken file must not keep a retired CA trusted.
-    async fn refresh(&mut self) -> Result<()> {
-        let adopted = self.adopt_ca().await;
-        self.ca_expiry.send_replace(first_expiry(&self.keys));
-        let trusted = self.tls.set_user_cas(self.keys.cas.trusted().clone());
-        let served = self.renew_serving();
-        let covered = if self.trust == ServerTrust::Gateway {
-            Ok(())
-        } else {
-            self.cover_inside_names()
-        };
-        let published = self.publish().await;
-        // Each step has gone on by itself, so that a broken folder does not keep a retired CA in
-        // use.
-        trusted?;
-        served.and(covered).and(published).and(adopted)
+        let watch = self.stored.follow(read, |_| changed.notify_one());
+        tokio::join!(watch, keys::keep(&mut self, &changed, |_| true));
     }
 
     fn renew_serving(&mut self) -> Result<()> {
@@ -194,7 +154,8 @@ impl Keeper {
     /// The operator's certificate need not cover the names within the cluster. Those get one of
     /// ours.
     fn cover_inside_names(&self) -> Result<()> {
-        let (server, ca) = (&self.tls.server, self.keys.cas.serving());
+        let server = &self.tls.server;
+        let ca = self.keys.cas.serving();
         let provided = server.certificate();
         let inside = self
             .options
@@ -206,7 +167,8 @@ impl Keeper {
             .filter(|name| !provided.info().sans.iter().any(|san| san.covers(name)))
             .collect();
         let is_current = server.named().is_some_and(|named| {
-            let (info, now) = (named.info(), SystemTime::now());
+            let info = named.info();
+            let now = SystemTime::now();
             let lasts = info.not_after > now + self.options.lifetime / 3
                 || info.not_after == ca.info().not_after;
             lasts
@@ -219,33 +181,53 @@ impl Keeper {
         Ok(())
     }
 
-    /// Looks at what is in use, which is not what the folders hold while that is broken.
-    fn warn_of_expiry(&mut self) {
-        let provided = self
-            .options
-            .certificate_dir
-            .as_ref()
-            .map(|_| self.tls.server.certificate());
-        self.warnings
-            .check(&self.keys.cas, provided.as_ref().map(Credential::info));
-    }
-
     async fn adopt_ca(&mut self) -> Result<()> {
         let Some(folder) = &self.options.ca_dir else {
             return Ok(());
         };
-        let ca = CertificateAuthority::from_folder(folder)?;
-        // On a copy first, which spares the host a call each second.
-        let is_new = self.keys.cas.clone().adopt(ca.clone());
-        if !is_new.with_context(|| format!("the CA in {}", folder.display()))? {
-            return Ok(());
+        let adopted = keys::adopt_ca(&CaSecret(&self.client), &self.keys.cas, folder).await;
+        if adopted.with_context(|| format!("the CA in {}", folder.display()))? {
+            // At the start no watch runs yet, and the first certificate should come from these.
+            self.keys = secret::load(&self.client).await?;
         }
-        self.keys = secret::update(&self.client, |cas| cas.adopt(ca.clone())).await?;
-        tracing::info!(
-            "rotating to the CA in {}; end that with `kubeveil certs rotate-ca finish`",
-            folder.display()
-        );
         Ok(())
+    }
+}
+
+impl keys::Keeper for Keeper {
+    type Error = anyhow::Error;
+
+    async fn refresh(&mut self) -> Vec<anyhow::Error> {
+        if let Some(keys) = self.stored.values().pop() {
+            self.keys = keys;
+        }
+        let adopted = self.adopt_ca().await;
+        self.ca_expiry.send_replace(first_expiry(&self.keys));
+        let trusted = self.tls.set_user_cas(self.keys.cas.trusted().clone());
+        let served = self.renew_serving();
+        let covered = if self.trust == ServerTrust::Gateway {
+            Ok(())
+        } else {
+            self.cover_inside_names()
+        };
+        let published = self.publish().await;
+        [trusted, served, covered, published, adopted]
+            .into_iter()
+            .filter_map(Result::err)
+            .collect()
+    }
+
+    fn certificate_error(error: &anyhow::Error) -> Option<&kubeveil_certs::Error> {
+        error.downcast_ref()
+    }
+
+    fn in_use(&self) -> (Authorities, Option<CertificateInfo>) {
+        let provided = self
+            .options
+            .certificate_dir
+            .as_ref()
+            .map(|_| self.tls.server.certificate().info().clone());
+        (self.keys.cas.clone(), provided)
     }
 }
 

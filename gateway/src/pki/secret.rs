@@ -6,11 +6,13 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
-use kube::{Api, Client};
 use kubeveil_certs::{Authorities, CertificateAuthority};
+use kubeveil_program::keys::{CaChange, CaStore};
 
-use super::{Keys, generate_ca};
-use crate::host::{SYSTEM_NAMESPACE, call};
+use super::keys::Keys;
+use crate::host::resources::SECRETS;
+use crate::host::{Api, Client, Outcome};
+use crate::model::host_names::SYSTEM_NAMESPACE;
 
 pub(super) const NAME: &str = "kubeveil-ca";
 
@@ -21,7 +23,7 @@ const WRITE_ATTEMPTS: usize = 5;
 /// Stores new keys unless there are some, and returns those that count. Without `ca`, one is
 /// generated.
 pub(crate) async fn create(client: &Client, ca: Option<CertificateAuthority>) -> Result<Keys> {
-    let keys = Keys::new(ca.map_or_else(generate_ca, Ok)?)?;
+    let keys = Keys::new(ca.map_or_else(|| Authorities::generate_ca(CaSecret::CA_NAME), Ok)?)?;
     let metadata = ObjectMeta {
         name: Some(NAME.into()),
         ..Default::default()
@@ -32,12 +34,7 @@ pub(crate) async fn create(client: &Client, ca: Option<CertificateAuthority>) ->
         ..Default::default()
     };
     encode(&keys, &mut secret);
-    match call(
-        format!("create the Secret {NAME}"),
-        api(client).create(&Default::default(), &secret),
-    )
-    .await
-    {
+    match api(client).create(&secret).await {
         Ok(_) => Ok(keys),
         Err(error) if error.is(409) => load(client).await,
         Err(error) => Err(error.into()),
@@ -48,32 +45,30 @@ pub(crate) async fn load(client: &Client) -> Result<Keys> {
     decode(&get(client).await?)
 }
 
-/// Applies `change` to the stored CAs, and again if someone else wrote first.
-pub(crate) async fn update<T>(
-    client: &Client,
-    change: impl Fn(&mut Authorities) -> Result<T, kubeveil_certs::Error>,
-) -> Result<Keys> {
-    for _ in 0..WRITE_ATTEMPTS {
-        let mut secret = get(client).await?;
-        let mut keys = decode(&secret)?;
-        change(&mut keys.cas)?;
-        encode(&keys, &mut secret);
-        match call(
-            format!("update the Secret {NAME}"),
-            api(client).replace(NAME, &Default::default(), &secret),
-        )
-        .await
-        {
-            Ok(_) => return Ok(keys),
-            Err(error) if error.is(409) => {}
-            Err(error) => return Err(error.into()),
+/// The Secret, for the steps of a rotation.
+pub(crate) struct CaSecret<'a>(pub(crate) &'a Client);
+
+impl CaStore for CaSecret<'_> {
+    type Error = anyhow::Error;
+
+    const CA_NAME: &'static str = "kubeveil-ca";
+
+    async fn update_cas(&self, change: CaChange<'_>) -> Result<()> {
+        for _ in 0..WRITE_ATTEMPTS {
+            let mut secret = get(self.0).await?;
+            let mut keys = decode(&secret)?;
+            change(&mut keys.cas)?;
+            encode(&keys, &mut secret);
+            if api(self.0).replace(&secret).await.unless(409)?.is_some() {
+                return Ok(());
+            }
         }
+        bail!("something else keeps changing the Secret {NAME}; stop it, and try again")
     }
-    bail!("something else keeps changing the Secret {NAME}; stop it, and try again")
 }
 
-pub(super) fn api(client: &Client) -> Api<Secret> {
-    Api::namespaced(client.clone(), SYSTEM_NAMESPACE)
+fn api(client: &Client) -> Api<Secret> {
+    client.api(&SECRETS).within(SYSTEM_NAMESPACE).typed()
 }
 
 pub(super) fn decode(secret: &Secret) -> Result<Keys> {
@@ -110,7 +105,7 @@ fn encode(keys: &Keys, secret: &mut Secret) {
 }
 
 async fn get(client: &Client) -> Result<Secret> {
-    let secret = call(format!("read the Secret {NAME}"), api(client).get_opt(NAME)).await?;
+    let secret = api(client).get(NAME).await?;
     secret.with_context(|| {
         format!("the host has no Secret {SYSTEM_NAMESPACE}/{NAME}; run `kubeveil init` first")
     })
@@ -122,7 +117,8 @@ mod tests {
 
     #[test]
     fn stored_format() {
-        let [signing, previous, retired] = [(); 3].map(|()| generate_ca().unwrap());
+        let [signing, previous, retired] =
+            [(); 3].map(|()| Authorities::generate_ca("test").unwrap());
         let digest = aws_lc_rs::digest::digest(
             &aws_lc_rs::digest::SHA256,
             &retired.trust_bundle().certificates()[0],

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Service;
-use kube::runtime::watcher;
-use kube::{Api, Client};
 use kubeveil_certs::San;
-use kubeveil_controller::{Json, Key, service_names};
+use kubeveil_controller::{Json, Key, Scope};
+use kubeveil_program::keys::service_names;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use crate::host::Mirror;
+use crate::host::resources::SERVICES;
+use crate::host::{Cache, Client};
 
 const HTTPS_PORT: u64 = 443;
 
@@ -28,7 +27,7 @@ pub(crate) struct ServiceOptions {
 #[derive(Clone)]
 pub(crate) struct FrontService {
     options: Arc<ServiceOptions>,
-    mirror: Mirror<Value>,
+    cache: Cache<Value>,
 }
 
 impl FrontService {
@@ -38,18 +37,12 @@ impl FrontService {
         options: ServiceOptions,
         tasks: &mut JoinSet<()>,
     ) -> Result<Self> {
-        let (mirror, Key { namespace, name }) =
-            (Mirror::new("the gateway's Service"), &options.key);
-        tasks.spawn(mirror.clone().follow(
-            Api::<Service>::namespaced(client.clone(), namespace),
-            watcher::Config::default().fields(&format!("metadata.name={name}")),
-            |service| serde_json::to_value(service).ok(),
-            |_| (),
-        ));
-        mirror.synced().await?;
+        let cache = Cache::new(client, &SERVICES, Scope::object(&options.key));
+        tasks.spawn(cache.follow(|service| Some(service.clone()), |_| ()));
+        cache.synced().await?;
         let service = Self {
             options: options.into(),
-            mirror,
+            cache,
         };
         if service.object().is_null() {
             tracing::warn!(
@@ -89,7 +82,7 @@ impl FrontService {
     }
 
     fn object(&self) -> Value {
-        self.mirror
+        self.cache
             .get(&self.options.key.to_string())
             .unwrap_or_default()
     }

@@ -89,7 +89,8 @@ pub(super) fn format(amount: u128, is_binary: bool) -> String {
     };
     let mut step = 0;
     while step + 1 < suffixes.len() && number.is_multiple_of(base) {
-        (number, step) = (number / base, step + 1);
+        number = number / base;
+        step = step + 1;
     }
     format!("{number}{}", suffixes[step])
 }

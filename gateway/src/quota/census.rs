@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use kube::Client;
-use kubeveil_controller::{Api, Json, Resource};
+use kubeveil_controller::{Json, Resource, Scope};
 use serde_json::Value;
 
-use super::amount::{self, Amounts};
-use super::{Ledger, usage};
-use crate::host::objects::NAMESPACES;
-use crate::tenant::{Quantities, TENANT_LABEL, TenantName};
+use super::amount::Amounts;
+use super::{amount, usage};
+use crate::host::Client;
+use crate::host::resources::NAMESPACES;
+use crate::model::labels::TENANT_LABEL;
+use crate::model::tenant::{Ledger, Quantities, TenantName};
 
 const PARALLEL_LISTS: usize = 4;
 
@@ -36,10 +37,13 @@ impl Census {
         quota: &Quantities,
         basis: Ledger,
     ) -> Result<Self> {
-        let (resources, began) = (usage::counted_resources(quota), Timestamp::now());
+        let resources = usage::counted_resources(quota);
+        let began = Timestamp::now();
         let selector = format!("{TENANT_LABEL}={tenant}");
-        let namespaces = Api::new(client.clone(), NAMESPACES)
-            .list_labelled("", &selector)
+        let namespaces = client
+            .api(&NAMESPACES)
+            .metadata_only()
+            .select(Scope::labelled(selector))
             .await?;
         let mut lists = Vec::new();
         for namespace in namespaces
@@ -53,7 +57,8 @@ impl Census {
             );
         }
         let mut lists = stream::iter(lists).buffer_unordered(PARALLEL_LISTS);
-        let (mut used, mut versions) = (Amounts::new(), Versions::new());
+        let mut used = Amounts::new();
+        let mut versions = Versions::new();
         while let Some((amounts, counted)) = lists.try_next().await? {
             amount::add(&mut used, &amounts);
             versions.extend(counted);
@@ -75,7 +80,8 @@ async fn count(
     namespace: &str,
     plural: &'static str,
 ) -> Result<(Amounts, Versions)> {
-    let (mut used, mut versions) = (Amounts::new(), Versions::new());
+    let mut used = Amounts::new();
+    let mut versions = Versions::new();
     let add = |object: Value| {
         amount::add(&mut used, &usage::of(plural, &object)?);
         versions.insert(
@@ -84,8 +90,9 @@ async fn count(
         );
         anyhow::Ok(())
     };
-    Api::new(client.clone(), Resource::namespaced("v1", "", plural))
-        .for_each(namespace, "", add)
+    let api = client.api(&Resource::namespaced("v1", "", plural));
+    api.untyped()
+        .for_each(&Scope::namespace(namespace), add)
         .await?;
     Ok((used, versions))
 }

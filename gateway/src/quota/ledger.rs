@@ -1,17 +1,16 @@
-//! `status.quota` of a Tenant: what was counted last, and what has been admitted since.
+//! Admits a write against a tenant's ledger, and settles the ledger by a count.
 
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kubeveil_controller::Json;
 use kubeveil_proxy::Status;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::amount::{self, Amounts};
+use super::amount::Amounts;
 use super::census::Census;
-use super::usage;
-use crate::tenant::Quantities;
+use super::{amount, usage};
+use crate::model::tenant::{Ledger, Quantities, Reservation};
 
 /// What refusals call the quota.
 const NAME: &str = "tenant";
@@ -20,30 +19,6 @@ const RESERVATION_LIFETIME: SignedDuration = SignedDuration::from_secs(45);
 const RESERVATIONS_BEFORE_A_COUNT: usize = 200;
 /// The Tenant must stay within the size of an object.
 const MAX_RESERVATIONS: usize = 1000;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Ledger {
-    used: Quantities,
-    reserved: Vec<Reservation>,
-    /// How many counts have changed the ledger. One that began before the last of them may lack
-    /// what that settled.
-    counts: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Reservation {
-    uid: String,
-    /// The resourceVersion that an update builds on. Empty for a new object.
-    #[serde(default)]
-    after: String,
-    amounts: Quantities,
-    since: Time,
-    /// The object is known to have been stored, so a count that does not find it shows that it is
-    /// gone.
-    #[serde(default)]
-    stored: bool,
-}
 
 /// What one write adds to the use.
 pub(super) struct Claim {
@@ -61,14 +36,10 @@ pub(super) struct Limits<'a> {
 }
 
 impl Claim {
-    /// From the request of an AdmissionReview.
-    pub(super) fn of(request: &Value) -> Result<Self> {
-        let (resource, new, old) = (
-            request.text("resource.resource"),
-            request.at("object"),
-            request.at("oldObject"),
-        );
-        let (mut amounts, before) = (usage::of(resource, new)?, usage::of(resource, old)?);
+    /// `old` is null for a new object.
+    pub(super) fn of(resource: &str, new: &Value, old: &Value, is_dry_run: bool) -> Result<Self> {
+        let mut amounts = usage::of(resource, new)?;
+        let before = usage::of(resource, old)?;
         amounts.retain(|name, amount| {
             *amount = amount.saturating_sub(before.get(name).copied().unwrap_or_default());
             *amount > 0
@@ -83,7 +54,7 @@ impl Claim {
             } else {
                 Vec::new()
             },
-            is_dry_run: request["dryRun"] == true,
+            is_dry_run,
         })
     }
 
@@ -248,10 +219,8 @@ impl Ledger {
 
 impl Reservation {
     fn is_settled_by(&self, census: &Census) -> bool {
-        let (counted, is_older) = (
-            census.versions.get(&self.uid),
-            census.basis.reserved.contains(self),
-        );
+        let counted = census.versions.get(&self.uid);
+        let is_older = census.basis.reserved.contains(self);
         let has_lapsed = census.began.duration_since(self.since.0) > RESERVATION_LIFETIME;
         has_lapsed
             || match self.after.is_empty() {
@@ -267,8 +236,13 @@ mod tests {
     use super::*;
 
     fn pod(uid: &str) -> Claim {
-        Claim::of(&json!({"resource": {"resource": "pods"}, "object": {"metadata": {"uid": uid}}}))
-            .unwrap()
+        Claim::of(
+            "pods",
+            &json!({"metadata": {"uid": uid}}),
+            &Value::Null,
+            false,
+        )
+        .unwrap()
     }
 
     fn census(basis: &Ledger, found: &[&str], seconds_later: i64) -> Census {
@@ -287,7 +261,8 @@ mod tests {
     #[test]
     fn a_count_frees_only_what_it_is_sure_of() {
         let written = [("pods".to_owned(), json!(9))].into();
-        let (limits, mut ledger) = (Limits::of(&written).unwrap(), Ledger::default());
+        let limits = Limits::of(&written).unwrap();
+        let mut ledger = Ledger::default();
         for uid in ["found", "in flight", "deleted", "deleted later"] {
             ledger.reserve(&pod(uid), &limits).unwrap().unwrap();
         }

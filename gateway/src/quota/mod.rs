@@ -15,19 +15,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::api::Patch;
-use kube::{Api, Client};
 use kubeveil_controller::Json;
+use kubeveil_program::admission::{Operation, Review};
 use kubeveil_proxy::Status;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::oneshot;
 
 use self::census::Census;
-pub(crate) use self::ledger::Ledger;
 use self::ledger::{Claim, Limits};
 pub(crate) use self::usage::counted_resources;
-use crate::host::call;
-use crate::tenant::{Tenant, TenantName};
+use crate::host::Client;
+use crate::model::tenant::TenantName;
 
 /// Less than the host waits for a webhook.
 const DEADLINE: Duration = Duration::from_secs(18);
@@ -61,12 +59,17 @@ impl Quotas {
     }
 
     /// Decides on the request of an AdmissionReview.
-    pub(crate) async fn admit(&self, tenant: &TenantName, request: &Value) -> Result<(), Status> {
-        let job = match request.text("operation") {
-            "DELETE" => Job::Confirm(request.text("oldObject.metadata.uid").into()),
-            _ => Job::Reserve(
-                Claim::of(request).map_err(|error| Status::bad_request(error.to_string()))?,
-            ),
+    pub(crate) async fn admit(&self, tenant: &TenantName, review: &Review) -> Result<(), Status> {
+        let job = if review.operation() == Operation::Delete {
+            Job::Confirm(review.old_object().uid().into())
+        } else {
+            let claim = Claim::of(
+                review.resource(),
+                review.object(),
+                review.old_object(),
+                review.is_dry_run(),
+            );
+            Job::Reserve(claim.map_err(|error| Status::bad_request(error.to_string()))?)
         };
         self.submit(tenant, job).await
     }
@@ -128,13 +131,10 @@ impl Quotas {
     }
 
     async fn decide(&self, name: &TenantName, jobs: &[Job]) -> Result<Vec<Result<(), Status>>> {
-        let (api, mut census) = (Api::<Tenant>::all(self.client.clone()), None::<Census>);
+        let api = self.client.tenants();
+        let mut census = None::<Census>;
         loop {
-            let found = call(
-                format!("read the tenant {name}"),
-                api.get_opt(name.as_str()),
-            )
-            .await?;
+            let found = api.get(name.as_str()).await?;
             let Some(tenant) = found.filter(|tenant| !tenant.spec.quota.is_empty()) else {
                 return Ok(vec![Ok(()); jobs.len()]);
             };
@@ -167,17 +167,11 @@ impl Quotas {
             if ledger == stored {
                 return Ok(verdicts);
             }
-            let patch = Patch::Merge(json!({
+            let patch = json!({
                 "metadata": {"resourceVersion": tenant.metadata.resource_version},
                 "status": {"quota": ledger.patch_over(&stored)},
-            }));
-            let action = format!("update the status of the tenant {name}");
-            match call(
-                action,
-                api.patch_status(name.as_str(), &Default::default(), &patch),
-            )
-            .await
-            {
+            });
+            match api.merge_status(name.as_str(), &patch).await {
                 Err(error) if error.is(409) => {}
                 written => return Ok(written.map(|_| verdicts)?),
             }

@@ -7,8 +7,9 @@ use k8s_openapi::jiff::Timestamp;
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use super::amount::{self, Amounts, ONE};
-use crate::tenant::Quantities;
+use super::amount;
+use super::amount::{Amounts, ONE};
+use crate::model::tenant::Quantities;
 
 const CLAIMS: &str = "persistentvolumeclaims";
 const CLASS_DOMAIN: &str = "storageclass.storage.k8s.io";
@@ -118,7 +119,8 @@ fn pod_total(pod: &Value, bound: &str) -> Result<Amounts> {
         }
         anyhow::Ok(wanted)
     };
-    let (mut total, mut peak) = (Amounts::new(), Amounts::new());
+    let mut total = Amounts::new();
+    let mut peak = Amounts::new();
     for container in pod.items("spec.initContainers") {
         let mut at_its_start = of_container(container)?;
         amount::add(&mut at_its_start, &total);
@@ -155,7 +157,8 @@ fn of_claim(claim: &Value) -> Result<Amounts> {
 }
 
 fn of_service(service: &Value) -> Amounts {
-    let (kind, ports) = (service.text("spec.type"), service.items("spec.ports"));
+    let kind = service.text("spec.type");
+    let ports = service.items("spec.ports");
     let node_ports = match kind {
         "LoadBalancer" if service.at("spec.allocateLoadBalancerNodePorts") == false => {
             ports.iter().filter(|port| port.has("nodePort")).count()

@@ -1,19 +1,17 @@
 //! A new Tenant gets its template's settings, and its prefix if that is free.
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
-use kubeveil_controller::{Json, Key};
+use kubeveil_controller::{Json, Scope};
 use serde_json::{Value, json};
 
+use super::Reconciler;
 use super::status::State;
-use super::{Reconciler, unless_stale};
-use crate::config::Template;
 use crate::directory::TenantEntry;
-use crate::host::objects::TENANTS;
-use crate::host::{HostError, call};
-use crate::tenant::{TENANT_LABEL, TenantName};
+use crate::host::resources::{NAMESPACES, TENANTS};
+use crate::host::{Client, HostError, Outcome};
+use crate::model::config::Template;
+use crate::model::labels::TENANT_LABEL;
+use crate::model::tenant::TenantName;
 
 /// A namespace of the host has a tenant's prefix, but was not made for it.
 #[derive(Debug, thiserror::Error)]
@@ -43,14 +41,11 @@ async fn first_with_prefix(
     tenant: &TenantName,
     selector: &str,
 ) -> Result<Option<String>, HostError> {
-    let (api, selected) = (
-        Api::<Namespace>::all(client.clone()),
-        ListParams::default().labels(selector),
-    );
-    let mut names = call("list namespaces", api.list_metadata(&selected))
-        .await?
-        .into_iter()
-        .map(|item| item.name_any());
+    let api = client.api(&NAMESPACES).metadata_only();
+    let namespaces = api.select(Scope::labelled(selector)).await?;
+    let mut names = namespaces
+        .iter()
+        .map(|namespace| namespace.name().to_owned());
     Ok(names.find(|name| name.starts_with(&tenant.namespace_prefix())))
 }
 
@@ -104,17 +99,22 @@ impl Reconciler {
             };
             spec = self.not_set_yet(name, settings).await?;
         }
-        match self.set_finalizer(tenant, true, spec).await {
-            Ok(stored) => Ok(self.record_admission(&stored).await?),
-            failed => Ok(unless_stale(failed).map(|()| None)?),
+        match self
+            .set_finalizer(tenant, true, spec)
+            .await
+            .unless_raced()?
+        {
+            Some(stored) => Ok(self.record_admission(&stored).await?),
+            None => Ok(None),
         }
     }
 
     /// Our own copy of the Tenant cannot tell a field that has its default from one that is absent.
     async fn not_set_yet(&self, tenant: &TenantName, mut settings: Value) -> Result<Value> {
-        let api = kubeveil_controller::Api::new(self.client.clone(), TENANTS);
-        let stored = api
-            .get(&Key::cluster(tenant.as_str()))
+        let stored = self
+            .client
+            .api(&TENANTS)
+            .get(tenant.as_str())
             .await?
             .unwrap_or_default();
         for field in stored

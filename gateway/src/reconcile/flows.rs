@@ -4,11 +4,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kube::Client;
 use serde_json::{Value, json};
 
 use crate::directory::Directory;
-use crate::host;
+use crate::host::{self, Client};
 
 const INTERVAL: Duration = Duration::from_secs(15);
 

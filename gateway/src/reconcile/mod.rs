@@ -1,13 +1,14 @@
 //! The life of a tenant on the host: admission, its first namespaces, repair, status and deletion.
 //!
 //! Every step can be repeated, and decides by what is there, so a kill at any point loses nothing,
-//! and a replica that has lost the lead may finish the round that it is in.
+//! and a replica that has lost the lead may finish the round that it is in. A write that fails because the Tenant has changed is dropped: that change is on
+//! its way, and starts another round.
 
 mod admit;
-mod census;
 mod flows;
+mod object_limit;
 mod owner;
-mod queue;
+
 mod quota;
 mod register;
 mod rules;
@@ -18,30 +19,29 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, Preconditions};
-use kube::{Api, Client, ResourceExt};
+use kube::ResourceExt;
+use kubeveil_controller::{Json, Scope};
 use serde_json::{Value, json};
 
 pub(crate) use self::admit::check_prefix;
-pub(crate) use self::census::Census;
 pub(crate) use self::flows::keep_flows;
-pub(crate) use self::queue::{Backlog, Queue};
+pub(crate) use self::object_limit::ObjectCounter;
 use self::quota::QuotaChecks;
 use self::register::Register;
 pub(crate) use self::rules::publish_rules;
 use self::status::State;
-pub(crate) use self::status::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
-use crate::admission::Registrar;
-use crate::config::InForce;
 use crate::directory::{Directory, Phase, TenantEntry};
-use crate::host::{HostError, call};
-use crate::provision::{Markers, Provisioner};
+use crate::guards::{Provisioner, Registrar};
+use crate::host::resources::{DEFINITIONS, NAMESPACES};
+use crate::host::{Api, Client, HostError, Outcome};
+use crate::kinds;
+use crate::model::config::InForce;
+use crate::model::labels::{TENANT_FINALIZER, TENANT_LABEL};
+use crate::model::markers::Markers;
+use crate::model::rbac::RbacKind;
+use crate::model::tenant::{DEFAULT_NAMESPACES, Tenant, TenantName};
 use crate::quota::Quotas;
-use crate::roles::Kind;
-use crate::tenant::{DEFAULT_NAMESPACES, TENANT_FINALIZER, TENANT_LABEL, Tenant, TenantName};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
@@ -73,7 +73,8 @@ impl Reconciler {
                 .await
                 .map(|()| None)?);
         };
-        let (spec, is_admitted) = (tenant.spec(), tenant.object().is_admitted());
+        let spec = tenant.spec();
+        let is_admitted = tenant.object().is_admitted();
         let time_left = spec
             .expires_at
             .as_ref()
@@ -133,51 +134,45 @@ impl Reconciler {
     }
 
     async fn is_definition_going(&self) -> Result<bool, HostError> {
-        let api = Api::<CustomResourceDefinition>::all(self.client.clone());
-        let definition = call(
-            "read the CRD of tenants",
-            api.get_metadata("tenants.kubeveil.dev"),
-        )
-        .await?;
-        Ok(definition.metadata.deletion_timestamp.is_some())
+        let definition = self
+            .client
+            .api(&DEFINITIONS)
+            .get("tenants.kubeveil.dev")
+            .await?;
+        Ok(definition.is_none_or(|definition| definition.is_terminating()))
     }
 
     /// Only this version of it, so an extension at the last moment wins.
     async fn expire(&self, tenant: &TenantEntry) -> Result<()> {
-        let (api, name) = (
-            Api::<Tenant>::all(self.client.clone()),
-            tenant.name.as_str(),
-        );
-        let version = Preconditions {
-            uid: Some(tenant.uid.clone()),
-            resource_version: tenant.object().resource_version(),
-        };
+        let name = tenant.name.as_str();
+        let version =
+            json!({"uid": tenant.uid, "resourceVersion": tenant.object().resource_version()});
         tracing::info!(tenant = name, "deleting a tenant that has expired");
-        let params = DeleteParams::default().preconditions(version);
-        Ok(unless_stale(
-            call(
-                format!("delete the tenant {name}"),
-                api.delete(name, &params),
-            )
-            .await,
-        )?)
+        self.client
+            .tenants()
+            .delete_if(name, version)
+            .await
+            .unless_raced()?;
+        Ok(())
     }
 
     async fn shorten(&self, tenant: &TenantEntry, ttl: Duration) -> Result<()> {
         let spec = json!({"expiresAt": Time((SystemTime::now() + ttl).try_into()?)});
-        Ok(unless_stale(
-            self.set_finalizer(tenant, tenant.object().has_finalizer(), spec)
-                .await,
-        )?)
+        self.set_finalizer(tenant, tenant.object().has_finalizer(), spec)
+            .await
+            .unless_raced()?;
+        Ok(())
     }
 
     /// Those of a tenant that was removed by force must not pass to the next one of its name.
     async fn remove_orphaned_roles(&self, name: &TenantName) -> Result<(), HostError> {
-        let has_any = [Kind::Role, Kind::Binding]
+        let has_any = [RbacKind::Role, RbacKind::Binding]
             .iter()
             .any(|&kind| !self.directory.own_names(name, kind).is_empty());
         if has_any && self.directory.namespaces_of(name).is_empty() {
-            self.provisioner.remove_roles(name).await?;
+            self.provisioner
+                .remove_stored(name, &kinds::stored_resources())
+                .await?;
         }
         Ok(())
     }
@@ -190,10 +185,9 @@ impl Reconciler {
             .as_ref()
             .is_some_and(|status| status.bindings_suspended);
         if is_suspended && !was_suspended {
-            unless_stale(
-                self.patch_status(tenant.object(), json!({"bindingsSuspended": true}))
-                    .await,
-            )?;
+            self.patch_status(tenant.object(), json!({"bindingsSuspended": true}))
+                .await
+                .unless_raced()?;
             return Ok(None);
         }
         let defaults = DEFAULT_NAMESPACES.map(|name| tenant.name.namespace_prefix() + name);
@@ -219,10 +213,9 @@ impl Reconciler {
         if was_suspended {
             self.provisioner.settle_suspension(tenant).await?;
             if !is_suspended {
-                unless_stale(
-                    self.patch_status(tenant.object(), json!({"bindingsSuspended": null}))
-                        .await,
-                )?;
+                self.patch_status(tenant.object(), json!({"bindingsSuspended": null}))
+                    .await
+                    .unless_raced()?;
                 return Ok(None);
             }
         }
@@ -256,12 +249,7 @@ impl Reconciler {
     async fn create_namespace(&self, tenant: &TenantEntry, name: &str) -> Result<(), HostError> {
         // If our copy is stale, another replica may just have deleted this namespace along with the
         // tenant.
-        let api = Api::<Tenant>::all(self.client.clone());
-        let live = call(
-            format!("read the tenant {}", tenant.name),
-            api.get_metadata_opt(tenant.name.as_str()),
-        )
-        .await?;
+        let live = self.client.tenants().get(tenant.name.as_str()).await?;
         if live.is_none_or(|live| {
             live.metadata.uid.as_ref() != Some(&tenant.uid)
                 || live.metadata.deletion_timestamp.is_some()
@@ -271,26 +259,13 @@ impl Reconciler {
         let Markers {
             labels,
             annotations,
-        } = Markers::of(tenant);
-        let metadata = ObjectMeta {
-            name: Some(name.into()),
-            labels: Some(labels),
-            annotations: Some(annotations),
-            ..Default::default()
-        };
-        let namespace = Namespace {
-            metadata,
-            ..Default::default()
-        };
-        match call(
-            format!("create the namespace {name}"),
-            self.namespaces().create(&Default::default(), &namespace),
-        )
-        .await
-        {
-            Err(error) if !error.is(409) => Err(error),
-            _ => self.directory.await_namespace(name).await,
-        }
+        } = tenant.markers();
+        let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
+        self.namespaces()
+            .create(&json!({"metadata": metadata}))
+            .await
+            .unless(409)?;
+        self.directory.await_namespace(name).await
     }
 
     async fn dismantle(&self, tenant: &TenantEntry) -> Result<Option<State>> {
@@ -321,16 +296,17 @@ impl Reconciler {
             ))));
         }
         // One that the watch has not shown yet will bring us back here when it does.
-        let labelled = ListParams::default().labels(&format!("{TENANT_LABEL}={}", tenant.name));
-        if call(
-            "list namespaces",
-            self.namespaces().list_metadata(&labelled),
-        )
-        .await?
-        .items
-        .is_empty()
+        let labelled = Scope::labelled(format!("{TENANT_LABEL}={}", tenant.name));
+        if self
+            .namespaces()
+            .metadata_only()
+            .select(labelled)
+            .await?
+            .is_empty()
         {
-            self.provisioner.remove_roles(&tenant.name).await?;
+            self.provisioner
+                .remove_stored(&tenant.name, &kinds::stored_resources())
+                .await?;
             self.registrar.withdraw_quota(&tenant.name).await?;
             self.release(tenant).await?;
         }
@@ -338,19 +314,18 @@ impl Reconciler {
     }
 
     async fn delete_namespace(&self, name: &str) -> Result<(), HostError> {
-        match call(
-            format!("delete the namespace {name}"),
-            self.namespaces().delete(name, &Default::default()),
-        )
-        .await
-        {
-            Err(error) if !error.is(404) && !error.is(409) => Err(error),
-            _ => Ok(()),
-        }
+        self.namespaces()
+            .delete(name)
+            .await
+            .unless_raced()
+            .map(drop)
     }
 
     async fn release(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        unless_stale(self.set_finalizer(tenant, false, json!({})).await)
+        self.set_finalizer(tenant, false, json!({}))
+            .await
+            .unless_raced()
+            .map(drop)
     }
 
     /// `spec` is merged in by the same write.
@@ -368,27 +343,13 @@ impl Reconciler {
             .filter(|name| *name != TENANT_FINALIZER);
         let finalizers: Vec<_> = others.chain(present.then_some(TENANT_FINALIZER)).collect();
         let patch = json!({"metadata": {"resourceVersion": tenant.object().resource_version(), "finalizers": finalizers}, "spec": spec});
-        let (api, name) = (
-            Api::<Tenant>::all(self.client.clone()),
-            tenant.name.as_str(),
-        );
-        call(
-            format!("update the tenant {name}"),
-            api.patch(name, &Default::default(), &Patch::Merge(patch)),
-        )
-        .await
+        self.client
+            .tenants()
+            .merge(tenant.name.as_str(), &patch)
+            .await
     }
 
-    fn namespaces(&self) -> Api<Namespace> {
-        Api::all(self.client.clone())
-    }
-}
-
-/// If the Tenant has changed since our copy was made, that change is on its way and will bring us
-/// back.
-fn unless_stale<T>(result: Result<T, HostError>) -> Result<(), HostError> {
-    match result {
-        Err(error) if !error.is(404) && !error.is(409) => Err(error),
-        _ => Ok(()),
+    fn namespaces(&self) -> Api {
+        self.client.api(&NAMESPACES)
     }
 }

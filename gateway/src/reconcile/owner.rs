@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::Reconciler;
 use crate::directory::TenantEntry;
 use crate::host::{self, objects};
-
-const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+use crate::model::rbac::RBAC_GROUP;
 
 impl Reconciler {
     pub(super) async fn show_to_owner(&self, tenant: &TenantEntry) -> Result<()> {
@@ -17,12 +16,13 @@ impl Reconciler {
             let parent = json!({"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": tenant.name.as_str(), "uid": tenant.uid});
             json!({"apiVersion": format!("{RBAC_GROUP}/v1"), "kind": kind, "metadata": {"name": name, "ownerReferences": [parent]}})
         };
-        let (mut role, mut binding) = (object("ClusterRole"), object("ClusterRoleBinding"));
+        let mut role = object("ClusterRole");
+        let mut binding = object("ClusterRoleBinding");
         let Some(owner) = &tenant.spec().owner else {
             let may_have_had_one =
                 tenant.object().metadata.generation > Some(1) && !tenant.object().is_ready();
             return if may_have_had_one {
-                objects::remove(&self.client, &binding).await
+                Ok(objects::remove(&self.client, &binding).await?)
             } else {
                 Ok(())
             };

@@ -7,10 +7,11 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{RECHECK_INTERVAL, Reconciler, unless_stale};
+use super::{RECHECK_INTERVAL, Reconciler};
 use crate::directory::TenantEntry;
+use crate::host::Outcome;
+use crate::model::tenant::TenantName;
 use crate::pki::Issuer;
-use crate::tenant::TenantName;
 
 /// Each reservation changes the Tenant, and so starts a round. Most rounds must therefore call
 /// nobody.
@@ -32,7 +33,8 @@ impl QuotaChecks {
 
 impl Reconciler {
     pub(super) async fn keep_quota(&self, tenant: &TenantEntry) -> Result<()> {
-        let (name, object) = (&tenant.name, tenant.object());
+        let name = &tenant.name;
+        let object = tenant.object();
         if object.spec.quota.is_empty() {
             let has_ledger = object
                 .status
@@ -40,7 +42,9 @@ impl Reconciler {
                 .is_some_and(|status| status.quota.is_some());
             if self.quota_checks.forget(name) || has_ledger {
                 self.registrar.withdraw_quota(name).await?;
-                unless_stale(self.patch_status(object, json!({"quota": null})).await)?;
+                self.patch_status(object, json!({"quota": null}))
+                    .await
+                    .unless_raced()?;
             }
             return Ok(());
         }

@@ -4,15 +4,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::rbac::v1::ClusterRole;
-use kube::Api;
-use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::Reconciler;
-use crate::host::{HostError, call};
-use crate::tenant::Exemption;
+use crate::host::resources::CLUSTER_ROLES;
+use crate::host::{HostError, Outcome};
+use crate::model::tenant::Exemption;
 
 const NAME: &str = "kubeveil-register";
 /// For how long we rely on our own last write.
@@ -33,16 +31,11 @@ impl Reconciler {
         {
             return Ok(());
         }
-        let (api, patch) = (
-            Api::<ClusterRole>::all(self.client.clone()),
-            Patch::Merge(json!({"rules": rules})),
-        );
-        let action = format!("update the ClusterRole {NAME}, which `kubeveil init` makes");
-        call(
-            action,
-            api.patch_metadata(NAME, &Default::default(), &patch),
-        )
-        .await?;
+        let patch = json!({"rules": rules});
+        let written_now = self.client.api(&CLUSTER_ROLES).merge(NAME, &patch).await;
+        written_now.trying_to(format!(
+            "update the ClusterRole {NAME}, which `kubeveil init` makes"
+        ))?;
         *written = Some((rules, Instant::now()));
         Ok(())
     }
@@ -61,7 +54,8 @@ impl Reconciler {
     }
 
     fn register_rules(&self) -> Value {
-        let (mut reserved, mut confined) = (Vec::new(), Vec::new());
+        let mut reserved = Vec::new();
+        let mut confined = Vec::new();
         for tenant in self.directory.all_tenants() {
             reserved.push(tenant.name.to_string());
             if tenant.object().is_admitted()

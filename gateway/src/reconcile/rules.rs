@@ -7,11 +7,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kube::Client;
 use tokio::time::sleep;
 
-use crate::config::InForce;
-use crate::host::{self, Rules, record};
+use crate::host::{self, Client, record};
+use crate::model::config::InForce;
+use crate::model::host_rules::HostRules;
 
 /// Longer than kubelets take to update a mounted ConfigMap.
 const CATCH_UP: Duration = Duration::from_secs(120);
@@ -20,12 +20,10 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 /// Runs for ever. The host has been given the rules that are in force now.
 pub(crate) async fn publish_rules(client: Client, mut config: InForce) {
     // Since the host last had ours, oldest first.
-    let mut versions = vec![Rules::from(&**config.borrow_and_update())];
+    let mut versions = vec![HostRules::from(&**config.borrow_and_update())];
     loop {
-        let (newest, earlier) = (
-            &versions[versions.len() - 1],
-            &versions[..versions.len() - 1],
-        );
+        let newest = &versions[versions.len() - 1];
+        let earlier = &versions[..versions.len() - 1];
         tokio::select! {
             next = next_change(&mut config, newest) => versions.push(next),
             () = publish(&client, newest, earlier), if !earlier.is_empty() => drop(versions.drain(..versions.len() - 1)),
@@ -33,17 +31,17 @@ pub(crate) async fn publish_rules(client: Client, mut config: InForce) {
     }
 }
 
-async fn next_change(config: &mut InForce, from: &Rules) -> Rules {
+async fn next_change(config: &mut InForce, from: &HostRules) -> HostRules {
     let changed = config
-        .wait_for(|config| Rules::from(&**config) != *from)
+        .wait_for(|config| HostRules::from(&**config) != *from)
         .await;
-    match changed.map(|config| Rules::from(&**config)) {
+    match changed.map(|config| HostRules::from(&**config)) {
         Ok(rules) => rules,
         Err(_) => std::future::pending().await,
     }
 }
 
-async fn publish(client: &Client, newest: &Rules, earlier: &[Rules]) {
+async fn publish(client: &Client, newest: &HostRules, earlier: &[HostRules]) {
     while let Err(error) = try_publish(client, newest, earlier).await {
         tracing::warn!("cannot give the host the new rules yet: {error:#}");
         sleep(RETRY_PAUSE).await;
@@ -51,7 +49,7 @@ async fn publish(client: &Client, newest: &Rules, earlier: &[Rules]) {
     tracing::info!("the host enforces the new rules");
 }
 
-async fn try_publish(client: &Client, newest: &Rules, earlier: &[Rules]) -> Result<()> {
+async fn try_publish(client: &Client, newest: &HostRules, earlier: &[HostRules]) -> Result<()> {
     let recorded = record::rules(client).await?;
     if recorded.is_some_and(|recorded| recorded != *newest && !earlier.contains(&recorded)) {
         let wait = humantime::format_duration(CATCH_UP);

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
-use kubeveil_controller::{Board, ModuleState, Monitor};
+use kubeveil_program::{Board, ModuleState, Monitor};
 use kubeveil_proxy::Ops;
 use kubeveil_proxy::prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 
-use super::{Backlog, Queue, Reconciler};
-use crate::tenant::TenantName;
+use super::Reconciler;
+use crate::directory::{Backlog, Queue};
+use crate::model::tenant::TenantName;
 
 impl Reconciler {
     /// Shows its state on `ops` at once. The future runs for ever. `leadership` is of an election
@@ -27,7 +28,10 @@ impl Reconciler {
             // changed.
             let put_off = Mutex::new(HashSet::new());
             let put_off = || put_off.lock().unwrap_or_else(PoisonError::into_inner);
-            let (this, leading, monitor, put_off) = (&self, &leadership, &monitor, &put_off);
+            let this = &self;
+            let leading = &leadership;
+            let monitor = &monitor;
+            let put_off = &put_off;
             let rounds = backlog.run(|tenant| async move {
                 let is_leader = *leading.borrow();
                 let outcome = if is_leader {
@@ -72,7 +76,8 @@ impl Reconciler {
 
 /// The reconciler's row on the page, and the gauge that says whether this replica leads.
 fn show(ops: &Ops, queue: &Queue) -> (Monitor, Gauge) {
-    let (board, leader) = (Board::default(), Gauge::default());
+    let board = Board::default();
+    let leader = Gauge::default();
     let monitor = board.monitor("tenants");
     queue.show_on(&monitor);
     board

@@ -2,19 +2,13 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::Patch;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Reconciler, unless_stale};
+use super::Reconciler;
 use crate::directory::{Grant, TenantEntry};
-use crate::host::{HostError, call};
-use crate::tenant::{READY, Tenant};
-
-// The reasons for not being ready that waiting does not cure.
-pub(crate) const CONFLICT_REASON: &str = "NamespaceConflict";
-pub(crate) const SUSPENDED_REASON: &str = "Suspended";
-pub(crate) const TEMPLATE_REASON: &str = "TemplateRefused";
+use crate::host::{HostError, Outcome};
+use crate::model::tenant::{CONFLICT_REASON, READY, SUSPENDED_REASON, TEMPLATE_REASON, Tenant};
 
 /// How far a tenant has come, and if it is not ready, why.
 pub(super) enum State {
@@ -63,7 +57,10 @@ impl Reconciler {
             return Ok(());
         }
         let status = json!({"conditions": conditions, "namespaces": namespaces});
-        unless_stale(self.patch_status(object, status).await)
+        self.patch_status(object, status)
+            .await
+            .unless_raced()
+            .map(drop)
     }
 
     /// An older CRD drops the field without a word, so the answer is checked.
@@ -76,7 +73,7 @@ impl Reconciler {
             Ok(stored) if !stored.is_admitted() => Ok(Some(State::Failed(
                 "the host's Tenant CRD is out of date; run `kubeveil init`".into(),
             ))),
-            written => unless_stale(written).map(|()| None),
+            written => written.unless_raced().map(|_| None),
         }
     }
 
@@ -85,13 +82,14 @@ impl Reconciler {
         tenant: &Tenant,
         status: Value,
     ) -> Result<Tenant, HostError> {
-        let patch = Patch::Merge(json!({
+        let patch = json!({
             "metadata": {"resourceVersion": tenant.resource_version()},
             "status": status,
-        }));
-        let (api, name) = (Api::<Tenant>::all(self.client.clone()), tenant.name_any());
-        let action = format!("update the status of the tenant {name}");
-        call(action, api.patch_status(&name, &Default::default(), &patch)).await
+        });
+        self.client
+            .tenants()
+            .merge_status(&tenant.name_any(), &patch)
+            .await
     }
 }
 

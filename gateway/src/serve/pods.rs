@@ -1,16 +1,17 @@
 //! Starts what tenants' pods need to live in the virtual cluster: the name server and the webhook.
 
 use anyhow::Result;
-use kube::Client;
 use kubeveil_certs::San;
 use kubeveil_controller::Key;
 use kubeveil_proxy::Ops;
 use tokio::task::JoinSet;
 
-use crate::admission::{PodView, Registrar};
-use crate::config::InForce;
+use crate::admission::PodView;
 use crate::directory::Directory;
-use crate::dns::{ClusterDns, NameServer};
+use crate::dns::NameServer;
+use crate::guards::Registrar;
+use crate::host::{Client, ClusterDns};
+use crate::model::config::InForce;
 use crate::pki::{FrontService, ServiceOptions};
 
 pub(crate) struct PodOptions {
@@ -52,7 +53,8 @@ impl PodOptions {
         self,
         service: FrontService,
         registrar: &Registrar,
-        (directory, config): (Directory, InForce),
+        directory: Directory,
+        config: InForce,
         ops: &Ops,
         tasks: &mut JoinSet<()>,
     ) -> Result<PodView> {
@@ -62,9 +64,14 @@ impl PodOptions {
             cluster,
             hosts_image,
         } = self;
-        name_server
-            .start(&registrar.client, (directory, config, key), ops, tasks)
+        let staleness = name_server
+            .start(&registrar.client, directory, config, key, ops, tasks)
             .await?;
+        tasks.spawn(super::probes::report_staleness(
+            "pods",
+            staleness,
+            ops.clone(),
+        ));
         registrar.register_pod_view().await?;
         Ok(PodView {
             client: registrar.client.clone(),

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use kube::Client;
 use kubeveil_proxy::Ops;
 
-use crate::host;
+use crate::host::{Client, Outcome};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -15,7 +14,7 @@ pub(super) async fn report_reachability(client: Client, ops: Ops) {
     let mut failed_before = false;
     loop {
         tokio::time::sleep(PROBE_INTERVAL).await;
-        let outcome = host::call("reach its API server", client.apiserver_version()).await;
+        let outcome = client.version().await.trying_to("reach its API server");
         match &outcome {
             Ok(_) => ops.ready("host"),
             Err(error) if failed_before => ops.wait_for("host", error.to_string()),
@@ -27,7 +26,7 @@ pub(super) async fn report_reachability(client: Client, ops: Ops) {
 
 /// Takes the replica out of service while it would go by old news, and so miss revocations and
 /// deletions.
-pub(crate) async fn report_staleness(
+pub(super) async fn report_staleness(
     what: &'static str,
     staleness: impl Fn() -> Option<String>,
     ops: Ops,

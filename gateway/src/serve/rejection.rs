@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use kube::Client;
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::host::record;
+use crate::host::{Client, record};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

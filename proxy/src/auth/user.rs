@@ -56,7 +56,8 @@ impl User {
             let Some(part) = name.as_str().strip_prefix(prefix) else {
                 continue;
             };
-            let (user, value) = (user.get_or_insert_default(), text(value)?);
+            let user = user.get_or_insert_default();
+            let value = text(value)?;
             match (part, part.strip_prefix("extra-")) {
                 ("user", _) if user.name.is_empty() => user.name = value,
                 ("uid", _) => user.uid = value,

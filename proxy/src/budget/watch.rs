@@ -92,9 +92,12 @@ impl Framing {
                 }
                 Some(content) => chunk.len().min(self.length - content),
             };
-            (self.seen, chunk) = (self.seen + step, &chunk[step..]);
+            self.seen = self.seen + step;
+            chunk = &chunk[step..];
             if self.seen >= 4 && self.seen - 4 == self.length {
-                (self.seen, self.length, has_ended) = (0, 0, true);
+                self.seen = 0;
+                self.length = 0;
+                has_ended = true;
             }
         }
         has_ended

@@ -75,7 +75,8 @@ async fn send_events(upgrade: OnUpgrade, mut body: Body) -> Result<(), BoxError>
         .max_message_size(Some(MAX_CLIENT_MESSAGE_BYTES));
     let io = super::tunnel::upgraded(upgrade).await?;
     let mut socket = WebSocketStream::from_raw_socket(io, Role::Server, Some(config)).await;
-    let (mut frames, mut events) = (JsonFrames::default(), Vec::new());
+    let mut frames = JsonFrames::default();
+    let mut events = Vec::new();
     loop {
         tokio::select! {
             chunk = body.try_next() => match chunk? {

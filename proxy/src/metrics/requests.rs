@@ -49,10 +49,8 @@ impl Default for Requests {
 
 impl Requests {
     pub(super) fn count(&self, verb: Option<Verb>, code: StatusCode, elapsed: Duration) {
-        let (row, micros) = (
-            &self.0[verb.map_or(VERBS.len() - 1, |verb| verb as usize)],
-            elapsed.as_micros() as u64,
-        );
+        let row = &self.0[verb.map_or(VERBS.len() - 1, |verb| verb as usize)];
+        let micros = elapsed.as_micros() as u64;
         row.by_code[usize::from(code.as_u16()).min(CODES - 1)].fetch_add(1, Relaxed);
         row.by_duration[BUCKET_MILLIS.partition_point(|limit| limit * 1000 < micros)]
             .fetch_add(1, Relaxed);
@@ -89,7 +87,8 @@ impl Collector for Requests {
             }
         }
 
-        let (help, unit) = ("Time until a response starts.", Some(&Unit::Seconds));
+        let help = "Time until a response starts.";
+        let unit = Some(&Unit::Seconds);
         let mut family =
             encoder.encode_descriptor("request_duration", help, unit, MetricType::Histogram)?;
         for (verb, row) in self.rows() {
@@ -100,10 +99,8 @@ impl Collector for Requests {
             let buckets: Vec<_> = limits
                 .zip(row.by_duration.iter().map(|count| count.load(Relaxed)))
                 .collect();
-            let (sum, count) = (
-                row.total_micros.load(Relaxed) as f64 / 1e6,
-                buckets.iter().map(|b| b.1).sum(),
-            );
+            let sum = row.total_micros.load(Relaxed) as f64 / 1e6;
+            let count = buckets.iter().map(|b| b.1).sum();
             family
                 .encode_family(&[("verb", verb)])?
                 .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;

@@ -49,7 +49,8 @@ pub(super) fn events(patcher: JsonPatcher, body: Body) -> Body {
     Body::unfold(
         (patcher, body, JsonFrames::default()),
         |(mut patcher, mut body, mut frames)| async move {
-            let (mut events, mut slices) = (Vec::new(), Vec::new());
+            let mut events = Vec::new();
+            let mut slices = Vec::new();
             while events.is_empty() {
                 let Some(chunk) = body.try_next().await? else {
                     return frames

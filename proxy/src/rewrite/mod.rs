@@ -76,7 +76,8 @@ impl Rewriter<'_> {
         media_type: &str,
         body: Body,
     ) -> Result<Result<Body, NoRoom>, Status> {
-        let (translator, request) = (self.translator, &self.call.request);
+        let translator = self.translator;
+        let request = &self.call.request;
         match (media_type, request.verb) {
             (JSON, Verb::Watch) => Ok(Ok(json::events(
                 translator.json_to_virtual(request, layout),

@@ -47,7 +47,8 @@ struct Session {
 impl Server {
     /// The handshake runs in the connection's own task, so a stalled one delays nobody.
     pub(super) fn spawn(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) {
-        let (server, lifecycle) = (Arc::clone(self), &self.settings.lifecycle);
+        let server = Arc::clone(self);
+        let lifecycle = &self.settings.lifecycle;
         lifecycle.tasks.spawn(
             lifecycle
                 .closing
@@ -61,7 +62,8 @@ impl Server {
     }
 
     async fn serve(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) -> Result<(), BoxError> {
-        let (limits, draining) = (&self.settings.limits(), &self.settings.lifecycle.draining);
+        let limits = &self.settings.limits();
+        let draining = &self.settings.lifecycle.draining;
         let _open = self.settings.ops.metrics().connection();
         tcp.set_nodelay(true)?;
         SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
@@ -88,10 +90,8 @@ impl Server {
             peer: peer.clone(),
         };
         let mut streams = Streams::default();
-        let (builder, io) = (
-            http_builder(limits, streams.executor()),
-            TokioIo::new(Gathering::new(stream)),
-        );
+        let builder = http_builder(limits, streams.executor());
+        let io = TokioIo::new(Gathering::new(stream));
         let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
         let stayed_anonymous = async {
             sleep(limits.header_timeout).await;

@@ -50,8 +50,8 @@ impl Streams {
         wakers.iter().for_each(Waker::wake_by_ref);
         poll_fn(|task| {
             alarms.iter().for_each(|alarm| drop(alarm.task.take()));
-            let ([for_connection, for_streams], [connection_waker, streams_waker]) =
-                (&alarms, &wakers);
+            let [for_connection, for_streams] = &alarms;
+            let [connection_waker, streams_waker] = &wakers;
             for _ in 0..MAX_TURNS {
                 if for_connection.silence() {
                     let ended = connection
@@ -144,7 +144,8 @@ mod tests {
     #[tokio::test]
     async fn a_stream_that_panics_or_never_rests_holds_up_no_other() {
         let mut streams = Streams::default();
-        let (executor, (sender, receiver)) = (streams.executor(), oneshot::channel());
+        let executor = streams.executor();
+        let (sender, receiver) = oneshot::channel();
         let connection = pin!(async {
             executor.execute(async { panic!("a router's fault") });
             executor.execute(poll_fn(|context| {
@@ -163,7 +164,8 @@ mod tests {
 
     #[tokio::test]
     async fn streams_end_with_their_connection_even_if_they_never_started() {
-        let (mut streams, held) = (Streams::default(), Arc::new(()));
+        let mut streams = Streams::default();
+        let held = Arc::new(());
         let executor = streams.executor();
         let start = || {
             let kept = (executor.clone(), Arc::clone(&held));

@@ -161,10 +161,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let refuse = async {
-            let (mut client, mut head) = (
-                BufReader::new(listener.accept().await.unwrap().0),
-                String::new(),
-            );
+            let mut client = BufReader::new(listener.accept().await.unwrap().0);
+            let mut head = String::new();
             while client.read_line(&mut head).await.unwrap() > 2 {}
             client
                 .write_all(b"HTTP/1.1 403 Forbidden\r\n\r\n")

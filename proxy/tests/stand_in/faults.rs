@@ -142,7 +142,8 @@ async fn the_proxys_own_rejected_credentials_are_not_blamed_on_the_caller() {
 
 #[tokio::test]
 async fn shutdown_ends_watches_cleanly_and_lets_requests_finish() {
-    let (arrived, proceed) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let arrived = Arc::new(Notify::new());
+    let proceed = Arc::new(Notify::new());
     let signals = (arrived.clone(), proceed.clone());
     let upstream = StandIn::start(move |request| {
         let (arrived, proceed) = signals.clone();

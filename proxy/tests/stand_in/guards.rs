@@ -199,11 +199,9 @@ async fn stalled_clients_are_dropped_and_delay_nobody() {
     let upstream = agreeable().await;
     let limit = Duration::from_secs(2);
     let rig = Rig::with(kubeconfig(&upstream), |limits, _| {
-        (
-            limits.handshake_timeout,
-            limits.header_timeout,
-            limits.body_timeout,
-        ) = (limit, limit, limit);
+        limits.handshake_timeout = limit;
+        limits.header_timeout = limit;
+        limits.body_timeout = limit;
     })
     .await;
     let mut in_handshake = TcpStream::connect(rig.address).await.unwrap();

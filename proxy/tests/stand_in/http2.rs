@@ -64,14 +64,10 @@ async fn sending(rig: &Rig, frames: impl Iterator<Item = Vec<u8>>) -> TlsStream<
 /// The stream and payload of the next frame of this kind.
 async fn next(connection: &mut TlsStream<TcpStream>, kind: u8) -> (u32, Vec<u8>) {
     loop {
-        let (length_and_kind, _flags) = (
-            connection.read_u32().await.unwrap(),
-            connection.read_u8().await,
-        );
-        let (stream, mut payload) = (
-            connection.read_u32().await.unwrap(),
-            vec![0; length_and_kind as usize >> 8],
-        );
+        let length_and_kind = connection.read_u32().await.unwrap();
+        let _flags = connection.read_u8().await;
+        let stream = connection.read_u32().await.unwrap();
+        let mut payload = vec![0; length_and_kind as usize >> 8];
         connection.read_exact(&mut payload).await.unwrap();
         if length_and_kind as u8 == kind {
             return (stream, payload);
@@ -92,7 +88,8 @@ async fn silent() -> StandIn {
 
 #[tokio::test]
 async fn after_a_goaway_open_calls_finish_once_and_new_ones_get_a_new_connection() {
-    let (arrived, proceed) = (Arc::new(Notify::new()), Arc::new(Semaphore::new(0)));
+    let arrived = Arc::new(Notify::new());
+    let proceed = Arc::new(Semaphore::new(0));
     let signals = (arrived.clone(), proceed.clone());
     let upstream = StandIn::start(move |request| {
         let (arrived, proceed) = signals.clone();

@@ -40,8 +40,10 @@ fn plugin(output: &Path) -> Value {
 
 #[tokio::test]
 async fn tokens_come_from_files_and_plugins() {
-    let (upstream, folder) = (agreeable().await, tempfile::tempdir().unwrap());
-    let (file, output) = (folder.path().join("token"), folder.path().join("output"));
+    let upstream = agreeable().await;
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("token");
+    let output = folder.path().join("output");
     std::fs::write(&file, "own").unwrap();
     std::fs::write(&output, json!({"status": {"token": "own"}}).to_string()).unwrap();
     for user in [
@@ -56,7 +58,8 @@ async fn tokens_come_from_files_and_plugins() {
 
 #[tokio::test]
 async fn a_plugins_certificate_is_presented_and_replaced_before_it_expires() {
-    let (upstream, folder) = (agreeable().await, tempfile::tempdir().unwrap());
+    let upstream = agreeable().await;
+    let folder = tempfile::tempdir().unwrap();
     let output = folder.path().join("output");
     let prepare = |user| {
         let own = issue(&upstream.ca, user, HOUR);
@@ -80,8 +83,10 @@ async fn a_plugins_certificate_is_presented_and_replaced_before_it_expires() {
 
 #[tokio::test]
 async fn certificate_files_are_read_again_and_a_half_written_pair_is_waited_out() {
-    let (upstream, folder) = (agreeable().await, tempfile::tempdir().unwrap());
-    let (certificate, key) = (folder.path().join("tls.crt"), folder.path().join("tls.key"));
+    let upstream = agreeable().await;
+    let folder = tempfile::tempdir().unwrap();
+    let certificate = folder.path().join("tls.crt");
+    let key = folder.path().join("tls.key");
     let [first, second] = ["first", "second"].map(|user| issue(&upstream.ca, user, HOUR));
     std::fs::write(&certificate, first.certificate_pem()).unwrap();
     std::fs::write(&key, first.key_pem()).unwrap();
@@ -133,22 +138,19 @@ async fn the_server_name_is_sent_and_verified_and_a_path_prefix_is_kept() {
 
 #[tokio::test]
 async fn a_proxy_url_is_used() {
-    let (upstream, listener) = (
-        agreeable().await,
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-    );
+    let upstream = agreeable().await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut config = kubeconfig(&upstream);
     config.proxy_url = Some(
         format!("http://ann:p%40ss@{}", listener.local_addr().unwrap())
             .parse()
             .unwrap(),
     );
-    let (address, (asked, question)) = (upstream.address, tokio::sync::oneshot::channel());
+    let address = upstream.address;
+    let (asked, question) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        let (mut client, mut head) = (
-            BufReader::new(listener.accept().await.unwrap().0),
-            String::new(),
-        );
+        let mut client = BufReader::new(listener.accept().await.unwrap().0);
+        let mut head = String::new();
         while client.read_line(&mut head).await.unwrap() > 2 {}
         asked.send(head).unwrap();
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();

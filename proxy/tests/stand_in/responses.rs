@@ -50,8 +50,8 @@ async fn a_silent_stream_outlives_every_timeout() {
     ] {
         let (upstream, chunks) = StandIn::streaming("application/json").await;
         let rig = Rig::with(kubeconfig(&upstream), |limits, _| {
-            (limits.response_timeout, limits.header_timeout) =
-                (Duration::from_secs(5), Duration::from_secs(5));
+            limits.response_timeout = Duration::from_secs(5);
+            limits.header_timeout = Duration::from_secs(5);
         });
         let mut stream = rig.await.get(url).await;
         tokio::time::pause();

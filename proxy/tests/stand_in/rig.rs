@@ -115,11 +115,13 @@ impl Rig {
         adjust(&mut limits, &mut rates);
         let [ca, front_proxy_ca] =
             ["clients", "front"].map(|name| CertificateAuthority::generate(name).unwrap());
-        let (tls, mut trusted) = (ServerTls::new(&ca, &[]).unwrap(), ca.trust_bundle());
+        let tls = ServerTls::new(&ca, &[]).unwrap();
+        let mut trusted = ca.trust_bundle();
         trusted.extend(&front_proxy_ca.trust_bundle());
         tls.set_client_cas(trusted).unwrap();
 
-        let (shutdown, revoked) = (CancellationToken::new(), CancellationToken::new());
+        let shutdown = CancellationToken::new();
+        let revoked = CancellationToken::new();
         let translator = Translator::new(
             Arc::new(Rules::kubernetes()),
             Arc::new(PrefixMap::new("acme").unwrap()),

@@ -55,11 +55,9 @@ impl StandIn {
             connections: Arc::default(),
             goodbye: Arc::default(),
         };
-        let (seen, connections, goodbye) = (
-            this.seen.clone(),
-            this.connections.clone(),
-            this.goodbye.clone(),
-        );
+        let seen = this.seen.clone();
+        let connections = this.connections.clone();
+        let goodbye = this.goodbye.clone();
         tokio::spawn(async move {
             for connection in 0.. {
                 let (tcp, _) = listener.accept().await.unwrap();
@@ -70,11 +68,10 @@ impl StandIn {
                 let certificate = session
                     .peer_certificates()
                     .map(|chain| ClientCertificate::from_der(&chain[0]).unwrap());
-                let (user, name) = (
-                    certificate.map(|leaf| leaf.identity.user),
-                    session.server_name().map(str::to_owned),
-                );
-                let (seen, answer) = (seen.clone(), answer.clone());
+                let user = certificate.map(|leaf| leaf.identity.user);
+                let name = session.server_name().map(str::to_owned);
+                let seen = seen.clone();
+                let answer = answer.clone();
                 let service = service_fn(move |request: Request<Incoming>| {
                     seen.lock().unwrap().push(Seen {
                         url: request.uri().path_and_query().unwrap().to_string(),

@@ -2,29 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use kubeveil_controller::{
-    Json,
-    guards::{Breach, addresses},
-};
-use serde_json::{Value, json};
+use kubeveil_controller::Json;
+use kubeveil_program::admission::{Admitted, Review, put};
+use kubeveil_program::guards::{Breach, addresses};
+use serde_json::Value;
 
 use crate::{config::Config, context::Context, kinds::placement, switches::Switch};
-
-/// What admission has to say about an object that it lets pass.
-#[derive(Default)]
-pub(super) struct Remarks {
-    pub(super) patch: Vec<Value>,
-    pub(super) warnings: Vec<String>,
-}
 
 pub(super) fn review(
     context: &Context,
     config: &Config,
-    request: &Value,
-) -> Result<Remarks, String> {
-    let (object, on) = (&request["object"], config.switches(&context.options)?);
-    let earlier = Some(&request["oldObject"]).filter(|earlier| !earlier.is_null());
-    let (kind, mut remarks) = (object.text("kind"), Remarks::default());
+    review: &Review,
+) -> Result<Admitted, String> {
+    let object = review.object();
+    let on = config.switches(&context.options)?;
+    let earlier = Some(review.old_object()).filter(|earlier| !earlier.is_null());
+    let kind = object.text("kind");
+    let mut admitted = Admitted::default();
     let switch = match kind {
         "Binding" | "DaemonSet" | "Pod" => Switch::Pods,
         "Endpoints" | "EndpointSlice" => Switch::Endpoints,
@@ -33,13 +27,13 @@ pub(super) fn review(
         _ => Switch::Services,
     };
     match kind {
-        _ if !on.has(switch) => return Ok(remarks),
+        _ if !on.has(switch) => return Ok(admitted),
         "Binding" => {
             return Err(
                 "the host's scheduler places this cluster's pods; use a nodeSelector".into(),
             );
         }
-        "DaemonSet" => return Ok(narrow_daemon_set(config, object, &request["oldObject"])),
+        "DaemonSet" => return Ok(narrow_daemon_set(config, object, review.old_object())),
         "Pod" => placement::check_selector(&object["spec"], &context.options.node_selector)?,
         _ => {}
     }
@@ -52,25 +46,25 @@ pub(super) fn review(
             Breach::VolumeName(_) if on.has(Switch::Volumes) => {}
             Breach::ServiceType(kind) if kind == "ExternalName" => {}
             Breach::Taint(_) | Breach::EveryTaint | Breach::AnyVolume => {
-                remarks.warnings.push(breach.to_string())
+                admitted.warnings.push(breach.to_string())
             }
             _ => return Err(breach.to_string()),
         }
     }
-    Ok(remarks)
+    Ok(admitted)
 }
 
 /// A DaemonSet picks its nodes by its tolerations, so it must have those that its pods will have on
 /// the host.
-fn narrow_daemon_set(config: &Config, set: &Value, earlier: &Value) -> Remarks {
+fn narrow_daemon_set(config: &Config, set: &Value, earlier: &Value) -> Admitted {
     let spec = set.at("spec.template.spec");
     let kept = placement::tolerations(spec, &config.allow);
     // A change to the template would replace all its pods.
     if kept == spec.items("tolerations") || set.at("spec.template") == earlier.at("spec.template") {
-        return Remarks::default();
+        return Admitted::default();
     }
-    Remarks {
-        patch: vec![json!({"op": "add", "path": "/spec/template/spec/tolerations", "value": kept})],
+    Admitted {
+        patch: vec![put("/spec/template/spec/tolerations", kept)],
         warnings: vec!["its tolerations were narrowed to the taints in allow.tolerations".into()],
     }
 }

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
 use kubeveil_controller::Json;
-use kubeveil_proxy::{Authenticator, Body, Call, Credentials, Response, Router, Status};
+use kubeveil_program::admission::{Admitted, Operation, Review, put};
+use kubeveil_proxy::{Authenticator, Call, Credentials, Response, Router, Status};
 use kubeveil_translate::Target;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{
-    CurrentCopier, EARLY, PROBE,
-    early::{self, Remarks},
-};
+use super::{CurrentCopier, EARLY, PROBE, early};
 use crate::{
     config::Config,
     context::Context,
@@ -48,58 +45,43 @@ impl Router<()> for Hook {
         };
         let hook =
             hook.ok_or_else(|| Status::forbidden("this port is for the virtual API server"))?;
-        let review: Value = serde_json::from_slice(call.body())
-            .map_err(|error| Status::bad_request(error.to_string()))?;
-        let outcome = match hook {
-            EARLY => early::review(&self.context, &self.config.borrow(), &review["request"])
-                .map_err(|why| (403, why)),
-            _ => self
-                .patch(&review["request"])
-                .await
-                .map(|patch| Remarks {
+        let review = Review::parse(call.body())?;
+        let verdict = match hook {
+            EARLY => early::review(&self.context, &self.config.borrow(), &review)
+                .map_err(Status::forbidden),
+            _ => match self.patch(&review).await {
+                Ok(patch) => Ok(Admitted {
                     patch,
                     warnings: Vec::new(),
-                })
-                .map_err(refusal),
+                }),
+                Err(fault) => Err(refusal(fault)),
+            },
         };
-        let mut response = match outcome {
-            Ok(Remarks { patch, warnings }) if patch.is_empty() => {
-                json!({"allowed": true, "warnings": warnings})
-            }
-            Ok(Remarks { patch, warnings }) => {
-                let patch = STANDARD.encode(json!(patch).to_string());
-                json!({"allowed": true, "warnings": warnings, "patchType": "JSONPatch", "patch": patch})
-            }
-            Err((code, message)) => {
-                json!({"allowed": false, "status": {"code": code, "message": message}})
-            }
-        };
-        response["uid"] = review.at("request.uid").clone();
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-        Ok(Body::json_response(StatusCode::OK, &review))
+        Ok(review.answer(verdict))
     }
 }
 
 impl Hook {
-    async fn patch(&self, request: &Value) -> Result<Vec<Value>, Fault> {
-        let (mut service, is_new) = (request["object"].clone(), request["operation"] == "CREATE");
-        if request["dryRun"] == true && !service.label(PROBE).is_empty() {
+    async fn patch(&self, review: &Review) -> Result<Vec<Value>, Fault> {
+        let mut service = review.object().clone();
+        let is_new = review.operation() == Operation::Create;
+        if review.is_dry_run() && !service.label(PROBE).is_empty() {
             return Err(Fault::Unfit(PROBE.into()));
         }
-        if request["dryRun"] == true {
+        if review.is_dry_run() {
             return Ok(Vec::new());
         }
         if !is_new && !lacks_allocation(&service) {
             // The host may refuse any change, as it does a node port that is taken.
             let services = self.services.borrow().clone();
             if let Some(services) =
-                services.filter(|_| service["spec"] != request["oldObject"]["spec"])
+                services.filter(|_| service["spec"] != review.old_object()["spec"])
             {
                 services.rehearse(&service).await?;
             }
             return Ok(Vec::new());
         }
-        let add = |path: &str, value: &Value| json!({"op": "add", "path": path, "value": value});
+
         let mut patch = Vec::new();
         // The API server would pick the name only after admission.
         if service.text("metadata.name").is_empty() {
@@ -109,9 +91,9 @@ impl Hook {
             let name = stem[..stem.floor_char_boundary(58)].to_owned()
                 + &random_word(5).map_err(Fault::Unfit)?;
             service.set("metadata.name", name);
-            patch.push(add("/metadata/name", service.at("metadata.name")));
+            patch.push(put("/metadata/name", service.name()));
         }
-        service.set("metadata.namespace", request.text("namespace"));
+        service.set("metadata.namespace", review.namespace());
         if is_new {
             // The API server discards a UID that the client sent, as in a restore from a backup.
             service.remove("metadata.uid");
@@ -127,21 +109,22 @@ impl Hook {
             {
                 cover(&self.context, address).await?;
             }
-            patch.extend(allocated_fields(&copy).map(|(path, value)| add(&path, value)));
+            patch.extend(allocated_fields(&copy).map(|(path, value)| put(&path, value.clone())));
         }
         Ok(patch)
     }
 }
 
-fn refusal(fault: Fault) -> (u16, String) {
-    match &fault {
-        Fault::Forbidden(breach) => (403, breach.to_string()),
-        Fault::Call(error) => (
-            error.code().unwrap_or(503),
-            format!("on the host cluster: {fault}"),
-        ),
-        _ => (409, format!("on the host cluster: {fault}")),
-    }
+fn refusal(fault: Fault) -> Status {
+    let code = match &fault {
+        Fault::Forbidden(breach) => return Status::forbidden(breach.to_string()),
+        Fault::Call(error) => error
+            .code()
+            .and_then(|code| StatusCode::from_u16(code).ok())
+            .unwrap_or(StatusCode::SERVICE_UNAVAILABLE),
+        _ => StatusCode::CONFLICT,
+    };
+    Status::new(code, format!("on the host cluster: {fault}"))
 }
 
 /// In the alphabet of Kubernetes' generated names, which spells no words.

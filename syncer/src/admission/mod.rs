@@ -113,10 +113,8 @@ impl Admission {
     /// Waits until the API server has the configuration, and not that of the last run.
     pub(crate) async fn in_use(context: &Context) {
         let metadata = json!({"namespace": "default", "name": NAME, "labels": {PROBE: "true"}});
-        let (api, probe) = (
-            context.inner.api(&SERVICES),
-            json!({"metadata": metadata, "spec": {"clusterIP": "None"}}),
-        );
+        let api = context.inner.api(&SERVICES);
+        let probe = json!({"metadata": metadata, "spec": {"clusterIP": "None"}});
         while !api
             .create_dry(&probe)
             .await

@@ -1,7 +1,7 @@
 //! The key `allow`, which has the words of a gateway's Tenant. There a schema checks them.
 
 use ipnet::IpNet;
-use kubeveil_controller::guards::{Allow, Exemption};
+use kubeveil_program::guards::{Allow, Exemption};
 use serde::{Deserialize, Deserializer};
 
 use super::or_empty;
@@ -41,7 +41,7 @@ struct Range(IpNet);
 
 impl<'de> Deserialize<'de> for Range {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        kubeveil_controller::parsed(input, |text| {
+        kubeveil_program::parsed(input, |text| {
             text.parse()
                 .map(Self)
                 .map_err(|_| format!("{text:?} is no range; write it like 10.5.0.0/16"))

@@ -1,6 +1,6 @@
 //! The file's `customResources`.
 
-use kubeveil_controller::parsed;
+use kubeveil_program::parsed;
 use serde::{Deserialize, Deserializer};
 
 use crate::{options::dns_label, switches::Switch};

@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use kubeveil_controller::{guards::Allow, parsed};
+use kubeveil_program::{guards::Allow, parsed};
 use kubeveil_proxy::{Rates, oidc};
 use serde::{Deserialize, Deserializer};
 

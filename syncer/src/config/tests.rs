@@ -1,4 +1,4 @@
-use kubeveil_controller::parse_config;
+use kubeveil_program::parse_config;
 
 use super::*;
 
@@ -22,7 +22,8 @@ fn the_file_has_the_last_word() {
     let config = read(
         "sync: {events: true, pods: false}\nplugins: {b: false, c: true}\ndeleteWhenOff: [pods]",
     );
-    let (config, options) = (config.unwrap(), options());
+    let config = config.unwrap();
+    let options = options();
     let switches = config.switches(&options).unwrap();
     assert!(
         switches.has(Switch::Ingresses)

@@ -1,14 +1,12 @@
 //! `kubeconfig`, `revoke` and `certs`. They work through the host, and a running syncer follows
 //! within seconds.
 
-use std::{
-    path::PathBuf,
-    time::{Duration, SystemTime},
-};
+use std::{path::PathBuf, time::Duration};
 
 use clap::Subcommand;
-use kubeveil_certs::{Authorities, CertificateAuthority};
-use kubeveil_controller::{parse_duration, print_result, roughly, table};
+
+use kubeveil_program::keys::{self, ExpiryRow};
+use kubeveil_program::{parse_duration, print_result};
 
 use super::{Keys, KeysSecret, endpoint::Endpoint};
 use crate::{
@@ -90,24 +88,14 @@ impl Command {
             }
             Self::Certs(Certs::Status(target)) => status(&target).await?,
             Self::Certs(Certs::RotateCa(Step::Start { target, ca_dir })) => {
-                let generate = || Authorities::generate_ca("kubernetes");
-                let next = ca_dir
-                    .as_deref()
-                    .map_or_else(generate, CertificateAuthority::from_folder)?;
-                secret(&target)
-                    .await?
-                    .update_cas(|cas| cas.start_rotation(next.clone()))
-                    .await?;
+                keys::start_rotation(&secret(&target).await?, ca_dir.as_deref()).await?;
                 "rotation started; hand out new kubeconfigs, restart the pods that call the API, and then run \
                  `kubeveil-syncer certs rotate-ca finish`\n"
                     .into()
             }
             Self::Certs(Certs::RotateCa(Step::Finish(target))) => {
-                secret(&target)
-                    .await?
-                    .update_cas(Authorities::finish_rotation)
-                    .await?;
-                "rotation finished; only the new CA is trusted\n".into()
+                keys::finish_rotation(&secret(&target).await?).await?;
+                keys::FINISHED.into()
             }
         };
         print_result(&result).doing("write to stdout")
@@ -117,10 +105,8 @@ impl Command {
 impl Kubeconfig {
     async fn render(self) -> Result<String, Error> {
         let (host, names) = self.target.connect().await?;
-        let (keys, endpoint) = (
-            KeysSecret::of(&host, &names).load().await?,
-            Endpoint::load(&host, &names).await?,
-        );
+        let keys = KeysSecret::of(&host, &names).load().await?;
+        let endpoint = Endpoint::load(&host, &names).await?;
         let server = self
             .server
             .map_or_else(|| options::server_url(&endpoint.url), Ok)
@@ -152,38 +138,26 @@ async fn secret(target: &Target) -> Result<KeysSecret, Error> {
 
 async fn status(target: &Target) -> Result<String, Error> {
     let (host, names) = target.connect().await?;
-    let (keys, endpoint) = (
-        KeysSecret::of(&host, &names).load().await?,
-        Endpoint::load(&host, &names).await?,
-    );
-    let mut cas = keys.cas().describe()?;
-    cas.push(("front-proxy CA", keys.pki.front_proxy_ca().info().clone()));
-    let served = [
+    let keys = KeysSecret::of(&host, &names).load().await?;
+    let endpoint = Endpoint::load(&host, &names).await?;
+    let mut rows = ExpiryRow::of_cas(keys.cas())?;
+    let front_proxy = keys.pki.front_proxy_ca().info();
+    rows.push(ExpiryRow {
+        certificate: "front-proxy CA",
+        expires: front_proxy.not_after,
+        names: vec![front_proxy.subject.clone()],
+    });
+    for (certificate, served) in [
         ("serving", Some(endpoint.own)),
         ("provided", endpoint.provided),
-    ]
-    .into_iter();
-    let served = served
-        .filter_map(|(part, served)| served.map(|it| (part, it.expires(), it.sans.join(","))));
-    let rows = cas
-        .into_iter()
-        .map(|(part, info)| (part, info.not_after, info.subject))
-        .chain(served);
-    let rows = rows.map(|(part, expires, names)| {
-        let remaining = expires
-            .duration_since(SystemTime::now())
-            .map_or_else(|_| "expired".into(), roughly);
-        [
-            part.into(),
-            humantime::format_rfc3339_seconds(expires).to_string(),
-            remaining,
-            names,
-        ]
-    });
-    Ok(table(
-        ["CERTIFICATE", "EXPIRES", "REMAINING", "NAMES"],
-        rows,
-    ))
+    ] {
+        rows.extend(served.map(|served| ExpiryRow {
+            certificate,
+            expires: served.expires(),
+            names: served.sans,
+        }));
+    }
+    Ok(ExpiryRow::table(&rows))
 }
 
 fn user(name: &str) -> Result<String, &'static str> {

@@ -97,7 +97,8 @@ impl Endpoint {
         context: &Context,
         admin_kubeconfig: &str,
     ) -> Result<(), Error> {
-        let (api, key) = (context.host.api(&SECRETS), key(&context.names));
+        let api = context.host.api(&SECRETS);
+        let key = key(&context.names);
         let action = format!("write the host Secret {key}");
         let mut secret = api
             .get(&key)

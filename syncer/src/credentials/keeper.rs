@@ -1,19 +1,17 @@
 //! Keeps the listener's TLS, the control plane and the admin's kubeconfig in step with the host and
 //! the operator's files.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
 use kubeveil_certs::{
-    CertificateAuthority, Credential, ExpiryWarnings, San, ServerTls, Serving, TrustBundle,
+    Authorities, CertificateInfo, Credential, San, ServerTls, Serving, TrustBundle,
 };
 use kubeveil_control_plane::ControlPlane;
-use kubeveil_controller::{Cache, Json, Key, Resource, Scope, service_names};
+use kubeveil_controller::{Cache, Json, Key, Resource, Scope};
+use kubeveil_program::keys::{self, service_names};
 use kubeveil_proxy::Ops;
 use serde_json::Value;
-use tokio::{
-    sync::{Notify, watch},
-    time::timeout,
-};
+use tokio::sync::{Notify, watch};
 
 use super::{
     Keys, KeysSecret,
@@ -27,9 +25,6 @@ use crate::{
     store::{Note, Store},
 };
 
-/// Files are polled, because a mounted Secret changes by a swap of links that file watchers miss.
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-
 pub(crate) struct Keeper {
     context: Arc<Context>,
     secret: KeysSecret,
@@ -42,22 +37,49 @@ pub(crate) struct Keeper {
     tls: ServerTls,
     provided: Option<(Credential, Option<TrustBundle>)>,
     admin: AdminKubeconfig,
-    warnings: ExpiryWarnings,
+}
+
+/// The keeper, with the control plane to which it hands the keys.
+struct Running<'a> {
+    keeper: &'a mut Keeper,
+    control_plane: &'a ControlPlane,
+}
+
+impl keys::Keeper for Running<'_> {
+    type Error = Error;
+
+    async fn refresh(&mut self) -> Vec<Error> {
+        self.keeper.refresh(self.control_plane).await
+    }
+
+    fn certificate_error(error: &Error) -> Option<&kubeveil_certs::Error> {
+        match error {
+            Error::Certificate(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
+    fn in_use(&self) -> (Authorities, Option<CertificateInfo>) {
+        let provided = self.keeper.provided.as_ref();
+        (
+            self.keeper.keys.borrow().cas().clone(),
+            provided.map(|(credential, _)| credential.info().clone()),
+        )
+    }
 }
 
 impl Keeper {
     /// Call it before the context's caches are filled. `port` is the listener's.
     pub(crate) fn new(context: &Arc<Context>, keys: Keys, port: u16) -> Result<Self, Error> {
-        let (secret, changed) = (
-            KeysSecret::of(&context.host, &context.names),
-            Arc::new(Notify::new()),
-        );
+        let secret = KeysSecret::of(&context.host, &context.names);
+        let changed = Arc::new(Notify::new());
         let follow = |resource: &Resource, name: &str| {
             let scope = Scope {
                 fields: Some(format!("metadata.name={name}")),
                 ..context.host_scope(resource)
             };
-            let (cache, changed) = (context.host.cache(resource, scope), changed.clone());
+            let cache = context.host.cache(resource, scope);
+            let changed = changed.clone();
             cache.on_change(move |_| changed.notify_one());
             cache
         };
@@ -72,7 +94,6 @@ impl Keeper {
             changed,
             version: String::new(),
             provided: None,
-            warnings: ExpiryWarnings::default(),
         })
     }
 
@@ -91,7 +112,8 @@ impl Keeper {
 
     /// Where there are two of a sort, the one that ends first.
     pub(crate) fn report_expiry(&self, ops: &Ops) {
-        let (tls, keys) = (self.tls(), self.keys());
+        let tls = self.tls();
+        let keys = self.keys();
         ops.certificate("serving", move || {
             [tls.certificate()]
                 .into_iter()
@@ -112,38 +134,25 @@ impl Keeper {
     /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good
     /// state stays.
     pub(crate) async fn start(&mut self, control_plane: &ControlPlane) -> Result<(), Error> {
-        // A retired CA left in the folder must not keep the syncer from restarting. `run` logs it.
-        let is_retired =
-            |error: &Error| matches!(error, Error::Certificate(kubeveil_certs::Error::Retired(_)));
-        self.refresh(control_plane)
-            .await
-            .into_iter()
-            .find(|error| !is_retired(error))
-            .map_or(Ok(()), Err)
+        keys::start(&mut Running {
+            keeper: self,
+            control_plane,
+        })
+        .await
     }
 
     /// Ends when the host Service does. The host is then collecting all our objects, and to go on
     /// would fight it.
     pub(crate) async fn run(&mut self, control_plane: &ControlPlane) -> Error {
-        let mut known = Vec::new();
-        while self.service().is_some() {
-            let problems: Vec<_> = self
-                .refresh(control_plane)
-                .await
-                .iter()
-                .map(Error::to_string)
-                .collect();
-            for problem in problems.iter().filter(|problem| !known.contains(*problem)) {
-                tracing::error!("cannot bring the certificates up to date: {problem}");
-            }
-            known = problems;
-            let provided = self
-                .provided
-                .as_ref()
-                .map(|(credential, _)| credential.info());
-            self.warnings.check(self.keys.borrow().cas(), provided);
-            timeout(CHECK_INTERVAL, self.changed.notified()).await.ok();
-        }
+        let changed = self.changed.clone();
+        let mut running = Running {
+            keeper: self,
+            control_plane,
+        };
+        keys::keep(&mut running, &changed, |running| {
+            running.keeper.service().is_some()
+        })
+        .await;
         Error::ServiceDeleted(
             self.context
                 .names
@@ -220,10 +229,8 @@ impl Keeper {
     }
 
     async fn copy_revocations(&self, keys: &Keys) -> Result<(), Error> {
-        let (folder, current) = (
-            Store::Folder(self.context.options.data_dir.clone()),
-            keys.revocations_json(),
-        );
+        let folder = Store::Folder(self.context.options.data_dir.clone());
+        let current = keys.revocations_json();
         match folder.read(Note::Revocations).await {
             Ok(Some(copied)) if copied == current => Ok(()),
             _ => folder.write(Note::Revocations, Some(&current)).await,
@@ -234,16 +241,9 @@ impl Keeper {
         let Some(folder) = &self.context.options.certificates.ca_dir else {
             return Ok(());
         };
-        let ca = CertificateAuthority::from_folder(folder)?;
-        // On a copy first, which spares the host a call each second.
-        if keys.cas().clone().adopt(ca.clone())? {
-            self.secret.update_cas(|cas| cas.adopt(ca.clone())).await?;
-            tracing::info!(
-                "rotating to the CA in {}; end that with `certs rotate-ca finish`",
-                folder.display()
-            );
-        }
-        Ok(())
+        keys::adopt_ca(&self.secret, keys.cas(), folder)
+            .await
+            .map(drop)
     }
 
     async fn export(&mut self, keys: &Keys) -> Result<(), Error> {
@@ -271,7 +271,8 @@ fn client_cas(keys: &Keys) -> TrustBundle {
 
 /// A certificate for every name by which users, host pods and virtual pods know this API.
 fn serving(context: &Context, keys: &Keys, service: &Value) -> Serving {
-    let (names, options) = (&context.names, &context.options);
+    let names = &context.names;
+    let options = &context.options;
     let inside = service_names(&Key::new("default", "kubernetes"), &Value::Null);
     let on_host = service_names(&names.on_host(&names.cluster), service);
     let mut sans: Vec<San> = inside

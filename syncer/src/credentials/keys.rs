@@ -12,6 +12,7 @@ use kubeveil_certs::{
 };
 use kubeveil_control_plane::Pki;
 use kubeveil_controller::{Api, Json, Key};
+use kubeveil_program::keys::{CaChange, CaStore};
 use kubeveil_proxy::Proof;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -133,10 +134,8 @@ impl KeysSecret {
         data_dir: &Path,
         ca_dir: Option<&Path>,
     ) -> Result<Keys, Error> {
-        let (stored, ca) = (
-            Pki::stored_in(data_dir)?,
-            ca_dir.map(CertificateAuthority::from_folder).transpose()?,
-        );
+        let stored = Pki::stored_in(data_dir)?;
+        let ca = ca_dir.map(CertificateAuthority::from_folder).transpose()?;
         if let Some(secret) = self.find().await? {
             return self.decode(&secret);
         }
@@ -151,10 +150,8 @@ impl KeysSecret {
                 "read {}",
                 folder.place(Note::Revocations).display()
             ))?;
-        let (keys, mut secret) = (
-            Keys::new(&self.cluster, pki, revocations),
-            anchor.owned(&self.key),
-        );
+        let keys = Keys::new(&self.cluster, pki, revocations);
+        let mut secret = anchor.owned(&self.key);
         encode(&keys, &mut secret);
         match self.api.create(&secret).await {
             Err(error) if error.code() == Some(409) => self.load().await,
@@ -197,19 +194,6 @@ impl KeysSecret {
         Err(Error::failed(action, "something else keeps changing it"))
     }
 
-    pub(super) async fn update_cas<T>(
-        &self,
-        change: impl Fn(&mut Authorities) -> Result<T, kubeveil_certs::Error>,
-    ) -> Result<Keys, Error> {
-        self.update(|keys| {
-            let mut cas = keys.cas().clone();
-            change(&mut cas)?;
-            keys.pki = keys.pki.clone().with_authorities(cas);
-            Ok(())
-        })
-        .await
-    }
-
     pub(super) fn decode(&self, secret: &Value) -> Result<Keys, Error> {
         let action = format!("use the host Secret {}", self.key);
         let files: BTreeMap<_, _> = secret
@@ -232,6 +216,22 @@ impl KeysSecret {
             .get(&self.key)
             .await
             .doing(format!("read the host Secret {}", self.key))
+    }
+}
+
+impl CaStore for KeysSecret {
+    type Error = Error;
+
+    const CA_NAME: &'static str = "kubernetes";
+
+    async fn update_cas(&self, change: CaChange<'_>) -> Result<(), Error> {
+        let updated = self.update(|keys| {
+            let mut cas = keys.cas().clone();
+            change(&mut cas)?;
+            keys.pki = keys.pki.clone().with_authorities(cas);
+            Ok(())
+        });
+        updated.await.map(drop)
     }
 }
 
@@ -270,10 +270,8 @@ mod tests {
     #[test]
     fn stored_format_of_the_secret() {
         let revocations = parse_revocations(Some(r#"{"ann":1798761600000}"#)).unwrap();
-        let (keys, mut secret) = (
-            Keys::new("vc1", Pki::generate().unwrap(), revocations),
-            json!({}),
-        );
+        let keys = Keys::new("vc1", Pki::generate().unwrap(), revocations);
+        let mut secret = json!({});
         assert_eq!(
             keys.revoked_until("ann"),
             humantime::parse_rfc3339("2027-01-01T00:00:00Z").ok()

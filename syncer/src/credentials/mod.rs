@@ -26,7 +26,7 @@ pub(crate) struct Options {
         default_value = "720h",
         value_name = "DURATION"
     )]
-    #[arg(value_parser = kubeveil_controller::parse_duration)]
+    #[arg(value_parser = kubeveil_program::parse_duration)]
     tls_lifetime: Duration,
 
     /// Show the certificate in this folder (tls.crt, tls.key and optionally ca.crt) to those who

@@ -73,12 +73,10 @@ impl Guard {
             let Some(targets) = targets else { continue };
             let theirs = context.neighbours_copies(&resource);
             for targets in [&targets, &theirs] {
-                let (name, names, copies, queue) = (
-                    name.clone(),
-                    context.names.clone(),
-                    copies.clone(),
-                    queue.clone(),
-                );
+                let name = name.clone();
+                let names = context.names.clone();
+                let copies = copies.clone();
+                let queue = queue.clone();
                 targets.on_change(move |change| {
                     let users = copies.linking(&Link::new(name.clone(), change.key.clone()));
                     let origin =
@@ -203,7 +201,8 @@ fn is_copy(target: &Value) -> bool {
 
 /// Says that `other` has the host name of `key`. Another cluster's names are not given away.
 pub(super) fn collision(names: &Names, resource: &Resource, key: &Key, other: &Value) -> Fault {
-    let (kind, name) = (&resource.kind, other.text("metadata.name"));
+    let kind = &resource.kind;
+    let name = other.text("metadata.name");
     Fault::Unfit(match names.origin(resource, other) {
         Some(first) => {
             format!("{kind} {key} and {kind} {first} have the same host name, {name}; rename one")

@@ -1,6 +1,7 @@
 //! What a kind adds to the generic copier. Only `confirm` does any I/O.
 
-use kubeveil_controller::{Json, Link, Resource, guards::Breach};
+use kubeveil_controller::{Json, Link, Resource};
+use kubeveil_program::guards::Breach;
 use serde_json::Value;
 
 use super::{Fault, TargetKind};

@@ -10,8 +10,8 @@ mod report;
 
 use std::sync::Arc;
 
-pub(crate) use kubeveil_controller::Task;
 use kubeveil_controller::{Cache, Json, Key, Next, Workers};
+pub(crate) use kubeveil_program::Task;
 use serde_json::Value;
 
 pub(crate) use self::{

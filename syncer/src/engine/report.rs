@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kubeveil_controller::{Json, Key, Next, Resource, guards::Breach};
+use kubeveil_controller::{Json, Key, Next, Resource};
+use kubeveil_program::guards::Breach;
 use serde_json::{Value, json};
 
 use crate::{context::Context, names::digest, plugins::HookError, resources::EVENTS};
@@ -94,7 +95,8 @@ impl Reporter {
 /// Puts a warning Event on a virtual object. Its name follows from its text, so a repeat adds
 /// nothing.
 pub(crate) async fn warn(context: &Context, subject: &Value, reason: &str, message: &str) {
-    let (key, uid) = (Key::of(subject), subject.text("metadata.uid"));
+    let key = Key::of(subject);
+    let uid = subject.text("metadata.uid");
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
     let event = json!({
         "metadata": {
@@ -123,7 +125,8 @@ mod tests {
         for code in [404, 409] {
             let status = serde_json::from_value(json!({"code": code})).unwrap();
             let fault = Fault::Call(kubeveil_controller::Error::Refused(status));
-            let (reporter, start) = (Reporter::default(), Instant::now());
+            let reporter = Reporter::default();
+            let start = Instant::now();
             let is_news =
                 |name, fault, after| reporter.is_news(&Key::cluster(name), fault, start + after);
             assert!(!is_news("a", Some(&fault), Duration::ZERO));

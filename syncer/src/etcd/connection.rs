@@ -18,12 +18,10 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// It connects when it is used, and reads the files each time, so that renewed certificates take
 /// effect.
 pub(super) fn channel(server: &str, access: &EtcdAccess) -> Result<Channel, Error> {
-    let (uri, access) = (
-        server
-            .parse::<Uri>()
-            .doing(format!("use the URL {server}"))?,
-        access.clone(),
-    );
+    let uri = server
+        .parse::<Uri>()
+        .doing(format!("use the URL {server}"))?;
+    let access = access.clone();
     // tonic is not told of TLS, but etcd looks at a client's certificate only under the scheme
     // https.
     let endpoint = Endpoint::from_static("http://etcd")
@@ -52,7 +50,8 @@ pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
         key_file,
         ..
     } = access;
-    let (mut roots, trusting) = (RootCertStore::empty(), format!("use {}", ca_file.display()));
+    let mut roots = RootCertStore::empty();
+    let trusting = format!("use {}", ca_file.display());
     for certificate in TrustBundle::from_pem(read(ca_file)?)
         .doing(&trusting)?
         .certificates()

@@ -129,7 +129,8 @@ impl Etcd {
         Q: Message + Clone + 'static,
         A: Message + Default + 'static,
     {
-        let (first, mut causes) = (self.current.load(Ordering::Relaxed), Vec::new());
+        let first = self.current.load(Ordering::Relaxed);
+        let mut causes = Vec::new();
         let members = self
             .members
             .iter()

@@ -3,10 +3,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use kubeveil_controller::{
-    Cache, Json, Key, Link, Queue,
-    guards::{Breach, Exemption, addresses},
-};
+use kubeveil_controller::{Cache, Json, Key, Link, Queue};
+use kubeveil_program::guards::{Breach, Exemption, addresses};
 use serde_json::Value;
 
 use crate::{
@@ -27,7 +25,8 @@ pub(super) struct Addresses {
 impl Addresses {
     /// Also queues each of `originals` whose address a pod gets or gives up.
     pub(super) fn new(context: &Context, originals: Arc<Cache>, queue: &Queue) -> Self {
-        let (pods, queue) = (context.host_pods(), queue.clone());
+        let pods = context.host_pods();
+        let queue = queue.clone();
         originals.link_by(|original| {
             addresses(original)
                 .map(|(address, _)| link(address))
@@ -70,10 +69,8 @@ impl Addresses {
         let had = addresses(copy)
             .map(|entry| entry.0)
             .filter(|address| !noted.contains(address));
-        let (old, was_noted) = (
-            BTreeSet::from_iter(had),
-            !copy.annotation(OF_PODS).is_empty(),
-        );
+        let old = BTreeSet::from_iter(had);
+        let was_noted = !copy.annotation(OF_PODS).is_empty();
         let mut of_pods = BTreeSet::new();
         let mut stays = |address: &str| {
             let is_own = self.is_own(address);

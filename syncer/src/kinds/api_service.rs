@@ -14,7 +14,8 @@ use crate::{
 
 pub(super) fn start(context: &Arc<Context>) -> Task {
     let (queue, workers) = Queue::new();
-    let (services, endpoints) = (context.originals(&SERVICES), context.originals(&ENDPOINTS));
+    let services = context.originals(&SERVICES);
+    let endpoints = context.originals(&ENDPOINTS);
     queue.add(Key::new("default", "kubernetes"));
     for cache in [&services, &endpoints] {
         let queue = queue.clone();

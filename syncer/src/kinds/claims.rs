@@ -1,10 +1,8 @@
 //! PersistentVolumeClaims. The host binds them, and the binding comes back.
 
-use kubeveil_controller::{
-    Api, Json, Key, Link, Queue, Resource,
-    guards::{Breach, Exemption, storage_class},
-};
-use kubeveil_translate::References;
+use crate::reference_fields::References;
+use kubeveil_controller::{Api, Json, Key, Link, Queue, Resource};
+use kubeveil_program::guards::{Breach, Exemption, storage_class};
 use serde_json::Value;
 
 use super::{references::Mounters, storage_names::StorageNames};

@@ -3,8 +3,9 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource, guards::Breach};
-use kubeveil_translate::References;
+use crate::reference_fields::References;
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_program::guards::Breach;
 use serde_json::{Value, json};
 
 use super::{addresses::Addresses, is_api_service, references::links};
@@ -31,7 +32,8 @@ pub(super) struct Endpoints {
 impl Endpoints {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let addresses = Addresses::new(context, context.originals(&ENDPOINTS), queue);
-        let (services, queue) = (context.originals(&SERVICES), queue.clone());
+        let services = context.originals(&SERVICES);
+        let queue = queue.clone();
         services.on_change(move |change| queue.add(change.key.clone()));
         Self {
             names: context.names.clone(),

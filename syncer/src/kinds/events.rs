@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use crate::reference_fields::References;
 use kubeveil_controller::{Cache, Json, Key, Next, Queue, Scope};
-use kubeveil_translate::References;
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     resources::EVENTS,
     switches::Switch,
 };
-use kubeveil_controller::pod::HOSTS_CONTAINER;
+use kubeveil_program::pod::HOSTS_CONTAINER;
 
 /// An Event can overtake its subject, which comes on another watch.
 const SUBJECT_LIMIT: Duration = Duration::from_secs(10);
@@ -147,7 +147,8 @@ impl Events {
     }
 
     fn translate(&self, event: &Value, original: &Value, references: &References) -> Value {
-        let (names, key) = (&self.context.names, Key::of(original));
+        let names = &self.context.names;
+        let key = Key::of(original);
         let mut pairs = vec![(names.host_namespace.clone(), key.namespace.clone())];
         let mut add =
             |name: &str| pairs.push((names.namespaced(&key.namespace, name), name.to_owned()));

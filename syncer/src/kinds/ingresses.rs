@@ -1,7 +1,7 @@
 //! Ingresses.
 
+use crate::reference_fields::References;
 use kubeveil_controller::{Json, Link, Resource};
-use kubeveil_translate::References;
 use serde_json::Value;
 
 use super::{ingress_annotations, references::links};

@@ -23,8 +23,10 @@ const LOOK_EVERY: Duration = Duration::from_secs(60);
 type Known = Arc<Mutex<HashMap<Key, String>>>;
 
 pub(super) fn tasks(context: &Arc<Context>) -> [Task; 2] {
-    let (claims, storage) = (context.copies(&CLAIMS), StorageNames::new(context));
-    let (names, originals) = (context.names.clone(), context.originals(&CLAIMS));
+    let claims = context.copies(&CLAIMS);
+    let storage = StorageNames::new(context);
+    let names = context.names.clone();
+    let originals = context.originals(&CLAIMS);
     claims.link_by(move |claim| {
         let is_bound =
             claim.text("status.phase") == "Bound" && names.origin(&CLAIMS, claim).is_some();
@@ -38,8 +40,11 @@ pub(super) fn tasks(context: &Arc<Context>) -> [Task; 2] {
             .into_iter()
             .collect()
     });
-    let (policies, (lookups, workers), mut shown) = (Known::default(), Queue::new(), None);
-    let (known, users) = (policies.clone(), claims.clone());
+    let policies = Known::default();
+    let (lookups, workers) = Queue::new();
+    let mut shown = None;
+    let known = policies.clone();
+    let users = claims.clone();
     let mirror = Mirror::start(context, &VOLUMES, |queue| {
         shown = Some(queue.clone());
         claims.on_change(move |change| {

@@ -27,7 +27,8 @@ mod volumes;
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Queue, guards::Allow};
+use kubeveil_controller::Queue;
+use kubeveil_program::guards::Allow;
 
 pub(crate) use self::{
     claims::BOUND_BY_CONTROLLER,

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{
-    Json, Resource,
-    guards::{Egress, Exemption, METADATA_RANGES},
-};
+use kubeveil_controller::{Json, Resource};
+use kubeveil_program::guards::{Egress, Exemption, METADATA_RANGES};
 use serde_json::{Value, json};
 
 use crate::{
@@ -22,7 +20,8 @@ impl Kind for NetworkPolicies {
     }
 
     fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        let (names, namespace) = (&self.0.names, Some(original.text("metadata.namespace")));
+        let names = &self.0.names;
+        let namespace = Some(original.text("metadata.namespace"));
         let mut copy = body_of(original);
         copy.set(
             "spec.podSelector",

@@ -15,12 +15,11 @@ use crate::{
 /// Mirrors the host's nodes that are in use, or all that the node selector allows.
 pub(super) fn real(context: &Arc<Context>) -> Task {
     let nodes = context.host.cache(&NODES, context.host_scope(&NODES));
-    let (all, selector) = (
-        context.options.sync_all_nodes,
-        context.options.node_selector.clone(),
-    );
+    let all = context.options.sync_all_nodes;
+    let selector = context.options.node_selector.clone();
     Mirror::start(context, &NODES, |queue| {
-        let (users, queue) = (Users::new(context, queue), queue.clone());
+        let users = Users::new(context, queue);
+        let queue = queue.clone();
         nodes.on_change(move |change| queue.add(change.key.clone()));
         move |key: &Key| {
             let mut node = nodes.get(key)?;

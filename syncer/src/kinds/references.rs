@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Api, Cache, Json, Key, Link, Queue, Resource};
-use kubeveil_translate::References;
+use crate::reference_fields::References;
+use kubeveil_controller::{Api, Cache, Json, Key, Link, Queue, Resource, Scope};
 use serde_json::Value;
 
 use crate::{Names, context::Context, engine::Fault, names::markers, resources::PODS};
 
 /// Links to what `object` names in its own namespace, on either side.
 pub(super) fn links(references: &References, object: &Value) -> Vec<Link> {
-    let (namespace, mut links) = (object.text("metadata.namespace"), Vec::new());
+    let namespace = object.text("metadata.namespace");
+    let mut links = Vec::new();
     references.visit(object, |resource, name| {
         links.push(Link::new(resource, Key::new(namespace, name)))
     });
@@ -79,7 +80,8 @@ impl Mounters {
         if link.key.name.len() < 62 || self.host_pods.is_none() {
             return Ok(());
         }
-        let (links_of, selector) = (pod_links(), self.names.neighbours_selector(&PODS));
+        let links_of = pod_links();
+        let selector = self.names.neighbours_selector(&PODS);
         let check = |pod: Value| match links_of(&pod).contains(&link) {
             true => Err(Fault::Unfit(
                 "a pod of another virtual cluster refers to its host name; rename it".into(),
@@ -87,7 +89,10 @@ impl Mounters {
             false => Ok(()),
         };
         self.live_pods
-            .for_each(&link.key.namespace, &selector, check)
+            .for_each(
+                &Scope::namespace(&link.key.namespace).with_labels(selector),
+                check,
+            )
             .await
     }
 

@@ -1,6 +1,7 @@
 //! Services. The host assigns their addresses and ports, at admission: see `crate::admission`.
 
-use kubeveil_controller::{Json, Key, Resource, guards::Breach};
+use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_program::guards::Breach;
 use serde_json::{Value, json};
 
 use crate::{
@@ -122,7 +123,8 @@ impl Kind for Services {
     }
 
     fn must_replace(&self, original: &Value, copy: &Value) -> bool {
-        let (wanted, given) = (original.text("spec.clusterIP"), copy.text("spec.clusterIP"));
+        let wanted = original.text("spec.clusterIP");
+        let given = copy.text("spec.clusterIP");
         !wanted.is_empty() && !given.is_empty() && wanted != given
     }
 }

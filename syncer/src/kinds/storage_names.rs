@@ -80,7 +80,8 @@ impl StorageNames {
     pub(super) fn follow(&self, users: &Arc<Cache>, queue: &Queue) {
         for (path, named) in self.fields() {
             users.link_by(move |user| vec![Link::new(path, Key::cluster(user.text(path)))]);
-            let (users, queue) = (users.clone(), queue.clone());
+            let users = users.clone();
+            let queue = queue.clone();
             named.on_change(move |change| {
                 users
                     .linking(&Link::new(path, change.key.clone()))

@@ -22,7 +22,8 @@ pub struct Names {
 impl Names {
     /// For the virtual cluster `name`, which runs its pods in `target_namespace`.
     pub fn new(name: impl Into<String>, target_namespace: impl Into<String>) -> Self {
-        let (cluster, host_namespace) = (name.into(), target_namespace.into());
+        let cluster = name.into();
+        let host_namespace = target_namespace.into();
         Self {
             signature: fit(format!("{host_namespace}-x-{cluster}")),
             cluster,

@@ -9,7 +9,8 @@ fn names() -> Names {
 
 #[test]
 fn host_names_are_those_that_vcluster_gives() {
-    let (a, b) = ("a".repeat(46), "b".repeat(51));
+    let a = "a".repeat(46);
+    let b = "b".repeat(51);
     assert_eq!(
         names().namespaced("default", "nginx"),
         "nginx-x-default-x-my-vc"

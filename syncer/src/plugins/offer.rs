@@ -32,7 +32,8 @@ impl Plugins {
         inner: &Config,
         host: &Config,
     ) -> Result<(), Error> {
-        let (name, namespace) = (&options.name, &options.target_namespace);
+        let name = &options.name;
+        let namespace = &options.target_namespace;
         let context = protocol::Context {
             virtual_kubeconfig: kubeconfig(inner)?,
             host_kubeconfig: kubeconfig(host)?,
@@ -57,10 +58,8 @@ impl Offer {
     /// Each call gets a new certificate, so a plugin that starts late gets no expired one.
     pub(super) fn context(&self) -> Result<protocol::Context, Error> {
         let keys = self.keys.borrow().clone();
-        let (ca, admin) = (
-            keys.cas().server_trust_pem(),
-            keys.issue_master("kubeveil-plugin", ADMIN_LIFETIME)?,
-        );
+        let ca = keys.cas().server_trust_pem();
+        let admin = keys.issue_master("kubeveil-plugin", ADMIN_LIFETIME)?;
         let proxy_kubeconfig =
             kubeveil_control_plane::kubeconfig(&self.name, &self.proxy_url, Some(&ca), &admin);
         Ok(protocol::Context {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kubeveil_controller::ModuleState;
+use kubeveil_program::ModuleState;
 
 use super::remote::Remote;
 
@@ -45,7 +45,8 @@ impl Registry {
             .for_each(|entry| (entry.is_listed, entry.is_on) = (false, false));
         for (name, is_on) in listed {
             let entry = self.entries.entry(name).or_default();
-            (entry.is_listed, entry.is_on) = (true, is_on);
+            entry.is_listed = true;
+            entry.is_on = is_on;
         }
         self.entries
             .retain(|_, entry| entry.is_listed || entry.remote.is_some());
@@ -75,7 +76,8 @@ impl Registry {
 
     pub(super) fn register(&mut self, remote: Remote) {
         if let Some(entry) = self.entries.get_mut(&remote.name) {
-            (entry.remote, entry.is_failing) = (Some(Arc::new(remote)), false);
+            entry.remote = Some(Arc::new(remote));
+            entry.is_failing = false;
         }
         if self.awaited().is_none() {
             self.hint = None;

@@ -1,6 +1,7 @@
 use futures_util::poll;
-use kubeveil_controller::{Json, ModuleState};
+use kubeveil_controller::Json;
 use kubeveil_plugin::{HookType::CreatePhysical, protocol::Registration};
+use kubeveil_program::ModuleState;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 

@@ -80,7 +80,8 @@ impl Metrics {
     /// The virtual API server applies the selectors, and each object that it lists gets its copy's
     /// figures.
     async fn join(&self, resource: &Resource, call: &Call) -> Result<Vec<Value>, Status> {
-        let (names, is_pods) = (&self.context.names, resource.plural == "pods");
+        let names = &self.context.names;
+        let is_pods = resource.plural == "pods";
         let mut list = Call::new(Method::GET, &format!("/api/v1/{}", resource.plural))?;
         list.headers
             .insert(header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));

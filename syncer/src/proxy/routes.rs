@@ -95,7 +95,8 @@ impl Router<Option<Caller>> for Routes {
             .and_then(streams::object)
         {
             let Key { namespace, name } = self.names.host_key(&key);
-            (audited.host_namespace, audited.host_name) = (Some(namespace), Some(name));
+            audited.host_namespace = Some(namespace);
+            audited.host_name = Some(name);
         }
         audited
     }

@@ -40,11 +40,13 @@ impl Streams {
                 target.plural
             )));
         };
-        let (context, name) = (&self.context, &key.name);
+        let context = &self.context;
+        let name = &key.name;
         let host_key = context.names.host_key(&key);
 
         // Not from the caches: an object of the same host name may be another's, or an earlier one.
-        let (originals, copies) = (context.inner.api(&resource), context.host.api(&resource));
+        let originals = context.inner.api(&resource);
+        let copies = context.host.api(&resource);
         let (original, copy) = tokio::try_join!(originals.get(&key), copies.get(&host_key))
             .map_err(|error| Status::unavailable(format!("cannot look up {key}: {error}")))?;
         let Some(original) = original else {

@@ -93,7 +93,8 @@ impl Rebind {
         } else {
             Box::new(File::open(&self.file)?)
         };
-        let ((mut reader, header), mut originals) = (Reader::new(input)?, Vec::new());
+        let (mut reader, header) = Reader::new(input)?;
+        let mut originals = Vec::new();
         while let Some(entry) = reader.next()? {
             originals.extend(claims::bound(&entry)?);
         }
@@ -107,7 +108,8 @@ impl Host {
         &self,
         original: &Value,
     ) -> Result<Result<(), String>, kubeveil_controller::Error> {
-        let (key, name) = (Key::of(original), original.text("spec.volumeName"));
+        let key = Key::of(original);
+        let name = original.text("spec.volumeName");
         let host_key = self.names.host_key(&key);
         let existing = self.claims.get(&host_key).await?;
         if existing

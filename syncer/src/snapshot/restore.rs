@@ -7,7 +7,7 @@ use std::{
 };
 
 use kubeveil_control_plane::KubernetesVersion;
-use kubeveil_controller::confirm_deletion;
+use kubeveil_program::confirm_deletion;
 
 use super::{
     Cluster, Objects,
@@ -34,10 +34,8 @@ pub(super) async fn run(file: &Path, cluster: &Cluster, yes: bool) -> Result<(),
     let (header, count) = verify(&copy).doing(&action)?;
     let version: KubernetesVersion = header.kubernetes_version.parse().doing(&action)?;
     let names = cluster.names(Some((&header.namespace, &header.name)))?;
-    let (saved, asked) = (
-        store::owner(&Names::new(&header.name, &header.namespace)),
-        store::owner(&names),
-    );
+    let saved = store::owner(&Names::new(&header.name, &header.namespace));
+    let asked = store::owner(&names);
     if saved != asked {
         return Err(Error::failed(
             action,
@@ -106,7 +104,8 @@ fn from_start(mut file: &File) -> io::Result<(Reader<&File>, Header)> {
 }
 
 fn verify(file: &File) -> io::Result<(Header, usize)> {
-    let ((mut reader, header), mut count) = (from_start(file)?, 0);
+    let (mut reader, header) = from_start(file)?;
+    let mut count = 0;
     while reader.next()?.is_some() {
         count += 1;
     }
@@ -115,8 +114,10 @@ fn verify(file: &File) -> io::Result<(Header, usize)> {
 
 async fn load(file: &File, Objects { etcd, prefix, .. }: &Objects) -> Result<(), Error> {
     const ACTION: &str = "read the snapshot's copy";
-    let (mut reader, lease) = (from_start(file).doing(ACTION)?.0, etcd.lease(EXPIRY).await?);
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut reader = from_start(file).doing(ACTION)?.0;
+    let lease = etcd.lease(EXPIRY).await?;
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     while let Some(entry) = reader.next().doing(ACTION)? {
         let key = [prefix.as_bytes(), &entry.key].concat();
         let size = key.len() + entry.value.len();

@@ -4,7 +4,7 @@ use std::{
     path::{self, Path},
 };
 
-use kubeveil_controller::shutdown_on_signal;
+use kubeveil_program::shutdown_on_signal;
 use tempfile::NamedTempFile;
 
 use super::{
@@ -81,10 +81,8 @@ async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
     let version = store.version().await?.ok_or_else(nothing)?;
     let credentials =
         async |note| Ok::<_, Error>(store.read(note).await?.or(folder.read(note).await?));
-    let (keys, revocations) = (
-        credentials(Note::Keys).await?,
-        credentials(Note::Revocations).await?,
-    );
+    let keys = credentials(Note::Keys).await?;
+    let revocations = credentials(Note::Revocations).await?;
     if keys.is_none() {
         tracing::warn!(
             "the data folder has no keys, so keep the host Secret {}-certs with this snapshot",
@@ -108,7 +106,8 @@ async fn write(output: impl Write, cluster: &Cluster) -> Result<String, Error> {
         keys,
         revocations,
     };
-    let (mut writer, mut count) = (Writer::new(output, &header).doing(ACTION)?, 0);
+    let mut writer = Writer::new(output, &header).doing(ACTION)?;
+    let mut count = 0;
     while !page.is_empty() {
         count += page.len();
         for stored in page {

@@ -10,7 +10,7 @@ pub(crate) async fn connect(
     file: Option<&Path>,
     context: Option<&str>,
 ) -> Result<(kube::Client, kube::Config), Error> {
-    let mut config = kubeveil_controller::host_config(file, context).await?;
+    let mut config = kubeveil_program::host_config(file, context).await?;
     config.connect_timeout = Some(Duration::from_secs(10));
     // Each queue retries by itself, from a fresh look at the object.
     config.default_retry = false;

@@ -66,7 +66,8 @@ pub(crate) fn follow_storage(
     context: &Arc<Context>,
     store: &Store,
 ) -> impl Future<Output = ()> + use<> {
-    let (context, store) = (context.clone(), store.clone());
+    let context = context.clone();
+    let store = store.clone();
     async move {
         loop {
             context.storage_changed.notified().await;

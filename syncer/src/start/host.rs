@@ -61,7 +61,8 @@ async fn range_from_refusal(host: &Side, namespace: &str) -> Option<IpNet> {
 
 /// The host Service through which pods reach the virtual API. It is made if it is missing.
 pub(super) async fn service(host: &Side, names: &Names, port: u16) -> Result<Value, Error> {
-    let (api, key) = (host.api(&SERVICES), names.on_host(&names.cluster));
+    let api = host.api(&SERVICES);
+    let key = names.on_host(&names.cluster);
     let service = match api
         .get(&key)
         .await

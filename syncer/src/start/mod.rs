@@ -58,7 +58,8 @@ pub struct Syncer {
 impl Syncer {
     pub(crate) async fn start(mut options: Options, extensions: Extensions) -> Result<Self, Error> {
         let names = Names::new(&options.name, &options.target_namespace);
-        let (mut tasks, ops) = (JoinSet::new(), Ops::default());
+        let mut tasks = JoinSet::new();
+        let ops = Ops::default();
         let replica = Replica::new(&options, &names, &ops).await?;
         let syncing =
             Syncing::new(&options, extensions, replica.leadership(), &ops, &mut tasks).await?;

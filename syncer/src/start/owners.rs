@@ -1,6 +1,6 @@
 //! The owners of the claims on the host, which decide what can delete them.
 
-use kubeveil_controller::{Json, Key};
+use kubeveil_controller::{Json, Key, Scope};
 use serde_json::{Value, json};
 
 use crate::{
@@ -26,9 +26,12 @@ pub(super) async fn installation(host: &Side, names: &Names, name: &str) -> Resu
 
 /// Gives each claim the owners that the flags ask for, whatever release or flags made it.
 pub(crate) async fn settle(context: &Context) -> Result<(), Error> {
-    let (api, names) = (context.host.api(&CLAIMS), &context.names);
+    let api = context.host.api(&CLAIMS);
+    let names = &context.names;
     let claims = match api
-        .list_labelled(&names.host_namespace, &names.copies_selector(&CLAIMS))
+        .list_in(
+            &Scope::namespace(&names.host_namespace).with_labels(names.copies_selector(&CLAIMS)),
+        )
         .await
     {
         // A syncer that has no rights on claims has made none.
@@ -39,7 +42,8 @@ pub(crate) async fn settle(context: &Context) -> Result<(), Error> {
         .iter()
         .filter(|claim| names.origin(&CLAIMS, claim).is_some())
     {
-        let (key, mut latest) = (Key::of(claim), Some(claim.clone()));
+        let key = Key::of(claim);
+        let mut latest = Some(claim.clone());
         let action = format!("set the owners of the host's claim {key}");
         while let Some(changed) = latest.and_then(|claim| with_owners(context, claim)) {
             latest = match api.replace(&changed, "").await {

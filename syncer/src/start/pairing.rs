@@ -2,7 +2,7 @@
 //!
 //! If they do not, each side looks to the other as if everything had been deleted, claims included.
 
-use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_controller::{Json, Key, Resource, Scope};
 
 use super::generation;
 use crate::{
@@ -26,14 +26,10 @@ pub(crate) async fn check(
     store: &Store,
     synced: &[(Resource, bool)],
 ) -> Result<(), Error> {
-    let (id, mut secret) = (
-        cluster_id(context).await?,
-        KeysSecret::of(&context.host, &context.names).read().await?,
-    );
-    let (is_restored, is_known) = (
-        store.is_restored().await?,
-        secret.annotation(CLUSTER_ID) == id,
-    );
+    let id = cluster_id(context).await?;
+    let mut secret = KeysSecret::of(&context.host, &context.names).read().await?;
+    let is_restored = store.is_restored().await?;
+    let is_known = secret.annotation(CLUSTER_ID) == id;
     if !context.options.discard_host_objects {
         if is_restored {
             check_storage(context, synced).await?;
@@ -101,7 +97,8 @@ async fn check_storage(context: &Context, synced: &[(Resource, bool)]) -> Result
 /// A bound claim with no copy would be deleted inside, though its volume may be waiting for it.
 async fn check_claims(context: &Context) -> Result<(), Error> {
     const ACTION: &str = "compare the claims of both sides";
-    let (copies, mut lost) = (context.host.api(&CLAIMS), Vec::new());
+    let copies = context.host.api(&CLAIMS);
+    let mut lost = Vec::new();
     for claim in context.inner.api(&CLAIMS).list("").await.doing(ACTION)? {
         let key = Key::of(&claim);
         if claim.text("status.phase") == "Bound"
@@ -157,14 +154,16 @@ async fn unknown_copies(
     synced: &[(Resource, bool)],
     only_if_all: bool,
 ) -> Result<Option<Vec<String>>, Error> {
-    let (names, mut unknown) = (&context.names, Vec::new());
+    let names = &context.names;
+    let mut unknown = Vec::new();
     for (resource, has_run) in synced {
-        let (api, action) = (
-            context.host.api(resource),
-            format!("compare the {} of both sides", resource.plural),
-        );
+        let api = context.host.api(resource);
+        let action = format!("compare the {} of both sides", resource.plural);
         let copies = match api
-            .list_labelled(&names.host_namespace, &names.copies_selector(resource))
+            .list_in(
+                &Scope::namespace(&names.host_namespace)
+                    .with_labels(names.copies_selector(resource)),
+            )
             .await
         {
             Err(error) if error.code() == Some(404) || (error.code() == Some(403) && !has_run) => {

@@ -17,7 +17,8 @@ const CACHE_LIMIT: Duration = Duration::from_secs(30);
 /// Never lowers a level, and leaves `privileged` alone: someone has chosen that for what else runs
 /// there.
 pub(super) async fn raise(host: &Side, names: &Names, level: &str) -> Result<(), Error> {
-    let (api, name) = (host.api(&NAMESPACES), &names.host_namespace);
+    let api = host.api(&NAMESPACES);
+    let name = &names.host_namespace;
     let action = format!("give the host namespace {name} the Pod Security level {level}");
     let namespace = api
         .get(&Key::cluster(name))

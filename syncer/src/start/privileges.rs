@@ -36,7 +36,8 @@ pub(crate) async fn refuse_privileged(host: &Side, names: &Names) -> Result<(), 
 }
 
 async fn ask(host: &Side, namespace: &str, privileged: bool) -> Result<Verdict, Error> {
-    let (pod, deadline) = (probe(namespace, privileged), Instant::now() + ACCOUNT_LIMIT);
+    let pod = probe(namespace, privileged);
+    let deadline = Instant::now() + ACCOUNT_LIMIT;
     loop {
         let Err(error) = host.api(&PODS).create_dry(&pod).await else {
             return Ok(Verdict::Admitted);

@@ -61,7 +61,8 @@ impl Replica {
         Store::Folder(options.data_dir.clone())
             .check_owner(names)
             .await?;
-        let (store, mut presence) = (Store::new(&options.data_dir, &options.etcd, names)?, None);
+        let store = Store::new(&options.data_dir, &options.etcd, names)?;
+        let mut presence = None;
         if let Some(external) = store.external() {
             store.check_owner(names).await?;
             store.is_restored().await?;
@@ -141,8 +142,9 @@ impl Replica {
         let mut election =
             Election::new(host, lease).with_owners(context.anchor.owner_references());
         let work = (syncing.clone(), context.clone(), self.store.clone());
-        let (role, stop, candidacy) =
-            (self.role.clone(), self.stop.clone(), self.candidacy.token());
+        let role = self.role.clone();
+        let stop = self.stop.clone();
+        let candidacy = self.candidacy.token();
         tasks.spawn(async move {
             let (syncing, context, store) = &work;
             let leading = while_leading(election.leadership(), || {
@@ -219,7 +221,8 @@ async fn lead(
     admission: &Admission,
 ) -> Error {
     role.set(true);
-    let (_term, mut tasks) = (Term(role), JoinSet::new());
+    let _term = Term(role);
+    let mut tasks = JoinSet::new();
     for attempt in 1.. {
         match role
             .begin(syncing, context, store, admission, &mut tasks)

@@ -22,10 +22,8 @@ pub(super) fn read(file: &Path) -> Result<Option<String>, Error> {
 
 /// Replaces or removes a file, so that no power cut undoes it.
 pub(super) fn write(file: &Path, text: Option<&str>) -> Result<(), Error> {
-    let (folder, action) = (
-        file.parent().unwrap_or(file),
-        format!("write {}", file.display()),
-    );
+    let folder = file.parent().unwrap_or(file);
+    let action = format!("write {}", file.display());
     make(folder)?;
     match text {
         Some(text) => kubeveil_certs::write_private(file, format!("{text}\n"))?,

@@ -116,7 +116,8 @@ impl Store {
                 .map(drop),
             (Some(external), None) => external.etcd.delete(&self.key(note)).await,
             (None, _) => {
-                let (file, text) = (self.place(note), text.map(str::to_owned));
+                let file = self.place(note);
+                let text = text.map(str::to_owned);
                 spawn_blocking(move || folder::write(&file, text.as_deref()))
                     .await
                     .doing("write to the data folder")?
@@ -173,7 +174,8 @@ impl Store {
     }
 
     fn compare_owner(&self, stored: &str, names: &Names) -> Result<(), Error> {
-        let (stored, asked) = (stored.to_owned(), owner(names));
+        let stored = stored.to_owned();
+        let asked = owner(names);
         match self {
             _ if stored.eq_ignore_ascii_case(&asked) => Ok(()),
             Self::Folder(_) => Err(Error::ForeignData {

@@ -7,7 +7,8 @@ use std::{
     str::FromStr,
 };
 
-use kubeveil_controller::{Resource, parsed};
+use kubeveil_controller::Resource;
+use kubeveil_program::parsed;
 use serde::{Deserialize, Deserializer};
 
 pub(crate) use self::view::View;

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use kubeveil_controller::guards::Allow;
+use kubeveil_program::guards::Allow;
 
 use super::{Switch, Switches};
 

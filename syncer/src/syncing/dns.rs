@@ -29,10 +29,8 @@ pub(super) async fn install(context: &Context, services: &Cache) -> Result<(), E
         for container in object.items_mut("spec.template.spec.containers") {
             container.set("image", context.options.coredns_image.as_str());
         }
-        let (key, action) = (
-            Key::of(&object),
-            format!("apply the {} of CoreDNS", object.text("kind")),
-        );
+        let key = Key::of(&object);
+        let action = format!("apply the {} of CoreDNS", object.text("kind"));
         let resource = resources
             .iter()
             .find(|resource| resource.kind == object.text("kind"))

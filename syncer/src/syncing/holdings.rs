@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use kubeveil_controller::{Api, Deletion, Json, Key, Resource};
+use kubeveil_controller::{Api, Json, Key, Resource, Scope};
+use kubeveil_program::Deletion;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -43,7 +44,8 @@ impl Holding {
     }
 
     async fn find(&self, context: &Context, module: &str) -> Result<Vec<(Api, Value)>, Error> {
-        let (names, mut found) = (&context.names, Vec::new());
+        let names = &context.names;
+        let mut found = Vec::new();
         let on_host = async |resource: &Resource, is_held: &(dyn Fn(&Value) -> bool + Sync)| {
             let api = context.host.api(resource);
             list(
@@ -65,7 +67,8 @@ impl Holding {
                 found = on_host(&SECRETS, &|secret| kinds::is_token_secret(names, secret)).await?
             }
             Self::Returned => {
-                let (label, value) = (markers::RETURNED_BY, kinds::custom::returner(module));
+                let label = markers::RETURNED_BY;
+                let value = kinds::custom::returner(module);
                 found.extend(on_host(&SECRETS, &|secret| secret.label(label) == value).await?);
                 found.extend(inside(&SECRETS, format!("{label}={value}")).await?);
             }
@@ -117,7 +120,10 @@ async fn list(
     selector: &str,
     is_held: &(dyn Fn(&Value) -> bool + Sync),
 ) -> Result<Vec<(Api, Value)>, Error> {
-    let objects = match api.list_labelled(namespace, selector).await {
+    let objects = match api
+        .list_in(&Scope::namespace(namespace).with_labels(selector))
+        .await
+    {
         // Its definition is gone, and all its objects with it.
         Err(error) if error.code() == Some(404) => Vec::new(),
         listed => listed.doing(format!("list the {} to clean up", api.resource().plural))?,

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use kubeveil_controller::{Board, Interceptor, Queue, Resource, Task, Verb};
+use kubeveil_controller::{Interceptor, Queue, Resource, Verb};
+use kubeveil_program::{Board, Task};
 use serde_json::Value;
 
 use crate::{HookType, plugins::Plugins};

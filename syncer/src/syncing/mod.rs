@@ -10,7 +10,7 @@ mod record;
 use std::{sync::Arc, time::Duration};
 
 use kubeveil_certs::CertificateAuthority;
-use kubeveil_controller::{Board, ConfigFile, Modules, Monitor};
+use kubeveil_program::{Board, ConfigFile, Modules, Monitor};
 use kubeveil_proxy::Ops;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
@@ -74,7 +74,8 @@ impl Syncing {
         let for_page = board.clone();
         ops.page("/modules", move || for_page.page());
 
-        let (plugins, flags) = (Plugins::new(hooks, leader, ops.clone()), options.clone());
+        let plugins = Plugins::new(hooks, leader, ops.clone());
+        let flags = options.clone();
         let for_switching = plugins.clone();
         spawn(
             tasks,
@@ -110,11 +111,9 @@ impl Syncing {
             store.external().is_some(),
             current,
         )?;
-        let (context, plugins, mut running) = (
-            context.clone(),
-            self.plugins.clone(),
-            None::<(View, Watches)>,
-        );
+        let context = context.clone();
+        let plugins = self.plugins.clone();
+        let mut running = None::<(View, Watches)>;
         let follow_switch = move |config: &Config| {
             let on = config
                 .switches(&context.options)
@@ -180,9 +179,11 @@ impl Syncing {
         }
 
         let shared = Arc::new(Shared::new(self, context, admission, record));
-        let (mut modules, mut config) = (Modules::new(self.board.clone()), self.config.clone());
+        let mut modules = Modules::new(self.board.clone());
+        let mut config = self.config.clone();
         plan::apply(&shared, &config.borrow_and_update().clone(), &mut modules);
-        let (started, installs) = (modules.started(), shared.first_installs.clone());
+        let started = modules.started();
+        let installs = shared.first_installs.clone();
         spawn(
             tasks,
             on_change(config, move |config| {
@@ -224,10 +225,8 @@ fn follow_config(
         register(always);
         return Ok(watch::channel(Arc::default()).1);
     };
-    let (options, embedded) = (
-        options.clone(),
-        kinds.iter().map(CustomKind::module).collect::<Vec<_>>(),
-    );
+    let options = options.clone();
+    let embedded = kinds.iter().map(CustomKind::module).collect::<Vec<_>>();
     let file = ConfigFile::load(path, move |config: &Config| {
         match config
             .custom_resources

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Module, Monitor, Run, Task};
+use kubeveil_program::{Module, Monitor, Run, Task};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
@@ -61,7 +61,8 @@ impl Shared {
         what: &'static str,
         attempt: impl Fn() -> F + Send + 'static,
     ) -> Task {
-        let (mut first, monitor) = (Some(self.first_installs.token()), context.monitor.clone());
+        let mut first = Some(self.first_installs.token());
+        let monitor = context.monitor.clone();
         Task::new(async move {
             let failed = |error: &Error| {
                 monitor.fail(error);
@@ -181,10 +182,8 @@ impl Spec {
     }
 
     fn services(&self, context: &Arc<Context>) -> [Task; 3] {
-        let (copying, keeper) = (
-            kinds::services(context).1,
-            self.shared.admission.keep(context),
-        );
+        let copying = kinds::services(context).1;
+        let keeper = self.shared.admission.keep(context);
         let needs = (
             context.clone(),
             self.shared.admission.clone(),
@@ -213,11 +212,13 @@ impl Spec {
         if self.shared.must_check_host {
             privileges::refuse_privileged(&context.host, &context.names).await?;
         }
-        let (for_dns, admission) = (context.clone(), self.shared.has_admission.subscribe());
+        let for_dns = context.clone();
+        let admission = self.shared.has_admission.subscribe();
         let services = context.originals(&crate::resources::SERVICES);
         let attempt = move || {
-            let (context, services, mut admission) =
-                (for_dns.clone(), services.clone(), admission.clone());
+            let context = for_dns.clone();
+            let services = services.clone();
+            let mut admission = admission.clone();
             async move {
                 // Its Service needs the host's address.
                 admission

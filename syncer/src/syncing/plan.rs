@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kubeveil_controller::{Modules, Resource};
+use kubeveil_controller::Resource;
+use kubeveil_program::Modules;
 
 use super::{
     Holding, Record,

@@ -80,12 +80,14 @@ impl Record {
         context: &Context,
         edit: impl FnOnce(&mut Entries),
     ) -> Result<(), Error> {
-        let (_alone, mut entries) = (self.writing.lock().await, self.entries());
+        let _alone = self.writing.lock().await;
+        let mut entries = self.entries();
         edit(&mut entries);
         if entries == *self.entries.borrow() {
             return Ok(());
         }
-        let (api, key) = (context.host.api(&SECRETS), Self::key(&context.names));
+        let api = context.host.api(&SECRETS);
+        let key = Self::key(&context.names);
         let action = format!("write the host Secret {key}");
         let owners = context.anchor.owner_references();
         let new = json!({"metadata": {"namespace": key.namespace, "name": key.name, "ownerReferences": owners}});

@@ -100,7 +100,8 @@ impl Client {
     /// A command that has this client as `KUBECONFIG`, the tools on `PATH`, and a home folder of
     /// its own.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let (kubeconfig, mut command) = (self.kubeconfig(), Command::new(program));
+        let kubeconfig = self.kubeconfig();
+        let mut command = Command::new(program);
         command
             .env("PATH", tools::search_path())
             .env("KUBECONFIG", &kubeconfig);

@@ -64,10 +64,8 @@ impl Client {
     /// The client that a self-contained kubeconfig with one cluster and one user describes.
     pub fn from_kubeconfig(text: &str) -> Self {
         let config: Value = serde_saphyr::from_str(text).unwrap();
-        let (cluster, user) = (
-            &config["clusters"][0]["cluster"],
-            &config["users"][0]["user"],
-        );
+        let cluster = &config["clusters"][0]["cluster"];
+        let user = &config["users"][0]["user"];
         let pem = |data: &Value| {
             String::from_utf8(STANDARD.decode(data.as_str().unwrap()).unwrap()).unwrap()
         };

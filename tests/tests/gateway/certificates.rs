@@ -97,10 +97,8 @@ fn the_public_url_is_certified_and_handed_out() {
 #[test]
 fn a_rotation_locks_nobody_out_until_it_is_finished() {
     let host = own_host();
-    let (gateway, replica) = (
-        Gateway::builder(&host).init().start(),
-        Gateway::builder(&host).start(),
-    );
+    let gateway = Gateway::builder(&host).init().start();
+    let replica = Gateway::builder(&host).start();
     let tenant = Tenant::on(&gateway, json!({}));
     let on_both =
         |client: &Client| [gateway.url(), replica.url()].map(|url| works(&client.at(&url)));
@@ -116,7 +114,8 @@ fn a_rotation_locks_nobody_out_until_it_is_finished() {
             .ok()
             .contains("previous CA")
     );
-    let (old, new) = (&tenant.admin, fresh_admin(&tenant));
+    let old = &tenant.admin;
+    let new = fresh_admin(&tenant);
     wait_until("the new CA to be trusted", || on_both(&new) == [true; 2]);
     assert_eq!(on_both(old), [true; 2]);
 
@@ -131,11 +130,9 @@ fn a_rotation_locks_nobody_out_until_it_is_finished() {
 
 #[test]
 fn the_operators_serving_certificate_is_followed_and_a_broken_one_ignored() {
-    let (host, files, issuer) = (
-        own_host(),
-        folder("tls"),
-        CertificateAuthority::generate("corporate").unwrap(),
-    );
+    let host = own_host();
+    let files = folder("tls");
+    let issuer = CertificateAuthority::generate("corporate").unwrap();
     let renew = || {
         let credential = issuer.issue_serving(&[], DAY).unwrap();
         write_pair(&files, credential.certificate_pem(), credential.key_pem());
@@ -171,7 +168,8 @@ fn the_operators_serving_certificate_is_followed_and_a_broken_one_ignored() {
 
 #[test]
 fn a_new_ca_in_the_operators_folder_starts_a_rotation() {
-    let (host, files) = (own_host(), folder("ca"));
+    let host = own_host();
+    let files = folder("ca");
     let bring = |name: &str| {
         let ca = CertificateAuthority::generate(name).unwrap();
         write_pair(&files, ca.certificate_pem(), ca.key_pem());
@@ -210,11 +208,9 @@ fn a_new_ca_in_the_operators_folder_starts_a_rotation() {
 
 #[test]
 fn a_retired_ca_in_the_operators_folder_stays_retired() {
-    let (host, files, ca) = (
-        own_host(),
-        folder("ca"),
-        CertificateAuthority::generate("leaked").unwrap(),
-    );
+    let host = own_host();
+    let files = folder("ca");
+    let ca = CertificateAuthority::generate("leaked").unwrap();
     write_pair(&files, ca.certificate_pem(), ca.key_pem());
     let gateway = Gateway::builder(&host)
         .init()
@@ -247,11 +243,9 @@ fn a_retired_ca_in_the_operators_folder_stays_retired() {
 
 #[test]
 fn a_serving_certificate_near_its_end_is_warned_of_once() {
-    let (host, files, issuer) = (
-        own_host(),
-        folder("tls"),
-        CertificateAuthority::generate("corporate").unwrap(),
-    );
+    let host = own_host();
+    let files = folder("tls");
+    let issuer = CertificateAuthority::generate("corporate").unwrap();
     let renew = |lifetime| {
         let credential = issuer.issue_serving(&[], lifetime).unwrap();
         write_pair(&files, credential.certificate_pem(), credential.key_pem());

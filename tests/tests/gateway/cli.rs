@@ -65,11 +65,10 @@ fn usage_errors_exit_with_2_and_show_the_right_spelling() {
 
 #[test]
 fn other_failures_are_one_line_that_says_what_to_do() {
-    let (tenant, closed) = (Tenant::create(), Port::reserve().unwrap());
-    let (taken, config) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        folder("config").join("bad.yaml"),
-    );
+    let tenant = Tenant::create();
+    let closed = Port::reserve().unwrap();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = folder("config").join("bad.yaml");
     fs::write(
         &config,
         "apiVersion: kubeveil.dev/v1alpha1\nreadnodes: true\n",
@@ -169,11 +168,9 @@ fn a_deleted_tenant_is_gone_and_its_credentials_do_not_open_its_successor() {
 #[test]
 fn revoke_ends_one_users_present_credentials_and_streams() {
     let tenant = Tenant::with_spec(json!({"access": [{"role": "view", "groups": ["dev"]}]}));
-    let (ann, bob, maps) = (
-        tenant.user("ann", &["dev"]),
-        tenant.user("bob", &["dev"]),
-        "/api/v1/namespaces/default/configmaps",
-    );
+    let ann = tenant.user("ann", &["dev"]);
+    let bob = tenant.user("bob", &["dev"]);
+    let maps = "/api/v1/namespaces/default/configmaps";
     let watch = ann.watch(&format!("{maps}?watch=1"));
     tenant
         .gateway()

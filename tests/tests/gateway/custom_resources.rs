@@ -8,7 +8,8 @@ const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 #[test]
 fn the_declared_fields_of_a_shared_resource_are_mapped() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     install_crd(&tenant.host, "example.com", "Widget");
     let widgets = "/apis/example.com/v1/namespaces/default/widgets";
     let spec = |namespace: &str, user: &str| {
@@ -36,10 +37,8 @@ fn the_declared_fields_of_a_shared_resource_are_mapped() {
             .contains("unchanged")
     );
 
-    let (path, mut expected) = (
-        format!("{widgets}/a"),
-        spec(&tenant.host_namespace("shop"), &tenant.host_subject("ann")),
-    );
+    let path = format!("{widgets}/a");
+    let mut expected = spec(&tenant.host_namespace("shop"), &tenant.host_subject("ann"));
     expected["selector"]["matchExpressions"] =
         json!([{"key": "kubeveil.dev/tenant", "operator": "In", "values": [tenant.name]}]);
     assert_eq!(tenant.stored(&path)["spec"], expected);

@@ -117,7 +117,8 @@ fn a_body_that_cannot_be_mapped_is_refused_and_changes_nothing() {
 #[test]
 fn other_media_types_get_415_or_406() {
     let tenant = Tenant::create();
-    let (path, body) = (configmaps("default"), r#"{"metadata":{"name":"a"}}"#);
+    let path = configmaps("default");
+    let body = r#"{"metadata":{"name":"a"}}"#;
     let post = || tenant.admin.request("POST", &path);
     for content_type in [
         "application/cbor",

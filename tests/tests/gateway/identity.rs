@@ -88,7 +88,8 @@ fn whoami_shows_virtual_names() {
 
 #[test]
 fn users_groups_and_accounts_get_what_the_tenants_own_bindings_give() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let bind = "create rolebinding viewers --clusterrole=view --user=ann --group=ops --serviceaccount=kube-system:bot";
     tenant.admin.kubectl(bind).ok();
     let bound = [
@@ -168,7 +169,8 @@ fn users_groups_and_accounts_get_what_the_tenants_own_bindings_give() {
 
 #[test]
 fn a_binding_for_everyone_means_everyone_in_the_tenant() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     tenant
         .admin
         .kubectl("create rolebinding all --clusterrole=view --group=system:authenticated")
@@ -288,10 +290,8 @@ fn access_gives_a_role_in_present_and_future_namespaces() {
 
 #[test]
 fn impersonation_is_for_admins_and_stays_within_the_tenant() {
-    let (tenant, other) = (
-        Tenant::with_spec(json!({"access": [{"role": "view", "users": ["ann"]}]})),
-        Tenant::create(),
-    );
+    let tenant = Tenant::with_spec(json!({"access": [{"role": "view", "users": ["ann"]}]}));
+    let other = Tenant::create();
     tenant.admin.kubectl("--as ann get pods -A").ok();
     tenant
         .admin

@@ -62,13 +62,12 @@ fn python(client: &Client) -> Informer {
 
 #[test]
 fn informers_end_up_with_what_a_direct_list_shows() {
-    let (tenant, other, replica) = (
-        Tenant::create(),
-        Tenant::create(),
-        Gateway::replica().start(),
-    );
+    let tenant = Tenant::create();
+    let other = Tenant::create();
+    let replica = Gateway::replica().start();
     // Writes go through the shared gateway, so they go on while the informers' one is down.
-    let (writer, reader) = (&tenant.admin, tenant.admin.at(&replica.url()));
+    let writer = &tenant.admin;
+    let reader = tenant.admin.at(&replica.url());
     writer.create_namespace("brief");
     for (namespace, name) in [("default", "kept"), ("default", "dropped"), ("brief", "a")] {
         create_marked(writer, namespace, name);
@@ -143,8 +142,10 @@ fn informers_end_up_with_what_a_direct_list_shows() {
 /// matches.
 #[test]
 fn a_client_go_informer_follows_a_change_made_while_the_gateway_was_down() {
-    let (tenant, replica) = (Tenant::create(), Gateway::replica().start());
-    let (reader, path) = (tenant.admin.at(&replica.url()), configmaps("default"));
+    let tenant = Tenant::create();
+    let replica = Gateway::replica().start();
+    let reader = tenant.admin.at(&replica.url());
+    let path = configmaps("default");
     let cases = [
         ("changed", "--for=jsonpath={.data.step}=two"),
         ("dropped", "--for=delete"),

@@ -14,7 +14,8 @@ fn with_shop(owner: &str) -> Tenant<'static> {
 
 #[test]
 fn each_tenant_has_a_shop_of_its_own() {
-    let (ann, bob) = (with_shop("ann"), with_shop("bob"));
+    let ann = with_shop("ann");
+    let bob = with_shop("bob");
     for (tenant, owner) in [(&ann, "ann"), (&bob, "bob")] {
         assert_eq!(
             tenant.stored("/api/v1/namespaces/shop/configmaps/stock")["data"]["owner"],
@@ -68,8 +69,10 @@ fn each_tenant_has_a_shop_of_its_own() {
 
 #[test]
 fn no_spelling_of_a_name_reaches_the_other_tenant() {
-    let (ann, bob) = (with_shop("ann"), with_shop("private-to-bob"));
-    let (client, theirs) = (ann.admin.unchecked(), bob.host_namespace("shop"));
+    let ann = with_shop("ann");
+    let bob = with_shop("private-to-bob");
+    let client = ann.admin.unchecked();
+    let theirs = bob.host_namespace("shop");
     let snapshot = || -> [Value; 2] {
         [
             bob.stored(&configmaps("shop"))["items"].take(),

@@ -21,7 +21,8 @@ use crate::chart::{admin_of, data_outlives_the_release};
 #[ignore = "needs the guest of tests/lab/test"]
 fn the_chart_runs_the_image_and_loses_nothing() {
     let lab = Lab::join();
-    let (host, url) = (&lab.admin, lab.node_port_url());
+    let host = &lab.admin;
+    let url = lab.node_port_url();
     let release = Release::new(host, "kubeveil", "kubeveil", "kubeveil-system");
     let mut values = json!({
         "service": {"type": "NodePort", "nodePort": Lab::NODE_PORT},
@@ -30,7 +31,8 @@ fn the_chart_runs_the_image_and_loses_nothing() {
     });
     release.apply(&values);
     await_replicas(host, &url);
-    let (admin, restricted) = (admin_of(host, "acme", &url), admin_of(host, "globex", &url));
+    let admin = admin_of(host, "acme", &url);
+    let restricted = admin_of(host, "globex", &url);
     for cases in ["everyday", "streams"] {
         assert_parity(host, &[&admin], cases);
     }

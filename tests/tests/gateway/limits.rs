@@ -15,10 +15,8 @@ fn one_tenants_limits_leave_another_alone() {
         .arg("--tenant-qps=5")
         .start();
     let [tenant, other] = [(); 2].map(|()| Tenant::on(&gateway, json!({})));
-    let (plain, selective) = (
-        "/api/v1/secrets?watch=1",
-        "/api/v1/secrets?watch=1&labelSelector=!x",
-    );
+    let plain = "/api/v1/secrets?watch=1";
+    let selective = "/api/v1/secrets?watch=1&labelSelector=!x";
 
     let _unshared = tenant.admin.request("GET", selective).watch();
     assert!(tenant.admin.get(selective).fails(429).contains("selector"));
@@ -66,7 +64,8 @@ fn running_out_of_file_descriptors_does_not_end_the_listener() {
 #[test]
 fn the_gateways_own_certificate_files_are_followed() {
     const LIFETIME: Duration = Duration::from_secs(30);
-    let (cluster, files) = (Host::shared().control_plane(), folder("own-certificate"));
+    let cluster = Host::shared().control_plane();
+    let files = folder("own-certificate");
     let renew = |lifetime| {
         let credential = cluster.pki().issue_admin(lifetime).unwrap();
         fs::write(files.join("tls.key"), credential.key_pem()).unwrap();

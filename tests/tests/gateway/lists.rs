@@ -6,7 +6,8 @@ use crate::support::{MARKED, PROTOBUF, TABLE, configmaps, create_marked, text, v
 
 /// Three ConfigMaps in each of three namespaces, and an empty one between them.
 fn stocked() -> (Tenant<'static>, Vec<String>) {
-    let (tenant, mut all) = (Tenant::create(), Vec::new());
+    let tenant = Tenant::create();
+    let mut all = Vec::new();
     tenant.admin.create_namespace("bare");
     for namespace in ["c", "a", "b"] {
         tenant.admin.create_namespace(namespace);
@@ -48,7 +49,8 @@ fn pages_of_any_size_and_form_add_up_to_the_whole_list() {
         (metadata, "PartialObjectMetadataList"),
     ] {
         for limit in [1, 2, 3, 9, 10] {
-            let (mut seen, mut last) = (Vec::new(), Value::Null);
+            let mut seen = Vec::new();
+            let mut last = Value::Null;
             while last.is_null() || has_more(&last) {
                 last = page(&tenant.admin, accept, limit, &last);
                 assert!(
@@ -89,7 +91,8 @@ fn pages_are_one_snapshot_and_continue_on_any_replica() {
     tenant.admin.create_namespace("d");
     create_marked(&tenant.admin, "d", "later");
 
-    let (mut seen, mut last) = (names(&first), first.clone());
+    let mut seen = names(&first);
+    let mut last = first.clone();
     for client in clients.iter().cycle().skip(1) {
         last = page(client, "application/json", 2, &last);
         assert_eq!(version(&last), version(&first));
@@ -122,7 +125,8 @@ fn pages_are_one_snapshot_and_continue_on_any_replica() {
 
 #[test]
 fn a_continue_token_is_sealed_and_bound_to_its_tenant_and_resource() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let first = tenant.admin.get("/api/v1/configmaps?limit=1").ok();
     let token = text(&first["metadata"]["continue"]);
     let next = |client: &Client, path, token: &str| {
@@ -216,10 +220,8 @@ fn a_bad_selector_gets_the_servers_own_refusal() {
         "limit=x",
     ] {
         let path = format!("/api/v1/configmaps?{query}");
-        let (expected, actual) = (
-            tenant.host.get(&format!("{path}{paged}")),
-            tenant.admin.get(&path),
-        );
+        let expected = tenant.host.get(&format!("{path}{paged}"));
+        let actual = tenant.admin.get(&path);
         assert!(
             expected.status >= 400 && actual.status == expected.status,
             "{expected:?}, but {actual:?}"

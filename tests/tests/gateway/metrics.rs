@@ -26,7 +26,8 @@ pub(crate) fn stand_in(
     let token = format!("{:x}", fastrand::u128(..));
     let ca = CertificateAuthority::generate("stand-in").unwrap();
     let serving = ca.issue_serving(&[], Duration::from_secs(3600)).unwrap();
-    let (client, upstream) = (host.admin.kube(), Login::Token(token.clone()));
+    let client = host.admin.kube();
+    let upstream = Login::Token(token.clone());
     let tls = rustls::ServerConfig::builder_with_provider(
         rustls::crypto::aws_lc_rs::default_provider().into(),
     );
@@ -52,7 +53,8 @@ pub(crate) fn stand_in(
         let address = listener.local_addr().unwrap();
         tokio::spawn(async move {
             while let Ok((tcp, _)) = listener.accept().await {
-                let (handshake, service) = (acceptor.accept(tcp), service.clone());
+                let handshake = acceptor.accept(tcp);
+                let service = service.clone();
                 tokio::spawn(async move {
                     let io = TokioIo::new(handshake.await?);
                     auto::Builder::new(TokioExecutor::new())

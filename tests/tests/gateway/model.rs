@@ -29,10 +29,8 @@ struct Side {
 #[test]
 fn neither_tenant_ever_sees_or_changes_the_others_objects() {
     for seed in SEEDS {
-        let (mut random, mut sides) = (
-            Rng::with_seed(seed),
-            ["first-owner", "second-owner"].map(Side::new),
-        );
+        let mut random = Rng::with_seed(seed);
+        let mut sides = ["first-owner", "second-owner"].map(Side::new);
         for number in 0..STEPS {
             if random.bool() {
                 sides.reverse();
@@ -90,11 +88,10 @@ impl Side {
             .unwrap()
             .clone();
         let name = random.choice(NAMES).unwrap();
-        let (collection, key) = (configmaps(&namespace), (namespace.clone(), name.to_owned()));
-        let (path, is_present) = (
-            format!("{collection}/{name}"),
-            self.objects.contains_key(&key),
-        );
+        let collection = configmaps(&namespace);
+        let key = (namespace.clone(), name.to_owned());
+        let path = format!("{collection}/{name}");
+        let is_present = self.objects.contains_key(&key);
 
         // An error repeats the name that was asked for.
         let client = if exists {
@@ -222,10 +219,8 @@ impl Side {
     }
 
     fn assert_host_and_watch_agree(self) {
-        let (stored, prefix) = (
-            self.tenant.host.get(MARKED).ok(),
-            self.tenant.host_namespace(""),
-        );
+        let stored = self.tenant.host.get(MARKED).ok();
+        let prefix = self.tenant.host_namespace("");
         let own = each(&stored["items"])
             .map(|item| &item["metadata"])
             .filter_map(|metadata| {

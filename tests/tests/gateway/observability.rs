@@ -15,7 +15,8 @@ fn the_metrics_count_what_happens_and_serve_the_alerts_and_the_dashboard() {
     let gateway = Gateway::replica()
         .config("limits: {tenant: {watches: 1}}\n")
         .start();
-    let (tenant, maps) = (Tenant::on(&gateway, json!({})), configmaps("default"));
+    let tenant = Tenant::on(&gateway, json!({}));
+    let maps = configmaps("default");
     let value = |sample: &str| {
         gateway
             .metrics()
@@ -28,7 +29,8 @@ fn the_metrics_count_what_happens_and_serve_the_alerts_and_the_dashboard() {
         ))
     };
 
-    let (object, before) = (json!({"metadata": {"name": "a"}}), bytes("response"));
+    let object = json!({"metadata": {"name": "a"}});
+    let before = bytes("response");
     let created = tenant.admin.post(&maps, &object);
     assert_eq!(bytes("request"), object.to_string().len() as f64);
     assert_eq!(bytes("response") - before, created.text().len() as f64);
@@ -84,7 +86,8 @@ fn each_request_has_an_audit_line_with_both_names_and_no_secret() {
         .arg("--audit-log")
         .arg("--log-format=json")
         .start();
-    let (tenant, maps) = (Tenant::on(&gateway, json!({})), configmaps("default"));
+    let tenant = Tenant::on(&gateway, json!({}));
+    let maps = configmaps("default");
     let expect = |fields: Value| {
         eventually(&format!("an audit line with {fields}"), || {
             let log = gateway.log();
@@ -153,10 +156,8 @@ fn each_request_has_an_audit_line_with_both_names_and_no_secret() {
 
 #[test]
 fn every_call_of_a_tenant_wide_list_is_in_the_clients_trace() {
-    let (tenant, parent) = (
-        Tenant::create(),
-        format!("00-{TRACE_ID}-b7ad6b7169203331-01"),
-    );
+    let tenant = Tenant::create();
+    let parent = format!("00-{TRACE_ID}-b7ad6b7169203331-01");
     let (seen, calls) = std::sync::mpsc::channel();
     let upstream = stand_in(Host::shared(), move |request| {
         if let Some(parent) = request.headers().get("traceparent") {

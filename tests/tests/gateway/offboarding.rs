@@ -9,12 +9,13 @@ fn a_suspended_tenant_keeps_its_data_and_no_credential_works_until_it_is_resumed
     let tenant = Tenant::with_spec(
         json!({"access": [{"role": "view", "serviceAccounts": [{"namespace": "default", "name": "by-spec"}]}]}),
     );
-    let (admin, kubeveil) = (&tenant.admin, |command: &str| {
+    let admin = &tenant.admin;
+    let kubeveil = |command: &str| {
         tenant
             .gateway()
             .kubeveil(&format!("tenant {command} {}", tenant.name))
             .ok()
-    });
+    };
     admin
         .kubectl("create role reader --verb get,list --resource configmaps")
         .ok();
@@ -22,12 +23,14 @@ fn a_suspended_tenant_keeps_its_data_and_no_credential_works_until_it_is_resumed
     admin.kubectl("create clusterrolebinding own --clusterrole cluster-admin --serviceaccount default:by-cluster-role").ok();
     let tokens = ["by-spec", "by-role", "by-cluster-role"]
         .map(|name| admin.service_account_token("default", name));
-    let (kept, binding) = (create_marked(admin, "default", "kept"), || {
+    let kept = create_marked(admin, "default", "kept");
+    let binding = || {
         admin
             .kubectl("get rolebinding own -o jsonpath={.subjects}")
             .ok()
-    });
-    let (path, subjects) = (format!("{}/kept", configmaps("default")), binding());
+    };
+    let path = format!("{}/kept", configmaps("default"));
+    let subjects = binding();
     let at_the_host = |status| {
         for token in &tokens {
             wait_until("the host to follow", || {

@@ -52,7 +52,8 @@ fn viewers(gateway: &Gateway) -> Tenant<'_> {
 
 #[test]
 fn claims_pick_the_tenant_user_and_groups_and_nothing_unproven_counts() {
-    let (provider, key) = (OidcProvider::start(), OidcKey::new("one"));
+    let provider = OidcProvider::start();
+    let key = OidcKey::new("one");
     provider.publish(&key);
     let gateway = gateway_of(&provider);
     let tenant = viewers(&gateway);
@@ -111,11 +112,9 @@ fn claims_pick_the_tenant_user_and_groups_and_nothing_unproven_counts() {
 
 #[test]
 fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
-    let (provider, old, new) = (
-        OidcProvider::start(),
-        OidcKey::new("old"),
-        OidcKey::new("new"),
-    );
+    let provider = OidcProvider::start();
+    let old = OidcKey::new("old");
+    let new = OidcKey::new("new");
     provider.publish(&old);
     let gateway = gateway_of(&provider);
     let tenant = viewers(&gateway);
@@ -144,11 +143,9 @@ fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
 
 #[test]
 fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
-    let (provider, old, new) = (
-        OidcProvider::start(),
-        OidcKey::new("old"),
-        OidcKey::new("new"),
-    );
+    let provider = OidcProvider::start();
+    let old = OidcKey::new("old");
+    let new = OidcKey::new("new");
     provider.publish(&old);
     let gateway = gateway_of(&provider);
     let tenant = viewers(&gateway);
@@ -157,10 +154,8 @@ fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
     with_old_key.get(MAPS).ok();
 
     provider.publish(&new);
-    let (stalled, before) = (
-        provider.state.lock().unwrap(),
-        provider.requests.load(Ordering::SeqCst),
-    );
+    let stalled = provider.state.lock().unwrap();
+    let before = provider.requests.load(Ordering::SeqCst);
     let mut callers = Vec::new();
     wait_until("a fetch to begin", || {
         let socket = TcpStream::connect(gateway.url().trim_start_matches("https://")).unwrap();
@@ -189,11 +184,9 @@ fn a_fetch_outlives_its_caller_and_delays_no_known_key() {
 
 #[test]
 fn providers_and_front_proxies_come_and_go_with_the_file() {
-    let (provider, key, gateway) = (
-        OidcProvider::start(),
-        OidcKey::new("one"),
-        Gateway::replica().start(),
-    );
+    let provider = OidcProvider::start();
+    let key = OidcKey::new("one");
+    let gateway = Gateway::replica().start();
     provider.publish(&key);
     let tenant = viewers(&gateway);
     let ann = tenant
@@ -267,9 +260,8 @@ fn a_front_proxy_names_the_user_and_is_never_one_itself() {
     let ca = CertificateAuthority::generate("front").unwrap();
     let gateway = behind_front_proxy(&ca, "tenantExtraKey", "Team");
     let tenant = viewers(&gateway);
-    let (name, admin) = (tenant.name.as_str(), |user| {
-        ClientIdentity::new(user, ["kubeveil:admins"])
-    });
+    let name = tenant.name.as_str();
+    let admin = |user| ClientIdentity::new(user, ["kubeveil:admins"]);
     let front = certified(&tenant.admin, &ca, &admin("front"));
 
     vouch(&front, "ann", "dev", &[name]).ok();

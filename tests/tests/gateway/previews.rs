@@ -43,7 +43,9 @@ fn kubeveil(client: &Client, arguments: &str) -> Output {
 
 #[test]
 fn a_pipeline_makes_a_preview_deploys_to_it_and_sees_it_expire() {
-    let (ours, theirs, team) = (pipeline("shop-ci"), pipeline("blog-ci"), Tenant::create());
+    let ours = pipeline("shop-ci");
+    let theirs = pipeline("blog-ci");
+    let team = Tenant::create();
     assert!(
         kubeveil(&ours, "tenant create pr-12 --template preview --ttl 1h")
             .ok()
@@ -129,7 +131,8 @@ fn a_pipeline_makes_a_preview_deploys_to_it_and_sees_it_expire() {
 
 #[test]
 fn a_pipeline_is_held_to_its_templates() {
-    let (pipeline, host) = (pipeline("held-ci"), &Gateway::shared().host().admin);
+    let pipeline = pipeline("held-ci");
+    let host = &Gateway::shared().host().admin;
     kubeveil(&pipeline, "tenant create pr-20 --ttl 1h").fails("needs a template");
     kubeveil(&pipeline, "tenant create pr-20 --template preview").fails("an expiry");
     kubeveil(&pipeline, "tenant create pr-20 --template trusted --ttl 1h")
@@ -264,8 +267,10 @@ fn a_pipeline_owns_no_more_than_its_limit() {
 
 #[test]
 fn merging_adds_a_context_and_keeps_the_rest() {
-    let (tenant, home) = (Tenant::create(), folder("merge"));
-    let (file, link) = (home.join("real"), home.join("config"));
+    let tenant = Tenant::create();
+    let home = folder("merge");
+    let file = home.join("real");
+    let link = home.join("config");
     let before = fs::read_to_string(tenant.host.kubeconfig()).unwrap();
     fs::write(&file, format!("\u{feff}{}", before.replace('\n', "\r\n"))).unwrap();
     std::os::unix::fs::symlink(&file, &link).unwrap();

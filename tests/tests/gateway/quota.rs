@@ -59,7 +59,8 @@ fn fifty_at_once<T: Send>(work: impl Fn(usize) -> T + Sync) -> Vec<T> {
 
 #[test]
 fn fifty_pods_at_once_never_exceed_it_and_deleting_them_frees_it() {
-    let (tenant, replica) = (with_quota(json!({"pods": 20})), Gateway::replica().start());
+    let tenant = with_quota(json!({"pods": 20}));
+    let replica = Gateway::replica().start();
     let clients = [tenant.admin.clone(), tenant.admin.at(&replica.url())];
     (0..5).for_each(|index| tenant.admin.create_namespace(&format!("n{index}")));
     for _ in 0..2 {
@@ -102,7 +103,8 @@ fn fifty_pods_at_once_never_exceed_it_and_deleting_them_frees_it() {
 /// One API server keeps to one replica, so this plays the part of two.
 #[test]
 fn replicas_that_reserve_at_once_share_one_ledger() {
-    let (tenant, replica) = (with_quota(json!({"pods": 20})), Gateway::replica().start());
+    let tenant = with_quota(json!({"pods": 20}));
+    let replica = Gateway::replica().start();
     let registered = tenant
         .host
         .get(&format!("{CONFIGURATIONS}/kubeveil-quota-{}", tenant.name))
@@ -136,10 +138,8 @@ fn replicas_that_reserve_at_once_share_one_ledger() {
 #[test]
 fn it_counts_what_controllers_make_and_refuses_in_a_resource_quotas_words() {
     let hard = json!({"requests.cpu": "1", "requests.memory": "1Gi"});
-    let (tenant, plain) = (
-        with_quota(hard.clone()),
-        Tenant::with_spec(json!({"namespaceQuota": hard})),
-    );
+    let tenant = with_quota(hard.clone());
+    let plain = Tenant::with_spec(json!({"namespaceQuota": hard}));
     let words = |pod: &Value| {
         let [ours, theirs] = [&tenant, &plain].map(|one| {
             one.admin

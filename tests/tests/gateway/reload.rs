@@ -10,7 +10,8 @@ const HEAD: &str = "apiVersion: kubeveil.dev/v1alpha1\n";
 #[test]
 fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
     let gateway = Gateway::replica().start();
-    let (tenant, maps) = (Tenant::on(&gateway, json!({})), configmaps("default"));
+    let tenant = Tenant::on(&gateway, json!({}));
+    let maps = configmaps("default");
     let label = |value| {
         tenant.admin.patch(
             "/api/v1/namespaces/default",
@@ -62,10 +63,8 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
 fn the_host_follows_the_newest_file_whichever_replica_sees_it_first() {
     let host = Host::start();
     install_crd(&host.admin, "example.com", "Lever");
-    let (early, late) = (
-        Gateway::builder(&host).init().start(),
-        Gateway::builder(&host).start(),
-    );
+    let early = Gateway::builder(&host).init().start();
+    let late = Gateway::builder(&host).start();
     let tenant = Tenant::on(&early, json!({}));
     let version = |namespace: &str| {
         let levers = json!({"group": "example.com", "resource": "levers", "namespaceFields": [{"path": "spec.to", "holds": "namespace"}]});

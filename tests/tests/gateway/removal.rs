@@ -101,10 +101,8 @@ fn on_a_terminal_tenant_delete_asks_first() {
 #[test]
 fn tenant_delete_names_what_holds_it_and_can_be_run_again() {
     let tenant = Tenant::create();
-    let (held, delete) = (
-        plant_held_object(&tenant),
-        format!("tenant delete {}", tenant.name),
-    );
+    let held = plant_held_object(&tenant);
+    let delete = format!("tenant delete {}", tenant.name);
     let interrupted = Process::spawn(&as_client(&tenant.host, &delete));
     interrupted.wait_for_output("waiting for ");
     drop(interrupted);
@@ -145,9 +143,8 @@ fn tenant_delete_names_what_holds_it_and_can_be_run_again() {
 #[test]
 fn an_upgrade_waits_until_a_deleted_component_is_really_gone() {
     let host = Host::start();
-    let (admin, init) = (&host.admin, |flags: &str| {
-        as_client(&host.admin, &format!("init {flags}"))
-    });
+    let admin = &host.admin;
+    let init = |flags: &str| as_client(&host.admin, &format!("init {flags}"));
     let uid = || admin.get(BINDING).ok()["metadata"]["uid"].clone();
 
     // Replicas start at once, and in a rollout with different files.
@@ -256,9 +253,8 @@ spec: {policyName: frozen, validationActions: [Deny]}";
 #[test]
 fn uninstall_leaves_the_host_as_it_was() {
     let host = Host::start();
-    let (admin, uninstall) = (&host.admin, |flags: &str| {
-        as_client(&host.admin, &format!("uninstall {flags}"))
-    });
+    let admin = &host.admin;
+    let uninstall = |flags: &str| as_client(&host.admin, &format!("uninstall {flags}"));
     admin.create_namespace("taken--shop");
     ["default", "kube-node-lease", "kube-public", "kube-system"]
         .iter()

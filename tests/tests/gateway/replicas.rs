@@ -138,10 +138,8 @@ fn the_certificate_and_the_url_follow_the_service_and_the_newest_replica() {
 #[test]
 fn a_tenant_that_cannot_be_reconciled_delays_no_other_and_can_be_deleted() {
     let gateway = Gateway::builder(&Host::start()).init().start();
-    let (host, api) = (
-        &gateway.host().admin,
-        "/apis/admissionregistration.k8s.io/v1",
-    );
+    let host = &gateway.host().admin;
+    let api = "/apis/admissionregistration.k8s.io/v1";
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["rolebindings", "configmaps"]});
     let policy = json!({
         "matchConstraints": {"resourceRules": [rule]},

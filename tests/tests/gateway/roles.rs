@@ -127,7 +127,8 @@ fn two_tenants_install_one_chart_and_each_operator_sees_only_its_own() {
 
 #[test]
 fn a_role_for_everything_gives_what_an_admin_has_and_joins_no_role_of_the_host() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let [bot, direct] = account(&tenant, "bot");
     bind_to_bot(
         &tenant,
@@ -239,7 +240,8 @@ fn a_chart_that_needs_a_webhook_or_a_crd_is_pointed_to_the_syncer() {
 
 #[test]
 fn a_binding_at_the_host_cannot_refer_to_another_tenants_role() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     other
         .admin
         .kubectl("create clusterrole grows --verb get --resource pods")
@@ -251,10 +253,8 @@ fn a_binding_at_the_host_cannot_refer_to_another_tenants_role() {
     let binder = tenant
         .host
         .with_token(&tenant.admin.service_account_token("default", "binder"));
-    let (namespace, role) = (
-        tenant.host_namespace("default"),
-        format!("kubeveil-role:{}:grows", other.name),
-    );
+    let namespace = tenant.host_namespace("default");
+    let role = format!("kubeveil-role:{}:grows", other.name);
     let bind = format!(
         "-n {namespace} create rolebinding theirs --clusterrole {role} --serviceaccount {namespace}:binder"
     );
@@ -273,10 +273,8 @@ fn a_new_tenant_does_not_inherit_the_bindings_of_one_that_was_removed_by_force()
             "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeveil-object:{name}:left"
         )
     };
-    let (mut left, heir) = (
-        tenant.host.get(&stored(&tenant.name)).ok(),
-        format!("{}-b", tenant.name),
-    );
+    let mut left = tenant.host.get(&stored(&tenant.name)).ok();
+    let heir = format!("{}-b", tenant.name);
     left["metadata"]["name"] = format!("kubeveil-object:{heir}:left").into();
     left["metadata"]["labels"]["stored.kubeveil.dev/tenant"] = heir.clone().into();
     left["metadata"]["resourceVersion"].take();

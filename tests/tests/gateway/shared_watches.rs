@@ -48,7 +48,8 @@ impl Follower {
 
     /// The events up to and with the one about `name`, as `TYPE NAME`.
     fn until(mut self, name: &str) -> Vec<String> {
-        let (mut events, mut resumptions) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut resumptions = 0;
         loop {
             let Some(mut event) = self.watch.try_event().unwrap() else {
                 resumptions += 1;
@@ -80,13 +81,12 @@ fn watches_that_join_amid_two_tenants_writes_get_each_own_event_once() {
     let write_and_watch = |owner: &str| {
         let admin = Tenant::create().admin.clone();
         let names: Vec<_> = (10..50).map(|number| format!("{owner}-{number}")).collect();
-        let (mut written, mut followers) = (vec![admin.get(SECRETS).ok()], Vec::new());
+        let mut written = vec![admin.get(SECRETS).ok()];
+        let mut followers = Vec::new();
         for (index, name) in names.iter().enumerate() {
             written.push(create(&admin, "default", name, 1));
-            let (accept, past) = (
-                [JSON, TABLE, METADATA][index % 3],
-                [0, index / 2, index][index % 5 % 3],
-            );
+            let accept = [JSON, TABLE, METADATA][index % 3];
+            let past = [0, index / 2, index][index % 5 % 3];
             followers.push(match index % 4 {
                 0 => (0, Follower::new(&admin, &Value::Null, accept)),
                 _ => (past, Follower::new(&admin, &written[past], accept)),
@@ -104,12 +104,11 @@ fn watches_that_join_amid_two_tenants_writes_get_each_own_event_once() {
 
 #[test]
 fn a_watch_resumes_on_another_replica_across_a_namespaces_deletion() {
-    let (tenant, other, replica) = (
-        Tenant::create(),
-        Tenant::create(),
-        Gateway::replica().start(),
-    );
-    let (admin, start) = (&tenant.admin, tenant.admin.get(SECRETS).ok());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
+    let replica = Gateway::replica().start();
+    let admin = &tenant.admin;
+    let start = tenant.admin.get(SECRETS).ok();
     let live = Follower::new(admin, &start, JSON);
     admin.create_namespace("brief");
     create(admin, "brief", "a", 1);
@@ -128,7 +127,8 @@ fn a_watch_resumes_on_another_replica_across_a_namespaces_deletion() {
 
 #[test]
 fn one_tenants_odd_or_stalled_watch_costs_another_nothing() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let start = tenant.admin.get(SECRETS).ok();
     let _from_the_future = other
         .admin
@@ -201,10 +201,8 @@ fn watches_end_when_the_api_server_dies_and_work_again_once_it_is_back() {
 /// No other test watches ReplicationControllers for longer than a moment.
 #[test]
 fn tenants_that_watch_the_same_kind_cost_the_host_one_watch() {
-    let (tenants, all) = (
-        [Tenant::create(), Tenant::create()],
-        "/api/v1/replicationcontrollers",
-    );
+    let tenants = [Tenant::create(), Tenant::create()];
+    let all = "/api/v1/replicationcontrollers";
     let host_watches = || -> usize {
         let metrics = tenants[0].host.get("/metrics").text();
         let labels = [

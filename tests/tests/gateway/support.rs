@@ -53,7 +53,8 @@ pub(crate) fn discover(client: &Client) -> Vec<Discovered> {
         .flat_map(|document| each(&document["items"]))
     {
         for version in each(&group["versions"]) {
-            let (group, name) = (text(&group["metadata"]["name"]), text(&version["version"]));
+            let group = text(&group["metadata"]["name"]);
+            let name = text(&version["version"]);
             let kind = |resource: &Value| match &resource["responseKind"] {
                 own if text(&own["version"]).is_empty() => {
                     json!({"group": group, "version": name, "kind": own["kind"]})

@@ -24,7 +24,8 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     let host = Host::start();
     let old = Gateway::builder(&host).released().init().start();
     let tenant = Tenant::on(&old, json!({"quota": {"pods": 2}}));
-    let (name, admin) = (&tenant.name, &tenant.admin);
+    let name = &tenant.name;
+    let admin = &tenant.admin;
     admin.create_namespace("shop");
     create_marked(admin, "shop", "kept");
     admin
@@ -33,11 +34,9 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     admin
         .kubectl("create clusterrolebinding readers --clusterrole reader --group dev")
         .ok();
-    let (ann, revoked, bot) = (
-        tenant.user("ann", &["dev"]),
-        tenant.user("bob", &["dev"]),
-        tenant.service_account("shop", "bot"),
-    );
+    let ann = tenant.user("ann", &["dev"]);
+    let revoked = tenant.user("bob", &["dev"]);
+    let bot = tenant.service_account("shop", "bot");
     old.kubeveil(&format!("revoke {name} --user bob")).ok();
     eventually("the default account", || {
         run_with_volume(admin, "files", NFS).result()

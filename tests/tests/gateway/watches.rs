@@ -22,7 +22,8 @@ fn watch_from(client: &Client, object: &Value) -> Watch {
 
 #[test]
 fn a_watch_resumes_from_any_event_across_a_namespaces_deletion() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let admin = &tenant.admin;
     let start = admin.get(MARKED).ok();
     let mut live = watch_from(admin, &start);
@@ -105,7 +106,8 @@ fn a_watch_without_a_version_starts_with_what_exists() {
 
 #[test]
 fn a_streaming_list_ends_with_a_bookmark_to_resume_from() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     create_marked(&other.admin, "default", "foreign");
     create_marked(&tenant.admin, "default", "a");
     create_marked(&tenant.admin, "kube-system", "b");
@@ -189,10 +191,8 @@ fn a_version_that_is_too_old_gets_a_410() {
     let tenant = Tenant::create();
     // The server's memory of a custom resource starts with its CRD, which is after version 1.
     install_crd(&tenant.host, "example.com", "Widget");
-    let (all, own) = (
-        "/apis/example.com/v1/widgets",
-        "/apis/example.com/v1/namespaces/default/widgets",
-    );
+    let all = "/apis/example.com/v1/widgets";
+    let own = "/apis/example.com/v1/namespaces/default/widgets";
     let start = eventually("the CRD to be seen", || tenant.admin.get(all).result());
     let mut healthy = tenant.admin.watch(&format!(
         "{all}?watch=1&resourceVersion={}",
@@ -229,7 +229,8 @@ fn a_version_that_is_too_old_gets_a_410() {
 
 #[test]
 fn a_table_watch_has_its_columns_even_if_the_hosts_first_event_was_anothers() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let start = tenant.admin.get(MARKED).ok();
     create_marked(&other.admin, "default", "foreign");
     create_marked(&tenant.admin, "default", "a");
@@ -295,7 +296,8 @@ fn a_client_that_prefers_protobuf_can_watch() {
 
 #[test]
 fn a_watch_over_websocket_is_rewritten_and_filtered() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let start = tenant.admin.get(MARKED).ok();
     let sockets = [
         MARKED.into(),

@@ -27,10 +27,8 @@ fn exchange(client: &Client, requests: &str) -> String {
         Arc::new(client.tls_config()),
         "localhost".try_into().unwrap(),
     );
-    let (mut stream, mut answer) = (
-        rustls::StreamOwned::new(session.unwrap(), dial(client)),
-        Vec::new(),
-    );
+    let mut stream = rustls::StreamOwned::new(session.unwrap(), dial(client));
+    let mut answer = Vec::new();
     stream.write_all(requests.as_bytes()).unwrap();
     stream.read_to_end(&mut answer).ok();
     String::from_utf8_lossy(&answer).into_owned()
@@ -38,7 +36,8 @@ fn exchange(client: &Client, requests: &str) -> String {
 
 #[test]
 fn no_header_changes_who_the_host_thinks_is_calling() {
-    let (tenant, other) = (Tenant::create(), Tenant::create());
+    let tenant = Tenant::create();
+    let other = Tenant::create();
     let token = other.admin.service_account_token("default", "bot");
     for (index, (name, value)) in [
         (

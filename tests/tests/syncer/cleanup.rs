@@ -87,10 +87,8 @@ fn it_asks_first_names_what_holds_it_up_and_can_be_run_again() {
 fn it_finds_custom_resources_with_only_the_syncers_rights() {
     let mut cluster = with_certificates("leaving");
     let space = cluster.space();
-    let (web, tls) = (
-        certificate(&space, "web", "tls"),
-        space.pair("secrets", "tls"),
-    );
+    let web = certificate(&space, "web", "tls");
+    let tls = space.pair("secrets", "tls");
     issue(&web.host);
     tls.inner.get();
     cluster.kill();

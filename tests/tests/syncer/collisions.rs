@@ -75,7 +75,8 @@ fn a_pod_is_withdrawn_when_another_cluster_takes_its_targets_name() {
 
 #[test]
 fn every_renamed_reference_is_guarded() {
-    let (first, second) = (full().space_named("g"), full().space_named("f-x-g"));
+    let first = full().space_named("g");
+    let second = full().space_named("f-x-g");
     let service = json!({"spec": {"ports": [{"port": 80}]}});
     first
         .create("services", "a-x-f", service.clone())
@@ -121,7 +122,8 @@ fn every_renamed_reference_is_guarded() {
 
 #[test]
 fn a_secret_waits_while_another_clusters_pod_would_mount_it() {
-    let (space, name) = (plain().space(), "long-".repeat(12) + "name");
+    let space = plain().space();
+    let name = "long-".repeat(12) + "name";
     let mut theirs = of_neighbour();
     let volume =
         json!({"name": "v", "secret": {"secretName": space.host_name(&name), "optional": true}});

@@ -67,11 +67,9 @@ fn a_revocation_ends_one_users_credentials_and_streams() {
 
 #[test]
 fn a_ca_of_ones_own_is_used_and_rotated_with_an_overlap() {
-    let (ours, ca_dir, tls_dir) = (
-        CertificateAuthority::generate("ours").unwrap(),
-        folder("ca"),
-        folder("tls"),
-    );
+    let ours = CertificateAuthority::generate("ours").unwrap();
+    let ca_dir = folder("ca");
+    let tls_dir = folder("tls");
     store(&ca_dir, ours.certificate_pem(), ours.key_pem());
     let public = CertificateAuthority::generate("public").unwrap();
     let provided = || {
@@ -173,11 +171,9 @@ fn a_ca_of_ones_own_is_used_and_rotated_with_an_overlap() {
 #[test]
 fn oidc_and_the_limits_follow_the_file_and_requests_are_audited() {
     const HEAD: &str = "apiVersion: kubeveil.dev/v1alpha1\n";
-    let (provider, key, file) = (
-        OidcProvider::start(),
-        OidcKey::new("one"),
-        folder("config").join("syncer.yaml"),
-    );
+    let provider = OidcProvider::start();
+    let key = OidcKey::new("one");
+    let file = folder("config").join("syncer.yaml");
     provider.publish(&key);
     fs::write(&file, HEAD).unwrap();
     let cluster = Cluster::new(host(), "oidc", "oidc")

@@ -54,7 +54,8 @@ fn a_forced_token_secret_becomes_opaque() {
 
 #[test]
 fn colliding_names_neither_overwrite_nor_expose() {
-    let (first, second) = (plain().space_named("c"), plain().space_named("b-x-c"));
+    let first = plain().space_named("c");
+    let second = plain().space_named("b-x-c");
     let forced = |value| json!({"metadata": {"annotations": {"vcluster.loft.sh/force-sync": "true"}}, "data": {"a": value}});
     let mounting = |name| json!({"volumes": [{"name": "v", "secret": {"secretName": name}}]});
 

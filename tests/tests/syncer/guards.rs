@@ -29,7 +29,8 @@ fn the_api_refuses_and_the_copiers_hold_back_until_it_is_allowed() {
         .flag("--sync=ingresses")
         .with_config("")
         .started();
-    let ((cases, allow), space) = (GuardCase::all(), cluster.space());
+    let (cases, allow) = GuardCase::all();
+    let space = cluster.space();
     for case in &cases {
         let refusal = cluster
             .admin()
@@ -109,7 +110,8 @@ fn the_api_refuses_and_the_copiers_hold_back_until_it_is_allowed() {
 
 #[test]
 fn a_pod_tolerates_only_what_is_allowed_and_cannot_be_placed_by_hand() {
-    let (space, admin) = (guarded().space(), guarded().admin());
+    let space = guarded().space();
+    let admin = guarded().admin();
     let tolerations = json!([{"operator": "Exists"}, {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]);
     let pod = space.pod("web", json!({"tolerations": tolerations}));
     let copy = pod.host.get();
@@ -256,7 +258,8 @@ fn a_network_policy_cannot_open_private_addresses_and_takes_its_pods_out_of_the_
 
 #[test]
 fn the_virtual_clusters_admission_is_asked_about_tunnels() {
-    let (space, admin) = (guarded().space(), guarded().admin());
+    let space = guarded().space();
+    let admin = guarded().admin();
     space.pod("web", json!({})).schedule();
     let tunnels = ["exec", "attach", "portforward"];
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CONNECT"], "resources": tunnels.map(|name| format!("pods/{name}"))});

@@ -168,25 +168,20 @@ fn pods_and_claims_outlast_their_switch_unless_the_file_says_otherwise() {
         .with_config("")
         .started();
     let space = cluster.space();
-    let (secret, data) = (
-        space.create("secrets", "key", json!({})),
-        space.create("persistentvolumeclaims", "data", claim("none")),
-    );
+    let secret = space.create("secrets", "key", json!({}));
+    let data = space.create("persistentvolumeclaims", "data", claim("none"));
     let pod = space.pod(
         "web",
         json!({"volumes": [{"name": "key", "secret": {"secretName": "key"}}]}),
     );
-    let (web, unused) = (
-        space.create("services", "web", service()),
-        space.create("configmaps", "unused", forced()),
-    );
+    let web = space.create("services", "web", service());
+    let unused = space.create("configmaps", "unused", forced());
     pod.schedule();
-    let (namespace, node) = (
-        space.name.clone(),
-        Object::new(cluster.admin(), "nodes", "", NODE),
-    );
+    let namespace = space.name.clone();
+    let node = Object::new(cluster.admin(), "nodes", "", NODE);
     let kept = || [&pod.host, &data.host, &secret.host, &node].map(uid);
-    let (before, ip) = (kept(), web.host.get()["spec"]["clusterIP"].take());
+    let before = kept();
+    let ip = web.host.get()["spec"]["clusterIP"].take();
     unused.host.get();
 
     cluster.configure(OFF);

@@ -82,7 +82,8 @@ fn the_host_may_evict_what_a_plain_cluster_would() {
 
 #[test]
 fn a_pod_outlasts_a_taint_that_only_its_copy_tolerates() {
-    let (node, space) = (new_node("node-3"), full().space());
+    let node = new_node("node-3");
+    let space = full().space();
     let [pod, other] = ["web", "other"].map(|name| space.pod(name, json!({})));
     pod.host.get();
     let mut tolerations = pod.host.get().items("spec.tolerations").to_vec();
@@ -107,7 +108,8 @@ fn a_pod_outlasts_a_taint_that_only_its_copy_tolerates() {
 
 #[test]
 fn a_daemon_set_follows_what_pods_show_of_a_node() {
-    let (_node, space) = (new_node("node-4"), guarded().space());
+    let _node = new_node("node-4");
+    let space = guarded().space();
     let pod = space.pod("web", json!({}));
     bind(&pod, "node-4");
     let statuses = ["app", "injected"].map(

@@ -6,7 +6,8 @@ use crate::support::{Json, Object, full, host};
 
 #[test]
 fn an_ingress_brings_its_secrets_and_gets_its_address() {
-    let (space, other) = (full().space(), full().space());
+    let space = full().space();
+    let other = full().space();
     let secrets = [(&space, "tls"), (&space, "users"), (&other, "ca")]
         .map(|(space, name)| space.create("secrets", name, json!({})));
     let annotations = json!({
@@ -101,7 +102,8 @@ fn ingress_classes_are_a_read_only_mirror() {
 
 #[test]
 fn a_policy_selects_the_same_pods_on_the_host() {
-    let (space, other) = (full().space(), full().space());
+    let space = full().space();
+    let other = full().space();
     let pod = other.pod("client", json!({}));
     pod.host.get();
     let peers = json!([{"namespaceSelector": {"matchLabels": {"team": "a"}}}, {"podSelector": {}}, {"ipBlock": {"cidr": "192.0.2.0/24"}}]);

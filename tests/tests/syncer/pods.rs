@@ -105,10 +105,8 @@ fn a_pod_is_copied_bound_updated_and_deleted_with_its_grace_period() {
 #[test]
 fn a_pod_that_the_host_deletes_is_not_made_again() {
     let space = plain().space();
-    let (evicted, vanished) = (
-        space.pod("evicted", json!({})),
-        space.pod("vanished", json!({})),
-    );
+    let evicted = space.pod("evicted", json!({}));
+    let vanished = space.pod("vanished", json!({}));
     evicted.schedule();
     evicted.host.delete_within(555);
     evicted
@@ -155,10 +153,8 @@ fn gates_are_lifted_and_their_conditions_reach_the_host() {
 
 #[test]
 fn tokens_are_virtual_short_lived_renewed_and_end_with_their_pod() {
-    let (space, token) = (
-        plain().space(),
-        json!({"serviceAccountToken": {"path": "t", "expirationSeconds": 600}}),
-    );
+    let space = plain().space();
+    let token = json!({"serviceAccountToken": {"path": "t", "expirationSeconds": 600}});
     let pod = space.pod(
         "app",
         json!({"volumes": [{"name": "short", "projected": {"sources": [token]}}]}),

@@ -116,7 +116,8 @@ fn the_exported_kubeconfig_works_and_the_certificate_follows_the_service() {
 
 #[test]
 fn streams_go_to_the_host_only_after_the_virtual_api_allows_them() {
-    let (space, admin) = (plain().space(), plain().admin());
+    let space = plain().space();
+    let admin = plain().admin();
     let pod = space.pod("web", json!({}));
     pod.host.get();
     let reader = admin.with_token(&admin.service_account_token(&space.name, "reader"));
@@ -124,10 +125,8 @@ fn streams_go_to_the_host_only_after_the_virtual_api_allows_them() {
         "create role read --verb=get --resource=pods/log,pods/exec; kubectl -n {0} create rolebinding read --role=read --serviceaccount={0}:reader",
         space.name
     );
-    let (log, exec) = (
-        format!("{}/log?container=none", pod.inner.path),
-        format!("{}/exec?command=id&stdout=1", pod.inner.path),
-    );
+    let log = format!("{}/log?container=none", pod.inner.path);
+    let exec = format!("{}/exec?command=id&stdout=1", pod.inner.path);
     assert!(
         reader
             .get(&log)

@@ -15,10 +15,8 @@ const KINDS: [&str; 4] = ["pods", "services", "persistentvolumeclaims", "configm
 fn churn(admin: &Client, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     loop {
-        let (kind, name) = (
-            KINDS[random.usize(..KINDS.len())],
-            format!("o{}", random.u8(..12)),
-        );
+        let kind = KINDS[random.usize(..KINDS.len())];
+        let name = format!("o{}", random.u8(..12));
         let mut object = match kind {
             "pods" => json!({"spec": {"containers": [{"name": "a", "image": "a"}]}}),
             "services" => json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}),
@@ -99,9 +97,11 @@ fn it_converges_after_each_sigkill_and_then_writes_nothing() {
     let mut cluster = Cluster::new(host(), "crashing", "crashing")
         .with_config("allow: {serviceTypes: [LoadBalancer]}")
         .started();
-    let (mut random, mut claims) = (fastrand::Rng::with_seed(4), BTreeMap::new());
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut claims = BTreeMap::new();
     for _ in 0..3 {
-        let (admin, seeds) = (cluster.admin().clone(), [random.u64(..), random.u64(..)]);
+        let admin = cluster.admin().clone();
+        let seeds = [random.u64(..), random.u64(..)];
         thread::scope(|scope| {
             let _writers = seeds.map(|seed| {
                 let admin = &admin;
@@ -163,7 +163,8 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
         .started();
     assert_eq!(cluster.admin().get("/version").ok()["minor"], "33");
     let space = cluster.space();
-    let (kept, lost) = (space.pod("kept", json!({})), space.pod("lost", json!({})));
+    let kept = space.pod("kept", json!({}));
+    let lost = space.pod("lost", json!({}));
     let service = space.create(
         "services",
         "web",
@@ -171,10 +172,8 @@ fn an_upgrade_catches_up_and_a_mismatched_start_deletes_nothing() {
     );
     lost.schedule();
     kept.schedule();
-    let (uid, ip) = (
-        kept.host.get()["metadata"]["uid"].take(),
-        service.host.get()["spec"]["clusterIP"].take(),
-    );
+    let uid = kept.host.get()["metadata"]["uid"].take();
+    let ip = service.host.get()["spec"]["clusterIP"].take();
     let mut orphan = json!({"metadata": kept.host.get()["metadata"], "spec": {"containers": [{"name": "a", "image": "a"}]}});
     orphan.remove("metadata.resourceVersion");
     orphan["metadata"]["annotations"]["vcluster.loft.sh/object-name"] = "orphan".into();

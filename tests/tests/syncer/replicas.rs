@@ -17,7 +17,8 @@ pub(crate) struct ExternalEtcd {
 
 impl ExternalEtcd {
     pub(crate) fn start() -> Self {
-        let (data, dead) = (folder("etcd"), Port::reserve().unwrap());
+        let data = folder("etcd");
+        let dead = Port::reserve().unwrap();
         let server =
             LoneEtcd::start(tools::binaries().path(Program::Etcd).unwrap(), &data).unwrap();
         let access = EtcdAccess::in_folder(&data).unwrap();
@@ -75,7 +76,8 @@ fn admits_a_service(replica: &Cluster, name: &str) {
 
 #[test]
 fn all_replicas_serve_and_one_syncs() {
-    let (etcd, cluster) = (ExternalEtcd::start(), Cluster::new(host(), "pair", "pair"));
+    let etcd = ExternalEtcd::start();
+    let cluster = Cluster::new(host(), "pair", "pair");
     let mut replicas = [(); 2].map(|()| etcd.replica_of(&cluster));
     let processes = replicas
         .each_ref()
@@ -120,7 +122,8 @@ fn all_replicas_serve_and_one_syncs() {
             .text("spec.holderIdentity")
             .to_owned()
     };
-    let (earlier, mut process) = (holder(), second.take_process());
+    let earlier = holder();
+    let mut process = second.take_process();
     process.signal("TERM");
     assert!(process.wait().success());
     assert_ne!(holder(), earlier);
@@ -137,7 +140,8 @@ fn all_replicas_serve_and_one_syncs() {
     let older = second.version(33);
     run(&older.command()).fails("/kubeveil/pair/pair was written by Kubernetes");
     let mut second = older.without_flag("--kubernetes-version");
-    (second.data, second.name) = (folder("emptied"), "other".into());
+    second.data = folder("emptied");
+    second.name = "other".into();
     run(second.command().arg("--etcd-prefix=/kubeveil/pair/pair"))
         .fails(r#"belongs to the virtual cluster "pair/pair""#);
     assert!(!Object::new(host(), "services", "pair", "other").exists());
@@ -154,7 +158,8 @@ fn all_replicas_serve_and_one_syncs() {
 
 #[test]
 fn an_etcd_that_cannot_be_used_is_named() {
-    let (etcd, stranger) = (ExternalEtcd::start(), ExternalEtcd::start());
+    let etcd = ExternalEtcd::start();
+    let stranger = ExternalEtcd::start();
     let with = |flags: &[&str]| {
         run(tools::under_test("kubeveil-syncer")
             .args(["--name=vc", "--target-namespace=a", "--data-dir=data"])

@@ -8,10 +8,8 @@ use crate::{
 };
 
 fn retained(name: &str) -> Object {
-    let (disk, mut object) = (
-        Object::new(host(), "persistentvolumes", "", name),
-        volume(name),
-    );
+    let disk = Object::new(host(), "persistentvolumes", "", name);
+    let mut object = volume(name);
     object.set("spec.persistentVolumeReclaimPolicy", "Retain");
     disk.create(object);
     disk
@@ -20,11 +18,9 @@ fn retained(name: &str) -> Object {
 #[test]
 fn claims_outlive_the_service_and_bind_again_after_a_restore() {
     let mut cluster = Cluster::new(host(), "kept", "kept").started();
-    let (disk, given_away, space) = (
-        retained("kept-1"),
-        retained("kept-2"),
-        cluster.space_named("shop"),
-    );
+    let disk = retained("kept-1");
+    let given_away = retained("kept-2");
+    let space = cluster.space_named("shop");
     let [data, other] = [("data", "kept-1"), ("other", "kept-2")].map(|(name, class)| {
         let pair = space.create("persistentvolumeclaims", name, claim(class));
         pair.inner.becomes("status.phase", "Bound");
@@ -54,7 +50,8 @@ fn claims_outlive_the_service_and_bind_again_after_a_restore() {
     cluster.start();
     assert_eq!(is_adopted(&cluster, "second")["metadata"]["uid"], uid);
 
-    let (file, kubeconfig) = (folder("kept-snapshot").join("file"), host().kubeconfig());
+    let file = folder("kept-snapshot").join("file");
+    let kubeconfig = host().kubeconfig();
     let syncer = |arguments: &str| {
         let mut command = tools::under_test("kubeveil-syncer");
         command

@@ -18,7 +18,8 @@ fn assert_same_addresses(service: &Pair) {
 
 #[test]
 fn every_way_of_creating_one_gives_the_hosts_address() {
-    let (space, admin) = (plain().space(), plain().admin());
+    let space = plain().space();
+    let admin = plain().admin();
     let manifest =
         "{apiVersion: v1, kind: Service, metadata: {name: applied}, spec: {ports: [{port: 80}]}}";
     admin

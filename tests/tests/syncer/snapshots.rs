@@ -40,10 +40,8 @@ fn record_kind(file: &Path, key: &str) -> u8 {
 
 #[test]
 fn a_cluster_moves_to_an_external_etcd_and_back_and_keeps_its_pods() {
-    let (mut cluster, files) = (
-        Cluster::new(host(), "saved", "saved").started(),
-        folder("snapshots"),
-    );
+    let mut cluster = Cluster::new(host(), "saved", "saved").started();
+    let files = folder("snapshots");
     let [early, cut, moved] = ["early", "cut", "moved"].map(|name| files.join(name));
     let space = cluster.space_named("shop");
     let pod = space.pod("web", json!({}));

@@ -107,10 +107,8 @@ fn a_bound_claim_that_the_host_loses_is_not_replaced_by_an_empty_one() {
 
 #[test]
 fn a_tenants_own_class_and_volume_bind_its_claim() {
-    let (space, default) = (
-        full().space(),
-        "storageclass.kubernetes.io/is-default-class",
-    );
+    let space = full().space();
+    let default = "storageclass.kubernetes.io/is-default-class";
     let class = full().create(
         "storageclasses",
         "own",
@@ -147,7 +145,8 @@ fn a_tenants_own_class_and_volume_bind_its_claim() {
 
 #[test]
 fn a_claim_may_come_before_its_class_and_volume() {
-    let (space, mut preset) = (full().space(), claim("late"));
+    let space = full().space();
+    let mut preset = claim("late");
     preset.set("spec.volumeName", "late-disk");
     let claim = space.create("persistentvolumeclaims", "data", preset);
     claim.host.becomes("spec.storageClassName", "late");

@@ -100,7 +100,8 @@ mod tests {
         );
         let json = Bytes::from(json);
         for at in 0..=json.len() {
-            let (mut splitter, mut items) = (JsonItems::default(), Vec::new());
+            let mut splitter = JsonItems::default();
+            let mut items = Vec::new();
             splitter.feed(json.slice(..at), &mut items).unwrap();
             splitter.feed(json.slice(at..), &mut items).unwrap();
             assert_eq!(items, expected);

@@ -127,7 +127,8 @@ impl Nesting {
         let quotes = masks.quote & !self.escapes.escaped(masks.backslash, length);
         let in_string = vector.prefix_parity(quotes) ^ self.in_string;
         self.in_string = ((in_string as i64) >> 63) as u64;
-        let (open, close) = (masks.open & !in_string, masks.close & !in_string);
+        let open = masks.open & !in_string;
+        let close = masks.close & !in_string;
         // Most brackets in managedFields are `{}`, which changes nothing.
         let (open, close) = (open & !(close >> 1), close & !(open << 1));
 

@@ -217,7 +217,8 @@ fn spell(tree: &Tree, style: &mut u64, json: &mut String) {
         *style = style.rotate_right(3);
         *style & 7 == 7
     };
-    let (space, escape) = (if toss() { " \n\t" } else { "" }, toss());
+    let space = if toss() { " \n\t" } else { "" };
+    let escape = toss();
     json.push_str(space);
     match tree {
         Tree::Array(elements) => {
@@ -289,7 +290,8 @@ proptest! {
         items.truncate(if layout == Layout::List { 2 } else { 1 });
         let mut json = String::new();
         spell(&wrapped(layout, items.clone()), &mut style, &mut json);
-        let (paths, mapper) = (paths_of(KINDS[kind].0), TRANSLATOR.mapper(Direction::ToVirtual));
+        let paths = paths_of(KINDS[kind].0);
+        let mapper = TRANSLATOR.mapper(Direction::ToVirtual);
         let expected = items.iter_mut().try_for_each(|item| oracle(mapper, &paths, item)).map(|()| wrapped(layout, items));
 
         let request = ApiRequest::parse("GET", KINDS[kind].1).unwrap();
@@ -307,7 +309,8 @@ proptest! {
 
     #[test]
     fn requests_agree_with_the_oracle((kind, mut items, _, mut style) in cases()) {
-        let (mut item, mut json) = (items.swap_remove(0), String::new());
+        let mut item = items.swap_remove(0);
+        let mut json = String::new();
         spell(&item, &mut style, &mut json);
         oracle(TRANSLATOR.mapper(Direction::ToHost), &paths_of(KINDS[kind].0), &mut item).unwrap();
 
@@ -325,7 +328,8 @@ proptest! {
         }).collect();
         let stream = Bytes::from(events.join(&b"\n"[..]));
         for at in 0..=stream.len() {
-            let (mut frames, mut found) = (JsonFrames::default(), Vec::new());
+            let mut frames = JsonFrames::default();
+            let mut found = Vec::new();
             frames.feed(stream.slice(..at), &mut found).unwrap();
             frames.feed(stream.slice(at..), &mut found).unwrap();
             frames.finish().unwrap();

@@ -242,7 +242,8 @@ impl Mapper<'_> {
     }
 
     fn identity(&self, metadata: &mut Tree) -> Result<(), Error> {
-        let (namespace, name) = (metadata.text("namespace"), metadata.text("name"));
+        let namespace = metadata.text("namespace");
+        let name = metadata.text("name");
         if namespace.is_empty() {
             return Ok(());
         }

@@ -74,7 +74,8 @@ pub trait NameMap: Send + Sync + 'static {
 
 fn namespaces_in_text<'a>(names: &(impl NameMap + ?Sized), text: &'a str) -> Cow<'a, str> {
     let mut mapped = String::new();
-    let (mut copied, mut start) = (0, 0);
+    let mut copied = 0;
+    let mut start = 0;
     let is_boundary = |c: char| !c.is_ascii_alphanumeric() && c != '-';
     for piece in text.split_inclusive(is_boundary) {
         let word = piece.trim_end_matches(is_boundary);

@@ -12,8 +12,6 @@ pub struct PrefixMap {
     tenant: String,
     namespace_prefix: String,
     subject_prefix: String,
-    /// The prefix of the tenant's own ClusterRoles, and the names that stay the host's.
-    roles: Option<(String, &'static [&'static str])>,
     mention: Finder<'static>,
 }
 
@@ -37,20 +35,9 @@ impl PrefixMap {
             tenant: tenant.to_owned(),
             namespace_prefix: format!("{tenant}--"),
             subject_prefix: format!("kubeveil:{tenant}:"),
-            roles: None,
+
             mention: Finder::new(tenant).into_owned(),
         })
-    }
-
-    /// Lets RoleBindings refer to ClusterRoles of the tenant's own: `reader` is
-    /// `kubeveil-role:acme:reader`. The names in `shared` stay the host's.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_own_cluster_roles(self, shared: &'static [&'static str]) -> Self {
-        Self {
-            roles: Some((format!("kubeveil-role:{}:", self.tenant), shared)),
-            ..self
-        }
     }
 }
 
@@ -73,39 +60,17 @@ impl NameMap for PrefixMap {
         subject.strip_prefix(&self.subject_prefix)
     }
 
-    fn cluster_role_to_host(&self, role: &str) -> String {
-        match &self.roles {
-            Some((prefix, shared)) if !role.is_empty() && !shared.contains(&role) => {
-                [prefix, role].concat()
-            }
-            _ => role.to_owned(),
-        }
-    }
-
-    fn cluster_role_to_virtual<'a>(&'a self, role: &'a str) -> &'a str {
-        self.roles
-            .as_ref()
-            .and_then(|(prefix, _)| role.strip_prefix(prefix))
-            .unwrap_or(role)
-    }
-
     fn confining_label(&self) -> Option<(&str, &str)> {
         Some((Self::TENANT_LABEL, &self.tenant))
     }
 
     fn text_to_virtual<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let prefixes = self
-            .roles
-            .iter()
-            .map(|(prefix, _)| prefix)
-            .chain([&self.subject_prefix]);
-        prefixes.fold(namespaces_in_text(self, text), |text, prefix| {
-            if text.contains(prefix) {
-                text.replace(prefix, "").into()
-            } else {
-                text
-            }
-        })
+        let text = namespaces_in_text(self, text);
+        if text.contains(&self.subject_prefix) {
+            text.replace(&self.subject_prefix, "").into()
+        } else {
+            text
+        }
     }
 
     fn may_mention_host(&self, bytes: &[u8]) -> bool {

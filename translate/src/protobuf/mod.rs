@@ -108,7 +108,9 @@ impl<'a> Patcher<'a> {
     }
 
     fn field(&mut self, id: NodeId, field: &Field) -> Result<(), Error> {
-        let (input, matcher, mapper) = (self.input, self.matcher, self.mapper);
+        let input = self.input;
+        let matcher = self.matcher;
+        let mapper = self.mapper;
         let node = &matcher[id];
         let contents = &input[field.contents()?];
         if !node.leads_to_names

@@ -72,7 +72,8 @@ impl ApiRequest {
         let (path, raw_query) = url.split_once('?').unwrap_or((url, ""));
         let (mut target, is_watch_path) = path::parse(path)?;
         let mut query = Query::parse(raw_query);
-        let (mut is_collection, mut is_proxied) = (false, false);
+        let mut is_collection = false;
+        let mut is_proxied = false;
         if let Target::Resource(resource) = &mut target {
             if is_watch_path {
                 watch_by_selector(method, resource, &mut query)?;

@@ -40,12 +40,16 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
         return Err(Error::Path("`proxy` is a subresource, not a prefix"));
     }
 
-    let (mut namespace, mut name, mut subresource) = (None, segments.next()?, segments.next()?);
+    let mut namespace = None;
+    let mut name = segments.next()?;
+    let mut subresource = segments.next()?;
     if plural == "namespaces"
         && let Some(inner) = subresource.take_if(|next| !matches!(&**next, "status" | "finalize"))
     {
-        (namespace, plural) = (name, inner);
-        (name, subresource) = (segments.next()?, segments.next()?);
+        namespace = name;
+        plural = inner;
+        name = segments.next()?;
+        subresource = segments.next()?;
     }
     let tail = if subresource.as_deref() == Some("proxy") {
         opaque_tail(segments.0)?
@@ -98,7 +102,8 @@ fn push_segment(url: &mut String, segment: &str) {
 }
 
 fn normalized(path: &str) -> Result<String, Error> {
-    let (mut segments, mut url) = (Segments(path), String::new());
+    let mut segments = Segments(path);
+    let mut url = String::new();
     while let Some(segment) = segments.next()? {
         push_segment(&mut url, &segment);
     }

@@ -95,7 +95,9 @@ pub(crate) fn map_name_label(
             '=' | '!' | '(' | ')' | ',' | '<' | '>' | ' ' | '\t' | '\r' | '\n'
         )
     };
-    let (mut mapped, mut expecting, mut in_set) = (String::new(), Expecting::Key, false);
+    let mut mapped = String::new();
+    let mut expecting = Expecting::Key;
+    let mut in_set = false;
     for piece in selector.split_inclusive(is_delimiter) {
         let (word, delimiter) = piece.split_at(piece.trim_end_matches(is_delimiter).len());
         if expecting == Expecting::NameValue && !word.is_empty() {

@@ -2,13 +2,13 @@
 
 mod matcher;
 mod path;
-mod references;
+
 mod table;
 
 use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use matcher::{Action, Matcher, Node, NodeId, Place};
-pub use references::References;
+
 #[cfg(test)]
 pub(crate) use {path::Step, path::parse as parse_path, table::EVERY_OBJECT};
 

@@ -17,7 +17,8 @@ pub struct YamlStream {
 impl YamlStream {
     /// Returns the YAML of the items that end in this chunk.
     pub fn feed(&mut self, chunk: Bytes) -> Result<String, Error> {
-        let (mut items, mut yaml) = (Vec::new(), String::new());
+        let mut items = Vec::new();
+        let mut yaml = String::new();
         self.items.feed(chunk, &mut items)?;
         if self.written.is_none()
             && let Some(head) = self.items.head()

@@ -52,16 +52,16 @@ pub(crate) async fn pace(
     per_second: f64,
     duration: Duration,
 ) -> Result<Vec<f64>> {
-    let (operation, runtime) = (operation.clone(), Handle::current());
+    let operation = operation.clone();
+    let runtime = Handle::current();
     let places = Arc::new(Semaphore::new(MOST_IN_FLIGHT));
     // On a thread, since tokio's timers are up to a millisecond late.
     let schedule = move || {
-        let (start, mut started) = (Instant::now(), JoinSet::new());
+        let start = Instant::now();
+        let mut started = JoinSet::new();
         for number in 0..(per_second * duration.as_secs_f64()).ceil() as usize {
-            let (due, operation) = (
-                start + Duration::from_secs_f64(number as f64 / per_second),
-                operation.clone(),
-            );
+            let due = start + Duration::from_secs_f64(number as f64 / per_second);
+            let operation = operation.clone();
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
             let places = Arc::clone(&places);
             let timed = async move {

@@ -52,11 +52,9 @@ impl Soak {
         let cluster = LocalCluster::start().await?;
         let gateway = Gateway::start(launch, &cluster.admin, &["--tls-lifetime=9s"]).await?;
         let tenant = gateway.create_workload_tenant().await?;
-        let (client, mut tasks, mut tally) = (
-            kube_client(&tenant).await?,
-            JoinSet::new(),
-            Tally::default(),
-        );
+        let client = kube_client(&tenant).await?;
+        let mut tasks = JoinSet::new();
+        let mut tally = Tally::default();
         let namespaced = Api::namespaced(client.clone(), NAMESPACE);
         let apis = [namespaced.clone(), Api::all(client)].into_iter().cycle();
         let stores: Vec<_> = apis
@@ -96,14 +94,13 @@ impl Soak {
     }
 
     async fn restart_and_sample(&self, cluster: &LocalCluster, gateway: &Gateway) -> Result<()> {
-        let (start, meter) = (Instant::now(), gateway.meter()?);
+        let start = Instant::now();
+        let meter = gateway.meter()?;
         println!("| Second | Resident MiB | Tasks | Descriptors |\n|---|---|---|---|");
         for sample in 1..=SAMPLES {
             sleep(self.duration / SAMPLES).await;
-            let (second, tasks) = (
-                start.elapsed().as_secs(),
-                gateway.metric("kubeveil_tasks").await?,
-            );
+            let second = start.elapsed().as_secs();
+            let tasks = gateway.metric("kubeveil_tasks").await?;
             println!(
                 "| {second} | {:.1} | {tasks} | {} |",
                 meter.resident_mib()?,

@@ -36,10 +36,8 @@ impl Sources {
 
     /// The sources to try for a package, best first.
     pub(super) fn of(&self, package: Package) -> Vec<Source<'_>> {
-        let (conda, official) = (
-            self.conda.as_deref().map(Source::Conda),
-            Some(Source::Official(&self.releases)),
-        );
+        let conda = self.conda.as_deref().map(Source::Conda);
+        let official = Some(Source::Official(&self.releases));
         let order = match package {
             // conda-forge's etcd is too old for streaming lists, so it is the last resort.
             Package::Etcd => [self.debian.then_some(Source::Debian), official, conda],

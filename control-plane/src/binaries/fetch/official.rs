@@ -167,8 +167,11 @@ fn receive(
     size: Option<u64>,
     folder: &Path,
 ) -> io::Result<(File, String)> {
-    let (mut file, mut hash) = (tempfile::tempfile_in(folder)?, Sha256::new());
-    let (mut buffer, mut received, mut reported) = (vec![0; 1 << 16], 0, Instant::now());
+    let mut file = tempfile::tempfile_in(folder)?;
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
+    let mut received = 0;
+    let mut reported = Instant::now();
     while let length @ 1.. = body.read(&mut buffer)? {
         hash.update(&buffer[..length]);
         file.write_all(&buffer[..length])?;

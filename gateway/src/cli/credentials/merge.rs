@@ -50,12 +50,10 @@ fn users_file() -> Result<PathBuf> {
 }
 
 fn merged(old: &[u8], new: &Value) -> Result<Value> {
-    let text = str::from_utf8(old)
-        .context("it is not UTF-8")?
-        .trim_start_matches('\u{feff}');
+    let text = kubeveil_certs::decode_text(old)?;
     // The parser's own message would quote the file, with its keys.
     let line = |error: serde_saphyr::Error| error.location().map_or(0, |at| at.line());
-    let documents = serde_saphyr::from_multiple::<Value>(text)
+    let documents = serde_saphyr::from_multiple::<Value>(&text)
         .map_err(|error| anyhow!("line {} is not valid YAML", line(error)))?;
     let mut config = match <[_; 1]>::try_from(documents) {
         Ok([config]) if config.is_object() => config,
@@ -100,7 +98,8 @@ struct Lock(PathBuf);
 impl Lock {
     fn take(file: &Path) -> Result<Self> {
         let path = file.with_added_extension("lock");
-        let (patience, start) = (std::time::Duration::from_secs(5), std::time::Instant::now());
+        let patience = std::time::Duration::from_secs(5);
+        let start = std::time::Instant::now();
         loop {
             match File::create_new(&path) {
                 Ok(_) => return Ok(Self(path)),

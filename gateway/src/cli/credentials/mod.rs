@@ -9,18 +9,17 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::Client;
-use kube::api::Patch;
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
-use super::values::{self, ServerUrl};
-use super::{output, tenant};
-use crate::credential::{SERVICE_ACCOUNT_PREFIX, Wanted, now_after_revocation};
+use super::values::ServerUrl;
+use super::{output, tenant, values};
 use crate::host::record::{self, Endpoint, ServerTrust};
-use crate::host::{self, Host, HostError, call};
+use crate::host::{self, Client, Host, HostError};
+use crate::model::host_names::SERVICE_ACCOUNT_PREFIX;
+use crate::model::tenant::{READY, TenantName};
 use crate::pki;
-use crate::tenant::{READY, TenantName};
+use crate::pki::kubeconfig::{Wanted, now_after_revocation};
 
 #[derive(Args)]
 pub(super) struct Kubeconfig {
@@ -54,14 +53,13 @@ pub(super) struct Revoke {
 
 impl Kubeconfig {
     pub(super) async fn run(self, host: &Host) -> Result<()> {
-        let (merges, kubeconfig) = (self.merge, self.issue(host).await?);
+        let merges = self.merge;
+        let kubeconfig = self.issue(host).await?;
         if !merges {
             return output::print(output::yaml(&kubeconfig)?);
         }
-        let (file, context) = (
-            merge::merge(&kubeconfig)?,
-            shlex::try_quote(kubeconfig.text("current-context"))?,
-        );
+        let file = merge::merge(&kubeconfig)?;
+        let context = shlex::try_quote(kubeconfig.text("current-context"))?;
         output::print(format!(
             "added to {}; switch with `kubectl config use-context {context}`\n",
             file.display()
@@ -78,7 +76,8 @@ impl Kubeconfig {
         wanted.check()?;
         let client = &host.client;
         host::require_installed(client).await?;
-        let (name, tenant) = (&self.tenant, tenant::get(client, &self.tenant).await?);
+        let name = &self.tenant;
+        let tenant = tenant::get(client, &self.tenant).await?;
         if !tenant.is_ready() && tenant.metadata.deletion_timestamp.is_none() {
             let why = tenant
                 .condition(READY)
@@ -118,14 +117,11 @@ impl Revoke {
             );
         }
         host::require_installed(client).await?;
-        let (name, tenant) = (&self.tenant, tenant::get(client, &self.tenant).await?);
+        let name = &self.tenant;
+        let tenant = tenant::get(client, &self.tenant).await?;
         let until = MicroTime(now_after_revocation(&tenant, &self.user).try_into()?);
-        let patch = Patch::Merge(json!({"status": {"revocations": {&self.user: until}}}));
-        call(
-            format!("update the tenant {name}"),
-            tenant::api(client).patch_status(name.as_str(), &Default::default(), &patch),
-        )
-        .await?;
+        let patch = json!({"status": {"revocations": {&self.user: until}}});
+        client.tenants().merge_status(name.as_str(), &patch).await?;
         output::print(format!(
             "the credentials that {} has for tenant {name} are revoked\n",
             self.user

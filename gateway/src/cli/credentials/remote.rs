@@ -1,14 +1,14 @@
 //! Asks the gateway for a kubeconfig, with the token that we have for the host.
 
 use anyhow::{Context, Result, ensure};
-use kube::{Client, Config};
+use kube::Config;
 use kubeveil_certs::TrustBundle;
 use serde_json::Value;
 
-use crate::credential::Wanted;
-use crate::host::call;
 use crate::host::record::Endpoint;
-use crate::tenant::TenantName;
+use crate::host::with_deadline;
+use crate::model::tenant::TenantName;
+use crate::pki::kubeconfig::Wanted;
 
 pub(super) async fn ask(
     host: &Config,
@@ -20,12 +20,10 @@ pub(super) async fn ask(
     let mut config = Config::new(server.parse()?);
     let login = &mut config.auth_info;
     *login = host.auth_info.clone();
-    (
-        login.client_certificate,
-        login.client_certificate_data,
-        login.client_key,
-        login.client_key_data,
-    ) = (None, None, None, None);
+    login.client_certificate = None;
+    login.client_certificate_data = None;
+    login.client_key = None;
+    login.client_key_data = None;
     ensure!(
         login.token.is_some()
             || login.token_file.is_some()
@@ -54,8 +52,8 @@ pub(super) async fn ask(
     let request = request
         .header(http::header::CONTENT_TYPE, "application/json")
         .body(serde_json::to_vec(wanted)?)?;
-    let client = Client::try_from(config)?;
-    let mut kubeconfig: Value = call(
+    let client = kube::Client::try_from(config)?;
+    let mut kubeconfig: Value = with_deadline(
         format!("get a kubeconfig from the gateway at {server}"),
         client.request(request),
     )

@@ -1,11 +1,10 @@
 //! Whether the gateway runs with what its operator has written.
 
 use anyhow::Result;
-use kube::Client;
-use kube::discovery::{self, Scope};
+use kube::discovery::Scope;
 
 use super::{Verdict, some_of};
-use crate::host::{call, record};
+use crate::host::{Client, record};
 
 pub(super) async fn check(client: &Client) -> Result<Verdict> {
     if record::has_rejected_config(client).await? {
@@ -42,17 +41,9 @@ pub(super) async fn check(client: &Client) -> Result<Verdict> {
 }
 
 async fn scope(client: &Client, group: &str, plural: &str) -> Result<Option<Scope>> {
-    let groups = call("list the host's API groups", client.list_api_groups())
-        .await?
-        .groups;
-    if !groups.iter().any(|served| served.name == group) {
+    let Some(served) = client.discover_group(group).await? else {
         return Ok(None);
-    }
-    let served = call(
-        format!("read the API group {group}"),
-        discovery::group(client, group),
-    )
-    .await?;
+    };
     let mut resources = served.resources_by_stability().into_iter();
     Ok(resources
         .find(|(resource, _)| resource.plural == plural)

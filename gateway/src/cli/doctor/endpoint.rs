@@ -4,7 +4,6 @@ use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
-use kube::Client;
 use kubeveil_certs::TrustBundle;
 use rustls::CertificateError;
 
@@ -12,7 +11,7 @@ use super::Verdict;
 use crate::cli::output::roughly;
 use crate::cli::values::ServerUrl;
 use crate::host::record::{self, ServerTrust};
-use crate::host::root_cause;
+use crate::host::{Client, root_cause};
 use crate::pki;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -98,10 +97,8 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
             .map(|der| der.to_vec())
             .collect()
     });
-    let (gateway, request) = (
-        Client::try_from(config)?,
-        http::Request::get("/version").body(Vec::new().into())?,
-    );
+    let gateway = kube::Client::try_from(config)?;
+    let request = http::Request::get("/version").body(Vec::new().into())?;
 
     let ServerUrl { text: url, host } = &server;
     let unreachable = |cause: String| {

@@ -1,26 +1,23 @@
 //! The host, and what the gateway keeps there.
 
 use anyhow::Result;
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
 use kubeveil_controller::Json;
 
 use super::{Verdict, some_of};
 use crate::cli::tenant;
-use crate::config::Config;
-use crate::host::{self, Host, Rules, call, objects, record};
-use crate::reconcile::SUSPENDED_REASON;
+use crate::host::{self, Client, Host, objects, record};
+use crate::model::config::Config;
+use crate::model::host_rules::HostRules;
+use crate::model::tenant::{SUSPENDED_REASON, Tenant};
 
 /// The first with stable admission policies.
 const OLDEST_MINOR: u32 = 30;
 
 pub(super) async fn host(host: &Host) -> Result<Verdict> {
-    let version = call("read the host's version", host.client.apiserver_version()).await?;
-    let message = format!(
-        "Kubernetes {} at {}",
-        version.git_version, host.config.cluster_url
-    );
+    let version = host.client.version().await?;
+    let message = format!("Kubernetes {} at {}", version, host.config.cluster_url);
     let minor = version
-        .git_version
         .split('.')
         .nth(1)
         .and_then(|minor| minor.parse::<u32>().ok());
@@ -36,11 +33,9 @@ pub(super) async fn host(host: &Host) -> Result<Verdict> {
 pub(super) async fn objects(client: &Client) -> Result<Verdict> {
     let rules = record::rules(client)
         .await?
-        .unwrap_or_else(|| Rules::from(&Config::default()));
-    let (wanted, mut missing) = (
-        [host::all_manifests(&rules)?, objects::state().into()].concat(),
-        Vec::new(),
-    );
+        .unwrap_or_else(|| HostRules::from(&Config::default()));
+    let wanted = [host::all_manifests(&rules)?, objects::state().into()].concat();
+    let mut missing = Vec::new();
     for manifest in &wanted {
         if objects::live(client, manifest)
             .await?
@@ -71,13 +66,8 @@ pub(super) async fn objects(client: &Client) -> Result<Verdict> {
 }
 
 pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
-    let tenants = call(
-        "list tenants",
-        tenant::api(client).list(&Default::default()),
-    )
-    .await?
-    .items;
-    let problem = |one: &crate::Tenant| {
+    let tenants = client.tenants().list().await?;
+    let problem = |one: &Tenant| {
         if let Some(cause) = one.spec.unreadable() {
             return Some(format!(
                 "{} (this release cannot read it: {cause})",

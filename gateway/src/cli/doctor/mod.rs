@@ -11,8 +11,8 @@ use kubeveil_controller::Key;
 use serde::Serialize;
 use serde_json::json;
 
-use super::values::{self, ServerUrl};
-use super::{HostArgs, output};
+use super::values::ServerUrl;
+use super::{HostArgs, output, values};
 
 #[derive(Args)]
 pub(super) struct Doctor {

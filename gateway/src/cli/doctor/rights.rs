@@ -3,12 +3,12 @@
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::Client;
 use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
 
 use super::{Verdict, some_of};
-use crate::host::{self, SYSTEM_NAMESPACE, objects};
+use crate::host::{self, Client, objects};
+use crate::model::host_names::SYSTEM_NAMESPACE;
 
 const PARALLEL_REVIEWS: usize = 8;
 /// What the gateway uses in its own namespace alone, so that a Role there is enough.
@@ -104,8 +104,7 @@ async fn denial(client: &Client, account: Option<&Key>, action: Value) -> Result
         );
         review.set("kind", "SubjectAccessReview");
     }
-    let is_allowed =
-        objects::api_of(client, &review).create(&review).await?["status"]["allowed"] == true;
+    let is_allowed = client.api_of(&review).create(&review).await?["status"]["allowed"] == true;
     let resource = [action.text("resource"), action.text("subresource")].join("/");
     Ok(
         (!is_allowed)

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use kubeveil_controller::Json;
 use serde_json::Value;
 
@@ -25,27 +25,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<Value>> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
-    let text = str::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'));
-    let text = text
-        .context("it is not in UTF-8; save it as that")?
-        .trim_start_matches('\u{feff}');
-    if let Some(index) = text
-        .lines()
-        .position(|line| line.starts_with('\u{a0}') || line.contains(":\u{a0}"))
-    {
-        // Within a text value it is in order, but then it does not break the structure.
-        if !documents(text).is_ok_and(|documents| documents.iter().all(is_free_of_no_break_spaces))
-        {
-            bail!(
-                "line {} has a no-break space, which YAML takes for text",
-                index + 1
-            );
-        }
-    }
+    let text = kubeveil_certs::decode_text(bytes)?;
     let mut objects = Vec::new();
-    for mut document in documents(text)?
+    for mut document in documents(&text)?
         .into_iter()
         .filter(|document| !document.is_null())
     {
@@ -90,20 +72,6 @@ fn documents(text: &str) -> Result<Vec<Value>> {
         .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
 }
 
-/// Whether no key has one, and no text stands where a key and its value were meant.
-fn is_free_of_no_break_spaces(value: &Value) -> bool {
-    match value {
-        Value::Object(members) => members
-            .iter()
-            .all(|(key, member)| !key.contains('\u{a0}') && is_free_of_no_break_spaces(member)),
-        Value::Array(items) => items.iter().all(is_free_of_no_break_spaces),
-        Value::String(text) => text
-            .split_once(":\u{a0}")
-            .is_none_or(|(key, _)| !key.chars().all(char::is_alphanumeric)),
-        _ => true,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -138,16 +106,17 @@ mod tests {
             ),
             (
                 POD.replace("  ", "\u{a0}\u{a0}"),
-                "line 4 has a no-break space",
-            ),
-            (
-                POD.chars().flat_map(|letter| [letter, '\0']).collect(),
-                "UTF-8",
+                "object 1 has no metadata",
             ),
             (format!("{POD}  name: b\n"), "line 5"),
         ] {
             let message = parse(text.as_bytes()).unwrap_err().to_string();
             assert!(message.contains(cause), "{message}");
         }
+        let utf16: Vec<_> = format!("\u{feff}{POD}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        assert!(parse(&utf16).unwrap_err().to_string().contains("UTF-8"));
     }
 }

@@ -10,13 +10,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 use kubeveil_controller::Json;
+use kubeveil_program::dns_names;
 use kubeveil_translate::{ApiRequest, BodyFormat, Layout, Translator};
 use serde_json::{Value, json};
 
-use super::{output, values};
-use crate::config::Config;
-use crate::host::{Rules, objects};
-use crate::tenant::TenantName;
+use super::output;
+use crate::host::resource_of;
+use crate::model::host_names::TenantNames;
+use crate::model::schema::Namespaced;
+use crate::model::tenant::TenantName;
+use crate::serve::ConfigSource;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("subject").required(true).args(["path", "filename"]))]
@@ -61,26 +64,32 @@ enum Side {
 
 impl Explain {
     pub(super) fn run(self) -> Result<()> {
-        let config = Config::load(self.config.as_deref())?;
-        let names = Arc::new(crate::roles::name_map(&self.tenant)?);
+        let config = ConfigSource::open(self.config.as_deref())?.current();
+        let offered = Namespaced::new(&config.shared_pairs())?;
+        let names = Arc::new(TenantNames::of(&self.tenant)?);
         let translator = Translator::new(Arc::new(config.translation_rules()?), names);
         match (&self.path, &self.filename) {
-            (Some(path), _) => self.explain_path(&translator, &Rules::from(&config), path),
+            (Some(path), _) => self.explain_path(&translator, &offered, path),
             (None, file) => self.explain_file(
                 &translator,
-                &Rules::from(&config),
+                &offered,
                 file.as_deref().context("give a path or -f")?,
             ),
         }
     }
 
-    fn explain_path(&self, translator: &Translator, rules: &Rules, path: &str) -> Result<()> {
+    fn explain_path(
+        &self,
+        translator: &Translator,
+        offered: &Namespaced,
+        path: &str,
+    ) -> Result<()> {
         let given = path::parse(path)?;
         let (tenant, host) = match self.to {
             Side::Host => (given.clone(), translator.url_to_host(&given)?),
             Side::Tenant => (path::to_tenant(translator, &given)?, given),
         };
-        if let Some(note) = path::note(rules, &tenant)? {
+        if let Some(note) = path::note(offered, &tenant)? {
             eprintln!("note: {note}");
         }
         if let Some(resource) = host.resource() {
@@ -103,8 +112,15 @@ impl Explain {
             })
     }
 
-    fn explain_file(&self, translator: &Translator, rules: &Rules, file: &Path) -> Result<()> {
-        let (mut rewritten, mut rows, mut resources) = (Vec::new(), Vec::new(), Vec::new());
+    fn explain_file(
+        &self,
+        translator: &Translator,
+        offered: &Namespaced,
+        file: &Path,
+    ) -> Result<()> {
+        let mut rewritten = Vec::new();
+        let mut rows = Vec::new();
+        let mut resources = Vec::new();
         for object in file::read(file).with_context(|| file.display().to_string())? {
             let name = format!("{}/{}", object.text("kind"), object.text("metadata.name"));
             let request = self.request_for(&object).context(name.clone())?;
@@ -129,7 +145,7 @@ impl Explain {
         resources.sort();
         resources.dedup();
         for (group, plural) in resources {
-            if (&*group, &*plural) != ("", "namespaces") && !rules.offers(&group, &plural)? {
+            if (&*group, &*plural) != ("", "namespaces") && !offered.contains(&group, &plural) {
                 eprintln!("note: {}", path::not_offered(&group, &plural));
             }
         }
@@ -148,23 +164,20 @@ impl Explain {
 
     /// The URL picks the rules, and not the object's kind.
     fn request_for(&self, object: &Value) -> Result<ApiRequest> {
-        let guess = objects::api_resource(object);
+        let guess = resource_of(object);
+        let (group, _) = guess.group_version();
         let plural = self
             .resource
             .as_deref()
             .and_then(|given| given.split('.').next())
             .unwrap_or(&guess.plural);
-        let root = if guess.group.is_empty() {
-            "api"
-        } else {
-            "apis"
-        };
+        let root = if group.is_empty() { "api" } else { "apis" };
         let request =
             ApiRequest::parse("POST", &format!("/{root}/{}/{plural}", guess.api_version)).ok();
         let is_meant = |request: &ApiRequest| {
             request
                 .resource()
-                .is_some_and(|found| found.is(&guess.group, plural) && found.name.is_none())
+                .is_some_and(|found| found.is(group, plural) && found.name.is_none())
         };
         request
             .filter(is_meant)
@@ -188,10 +201,8 @@ impl Explain {
             namespace.is_empty() || translator.names().namespace_to_virtual(namespace).is_some(),
             "the namespace {namespace} is not the tenant's, so it is never shown this"
         );
-        let (mut patcher, mut slices) = (
-            translator.json_to_virtual(request, Layout::Object),
-            Vec::new(),
-        );
+        let mut patcher = translator.json_to_virtual(request, Layout::Object);
+        let mut slices = Vec::new();
         patcher.feed(body, &mut slices)?;
         patcher.finish()?;
         Ok(serde_json::from_slice(&slices.concat())?)
@@ -207,7 +218,7 @@ fn namespace_of(object: &Value) -> &str {
 }
 
 fn warn_if_impossible(host_namespace: &str) {
-    if !host_namespace.is_empty() && !values::is_dns_label(host_namespace) {
+    if !host_namespace.is_empty() && !dns_names::is_label(host_namespace) {
         eprintln!(
             "note: the host can have no namespace {host_namespace:?}; a name is up to 63 lower-case letters, digits and inner hyphens"
         );

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use kubeveil_translate::{ApiRequest, Translator};
 
-use crate::host::Rules;
+use crate::model::schema::Namespaced;
 
 const OWN_ROLES: &str = "the gateway stores ClusterRoles and ClusterRoleBindings for the tenant under other names, \
     and they grant rights only in that tenant's namespaces";
@@ -24,7 +24,8 @@ pub(super) fn parse(given: &str) -> Result<ApiRequest> {
 
 /// The gateway never maps a URL this way. So this makes a guess, and keeps it if it maps back.
 pub(super) fn to_tenant(translator: &Translator, host: &ApiRequest) -> Result<ApiRequest> {
-    let (names, mut tenant) = (translator.names(), host.clone());
+    let names = translator.names();
+    let mut tenant = host.clone();
     if let Some(resource) = tenant.resource_mut() {
         let namespace = if resource.is("", "namespaces") {
             &mut resource.name
@@ -79,13 +80,13 @@ pub(super) fn to_tenant(translator: &Translator, host: &ApiRequest) -> Result<Ap
 }
 
 /// What else to know, if the gateway does not simply forward this request.
-pub(super) fn note(rules: &Rules, request: &ApiRequest) -> Result<Option<String>> {
+pub(super) fn note(offered: &Namespaced, request: &ApiRequest) -> Result<Option<String>> {
     let Some(resource) = request.resource() else {
         return Ok(Some(
             "the gateway filters discovery, and refuses most other paths outside the API".into(),
         ));
     };
-    let is_offered = rules.offers(&resource.group, &resource.plural)?;
+    let is_offered = offered.contains(&resource.group, &resource.plural);
     Ok(match &resource.namespace {
         None if is_own_role(&resource.group, &resource.plural) => Some(OWN_ROLES.into()),
         None if resource.is("", "namespaces") => Some(

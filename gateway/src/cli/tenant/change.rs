@@ -5,15 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use k8s_openapi::jiff::Timestamp;
-use kube::Client;
-use kube::api::Patch;
 use serde_json::{Value, json};
 
 use super::create::expiry_in;
-use super::{api, await_ready, get};
+use super::{await_ready, get};
 use crate::cli::{output, values};
-use crate::host::call;
-use crate::tenant::TenantName;
+use crate::host::Client;
+use crate::model::tenant::TenantName;
 
 const LAST_MOMENT: Duration = Duration::from_secs(60);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -38,7 +36,8 @@ pub(in crate::cli) struct Suspension {
 
 impl Extend {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
-        let (name, tenant) = (&self.name, get(client, &self.name).await?);
+        let name = &self.name;
+        let tenant = get(client, &self.name).await?;
         anyhow::ensure!(
             tenant.metadata.deletion_timestamp.is_none(),
             "the tenant {name} is being deleted"
@@ -51,10 +50,8 @@ impl Extend {
         set(client, name, json!({"expiresAt": end})).await?;
         // Its template may shorten that.
         await_ready(client, name, SETTLE_TIMEOUT).await?;
-        let (asked, end) = (
-            end.clone(),
-            get(client, name).await?.spec.expires_at.unwrap_or(end),
-        );
+        let asked = end.clone();
+        let end = get(client, name).await?.spec.expires_at.unwrap_or(end);
         if end.0.as_second() < asked.0.as_second() {
             eprintln!("Its template allows no later expiry.");
         }
@@ -64,7 +61,8 @@ impl Extend {
 
 impl Suspension {
     pub(super) async fn run(self, client: &Client, is_on: bool) -> Result<()> {
-        let (name, end) = (&self.name, get(client, &self.name).await?.spec.expires_at);
+        let name = &self.name;
+        let end = get(client, &self.name).await?.spec.expires_at;
         if !is_on && end.is_some_and(|end| end.0 < Timestamp::now() + LAST_MOMENT) {
             bail!(
                 "the tenant {name} would expire at once; first run `kubeveil tenant extend {name} --ttl 48h`"
@@ -109,11 +107,9 @@ pub(super) async fn protect(client: &Client, name: &TenantName, is_on: bool) -> 
 
 async fn set(client: &Client, name: &TenantName, spec: Value) -> Result<()> {
     get(client, name).await?;
-    let patch = Patch::Merge(json!({"spec": spec}));
-    call(
-        format!("update the tenant {name}"),
-        api(client).patch(name.as_str(), &Default::default(), &patch),
-    )
-    .await?;
+    client
+        .tenants()
+        .merge(name.as_str(), &json!({"spec": spec}))
+        .await?;
     Ok(())
 }

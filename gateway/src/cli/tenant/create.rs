@@ -4,15 +4,16 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{Api, Client};
+use kubeveil_controller::Json;
+use serde_json::json;
 
-use super::{api, await_ready, find, get, state};
+use super::{await_ready, find, get, state};
 use crate::cli::{output, values};
-use crate::host::call;
-use crate::reconcile::{TEMPLATE_REASON, check_prefix};
-use crate::tenant::{Tenant, TenantName, TenantSpec};
+use crate::host::resources::SELF_SUBJECT_REVIEWS;
+use crate::host::{Client, Outcome};
+use crate::model::tenant::{TEMPLATE_REASON, Tenant, TenantName, TenantSpec};
+use crate::reconcile::check_prefix;
 
 #[derive(Args)]
 pub(in crate::cli) struct Create {
@@ -52,11 +53,7 @@ impl Create {
                 .await?
                 .is_some_and(|tenant| state(&tenant) == TEMPLATE_REASON)
         {
-            call(
-                format!("delete the tenant {name}"),
-                api(client).delete(name.as_str(), &Default::default()),
-            )
-            .await?;
+            client.tenants().delete(name.as_str()).await?;
         }
         outcome?;
         // The template may have shortened it.
@@ -85,16 +82,12 @@ pub(in crate::cli) async fn create(
         _ => {}
     }
     let tenant = Tenant::new(name.as_str(), spec);
-    match call(
-        format!("create the tenant {name}"),
-        api(client).create(&Default::default(), &tenant),
-    )
-    .await
-    {
-        Ok(_) => Ok(true),
-        Err(error) if error.is(409) => Ok(false),
-        Err(error) => Err(error.into()),
-    }
+    Ok(client
+        .tenants()
+        .create(&tenant)
+        .await
+        .unless(409)?
+        .is_some())
 }
 
 /// The host keeps whole seconds.
@@ -105,14 +98,11 @@ pub(super) fn expiry_in(ttl: Duration) -> Result<Time> {
 }
 
 async fn who_am_i(client: &Client) -> Result<String> {
-    let (api, question) = (Api::all(client.clone()), SelfSubjectReview::default());
-    let answer = call(
-        "ask the host who we are",
-        api.create(&Default::default(), &question),
-    )
-    .await?;
+    let answer = client.api(&SELF_SUBJECT_REVIEWS).create(&json!({})).await;
+    let answer = answer.trying_to("ask the host who we are")?;
     answer
-        .status
-        .and_then(|status| status.user_info?.username)
+        .at("status.userInfo.username")
+        .as_str()
+        .map(String::from)
         .context("the host does not say who we are")
 }

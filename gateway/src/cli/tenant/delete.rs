@@ -6,16 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use kube::{Client, ResourceExt};
-use kubeveil_controller::{Api, Deletion, DeletionError, Error, Json, Resource, confirm_deletion};
+use kube::ResourceExt;
+use kubeveil_controller::Json;
+use kubeveil_program::{Deletion, DeletionError, confirm_deletion};
 
 use super::{PICKUP_TIMEOUT, find, get, namespaces, unnoticed};
 use crate::cli::{output, values};
-use crate::host::objects::{self, NAMESPACES, TENANTS};
-use crate::tenant::{READY, Tenant, TenantName};
-
-const CLAIMS: Resource =
-    Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+use crate::host::resources::{CLAIMS, NAMESPACES, TENANTS};
+use crate::host::{Client, HostError, Outcome, objects};
+use crate::model::tenant::{READY, Tenant, TenantName};
 
 #[derive(Args)]
 pub(in crate::cli) struct Delete {
@@ -48,17 +47,17 @@ impl Delete {
         );
 
         // A pipeline may delete its tenant, and see nothing of it on the host.
-        let namespaces = unless_forbidden(namespaces(client, &tenant).await)?;
+        let namespaces = namespaces(client, &tenant).await.unless(403)?;
         let mut deletion = Deletion::of(
-            &Api::new(client.clone(), TENANTS),
+            client.api(&TENANTS).untyped(),
             &serde_json::to_value(&tenant)?,
         );
         for namespace in namespaces.iter().flatten() {
-            deletion.add_dependent(&Api::new(client.clone(), NAMESPACES), namespace);
+            deletion.add_dependent(client.api(&NAMESPACES).untyped(), namespace);
         }
         if !self.yes && std::io::stdin().is_terminal() {
             let claims = match &namespaces {
-                Some(namespaces) => unless_forbidden(claims(client, namespaces).await)?,
+                Some(namespaces) => claims(client, namespaces).await.unless(403)?,
                 None => None,
             };
             let claims = claims.unwrap_or_else(|| {
@@ -97,7 +96,10 @@ impl Delete {
     }
 }
 
-async fn claims(client: &Client, namespaces: &[serde_json::Value]) -> Result<Vec<String>> {
+async fn claims(
+    client: &Client,
+    namespaces: &[serde_json::Value],
+) -> Result<Vec<String>, HostError> {
     let mut lines = Vec::new();
     for namespace in namespaces {
         let claims = objects::list(client, &CLAIMS, namespace.text("metadata.name")).await?;
@@ -110,11 +112,4 @@ async fn claims(client: &Client, namespaces: &[serde_json::Value]) -> Result<Vec
         }));
     }
     Ok(lines)
-}
-
-fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.downcast_ref().and_then(Error::code) == Some(403) => Ok(None),
-        other => other.map(Some),
-    }
 }

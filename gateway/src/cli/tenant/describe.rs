@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
 use kubeveil_controller::Json;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::output;
-use crate::host::objects;
-use crate::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName};
+use crate::host::{Client, objects};
+use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName};
 
 const PARALLEL_READS: usize = 8;
 
@@ -44,11 +44,7 @@ pub(super) async fn describe(
 ) -> Result<()> {
     let tenant = super::get(client, name).await?;
     let found = match super::namespaces(client, &tenant).await {
-        Err(error)
-            if error
-                .downcast_ref::<kubeveil_controller::Error>()
-                .is_some_and(|error| error.code() == Some(403)) =>
-        {
+        Err(error) if error.is(403) => {
             eprintln!("warning: its namespaces are left out, since you may not list the host's");
             Vec::new()
         }

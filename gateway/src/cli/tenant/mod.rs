@@ -10,15 +10,17 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use clap::Subcommand;
-use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use kube::ResourceExt;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 pub(super) use self::create::create;
 use super::output;
-use crate::host::{self, call, objects};
-use crate::reconcile::{CONFLICT_REASON, SUSPENDED_REASON, TEMPLATE_REASON};
-use crate::tenant::{READY, Tenant, TenantName};
+use crate::host::resources::NAMESPACES;
+use crate::host::{self, Client, HostError, objects};
+use crate::model::tenant::{
+    CONFLICT_REASON, READY, SUSPENDED_REASON, TEMPLATE_REASON, Tenant, TenantName,
+};
 
 /// The state of a tenant that has reached its `objectLimit`.
 pub(super) const FULL: &str = "Full";
@@ -114,16 +116,8 @@ pub(super) async fn get(client: &Client, name: &TenantName) -> Result<Tenant> {
         .with_context(|| format!("there is no tenant {name}; see `kubeveil tenant list`"))
 }
 
-pub(super) fn api(client: &Client) -> Api<Tenant> {
-    Api::all(client.clone())
-}
-
 async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
-    Ok(call(
-        format!("read the tenant {name}"),
-        api(client).get_opt(name.as_str()),
-    )
-    .await?)
+    Ok(client.tenants().get(name.as_str()).await?)
 }
 
 /// One word for a tenant's state.
@@ -131,7 +125,7 @@ pub(super) fn state(tenant: &Tenant) -> &str {
     match tenant.condition(READY) {
         _ if tenant.metadata.deletion_timestamp.is_some() => "Terminating",
         _ if tenant.spec.unreadable().is_some() => "Unreadable",
-        _ if tenant.is_ready() && tenant.status.as_ref().is_some_and(|status| status.full) => FULL,
+        _ if tenant.is_ready() && tenant.is_full() => FULL,
         Some(ready) if ready.observed_generation == tenant.metadata.generation => &ready.reason,
         _ => "Pending",
     }
@@ -155,9 +149,9 @@ fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
 }
 
 async fn list(client: &Client, options: output::Options) -> Result<()> {
-    let tenants = match call("list tenants", api(client).list(&Default::default())).await {
+    let tenants = match client.tenants().list().await {
         Err(refusal) if refusal.is(403) => owned::list(client).await?.ok_or(refusal)?,
-        listed => listed?.items,
+        listed => listed?,
     };
     options.print(
         &json!({"apiVersion": "v1", "kind": "List", "items": tenants}),
@@ -183,9 +177,9 @@ async fn list(client: &Client, options: output::Options) -> Result<()> {
 }
 
 /// Until a tenant is admitted, the namespaces with its prefix are strangers'.
-async fn namespaces(client: &Client, tenant: &Tenant) -> Result<Vec<serde_json::Value>> {
+async fn namespaces(client: &Client, tenant: &Tenant) -> Result<Vec<Value>, HostError> {
     let name = tenant.name_any();
-    let mut all = objects::list(client, &objects::NAMESPACES, "").await?;
+    let mut all = objects::list(client, &NAMESPACES, "").await?;
     all.retain(|namespace| {
         tenant.is_admitted()
             && objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name)

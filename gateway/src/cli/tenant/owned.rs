@@ -4,28 +4,23 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k8s_openapi::api::authorization::v1::{SelfSubjectRulesReview, SelfSubjectRulesReviewSpec};
-use kube::{Api, Client};
 
-use crate::host::{SYSTEM_NAMESPACE, call};
-use crate::tenant::Tenant;
+use crate::host::resources::RULES_REVIEWS;
+use crate::host::{Client, Outcome};
+use crate::model::host_names::SYSTEM_NAMESPACE;
+use crate::model::tenant::Tenant;
 
 /// Those that the caller may list by name. It is `None` for a caller with no rights on tenants.
 pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
     let spec = SelfSubjectRulesReviewSpec {
         namespace: Some(SYSTEM_NAMESPACE.into()),
     };
-    let (api, review) = (
-        Api::all(client.clone()),
-        SelfSubjectRulesReview {
-            spec,
-            ..Default::default()
-        },
-    );
-    let review = call(
-        "ask for your rights",
-        api.create(&Default::default(), &review),
-    )
-    .await?;
+    let api = client.api(&RULES_REVIEWS).typed();
+    let review = SelfSubjectRulesReview {
+        spec,
+        ..Default::default()
+    };
+    let review = api.create(&review).await.trying_to("ask for your rights")?;
     let has =
         |list: &Option<Vec<String>>, item: &str| list.iter().flatten().any(|listed| listed == item);
     let mut rules = review
@@ -44,13 +39,7 @@ pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
             .into_iter()
             .flat_map(|rule| rule.resource_names.unwrap_or_default()),
     ) {
-        tenants.extend(
-            call(
-                format!("read the tenant {name}"),
-                super::api(client).get_opt(&name),
-            )
-            .await?,
-        );
+        tenants.extend(client.tenants().get(&name).await?);
     }
     Ok(Some(tenants))
 }

@@ -2,47 +2,26 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
-use kube::api::{DynamicObject, ListParams};
-use kube::discovery::{Scope, verbs};
-use kube::{Api, Client, Discovery, ResourceExt};
-use kubeveil_controller::{Json, Resource};
+use anyhow::{Context, Result};
+use kube::discovery::verbs;
+use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
-use crate::admission::is_registration;
-use crate::config::Config;
-use crate::host::objects::{self, FIELD_MANAGER, NAMESPACES, TENANTS};
-use crate::host::{self, Host, Rules, SYSTEM_NAMESPACE, call};
-use crate::roles;
-use crate::tenant::{TENANT_LABEL, Tenant};
+use crate::guards::is_registration;
+use crate::host::resources::{
+    LEASES, MUTATING_WEBHOOKS, NAMESPACES, SERVICES, TENANTS, VALIDATING_WEBHOOKS,
+};
+use crate::host::{self, Client, Host, objects};
+use crate::kinds;
+use crate::model::config::Config;
+use crate::model::host_names::{FIELD_MANAGER, SYSTEM_NAMESPACE, owner_of};
+use crate::model::host_rules::HostRules;
+use crate::model::labels::TENANT_LABEL;
+use crate::model::tenant::Tenant;
 
-const LEASES: Resource = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases");
-const SERVICES: Resource = Resource::namespaced("v1", "Service", "services");
 /// On the Service that the chart leaves behind, and so on its Endpoints.
 const POD_SERVICE_LABEL: &str = "kubeveil.dev/pod-service";
-/// The kinds of what a running gateway makes for its webhooks, and for tenants' own roles.
-const MADE_BY_SERVE: [Resource; 4] = [
-    Resource::cluster(
-        "admissionregistration.k8s.io/v1",
-        "MutatingWebhookConfiguration",
-        "mutatingwebhookconfigurations",
-    ),
-    Resource::cluster(
-        "admissionregistration.k8s.io/v1",
-        "ValidatingWebhookConfiguration",
-        "validatingwebhookconfigurations",
-    ),
-    Resource::cluster(
-        "rbac.authorization.k8s.io/v1",
-        "ClusterRoleBinding",
-        "clusterrolebindings",
-    ),
-    Resource::cluster(
-        "rbac.authorization.k8s.io/v1",
-        "ClusterRole",
-        "clusterroles",
-    ),
-];
+
 /// What the host's controllers put in every namespace.
 const UBIQUITOUS: [(&str, &str); 2] = [
     ("ConfigMap", "kube-root-ca.crt"),
@@ -113,29 +92,38 @@ pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<
 /// This release's objects, and those of the same kinds that another release has written.
 async fn installed(host: &Host) -> Result<Vec<Value>> {
     let client = &host.client;
-    let mut manifests = host::all_manifests(&Rules::from(&Config::default()))?;
+    let mut manifests = host::all_manifests(&HostRules::from(&Config::default()))?;
     manifests.retain(|manifest| manifest["kind"] != "Namespace");
     manifests.extend(objects::state());
     let known: HashSet<_> = manifests.iter().map(objects::name).collect();
 
-    let (mut found, mut listed) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
+    let mut listed = HashSet::new();
     for manifest in &manifests {
         if manifest.has("metadata.namespace") || manifest["kind"] == "CustomResourceDefinition" {
             found.extend(objects::live(client, manifest).await?);
         } else if listed.insert(manifest.text("kind")) {
-            let api = objects::api_of(client, manifest);
-            let all = objects::list(&host.unfiltered_client, api.resource(), "").await?;
+            // With their managedFields, which no tenant can write on these kinds.
+            let listed = client.api_of(manifest).untyped().list("").await;
+            let mut all =
+                listed.with_context(|| format!("cannot list each {}", manifest.text("kind")))?;
+            for one in &mut all {
+                one["apiVersion"] = manifest["apiVersion"].clone();
+                one["kind"] = manifest["kind"].clone();
+            }
             found.extend(
                 all.into_iter()
                     .filter(|one| known.contains(&objects::name(one)) || is_written_by_us(one)),
             );
         }
     }
-    for resource in &MADE_BY_SERVE {
+    // What a running gateway makes for its webhooks, and for tenants' own objects.
+    let webhooks = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS];
+    for resource in webhooks.iter().chain(&kinds::stored_resources()) {
         let all = objects::list(client, resource, "").await?.into_iter();
-        found.extend(all.filter(|one| {
-            is_registration(one) || roles::owner(one.text("metadata.name")).is_some()
-        }));
+        found.extend(
+            all.filter(|one| is_registration(one) || owner_of(one.text("metadata.name")).is_some()),
+        );
     }
     let services = objects::list(client, &SERVICES, "").await?.into_iter();
     found.extend(services.filter(|service| service.label(POD_SERVICE_LABEL) == "true"));
@@ -144,7 +132,7 @@ async fn installed(host: &Host) -> Result<Vec<Value>> {
 
 fn is_written_by_us(object: &Value) -> bool {
     object.text("metadata.name").starts_with("kubeveil-")
-        && roles::owner(object.text("metadata.name")).is_none()
+        && owner_of(object.text("metadata.name")).is_none()
         && object
             .items("metadata.managedFields")
             .iter()
@@ -176,11 +164,7 @@ impl SystemNamespace {
 
 /// Any object in the gateway's namespace that someone would miss.
 async fn foreign_object(client: &Client) -> Result<Option<String>> {
-    let discovery = call(
-        "discover the host's resources",
-        Discovery::new(client.clone()).run(),
-    )
-    .await?;
+    let discovery = client.discover_all().await?;
     let state = objects::state();
     let is_ours = |kind: &str, name: &str| {
         UBIQUITOUS.contains(&(kind, name))
@@ -196,25 +180,30 @@ async fn foreign_object(client: &Client) -> Result<Option<String>> {
         let is_stored = [verbs::LIST, verbs::DELETE]
             .iter()
             .all(|verb| capabilities.supports_operation(verb));
-        if capabilities.scope != Scope::Namespaced || !is_stored || resource.kind == "Event" {
+        if capabilities.scope != kube::discovery::Scope::Namespaced
+            || !is_stored
+            || resource.kind == "Event"
+        {
             continue;
         }
-        let api =
-            Api::<DynamicObject>::namespaced_with(client.clone(), SYSTEM_NAMESPACE, &resource);
-        let found = call(
-            format!("list {}", resource.plural),
-            api.list_metadata(&ListParams::default()),
-        )
-        .await?;
+        let api = client.discovered(resource).within(SYSTEM_NAMESPACE);
         // What has an owner is judged by that owner.
-        let foreign = found.into_iter().find(|object| {
-            object.metadata.deletion_timestamp.is_none()
-                && object.owner_references().is_empty()
-                && !object.labels().contains_key(POD_SERVICE_LABEL)
-                && !is_ours(&resource.kind, &object.name_any())
-        });
+        let foreign = api
+            .metadata_only()
+            .list()
+            .await?
+            .into_iter()
+            .find(|object| {
+                !object.is_terminating()
+                    && !object.has("metadata.ownerReferences")
+                    && object
+                        .at("metadata.labels")
+                        .get(POD_SERVICE_LABEL)
+                        .is_none()
+                    && !is_ours(object.text("kind"), object.name())
+            });
         if let Some(object) = foreign {
-            return Ok(Some(format!("{} {}", resource.kind, object.name_any())));
+            return Ok(Some(format!("{} {}", object.text("kind"), object.name())));
         }
     }
     Ok(None)

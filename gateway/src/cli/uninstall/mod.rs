@@ -9,14 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use kube::api::{DynamicObject, Patch};
-use kube::{Api, Client};
-use kubeveil_controller::{Deletion, Json, confirm_deletion};
+use kubeveil_controller::Json;
+use kubeveil_program::{Deletion, confirm_deletion};
 use serde_json::{Value, json};
 
 use self::inventory::{Inventory, SystemNamespace};
 use super::{output, values};
-use crate::host::{Host, SYSTEM_NAMESPACE, call, objects};
+use crate::host::resources::DEFINITIONS;
+use crate::host::{Client, Host, Outcome, objects};
+use crate::model::host_names::SYSTEM_NAMESPACE;
 
 /// A running gateway may be in the middle of one last repair.
 const SWEEPS: usize = 3;
@@ -39,10 +40,8 @@ impl Uninstall {
     pub(super) async fn run(self, host: &Host) -> Result<()> {
         let client = &host.client;
         refuse_while_deployed(client).await?;
-        let (inventory, system) = (
-            Inventory::take(host).await?,
-            SystemNamespace::read(client).await?,
-        );
+        let inventory = Inventory::take(host).await?;
+        let system = SystemNamespace::read(client).await?;
         if let Some(tenant) = inventory
             .tenants
             .iter()
@@ -99,7 +98,7 @@ impl Uninstall {
                 // Applying no fields gives up ours, and the host drops those that nobody else has
                 // set.
                 let bare = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
-                let applied = objects::api_of(client, &bare).apply(&bare).await;
+                let applied = client.api_of(&bare).apply(&bare).await;
                 applied
                     .map(drop)
                     .context("cannot take our label off the gateway's namespace")
@@ -141,26 +140,20 @@ impl Uninstall {
         let mut deletion = Deletion::default();
         objects
             .iter()
-            .for_each(|object| deletion.add(&objects::api_of(client, object), object));
+            .for_each(|object| deletion.add(client.api_of(object).untyped(), object));
         Ok(deletion.run(self.timeout, output::progress).await?)
     }
 }
 
 /// Without this annotation, the admission policies refuse to delete the CRD.
 async fn unlock(client: &Client, definition: &Value) -> Result<()> {
-    let api = Api::<DynamicObject>::all_with(client.clone(), &objects::api_resource(definition));
-    let patch =
-        Patch::Merge(json!({"metadata": {"annotations": {"kubeveil.dev/uninstalling": ""}}}));
-    let name = definition["metadata"]["name"].as_str().unwrap_or_default();
-    match call(
-        "unlock the CRD",
-        api.patch_metadata(name, &Default::default(), &patch),
-    )
-    .await
-    {
-        Err(error) if !error.is(404) => Err(error.into()),
-        _ => Ok(()),
-    }
+    let patch = json!({"metadata": {"annotations": {"kubeveil.dev/uninstalling": ""}}});
+    let unlocked = client
+        .api(&DEFINITIONS)
+        .merge(definition.name(), &patch)
+        .await;
+    unlocked.trying_to("unlock the CRD").unless(404)?;
+    Ok(())
 }
 
 /// Its pods would install everything again, and Helm must remove its own objects.
@@ -169,10 +162,8 @@ async fn refuse_while_deployed(client: &Client) -> Result<()> {
     let Some(deployment) = deployments.iter().find(|one| !one.is_terminating()) else {
         return Ok(());
     };
-    let (namespace, name) = (
-        deployment.text("metadata.namespace"),
-        deployment.text("metadata.name"),
-    );
+    let namespace = deployment.text("metadata.namespace");
+    let name = deployment.text("metadata.name");
     let command = match deployment.annotation("meta.helm.sh/release-name") {
         "" => format!("kubectl delete deployment {name} -n {namespace}"),
         release => format!(

@@ -3,28 +3,20 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use kube::Client;
-use kubeveil_controller::{Deletion, Error, Json, Resource};
-use serde_json::Value;
+use anyhow::Result;
+use kubeveil_controller::{Json, Resource};
+use kubeveil_program::Deletion;
+use serde_json::{Value, json};
 
 use super::inventory::{Inventory, namespaces_of};
 use crate::cli::output;
-use crate::host::objects::{self, TENANTS};
-use crate::provision::GUARD_FINALIZER;
-use crate::roles;
-use crate::tenant::TENANT_FINALIZER;
+use crate::host::resources::{NAMESPACES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, TENANTS};
+use crate::host::{Client, HostError, Outcome, objects};
+use crate::model::host_names::is_stored;
+use crate::model::labels::{GUARD_FINALIZER, TENANT_FINALIZER};
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
-const PODS: Resource = Resource::namespaced("v1", "Pod", "pods");
-const HELD_GUARDS: [Resource; 2] = [
-    Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
-    Resource::namespaced(
-        "rbac.authorization.k8s.io/v1",
-        "RoleBinding",
-        "rolebindings",
-    ),
-];
+const HELD_GUARDS: [Resource; 2] = [NETWORK_POLICIES, ROLE_BINDINGS];
 
 pub(super) async fn remove(
     client: &Client,
@@ -35,11 +27,11 @@ pub(super) async fn remove(
     confirmed
         .tenants
         .iter()
-        .for_each(|tenant| deletion.add(&objects::api_of(client, tenant), tenant));
+        .for_each(|tenant| deletion.add(client.api_of(tenant).untyped(), tenant));
     confirmed
         .namespaces
         .iter()
-        .for_each(|one| deletion.add_dependent(&objects::api_of(client, one), one));
+        .for_each(|one| deletion.add_dependent(client.api_of(one).untyped(), one));
     let uids: HashSet<_> = confirmed
         .all()
         .map(|object| object.text("metadata.uid"))
@@ -48,7 +40,9 @@ pub(super) async fn remove(
         loop {
             match round(client, &uids).await {
                 Err(error)
-                    if matches!(error.downcast_ref().and_then(Error::code), Some(401 | 403)) =>
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|error: &HostError| error.is(401) || error.is(403)) =>
                 {
                     return error;
                 }
@@ -95,11 +89,13 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
 async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
     let name = namespace.text("metadata.name");
     if !namespace.is_terminating() {
-        let deleted = objects::api_of(client, namespace)
-            .delete(namespace, None)
-            .await;
-        return unless_raced(deleted)
-            .with_context(|| format!("cannot delete the namespace {name}"));
+        let this_one = json!({"uid": namespace.uid()});
+        client
+            .api(&NAMESPACES)
+            .delete_if(name, this_one)
+            .await
+            .unless_raced()?;
+        return Ok(());
     }
     // The last pods must stay confined, and a deleted namespace takes no new ones.
     if objects::list(client, &PODS, name).await?.is_empty() {
@@ -117,11 +113,15 @@ async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
 pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<()> {
     for object in objects
         .iter()
-        .filter(|object| roles::is_stored(object.text("metadata.name")))
+        .filter(|object| is_stored(object.text("metadata.name")))
     {
         let mut released = object.clone();
         if released.remove("metadata.finalizers").is_some() {
-            unless_raced(objects::api_of(client, object).replace(&released, "").await)?;
+            client
+                .api_of(object)
+                .replace(&released)
+                .await
+                .unless_raced()?;
         }
     }
     Ok(())
@@ -137,14 +137,11 @@ async fn release(client: &Client, mut object: Value, finalizer: &str) -> Result<
         return Ok(());
     }
     object.retain("metadata.finalizers", |held| held != finalizer);
-    let replaced = objects::api_of(client, &object).replace(&object, "").await;
-    unless_raced(replaced).with_context(|| format!("cannot release the {}", objects::name(&object)))
-}
-
-/// A gateway may be at the same work. The next round sees how far it has come.
-fn unless_raced<T>(result: Result<T, Error>) -> Result<(), Error> {
-    match result {
-        Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
-        _ => Ok(()),
-    }
+    // A gateway may be at the same work. The next round sees how far it has come.
+    client
+        .api_of(&object)
+        .replace(&object)
+        .await
+        .unless_raced()?;
+    Ok(())
 }

@@ -50,8 +50,8 @@ struct Known {
 
 impl KeyCache {
     pub(super) fn new(provider: Provider) -> Self {
-        let ((publish, known), wanted) =
-            (watch::channel(Known::default()), Arc::new(Notify::new()));
+        let (publish, known) = watch::channel(Known::default());
+        let wanted = Arc::new(Notify::new());
         let fetcher = tokio::spawn(keep_fresh(provider, publish, wanted.clone()));
         Self {
             known,
@@ -122,7 +122,8 @@ async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc
             MAX_AGE
         };
         known.send_modify(|known| {
-            (known.attempted_at, known.failure) = (Some(Instant::now()), failure);
+            known.attempted_at = Some(Instant::now());
+            known.failure = failure;
             if let Ok(keys) = fetched {
                 known.keys = keys;
             }

@@ -86,7 +86,8 @@ impl Verifier {
             entry.ok_or_else(|| invalid("it is meant for another audience"))?;
 
         let claims = verified_claims(token.expose(), &claimed.header, provider, keys).await?;
-        let (verified, now) = (provider.read(index, claims)?, SystemTime::now());
+        let verified = provider.read(index, claims)?;
+        let now = SystemTime::now();
         if verified.expires_at <= now {
             return Err(expired());
         }
@@ -119,7 +120,8 @@ async fn verified_claims(
     validation.set_issuer(&[&provider.issuer.0]);
     validation.set_audience(&provider.audiences);
     validation.set_required_spec_claims(&["aud", "exp", "iss"]);
-    (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW.as_secs());
+    validation.validate_nbf = true;
+    validation.leeway = CLOCK_SKEW.as_secs();
 
     for candidate in keys.candidates(header.kid.as_deref()).await? {
         match jsonwebtoken::decode::<Value>(token, &candidate.key, &validation)

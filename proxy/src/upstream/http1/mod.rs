@@ -103,7 +103,8 @@ impl Connection {
     async fn read_head(&mut self) -> io::Result<head::Response> {
         let mut head = Vec::with_capacity(USUAL_HEAD_BYTES);
         while head.len() < MAX_HEAD_BYTES {
-            let (input, known) = (self.0.fill_buf().await?, head.len());
+            let input = self.0.fill_buf().await?;
+            let known = head.len();
             if input.is_empty() {
                 return Err(io::Error::new(
                     io::ErrorKind::UnexpectedEof,

@@ -32,7 +32,8 @@ async fn read_all(mut incoming: Incoming) -> io::Result<(String, Option<Connecti
 
 /// The status and body of a response after which the server closes, and whether it allowed reuse.
 async fn receive(response: &str) -> io::Result<(u16, String, bool)> {
-    let ((connection, mut server), response) = (connect().await, response.to_owned());
+    let (connection, mut server) = connect().await;
+    let response = response.to_owned();
     tokio::spawn(async move {
         server.read_u8().await?;
         server.write_all(response.as_bytes()).await
@@ -46,7 +47,8 @@ async fn receive(response: &str) -> io::Result<(u16, String, bool)> {
 #[test]
 fn chunks_may_be_cut_anywhere_and_end_before_the_next_response() {
     for size in 1..=CHUNKS.len() {
-        let (mut framing, mut body) = (Framing::chunked(), Vec::new());
+        let mut framing = Framing::chunked();
+        let mut body = Vec::new();
         let input = [CHUNKS, "HTTP/1.1"].concat();
         let used = input
             .as_bytes()
@@ -191,7 +193,8 @@ async fn bytes_after_a_response_reach_no_other_caller() {
 
 #[tokio::test]
 async fn a_connection_works_on_after_a_trickle_has_made_it_rest() {
-    let ((connection, mut server), long) = (connect().await, "x".repeat(LONG_BODY_BYTES));
+    let (connection, mut server) = connect().await;
+    let long = "x".repeat(LONG_BODY_BYTES);
     let head = format!(
         "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
         long.len() + 3

@@ -3,7 +3,8 @@
 
 use std::sync::PoisonError;
 
-use kubeveil_controller::{Key, guards::Breach};
+use kubeveil_controller::Key;
+use kubeveil_program::guards::Breach;
 use serde_json::Value;
 
 use super::Copier;
@@ -27,7 +28,8 @@ impl<K: Kind> Copier<K> {
     /// Tells the tenant, once, what its copy goes without, and what it keeps from before the
     /// guards.
     pub(super) async fn report(&self, original: &Value, copy: &Value) {
-        let (guards, key) = (self.context.guards(self.context.allow()), Key::of(original));
+        let guards = self.context.guards(self.context.allow());
+        let key = Key::of(original);
         let mut breaches = guards.breaches(original);
         breaches.retain(|breach| {
             self.kind.treatment(original, breach) != Treatment::Harmless

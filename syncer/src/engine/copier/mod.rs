@@ -13,7 +13,8 @@ use std::{
     time::Duration,
 };
 
-use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource, guards::Breach};
+use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource};
+use kubeveil_program::guards::Breach;
 use serde_json::Value;
 
 use super::{
@@ -46,15 +47,16 @@ impl<K: Kind> Copier<K> {
         let (queue, workers) = Queue::new();
         let kind = Arc::new(make(&queue));
         let resource = kind.resource();
-        let (originals, copies) = (context.originals(&resource), context.copies(&resource));
+        let originals = context.originals(&resource);
+        let copies = context.copies(&resource);
 
-        let (guard, for_links) = (
-            Guard::new(context, &copies, &queue, kind.target_kinds()),
-            kind.clone(),
-        );
+        let guard = Guard::new(context, &copies, &queue, kind.target_kinds());
+        let for_links = kind.clone();
         copies.link_by(move |copy| for_links.targets(copy));
 
-        let (names, watched, for_copies) = (context.names.clone(), resource.clone(), queue.clone());
+        let names = context.names.clone();
+        let watched = resource.clone();
+        let for_copies = queue.clone();
         copies.on_change(move |change| {
             names
                 .origin(&watched, change.object)
@@ -63,7 +65,8 @@ impl<K: Kind> Copier<K> {
         });
         originals.on_change(move |change| queue.add(change.key.clone()));
 
-        let (context, (reporter, reported)) = (context.clone(), Default::default());
+        let context = context.clone();
+        let (reporter, reported) = Default::default();
         let copier = Arc::new(Self {
             context,
             kind,
@@ -80,7 +83,8 @@ impl<K: Kind> Copier<K> {
     async fn delete_copy(&self, copy: &Value, why: &str) -> Result<(), Fault> {
         super::delete(&self.copies, copy, None).await?;
         if self.resource == CLAIMS {
-            let (key, volume) = (Key::of(copy), copy.text("spec.volumeName"));
+            let key = Key::of(copy);
+            let volume = copy.text("spec.volumeName");
             tracing::info!(volume, "deleted the host's claim {key}: {why}");
         }
         Ok(())
@@ -177,10 +181,8 @@ impl<K: Kind> Copier<K> {
 
     async fn pair(&self, original: &Value, copy: &Value) -> Result<Next, Fault> {
         // At zero the host would forget a pod, and free its quota, while the containers still run.
-        let (asked, given) = (
-            grace_seconds(original).map(|seconds| seconds.max(1)),
-            grace_seconds(copy),
-        );
+        let asked = grace_seconds(original).map(|seconds| seconds.max(1));
+        let given = grace_seconds(copy);
         // Without a grace period only a finalizer holds the original, and then its copy should stay
         // too.
         let is_graceful = original.has("spec.terminationGracePeriodSeconds");

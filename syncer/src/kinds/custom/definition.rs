@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kubeveil_controller::{Json, Key, Next, Queue, Resource, Scope, Task};
+use kubeveil_controller::{Json, Key, Next, Queue, Resource, Scope};
+use kubeveil_program::Task;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -34,7 +35,8 @@ impl Definition {
         name: &str,
         version: Option<&str>,
     ) -> Result<Self, Error> {
-        let (key, action) = (Key::cluster(name), format!("use the host's CRD {name}"));
+        let key = Key::cluster(name);
+        let action = format!("use the host's CRD {name}");
         let found = context
             .host
             .api(&DEFINITIONS)
@@ -99,9 +101,8 @@ impl Definition {
 
     /// The copy is never deleted, since the tenant's objects would go with it.
     async fn copy(&self, context: &Context) -> Result<(), Fault> {
-        let (api, unfit) = (context.inner.api(&DEFINITIONS), |why: &str| {
-            Fault::Unfit(why.into())
-        });
+        let api = context.inner.api(&DEFINITIONS);
+        let unfit = |why: &str| Fault::Unfit(why.into());
         let host = context.host.api(&DEFINITIONS).get(&self.key).await?;
         let host = host.ok_or_else(|| unfit("the host no longer has it"))?;
         let current = api.get(&self.key).await?;
@@ -129,7 +130,8 @@ impl Definition {
         }
         for version in spec.items_mut("versions") {
             let is_synced = version["name"] == self.resource.group_version().1;
-            (version["served"], version["storage"]) = (is_synced.into(), is_synced.into());
+            version["served"] = is_synced.into();
+            version["storage"] = is_synced.into();
             version["subresources"]["status"] = json!({});
         }
         json!({

@@ -2,7 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use kubeveil_controller::{Json, Key, Resource, Task};
+use kubeveil_controller::{Json, Key, Resource};
+use kubeveil_program::Task;
 use serde_json::Value;
 
 use super::{definition::Definition, status};
@@ -72,10 +73,8 @@ pub(crate) async fn embedded(
             "it is cluster-scoped",
         ));
     }
-    let (keeper, holdings) = (
-        definition.install(context).await?,
-        vec![Holding::Copies(resource.clone())],
-    );
+    let keeper = definition.install(context).await?;
+    let holdings = vec![Holding::Copies(resource.clone())];
     let embedded = Embedded {
         names: context.names.clone(),
         resource,

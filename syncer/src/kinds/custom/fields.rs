@@ -63,8 +63,9 @@ impl Fields {
 
     /// The body of the copy.
     pub(super) fn translate(&self, names: &Names, original: &Value) -> Result<Value, String> {
-        let (namespace, mut body, mut problem) =
-            (original.text("metadata.namespace"), body_of(original), None);
+        let namespace = original.text("metadata.namespace");
+        let mut body = body_of(original);
+        let mut problem = None;
         each_text(
             &mut body,
             "",

@@ -9,7 +9,8 @@ mod status;
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Json, Key, Link, Resource, Scope, Task};
+use kubeveil_controller::{Json, Key, Link, Resource, Scope};
+use kubeveil_program::Task;
 use serde_json::Value;
 
 pub use self::embedded::CustomKind;
@@ -83,7 +84,8 @@ pub(crate) async fn configured(
             ),
         });
     }
-    let (fields, mut holdings) = (Fields::new(entry), vec![Holding::Copies(resource.clone())]);
+    let fields = Fields::new(entry);
+    let mut holdings = vec![Holding::Copies(resource.clone())];
     if entry.name_fields.iter().any(|field| field.comes_back) {
         tasks.extend(returned::start(
             context,
@@ -116,12 +118,11 @@ fn mirror(context: &Arc<Context>, entry: &CustomResource, resource: &Resource) -
         ..context.host_scope(resource)
     };
     let host_namespace = scope.namespace.clone().unwrap_or_default();
-    let (objects, namespace) = (
-        context.host.cache(resource, scope),
-        entry.namespace.clone().unwrap_or_default(),
-    );
+    let objects = context.host.cache(resource, scope);
+    let namespace = entry.namespace.clone().unwrap_or_default();
     Mirror::start(context, resource, |queue| {
-        let (queue, shown_in) = (queue.clone(), namespace.clone());
+        let queue = queue.clone();
+        let shown_in = namespace.clone();
         objects.on_change(move |change| queue.add(Key::new(&shown_in, &change.key.name)));
         move |key: &Key| {
             objects

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource, Scope, Task};
+use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource, Scope};
+use kubeveil_program::Task;
 use serde_json::{Value, json};
 
 use super::fields::Fields;
@@ -45,7 +46,9 @@ pub(super) fn start(
     });
     let (queue, workers) = Queue::new();
     for (cache, is_virtual) in [(&stamper.originals, true), (&stamper.copies, false)] {
-        let (fields, names, queue) = (fields.clone(), context.names.clone(), queue.clone());
+        let fields = fields.clone();
+        let names = context.names.clone();
+        let queue = queue.clone();
         cache.link_by(move |object| {
             let links = fields.links(object, |field| field.comes_back);
             links
@@ -120,7 +123,8 @@ struct Stamper {
 impl Stamper {
     /// The virtual Secret that a host Secret is stamped as.
     fn stamp_of(&self, secret: &Value) -> Option<Key> {
-        let (names, key) = (&self.context.names, virtual_key(secret));
+        let names = &self.context.names;
+        let key = virtual_key(secret);
         let is_stamped = secret.label(markers::RETURNED_BY) == self.returner
             && secret.label(markers::MANAGED_BY) == names.cluster
             && names.host_key(&key) == Key::of(secret);
@@ -151,7 +155,8 @@ impl Stamper {
 
     /// The virtual Secret that an unstamped one was made to be.
     fn claim(&self, secret: &Value) -> Result<Option<Key>, Fault> {
-        let (names, key) = (&self.context.names, Key::of(secret));
+        let names = &self.context.names;
+        let key = Key::of(secret);
         let askers = self.copies.linking(&Link::new(RETURNED, key.clone()));
         let askers: Vec<_> = askers
             .iter()

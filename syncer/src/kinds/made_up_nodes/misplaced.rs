@@ -20,14 +20,18 @@ const TAINT_LIFETIME: Duration = Duration::from_secs(600);
 const UNNAMED_TAINT: &str = "kubeveil.dev/host-taint";
 
 pub(super) fn start(context: &Arc<Context>, knowledge: &Knowledge) -> Option<Task> {
-    let (copies, (queue, workers)) = (context.host_pods()?, Queue::new());
+    let copies = context.host_pods()?;
+    let (queue, workers) = Queue::new();
     copies.on_change(move |change| {
         obstacle(change.object)
             .into_iter()
             .for_each(|_| queue.add(change.key.clone()))
     });
-    let (pods, nodes) = (context.originals(&PODS), context.originals(&NODES));
-    let (context, knowledge, reporter) = (context.clone(), knowledge.clone(), Reporter::default());
+    let pods = context.originals(&PODS);
+    let nodes = context.originals(&NODES);
+    let context = context.clone();
+    let knowledge = knowledge.clone();
+    let reporter = Reporter::default();
     Some(engine::task(
         workers,
         Arc::new(Misplaced {
@@ -81,7 +85,8 @@ impl Misplaced {
     }
 
     fn learn(&self, node: Key, taint: Value) {
-        let (knowledge, key) = (self.knowledge.clone(), taint.text("key").to_owned());
+        let knowledge = self.knowledge.clone();
+        let key = taint.text("key").to_owned();
         let mut is_new = false;
         knowledge.change(&node, |facts| {
             is_new = facts.taints.insert(key.clone(), taint).is_none()

@@ -21,11 +21,9 @@ use crate::{
 pub(super) fn tasks(context: &Arc<Context>) -> Vec<Task> {
     let mut tasks = Vec::new();
     let mirror = Mirror::start(context, &NODES, |queue| {
-        let (users, knowledge, context) = (
-            Users::new(context, queue),
-            Knowledge::new(context, queue),
-            context.clone(),
-        );
+        let users = Users::new(context, queue);
+        let knowledge = Knowledge::new(context, queue);
+        let context = context.clone();
         tasks.extend(misplaced::start(&context, &knowledge));
         move |key: &Key| {
             if !users.exist(key) {

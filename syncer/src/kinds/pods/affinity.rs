@@ -53,7 +53,8 @@ pub(super) fn needs_namespaces(pod: &Value) -> bool {
 }
 
 fn translate_term(around: &Surroundings<'_>, pod: &Value, term: &mut Value) {
-    let (listed, selected) = (term.remove("namespaces"), term.remove("namespaceSelector"));
+    let listed = term.remove("namespaces");
+    let selected = term.remove("namespaceSelector");
     // Without a selector a term matches no pod, on either side.
     let Some(mut pods) = term.remove("labelSelector") else {
         return;

@@ -1,9 +1,7 @@
 //! What a container learns about itself: the downward API, and the variables for Services.
 
-use kubeveil_controller::{
-    Json, Key,
-    pod::{self, each_container, service_variables},
-};
+use kubeveil_controller::{Json, Key};
+use kubeveil_program::pod::{self, each_container, service_variables};
 use serde_json::{Value, json};
 
 use super::spec::Surroundings;
@@ -29,10 +27,8 @@ pub(super) fn translate(around: &Surroundings<'_>, spec: &mut Value) {
         .iter()
         .filter(|service| !is_api_service(&Key::of(service)))
     {
-        let (name, ip) = (
-            service.text("metadata.name"),
-            service.text("spec.clusterIP"),
-        );
+        let name = service.text("metadata.name");
+        let ip = service.text("spec.clusterIP");
         if !matches!(ip, "" | "None") && name != "kubernetes" {
             variables.extend(service_variables(name, ip, service.items("spec.ports")));
         }

@@ -28,7 +28,8 @@ impl Isolation {
             .syncs(Switch::NetworkPolicies)
             .then(|| context.originals(&NETWORK_POLICIES));
         if let Some(policies) = &policies {
-            let (pods, queue) = (context.originals(&PODS), queue.clone());
+            let pods = context.originals(&PODS);
+            let queue = queue.clone();
             policies.on_change(move |change| {
                 pods.keys_in(&change.key.namespace)
                     .into_iter()

@@ -14,8 +14,9 @@ mod update;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource, guards::Breach};
-use kubeveil_translate::References;
+use crate::reference_fields::References;
+use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
+use kubeveil_program::guards::Breach;
 use serde_json::{Value, json};
 
 pub(crate) use self::tokens::is_token_secret;
@@ -41,8 +42,10 @@ pub(super) struct Pods {
 
 impl Pods {
     pub(super) fn new(context: &Arc<Context>, queue: &Queue) -> Self {
-        let (originals, copies) = (context.originals(&PODS), context.copies(&PODS));
-        let (namespaces, nodes) = (context.originals(&NAMESPACES), context.originals(&NODES));
+        let originals = context.originals(&PODS);
+        let copies = context.copies(&PODS);
+        let namespaces = context.originals(&NAMESPACES);
+        let nodes = context.originals(&NODES);
         let references = References::of("pods");
         // The copier links the copies to their targets.
         copies.link_by(node_link);
@@ -56,7 +59,8 @@ impl Pods {
         });
         // A link to itself tells a node's arrival from its heartbeats.
         nodes.link_by(|node| vec![Link::new("nodes", Key::of(node))]);
-        let (names, for_binding) = (context.names.clone(), queue.clone());
+        let names = context.names.clone();
+        let for_binding = queue.clone();
         nodes.on_change(move |change| {
             let waiting = change.links.iter().flat_map(|node| copies.linking(node));
             waiting

@@ -1,6 +1,7 @@
 //! How a pod resolves names, its own among them.
 
-use kubeveil_controller::{Json, pod};
+use kubeveil_controller::Json;
+use kubeveil_program::pod;
 use serde_json::{Value, json};
 
 use super::spec::Surroundings;
@@ -59,10 +60,8 @@ pub(super) fn translate(
         .as_str()
         .map_or_else(|| as_label(original.text("metadata.name")), str::to_owned);
     if let Some(Value::String(subdomain)) = subdomain {
-        let (host, full) = (
-            format!("host={hostname}"),
-            format!("full={hostname}.{subdomain}.{namespace}.svc.{DOMAIN}"),
-        );
+        let host = format!("host={hostname}");
+        let full = format!("full={hostname}.{subdomain}.{namespace}.svc.{DOMAIN}");
         let command = ["awk", "-v", &host, "-v", &full, ADD_FULL_NAME, "/etc/hosts"];
         pod::replace_hosts_file(spec, around.hosts_image, &command);
     }

@@ -1,6 +1,7 @@
 //! Where on the host a pod may run, and who may move it.
 
-use kubeveil_controller::{Json, guards::Allow};
+use kubeveil_controller::Json;
+use kubeveil_program::guards::Allow;
 use serde_json::Value;
 
 use crate::names::markers;

@@ -1,7 +1,8 @@
 //! A virtual pod as the host must run it: a pure function of the pod and its surroundings.
 
-use kubeveil_controller::{Json, guards::Allow};
-use kubeveil_translate::References;
+use crate::reference_fields::References;
+use kubeveil_controller::Json;
+use kubeveil_program::guards::Allow;
 use serde_json::{Value, json};
 
 use super::{affinity, environment, network, placement, tokens};

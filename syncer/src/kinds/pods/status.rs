@@ -3,7 +3,7 @@
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use kubeveil_controller::pod::HOSTS_CONTAINER;
+use kubeveil_program::pod::HOSTS_CONTAINER;
 
 /// Conditions that the kubelet removes again. Any other that only the virtual pod has was set
 /// there, and stays.

@@ -1,5 +1,5 @@
+use crate::reference_fields::References;
 use kubeveil_controller::Json;
-use kubeveil_translate::References;
 use serde_json::{Value, json};
 
 use super::{spec::Surroundings, *};
@@ -186,7 +186,7 @@ fn the_hosts_container_never_shows_in_the_status() {
     let copy = json!({"status": {
         "qosClass": "Burstable",
         "conditions": [{"type": "Initialized", "message": "containers with incomplete status: [kubeveil-hosts setup]"}],
-        "initContainerStatuses": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": kubeveil_controller::pod::HOSTS_CONTAINER}]}],
+        "initContainerStatuses": [{"name": kubeveil_program::pod::HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": kubeveil_program::pod::HOSTS_CONTAINER}]}],
     }});
     let spec = json!({"initContainers": [{"name": "setup"}]});
     let mut original = json!({"spec": spec, "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});

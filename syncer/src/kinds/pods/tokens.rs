@@ -46,7 +46,8 @@ pub(crate) fn is_token_secret(names: &Names, secret: &Value) -> bool {
 
 pub(crate) fn start(context: &Arc<Context>) -> Task {
     let (queue, workers) = Queue::new();
-    let (host_pods, secrets) = (context.copies(&PODS), context.copies(&SECRETS));
+    let host_pods = context.copies(&PODS);
+    let secrets = context.copies(&SECRETS);
     let names = context.names.clone();
     host_pods.link_by(move |pod| {
         let secret = names.token_secret(pod.annotation(markers::OBJECT_UID));
@@ -113,7 +114,8 @@ impl Tokens {
     }
 
     async fn issue(&self, key: &Key, pod: &Value, existing: Option<Value>) -> Result<Next, Fault> {
-        let (names, now) = (&self.context.names, Timestamp::now());
+        let names = &self.context.names;
+        let now = Timestamp::now();
         let mut secret = existing.unwrap_or_else(|| {
             json!({"metadata": {
                 "namespace": key.namespace,

@@ -1,7 +1,8 @@
 //! The few changes that a running pod allows.
 
-use kubeveil_controller::{Json, guards::Allow};
-use kubeveil_translate::References;
+use crate::reference_fields::References;
+use kubeveil_controller::Json;
+use kubeveil_program::guards::Allow;
 use serde_json::{Value, json};
 
 use super::{environment::translate_container, placement};
@@ -61,7 +62,8 @@ pub(super) fn merge_spec(
     copy: &mut Value,
 ) {
     let own_gates = copy.annotation(OWN_GATES).to_owned();
-    let (wanted, spec) = (&original["spec"], &mut copy["spec"]);
+    let wanted = &original["spec"];
+    let spec = &mut copy["spec"];
     for list in STARTED_WITH {
         for container in spec.items_mut(list) {
             let Some(wanted) = named(wanted.items(list), container) else {

@@ -6,10 +6,8 @@ use crate::support::{configmaps, create_marked};
 
 #[test]
 fn a_tenant_past_its_object_limit_can_only_change_and_delete() {
-    let (tenant, neighbour) = (
-        Tenant::with_spec(json!({"objectLimit": 100})),
-        Tenant::create(),
-    );
+    let tenant = Tenant::with_spec(json!({"objectLimit": 100}));
+    let neighbour = Tenant::create();
     (0..100).for_each(|index| {
         drop(create_marked(
             &tenant.admin,

@@ -16,10 +16,8 @@ impl Drop for Running {
 
 #[test]
 fn with_an_audit_log_that_nobody_reads_nothing_is_done_unrecorded() {
-    let (tenant, gateway) = (
-        Tenant::create(),
-        Gateway::replica().arg("--audit-log").start(),
-    );
+    let tenant = Tenant::create();
+    let gateway = Gateway::replica().arg("--audit-log").start();
     let admin = tenant.admin.at(&gateway.url());
     gateway.kill();
     for is_closed in [true, false] {

@@ -142,7 +142,8 @@ fn a_yaml_list_may_be_larger_than_the_budget() {
     let gateway = Gateway::replica()
         .config("limits: {tenant: {memoryBytes: 12000000}}\n")
         .start();
-    let (tenant, maps) = (Tenant::on(&gateway, json!({})), configmaps("default"));
+    let tenant = Tenant::on(&gateway, json!({}));
+    let maps = configmaps("default");
     (0..15).for_each(|index| {
         drop(
             tenant

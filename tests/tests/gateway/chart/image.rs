@@ -11,7 +11,8 @@ fn build_image() -> Command {
 
 #[test]
 fn the_archive_is_reproducible_and_has_no_root_user_and_no_shell() {
-    let (work, program) = (folder("image with spaces"), tools::under_test("kubeveil"));
+    let work = folder("image with spaces");
+    let program = tools::under_test("kubeveil");
     let archives = ["first.tar", "second.tar"].map(|name| {
         run(build_image()
             .current_dir(&work)

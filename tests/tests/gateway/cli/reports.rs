@@ -26,7 +26,8 @@ fn describe_shows_conditions_and_the_use_of_quota() {
         json!({"namespaceQuota": {"secrets": 5}, "access": [{"role": "view", "users": ["ann"]}]});
     let tenant = Tenant::with_spec(spec);
     tenant.admin.kubectl("create secret generic one").ok();
-    let (gateway, describe) = (tenant.gateway(), format!("tenant describe {}", tenant.name));
+    let gateway = tenant.gateway();
+    let describe = format!("tenant describe {}", tenant.name);
     let text = eventually("the quota to be counted", || {
         let text = gateway.kubeveil(&describe).ok();
         if has_row(&text, &["default", "secrets", "1", "5"]) {
@@ -115,10 +116,8 @@ fn explain_gives_what_the_gateway_stores() {
     });
     let bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings";
     let seen = tenant.admin.post(bindings, &binding).ok();
-    let (stored, flags) = (
-        tenant.stored(&format!("{bindings}/readers")),
-        format!("-t {} -o json", tenant.name),
-    );
+    let stored = tenant.stored(&format!("{bindings}/readers"));
+    let flags = format!("-t {} -o json", tenant.name);
     assert_eq!(explain(&flags, &seen.to_string()).json(), stored);
     assert_eq!(
         explain(&format!("{flags} --to tenant"), &stored.to_string()).json(),

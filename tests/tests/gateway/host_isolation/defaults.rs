@@ -148,7 +148,8 @@ fn deleting_the_crd_is_refused() {
 
 #[test]
 fn the_guards_are_those_of_the_syncer() {
-    let ((cases, allow), tenant) = (kubeveil_tests::GuardCase::all(), Tenant::create());
+    let (cases, allow) = kubeveil_tests::GuardCase::all();
+    let tenant = Tenant::create();
     tenant.admin.wait_for_namespace("default");
     let create = |case: &kubeveil_tests::GuardCase| {
         tenant.admin.post(&case.collection("default"), &case.object)

@@ -52,7 +52,8 @@ fn a_tenant_can_read_its_guards_and_nothing_more() {
 
 #[test]
 fn a_tenants_own_quota_cannot_keep_later_guards_out() {
-    let (direct, quotas) = (Direct::admin(json!({})), "/api/v1/resourcequotas");
+    let direct = Direct::admin(json!({}));
+    let quotas = "/api/v1/resourcequotas";
     for counted in [
         "resourcequotas",
         "count/limitranges",

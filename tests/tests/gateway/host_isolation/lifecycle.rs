@@ -80,7 +80,8 @@ fn a_tenant_does_not_take_over_a_strangers_namespace() {
 #[test]
 fn a_copied_tenant_is_not_admitted_by_its_finalizer_or_status() {
     let gateway = Gateway::shared();
-    let (host, original) = (&gateway.host().admin, Tenant::create());
+    let host = &gateway.host().admin;
+    let original = Tenant::create();
     host.create_namespace("billing--prod");
     let mut copy = host.get(&format!("{TENANTS}/{}", original.name)).ok();
     assert_eq!(copy["status"]["admittedUid"], copy["metadata"]["uid"]);
@@ -196,14 +197,10 @@ fn a_half_made_namespace_is_finished() {
 #[test]
 fn bindings_and_isolation_outlast_the_tenants_own_finalizers() {
     let direct = Direct::with_role("edit", json!({}));
-    let (host, name) = (
-        &direct.tenant.host,
-        direct.tenant.host_namespace("kube-system"),
-    );
-    let (namespace, maps) = (
-        format!("/api/v1/namespaces/{name}"),
-        within(&name, "/api/v1/configmaps"),
-    );
+    let host = &direct.tenant.host;
+    let name = direct.tenant.host_namespace("kube-system");
+    let namespace = format!("/api/v1/namespaces/{name}");
+    let maps = within(&name, "/api/v1/configmaps");
     direct
         .client
         .post(

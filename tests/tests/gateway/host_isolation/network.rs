@@ -108,12 +108,11 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 
 #[test]
 fn by_default_a_tenant_reaches_itself_and_the_outside_and_only_it_reaches_itself() {
-    let (direct, other) = (Direct::admin(json!({})), Tenant::create());
-    let (host, system, theirs) = (
-        &direct.tenant.host,
-        direct.tenant.host_namespace("kube-system"),
-        other.host_namespace("default"),
-    );
+    let direct = Direct::admin(json!({}));
+    let other = Tenant::create();
+    let host = &direct.tenant.host;
+    let system = direct.tenant.host_namespace("kube-system");
+    let theirs = other.host_namespace("default");
     let own = End::PodIn(&direct.namespace);
     for (from, to, expected) in [
         (own, own, true),
@@ -137,7 +136,8 @@ fn by_default_a_tenant_reaches_itself_and_the_outside_and_only_it_reaches_itself
 #[test]
 fn without_the_starter_policy_only_dns_and_the_gateway_remain() {
     let direct = Direct::admin(json!({}));
-    let (host, own) = (&direct.tenant.host, End::PodIn(&direct.namespace));
+    let host = &direct.tenant.host;
+    let own = End::PodIn(&direct.namespace);
     direct
         .client
         .delete(&format!("{}/{STARTER}", direct.path(NETWORK_POLICIES)))
@@ -283,10 +283,12 @@ fn the_operator_names_host_namespaces_and_blocked_ranges() {
         .init()
         .config(config)
         .start();
-    let (tenant, host) = (Tenant::on(&gateway, json!({})), &gateway.host().admin);
+    let tenant = Tenant::on(&gateway, json!({}));
+    let host = &gateway.host().admin;
     host.create_namespace("ingress");
     let namespace = tenant.host_namespace("default");
-    let (own, ingress) = (End::PodIn(&namespace), End::PodIn("ingress"));
+    let own = End::PodIn(&namespace);
+    let ingress = End::PodIn("ingress");
     assert!(connects(host, ingress, own, 80) && connects(host, own, ingress, 80));
     assert!(connects(host, own, End::Address("198.51.100.1"), 80));
     for target in [
@@ -336,10 +338,8 @@ fn the_gateway_can_be_reached_in_any_namespace_of_the_host() {
         .admin
         .kubectl(&format!("delete networkpolicy {STARTER}"))
         .ok();
-    let (own, theirs) = (
-        tenant.host_namespace("default"),
-        tenant.host_namespace("kube-system"),
-    );
+    let own = tenant.host_namespace("default");
+    let theirs = tenant.host_namespace("kube-system");
     let reaches = |to| connects(&tenant.host, End::PodIn(&own), to, 5353);
     assert!(reaches(End::GatewayIn("default")));
     assert!(!reaches(End::PodIn("default")) && !reaches(End::GatewayIn(&theirs)));

@@ -195,10 +195,8 @@ fn services_and_endpoints_cannot_steer_the_traffic_of_others() {
 #[test]
 fn endpoints_cannot_be_taken_from_their_controller() {
     let direct = Direct::admin(json!({"allow": {"serviceTypes": ["ExternalName"]}}));
-    let (services, slices) = (
-        direct.path(SERVICES),
-        direct.path("/apis/discovery.k8s.io/v1/endpointslices"),
-    );
+    let services = direct.path(SERVICES);
+    let slices = direct.path("/apis/discovery.k8s.io/v1/endpointslices");
     for name in ["web", "alias"] {
         let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80}]});
         direct
@@ -318,10 +316,8 @@ fn a_claim_cannot_pick_a_volume() {
         .client
         .post(&direct.path(CLAIMS), &claim(json!({})))
         .ok();
-    let (path, binding) = (
-        format!("{}/sample", direct.path(CLAIMS)),
-        json!({"spec": {"volumeName": "theirs"}}),
-    );
+    let path = format!("{}/sample", direct.path(CLAIMS));
+    let binding = json!({"spec": {"volumeName": "theirs"}});
     assert!(
         direct
             .client

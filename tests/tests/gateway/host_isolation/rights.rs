@@ -7,7 +7,8 @@ use super::{BINDINGS, Direct, PODS, pod};
 #[test]
 fn a_binding_cannot_open_a_namespace_to_outsiders() {
     let direct = Direct::admin(json!({}));
-    let (tenant, own) = (&direct.tenant, &direct.namespace);
+    let tenant = &direct.tenant;
+    let own = &direct.namespace;
     let binding = |subject: Value| json!({"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [subject]});
     let named = |kind: &str, name: &str| binding(json!({"kind": kind, "name": name}));
     let account = |namespace: &str| {
@@ -81,7 +82,8 @@ fn even_the_widest_role_writes_only_what_is_shared() {
 
 #[test]
 fn an_admin_cannot_gain_rights_or_leave_the_tenant() {
-    let (direct, other) = (Direct::admin(json!({})), Direct::admin(json!({})));
+    let direct = Direct::admin(json!({}));
+    let other = Direct::admin(json!({}));
     let roles = "/apis/rbac.authorization.k8s.io/v1/roles";
     let role = |resource: &str| json!({"rules": [{"apiGroups": [""], "resources": [resource], "verbs": ["*"]}]});
     direct.assert_allowed(roles, &role("pods"));

@@ -14,14 +14,16 @@ const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/kubeveil-ten
 #[test]
 fn added_fields_are_removed_but_not_by_an_older_release() {
     let host = Host::start();
-    let (admin, gateway) = (&host.admin, Gateway::builder(&host).init().start());
+    let admin = &host.admin;
+    let gateway = Gateway::builder(&host).init().start();
     let content = || {
         [BINDING, POLICY, ROLE].map(|path| {
             let object = admin.get(path).ok();
             json!([object["spec"], object["aggregationRule"]])
         })
     };
-    let (intact, rules) = (content(), admin.get(ROLE).ok()["rules"].take());
+    let intact = content();
+    let rules = admin.get(ROLE).ok()["rules"].take();
     let nothing = json!({"matchLabels": {"matches": "nothing"}});
     admin
         .patch(
@@ -42,7 +44,8 @@ fn added_fields_are_removed_but_not_by_an_older_release() {
         )
         .ok();
     let revision = || admin.get(RECORD).ok()["data"]["revision"].take();
-    let (changed, ours) = (content(), revision());
+    let changed = content();
+    let ours = revision();
 
     admin
         .patch(RECORD, &json!({"data": {"revision": "999.0.0"}}))

@@ -79,10 +79,8 @@ fn probes_and_hooks_stay_in_the_pod() {
 #[test]
 fn a_claim_binds_only_a_volume_that_is_offered_to_its_tenant() {
     let tenant = Tenant::create();
-    let (class, claims) = (
-        &tenant.name,
-        "/api/v1/namespaces/default/persistentvolumeclaims",
-    );
+    let class = &tenant.name;
+    let claims = "/api/v1/namespaces/default/persistentvolumeclaims";
     let volume = format!("/api/v1/persistentvolumes/{class}");
     let spec = json!({
         "storageClassName": class, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/absent"},

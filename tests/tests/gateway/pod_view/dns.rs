@@ -56,7 +56,8 @@ impl Asker {
             .set_nonblocking(false)
             .and(stream.set_read_timeout(Some(PATIENCE)))
             .unwrap();
-        let (query, mut length) = (question(name, RecordType::A), [0; 2]);
+        let query = question(name, RecordType::A);
+        let mut length = [0; 2];
         stream
             .write_all(&[&(query.len() as u16).to_be_bytes(), &query[..]].concat())
             .unwrap();
@@ -151,11 +152,10 @@ fn reverse(address: &str) -> String {
 fn each_tenant_resolves_its_own_names_in_every_form_and_no_others() {
     use RecordType::{A, AAAA, AXFR, PTR, SRV};
     let setting = Setting::shared();
-    let (tenant, other) = (
-        setting.tenant(json!({"allow": {"serviceTypes": ["ExternalName"]}})),
-        setting.tenant(json!({})),
-    );
-    let (asker, other_asker) = (Asker::in_pod(&tenant, 1), Asker::in_pod(&other, 2));
+    let tenant = setting.tenant(json!({"allow": {"serviceTypes": ["ExternalName"]}}));
+    let other = setting.tenant(json!({}));
+    let asker = Asker::in_pod(&tenant, 1);
+    let other_asker = Asker::in_pod(&other, 2);
     let [db, other_db] = [&tenant, &other].map(|one| service(&one.admin, "shop", "db", json!({})));
     let [shared, private] =
         ["shared", "private"].map(|name| service(&tenant.host, "default", name, json!({})));
@@ -220,13 +220,15 @@ fn a_large_answer_is_cut_over_udp_and_whole_over_tcp() {
 #[test]
 fn a_stranger_is_refused_and_a_pod_that_has_just_started_is_waited_for() {
     let tenant = Setting::shared().tenant(json!({}));
-    let (asker, name) = (Asker(Ipv4Addr::new(127, 0, 53, 4)), "www.example.com.");
+    let asker = Asker(Ipv4Addr::new(127, 0, 53, 4));
+    let name = "www.example.com.";
     let ask = || asker.send(name, RecordType::A);
     assert_eq!(summary(&receive(&ask())), "Refused");
 
     // On a busy machine, the pod may come too late for the first of these.
     let answers: Vec<_> = std::thread::scope(|scope| {
-        let (start, mut sent) = (scope.spawn(|| asker.give_to(&tenant)), vec![ask()]);
+        let start = scope.spawn(|| asker.give_to(&tenant));
+        let mut sent = vec![ask()];
         while !start.is_finished() {
             sent.push(ask());
             std::thread::sleep(std::time::Duration::from_millis(250));

@@ -44,7 +44,8 @@ impl Setting {
         let service_ip = made["spec"]["clusterIP"].as_str().unwrap().to_owned();
         let [dns, upstream] = [(); 2].map(|()| Port::reserve().unwrap());
         let corefile = folder("coredns").join("Corefile");
-        let (port, kubeconfig) = (upstream.number(), host.admin.kubeconfig());
+        let port = upstream.number();
+        let kubeconfig = host.admin.kubeconfig();
         let settings = include_str!("Corefile").replace("PORT", &port.to_string());
         fs::write(
             &corefile,

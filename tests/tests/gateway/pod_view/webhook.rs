@@ -181,7 +181,8 @@ fn apply_edit_and_debug_keep_working() {
 
 #[test]
 fn a_pod_can_opt_out_and_cannot_have_any_number_of_containers() {
-    let (tenant, mut pod) = (Setting::shared().tenant(json!({})), manifest());
+    let tenant = Setting::shared().tenant(json!({}));
+    let mut pod = manifest();
     pod["metadata"]["labels"]["kubeveil.dev/pod-view"] = "false".into();
     assert_eq!(
         tenant.admin.post(PODS, &pod).ok()["spec"]["dnsPolicy"],
@@ -205,10 +206,8 @@ fn a_client_with_what_its_pod_has_holds_a_lease_and_watches() {
         .admin
         .kubectl("-n shop create rolebinding edit --clusterrole edit --serviceaccount shop:default")
         .ok();
-    let (pod, token) = (
-        tenant.admin.post(PODS, &manifest()).ok(),
-        tenant.admin.service_account_token("shop", "default"),
-    );
+    let pod = tenant.admin.post(PODS, &manifest()).ok();
+    let token = tenant.admin.service_account_token("shop", "default");
     let inside = Client::new(
         &tenant.gateway().url(),
         mounted(&pod, "ca.crt"),
@@ -237,10 +236,8 @@ fn a_client_with_what_its_pod_has_holds_a_lease_and_watches() {
 /// the inside names.
 #[test]
 fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
-    let (ca, files) = (
-        CertificateAuthority::generate("operator").unwrap(),
-        folder("serving"),
-    );
+    let ca = CertificateAuthority::generate("operator").unwrap();
+    let files = folder("serving");
     let serving = ca.issue_serving(&[], Duration::from_secs(3600)).unwrap();
     for (name, pem) in [
         ("tls.crt", serving.certificate_pem()),
@@ -250,10 +247,8 @@ fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
         std::fs::write(files.join(name), pem).unwrap();
     }
     let setting = Setting::start(|gateway| gateway.arg(format!("--tls-dir={}", files.display())));
-    let (tenant, without) = (
-        setting.tenant(json!({})),
-        Tenant::on(&setting.gateway, json!({"podView": false})),
-    );
+    let tenant = setting.tenant(json!({}));
+    let without = Tenant::on(&setting.gateway, json!({"podView": false}));
     let pod = tenant.admin.post(PODS, &manifest()).ok();
     let name = variable(
         &pod,
@@ -280,7 +275,8 @@ fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
         .fails("--shop/web, trust only the old CA");
 
     setting.gateway.kill();
-    let (host, pods) = (&tenant.host, tenant.host_path(PODS));
+    let host = &tenant.host;
+    let pods = tenant.host_path(PODS);
     host.kubectl(&format!(
         "run late --image a -n {}",
         tenant.host_namespace("shop")

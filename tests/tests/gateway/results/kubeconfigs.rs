@@ -63,10 +63,8 @@ fn a_proxy_is_passed_by_for_a_host_in_no_proxy() {
 
 #[test]
 fn a_token_file_may_end_in_a_newline() {
-    let (files, server) = (
-        folder("token-file"),
-        Gateway::shared().host().admin.server(),
-    );
+    let files = folder("token-file");
+    let server = Gateway::shared().host().admin.server();
     fs::write(files.join("token"), admin_token("filed") + "\r\n").unwrap();
     let file = kubeconfig(files, server, json!({"tokenFile": "token"}));
     list_tenants(&file, &[]).ok();
@@ -79,7 +77,8 @@ fn a_token_file_may_end_in_a_newline() {
 
 #[test]
 fn a_plugins_token_is_renewed_when_the_host_refuses_it() {
-    let (files, host) = (folder("plugin"), &Gateway::shared().host().admin);
+    let files = folder("plugin");
+    let host = &Gateway::shared().host().admin;
     let credential = files.join("credential");
     let issue = |account| {
         let status =

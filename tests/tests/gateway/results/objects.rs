@@ -39,10 +39,8 @@ fn the_options_of_a_delete_are_not_taken_for_the_object() {
 #[test]
 fn an_event_about_a_cluster_scoped_object_reads_back_as_written() {
     let tenant = Tenant::create();
-    let (core, newer) = (
-        "/api/v1/namespaces/default/events",
-        "/apis/events.k8s.io/v1/namespaces/default/events",
-    );
+    let core = "/api/v1/namespaces/default/events";
+    let newer = "/apis/events.k8s.io/v1/namespaces/default/events";
     let about = |kind: &str, name: &str| json!({"apiVersion": "v1", "kind": kind, "name": name});
     let local = json!({"kind": "Pod", "namespace": "default", "name": "web"});
     for (name, subject) in [
@@ -138,10 +136,8 @@ fn a_release_that_was_refused_can_be_uninstalled() {
 
 #[test]
 fn a_namespace_from_one_tenant_applies_in_another() {
-    let (source, target) = (
-        Tenant::with_spec(json!({"podSecurity": "privileged"})),
-        Tenant::create(),
-    );
+    let source = Tenant::with_spec(json!({"podSecurity": "privileged"}));
+    let target = Tenant::create();
     for (name, verb) in [
         ("a", "apply"),
         ("b", "apply --server-side"),

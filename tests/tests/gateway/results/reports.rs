@@ -30,10 +30,8 @@ fn what_is_amiss_is_named_and_stops_nothing_else() {
 }
 
 fn a_retired_ca_is_given_up_though_the_certificate_folder_is_broken(host: &Host) {
-    let (files, outside) = (
-        folder("tls"),
-        CertificateAuthority::generate("outside").unwrap(),
-    );
+    let files = folder("tls");
+    let outside = CertificateAuthority::generate("outside").unwrap();
     let serving = outside
         .issue_serving(
             &["127.0.0.1".parse().unwrap()],
@@ -82,7 +80,8 @@ fn a_retired_ca_is_given_up_though_the_certificate_folder_is_broken(host: &Host)
 }
 
 fn doctor_names_a_bad_configuration(gateway: &Gateway) {
-    let (host, tenant) = (&gateway.host().admin, Tenant::on(gateway, json!({})));
+    let host = &gateway.host().admin;
+    let tenant = Tenant::on(gateway, json!({}));
     let says = |text: &str| {
         eventually(text, || {
             Some(gateway.kubeveil("doctor"))
@@ -94,7 +93,8 @@ fn doctor_names_a_bad_configuration(gateway: &Gateway) {
 
     install_crd(host, "example.com", "Widget");
     let mut gadgets = host.get(&format!("{CRDS}/widgets.example.com")).ok()["spec"].take();
-    (gadgets["group"], gadgets["scope"]) = ("late.example.com".into(), "Cluster".into());
+    gadgets["group"] = "late.example.com".into();
+    gadgets["scope"] = "Cluster".into();
     gadgets["names"] = json!({"kind": "Gadget", "plural": "gadgets"});
     host.post(
         CRDS,

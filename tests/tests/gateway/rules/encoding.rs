@@ -28,10 +28,8 @@ struct Sample {
 
 impl Sample {
     fn of(resource: &'static str, path: &str, request: Request) -> Self {
-        let (json, protobuf) = (
-            request.clone().send().json(),
-            request.header("accept", PROTOBUF).send().body,
-        );
+        let json = request.clone().send().json();
+        let protobuf = request.header("accept", PROTOBUF).send().body;
         Self {
             resource,
             path: path.into(),
@@ -193,10 +191,8 @@ fn reviews(host: &Client, bot: &Client, home: &str) -> Vec<Sample> {
         &binding,
     )
     .ok();
-    let (rules, in_home) = (
-        format!("{REVIEWS}/selfsubjectrulesreviews"),
-        json!({"spec": {"namespace": home}}),
-    );
+    let rules = format!("{REVIEWS}/selfsubjectrulesreviews");
+    let in_home = json!({"spec": {"namespace": home}});
     eventually("the binding to be noticed", || {
         bot.post(&rules, &in_home).ok()["status"]
             .get("evaluationError")
@@ -205,10 +201,8 @@ fn reviews(host: &Client, bot: &Client, home: &str) -> Vec<Sample> {
     });
 
     let attributes = json!({"namespace": home, "verb": "list", "resource": "pods", "labelSelector": {"rawSelector": "(("}});
-    let (user, group) = (
-        format!("system:serviceaccount:{home}:bot"),
-        format!("system:serviceaccounts:{home}"),
-    );
+    let user = format!("system:serviceaccount:{home}:bot");
+    let group = format!("system:serviceaccounts:{home}");
     let sample = |resource, client: &Client, path: &str, body: Value| {
         Sample::of(resource, path, client.request("POST", path).json(&body))
     };

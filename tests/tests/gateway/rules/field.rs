@@ -184,7 +184,8 @@ pub(crate) fn member(number: u64, contents: &[u8]) -> Vec<u8> {
 pub(crate) fn members(mut message: &[u8], number: u64) -> Vec<&[u8]> {
     let mut found = Vec::new();
     while !message.is_empty() {
-        let (tag, value) = (varint(&mut message), varint(&mut message));
+        let tag = varint(&mut message);
+        let value = varint(&mut message);
         assert!(matches!(tag & 7, 0 | 2), "this is no Kubernetes message");
         if tag & 7 == 2 {
             let contents = message.split_off(..value as usize).unwrap();

@@ -78,7 +78,9 @@ fn every_namespace_like_field_has_a_rule_or_a_reason() {
         .map(|rule| (Field::parse(&rule.path).plain(), rule.resource))
         .collect();
 
-    let (mut unexplained, mut used, mut ruled) = (BTreeSet::new(), BTreeSet::new(), 0);
+    let mut unexplained = BTreeSet::new();
+    let mut used = BTreeSet::new();
+    let mut ruled = 0;
     for resource in discover(host) {
         let name = resource.qualified();
         let Some(schema) =

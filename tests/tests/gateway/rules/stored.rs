@@ -98,11 +98,10 @@ fn assert_stored(write: impl Fn(&Tenant<'_>, &Specimen, &Value) -> Value) {
         );
         let stored = tenant.stored(&path);
         for rule in rules_of(&specimen).filter(|rule| !rule.path.starts_with("status")) {
-            let (field, place) = (
-                Field::parse(&rule.path),
-                format!("{} {}", rule.resource, rule.path),
-            );
-            let (sent, seen) = (field.in_json(&written), field.in_json(&answer));
+            let field = Field::parse(&rule.path);
+            let place = format!("{} {}", rule.resource, rule.path);
+            let sent = field.in_json(&written);
+            let seen = field.in_json(&answer);
             assert!(
                 sent.is_empty() || sent == seen,
                 "{place}: wrote {sent:?}, read {seen:?}"
@@ -146,10 +145,8 @@ fn the_host_stores_host_names_from_json() {
 #[test]
 fn the_host_stores_host_names_from_yaml_and_apply() {
     assert_stored(|tenant, specimen, object| {
-        let (collection, yaml) = (
-            specimen.collection(""),
-            serde_saphyr::to_string(object).unwrap(),
-        );
+        let collection = specimen.collection("");
+        let yaml = serde_saphyr::to_string(object).unwrap();
         let request = match object["metadata"]["name"].as_str() {
             Some(name) => (tenant
                 .admin
@@ -192,7 +189,8 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
         .map(|rule| (rule.resource, rule.path))
         .collect();
     for specimen in specimens::all() {
-        let (prefix, collection) = (tenant.host_namespace(""), specimen.collection(""));
+        let prefix = tenant.host_namespace("");
+        let collection = specimen.collection("");
         let (mut object, status) = specimen.render("a", &prefix, &tenant.host_subject(""));
         let (mut expected, expected_status) = specimen.render("a", "", "");
         let mut written = if specimen.resource == "namespaces" {
@@ -205,10 +203,8 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
                 .ok()
         };
         let name = text(&written["metadata"]["name"]).to_owned();
-        let (path, by_name) = (
-            format!("{collection}/{name}"),
-            format!("metadata.name={name}"),
-        );
+        let path = format!("{collection}/{name}");
+        let by_name = format!("metadata.name={name}");
 
         // Controllers soon replace a status, but a watch shows each version.
         let seen = if let Some(status) = status {
@@ -296,10 +292,8 @@ fn confine(tenant: &Tenant<'_>, specimen: &Specimen, object: &mut Value, virtual
 #[test]
 fn owners_role_rules_and_the_last_applied_copy_are_mapped_and_user_data_is_not() {
     let tenant = tenant();
-    let (home, decoy) = (
-        tenant.host_namespace(HOME),
-        json!({"metadata": {"namespace": HOME}}).to_string(),
-    );
+    let home = tenant.host_namespace(HOME);
+    let decoy = json!({"metadata": {"namespace": HOME}}).to_string();
     let uid =
         tenant.admin.get(&format!("/api/v1/namespaces/{HOME}")).ok()["metadata"]["uid"].take();
     let role = json!({
@@ -349,10 +343,8 @@ fn owners_role_rules_and_the_last_applied_copy_are_mapped_and_user_data_is_not()
         role
     );
 
-    let (data, configmaps) = (
-        json!({"namespace": home, "copy": decoy}),
-        crate::support::configmaps(HOME),
-    );
+    let data = json!({"namespace": home, "copy": decoy});
+    let configmaps = crate::support::configmaps(HOME);
     let written = tenant
         .admin
         .unchecked()

@@ -51,10 +51,8 @@ fn its_arguments_and_rights_bring_up_a_virtual_cluster_in_a_new_namespace() {
     Object::new(&admin, "pods", "default", "twin")
         .create(json!({"metadata": {"labels": labels}, "spec": spec}));
     let twin = Object::new(host(), "pods", "charted", "twin-x-default-x-charted");
-    let (copy, service) = (
-        twin.get(),
-        Object::new(host(), "services", "charted", "charted").get(),
-    );
+    let copy = twin.get();
+    let service = Object::new(host(), "services", "charted", "charted").get();
     assert!(
         service
             .entries("spec.selector")

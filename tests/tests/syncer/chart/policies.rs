@@ -3,7 +3,7 @@
 use std::{fs, net::IpAddr};
 
 use ipnet::IpNet;
-use kubeveil_controller::guards::{Egress, METADATA_RANGES, PRIVATE_RANGES};
+use kubeveil_program::guards::{Egress, METADATA_RANGES, PRIVATE_RANGES};
 use kubeveil_tests::{Release, Value, json, source, wait_until};
 
 use crate::{

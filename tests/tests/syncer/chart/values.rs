@@ -19,7 +19,8 @@ fn container(values: &Value) -> Value {
 
 #[test]
 fn both_of_vclusters_spellings_give_the_same_release() {
-    let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
+    let on = json!({"enabled": true});
+    let off = json!({"enabled": false});
     let today = json!({
         "sync": {
             "toHost": {"ingresses": on, "persistentVolumeClaims": off},
@@ -138,7 +139,8 @@ fn the_kubernetes_version_picks_the_image() {
 
 #[test]
 fn bad_values_are_refused() {
-    let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
+    let on = json!({"enabled": true});
+    let off = json!({"enabled": false});
     for (values, cause) in [
         (
             json!({"kubernetesVersion": "1.20"}),

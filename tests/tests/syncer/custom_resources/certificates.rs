@@ -137,7 +137,8 @@ fn a_certificate_goes_to_the_host_and_its_secret_comes_back() {
 
 #[test]
 fn a_tenant_cannot_name_what_is_not_its_own() {
-    let (space, other) = (shared().space_named("c"), shared().space_named("b-x-c"));
+    let space = shared().space_named("c");
+    let other = shared().space_named("b-x-c");
     let keys = certificate(&space, "keys", "certs-certs");
     keys.host
         .becomes("spec.secretName", "certs-certs-x-c-x-certs");
@@ -157,10 +158,8 @@ fn a_tenant_cannot_name_what_is_not_its_own() {
     space.event("keys", "is not the copy of");
 
     // One that comes later, and was not made for the copy.
-    let (waiting, late) = (
-        certificate(&space, "waiting", "late"),
-        space.pair("secrets", "late"),
-    );
+    let waiting = certificate(&space, "waiting", "late");
+    let late = space.pair("secrets", "late");
     waiting.host.get();
     late.host.create(json!({}));
     shared().module_is(
@@ -183,10 +182,8 @@ fn a_tenant_cannot_name_what_is_not_its_own() {
 fn an_entry_that_is_removed_while_the_syncer_is_down_is_cleaned_up_after() {
     let mut cluster = with_certificates("uncertain");
     let space = cluster.space();
-    let (web, tls) = (
-        certificate(&space, "web", "tls"),
-        space.pair("secrets", "tls"),
-    );
+    let web = certificate(&space, "web", "tls");
+    let tls = space.pair("secrets", "tls");
     issue(&web.host);
     tls.inner.get();
 

@@ -12,10 +12,8 @@ use crate::support::{Cluster, Json, Object, host};
 #[test]
 fn an_embedder_adds_a_hook_and_a_kind() {
     define("Backup", "Namespaced");
-    let (cluster, ops) = (
-        Cluster::new(host(), "embedded", "embedded"),
-        Port::reserve().unwrap(),
-    );
+    let cluster = Cluster::new(host(), "embedded", "embedded");
+    let ops = Port::reserve().unwrap();
     let types = [HookType::CreatePhysical, HookType::UpdatePhysical];
     let billing = Hook::new("example.com/v1", "Backup", types, async |_, mut backup| {
         backup["metadata"]["labels"]["billed-to"] = "team-a".into();
@@ -38,18 +36,14 @@ fn an_embedder_adds_a_hook_and_a_kind() {
         .kind(backups);
     let (admin, _running) = block_on(async {
         let syncer = tokio::spawn(builder.start()).await.unwrap().unwrap();
-        let (admin, mut running) = (
-            fs::read_to_string(syncer.kubeconfig()).unwrap(),
-            tokio::task::JoinSet::new(),
-        );
+        let admin = fs::read_to_string(syncer.kubeconfig()).unwrap();
+        let mut running = tokio::task::JoinSet::new();
         running.spawn(syncer.run(std::future::pending()));
         (admin, running)
     });
 
-    let (admin, names) = (
-        Client::from_kubeconfig(&admin),
-        Names::new("embedded", "embedded"),
-    );
+    let admin = Client::from_kubeconfig(&admin);
+    let names = Names::new("embedded", "embedded");
     let original = Object::new(&admin, "backups", "default", "daily");
     original.create(object("Backup", json!({"claim": "data"})));
     let copy = Object::new(

@@ -67,10 +67,8 @@ fn the_hosts_objects_are_mirrored_and_no_tenants_copy_is() {
     cluster.module_is("host/missing.example.com", "failing", "there is none");
 
     let make = |kind: &str, namespace: &str, name: &str, labels: Value| {
-        let (plural, mut made) = (
-            kind.to_lowercase() + "s",
-            object(kind, json!({"server": "one"})),
-        );
+        let plural = kind.to_lowercase() + "s";
+        let mut made = object(kind, json!({"server": "one"}));
         made.set("metadata.labels", labels);
         let on_host = Object::new(host(), &plural, namespace, name);
         on_host.create(made);

@@ -142,7 +142,8 @@ fn plugins_come_and_go_with_the_configuration() {
     plugin.signal("CONT");
     configure("{labels: true, absent: true}");
     unready_with(&cluster, "waiting for the plugin absent");
-    let (pod, map) = (space.pod("again", json!({})), config_map(&space, "map"));
+    let pod = space.pod("again", json!({}));
+    let map = config_map(&space, "map");
     configure("{labels: true}");
     assert_eq!(pod.host.get().label(BILLED_TO), "team-a");
     map.host.get();

@@ -271,7 +271,8 @@ impl Cluster {
 
     /// A cluster-scoped object that the tenant makes.
     pub(crate) fn create(&self, resource: &str, name: &str, object: Value) -> Pair {
-        let (collection, host_name) = (collection(resource, ""), self.names().cluster_scoped(name));
+        let collection = collection(resource, "");
+        let host_name = self.names().cluster_scoped(name);
         let pair = Pair {
             inner: Object {
                 client: self.admin().clone(),

@@ -43,10 +43,8 @@ impl Avx2 {
     fn among(self, half: &[u8; BLOCK / 2], set: u64) -> u64 {
         // SAFETY: `self` proves AVX2, and the unaligned load covers exactly the half's 32 bytes.
         unsafe {
-            let (bytes, three_bits) = (
-                _mm256_loadu_si256(half.as_ptr().cast()),
-                _mm256_set1_epi8(7),
-            );
+            let bytes = _mm256_loadu_si256(half.as_ptr().cast());
+            let three_bits = _mm256_set1_epi8(7);
             let row = _mm256_and_si256(_mm256_srli_epi16(bytes, 3), three_bits);
             let row = _mm256_shuffle_epi8(_mm256_set1_epi64x(set as i64), row);
             let places = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);

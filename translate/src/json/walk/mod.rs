@@ -155,7 +155,8 @@ impl<'a> Pass<'a> {
         let Some((start, first)) = self.token(at) else {
             return Ok(self.pause(State::BeforeValue(id)));
         };
-        let (node, skip) = (&self.matcher[id], Skip::after(first));
+        let node = &self.matcher[id];
+        let skip = Skip::after(first);
         match (node.action, first) {
             (Some((Action::Whole(_), _)), b'{')
             | (Some((Action::Whole(Record::BindingCells), _)), b'[')

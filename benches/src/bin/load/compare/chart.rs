@@ -62,7 +62,8 @@ fn load(svg: &mut fmt::Formatter<'_>, results: &LoadResults, top: usize) -> fmt:
             .fold(0.0, f64::max);
     for (row, (server, figures)) in proxies.into_iter().enumerate() {
         let y = top + (row + 1) * BAR_PITCH;
-        let (middle, baseline) = (y + 7, y + 11);
+        let middle = y + 7;
+        let baseline = y + 11;
         let colour = if server == KUBEVEIL {
             "#2f7de1"
         } else {
@@ -78,12 +79,10 @@ fn load(svg: &mut fmt::Formatter<'_>, results: &LoadResults, top: usize) -> fmt:
             (left, _),
         ) in figures.into_iter().zip(PANELS)
         {
-            let (width, from, to, label) = (
-                median * scale,
-                left + least * scale,
-                left + most * scale,
-                rounded(median),
-            );
+            let width = median * scale;
+            let from = left + least * scale;
+            let to = left + most * scale;
+            let label = rounded(median);
             writeln!(
                 svg,
                 r##"<rect x="{left}" y="{y}" width="{width:.1}" height="14" fill="{colour}"/><path d="M{from:.1} {middle}H{to:.1}" stroke="#1f2328"/><text x="{to:.1}" dx="6" y="{baseline}">{label}</text>"##

@@ -170,8 +170,9 @@ impl Prepared {
     }
 
     async fn check(&self, mut body: Incoming, pods: usize) -> Result<()> {
-        let (overlap, mut seam, mut found) =
-            (self.namespace_field.needle().len() - 1, Vec::new(), 0);
+        let overlap = self.namespace_field.needle().len() - 1;
+        let mut seam = Vec::new();
+        let mut found = 0;
         while let Some(frame) = body.frame().await {
             let chunk = frame?.into_data().unwrap_or_default();
             // Neither side of the seam is long enough to hold the field by itself.
@@ -195,7 +196,8 @@ impl Prepared {
 
     async fn tunnel(&self) -> Result<()> {
         let mut stream = BufReader::with_capacity(64 << 10, self.endpoint.dial(&self.tls).await?);
-        let (path, host) = (&self.path, self.endpoint.authority());
+        let path = &self.path;
+        let host = self.endpoint.authority();
         let request = format!(
             "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n"
         );

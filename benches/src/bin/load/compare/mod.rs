@@ -193,7 +193,8 @@ impl Setting<'_> {
         let mut running = Vec::new();
         for rival in &RIVALS {
             let started = rival.start(self.host, launch.workers()).await?;
-            let (endpoint, meter) = (started.endpoint.clone(), Some(started.child.meter()?));
+            let endpoint = started.endpoint.clone();
+            let meter = Some(started.child.meter()?);
             targets.push(Target {
                 name: rival.name,
                 endpoint,

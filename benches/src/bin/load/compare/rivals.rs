@@ -56,7 +56,8 @@ impl Rival {
     }
 
     pub(super) async fn start(&self, upstream: &Endpoint, workers: usize) -> Result<Running> {
-        let (folder, port) = (tempfile::tempdir()?, Port::reserve()?);
+        let folder = tempfile::tempdir()?;
+        let port = Port::reserve()?;
         let ca = CertificateAuthority::generate(self.name)?;
         let caller = ca.issue_client(&ClientIdentity::new("admin", ["admins"]), LIFETIME)?;
         // The configuration always names a certificate. The API server tries the token if it does

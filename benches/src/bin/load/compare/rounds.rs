@@ -68,7 +68,8 @@ impl Contest {
     }
 
     async fn turn(&self, load: Load, rate: f64, target: &Target, caller: &Caller) -> Result<Round> {
-        let (plan, proxy) = (load.plan(), target.meter.as_ref());
+        let plan = load.plan();
+        let proxy = target.meter.as_ref();
         proxy.map(Meter::forget_peak).transpose()?;
 
         let (start, proxy_cpu, api_server_cpu) = (
@@ -78,10 +79,8 @@ impl Contest {
         );
         let units = plan.unit.1 * drive::saturate(caller, plan.in_flight, self.duration).await?;
         let per_second = units as f64 / start.elapsed().as_secs_f64();
-        let (saturated_cpu_us, api_server_cpu_us) = (
-            proxy_cpu.us_for_each(units)?,
-            api_server_cpu.us_for_each(units)?,
-        );
+        let saturated_cpu_us = proxy_cpu.us_for_each(units)?;
+        let api_server_cpu_us = api_server_cpu.us_for_each(units)?;
 
         let proxy_cpu = Cpu::start(proxy)?;
         let latencies = drive::pace(caller, rate, self.duration).await?;

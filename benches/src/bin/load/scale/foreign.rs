@@ -35,7 +35,9 @@ impl Foreign {
             workload::create_pods(&admin, &namespace, self.pods).await?;
         }
         let crowded = self.median_list_ms(&tenant).await?;
-        let (own, foreign, ratio) = (self.pods, self.pods * self.namespaces, crowded / alone);
+        let own = self.pods;
+        let foreign = self.pods * self.namespaces;
+        let ratio = crowded / alone;
         println!("A tenant's {own} pods in all its namespaces: {alone:.2} ms alone on the host");
         println!("Beside {foreign} foreign pods: {crowded:.2} ms, {ratio:.2} times as long");
         Ok(())

@@ -42,10 +42,8 @@ impl Greedy {
             &[&format!("--memory-limit={}Mi", self.cap)],
         )
         .await?;
-        let (neighbour, host) = (
-            gateway.create_workload_tenant().await?,
-            Client::connect(&cluster.admin).await?,
-        );
+        let neighbour = gateway.create_workload_tenant().await?;
+        let host = Client::connect(&cluster.admin).await?;
         workload::create_pods(&host, HOST_NAMESPACE, 1).await?;
         let lister = Client::connect(&neighbour).await?;
         greed::create_large_maps(&lister).await?;
@@ -63,7 +61,8 @@ impl Greedy {
         measure(self.duration / 4).await?;
         let quiet = measure(self.duration).await?;
 
-        let (meter, stop) = (gateway.meter()?, self.start(greed.clone()));
+        let meter = gateway.meter()?;
+        let stop = self.start(greed.clone());
         let cpu_before = meter.cpu()?;
         let (loud, renewal) = tokio::try_join!(
             measure(self.duration),
@@ -153,8 +152,10 @@ async fn longest_renewal(host: &Client, duration: Duration) -> Result<Duration> 
     let read = async || {
         anyhow::Ok(serde_json::from_slice::<Value>(&host.get(LEASE, JSON).await?)?["spec"].take())
     };
-    let (start, mut last) = (Instant::now(), read().await?);
-    let (mut renewed, mut longest) = (start, Duration::ZERO);
+    let start = Instant::now();
+    let mut last = read().await?;
+    let mut renewed = start;
+    let mut longest = Duration::ZERO;
     while start.elapsed() < duration {
         sleep(Duration::from_millis(200)).await;
         let now = read().await?;
@@ -164,7 +165,8 @@ async fn longest_renewal(host: &Client, duration: Duration) -> Result<Duration> 
         );
         longest = longest.max(renewed.elapsed());
         if now["renewTime"] != last["renewTime"] {
-            (renewed, last) = (Instant::now(), now);
+            renewed = Instant::now();
+            last = now;
         }
     }
     Ok(longest)

@@ -28,10 +28,12 @@ impl Memory {
     pub(crate) async fn run(self, launch: &gateway::Options) -> Result<()> {
         let stand_in = StandIn::start().await?;
         let gateway = Gateway::start(launch, &stand_in.admin, &[NO_RATE_LIMIT]).await?;
-        let (tenant, meter) = (gateway.create_workload_tenant().await?, gateway.meter()?);
+        let tenant = gateway.create_workload_tenant().await?;
+        let meter = gateway.meter()?;
         let client = Client::connect(&tenant).await?;
         client.get(&pod_path(NAMESPACE, 0), JSON).await?;
-        let (resident, anonymous) = (meter.resident_mib()?, meter.anonymous_mib()?);
+        let resident = meter.resident_mib()?;
+        let anonymous = meter.anonymous_mib()?;
         println!(
             "Idle, with one tenant: {resident:.1} MiB resident, of which {anonymous:.1} MiB are not mapped files"
         );
@@ -56,10 +58,8 @@ impl Memory {
     }
 
     async fn idle_watches(&self, tenant: &Endpoint, meter: &Meter) -> Result<()> {
-        let (count, path) = (
-            usize::from(self.watches),
-            format!("{}?watch=true&{IDLE_QUERY}", pods_path(NAMESPACE)),
-        );
+        let count = usize::from(self.watches);
+        let path = format!("{}?watch=true&{IDLE_QUERY}", pods_path(NAMESPACE));
         let before = meter.resident_mib()?;
         let connect = stream::iter(0..count.div_ceil(WATCHES_PER_CONNECTION))
             .then(|_| Client::connect(tenant));
@@ -93,7 +93,8 @@ async fn read_slowly(client: &Client, accept: &str) -> Result<usize> {
         .open(&format!("{}?{HUGE_QUERY}", pods_path(NAMESPACE)), accept)
         .await?;
     sleep(STALL).await;
-    let (start, mut length) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut length = 0;
     while let Some(frame) = timeout(PATIENCE, body.frame())
         .await
         .context("the list stalled")?

@@ -54,7 +54,8 @@ impl Noisy {
         );
         pace(&measured, MEASURED_RATE, PHASE / 2).await?;
 
-        let (mut quiet, mut noisy) = (Vec::new(), Vec::new());
+        let mut quiet = Vec::new();
+        let mut noisy = Vec::new();
         for _ in 0..self.rounds {
             quiet.extend(pace(&measured, MEASURED_RATE, PHASE).await?);
             timeout(BURST_TIMEOUT, flood.use_up_burst())

@@ -42,11 +42,9 @@ impl Pods {
                 &service,
             )
             .await?;
-        let (upstream, dns, mut tasks) = (
-            UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?,
-            Port::reserve()?,
-            JoinSet::new(),
-        );
+        let upstream = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let dns = Port::reserve()?;
+        let mut tasks = JoinSet::new();
         // A `Port` holds its number for UDP on 127.0.0.1.
         let servers = [
             upstream.local_addr()?,
@@ -74,7 +72,8 @@ impl Pods {
         measure_dns(servers).await?;
 
         // Before any pod counts against the quota, since counting takes memory too.
-        let (meter, first) = (gateway.meter()?, Ipv4Addr::new(198, 18, 0, 0).to_bits());
+        let meter = gateway.meter()?;
+        let first = Ipv4Addr::new(198, 18, 0, 0).to_bits();
         let before = meter.anonymous_mib()?;
         let added = stream::iter(0..self.pods)
             .map(|index| add_pod(&admin, Ipv4Addr::from_bits(first + index)));
@@ -127,18 +126,18 @@ async fn measure_webhooks(admin: &Client) -> Result<()> {
 }
 
 async fn measure_dns(servers: [SocketAddr; 2]) -> Result<()> {
-    let (socket, mut buffer) = (UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?, [0; 512]);
-    let (name, mut latencies) = (
-        Name::from_ascii("db.default.svc.cluster.local.")?,
-        [const { Vec::new() }; 2],
-    );
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let mut buffer = [0; 512];
+    let name = Name::from_ascii("db.default.svc.cluster.local.")?;
+    let mut latencies = [const { Vec::new() }; 2];
     for _ in 0..QUERIES {
         for (server, latencies) in servers.iter().zip(&mut latencies) {
             let mut query = Message::query();
             query
                 .queries
                 .push(Query::query(name.clone(), RecordType::A));
-            let (query, start) = (query.to_vec()?, Instant::now());
+            let query = query.to_vec()?;
+            let start = Instant::now();
             socket.send_to(&query, server).await?;
             let length = timeout(Duration::from_secs(10), socket.recv(&mut buffer))
                 .await
@@ -176,10 +175,8 @@ async fn answer_everything(socket: UdpSocket) -> Result<()> {
                 RData::A(Ipv4Addr::new(192, 0, 2, 1).into()),
             )
         };
-        (message.answers, message.metadata.message_type) = (
-            message.queries.iter().map(record).collect(),
-            MessageType::Response,
-        );
+        message.answers = message.queries.iter().map(record).collect();
+        message.metadata.message_type = MessageType::Response;
         socket.send_to(&message.to_vec()?, peer).await?;
     }
 }

@@ -47,10 +47,8 @@ impl Tenants {
         let (lone, crowded) = tokio::try_join!(Site::start(launch), Site::start(launch))?;
         crowded.time_creation().await?;
 
-        let (meter, names) = (
-            crowded.gateway.meter()?,
-            (0..self.count).map(|index| format!("team-{index}")),
-        );
+        let meter = crowded.gateway.meter()?;
+        let names = (0..self.count).map(|index| format!("team-{index}"));
         let before = meter.resident_mib()?;
         stream::iter(names.clone())
             .map(|name| crowded.add_tenant(name))
@@ -86,10 +84,8 @@ impl Site {
     async fn start(launch: &gateway::Options) -> Result<Self> {
         let cluster = LocalCluster::start().await?;
         let gateway = Gateway::start(launch, &cluster.admin, &[NO_RATE_LIMIT]).await?;
-        let (tenant, admin) = (
-            gateway.create_workload_tenant().await?,
-            Client::connect(&cluster.admin).await?,
-        );
+        let tenant = gateway.create_workload_tenant().await?;
+        let admin = Client::connect(&cluster.admin).await?;
         workload::create_pods(&admin, HOST_NAMESPACE, 1).await?;
         Ok(Self {
             gateway,
@@ -100,7 +96,8 @@ impl Site {
     }
 
     async fn time_creation(&self) -> Result<()> {
-        let (mut direct, mut tenants) = (Vec::new(), Vec::new());
+        let mut direct = Vec::new();
+        let mut tenants = Vec::new();
         for name in (0..TIMED_CREATES).map(|index| format!("timed-{index}")) {
             let start = Instant::now();
             workload::create_named(&self.admin, "/api/v1/namespaces", &name).await?;
@@ -112,7 +109,8 @@ impl Site {
                 .await?;
             tenants.push(milliseconds_since(start));
         }
-        let (direct, tenant) = (quantile(&direct, 0.5), quantile(&tenants, 0.5));
+        let direct = quantile(&direct, 0.5);
+        let tenant = quantile(&tenants, 0.5);
         let ratio = tenant / direct;
         println!(
             "`tenant create`, `kubeconfig` and a first write: {tenant:.0} ms, {ratio:.0} times a direct namespace create ({direct:.1} ms)"
@@ -150,10 +148,8 @@ impl Site {
     }
 
     async fn cpu_for_a_get(&self) -> Result<f64> {
-        let (caller, meter) = (
-            Caller::connect(Load::Get, &self.tenant, NAMESPACE).await?,
-            self.gateway.meter()?,
-        );
+        let caller = Caller::connect(Load::Get, &self.tenant, NAMESPACE).await?;
+        let meter = self.gateway.meter()?;
         saturate(&caller, 8, Duration::from_millis(100)).await?;
         let before = meter.cpu()?;
         let count = saturate(&caller, 8, Duration::from_millis(500)).await?;
@@ -177,7 +173,8 @@ impl Site {
             .await?;
         let to_all = self.events_sent_for_changes("watched").await?;
 
-        let (mut owner, mut events) = (watches.pop().context("nobody watches")?, 0);
+        let mut owner = watches.pop().context("nobody watches")?;
+        let mut events = 0;
         // The first event is the pod as it was.
         while events <= EVENTS {
             let frame = timeout(PATIENCE, owner.frame())

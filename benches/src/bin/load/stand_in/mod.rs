@@ -111,10 +111,8 @@ impl Server {
 fn tunnel(request: Request<Incoming>) -> Result<Response<Body>> {
     let protocol = request.headers()[UPGRADE].clone();
     tokio::spawn(async move {
-        let (mut stream, mebibyte) = (
-            TokioIo::new(hyper::upgrade::on(request).await?),
-            vec![0; 1 << 20],
-        );
+        let mut stream = TokioIo::new(hyper::upgrade::on(request).await?);
+        let mebibyte = vec![0; 1 << 20];
         for _ in 0..TUNNEL_MIB {
             stream.write_all(&mebibyte).await?;
         }

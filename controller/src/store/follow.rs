@@ -1,0 +1,289 @@
+//! The list and watch that fill a store.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use serde_json::Value;
+use std::time::Instant;
+
+use super::outage::Outage;
+use super::{FirstList, Store};
+use crate::{Api, Json, Key, Resource, Scope, Untyped, with_causes};
+
+const PROMPT_PAUSE: Duration = Duration::from_secs(1);
+
+/// What to follow, and how.
+#[derive(Debug)]
+pub struct Watch {
+    /// The resource, and the client for it.
+    pub api: Api,
+    /// Which of its objects.
+    pub scope: Scope,
+    /// A page is held as parsed trees, so its size sets the peak of memory.
+    pub page_size: u32,
+    /// When to try again after a failure.
+    pub retry: Retry,
+}
+
+/// When a watch that has failed is tried again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// Every second, for changes that must not go unseen, such as revocations.
+    Promptly,
+    /// Less and less often, which spares a server that has many such clients.
+    WithBackoff,
+}
+
+/// Says what a [`Store`] keeps, and learns of its changes.
+pub trait Observer<V>: Send + Sync {
+    /// What to keep of an object, if anything.
+    fn digest(&self, object: &Value) -> Option<V>;
+
+    /// Called once the store shows the change. It may read any store, and must not block.
+    fn changed(&self, update: Update<'_, V>);
+
+    /// Called for each failure of the watch, which has been logged and will be tried again.
+    fn failed(&self, _problem: &str) {}
+}
+
+/// An entry that came, changed or went.
+#[derive(Debug)]
+pub struct Update<'a, V> {
+    /// Its key.
+    pub key: &'a str,
+    /// Whether the store has it now.
+    pub exists: bool,
+    /// The object as the server sent it. `None` if it went while no watch was open.
+    pub object: Option<&'a Value>,
+    /// What the store had before.
+    pub earlier: Option<V>,
+}
+
+impl<V: Clone + PartialEq + Send + Sync> Store<V> {
+    /// Lists and watches for as long as it is polled.
+    pub async fn follow(self, watch: Watch, observer: impl Observer<V>) {
+        let resource = watch.api.resource();
+        let client = watch.api.client().clone();
+        let api = match &watch.scope.namespace {
+            Some(namespace) => kube::Api::<Untyped>::namespaced_with(client, namespace, resource),
+            None => kube::Api::all_with(client, resource),
+        };
+        let config = watcher::Config {
+            label_selector: watch.scope.labels,
+            field_selector: watch.scope.fields,
+            page_size: Some(watch.page_size),
+            ..Default::default()
+        };
+        let events = watcher::watcher(api, config);
+        let mut events = match watch.retry {
+            Retry::Promptly => events.boxed(),
+            Retry::WithBackoff => events.default_backoff().boxed(),
+        };
+
+        let mut follower = Follower {
+            store: &self,
+            observer: &observer,
+            resource,
+            unlisted: BTreeSet::new(),
+        };
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => follower.take(event),
+                Err(error) => {
+                    follower.note_failure(&error);
+                    if watch.retry == Retry::Promptly {
+                        tokio::time::sleep(PROMPT_PAUSE).await;
+                    }
+                }
+            }
+            // A long list is ready all at once, and must not starve the thread's other tasks.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+}
+
+struct Follower<'a, V> {
+    store: &'a Store<V>,
+    observer: &'a dyn Observer<V>,
+    resource: &'a Resource,
+    /// The keys that a new list has not named yet. Those that it never names are gone.
+    unlisted: BTreeSet<String>,
+}
+
+impl<V: Clone + PartialEq> Follower<'_, V> {
+    fn take(&mut self, event: Event<Untyped>) {
+        self.note_answer(matches!(event, Event::Init | Event::InitApply(_)));
+        match event {
+            Event::Init => {
+                let keys = self.store.map_prefixed("", |key, _| key.to_owned());
+                self.unlisted = keys.into_iter().collect();
+            }
+            Event::InitApply(Untyped { mut object, .. })
+            | Event::Apply(Untyped { mut object, .. }) => {
+                // The items of a list come without these two.
+                object["apiVersion"] = self.resource.api_version.as_ref().into();
+                object["kind"] = self.resource.kind.as_ref().into();
+                let key = Key::of(&object).to_string();
+                self.unlisted.remove(&key);
+                self.set(&key, self.observer.digest(&object), Some(&object));
+            }
+            Event::Delete(Untyped { object, .. }) => {
+                self.set(&Key::of(&object).to_string(), None, Some(&object));
+            }
+            Event::InitDone => {
+                for key in std::mem::take(&mut self.unlisted) {
+                    self.set(&key, None, None);
+                }
+                self.store
+                    .0
+                    .send_modify(|state| state.first_list = FirstList::Complete);
+            }
+        }
+    }
+
+    fn set(&self, key: &str, value: Option<V>, object: Option<&Value>) {
+        let exists = value.is_some();
+        let mut earlier = None;
+        let has_changed = self.store.0.send_if_modified(|state| {
+            earlier = match &value {
+                Some(value) => state.entries.insert(key.to_owned(), value.clone()),
+                None => state.entries.remove(key),
+            };
+            earlier != value
+        });
+        if has_changed {
+            self.observer.changed(Update {
+                key,
+                exists,
+                object,
+                earlier,
+            });
+        }
+
+        // Last, so that whoever waits for this version finds the observer's work done.
+        let version = object.map_or(0, Json::version);
+        self.store.0.send_if_modified(|state| {
+            let is_newer = version > state.newest;
+            state.newest = state.newest.max(version);
+            is_newer
+        });
+    }
+
+    /// The start of a list proves nothing yet, since the list may fail. Any other event ends an outage.
+    fn note_answer(&self, is_listing: bool) {
+        self.store.0.send_if_modified(|state| {
+            match &mut state.outage {
+                Some(outage) if is_listing => outage.is_listing = true,
+                outage => *outage = None,
+            }
+            false
+        });
+    }
+
+    fn note_failure(&self, error: &watcher::Error) {
+        let plural = &self.resource.plural;
+        let problem = with_causes(error);
+        let now = Instant::now();
+        let mut is_new = false;
+        let mut is_refusal = false;
+        self.store.0.send_modify(|state| {
+            let earlier = state.outage.as_ref();
+            is_new =
+                !earlier.is_some_and(|earlier| earlier.goes_on(now) && earlier.problem == problem);
+            state.outage = Some(Outage::after(earlier, problem.clone(), now));
+
+            // With the codes that are left out, a server asks for patience.
+            if let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error
+                && !matches!(status.code, 410 | 429 | 503 | 504)
+                && !matches!(state.first_list, FirstList::Complete)
+            {
+                state.first_list = FirstList::Refused(status.clone());
+                is_refusal = true;
+            }
+        });
+
+        let has_expired = matches!(error, watcher::Error::WatchError(status) if status.code == 410);
+        // Whoever waits for the first list reports its refusal.
+        if has_expired || is_refusal {
+            tracing::debug!("listing {plural} again: {problem}");
+            return;
+        }
+        if is_new {
+            tracing::warn!("the watch of {plural} was interrupted, and is retried: {problem}");
+        }
+        self.observer.failed(&format!(
+            "cannot follow {plural}, and will try again: {problem}"
+        ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Numbers(Mutex<Vec<String>>);
+
+    impl Observer<u64> for Numbers {
+        fn digest(&self, object: &Value) -> Option<u64> {
+            object["number"].as_u64()
+        }
+
+        fn changed(&self, update: Update<'_, u64>) {
+            self.0.lock().unwrap().push(update.key.to_owned());
+        }
+    }
+
+    /// Passes one whole list through, and returns the keys that changed.
+    fn list(store: &Store<u64>, items: &[(&str, u64)]) -> Vec<String> {
+        let observer = Numbers::default();
+        let mut follower = Follower {
+            store,
+            observer: &observer,
+            resource: &Resource::cluster("v1", "Number", "numbers"),
+            unlisted: BTreeSet::new(),
+        };
+        follower.take(Event::Init);
+        for (name, number) in items {
+            let object = json!({"metadata": {"name": name}, "number": number});
+            follower.take(Event::InitApply(serde_json::from_value(object).unwrap()));
+        }
+        follower.take(Event::InitDone);
+        observer.0.into_inner().unwrap()
+    }
+
+    #[test]
+    fn a_new_list_reports_what_the_watch_missed() {
+        let store = Store::default();
+        list(&store, &[("gone", 1), ("same", 1), ("changed", 1)]);
+        let changed = list(&store, &[("same", 1), ("changed", 2), ("new", 1)]);
+        assert_eq!(changed, ["changed", "new", "gone"]);
+        assert_eq!(store.get("gone"), None);
+    }
+
+    #[test]
+    fn a_prefix_finds_no_neighbours() {
+        let store = Store::default();
+        list(
+            &store,
+            &[
+                ("a", 0),
+                ("a--x", 1),
+                ("a--y", 2),
+                ("a-b--x", 3),
+                ("aa--x", 4),
+            ],
+        );
+        assert_eq!(
+            store.with_prefix("a--"),
+            [("a--x".into(), 1), ("a--y".into(), 2)]
+        );
+    }
+}

@@ -1,0 +1,257 @@
+//! Serves every verb of every resource, in the way that the tenant's schema gives for it.
+//!
+//! Authorization happens here, once, before any way's code runs. Those that act with the gateway's
+//! account are handed an [`Authorized`], and can do nothing without it.
+
+mod authorized;
+mod filtered;
+mod prefixed;
+mod stored;
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use kubeveil_proxy::{Call, Charge, Response, Status};
+use kubeveil_translate::{Resource, Verb};
+
+use self::authorized::Authorized;
+use super::caller::Caller;
+use super::permission::Permission;
+use super::services::Services;
+use super::throttles::Throttles;
+use super::{discovery, refusals, reviews};
+use crate::kinds::{self, Serving, Stored};
+use crate::model::rbac::Action;
+use crate::model::schema::Way;
+
+/// Room for the most annotations that the host takes, and for the largest role with its managed fields.
+const MAX_PARSED_BYTES: usize = 512 << 10;
+/// As it was given, as it was stored, and as it will be.
+const PARSED_COPIES: usize = 3;
+const VALUE_BYTES: usize = 200;
+
+pub(super) struct Engine {
+    services: Arc<Services>,
+    throttles: Arc<Throttles>,
+}
+
+impl Engine {
+    pub(super) fn new(services: Arc<Services>, throttles: Arc<Throttles>) -> Self {
+        Self {
+            services,
+            throttles,
+        }
+    }
+
+    // All but the common call are boxed, so that it does not carry room for the rare ones.
+    pub(super) async fn serve(&self, caller: &Caller, call: &mut Call) -> Result<Response, Status> {
+        let resource = call.request.resource().ok_or_else(refusals::no_such_path)?;
+        let way = caller.schema.way(&resource.group, &resource.plural)?;
+        match (way, &resource.namespace) {
+            // The host authorizes this one, since it goes there as the caller.
+            (Some(Way::Forwarded), Some(_)) => {
+                let response = caller.route(&self.services.upstream).forward(call).await?;
+                if response.status() != StatusCode::FORBIDDEN {
+                    return Ok(response);
+                }
+                Box::pin(self.reconsider(caller, call, response)).await
+            }
+            (Some(Way::Forwarded), None) => Box::pin(self.all_namespaces(caller, call)).await,
+            (Some(way), None) => Box::pin(self.cluster_scoped(caller, call, way)).await,
+            (Some(_), Some(_)) => Err(refusals::no_such_path()),
+            (None, _) => {
+                let host = &self.services.upstream;
+                if Box::pin(discovery::host_serves(host, caller, resource)).await? {
+                    return Err(refusals::not_offered(call.request.verb, resource));
+                }
+                Err(refusals::no_such_path())
+            }
+        }
+    }
+
+    /// The host's 403 may only mean that the namespace does not exist, or has no bindings yet.
+    async fn reconsider(
+        &self,
+        caller: &Caller,
+        call: &Call,
+        refusal: Response,
+    ) -> Result<Response, Status> {
+        let (resource, action) = subject_of(call)?;
+        let directory = &self.services.directory;
+        // An upgrade is authorized as `create`, whatever its method.
+        let is_upgrade = resource.is_opaque() && action.subresource != Some("log");
+        if is_upgrade
+            && !caller.may_everywhere(
+                directory,
+                Action {
+                    verb: "create",
+                    ..action
+                },
+            )
+        {
+            return Ok(refusal);
+        }
+        let Some(permission) = Permission::everywhere(directory, caller, action) else {
+            return Ok(refusal);
+        };
+        let authorized = self.authorized(permission);
+        self.services
+            .view
+            .reconsider(authorized, call, refusal)
+            .await
+    }
+
+    /// A call for a namespaced resource that names no namespace.
+    async fn all_namespaces(&self, caller: &Caller, call: &Call) -> Result<Response, Status> {
+        let (resource, action) = subject_of(call)?;
+        let permission = Permission::everywhere(&self.services.directory, caller, action)
+            .ok_or_else(|| refusals::not_allowed(caller, call.request.verb, resource))?;
+        if resource.name.is_some() {
+            return Err(refusals::no_such_path());
+        }
+        self.services
+            .view
+            .read_all_namespaces(self.authorized(permission), call)
+            .await
+    }
+
+    async fn cluster_scoped(
+        &self,
+        caller: &Caller,
+        call: &mut Call,
+        way: Way,
+    ) -> Result<Response, Status> {
+        let is_parsed =
+            matches!(way, Way::Prefixed | Way::Stored | Way::Review) && !call.body().is_empty();
+        // Held until the answer, as the parsed body is.
+        let _charge = if is_parsed {
+            Some(room_to_parse(call).await?)
+        } else {
+            None
+        };
+
+        let call = &*call;
+        let verb = call.request.verb;
+        let (resource, action) = subject_of(call)?;
+        let serving =
+            kinds::serving(&resource.group, &resource.plural).ok_or_else(refusals::no_such_path)?;
+        let is_offered = caller.schema.offers(action)?;
+        let authorize = |action| {
+            self.in_cluster(caller, action)
+                .ok_or_else(|| refusals::not_allowed(caller, verb, resource))
+        };
+
+        match serving {
+            Serving::Filtered(share) if is_offered => {
+                filtered::serve(authorize(action)?, call, share).await
+            }
+            Serving::Filtered(share) => {
+                let reader = self.in_cluster(
+                    caller,
+                    Action {
+                        verb: "get",
+                        subresource: None,
+                        ..action
+                    },
+                );
+                filtered::refuse(reader, call, resource, share).await
+            }
+
+            Serving::Prefixed(_) if !prefixed::has_method(verb, resource) => {
+                Err(refusals::no_such_method())
+            }
+            Serving::Prefixed(_) if !is_offered => Err(refusals::not_offered(verb, resource)),
+            Serving::Prefixed(kind) => match authorize(action) {
+                // The object is a real one of the host, where a RoleBinding may allow reading it.
+                Err(_) if verb == Verb::Get => {
+                    caller.route(&self.services.upstream).forward(call).await
+                }
+                authorized => {
+                    let may_create = self
+                        .in_cluster(
+                            caller,
+                            Action {
+                                verb: "create",
+                                ..action
+                            },
+                        )
+                        .is_some();
+                    prefixed::serve(authorized?, kind, call, may_create).await
+                }
+            },
+
+            Serving::Stored(_) if !is_offered => Err(refusals::no_such_path()),
+            Serving::Stored(kind) => {
+                let authorized = authorize(action)?;
+                if matches!(verb, Verb::Create | Verb::Update | Verb::Patch) {
+                    self.check_escalation(caller, resource, kind)?;
+                }
+                stored::serve(authorized, kind, call).await
+            }
+
+            Serving::Review(review) => {
+                reviews::serve(&self.services, caller, call, resource, review).await
+            }
+            Serving::Refused => Err(refusals::not_offered(verb, resource)),
+        }
+    }
+
+    fn check_escalation(
+        &self,
+        caller: &Caller,
+        resource: &Resource,
+        kind: &dyn Stored,
+    ) -> Result<(), Status> {
+        let Some((verb, plural)) = kind.verb_to_write() else {
+            return Ok(());
+        };
+        if caller.may_in_cluster(
+            &self.services.directory,
+            Action::new(verb, &resource.group, plural),
+        ) {
+            return Ok(());
+        }
+        let user = &caller.user.name;
+        let why = format!(
+            "user {user:?} could gain rights by this, and needs the verb {verb} on all {plural}"
+        );
+        Err(refusals::forbidden(resource, &why))
+    }
+
+    fn in_cluster(&self, caller: &Caller, action: Action<'_>) -> Option<Arc<Authorized>> {
+        Permission::in_cluster(&self.services.directory, caller, action)
+            .map(|permission| self.authorized(permission))
+    }
+
+    fn authorized(&self, permission: Permission) -> Arc<Authorized> {
+        Arc::new(Authorized::new(
+            permission,
+            self.services.clone(),
+            self.throttles.clone(),
+        ))
+    }
+}
+
+fn subject_of(call: &Call) -> Result<(&Resource, Action<'_>), Status> {
+    call.request
+        .resource()
+        .zip(Action::of(&call.request))
+        .ok_or_else(refusals::no_such_path)
+}
+
+/// The gateway parses the bodies of the kinds that it serves itself, which takes many times their size.
+async fn room_to_parse(call: &mut Call) -> Result<Charge, Status> {
+    call.convert_yaml().await?;
+    let body = call.body();
+    if body.len() > MAX_PARSED_BYTES {
+        let message = format!("Request entity too large: limit is {MAX_PARSED_BYTES}");
+        return Err(Status::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
+    // A map costs far more than its text, and a long string does not.
+    let values = body
+        .iter()
+        .filter(|byte| matches!(byte, b'{' | b','))
+        .count();
+    call.budget()
+        .charge(PARSED_COPIES * (body.len() + values * VALUE_BYTES))
+}

@@ -1,0 +1,113 @@
+//! Patches are applied here, to the object as the tenant sees it.
+
+use http::StatusCode;
+use kubeveil_controller::Json;
+use kubeveil_proxy::Status;
+use kubeveil_translate::BodyFormat;
+use serde_json::Value;
+
+const FINALIZERS: &str = "metadata.finalizers";
+const OWNERS: &str = "metadata.ownerReferences";
+/// Each `copy` can double the object.
+const MAX_PATCHED_BYTES: usize = 1 << 20;
+const MAX_OPERATIONS: usize = 200;
+
+pub(super) fn apply(format: BodyFormat, old: &Value, patch: &Value) -> Result<Value, Status> {
+    let mut new = old.clone();
+    match format {
+        BodyFormat::JsonPatch => operate(&mut new, patch)?,
+        BodyFormat::MergePatch => json_patch::merge(&mut new, patch),
+        _ => merge_strategically(&mut new, patch.clone())?,
+    }
+    // Without one, the write would overwrite what others have changed meanwhile.
+    if new.is_object() && new.text("metadata.resourceVersion").is_empty() {
+        new.set(
+            "metadata.resourceVersion",
+            old.text("metadata.resourceVersion"),
+        );
+    }
+    Ok(new)
+}
+
+fn operate(object: &mut Value, patch: &Value) -> Result<(), Status> {
+    let operations: json_patch::Patch = serde_json::from_value(patch.clone())
+        .map_err(|cause| Status::bad_request(cause.to_string()))?;
+    let too_large = || {
+        Status::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the patch, or what it makes, is too large",
+        )
+    };
+    if operations.len() > MAX_OPERATIONS {
+        return Err(too_large());
+    }
+    for operation in operations.chunks(1) {
+        json_patch::patch(object, operation).map_err(|cause| {
+            Status::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                format!("the patch does not apply: {cause}"),
+            )
+        })?;
+        // Reading it again also bounds its depth.
+        let text = object.to_string();
+        if text.len() > MAX_PATCHED_BYTES || serde_json::from_str::<Value>(&text).is_err() {
+            return Err(too_large());
+        }
+    }
+    Ok(())
+}
+
+/// In the stored kinds only two lists, both in the metadata, are merged and not replaced.
+fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Status> {
+    let removed = patch
+        .remove("metadata.$deleteFromPrimitiveList/finalizers")
+        .unwrap_or_default();
+    for order in ["finalizers", "ownerReferences"] {
+        patch.remove(&format!("metadata.$setElementOrder/{order}"));
+    }
+    for finalizer in patch.items(FINALIZERS) {
+        if !object.items(FINALIZERS).contains(finalizer) {
+            object.push(FINALIZERS, finalizer.clone());
+        }
+    }
+    object.retain(FINALIZERS, |finalizer| {
+        !removed
+            .as_array()
+            .is_some_and(|removed| removed.contains(finalizer))
+    });
+    for owner in patch.items(OWNERS) {
+        let mut merged = object
+            .items(OWNERS)
+            .iter()
+            .find(|old| old["uid"] == owner["uid"])
+            .cloned()
+            .unwrap_or_default();
+        json_patch::merge(&mut merged, owner);
+        object.retain(OWNERS, |old| old["uid"] != owner["uid"]);
+        if owner["$patch"] != "delete" {
+            object.push(OWNERS, merged);
+        }
+    }
+    for list in [FINALIZERS, OWNERS]
+        .into_iter()
+        .filter(|list| patch.at(list).is_array())
+        .collect::<Vec<_>>()
+    {
+        patch.remove(list);
+    }
+    if has_directive(&patch) {
+        return Err(Status::bad_request(
+            "this directive is not supported here; use a merge patch",
+        ));
+    }
+    json_patch::merge(object, &patch);
+    Ok(())
+}
+
+fn has_directive(patch: &Value) -> bool {
+    patch.as_object().is_some_and(|members| {
+        members
+            .iter()
+            .any(|(key, value)| key.starts_with('$') || has_directive(value))
+    })
+}

@@ -1,0 +1,25 @@
+//! What the API works with under every configuration.
+
+use kubeveil_proxy::{MemoryPool, TokenReviews, Upstream};
+use kubeveil_view::View;
+
+use crate::directory::Directory;
+use crate::guards::Provisioner;
+use crate::host::Client;
+use crate::pki::Published;
+
+pub(crate) struct Services {
+    /// Carries tenants' calls to the host.
+    pub(crate) upstream: Upstream,
+    /// Makes the gateway's own calls.
+    pub(crate) client: Client,
+    pub(crate) view: View,
+    pub(crate) tokens: TokenReviews,
+    pub(crate) directory: Directory,
+    pub(crate) provisioner: Provisioner,
+    pub(crate) published: Published,
+    pub(crate) memory: MemoryPool,
+    /// `--tenant-qps`, which wins over the configuration.
+    pub(crate) tenant_qps: Option<u32>,
+    pub(crate) is_audited: bool,
+}

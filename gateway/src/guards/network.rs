@@ -1,0 +1,99 @@
+//! The two NetworkPolicies of a namespace. Policies only add permissions, so the fixed one is the
+//! floor, and the starter one is a default that the tenant may narrow or remove.
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use serde_json::{Value, json};
+
+use super::landmarks::Landmarks;
+use crate::model::config::Network;
+use crate::model::host_names::SYSTEM_NAMESPACE;
+use crate::model::labels::TENANT_LABEL;
+use crate::model::tenant::TenantName;
+
+/// It has no `kubeveil-` in front, because it belongs to the tenant.
+pub(super) const STARTER_NAME: &str = "allow-tenant-and-outbound";
+
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// Where resolvers on the node answer: NodeLocal DNSCache, the same as Kubespray sets it up, and
+/// GKE's Cloud DNS.
+const NODE_RESOLVERS: [&str; 3] = ["169.254.20.10/32", "169.254.25.10/32", "169.254.169.254/32"];
+/// A policy sees the port of the pod, and resolvers that run unprivileged listen on one of the high
+/// ones.
+const RESOLVER_PORTS: [u16; 4] = [53, 1053, 5353, 8053];
+
+/// Denies all but the host's DNS and API server, the gateway, and the host namespaces that the
+/// operator names.
+pub(super) fn fixed(network: &Network, landmarks: &Landmarks) -> Value {
+    let allowed: Vec<_> = network
+        .allowed_namespaces
+        .iter()
+        .map(String::as_str)
+        .collect();
+    let reachable = [&[SYSTEM_NAMESPACE], &allowed[..]].concat();
+    let gateway = json!({
+        "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "DoesNotExist"}]},
+        "podSelector": {"matchLabels": {"app.kubernetes.io/name": "kubeveil"}},
+    });
+    let mut egress = dns(network, landmarks).to_vec();
+    egress.push(json!({"to": [namespaces(NAME_LABEL, &reachable), gateway]}));
+    egress.extend(landmarks.api_servers.iter().map(|&(address, port)| {
+        json!({"to": [block(IpNet::from(address))], "ports": [{"protocol": "TCP", "port": port}]})
+    }));
+    let mut spec = for_all_pods(json!({"egress": egress}));
+    if !allowed.is_empty() {
+        spec["ingress"] = json!([{"from": [namespaces(NAME_LABEL, &allowed)]}]);
+    }
+    spec
+}
+
+fn dns(network: &Network, landmarks: &Landmarks) -> [Value; 2] {
+    let ports = |numbers: &[u16]| {
+        let both =
+            |port| ["UDP", "TCP"].map(|protocol| json!({"protocol": protocol, "port": port}));
+        Value::from_iter(numbers.iter().flat_map(both))
+    };
+    let mut resolvers = namespaces(NAME_LABEL, &["kube-system"]);
+    resolvers["podSelector"] = json!({"matchExpressions": [
+        {"key": "k8s-app", "operator": "In", "values": ["coredns", "kube-dns", "node-local-dns"]},
+    ]});
+    let addresses = (NODE_RESOLVERS.iter().map(block))
+        .chain(
+            landmarks
+                .dns_services
+                .iter()
+                .map(|&address| block(IpNet::from(address))),
+        )
+        .chain(network.dns_servers.iter().map(block));
+    [
+        json!({"to": [resolvers, namespaces(NAME_LABEL, &["openshift-dns"])], "ports": ports(&RESOLVER_PORTS)}),
+        json!({"to": Value::from_iter(addresses), "ports": ports(&[53])}),
+    ]
+}
+
+fn block(range: impl ToString) -> Value {
+    json!({"ipBlock": {"cidr": range.to_string()}})
+}
+
+/// Allows the tenant's own namespaces, and every address that is not blocked. Like any, it is then
+/// narrowed.
+pub(super) fn starter(tenant: &TenantName, network: &Network) -> Value {
+    let own = namespaces(TENANT_LABEL, &[tenant.as_str()]);
+    let families = [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()];
+    let outside = families.into_iter().filter(|all| !network.blocked_cidrs.contains(all)).map(|all| {
+        let blocked = network.blocked_cidrs.iter().filter(|blocked| all.contains(*blocked));
+        json!({"ipBlock": {"cidr": all.to_string(), "except": blocked.map(IpNet::to_string).collect::<Vec<_>>()}})
+    });
+    let destinations: Vec<_> = [own.clone()].into_iter().chain(outside).collect();
+    for_all_pods(json!({"ingress": [{"from": [own]}], "egress": [{"to": destinations}]}))
+}
+
+fn for_all_pods(mut spec: Value) -> Value {
+    spec["podSelector"] = json!({});
+    spec["policyTypes"] = json!(["Ingress", "Egress"]);
+    spec
+}
+
+fn namespaces(label: &str, values: &[&str]) -> Value {
+    json!({"namespaceSelector": {"matchExpressions": [{"key": label, "operator": "In", "values": values}]}})
+}

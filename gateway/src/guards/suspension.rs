@@ -1,0 +1,129 @@
+//! Takes a suspended tenant's own RoleBindings out of force, and puts them back.
+//!
+//! Admission cannot refuse a read, so that is the one way to stop a token at the host. Each subject
+//! is renamed in place, to a name that nobody has and that no tenant may write.
+
+use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
+use kubeveil_controller::Scope;
+
+use super::Provisioner;
+use crate::directory::TenantEntry;
+use crate::host::resources::ROLE_BINDINGS;
+use crate::host::{HostError, Outcome, poll_until};
+use crate::model::labels::GUARD_LABEL;
+use crate::model::rbac::RBAC_GROUP;
+
+const PREFIX: &str = "kubeveil-suspended:";
+
+impl Provisioner {
+    /// Returns once one look at each namespace has found nothing left to change.
+    pub(crate) async fn settle_suspension(&self, tenant: &TenantEntry) -> Result<(), HostError> {
+        let change = if tenant.spec().suspended {
+            suspend
+        } else {
+            resume
+        };
+        let own = Scope::labelled(format!("!{GUARD_LABEL}"));
+        let mut outcome = Ok(());
+        for (namespace, _) in self.directory.namespaces_of(&tenant.name) {
+            let api = self
+                .client
+                .api(&ROLE_BINDINGS)
+                .within(&namespace)
+                .typed::<RoleBinding>();
+            let action = format!("update the RoleBindings in {namespace}");
+            let pass = || async {
+                let mut is_settled = true;
+                let mut outcome = Ok(());
+                for mut binding in api.select(own.clone()).await.trying_to(&action)? {
+                    let before = binding.subjects.clone();
+                    binding.subjects.iter_mut().flatten().for_each(change);
+                    if binding.subjects != before {
+                        is_settled = false;
+                        outcome = api.replace(&binding).await.unless_raced().and(outcome);
+                    }
+                }
+                outcome.map(|()| is_settled)
+            };
+            outcome = outcome.and(poll_until(&action, pass).await);
+        }
+        outcome
+    }
+}
+
+/// What the host's operators have bound for themselves stays.
+fn suspend(subject: &mut Subject) {
+    let namespace = subject.namespace.as_deref().unwrap_or_default();
+    let is_a_tenants = |name: &str| {
+        name.split(':')
+            .next()
+            .is_some_and(|namespace| namespace.contains("--"))
+    };
+    let account = ["system:serviceaccount:", "system:serviceaccounts:"]
+        .iter()
+        .find_map(|form| subject.name.strip_prefix(form));
+    let is_own = match &*subject.kind {
+        "ServiceAccount" => namespace.is_empty() || is_a_tenants(namespace),
+        _ => subject.name.starts_with("kubeveil:") || account.is_some_and(is_a_tenants),
+    };
+    if is_own {
+        // Only an account's namespace means anything, and only that is certain to have no colon.
+        let namespace = if subject.kind == "ServiceAccount" {
+            namespace.split(':').next().unwrap_or_default()
+        } else {
+            ""
+        };
+        let name = format!("{PREFIX}{}:{namespace}:{}", subject.kind, subject.name);
+        *subject = Subject {
+            api_group: Some(RBAC_GROUP.into()),
+            kind: "Group".into(),
+            name,
+            namespace: None,
+        };
+    }
+}
+
+fn resume(subject: &mut Subject) {
+    let parts = subject
+        .name
+        .strip_prefix(PREFIX)
+        .map(|rest| rest.splitn(3, ':').collect::<Vec<_>>());
+    if let Some(&[kind, namespace, name]) = parts.as_deref() {
+        *subject = Subject {
+            api_group: (kind != "ServiceAccount").then(|| RBAC_GROUP.into()),
+            kind: kind.into(),
+            name: name.into(),
+            namespace: (!namespace.is_empty()).then(|| namespace.into()),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn stored_format() {
+        for (stored, original) in [
+            (
+                "ServiceAccount:acme--shop:ci",
+                json!({"kind": "ServiceAccount", "namespace": "acme--shop", "name": "ci"}),
+            ),
+            (
+                "User::kubeveil:acme:ann",
+                json!({"apiGroup": RBAC_GROUP, "kind": "User", "name": "kubeveil:acme:ann"}),
+            ),
+        ] {
+            let mut subject: Subject = serde_json::from_value(original.clone()).unwrap();
+            suspend(&mut subject);
+            assert_eq!(
+                (&*subject.kind, &subject.name),
+                ("Group", &format!("kubeveil-suspended:{stored}"))
+            );
+            resume(&mut subject);
+            assert_eq!(json!(subject), original);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Where each of the webhooks is served.
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::hmac;
+use kubeveil_translate::{ApiRequest, Target, Verb};
+
+use crate::model::tenant::TenantName;
+use crate::pki::SealKey;
+
+const PATH_PREFIX: &str = "/kubeveil/admission/";
+const TAG_BYTES: usize = 16;
+
+/// One of the webhooks.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Hook {
+    Egress,
+    PodView,
+    Quota(TenantName),
+}
+
+/// An API server has no credential for webhooks, so each has a path that only its registration
+/// gives away.
+///
+/// When a call fails, the host quotes the path to the tenant that it was for. So a webhook with
+/// side effects has a path for each tenant, which then cannot use up another's quota.
+#[derive(Clone)]
+pub(crate) struct Paths(hmac::Key);
+
+impl Paths {
+    pub(crate) fn new(seal_key: &SealKey) -> Self {
+        let own = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, seal_key),
+            PATH_PREFIX.as_bytes(),
+        );
+        Self(hmac::Key::new(hmac::HMAC_SHA256, own.as_ref()))
+    }
+
+    /// The host takes only DNS names as the segments of a webhook's path.
+    pub(super) fn of(&self, hook: &Hook) -> String {
+        let name = match hook {
+            Hook::Egress => "egress".to_owned(),
+            Hook::PodView => "pods".to_owned(),
+            Hook::Quota(tenant) => format!("quota/{tenant}"),
+        };
+        let tag = hmac::sign(&self.0, name.as_bytes());
+        let tag: String = tag.as_ref()[..TAG_BYTES]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        format!("{PATH_PREFIX}{name}/{tag}")
+    }
+
+    /// The webhook that a request is for, if it knows the whole path.
+    pub(crate) fn recognise(&self, request: &ApiRequest) -> Option<Hook> {
+        let Target::Other(path) = &request.target else {
+            return None;
+        };
+        let hook = match path.strip_prefix(PATH_PREFIX)?.rsplit_once('/')?.0 {
+            "egress" => Hook::Egress,
+            "pods" => Hook::PodView,
+            name => Hook::Quota(name.strip_prefix("quota/")?.parse().ok()?),
+        };
+        let is_ours = verify_slices_are_equal(self.of(&hook).as_bytes(), path.as_bytes()).is_ok();
+        (is_ours && request.verb == Verb::Create).then_some(hook)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_opens_only_its_own_webhook() {
+        let paths = Paths::new(&[1; 32]);
+        let acme = Hook::Quota("acme".parse().unwrap());
+        let recognise = |path: &str| paths.recognise(&ApiRequest::parse("POST", path).unwrap());
+        assert_eq!(recognise(&paths.of(&acme)), Some(acme.clone()));
+        assert_eq!(recognise(&paths.of(&Hook::PodView)), Some(Hook::PodView));
+        assert_eq!(recognise(&paths.of(&acme).replace("acme", "other")), None);
+        assert_eq!(recognise(&Paths::new(&[2; 32]).of(&acme)), None);
+    }
+}

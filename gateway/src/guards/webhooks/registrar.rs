@@ -1,0 +1,271 @@
+//! Tells the host of the webhooks, and keeps that in step with the CA.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kubeveil_certs::San;
+use kubeveil_controller::Json;
+use serde_json::{Value, json};
+
+use super::paths::{Hook, Paths};
+use crate::guards::egress::{NARROWED, REACH};
+use crate::host::resources::LIMIT_RANGES;
+use crate::host::{self, Client, HostError, Outcome, objects, poll_until};
+use crate::model::labels::{
+    POD_CA_ANNOTATION, POD_NAMESPACE_ANNOTATION, POD_VIEW_LABEL, TENANT_LABEL,
+};
+use crate::model::tenant::{Tenant, TenantName};
+use crate::pki::{FrontService, Published};
+use crate::quota;
+
+const POD_VIEW_NAME: &str = "kubeveil-pods";
+const EGRESS_NAME: &str = "kubeveil-egress";
+const QUOTA_PREFIX: &str = "kubeveil-quota-";
+/// The gateway may make these, but no pods. A dry run of one shows whether the host reaches a
+/// quota's webhook.
+pub(crate) const PROBED: &str = "limitranges";
+pub(crate) const PROBE_ANSWER: &str = "the probe has arrived";
+const PROBE_LABEL: &str = "kubeveil.dev/probe";
+const MUTATING: &str = "MutatingWebhookConfiguration";
+const VALIDATING: &str = "ValidatingWebhookConfiguration";
+const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Where the host's API server finds the gateway.
+#[derive(Clone)]
+pub(crate) enum Address {
+    Url {
+        base: String,
+        host: San,
+    },
+    Service(FrontService),
+    /// Where clients do.
+    Public,
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub(crate) struct Registrar {
+    pub(crate) client: Client,
+    pub(crate) paths: Paths,
+    pub(crate) address: Address,
+    pub(crate) published: Published,
+}
+
+/// Whether an object of the host is one of our webhook configurations.
+pub(crate) fn is_registration(object: &Value) -> bool {
+    let name = object.text("metadata.name");
+    (object["kind"] == MUTATING && name == POD_VIEW_NAME || name == EGRESS_NAME)
+        || (object["kind"] == VALIDATING && name.starts_with(QUOTA_PREFIX))
+}
+
+impl Registrar {
+    pub(crate) async fn register_pod_view(&self) -> Result<()> {
+        // Other updates, such as that of a finalizer, go on while no gateway runs.
+        let annotation =
+            |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
+        let differs = |key| {
+            format!(
+                "{} != {}",
+                annotation("object", key),
+                annotation("oldObject", key)
+            )
+        };
+        let concerns_us = format!(
+            "oldObject == null || ({} != '' && (object.spec != oldObject.spec || {} || {}))",
+            annotation("oldObject", POD_NAMESPACE_ANNOTATION),
+            differs(POD_NAMESPACE_ANNOTATION),
+            differs(POD_CA_ANNOTATION),
+        );
+        let mut webhook = self.webhook("pods.kubeveil.dev", &Hook::PodView)?;
+        webhook["rules"] = rules(&["CREATE", "UPDATE"], &["pods", "pods/ephemeralcontainers"]);
+        webhook["namespaceSelector"] = json!({"matchExpressions": [
+            {"key": TENANT_LABEL, "operator": "Exists"},
+            {"key": POD_VIEW_LABEL, "operator": "DoesNotExist"},
+        ]});
+        webhook["objectSelector"] = json!({"matchExpressions": [{"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]}]});
+        webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
+        webhook["reinvocationPolicy"] = "IfNeeded".into();
+        host::repair(
+            &self.client,
+            &configuration(MUTATING, POD_VIEW_NAME, vec![webhook]),
+        )
+        .await
+    }
+
+    /// Runs for ever. In a rollout that switches it, the leader has the last word.
+    pub(crate) async fn keep_pod_view(mut self, is_on: bool) {
+        loop {
+            self.published.mark_unchanged();
+            let outcome = match is_on {
+                true => self.register_pod_view().await,
+                false => objects::remove(
+                    &self.client,
+                    &configuration(MUTATING, POD_VIEW_NAME, Vec::new()),
+                )
+                .await
+                .map_err(Into::into),
+            };
+            if let Err(error) = outcome {
+                tracing::warn!("cannot check the webhook for pods: {error:#}");
+            }
+            drop(tokio::time::timeout(REPAIR_INTERVAL, self.published.changed()).await);
+        }
+    }
+
+    /// Runs for ever. While the webhook cannot be reached, the admission policies refuse what it
+    /// would narrow.
+    pub(crate) async fn keep_egress(mut self) {
+        loop {
+            self.published.mark_unchanged();
+            if let Err(error) = self.register_egress().await {
+                tracing::warn!("cannot check the webhook for NetworkPolicies: {error:#}");
+            }
+            drop(tokio::time::timeout(REPAIR_INTERVAL, self.published.changed()).await);
+        }
+    }
+
+    async fn register_egress(&self) -> Result<()> {
+        // A policy whose note changes with it comes from the gateway, which has narrowed it
+        // already.
+        let annotation =
+            |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
+        let concerns_us = format!(
+            "has(object.spec.egress) && !object.metadata.?name.orValue('').startsWith('kubeveil-') \
+             && (oldObject == null ? {new} == '' : {} != {} \
+                 || (object.spec.?egress != oldObject.spec.?egress && {new} in ['', {old}]))",
+            annotation("object", REACH),
+            annotation("oldObject", REACH),
+            new = annotation("object", NARROWED),
+            old = annotation("oldObject", NARROWED),
+        );
+        let mut webhook = self.webhook("egress.kubeveil.dev", &Hook::Egress)?;
+        webhook["rules"] = rules(&["CREATE", "UPDATE"], &["networkpolicies"]);
+        webhook["rules"][0]["apiGroups"] = json!(["networking.k8s.io"]);
+        webhook["namespaceSelector"] =
+            json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]});
+        webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
+        webhook["failurePolicy"] = "Ignore".into();
+        webhook["timeoutSeconds"] = 5.into();
+        host::repair(
+            &self.client,
+            &configuration(MUTATING, EGRESS_NAME, vec![webhook]),
+        )
+        .await
+    }
+
+    /// For the resources that the tenant's quota counts, and no others.
+    pub(crate) async fn register_quota(&self, name: &TenantName, tenant: &Tenant) -> Result<()> {
+        let hook = Hook::Quota(name.clone());
+        let counted = quota::counted_resources(&tenant.spec.quota);
+        let resize = counted.contains(&"pods").then_some("pods/resize");
+        let mut reserve = self.webhook("quota.kubeveil.dev", &hook)?;
+        reserve["namespaceSelector"] = json!({"matchLabels": {TENANT_LABEL: name.as_str()}});
+        reserve["sideEffects"] = "NoneOnDryRun".into();
+
+        // It only frees a reservation sooner, so a deletion need not wait for it.
+        let mut release = reserve.clone();
+        release["name"] = "release.quota.kubeveil.dev".into();
+        release["rules"] = rules(&["DELETE"], &counted);
+        release["failurePolicy"] = "Ignore".into();
+        release["timeoutSeconds"] = 5.into();
+
+        let mut probe = reserve.clone();
+        probe["name"] = "probe.quota.kubeveil.dev".into();
+        probe["rules"] = rules(&["CREATE"], &[PROBED]);
+        probe["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: ""}});
+        probe["timeoutSeconds"] = 5.into();
+
+        reserve["rules"] = rules(
+            &["CREATE", "UPDATE"],
+            &[&counted[..], resize.as_slice()].concat(),
+        );
+        reserve["matchConditions"] = json!([{"name": "applies", "expression": "oldObject == null || object.spec != oldObject.spec"}]);
+        let mut manifest = configuration(
+            VALIDATING,
+            &format!("{QUOTA_PREFIX}{name}"),
+            vec![reserve, release, probe],
+        );
+        manifest["metadata"]["ownerReferences"] = json!([
+            {"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": name.as_str(), "uid": tenant.metadata.uid},
+        ]);
+        host::overwrite(&self.client, &manifest).await
+    }
+
+    /// Returns once the host calls the tenant's webhook, and fails if it cannot reach it.
+    pub(crate) async fn await_quota(&self, tenant: &TenantName) -> Result<(), HostError> {
+        let namespace = tenant.namespace_prefix() + "default";
+        let api = self.client.api(&LIMIT_RANGES).within(&namespace);
+        let probe = json!({"metadata": {"name": "kubeveil-probe", "labels": {PROBE_LABEL: ""}}});
+        let action = "see the host enforce the quota";
+        poll_until(action, || async {
+            match api.create_dry(&probe).await.trying_to(action) {
+                Err(error)
+                    if error
+                        .status()
+                        .is_some_and(|status| status.message.contains(PROBE_ANSWER)) =>
+                {
+                    Ok(true)
+                }
+                other => other.map(|_| false),
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn withdraw_quota(&self, tenant: &TenantName) -> Result<(), HostError> {
+        objects::remove(
+            &self.client,
+            &configuration(VALIDATING, &format!("{QUOTA_PREFIX}{tenant}"), Vec::new()),
+        )
+        .await
+    }
+
+    fn webhook(&self, name: &str, hook: &Hook) -> Result<Value> {
+        let path = self.paths.of(hook);
+        let issuer = self.published.borrow().clone();
+        let (mut client, host) = match &self.address {
+            Address::Url { base, host } => (json!({"url": format!("{base}{path}")}), host.clone()),
+            Address::Public => {
+                let url = &issuer.endpoint.url;
+                (
+                    json!({"url": format!("{url}{path}")}),
+                    url.parse::<http::Uri>()?
+                        .host()
+                        .unwrap_or_default()
+                        .parse()?,
+                )
+            }
+            Address::Service(service) => {
+                let key = service.key();
+                let port = service.port();
+                let reference = json!({"namespace": key.namespace, "name": key.name, "port": port, "path": path});
+                (
+                    json!({"service": reference}),
+                    format!("{}.{}.svc", key.name, key.namespace).parse()?,
+                )
+            }
+        };
+        client.set(
+            "caBundle",
+            issuer.trust_for(&host).map(|pem| STANDARD.encode(pem)),
+        );
+        Ok(json!({
+            "name": name,
+            "clientConfig": client,
+            "admissionReviewVersions": ["v1"],
+            "failurePolicy": "Fail",
+            "sideEffects": "None",
+            "timeoutSeconds": 20,
+        }))
+    }
+}
+
+fn rules(operations: &[&str], resources: &[&str]) -> Value {
+    json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": resources}])
+}
+
+fn configuration(kind: &str, name: &str, webhooks: Vec<Value>) -> Value {
+    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": webhooks})
+}

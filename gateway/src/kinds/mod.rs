@@ -1,0 +1,59 @@
+//! The cluster-scoped kinds that tenants have, in a folder each.
+//!
+//! A kind says in which way it is served, and supplies the little that is particular to it. The
+//! verbs, paging, watches, Tables, patches and authorization are the engine's, in `api`.
+
+mod classes;
+mod contract;
+mod crds;
+mod namespaces;
+mod nodes;
+mod reviews;
+mod roles;
+mod webhooks;
+
+use anyhow::Result;
+use kubeveil_controller::Resource;
+
+pub(crate) use self::contract::{
+    Context, Invalid, Kind, Prefixed, PrefixedWrite, Review, Serving, Stored, StoredRefusal,
+    StoredWrite,
+};
+use crate::model::config::Config;
+use crate::model::schema::Schema;
+
+const FOLDERS: &[&[Kind]] = &[
+    namespaces::KINDS,
+    nodes::KINDS,
+    classes::KINDS,
+    roles::KINDS,
+    webhooks::KINDS,
+    crds::KINDS,
+    reviews::KINDS,
+];
+
+/// The schema of the tenants that add nothing to this configuration.
+pub(crate) fn shared_schema(config: &Config) -> Result<Schema> {
+    let offered = all().filter(|kind| (kind.is_offered)(config));
+    Schema::new(config, offered.map(Kind::resource).collect())
+}
+
+/// How a cluster-scoped resource of a tenant's schema is served.
+pub(crate) fn serving(group: &str, plural: &str) -> Option<Serving> {
+    all()
+        .find(|kind| kind.group == group && kind.plural == plural)
+        .map(|kind| kind.serving)
+}
+
+/// The resources in which the host holds tenants' stored objects, which go with their tenant.
+pub(crate) fn stored_resources() -> Vec<Resource> {
+    let stored = all().filter_map(|kind| match kind.serving {
+        Serving::Stored(stored) => Some(stored.resource()),
+        Serving::Filtered(_) | Serving::Prefixed(_) | Serving::Review(_) | Serving::Refused => None,
+    });
+    stored.collect()
+}
+
+fn all() -> impl Iterator<Item = &'static Kind> {
+    FOLDERS.iter().copied().flatten()
+}

@@ -1,0 +1,135 @@
+//! Namespace objects. Tenants hold no right to change them on the host, so the gateway acts for them.
+
+mod exported;
+mod reserved;
+
+use futures_util::future::BoxFuture;
+use http::StatusCode;
+use kubeveil_controller::Json;
+use kubeveil_proxy::Status;
+use kubeveil_translate::BodyFormat;
+use kubeveil_view::Share;
+use serde_json::{Value, json};
+
+use self::reserved::forbidden;
+use super::contract::{Context, Kind, Prefixed, PrefixedWrite, Serving};
+use crate::directory::TenantEntry;
+use crate::model::tenant::DEFAULT_NAMESPACES;
+
+const MAX_HOST_NAME: usize = 63;
+
+pub(super) const KINDS: &[Kind] = &[Kind::new("", "namespaces", Serving::Prefixed(&Namespaces))];
+
+struct Namespaces;
+
+impl Prefixed for Namespaces {
+    fn share(&self, context: &Context) -> Share {
+        Share::namespaces(&context.translator)
+    }
+
+    fn own_fields(&self, context: &Context, name: &str) -> Value {
+        let markers = context.tenant.markers();
+        let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace"});
+        namespace.set("metadata", json!({"name": name, "labels": markers.labels}));
+        namespace.set("metadata.annotations", json!(markers.annotations));
+        namespace
+    }
+
+    fn to_host(&self, context: &Context, object: &mut Value, base: &Value) {
+        exported::disown(&context.tenant.name, object);
+        reserved::fill_in(context, base, object);
+    }
+
+    fn patch_to_host(
+        &self,
+        context: &Context,
+        format: BodyFormat,
+        patch: &mut Value,
+        stored: &Value,
+    ) {
+        if format == BodyFormat::Apply || exported::is_from_manifest(patch, stored) {
+            exported::disown(&context.tenant.name, patch);
+        }
+    }
+
+    fn validate(&self, context: &Context, write: PrefixedWrite<'_>) -> Result<(), Status> {
+        match write {
+            PrefixedWrite::Create(name) => validate_new(&context.tenant, name),
+            PrefixedWrite::Change { before, after } => {
+                reserved::check_unchanged(context, before, after)
+            }
+            PrefixedWrite::Delete(name) if DEFAULT_NAMESPACES.contains(&name) => {
+                Err(forbidden(name, "this namespace may not be deleted"))
+            }
+            PrefixedWrite::Delete(_) => Ok(()),
+        }
+    }
+
+    /// The host counts the prefix, so its limit on a name's length is not the tenant's.
+    fn explain(&self, context: &Context, refusal: Status) -> Status {
+        let limit = MAX_HOST_NAME - context.tenant.name.namespace_prefix().len();
+        let quoted = refusal
+            .message()
+            .strip_prefix("Namespace \"")
+            .and_then(|rest| rest.split_once('"'));
+        match quoted {
+            Some((name, _))
+                if refusal.code() == StatusCode::UNPROCESSABLE_ENTITY && name.len() > limit =>
+            {
+                invalid_name(name, &format!("must be no more than {limit} characters"))
+            }
+            _ => refusal,
+        }
+    }
+
+    fn reserve(&self, context: &Context, name: &str) -> Result<Box<dyn Send>, Status> {
+        match context
+            .provisioner
+            .reserve(&context.tenant, &host_name(context, name))
+        {
+            Ok(reservation) => Ok(Box::new(reservation)),
+            Err(limit) => Err(forbidden(name, &limit.to_string())),
+        }
+    }
+
+    fn derive<'a>(&self, context: &'a Context, name: &'a str) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move {
+            Ok(context
+                .provisioner
+                .prepare(&context.tenant, &host_name(context, name))
+                .await?)
+        })
+    }
+}
+
+fn host_name(context: &Context, name: &str) -> String {
+    context.tenant.name.namespace_prefix() + name
+}
+
+fn validate_new(tenant: &TenantEntry, name: &str) -> Result<(), Status> {
+    // The host sees the name after the prefix, where a dash is fine.
+    if name.starts_with('-') {
+        return Err(invalid_name(
+            name,
+            "must start with an alphanumeric character",
+        ));
+    }
+    if tenant.is_terminating() {
+        return Err(forbidden(name, "the tenant is being deleted"));
+    }
+    if tenant.is_full() {
+        return Err(forbidden(
+            name,
+            "the tenant has more objects than spec.objectLimit allows; delete some",
+        ));
+    }
+    Ok(())
+}
+
+fn invalid_name(name: &str, why: &str) -> Status {
+    let cause = format!("Invalid value: {name:?}: {why}");
+    let message = format!("Namespace {name:?} is invalid: metadata.name: {cause}");
+    Status::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+        .about("", "Namespace", name)
+        .caused_by("metadata.name", &cause)
+}

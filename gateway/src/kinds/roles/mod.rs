@@ -1,0 +1,25 @@
+//! A tenant's own ClusterRoles and ClusterRoleBindings.
+//!
+//! They are stored inert, so they can neither grant nor aggregate on the host. What counts is
+//! derived from them: a ClusterRole that is cut down to the admins' rights, and for each binding a
+//! RoleBinding in each namespace.
+
+mod binding;
+mod content;
+mod effect;
+mod protobuf;
+mod role;
+
+use self::binding::Bindings;
+use self::role::Roles;
+use super::contract::{Kind, Serving};
+use crate::model::rbac::RBAC_GROUP;
+
+pub(super) const KINDS: &[Kind] = &[
+    Kind::new(RBAC_GROUP, "clusterroles", Serving::Stored(&Roles)),
+    Kind::new(
+        RBAC_GROUP,
+        "clusterrolebindings",
+        Serving::Stored(&Bindings),
+    ),
+];

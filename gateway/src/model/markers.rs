@@ -1,0 +1,242 @@
+//! The labels and annotations of a tenant's namespaces: ours, and the keys that a tenant may not
+//! touch.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::model::labels::{POD_VIEW_LABEL, TENANT_LABEL};
+use crate::model::tenant::{Allow, PodSecurity, Tenant, TenantName};
+
+const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+
+/// Where a namespace has this, the admission policies refuse all of the tenant's writes.
+const SUSPENDED_LABEL: &str = "kubeveil.dev/suspended";
+/// Where a namespace has this, they refuse its new objects.
+const FULL_LABEL: &str = "kubeveil.dev/full";
+const LABELS: [&str; 5] = [
+    TENANT_LABEL,
+    POD_SECURITY_LABEL,
+    POD_VIEW_LABEL,
+    SUSPENDED_LABEL,
+    FULL_LABEL,
+];
+
+/// Not even `spec.allow.namespaceLabels` opens these.
+const OURS: &[&str] = &["kubeveil.dev", "pod-security.kubernetes.io"];
+
+/// Keys, and domains of keys, by which Kubernetes or widespread webhooks and network plugins treat
+/// a namespace differently.
+const RESERVED: &[&str] = &[
+    "k8s.io",
+    "kubernetes.io",
+    "admissions.enforcer",
+    "azure.com",
+    "cattle.io",
+    "cilium.io",
+    "control-plane",
+    "gatekeeper.sh",
+    "istio-injection",
+    "istio.io",
+    "kuma.io",
+    "kyverno.io",
+    "linkerd.io",
+    "openshift.io",
+    "projectcalico.org",
+];
+
+/// The ordinary keys within reserved domains. The API server itself resets the name label.
+const ORDINARY: &[&str] = &[
+    "app.kubernetes.io",
+    "applyset.kubernetes.io",
+    "config.k8s.io",
+    "config.kubernetes.io",
+    "kubectl.kubernetes.io",
+    "kubernetes.io/change-cause",
+    "kubernetes.io/description",
+    "kubernetes.io/metadata.name",
+];
+
+/// The labels and annotations that the gateway keeps on a namespace.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Markers {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+}
+
+impl Markers {
+    /// What a new namespace of `tenant` must be born with, so that no moment passes without the
+    /// host's policies.
+    pub(crate) fn of(name: &TenantName, tenant: &Tenant) -> Self {
+        let level = match tenant.spec.pod_security {
+            PodSecurity::Privileged => "privileged",
+            PodSecurity::Baseline => "baseline",
+            PodSecurity::Restricted => "restricted",
+        };
+        let labels = [(TENANT_LABEL, name.as_str()), (POD_SECURITY_LABEL, level)]
+            .into_iter()
+            .chain((tenant.spec.pod_view == Some(false)).then_some((POD_VIEW_LABEL, "false")))
+            .chain(tenant.spec.suspended.then_some((SUSPENDED_LABEL, "true")))
+            .chain(tenant.is_full().then_some((FULL_LABEL, "true")));
+        let lists = allowances(&tenant.spec.allow).filter(|(_, list)| !list.is_empty());
+        Self {
+            labels: labels
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+            annotations: lists.map(|(key, list)| (key.into(), list)).collect(),
+        }
+    }
+
+    pub(crate) fn found_on(namespace: &Value) -> Self {
+        let pick = |map: &str, key: &str| {
+            Some((
+                key.to_owned(),
+                namespace["metadata"][map][key].as_str()?.to_owned(),
+            ))
+        };
+        Self {
+            labels: LABELS
+                .iter()
+                .filter_map(|key| pick("labels", key))
+                .collect(),
+            annotations: allowances(&Allow::default())
+                .filter_map(|(key, _)| pick("annotations", key))
+                .collect(),
+        }
+    }
+
+    pub(crate) fn remove_from(namespace: &mut Value) {
+        let labels = LABELS.into_iter().map(|key| ("/metadata/labels", key));
+        let annotations =
+            allowances(&Allow::default()).map(|(key, _)| ("/metadata/annotations", key));
+        for (map, key) in labels.chain(annotations) {
+            if let Some(Value::Object(entries)) = namespace.pointer_mut(map) {
+                entries.remove(key);
+            }
+        }
+    }
+
+    /// A merge patch that sets these markers, and removes those that no longer apply.
+    pub(crate) fn patch(&self) -> Value {
+        let annotations: BTreeMap<_, _> = allowances(&Allow::default())
+            .map(|(key, _)| (key, self.annotations.get(key)))
+            .collect();
+        let labels = BTreeMap::from(LABELS.map(|key| (key, self.labels.get(key))));
+        json!({"metadata": {"labels": labels, "annotations": annotations}})
+    }
+}
+
+/// The annotations through which the admission policies learn what a tenant may use, with their
+/// comma lists.
+pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let exemptions: Vec<_> = allow
+        .exemptions
+        .iter()
+        .map(|exemption| format!("{exemption:?}"))
+        .collect();
+    [
+        (
+            "kubeveil.dev/allowed-csi-drivers",
+            allow.csi_drivers.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-egress-cidrs",
+            allow.egress_cidrs.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-ingress-snippets",
+            allow.ingress_snippets.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-volume-types",
+            allow.volume_types.join(","),
+        ),
+        ("kubeveil.dev/allowed-exemptions", exemptions.join(",")),
+        (
+            "kubeveil.dev/allowed-ingress-hosts",
+            allow.ingress_hosts.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-priority-classes",
+            allow.priority_classes.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-service-types",
+            allow.service_types.join(","),
+        ),
+        (
+            "kubeveil.dev/allowed-tolerations",
+            allow.tolerations.join(","),
+        ),
+    ]
+    .into_iter()
+}
+
+pub(crate) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bool {
+    // Annotation keys may have capitals in their domain.
+    let lower = key.to_ascii_lowercase();
+    let matches = |pattern: &str| {
+        let domain = lower.split_once('/').map_or("", |(domain, _)| domain);
+        let below = domain
+            .strip_suffix(&pattern.to_ascii_lowercase())
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        lower.eq_ignore_ascii_case(pattern) || below
+    };
+    let any = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern));
+    let guarded =
+        configured.iter().any(|pattern| matches(pattern)) || (any(RESERVED) && !any(ORDINARY));
+    any(OURS) || (guarded && !allow.namespace_labels.iter().any(|allowed| allowed == key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_keys_are_free_and_powerful_ones_are_not() {
+        let reserved = |key| {
+            is_reserved(
+                key,
+                &["tier".into(), "corp.example".into()],
+                &Allow::default(),
+            )
+        };
+        for key in [
+            "team",
+            "name",
+            "app.kubernetes.io/managed-by",
+            "meta.helm.sh/release-name",
+            "notk8s.io/x",
+        ] {
+            assert!(!reserved(key), "{key}");
+        }
+        assert!(!reserved(
+            "kubectl.kubernetes.io/last-applied-configuration"
+        ));
+        for key in [
+            "kubeveil.dev/tenant",
+            "Kubeveil.Dev/x",
+            "pod-security.kubernetes.io/enforce-version",
+            "resource.kubernetes.io/admin-access",
+            "resource.k8s.io/admin-access",
+            "scheduler.alpha.kubernetes.io/node-selector",
+            "kubernetes.azure.com/managedby",
+            "istio-injection",
+            "tier",
+            "net.corp.example/zone",
+        ] {
+            assert!(reserved(key), "{key}");
+        }
+    }
+
+    #[test]
+    fn a_tenant_can_be_allowed_any_key_but_ours() {
+        let keys = ["istio-injection", TENANT_LABEL, POD_SECURITY_LABEL];
+        let mut allow = Allow::default();
+        allow.namespace_labels = keys.map(String::from).into();
+        assert_eq!(
+            keys.map(|key| is_reserved(key, &[], &allow)),
+            [false, true, true]
+        );
+    }
+}

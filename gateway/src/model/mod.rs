@@ -1,0 +1,11 @@
+//! What the gateway works with: tenants, configuration, labels and host names. No I/O happens here.
+
+pub(crate) mod config;
+pub(crate) mod host_names;
+pub(crate) mod host_rules;
+pub(crate) mod labels;
+pub(crate) mod markers;
+pub(crate) mod rbac;
+pub(crate) mod schema;
+pub(crate) mod stored;
+pub(crate) mod tenant;

@@ -1,0 +1,98 @@
+//! What an authorizer is asked about.
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kubeveil_translate::ApiRequest;
+
+pub(crate) const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Action<'a> {
+    pub(crate) verb: &'a str,
+    pub(crate) group: &'a str,
+    pub(crate) plural: &'a str,
+    pub(crate) subresource: Option<&'a str>,
+    pub(crate) name: Option<&'a str>,
+}
+
+impl<'a> Action<'a> {
+    /// A verb on a whole resource.
+    pub(crate) fn new(verb: &'a str, group: &'a str, plural: &'a str) -> Self {
+        Self {
+            verb,
+            group,
+            plural,
+            subresource: None,
+            name: None,
+        }
+    }
+
+    /// `None` if the request is not about a resource.
+    pub(crate) fn of(request: &'a ApiRequest) -> Option<Self> {
+        let resource = request.resource()?;
+        Some(Self {
+            verb: request.verb.as_str(),
+            group: &resource.group,
+            plural: &resource.plural,
+            subresource: resource.subresource.as_deref(),
+            name: resource.name.as_deref(),
+        })
+    }
+
+    pub(crate) fn is_read(&self) -> bool {
+        READ_VERBS.contains(&self.verb)
+    }
+
+    pub(crate) fn is_allowed_by_any(&self, rules: &[PolicyRule]) -> bool {
+        rules.iter().any(|rule| self.is_allowed_by(rule))
+    }
+
+    /// As the host's RBAC authorizer decides it.
+    fn is_allowed_by(&self, rule: &PolicyRule) -> bool {
+        let is_resource = |listed: &String| match (listed.split_once('/'), self.subresource) {
+            _ if listed == "*" => true,
+            (Some((plural, subresource)), Some(ours)) => {
+                subresource == ours && (plural == "*" || plural == self.plural)
+            }
+            (None, None) => listed == self.plural,
+            _ => false,
+        };
+        let names = rule.resource_names.as_deref().unwrap_or_default();
+        rule.api_groups
+            .iter()
+            .flatten()
+            .any(|group| group == "*" || group == self.group)
+            && rule
+                .verbs
+                .iter()
+                .any(|verb| verb == "*" || verb == self.verb)
+            && rule.resources.iter().flatten().any(is_resource)
+            && (names.is_empty() || names.iter().any(|name| Some(name.as_str()) == self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn rules_match_as_in_rbac() {
+        let allows = |rule: serde_json::Value, subresource, name| {
+            let action = Action {
+                verb: "get",
+                group: "",
+                plural: "pods",
+                subresource,
+                name,
+            };
+            action.is_allowed_by(&serde_json::from_value(rule).unwrap())
+        };
+        let rule = |resource| json!({"apiGroups": [""], "verbs": ["get"], "resources": [resource]});
+        assert!(allows(rule("pods"), None, None) && !allows(rule("pods"), Some("log"), None));
+        assert!(allows(rule("*/log"), Some("log"), None) && !allows(rule("*/log"), None, None));
+        assert!(allows(rule("*"), Some("log"), None) && !allows(rule("pods/*"), Some("log"), None));
+        let named = json!({"apiGroups": ["*"], "verbs": ["*"], "resources": ["pods"], "resourceNames": ["a"]});
+        assert!(allows(named.clone(), None, Some("a")) && !allows(named, None, None));
+    }
+}

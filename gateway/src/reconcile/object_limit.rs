@@ -1,0 +1,167 @@
+//! Finds the tenants that have more objects than their limit.
+//!
+//! A ResourceQuota would cost every create a second write, and would count one namespace only. So
+//! the gateway asks the host for its totals, which is cheap, and lists a kind only when the totals
+//! could hide a tenant past its limit.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kube::discovery::verbs;
+use kubeveil_controller::{Json, Scope};
+use serde_json::{Value, json};
+
+use crate::directory::{Directory, TenantEntry};
+use crate::host::{Api, Client};
+use crate::model::config::InForce;
+use crate::model::host_rules::HostRules;
+use crate::model::tenant::TenantName;
+
+const INTERVAL: Duration = Duration::from_secs(15);
+/// After this long, the kinds are discovered and counted anew.
+const SHELF_LIFE: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub(crate) struct ObjectCounter {
+    pub(crate) client: Client,
+    pub(crate) directory: Directory,
+    pub(crate) config: InForce,
+}
+
+/// The objects of one kind.
+struct Tally {
+    api: Api,
+    /// On the whole host, as of now and as of the last count.
+    total: u64,
+    counted_total: u64,
+    by_tenant: HashMap<String, u64>,
+}
+
+impl ObjectCounter {
+    /// Runs for ever.
+    pub(crate) async fn run(self) {
+        let mut tallies = Vec::new();
+        let mut discovered = Instant::now();
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            let round = async {
+                if tallies.is_empty() || discovered.elapsed() > SHELF_LIFE {
+                    tallies = self.discover().await?;
+                    discovered = Instant::now();
+                }
+                self.check(&mut tallies).await
+            };
+            if let Err(error) = round.await {
+                tracing::warn!("cannot count tenants' objects: {error:#}");
+                tallies.clear();
+            }
+        }
+    }
+
+    async fn check(&self, tallies: &mut [Tally]) -> Result<()> {
+        for kind in &mut *tallies {
+            kind.update_total().await?;
+        }
+        let tenants = self.directory.all_tenants();
+        let growth: u64 = tallies
+            .iter()
+            .map(|kind| kind.total.saturating_sub(kind.counted_total))
+            .sum();
+        let is_in_doubt = |tenant: &TenantEntry| {
+            tenant.is_full()
+                || objects_of(tenant, tallies) + growth >= tenant.spec().effective_object_limit()
+        };
+        if !tenants.iter().any(|tenant| is_in_doubt(tenant)) {
+            return Ok(());
+        }
+        for kind in tallies
+            .iter_mut()
+            .filter(|kind| kind.total != kind.counted_total)
+        {
+            kind.count().await?;
+        }
+        for tenant in tenants
+            .iter()
+            .filter(|tenant| tenant.object().is_admitted())
+        {
+            let objects = objects_of(tenant, tallies);
+            let is_full = objects >= tenant.spec().effective_object_limit();
+            if is_full != tenant.is_full() {
+                tracing::warn!(
+                    tenant = tenant.name.as_str(),
+                    objects,
+                    is_full,
+                    "a tenant has crossed its object limit"
+                );
+                self.record(tenant, is_full).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn record(&self, tenant: &TenantEntry, is_full: bool) -> Result<()> {
+        let patch = json!({"status": {"full": is_full.then_some(true)}});
+        self.client
+            .tenants()
+            .merge_status(tenant.name.as_str(), &patch)
+            .await?;
+        Ok(())
+    }
+
+    async fn discover(&self) -> Result<Vec<Tally>> {
+        let writable = HostRules::from(&**self.config.borrow())
+            .namespaced()?
+            .writable();
+        let groups = BTreeSet::from_iter(writable.iter().filter_map(|name| name.split('/').next()));
+        let mut tallies = Vec::new();
+        // That group shows the core group's Events once more.
+        for name in groups.into_iter().filter(|name| *name != "events.k8s.io") {
+            let Some(group) = self.client.discover_group(name).await? else {
+                continue;
+            };
+            for (resource, capabilities) in group.resources_by_stability() {
+                if capabilities.supports_operation(verbs::LIST)
+                    && writable.contains(&format!("{name}/{}", resource.plural))
+                {
+                    let api = self.client.discovered(resource).metadata_only();
+                    tallies.push(Tally {
+                        api,
+
+                        total: 0,
+                        counted_total: 0,
+                        by_tenant: HashMap::new(),
+                    });
+                }
+            }
+        }
+        Ok(tallies)
+    }
+}
+
+impl Tally {
+    async fn update_total(&mut self) -> Result<()> {
+        self.total = self.api.count().await?;
+        Ok(())
+    }
+
+    async fn count(&mut self) -> Result<()> {
+        let mut by_tenant = HashMap::new();
+        let add = |object: Value| {
+            if let Some(tenant) = TenantName::prefix_of(object.namespace()) {
+                *by_tenant.entry(tenant.to_owned()).or_default() += 1;
+            }
+        };
+        self.api.for_each(Scope::default(), add).await?;
+        self.by_tenant = by_tenant;
+        self.counted_total = self.total;
+        Ok(())
+    }
+}
+
+fn objects_of(tenant: &TenantEntry, tallies: &[Tally]) -> u64 {
+    tallies
+        .iter()
+        .filter_map(|kind| kind.by_tenant.get(tenant.name.as_str()))
+        .sum()
+}

@@ -1,0 +1,51 @@
+//! Shows a set of Kubernetes namespaces as a cluster of their own.
+//!
+//! `kubeveil-proxy` maps the names in a call within one namespace. This crate answers the rest:
+//! `kubectl get namespaces`, lists and watches across all namespaces, and calls into a namespace
+//! that does not exist. Describe each client as a [`Viewer`], and hand its calls to a [`View`].
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use kubeveil_proxy::translate::{ApiRequest, Translator, Verb};
+//! use kubeveil_proxy::{Call, Identity, Response, Status};
+//! use kubeveil_view::{View, Viewer};
+//!
+//! struct Reader(Translator, Identity);
+//!
+//! impl Viewer for Reader {
+//!     fn translator(&self) -> &Translator { &self.0 }
+//!     fn identity(&self) -> &Identity { &self.1 }
+//!     fn allows(&self, request: &ApiRequest) -> bool {
+//!         matches!(request.verb, Verb::Get | Verb::List | Verb::Watch)
+//!             && request.resource().is_some_and(|it| it.is("", "namespaces") || it.is("", "pods"))
+//!     }
+//! }
+//!
+//! async fn route(view: &View, reader: Reader, call: Call) -> Result<Response, Status> {
+//!     view.serve(Arc::new(reader), &call).await
+//! }
+//! ```
+//!
+//! A list reads each namespace as the client, all at one resourceVersion, so its cost follows the
+//! size of the set. A watch filters a watch of the whole host, since merging one watch for each
+//! namespace would lose events on a reconnect. The host cannot back that filter up.
+//!
+//! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`.
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod filter;
+mod list;
+mod missing;
+pub mod refusals;
+mod session;
+mod share;
+mod view;
+mod viewer;
+mod watch;
+
+pub use crate::error::Error;
+pub use crate::share::{Form, Share};
+pub use crate::view::View;
+pub use crate::viewer::Viewer;

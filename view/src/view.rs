@@ -1,0 +1,222 @@
+//! The ways in.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::{Method, StatusCode};
+use kubeveil_proxy::{Call, Response, Status, Upstream};
+use kubeveil_translate::{Resource, Target, Verb};
+use serde_json::Value;
+
+use crate::error::Error;
+use crate::filter::Filter;
+use crate::list::{self, Sealer};
+use crate::session::Session;
+use crate::share::Share;
+use crate::viewer::Viewer;
+use crate::watch::{self, Hub};
+use crate::{missing, refusals};
+
+/// Serves any number of [`Viewer`]s from one API server. Clones share their state.
+#[derive(Clone)]
+pub struct View {
+    upstream: Upstream,
+    sealer: Sealer,
+    hub: Option<Arc<Hub>>,
+}
+
+impl View {
+    /// A view whose continue tokens work only in this process.
+    pub fn new(upstream: Upstream) -> Result<Self, Error> {
+        Ok(Self::with_token_key(upstream, list::random_key()?))
+    }
+
+    /// A view whose continue tokens work in every replica that has the same secret key.
+    pub fn with_token_key(upstream: Upstream, key: [u8; 32]) -> Self {
+        Self {
+            upstream,
+            sealer: Sealer::new(key),
+            hub: None,
+        }
+    }
+
+    /// Lets watches with no selector share one watch of the host for each resource.
+    ///
+    /// `owner_of` takes a host namespace, and gives the same text for all namespaces of one set. It
+    /// only sorts the events: each viewer's name map still decides what is shown.
+    #[must_use]
+    pub fn sharing_watches(self, owner_of: fn(&str) -> Option<&str>) -> Self {
+        Self {
+            hub: Some(Arc::new(Hub::new(owner_of))),
+            ..self
+        }
+    }
+
+    /// Answers any call. What needs no view is forwarded as the client, under its names.
+    ///
+    /// To tell a list of all namespaces from one of a cluster-scoped resource, this asks the host's
+    /// discovery each time. A router that knows can call the other methods instead.
+    pub async fn serve(&self, viewer: Arc<dyn Viewer>, call: &Call) -> Result<Response, Status> {
+        let session = self.session(viewer.clone());
+        let translator = viewer.translator();
+        let is_collection_read = matches!(call.request.verb, Verb::List | Verb::Watch);
+        match call
+            .request
+            .resource()
+            .filter(|resource| resource.namespace.is_none())
+        {
+            Some(resource) if resource.is("", "namespaces") && is_collection_read => {
+                self.read_share(viewer.clone(), call, Share::namespaces(translator))
+                    .await
+            }
+            Some(resource)
+                if resource.is("", "namespaces")
+                    && call.request.verb == Verb::Get
+                    && viewer.allows(&call.request) =>
+            {
+                session
+                    .as_overseer()
+                    .translated(translator)
+                    .forward(call)
+                    .await
+            }
+            Some(resource) if is_collection_read && is_namespaced(&session, resource).await? => {
+                self.read_all_namespaces(viewer, call).await
+            }
+            _ => forward(&session, call).await,
+        }
+    }
+
+    /// A list or watch of a namespaced resource that names no namespace.
+    pub async fn read_all_namespaces(
+        &self,
+        viewer: Arc<dyn Viewer>,
+        call: &Call,
+    ) -> Result<Response, Status> {
+        check_read(&*viewer, call)?;
+        let filter = Filter::InNamespaces(viewer.translator().clone());
+        let session = self.session(viewer);
+
+        // A selector for one namespace makes it a call within that namespace.
+        let selected = call.request.selected("metadata.namespace");
+        let Some(namespace) = selected.filter(|name| fits_in_a_path(name)) else {
+            return self.read(session, call, filter).await;
+        };
+        let mut call = call.clone();
+        if let Some(resource) = call.request.resource_mut() {
+            resource.namespace = Some(namespace);
+        }
+        forward(&session, &call).await
+    }
+
+    /// A list or watch of a cluster-scoped resource, of which the client sees only `share`.
+    pub async fn read_share(
+        &self,
+        viewer: Arc<dyn Viewer>,
+        call: &Call,
+        share: Share,
+    ) -> Result<Response, Status> {
+        check_read(&*viewer, call)?;
+        self.read(self.session(viewer), call, Filter::Share(share))
+            .await
+    }
+
+    /// Takes the host's 403 to a call within one namespace, and gives what a real cluster would.
+    ///
+    /// Where the namespace does not exist, that is 404, an empty list, or a watch that waits. Where
+    /// it is new, the call is sent again until its bindings are there. If the viewer is not
+    /// [allowed](Viewer::allows) the call, the refusal stands.
+    pub async fn reconsider(
+        &self,
+        viewer: Arc<dyn Viewer>,
+        call: &Call,
+        refusal: Response,
+    ) -> Result<Response, Status> {
+        missing::reconsider(&self.session(viewer), call, refusal).await
+    }
+
+    async fn read(
+        &self,
+        session: Session,
+        call: &Call,
+        filter: Filter,
+    ) -> Result<Response, Status> {
+        let mut host_call = call.clone();
+        host_call.accept_only_json()?;
+        host_call.request = session.viewer.translator().url_to_host(&call.request)?;
+        filter.prepare(&mut host_call.request.query);
+        if call.request.verb == Verb::Watch {
+            watch::serve(session, self.hub.as_ref(), host_call, filter).await
+        } else {
+            list::serve(session, &self.sealer, host_call, filter).await
+        }
+    }
+
+    fn session(&self, viewer: Arc<dyn Viewer>) -> Session {
+        Session {
+            upstream: self.upstream.clone(),
+            viewer,
+        }
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").finish_non_exhaustive()
+    }
+}
+
+fn check_read(viewer: &dyn Viewer, call: &Call) -> Result<(), Status> {
+    let resource = call.request.resource().ok_or_else(refusals::no_such_path)?;
+    let verb = call.request.verb;
+    if !matches!(verb, Verb::List | Verb::Watch) {
+        return Err(refusals::no_such_method());
+    }
+    if !viewer.allows(&call.request) {
+        let why = format!("you cannot {} them at the cluster scope", verb.as_str());
+        return Err(refusals::forbidden(resource, &why));
+    }
+    Ok(())
+}
+
+async fn forward(session: &Session, call: &Call) -> Result<Response, Status> {
+    let route = session.as_client().translated(session.viewer.translator());
+    let response = route.forward(call).await?;
+    if response.status() == StatusCode::FORBIDDEN {
+        return missing::reconsider(session, call, response).await;
+    }
+    Ok(response)
+}
+
+/// False for a resource that the group does not have, so that the host gets to say so.
+async fn is_namespaced(session: &Session, resource: &Resource) -> Result<bool, Status> {
+    let Resource {
+        group,
+        version,
+        plural,
+        ..
+    } = resource;
+    if !group
+        .split('.')
+        .chain([&**version])
+        .all(|part| part.is_empty() || fits_in_a_path(part))
+    {
+        return Ok(false);
+    }
+    let mut call = Call::new(Method::GET, "/")?;
+    call.request.target = Target::Other(if group.is_empty() {
+        format!("/api/{version}")
+    } else {
+        format!("/apis/{group}/{version}")
+    });
+    let list: Value = session.as_client().json(&call).await?;
+    let mut resources = list["resources"].as_array().into_iter().flatten();
+    Ok(resources.any(|listed| listed["name"] == **plural && listed["namespaced"] == true))
+}
+
+fn fits_in_a_path(name: &str) -> bool {
+    !name.is_empty()
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}

@@ -1,0 +1,276 @@
+//! Shared watches of the host: one for each resource and representation, whatever the number of
+//! tenants.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderValue};
+use kubeveil_proxy::{Call, Identity, Route, Status, Upstream};
+use kubeveil_translate::{JsonFrames, Query};
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::event::{Event, line};
+use super::feed::{Entry, Feed, Queued};
+use crate::error::unreadable;
+use crate::session::Session;
+
+const OPEN_TIMEOUT: Duration = Duration::from_secs(75);
+/// A watch that the host ends sooner than this is not opened again, which could spin.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+
+type OwnerOf = fn(&str) -> Option<&str>;
+
+pub(crate) struct Hub {
+    sources: Mutex<HashMap<(String, HeaderValue), Weak<Source>>>,
+    owner_of: OwnerOf,
+}
+
+/// A watch of the host. It runs while anyone follows it.
+struct Source {
+    state: Arc<State>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct State {
+    feed: Mutex<Feed>,
+    columns: OnceLock<Box<RawValue>>,
+}
+
+/// A client's wish for a watch that others may have too.
+pub(crate) struct Topic {
+    /// With nothing that is this client's own.
+    call: Call,
+    wants_bookmarks: bool,
+}
+
+pub(crate) struct Subscription {
+    events: mpsc::UnboundedReceiver<Queued>,
+    source: Arc<Source>,
+}
+
+impl Topic {
+    /// `None` for a watch with a selector, or one that the host should get to refuse.
+    pub(crate) fn of(watch: &Call) -> Option<Self> {
+        let query = &watch.request.query;
+        let has_selector = ["labelSelector", "fieldSelector", "shardSelector"]
+            .iter()
+            .any(|name| query.get(name).is_some());
+        if has_selector
+            || query.get("resourceVersionMatch")
+                != query.get("sendInitialEvents").map(|_| "NotOlderThan")
+        {
+            return None;
+        }
+        let mut call = watch.clone().for_everyone();
+        call.headers =
+            HeaderMap::from_iter([(ACCEPT, representation(watch.headers.get(ACCEPT)?)?)]);
+        call.request.query = Query::default();
+        call.request.query.set("allowWatchBookmarks", "true");
+        match query.get("includeObject") {
+            None | Some("Metadata") => {}
+            Some("Object") => call.request.query.set("includeObject", "Object"),
+            Some(_) => return None,
+        }
+        Some(Self {
+            call,
+            wants_bookmarks: query.flag("allowWatchBookmarks"),
+        })
+    }
+
+    fn key(&self) -> (String, HeaderValue) {
+        (self.call.request.url(), self.call.headers[ACCEPT].clone())
+    }
+}
+
+impl Hub {
+    pub(crate) fn new(owner_of: OwnerOf) -> Self {
+        Self {
+            sources: Mutex::default(),
+            owner_of,
+        }
+    }
+
+    pub(crate) fn has(&self, topic: &Topic) -> bool {
+        running(&lock(&self.sources), topic).is_some()
+    }
+
+    /// A viewer's events after a version. `None` if the shared watch is past it already.
+    ///
+    /// If there is no such watch, it starts at that version, which therefore must not lie in the
+    /// future.
+    pub(crate) fn follow(
+        &self,
+        session: &Session,
+        topic: &Topic,
+        after: u64,
+    ) -> Option<Subscription> {
+        let default_namespace = session.default_namespace().ok()?;
+        let owner = (self.owner_of)(&default_namespace)?;
+        let mut sources = lock(&self.sources);
+        let (source, feed) = match running(&sources, topic) {
+            Some(source) => (Some(source.clone()), source.state.clone()),
+            None => (
+                None,
+                Arc::new(State {
+                    feed: Mutex::new(Feed::starting_after(after)),
+                    columns: OnceLock::new(),
+                }),
+            ),
+        };
+        // Before the task starts, so that even its first error is heard.
+        let events = lock(&feed.feed).follow(owner, after, topic.wants_bookmarks)?;
+        let source = source.unwrap_or_else(|| {
+            let task = tokio::spawn(
+                Pump {
+                    upstream: session.upstream.clone(),
+                    overseer: session.viewer.overseer().clone(),
+                    owner_of: self.owner_of,
+                    call: topic.call.clone(),
+                    state: feed.clone(),
+                    position: after,
+                }
+                .run(),
+            );
+            let source = Arc::new(Source {
+                state: feed,
+                _task: AbortOnDropHandle::new(task),
+            });
+            sources.retain(|_, source| source.strong_count() > 0);
+            sources.insert(topic.key(), Arc::downgrade(&source));
+            source
+        });
+        Some(Subscription { events, source })
+    }
+}
+
+impl Subscription {
+    pub(crate) async fn next(&mut self) -> Option<Bytes> {
+        self.events.recv().await.map(|(json, _room)| json)
+    }
+
+    /// The columns, if this is a watch of Tables and has had an event.
+    pub(crate) fn columns(&self) -> Option<&RawValue> {
+        self.source.state.columns.get().map(|columns| &**columns)
+    }
+}
+
+/// One spelling for each representation, so that clients cannot make new topics by varying theirs.
+fn representation(accept: &HeaderValue) -> Option<HeaderValue> {
+    let preferred = accept.to_str().ok()?.split(',').next()?;
+    let parameter = |name| {
+        preferred
+            .split(';')
+            .find_map(|parameter: &str| parameter.trim().strip_prefix(name))
+    };
+    match (parameter("as="), parameter("g="), parameter("v=")) {
+        (None, None, None) => Some(HeaderValue::from_static("application/json")),
+        (
+            Some(kind @ ("Table" | "PartialObjectMetadata")),
+            Some("meta.k8s.io"),
+            Some(version @ ("v1" | "v1beta1")),
+        ) => format!("application/json;as={kind};g=meta.k8s.io;v={version},application/json")
+            .try_into()
+            .ok(),
+        _ => None,
+    }
+}
+
+fn running(
+    sources: &HashMap<(String, HeaderValue), Weak<Source>>,
+    topic: &Topic,
+) -> Option<Arc<Source>> {
+    sources
+        .get(&topic.key())?
+        .upgrade()
+        .filter(|source| !lock(&source.state.feed).is_closed())
+}
+
+/// Fills a feed from the host. It outlives the client that started it, and so holds nothing of that client's.
+struct Pump {
+    upstream: Upstream,
+    overseer: Identity,
+    owner_of: OwnerOf,
+    call: Call,
+    state: Arc<State>,
+    /// The version of the last event.
+    position: u64,
+}
+
+impl Pump {
+    async fn run(mut self) {
+        let error = loop {
+            let opened = Instant::now();
+            self.call
+                .request
+                .query
+                .set("resourceVersion", self.position.to_string());
+            match self.relay().await {
+                Ok(None) if opened.elapsed() >= SHORTEST_WATCH => {}
+                Ok(error) => break error,
+                Err(status) => {
+                    tracing::info!(url = self.call.request.url(), %status, "a shared watch has ended");
+                    break serde_json::to_string(&status)
+                        .ok()
+                        .map(|status| line("ERROR", &status).into());
+                }
+            }
+        };
+        lock(&self.state.feed).close(error.map(|json| (self.position, json)));
+    }
+
+    /// Returns when the host ends the watch, with its ERROR event if there was one.
+    async fn relay(&mut self) -> Result<Option<Bytes>, Status> {
+        let route = Route::new(&self.upstream, &self.overseer);
+        let timed_out = |_| Status::unavailable("timed out waiting for the host to start a watch");
+        let response = timeout(OPEN_TIMEOUT, route.forward(&self.call))
+            .await
+            .map_err(timed_out)??;
+        let mut body = Status::check(response).await?.into_body();
+
+        let mut frames = JsonFrames::default();
+        let mut events = Vec::new();
+        while let Some(chunk) = body.try_next().await? {
+            frames.feed(chunk, &mut events).map_err(unreadable)?;
+            for json in events.drain(..) {
+                // A copy, since a slice would keep the whole of a read buffer alive in the history.
+                let json = Bytes::copy_from_slice(&json);
+                let event = Event::parse(&json)?;
+                if event.is_error() {
+                    return Ok(Some(json));
+                }
+                self.publish(event, &json)?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn publish(&mut self, event: Event<'_>, json: &Bytes) -> Result<(), Status> {
+        let version = event
+            .position()
+            .ok_or_else(|| unreadable("an event's version is not a number"))?;
+        if let Some(columns) = event.columns() {
+            self.state.columns.get_or_init(|| columns.to_owned());
+        }
+        match event.into_subject()? {
+            None => lock(&self.state.feed).publish_bookmark(version, json),
+            Some(subject) => lock(&self.state.feed).publish(Entry {
+                version,
+                owner: (self.owner_of)(&subject.namespace).map(String::from),
+                json: json.clone(),
+            }),
+        }
+        self.position = version;
+        Ok(())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

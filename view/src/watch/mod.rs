@@ -1,0 +1,223 @@
+//! A filtered watch. It follows the shared watch of its resource where it can. Where that is past
+//! the client's version already, it has a watch of its own until it has caught up.
+
+mod event;
+mod feed;
+mod hub;
+mod initial;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::HeaderMap;
+use kubeveil_proxy::{Body, Call, Response, Status};
+use kubeveil_translate::{JsonFrames, Layout, Query};
+use tokio::sync::OwnedSemaphorePermit;
+
+use self::event::EventFilter;
+pub(crate) use self::hub::Hub;
+use self::hub::{Subscription, Topic};
+use crate::error::unreadable;
+use crate::filter::Filter;
+use crate::list::{Cursor, Envelope, Reader};
+use crate::session::{Session, copy_warnings, to_virtual};
+
+/// The longest that the API server gives a watch that names none.
+const LONGEST_LIFETIME: Duration = Duration::from_secs(3600);
+
+struct Watch {
+    session: Session,
+    /// `None` if it cannot be shared.
+    sharing: Option<Box<Sharing>>,
+    source: Source,
+    /// Shared events pass it too, so that one test of ownership stands behind every event.
+    filter: EventFilter,
+}
+
+struct Sharing {
+    hub: Arc<Hub>,
+    topic: Topic,
+}
+
+enum Source {
+    Own {
+        body: Body,
+        frames: JsonFrames,
+        /// Counts against the viewer's limit for as long as the host's watch is open.
+        _permit: Option<OwnedSemaphorePermit>,
+    },
+    Shared(Subscription),
+}
+
+/// `call` is in the host's names.
+pub(crate) async fn serve(
+    session: Session,
+    hub: Option<&Arc<Hub>>,
+    mut call: Call,
+    filter: Filter,
+) -> Result<Response, Status> {
+    let lifetime = lifetime(&call.request.query)?;
+    let sharing = hub.filter(|_| filter.is_namespaced()).zip(Topic::of(&call));
+    let sharing = sharing.map(|(hub, topic)| {
+        Box::new(Sharing {
+            hub: hub.clone(),
+            topic,
+        })
+    });
+
+    let mut initial = stream::empty().boxed();
+    let mut host_headers = HeaderMap::new();
+    let mut may_share = sharing
+        .as_ref()
+        .is_some_and(|sharing| sharing.hub.has(&sharing.topic));
+    if filter.is_namespaced() && starts_with_state(&call.request.query) {
+        let (reader, envelope) = snapshot(&session, &call, &filter).await?;
+        let query = &mut call.request.query;
+        let ends_with_bookmark =
+            query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
+        query.set("resourceVersion", reader.resource_version());
+        if query.flag("sendInitialEvents") {
+            query.set("sendInitialEvents", "false");
+        }
+        host_headers = envelope.headers.clone();
+        initial = initial::events(reader, envelope, ends_with_bookmark);
+        may_share = true;
+    } else if sharing.is_some() && !may_share {
+        // A shared watch that started in the future would serve nobody.
+        let mut latest = call.clone();
+        latest.request.query.remove("resourceVersion");
+        let (reader, _) = snapshot(&session, &latest, &filter).await?;
+        may_share = version(&call.request.query) <= reader.resource_version().parse().ok();
+    }
+
+    let after = version(&call.request.query).filter(|_| may_share);
+    let subscription = sharing
+        .as_ref()
+        .zip(after)
+        .and_then(|(sharing, after)| sharing.follow(&session, after));
+    let source = match subscription {
+        Some(subscription) => Source::Shared(subscription),
+        None => {
+            let _permit = session.viewer.admit_unshared_watch()?;
+            let response = session.as_overseer().forward(&call).await?;
+            let (head, body) = session.check(response).await?.into_parts();
+            host_headers = head.headers;
+            Source::Own {
+                body,
+                frames: JsonFrames::default(),
+                _permit,
+            }
+        }
+    };
+
+    let layout = Layout::of(&call.request, call.accepts_table());
+    let mut patcher = filter.patcher(session.viewer.translator(), &call.request, layout);
+    let watch = Watch {
+        session,
+        sharing,
+        source,
+        filter: EventFilter::new(filter),
+    };
+    let changes = stream::try_unfold(watch, |mut watch| async move {
+        Ok(watch.next().await?.map(|events| (events, watch)))
+    });
+    let events = initial.chain(changes.take_until(tokio::time::sleep(lifetime)));
+    let events = events.map(move |events| to_virtual(&mut patcher, events?));
+
+    let mut response = Body::from_stream(events).into_json_response();
+    copy_warnings(&host_headers, &mut response);
+    Ok(response)
+}
+
+impl Watch {
+    /// One or more lines, or `None` at the end.
+    async fn next(&mut self) -> Result<Option<Bytes>, Status> {
+        let mut events = Vec::new();
+        let mut lines = Vec::new();
+        while lines.is_empty() {
+            match &mut self.source {
+                Source::Own { body, frames, .. } => match body.try_next().await? {
+                    Some(chunk) => frames.feed(chunk, &mut events).map_err(unreadable)?,
+                    None => return frames.finish().map(|()| None).map_err(unreadable),
+                },
+                Source::Shared(subscription) => {
+                    let Some(event) = subscription.next().await else {
+                        return Ok(None);
+                    };
+                    self.filter.offer_columns(subscription.columns());
+                    events.push(event);
+                }
+            }
+            for event in events.drain(..) {
+                if let Some(event) = self.filter.pass(event)? {
+                    lines.extend_from_slice(event.trim_ascii_end());
+                    lines.push(b'\n');
+                }
+            }
+            self.join_shared_watch();
+        }
+        Ok(Some(lines.into()))
+    }
+
+    /// Gives up a watch of its own once the shared one has all that comes after its last event.
+    fn join_shared_watch(&mut self) {
+        if matches!(self.source, Source::Own { .. })
+            && let Some(sharing) = &self.sharing
+            && let Some(position) = self.filter.position
+            && let Some(subscription) = sharing.follow(&self.session, position)
+        {
+            self.source = Source::Shared(subscription);
+        }
+    }
+}
+
+impl Sharing {
+    fn follow(&self, session: &Session, after: u64) -> Option<Subscription> {
+        self.hub.follow(session, &self.topic, after)
+    }
+}
+
+async fn snapshot(
+    session: &Session,
+    watch: &Call,
+    filter: &Filter,
+) -> Result<(Reader, Envelope), Status> {
+    Reader::open(
+        session.clone(),
+        initial::list_for(watch),
+        filter.clone(),
+        Cursor::default(),
+    )
+    .await
+}
+
+fn starts_with_state(query: &Query) -> bool {
+    match query.get("sendInitialEvents") {
+        Some(_) => query.flag("sendInitialEvents"),
+        None => matches!(query.get("resourceVersion"), None | Some("0")),
+    }
+}
+
+/// The version after which the watch starts, if it names one.
+fn version(query: &Query) -> Option<u64> {
+    query
+        .get("resourceVersion")?
+        .parse()
+        .ok()
+        .filter(|version| *version != 0)
+}
+
+fn lifetime(query: &Query) -> Result<Duration, Status> {
+    let seconds = query
+        .get("timeoutSeconds")
+        .map(str::parse::<u32>)
+        .transpose();
+    let seconds =
+        seconds.map_err(|cause| Status::bad_request(format!("invalid timeoutSeconds: {cause}")))?;
+    let asked = seconds
+        .filter(|seconds| *seconds != 0)
+        .map(|seconds| Duration::from_secs(seconds.into()));
+    Ok(asked.unwrap_or(LONGEST_LIFETIME).min(LONGEST_LIFETIME))
+}
