@@ -116,7 +116,18 @@ fn replicas_that_reserve_at_once_share_one_ledger() {
     let servers = [anonymous.clone(), anonymous.at(&replica.url())];
     let review = |index: usize| {
         let object = json!({"metadata": {"name": "a", "uid": format!("uid-{index}")}});
-        json!({"request": {"uid": "1", "operation": "CREATE", "resource": {"resource": "pods"}, "object": object}})
+        json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": {
+                "uid": "1",
+                "operation": "CREATE",
+                "kind": {"group": "", "version": "v1", "kind": "Pod"},
+                "resource": {"group": "", "version": "v1", "resource": "pods"},
+                "userInfo": {},
+                "object": object,
+            },
+        })
     };
     let verdicts = fifty_at_once(|index| {
         servers[index % 2].post(url.path(), &review(index)).ok()["response"].take()

@@ -291,3 +291,56 @@ fn a_new_tenant_does_not_inherit_the_bindings_of_one_that_was_removed_by_force()
         .ok();
     tenant.host.get(&stored(&heir)).fails(404);
 }
+
+#[test]
+fn a_list_of_roles_comes_in_pages_that_are_one_snapshot() {
+    let [tenant, other] = [Tenant::create(), Tenant::create()];
+    let create = |tenant: &Tenant, name: &str| {
+        tenant
+            .admin
+            .post(ROLES, &json!({"metadata": {"name": name}}))
+            .ok();
+    };
+    // Before, among and after the built-in ones.
+    for name in ["aaa", "ddd", "zzz"] {
+        create(&tenant, name);
+    }
+    create(&other, "theirs");
+    let whole = tenant.admin.get(ROLES).ok();
+    assert!(names(&whole).is_sorted() && !names(&whole).iter().any(|name| name.contains("theirs")));
+
+    let first = tenant.admin.get(&format!("{ROLES}?limit=20")).ok();
+    create(&tenant, "yyy");
+    let next = |page: &Value| {
+        let token = page["metadata"]["continue"].as_str()?;
+        Some(format!("{ROLES}?limit=20&continue={token}"))
+    };
+    other.admin.get(&next(&first).unwrap()).fails(400);
+    assert_eq!(names(&first).len(), 20);
+
+    let pages: Vec<_> = std::iter::successors(Some(first), |page| {
+        Some(tenant.admin.get(&next(page)?).ok())
+    })
+    .collect();
+    assert_eq!(
+        pages.iter().flat_map(names).collect::<Vec<_>>(),
+        names(&whole)
+    );
+}
+
+#[test]
+fn a_misspelt_field_is_refused_and_widens_no_rule() {
+    let tenant = Tenant::create();
+    let rule = json!({
+        "apiGroups": [""],
+        "resources": ["secrets"],
+        "verbs": ["get"],
+        "resourceName": ["one"],
+    });
+    let role = json!({"metadata": {"name": "reader"}, "rules": [rule]});
+    let refusal = tenant.admin.post(ROLES, &role).fails(400);
+    assert!(
+        refusal.contains("unknown field") && refusal.contains("resourceName"),
+        "{refusal}"
+    );
+}
