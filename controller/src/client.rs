@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::StatusCode;
+use http::{Request, Response, StatusCode};
+use kube::client::Body;
 use kube::{Client, Config};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -22,10 +23,17 @@ struct Files {
     token: Option<String>,
 }
 
+struct Reloading {
+    config: Config,
+    current: Mutex<Current>,
+}
+
+/// The client in use, and what it was made from.
 struct Current {
     client: Client,
     files: Files,
     checked_at: Instant,
+    /// Whether the server has answered 401 since the last check.
     is_refused: bool,
 }
 
@@ -37,6 +45,7 @@ pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
     if files == Files::default() && config.auth_info.exec.is_none() {
         return Ok(client);
     }
+
     let namespace = config.default_namespace.clone();
     let current = Current {
         client,
@@ -44,58 +53,70 @@ pub fn reloading_client(config: Config) -> Result<Client, kube::Error> {
         checked_at: Instant::now(),
         is_refused: false,
     };
-    let shared = Arc::new((config, Mutex::new(current)));
-    let service = tower::service_fn(move |request| {
-        let shared = shared.clone();
-        async move {
-            let (config, current) = &*shared;
-            let client = current.lock().await.refreshed(config).await;
-            let response = client.send(request).await?;
-            if response.status() == StatusCode::UNAUTHORIZED {
-                current.lock().await.is_refused = true;
-            }
-            Ok::<_, kube::Error>(response)
-        }
+    let reloading = Arc::new(Reloading {
+        config,
+        current: Mutex::new(current),
     });
+    let service = tower::service_fn(move |request| reloading.clone().send(request));
     Ok(Client::new(service, namespace))
+}
+
+impl Reloading {
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, kube::Error> {
+        // The lock is released before the request is sent, so that calls run side by side.
+        let client = self.current.lock().await.refreshed(&self.config).await;
+        let response = client.send(request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.current.lock().await.is_refused = true;
+        }
+        Ok(response)
+    }
 }
 
 impl Current {
     async fn refreshed(&mut self, config: &Config) -> Client {
-        if self.checked_at.elapsed()
-            < if self.is_refused {
-                SHORTEST_USE
-            } else {
-                CHECK_INTERVAL
-            }
-        {
-            return self.client.clone();
+        let interval = if self.is_refused {
+            SHORTEST_USE
+        } else {
+            CHECK_INTERVAL
+        };
+        if self.checked_at.elapsed() >= interval {
+            self.check(config).await;
         }
+        self.client.clone()
+    }
+
+    /// Makes a new client if the credentials have changed, are about to expire, or were refused.
+    async fn check(&mut self, config: &Config) {
         let expiry = self.client.valid_until().map(SystemTime::from);
         let is_expiring = expiry.is_some_and(|expiry| expiry < SystemTime::now() + RENEWAL_MARGIN);
         let is_due = std::mem::take(&mut self.is_refused) || is_expiring;
         self.checked_at = Instant::now();
+
         let config = config.clone();
         let known = self.files.clone();
         // Reading files and running a plugin both block.
         let renewal = tokio::task::spawn_blocking(move || {
             let files = Files::read(&config);
-            (is_due || files != known).then(|| {
-                files
-                    .client(config)
-                    .map(|client| (client, files))
-                    .map_err(Box::new)
-            })
-        });
-        match tokio::time::timeout(CHECK_INTERVAL, renewal).await {
-            Ok(Ok(None)) => {}
-            Ok(Ok(Some(Ok((client, files))))) => (self.client, self.files) = (client, files),
-            Ok(Ok(Some(Err(error)))) => tracing::warn!(%error, "keeping the last good credentials"),
-            Ok(Err(_)) | Err(_) => {
-                tracing::warn!("gave up waiting for new credentials; keeping the last ones")
+            if !is_due && files == known {
+                return None;
             }
+            let client = files.client(config).map_err(Box::new);
+            Some((client, files))
+        });
+
+        let Ok(Ok(renewal)) = tokio::time::timeout(CHECK_INTERVAL, renewal).await else {
+            tracing::warn!("gave up waiting for new credentials; keeping the last ones");
+            return;
+        };
+        match renewal {
+            None => {}
+            Some((Ok(client), files)) => {
+                self.client = client;
+                self.files = files;
+            }
+            Some((Err(error), _)) => tracing::warn!(%error, "keeping the last good credentials"),
         }
-        self.client.clone()
     }
 }
 

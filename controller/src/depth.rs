@@ -5,10 +5,8 @@
 
 use std::fmt;
 
-use serde::{
-    Deserializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
-};
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 /// The most levels of an object that may be written.
@@ -28,6 +26,7 @@ pub(crate) fn parse(text: &str) -> serde_json::Result<Value> {
     Levels::SAFE.deserialize(&mut serde_json::Deserializer::from_str(text))
 }
 
+/// Whether `value` has more than this many levels of arrays and objects.
 pub(crate) fn exceeds(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels == 0 || items.iter().any(|item| exceeds(item, levels - 1)),

@@ -1,3 +1,5 @@
+//! Paths and accessors for objects that are plain JSON.
+
 use serde_json::Value;
 
 /// Reads and edits JSON as Kubernetes understands it: absent, null and empty are the same.
@@ -129,12 +131,14 @@ impl Json for Value {
             Value::Array(items) if items.is_empty() => drop(self.remove(path)),
             Value::Object(members) if members.is_empty() => drop(self.remove(path)),
             value => {
-                let place = path.split('.').fold(self, |parent, key| {
-                    if !parent.is_object() {
-                        *parent = Value::Null;
+                let mut place = self;
+                for key in path.split('.') {
+                    // Indexing turns null into an object, and panics on any other value.
+                    if !place.is_object() {
+                        *place = Value::Null;
                     }
-                    &mut parent[key]
-                });
+                    place = &mut place[key];
+                }
                 *place = value;
             }
         }

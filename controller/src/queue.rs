@@ -1,14 +1,15 @@
-use std::{
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+//! A work queue, with a backoff for each key.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
-use tokio::{sync::mpsc, time::Instant};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use crate::Key;
 
@@ -79,7 +80,9 @@ impl Queue {
     /// Ends the backoff of every key that has failed.
     pub fn retry_now(&self) {
         let keys: Vec<_> = self.waiting().keys().cloned().collect();
-        keys.into_iter().for_each(|key| self.add(key));
+        for key in keys {
+            self.add(key);
+        }
     }
 
     fn waiting(&self) -> MutexGuard<'_, HashMap<Key, Waiting>> {
@@ -114,6 +117,7 @@ impl Workers {
         let mut running = stream::FuturesUnordered::new();
         let mut busy = HashSet::new();
         let mut backoffs = HashMap::<Key, Duration>::new();
+
         loop {
             let has_room = busy.len() < concurrency;
             let mut startable = due.as_mut().hold_unless(|key| !busy.contains(key));
@@ -140,6 +144,7 @@ impl Workers {
                     running.push(async move { (key, work.await) });
                 }
             }
+            // Reconcilers that are always ready must not starve the thread's other tasks.
             tokio::task::coop::consume_budget().await;
         }
     }
@@ -176,9 +181,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_failing_key_backs_off_alone() {
         let (queue, workers) = Queue::new();
-        ["bad", "good", "good"]
-            .into_iter()
-            .for_each(|name| queue.add(Key::cluster(name)));
+        for name in ["bad", "good", "good"] {
+            queue.add(Key::cluster(name));
+        }
         let log = starts(workers, async |name| {
             if name == "bad" {
                 Next::Backoff

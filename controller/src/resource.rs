@@ -1,4 +1,7 @@
-use std::{borrow::Cow, fmt};
+//! Names for a resource, for one of its objects, and for some of them.
+
+use std::borrow::Cow;
+use std::fmt;
 
 use serde_json::Value;
 
@@ -36,13 +39,10 @@ impl Resource {
         kind: &'static str,
         plural: &'static str,
     ) -> Self {
-        let api_version = Cow::Borrowed(api_version);
-        let kind = Cow::Borrowed(kind);
-        let plural = Cow::Borrowed(plural);
         Self {
-            api_version,
-            kind,
-            plural,
+            api_version: Cow::Borrowed(api_version),
+            kind: Cow::Borrowed(kind),
+            plural: Cow::Borrowed(plural),
             namespaced: true,
         }
     }
@@ -91,10 +91,7 @@ impl Key {
 
     /// The key that an object's metadata gives.
     pub fn of(object: &Value) -> Self {
-        Self::new(
-            object.text("metadata.namespace"),
-            object.text("metadata.name"),
-        )
+        Self::new(object.namespace(), object.name())
     }
 }
 

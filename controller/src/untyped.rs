@@ -1,15 +1,16 @@
 //! An untyped object, in the form that kube's watcher and admission types take.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
+use std::fmt;
 
-use kube::{api::ObjectMeta, core::DynamicResourceScope};
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
-};
+use kube::api::ObjectMeta;
+use kube::core::DynamicResourceScope;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::{Json, Resource, depth::Levels};
+use crate::depth::Levels;
+use crate::{Json, Resource};
 
 /// An object as plain JSON, without its `managedFields`.
 #[derive(Clone, Debug)]
@@ -22,10 +23,10 @@ pub struct Untyped {
 
 impl<'de> Deserialize<'de> for Untyped {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Half of a typical object, and as deep as a client likes. An update that leaves it out
-        // keeps what the server has.
+        // The managedFields are half of a typical object, and as deep as a client likes. An update
+        // that leaves them out keeps what the server has.
         let object = Without(&["metadata", "managedFields"]).deserialize(deserializer)?;
-        let resource_version = Some(object.text("metadata.resourceVersion").to_owned());
+        let resource_version = Some(object.resource_version().to_owned());
         Ok(Self {
             meta: ObjectMeta {
                 resource_version,
@@ -58,13 +59,14 @@ impl<'de> Visitor<'de> for Without<'_> {
         let mut kept = Map::new();
         while let Some(key) = members.next_key::<String>()? {
             let value = match self.0 {
-                [last] if key == *last => members.next_value::<IgnoredAny>().map(|_| None)?,
-                [first, rest @ ..] if key == *first => {
-                    Some(members.next_value_seed(Without(rest))?)
+                [last] if key == *last => {
+                    members.next_value::<IgnoredAny>()?;
+                    continue;
                 }
-                _ => Some(members.next_value_seed(Levels::SAFE)?),
+                [first, rest @ ..] if key == *first => members.next_value_seed(Without(rest))?,
+                _ => members.next_value_seed(Levels::SAFE)?,
             };
-            kept.extend(value.map(|value| (key, value)));
+            kept.insert(key, value);
         }
         Ok(kept.into())
     }
@@ -108,7 +110,10 @@ mod tests {
 
     #[test]
     fn managed_fields_of_any_depth_are_left_out() {
-        let object = json!({"metadata": {"name": "a", "managedFields": "DEEP"}, "spec": {"managedFields": [1]}});
+        let object = json!({
+            "metadata": {"name": "a", "managedFields": "DEEP"},
+            "spec": {"managedFields": [1]},
+        });
         let deep = "[".repeat(200) + &"]".repeat(200);
         let event = format!(r#"{{"type":"ADDED","object":{object}}}"#).replace(r#""DEEP""#, &deep);
         let WatchEvent::<Untyped>::Added(read) = serde_json::from_str(&event).unwrap() else {

@@ -4,7 +4,8 @@ use http::Method;
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 
-use super::{Api, JSON, SEGMENT};
+use super::Api;
+use super::request::{JSON, SEGMENT};
 use crate::{Error, Json, Scope};
 
 const PAGE_SIZE: u32 = 100;
@@ -40,6 +41,7 @@ impl Api {
         } else {
             PAGE_SIZE
         };
+
         let mut token = String::new();
         loop {
             let mut page = self.page(scope, limit, &token).await?;
@@ -48,6 +50,7 @@ impl Api {
                     visit(object)?;
                 }
             }
+
             token = page.text("metadata.continue").to_owned();
             if token.is_empty() {
                 return Ok(());
@@ -55,7 +58,7 @@ impl Api {
         }
     }
 
-    /// How many objects a namespace has, or with an empty name all of them. It reads only one.
+    /// How many objects a namespace has, or with an empty name all namespaces. Only one is read.
     pub async fn count(&self, namespace: &str) -> Result<u64, Error> {
         let page = self.page(&Scope::namespace(namespace), 1, "").await?;
         let remaining = page.at("metadata.remainingItemCount").as_u64();
@@ -75,6 +78,7 @@ impl Api {
                 url += &format!("&{name}={}", utf8_percent_encode(value, SEGMENT));
             }
         }
+
         let accepted = if self.is_metadata_only {
             METADATA_ONLY
         } else {

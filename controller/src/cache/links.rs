@@ -1,9 +1,7 @@
 //! What objects refer to, in both directions.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet, btree_map},
-};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use crate::Key;
 
@@ -28,7 +26,9 @@ impl Link {
 
 #[derive(Debug, Default)]
 pub(super) struct Links {
+    /// The links that each object has, sorted.
     pub(super) of: BTreeMap<Key, Box<[Link]>>,
+    /// The objects that have each link.
     pub(super) to: BTreeMap<Link, BTreeSet<Key>>,
 }
 
@@ -53,6 +53,7 @@ impl Links {
             }
             changed.push(lost.clone());
         }
+
         if new.is_empty() {
             self.of.remove(key);
         } else if !changed.is_empty() {

@@ -3,6 +3,7 @@
 mod links;
 mod shared;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
@@ -15,7 +16,8 @@ pub use self::shared::Caches;
 use self::shared::{Feed, RunningFeed};
 use crate::{Api, Error, Json, Key};
 
-const ECHO_LIMIT: Duration = Duration::from_secs(2);
+/// How long a writer waits for the watch to show its write.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// An object that came, changed or went. The cache already shows the result.
 #[derive(Debug)]
@@ -84,12 +86,9 @@ impl Cache {
         }
         *lock(&self.on_failure) = Some(Box::new(on_failure));
         lock(&self.feed.caches).push(self.clone());
+
         for key in self.keys() {
-            {
-                let _in_order = lock(&self.feed.caches);
-                self.get(&key)
-                    .inspect(|object| self.tell(&key, object, true));
-            }
+            self.replay(&key);
             tokio::task::coop::consume_budget().await;
         }
     }
@@ -103,21 +102,34 @@ impl Cache {
         lock(&self.watch).take();
     }
 
-    fn tell(&self, key: &Key, object: &Value, exists: bool) {
-        let links = read(&self.linkers)
-            .iter()
-            .filter(|_| exists)
-            .flat_map(|links_of| links_of(object))
-            .collect();
+    /// Shows one object that was there before the cache was attached.
+    fn replay(&self, key: &Key) {
+        // The feed holds this lock while it reports a change, so an older state cannot be shown
+        // after a newer one.
+        let _in_order = lock(&self.feed.caches);
+        if let Some(object) = self.get(key) {
+            self.notify(key, &object, true);
+        }
+    }
+
+    /// Brings the links up to date, and then calls the listeners.
+    fn notify(&self, key: &Key, object: &Value, exists: bool) {
+        let mut links = BTreeSet::new();
+        if exists {
+            for links_of in read(&self.linkers).iter() {
+                links.extend(links_of(object));
+            }
+        }
         let links = write(&self.links).put(key, links);
+
         let change = Change {
             key,
             object,
             links: &links,
         };
-        read(&self.listeners)
-            .iter()
-            .for_each(|listener| listener(&change));
+        for listener in read(&self.listeners).iter() {
+            listener(&change);
+        }
     }
 
     /// Waits for the first complete list. Until then, that an object is absent means nothing.
@@ -130,8 +142,8 @@ impl Cache {
     /// Waits briefly until the cache shows a write, so that the writer does not act on the older
     /// state again.
     pub async fn catch_up(&self, written: &Value) {
-        let echo = self.feed.store.reached(written.version());
-        if tokio::time::timeout(ECHO_LIMIT, echo).await.is_err() {
+        let shown = self.feed.store.reached(written.version());
+        if tokio::time::timeout(CATCH_UP_TIMEOUT, shown).await.is_err() {
             tracing::debug!("the watch of {} lags", self.api.resource().plural);
         }
     }

@@ -16,6 +16,7 @@ const PAGE_SIZE: u32 = 50;
 #[derive(Default)]
 pub struct Caches(Mutex<HashMap<(Resource, Scope), Weak<RunningFeed>>>);
 
+/// A feed with the task that fills it. The watch ends when the last cache lets go of this.
 pub(super) struct RunningFeed {
     pub(super) feed: Arc<Feed>,
     _task: AbortOnDropHandle<()>,
@@ -25,7 +26,7 @@ pub(super) struct RunningFeed {
 #[derive(Default)]
 pub(super) struct Feed {
     pub(super) store: Store<Text>,
-    /// Locked while a change is told, so that each cache sees an object's states in order.
+    /// Locked while a change is reported, so that each cache sees an object's states in order.
     pub(super) caches: Mutex<Vec<Arc<Cache>>>,
 }
 
@@ -45,22 +46,29 @@ impl Caches {
         let known = feeds
             .entry((api.resource().clone(), scope.clone()))
             .or_default();
-        let running = known.upgrade().unwrap_or_else(|| {
-            let feed = Arc::<Feed>::default();
-            let watch = Watch {
-                api: api.clone(),
-                scope,
-                page_size: PAGE_SIZE,
-                retry: Retry::WithBackoff,
-            };
-            let task = tokio::spawn(feed.store.clone().follow(watch, feed.clone()));
-            Arc::new(RunningFeed {
-                feed,
-                _task: AbortOnDropHandle::new(task),
-            })
-        });
+
+        let running = known
+            .upgrade()
+            .unwrap_or_else(|| Arc::new(RunningFeed::start(&api, scope)));
         *known = Arc::downgrade(&running);
         Arc::new(Cache::new(api, running))
+    }
+}
+
+impl RunningFeed {
+    fn start(api: &Api, scope: Scope) -> Self {
+        let feed = Arc::<Feed>::default();
+        let watch = Watch {
+            api: api.clone(),
+            scope,
+            page_size: PAGE_SIZE,
+            retry: Retry::WithBackoff,
+        };
+        let task = tokio::spawn(feed.store.clone().follow(watch, feed.clone()));
+        Self {
+            feed,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 }
 
@@ -81,7 +89,7 @@ impl Observer<Text> for Arc<Feed> {
         };
         let key = Key::of(object);
         for cache in lock(&self.caches).iter() {
-            cache.tell(&key, object, update.exists);
+            cache.notify(&key, object, update.exists);
         }
     }
 

@@ -1,13 +1,12 @@
 //! The list and watch that fill a store.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
-use std::time::Instant;
 
 use super::outage::Outage;
 use super::{FirstList, Store};
@@ -172,7 +171,8 @@ impl<V: Clone + PartialEq> Follower<'_, V> {
         });
     }
 
-    /// The start of a list proves nothing yet, since the list may fail. Any other event ends an outage.
+    /// The start of a list proves nothing yet, since the list may fail. Any other event ends an
+    /// outage.
     fn note_answer(&self, is_listing: bool) {
         self.store.0.send_if_modified(|state| {
             match &mut state.outage {

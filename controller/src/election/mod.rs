@@ -3,22 +3,20 @@
 #[cfg(test)]
 mod tests;
 
-use std::{
-    convert::Infallible,
-    hash::{BuildHasher, RandomState},
-    time::Duration,
-};
+use std::convert::Infallible;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout, timeout_at},
-};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{Api, Error, Json, Key, Resource};
 
 const LEASES: Resource = Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases");
 const HOLDER: &str = "spec.holderIdentity";
+const DURATION: &str = "spec.leaseDurationSeconds";
+const TRANSITIONS: &str = "spec.leaseTransitions";
 const DEFAULT_SECONDS: u32 = 15;
 
 /// One candidate in an election. It needs the rights to get, create and update its Lease.
@@ -48,8 +46,15 @@ pub struct Election {
     seconds: u32,
     owners: Value,
     leading: watch::Sender<bool>,
-    /// The Lease as it was last seen, and since when it has been so.
-    seen: (Value, Instant),
+    seen: Observed,
+}
+
+/// The Lease as it was last seen.
+#[derive(Debug)]
+struct Observed {
+    lease: Value,
+    /// Since when it has been so, by our own clock.
+    since: Instant,
 }
 
 impl Election {
@@ -63,7 +68,7 @@ impl Election {
             seconds: DEFAULT_SECONDS,
             owners: Value::Null,
             leading: watch::Sender::new(false),
-            seen: (Value::Null, Instant::now()),
+            seen: Observed::now(Value::Null),
         }
     }
 
@@ -103,7 +108,8 @@ impl Election {
         let duration = Duration::from_secs(self.seconds.into());
         let term = duration * 2 / 3;
         let pause = duration * 2 / 15;
-        let leading = StepDown(self.leading.clone());
+        let leading = StepDownOnDrop(self.leading.clone());
+
         let mut term_ends = None;
         let mut last_problem = None;
         loop {
@@ -116,6 +122,8 @@ impl Election {
             if let Ok(is_ours) = outcome {
                 term_ends = is_ours.then_some(started + term);
             }
+
+            // A lasting problem is logged once, and not at every try.
             let problem = outcome.err();
             if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
                 tracing::warn!(lease = %self.lease, "cannot take or renew the Lease: {problem}");
@@ -124,17 +132,15 @@ impl Election {
 
             term_ends = term_ends.filter(|end| Instant::now() < *end);
             let is_leader = term_ends.is_some();
-            if leading
-                .0
-                .send_if_modified(|was| std::mem::replace(was, is_leader) != is_leader)
-            {
-                match is_leader {
-                    true => {
-                        tracing::info!(lease = %self.lease, identity = self.identity, "leading")
-                    }
-                    false => tracing::warn!(lease = %self.lease, "no longer leading"),
+            if leading.set(is_leader) {
+                if is_leader {
+                    tracing::info!(lease = %self.lease, identity = self.identity, "leading");
+                } else {
+                    tracing::warn!(lease = %self.lease, "no longer leading");
                 }
             }
+
+            // A leader must be awake when its term ends, to step down in time.
             let left = term_ends.map_or(pause, |end| end.saturating_duration_since(Instant::now()));
             sleep(pause.min(left)).await;
         }
@@ -143,46 +149,47 @@ impl Election {
     /// Frees the Lease, so that another candidate need not wait for it to run out. Stop the
     /// leader's work first.
     pub async fn resign(self) {
-        let release = async {
-            // Read anew, because a renewal may have been under way.
-            let Some(mut lease) = self.api.get(&self.lease).await? else {
-                return Ok(());
-            };
-            if lease.text(HOLDER) == self.identity {
-                lease.remove(HOLDER);
-                self.api.replace(&lease, "").await?;
-            }
-            Ok::<_, Error>(())
-        };
-        if !matches!(
-            timeout(Duration::from_secs(self.seconds.into()) / 3, release).await,
-            Ok(Ok(()))
-        ) {
-            tracing::warn!(lease = %self.lease, "cannot free the Lease, so the next leader waits for it to run out");
+        let limit = Duration::from_secs(self.seconds.into()) / 3;
+        if !matches!(timeout(limit, self.release()).await, Ok(Ok(()))) {
+            tracing::warn!(
+                lease = %self.lease,
+                "cannot free the Lease, so the next leader waits for it to run out"
+            );
         }
+    }
+
+    async fn release(&self) -> Result<(), Error> {
+        // The Lease is read anew, because a renewal may have been under way.
+        let Some(mut lease) = self.api.get(&self.lease).await? else {
+            return Ok(());
+        };
+        if lease.text(HOLDER) == self.identity {
+            lease.remove(HOLDER);
+            self.api.replace(&lease, "").await?;
+        }
+        Ok(())
     }
 
     /// Whether the Lease is ours after one more try. Every write is conditional on what was read.
     async fn claim(&mut self) -> Result<bool, Error> {
-        if self.seen.0.text(HOLDER) == self.identity
-            && self.write(Some(self.seen.0.clone())).await?
-        {
+        // A leader renews without reading first, which saves a call each time.
+        let was_ours = self.seen.lease.text(HOLDER) == self.identity;
+        if was_ours && self.write(Some(self.seen.lease.clone())).await? {
             return Ok(true);
         }
+
         let stored = self.api.get(&self.lease).await?;
         // A Lease that was deleted counts as it was last seen: its holder does not know yet.
-        if let Some(stored) = stored
-            .as_ref()
-            .filter(|stored| stored["spec"] != self.seen.0["spec"])
+        if let Some(stored) = &stored
+            && stored["spec"] != self.seen.lease["spec"]
         {
-            self.seen = (stored.clone(), Instant::now());
+            self.seen = Observed::now(stored.clone());
         }
-        let (lease, since) = &self.seen;
-        let seconds = lease
-            .at("spec.leaseDurationSeconds")
-            .as_u64()
-            .unwrap_or(self.seconds.into());
-        let is_held = !["", &self.identity].contains(&lease.text(HOLDER));
+
+        let Observed { lease, since } = &self.seen;
+        let seconds = lease.at(DURATION).as_u64().unwrap_or(self.seconds.into());
+        let holder = lease.text(HOLDER);
+        let is_held = !holder.is_empty() && holder != self.identity;
         if is_held && since.elapsed() < Duration::from_secs(seconds) {
             return Ok(false);
         }
@@ -192,34 +199,57 @@ impl Election {
     /// Writes our name into `stored`, or into a new Lease. False if someone else has written first.
     async fn write(&mut self, stored: Option<Value>) -> Result<bool, Error> {
         let exists = stored.is_some();
+        let mut lease = stored.unwrap_or_else(|| self.new_lease());
+        self.sign(&mut lease);
+
+        let written = if exists {
+            self.api.replace(&lease, "").await
+        } else {
+            self.api.create(&lease).await
+        };
+        match written {
+            Ok(written) => {
+                self.seen = Observed::now(written);
+                Ok(true)
+            }
+            Err(error) if error.code() == Some(409) => Ok(false),
+            Err(error) if error.code() == Some(404) && exists => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn new_lease(&self) -> Value {
+        json!({
+            "apiVersion": LEASES.api_version,
+            "kind": LEASES.kind,
+            "metadata": {
+                "namespace": self.lease.namespace,
+                "name": self.lease.name,
+                "ownerReferences": self.owners,
+            },
+        })
+    }
+
+    /// Makes `lease` say that we hold it, as of now.
+    fn sign(&self, lease: &mut Value) {
         let now = format!("{:.6}", jiff::Timestamp::now());
-        let metadata = json!({"namespace": self.lease.namespace, "name": self.lease.name, "ownerReferences": self.owners});
-        let mut lease = stored.unwrap_or_else(
-            || json!({"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}),
-        );
         if lease.text(HOLDER) != self.identity {
-            let transitions = lease
-                .at("spec.leaseTransitions")
-                .as_i64()
-                .map_or(0, |count| count + 1);
-            lease.set("spec.leaseTransitions", transitions);
+            let transitions = lease.at(TRANSITIONS).as_i64().map_or(0, |count| count + 1);
+            lease.set(TRANSITIONS, transitions);
             lease.set("spec.acquireTime", &*now);
             lease.set(HOLDER, &*self.identity);
         }
         lease.set("spec.renewTime", now);
-        lease.set("spec.leaseDurationSeconds", self.seconds);
-        match if exists {
-            self.api.replace(&lease, "").await
-        } else {
-            self.api.create(&lease).await
-        } {
-            Ok(written) => self.seen = (written, Instant::now()),
-            Err(error) if error.code() == Some(409) || (exists && error.code() == Some(404)) => {
-                return Ok(false);
-            }
-            Err(error) => return Err(error),
+        lease.set(DURATION, self.seconds);
+    }
+}
+
+impl Observed {
+    fn now(lease: Value) -> Self {
+        Self {
+            lease,
+            since: Instant::now(),
         }
-        Ok(true)
     }
 }
 
@@ -242,9 +272,17 @@ pub async fn while_leading<F: Future>(
     }
 }
 
-struct StepDown(watch::Sender<bool>);
+struct StepDownOnDrop(watch::Sender<bool>);
 
-impl Drop for StepDown {
+impl StepDownOnDrop {
+    /// Returns whether that is a change. Only a change wakes the receivers.
+    fn set(&self, is_leader: bool) -> bool {
+        self.0
+            .send_if_modified(|was| std::mem::replace(was, is_leader) != is_leader)
+    }
+}
+
+impl Drop for StepDownOnDrop {
     fn drop(&mut self) {
         self.0.send_replace(false);
     }

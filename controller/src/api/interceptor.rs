@@ -1,6 +1,7 @@
 //! Changing objects on their way to and from an API server.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -41,15 +42,13 @@ impl Api {
         }
     }
 
+    /// An object that was read, as the interceptor leaves it.
     pub(crate) async fn as_read(&self, object: Option<Value>) -> Result<Option<Value>, Error> {
         let Some(object) = object else {
             return Ok(None);
         };
-        Ok(Some(
-            self.intercepted(Verb::Get, Cow::Owned(object))
-                .await?
-                .into_owned(),
-        ))
+        let object = self.intercepted(Verb::Get, Cow::Owned(object)).await?;
+        Ok(Some(object.into_owned()))
     }
 
     pub(super) async fn intercepted<'a>(
