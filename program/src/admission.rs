@@ -93,6 +93,7 @@ impl Review {
                 }
             }
         }
+
         let mut review = json!(response.into_review());
         if !patch.is_empty() {
             // kube would write the patch as an array of numbers, which is three times as long.

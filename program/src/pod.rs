@@ -5,56 +5,62 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
-
 use kubeveil_controller::Json;
+use serde_json::{Value, json};
 
 /// The name of the init container that writes `/etc/hosts`, and of its volume.
 pub const HOSTS_CONTAINER: &str = "kubeveil-hosts";
 /// Where that container must put the file.
 pub const HOSTS_FILE: &str = "/kubeveil/hosts";
 
+const FIELD_PATH: &str = "fieldRef.fieldPath";
+const INIT_CONTAINERS: &str = "initContainers";
+const VOLUME_MOUNTS: &str = "volumeMounts";
+const ETC_HOSTS: &str = "/etc/hosts";
+/// The API server refuses a pod with more.
+const MOST_NAME_SERVERS: usize = 3;
+
 /// Applies `change` to each container that a pod starts with.
 pub fn each_container(spec: &mut Value, mut change: impl FnMut(&mut Value)) {
-    for list in ["initContainers", "containers"] {
-        spec.items_mut(list).iter_mut().for_each(&mut change);
+    for list in [INIT_CONTAINERS, "containers"] {
+        for container in spec.items_mut(list) {
+            change(container);
+        }
     }
 }
 
 /// Gives the downward API's variables the field paths that `map` returns.
 pub fn map_variable_fields(container: &mut Value, map: impl Fn(&str) -> Option<String>) {
-    let sources = container
-        .items_mut("env")
-        .iter_mut()
-        .filter_map(|variable| variable.at_mut("valueFrom"));
-    sources.for_each(|source| map_field(source, &map));
+    for variable in container.items_mut("env") {
+        if let Some(source) = variable.at_mut("valueFrom") {
+            map_field(source, &map);
+        }
+    }
 }
 
 /// Gives the downward API's files the field paths that `map` returns.
 pub fn map_volume_fields(spec: &mut Value, map: impl Fn(&str) -> Option<String>) {
     let map_items = |source: &mut Value| {
-        source
-            .items_mut("downwardAPI.items")
-            .iter_mut()
-            .for_each(|item| map_field(item, &map));
+        for item in source.items_mut("downwardAPI.items") {
+            map_field(item, &map);
+        }
     };
     for volume in spec.items_mut("volumes") {
         map_items(volume);
-        volume
-            .items_mut("projected.sources")
-            .iter_mut()
-            .for_each(map_items);
+        for source in volume.items_mut("projected.sources") {
+            map_items(source);
+        }
     }
 }
 
 fn map_field(source: &mut Value, map: impl Fn(&str) -> Option<String>) {
-    if let Some(mapped) = map(source.text("fieldRef.fieldPath")) {
-        source.set("fieldRef.fieldPath", mapped);
+    if let Some(mapped) = map(source.text(FIELD_PATH)) {
+        source.set(FIELD_PATH, mapped);
     }
 }
 
-/// Puts `variables` first, so that the container's own can refer to them. Its own of the same names
-/// win.
+/// Puts `variables` first, so that the container's own variables can refer to them. Where a name is
+/// taken already, the container's own variable stays.
 pub fn add_variables(container: &mut Value, variables: &[(String, String)]) {
     let own = container.items("env");
     let taken: HashSet<_> = own.iter().map(|variable| variable.text("name")).collect();
@@ -70,8 +76,8 @@ pub fn add_variables(container: &mut Value, variables: &[(String, String)]) {
 
 /// The variables that a kubelet gives for one Service.
 pub fn service_variables(name: &str, ip: &str, ports: &[Value]) -> Vec<(String, String)> {
-    let shout = |name: &str| name.to_ascii_uppercase().replace('-', "_");
-    let prefix = shout(name);
+    let variable_name = |name: &str| name.to_ascii_uppercase().replace('-', "_");
+    let prefix = variable_name(name);
     let mut variables = vec![(format!("{prefix}_SERVICE_HOST"), ip.to_owned())];
     for (index, port) in ports.iter().enumerate() {
         let number = port["port"].to_string();
@@ -82,6 +88,7 @@ pub fn service_variables(name: &str, ip: &str, ports: &[Value]) -> Vec<(String, 
         } else {
             format!("{scheme}://{ip}:{number}")
         };
+
         if index == 0 {
             variables.extend([
                 (format!("{prefix}_SERVICE_PORT"), number.clone()),
@@ -89,11 +96,11 @@ pub fn service_variables(name: &str, ip: &str, ports: &[Value]) -> Vec<(String, 
             ]);
         }
         if port.has("name") {
-            variables.push((
-                format!("{prefix}_SERVICE_PORT_{}", shout(port.text("name"))),
-                number.clone(),
-            ));
+            let port_name = variable_name(port.text("name"));
+            variables.push((format!("{prefix}_SERVICE_PORT_{port_name}"), number.clone()));
         }
+
+        // The kubelet also gives the variables of Docker's container links.
         let link = format!("{prefix}_PORT_{number}_{protocol}");
         let parts = [
             ("", url),
@@ -119,8 +126,9 @@ pub fn use_dns(spec: &mut Value, dns_ip: &str, namespace: &str, domain: &str) {
             .collect();
         [first, more].concat()
     };
+
     let mut nameservers = joined(vec![dns_ip.into()], "nameservers");
-    nameservers.truncate(3);
+    nameservers.truncate(MOST_NAME_SERVERS);
     let searches = [
         format!("{namespace}.svc.{domain}"),
         format!("svc.{domain}"),
@@ -131,6 +139,7 @@ pub fn use_dns(spec: &mut Value, dns_ip: &str, namespace: &str, domain: &str) {
         .iter()
         .any(|option| option["name"] == "ndots");
     let ndots = (!has_ndots).then(|| json!({"name": "ndots", "value": "5"}));
+
     spec.set("dnsPolicy", "None");
     spec["dnsConfig"] = json!({
         "nameservers": nameservers,
@@ -145,32 +154,22 @@ pub fn use_dns(spec: &mut Value, dns_ip: &str, namespace: &str, domain: &str) {
 /// `hostname -f` reads that file, where no field of a pod can put a name ahead of the kubelet's
 /// own.
 pub fn replace_hosts_file(spec: &mut Value, image: &str, command: &[&str]) {
-    each_container(spec, |container| {
-        let has_its_own = container
-            .items("volumeMounts")
-            .iter()
-            .any(|mount| mount["mountPath"] == "/etc/hosts");
-        if !has_its_own && container["name"] != HOSTS_CONTAINER {
-            let mount =
-                json!({"name": HOSTS_CONTAINER, "mountPath": "/etc/hosts", "subPath": "hosts"});
-            container.push("volumeMounts", mount);
-        }
-    });
-    if !spec
-        .items("volumes")
+    each_container(spec, mount_hosts_file);
+
+    let volumes = spec.items("volumes");
+    if !volumes
         .iter()
         .any(|volume| volume["name"] == HOSTS_CONTAINER)
     {
         // The cluster autoscaler does not remove a node whose pods have an emptyDir on disk.
-        spec.push(
-            "volumes",
-            json!({"name": HOSTS_CONTAINER, "emptyDir": {"medium": "Memory"}}),
-        );
+        let volume = json!({"name": HOSTS_CONTAINER, "emptyDir": {"medium": "Memory"}});
+        spec.push("volumes", volume);
     }
-    // Another webhook may have put a container ahead of it, which would mount the file before it
+
+    // Another webhook may have put a container ahead of ours, which would mount the file before it
     // exists.
     let (ours, others): (Vec<_>, Vec<_>) = spec
-        .items("initContainers")
+        .items(INIT_CONTAINERS)
         .iter()
         .cloned()
         .partition(|container| container["name"] == HOSTS_CONTAINER);
@@ -178,15 +177,25 @@ pub fn replace_hosts_file(spec: &mut Value, image: &str, command: &[&str]) {
         .into_iter()
         .next()
         .unwrap_or_else(|| hosts_container(spec, image, command));
-    spec["initContainers"] = [vec![first], others].concat().into();
+    spec[INIT_CONTAINERS] = [vec![first], others].concat().into();
 }
 
-/// It passes the Pod Security level `restricted`.
+fn mount_hosts_file(container: &mut Value) {
+    let mounts = container.items(VOLUME_MOUNTS);
+    let has_its_own = mounts.iter().any(|mount| mount["mountPath"] == ETC_HOSTS);
+    if !has_its_own && container["name"] != HOSTS_CONTAINER {
+        let mount = json!({"name": HOSTS_CONTAINER, "mountPath": ETC_HOSTS, "subPath": "hosts"});
+        container.push(VOLUME_MOUNTS, mount);
+    }
+}
+
+/// The init container that writes the file. It passes the Pod Security level `restricted`.
 fn hosts_container(spec: &Value, image: &str, command: &[&str]) -> Value {
     // OpenShift gives each container a user from its namespace's range, and refuses any other.
     let users = [spec, &spec["containers"][0]]
         .map(|holder| holder.at("securityContext.runAsUser").as_u64());
     let user = users.into_iter().flatten().find(|user| *user != 0);
+
     let mut container = json!({
         "name": HOSTS_CONTAINER,
         "image": image,
@@ -201,8 +210,9 @@ fn hosts_container(spec: &Value, image: &str, command: &[&str]) -> Value {
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     });
-    // The first container's amounts pass whatever that container passes, and change neither quota
-    // use nor QoS class.
+
+    // A copy of the first container's amounts passes any LimitRange that the container passes, and
+    // changes neither the pod's use of quota nor its QoS class.
     for bound in ["requests", "limits"] {
         for resource in ["cpu", "memory", "ephemeral-storage"] {
             let amount = spec["containers"][0]["resources"][bound][resource].clone();

@@ -12,12 +12,14 @@ pub fn shutdown_on_signal() -> std::io::Result<CancellationToken> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let shutdown = CancellationToken::new();
     let trigger = shutdown.clone();
+
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!(
             "shutting down once open requests have finished; signal again to stop at once"
         );
         trigger.cancel();
+
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         std::process::exit(1);
     });

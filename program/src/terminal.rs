@@ -10,19 +10,19 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = humantime::parse_duration(text)
         .map_err(|_| "write it with a unit, like 90s, 15m, 12h or 30d")?;
-    (Duration::from_secs(1)..=LONGEST)
-        .contains(&duration)
-        .then_some(duration)
-        .ok_or("it must be from 1s to 100 years")
+    if !(Duration::from_secs(1)..=LONGEST).contains(&duration) {
+        return Err("it must be from 1s to 100 years");
+    }
+    Ok(duration)
 }
 
 /// Writes to stdout. A reader that has left, as `head` does, is no error.
 pub fn print_result(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout
+    let written = stdout
         .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+        .and_then(|()| stdout.flush());
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
@@ -44,6 +44,7 @@ pub fn table<const N: usize>(
             .max()
             .unwrap_or(0)
     });
+
     let line = |row: &[String; N]| {
         let cells: String = row
             .iter()

@@ -4,19 +4,19 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    convert::Infallible,
-    fmt,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::convert::Infallible;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
 use serde::de::DeserializeOwned;
-use tokio::{sync::watch, task::spawn_blocking, time::sleep};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 pub use self::parse::{parse_config, parsed};
 
@@ -24,11 +24,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// As much as a ConfigMap holds.
 const MOST_BYTES: usize = 1 << 20;
 
-/// A file's bytes, or why there are none.
+/// A file's bytes, or why there are none. The cause is text, so that two readings can be compared.
 type Reading = Result<Vec<u8>, String>;
 type Check<T> = Box<dyn Fn(&T) -> Result<(), String> + Send + Sync>;
 
-/// Why a configuration file cannot be used.
+/// Why a configuration file cannot be used. The operator who provides the file can mend either.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
@@ -87,7 +87,7 @@ impl<T: DeserializeOwned> ConfigFile<T> {
     ) -> Result<Self, ConfigError> {
         let path = path.into();
         let reading = read(&path);
-        let good = watch::Sender::new(Arc::new(judge(&path, &reading, &check)?));
+        let good = watch::Sender::new(Arc::new(interpret(&path, &reading, &check)?));
         let validity = Gauge::default();
         validity.set(1);
         Ok(Self {
@@ -116,31 +116,32 @@ impl<T: DeserializeOwned> ConfigFile<T> {
     /// that was, as in a mounted ConfigMap. A content counts once two readings agree, which passes
     /// over a file that is being written.
     pub async fn follow(mut self) -> Infallible {
-        let mut judged = Ok(self.accepted.clone());
-        let mut last = judged.clone();
+        let mut applied = Ok(self.accepted.clone());
+        let mut previous = applied.clone();
         loop {
             sleep(POLL_INTERVAL).await;
             let path = self.path.clone();
             let reading = spawn_blocking(move || read(&path))
                 .await
-                .unwrap_or_else(|e| Err(e.to_string()));
-            if reading == last && reading != judged {
-                self.take(&reading);
-                judged = reading.clone();
+                .unwrap_or_else(|error| Err(error.to_string()));
+
+            if reading == previous && reading != applied {
+                self.apply(&reading);
+                applied = reading.clone();
             }
-            last = reading;
+            previous = reading;
         }
     }
 
-    fn take(&mut self, reading: &Reading) {
-        match judge(&self.path, reading, &self.check) {
+    fn apply(&mut self, reading: &Reading) {
+        match interpret(&self.path, reading, &self.check) {
             Ok(value) => {
                 tracing::info!("reloaded {}", self.path.display());
                 self.validity.set(1);
-                if let Some(bytes) = reading
-                    .as_ref()
-                    .ok()
-                    .filter(|bytes| **bytes != self.accepted)
+
+                // A bad file that is put back as it was is no news to the subscribers.
+                if let Ok(bytes) = reading
+                    && *bytes != self.accepted
                 {
                     self.accepted.clone_from(bytes);
                     self.good.send_replace(Arc::new(value));
@@ -164,15 +165,17 @@ impl<T> fmt::Debug for ConfigFile<T> {
 
 fn read(path: &Path) -> Reading {
     let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| error.to_string())? {
-        0..=MOST_BYTES => Ok(bytes),
-        _ => Err("it is larger than 1 MiB".into()),
+    File::open(path)
+        .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() > MOST_BYTES {
+        return Err("it is larger than 1 MiB".into());
     }
+    Ok(bytes)
 }
 
-fn judge<T: DeserializeOwned>(
+/// Parses and checks what was read.
+fn interpret<T: DeserializeOwned>(
     path: &Path,
     reading: &Reading,
     check: &impl Fn(&T) -> Result<(), String>,
@@ -181,10 +184,13 @@ fn judge<T: DeserializeOwned>(
         path: path.into(),
         cause: cause.clone(),
     };
-    let value = parse_config(reading.as_ref().map_err(unreadable)?);
-    let checked = value.and_then(|value| check(&value).map(|()| value));
-    checked.map_err(|cause| ConfigError::Invalid {
+    let invalid = |cause| ConfigError::Invalid {
         path: path.into(),
         cause,
-    })
+    };
+
+    let bytes = reading.as_ref().map_err(unreadable)?;
+    let value = parse_config(bytes).map_err(invalid)?;
+    check(&value).map_err(invalid)?;
+    Ok(value)
 }

@@ -1,4 +1,7 @@
-use std::{fs, os::unix::fs::symlink};
+//! Following a file as it changes, on a paused clock.
+
+use std::fs;
+use std::os::unix::fs::symlink;
 
 use super::*;
 

@@ -8,13 +8,16 @@ use super::DeletionError;
 /// terminal.
 pub async fn confirm_deletion(names: Vec<String>, yes: bool) -> Result<(), DeletionError> {
     eprintln!("This deletes:");
-    names.iter().for_each(|name| eprintln!("  {name}"));
+    for name in names {
+        eprintln!("  {name}");
+    }
     if yes {
         return Ok(());
     }
     if !stdin().is_terminal() {
         return Err(DeletionError::Unconfirmed);
     }
+
     eprint!("Go ahead? [y/N] ");
     let is_agreed = tokio::task::spawn_blocking(|| agrees(stdin().lock()))
         .await

@@ -1,15 +1,13 @@
 //! What is still there, and why.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use kubeveil_controller::Json;
 use serde_json::Value;
 
 use super::Target;
-use kubeveil_controller::Json;
 
 /// How many objects the long form names.
 const MOST_NAMED: usize = 10;
@@ -20,20 +18,29 @@ const MOST_NAMED: usize = 10;
 /// has a line for each of the first ten.
 #[derive(Clone, Debug)]
 pub struct Remaining {
-    named: Vec<Held>,
+    named: Vec<Pending>,
     count: usize,
-    trouble: Option<String>,
+    last_error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Held {
+/// An object that is not gone yet.
+#[derive(Clone, Debug)]
+struct Pending {
+    /// Its place in the order in which the objects were added, and are named.
     position: usize,
     name: String,
-    holds: Vec<String>,
+    blockers: Vec<String>,
 }
 
-/// The remaining objects by UID, and the last failure to reach the server.
-pub(super) struct Ledger(Mutex<(HashMap<String, Held>, Option<String>)>);
+/// How far a deletion has come. All of its batches report here.
+pub(super) struct Tracker(Mutex<State>);
+
+struct State {
+    /// By UID.
+    pending: HashMap<String, Pending>,
+    /// The last failure to reach the server, unless a list has succeeded since.
+    last_error: Option<String>,
+}
 
 impl Remaining {
     /// How many there are.
@@ -49,110 +56,117 @@ impl fmt::Display for Remaining {
             [only] => write!(f, "the {only}")?,
             named if f.alternate() => {
                 write!(f, "{} objects:", self.count)?;
-                named.iter().try_for_each(|held| write!(f, "\n  {held}"))?;
+                for object in named {
+                    write!(f, "\n  {object}")?;
+                }
                 if self.count > named.len() {
                     write!(f, "\n  and {} more", self.count - named.len())?;
                 }
             }
             [first, ..] => write!(f, "{} objects, such as the {first}", self.count)?,
         }
-        self.trouble
-            .iter()
-            .try_for_each(|trouble| write!(f, "; the last call failed: {trouble}"))
+        if let Some(error) = &self.last_error {
+            write!(f, "; the last call failed: {error}")?;
+        }
+        Ok(())
     }
 }
 
-impl fmt::Display for Held {
+impl fmt::Display for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.holds[..] {
+        match &self.blockers[..] {
             [] => f.write_str(&self.name),
-            holds => write!(f, "{} ({})", self.name, holds.join("; ")),
+            blockers => write!(f, "{} ({})", self.name, blockers.join("; ")),
         }
     }
 }
 
-impl Ledger {
+impl Tracker {
     pub(super) fn new(targets: &[Target]) -> Self {
-        let entries = targets.iter().enumerate().map(|(position, target)| {
-            (
-                target.uid.clone(),
-                Held {
-                    position,
-                    name: target.name(),
-                    holds: Vec::new(),
-                },
-            )
-        });
-        Self(Mutex::new((entries.collect(), None)))
+        let mut pending = HashMap::new();
+        for (position, target) in targets.iter().enumerate() {
+            let object = Pending {
+                position,
+                name: target.name(),
+                blockers: Vec::new(),
+            };
+            pending.insert(target.uid.clone(), object);
+        }
+        Self(Mutex::new(State {
+            pending,
+            last_error: None,
+        }))
     }
 
-    pub(super) fn has(&self, uid: &str) -> bool {
-        self.lock().0.contains_key(uid)
+    pub(super) fn is_remaining(&self, uid: &str) -> bool {
+        self.lock().pending.contains_key(uid)
     }
 
-    pub(super) fn strike(&self, uid: &str) {
-        self.lock().0.remove(uid);
+    pub(super) fn mark_gone(&self, uid: &str) {
+        self.lock().pending.remove(uid);
     }
 
-    pub(super) fn note(&self, uid: &str, object: &Value) {
-        if let Some(held) = self.lock().0.get_mut(uid) {
-            held.holds = holds(object);
+    /// Notes what keeps an object from going, given its latest state.
+    pub(super) fn update(&self, uid: &str, object: &Value) {
+        if let Some(pending) = self.lock().pending.get_mut(uid) {
+            pending.blockers = blockers(object);
         }
     }
 
-    pub(super) fn set_trouble(&self, trouble: Option<String>) {
-        self.lock().1 = trouble;
+    pub(super) fn set_last_error(&self, error: Option<String>) {
+        self.lock().last_error = error;
     }
 
     pub(super) fn remaining(&self) -> Remaining {
-        let (objects, trouble) = &*self.lock();
-        let mut all: Vec<_> = objects.values().collect();
-        all.sort_unstable();
-        let named = all.into_iter().take(MOST_NAMED).cloned().collect();
+        let state = self.lock();
+        let mut all: Vec<_> = state.pending.values().collect();
+        all.sort_unstable_by_key(|object| object.position);
         Remaining {
-            named,
-            count: objects.len(),
-            trouble: trouble.clone(),
+            named: all.into_iter().take(MOST_NAMED).cloned().collect(),
+            count: state.pending.len(),
+            last_error: state.last_error.clone(),
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, (HashMap<String, Held>, Option<String>)> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// What keeps an object from going. Namespaces, CRDs and Tenants tell of their contents in
-/// conditions.
-fn holds(object: &Value) -> Vec<String> {
+/// What keeps an object from going.
+fn blockers(object: &Value) -> Vec<String> {
     if !object.is_terminating() {
         return vec!["its deletion has not begun".into()];
     }
-    let finalizers = object
-        .items("metadata.finalizers")
-        .iter()
-        .filter_map(Value::as_str);
-    let mut holds: Vec<_> = finalizers
-        .map(|name| format!("held by the finalizer {name}"))
-        .collect();
-    if object.at("metadata.deletionGracePeriodSeconds").as_i64() > Some(0)
-        && object.has("spec.nodeName")
-    {
-        holds.push(format!(
-            "the node {} has yet to stop it",
-            object.text("spec.nodeName")
-        ));
+
+    let mut blockers = Vec::new();
+    let finalizers = object.items("metadata.finalizers");
+    for name in finalizers.iter().filter_map(Value::as_str) {
+        blockers.push(format!("held by the finalizer {name}"));
     }
-    let telling = object
-        .items("status.conditions")
-        .iter()
-        .filter(|condition| {
-            let kind = condition.text("type");
-            condition.text("reason") == "Terminating"
-                || (condition.text("status") == "True"
-                    && (kind == "Terminating" || kind.starts_with("Namespace")))
-        });
-    holds.extend(telling.map(|condition| condition.text("message").replace(char::is_control, " ")));
-    holds
+
+    let has_grace_period = object.at("metadata.deletionGracePeriodSeconds").as_i64() > Some(0);
+    if let Some(node) = object.at("spec.nodeName").as_str()
+        && has_grace_period
+    {
+        blockers.push(format!("the node {node} has yet to stop it"));
+    }
+
+    for condition in object.items("status.conditions") {
+        if explains_the_wait(condition) {
+            // A tenant may have written the message, which must not steer the terminal.
+            blockers.push(condition.text("message").replace(char::is_control, " "));
+        }
+    }
+    blockers
+}
+
+/// Namespaces, CRDs and Tenants say in conditions which of their contents remain.
+fn explains_the_wait(condition: &Value) -> bool {
+    let kind = condition.text("type");
+    condition.text("reason") == "Terminating"
+        || (condition.text("status") == "True"
+            && (kind == "Terminating" || kind.starts_with("Namespace")))
 }
 
 #[cfg(test)]
@@ -166,32 +180,46 @@ mod tests {
         let namespace = json!({
             "metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["a.test/x"]},
             "status": {"conditions": [
-                {"type": "NamespaceDeletionContentFailure", "status": "False", "message": "all is well"},
-                {"type": "NamespaceContentRemaining", "status": "True", "message": "pods. has 1\ninstance"},
+                {
+                    "type": "NamespaceDeletionContentFailure",
+                    "status": "False",
+                    "message": "all is well",
+                },
+                {
+                    "type": "NamespaceContentRemaining",
+                    "status": "True",
+                    "message": "pods. has 1\ninstance",
+                },
             ]},
         });
         assert_eq!(
-            holds(&namespace),
+            blockers(&namespace),
             ["held by the finalizer a.test/x", "pods. has 1 instance"]
         );
         let pod = json!({
-            "metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30},
+            "metadata": {
+                "deletionTimestamp": "2026-01-01T00:00:00Z",
+                "deletionGracePeriodSeconds": 30,
+            },
             "spec": {"nodeName": "n1"},
         });
-        assert_eq!(holds(&pod), ["the node n1 has yet to stop it"]);
+        assert_eq!(blockers(&pod), ["the node n1 has yet to stop it"]);
     }
 
     #[test]
     fn a_long_list_is_cut_short() {
-        let held = |position| Held {
+        let pod = |position| Pending {
             position,
             name: format!("Pod p{position}"),
-            holds: vec!["why".into()],
+            blockers: vec!["why".into()],
         };
-        let objects = (0..12)
-            .map(|position| (position.to_string(), held(position)))
-            .collect();
-        let remaining = Ledger(Mutex::new((objects, None))).remaining();
+        let state = State {
+            pending: (0..12)
+                .map(|position| (position.to_string(), pod(position)))
+                .collect(),
+            last_error: None,
+        };
+        let remaining = Tracker(Mutex::new(state)).remaining();
         assert_eq!(
             remaining.to_string(),
             "12 objects, such as the Pod p0 (why)"

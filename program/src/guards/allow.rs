@@ -1,3 +1,5 @@
+//! The exceptions that an operator makes for one tenant.
+
 use serde::{Deserialize, Serialize};
 
 /// What one tenant may use, though tenants in general may not.
@@ -64,6 +66,7 @@ impl Allow {
     }
 }
 
+/// Whether a list has `item`, or the wildcard `*`.
 pub(super) fn is_listed(allowed: &[String], item: &str) -> bool {
     allowed.iter().any(|listed| listed == item || listed == "*")
 }

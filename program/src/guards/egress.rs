@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
-
 use kubeveil_controller::Json;
+use serde_json::{Value, json};
 
 /// Link-local ranges, and the cloud metadata services outside them: Azure, Alibaba, and AWS and GCP
 /// over IPv6.
@@ -40,7 +39,7 @@ pub static PRIVATE_RANGES: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 pub struct Egress<'a> {
     /// The peer that stands for its own pods.
     pub own: &'a Value,
-    /// What nothing opens.
+    /// The ranges that stay closed, whatever is opened.
     pub blocked: &'a [IpNet],
     /// The private ranges that are open to it.
     pub open: &'a [IpNet],
@@ -62,35 +61,31 @@ impl Egress<'_> {
     /// What is left of some peers. A rule must not be stored with none, for it would allow
     /// everything.
     pub fn narrow(&self, peers: &[Value]) -> Vec<Value> {
-        peers.iter().flat_map(|peer| self.peer(peer)).collect()
+        peers
+            .iter()
+            .flat_map(|peer| self.narrow_peer(peer))
+            .collect()
     }
 
-    /// An exception cannot have a hole, so each open range within a private one becomes a peer of
-    /// its own.
-    fn peer(&self, peer: &Value) -> Vec<Value> {
+    fn narrow_peer(&self, peer: &Value) -> Vec<Value> {
         let block = &peer["ipBlock"];
         let Some(whole) = range(&block["cidr"]) else {
             return vec![peer.clone()];
         };
-        let closed = [self.blocked, &PRIVATE_RANGES[..]].concat();
         if self.open.iter().any(|open| open.contains(&whole)) {
             return Vec::from_iter(without(block, whole, self.blocked));
         }
-        let openings = self
-            .open
-            .iter()
-            .filter(|open| whole.contains(*open))
-            .filter_map(|open| {
-                without(
-                    &json!({"cidr": open.to_string(), "except": block["except"]}),
-                    *open,
-                    self.blocked,
-                )
-            });
-        without(block, whole, &closed)
-            .into_iter()
-            .chain(openings)
-            .collect()
+
+        let closed = [self.blocked, &PRIVATE_RANGES[..]].concat();
+        let mut peers = Vec::from_iter(without(block, whole, &closed));
+
+        // An `except` range cannot have a hole, so each open range within a private one becomes a
+        // peer of its own.
+        for open in self.open.iter().filter(|open| whole.contains(*open)) {
+            let opening = json!({"cidr": open.to_string(), "except": block["except"]});
+            peers.extend(without(&opening, *open, self.blocked));
+        }
+        peers
     }
 }
 
@@ -100,6 +95,8 @@ fn without(block: &Value, whole: IpNet, closed: &[IpNet]) -> Option<Value> {
     if holes.iter().chain(closed).any(|hole| hole.contains(&whole)) {
         return None;
     }
+
+    // The API server refuses an `except` range that lies outside its block.
     let mut except = block.items("except").to_vec();
     except.retain(|hole| range(hole).is_none_or(|hole| whole.contains(&hole)));
     for hole in closed.iter().filter(|hole| whole.contains(*hole)) {
@@ -108,6 +105,7 @@ fn without(block: &Value, whole: IpNet, closed: &[IpNet]) -> Option<Value> {
             except.push(hole.to_string().into());
         }
     }
+
     let mut peer = json!({"ipBlock": {"cidr": block["cidr"]}});
     if !except.is_empty() {
         peer["ipBlock"]["except"] = except.into();

@@ -9,9 +9,7 @@ mod breach;
 mod egress;
 mod rules;
 
-pub use self::{
-    allow::{Allow, Exemption},
-    breach::Breach,
-    egress::{Egress, METADATA_RANGES, PRIVATE_RANGES},
-    rules::{Guards, SAFE_VOLUMES, SNIPPET, addresses, storage_class},
-};
+pub use self::allow::{Allow, Exemption};
+pub use self::breach::Breach;
+pub use self::egress::{Egress, METADATA_RANGES, PRIVATE_RANGES};
+pub use self::rules::{Guards, SAFE_VOLUMES, SNIPPET, addresses, storage_class};

@@ -1,10 +1,14 @@
-use std::{collections::BTreeSet, sync::LazyLock};
+//! The checks on each kind of object.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use kubeveil_controller::Json;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::{Allow, Breach, Exemption, allow::is_listed};
-use kubeveil_controller::Json;
+use super::allow::is_listed;
+use super::{Allow, Breach, Exemption};
 
 /// The volume types of the Pod Security level `restricted`.
 pub const SAFE_VOLUMES: [&str; 9] = [
@@ -23,7 +27,8 @@ pub const SNIPPET: &str =
     "^[^/]*(nginx|haproxy|ingress)[^/]*/.*snippets?$|^haproxy-ingress[.]github[.]io/config-";
 
 const SERVER_ALIAS: &str = "nginx.ingress.kubernetes.io/server-alias";
-const ACTIONS: [&str; 5] = [
+/// The places in a container from which the kubelet makes a connection.
+const PROBES_AND_HOOKS: [&str; 5] = [
     "livenessProbe",
     "readinessProbe",
     "startupProbe",
@@ -48,11 +53,12 @@ impl Guards<'_> {
         let mut found = self.breaches(object);
         let Some(earlier) = earlier else {
             let is_placed = object["kind"] == "Pod" && !object.text("spec.nodeName").is_empty();
-            found.extend(
-                (is_placed && !self.allow.exempts(Exemption::NodeName)).then_some(Breach::NodeName),
-            );
+            if is_placed && !self.allow.exempts(Exemption::NodeName) {
+                found.insert(Breach::NodeName);
+            }
             return found;
         };
+
         // The host's controllers leave the endpoints as they are when a Service stops selecting
         // pods.
         let is_manual = |service: &Value| {
@@ -66,6 +72,7 @@ impl Guards<'_> {
         {
             found.insert(Breach::LostSelector);
         }
+
         &found - &self.breaches(earlier)
     }
 
@@ -88,56 +95,55 @@ impl Guards<'_> {
     }
 
     fn pod(&self, spec: &Value, found: &mut BTreeSet<Breach>) {
-        let keys = spec
-            .items("tolerations")
-            .iter()
-            .map(|toleration| toleration.text("key"));
-        found.extend(
-            keys.filter(|key| !self.allow.tolerates(key))
-                .map(|key| match key {
+        for toleration in spec.items("tolerations") {
+            let key = toleration.text("key");
+            if !self.allow.tolerates(key) {
+                found.insert(match key {
                     "" => Breach::EveryTaint,
                     key => Breach::Taint(key.into()),
-                }),
-        );
+                });
+            }
+        }
         if self.is_privileged {
             return;
         }
+
         for volume in spec.items("volumes") {
-            let types = volume
-                .as_object()
-                .into_iter()
-                .flat_map(|fields| fields.keys());
-            let types = types.filter(|key| *key != "name" && !SAFE_VOLUMES.contains(&key.as_str()));
-            found.extend(
-                types
-                    .filter(|key| !self.allow.volume_types.contains(key))
-                    .cloned()
-                    .map(Breach::VolumeType),
-            );
-            if volume.has("csi") && !is_listed(&self.allow.csi_drivers, volume.text("csi.driver")) {
-                found.insert(Breach::CsiDriver(volume.text("csi.driver").into()));
-            }
+            self.volume(volume, found);
         }
-        let containers = spec
+        for container in spec
             .items("containers")
             .iter()
-            .chain(spec.items("initContainers"));
-        let actions = containers.flat_map(|container| ACTIONS.map(|action| container.at(action)));
-        let hosts =
-            actions.flat_map(|action| [action.text("httpGet.host"), action.text("tcpSocket.host")]);
-        found.extend(
-            hosts
-                .filter(|host| !host.is_empty())
-                .map(|host| Breach::ProbeHost(host.into())),
-        );
+            .chain(spec.items("initContainers"))
+        {
+            found.extend(probe_hosts(container).map(|host| Breach::ProbeHost(host.into())));
+        }
+    }
+
+    fn volume(&self, volume: &Value, found: &mut BTreeSet<Breach>) {
+        // Every key but `name` is a type, so a type that Kubernetes adds later is refused too.
+        for (key, _) in volume.as_object().into_iter().flatten() {
+            let is_allowed = key == "name"
+                || SAFE_VOLUMES.contains(&key.as_str())
+                || self.allow.volume_types.contains(key);
+            if !is_allowed {
+                found.insert(Breach::VolumeType(key.clone()));
+            }
+        }
+
+        let driver = volume.text("csi.driver");
+        if volume.has("csi") && !is_listed(&self.allow.csi_drivers, driver) {
+            found.insert(Breach::CsiDriver(driver.into()));
+        }
     }
 
     fn claim(&self, claim: &Value, found: &mut BTreeSet<Breach>) {
-        let (key, value) = self.offer;
         let volume = claim.text("spec.volumeName");
         if !volume.is_empty() {
             found.insert(Breach::VolumeName(volume.into()));
         }
+
+        let (key, value) = self.offer;
         let is_static = claim.has("spec.selector") || storage_class(claim) == Some("");
         if is_static && claim.at("spec.selector.matchLabels")[key] != value {
             found.insert(Breach::AnyVolume);
@@ -151,6 +157,7 @@ impl Guards<'_> {
         {
             found.insert(Breach::ServiceType(kind.into()));
         }
+
         if !self.allow.exempts(Exemption::ExternalIPs) {
             let external = service
                 .items("spec.externalIPs")
@@ -158,47 +165,37 @@ impl Guards<'_> {
                 .filter_map(Value::as_str);
             found.extend(external.map(|address| Breach::ExternalIp(address.into())));
         }
-        // HAProxy takes them on Services too.
+
+        // HAProxy reads snippets from Services too.
         self.snippets(service, found);
     }
 
     fn ingress(&self, ingress: &Value, found: &mut BTreeSet<Breach>) {
-        let ruled = ingress
-            .items("spec.rules")
-            .iter()
-            .map(|rule| rule.text("host"));
-        let secured = ingress
-            .items("spec.tls")
-            .iter()
-            .flat_map(|tls| tls.items("hosts"))
-            .filter_map(Value::as_str);
-        let hosts = ruled
-            .chain(secured)
-            .chain(ingress.has("spec.defaultBackend").then_some(""));
-        found.extend(hosts.filter(|host| !self.allow.has_ingress_host(host)).map(
-            |host| match host {
-                "" => Breach::EveryHost,
-                host => Breach::IngressHost(host.into()),
-            },
-        ));
-        // An alias may be a pattern, which no suffix confines.
-        let is_plain = |alias: &str| {
-            alias
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-.*".contains(c))
-        };
-        let aliases = ingress
-            .annotation(SERVER_ALIAS)
-            .split(',')
-            .map(str::trim)
-            .filter(|alias| !alias.is_empty());
-        let foreign = aliases.filter(|alias| {
-            !self
-                .allow
-                .has_ingress_host(if is_plain(alias) { alias } else { "" })
-        });
-        found.extend(foreign.map(|alias| Breach::IngressHost(alias.into())));
+        for host in ingress_hosts(ingress) {
+            if !self.allow.has_ingress_host(host) {
+                found.insert(match host {
+                    "" => Breach::EveryHost,
+                    host => Breach::IngressHost(host.into()),
+                });
+            }
+        }
+        self.server_aliases(ingress, found);
         self.snippets(ingress, found);
+    }
+
+    fn server_aliases(&self, ingress: &Value, found: &mut BTreeSet<Breach>) {
+        let aliases = ingress.annotation(SERVER_ALIAS).split(',').map(str::trim);
+        for alias in aliases.filter(|alias| !alias.is_empty()) {
+            // An alias may be a pattern, which no suffix confines, so a pattern counts as every
+            // host.
+            let is_plain = alias
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-.*".contains(c));
+            let host = if is_plain { alias } else { "" };
+            if !self.allow.has_ingress_host(host) {
+                found.insert(Breach::IngressHost(alias.into()));
+            }
+        }
     }
 
     fn snippets(&self, object: &Value, found: &mut BTreeSet<Breach>) {
@@ -213,6 +210,31 @@ impl Guards<'_> {
             }
         }
     }
+}
+
+/// The hosts that a container's probes and hooks name. The kubelet calls them from the node's
+/// network, which no NetworkPolicy confines.
+fn probe_hosts(container: &Value) -> impl Iterator<Item = &str> {
+    PROBES_AND_HOOKS
+        .into_iter()
+        .map(|path| container.at(path))
+        .flat_map(|action| [action.text("httpGet.host"), action.text("tcpSocket.host")])
+        .filter(|host| !host.is_empty())
+}
+
+/// The hosts that an Ingress claims. The empty name stands for every host.
+fn ingress_hosts(ingress: &Value) -> impl Iterator<Item = &str> {
+    let ruled = ingress
+        .items("spec.rules")
+        .iter()
+        .map(|rule| rule.text("host"));
+    let secured = ingress
+        .items("spec.tls")
+        .iter()
+        .flat_map(|tls| tls.items("hosts"))
+        .filter_map(Value::as_str);
+    let default = ingress.has("spec.defaultBackend").then_some("");
+    ruled.chain(secured).chain(default)
 }
 
 /// A claim's class, if it names one or none. The annotation is the older spelling, and wins.

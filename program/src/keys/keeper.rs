@@ -69,7 +69,8 @@ pub async fn keep<K: Keeper>(keeper: &mut K, changed: &Notify, goes_on: impl Fn(
     }
 }
 
-/// Starts a rotation to the CA in `folder`, if `known` does not have that CA yet. Returns whether it did.
+/// Starts a rotation to the CA in `folder`, if `known` does not have that CA yet. Returns whether
+/// it did.
 pub async fn adopt_ca<S: CaStore>(
     store: &S,
     known: &Authorities,

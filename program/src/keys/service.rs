@@ -1,30 +1,30 @@
 //! The names that a certificate must cover.
 
-use serde_json::Value;
-
 use kubeveil_controller::{Json, Key};
+use serde_json::Value;
 
 /// Every name and address by which clients reach the replicas behind a Service, for their
 /// certificate.
 ///
 /// A `service` that is null, because it does not exist yet, gives the DNS names alone.
 pub fn service_names(key: &Key, service: &Value) -> Vec<String> {
-    let dns_names = ["", ".svc", ".svc.cluster.local"]
-        .map(|domain| format!("{}.{}{domain}", key.name, key.namespace));
-    let balancers = service.items("status.loadBalancer.ingress").iter();
-    let addresses = (service
-        .items("spec.clusterIPs")
-        .iter()
-        .chain(service.items("spec.externalIPs")))
-    .chain(balancers.flat_map(|entry| [&entry["hostname"], &entry["ip"]]))
-    .filter_map(Value::as_str)
-    // A headless Service says "None".
-    .filter(|address| !["", "None"].contains(address));
-    [key.name.clone()]
-        .into_iter()
-        .chain(dns_names)
-        .chain(addresses.map(str::to_owned))
-        .collect()
+    let mut names = vec![key.name.clone()];
+    for domain in ["", ".svc", ".svc.cluster.local"] {
+        names.push(format!("{}.{}{domain}", key.name, key.namespace));
+    }
+
+    let mut addresses = Vec::from_iter(service.items("spec.clusterIPs"));
+    addresses.extend(service.items("spec.externalIPs"));
+    for balancer in service.items("status.loadBalancer.ingress") {
+        addresses.extend([&balancer["hostname"], &balancer["ip"]]);
+    }
+    for address in addresses.into_iter().filter_map(Value::as_str) {
+        // A headless Service says "None".
+        if !matches!(address, "" | "None") {
+            names.push(address.to_owned());
+        }
+    }
+    names
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ pub(super) fn for_cluster(
     if let Some(url) = configured.filter(|url| !url.is_empty()) {
         return url.parse().map(Some);
     }
+
     let either_case = |name: &str| {
         let spellings = [name.to_owned(), name.to_lowercase()];
         spellings
@@ -25,21 +26,21 @@ pub(super) fn for_cluster(
             .find(|value| !value.is_empty())
     };
     let is_plain = cluster.scheme_str() == Some("http");
-    let Some(proxy) = either_case(if is_plain {
-        "HTTP_PROXY"
+    let (proxy_variable, default_port) = if is_plain {
+        ("HTTP_PROXY", 80)
     } else {
-        "HTTPS_PROXY"
-    }) else {
+        ("HTTPS_PROXY", 443)
+    };
+    let Some(proxy) = either_case(proxy_variable) else {
         return Ok(None);
     };
-    let port = cluster
-        .port_u16()
-        .unwrap_or(if is_plain { 80 } else { 443 });
-    if is_loopback(cluster)
-        || is_excepted(cluster, port, &either_case("NO_PROXY").unwrap_or_default())
-    {
+
+    let port = cluster.port_u16().unwrap_or(default_port);
+    let no_proxy = either_case("NO_PROXY").unwrap_or_default();
+    if is_loopback(cluster) || is_excepted(cluster, port, &no_proxy) {
         return Ok(None);
     }
+
     if proxy.contains("://") {
         proxy.parse().map(Some)
     } else {
@@ -56,7 +57,7 @@ fn is_loopback(cluster: &Uri) -> bool {
 }
 
 fn is_excepted(cluster: &Uri, port: u16, no_proxy: &str) -> bool {
-    // The matcher knows neither ports, nor `*` in front of a domain or in place of an address.
+    // hyper's matcher knows neither ports, nor `*` in front of a domain or in place of an address.
     let no_proxy = no_proxy.to_lowercase();
     let own_port = format!(":{port}");
     let entries = no_proxy.split(',').map(str::trim);

@@ -2,20 +2,21 @@
 
 mod http_proxy;
 
-use std::{error::Error, path::Path};
+use std::error::Error;
+use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kube::config::AuthInfo;
-use kube::{
-    Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::Config;
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use x509_parser::pem::Pem;
 use x509_parser::x509::X509Version;
 
-/// Why there is no way to the host cluster. No variant quotes a kubeconfig, which holds keys and
-/// tokens.
+/// Why there is no way to the host cluster. The user's kubeconfig or flags are at fault in each
+/// case.
+///
+/// The causes are kept as text and not as sources, because kube's errors can quote a kubeconfig,
+/// which holds keys and tokens.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum HostConfigError {
@@ -77,20 +78,23 @@ pub async fn config_of(
             }
             _ => HostConfigError::Unusable(error.to_string()),
         })?;
-    config.proxy_url = http_proxy::for_cluster(&config.cluster_url, own_proxy.as_deref(), |name| {
-        std::env::var(name).ok()
-    })
-    .map_err(|cause| {
+
+    let variable = |name: &str| std::env::var(name).ok();
+    let proxy = http_proxy::for_cluster(&config.cluster_url, own_proxy.as_deref(), variable);
+    config.proxy_url = proxy.map_err(|cause| {
         HostConfigError::Unusable(format!("the address of its proxy is invalid: {cause}"))
     })?;
+
     if has_certificate_of_version_1(&config.auth_info) {
-        let cause = "its client certificate is of X.509 version 1, and only version 3 is supported; \
-            issue it again with an extension, such as extendedKeyUsage=clientAuth";
+        let cause = "its client certificate is of X.509 version 1, \
+                     and only version 3 is supported; \
+                     issue it again with an extension, such as extendedKeyUsage=clientAuth";
         return Err(HostConfigError::Unusable(cause.into()));
     }
     Ok(config)
 }
 
+/// The `proxy-url` of a context's cluster.
 fn proxy_url(kubeconfig: &Kubeconfig, context: Option<&str>) -> Option<String> {
     let name = context.or(kubeconfig.current_context.as_deref())?;
     let context = kubeconfig
@@ -131,28 +135,26 @@ fn find(file: Option<&Path>) -> Result<Option<Kubeconfig>, HostConfigError> {
     if let Some(file) = file {
         return read(file).map(Some);
     }
-    if let Some(listed) =
-        Kubeconfig::from_env().map_err(|error| unreadable("$KUBECONFIG".into(), &error))?
-    {
-        return Ok(Some(listed));
+
+    let listed =
+        Kubeconfig::from_env().map_err(|error| unreadable("$KUBECONFIG".into(), &error))?;
+    if listed.is_some() {
+        return Ok(listed);
     }
+
     let home = std::env::home_dir()
         .map(|home| home.join(".kube/config"))
         .filter(|path| path.exists());
     home.as_deref().map(read).transpose()
 }
 
-/// After its first line, the YAML parser's message quotes the file.
+/// Keeps only the first line of the root cause: after that, the YAML parser quotes the file.
 fn unreadable(what: String, error: &(dyn Error + 'static)) -> HostConfigError {
     let root = std::iter::successors(Some(error), |error| (*error).source())
         .last()
         .unwrap_or(error);
-    let cause = root
-        .to_string()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches("error: ")
-        .into();
+    let message = root.to_string();
+    let first_line = message.lines().next().unwrap_or_default();
+    let cause = first_line.trim_start_matches("error: ").into();
     HostConfigError::Unreadable { what, cause }
 }

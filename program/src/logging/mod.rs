@@ -2,10 +2,8 @@
 
 mod queue;
 
-use std::{
-    fmt,
-    io::{IsTerminal, stderr},
-};
+use std::fmt;
+use std::io::{IsTerminal, stderr};
 
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
@@ -71,9 +69,10 @@ impl Logging {
             .with_env_filter(filter)
             .log_internal_errors(false)
             .with_writer(writer);
-        let has_colour =
-            stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
-        // An embedder's own subscriber stays.
+        let is_colour_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let has_colour = stderr().is_terminal() && is_colour_wanted;
+
+        // This fails if an embedder has set a subscriber of its own, which then stays.
         let _ = match self.log_format {
             Format::Text => logs.with_ansi(has_colour).try_init(),
             Format::Json => logs
@@ -95,10 +94,8 @@ impl Logging {
 
 fn filter(text: &str) -> Result<String, String> {
     // A lone word that is no level would be taken for a module, and silence everything else.
-    for level in text
-        .split(',')
-        .map(|directive| directive.rsplit('=').next().unwrap_or(directive))
-    {
+    for directive in text.split(',') {
+        let level = directive.rsplit('=').next().unwrap_or(directive);
         level
             .parse::<LevelFilter>()
             .map_err(|_| "the levels are off, error, warn, info, debug and trace")?;

@@ -59,9 +59,10 @@ impl Drop for LogQueue {
 impl Write for Line {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut state = state();
-        match state.waiting.len() + line.len() <= CAPACITY {
-            true => state.waiting.extend_from_slice(line),
-            false => state.lost += 1,
+        if state.waiting.len() + line.len() <= CAPACITY {
+            state.waiting.extend_from_slice(line);
+        } else {
+            state.lost += 1;
         }
         CHANGED.notify_all();
         Ok(line.len())
@@ -81,10 +82,13 @@ fn drain() {
         let lost = std::mem::take(&mut ready.lost);
         ready.is_writing = true;
         drop(ready);
+
+        // The write may block for ever, so the lock must not be held during it.
         let outcome = stderr().write_all(&lines);
         if lost > 0 {
             tracing::error!(lost, "log lines were lost, because nobody read them");
         }
+
         let mut state = state();
         state.is_writing = false;
         state.is_broken = outcome.is_err();

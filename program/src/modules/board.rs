@@ -1,20 +1,15 @@
 //! How each module is doing, as a page and as metrics.
 
-use std::{
-    collections::BTreeMap,
-    fmt::{self, Write},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use prometheus_client::{
-    encoding::{EncodeMetric, MetricEncoder, NoLabelSet},
-    metrics::MetricType,
-    registry::Metric,
-};
-use tokio::sync::watch;
-
 use kubeveil_controller::Queue;
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Metric;
+use tokio::sync::watch;
 
 /// An error may quote a user's text, of any length.
 const LONGEST_ERROR: usize = 500;
@@ -77,6 +72,7 @@ impl Board {
             .max()
             .unwrap_or_default()
             .max("MODULE".len());
+
         let mut page = format!("{:width$}  STATE     QUEUE  ERRORS  LAST ERROR\n", "MODULE");
         for row in rows.values().map(|monitor| monitor.0.borrow()) {
             let Row {
@@ -96,9 +92,9 @@ impl Board {
 
     /// The name, help and metric of each column that is a number. Each has the one label `module`.
     pub fn metrics(&self) -> [(&'static str, &'static str, impl Metric + use<>); 3] {
-        let column = |sort, value| Column {
+        let column = |metric_type, value| Column {
             board: self.clone(),
-            sort,
+            metric_type,
             value,
         };
         let is_up: fn(&Row) -> u64 = |row| (row.state == ModuleState::Running).into();
@@ -161,7 +157,7 @@ impl Monitor {
     }
 
     pub(super) async fn until(&self, condition: impl Fn(ModuleState) -> bool) {
-        // This is the sender, so the channel is open.
+        // The wait fails only when the sender is gone, and `self` is the sender.
         let _ = self
             .0
             .subscribe()
@@ -180,7 +176,7 @@ impl Row {
 #[derive(Debug)]
 struct Column {
     board: Board,
-    sort: MetricType,
+    metric_type: MetricType,
     value: fn(&Row) -> u64,
 }
 
@@ -190,7 +186,7 @@ impl EncodeMetric for Column {
             let labels = [("module", name.as_str())];
             let value = (self.value)(&monitor.0.borrow());
             let mut encoder = encoder.encode_family(&labels)?;
-            match self.sort {
+            match self.metric_type {
                 MetricType::Counter => {
                     encoder.encode_counter::<NoLabelSet, _, u64>(&value, None)?
                 }
@@ -201,6 +197,6 @@ impl EncodeMetric for Column {
     }
 
     fn metric_type(&self) -> MetricType {
-        self.sort
+        self.metric_type
     }
 }

@@ -1,30 +1,37 @@
 //! The life of one module.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::{sync::watch, task::JoinSet, time::sleep};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use super::{Module, ModuleState, Monitor, Run};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LAST_BACKOFF: Duration = Duration::from_secs(15);
 
-pub(super) async fn supervise<M: Module>(mut wishes: watch::Receiver<Arc<M>>, monitor: Monitor) {
+/// Keeps one module in the `desired` state, and starts over whenever that changes.
+pub(super) async fn supervise<M: Module>(mut desired: watch::Receiver<Arc<M>>, monitor: Monitor) {
     let mut running = Running {
         monitor,
         watches: None,
         tasks: JoinSet::new(),
     };
     loop {
-        let module = wishes.borrow_and_update().clone();
+        let module = desired.borrow_and_update().clone();
         tokio::select! {
             biased;
-            changed = wishes.changed() => if changed.is_err() { return },
-            never = running.follow(&*module) => match never {},
+            changed = desired.changed() => if changed.is_err() { return },
+            never = running.reconcile(&*module) => match never {},
         }
     }
 }
 
+/// What runs of a module. It outlives a change of the desired state, so that the old run goes on
+/// until the new one is prepared.
 struct Running {
     monitor: Monitor,
     watches: Option<Box<dyn Send>>,
@@ -32,17 +39,20 @@ struct Running {
 }
 
 impl Running {
-    async fn follow(&mut self, module: &impl Module) -> Infallible {
+    /// Starts or switches off `module`, and tries again after each failure.
+    async fn reconcile(&mut self, module: &impl Module) -> Infallible {
         let mut backoff = FIRST_BACKOFF;
         if module.is_on() && self.watches.is_none() {
             self.monitor.set_state(ModuleState::Starting);
         }
+
         loop {
             let cause = if module.is_on() {
                 self.run(module).await
             } else {
                 self.switch_off(module).await
             };
+
             tracing::warn!(
                 module = self.monitor.name(),
                 "{cause}; this will be tried again"
@@ -51,6 +61,7 @@ impl Running {
             if module.is_on() && self.watches.is_none() {
                 self.monitor.set_state(ModuleState::Failing);
             }
+
             sleep(backoff).await;
             backoff = (backoff * 2).min(LAST_BACKOFF);
         }
@@ -62,6 +73,7 @@ impl Running {
             Ok(run) => run,
             Err(cause) => return cause,
         };
+
         let is_new = self.watches.is_none();
         self.stop().await;
         self.watches = Some(watches);
@@ -72,6 +84,8 @@ impl Running {
         if is_new {
             tracing::info!(module = self.monitor.name(), "running");
         }
+
+        // Tasks never finish, so one that ends has panicked.
         let Some(Err(panic)) = self.tasks.join_next().await else {
             return std::future::pending().await;
         };
@@ -87,6 +101,7 @@ impl Running {
         if let Err(cause) = module.clean().await {
             return cause;
         }
+
         self.monitor.set_state(ModuleState::Off);
         if was_on {
             tracing::info!(module = self.monitor.name(), "switched off");

@@ -1,9 +1,12 @@
-use std::{sync::Mutex, time::Duration};
+//! The order in which a module starts and stops, on a paused clock.
 
+use std::sync::Mutex;
+use std::time::Duration;
+
+use kubeveil_controller::Key;
 use tokio::time::sleep;
 
 use super::*;
-use kubeveil_controller::Key;
 
 type Log = Arc<Mutex<Vec<String>>>;
 
@@ -40,9 +43,9 @@ impl Module for Stuck {
         let (queue, workers) = Queue::new();
         let log = self.log.clone();
         let mode = self.mode;
-        ["a", "b", "c", "c"]
-            .into_iter()
-            .for_each(|name| queue.add(Key::cluster(name)));
+        for name in ["a", "b", "c", "c"] {
+            queue.add(Key::cluster(name));
+        }
         let work = workers.run(1, move |_| {
             let witness = Witness(log.clone(), "work dropped".into());
             async move {

@@ -1,18 +1,22 @@
 //! Deleting objects, and waiting until they are really gone.
 
+mod batch;
 mod confirm;
-mod follow;
 mod remaining;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use kubeveil_controller::{Api, Error, Json, Key};
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
-pub use self::{confirm::confirm_deletion, remaining::Remaining};
-use self::{follow::Batch, remaining::Ledger};
-use kubeveil_controller::{Api, Error, Json, Key};
+use self::batch::Batch;
+pub use self::confirm::confirm_deletion;
+pub use self::remaining::Remaining;
+use self::remaining::Tracker;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -53,7 +57,7 @@ struct Target {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeletionError {
-    /// The API server refused to delete or to show an object.
+    /// The API server refused to delete or to show an object. Usually the caller lacks a right.
     #[error("cannot {action}: {cause}")]
     Refused {
         /// What was tried, and on what.
@@ -61,7 +65,8 @@ pub enum DeletionError {
         /// The server's answer.
         cause: Error,
     },
-    /// The deadline has passed. The deletion goes on in the cluster.
+    /// The deadline has passed, usually because a finalizer holds an object. The deletion goes on
+    /// in the cluster.
     #[error("gave up after {} s of waiting for {remaining:#}", limit.as_secs())]
     Deadline {
         /// How long was waited.
@@ -69,10 +74,10 @@ pub enum DeletionError {
         /// What is left, and what holds it.
         remaining: Remaining,
     },
-    /// There is no terminal to ask on.
+    /// The user did not give `--yes`, and there is no terminal to ask on.
     #[error("nothing was deleted; to go ahead, run this again with --yes")]
     Unconfirmed,
-    /// The answer was no.
+    /// The user answered no.
     #[error("nothing was deleted")]
     Declined,
 }
@@ -112,34 +117,27 @@ impl Deletion {
     pub async fn run(
         &self,
         limit: Duration,
-        mut progress: impl FnMut(&Remaining),
+        progress: impl FnMut(&Remaining),
     ) -> Result<(), DeletionError> {
-        let ledger = Ledger::new(&self.targets);
-        let batches = self.batches(&ledger);
-        let report = async {
-            let mut ticks = interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
-            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            let mut shown = String::new();
-            loop {
-                ticks.tick().await;
-                let remaining = ledger.remaining();
-                if remaining.count() > 0 && remaining.to_string() != shown {
-                    shown = remaining.to_string();
-                    progress(&remaining);
-                }
-            }
+        let tracker = Tracker::new(&self.targets);
+        let batches = self.batches(&tracker);
+        let removal = timeout(limit, try_join_all(batches.iter().map(Batch::remove)));
+
+        let outcome = tokio::select! {
+            outcome = removal => outcome,
+            never = report_progress(&tracker, progress) => match never {},
         };
-        tokio::select! {
-            outcome = timeout(limit, try_join_all(batches.iter().map(Batch::remove))) => match outcome {
-                Ok(outcome) => outcome.map(drop),
-                Err(_) => Err(DeletionError::Deadline { limit, remaining: ledger.remaining() }),
-            },
-            never = report => never,
+        match outcome {
+            Ok(outcome) => outcome.map(drop),
+            Err(_) => Err(DeletionError::Deadline {
+                limit,
+                remaining: tracker.remaining(),
+            }),
         }
     }
 
     /// One watch serves all objects of a resource in one namespace.
-    fn batches<'a>(&'a self, ledger: &'a Ledger) -> Vec<Batch<'a>> {
+    fn batches<'a>(&'a self, tracker: &'a Tracker) -> Vec<Batch<'a>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for target in &self.targets {
             let resource = target.api.resource();
@@ -152,23 +150,37 @@ impl Deletion {
         }
         groups
             .into_values()
-            .filter_map(|targets| Batch::new(targets, ledger))
+            .filter_map(|targets| Batch::new(targets, tracker))
             .collect()
     }
 }
 
 impl Target {
     fn new(api: &Api, object: &Value, is_ours_to_delete: bool) -> Self {
-        let uid = object.text("metadata.uid").to_owned();
         Self {
             api: api.clone(),
             key: Key::of(object),
-            uid,
+            uid: object.uid().to_owned(),
             is_ours_to_delete,
         }
     }
 
     fn name(&self) -> String {
         format!("{} {}", self.api.resource().kind, self.key)
+    }
+}
+
+async fn report_progress(tracker: &Tracker, mut progress: impl FnMut(&Remaining)) -> Infallible {
+    let mut ticks = interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+
+    let mut shown = String::new();
+    loop {
+        ticks.tick().await;
+        let remaining = tracker.remaining();
+        if remaining.count() > 0 && remaining.to_string() != shown {
+            shown = remaining.to_string();
+            progress(&remaining);
+        }
     }
 }

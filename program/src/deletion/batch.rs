@@ -1,16 +1,17 @@
 //! Deletes the objects of one collection, and watches them go.
 
-use std::{collections::HashSet, pin::pin, time::Duration};
+use std::collections::HashSet;
+use std::pin::pin;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use kube::{
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-    runtime::watcher::{self, Event},
-};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::watcher::{self, Event};
+use kubeveil_controller::{Error, Json, with_causes};
 use serde_json::json;
 
-use super::{DeletionError, Target, remaining::Ledger};
-use kubeveil_controller::{Error, with_causes};
+use super::remaining::Tracker;
+use super::{DeletionError, Target};
 
 const PARALLEL_DELETES: usize = 8;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -20,17 +21,18 @@ const PAGE_SIZE: u32 = 100;
 
 /// Objects of one resource in one namespace.
 pub(super) struct Batch<'a> {
+    /// Stands for all targets in what they share: the API and the namespace.
     first: &'a Target,
     targets: Vec<&'a Target>,
-    ledger: &'a Ledger,
+    tracker: &'a Tracker,
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(targets: Vec<&'a Target>, ledger: &'a Ledger) -> Option<Self> {
+    pub(super) fn new(targets: Vec<&'a Target>, tracker: &'a Tracker) -> Option<Self> {
         Some(Self {
             first: targets.first()?,
             targets,
-            ledger,
+            tracker,
         })
     }
 
@@ -44,16 +46,20 @@ impl<'a> Batch<'a> {
             .buffer_unordered(PARALLEL_DELETES)
             .try_collect::<()>()
             .await?;
+        self.wait_until_gone().await
+    }
 
+    async fn wait_until_gone(&self) -> Result<(), DeletionError> {
         let mut has_listed = false;
-        while !self.left().is_empty() {
+        while !self.remaining().is_empty() {
             let Err(error) = self.watch(&mut has_listed).await else {
                 continue;
             };
             match refusal(&error) {
                 // The resource itself is gone, as after the deletion of its CRD.
-                Some(status) if status.code == 404 => self.strike(self.left()),
-                // Later on, these may come from an API server that is starting.
+                Some(status) if status.code == 404 => self.mark_gone(self.remaining()),
+                // After a list has succeeded, these codes may come from an API server that is
+                // restarting, and are worth another try.
                 Some(status) if matches!(status.code, 401 | 403) && !has_listed => {
                     let action = format!("wait for the {}", self.first.name());
                     let cause = Error::Refused(status.clone().into());
@@ -61,7 +67,7 @@ impl<'a> Batch<'a> {
                 }
                 // In 1.30 an empty list of admission policies has no `items`, and kube cannot read
                 // that.
-                None if is_unreadable(&error) && self.strike_missing().await => {}
+                None if is_unreadable(&error) && self.are_gone_by_get().await => {}
                 _ => self.pause(with_causes(&error)).await,
             }
         }
@@ -72,12 +78,13 @@ impl<'a> Batch<'a> {
         if !target.is_ours_to_delete {
             return Ok(());
         }
+
         let Target { key, uid, .. } = target;
         let object =
             json!({"metadata": {"namespace": key.namespace, "name": key.name, "uid": uid}});
         loop {
             match target.api.delete(&object, None).await {
-                Ok(None) => self.ledger.strike(uid),
+                Ok(None) => self.tracker.mark_gone(uid),
                 Ok(Some(_)) => {}
                 Err(cause) => match cause.code() {
                     // The name has passed to another object, as the list will show.
@@ -96,8 +103,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Lists, and then watches until all are gone. After any error it must list again, or it could
-    /// miss the end.
+    /// Lists, and then watches until all targets are gone. After any error the caller must start
+    /// over with a list, since a resumed watch could miss a deletion.
     async fn watch(&self, has_listed: &mut bool) -> Result<(), watcher::Error> {
         let mut config = watcher::Config::default()
             .page_size(PAGE_SIZE)
@@ -106,27 +113,28 @@ impl<'a> Batch<'a> {
             config = config.fields(&name_selector(&self.first.key.name));
         }
         let mut events = pin!(watcher::watcher(self.api(), config));
-        let mut left = self.left();
+
+        let mut remaining = self.remaining();
+        // The UIDs that a list has not named yet. Those that it never names are gone.
         let mut unlisted = HashSet::new();
-        while !left.is_empty() {
+        while !remaining.is_empty() {
             match events.try_next().await? {
-                Some(Event::Init) => unlisted = left.clone(),
+                Some(Event::Init) => unlisted = remaining.clone(),
                 Some(Event::InitApply(object) | Event::Apply(object)) => {
-                    unlisted.remove(uid(&object));
-                    if left.contains(uid(&object)) {
-                        self.ledger.note(
-                            uid(&object),
-                            &serde_json::to_value(&object).unwrap_or_default(),
-                        );
+                    let uid = uid(&object);
+                    unlisted.remove(uid);
+                    if remaining.contains(uid) {
+                        let object = serde_json::to_value(&object).unwrap_or_default();
+                        self.tracker.update(uid, &object);
                     }
                 }
                 Some(Event::InitDone) => {
                     *has_listed = true;
-                    self.ledger.set_trouble(None);
-                    self.strike(std::mem::take(&mut unlisted));
-                    left = self.left();
+                    self.tracker.set_last_error(None);
+                    self.mark_gone(std::mem::take(&mut unlisted));
+                    remaining = self.remaining();
                 }
-                Some(Event::Delete(object)) => self.strike(left.take(uid(&object))),
+                Some(Event::Delete(object)) => self.mark_gone(remaining.take(uid(&object))),
                 None => break,
             }
         }
@@ -134,22 +142,18 @@ impl<'a> Batch<'a> {
     }
 
     /// Asks for each object by itself. Returns whether all are gone.
-    async fn strike_missing(&self) -> bool {
-        for target in self
-            .targets
-            .iter()
-            .filter(|target| self.ledger.has(&target.uid))
-        {
-            match target.api.get(&target.key).await {
-                Ok(found)
-                    if found
-                        .as_ref()
-                        .is_none_or(|found| found["metadata"]["uid"] != target.uid) =>
-                {
-                    self.ledger.strike(&target.uid);
-                }
-                _ => return false,
+    async fn are_gone_by_get(&self) -> bool {
+        for target in &self.targets {
+            if !self.tracker.is_remaining(&target.uid) {
+                continue;
             }
+            let Ok(found) = target.api.get(&target.key).await else {
+                return false;
+            };
+            if found.is_some_and(|found| found.uid() == target.uid) {
+                return false;
+            }
+            self.tracker.mark_gone(&target.uid);
         }
         true
     }
@@ -166,20 +170,23 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn left(&self) -> HashSet<&'a str> {
+    /// The UIDs of the targets that are not known to be gone.
+    fn remaining(&self) -> HashSet<&'a str> {
         self.targets
             .iter()
             .map(|target| target.uid.as_str())
-            .filter(|uid| self.ledger.has(uid))
+            .filter(|uid| self.tracker.is_remaining(uid))
             .collect()
     }
 
-    fn strike(&self, uids: impl IntoIterator<Item = &'a str>) {
-        uids.into_iter().for_each(|uid| self.ledger.strike(uid));
+    fn mark_gone(&self, uids: impl IntoIterator<Item = &'a str>) {
+        for uid in uids {
+            self.tracker.mark_gone(uid);
+        }
     }
 
-    async fn pause(&self, trouble: String) {
-        self.ledger.set_trouble(Some(trouble));
+    async fn pause(&self, error: String) {
+        self.tracker.set_last_error(Some(error));
         tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
@@ -204,10 +211,9 @@ fn is_unreadable(error: &watcher::Error) -> bool {
 
 /// The names of RBAC objects may hold a selector's own punctuation.
 fn name_selector(name: &str) -> String {
-    format!(
-        "metadata.name={}",
-        name.replace('\\', r"\\")
-            .replace(',', r"\,")
-            .replace('=', r"\=")
-    )
+    let escaped = name
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=");
+    format!("metadata.name={escaped}")
 }

@@ -6,15 +6,18 @@ mod supervisor;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, convert::Infallible, fmt, sync::Arc};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use kubeveil_controller::Queue;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::board::{Board, ModuleState, Monitor};
 use self::supervisor::supervise;
-use kubeveil_controller::Queue;
 
 /// One module, as a configuration wants it. An equal value changes nothing.
 ///
@@ -82,7 +85,8 @@ pub struct Modules<M> {
 }
 
 struct Slot<M> {
-    wish: watch::Sender<Arc<M>>,
+    /// The module as the configuration wants it now. The supervisor follows this.
+    desired: watch::Sender<Arc<M>>,
     monitor: Monitor,
     _supervisor: AbortOnDropHandle<()>,
 }
@@ -101,26 +105,11 @@ impl<M: Module> Modules<M> {
     /// Switching off stops its watches, then drops its queued and running work, and then cleans up.
     pub fn set(&mut self, name: &str, module: M) {
         match self.slots.get(name) {
-            Some(slot) if **slot.wish.borrow() == module => {}
-            Some(slot) => drop(slot.wish.send_replace(Arc::new(module))),
+            Some(slot) if **slot.desired.borrow() == module => {}
+            Some(slot) => drop(slot.desired.send_replace(Arc::new(module))),
             None => {
-                let monitor = self.board.monitor(name);
-                monitor.set_state(if module.is_on() {
-                    ModuleState::Starting
-                } else {
-                    ModuleState::Off
-                });
-                let (wish, wishes) = watch::channel(Arc::new(module));
-                let supervisor =
-                    AbortOnDropHandle::new(tokio::spawn(supervise(wishes, monitor.clone())));
-                self.slots.insert(
-                    name.to_owned(),
-                    Slot {
-                        wish,
-                        monitor,
-                        _supervisor: supervisor,
-                    },
-                );
+                let slot = Slot::start(module, self.board.monitor(name));
+                self.slots.insert(name.to_owned(), slot);
             }
         }
     }
@@ -145,9 +134,30 @@ impl<M: Module> Modules<M> {
     }
 }
 
+impl<M: Module> Slot<M> {
+    fn start(module: M, monitor: Monitor) -> Self {
+        // The state is set before the supervisor runs, so that `started` waits for this module.
+        monitor.set_state(if module.is_on() {
+            ModuleState::Starting
+        } else {
+            ModuleState::Off
+        });
+
+        let (desired, changes) = watch::channel(Arc::new(module));
+        let supervisor = tokio::spawn(supervise(changes, monitor.clone()));
+        Self {
+            desired,
+            monitor,
+            _supervisor: AbortOnDropHandle::new(supervisor),
+        }
+    }
+}
+
 impl<M> Drop for Modules<M> {
     fn drop(&mut self) {
-        self.slots.keys().for_each(|name| self.board.remove(name));
+        for name in self.slots.keys() {
+            self.board.remove(name);
+        }
     }
 }
 
