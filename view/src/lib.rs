@@ -17,7 +17,9 @@
 //!     fn identity(&self) -> &Identity { &self.1 }
 //!     fn allows(&self, request: &ApiRequest) -> bool {
 //!         matches!(request.verb, Verb::Get | Verb::List | Verb::Watch)
-//!             && request.resource().is_some_and(|it| it.is("", "namespaces") || it.is("", "pods"))
+//!             && request
+//!                 .resource()
+//!                 .is_some_and(|it| it.is("", "namespaces") || it.is("", "pods"))
 //!     }
 //! }
 //!

@@ -62,7 +62,8 @@ pub(crate) async fn reconsider(
     Ok(refusal)
 }
 
-/// Admission refuses with 403 too. These words are found in either encoding, and no name is among them.
+/// Admission refuses with 403 too. These words are found in either encoding, and no name is among
+/// them.
 fn is_from_rbac(status: &[u8]) -> bool {
     let text = String::from_utf8_lossy(status);
     ["is forbidden: User ", " cannot ", " in API group "]

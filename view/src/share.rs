@@ -9,7 +9,8 @@ use serde_json::Value;
 type NameTest = dyn Fn(&str) -> bool + Send + Sync;
 type Conversion = dyn Fn(&mut Value, Form) -> bool + Send + Sync;
 
-/// Some of the objects of a cluster-scoped resource, for [`View::read_share`](crate::View::read_share).
+/// Some of the objects of a cluster-scoped resource, for
+/// [`View::read_share`](crate::View::read_share).
 #[derive(Clone)]
 pub struct Share {
     contains: Arc<NameTest>,
@@ -59,7 +60,8 @@ impl Share {
     /// Shows each object as `conversion` leaves it, in place of the translator's rules, or not at
     /// all if that returns false.
     ///
-    /// A conversion may rename objects, so a list is held in memory to be sorted. Keep such a share small.
+    /// A conversion may rename objects, so a list is held in memory to be sorted. Keep such a share
+    /// small.
     #[must_use]
     pub fn converted_by(
         mut self,

@@ -1,4 +1,4 @@
-//! The ways in.
+//! [`View`], which routes each call to a list, a watch or the host.
 
 use std::fmt;
 use std::sync::Arc;

@@ -29,7 +29,8 @@ pub trait Viewer: Send + Sync + 'static {
     }
 
     /// Names this set of namespaces, and no other, not even an earlier one with the same names.
-    /// Continue tokens are bound to it. By default, they are bound to the host's name for `default`.
+    /// Continue tokens are bound to it. By default, they are bound to the host's name for
+    /// `default`.
     fn incarnation(&self) -> &str {
         ""
     }

@@ -64,7 +64,8 @@ pub(crate) async fn serve(
     } else {
         json!({"resourceVersion": version})
     };
-    // A page's token is known only at its end, so there the metadata comes last, as it does in lists of custom resources.
+    // A page's token is known only at its end, so there the metadata comes last, as it does in
+    // lists of custom resources.
     let opening = envelope.opening(limit.is_none().then_some(&metadata), true);
     let rest = Rest {
         source,
@@ -152,8 +153,10 @@ fn start(
     request: &ApiRequest,
     limit: Option<u64>,
 ) -> Result<Cursor, Status> {
-    let [token, version, matching] =
-        ["continue", "resourceVersion", "resourceVersionMatch"].map(|name| request.query.get(name));
+    let token = request.query.get("continue");
+    let version = request.query.get("resourceVersion");
+    let matching = request.query.get("resourceVersionMatch");
+
     let invalid = |why: &str| {
         let message =
             format!(r#"ListOptions.meta.k8s.io "" is invalid: resourceVersionMatch: {why}"#);
@@ -170,6 +173,7 @@ fn start(
             ..Cursor::default()
         })
     };
+
     match (token, version, matching) {
         (Some(_), _, Some(_)) => invalid("Forbidden: it is forbidden when continue is provided"),
         (Some(token), None | Some("0"), None) => sealer.open(purpose, token),
@@ -193,7 +197,9 @@ fn start(
 fn joined(items: &[Bytes], is_first: bool) -> Vec<u8> {
     let mut json = Vec::with_capacity(items.iter().map(|item| item.len() + 1).sum());
     for (index, item) in items.iter().enumerate() {
-        json.extend((index > 0 || !is_first).then_some(b','));
+        if index > 0 || !is_first {
+            json.push(b',');
+        }
         json.extend_from_slice(item);
     }
     json

@@ -56,33 +56,21 @@ impl Reader {
             is_table: false,
             limit: None,
         };
+
         let is_namespaced = reader.filter.is_namespaced();
         let probed = if is_namespaced {
             reader.session.default_namespace()?
         } else {
             String::new()
         };
-        let mut envelope = reader.probe(&probed).await?;
-        if let (Some(version), Ok(present)) = (
-            not_before,
-            envelope.metadata.resource_version.parse::<u64>(),
-        ) && !version.parse().is_ok_and(|version: u64| version <= present)
-        {
-            // The host waits for a version that lies in the future, or says what is wrong with it.
-            // Asked for that exact version, a host before 1.34 would pass on etcd's own error.
-            let query = &mut reader.call.request.query;
-            query.set("resourceVersion", version);
-            query.set("resourceVersionMatch", "NotOlderThan");
-            envelope = reader.probe(&probed).await?;
-            reader.call.request.query.remove("resourceVersion");
-            reader.call.request.query.remove("resourceVersionMatch");
-        }
+        let envelope = reader.probe_not_before(&probed, not_before).await?;
         reader.is_table = envelope.is_table();
         if reader.resource_version.is_empty() {
             reader
                 .resource_version
                 .clone_from(&envelope.metadata.resource_version);
         }
+
         // Only now that the version is fixed, so that no namespace that it includes can be missed.
         reader.unread = if is_namespaced {
             reader.namespaces(&from.namespace).await?
@@ -130,17 +118,8 @@ impl Reader {
                 continue;
             };
             self.page = Some(page);
-            let mut shown = Vec::with_capacity(items.len());
-            for item in items {
-                let metadata = if self.is_table {
-                    Metadata::of_row(&item)?
-                } else {
-                    Metadata::of(&item)?
-                };
-                if self.filter.shows(&metadata) {
-                    shown.push(item);
-                }
-            }
+
+            let shown = self.shown_of(items)?;
             self.limit = self
                 .limit
                 .map(|limit| limit.saturating_sub(shown.len() as u64));
@@ -150,19 +129,59 @@ impl Reader {
         }
     }
 
+    fn shown_of(&self, items: Vec<Bytes>) -> Result<Vec<Bytes>, Status> {
+        let mut shown = Vec::with_capacity(items.len());
+        for item in items {
+            let metadata = if self.is_table {
+                Metadata::of_row(&item)?
+            } else {
+                Metadata::of(&item)?
+            };
+            if self.filter.shows(&metadata) {
+                shown.push(item);
+            }
+        }
+        Ok(shown)
+    }
+
+    /// Like [`probe`](Self::probe), but not before the host has reached the client's `version`.
+    async fn probe_not_before(
+        &mut self,
+        namespace: &str,
+        version: Option<String>,
+    ) -> Result<Envelope, Status> {
+        let envelope = self.probe(namespace).await?;
+        let Some(version) = version else {
+            return Ok(envelope);
+        };
+        let Ok(present) = envelope.metadata.resource_version.parse::<u64>() else {
+            return Ok(envelope);
+        };
+        if version.parse().is_ok_and(|version: u64| version <= present) {
+            return Ok(envelope);
+        }
+
+        // The host waits for a version that lies in the future, or says what is wrong with it.
+        // Asked for that exact version, a host before 1.34 would pass on etcd's own error.
+        let query = &mut self.call.request.query;
+        query.set("resourceVersion", version);
+        query.set("resourceVersionMatch", "NotOlderThan");
+        let envelope = self.probe(namespace).await?;
+        self.call.request.query.remove("resourceVersion");
+        self.call.request.query.remove("resourceVersionMatch");
+        Ok(envelope)
+    }
+
     /// Learns the list's type and the host's present version from the smallest list that there is.
     async fn probe(&self, namespace: &str) -> Result<Envelope, Status> {
         let page = match self.request(namespace, Some(1)).await? {
             Some(page) => page,
-            // The client has no rights in a namespace that is missing, and only the envelope is used.
+            // The client has no rights in a namespace that is missing, and only the envelope is
+            // used.
             None => {
-                self.page_of(
-                    self.session
-                        .as_overseer()
-                        .forward(&self.call_for(namespace, Some(1)))
-                        .await?,
-                )
-                .await?
+                let call = self.call_for(namespace, Some(1));
+                let response = self.session.as_overseer().forward(&call).await?;
+                self.page_of(response).await?
             }
         };
         page.finish().await

@@ -67,8 +67,20 @@ impl SortedList {
             items.extend(gather(reader, call, share, form).await?);
         }
 
-        items.retain(|item| item.name > from.last_name);
+        let list = Self::page(items, resource_version, &from.last_name, limit);
+        Ok((list, envelope))
+    }
+
+    /// The first `limit` of the items whose names sort after `last_name`.
+    fn page(
+        mut items: Vec<Item>,
+        resource_version: String,
+        last_name: &str,
+        limit: Option<u64>,
+    ) -> Self {
+        items.retain(|item| item.name.as_str() > last_name);
         items.sort_by(|one, other| one.name.cmp(&other.name));
+
         let mut cursor = None;
         if let Some(limit) = limit.filter(|limit| *limit < items.len() as u64) {
             items.truncate(limit as usize);
@@ -78,14 +90,11 @@ impl SortedList {
                 ..Cursor::default()
             });
         }
-        Ok((
-            Self {
-                resource_version,
-                cursor,
-                items: items.into(),
-            },
-            envelope,
-        ))
+        Self {
+            resource_version,
+            cursor,
+            items: items.into(),
+        }
     }
 
     pub(super) fn next(&mut self) -> Option<Bytes> {
@@ -93,7 +102,8 @@ impl SortedList {
     }
 }
 
-/// The conversions run off the threads that serve, and their results count against the client's memory.
+/// The conversions run off the threads that serve, and their results count against the client's
+/// memory.
 async fn gather(
     mut reader: Reader,
     call: &Call,
@@ -109,13 +119,8 @@ async fn gather(
                 .map(|item| convert(&share, item, form))
                 .collect::<Result<Vec<_>, _>>()
         };
-        for (name, json) in call
-            .budget()
-            .work(convert_all)
-            .await??
-            .into_iter()
-            .flatten()
-        {
+        let converted = call.budget().work(convert_all).await??;
+        for (name, json) in converted.into_iter().flatten() {
             let charge = call.budget().charge(json.capacity())?;
             items.push(Item {
                 name,

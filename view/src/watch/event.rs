@@ -168,10 +168,10 @@ pub(crate) fn line(kind: &str, object: &str) -> String {
 mod tests {
     use std::sync::Arc;
 
+    use kubeveil_translate::{PrefixMap, Rules, Translator};
     use serde_json::json;
 
     use super::*;
-    use kubeveil_translate::{PrefixMap, Rules, Translator};
 
     fn filter() -> EventFilter {
         EventFilter::new(Filter::InNamespaces(Translator::new(
@@ -186,7 +186,12 @@ mod tests {
     }
 
     fn table(columns: Value, rows: Value) -> Value {
-        json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1", "columnDefinitions": columns, "rows": rows})
+        json!({
+            "kind": "Table",
+            "apiVersion": "meta.k8s.io/v1",
+            "columnDefinitions": columns,
+            "rows": rows,
+        })
     }
 
     fn row(namespace: &str) -> Value {
@@ -197,11 +202,19 @@ mod tests {
     fn only_an_objects_own_namespace_counts() {
         let ours = json!({"namespace": "acme--a"});
         for foreign in [
-            json!({"metadata": {"namespace": "other--a", "name": "acme--a", "annotations": ours}, "spec": {"metadata": ours}}),
+            json!({
+                "metadata": {"namespace": "other--a", "name": "acme--a", "annotations": ours},
+                "spec": {"metadata": ours},
+            }),
             json!({"metadata": {"namespace": "acme-x--a"}}),
             json!({"metadata": {"namespace": "acme--"}}),
             json!({"metadata": {"name": "acme--a"}, "type": "BOOKMARK"}),
-            json!({"kind": "Table", "apiVersion": "x.test/v1", "metadata": {"namespace": "b"}, "rows": [row("acme--a")]}),
+            json!({
+                "kind": "Table",
+                "apiVersion": "x.test/v1",
+                "metadata": {"namespace": "b"},
+                "rows": [row("acme--a")],
+            }),
             json!({"metadata": {"namespace": "b"}, "rows": 7, "columnDefinitions": "?"}),
             table(Value::Null, json!([row("other--a")])),
         ] {

@@ -13,7 +13,10 @@ const BACKLOG_BYTES: usize = 4 << 20;
 const HISTORY_BYTES: usize = 1 << 20;
 
 /// An event, which counts against its follower's backlog until it is dropped.
-pub(crate) type Queued = (Bytes, OwnedSemaphorePermit);
+pub(crate) struct Queued {
+    pub(crate) json: Bytes,
+    _room: OwnedSemaphorePermit,
+}
 
 pub(crate) struct Feed {
     /// The history has every event after this version.
@@ -41,12 +44,11 @@ struct Follower {
 
 impl Feed {
     pub(crate) fn starting_after(version: u64) -> Self {
-        let (history, followers) = Default::default();
         Self {
             complete_after: version,
-            history,
+            history: VecDeque::new(),
             history_bytes: 0,
-            followers,
+            followers: HashMap::new(),
             is_closed: false,
         }
     }
@@ -101,9 +103,12 @@ impl Feed {
 
     pub(crate) fn publish_bookmark(&mut self, version: u64, json: &Bytes) {
         self.followers.retain(|_, followers| {
-            followers.retain(|follower| match follower.wants_bookmarks {
-                true => follower.offer(version, json),
-                false => !follower.queue.is_closed(),
+            followers.retain(|follower| {
+                if follower.wants_bookmarks {
+                    follower.offer(version, json)
+                } else {
+                    !follower.queue.is_closed()
+                }
             });
             !followers.is_empty()
         });
@@ -132,7 +137,14 @@ impl Follower {
         }
         let room =
             Arc::clone(&self.room).try_acquire_many_owned(json.len().min(BACKLOG_BYTES) as u32);
-        room.is_ok_and(|room| self.queue.send((json.clone(), room)).is_ok())
+        let Ok(room) = room else {
+            return false;
+        };
+        let event = Queued {
+            json: json.clone(),
+            _room: room,
+        };
+        self.queue.send(event).is_ok()
     }
 }
 
@@ -150,22 +162,22 @@ mod tests {
 
     fn drain(events: &mut mpsc::UnboundedReceiver<Queued>) -> Vec<String> {
         std::iter::from_fn(|| events.try_recv().ok())
-            .map(|(json, _)| String::from_utf8_lossy(&json).trim().into())
+            .map(|event| String::from_utf8_lossy(&event.json).trim().into())
             .collect()
     }
 
     #[test]
     fn a_follower_gets_its_own_tenants_events_after_its_version_once() {
         let mut feed = Feed::starting_after(10);
-        [entry(11, "a", 0), entry(12, "a", 0), entry(13, "b", 0)]
-            .into_iter()
-            .for_each(|entry| feed.publish(entry));
+        for entry in [entry(11, "a", 0), entry(12, "a", 0), entry(13, "b", 0)] {
+            feed.publish(entry);
+        }
         let mut late = feed.follow("a", 11, false).unwrap();
         let mut ahead = feed.follow("a", 15, true).unwrap();
         feed.publish_bookmark(14, &"early bookmark".into());
-        [entry(15, "a", 0), entry(16, "b", 0), entry(17, "a", 0)]
-            .into_iter()
-            .for_each(|entry| feed.publish(entry));
+        for entry in [entry(15, "a", 0), entry(16, "b", 0), entry(17, "a", 0)] {
+            feed.publish(entry);
+        }
         feed.publish_bookmark(18, &"bookmark".into());
 
         assert_eq!(drain(&mut late), ["12", "15", "17"]);
@@ -176,9 +188,13 @@ mod tests {
     fn nobody_joins_from_before_the_history() {
         let mut feed = Feed::starting_after(10);
         assert!(feed.follow("a", 9, false).is_none());
-        (11..=13).for_each(|version| feed.publish(entry(version, "b", 60_000)));
+        for version in 11..=13 {
+            feed.publish(entry(version, "b", 60_000));
+        }
         assert!(feed.follow("a", 10, false).is_some());
-        (14..=40).for_each(|version| feed.publish(entry(version, "b", 60_000)));
+        for version in 14..=40 {
+            feed.publish(entry(version, "b", 60_000));
+        }
         assert!(feed.follow("a", 10, false).is_none() && feed.follow("a", 30, false).is_some());
     }
 

@@ -43,7 +43,7 @@ struct State {
     columns: OnceLock<Box<RawValue>>,
 }
 
-/// A client's wish for a watch that others may have too.
+/// What a client wants to watch, in a form that other clients may have in common with it.
 pub(crate) struct Topic {
     /// With nothing that is this client's own.
     call: Call,
@@ -114,45 +114,40 @@ impl Hub {
         let default_namespace = session.default_namespace().ok()?;
         let owner = (self.owner_of)(&default_namespace)?;
         let mut sources = lock(&self.sources);
-        let (source, feed) = match running(&sources, topic) {
-            Some(source) => (Some(source.clone()), source.state.clone()),
-            None => (
-                None,
-                Arc::new(State {
-                    feed: Mutex::new(Feed::starting_after(after)),
-                    columns: OnceLock::new(),
-                }),
-            ),
-        };
-        // Before the task starts, so that even its first error is heard.
-        let events = lock(&feed.feed).follow(owner, after, topic.wants_bookmarks)?;
-        let source = source.unwrap_or_else(|| {
-            let task = tokio::spawn(
-                Pump {
-                    upstream: session.upstream.clone(),
-                    overseer: session.viewer.overseer().clone(),
-                    owner_of: self.owner_of,
-                    call: topic.call.clone(),
-                    state: feed.clone(),
-                    position: after,
-                }
-                .run(),
-            );
-            let source = Arc::new(Source {
-                state: feed,
-                _task: AbortOnDropHandle::new(task),
-            });
-            sources.retain(|_, source| source.strong_count() > 0);
-            sources.insert(topic.key(), Arc::downgrade(&source));
-            source
+        if let Some(source) = running(&sources, topic) {
+            let events = lock(&source.state.feed).follow(owner, after, topic.wants_bookmarks)?;
+            return Some(Subscription { events, source });
+        }
+
+        // The client follows before the task starts, so that it hears even the first error.
+        let mut feed = Feed::starting_after(after);
+        let events = feed.follow(owner, after, topic.wants_bookmarks)?;
+        let state = Arc::new(State {
+            feed: Mutex::new(feed),
+            columns: OnceLock::new(),
         });
+        let pump = Pump {
+            upstream: session.upstream.clone(),
+            overseer: session.viewer.overseer().clone(),
+            owner_of: self.owner_of,
+            call: topic.call.clone(),
+            state: state.clone(),
+            position: after,
+        };
+        let source = Arc::new(Source {
+            state,
+            _task: AbortOnDropHandle::new(tokio::spawn(pump.run())),
+        });
+
+        sources.retain(|_, source| source.strong_count() > 0);
+        sources.insert(topic.key(), Arc::downgrade(&source));
         Some(Subscription { events, source })
     }
 }
 
 impl Subscription {
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
-        self.events.recv().await.map(|(json, _room)| json)
+        self.events.recv().await.map(|event| event.json)
     }
 
     /// The columns, if this is a watch of Tables and has had an event.
@@ -192,7 +187,8 @@ fn running(
         .filter(|source| !lock(&source.state.feed).is_closed())
 }
 
-/// Fills a feed from the host. It outlives the client that started it, and so holds nothing of that client's.
+/// Fills a feed from the host. It outlives the client that started it, and so holds nothing of that
+/// client's.
 struct Pump {
     upstream: Upstream,
     overseer: Identity,
@@ -215,7 +211,8 @@ impl Pump {
                 Ok(None) if opened.elapsed() >= SHORTEST_WATCH => {}
                 Ok(error) => break error,
                 Err(status) => {
-                    tracing::info!(url = self.call.request.url(), %status, "a shared watch has ended");
+                    let url = self.call.request.url();
+                    tracing::info!(url, %status, "a shared watch has ended");
                     break serde_json::to_string(&status)
                         .ok()
                         .map(|status| line("ERROR", &status).into());

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{JsonFrames, Layout, Query};
@@ -59,13 +59,7 @@ pub(crate) async fn serve(
     filter: Filter,
 ) -> Result<Response, Status> {
     let lifetime = lifetime(&call.request.query)?;
-    let sharing = hub.filter(|_| filter.is_namespaced()).zip(Topic::of(&call));
-    let sharing = sharing.map(|(hub, topic)| {
-        Box::new(Sharing {
-            hub: hub.clone(),
-            topic,
-        })
-    });
+    let sharing = Sharing::of(hub, &call, &filter);
 
     let mut initial = stream::empty().boxed();
     let mut host_headers = HeaderMap::new();
@@ -77,19 +71,13 @@ pub(crate) async fn serve(
         let query = &mut call.request.query;
         let ends_with_bookmark =
             query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
-        query.set("resourceVersion", reader.resource_version());
-        if query.flag("sendInitialEvents") {
-            query.set("sendInitialEvents", "false");
-        }
+        resume_after(query, reader.resource_version());
         host_headers = envelope.headers.clone();
         initial = initial::events(reader, envelope, ends_with_bookmark);
         may_share = true;
     } else if sharing.is_some() && !may_share {
         // A shared watch that started in the future would serve nobody.
-        let mut latest = call.clone();
-        latest.request.query.remove("resourceVersion");
-        let (reader, _) = snapshot(&session, &latest, &filter).await?;
-        may_share = version(&call.request.query) <= reader.resource_version().parse().ok();
+        may_share = has_been_reached(&session, &call, &filter).await?;
     }
 
     let after = version(&call.request.query).filter(|_| may_share);
@@ -100,15 +88,9 @@ pub(crate) async fn serve(
     let source = match subscription {
         Some(subscription) => Source::Shared(subscription),
         None => {
-            let _permit = session.viewer.admit_unshared_watch()?;
-            let response = session.as_overseer().forward(&call).await?;
-            let (head, body) = session.check(response).await?.into_parts();
-            host_headers = head.headers;
-            Source::Own {
-                body,
-                frames: JsonFrames::default(),
-                _permit,
-            }
+            let (source, headers) = Source::open_own(&session, &call).await?;
+            host_headers = headers;
+            source
         }
     };
 
@@ -120,10 +102,7 @@ pub(crate) async fn serve(
         source,
         filter: EventFilter::new(filter),
     };
-    let changes = stream::try_unfold(watch, |mut watch| async move {
-        Ok(watch.next().await?.map(|events| (events, watch)))
-    });
-    let events = initial.chain(changes.take_until(tokio::time::sleep(lifetime)));
+    let events = initial.chain(watch.into_stream().take_until(tokio::time::sleep(lifetime)));
     let events = events.map(move |events| to_virtual(&mut patcher, events?));
 
     let mut response = Body::from_stream(events).into_json_response();
@@ -131,7 +110,28 @@ pub(crate) async fn serve(
     Ok(response)
 }
 
+impl Source {
+    /// Opens a watch of the host for one client alone. Also returns the response's headers.
+    async fn open_own(session: &Session, call: &Call) -> Result<(Self, HeaderMap), Status> {
+        let permit = session.viewer.admit_unshared_watch()?;
+        let response = session.as_overseer().forward(call).await?;
+        let (head, body) = session.check(response).await?.into_parts();
+        let source = Self::Own {
+            body,
+            frames: JsonFrames::default(),
+            _permit: permit,
+        };
+        Ok((source, head.headers))
+    }
+}
+
 impl Watch {
+    fn into_stream(self) -> impl Stream<Item = Result<Bytes, Status>> {
+        stream::try_unfold(self, |mut watch| async move {
+            Ok(watch.next().await?.map(|events| (events, watch)))
+        })
+    }
+
     /// One or more lines, or `None` at the end.
     async fn next(&mut self) -> Result<Option<Bytes>, Status> {
         let mut events = Vec::new();
@@ -174,6 +174,13 @@ impl Watch {
 }
 
 impl Sharing {
+    /// The hub sorts events by namespace, so only watches of namespaced resources can be shared.
+    fn of(hub: Option<&Arc<Hub>>, watch: &Call, filter: &Filter) -> Option<Box<Self>> {
+        let hub = hub.filter(|_| filter.is_namespaced())?.clone();
+        let topic = Topic::of(watch)?;
+        Some(Box::new(Self { hub, topic }))
+    }
+
     fn follow(&self, session: &Session, after: u64) -> Option<Subscription> {
         self.hub.follow(session, &self.topic, after)
     }
@@ -191,6 +198,26 @@ async fn snapshot(
         Cursor::default(),
     )
     .await
+}
+
+/// Whether the host has reached the version after which `watch` starts.
+async fn has_been_reached(
+    session: &Session,
+    watch: &Call,
+    filter: &Filter,
+) -> Result<bool, Status> {
+    let mut latest = watch.clone();
+    latest.request.query.remove("resourceVersion");
+    let (reader, _) = snapshot(session, &latest, filter).await?;
+    Ok(version(&watch.request.query) <= reader.resource_version().parse().ok())
+}
+
+/// Has a watch start after `version`, with no initial events from the host.
+fn resume_after(query: &mut Query, version: &str) {
+    query.set("resourceVersion", version);
+    if query.flag("sendInitialEvents") {
+        query.set("sendInitialEvents", "false");
+    }
 }
 
 fn starts_with_state(query: &Query) -> bool {
