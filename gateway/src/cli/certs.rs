@@ -1,3 +1,5 @@
+//! `kubeveil certs`: shows the certificates, and rotates the CA.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -46,7 +48,8 @@ impl Command {
             Self::RotateCa(Step::Start { ca_dir }) => {
                 keys::start_rotation(&CaSecret(client), ca_dir.as_deref()).await?;
                 output::print(
-                    "rotation started; hand out new kubeconfigs, then run `kubeveil certs rotate-ca finish`\n",
+                    "rotation started; hand out new kubeconfigs, then run `kubeveil certs \
+                     rotate-ca finish`\n",
                 )
             }
             Self::RotateCa(Step::Finish { force }) => {
@@ -68,6 +71,7 @@ async fn refuse_while_pods_need_the_old_ca(client: &Client) -> Result<()> {
     };
     let old = old.certificate_pem();
     let new = cas.signing().certificate_pem();
+
     let mut example = None;
     let check = |pod: Value| {
         let trust = pod.annotation(POD_CA_ANNOTATION);
@@ -81,9 +85,11 @@ async fn refuse_while_pods_need_the_old_ca(client: &Client) -> Result<()> {
         .metadata_only()
         .for_each(running, check)
         .await?;
+
     if let Some(pod) = example {
         bail!(
-            "pods from before the rotation, such as {pod}, trust only the old CA; replace them, or give --force"
+            "pods from before the rotation, such as {pod}, trust only the old CA; replace them, \
+             or give --force"
         );
     }
     Ok(())
@@ -99,12 +105,23 @@ async fn status(client: &Client, options: output::Options) -> Result<()> {
             names: endpoint.sans,
         });
     }
-    let items: Vec<_> = rows.iter().map(|row| json!({"certificate": row.certificate, "expires": row.expiry(), "names": row.names})).collect();
-    let data = json!({"items": items, "rotating": keys.cas.previous().is_some()});
+
+    let mut items = Vec::new();
+    for row in &rows {
+        items.push(json!({
+            "certificate": row.certificate,
+            "expires": row.expiry(),
+            "names": row.names,
+        }));
+    }
+    let is_rotating = keys.cas.previous().is_some();
+    let data = json!({"items": items, "rotating": is_rotating});
     options.print(&data, || ExpiryRow::table(&rows))?;
-    if keys.cas.previous().is_some() {
+
+    if is_rotating {
         eprintln!(
-            "A rotation is under way. Once everyone has a new kubeconfig, run `kubeveil certs rotate-ca finish`."
+            "A rotation is under way. Once everyone has a new kubeconfig, run `kubeveil certs \
+             rotate-ca finish`."
         );
     }
     Ok(())

@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use super::credentials::Kubeconfig;
-use super::serve::{bind, names};
+use super::listen::{bind, names};
 use super::{init, output, tenant, values};
 use crate::host::{self, Client, Host, record};
 use crate::model::host_rules::HostRules;
@@ -39,25 +39,40 @@ pub(super) struct Dev {
     #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where tenants connect [default: the last run's loopback port, or a free one]
-    #[arg(long, env = "KUBEVEIL_LISTEN", value_name = "ADDRESS", value_parser = values::listen_address)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_LISTEN",
+        value_name = "ADDRESS",
+        value_parser = values::listen_address
+    )]
     listen: Option<SocketAddr>,
     /// Where /healthz, /readyz and /metrics are served
-    #[arg(long, env = "KUBEVEIL_OPS_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDRESS", value_parser = values::listen_address)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_OPS_LISTEN",
+        default_value = "127.0.0.1:0",
+        value_name = "ADDRESS",
+        value_parser = values::listen_address
+    )]
     ops_listen: SocketAddr,
 }
 
 impl Dev {
     pub(super) async fn run(self) -> Result<()> {
         let shutdown = shutdown_on_signal()?;
-        let folder = std::path::absolute(self.data_dir.clone().map_or_else(default_data_dir, Ok)?)?;
+        let folder = match &self.data_dir {
+            Some(folder) => std::path::absolute(folder)?,
+            None => std::path::absolute(default_data_dir()?)?,
+        };
         let finder = Finder::new().folder(self.control_plane_bin.clone());
-        let Some(started) = shutdown
-            .run_until_cancelled(self.start(&folder, finder.clone()))
-            .await
-        else {
+
+        let start = self.start(&folder, finder.clone());
+        let Some(started) = shutdown.run_until_cancelled(start).await else {
             return Ok(());
         };
         let (cluster, gateway) = started?;
+
+        // The demo tenant becomes ready only once the gateway serves.
         let host = gateway.host.clone();
         let started = Notify::new();
         let side_work = async {
@@ -77,6 +92,7 @@ impl Dev {
     async fn start(self, folder: &Path, finder: Finder) -> Result<(ControlPlane, Gateway)> {
         let config = ConfigSource::open(self.config.as_deref())?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
+
         let binaries = finder.find().await?;
         tracing::info!(
             "starting Kubernetes {} in {}",
@@ -85,12 +101,8 @@ impl Dev {
         );
         let cluster = ControlPlane::builder(binaries, folder).start().await?;
         let host = Host::connect(Some(cluster.kubeconfig().into()), None).await?;
-        host::install(
-            &host.client,
-            &HostRules::from(&*config.current()),
-            READY_TIMEOUT,
-        )
-        .await??;
+        let rules = HostRules::from(&*config.current());
+        host::install(&host.client, &rules, READY_TIMEOUT).await??;
         init::ensure_ca(&host.client, None).await?;
 
         let listener = match self.listen {
@@ -106,17 +118,15 @@ impl Dev {
             certificate_dir: None,
             ca_dir: None,
         };
-        Ok((
-            cluster,
-            Gateway {
-                host,
-                config,
-                listener,
-                ops_listener,
-                serving,
-                options: Default::default(),
-            },
-        ))
+        let gateway = Gateway {
+            host,
+            config,
+            listener,
+            ops_listener,
+            serving,
+            options: Default::default(),
+        };
+        Ok((cluster, gateway))
     }
 }
 
@@ -143,6 +153,7 @@ async fn offer_clients(finder: Finder) -> Result<()> {
         .with(Program::Helm)
         .find()
         .await?;
+
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let mut missing = String::new();
     for program in [Program::Kubectl, Program::Helm] {
@@ -154,16 +165,20 @@ async fn offer_clients(finder: Finder) -> Result<()> {
             missing += &format!("{}:", shlex::try_quote(&folder.to_string_lossy())?);
         }
     }
+
     if !missing.is_empty() {
         eprintln!("For a kubectl and helm that suit this cluster: export PATH={missing}$PATH");
     }
     Ok(())
 }
 
+/// Creates the demo tenant, writes its kubeconfig, and tells the user how to use that.
 async fn announce(host: &Host, folder: &Path, host_kubeconfig: &Path) -> Result<()> {
-    let (client, name): (_, TenantName) = (&host.client, TENANT.parse()?);
+    let client = &host.client;
+    let name: TenantName = TENANT.parse()?;
     tenant::create(client, &name, Default::default()).await?;
     tenant::await_ready(client, &name, READY_TIMEOUT).await?;
+
     let request = Kubeconfig {
         tenant: name,
         server: None,

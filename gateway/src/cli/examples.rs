@@ -79,7 +79,8 @@ Examples:
   kubeveil explain --tenant acme -f manifests.yaml --config gateway.yaml
 
   # What does the tenant see of this object of the host?
-  kubectl get pod web -n acme--shop -o yaml | kubeveil explain --tenant acme --to tenant -f - -o yaml";
+  kubectl get pod web -n acme--shop -o yaml | \
+  kubeveil explain --tenant acme --to tenant -f - -o yaml";
 
 pub(super) const UNINSTALL: &str = "\
 Examples:

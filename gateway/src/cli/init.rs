@@ -1,3 +1,5 @@
+//! `kubeveil init`: installs or upgrades what the gateway needs on the host.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,7 +34,13 @@ pub(super) struct Init {
     #[arg(long, env = "KUBEVEIL_ACCEPT_NEW_DEFAULTS", value_parser = BoolishValueParser::new())]
     accept_new_defaults: bool,
     /// How long to wait for an object that must be gone before it is made again
-    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TIMEOUT",
+        default_value = "2m",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     timeout: Duration,
 }
 
@@ -45,19 +53,9 @@ impl Init {
             .transpose()?;
         let rules = HostRules::from(&*ConfigSource::open(self.config.as_deref())?.current());
         if self.dry_run {
-            let manifests = host::all_manifests(&rules)?;
-            output::print(
-                manifests
-                    .iter()
-                    .map(output::yaml)
-                    .collect::<Result<Vec<_>>>()?
-                    .join("---\n"),
-            )?;
-            eprintln!(
-                "Without --dry-run, init also makes the Secret kubeveil-ca and the ConfigMap kubeveil-gateway in {SYSTEM_NAMESPACE}."
-            );
-            return Ok(());
+            return print_manifests(&rules);
         }
+
         let client = host.connect().await?.client;
         let recorded = if self.config.is_none() {
             record::rules(&client).await?
@@ -65,6 +63,7 @@ impl Init {
             None
         };
         let rules = recorded.unwrap_or(rules);
+
         upgrade::prepare(&client, &rules, self.accept_new_defaults).await?;
         match host::install(&client, &rules, self.timeout).await? {
             Err(_) if self.keep_newer => {
@@ -79,12 +78,24 @@ impl Init {
     }
 }
 
-/// Keeps an existing CA.
+fn print_manifests(rules: &HostRules) -> Result<()> {
+    let manifests = host::all_manifests(rules)?;
+    let documents: Vec<_> = manifests.iter().map(output::yaml).collect::<Result<_>>()?;
+    output::print(documents.join("---\n"))?;
+    eprintln!(
+        "Without --dry-run, init also makes the Secret kubeveil-ca and the ConfigMap \
+         kubeveil-gateway in {SYSTEM_NAMESPACE}."
+    );
+    Ok(())
+}
+
+/// Stores `ca`, or a generated one, unless the host has a CA already.
 pub(super) async fn ensure_ca(client: &Client, ca: Option<CertificateAuthority>) -> Result<()> {
     let keys = pki::secret::create(client, ca.clone()).await?;
     if ca.is_some_and(|ca| !keys.cas.trusts(&ca)) {
         bail!(
-            "the host has another CA already; change it with `kubeveil certs rotate-ca start --ca-dir DIR`"
+            "the host has another CA already; change it with `kubeveil certs rotate-ca start \
+             --ca-dir DIR`"
         );
     }
     Ok(())

@@ -8,16 +8,19 @@ mod doctor;
 mod examples;
 mod explain;
 mod init;
+mod listen;
 mod output;
 mod pod_hosts;
 mod serve;
 mod tenant;
+mod trust;
 mod uninstall;
 mod upgrade;
 mod values;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -27,6 +30,8 @@ use crate::host::Host;
 
 const ABOUT: &str =
     "Gives each team what looks like a Kubernetes cluster of its own, on one shared host cluster";
+/// An interrupted download or a slow name lookup must not hold up the exit for longer.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Parser)]
 #[command(name = "kubeveil", version, about = ABOUT, after_help = examples::ALL)]
@@ -114,6 +119,8 @@ pub fn run() -> ExitCode {
             .error(clap::error::ErrorKind::ArgumentConflict, message)
             .exit();
     }
+
+    // Dropping the queue flushes it, so it must outlive the report of a failure.
     let _log_queue = match command {
         Command::Serve(_) => match logging.start_in_background() {
             Ok(queue) => Some(queue),
@@ -128,23 +135,7 @@ pub fn run() -> ExitCode {
         }
     };
 
-    // That one runs within the limits of a tenant's container, on a node that may have hundreds of
-    // cores.
-    let mut runtime = match command {
-        Command::PodHosts(_) => tokio::runtime::Builder::new_current_thread(),
-        _ => tokio::runtime::Builder::new_multi_thread(),
-    };
-    let outcome = runtime
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(command.run(host));
-            // An interrupted download or a slow name lookup must not hold up the exit.
-            runtime.shutdown_timeout(std::time::Duration::from_secs(2));
-            outcome
-        });
-    match outcome {
+    match command.run_to_completion(host) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             logging.report_failure(format_args!("{error:#}"));
@@ -154,6 +145,20 @@ pub fn run() -> ExitCode {
 }
 
 impl Command {
+    fn run_to_completion(self, host: HostArgs) -> Result<()> {
+        // `pod-hosts` runs within the limits of a tenant's container, on a node that may have
+        // hundreds of cores.
+        let mut builder = match self {
+            Self::PodHosts(_) => tokio::runtime::Builder::new_current_thread(),
+            _ => tokio::runtime::Builder::new_multi_thread(),
+        };
+        let runtime = builder.enable_all().build()?;
+
+        let outcome = runtime.block_on(self.run(host));
+        runtime.shutdown_timeout(EXIT_TIMEOUT);
+        outcome
+    }
+
     async fn run(self, host: HostArgs) -> Result<()> {
         match self {
             Self::Dev(command) => command.run().await,
@@ -218,7 +223,7 @@ mod tests {
                 "KUBEVEIL_{}",
                 flag.get_long().unwrap().to_uppercase().replace('-', "_")
             );
-            // One that is set for kubeconfigs must not make tenants expire.
+            // A KUBEVEIL_TTL that is set for kubeconfigs must not make tenants expire.
             let is_apart = expected == "KUBEVEIL_TTL" && flag.get_default_values().is_empty();
             let expected = if is_apart {
                 "KUBEVEIL_TENANT_TTL".into()

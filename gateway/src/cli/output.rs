@@ -57,17 +57,12 @@ pub(super) fn print(text: impl AsRef<str>) -> Result<()> {
 
 /// How long ago something happened.
 pub(super) fn age(since: Option<&Time>) -> String {
-    roughly(
-        since
-            .and_then(|time| SystemTime::from(time.0).elapsed().ok())
-            .unwrap_or_default(),
-    )
+    let elapsed = since.and_then(|time| SystemTime::from(time.0).elapsed().ok());
+    roughly(elapsed.unwrap_or_default())
 }
 
 /// YAML with each value on one line, which `grep` and `awk` can pick out.
 pub(super) fn yaml(value: &serde_json::Value) -> Result<String> {
-    Ok(serde_saphyr::to_string_with_options(
-        value,
-        serde_saphyr::ser_options! { prefer_block_scalars: false },
-    )?)
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(serde_saphyr::to_string_with_options(value, options)?)
 }

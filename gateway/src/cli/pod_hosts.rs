@@ -24,10 +24,8 @@ impl PodHosts {
 
     /// The pod's own lines come before its `hostAliases`, which stay as they are.
     fn rewrite(&self, text: &str) -> String {
-        let (own, aliases) = text.split_at(
-            text.find("# Entries added by HostAliases")
-                .unwrap_or(text.len()),
-        );
+        let aliases_start = text.find("# Entries added by HostAliases");
+        let (own, aliases) = text.split_at(aliases_start.unwrap_or(text.len()));
         let lines = own
             .lines()
             .map(|line| self.rewrite_line(line).unwrap_or_else(|| line.into()) + "\n");
@@ -57,7 +55,8 @@ mod tests {
         let file = |namespace: &str| {
             format!(
                 "# Kubernetes-managed hosts file.\n::1\tlocalhost ip6-localhost\n\
-                 192.0.2.1\ta.mq.{namespace}.svc.cluster.local\ta\n2001:db8::1\ta.mq.{namespace}.svc.cluster.local\ta\n\n\
+                 192.0.2.1\ta.mq.{namespace}.svc.cluster.local\ta\n\
+                 2001:db8::1\ta.mq.{namespace}.svc.cluster.local\ta\n\n\
                  # Entries added by HostAliases.\n192.0.2.9\tb.mq.other.svc\tb\n"
             )
         };

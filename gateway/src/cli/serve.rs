@@ -1,15 +1,17 @@
-use std::net::{Ipv4Addr, SocketAddr};
+//! `kubeveil serve`: turns its flags into a running gateway.
+
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Args;
 use kubeveil_certs::San;
 use kubeveil_controller::Key;
 use kubeveil_program::shutdown_on_signal;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
 
+use super::listen::{bind, names};
 use super::values::{Sans, ServerUrl};
 use super::{HostArgs, values};
 use crate::dns::NameServer;
@@ -21,10 +23,22 @@ use crate::serve::{ConfigSource, Gateway, Options, PodOptions};
 #[derive(Args)]
 pub(super) struct Serve {
     /// Where tenants connect
-    #[arg(long, env = "KUBEVEIL_LISTEN", default_value = "0.0.0.0:8443", value_name = "ADDRESS", value_parser = values::listen_address)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_LISTEN",
+        default_value = "0.0.0.0:8443",
+        value_name = "ADDRESS",
+        value_parser = values::listen_address
+    )]
     listen: SocketAddr,
     /// Where /healthz, /readyz, /metrics and /modules are served, over plain HTTP
-    #[arg(long, env = "KUBEVEIL_OPS_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = values::listen_address)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_OPS_LISTEN",
+        default_value = "127.0.0.1:8080",
+        value_name = "ADDRESS",
+        value_parser = values::listen_address
+    )]
     ops_listen: SocketAddr,
     /// The configuration file, which is read again when it changes
     #[arg(long, env = "KUBEVEIL_CONFIG", value_name = "FILE")]
@@ -44,20 +58,42 @@ pub(super) struct Serve {
     #[arg(long, env = "KUBEVEIL_TLS_SAN", value_name = "NAME")]
     tls_san: Vec<Sans>,
     /// How long each serving certificate is valid; it is renewed after two thirds of that
-    #[arg(long, env = "KUBEVEIL_TLS_LIFETIME", default_value = "720h", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TLS_LIFETIME",
+        default_value = "720h",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     tls_lifetime: Duration,
     /// Serve the certificate in this folder (tls.crt, tls.key and optionally ca.crt), and follow
     /// its changes
-    #[arg(long, env = "KUBEVEIL_TLS_DIR", value_name = "DIR", conflicts_with_all = ["tls_san", "tls_lifetime"])]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TLS_DIR",
+        value_name = "DIR",
+        conflicts_with_all = ["tls_san", "tls_lifetime"]
+    )]
     tls_dir: Option<PathBuf>,
     /// Start a rotation whenever this folder (tls.crt and tls.key) holds a new CA
     #[arg(long, env = "KUBEVEIL_CA_DIR", value_name = "DIR")]
     ca_dir: Option<PathBuf>,
     /// The Service in front of the replicas, whose names and addresses the certificate then covers
-    #[arg(long, env = "KUBEVEIL_SERVICE", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_SERVICE",
+        value_name = "NAMESPACE/NAME",
+        value_parser = values::namespaced_name
+    )]
     service: Option<Key>,
     /// How long to go on accepting connections after SIGTERM, while /readyz fails
-    #[arg(long, env = "KUBEVEIL_SHUTDOWN_DELAY", default_value = "0s", value_name = "DURATION", value_parser = delay)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_SHUTDOWN_DELAY",
+        default_value = "0s",
+        value_name = "DURATION",
+        value_parser = delay
+    )]
     shutdown_delay: Duration,
     /// Log each request, with its tenant, its user, and its virtual and host names
     #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
@@ -75,16 +111,38 @@ pub(super) struct Serve {
 struct Pods {
     /// The Service that leads from port 53 to --dns-listen, and from 443 to --listen. With it,
     /// tenants' pods live in the virtual cluster
-    #[arg(long, env = "KUBEVEIL_POD_SERVICE", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name, requires = "hosts_image")]
+    #[arg(
+        long,
+        env = "KUBEVEIL_POD_SERVICE",
+        value_name = "NAMESPACE/NAME",
+        value_parser = values::namespaced_name,
+        requires = "hosts_image"
+    )]
     pod_service: Option<Key>,
     /// Where they ask for names, over UDP and TCP
-    #[arg(long, env = "KUBEVEIL_DNS_LISTEN", default_value = "0.0.0.0:5353", value_name = "ADDRESS", value_parser = values::listen_address)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_DNS_LISTEN",
+        default_value = "0.0.0.0:5353",
+        value_name = "ADDRESS",
+        value_parser = values::listen_address
+    )]
     dns_listen: SocketAddr,
     /// The cluster's DNS [default: the first name server in /etc/resolv.conf]
-    #[arg(long, env = "KUBEVEIL_CLUSTER_DNS", value_name = "ADDRESS", value_parser = values::name_server)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_CLUSTER_DNS",
+        value_name = "ADDRESS",
+        value_parser = values::name_server
+    )]
     cluster_dns: Option<SocketAddr>,
     /// The cluster's DNS domain [default: the one in /etc/resolv.conf, or else cluster.local]
-    #[arg(long, env = "KUBEVEIL_CLUSTER_DOMAIN", value_name = "DOMAIN", value_parser = values::domain)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_CLUSTER_DOMAIN",
+        value_name = "DOMAIN",
+        value_parser = values::domain
+    )]
     cluster_domain: Option<String>,
     /// An image of kubeveil, for the init container that gives a pod with a subdomain its full name
     #[arg(long, env = "KUBEVEIL_HOSTS_IMAGE", value_name = "IMAGE")]
@@ -97,7 +155,11 @@ impl Pods {
             return Ok(None);
         };
         let cluster = ClusterDns::find(self.cluster_dns, self.cluster_domain)?;
-        tracing::info!(server = %cluster.server, domain = cluster.domain, "forwarding tenants' DNS queries");
+        tracing::info!(
+            server = %cluster.server,
+            domain = cluster.domain,
+            "forwarding tenants' DNS queries"
+        );
         let name_server = NameServer::bind(self.dns_listen, &cluster).await?;
         Ok(Some(PodOptions {
             name_server,
@@ -114,33 +176,17 @@ impl Serve {
         let config = ConfigSource::open(self.config.as_deref())?;
         let listener = bind(self.listen, "--listen").await?;
         let ops_listener = bind(self.ops_listen, "--ops-listen").await?;
+
         let sans: Vec<_> = self.tls_san.into_iter().flat_map(|list| list.0).collect();
-        let gives_url = self.public_url.is_none();
-        let outside_host = sans.iter().find_map(San::url_host);
+        let service = self.service.map(|key| ServiceOptions {
+            key,
+            gives_url: self.public_url.is_none(),
+            outside_host: sans.iter().find_map(San::url_host),
+        });
         allow_all_descriptors();
         let pods = self.pods.bind().await?;
-        let mut inside_names = pods
-            .as_ref()
-            .map(PodOptions::api_names)
-            .transpose()?
-            .unwrap_or_default();
-        inside_names.extend(self.webhook_url.iter().map(|url| url.host.clone()));
-        let options = Options {
-            webhook_address: self.webhook_url.map(|url| Address::Url {
-                base: url.text,
-                host: url.host,
-            }),
-            pods,
-            tenant_qps: self.tenant_qps,
-            memory_limit: self.memory_limit,
-            service: self.service.map(|key| ServiceOptions {
-                key,
-                gives_url,
-                outside_host,
-            }),
-            shutdown_delay: self.shutdown_delay,
-            audit_log: self.audit_log,
-        };
+
+        let inside_names = inside_names(pods.as_ref(), self.webhook_url.as_ref())?;
         let (url, sans) = names(listener.local_addr()?, self.public_url, sans);
         let serving = ServingOptions {
             url,
@@ -150,24 +196,42 @@ impl Serve {
             certificate_dir: self.tls_dir,
             ca_dir: self.ca_dir,
         };
-        let Some(host) = shutdown
-            .run_until_cancelled(host.connect())
-            .await
-            .transpose()?
-        else {
+        let options = Options {
+            webhook_address: self.webhook_url.map(|url| Address::Url {
+                base: url.text,
+                host: url.host,
+            }),
+            pods,
+            tenant_qps: self.tenant_qps,
+            memory_limit: self.memory_limit,
+            service,
+            shutdown_delay: self.shutdown_delay,
+            audit_log: self.audit_log,
+        };
+
+        let Some(host) = shutdown.run_until_cancelled(host.connect()).await else {
             return Ok(());
         };
-        Gateway {
-            host,
+        let gateway = Gateway {
+            host: host?,
             config,
             listener,
             ops_listener,
             serving,
             options,
-        }
-        .run(shutdown, || ())
-        .await
+        };
+        gateway.run(shutdown, || ()).await
     }
+}
+
+/// The names by which tenants' pods and the host's API server reach the gateway.
+fn inside_names(pods: Option<&PodOptions>, webhook_url: Option<&ServerUrl>) -> Result<Vec<San>> {
+    let mut names = match pods {
+        Some(pods) => pods.api_names()?,
+        None => Vec::new(),
+    };
+    names.extend(webhook_url.map(|url| url.host.clone()));
+    Ok(names)
 }
 
 fn delay(text: &str) -> Result<Duration, &'static str> {
@@ -177,99 +241,32 @@ fn delay(text: &str) -> Result<Duration, &'static str> {
     delay.ok_or("write it with a unit, like 5s; it can be up to 1h")
 }
 
-/// The URL to hand out, and the names to certify, which cover that URL.
-pub(super) fn names(
-    listen: SocketAddr,
-    public_url: Option<ServerUrl>,
-    mut sans: Vec<San>,
-) -> (String, Vec<San>) {
-    if !listen.ip().is_unspecified() {
-        sans.insert(0, listen.ip().into());
-    }
-    let Some(ServerUrl { text, host }) = public_url else {
-        let host = sans
-            .iter()
-            .find_map(San::url_host)
-            .unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string());
-        return (format!("https://{host}:{}", listen.port()), sans);
-    };
-    sans.push(host);
-    (text, sans)
-}
-
-pub(super) async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    let bound = TcpListener::bind(address).await;
-    bound.map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}; pick another address with {flag}")
-    })
-}
-
-/// Each connection and each DNS query holds one, and a container's soft limit can be as low as
-/// 1024.
+/// Each connection and each DNS query holds a file descriptor, and a container's soft limit can be
+/// as low as 1024.
 fn allow_all_descriptors() {
     let most = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: most,
-            maximum: most,
-        },
-    ) {
+    let limit = Rlimit {
+        current: most,
+        maximum: most,
+    };
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }
 
 fn memory_limit(text: &str) -> Result<usize, &'static str> {
-    let shifted = |(unit, shift): (&str, u32)| {
-        text.strip_suffix(unit)?
-            .parse::<usize>()
-            .ok()?
-            .checked_mul(1 << shift)
+    let (number, unit) = if let Some(number) = text.strip_suffix("Gi") {
+        (number, 1 << 30)
+    } else if let Some(number) = text.strip_suffix("Mi") {
+        (number, 1 << 20)
+    } else {
+        (text, 1)
     };
-    let bytes = [("Gi", 30), ("Mi", 20), ("", 0)]
-        .into_iter()
-        .find_map(shifted);
+    let bytes = number
+        .parse::<usize>()
+        .ok()
+        .and_then(|number| number.checked_mul(unit));
     bytes
         .filter(|bytes| *bytes >= 64 << 20)
         .ok_or("it must be a whole number of Mi or Gi, and at least 64Mi")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_url_is_one_that_reaches_the_listener_and_is_certified() {
-        for (listen, public_url, sans, url, certified) in [
-            ("0.0.0.0:1", None, "", "https://127.0.0.1:1", ""),
-            (
-                "0.0.0.0:1",
-                None,
-                "*.a.test,b.test",
-                "https://b.test:1",
-                "*.a.test,b.test",
-            ),
-            (
-                "[2001:db8::1]:1",
-                None,
-                "b.test",
-                "https://[2001:db8::1]:1",
-                "2001:db8::1,b.test",
-            ),
-            (
-                "0.0.0.0:1",
-                Some("https://c.test"),
-                "",
-                "https://c.test",
-                "c.test",
-            ),
-        ] {
-            let found = names(
-                listen.parse().unwrap(),
-                public_url.map(|url| url.parse().unwrap()),
-                San::parse_list(sans).unwrap(),
-            );
-            assert_eq!(found, (url.into(), San::parse_list(certified).unwrap()));
-        }
-    }
 }

@@ -22,28 +22,31 @@ impl FromStr for ServerUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let url = text.trim().parse::<Uri>().ok()?;
-            let authority = url
-                .authority()
-                .filter(|authority| !authority.as_str().contains('@'))?;
-            let has_bad_port =
-                authority.port_u16().is_none() && authority.as_str() != authority.host();
-            let is_plain = url.scheme_str() == Some("https")
-                && url.path() == "/"
-                && url.query().is_none()
-                && !has_bad_port;
-            let host = authority
-                .host()
-                .parse::<San>()
-                .ok()
-                .filter(|host| host.url_host().is_some())?;
-            is_plain.then(|| Self {
-                text: format!("https://{authority}"),
-                host,
-            })
-        };
-        parse().ok_or("write it like https://gateway.example.com:8443, with no path")
+        Self::parse(text).ok_or("write it like https://gateway.example.com:8443, with no path")
+    }
+}
+
+impl ServerUrl {
+    fn parse(text: &str) -> Option<Self> {
+        let url = text.trim().parse::<Uri>().ok()?;
+        if url.scheme_str() != Some("https") || url.path() != "/" || url.query().is_some() {
+            return None;
+        }
+
+        let authority = url.authority()?;
+        let has_user = authority.as_str().contains('@');
+        let has_bad_port = authority.port_u16().is_none() && authority.as_str() != authority.host();
+        if has_user || has_bad_port {
+            return None;
+        }
+
+        let host = authority.host().parse::<San>().ok()?;
+        // A wildcard is a name for a certificate, but not for a URL.
+        host.url_host()?;
+        Some(Self {
+            text: format!("https://{authority}"),
+            host,
+        })
     }
 }
 
@@ -83,11 +86,10 @@ pub(super) fn name_server(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub(super) fn domain(text: &str) -> Result<String, &'static str> {
     let domain = text.trim_end_matches('.').to_ascii_lowercase();
-    domain
-        .split('.')
-        .all(dns_names::is_label)
-        .then_some(domain)
-        .ok_or("write it like cluster.local")
+    if !domain.split('.').all(dns_names::is_label) {
+        return Err("write it like cluster.local");
+    }
+    Ok(domain)
 }
 
 /// An object of the host, as `NAMESPACE/NAME`.

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kubeveil_controller::Json;
@@ -11,26 +12,34 @@ use serde_json::Value;
 use crate::cli::output;
 
 const LISTS: [&str; 3] = ["clusters", "contexts", "users"];
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Adds the entries of `new` to the file that kubectl would write, and returns that file.
 pub(super) fn merge(new: &Value) -> Result<PathBuf> {
     let path = users_file()?;
-    let merged = (|| {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        let _lock = Lock::take(&path)?;
-        // A link stays a link.
-        let (target, old) = match fs::canonicalize(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => (path.clone(), Vec::new()),
-            found => found.and_then(|target| fs::read(&target).map(|old| (target, old)))?,
-        };
-        anyhow::Ok(kubeveil_certs::write_private(
-            target,
-            output::yaml(&merged(&old, new)?)?,
-        )?)
-    })();
-    merged
-        .with_context(|| format!("cannot merge into {}, which is unchanged", path.display()))
-        .map(|()| path)
+    merge_into(&path, new)
+        .with_context(|| format!("cannot merge into {}, which is unchanged", path.display()))?;
+    Ok(path)
+}
+
+fn merge_into(path: &Path, new: &Value) -> Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    let _lock = Lock::take(path)?;
+
+    // Writing to a symbolic link's own path would replace the link with a file.
+    let (target, old) = match fs::canonicalize(path) {
+        Ok(target) => {
+            let old = fs::read(&target)?;
+            (target, old)
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => (path.to_owned(), Vec::new()),
+        Err(error) => return Err(error.into()),
+    };
+    let text = output::yaml(&merged(&old, new)?)?;
+    Ok(kubeveil_certs::write_private(target, text)?)
 }
 
 /// Of the files in `KUBECONFIG`, the first that exists, or else the last.
@@ -60,30 +69,17 @@ fn merged(old: &[u8], new: &Value) -> Result<Value> {
         Err(none) if none.is_empty() => return Ok(new.clone()),
         _ => bail!("it is not one kubeconfig"),
     };
+
     for list in LISTS {
         ensure!(
             config[list].is_array() || config[list].is_null(),
             "its {list} are not a list"
         );
         for entry in new.items(list) {
-            match config
-                .items_mut(list)
-                .iter_mut()
-                .find(|old| old["name"] == entry["name"])
-            {
-                // The user may have given it a namespace.
-                Some(old) if list == "contexts" => json_patch::merge(old, entry),
-                Some(old) if old.at("cluster.server") != entry.at("cluster.server") => {
-                    let name = entry.text("name");
-                    bail!(
-                        "its cluster {name} is another server; rename it, or run `kubectl config delete-cluster {name}`"
-                    )
-                }
-                Some(old) => *old = entry.clone(),
-                None => config.push(list, entry.clone()),
-            }
+            merge_entry(&mut config, list, entry)?;
         }
     }
+
     for key in ["apiVersion", "kind", "current-context"] {
         if config.text(key).is_empty() {
             config[key] = new[key].clone();
@@ -92,25 +88,43 @@ fn merged(old: &[u8], new: &Value) -> Result<Value> {
     Ok(config)
 }
 
-/// The one that kubectl takes.
+/// Adds `entry` to one of the [`LISTS`], or updates the entry that has its name.
+fn merge_entry(config: &mut Value, list: &str, entry: &Value) -> Result<()> {
+    let mut entries = config.items_mut(list).iter_mut();
+    match entries.find(|old| old["name"] == entry["name"]) {
+        // The user may have given the context a namespace, which must stay.
+        Some(old) if list == "contexts" => json_patch::merge(old, entry),
+        Some(old) if old.at("cluster.server") != entry.at("cluster.server") => {
+            let name = entry.text("name");
+            bail!(
+                "its cluster {name} is another server; rename it, or run `kubectl config \
+                 delete-cluster {name}`"
+            )
+        }
+        Some(old) => *old = entry.clone(),
+        None => config.push(list, entry.clone()),
+    }
+    Ok(())
+}
+
+/// The lock file that kubectl takes before it writes a kubeconfig.
 struct Lock(PathBuf);
 
 impl Lock {
     fn take(file: &Path) -> Result<Self> {
         let path = file.with_added_extension("lock");
-        let patience = std::time::Duration::from_secs(5);
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         loop {
             match File::create_new(&path) {
                 Ok(_) => return Ok(Self(path)),
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
-                Err(_) if start.elapsed() > patience => {
+                Err(_) if start.elapsed() > LOCK_TIMEOUT => {
                     bail!(
                         "{} exists; remove it if no kubectl is at work",
                         path.display()
                     )
                 }
-                Err(_) => std::thread::sleep(patience / 100),
+                Err(_) => std::thread::sleep(LOCK_POLL_INTERVAL),
             }
         }
     }
@@ -134,10 +148,15 @@ mod tests {
             "apiVersion": "v1", "kind": "Config", "current-context": "new",
             "contexts": [{"name": "new", "context": {"user": "new"}}],
         });
-        let clean = "current-context: old\nextra: {a: '1'}\nusers: null\ncontexts:\n- {name: old}\n- {name: new, context: {namespace: shop}}\n";
+        let clean = "current-context: old\nextra: {a: '1'}\nusers: null\n\
+                     contexts:\n- {name: old}\n- {name: new, context: {namespace: shop}}\n";
         let expected = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "old", "extra": {"a": "1"}, "users": null,
-            "contexts": [{"name": "old"}, {"name": "new", "context": {"namespace": "shop", "user": "new"}}],
+            "apiVersion": "v1", "kind": "Config", "current-context": "old",
+            "extra": {"a": "1"}, "users": null,
+            "contexts": [
+                {"name": "old"},
+                {"name": "new", "context": {"namespace": "shop", "user": "new"}},
+            ],
         });
         for text in [
             clean.into(),

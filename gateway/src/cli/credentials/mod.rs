@@ -17,7 +17,7 @@ use super::{output, tenant, values};
 use crate::host::record::{self, Endpoint, ServerTrust};
 use crate::host::{self, Client, Host, HostError};
 use crate::model::host_names::SERVICE_ACCOUNT_PREFIX;
-use crate::model::tenant::{READY, TenantName};
+use crate::model::tenant::{READY, Tenant, TenantName};
 use crate::pki;
 use crate::pki::kubeconfig::{Wanted, now_after_revocation};
 
@@ -32,10 +32,22 @@ pub(super) struct Kubeconfig {
     #[arg(long, env = "KUBEVEIL_USER", value_name = "NAME", value_parser = values::subject)]
     pub(super) user: Option<String>,
     /// A group of that user; repeat it for more. kubeveil:admins makes an admin
-    #[arg(long, env = "KUBEVEIL_GROUP", value_name = "NAME", value_parser = values::subject, requires = "user")]
+    #[arg(
+        long,
+        env = "KUBEVEIL_GROUP",
+        value_name = "NAME",
+        value_parser = values::subject,
+        requires = "user"
+    )]
     pub(super) group: Vec<String>,
     /// How long the credential is valid
-    #[arg(long, env = "KUBEVEIL_TTL", default_value = "720h", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TTL",
+        default_value = "720h",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     pub(super) ttl: Duration,
     /// Do not print it, but add it as a context to your own: $KUBECONFIG, or else ~/.kube/config
     #[arg(long, env = "KUBEVEIL_MERGE", value_parser = BoolishValueParser::new())]
@@ -58,6 +70,7 @@ impl Kubeconfig {
         if !merges {
             return output::print(output::yaml(&kubeconfig)?);
         }
+
         let file = merge::merge(&kubeconfig)?;
         let context = shlex::try_quote(kubeconfig.text("current-context"))?;
         output::print(format!(
@@ -66,7 +79,7 @@ impl Kubeconfig {
         ))
     }
 
-    /// By itself if it may read the CA, and else through the gateway.
+    /// Signs the credential here if the caller may read the CA, and otherwise asks the gateway.
     pub(super) async fn issue(self, host: &Host) -> Result<Value> {
         let wanted = Wanted {
             user: self.user,
@@ -74,29 +87,23 @@ impl Kubeconfig {
             expiration_seconds: self.ttl.as_secs().max(1),
         };
         wanted.check()?;
+
         let client = &host.client;
         host::require_installed(client).await?;
         let name = &self.tenant;
         let tenant = tenant::get(client, &self.tenant).await?;
-        if !tenant.is_ready() && tenant.metadata.deletion_timestamp.is_none() {
-            let why = tenant
-                .condition(READY)
-                .map_or("no gateway has seen it", |ready| &ready.message);
-            eprintln!("warning: the tenant {name} is not ready: {why}");
-        }
+        warn_unless_ready(name, &tenant);
+
         let endpoint = record::endpoint(client).await?;
         let server = choose_server(self.server, endpoint.as_ref())?;
         let keys = match (pki::secret::load(client).await, &endpoint) {
-            (Err(error), Some(endpoint))
-                if error
-                    .downcast_ref()
-                    .is_some_and(|error: &HostError| error.is(403)) =>
-            {
+            (Err(error), Some(endpoint)) if is_forbidden(&error) => {
                 tracing::debug!("asking the gateway: {error}");
                 return remote::ask(&host.config, endpoint, &server.text, name, &wanted).await;
             }
             (keys, _) => keys?,
         };
+
         let trust = endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust);
         let issued = wanted.issue(&tenant, &keys.cas, &server.text, &trust)?;
         if issued.not_after == keys.cas.signing().info().not_after {
@@ -113,12 +120,15 @@ impl Revoke {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         if self.user.starts_with(SERVICE_ACCOUNT_PREFIX) {
             bail!(
-                "a service account's tokens cannot be revoked here; delete the service account, which ends them all"
+                "a service account's tokens cannot be revoked here; delete the service account, \
+                 which ends them all"
             );
         }
+
         host::require_installed(client).await?;
         let name = &self.tenant;
         let tenant = tenant::get(client, &self.tenant).await?;
+
         let until = MicroTime(now_after_revocation(&tenant, &self.user).try_into()?);
         let patch = json!({"status": {"revocations": {&self.user: until}}});
         client.tenants().merge_status(name.as_str(), &patch).await?;
@@ -129,25 +139,42 @@ impl Revoke {
     }
 }
 
+fn warn_unless_ready(name: &TenantName, tenant: &Tenant) {
+    if !tenant.is_ready() && tenant.metadata.deletion_timestamp.is_none() {
+        let why = tenant
+            .condition(READY)
+            .map_or("no gateway has seen it", |ready| &ready.message);
+        eprintln!("warning: the tenant {name} is not ready: {why}");
+    }
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<HostError>()
+        .is_some_and(|error| error.is(403))
+}
+
+/// The URL for the kubeconfig: the given one, or else the one that `serve` has recorded.
 fn choose_server(given: Option<ServerUrl>, endpoint: Option<&Endpoint>) -> Result<ServerUrl> {
     let Some(endpoint) = endpoint else {
         return given.context(
             "no gateway has run on this host yet; start `kubeveil serve`, or give --server",
         );
     };
-    let recorded = || {
-        endpoint.url.parse().map_err(|_| {
-            anyhow!(
-                "the recorded URL {} is unusable; give --server",
-                endpoint.url
-            )
-        })
+
+    let server = match given {
+        Some(server) => server,
+        None => {
+            let url = &endpoint.url;
+            let unusable = |_| anyhow!("the recorded URL {url} is unusable; give --server");
+            url.parse().map_err(unusable)?
+        }
     };
-    let server = given.map_or_else(recorded, Ok)?;
     if !endpoint.covers(&server.host) {
         let host = &server.host;
         eprintln!(
-            "warning: the gateway's certificate does not cover {host}; run `kubeveil serve --tls-san {host}`"
+            "warning: the gateway's certificate does not cover {host}; run `kubeveil serve \
+             --tls-san {host}`"
         );
     }
     Ok(server)

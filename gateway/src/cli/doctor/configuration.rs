@@ -17,6 +17,7 @@ pub(super) async fn check(client: &Client) -> Result<Verdict> {
     let shared = rules
         .as_ref()
         .map_or(&[][..], |rules| rules.shared_resources());
+
     let mut useless = Vec::new();
     for (group, plural) in shared {
         match scope(client, group, plural).await? {
@@ -25,21 +26,23 @@ pub(super) async fn check(client: &Client) -> Result<Verdict> {
             None => useless.push(format!("the host does not serve {plural}.{group}")),
         }
     }
-    Ok(match useless.is_empty() {
-        true => Verdict::ok(format!(
-            "the file is in force, and shares {} resources",
-            shared.len()
-        )),
-        false => Verdict::warning(
-            format!(
-                "tenants cannot use all of sharedResources: {}",
-                some_of(&useless)
-            ),
-            "name each by its plural and group, as `kubectl api-resources --namespaced` shows them",
+
+    if useless.is_empty() {
+        let count = shared.len();
+        return Ok(Verdict::ok(format!(
+            "the file is in force, and shares {count} resources"
+        )));
+    }
+    Ok(Verdict::warning(
+        format!(
+            "tenants cannot use all of sharedResources: {}",
+            some_of(&useless)
         ),
-    })
+        "name each by its plural and group, as `kubectl api-resources --namespaced` shows them",
+    ))
 }
 
+/// The scope of a resource, or `None` if the host does not serve it.
 async fn scope(client: &Client, group: &str, plural: &str) -> Result<Option<Scope>> {
     let Some(served) = client.discover_group(group).await? else {
         return Ok(None);

@@ -4,11 +4,11 @@ use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
-use kubeveil_certs::TrustBundle;
 use rustls::CertificateError;
 
 use super::Verdict;
 use crate::cli::output::roughly;
+use crate::cli::trust::root_certificates;
 use crate::cli::values::ServerUrl;
 use crate::host::record::{self, ServerTrust};
 use crate::host::{Client, root_cause};
@@ -83,6 +83,7 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
             .map_err(|why| anyhow!("{}: {why}", endpoint.url))?,
         (None, None) => return Ok(Verdict::failed("no URL is recorded", START_GATEWAY)),
     };
+
     let trusted = match endpoint.map_or(ServerTrust::Gateway, |endpoint| endpoint.trust) {
         ServerTrust::Gateway => Some(pki::secret::load(client).await?.cas.server_trust_pem()),
         ServerTrust::Provided(pem) => Some(pem),
@@ -90,39 +91,36 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
     };
     let mut config = kube::Config::new(server.text.parse()?);
     config.default_retry = false;
-    config.root_cert = (trusted.map(TrustBundle::from_pem).transpose()?).map(|bundle| {
-        bundle
-            .certificates()
-            .iter()
-            .map(|der| der.to_vec())
-            .collect()
-    });
+    config.root_cert = trusted.map(root_certificates).transpose()?;
     let gateway = kube::Client::try_from(config)?;
     let request = http::Request::get("/version").body(Vec::new().into())?;
 
     let ServerUrl { text: url, host } = &server;
-    let unreachable = |cause: String| {
-        let remedy = format!(
-            "{START_GATEWAY}; check that DNS, load balancers and firewalls lead from here to it"
-        );
-        Verdict::failed(format!("cannot reach {url}: {cause}"), remedy)
-    };
-    let error = match tokio::time::timeout(HANDSHAKE_TIMEOUT, gateway.send(request)).await {
-        Ok(Ok(_)) => {
-            return Ok(Verdict::ok(format!(
+    Ok(
+        match tokio::time::timeout(HANDSHAKE_TIMEOUT, gateway.send(request)).await {
+            Ok(Ok(_)) => Verdict::ok(format!(
                 "{url} answers, with a trusted certificate for {host}"
-            )));
-        }
-        Ok(Err(error)) => error,
-        Err(_) => {
-            return Ok(unreachable(format!(
-                "no answer within {}",
-                roughly(HANDSHAKE_TIMEOUT)
-            )));
-        }
-    };
-    Ok(match certificate_error(&error) {
-        None => unreachable(root_cause(&error).to_string()),
+            )),
+            Ok(Err(error)) => failed_handshake(&server, &error),
+            Err(_) => {
+                let limit = roughly(HANDSHAKE_TIMEOUT);
+                cannot_reach(url, &format!("no answer within {limit}"))
+            }
+        },
+    )
+}
+
+fn cannot_reach(url: &str, cause: &str) -> Verdict {
+    let remedy = format!(
+        "{START_GATEWAY}; check that DNS, load balancers and firewalls lead from here to it"
+    );
+    Verdict::failed(format!("cannot reach {url}: {cause}"), remedy)
+}
+
+fn failed_handshake(server: &ServerUrl, error: &kube::Error) -> Verdict {
+    let ServerUrl { text: url, host } = server;
+    match certificate_error(error) {
+        None => cannot_reach(url, &root_cause(error).to_string()),
         Some(
             CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
         ) => Verdict::failed(
@@ -139,7 +137,7 @@ pub(super) async fn handshake(client: &Client, given: Option<ServerUrl>) -> Resu
             format!("the certificate at {url} is not the gateway's: {other}"),
             "check the URL, and have any load balancer or ingress pass TLS through",
         ),
-    })
+    }
 }
 
 fn certificate_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a CertificateError> {

@@ -11,7 +11,7 @@ use crate::model::config::Config;
 use crate::model::host_rules::HostRules;
 use crate::model::tenant::{SUSPENDED_REASON, Tenant};
 
-/// The first with stable admission policies.
+/// The first minor version of Kubernetes in which admission policies are stable.
 const OLDEST_MINOR: u32 = 30;
 
 pub(super) async fn host(host: &Host) -> Result<Verdict> {
@@ -35,15 +35,15 @@ pub(super) async fn objects(client: &Client) -> Result<Verdict> {
         .await?
         .unwrap_or_else(|| HostRules::from(&Config::default()));
     let wanted = [host::all_manifests(&rules)?, objects::state().into()].concat();
+
     let mut missing = Vec::new();
     for manifest in &wanted {
-        if objects::live(client, manifest)
-            .await?
-            .is_none_or(|live| live.is_terminating())
-        {
+        let live = objects::live(client, manifest).await?;
+        if live.is_none_or(|live| live.is_terminating()) {
             missing.push(objects::name(manifest));
         }
     }
+
     Ok(if !missing.is_empty() {
         Verdict::failed(
             format!("missing or being deleted: {}", some_of(&missing)),
@@ -60,38 +60,48 @@ pub(super) async fn objects(client: &Client) -> Result<Verdict> {
                 "the admission policies in force are not those of kubeveil {}",
                 env!("CARGO_PKG_VERSION")
             ),
-            "run `kubeveil init` of the gateway's release, or `doctor` of that release if it is another",
+            "run `kubeveil init` of the gateway's release, or `doctor` of that release if it is \
+             another",
         )
     })
 }
 
 pub(super) async fn tenants(client: &Client) -> Result<Verdict> {
     let tenants = client.tenants().list().await?;
-    let problem = |one: &Tenant| {
-        if let Some(cause) = one.spec.unreadable() {
-            return Some(format!(
-                "{} (this release cannot read it: {cause})",
-                one.name_any()
-            ));
-        }
-        let mut conditions = one.status.iter().flat_map(|status| &status.conditions);
-        let reason = match conditions.find(|condition| condition.status != "True") {
-            _ if tenant::state(one) == SUSPENDED_REASON => return None,
-            _ if !one.is_ready() || tenant::state(one) == tenant::FULL => tenant::state(one),
-            other => &other?.reason,
-        };
-        Some(format!("{} ({reason})", one.name_any()))
-    };
-    let troubled: Vec<_> = tenants.iter().filter_map(problem).collect();
-    Ok(match troubled.len() {
-        0 => Verdict::ok(format!(
-            "{} of {} are ready",
-            tenants.iter().filter(|one| one.is_ready()).count(),
+    let troubled: Vec<_> = tenants
+        .iter()
+        .filter_map(|tenant| Some(format!("{} ({})", tenant.name_any(), problem_of(tenant)?)))
+        .collect();
+
+    if troubled.is_empty() {
+        let ready = tenants.iter().filter(|tenant| tenant.is_ready()).count();
+        return Ok(Verdict::ok(format!(
+            "{ready} of {} are ready",
             tenants.len()
-        )),
-        _ => Verdict::warning(
-            format!("these need attention: {}", some_of(&troubled)),
-            "see `kubeveil tenant describe NAME`; a tenant stays Pending while no gateway runs",
-        ),
-    })
+        )));
+    }
+    Ok(Verdict::warning(
+        format!("these need attention: {}", some_of(&troubled)),
+        "see `kubeveil tenant describe NAME`; a tenant stays Pending while no gateway runs",
+    ))
+}
+
+/// Why a tenant needs attention, if it does.
+fn problem_of(tenant: &Tenant) -> Option<String> {
+    if let Some(cause) = tenant.spec.unreadable() {
+        return Some(format!("this release cannot read it: {cause}"));
+    }
+
+    let state = tenant::state(tenant);
+    // A suspended tenant is not ready, but the operator wants it so.
+    if state == SUSPENDED_REASON {
+        return None;
+    }
+    if !tenant.is_ready() || state == tenant::FULL {
+        return Some(state.into());
+    }
+
+    let mut conditions = tenant.status.iter().flat_map(|status| &status.conditions);
+    let unmet = conditions.find(|condition| condition.status != "True")?;
+    Some(unmet.reason.clone())
 }

@@ -5,7 +5,7 @@ mod endpoint;
 mod installation;
 mod rights;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use clap::Args;
 use kubeveil_controller::Key;
 use serde::Serialize;
@@ -20,7 +20,12 @@ pub(super) struct Doctor {
     #[arg(long, env = "KUBEVEIL_SERVER", value_name = "URL")]
     server: Option<ServerUrl>,
     /// The account that runs `serve` [default: that of the gateway's Deployment, or else your own]
-    #[arg(long, env = "KUBEVEIL_SERVICE_ACCOUNT", value_name = "NAMESPACE/NAME", value_parser = values::namespaced_name)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_SERVICE_ACCOUNT",
+        value_name = "NAMESPACE/NAME",
+        value_parser = values::namespaced_name
+    )]
     service_account: Option<Key>,
     #[command(flatten)]
     options: output::Options,
@@ -54,17 +59,16 @@ impl Doctor {
         let findings = self.examine(host).await;
         self.options
             .print(&json!({"findings": findings}), || text(&findings))?;
-        match findings
+
+        let failed = findings
             .iter()
             .filter(|finding| finding.verdict.status == Status::Failed)
-            .count()
-        {
-            0 => Ok(()),
-            failed => bail!("{failed} of {} checks failed", findings.len()),
-        }
+            .count();
+        ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
+        Ok(())
     }
 
-    /// It stops where all further checks would fail for one cause.
+    /// Makes the checks, but stops where all further ones would fail for the same cause.
     async fn examine(&self, host: HostArgs) -> Vec<Finding> {
         let host = match host.connect().await {
             Ok(host) => host,
@@ -76,6 +80,7 @@ impl Doctor {
                 }];
             }
         };
+
         let client = &host.client;
         let mut findings = vec![Finding::new("host", installation::host(&host).await)];
         if let Err(error) = crate::host::require_installed(client).await {
@@ -89,6 +94,7 @@ impl Doctor {
             });
             return findings;
         }
+
         findings.extend([
             Finding::new("installation", installation::objects(client).await),
             Finding::new("configuration", configuration::check(client).await),
@@ -110,7 +116,8 @@ impl Doctor {
 
 impl Finding {
     fn new(check: &'static str, outcome: Result<Verdict>) -> Self {
-        let remedy = "this check could not be made; mend that cause, or run `kubeveil doctor` as a cluster admin";
+        let remedy = "this check could not be made; \
+                      mend that cause, or run `kubeveil doctor` as a cluster admin";
         Self {
             check,
             verdict: outcome.unwrap_or_else(|error| Verdict::failed(format!("{error:#}"), remedy)),
@@ -144,18 +151,14 @@ impl Verdict {
 }
 
 fn text(findings: &[Finding]) -> String {
-    let rows = findings.iter().flat_map(|Finding { check, verdict }| {
-        let found = [
-            (*check).into(),
-            format!("{:?}", verdict.status),
-            verdict.message.clone(),
-        ];
-        let remedy = verdict
-            .remedy
-            .iter()
-            .map(|remedy| [String::new(), String::new(), format!("To mend: {remedy}")]);
-        [found].into_iter().chain(remedy)
-    });
+    let mut rows = Vec::new();
+    for Finding { check, verdict } in findings {
+        let status = format!("{:?}", verdict.status);
+        rows.push([(*check).into(), status, verdict.message.clone()]);
+        if let Some(remedy) = &verdict.remedy {
+            rows.push([String::new(), String::new(), format!("To mend: {remedy}")]);
+        }
+    }
     output::table(["CHECK", "STATUS", "DETAILS"], rows)
 }
 

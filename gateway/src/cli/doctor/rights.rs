@@ -19,6 +19,7 @@ pub(super) async fn check(client: &Client, given: Option<Key>) -> Result<Verdict
         Some(account) => Some(account),
         None => objects::deployments(client).await?.first().map(account_of),
     };
+
     let rules = host::gateway_rights()?;
     let reviews = rules
         .iter()
@@ -43,7 +44,8 @@ pub(super) async fn check(client: &Client, given: Option<Key>) -> Result<Verdict
     Ok(Verdict::failed(
         format!("{who} may not {}", some_of(&denied)),
         format!(
-            "run `kubectl create clusterrolebinding kubeveil-gateway --clusterrole kubeveil-gateway {subject}`"
+            "run `kubectl create clusterrolebinding kubeveil-gateway --clusterrole \
+             kubeveil-gateway {subject}`"
         ),
     ))
 }
@@ -53,7 +55,7 @@ fn account_of(deployment: &Value) -> Key {
         .at("spec.template.spec.serviceAccountName")
         .as_str()
         .unwrap_or("default");
-    Key::new(deployment.text("metadata.namespace"), name)
+    Key::new(deployment.namespace(), name)
 }
 
 /// Each thing that a rule allows, as the attributes of an access review.
@@ -72,12 +74,16 @@ fn actions(rule: &PolicyRule) -> Vec<Value> {
                 ""
             };
             for verb in &rule.verbs {
-                actions.extend(names.iter().map(|name| {
-                    json!({
-                        "verb": verb, "group": group, "resource": resource, "subresource": subresource,
-                        "namespace": namespace, "name": name,
-                    })
-                }));
+                for name in &names {
+                    actions.push(json!({
+                        "verb": verb,
+                        "group": group,
+                        "resource": resource,
+                        "subresource": subresource,
+                        "namespace": namespace,
+                        "name": name,
+                    }));
+                }
             }
         }
     }
@@ -104,10 +110,12 @@ async fn denial(client: &Client, account: Option<&Key>, action: Value) -> Result
         );
         review.set("kind", "SubjectAccessReview");
     }
-    let is_allowed = client.api_of(&review).create(&review).await?["status"]["allowed"] == true;
+
+    let answer = client.api_of(&review).create(&review).await?;
+    if answer["status"]["allowed"] == true {
+        return Ok(None);
+    }
     let resource = [action.text("resource"), action.text("subresource")].join("/");
-    Ok(
-        (!is_allowed)
-            .then(|| format!("{} {}", action.text("verb"), resource.trim_end_matches('/'))),
-    )
+    let resource = resource.trim_end_matches('/');
+    Ok(Some(format!("{} {resource}", action.text("verb"))))
 }

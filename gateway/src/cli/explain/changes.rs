@@ -4,16 +4,22 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-/// Each field's path, with its two values.
-pub(super) fn between(left: &Value, right: &Value) -> Vec<[String; 3]> {
+/// One field that differs, with its values as a table shows them.
+pub(super) struct Change {
+    pub(super) field: String,
+    pub(super) tenant: String,
+    pub(super) host: String,
+}
+
+pub(super) fn between(tenant: &Value, host: &Value) -> Vec<Change> {
     let mut found = Vec::new();
-    compare("", left, right, &mut found);
+    compare("", tenant, host, &mut found);
     found
 }
 
-fn compare(path: &str, left: &Value, right: &Value, found: &mut Vec<[String; 3]>) {
-    match (left, right) {
-        _ if left == right => {}
+fn compare(path: &str, tenant: &Value, host: &Value, found: &mut Vec<Change>) {
+    match (tenant, host) {
+        _ if tenant == host => {}
         (Value::Object(ours), Value::Object(theirs)) => {
             for key in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
                 let is_plain = key.chars().all(char::is_alphanumeric);
@@ -22,24 +28,20 @@ fn compare(path: &str, left: &Value, right: &Value, found: &mut Vec<[String; 3]>
                 } else {
                     format!("{path}[{key:?}]")
                 };
-                compare(&path, &left[key], &right[key], found);
+                compare(&path, &tenant[key], &host[key], found);
             }
         }
         (Value::Array(ours), Value::Array(theirs)) => {
             for index in 0..ours.len().max(theirs.len()) {
-                compare(
-                    &format!("{path}[{index}]"),
-                    &left[index],
-                    &right[index],
-                    found,
-                );
+                let path = format!("{path}[{index}]");
+                compare(&path, &tenant[index], &host[index], found);
             }
         }
-        _ => found.push([
-            path.trim_start_matches('.').into(),
-            shown(left),
-            shown(right),
-        ]),
+        _ => found.push(Change {
+            field: path.trim_start_matches('.').into(),
+            tenant: shown(tenant),
+            host: shown(host),
+        }),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use kubeveil_controller::Json;
 use serde_json::Value;
 
@@ -27,35 +27,41 @@ pub(super) fn read(path: &Path) -> Result<Vec<Value>> {
 fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
     let text = kubeveil_certs::decode_text(bytes)?;
     let mut objects = Vec::new();
-    for mut document in documents(&text)?
-        .into_iter()
-        .filter(|document| !document.is_null())
-    {
-        let item_kind = document.text("kind").strip_suffix("List").map(String::from);
-        match item_kind.filter(|_| document["items"].is_array()) {
-            // The items of a typed list, as the API server sends it, have no kind of their own.
-            Some(kind) => {
-                objects.extend(document.items("items").iter().cloned().map(|mut item| {
-                    if item.is_object() && !item.has("kind") {
-                        item.set("kind", &*kind);
-                        item.set("apiVersion", document.text("apiVersion"));
-                    }
-                    item
-                }))
-            }
-            None => objects.push(document.take()),
+    for document in documents(&text)? {
+        if !document.is_null() {
+            objects.extend(objects_in(document));
         }
     }
+
     ensure!(!objects.is_empty(), "it holds no object");
-    for (index, object) in objects.iter().enumerate() {
-        let lacking = ["apiVersion", "kind"]
-            .into_iter()
-            .find(|key| object.text(key).is_empty());
-        if let Some(key) = lacking.or((!object["metadata"].is_object()).then_some("metadata")) {
-            bail!("object {} has no {key}", index + 1);
+    for (number, object) in (1..).zip(&objects) {
+        for key in ["apiVersion", "kind"] {
+            ensure!(!object.text(key).is_empty(), "object {number} has no {key}");
         }
+        ensure!(
+            object["metadata"].is_object(),
+            "object {number} has no metadata"
+        );
     }
     Ok(objects)
+}
+
+/// The items of a list, or else the document itself.
+fn objects_in(document: Value) -> Vec<Value> {
+    let item_kind = document.text("kind").strip_suffix("List");
+    let Some(item_kind) = item_kind.filter(|_| document["items"].is_array()) else {
+        return vec![document];
+    };
+
+    let mut items = document.items("items").to_vec();
+    for item in &mut items {
+        // The items of a typed list, as the API server sends it, have no kind of their own.
+        if item.is_object() && !item.has("kind") {
+            item.set("kind", item_kind);
+            item.set("apiVersion", document.text("apiVersion"));
+        }
+    }
+    items
 }
 
 fn documents(text: &str) -> Result<Vec<Value>> {
@@ -83,15 +89,19 @@ mod tests {
     #[test]
     fn every_form_of_a_file_gives_the_same_objects() {
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}});
+        let untyped = json!({"metadata": {"name": "a"}});
         for text in [
             format!("---\n{POD}---\n# nothing\n---\n{POD}---\n"),
             format!("\u{feff}{POD}\n---\n{POD}").replace('\n', "\r\n"),
             format!("\u{feff}{pod:#}\n{pod}").replace("  ", "\t"),
             json!({"apiVersion": "v1", "kind": "List", "items": [pod, pod]}).to_string(),
-            json!({"apiVersion": "v1", "kind": "PodList", "items": [pod, {"metadata": {"name": "a"}}]})
-                .to_string(),
+            json!({"apiVersion": "v1", "kind": "PodList", "items": [pod, untyped]}).to_string(),
         ] {
-            assert_eq!(parse(text.as_bytes()).unwrap(), [pod.clone(), pod.clone()], "{text}");
+            assert_eq!(
+                parse(text.as_bytes()).unwrap(),
+                [pod.clone(), pod.clone()],
+                "{text}"
+            );
         }
     }
 

@@ -4,6 +4,7 @@ mod changes;
 mod file;
 mod path;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -68,14 +69,12 @@ impl Explain {
         let offered = Namespaced::new(&config.shared_pairs())?;
         let names = Arc::new(TenantNames::of(&self.tenant)?);
         let translator = Translator::new(Arc::new(config.translation_rules()?), names);
-        match (&self.path, &self.filename) {
-            (Some(path), _) => self.explain_path(&translator, &offered, path),
-            (None, file) => self.explain_file(
-                &translator,
-                &offered,
-                file.as_deref().context("give a path or -f")?,
-            ),
+
+        if let Some(path) = &self.path {
+            return self.explain_path(&translator, &offered, path);
         }
+        let file = self.filename.as_deref().context("give a path or -f")?;
+        self.explain_file(&translator, &offered, file)
     }
 
     fn explain_path(
@@ -89,6 +88,7 @@ impl Explain {
             Side::Host => (given.clone(), translator.url_to_host(&given)?),
             Side::Tenant => (path::to_tenant(translator, &given)?, given),
         };
+
         if let Some(note) = path::note(offered, &tenant)? {
             eprintln!("note: {note}");
         }
@@ -97,19 +97,18 @@ impl Explain {
                 .name
                 .as_ref()
                 .filter(|_| resource.is("", "namespaces"));
-            name.or(resource.namespace.as_ref())
-                .into_iter()
-                .for_each(|name| warn_if_impossible(name));
+            if let Some(namespace) = name.or(resource.namespace.as_ref()) {
+                warn_if_impossible(namespace);
+            }
         }
+
         let result = if self.to == Side::Host {
             &host
         } else {
             &tenant
         };
-        self.options
-            .print(&json!({"tenant": tenant.url(), "host": host.url()}), || {
-                result.url() + "\n"
-            })
+        let data = json!({"tenant": tenant.url(), "host": host.url()});
+        self.options.print(&data, || result.url() + "\n")
     }
 
     fn explain_file(
@@ -120,9 +119,9 @@ impl Explain {
     ) -> Result<()> {
         let mut rewritten = Vec::new();
         let mut rows = Vec::new();
-        let mut resources = Vec::new();
+        let mut resources = BTreeSet::new();
         for object in file::read(file).with_context(|| file.display().to_string())? {
-            let name = format!("{}/{}", object.text("kind"), object.text("metadata.name"));
+            let name = format!("{}/{}", object.text("kind"), object.name());
             let request = self.request_for(&object).context(name.clone())?;
             let after = self
                 .rewrite(translator, &request, &object)
@@ -133,22 +132,22 @@ impl Explain {
                 (&after, &object)
             };
             warn_if_impossible(namespace_of(host));
-            let changes = changes::between(tenant, host).into_iter();
-            rows.extend(changes.map(|[field, tenant, host]| [name.clone(), field, tenant, host]));
+
+            for change in changes::between(tenant, host) {
+                rows.push([name.clone(), change.field, change.tenant, change.host]);
+            }
+            if let Some(resource) = request.resource() {
+                resources.insert((resource.group.clone(), resource.plural.clone()));
+            }
             rewritten.push(after);
-            resources.extend(
-                request
-                    .resource()
-                    .map(|resource| (resource.group.clone(), resource.plural.clone())),
-            );
         }
-        resources.sort();
-        resources.dedup();
+
         for (group, plural) in resources {
             if (&*group, &*plural) != ("", "namespaces") && !offered.contains(&group, &plural) {
                 eprintln!("note: {}", path::not_offered(&group, &plural));
             }
         }
+
         let data = match <[Value; 1]>::try_from(rewritten) {
             Ok([only]) => only,
             Err(items) => json!({"apiVersion": "v1", "kind": "List", "items": items}),
@@ -162,7 +161,7 @@ impl Explain {
         })
     }
 
-    /// The URL picks the rules, and not the object's kind.
+    /// The request that would create `object`. The translator picks its rules by URL, not by kind.
     fn request_for(&self, object: &Value) -> Result<ApiRequest> {
         let guess = resource_of(object);
         let (group, _) = guess.group_version();
@@ -172,8 +171,10 @@ impl Explain {
             .and_then(|given| given.split('.').next())
             .unwrap_or(&guess.plural);
         let root = if group.is_empty() { "api" } else { "apis" };
-        let request =
-            ApiRequest::parse("POST", &format!("/{root}/{}/{plural}", guess.api_version)).ok();
+        let path = format!("/{root}/{}/{plural}", guess.api_version);
+        let request = ApiRequest::parse("POST", &path).ok();
+
+        // An apiVersion or a kind with slashes in it would parse as some other request.
         let is_meant = |request: &ApiRequest| {
             request
                 .resource()
@@ -192,15 +193,16 @@ impl Explain {
     ) -> Result<Value> {
         let body = serde_json::to_vec(object)?.into();
         if self.to == Side::Host {
-            return Ok(serde_json::from_slice(
-                &translator.body_to_host(request, BodyFormat::Json, body)?.1,
-            )?);
+            let (_, body) = translator.body_to_host(request, BodyFormat::Json, body)?;
+            return Ok(serde_json::from_slice(&body)?);
         }
+
         let namespace = namespace_of(object);
         ensure!(
             namespace.is_empty() || translator.names().namespace_to_virtual(namespace).is_some(),
             "the namespace {namespace} is not the tenant's, so it is never shown this"
         );
+
         let mut patcher = translator.json_to_virtual(request, Layout::Object);
         let mut slices = Vec::new();
         patcher.feed(body, &mut slices)?;
@@ -210,17 +212,18 @@ impl Explain {
 }
 
 fn namespace_of(object: &Value) -> &str {
-    object.text(if object["kind"] == "Namespace" {
-        "metadata.name"
+    if object["kind"] == "Namespace" {
+        object.name()
     } else {
-        "metadata.namespace"
-    })
+        object.namespace()
+    }
 }
 
 fn warn_if_impossible(host_namespace: &str) {
     if !host_namespace.is_empty() && !dns_names::is_label(host_namespace) {
         eprintln!(
-            "note: the host can have no namespace {host_namespace:?}; a name is up to 63 lower-case letters, digits and inner hyphens"
+            "note: the host can have no namespace {host_namespace:?}; a name is up to 63 \
+             lower-case letters, digits and inner hyphens"
         );
     }
 }

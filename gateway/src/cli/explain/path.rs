@@ -5,8 +5,8 @@ use kubeveil_translate::{ApiRequest, Translator};
 
 use crate::model::schema::Namespaced;
 
-const OWN_ROLES: &str = "the gateway stores ClusterRoles and ClusterRoleBindings for the tenant under other names, \
-    and they grant rights only in that tenant's namespaces";
+const OWN_ROLES: &str = "the gateway stores ClusterRoles and ClusterRoleBindings for the tenant \
+    under other names, and they grant rights only in that tenant's namespaces";
 
 /// Also takes a whole URL, as `kubectl -v=6` logs it.
 pub(super) fn parse(given: &str) -> Result<ApiRequest> {
@@ -22,7 +22,7 @@ pub(super) fn parse(given: &str) -> Result<ApiRequest> {
     Ok(ApiRequest::parse("GET", path)?)
 }
 
-/// The gateway never maps a URL this way. So this makes a guess, and keeps it if it maps back.
+/// The tenant's request that would become the `host` request.
 pub(super) fn to_tenant(translator: &Translator, host: &ApiRequest) -> Result<ApiRequest> {
     let names = translator.names();
     let mut tenant = host.clone();
@@ -38,45 +38,46 @@ pub(super) fn to_tenant(translator: &Translator, host: &ApiRequest) -> Result<Ap
                 own.with_context(|| format!("the namespace {namespace} is not the tenant's"))?;
         }
     }
+
     for key in ["fieldSelector", "labelSelector"] {
         let Some(selector) = host.query.get(key) else {
             continue;
         };
-        let map = |term: &str| {
-            let mut trial = tenant.clone();
-            trial.query = Default::default();
-            trial.query.set(key, term);
-            Some(
-                translator
-                    .url_to_host(&trial)
-                    .ok()?
-                    .query
-                    .get(key)?
-                    .replace("==", "="),
-            )
-        };
-        let unmap = |part: &str| {
-            let guesses = [part.to_owned(), names.text_to_virtual(part).into_owned()];
-            guesses
-                .into_iter()
-                .find(|guess| map(guess) == Some(part.replace("==", "=")))
-        };
-        let by_term = || {
-            Some(
-                selector
-                    .split(',')
-                    .map(unmap)
-                    .collect::<Option<Vec<_>>>()?
-                    .join(","),
-            )
-        };
-        let found = unmap(selector).or_else(by_term);
-        tenant.query.set(
-            key,
-            found.with_context(|| format!("no {key} of the tenant's becomes {selector}"))?,
-        );
+        let own = selector_to_tenant(translator, &tenant, key, selector)
+            .with_context(|| format!("no {key} of the tenant's becomes {selector}"))?;
+        tenant.query.set(key, own);
     }
     Ok(tenant)
+}
+
+/// The translator maps selectors only towards the host. So this guesses the tenant's selector, and
+/// keeps a guess that the translator maps to the given one.
+fn selector_to_tenant(
+    translator: &Translator,
+    request: &ApiRequest,
+    key: &str,
+    selector: &str,
+) -> Option<String> {
+    let to_host = |guess: &str| {
+        let mut trial = request.clone();
+        trial.query = Default::default();
+        trial.query.set(key, guess);
+        let mapped = translator.url_to_host(&trial).ok()?;
+        Some(mapped.query.get(key)?.replace("==", "="))
+    };
+    let from_host = |part: &str| {
+        let renamed = translator.names().text_to_virtual(part).into_owned();
+        let wanted = Some(part.replace("==", "="));
+        [part.to_owned(), renamed]
+            .into_iter()
+            .find(|guess| to_host(guess) == wanted)
+    };
+
+    // Some terms of a selector may be renamed while others are not.
+    from_host(selector).or_else(|| {
+        let terms: Option<Vec<_>> = selector.split(',').map(from_host).collect();
+        Some(terms?.join(","))
+    })
 }
 
 /// What else to know, if the gateway does not simply forward this request.
@@ -112,8 +113,9 @@ pub(super) fn not_offered(group: &str, plural: &str) -> String {
     }
     let resource = format!("{plural}.{group}");
     format!(
-        "{} is not among the resources of tenants' namespaces, so the gateway refuses it, but for reads of a \
-         few cluster-scoped ones; a custom resource must be in the sharedResources of --config",
+        "{} is not among the resources of tenants' namespaces, so the gateway refuses it, but for \
+         reads of a few cluster-scoped ones; a custom resource must be in the sharedResources of \
+         --config",
         resource.trim_end_matches('.')
     )
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use crate::cli::{output, values};
 use crate::host::Client;
 use crate::model::tenant::TenantName;
 
+/// A tenant that expires sooner than this is not resumed, since it would be deleted at once.
 const LAST_MOMENT: Duration = Duration::from_secs(60);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -21,7 +22,12 @@ pub(in crate::cli) struct Extend {
     /// The tenant
     name: TenantName,
     /// How long it is to live from now. An expiry that is later already stays
-    #[arg(long, env = "KUBEVEIL_TENANT_TTL", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TENANT_TTL",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     ttl: Duration,
 }
 
@@ -30,7 +36,13 @@ pub(in crate::cli) struct Suspension {
     /// The tenant
     name: TenantName,
     /// How long to wait
-    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TIMEOUT",
+        default_value = "2m",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     timeout: Duration,
 }
 
@@ -38,7 +50,7 @@ impl Extend {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         let name = &self.name;
         let tenant = get(client, &self.name).await?;
-        anyhow::ensure!(
+        ensure!(
             tenant.metadata.deletion_timestamp.is_none(),
             "the tenant {name} is being deleted"
         );
@@ -46,12 +58,14 @@ impl Extend {
             .spec
             .expires_at
             .with_context(|| format!("the tenant {name} does not expire"))?;
-        let end = present.max(expiry_in(self.ttl)?);
-        set(client, name, json!({"expiresAt": end})).await?;
-        // Its template may shorten that.
+
+        let asked = present.max(expiry_in(self.ttl)?);
+        set(client, name, json!({"expiresAt": asked})).await?;
+
+        // The gateway may shorten the expiry to what the tenant's template allows.
         await_ready(client, name, SETTLE_TIMEOUT).await?;
-        let asked = end.clone();
-        let end = get(client, name).await?.spec.expires_at.unwrap_or(end);
+        let granted = get(client, name).await?.spec.expires_at;
+        let end = granted.as_ref().unwrap_or(&asked);
         if end.0.as_second() < asked.0.as_second() {
             eprintln!("Its template allows no later expiry.");
         }
@@ -65,26 +79,22 @@ impl Suspension {
         let end = get(client, &self.name).await?.spec.expires_at;
         if !is_on && end.is_some_and(|end| end.0 < Timestamp::now() + LAST_MOMENT) {
             bail!(
-                "the tenant {name} would expire at once; first run `kubeveil tenant extend {name} --ttl 48h`"
+                "the tenant {name} would expire at once; first run `kubeveil tenant extend {name} \
+                 --ttl 48h`"
             );
         }
-        set(
-            client,
-            &self.name,
-            json!({"suspended": is_on.then_some(true)}),
-        )
-        .await?;
-        await_ready(client, &self.name, self.timeout).await?;
+
+        set(client, name, json!({"suspended": is_on.then_some(true)})).await?;
+        await_ready(client, name, self.timeout).await?;
+
         if is_on {
             eprintln!(
-                "Its pods go on running, and so does any watch or terminal that they opened straight at the host."
+                "Its pods go on running, and so does any watch or terminal that they opened \
+                 straight at the host."
             );
         }
-        output::print(format!(
-            "tenant {} {}\n",
-            self.name,
-            if is_on { "suspended" } else { "resumed" }
-        ))
+        let state = if is_on { "suspended" } else { "resumed" };
+        output::print(format!("tenant {name} {state}\n"))
     }
 }
 
@@ -96,6 +106,7 @@ pub(super) async fn protect(client: &Client, name: &TenantName, is_on: bool) -> 
         json!({"protected": null})
     };
     set(client, name, spec).await?;
+
     if ends_expiry {
         eprintln!("It no longer expires.");
     }
@@ -106,6 +117,7 @@ pub(super) async fn protect(client: &Client, name: &TenantName, is_on: bool) -> 
 }
 
 async fn set(client: &Client, name: &TenantName, spec: Value) -> Result<()> {
+    // For a tenant that is missing, `get` has a better message than the patch would.
     get(client, name).await?;
     client
         .tenants()

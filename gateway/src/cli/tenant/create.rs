@@ -23,22 +23,33 @@ pub(in crate::cli) struct Create {
     #[arg(long, env = "KUBEVEIL_TEMPLATE", value_name = "NAME")]
     template: Option<String>,
     /// Delete the tenant, with all that it has, after this long
-    #[arg(long, env = "KUBEVEIL_TENANT_TTL", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TENANT_TTL",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     ttl: Option<Duration>,
     /// How long to wait
-    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TIMEOUT",
+        default_value = "2m",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     timeout: Duration,
 }
 
 impl Create {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         let name = &self.name;
+        let owner = match self.template {
+            Some(_) => Some(who_am_i(client).await?),
+            None => None,
+        };
         let spec = TenantSpec {
-            owner: if self.template.is_some() {
-                Some(who_am_i(client).await?)
-            } else {
-                None
-            },
+            owner,
             expires_at: self.ttl.map(expiry_in).transpose()?,
             template: self.template,
             ..Default::default()
@@ -46,17 +57,18 @@ impl Create {
         if !create(client, name, spec).await? {
             bail!("the tenant {name} exists already; get access with `kubeveil kubeconfig {name}`");
         }
-        let outcome = await_ready(client, name, self.timeout).await;
-        // It holds nothing, and would be in the way of a second try.
-        if outcome.is_err()
-            && find(client, name)
-                .await?
-                .is_some_and(|tenant| state(&tenant) == TEMPLATE_REASON)
-        {
-            client.tenants().delete(name.as_str()).await?;
+
+        if let Err(error) = await_ready(client, name, self.timeout).await {
+            // A tenant whose template was refused holds nothing, and would be in the way of a
+            // second try.
+            let tenant = find(client, name).await?;
+            if tenant.is_some_and(|tenant| state(&tenant) == TEMPLATE_REASON) {
+                client.tenants().delete(name.as_str()).await?;
+            }
+            return Err(error);
         }
-        outcome?;
-        // The template may have shortened it.
+
+        // The template may have shortened the expiry, so it is read back.
         let end = if self.ttl.is_some() {
             get(client, name).await?.spec.expires_at
         } else {
@@ -77,24 +89,20 @@ pub(in crate::cli) async fn create(
 ) -> Result<bool> {
     match check_prefix(client, name).await {
         Ok(Some(taken)) => return Err(taken.into()),
-        // The gateway checks it too, and a pipeline may not list namespaces.
+        // A pipeline may not list namespaces. The gateway checks the prefix too.
         Err(error) if !error.is(403) => return Err(error.into()),
         _ => {}
     }
+
     let tenant = Tenant::new(name.as_str(), spec);
-    Ok(client
-        .tenants()
-        .create(&tenant)
-        .await
-        .unless(409)?
-        .is_some())
+    let created = client.tenants().create(&tenant).await.unless(409)?;
+    Ok(created.is_some())
 }
 
-/// The host keeps whole seconds.
+/// The time `ttl` from now, plus a second, because the host drops the fraction.
 pub(super) fn expiry_in(ttl: Duration) -> Result<Time> {
-    Ok(Time(
-        (SystemTime::now() + ttl + Duration::from_secs(1)).try_into()?,
-    ))
+    let expiry = SystemTime::now() + ttl + Duration::from_secs(1);
+    Ok(Time(expiry.try_into()?))
 }
 
 async fn who_am_i(client: &Client) -> Result<String> {

@@ -9,6 +9,7 @@ use clap::builder::BoolishValueParser;
 use kube::ResourceExt;
 use kubeveil_controller::Json;
 use kubeveil_program::{Deletion, DeletionError, confirm_deletion};
+use serde_json::Value;
 
 use super::{PICKUP_TIMEOUT, find, get, namespaces, unnoticed};
 use crate::cli::{output, values};
@@ -21,7 +22,13 @@ pub(in crate::cli) struct Delete {
     /// The tenant
     name: TenantName,
     /// How long to wait
-    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "10m", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TIMEOUT",
+        default_value = "10m",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     timeout: Duration,
     /// Do not ask, even on a terminal
     #[arg(long, short, env = "KUBEVEIL_YES", value_parser = BoolishValueParser::new())]
@@ -46,7 +53,7 @@ impl Delete {
             "the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`"
         );
 
-        // A pipeline may delete its tenant, and see nothing of it on the host.
+        // A pipeline may have the right to delete its tenant, but none to list namespaces.
         let namespaces = namespaces(client, &tenant).await.unless(403)?;
         let mut deletion = Deletion::of(
             client.api(&TENANTS).untyped(),
@@ -55,37 +62,37 @@ impl Delete {
         for namespace in namespaces.iter().flatten() {
             deletion.add_dependent(client.api(&NAMESPACES).untyped(), namespace);
         }
+
         if !self.yes && std::io::stdin().is_terminal() {
-            let claims = match &namespaces {
-                Some(namespaces) => claims(client, namespaces).await.unless(403)?,
-                None => None,
-            };
-            let claims = claims.unwrap_or_else(|| {
-                vec!["all its namespaces and claims, which you may not list".into()]
-            });
-            confirm_deletion([deletion.names(), claims].concat(), false).await?;
+            confirm(client, &deletion, namespaces.as_deref()).await?;
         }
-        let neglect = async {
+        self.delete(client, &tenant, &deletion).await?;
+        output::print(format!("tenant {name} deleted\n"))
+    }
+
+    /// Runs the deletion, and gives up early if no gateway takes it on.
+    async fn delete(&self, client: &Client, tenant: &Tenant, deletion: &Deletion) -> Result<()> {
+        let no_gateway = async {
             tokio::time::sleep(PICKUP_TIMEOUT).await;
-            if !self.is_neglected(client, &tenant).await {
+            if !self.is_unnoticed(client, tenant).await {
                 std::future::pending().await
             }
         };
         let outcome = tokio::select! {
             outcome = deletion.run(self.timeout, output::progress) => outcome,
-            () = neglect => return Err(unnoticed(name, "gone")),
+            () = no_gateway => return Err(unnoticed(&self.name, "gone")),
         };
-        if matches!(outcome, Err(DeletionError::Deadline { .. }))
-            && self.is_neglected(client, &tenant).await
-        {
-            return Err(unnoticed(name, "gone"));
+
+        // With a short --timeout, the deadline comes before the check above.
+        let has_timed_out = matches!(outcome, Err(DeletionError::Deadline { .. }));
+        if has_timed_out && self.is_unnoticed(client, tenant).await {
+            return Err(unnoticed(&self.name, "gone"));
         }
-        outcome?;
-        output::print(format!("tenant {name} deleted\n"))
+        Ok(outcome?)
     }
 
     /// Whether the tenant is known to wait for a gateway that has not even seen its deletion.
-    async fn is_neglected(&self, client: &Client, tenant: &Tenant) -> bool {
+    async fn is_unnoticed(&self, client: &Client, tenant: &Tenant) -> bool {
         let Ok(Some(now)) = find(client, &self.name).await else {
             return false;
         };
@@ -96,20 +103,24 @@ impl Delete {
     }
 }
 
-async fn claims(
-    client: &Client,
-    namespaces: &[serde_json::Value],
-) -> Result<Vec<String>, HostError> {
+/// Asks the user, and names the claims too, since their data cannot be brought back.
+async fn confirm(client: &Client, deletion: &Deletion, namespaces: Option<&[Value]>) -> Result<()> {
+    let claims = match namespaces {
+        Some(namespaces) => claims(client, namespaces).await.unless(403)?,
+        None => None,
+    };
+    let claims = claims
+        .unwrap_or_else(|| vec!["all its namespaces and claims, which you may not list".into()]);
+    Ok(confirm_deletion([deletion.names(), claims].concat(), false).await?)
+}
+
+async fn claims(client: &Client, namespaces: &[Value]) -> Result<Vec<String>, HostError> {
     let mut lines = Vec::new();
     for namespace in namespaces {
-        let claims = objects::list(client, &CLAIMS, namespace.text("metadata.name")).await?;
-        lines.extend(claims.iter().map(|claim| {
-            format!(
-                "{} ({})",
-                objects::name(claim),
-                claim.text("spec.resources.requests.storage")
-            )
-        }));
+        for claim in objects::list(client, &CLAIMS, namespace.name()).await? {
+            let size = claim.text("spec.resources.requests.storage");
+            lines.push(format!("{} ({size})", objects::name(&claim)));
+        }
     }
     Ok(lines)
 }

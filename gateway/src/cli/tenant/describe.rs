@@ -14,6 +14,8 @@ use crate::host::{Client, objects};
 use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName};
 
 const PARALLEL_READS: usize = 8;
+/// What a table shows for a use that has not been counted yet.
+const UNKNOWN: &str = "<unknown>";
 
 #[derive(Serialize)]
 struct Description {
@@ -27,11 +29,11 @@ struct Namespace {
     name: String,
     host_name: String,
     phase: String,
-    quota: BTreeMap<String, Use>,
+    quota: BTreeMap<String, Usage>,
 }
 
 #[derive(Serialize)]
-struct Use {
+struct Usage {
     /// `None` until the host has counted.
     used: Option<String>,
     hard: String,
@@ -50,6 +52,7 @@ pub(super) async fn describe(
         }
         found => found?,
     };
+
     let reads = found
         .iter()
         .map(|namespace| Namespace::read(client, name, namespace));
@@ -63,20 +66,20 @@ pub(super) async fn describe(
 
 impl Namespace {
     async fn read(client: &Client, tenant: &TenantName, namespace: &Value) -> Result<Self> {
-        let host_name = namespace.text("metadata.name");
+        let host_name = namespace.name();
         let metadata = json!({"namespace": host_name, "name": "kubeveil-quota"});
         let guard = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata});
-        let quota = objects::live(client, &guard).await?.unwrap_or_default();
-        let quota = quota.entries("spec.hard").map(|(resource, hard)| {
-            let used = quota.at("status.used")[resource].as_str().map(String::from);
-            (
-                resource.into(),
-                Use {
-                    used,
-                    hard: hard.into(),
-                },
-            )
-        });
+        let live = objects::live(client, &guard).await?.unwrap_or_default();
+
+        let mut quota = BTreeMap::new();
+        for (resource, hard) in live.entries("spec.hard") {
+            let usage = Usage {
+                used: live.at("status.used")[resource].as_str().map(String::from),
+                hard: hard.into(),
+            };
+            quota.insert(resource.into(), usage);
+        }
+
         Ok(Self {
             name: host_name
                 .strip_prefix(&tenant.namespace_prefix())
@@ -84,55 +87,78 @@ impl Namespace {
                 .into(),
             host_name: host_name.into(),
             phase: namespace.text("status.phase").into(),
-            quota: quota.collect(),
+            quota,
         })
     }
 }
 
 impl Description {
     fn text(&self) -> String {
+        [
+            output::table(["Name:", &self.tenant.name_any()], self.facts()),
+            section(
+                "Conditions",
+                ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"],
+                self.conditions(),
+            ),
+            section("Access", ["ROLE", "KIND", "NAME"], self.access()),
+            section("Allowed", ["WHAT", "VALUES"], self.allowances()),
+            section(
+                "Namespaces",
+                ["NAME", "ON THE HOST", "STATUS"],
+                self.names(),
+            ),
+            section(
+                "Quota",
+                ["NAMESPACE", "RESOURCE", "USED", "HARD"],
+                self.quotas(),
+            ),
+            section("Revoked", ["USER", "IF ISSUED BEFORE"], self.revocations()),
+        ]
+        .concat()
+    }
+
+    fn facts(&self) -> impl Iterator<Item = [String; 2]> {
         let Self { tenant, namespaces } = self;
-        let status = tenant.status.clone().unwrap_or_default();
+        let spec = &tenant.spec;
         let state = match tenant.spec.unreadable() {
             Some(cause) => format!("{}: {cause}", super::state(tenant)),
             None => super::state(tenant).into(),
         };
         // A pipeline may not list the host's namespaces, and has only the gateway's count.
         let used = if namespaces.is_empty() {
-            status.namespaces as usize
+            tenant.status.as_ref().map_or(0, |status| status.namespaces) as usize
         } else {
             namespaces.len()
         };
+        let limit = spec.effective_namespace_limit();
+        let or_none = |text: &Option<String>| text.as_deref().unwrap_or("<none>").to_owned();
+
         let facts = [
-            ["Status:".into(), state],
-            [
-                "Age:".into(),
+            ("Status:", state),
+            (
+                "Age:",
                 output::age(tenant.metadata.creation_timestamp.as_ref()),
-            ],
-            ["Expires in:".into(), super::time_left(tenant)],
-            [
-                "Template:".into(),
-                tenant.spec.template.as_deref().unwrap_or("<none>").into(),
-            ],
-            [
-                "Owner:".into(),
-                tenant.spec.owner.as_deref().unwrap_or("<none>").into(),
-            ],
-            ["Protected:".into(), tenant.spec.protected.to_string()],
-            [
-                "Pod Security:".into(),
-                format!("{:?}", tenant.spec.pod_security).to_lowercase(),
-            ],
-            [
-                "Namespace limit:".into(),
-                format!("{used} of {} used", tenant.spec.effective_namespace_limit()),
-            ],
-            [
-                "Object limit:".into(),
-                tenant.spec.effective_object_limit().to_string(),
-            ],
+            ),
+            ("Expires in:", super::time_left(tenant)),
+            ("Template:", or_none(&spec.template)),
+            ("Owner:", or_none(&spec.owner)),
+            ("Protected:", spec.protected.to_string()),
+            (
+                "Pod Security:",
+                format!("{:?}", spec.pod_security).to_lowercase(),
+            ),
+            ("Namespace limit:", format!("{used} of {limit} used")),
+            ("Object limit:", spec.effective_object_limit().to_string()),
         ];
-        let conditions = status.conditions.into_iter().map(|condition| {
+        facts
+            .into_iter()
+            .map(|(label, value)| [label.into(), value])
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = [String; 5]> {
+        let status = self.tenant.status.clone().unwrap_or_default();
+        status.conditions.into_iter().map(|condition| {
             let age = output::age(Some(&condition.last_transition_time));
             [
                 condition.type_,
@@ -141,68 +167,69 @@ impl Description {
                 age,
                 condition.message,
             ]
-        });
-        let names = namespaces
+        })
+    }
+
+    fn names(&self) -> impl Iterator<Item = [String; 3]> {
+        self.namespaces
             .iter()
-            .map(|one| [&one.name, &one.host_name, &one.phase].map(String::clone));
+            .map(|one| [&one.name, &one.host_name, &one.phase].map(String::clone))
+    }
+
+    /// The quota of the whole tenant, and then that of each namespace.
+    fn quotas(&self) -> Vec<[String; 4]> {
+        let limits = &self.tenant.spec.quota;
+        let status = self.tenant.status.clone().unwrap_or_default();
         let counted = status
             .quota
             .unwrap_or_default()
-            .in_use(&tenant.spec.quota)
+            .in_use(limits)
             .unwrap_or_default();
-        let whole = tenant.spec.quota.iter().map(|(resource, hard)| {
+
+        let mut rows = Vec::new();
+        for (resource, hard) in limits {
             let used = counted
                 .get(resource)
                 .and_then(Value::as_str)
-                .unwrap_or("<unknown>");
-            ["<all>", resource, used, hard.to_string().trim_matches('"')].map(String::from)
-        });
-        let quotas = namespaces.iter().flat_map(|one| {
-            one.quota.iter().map(|(resource, Use { used, hard })| {
-                [
-                    &one.name,
-                    resource,
-                    used.as_deref().unwrap_or("<unknown>"),
-                    hard,
-                ]
-                .map(String::from)
-            })
-        });
-        let revocations = status
+                .unwrap_or(UNKNOWN);
+            let hard = hard.to_string();
+            rows.push(["<all>", resource, used, hard.trim_matches('"')].map(String::from));
+        }
+        for namespace in &self.namespaces {
+            for (resource, Usage { used, hard }) in &namespace.quota {
+                let used = used.as_deref().unwrap_or(UNKNOWN);
+                rows.push([&namespace.name, resource, used, hard].map(String::from));
+            }
+        }
+        rows
+    }
+
+    fn revocations(&self) -> impl Iterator<Item = [String; 2]> {
+        let status = self.tenant.status.clone().unwrap_or_default();
+        status
             .revocations
             .into_iter()
-            .map(|(user, until)| [user, format!("{:.0}", until.0)]);
-        [
-            output::table(["Name:", &tenant.name_any()], facts),
-            section(
-                "Conditions",
-                ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"],
-                conditions,
-            ),
-            section("Access", ["ROLE", "KIND", "NAME"], self.access()),
-            section("Allowed", ["WHAT", "VALUES"], self.allowances()),
-            section("Namespaces", ["NAME", "ON THE HOST", "STATUS"], names),
-            section(
-                "Quota",
-                ["NAMESPACE", "RESOURCE", "USED", "HARD"],
-                whole.chain(quotas),
-            ),
-            section("Revoked", ["USER", "IF ISSUED BEFORE"], revocations),
-        ]
-        .concat()
+            .map(|(user, until)| [user, format!("{:.0}", until.0)])
     }
 
     fn access(&self) -> Vec<[String; 3]> {
         let mut rows = vec![[ADMIN_ROLE, "Group", ADMIN_GROUP].map(String::from)];
         for access in &self.tenant.spec.access {
-            let accounts = access
-                .service_accounts
-                .iter()
-                .map(|one| format!("{}/{}", one.namespace, one.name));
-            let subjects = (access.groups.iter().map(|name| ("Group", name.clone())))
-                .chain(access.users.iter().map(|name| ("User", name.clone())))
-                .chain(accounts.map(|name| ("ServiceAccount", name)));
-            rows.extend(subjects.map(|(kind, name)| [access.role.clone(), kind.into(), name]));
+            let mut add = |kind: &str, name: &str| {
+                rows.push([&access.role, kind, name].map(String::from));
+            };
+            for group in &access.groups {
+                add("Group", group);
+            }
+            for user in &access.users {
+                add("User", user);
+            }
+            for account in &access.service_accounts {
+                add(
+                    "ServiceAccount",
+                    &format!("{}/{}", account.namespace, account.name),
+                );
+            }
         }
         rows
     }

@@ -78,7 +78,7 @@ impl Command {
     }
 }
 
-/// Waits until its present spec is in force.
+/// Waits until the tenant's present spec is in force.
 pub(super) async fn await_ready(
     client: &Client,
     name: &TenantName,
@@ -88,8 +88,12 @@ pub(super) async fn await_ready(
     loop {
         let tenant = find(client, name).await?;
         let tenant = tenant.with_context(|| format!("the tenant {name} was deleted meanwhile"))?;
+        if tenant.is_ready() || state(&tenant) == SUSPENDED_REASON {
+            return Ok(());
+        }
+
         let why = match tenant.condition(READY) {
-            _ if tenant.is_ready() || state(&tenant) == SUSPENDED_REASON => return Ok(()),
+            // Waiting would mend neither of these.
             Some(ready) if [CONFLICT_REASON, TEMPLATE_REASON].contains(&&*ready.reason) => {
                 bail!("{}", ready.message)
             }
@@ -106,6 +110,8 @@ pub(super) async fn await_ready(
                 output::roughly(timeout)
             );
         }
+
+        // Most tenants are ready at once, so the polls start fast and slow down to one a second.
         sleep(POLL_INTERVAL.max(start.elapsed().min(PICKUP_TIMEOUT) / 30)).await;
     }
 }
@@ -122,26 +128,30 @@ async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
 
 /// One word for a tenant's state.
 pub(super) fn state(tenant: &Tenant) -> &str {
+    if tenant.metadata.deletion_timestamp.is_some() {
+        return "Terminating";
+    }
+    if tenant.spec.unreadable().is_some() {
+        return "Unreadable";
+    }
+    if tenant.is_ready() && tenant.is_full() {
+        return FULL;
+    }
     match tenant.condition(READY) {
-        _ if tenant.metadata.deletion_timestamp.is_some() => "Terminating",
-        _ if tenant.spec.unreadable().is_some() => "Unreadable",
-        _ if tenant.is_ready() && tenant.is_full() => FULL,
         Some(ready) if ready.observed_generation == tenant.metadata.generation => &ready.reason,
         _ => "Pending",
     }
 }
 
 fn time_left(tenant: &Tenant) -> String {
-    let left = |end| {
-        output::roughly(SystemTime::duration_since(&end, SystemTime::now()).unwrap_or_default())
+    let Some(end) = &tenant.spec.expires_at else {
+        return "<never>".into();
     };
-    tenant
-        .spec
-        .expires_at
-        .as_ref()
-        .map_or("<never>".into(), |end| left(end.0.into()))
+    let left = SystemTime::from(end.0).duration_since(SystemTime::now());
+    output::roughly(left.unwrap_or_default())
 }
 
+/// The error for a change that no gateway has reacted to. `goal` is the state that was awaited.
 fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
     anyhow::anyhow!(
         "no gateway has reacted; the tenant {name} will be {goal} once `kubeveil serve` runs"
@@ -153,30 +163,30 @@ async fn list(client: &Client, options: output::Options) -> Result<()> {
         Err(refusal) if refusal.is(403) => owned::list(client).await?.ok_or(refusal)?,
         listed => listed?,
     };
-    options.print(
-        &json!({"apiVersion": "v1", "kind": "List", "items": tenants}),
-        || {
-            if tenants.is_empty() {
-                eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");
-                return String::new();
-            }
-            let rows = tenants.iter().map(|tenant| {
-                let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
-                let age = output::age(tenant.metadata.creation_timestamp.as_ref());
-                [
-                    tenant.name_any(),
-                    state(tenant).into(),
-                    namespaces.to_string(),
-                    time_left(tenant),
-                    age,
-                ]
-            });
-            output::table(["NAME", "STATUS", "NAMESPACES", "EXPIRES IN", "AGE"], rows)
-        },
-    )
+    let data = json!({"apiVersion": "v1", "kind": "List", "items": tenants});
+    options.print(&data, || table(&tenants))
 }
 
-/// Until a tenant is admitted, the namespaces with its prefix are strangers'.
+fn table(tenants: &[Tenant]) -> String {
+    if tenants.is_empty() {
+        eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");
+        return String::new();
+    }
+    let rows = tenants.iter().map(|tenant| {
+        let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
+        let age = output::age(tenant.metadata.creation_timestamp.as_ref());
+        [
+            tenant.name_any(),
+            state(tenant).into(),
+            namespaces.to_string(),
+            time_left(tenant),
+            age,
+        ]
+    });
+    output::table(["NAME", "STATUS", "NAMESPACES", "EXPIRES IN", "AGE"], rows)
+}
+
+/// The tenant's namespaces. Until it is admitted, those with its prefix belong to someone else.
 async fn namespaces(client: &Client, tenant: &Tenant) -> Result<Vec<Value>, HostError> {
     let name = tenant.name_any();
     let mut all = objects::list(client, &NAMESPACES, "").await?;

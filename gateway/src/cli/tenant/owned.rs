@@ -10,7 +10,7 @@ use crate::host::{Client, Outcome};
 use crate::model::host_names::SYSTEM_NAMESPACE;
 use crate::model::tenant::Tenant;
 
-/// Those that the caller may list by name. It is `None` for a caller with no rights on tenants.
+/// The tenants that the caller may list by name. `None` for a caller with no rights on tenants.
 pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
     let spec = SelfSubjectRulesReviewSpec {
         namespace: Some(SYSTEM_NAMESPACE.into()),
@@ -21,6 +21,7 @@ pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
         ..Default::default()
     };
     let review = api.create(&review).await.trying_to("ask for your rights")?;
+
     let has =
         |list: &Option<Vec<String>>, item: &str| list.iter().flatten().any(|listed| listed == item);
     let mut rules = review
@@ -31,14 +32,16 @@ pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
     if rules.is_empty() {
         return Ok(None);
     }
+
     eprintln!("You may not list all tenants. These are your own.");
     rules.retain(|rule| rule.verbs.iter().any(|verb| verb == "list"));
+    let names: BTreeSet<_> = rules
+        .into_iter()
+        .flat_map(|rule| rule.resource_names.unwrap_or_default())
+        .collect();
+
     let mut tenants = Vec::new();
-    for name in BTreeSet::from_iter(
-        rules
-            .into_iter()
-            .flat_map(|rule| rule.resource_names.unwrap_or_default()),
-    ) {
+    for name in names {
         tenants.extend(client.tenants().get(&name).await?);
     }
     Ok(Some(tenants))

@@ -21,9 +21,10 @@ use crate::model::tenant::Tenant;
 
 /// On the Service that the chart leaves behind, and so on its Endpoints.
 const POD_SERVICE_LABEL: &str = "kubeveil.dev/pod-service";
+const LEASE: &str = "kubeveil-gateway";
 
 /// What the host's controllers put in every namespace.
-const UBIQUITOUS: [(&str, &str); 2] = [
+const IN_EVERY_NAMESPACE: [(&str, &str); 2] = [
     ("ConfigMap", "kube-root-ca.crt"),
     ("ServiceAccount", "default"),
 ];
@@ -34,7 +35,7 @@ pub(super) struct Inventory {
     pub(super) namespaces: Vec<Value>,
     /// What `init`, `serve` and the chart have left, but for the gateway's namespace.
     pub(super) installed: Vec<Value>,
-    /// A running gateway makes its Lease again at once.
+    /// Apart from `installed`, because a running gateway makes its Lease again at once.
     pub(super) leases: Vec<Value>,
 }
 
@@ -52,7 +53,7 @@ impl Inventory {
         let tenants = objects::list(client, &TENANTS, "").await?;
         let namespaces = namespaces_of(client, &tenants).await?;
         let mut leases = objects::list(client, &LEASES, SYSTEM_NAMESPACE).await?;
-        leases.retain(|lease| is_our_lease(lease.text("metadata.name")));
+        leases.retain(|lease| lease.name() == LEASE);
         Ok(Self {
             tenants,
             namespaces,
@@ -78,8 +79,11 @@ pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<
     let mut admitted = HashSet::new();
     for tenant in tenants {
         let typed: Tenant = serde_json::from_value(tenant.clone())?;
-        admitted.extend(typed.is_admitted().then(|| tenant.text("metadata.name")));
+        if typed.is_admitted() {
+            admitted.insert(tenant.name());
+        }
     }
+
     let mut namespaces = objects::list(client, &NAMESPACES, "").await?;
     namespaces.retain(|namespace| {
         objects::prefix_of(namespace).is_some_and(|owner| {
@@ -89,9 +93,14 @@ pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<
     Ok(namespaces)
 }
 
-/// This release's objects, and those of the same kinds that another release has written.
 async fn installed(host: &Host) -> Result<Vec<Value>> {
-    let client = &host.client;
+    let mut found = made_by_init(&host.client).await?;
+    found.extend(made_later(&host.client).await?);
+    Ok(found)
+}
+
+/// This release's objects, and those of the same kinds that another release has written.
+async fn made_by_init(client: &Client) -> Result<Vec<Value>> {
     let mut manifests = host::all_manifests(&HostRules::from(&Config::default()))?;
     manifests.retain(|manifest| manifest["kind"] != "Namespace");
     manifests.extend(objects::state());
@@ -117,36 +126,36 @@ async fn installed(host: &Host) -> Result<Vec<Value>> {
             );
         }
     }
-    // What a running gateway makes for its webhooks, and for tenants' own objects.
+    Ok(found)
+}
+
+/// What a running gateway makes for its webhooks and for tenants' own objects, and the Service that
+/// the chart leaves behind.
+async fn made_later(client: &Client) -> Result<Vec<Value>> {
+    let mut found = Vec::new();
     let webhooks = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS];
     for resource in webhooks.iter().chain(&kinds::stored_resources()) {
         let all = objects::list(client, resource, "").await?.into_iter();
-        found.extend(
-            all.filter(|one| is_registration(one) || owner_of(one.text("metadata.name")).is_some()),
-        );
+        found.extend(all.filter(|one| is_registration(one) || owner_of(one.name()).is_some()));
     }
+
     let services = objects::list(client, &SERVICES, "").await?.into_iter();
     found.extend(services.filter(|service| service.label(POD_SERVICE_LABEL) == "true"));
     Ok(found)
 }
 
 fn is_written_by_us(object: &Value) -> bool {
-    object.text("metadata.name").starts_with("kubeveil-")
-        && owner_of(object.text("metadata.name")).is_none()
+    object.name().starts_with("kubeveil-")
+        && owner_of(object.name()).is_none()
         && object
             .items("metadata.managedFields")
             .iter()
             .any(|fields| fields["manager"] == FIELD_MANAGER)
 }
 
-fn is_our_lease(name: &str) -> bool {
-    name == "kubeveil-gateway"
-}
-
 impl SystemNamespace {
     pub(super) async fn read(client: &Client) -> Result<Self> {
-        let wanted = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
-        let Some(namespace) = objects::live(client, &wanted).await? else {
+        let Some(namespace) = objects::live(client, &bare_system_namespace()).await? else {
             return Ok(Self::Absent);
         };
         if namespace.is_terminating() {
@@ -162,21 +171,18 @@ impl SystemNamespace {
     }
 }
 
+/// A manifest of the gateway's namespace that has nothing but its name.
+pub(super) fn bare_system_namespace() -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}})
+}
+
 /// Any object in the gateway's namespace that someone would miss.
 async fn foreign_object(client: &Client) -> Result<Option<String>> {
     let discovery = client.discover_all().await?;
-    let state = objects::state();
-    let is_ours = |kind: &str, name: &str| {
-        UBIQUITOUS.contains(&(kind, name))
-            || (kind == "Lease" && is_our_lease(name))
-            || state
-                .iter()
-                .any(|ours| ours["kind"] == kind && ours["metadata"]["name"] == name)
-    };
-    for (resource, capabilities) in discovery
+    let resources = discovery
         .groups()
-        .flat_map(|group| group.resources_by_stability())
-    {
+        .flat_map(|group| group.resources_by_stability());
+    for (resource, capabilities) in resources {
         let is_stored = [verbs::LIST, verbs::DELETE]
             .iter()
             .all(|verb| capabilities.supports_operation(verb));
@@ -186,25 +192,28 @@ async fn foreign_object(client: &Client) -> Result<Option<String>> {
         {
             continue;
         }
+
         let api = client.discovered(resource).within(SYSTEM_NAMESPACE);
-        // What has an owner is judged by that owner.
-        let foreign = api
-            .metadata_only()
-            .list()
-            .await?
-            .into_iter()
-            .find(|object| {
-                !object.is_terminating()
-                    && !object.has("metadata.ownerReferences")
-                    && object
-                        .at("metadata.labels")
-                        .get(POD_SERVICE_LABEL)
-                        .is_none()
-                    && !is_ours(object.text("kind"), object.name())
-            });
-        if let Some(object) = foreign {
+        let objects = api.metadata_only().list().await?;
+        if let Some(object) = objects.iter().find(|object| is_foreign(object)) {
             return Ok(Some(format!("{} {}", object.text("kind"), object.name())));
         }
     }
     Ok(None)
+}
+
+fn is_foreign(object: &Value) -> bool {
+    let kind = object.text("kind");
+    let name = object.name();
+    let is_same = |ours: &Value| ours["kind"] == kind && ours.name() == name;
+    let is_ours = IN_EVERY_NAMESPACE.contains(&(kind, name))
+        || (kind == "Lease" && name == LEASE)
+        || objects::state().iter().any(is_same)
+        || object
+            .at("metadata.labels")
+            .get(POD_SERVICE_LABEL)
+            .is_some();
+
+    // An object with an owner goes with that owner, so only the owner counts.
+    !is_ours && !object.is_terminating() && !object.has("metadata.ownerReferences")
 }

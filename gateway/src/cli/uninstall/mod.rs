@@ -13,7 +13,7 @@ use kubeveil_controller::Json;
 use kubeveil_program::{Deletion, confirm_deletion};
 use serde_json::{Value, json};
 
-use self::inventory::{Inventory, SystemNamespace};
+use self::inventory::{Inventory, SystemNamespace, bare_system_namespace};
 use super::{output, values};
 use crate::host::resources::DEFINITIONS;
 use crate::host::{Client, Host, Outcome, objects};
@@ -32,7 +32,13 @@ pub(super) struct Uninstall {
     dry_run: bool,
     /// How long to wait for each step: the tenants, the installed objects, and the gateway's
     /// namespace
-    #[arg(long, env = "KUBEVEIL_TIMEOUT", default_value = "10m", value_name = "DURATION", value_parser = values::duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TIMEOUT",
+        default_value = "10m",
+        value_name = "DURATION",
+        value_parser = values::duration
+    )]
     timeout: Duration,
 }
 
@@ -42,16 +48,8 @@ impl Uninstall {
         refuse_while_deployed(client).await?;
         let inventory = Inventory::take(host).await?;
         let system = SystemNamespace::read(client).await?;
-        if let Some(tenant) = inventory
-            .tenants
-            .iter()
-            .find(|tenant| tenant["spec"]["protected"] == true)
-        {
-            let name = tenant.text("metadata.name");
-            bail!(
-                "the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`"
-            );
-        }
+        refuse_while_protected(&inventory.tenants)?;
+
         let mut names: Vec<_> = inventory.all().map(objects::name).collect();
         match &system {
             SystemNamespace::Ours(namespace) => names.push(objects::name(namespace)),
@@ -61,16 +59,13 @@ impl Uninstall {
             SystemNamespace::Absent => {}
         }
         if self.dry_run {
-            return output::print(
-                names
-                    .iter()
-                    .map(|name| format!("{name}\n"))
-                    .collect::<String>(),
-            );
+            let lines: String = names.iter().map(|name| format!("{name}\n")).collect();
+            return output::print(lines);
         }
         if names.is_empty() {
             return output::print("kubeveil is not installed; there is nothing to delete\n");
         }
+
         eprintln!(
             "The host is {}. A namespace goes with all that is in it.",
             host.config.cluster_url
@@ -97,7 +92,7 @@ impl Uninstall {
             SystemNamespace::Shared(_) => {
                 // Applying no fields gives up ours, and the host drops those that nobody else has
                 // set.
-                let bare = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
+                let bare = bare_system_namespace();
                 let applied = client.api_of(&bare).apply(&bare).await;
                 applied
                     .map(drop)
@@ -117,6 +112,7 @@ impl Uninstall {
             if sweep > 0 && left.installed.is_empty() {
                 return Ok(());
             }
+
             // Without its record, a running gateway no longer repairs the rest.
             let (record, rest): (Vec<_>, Vec<_>) = left
                 .installed
@@ -138,9 +134,9 @@ impl Uninstall {
 
     async fn delete(&self, client: &Client, objects: &[Value]) -> Result<()> {
         let mut deletion = Deletion::default();
-        objects
-            .iter()
-            .for_each(|object| deletion.add(client.api_of(object).untyped(), object));
+        for object in objects {
+            deletion.add(client.api_of(object).untyped(), object);
+        }
         Ok(deletion.run(self.timeout, output::progress).await?)
     }
 }
@@ -156,14 +152,23 @@ async fn unlock(client: &Client, definition: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Its pods would install everything again, and Helm must remove its own objects.
+fn refuse_while_protected(tenants: &[Value]) -> Result<()> {
+    let is_protected = |tenant: &&Value| tenant["spec"]["protected"] == true;
+    if let Some(tenant) = tenants.iter().find(is_protected) {
+        let name = tenant.name();
+        bail!("the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`");
+    }
+    Ok(())
+}
+
+/// A deployed gateway's pods would install everything again, and Helm must remove its own objects.
 async fn refuse_while_deployed(client: &Client) -> Result<()> {
     let deployments = objects::deployments(client).await?;
     let Some(deployment) = deployments.iter().find(|one| !one.is_terminating()) else {
         return Ok(());
     };
-    let namespace = deployment.text("metadata.namespace");
-    let name = deployment.text("metadata.name");
+    let namespace = deployment.namespace();
+    let name = deployment.name();
     let command = match deployment.annotation("meta.helm.sh/release-name") {
         "" => format!("kubectl delete deployment {name} -n {namespace}"),
         release => format!(
@@ -172,6 +177,7 @@ async fn refuse_while_deployed(client: &Client) -> Result<()> {
         ),
     };
     bail!(
-        "the gateway runs on this host; first run `{command}`, which leaves the tenants' data in place"
+        "the gateway runs on this host; first run `{command}`, which leaves the tenants' data in \
+         place"
     )
 }

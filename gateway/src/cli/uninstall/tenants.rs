@@ -16,6 +16,8 @@ use crate::model::host_names::is_stored;
 use crate::model::labels::{GUARD_FINALIZER, TENANT_FINALIZER};
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
+const FINALIZERS: &str = "metadata.finalizers";
+/// The guards that carry our finalizer, so that they outlast a namespace's pods.
 const HELD_GUARDS: [Resource; 2] = [NETWORK_POLICIES, ROLE_BINDINGS];
 
 pub(super) async fn remove(
@@ -24,46 +26,41 @@ pub(super) async fn remove(
     timeout: Duration,
 ) -> Result<()> {
     let mut deletion = Deletion::default();
-    confirmed
-        .tenants
-        .iter()
-        .for_each(|tenant| deletion.add(client.api_of(tenant).untyped(), tenant));
-    confirmed
-        .namespaces
-        .iter()
-        .for_each(|one| deletion.add_dependent(client.api_of(one).untyped(), one));
-    let uids: HashSet<_> = confirmed
-        .all()
-        .map(|object| object.text("metadata.uid"))
-        .collect();
-    let dismantle = async {
-        loop {
-            match round(client, &uids).await {
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|error: &HostError| error.is(401) || error.is(403)) =>
-                {
-                    return error;
-                }
-                Err(error) => tracing::warn!("{error:#}; trying again"),
-                Ok(()) => {}
-            }
-            tokio::time::sleep(ROUND_INTERVAL).await;
-        }
-    };
+    for tenant in &confirmed.tenants {
+        deletion.add(client.api_of(tenant).untyped(), tenant);
+    }
+    for namespace in &confirmed.namespaces {
+        deletion.add_dependent(client.api_of(namespace).untyped(), namespace);
+    }
+
+    let uids: HashSet<_> = confirmed.all().map(Json::uid).collect();
     tokio::select! {
         gone = deletion.run(timeout, output::progress) => Ok(gone?),
-        refusal = dismantle => Err(refusal),
+        refusal = keep_finalizing(client, &uids) => Err(refusal),
+    }
+}
+
+/// Makes one round after another. Returns only if the host denies the caller, which no retry mends.
+async fn keep_finalizing(client: &Client, confirmed: &HashSet<&str>) -> anyhow::Error {
+    loop {
+        if let Err(error) = round(client, confirmed).await {
+            let cause = error.downcast_ref::<HostError>();
+            if cause.is_some_and(|cause| cause.is(401) || cause.is(403)) {
+                return error;
+            }
+            tracing::warn!("{error:#}; trying again");
+        }
+        tokio::time::sleep(ROUND_INTERVAL).await;
     }
 }
 
 /// Takes each confirmed tenant one step further. That includes the namespaces that it has made
 /// since.
 async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
-    let is_confirmed = |object: &Value| confirmed.contains(object.text("metadata.uid"));
+    let is_confirmed = |object: &Value| confirmed.contains(object.uid());
     let is_going = |tenant: &Value| is_confirmed(tenant) && tenant.is_terminating();
     let tenants = objects::list(client, &TENANTS, "").await?;
+
     let mut occupied = HashSet::new();
     for namespace in namespaces_of(client, &tenants).await? {
         let Some(owner) = objects::prefix_of(&namespace) else {
@@ -72,14 +69,15 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
         // While its tenant stands, a gateway would make a deleted `default` again.
         let tenant = tenants
             .iter()
-            .find(|tenant| tenant.text("metadata.name") == owner.as_str());
+            .find(|tenant| tenant.name() == owner.as_str());
         if tenant.map_or_else(|| is_confirmed(&namespace), is_going) {
             dismantle(client, &namespace).await?;
         }
         occupied.insert(owner);
     }
+
     for tenant in tenants.iter().filter(|tenant| is_going(tenant)) {
-        if !occupied.contains(tenant.text("metadata.name")) {
+        if !occupied.contains(tenant.name()) {
             release(client, tenant.clone(), TENANT_FINALIZER).await?;
         }
     }
@@ -87,7 +85,7 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
 }
 
 async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
-    let name = namespace.text("metadata.name");
+    let name = namespace.name();
     if !namespace.is_terminating() {
         let this_one = json!({"uid": namespace.uid()});
         client
@@ -97,6 +95,7 @@ async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
             .unless_raced()?;
         return Ok(());
     }
+
     // The last pods must stay confined, and a deleted namespace takes no new ones.
     if objects::list(client, &PODS, name).await?.is_empty() {
         for resource in &HELD_GUARDS {
@@ -108,15 +107,12 @@ async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Whatever would have seen to the finalizers of a tenant's own ClusterRoles and bindings has gone
-/// with the tenant.
+/// Removes every finalizer from tenants' own ClusterRoles and bindings. The controllers that would
+/// have removed them have gone with the tenants.
 pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<()> {
-    for object in objects
-        .iter()
-        .filter(|object| is_stored(object.text("metadata.name")))
-    {
+    for object in objects.iter().filter(|object| is_stored(object.name())) {
         let mut released = object.clone();
-        if released.remove("metadata.finalizers").is_some() {
+        if released.remove(FINALIZERS).is_some() {
             client
                 .api_of(object)
                 .replace(&released)
@@ -130,13 +126,14 @@ pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<
 /// Removes one of our finalizers, and never another's.
 async fn release(client: &Client, mut object: Value, finalizer: &str) -> Result<()> {
     if !object
-        .items("metadata.finalizers")
+        .items(FINALIZERS)
         .iter()
         .any(|held| held == finalizer)
     {
         return Ok(());
     }
-    object.retain("metadata.finalizers", |held| held != finalizer);
+
+    object.retain(FINALIZERS, |held| held != finalizer);
     // A gateway may be at the same work. The next round sees how far it has come.
     client
         .api_of(&object)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kubeveil_controller::{Json, Resource};
+use kubeveil_controller::{Json, Key, Resource};
 use kubeveil_program::guards::{Breach, Egress, Guards};
 use serde_json::{Value, json};
 
@@ -17,54 +17,54 @@ use crate::model::labels::TENANT_LABEL;
 use crate::model::markers::is_reserved;
 use crate::model::tenant::{Exemption, PodSecurity, Tenant};
 
-/// The kinds that hold a pod's spec, and where.
+const POD_TEMPLATE: &str = "spec.template.spec";
+
+/// The kinds that hold a pod's spec, each with the path to that spec.
 const WORKLOADS: [(Resource, &str); 8] = [
     (
         Resource::namespaced("v1", "ReplicationController", "replicationcontrollers"),
-        "spec.template.spec",
+        POD_TEMPLATE,
     ),
-    (
-        Resource::namespaced("apps/v1", "ReplicaSet", "replicasets"),
-        "spec.template.spec",
-    ),
-    (Resource::namespaced("v1", "Pod", "pods"), "spec"),
+    (REPLICA_SETS, POD_TEMPLATE),
+    (PODS, "spec"),
     (
         Resource::namespaced("apps/v1", "DaemonSet", "daemonsets"),
-        "spec.template.spec",
+        POD_TEMPLATE,
     ),
     (
         Resource::namespaced("apps/v1", "Deployment", "deployments"),
-        "spec.template.spec",
+        POD_TEMPLATE,
     ),
     (
         Resource::namespaced("apps/v1", "StatefulSet", "statefulsets"),
-        "spec.template.spec",
+        POD_TEMPLATE,
     ),
     (
         Resource::namespaced("batch/v1", "CronJob", "cronjobs"),
         "spec.jobTemplate.spec.template.spec",
     ),
-    (
-        Resource::namespaced("batch/v1", "Job", "jobs"),
-        "spec.template.spec",
-    ),
+    (JOBS, POD_TEMPLATE),
 ];
 const ROUTES: [Resource; 2] = [
     Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses"),
     Resource::namespaced("v1", "Service", "services"),
 ];
 
-pub(super) struct Holdings<'a> {
+/// Goes through one tenant's namespaces, and collects what the upgrade would take from it.
+pub(super) struct Inspection<'a> {
     tenant: &'a Tenant,
     network: &'a Network,
+    /// All PersistentVolumes of the host.
     volumes: &'a [Value],
+    /// The labels by which the host's own objects select namespaces.
     selected: &'a [Term],
     objects: u64,
+    /// The RoleBindings that stand in for the tenant's ClusterRoleBindings.
     copies: usize,
     found: BTreeSet<String>,
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> Inspection<'a> {
     pub(super) fn new(
         tenant: &'a Tenant,
         network: &'a Network,
@@ -83,31 +83,30 @@ impl<'a> Holdings<'a> {
     }
 
     pub(super) async fn inspect(&mut self, client: &Client, namespace: &Value) -> Result<()> {
-        let name = namespace.text("metadata.name");
-        self.labels(namespace);
+        let name = namespace.name();
+        self.check_labels(namespace);
+
         for (resource, path) in &WORKLOADS {
             for workload in objects::list(client, resource, name).await? {
-                self.workload(&workload, workload.at(path));
+                self.check_workload(&workload, workload.at(path));
             }
         }
         for resource in &ROUTES {
-            objects::list(client, resource, name)
-                .await?
-                .iter()
-                .for_each(|route| self.breaches(route, route));
+            for route in objects::list(client, resource, name).await? {
+                self.check_new_guards(&route, &route);
+            }
         }
-        objects::list(client, &CLAIMS, name)
-            .await?
-            .iter()
-            .for_each(|claim| self.claim(claim));
-        objects::list(client, &NETWORK_POLICIES, name)
-            .await?
-            .iter()
-            .for_each(|policy| self.egress(policy));
+        for claim in objects::list(client, &CLAIMS, name).await? {
+            self.check_claim(&claim);
+        }
+        for policy in objects::list(client, &NETWORK_POLICIES, name).await? {
+            self.check_egress(&policy);
+        }
+
         let bindings = objects::list(client, &ROLE_BINDINGS, name).await?;
         self.copies += bindings
             .iter()
-            .filter(|one| one.text("metadata.name").starts_with("kubeveil-cluster-"))
+            .filter(|one| one.name().starts_with("kubeveil-cluster-"))
             .count();
         self.objects += count_objects(client, name).await?;
         Ok(())
@@ -116,7 +115,8 @@ impl<'a> Holdings<'a> {
     pub(super) fn findings(mut self) -> impl Iterator<Item = String> {
         if self.copies > MAX_COPIES {
             self.found.insert(format!(
-                "its namespaces times its ClusterRoleBindings are above {MAX_COPIES}, so it could add neither"
+                "its namespaces times its ClusterRoleBindings are above {MAX_COPIES}, so it could \
+                 add neither"
             ));
         }
         if self.objects >= self.tenant.spec.effective_object_limit() {
@@ -130,16 +130,11 @@ impl<'a> Holdings<'a> {
 
     fn report(&mut self, object: &Value, what: String) {
         let kind = object.text("kind");
-        let name = object.text("metadata.name");
-        let place =
-            Some(object.text("metadata.namespace")).filter(|namespace| !namespace.is_empty());
-        self.found.insert(format!(
-            "the {kind} {}{name} {what}",
-            place.map(|at| format!("{at}/")).unwrap_or_default()
-        ));
+        self.found
+            .insert(format!("the {kind} {} {what}", Key::of(object)));
     }
 
-    fn labels(&mut self, namespace: &Value) {
+    fn check_labels(&mut self, namespace: &Value) {
         let allow = &self.tenant.spec.allow;
         for (key, value) in namespace.entries("metadata.labels") {
             let is_selected = self.selected.iter().any(|term| term.names(key, value))
@@ -156,7 +151,7 @@ impl<'a> Holdings<'a> {
         }
     }
 
-    fn workload(&mut self, object: &Value, pod: &Value) {
+    fn check_workload(&mut self, object: &Value, pod: &Value) {
         let allow = &self.tenant.spec.allow;
         // Nothing tells where pods connect to. Any opened range shows that the operator has thought
         // about it.
@@ -170,31 +165,31 @@ impl<'a> Holdings<'a> {
                 "{loss}; see allow.egressCIDRs, network.allowedCIDRs and network.dnsServers"
             ));
         }
-        // Its controller is reported, which is where the change belongs.
-        let is_made = object
+
+        // For an object that a workload has made, only that workload is reported, since the change
+        // belongs there.
+        let is_workload = |owner: &Value| {
+            let kind = owner.text("kind");
+            kind != "Pod" && WORKLOADS.iter().any(|(resource, _)| resource.kind == kind)
+        };
+        if !object
             .items("metadata.ownerReferences")
             .iter()
-            .any(|owner| {
-                WORKLOADS.iter().any(|(resource, _)| {
-                    resource.kind != "Pod" && resource.kind == owner.text("kind")
-                })
-            });
-        if !is_made {
-            self.breaches(object, &json!({"kind": "Pod", "spec": pod}));
+            .any(is_workload)
+        {
+            self.check_new_guards(object, &json!({"kind": "Pod", "spec": pod}));
         }
     }
 
-    /// Of the guards that are new.
-    fn breaches(&mut self, object: &Value, judged: &Value) {
+    /// Reports under the name of `object` what `judged` has against the guards that 0.2 adds.
+    fn check_new_guards(&mut self, object: &Value, judged: &Value) {
         let spec = &self.tenant.spec;
-        let is_privileged = spec.pod_security == PodSecurity::Privileged;
-        for breach in (Guards {
+        let guards = Guards {
             allow: &spec.allow,
-            is_privileged,
+            is_privileged: spec.pod_security == PodSecurity::Privileged,
             offer: (TENANT_LABEL, ""),
-        })
-        .breaches(judged)
-        {
+        };
+        for breach in guards.breaches(judged) {
             let what = match breach {
                 Breach::VolumeType(kind) => {
                     format!("has a volume of the type {kind}; see allow.volumeTypes")
@@ -214,44 +209,31 @@ impl<'a> Holdings<'a> {
 
     /// A private range that a policy names, and of which nothing is open, is one that pods are sure
     /// to miss.
-    fn egress(&mut self, policy: &Value) {
-        if self.is_exempt(Exemption::AnyEgress)
-            || policy.text("metadata.name").starts_with("kubeveil-")
-        {
+    fn check_egress(&mut self, policy: &Value) {
+        if self.is_exempt(Exemption::AnyEgress) || policy.name().starts_with("kubeveil-") {
             return;
         }
-        let own = self
-            .tenant
-            .spec
-            .allow
-            .egress_cidrs
-            .iter()
-            .filter_map(|range| range.parse().ok());
+
+        let own = &self.tenant.spec.allow.egress_cidrs;
+        let own = own.iter().filter_map(|range| range.parse().ok());
         let open = Vec::from_iter(self.network.allowed_cidrs.iter().copied().chain(own));
         let egress = Egress {
             own: &Value::Null,
             blocked: &[],
             open: &open,
         };
-        for peer in policy
-            .items("spec.egress")
-            .iter()
-            .flat_map(|rule| rule.items("to"))
-        {
+
+        let rules = policy.items("spec.egress");
+        for peer in rules.iter().flat_map(|rule| rule.items("to")) {
             if egress.narrow(std::slice::from_ref(peer)).is_empty() {
-                self.report(
-                    policy,
-                    format!(
-                        "would lose {}; see allow.egressCIDRs",
-                        peer.text("ipBlock.cidr")
-                    ),
-                );
+                let range = peer.text("ipBlock.cidr");
+                self.report(policy, format!("would lose {range}; see allow.egressCIDRs"));
             }
         }
     }
 
     /// A tenant with a claim of some class is likely to want the next free volume of that class.
-    fn claim(&mut self, claim: &Value) {
+    fn check_claim(&mut self, claim: &Value) {
         let class = claim.text("spec.storageClassName");
         let name = self.tenant.metadata.name.as_deref();
         let is_withheld = |volume: &Value| {
@@ -261,17 +243,18 @@ impl<'a> Holdings<'a> {
         };
         if self.volumes.iter().any(is_withheld) && !self.is_exempt(Exemption::VolumeSelection) {
             self.found.insert(format!(
-                "its claims would no longer bind the free volumes of the class {class:?}; offer it some with the label {TENANT_LABEL}"
+                "its claims would no longer bind the free volumes of the class {class:?}; offer \
+                 it some with the label {TENANT_LABEL}"
             ));
         }
     }
 
     fn is_exempt(&self, exemption: Exemption) -> bool {
-        self.tenant.spec.allow.exemptions.contains(&exemption)
+        self.tenant.spec.allow.exempts(exemption)
     }
 }
 
-/// Of the kinds that tenants have most of.
+/// Counts only the kinds that tenants have most of, so the result is a lower bound.
 async fn count_objects(client: &Client, namespace: &str) -> Result<u64> {
     let mut count = 0;
     for resource in [CONFIG_MAPS, EVENTS, PODS, SECRETS, REPLICA_SETS, JOBS] {
