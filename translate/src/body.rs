@@ -63,6 +63,7 @@ impl BodyFormat {
     }
 }
 
+/// Maps a request's body to host names, with the rules at `root`.
 pub(crate) fn rewrite(
     matcher: &Matcher,
     mapper: Mapper<'_>,
@@ -77,28 +78,17 @@ pub(crate) fn rewrite(
                 expected: root,
                 status: root,
             };
-            protobuf::Patcher::new(matcher, mapper, &body)
-                .body(roots)?
-                .concat()
-                .into()
+            let slices = protobuf::Patcher::new(matcher, mapper, &body).body(roots)?;
+            slices.concat().into()
         }
         BodyFormat::JsonPatch => json::operations::rewrite(matcher, mapper, root, &body)?,
-        _ => {
+        BodyFormat::MergePatch | BodyFormat::StrategicMergePatch => {
             json::validate(&body)?;
-            let is_partial = matches!(
-                format,
-                BodyFormat::MergePatch | BodyFormat::StrategicMergePatch
-            );
-            json::patch_whole(
-                matcher,
-                if is_partial {
-                    mapper.within(Context::MergePatch)
-                } else {
-                    mapper
-                },
-                root,
-                &body,
-            )?
+            json::patch_whole(matcher, mapper.within(Context::MergePatch), root, &body)?
+        }
+        BodyFormat::Json | BodyFormat::Yaml | BodyFormat::Apply => {
+            json::validate(&body)?;
+            json::patch_whole(matcher, mapper, root, &body)?
         }
     };
     Ok((format, rewritten))

@@ -1,4 +1,11 @@
+//! Why a request or a response cannot be translated.
+
 /// Why something could not be classified or rewritten. Nothing that gave an error may be forwarded.
+///
+/// Whoever sent the input is at fault: the client for a request, and the API server for a response.
+/// Only [`TenantName`](Self::TenantName) and [`Rule`](Self::Rule) are faults of the embedder.
+///
+/// A parser's complaint is kept as text, because errors of this type are cloned and compared.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

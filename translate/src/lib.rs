@@ -6,8 +6,8 @@
 //! ```
 //! use std::sync::Arc;
 //! use kubeveil_translate::{ApiRequest, Layout, PrefixMap, Rules, Translator};
-//!
-//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")?));
+//! let names = Arc::new(PrefixMap::new("acme")?);
+//! let translator = Translator::new(Arc::new(Rules::kubernetes()), names);
 //! let request = ApiRequest::parse("GET", "/api/v1/namespaces/shop/pods/web")?;
 //! assert_eq!(translator.url_to_host(&request)?.url(), "/api/v1/namespaces/acme--shop/pods/web");
 //!
@@ -37,11 +37,10 @@ pub use body::BodyFormat;
 pub use error::Error;
 #[doc(hidden)]
 pub use json::Backend;
-pub use json::{JsonFrames, JsonItems, JsonPatcher};
+pub use json::{JsonFrames, JsonItems};
 pub use names::{NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};
-
 pub use rules::{Holds, Layout, Rule, Rules};
-pub use translator::Translator;
+pub use translator::{JsonPatcher, Translator};
 pub use yaml::{YamlStream, json_to_yaml};

@@ -6,8 +6,10 @@ use crate::Error;
 use crate::rules::{Action, Matcher, NodeId};
 use crate::tree::Tree;
 
+/// The two members of a reference that can only be mapped together.
 const HALVES: [&str; 2] = ["kind", "name"];
 
+/// Fills in, from `stored`, the half of each reference that `patch` leaves out.
 pub(crate) fn complete(
     matcher: &Matcher,
     root: NodeId,
@@ -27,12 +29,8 @@ fn complete_below(matcher: &Matcher, node: NodeId, patch: &mut Tree, stored: Opt
     let Tree::Object(members) = patch else { return };
     for (key, value) in members {
         if let Some((_, child)) = matcher[node].member(key.as_bytes()) {
-            complete_below(
-                matcher,
-                child,
-                value,
-                stored.and_then(|stored| stored.get(key)),
-            );
+            let stored = stored.and_then(|stored| stored.get(key));
+            complete_below(matcher, child, value, stored);
         }
     }
 }

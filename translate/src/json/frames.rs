@@ -1,15 +1,19 @@
+//! Cuts a watch's stream into its events.
+
 use bytes::{Buf, Bytes};
 
 use super::MAX_VALUE;
-use super::simd::{Backend, Job, Vector};
-use super::skip::Skip;
+use super::simd::Backend;
+use super::skip::{Skip, find_end};
 use crate::Error;
 
 /// Cuts a stream of JSON objects, such as a watch's events, into whole objects.
 #[derive(Debug, Default)]
 pub struct JsonFrames {
     backend: Backend,
+    /// How far the search for the end of an object got in the last chunk.
     unfinished: Option<Skip>,
+    /// The start of an object that a chunk boundary has cut.
     held: Vec<u8>,
 }
 
@@ -28,10 +32,7 @@ impl JsonFrames {
                     }
                 }
             };
-            let end = self
-                .backend
-                .run(FindEnd(&mut skip, &chunk[read..]))
-                .map(|length| read + length);
+            let end = find_end(self.backend, &mut skip, &chunk, read);
             if self.held.len() + end.unwrap_or(chunk.len()) > MAX_VALUE {
                 return Err(Error::TooLarge(MAX_VALUE));
             }
@@ -52,18 +53,9 @@ impl JsonFrames {
 
     /// Checks that the stream did not stop in the middle of an object.
     pub fn finish(&self) -> Result<(), Error> {
-        self.unfinished
-            .map_or(Ok(()), |_| Err(Error::json("the last event stops short")))
-    }
-}
-
-pub(super) struct FindEnd<'a>(pub(super) &'a mut Skip, pub(super) &'a [u8]);
-
-impl Job for FindEnd<'_> {
-    type Output = Option<usize>;
-
-    #[inline(always)]
-    fn run<V: Vector>(self, vector: V) -> Option<usize> {
-        self.0.advance(vector, self.1)
+        match self.unfinished {
+            Some(_) => Err(Error::json("the last event stops short")),
+            None => Ok(()),
+        }
     }
 }

@@ -1,9 +1,11 @@
+//! Cuts a list into its items, so that only one of them is in memory at a time.
+
 use bytes::{Buf, Bytes};
 
 use super::MAX_VALUE;
-use super::frames::FindEnd;
+
 use super::simd::Backend;
-use super::skip::Skip;
+use super::skip::{Skip, find_end};
 use crate::Error;
 
 /// Takes the items out of a list, or the rows out of a Table, while it streams past.
@@ -32,23 +34,12 @@ impl JsonItems {
                 }
                 None => (Skip::after(first), 1),
             };
-            let end = self
-                .backend
-                .run(FindEnd(&mut skip, &chunk[read..]))
-                .map(|length| read + length);
+
+            let end = find_end(self.backend, &mut skip, &chunk, read);
             self.unfinished = end.is_none().then_some(skip);
             let part = chunk.split_to(end.unwrap_or(chunk.len()));
-            self.head_length = self
-                .head_length
-                .or(self.in_items.then_some(self.envelope.len()));
-            match (self.in_items, end) {
-                (false, _) => self.envelope.extend_from_slice(&part),
-                (true, None) => self.held.extend_from_slice(&part),
-                (true, Some(_)) if self.held.is_empty() => items.push(part),
-                (true, Some(_)) => {
-                    items.push([&*std::mem::take(&mut self.held), &part].concat().into())
-                }
-            }
+            self.keep(part, end.is_some(), items);
+
             if self.held.len().max(self.envelope.len()) > MAX_VALUE {
                 return Err(Error::TooLarge(MAX_VALUE));
             }
@@ -64,6 +55,23 @@ impl JsonItems {
     /// The document without its items. If the input stopped short, this is no valid JSON either.
     pub fn into_envelope(self) -> Vec<u8> {
         self.envelope
+    }
+
+    /// Puts a part of a value where it belongs: in the envelope, or in an item.
+    fn keep(&mut self, part: Bytes, ends_value: bool, items: &mut Vec<Bytes>) {
+        if !self.in_items {
+            return self.envelope.extend_from_slice(&part);
+        }
+
+        self.head_length.get_or_insert(self.envelope.len());
+        if !ends_value {
+            self.held.extend_from_slice(&part);
+        } else if self.held.is_empty() {
+            items.push(part);
+        } else {
+            let start = std::mem::take(&mut self.held);
+            items.push([&*start, &part].concat().into());
+        }
     }
 
     /// Consumes `byte` unless it starts a value that is to be taken whole.

@@ -23,6 +23,7 @@ pub(crate) fn rewrite(
         let path = text_member(operation, "path")?;
         let place = locate(matcher, root, &path)?;
         if matches!(&*text_member(operation, "op")?, "copy" | "move") {
+            // A value that is moved is not mapped, so both places must map it alike.
             let from = text_member(operation, "from")?;
             if locate(matcher, root, &from)? != place {
                 return Err(Error::Patch(format!(
@@ -33,6 +34,7 @@ pub(crate) fn rewrite(
             rewrite_value(matcher, mapper, &place, value)?;
         }
     }
+
     serde_json::to_vec(&operations)
         .map(Bytes::from)
         .map_err(Error::json)
@@ -47,23 +49,20 @@ fn rewrite_value(
     match *place {
         Place::Node(node) => {
             let mapper = mapper.within(Context::Operation);
-            let mapped = super::patch_whole(
-                matcher,
-                mapper,
-                node,
-                &Bytes::copy_from_slice(value.get().as_bytes()),
-            )?;
+            let json = Bytes::copy_from_slice(value.get().as_bytes());
+            let mapped = super::patch_whole(matcher, mapper, node, &json)?;
             *value = serde_json::from_slice(&mapped).map_err(Error::json)?;
         }
-        Place::Within(Part::Name(sort)) if value.get().starts_with('"') => {
+        Place::Within(Part::Name(name_type)) if value.get().starts_with('"') => {
             let name = super::value::text(value.get().as_bytes())?;
-            *value = to_raw_value(&mapper.string(sort, &name)?).map_err(Error::json)?;
+            *value = to_raw_value(&mapper.string(name_type, &name)?).map_err(Error::json)?;
         }
         Place::Within(_) => {}
     }
     Ok(())
 }
 
+/// What the rules say of the place that a JSON Pointer names.
 fn locate(matcher: &Matcher, root: NodeId, pointer: &str) -> Result<Place, Error> {
     let mut tokens = pointer.split('/');
     // The API server would ignore whatever comes before the first slash.
@@ -72,6 +71,7 @@ fn locate(matcher: &Matcher, root: NodeId, pointer: &str) -> Result<Place, Error
             "the path {pointer:?} must start with a slash"
         )));
     }
+
     let keys: Vec<_> = tokens
         .map(|token| token.replace("~1", "/").replace("~0", "~"))
         .collect();

@@ -1,7 +1,8 @@
 //! Finds the end of one JSON value without looking at what it means, across any number of chunks.
 
-use super::simd::{BLOCK, Vector};
+use super::simd::{BLOCK, Backend, Job, Vector};
 
+/// How far a value has been skipped, which is all that must be kept between two chunks.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Skip {
     /// A number, `true`, `false` or `null`.
@@ -14,6 +15,7 @@ pub(super) enum Skip {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Escapes(u64);
 
+/// Where a scan stands within an object or an array.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Nesting {
     depth: u64,
@@ -48,7 +50,35 @@ impl Skip {
     }
 }
 
+/// Where in `chunk` the value ends, given that `skip` has seen the chunk's first `read` bytes.
+#[inline]
+pub(super) fn find_end(
+    backend: Backend,
+    skip: &mut Skip,
+    chunk: &[u8],
+    read: usize,
+) -> Option<usize> {
+    let bytes = &chunk[read..];
+    let length = backend.run(FindEnd { skip, bytes })?;
+    Some(read + length)
+}
+
+struct FindEnd<'a> {
+    skip: &'a mut Skip,
+    bytes: &'a [u8],
+}
+
+impl Job for FindEnd<'_> {
+    type Output = Option<usize>;
+
+    #[inline(always)]
+    fn run<V: Vector>(self, vector: V) -> Option<usize> {
+        self.skip.advance(vector, self.bytes)
+    }
+}
+
 impl Escapes {
+    /// How many of `bytes` belong to the string, its closing quote included.
     #[inline(always)]
     pub(super) fn end_of_string<V: Vector>(&mut self, vector: V, bytes: &[u8]) -> Option<usize> {
         let (blocks, tail) = bytes.as_chunks::<BLOCK>();
@@ -71,6 +101,7 @@ impl Escapes {
         if backslash | self.0 == 0 {
             return 0;
         }
+
         // In a run of backslashes every other one escapes, counting from the run's start. The
         // subtraction borrows along the runs that start on an odd bit, which flips their phase.
         let unescaped = backslash & !self.0;
@@ -115,6 +146,10 @@ impl Nesting {
         found.map(|found| blocks.len() * BLOCK + found)
     }
 
+    /// [`seek`](Self::seek) within the first `length` bytes of one block.
+    ///
+    /// This is the patcher's innermost loop, and stays in one piece so that its masks stay in
+    /// registers.
     #[inline(always)]
     fn seek_in_block<V: Vector>(
         &mut self,
@@ -129,9 +164,14 @@ impl Nesting {
         self.in_string = ((in_string as i64) >> 63) as u64;
         let open = masks.open & !in_string;
         let close = masks.close & !in_string;
-        // Most brackets in managedFields are `{}`, which changes nothing.
-        let (open, close) = (open & !(close >> 1), close & !(open << 1));
 
+        // Most brackets in managedFields are `{}`, which changes nothing.
+        let opens_empty = close >> 1;
+        let closes_empty = open << 1;
+        let open = open & !opens_empty;
+        let close = close & !closes_empty;
+
+        // If the block cannot get back to the top level, counting its brackets is enough.
         let closed = u64::from(close.count_ones());
         if self.depth > closed + u64::from(initials != Initials::NONE) {
             self.depth = self.depth + u64::from(open.count_ones()) - closed;
@@ -167,6 +207,8 @@ impl Nesting {
             }
             brackets &= brackets - 1;
         }
+
+        // Of the strings that lie directly in the container, the first with a wanted initial.
         strings &= at_top;
         while strings != 0 {
             let quote = strings.trailing_zeros() as usize;
@@ -204,6 +246,7 @@ impl Initials {
     }
 }
 
+/// A whole block of the last bytes of a chunk. Spaces fill it, since they match no mask.
 #[inline(always)]
 fn padded(tail: &[u8]) -> [u8; BLOCK] {
     let mut block = [b' '; BLOCK];

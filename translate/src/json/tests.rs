@@ -7,10 +7,10 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::mapper::Context;
+use crate::mapper::{Context, Direction};
 use crate::rules::{Action, Step, built_in_rows, parse_path};
 use crate::tree::Tree;
-use crate::{ApiRequest, BodyFormat, Layout, PrefixMap, Rules};
+use crate::{ApiRequest, BodyFormat, JsonPatcher, Layout, PrefixMap, Rules, Translator};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const KINDS: [(&str, &str); 5] = [
@@ -72,8 +72,8 @@ fn follow(
                 .iter_mut()
                 .try_for_each(|element| follow(mapper, paths, rest, action, element))?;
         }
-        ([], Action::Name(sort), Tree::String(text)) => {
-            *text = mapper.string(sort, text)?.into_owned()
+        ([], Action::Name(name_type), Tree::String(text)) => {
+            *text = mapper.string(name_type, text)?.into_owned()
         }
         ([], Action::Whole(record), tree @ Tree::Object(_)) => mapper.record(record, tree)?,
         ([], Action::LastApplied, Tree::String(text)) if mapper.context != Context::Annotation => {
@@ -134,7 +134,8 @@ fn decoys() -> impl Strategy<Value = Tree> {
         "",
         LAST_APPLIED,
     ];
-    let leaves = prop_oneof![4 => texts(), 1 => Just(Tree::Null), 1 => any::<i32>().prop_map(|n| Tree::Number(n.into()))];
+    let numbers = any::<i32>().prop_map(|n| Tree::Number(n.into()));
+    let leaves = prop_oneof![4 => texts(), 1 => Just(Tree::Null), 1 => numbers];
     leaves.prop_recursive(3, 12, 4, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Tree::Array),
@@ -283,16 +284,26 @@ fn cases() -> impl Strategy<Value = (usize, Vec<Tree>, Layout, u64)> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn every_back_end_agrees_with_the_oracle_at_every_split((kind, mut items, layout, mut style) in cases()) {
+    fn every_back_end_agrees_with_the_oracle_at_every_split(
+        (kind, mut items, layout, mut style) in cases()
+    ) {
         items.truncate(if layout == Layout::List { 2 } else { 1 });
         let mut json = String::new();
         spell(&wrapped(layout, items.clone()), &mut style, &mut json);
         let paths = paths_of(KINDS[kind].0);
         let mapper = TRANSLATOR.mapper(Direction::ToVirtual);
-        let expected = items.iter_mut().try_for_each(|item| oracle(mapper, &paths, item)).map(|()| wrapped(layout, items));
+        let expected = items
+            .iter_mut()
+            .try_for_each(|item| oracle(mapper, &paths, item))
+            .map(|()| wrapped(layout, items));
 
         let request = ApiRequest::parse("GET", KINDS[kind].1).unwrap();
         let json = json.as_bytes();
@@ -302,7 +313,8 @@ proptest! {
             prop_assert_eq!(&whole.clone().and_then(|output| Tree::from_json(&output)), &expected);
             prop_assert_eq!(&patched(patcher(), json.chunks(1)), &whole);
             for at in 0..=json.len() {
-                prop_assert_eq!(&patched(patcher(), [&json[..at], &json[at..]]), &whole, "{} at {}", backend.name(), at);
+                let split = patched(patcher(), [&json[..at], &json[at..]]);
+                prop_assert_eq!(&split, &whole, "{} at {}", backend.name(), at);
             }
         }
     }
@@ -320,7 +332,10 @@ proptest! {
     }
 
     #[test]
-    fn frames_are_the_same_at_every_split(values in prop::collection::vec(decoys(), 1..4), mut style: u64) {
+    fn frames_are_the_same_at_every_split(
+        values in prop::collection::vec(decoys(), 1..4),
+        mut style: u64,
+    ) {
         let events: Vec<_> = values.into_iter().map(|value| {
             let mut json = String::new();
             spell(&object(vec![("object", value)]), &mut style, &mut json);

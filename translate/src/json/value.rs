@@ -6,10 +6,11 @@ use bytes::Bytes;
 
 use super::splice::Edit;
 use crate::Error;
-use crate::mapper::{Context, Mapper};
+use crate::mapper::{Context, Mapper, NameType, Record};
 use crate::rules::{Action, Matcher, NodeId};
 use crate::tree::Tree;
 
+/// What the rule at `node` does to `json`, which is one whole value.
 pub(super) fn rewrite(
     matcher: &Matcher,
     mapper: Mapper<'_>,
@@ -18,37 +19,63 @@ pub(super) fn rewrite(
 ) -> Result<Edit, Error> {
     match matcher[node].action {
         None => Ok(Edit::Keep),
-        Some((Action::Name(sort), _)) => {
-            let old = text(json)?;
-            let new = mapper.string(sort, &old)?;
-            match old.strip_suffix(&*new) {
-                Some("") => Ok(Edit::Keep),
-                Some(prefix) if matches!(old, Cow::Borrowed(_)) => {
-                    Ok(Edit::DropPrefix(prefix.len()))
-                }
-                _ => quoted(&new),
+        Some((Action::Name(name_type), _)) => name(mapper, name_type, json),
+        Some((Action::Whole(record), _)) if record.is_plainly_unmapped(json) => Ok(Edit::Keep),
+        Some((Action::Whole(Record::NamespacedName), others)) => {
+            renamed_metadata(matcher, mapper, others, json)
+        }
+        Some((Action::Whole(record), _)) => whole(mapper, record, json),
+        Some((Action::LastApplied, object)) => {
+            match last_applied(matcher, mapper, object, &text(json)?)? {
+                Some(new) => quoted(&new),
+                None => Ok(Edit::Keep),
             }
         }
-        Some((Action::Whole(record), _)) if record.is_plainly_unmapped(json) => Ok(Edit::Keep),
-        Some((Action::Whole(record), _)) => {
-            let old = Tree::from_json(json)?;
-            let mut new = old.clone();
-            mapper.record(record, &mut new)?;
-            Ok(if new == old {
-                Edit::Keep
-            } else {
-                Edit::Replace(new.to_json()?)
-            })
-        }
-        Some((Action::LastApplied, object)) => last_applied(matcher, mapper, object, &text(json)?)?
-            .map_or(Ok(Edit::Keep), |new| quoted(&new)),
+    }
+}
+
+#[inline]
+fn name(mapper: Mapper<'_>, name_type: NameType, json: &[u8]) -> Result<Edit, Error> {
+    let old = text(json)?;
+    let new = mapper.string(name_type, &old)?;
+    match old.strip_suffix(&*new) {
+        Some("") => Ok(Edit::Keep),
+        // A borrowed text has no escapes, so its prefix is just as long in the input.
+        Some(prefix) if matches!(old, Cow::Borrowed(_)) => Ok(Edit::DropPrefix(prefix.len())),
+        _ => quoted(&new),
+    }
+}
+
+fn whole(mapper: Mapper<'_>, record: Record, json: &[u8]) -> Result<Edit, Error> {
+    let old = Tree::from_json(json)?;
+    let mut new = old.clone();
+    mapper.record(record, &mut new)?;
+    if new == old {
+        Ok(Edit::Keep)
+    } else {
+        new.to_json().map(Edit::Replace)
+    }
+}
+
+/// Applies the rules at `others` to an object's metadata, and then maps its namespace and name.
+#[cold]
+fn renamed_metadata(
+    matcher: &Matcher,
+    mapper: Mapper<'_>,
+    others: NodeId,
+    json: &[u8],
+) -> Result<Edit, Error> {
+    let patched = super::patch_whole(matcher, mapper, others, &Bytes::copy_from_slice(json))?;
+    match whole(mapper, Record::NamespacedName, &patched)? {
+        Edit::Keep if patched != json => Ok(Edit::Replace(patched.into())),
+        edit => Ok(edit),
     }
 }
 
 /// Maps the copy of an object that `kubectl apply` keeps in an annotation. `None` if nothing
 /// changes.
-///
-/// Server-side apply makes that copy anew from what the host got, so it must hold host names there.
+/// Server-side apply makes that copy anew from the object that the host received, so the stored
+/// copy must hold host names too.
 pub(crate) fn last_applied(
     matcher: &Matcher,
     mapper: Mapper<'_>,

@@ -1,26 +1,35 @@
 //! Table cells that list names.
 
-use super::{Mapper, Sort};
+use super::{Mapper, NameType};
 use crate::Error;
 use crate::tree::Tree;
 
 const SEPARATOR: &str = ", ";
 
+// The columns of a RoleBinding's row that show names. Columns 0 and 2 are Name and Age.
+const ROLE: usize = 1;
+const USERS: usize = 3;
+const GROUPS: usize = 4;
+const SERVICE_ACCOUNTS: usize = 5;
+
 impl Mapper<'_> {
-    /// The columns are Name, Role, Age, Users, Groups and ServiceAccounts.
+    /// Maps the role and the subjects in a RoleBinding's row.
     pub(super) fn binding_cells(&self, cells: &mut Tree) -> Result<(), Error> {
         let Tree::Array(cells) = cells else {
             return Ok(());
         };
+
         for (column, cell) in cells.iter_mut().enumerate() {
             let Tree::String(text) = cell else { continue };
             *text = match column {
-                1 => self.string(Sort::Text, text)?.into_owned(),
-                3 => each(text, |user| Ok(self.string(Sort::User, user)?.into_owned()))?,
-                4 => each(text, |group| {
-                    Ok(self.string(Sort::Group, group)?.into_owned())
+                ROLE => self.string(NameType::Text, text)?.into_owned(),
+                USERS => each(text, |user| {
+                    Ok(self.string(NameType::User, user)?.into_owned())
                 })?,
-                5 => each(text, |account| self.service_account(account))?,
+                GROUPS => each(text, |group| {
+                    Ok(self.string(NameType::Group, group)?.into_owned())
+                })?,
+                SERVICE_ACCOUNTS => each(text, |account| self.service_account(account))?,
                 _ => continue,
             };
         }
@@ -33,7 +42,7 @@ impl Mapper<'_> {
         };
         Ok(format!(
             "{}/{name}",
-            self.string(Sort::Namespace, namespace)?
+            self.string(NameType::Namespace, namespace)?
         ))
     }
 }

@@ -29,6 +29,7 @@ impl Mapper<'_> {
     }
 }
 
+/// Makes a marked subject cluster-scoped again.
 fn unmark(subject: &mut Tree) {
     let Some(path) = subject
         .text("fieldPath")
@@ -38,8 +39,9 @@ fn unmark(subject: &mut Tree) {
         return;
     };
     subject.remove("namespace");
-    match path.is_empty() {
-        true => subject.remove("fieldPath"),
-        false => subject.set("fieldPath", Tree::String(path)),
+    if path.is_empty() {
+        subject.remove("fieldPath");
+    } else {
+        subject.set("fieldPath", Tree::String(path));
     }
 }

@@ -2,13 +2,17 @@
 
 mod cells;
 mod events;
+mod metadata;
+mod namespace_selectors;
 mod records;
+mod references;
 
 use std::borrow::Cow;
 
 pub(crate) use events::CLUSTER_SCOPED;
 pub(crate) use records::{Field, FieldType, Part, Record};
 
+use crate::tree::Tree;
 use crate::{Error, NameMap};
 
 /// Marks a host name that has no virtual one. No namespace can hold a colon, so a marked name is
@@ -23,9 +27,9 @@ pub(crate) enum Direction {
     ToVirtual,
 }
 
-/// The sort of name that a string holds.
+/// The type of name that a string holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sort {
+pub(crate) enum NameType {
     /// The namespace that owns the object. A foreign one ends the response.
     OwnNamespace,
     Namespace,
@@ -47,6 +51,7 @@ pub(crate) enum Context {
     Annotation,
 }
 
+/// A name map, with the direction and the context in which it is applied.
 #[derive(Clone, Copy)]
 pub(crate) struct Mapper<'a> {
     pub(crate) names: &'a dyn NameMap,
@@ -67,7 +72,13 @@ impl<'a> Mapper<'a> {
         Self { context, ..self }
     }
 
-    pub(crate) fn string<'t>(&self, sort: Sort, text: &'t str) -> Result<Cow<'t, str>, Error>
+    /// Maps one name. A name that the map does not cover is refused on its way to the host, and
+    /// marked as foreign on its way back.
+    pub(crate) fn string<'t>(
+        &self,
+        name_type: NameType,
+        text: &'t str,
+    ) -> Result<Cow<'t, str>, Error>
     where
         'a: 't,
     {
@@ -75,15 +86,18 @@ impl<'a> Mapper<'a> {
         if text.is_empty() {
             return Ok(text.into());
         }
+
         match self.direction {
-            Direction::ToHost if sort == Sort::Text => Ok(text.into()),
+            Direction::ToHost if name_type == NameType::Text => Ok(text.into()),
             Direction::ToHost => self
-                .host_name(sort, text)
+                .host_name(name_type, text)
                 .map(Cow::Owned)
                 .ok_or_else(|| Error::Outside(text.to_owned())),
-            Direction::ToVirtual => match self.virtual_name(sort, text) {
+            Direction::ToVirtual => match self.virtual_name(name_type, text) {
                 Some(name) => Ok(name),
-                None if sort == Sort::OwnNamespace && self.context != Context::Annotation => {
+                None if name_type == NameType::OwnNamespace
+                    && self.context != Context::Annotation =>
+                {
                     Err(Error::ForeignObject)
                 }
                 None => Ok(format!("{FOREIGN}{text}").into()),
@@ -91,43 +105,58 @@ impl<'a> Mapper<'a> {
         }
     }
 
-    fn host_name(&self, sort: Sort, name: &str) -> Option<String> {
+    /// Maps the name that `value` holds. Any other type is left for the API server to refuse.
+    fn in_place(&self, name_type: NameType, value: Option<&mut Tree>) -> Result<(), Error> {
+        if let Some(Tree::String(text)) = value {
+            *text = self.string(name_type, text)?.into_owned();
+        }
+        Ok(())
+    }
+
+    fn each_namespace(&self, names: &mut [Tree]) -> Result<(), Error> {
+        for name in names {
+            self.in_place(NameType::Namespace, Some(name))?;
+        }
+        Ok(())
+    }
+
+    fn host_name(&self, name_type: NameType, name: &str) -> Option<String> {
         if name.starts_with(FOREIGN) {
             return None;
         }
-        match (sort, service_account_form(sort, name)) {
+        match (name_type, service_account_form(name_type, name)) {
             (_, Some((before, namespace, after))) => {
                 Some([before, &self.names.namespace_to_host(namespace)?, after].concat())
             }
-            (Sort::User | Sort::Group, None) => Some(self.names.subject_to_host(name)),
+            (NameType::User | NameType::Group, None) => Some(self.names.subject_to_host(name)),
             _ => self.names.namespace_to_host(name),
         }
     }
 
-    fn virtual_name<'t>(&self, sort: Sort, name: &'t str) -> Option<Cow<'t, str>>
+    fn virtual_name<'t>(&self, name_type: NameType, name: &'t str) -> Option<Cow<'t, str>>
     where
         'a: 't,
     {
-        match (sort, service_account_form(sort, name)) {
+        match (name_type, service_account_form(name_type, name)) {
             (_, Some((before, namespace, after))) => Some(
                 [before, self.names.namespace_to_virtual(namespace)?, after]
                     .concat()
                     .into(),
             ),
-            (Sort::User | Sort::Group, None) => {
+            (NameType::User | NameType::Group, None) => {
                 self.names.subject_to_virtual(name).map(Cow::Borrowed)
             }
-            (Sort::Text, None) => Some(self.names.text_to_virtual(name)),
+            (NameType::Text, None) => Some(self.names.text_to_virtual(name)),
             _ => self.names.namespace_to_virtual(name).map(Cow::Borrowed),
         }
     }
 }
 
 /// Splits a service account's user or group name around its namespace.
-fn service_account_form(sort: Sort, name: &str) -> Option<(&'static str, &str, &str)> {
-    let before = match sort {
-        Sort::User => SERVICE_ACCOUNT_USER,
-        Sort::Group => SERVICE_ACCOUNT_GROUP,
+fn service_account_form(name_type: NameType, name: &str) -> Option<(&'static str, &str, &str)> {
+    let before = match name_type {
+        NameType::User => SERVICE_ACCOUNT_USER,
+        NameType::Group => SERVICE_ACCOUNT_GROUP,
         _ => return None,
     };
     let rest = name.strip_prefix(before)?;

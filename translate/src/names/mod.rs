@@ -6,6 +6,9 @@ use std::borrow::Cow;
 
 pub use prefix::PrefixMap;
 
+/// The label that the API server keeps equal to a Namespace's name.
+pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 /// A two-way map between the names that a client sees and those that the host stores.
 ///
 /// Only the two namespace methods are required. Each pair of methods must be inverses, or reading
@@ -37,7 +40,9 @@ pub trait NameMap: Send + Sync + 'static {
         role
     }
 
-    /// The host's namespace and name for the object in a URL. Override it to rename objects.
+    /// The host's namespace and name for the object in a URL, and with
+    /// [`Rules::renamed_objects`](crate::Rules::renamed_objects) for that in a body. Override it to
+    /// rename objects.
     fn object_to_host(&self, namespace: &str, name: &str) -> Option<(String, String)> {
         Some((self.namespace_to_host(namespace)?, name.to_owned()))
     }
@@ -72,6 +77,7 @@ pub trait NameMap: Send + Sync + 'static {
     }
 }
 
+/// Replaces each word of `text` that is a host namespace. It allocates only if there is one.
 fn namespaces_in_text<'a>(names: &(impl NameMap + ?Sized), text: &'a str) -> Cow<'a, str> {
     let mut mapped = String::new();
     let mut copied = 0;
@@ -89,6 +95,7 @@ fn namespaces_in_text<'a>(names: &(impl NameMap + ?Sized), text: &'a str) -> Cow
         }
         start += piece.len();
     }
+
     if copied == 0 {
         Cow::Borrowed(text)
     } else {

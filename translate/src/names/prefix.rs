@@ -1,3 +1,5 @@
+//! The name map that puts a tenant's name in front of its names.
+
 use std::borrow::Cow;
 
 use memchr::memmem::Finder;
@@ -12,6 +14,7 @@ pub struct PrefixMap {
     tenant: String,
     namespace_prefix: String,
     subject_prefix: String,
+    /// Finds the tenant's name, which is in both prefixes.
     mention: Finder<'static>,
 }
 
@@ -28,6 +31,7 @@ impl PrefixMap {
                     .bytes()
                     .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
         };
+
         if !tenant.split('-').all(is_word) {
             return Err(Error::TenantName(tenant.to_owned()));
         }
@@ -35,7 +39,6 @@ impl PrefixMap {
             tenant: tenant.to_owned(),
             namespace_prefix: format!("{tenant}--"),
             subject_prefix: format!("kubeveil:{tenant}:"),
-
             mention: Finder::new(tenant).into_owned(),
         })
     }

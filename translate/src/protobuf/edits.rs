@@ -8,11 +8,18 @@ use super::wire;
 
 #[derive(Default)]
 pub(super) struct Edits {
-    /// What to take out of the input, and which of `replacements` to put there.
-    list: Vec<(Range<usize>, Range<usize>)>,
+    list: Vec<Edit>,
+    /// The new bytes of all edits, in one allocation.
     replacements: Vec<u8>,
     /// How much longer the output is than the input, so far.
     growth: isize,
+}
+
+struct Edit {
+    /// What to take out of the input.
+    old: Range<usize>,
+    /// Which of the replacements to put there.
+    new: Range<usize>,
 }
 
 /// A length that has to be written before it is known.
@@ -26,12 +33,16 @@ impl Edits {
         let start = self.replacements.len();
         self.replacements.extend_from_slice(new);
         self.growth += new.len() as isize - old.len() as isize;
-        self.list.push((old, start..self.replacements.len()));
+        let new = start..self.replacements.len();
+        self.list.push(Edit { old, new });
     }
 
     /// Call before editing the contents whose length is at `length`.
     pub(super) fn open(&mut self, length: Range<usize>) -> PendingLength {
-        self.list.push((length, 0..0));
+        self.list.push(Edit {
+            old: length,
+            new: 0..0,
+        });
         PendingLength {
             index: self.list.len() - 1,
             growth_before: self.growth,
@@ -41,6 +52,7 @@ impl Edits {
     /// Call after editing contents that were `old_length` long.
     pub(super) fn close(&mut self, pending: PendingLength, old_length: usize) {
         if self.list.len() == pending.index + 1 {
+            // Nothing within the contents was edited, so their length stands.
             self.list.pop();
             return;
         }
@@ -49,7 +61,7 @@ impl Edits {
             &mut self.replacements,
             old_length.saturating_add_signed(self.growth - pending.growth_before),
         );
-        let (old, new) = &mut self.list[pending.index];
+        let Edit { old, new } = &mut self.list[pending.index];
         *new = start..self.replacements.len();
         self.growth += new.len() as isize - old.len() as isize;
     }
@@ -58,7 +70,7 @@ impl Edits {
         let replacements = Bytes::from(self.replacements);
         let mut output = Vec::with_capacity(2 * self.list.len() + 1);
         let mut settled = 0;
-        for (old, new) in self.list {
+        for Edit { old, new } in self.list {
             output.extend([input.slice(settled..old.start), replacements.slice(new)]);
             settled = old.end;
         }

@@ -1,3 +1,5 @@
+//! Reads the length that a protobuf body announces in its envelope.
+
 use super::{MAGIC, wire};
 
 /// The length of a protobuf body, to within a few bytes, read from its start. `None` if `start` is
@@ -5,12 +7,15 @@ use super::{MAGIC, wire};
 ///
 /// A protobuf list must be held whole to be rewritten. This tells what that would take.
 pub fn protobuf_length(start: &[u8]) -> Option<usize> {
+    // Field 2 of the envelope, which holds the object, with the wire type "length-delimited".
     const RAW_TAG: u8 = 2 << 3 | 2;
     if !start.starts_with(MAGIC) {
         return None;
     }
     let type_meta = wire::fields(start, MAGIC.len()..start.len()).next()?.ok()?;
     let length = start[type_meta.whole.end..].strip_prefix(&[RAW_TAG])?;
+
+    // The length is a varint, which ends with its first byte below 0x80.
     let digits = &length[..=length.iter().take(5).position(|byte| *byte < 0x80)?];
     let raw = digits
         .iter()

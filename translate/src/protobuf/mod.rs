@@ -14,8 +14,8 @@ use edits::Edits;
 pub use length::protobuf_length;
 use wire::Field;
 
-use crate::mapper::{Direction, Mapper};
-use crate::rules::{Action, Matcher, NodeId};
+use crate::mapper::{Direction, Mapper, Record};
+use crate::rules::{Action, Matcher, Node, NodeId};
 use crate::{Error, json};
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -27,6 +27,7 @@ pub(crate) struct Roots {
     pub(crate) status: NodeId,
 }
 
+/// Collects the edits to one message, which is in memory whole.
 pub(crate) struct Patcher<'a> {
     matcher: &'a Matcher,
     mapper: Mapper<'a>,
@@ -59,6 +60,7 @@ impl<'a> Patcher<'a> {
         Ok(self.edits.apply(self.input))
     }
 
+    /// Rewrites the object within a `runtime.Unknown`.
     fn envelope(&mut self, roots: Roots, range: Range<usize>) -> Result<(), Error> {
         let input = self.input;
         if !input[range.clone()].starts_with(MAGIC) {
@@ -66,6 +68,7 @@ impl<'a> Patcher<'a> {
                 "the message does not start with Kubernetes' magic bytes",
             ));
         }
+
         let [type_meta, raw, encoding, media_type] =
             wire::leading_fields(input, range.start + MAGIC.len()..range.end)?;
         if !wire::text(input, encoding.as_ref())?.is_empty()
@@ -76,6 +79,7 @@ impl<'a> Patcher<'a> {
         {
             return Err(Error::Protobuf("the envelope holds another encoding"));
         }
+
         let mut root = roots.expected;
         if let Some(type_meta) = type_meta.filter(|_| self.mapper.direction == Direction::ToVirtual)
         {
@@ -84,6 +88,7 @@ impl<'a> Patcher<'a> {
                 root = roots.status;
             }
         }
+
         raw.map_or(Ok(()), |raw| {
             self.within(&raw, |this, contents| this.message(root, contents))
         })
@@ -98,6 +103,7 @@ impl<'a> Patcher<'a> {
                 continue;
             };
             let is_repeated = matcher[child].elements.is_some() || matcher[child].is_map;
+            // The API server merges a message that occurs twice, after each half was mapped alone.
             if !is_repeated && seen & (1 << position) != 0 {
                 return Err(wire::duplicate(field.number));
             }
@@ -118,47 +124,68 @@ impl<'a> Patcher<'a> {
         {
             return Ok(());
         }
+
         match node.action {
-            Some((Action::Name(sort), _)) => self.set(
-                field,
-                mapper
-                    .string(sort, wire::text(input, Some(field))?)?
-                    .as_bytes(),
-            ),
+            Some((Action::Name(name_type), _)) => {
+                let new = mapper.string(name_type, wire::text(input, Some(field))?)?;
+                self.set(field, new.as_bytes())
+            }
             Some((Action::Whole(shape), _)) if shape.is_plainly_unmapped(contents) => Ok(()),
-            Some((Action::Whole(shape), _)) => {
-                let old = record::decode(shape.fields(), input, field.contents()?)?;
-                let mut new = old.clone();
-                mapper.record(shape, &mut new)?;
-                if new == old {
-                    Ok(())
-                } else {
-                    self.set(field, &record::encode(shape.fields(), &new))
+            Some((Action::Whole(Record::NamespacedName), others)) => {
+                self.renamed_metadata(others, field)
+            }
+            Some((Action::Whole(shape), _)) => match mapped_record(mapper, shape, contents)? {
+                Some(new) => self.set(field, &new),
+                None => Ok(()),
+            },
+            Some((Action::LastApplied, object)) => {
+                let old = wire::text(input, Some(field))?;
+                match json::last_applied(matcher, mapper, object, old)? {
+                    Some(new) => self.set(field, new.as_bytes()),
+                    None => Ok(()),
                 }
             }
-            Some((Action::LastApplied, object)) => {
-                let new =
-                    json::last_applied(matcher, mapper, object, wire::text(input, Some(field))?)?;
-                new.map_or(Ok(()), |new| self.set(field, new.as_bytes()))
+            None if node.is_map => self.within(field, |this, entry| this.map_entry(node, entry)),
+            None if node.is_raw_json => {
+                self.raw_extension(field, |this, raw| this.raw_json(id, raw))
             }
-            None if node.is_map => self.within(field, |this, entry| {
-                let [Some(key), Some(value)] = wire::leading_fields(input, entry)? else {
-                    return Ok(());
-                };
-                node.member(&input[key.contents()?])
-                    .map_or(Ok(()), |(_, child)| this.field(child, &value))
-            }),
-            None if node.is_raw_json => self.raw_extension(field, |this, raw| {
-                let old = input.slice(raw.clone());
-                json::validate(&old)?;
-                this.edits
-                    .replace(raw, &json::patch_whole(matcher, mapper, id, &old)?);
-                Ok(())
-            }),
             None => self.within(field, |this, contents| this.message(id, contents)),
         }
     }
 
+    /// A map is a repeated message of a key and a value, and the key picks the rule.
+    #[inline]
+    fn map_entry(&mut self, map: &Node, entry: Range<usize>) -> Result<(), Error> {
+        let [Some(key), Some(value)] = wire::leading_fields(self.input, entry)? else {
+            return Ok(());
+        };
+        match map.member(&self.input[key.contents()?]) {
+            Some((_, child)) => self.field(child, &value),
+            None => Ok(()),
+        }
+    }
+
+    fn raw_json(&mut self, node: NodeId, raw: Range<usize>) -> Result<(), Error> {
+        let old = self.input.slice(raw.clone());
+        json::validate(&old)?;
+        let new = json::patch_whole(self.matcher, self.mapper, node, &old)?;
+        self.edits.replace(raw, &new);
+        Ok(())
+    }
+
+    /// Applies the rules at `others` to an object's metadata, and then maps its namespace and name.
+    #[cold]
+    fn renamed_metadata(&mut self, others: NodeId, field: &Field) -> Result<(), Error> {
+        let old = self.input.slice(field.contents()?);
+        let mut patcher = Patcher::new(self.matcher, self.mapper, &old);
+        patcher.message(others, 0..old.len())?;
+        let patched = patcher.edits.apply(&old).concat();
+
+        let renamed = mapped_record(self.mapper, Record::NamespacedName, &patched)?;
+        self.set(field, &renamed.unwrap_or(patched))
+    }
+
+    /// Runs `edit` on the bytes within a `RawExtension`.
     fn raw_extension(
         &mut self,
         field: &Field,
@@ -193,4 +220,16 @@ impl<'a> Patcher<'a> {
         self.edits.close(pending, contents.len());
         Ok(())
     }
+}
+
+/// The message with its names mapped, or `None` if that changes nothing.
+fn mapped_record(
+    mapper: Mapper<'_>,
+    shape: Record,
+    message: &[u8],
+) -> Result<Option<Vec<u8>>, Error> {
+    let old = record::decode(shape.fields(), message, 0..message.len())?;
+    let mut new = old.clone();
+    mapper.record(shape, &mut new)?;
+    Ok((new != old).then(|| record::encode(shape.fields(), &new)))
 }

@@ -13,6 +13,8 @@ use crate::tree::Tree;
 /// name.
 const OTHER_FIELDS: &str = "";
 
+/// Reads the message at `message`. A field that must occur once and repeats is refused, since the
+/// API server would take the last one.
 pub(super) fn decode(
     schema: &[Field],
     buffer: &[u8],
@@ -22,11 +24,13 @@ pub(super) fn decode(
     let mut map_keys = HashSet::new();
     for field in wire::fields(buffer, message) {
         let field = field?;
-        let Some(Field(key, _, field_type)) = schema.iter().find(|known| known.1 == field.number)
+        let Some(Field {
+            key, field_type, ..
+        }) = schema.iter().find(|known| known.number == field.number)
         else {
-            buffer[field.whole]
-                .iter()
-                .for_each(|byte| tree.push(OTHER_FIELDS, Tree::Number((*byte).into())));
+            for byte in &buffer[field.whole] {
+                tree.push(OTHER_FIELDS, Tree::Number((*byte).into()));
+            }
             continue;
         };
         match field_type {
@@ -55,17 +59,27 @@ pub(super) fn decode(
     Ok(tree)
 }
 
+/// Writes the schema's fields, and then all the others as they were read.
 pub(super) fn encode(schema: &[Field], tree: &Tree) -> Vec<u8> {
     let mut output = Vec::new();
-    for Field(key, number, field_type) in schema {
+    for Field {
+        key,
+        number,
+        field_type,
+    } in schema
+    {
         let mut put = |contents: &[u8]| wire::put_field(&mut output, *number, contents);
         match (tree.get(key), field_type) {
             (Some(Tree::Array(records)), FieldType::Records(schema)) => {
-                records
-                    .iter()
-                    .for_each(|record| put(&encode(schema, record)));
+                for record in records {
+                    put(&encode(schema, record));
+                }
             }
-            (Some(Tree::Array(texts)), _) => texts.iter().for_each(|text| put(text_bytes(text))),
+            (Some(Tree::Array(texts)), _) => {
+                for text in texts {
+                    put(text_bytes(text));
+                }
+            }
             (Some(Tree::Object(entries)), _) => {
                 for (name, value) in entries {
                     let mut entry = Vec::new();
@@ -78,6 +92,7 @@ pub(super) fn encode(schema: &[Field], tree: &Tree) -> Vec<u8> {
             (None, _) => {}
         }
     }
+
     if let Some(Tree::Array(bytes)) = tree.get(OTHER_FIELDS) {
         output.extend(bytes.iter().filter_map(|byte| match byte {
             Tree::Number(byte) => byte.as_u64().map(|byte| byte as u8),

@@ -1,3 +1,5 @@
+//! The protobuf patcher, on messages that are built field by field.
+
 use std::sync::Arc;
 
 use super::*;

@@ -4,8 +4,14 @@ use std::ops::Range;
 
 use crate::Error;
 
+// The wire types, which are the low three bits of a field's tag.
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
 const LENGTH_DELIMITED: u64 = 2;
-/// Go truncates larger numbers, so that one field could pass here for another there.
+const FIXED_32: u64 = 5;
+
+/// Go truncates a larger number, so the API server could take a field that the patcher skipped for
+/// one that holds a name.
 const MAX_FIELD_NUMBER: u64 = (1 << 29) - 1;
 const CUT_SHORT: Error = Error::Protobuf("a field runs past the end of its message");
 
@@ -38,6 +44,7 @@ pub(super) fn fields(
         buffer: &buffer[..message.end],
         at: message.start,
     };
+    // After an error the reader is put past the end, so that the iterator stops.
     std::iter::from_fn(move || {
         (reader.at < reader.buffer.len())
             .then(|| reader.field().inspect_err(|_| reader.at = usize::MAX))
@@ -53,10 +60,8 @@ pub(super) fn leading_fields<const N: usize>(
     for field in fields(buffer, message) {
         let field = field?;
         let number = field.number;
-        if found
-            .get_mut(number as usize - 1)
-            .and_then(|slot| slot.replace(field))
-            .is_some()
+        if let Some(slot) = found.get_mut(number as usize - 1)
+            && slot.replace(field).is_some()
         {
             return Err(duplicate(number));
         }
@@ -101,11 +106,12 @@ impl Reader<'_> {
         if !(1..=MAX_FIELD_NUMBER).contains(&(tag >> 3)) {
             return Err(Error::Protobuf("a field number is out of range"));
         }
+
         let mut delimited = None;
         match tag & 7 {
-            0 => _ = self.varint()?,
-            1 => _ = self.take(8)?,
-            5 => _ = self.take(4)?,
+            VARINT => _ = self.varint()?,
+            FIXED_64 => _ = self.take(8)?,
+            FIXED_32 => _ = self.take(4)?,
             LENGTH_DELIMITED => {
                 let length_start = self.at;
                 let length = self.varint()?;
@@ -113,6 +119,7 @@ impl Reader<'_> {
             }
             _ => return Err(Error::Protobuf("groups are not supported")),
         }
+
         Ok(Field {
             number: (tag >> 3) as u32,
             whole: start..self.at,

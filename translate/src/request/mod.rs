@@ -81,10 +81,12 @@ impl ApiRequest {
             is_collection = resource.name.is_none();
             is_proxied = resource.subresource.as_deref() == Some("proxy");
             if is_proxied && !raw_query.is_empty() {
+                // The query belongs to the pod's own server, and passes as it was written.
                 resource.tail.extend(["?", raw_query]);
                 query = Query::default();
             }
         }
+
         let verb = match method {
             "GET" | "HEAD" if is_collection && (is_watch_path || query.flag("watch")) => {
                 Verb::Watch
@@ -99,6 +101,7 @@ impl ApiRequest {
             "DELETE" => Verb::Delete,
             other => return Err(Error::Method(other.to_owned())),
         };
+
         query.remove("watch");
         Ok(Self {
             verb,
@@ -132,8 +135,8 @@ impl ApiRequest {
             .map(|term| term.value)
     }
 
-    /// Checks that each name is one path segment. Parsing does, so this is for names that were set
-    /// since.
+    /// Checks that each name is one path segment. Parsing checks that too, so this is for names
+    /// that were changed afterwards.
     pub fn check_names(&self) -> Result<(), Error> {
         let mut names = self.resource().into_iter().flat_map(|resource| {
             [&resource.namespace, &resource.name, &resource.subresource]
@@ -150,6 +153,7 @@ impl ApiRequest {
             Target::Resource(resource) => path::write(resource, &mut url),
             Target::Other(path) => url.push_str(path),
         }
+
         let watch = (self.verb == Verb::Watch).then_some(("watch", "true"));
         let mut pairs = watch
             .into_iter()
@@ -206,6 +210,7 @@ fn watch_by_selector(
     if method != "GET" {
         return Err(Error::Method(method.to_owned()));
     }
+
     if resource.subresource.is_some() {
         return Err(Error::Path("a subresource cannot be watched"));
     }

@@ -14,35 +14,58 @@ const ENCODED_IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~')
     .remove(b':');
 
-/// Also says whether the path is of the older `watch/` form.
+/// What a path addresses, and whether it is of the older `watch/` form.
 pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
     let mut segments = Segments(path);
     if !path.starts_with('/') {
         return Err(Error::Path("it does not start with a slash"));
     }
+
     let group = match segments.next()?.as_deref() {
         Some("api") => Some(Cow::Borrowed("")),
         Some("apis") => segments.next()?,
         _ => None,
     };
-    let (Some(group), Some(version), Some(mut plural)) =
-        (group, segments.next()?, segments.next()?)
+
+    let (Some(group), Some(version), Some(plural)) = (group, segments.next()?, segments.next()?)
     else {
         return Ok((Target::Other(normalized(path)?), false));
     };
+
     let is_watch = plural == "watch";
-    if is_watch {
-        // The rebuilt URL has no `watch/`, so a second one would become the prefix there.
-        let resource = segments.next()?.filter(|next| next != "watch");
-        plural = resource.ok_or(Error::Path("`watch` must be followed by a resource"))?;
-    }
+    let plural = if is_watch {
+        watched_resource(&mut segments)?
+    } else {
+        plural
+    };
+
     if plural == "proxy" {
         return Err(Error::Path("`proxy` is a subresource, not a prefix"));
     }
 
+    let resource = resource(group, version, plural, segments)?;
+    Ok((Target::Resource(resource), is_watch))
+}
+
+fn watched_resource<'a>(segments: &mut Segments<'a>) -> Result<Cow<'a, str>, Error> {
+    // The rebuilt URL has no `watch/`, so a second one would become the prefix there.
+    let resource = segments.next()?.filter(|next| next != "watch");
+    resource.ok_or(Error::Path("`watch` must be followed by a resource"))
+}
+
+/// Reads what follows the first resource of a path, which may turn out to be a namespace's.
+#[inline(always)]
+fn resource<'a>(
+    group: Cow<'a, str>,
+    version: Cow<'a, str>,
+    mut plural: Cow<'a, str>,
+    mut segments: Segments<'a>,
+) -> Result<Resource, Error> {
     let mut namespace = None;
     let mut name = segments.next()?;
     let mut subresource = segments.next()?;
+
+    // After `namespaces/NAME` comes a resource, but for the two subresources of a Namespace.
     if plural == "namespaces"
         && let Some(inner) = subresource.take_if(|next| !matches!(&**next, "status" | "finalize"))
     {
@@ -51,15 +74,17 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
         name = segments.next()?;
         subresource = segments.next()?;
     }
+
     let tail = if subresource.as_deref() == Some("proxy") {
         opaque_tail(segments.0)?
     } else {
         ""
     };
+
     if tail.is_empty() && segments.next()?.is_some() {
         return Err(Error::Path("it goes on after the subresource"));
     }
-    let resource = Resource {
+    Ok(Resource {
         group: group.into_owned(),
         version: version.into_owned(),
         namespace: namespace.map(Cow::into_owned),
@@ -67,31 +92,31 @@ pub(super) fn parse(path: &str) -> Result<(Target, bool), Error> {
         name: name.map(Cow::into_owned),
         subresource: subresource.map(Cow::into_owned),
         tail: tail.to_owned(),
-    };
-    Ok((Target::Resource(resource), is_watch))
+    })
 }
 
+/// Appends the path of `resource` to `url`.
 pub(super) fn write(resource: &Resource, url: &mut String) {
-    let prefix = if resource.group.is_empty() {
-        ["api", ""]
+    if resource.group.is_empty() {
+        url.push_str("/api");
     } else {
-        ["apis", &resource.group]
-    };
-    let namespace = resource
-        .namespace
-        .iter()
-        .flat_map(|namespace| ["namespaces", namespace]);
-    let before_name = prefix
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .chain([&*resource.version])
-        .chain(namespace);
-    for segment in before_name
-        .chain([&*resource.plural])
-        .chain(resource.name.as_deref())
-        .chain(resource.subresource.as_deref())
-    {
-        push_segment(url, segment);
+        url.push_str("/apis");
+        push_segment(url, &resource.group);
+    }
+    push_segment(url, &resource.version);
+
+    if let Some(namespace) = &resource.namespace {
+        url.push_str("/namespaces");
+        push_segment(url, namespace);
+    }
+
+    push_segment(url, &resource.plural);
+    if let Some(name) = &resource.name {
+        push_segment(url, name);
+    }
+
+    if let Some(subresource) = &resource.subresource {
+        push_segment(url, subresource);
     }
     url.push_str(&resource.tail);
 }
@@ -101,6 +126,7 @@ fn push_segment(url: &mut String, segment: &str) {
     url.extend(utf8_percent_encode(segment, ENCODED_IN_SEGMENT));
 }
 
+/// A path that addresses no resource, with each segment checked and encoded in one way.
 fn normalized(path: &str) -> Result<String, Error> {
     let mut segments = Segments(path);
     let mut url = String::new();

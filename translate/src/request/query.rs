@@ -1,3 +1,5 @@
+//! A URL's query, read as the API server reads it.
+
 /// A URL's query, decoded. Where a parameter repeats, the first one counts, as it does to the API
 /// server.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

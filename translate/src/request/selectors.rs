@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Error;
-use crate::rules::NAME_LABEL;
+use crate::names::NAME_LABEL;
 
 /// One term of a field selector.
 #[derive(Debug, PartialEq)]
@@ -20,15 +20,12 @@ impl fmt::Display for Term {
             .replace('\\', r"\\")
             .replace(',', r"\,")
             .replace('=', r"\=");
-        write!(
-            formatter,
-            "{}{}{value}",
-            self.field,
-            if self.is_equal { "=" } else { "!=" }
-        )
+        let operator = if self.is_equal { "=" } else { "!=" };
+        write!(formatter, "{}{operator}{value}", self.field)
     }
 }
 
+/// Splits a field selector at each comma that no backslash escapes.
 pub(crate) fn parse_fields(selector: &str) -> Result<Vec<Term>, Error> {
     let mut is_escaped = false;
     let is_separator = move |character| {
@@ -58,6 +55,7 @@ fn parse_term(term: &str) -> Result<Term, Error> {
         Some(field) => (field, false, after),
         None => (before, true, after.strip_prefix('=').unwrap_or(after)),
     };
+
     let mut value = String::new();
     let mut characters = escaped.chars();
     while let Some(character) = characters.next() {
@@ -70,6 +68,7 @@ fn parse_term(term: &str) -> Result<Term, Error> {
             plain => plain,
         });
     }
+
     Ok(Term {
         field: field.to_owned(),
         is_equal,
@@ -82,19 +81,6 @@ pub(crate) fn map_name_label(
     selector: &str,
     map: impl Fn(&str) -> Result<String, Error>,
 ) -> Result<String, Error> {
-    #[derive(PartialEq)]
-    enum Expecting {
-        Key,
-        NameOperator,
-        NameValue,
-        NextRequirement,
-    }
-    let is_delimiter = |character| {
-        matches!(
-            character,
-            '=' | '!' | '(' | ')' | ',' | '<' | '>' | ' ' | '\t' | '\r' | '\n'
-        )
-    };
     let mut mapped = String::new();
     let mut expecting = Expecting::Key;
     let mut in_set = false;
@@ -113,6 +99,7 @@ pub(crate) fn map_name_label(
                 Expecting::NextRequirement
             };
         }
+        // A comma within `in (a, b)` separates values, and not requirements.
         in_set = (in_set || delimiter == "(") && delimiter != ")";
         match delimiter {
             "=" | "(" if expecting == Expecting::NameOperator => expecting = Expecting::NameValue,
@@ -121,4 +108,20 @@ pub(crate) fn map_name_label(
         }
     }
     Ok(mapped)
+}
+
+/// What the next word of a label selector is.
+#[derive(PartialEq)]
+enum Expecting {
+    Key,
+    NameOperator,
+    NameValue,
+    NextRequirement,
+}
+
+fn is_delimiter(character: char) -> bool {
+    matches!(
+        character,
+        '=' | '!' | '(' | ')' | ',' | '<' | '>' | ' ' | '\t' | '\r' | '\n'
+    )
 }

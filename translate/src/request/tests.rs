@@ -1,3 +1,5 @@
+//! How URLs are classified, rebuilt and mapped, and which of them are refused.
+
 use std::sync::Arc;
 
 use super::*;
@@ -170,7 +172,7 @@ fn label_selectors_on_namespaces_map_the_name_label_alone() {
         let url = |selector: &str| {
             format!(
                 "/api/v1/namespaces?labelSelector={}",
-                selector.replace("NAME", crate::rules::NAME_LABEL)
+                selector.replace("NAME", crate::names::NAME_LABEL)
             )
         };
         assert_eq!(to_host(&url(selector)), url(host));

@@ -2,19 +2,21 @@
 
 use super::path::{self, Step};
 use crate::Error;
-use crate::mapper::{Part, Record, Sort};
+use crate::mapper::{NameType, Part, Record};
 
 /// A walker notes the members that it has met in one machine word.
 const MAX_MEMBERS: usize = 64;
 
+/// What a rule does to the field that it matches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
-    Name(Sort),
+    Name(NameType),
     Whole(Record),
     /// A string that holds the object itself, as JSON.
     LastApplied,
 }
 
+/// One place in an object at which a rule applies, or below which one does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct NodeId(u32);
 
@@ -24,12 +26,22 @@ pub(crate) struct Node {
     /// The same members by protobuf number. A map has none: its entries go by `members`.
     pub(crate) fields: Vec<(u32, NodeId)>,
     pub(crate) elements: Option<NodeId>,
-    /// With the root of the object that it belongs to.
+    /// The action comes with the node whose rules apply within its field. For the last-applied
+    /// annotation that is the object's root, and for a renamed object the rest of its metadata.
     pub(crate) action: Option<(Action, NodeId)>,
     pub(crate) is_map: bool,
     pub(crate) is_raw_json: bool,
     /// Whether some rule at or below this node maps more than prose.
     pub(crate) leads_to_names: bool,
+}
+
+/// A member of a list, a Table or a watch event, which wrap objects.
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    pub(super) key: &'static str,
+    /// `None` where only JSON is rewritten through this member.
+    pub(super) number: Option<u32>,
+    pub(super) node: NodeId,
 }
 
 /// Where a path from an object's root ends up.
@@ -70,18 +82,20 @@ impl Matcher {
             path: path.to_owned(),
             reason,
         };
+
         let mut at = root;
         for step in path::parse(path)? {
             if self[at].action.is_some() {
                 return Err(invalid("it lies within the field of another rule"));
             }
-            self.node_mut(at).leads_to_names |= action != Action::Name(Sort::Text);
+            self.node_mut(at).leads_to_names |= action != Action::Name(NameType::Text);
             let parent = at;
             at = self.follow(parent, step);
             if self[parent].members.len() > MAX_MEMBERS {
                 return Err(invalid("one object may have rules for 64 of its members"));
             }
         }
+
         let leaf = self.node_mut(at);
         if leaf.action.is_some_and(|(other, _)| other != action)
             || !leaf.members.is_empty()
@@ -89,20 +103,35 @@ impl Matcher {
         {
             return Err(invalid("another rule says something else about this field"));
         }
+
         leaf.action = Some((action, root));
-        leaf.leads_to_names = action != Action::Name(Sort::Text);
+        leaf.leads_to_names = action != Action::Name(NameType::Text);
         Ok(())
     }
 
-    /// A new object node with these members. A number of 0 means that protobuf has no such field.
-    pub(super) fn add_wrapper(
-        &mut self,
-        mut base: Node,
-        members: &[(&str, u32, NodeId)],
-    ) -> NodeId {
-        for &(key, number, child) in members {
+    /// Makes the metadata of `object` one record, so that its namespace and name are mapped
+    /// together. The rules for its other members move to a node of their own, and still apply.
+    pub(super) fn rename_object(&mut self, object: NodeId) {
+        let metadata = self.member_or_new(object, "metadata");
+        let others = std::mem::take(self.node_mut(metadata));
+        let others = self.add_node(others);
+        *self.node_mut(metadata) = Node {
+            action: Some((Action::Whole(Record::NamespacedName), others)),
+            leads_to_names: true,
+            ..Node::default()
+        };
+    }
+
+    /// A new object node that has the members of `base`, and these.
+    pub(super) fn add_wrapper(&mut self, mut base: Node, members: &[Member]) -> NodeId {
+        for &Member {
+            key,
+            number,
+            node: child,
+        } in members
+        {
             base.members.push((key.into(), child));
-            base.fields.extend((number != 0).then_some((number, child)));
+            base.fields.extend(number.map(|number| (number, child)));
         }
         self.add_node(Node {
             leads_to_names: true,
@@ -118,18 +147,20 @@ impl Matcher {
         })
     }
 
+    /// Follows the keys of a JSON Pointer or of a field selector from `root`.
     pub(crate) fn locate(&self, root: NodeId, path: &[impl AsRef<str>]) -> Place {
         let mut at = root;
         for (depth, key) in path.iter().enumerate() {
-            let node = &self[at];
-            if let Some((Action::Whole(record), _)) = node.action {
-                return Place::Within(record.part(&path[depth..]));
+            if let Some((Action::Whole(record), others)) = self[at].action {
+                match record.part(&path[depth..]) {
+                    Part::Unmapped if record == Record::NamespacedName => at = others,
+                    part => return Place::Within(part),
+                }
             }
-            match node
-                .member(key.as_ref().as_bytes())
-                .map(|(_, child)| child)
-                .or(node.elements)
-            {
+
+            let node = &self[at];
+            let member = node.member(key.as_ref().as_bytes());
+            match member.map(|(_, child)| child).or(node.elements) {
                 Some(child) if self[child].leads_to_names => at = child,
                 _ => return Place::Within(Part::Unmapped),
             }
@@ -137,6 +168,7 @@ impl Matcher {
         Place::Node(at)
     }
 
+    /// Takes one step of a rule's path, and adds the node that it leads to if that is new.
     fn follow(&mut self, at: NodeId, step: Step) -> NodeId {
         match step {
             Step::RawJson => {
@@ -156,6 +188,7 @@ impl Matcher {
             }
             Step::Member { key, numbers } => {
                 let child = self.member_or_new(at, &key);
+                // JSON inlines some messages, so one key can stand for several nested fields.
                 if let Some((&last, inlined)) = numbers.split_last() {
                     let holder = inlined
                         .iter()

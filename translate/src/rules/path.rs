@@ -23,16 +23,13 @@ pub(crate) fn parse(path: &str) -> Result<Vec<Step>, Error> {
         path: path.to_owned(),
         reason,
     };
+
     let mut steps = Vec::new();
     let mut rest = path;
     loop {
         let (member, after) = rest.split_at(rest.find(['.', '[', '{']).unwrap_or(rest.len()));
         let (key, numbers) = member.split_once('=').unwrap_or((member, ""));
-        if key.is_empty()
-            || !key
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        {
+        if !is_key(key) {
             return Err(invalid(
                 "expected a field's name, as in spec.targets[].namespace",
             ));
@@ -59,6 +56,7 @@ pub(crate) fn parse(path: &str) -> Result<Vec<Step>, Error> {
     }
 }
 
+/// Reads one `[]`, `{json}` or `["key"]`, and returns the text after it too.
 fn suffix(text: &str) -> Option<(Step, &str)> {
     if let Some(after) = text.strip_prefix("[]") {
         return Some((Step::Each, after));
@@ -68,4 +66,9 @@ fn suffix(text: &str) -> Option<(Step, &str)> {
     }
     let (key, after) = text.strip_prefix("[\"")?.split_once("\"]")?;
     Some((Step::Entry(key.to_owned()), after))
+}
+
+fn is_key(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    !text.is_empty() && text.bytes().all(is_allowed)
 }

@@ -1,22 +1,25 @@
-//! Which fields of Kubernetes' own kinds hold which sort of name. See [`super::path`] for the
+//! Which fields of Kubernetes' own kinds hold which type of name. See [`super::path`] for the
 //! notation.
 //!
 //! A field is left out only for a reason that the end-to-end test of the server's OpenAPI states.
 
 use super::matcher::Action::{self, LastApplied, Name, Whole};
+use crate::mapper::NameType::{Group, Namespace, OwnNamespace, Text, User};
 use crate::mapper::Record::{
     EventSubject, NamespaceSelector, ObjectReference, OwnerReference, PolicyRule,
     ResourceAttributes, RoleRef, Subject,
 };
-use crate::mapper::Sort::{Group, Namespace, OwnNamespace, Text, User};
 
 type Fields = &'static [(&'static str, Action)];
 
 /// `RESOURCE[.GROUP][/SUBRESOURCE]`, a path to a structure, and the fields within it.
-pub(super) type Row = (&'static str, &'static str, Fields);
+type Row = (&'static str, &'static str, Fields);
+
+/// The path of an object's own namespace.
+pub(super) const OWN_NAMESPACE: &str = "metadata=1.namespace=3";
 
 pub(crate) const EVERY_OBJECT: Fields = &[
-    ("metadata=1.namespace=3", Name(OwnNamespace)),
+    (OWN_NAMESPACE, Name(OwnNamespace)),
     ("metadata=1.ownerReferences=13[]", Whole(OwnerReference)),
     (
         r#"metadata=1.annotations=12["kubectl.kubernetes.io/last-applied-configuration"]"#,
@@ -34,7 +37,7 @@ pub(super) const RENAMED_STATUS: Fields = &[("details=5.name=1", Name(Text))];
 
 /// Resources whose Table cells show names.
 pub(super) const NAMES_IN_CELLS: &[&str] = &["namespaces", "events", "events.events.k8s.io"];
-/// Its cells list subjects, which are mapped one by one.
+/// A RoleBinding's cells list subjects, which are mapped one by one.
 pub(super) const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
 
 /// Subresources that take and return their parent's kind.
@@ -47,7 +50,8 @@ const AFFINITY_TERM: Fields = &[
 ];
 const CLAIM_SPEC: Fields = &[("dataSourceRef=8.namespace=4", Name(Namespace))];
 
-pub(super) const POD_SPEC: &[(&str, Fields)] = &[
+/// Paths within a pod's spec, and the fields at each of them.
+const POD_SPEC: &[(&str, Fields)] = &[
     (
         "affinity=18.podAffinity=2.requiredDuringSchedulingIgnoredDuringExecution=1[]",
         AFFINITY_TERM,
@@ -57,11 +61,13 @@ pub(super) const POD_SPEC: &[(&str, Fields)] = &[
         AFFINITY_TERM,
     ),
     (
-        "affinity=18.podAffinity=2.preferredDuringSchedulingIgnoredDuringExecution=2[].podAffinityTerm=2",
+        "affinity=18.podAffinity=2.preferredDuringSchedulingIgnoredDuringExecution=2[]\
+         .podAffinityTerm=2",
         AFFINITY_TERM,
     ),
     (
-        "affinity=18.podAntiAffinity=3.preferredDuringSchedulingIgnoredDuringExecution=2[].podAffinityTerm=2",
+        "affinity=18.podAntiAffinity=3.preferredDuringSchedulingIgnoredDuringExecution=2[]\
+         .podAffinityTerm=2",
         AFFINITY_TERM,
     ),
     (
@@ -70,7 +76,8 @@ pub(super) const POD_SPEC: &[(&str, Fields)] = &[
     ),
 ];
 
-pub(super) const POD_SPEC_LOCATIONS: &[(&str, &str)] = &[
+/// Each resource that holds a pod's spec, and the path to that spec.
+const POD_SPEC_LOCATIONS: &[(&str, &str)] = &[
     ("pods", "spec=2"),
     ("podtemplates", "template=2.spec=2"),
     ("replicationcontrollers", "spec=2.template=3.spec=2"),
@@ -105,14 +112,17 @@ const ACCESS_REVIEW: Fields = &[
 const USER_INFO: Fields = &[("username=1", Name(User)), ("groups=3[]", Name(Group))];
 
 #[rustfmt::skip]
-pub(super) const ROWS: &[Row] = &[
+const ROWS: &[Row] = &[
     ("namespaces", "metadata=1", &[
         ("name=1", Name(OwnNamespace)),
         ("generateName=2", Name(Namespace)),
         (r#"labels=11["kubernetes.io/metadata.name"]"#, Name(Namespace)),
     ]),
 
-    ("rolebindings.rbac.authorization.k8s.io", "", &[("subjects=2[]", Whole(Subject)), ("roleRef=3", Whole(RoleRef))]),
+    ("rolebindings.rbac.authorization.k8s.io", "", &[
+        ("subjects=2[]", Whole(Subject)),
+        ("roleRef=3", Whole(RoleRef)),
+    ]),
     ("roles.rbac.authorization.k8s.io", "", &[("rules=2[]", Whole(PolicyRule))]),
 
     ("networkpolicies.networking.k8s.io", "spec=2.ingress=2[].from=2[]", PEER),
@@ -140,7 +150,10 @@ pub(super) const ROWS: &[Row] = &[
 
     ("selfsubjectaccessreviews.authorization.k8s.io", "", ACCESS_REVIEW),
     ("localsubjectaccessreviews.authorization.k8s.io", "", ACCESS_REVIEW),
-    ("localsubjectaccessreviews.authorization.k8s.io", "spec=2", &[("user=3", Name(User)), ("groups=4[]", Name(Group))]),
+    ("localsubjectaccessreviews.authorization.k8s.io", "spec=2", &[
+        ("user=3", Name(User)),
+        ("groups=4[]", Name(Group)),
+    ]),
     ("selfsubjectrulesreviews.authorization.k8s.io", "", &[
         ("spec=2.namespace=1", Name(Namespace)),
         ("status=3.resourceRules=1[]", Whole(PolicyRule)),
@@ -163,3 +176,25 @@ pub(super) const ROWS: &[Row] = &[
     ("jobs.batch", "status=3.conditions=1[]", MESSAGE_6),
     ("horizontalpodautoscalers.autoscaling", "status=3.conditions=6[]", MESSAGE_5),
 ];
+
+/// The table, flattened to a resource, a whole path and an action.
+pub(crate) fn built_in_rows() -> Vec<(String, String, Action)> {
+    let mut rows = Vec::new();
+    let mut add = |resource: &str, base: &str, fields: Fields| {
+        let dot = if base.is_empty() { "" } else { "." };
+        for (path, action) in fields {
+            rows.push((resource.to_owned(), format!("{base}{dot}{path}"), *action));
+        }
+    };
+
+    for (resource, spec) in POD_SPEC_LOCATIONS {
+        for (within, fields) in POD_SPEC {
+            add(resource, &format!("{spec}.{within}"), fields);
+        }
+    }
+
+    for (resource, base, fields) in ROWS {
+        add(resource, base, fields);
+    }
+    rows
+}

@@ -20,10 +20,12 @@ pub(crate) fn to_json(yaml: &[u8]) -> Result<Bytes, Error> {
         with_snippet: false,
         budget: serde_saphyr::budget! { max_total_scalar_bytes: MAX_EXPANDED },
     };
+
     let documents: Vec<Tree> = serde_saphyr::from_bytes_multiple_with_options(yaml, options)
         .map_err(|cause| {
             Error::Yaml(cause.render_with_formatter(&serde_saphyr::UserMessageFormatter))
         })?;
+
     // A final `---` is common, and starts no document.
     match &documents[..] {
         [object] => object.to_json().map(Bytes::from),
@@ -48,7 +50,10 @@ mod tests {
             converted(
                 "mode: 0644\nflag: yes\nquoted: 'yes'\nnone: ~\nwhole: 1.0\n80: http\nsize: 1Gi"
             ),
-            r#"{"mode":420,"flag":true,"quoted":"yes","none":null,"whole":1,"80":"http","size":"1Gi"}"#
+            concat!(
+                r#"{"mode":420,"flag":true,"quoted":"yes","none":null,"whole":1,"#,
+                r#""80":"http","size":"1Gi"}"#
+            )
         );
     }
 
@@ -89,16 +94,24 @@ mod tests {
 
     #[test]
     fn what_is_written_reads_back() {
-        let json = r##"{"a":["","yes","1","1e3","0x1f","a: b","#x"," x","x\ny\n","x\n y","\t","é","2026-01-02T03:04:05Z","- x","~","1:30","it's"],"b":{},"c":[[],[1,{"d":null,"e":[true]}]],"on":1.5}"##;
+        let json = concat!(
+            r##"{"a":["","yes","1","1e3","0x1f","a: b","#x"," x","x\ny\n","x\n y","##,
+            r##""\t","é","2026-01-02T03:04:05Z","- x","~","1:30","it's"],"b":{},"##,
+            r##""c":[[],[1,{"d":null,"e":[true]}]],"on":1.5}"##
+        );
         let yaml = json_to_yaml(json.as_bytes()).unwrap();
         assert_eq!(converted(&yaml), json, "{yaml}");
     }
 
     #[test]
     fn the_layout_is_the_api_servers() {
-        let json =
-            br#"{"kind":"Pod","metadata":{"resourceVersion":"7","x":[{"f:a":{".":{}},"b":"x\ny\n"}]}}"#;
-        let expected = "kind: Pod\nmetadata:\n  resourceVersion: \"7\"\n  x:\n  - b: |\n      x\n      y\n    f:a:\n      .: {}\n";
+        let json = concat!(
+            r#"{"kind":"Pod","metadata":{"resourceVersion":"7","#,
+            r#""x":[{"f:a":{".":{}},"b":"x\ny\n"}]}}"#
+        )
+        .as_bytes();
+        let expected = "kind: Pod\nmetadata:\n  resourceVersion: \"7\"\n  \
+                        x:\n  - b: |\n      x\n      y\n    f:a:\n      .: {}\n";
         assert_eq!(json_to_yaml(json).unwrap(), expected);
     }
 }

@@ -5,6 +5,11 @@ use bytes::Bytes;
 use super::write::{Members, json_to_yaml, write_members, write_value};
 use crate::{Error, JsonItems};
 
+/// An item's lines start after its `- `.
+const ITEM_INDENT: usize = 2;
+/// An item lies within the document and the list.
+const ITEM_DEPTH: usize = 2;
+
 /// Converts a JSON document to YAML in parts. A list is written item by item, and anything else at
 /// its end.
 #[derive(Debug, Default)]
@@ -25,14 +30,11 @@ impl YamlStream {
         {
             self.written = Some(write_head(&mut yaml, head)?);
         }
+
         for item in items {
             yaml.push_str("- ");
-            write_value(
-                &mut yaml,
-                serde_json::from_slice(&item).map_err(Error::json)?,
-                2,
-                2,
-            )?;
+            let item = serde_json::from_slice(&item).map_err(Error::json)?;
+            write_value(&mut yaml, item, ITEM_INDENT, ITEM_DEPTH)?;
         }
         Ok(yaml)
     }
@@ -53,6 +55,7 @@ impl YamlStream {
 /// Writes the members that sort before the items, and then the items' key. Returns all of those
 /// keys.
 fn write_head(yaml: &mut String, head: &[u8]) -> Result<Vec<String>, Error> {
+    // The head stops just after `"items":[`, so two brackets make it a document.
     let closed = [head, b"]}"].concat();
     let mut members: Members<'_> = serde_json::from_slice(&closed).map_err(Error::json)?;
     let last_text = head.rsplit(|&byte| byte == b'"').nth(1);
@@ -61,6 +64,7 @@ fn write_head(yaml: &mut String, head: &[u8]) -> Result<Vec<String>, Error> {
     } else {
         "items"
     };
+
     members.retain(|other, _| other.as_str() < key);
     let written = members.keys().cloned().chain([key.to_owned()]).collect();
     write_members(yaml, members, 0, 0)?;
@@ -75,9 +79,15 @@ mod tests {
     #[test]
     fn any_chunks_give_the_yaml_of_the_whole() {
         for json in [
-            r#"{"kind":"PodList","apiVersion":"v1","metadata":{"a":"b"},"items":[{"b":[1,{"c":"x\ny"}],"a":{}},{"z":null}]}"#,
+            concat!(
+                r#"{"kind":"PodList","apiVersion":"v1","metadata":{"a":"b"},"#,
+                r#""items":[{"b":[1,{"c":"x\ny"}],"a":{}},{"z":null}]}"#
+            ),
             r#"{"apiVersion":"x/v1","items":[{"a":1}],"kind":"XList","metadata":{}}"#,
-            r#"{"kind":"Table","metadata":{},"columnDefinitions":[{"name":"N"}],"rows":[{"cells":["a"]}]}"#,
+            concat!(
+                r#"{"kind":"Table","metadata":{},"columnDefinitions":[{"name":"N"}],"#,
+                r#""rows":[{"cells":["a"]}]}"#
+            ),
             r#"{"kind":"PodList","apiVersion":"v1","items":[]}"#,
             r#"{"kind":"Pod","spec":{"items":[1,2]}}"#,
         ] {

@@ -18,13 +18,9 @@ pub(super) type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Converts a JSON document to YAML, laid out as the API server would.
 pub fn json_to_yaml(json: &[u8]) -> Result<String, Error> {
+    let document = serde_json::from_slice(json).map_err(Error::json)?;
     let mut yaml = String::with_capacity(json.len());
-    write_value(
-        &mut yaml,
-        serde_json::from_slice(json).map_err(Error::json)?,
-        0,
-        0,
-    )?;
+    write_value(&mut yaml, document, 0, 0)?;
     Ok(yaml)
 }
 
@@ -38,17 +34,16 @@ pub(super) fn write_value(
     if depth > MAX_DEPTH {
         return Err(Error::json("recursion limit exceeded"));
     }
+
     if yaml.len() > MAX_BYTES {
         return Err(Error::TooLarge(MAX_BYTES));
     }
     let json = value.get();
-    match filled(value) {
-        Some(b'{') => write_members(
-            yaml,
-            serde_json::from_str(json).map_err(Error::json)?,
-            indent,
-            depth,
-        )?,
+    match opening_bracket(value) {
+        Some(b'{') => {
+            let members = serde_json::from_str(json).map_err(Error::json)?;
+            write_members(yaml, members, indent, depth)?;
+        }
         Some(_) => {
             let elements: Vec<&RawValue> = serde_json::from_str(json).map_err(Error::json)?;
             for (index, element) in elements.into_iter().enumerate() {
@@ -58,11 +53,8 @@ pub(super) fn write_value(
             }
         }
         None if json.starts_with('"') => {
-            write_string(
-                yaml,
-                &serde_json::from_str::<String>(json).map_err(Error::json)?,
-                indent,
-            );
+            let text: String = serde_json::from_str(json).map_err(Error::json)?;
+            write_string(yaml, &text, indent);
         }
         None => {
             let scalar: serde_json::Value = serde_json::from_str(json).map_err(Error::json)?;
@@ -81,7 +73,7 @@ pub(super) fn write_members(
     for (index, (key, member)) in members.into_iter().enumerate() {
         pad(yaml, if index == 0 { 0 } else { indent });
         write_on_one_line(yaml, &key);
-        let bracket = filled(member);
+        let bracket = opening_bracket(member);
         let inner = if bracket == Some(b'[') {
             indent
         } else {
@@ -95,7 +87,7 @@ pub(super) fn write_members(
 }
 
 /// The opening bracket of an object or an array that is not empty.
-fn filled(value: &RawValue) -> Option<u8> {
+fn opening_bracket(value: &RawValue) -> Option<u8> {
     let (&first, rest) = value.get().as_bytes().split_first()?;
     (matches!(first, b'{' | b'[') && rest.trim_ascii_start().len() > 1).then_some(first)
 }
@@ -134,6 +126,7 @@ fn write_on_one_line(yaml: &mut String, text: &str) {
     }
 }
 
+/// Whether the text has several lines, and a literal block (`|`) would keep every character of it.
 fn suits_a_block(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with([' ', '\n'])
@@ -151,6 +144,7 @@ fn is_unprintable(character: char) -> bool {
         )
 }
 
+/// Whether YAML 1.1 could read the text, without quotes, as a boolean, a number, a date or null.
 fn may_be_another_type(text: &str) -> bool {
     const WORDS: [&str; 15] = [
         "", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n", ".inf", ".nan", "<<",
@@ -181,6 +175,7 @@ fn may_be_another_type(text: &str) -> bool {
     is_number || is_date || WORDS.iter().any(|word| unsigned.eq_ignore_ascii_case(word))
 }
 
+/// Whether the text, without quotes, would be read as a part of YAML's own syntax.
 fn has_syntax(text: &str) -> bool {
     text.starts_with(|first| "#,[]{}&*!|>'\"%@` ".contains(first))
         || ["- ", "? ", "---", "..."]

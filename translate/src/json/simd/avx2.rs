@@ -1,3 +1,5 @@
+//! The back end for x86-64 CPUs with AVX2, which reads a block as two halves.
+
 use std::arch::x86_64::{
     __m256i, _MM_HINT_T0, _mm_clmulepi64_si128, _mm_cvtsi64_si128, _mm_cvtsi128_si64, _mm_prefetch,
     _mm_set1_epi8, _mm256_and_si256, _mm256_cmpeq_epi8, _mm256_loadu_si256, _mm256_movemask_epi8,
@@ -30,8 +32,8 @@ impl Avx2 {
         unsafe { with_features(self, job) }
     }
 
-    /// The CPU does not read far enough ahead by itself, since the walk often takes it down a wrong
-    /// branch.
+    /// Prefetches the input. The CPU does not read far enough ahead by itself, because it often
+    /// mispredicts the walk's branches.
     #[inline(always)]
     pub(super) fn read_ahead(self, block: &[u8; BLOCK]) {
         // SAFETY: `self` proves SSE, and a prefetch may name any address.
@@ -82,6 +84,7 @@ impl Vector for Avx2 {
                 [_mm256_or_si256(low, fold), _mm256_or_si256(high, fold)],
             )
         };
+
         Masks {
             quote: self.equal(bytes, b'"'),
             backslash: self.equal(bytes, b'\\'),

@@ -1,3 +1,5 @@
+//! The back end for x86-64 CPUs with AVX-512, which reads a block in one load.
+
 use std::arch::x86_64::{
     _mm512_bitshuffle_epi64_mask, _mm512_cmpeq_epi8_mask, _mm512_loadu_si512, _mm512_or_si512,
     _mm512_set1_epi8, _mm512_set1_epi64,

@@ -1,4 +1,4 @@
-//! Sorts 64 bytes at a time into bit masks. The only module that may use `unsafe`.
+//! Classifies 64 bytes at a time into bit masks. The only module that may use `unsafe`.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
@@ -52,10 +52,10 @@ pub(super) trait Job {
 /// A set of vector instructions that this CPU has. For benchmarks and fuzzing: not part of the
 /// stable API.
 #[derive(Debug, Clone, Copy)]
-pub struct Backend(Kind);
+pub struct Backend(InstructionSet);
 
 #[derive(Debug, Clone, Copy)]
-enum Kind {
+enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
     Avx512(avx512::Avx512),
     #[cfg(target_arch = "x86_64")]
@@ -68,40 +68,40 @@ enum Kind {
 impl Backend {
     /// Every back end that this CPU can run, the fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
-        let kinds = [
+        let sets = [
             #[cfg(target_arch = "x86_64")]
-            avx512::Avx512::detect().map(Kind::Avx512),
+            avx512::Avx512::detect().map(InstructionSet::Avx512),
             #[cfg(target_arch = "x86_64")]
-            avx2::Avx2::detect().map(Kind::Avx2),
+            avx2::Avx2::detect().map(InstructionSet::Avx2),
             #[cfg(target_arch = "aarch64")]
-            neon::Neon::detect().map(Kind::Neon),
-            Some(Kind::Portable),
+            neon::Neon::detect().map(InstructionSet::Neon),
+            Some(InstructionSet::Portable),
         ];
-        kinds.into_iter().flatten().map(Self)
+        sets.into_iter().flatten().map(Self)
     }
 
     /// The back end's name, such as `avx2`.
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512(_) => "avx512",
+            InstructionSet::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2(_) => "avx2",
+            InstructionSet::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]
-            Kind::Neon(_) => "neon",
-            Kind::Portable => "portable",
+            InstructionSet::Neon(_) => "neon",
+            InstructionSet::Portable => "portable",
         }
     }
 
     pub(super) fn run<J: Job>(self, job: J) -> J::Output {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512(vector) => vector.run(job),
+            InstructionSet::Avx512(vector) => vector.run(job),
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2(vector) => vector.run(job),
+            InstructionSet::Avx2(vector) => vector.run(job),
             #[cfg(target_arch = "aarch64")]
-            Kind::Neon(vector) => job.run(vector),
-            Kind::Portable => job.run(portable::Portable),
+            InstructionSet::Neon(vector) => job.run(vector),
+            InstructionSet::Portable => job.run(portable::Portable),
         }
     }
 }
@@ -109,7 +109,9 @@ impl Backend {
 impl Default for Backend {
     /// The fastest one.
     fn default() -> Self {
-        Self::available().next().unwrap_or(Self(Kind::Portable))
+        Self::available()
+            .next()
+            .unwrap_or(Self(InstructionSet::Portable))
     }
 }
 

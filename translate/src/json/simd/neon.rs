@@ -1,3 +1,5 @@
+//! The back end for 64-bit ARM, which reads a block as four quarters.
+
 use std::arch::aarch64::{
     uint8x16_t, vandq_u8, vceqq_u8, vdupq_n_u8, vdupq_n_u64, vgetq_lane_u64, vld1q_u8_x4, vorrq_u8,
     vpaddq_u8, vreinterpretq_u8_u64, vreinterpretq_u64_u8,
@@ -40,6 +42,7 @@ impl Vector for Neon {
                 bytes.map(|quarter| vorrq_u8(quarter, vdupq_n_u8(0x20))),
             )
         };
+
         Masks {
             quote: self.equal(bytes, b'"'),
             backslash: self.equal(bytes, b'\\'),

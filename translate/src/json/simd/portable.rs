@@ -1,3 +1,5 @@
+//! The back end for every other CPU, in plain integer arithmetic.
+
 use super::{BLOCK, Masks, Vector};
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
@@ -16,6 +18,7 @@ impl Vector for Portable {
             open: 0,
             close: 0,
         };
+
         for (index, bytes) in block.as_chunks::<8>().0.iter().enumerate() {
             let word = u64::from_le_bytes(*bytes);
             let folded = word | (0x20 * EACH_BYTE);

@@ -30,6 +30,7 @@ impl Pass<'_> {
         else {
             return Ok(self.pause(State::Seeking(nesting)));
         };
+
         if self.bytes[start] != b'"' {
             return Ok(self.leave(start));
         }
@@ -37,6 +38,7 @@ impl Pass<'_> {
         let Some(length) = escapes.end_of_string(vector, &self.bytes[start + 1..]) else {
             return Ok(self.hold_key(escapes, start));
         };
+
         let end = start + 1 + length;
         match self.position_of(&self.bytes[start..end]) {
             Some(position) => self.member(vector, position, end),
@@ -55,6 +57,7 @@ impl Pass<'_> {
         let Some(space) = self.bytes[at..].iter().position(|byte| *byte > b' ') else {
             return Ok(self.pause(State::BeforeColon(position)));
         };
+
         let (Some(object), b':') = (self.walk.stack.last_mut(), self.bytes[at + space]) else {
             return Ok(Some(at));
         };
@@ -78,6 +81,7 @@ impl Pass<'_> {
         let Some(end) = escapes.end_of_string(vector, self.bytes) else {
             return Ok(self.hold_key(escapes, 0));
         };
+
         let mut key = std::mem::take(&mut self.walk.held);
         key.extend_from_slice(&self.bytes[..end.min(MAX_KEY)]);
         let position = if key.len() < MAX_KEY {
@@ -85,6 +89,7 @@ impl Pass<'_> {
         } else {
             None
         };
+
         key.clear();
         self.walk.held = key;
         match position {

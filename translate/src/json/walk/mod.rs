@@ -1,17 +1,15 @@
 //! The patcher's state machine. It walks the containers in which a rule can match, and skips the
 //! rest.
-//!
-//! It does not validate: a request has been validated before, and a response comes from the API
-//! server.
-//!
-//! It is inlined whole into the function that has the CPU's features. Not so in a debug build,
-//! where that one frame would take most of a thread's stack.
+//! The walk does not validate: a request has been validated before, and a response comes from the
+//! API server.
+//! Every step is inlined into the one function that is compiled with the CPU's features. A debug
+//! build does not inline them, since that one frame would take most of a thread's stack.
 
 mod members;
 
 use bytes::Bytes;
 
-use super::simd::{Job, Vector};
+use super::simd::{Backend, Job, Vector};
 use super::skip::{Escapes, Initials, Nesting, Skip};
 use super::splice::Splice;
 use super::{MAX_VALUE, value};
@@ -21,7 +19,7 @@ use crate::rules::{Action, Matcher, NodeId};
 
 /// Where the walk stands between two chunks.
 #[derive(Debug)]
-pub(super) struct Walk {
+pub(crate) struct Walk {
     root: NodeId,
     pub(super) only_objects_at_root: bool,
     stack: Vec<Frame>,
@@ -30,11 +28,13 @@ pub(super) struct Walk {
     held: Vec<u8>,
 }
 
+/// An object or an array that the walk has entered.
 #[derive(Debug, Clone, Copy)]
 struct Frame {
     node: NodeId,
     is_array: bool,
     initials: Initials,
+    /// One bit for each wanted member that has been met, to refuse duplicates in a request.
     seen_members: u64,
 }
 
@@ -54,7 +54,7 @@ enum State {
 }
 
 impl Walk {
-    pub(super) fn new(root: NodeId) -> Self {
+    pub(crate) fn new(root: NodeId) -> Self {
         Self {
             root,
             only_objects_at_root: true,
@@ -64,7 +64,27 @@ impl Walk {
         }
     }
 
-    pub(super) fn finish(&self) -> Result<(), Error> {
+    /// Walks through the next chunk, and appends its rewritten form to `output`.
+    #[inline]
+    pub(crate) fn feed(
+        &mut self,
+        backend: Backend,
+        matcher: &Matcher,
+        mapper: Mapper<'_>,
+        chunk: &Bytes,
+        output: &mut Vec<Bytes>,
+    ) -> Result<(), Error> {
+        backend.run(Pass {
+            walk: self,
+            matcher,
+            mapper,
+            bytes: chunk,
+            splice: Splice::new(chunk, output),
+        })
+    }
+
+    /// Checks that the input did not stop in the middle of a document.
+    pub(crate) fn finish(&self) -> Result<(), Error> {
         match self.state {
             State::Between | State::Skipping(Skip::Scalar) if self.stack.is_empty() => Ok(()),
             _ => Err(Error::json("the document stops short")),
@@ -73,7 +93,7 @@ impl Walk {
 }
 
 /// The walk through one chunk.
-pub(super) struct Pass<'a> {
+struct Pass<'a> {
     walk: &'a mut Walk,
     matcher: &'a Matcher,
     mapper: Mapper<'a>,
@@ -97,23 +117,8 @@ impl Job for Pass<'_> {
     }
 }
 
-impl<'a> Pass<'a> {
-    pub(super) fn new(
-        walk: &'a mut Walk,
-        matcher: &'a Matcher,
-        mapper: Mapper<'a>,
-        chunk: &'a Bytes,
-        output: &'a mut Vec<Bytes>,
-    ) -> Self {
-        Self {
-            walk,
-            matcher,
-            mapper,
-            bytes: chunk,
-            splice: Splice::new(chunk, output),
-        }
-    }
-
+impl Pass<'_> {
+    /// Goes on with the step that the end of the last chunk interrupted.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn resume<V: Vector>(&mut self, vector: V) -> Result<Option<usize>, Error> {
         match self.walk.state {
@@ -145,6 +150,7 @@ impl<'a> Pass<'a> {
         self.value(vector, node, start)
     }
 
+    /// Decides what to do with a value: rewrite it, enter it or skip it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn value<V: Vector>(
         &mut self,
@@ -155,6 +161,7 @@ impl<'a> Pass<'a> {
         let Some((start, first)) = self.token(at) else {
             return Ok(self.pause(State::BeforeValue(id)));
         };
+
         let node = &self.matcher[id];
         let skip = Skip::after(first);
         match (node.action, first) {
@@ -165,7 +172,8 @@ impl<'a> Pass<'a> {
             }
             (None, b'{') if !node.members.is_empty() => Ok(self.enter(vector, id, start)),
             (None, b'[') if node.elements.is_some() => Ok(self.enter(vector, id, start)),
-            // Its members would go unmapped, and a `move` could take them for mapped elements.
+            // The object's members would go unmapped, and a later `move` could take them for
+            // the list's mapped elements.
             (None, b'{')
                 if node.elements.is_some() && self.mapper.context == Context::Operation =>
             {
@@ -177,6 +185,7 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Enters a container, unless it has only messages in which nothing needs mapping.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn enter<V: Vector>(&mut self, vector: V, node: NodeId, start: usize) -> Option<usize> {
         let first = self.bytes[start];
@@ -196,6 +205,7 @@ impl<'a> Pass<'a> {
                 return Some(start + 1 + length);
             }
         }
+
         let initials = Initials::of(self.matcher[node].members.iter().map(|(key, _)| &**key));
         self.walk.stack.push(Frame {
             node,
@@ -238,6 +248,7 @@ impl<'a> Pass<'a> {
         if self.walk.held.len() + range.len() > MAX_VALUE {
             return Err(Error::TooLarge(MAX_VALUE));
         }
+
         if end.is_none() {
             self.walk.held.extend_from_slice(&self.bytes[range.clone()]);
             self.splice.replace(range, Bytes::new());
@@ -255,6 +266,7 @@ impl<'a> Pass<'a> {
         {
             mapper.context = Context::Document;
         }
+
         if self.walk.held.is_empty() {
             let edit = value::rewrite(self.matcher, mapper, node, &self.bytes[range.clone()])?;
             self.splice.apply(range, edit);
