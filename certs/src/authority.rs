@@ -1,3 +1,5 @@
+//! A certificate authority, and the certificates that it issues.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -19,11 +21,12 @@ const CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
 ///
 /// What it issues has a fresh P-256 key, and expires no later than the authority.
 #[derive(Clone)]
-pub struct CertificateAuthority(Arc<Inner>);
+pub struct CertificateAuthority(Arc<Signer>);
 
-struct Inner {
+struct Signer {
     credential: Credential,
     issuer: Issuer<'static, KeyPair>,
+    /// As DER, since the issuer of a certificate must equal it byte for byte.
     subject: Vec<u8>,
 }
 
@@ -57,16 +60,17 @@ impl CertificateAuthority {
         let certificate = info::parse(der)?;
         let usage = certificate.key_usage().map_err(Error::certificate)?;
         if !certificate.is_ca() || usage.is_some_and(|usage| !usage.value.key_cert_sign()) {
-            return Err(Error::Certificate(format!(
-                "{} is not a CA that may sign",
-                certificate.subject()
+            let subject = certificate.subject();
+            return Err(Error::certificate(format!(
+                "{subject} is not a CA that may sign"
             )));
         }
+
         let subject = certificate.subject().as_raw().to_vec();
         let key = KeyPair::try_from(credential.key())
             .map_err(|_| Error::Key("cannot sign with it; convert it to PKCS#8".into()))?;
         let issuer = Issuer::from_ca_cert_der(der, key).map_err(Error::certificate)?;
-        Ok(Self(Arc::new(Inner {
+        Ok(Self(Arc::new(Signer {
             credential,
             issuer,
             subject,
@@ -111,10 +115,8 @@ impl CertificateAuthority {
             .iter()
             .map(San::to_rcgen)
             .collect::<Result<_, _>>()?;
-        self.sign(
-            &params,
-            &names::subject("kubeveil serving certificate", &[]),
-        )
+        let subject = names::subject("kubeveil serving certificate", &[]);
+        self.sign(&params, &subject)
     }
 
     /// Issues a client certificate that kubeveil and the Kubernetes API server read alike.
@@ -130,13 +132,13 @@ impl CertificateAuthority {
             SystemTime::now(),
         )?;
         if let Some(tenant) = &identity.tenant {
-            params.subject_alt_names.push(SanType::URI(
-                tenant.to_uri()?.try_into().map_err(Error::issue)?,
-            ));
+            let uri = tenant.to_uri()?.try_into().map_err(Error::issue)?;
+            params.subject_alt_names.push(SanType::URI(uri));
         }
         self.sign(&params, &names::subject(&identity.user, &identity.groups))
     }
 
+    /// What serving and client certificates have in common.
     fn leaf(
         &self,
         usage: ExtendedKeyUsagePurpose,
@@ -148,7 +150,7 @@ impl CertificateAuthority {
         } = self.info();
         let remaining = not_after
             .duration_since(now)
-            .map_err(|_| Error::Certificate(format!("the CA {subject} has expired")))?;
+            .map_err(|_| Error::certificate(format!("the CA {subject} has expired")))?;
         let mut params = valid_between(now, now + lifetime.min(remaining));
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -158,19 +160,17 @@ impl CertificateAuthority {
     }
 
     fn sign(&self, params: &CertificateParams, subject: &[u8]) -> Result<Credential, Error> {
-        let Inner {
+        let Signer {
             credential,
             issuer,
             subject: issuer_name,
         } = &*self.0;
         let key = generate_key()?;
         let draft = params.signed_by(&key, issuer).map_err(Error::issue)?;
-        let mut chain = vec![names::replace(
-            draft.der(),
-            issuer_name,
-            subject,
-            issuer.key(),
-        )?];
+        let leaf = names::replace(draft.der(), issuer_name, subject, issuer.key())?;
+
+        // A peer needs the intermediates to reach its root, but has the self-signed root already.
+        let mut chain = vec![leaf];
         for link in credential.chain() {
             let parsed = info::parse(link)?;
             if parsed.subject() != parsed.issuer() {

@@ -1,8 +1,10 @@
+//! Sets of trusted authorities, and certificates as PEM.
+
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-use crate::{CertificateInfo, Error};
+use crate::{CertificateInfo, Error, decode_text};
 
 /// Certificate authorities that are trusted: at least one, each listed once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,14 +73,18 @@ impl<'de> Deserialize<'de> for TrustBundle {
 
 /// At least one certificate, each of them well formed.
 pub(crate) fn decode_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem))
+    let found_none =
+        || Error::certificate("found no -----BEGIN CERTIFICATE----- block in ASCII or UTF-8");
+    let pem = decode_text(pem).map_err(|_| found_none())?;
+
+    // The parser's own error could quote a line of a key that is in the same file.
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
         .collect::<Result<_, _>>()
         .map_err(|_| Error::certificate("its PEM is damaged or cut short"))?;
     if certificates.is_empty() {
-        return Err(Error::certificate(
-            "found no -----BEGIN CERTIFICATE----- block in ASCII or UTF-8",
-        ));
+        return Err(found_none());
     }
+
     for certificate in &certificates {
         CertificateInfo::from_der(certificate)?;
     }
@@ -95,8 +101,4 @@ pub(crate) fn encode_certificates(certificates: &[CertificateDer<'_>]) -> String
 pub(crate) fn encode(label: &str, der: &[u8]) -> String {
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     pem::encode_config(&pem::Pem::new(label, der), config)
-}
-
-pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

@@ -1,3 +1,5 @@
+//! Private keys: with their certificate chain, or bare.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -7,8 +9,8 @@ use rustls::sign::CertifiedKey;
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 
-use crate::bundle::{decode_certificates, encode, encode_certificates, without_bom};
-use crate::{CertificateInfo, Error, crypto_provider};
+use crate::bundle::{decode_certificates, encode, encode_certificates};
+use crate::{CertificateInfo, Error, crypto_provider, decode_text};
 
 /// A certificate chain, leaf first, with the leaf's private key. The two are known to match.
 #[derive(Clone)]
@@ -22,30 +24,19 @@ impl Credential {
     /// Reads a chain, and a PKCS#8, PKCS#1 or SEC1 key without a passphrase.
     pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Result<Self, Error> {
         let chain = decode_certificates(chain.as_ref())?;
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key.as_ref())).map_err(|_| {
-            Error::Key("found no whole PKCS#8, PKCS#1 or SEC1 key without a passphrase".into())
-        })?;
-        Self::new(chain, key)
+        Self::new(chain, decode_key(key.as_ref())?)
     }
 
     pub(crate) fn new(
         chain: Vec<CertificateDer<'static>>,
         key: PrivateKeyDer<'static>,
     ) -> Result<Self, Error> {
-        let info = CertificateInfo::from_der(
-            chain
-                .first()
-                .ok_or_else(|| Error::certificate("empty chain"))?,
-        )?;
+        let leaf = chain
+            .first()
+            .ok_or_else(|| Error::certificate("empty chain"))?;
+        let info = CertificateInfo::from_der(leaf)?;
         let certified = CertifiedKey::from_der(chain, key.clone_key(), &crypto_provider())
-            .map_err(|error| {
-                Error::Key(match error {
-                    rustls::Error::InconsistentKeys(_) => {
-                        "it does not belong to the first certificate".into()
-                    }
-                    other => other.to_string(),
-                })
-            })?;
+            .map_err(unusable_key)?;
         Ok(Self {
             certified: Arc::new(certified),
             key: Arc::new(key),
@@ -132,6 +123,20 @@ impl SigningKeyPair {
     pub fn public_pem(&self) -> String {
         self.0.public_key_pem()
     }
+}
+
+fn decode_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Error> {
+    let found_none =
+        || Error::Key("found no whole PKCS#8, PKCS#1 or SEC1 key without a passphrase".into());
+    let pem = decode_text(pem).map_err(|_| found_none())?;
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| found_none())
+}
+
+fn unusable_key(error: rustls::Error) -> Error {
+    Error::Key(match error {
+        rustls::Error::InconsistentKeys(_) => "it does not belong to the first certificate".into(),
+        other => other.to_string(),
+    })
 }
 
 fn encode_key(key: &PrivateKeyDer<'_>) -> String {

@@ -1,6 +1,15 @@
+//! Why a certificate could not be read, issued or used.
+
 use std::path::PathBuf;
 
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a certificate could not be read, issued or used. No message holds key material.
+///
+/// Whoever supplied the name, the certificate or the file is at fault, unless a variant says
+/// otherwise. These errors are often logged on one line, so each message but that of
+/// [`Write`](Self::Write) ends with its cause. The variant keeps that cause for a caller to
+/// downcast, and `source` does not give it again.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -15,19 +24,20 @@ pub enum Error {
     },
     /// A certificate is missing, malformed or unfit for its use.
     #[error("unusable certificate: {0}")]
-    Certificate(String),
-    /// A private key is missing, malformed or not the certificate's.
+    Certificate(Cause),
+    /// A private key is missing, malformed or not the certificate's. The parser's own error is not
+    /// kept, since it could quote the key.
     #[error("unusable private key: {0}")]
     Key(String),
     /// A user, group or tenant cannot be written to a certificate, or read from one.
     #[error("unusable client identity: {0}")]
     Identity(String),
-    /// The cryptographic library failed to make a key or a signature.
+    /// The cryptographic library failed to make a key or a signature, by no fault of the caller.
     #[error("cannot issue a certificate: {0}")]
-    Issue(String),
-    /// rustls refused the configuration.
+    Issue(Cause),
+    /// rustls refused the configuration, by no fault of the caller.
     #[error("cannot configure TLS: {0}")]
-    Tls(String),
+    Tls(Cause),
     /// A stored or provided file is missing or unusable.
     #[error("{what}: {cause}")]
     #[non_exhaustive]
@@ -35,15 +45,15 @@ pub enum Error {
         /// Which one.
         what: String,
         /// What is wrong with it.
-        cause: String,
+        cause: Cause,
     },
-    /// A step of a rotation does not fit its state.
+    /// The operator asked for a step of a rotation that does not fit its state.
     #[error("{0}")]
     Rotation(&'static str),
     /// The CA with this subject was dropped by a rotation.
     #[error("{0} was retired by an earlier rotation, and is never trusted again; bring a new CA")]
     Retired(String),
-    /// A file could not be written.
+    /// The operating system refused to write a file.
     #[error("cannot write {}", path.display())]
     #[non_exhaustive]
     Write {
@@ -55,22 +65,22 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn certificate(cause: impl ToString) -> Self {
-        Self::Certificate(cause.to_string())
+    pub(crate) fn certificate(cause: impl Into<Cause>) -> Self {
+        Self::Certificate(cause.into())
     }
 
-    pub(crate) fn in_file(what: impl ToString, cause: impl ToString) -> Self {
+    pub(crate) fn in_file(what: impl ToString, cause: impl Into<Cause>) -> Self {
         Self::File {
             what: what.to_string(),
-            cause: cause.to_string(),
+            cause: cause.into(),
         }
     }
 
-    pub(crate) fn issue(cause: impl ToString) -> Self {
-        Self::Issue(cause.to_string())
+    pub(crate) fn issue(cause: impl Into<Cause>) -> Self {
+        Self::Issue(cause.into())
     }
 
-    pub(crate) fn tls(cause: impl ToString) -> Self {
-        Self::Tls(cause.to_string())
+    pub(crate) fn tls(cause: impl Into<Cause>) -> Self {
+        Self::Tls(cause.into())
     }
 }

@@ -24,6 +24,7 @@ impl ExpiryWarnings {
             let remedy = "hand out new kubeconfigs, then run `certs rotate-ca finish`";
             self.check_one("the previous CA", previous.info(), remedy);
         }
+
         if let Some(provided) = provided {
             self.check_one(
                 "the serving certificate",
@@ -36,7 +37,9 @@ impl ExpiryWarnings {
     fn check_one(&mut self, what: &str, certificate: &CertificateInfo, remedy: &str) {
         self.0
             .retain(|(_, warned_at)| warned_at.elapsed() < REPEAT_AFTER);
-        // cert-manager renews with a third left, so one that works sets off no warning.
+
+        // cert-manager renews a certificate with a third of its life left. The notice is a quarter,
+        // so that a cert-manager that works sets off no warning.
         let lifetime = certificate
             .not_after
             .duration_since(certificate.not_before)
@@ -50,11 +53,13 @@ impl ExpiryWarnings {
         {
             return;
         }
+
         let state = if remaining.is_zero() {
             "has expired"
         } else {
             "expires soon"
         };
+
         let expires = humantime::format_rfc3339_seconds(certificate.not_after);
         tracing::warn!(subject = certificate.subject, %expires, "{what} {state}; {remedy}");
         self.0.push((certificate.clone(), Instant::now()));

@@ -39,6 +39,8 @@ fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
         .parent()
         .filter(|parent| !parent.as_os_str().is_empty())
         .unwrap_or(Path::new("."));
+    // In the same folder, since a rename is atomic only within one file system. tempfile gives the
+    // file the mode 0600.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(contents)?;
     file.as_file().sync_all()?;

@@ -21,28 +21,27 @@ impl Credential {
     /// Reads `tls.crt` and `tls.key`, and refuses a certificate that has expired. With it comes
     /// `ca.crt`, which cert-manager leaves out, or empty, for a public issuer.
     pub fn from_folder(folder: &Path) -> Result<(Self, Option<TrustBundle>), Error> {
+        let what = || format!("the serving certificate in {}", folder.display());
         let credential = Self::from_pem(read(folder, "tls.crt")?, read(folder, "tls.key")?)
-            .map_err(|cause| {
-                Error::in_file(
-                    format!("the serving certificate in {}", folder.display()),
-                    cause,
-                )
-            })?;
+            .map_err(|cause| Error::in_file(what(), cause))?;
         require_unexpired(credential.info(), folder)?;
-        let path = folder.join("ca.crt");
-        let root = if path.exists() {
-            read(folder, "ca.crt")?
-        } else {
-            Vec::new()
-        };
-        let root = (!root.trim_ascii().is_empty())
-            .then(|| TrustBundle::from_pem(root))
-            .transpose();
-        Ok((
-            credential,
-            root.map_err(|cause| Error::in_file(path.display(), cause))?,
-        ))
+        Ok((credential, read_root(folder)?))
     }
+}
+
+/// The bundle in `ca.crt`, unless that file is absent or blank.
+fn read_root(folder: &Path) -> Result<Option<TrustBundle>, Error> {
+    let path = folder.join("ca.crt");
+    if !path.exists() {
+        return Ok(None);
+    }
+    let pem = read(folder, "ca.crt")?;
+    if pem.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    TrustBundle::from_pem(pem)
+        .map(Some)
+        .map_err(|cause| Error::in_file(path.display(), cause))
 }
 
 fn read(folder: &Path, name: &str) -> Result<Vec<u8>, Error> {

@@ -1,3 +1,5 @@
+//! Who holds a client certificate, and which tenant it is good for.
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use x509_parser::prelude::{AttributeTypeAndValue, GeneralName};
@@ -48,10 +50,8 @@ impl ClientIdentity {
         let unusable = |name: &&String| {
             name.is_empty() || name.trim() != *name || name.contains(char::is_control)
         };
-        match std::iter::once(&self.user)
-            .chain(&self.groups)
-            .find(unusable)
-        {
+        let mut names = std::iter::once(&self.user).chain(&self.groups);
+        match names.find(unusable) {
             Some(name) => Err(Error::Identity(format!(
                 "the name {name:?} is empty, has spaces around it or holds a control character"
             ))),
@@ -95,6 +95,7 @@ impl TenantBinding {
                 "a tenant's name and UID are letters, digits and '-'".into(),
             ));
         }
+
         let millis = issued_at
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default()
@@ -138,6 +139,7 @@ impl ClientCertificate {
             groups,
             tenant: binding(alternative_names(&certificate)?)?,
         };
+
         identity.validate()?;
         let validity = certificate.validity();
         let bound_at = identity.tenant.as_ref().map(|binding| binding.issued_at);
@@ -163,7 +165,8 @@ fn texts<'a>(
         .collect()
 }
 
-/// A binding that cannot be read is an error: as "no binding", it would lift the restriction.
+/// The tenant that a certificate's names bind it to. A binding that cannot be read is an error:
+/// to take it for "no binding" would lift the restriction.
 fn binding(names: &[GeneralName<'_>]) -> Result<Option<TenantBinding>, Error> {
     let mut tails = names.iter().filter_map(|name| match name {
         GeneralName::URI(uri) => uri.strip_prefix(URI_PREFIX),

@@ -1,3 +1,5 @@
+//! Reads the names and the validity of a certificate.
+
 use std::net::IpAddr;
 use std::time::SystemTime;
 
@@ -60,9 +62,8 @@ fn san(name: &GeneralName<'_>) -> Option<San> {
         GeneralName::DNSName(name) => name.parse().ok(),
         GeneralName::IPAddress(octets) => {
             let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
-            v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from))
-                .ok()
-                .map(San::from)
+            let v6 = <[u8; 16]>::try_from(octets).map(IpAddr::from);
+            v4.or(v6).ok().map(San::from)
         }
         _ => None,
     }

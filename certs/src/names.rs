@@ -49,6 +49,7 @@ pub(crate) fn replace(
     let [body, algorithm, _] = &parts[..] else {
         return Err(Error::issue("the draft is no certificate"));
     };
+
     let fields = split_sequence(body)?;
     let body = yasna::construct_der(|body| {
         body.write_sequence(|body| {
@@ -61,6 +62,7 @@ pub(crate) fn replace(
             }
         });
     });
+
     let signature = key.sign(&body).map_err(Error::issue)?;
     let certificate = yasna::construct_der(|certificate| {
         certificate.write_sequence(|certificate| {

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
 
-use crate::{CertificateAuthority, CertificateInfo, Error, TrustBundle};
+use crate::{CertificateAuthority, CertificateInfo, Error, TrustBundle, decode_text};
 
 const PREVIOUS: &str = "previous";
 const TRUSTED: &str = "trusted.crt";
@@ -104,10 +104,10 @@ impl Authorities {
                 "a rotation is under way; end it with `certs rotate-ca finish`",
             ));
         }
-        match self.adopt(next)? {
-            true => Ok(()),
-            false => Err(Error::Rotation("that CA is in use already")),
+        if !self.adopt(next)? {
+            return Err(Error::Rotation("that CA is in use already"));
         }
+        Ok(())
     }
 
     /// The first step, for a CA that something else renews: it joins a rotation that is under way.
@@ -121,6 +121,8 @@ impl Authorities {
         }
         self.trusted.extend(&ca.trust_bundle());
         let old = std::mem::replace(&mut self.signing, ca);
+        // Within a rotation, the first CA stays the previous one: it is the one that all clients
+        // trust.
         self.previous.get_or_insert(old);
         Ok(true)
     }
@@ -141,25 +143,21 @@ impl Authorities {
     /// As the files of a Secret: `STEM.crt` and `STEM.key` for the signing CA, `previous.crt` and
     /// `previous.key`, which are empty outside a rotation, `trusted.crt` and `retired.sha256`.
     pub fn to_files(&self, stem: &str) -> BTreeMap<String, String> {
+        let retired = self
+            .retired
+            .iter()
+            .map(|fingerprint| format!("{fingerprint}\n"))
+            .collect();
         let mut files = BTreeMap::from([
             (TRUSTED.into(), self.trusted.to_pem()),
-            (
-                RETIRED.into(),
-                self.retired
-                    .iter()
-                    .map(|fingerprint| format!("{fingerprint}\n"))
-                    .collect(),
-            ),
+            (RETIRED.into(), retired),
         ]);
+
         for (stem, ca) in [(stem, Some(&self.signing)), (PREVIOUS, self.previous())] {
-            files.insert(
-                format!("{stem}.crt"),
-                ca.map(|ca| ca.certificate_pem()).unwrap_or_default(),
-            );
-            files.insert(
-                format!("{stem}.key"),
-                ca.map(|ca| ca.key_pem()).unwrap_or_default(),
-            );
+            let certificate = ca.map(CertificateAuthority::certificate_pem);
+            let key = ca.map(CertificateAuthority::key_pem);
+            files.insert(format!("{stem}.crt"), certificate.unwrap_or_default());
+            files.insert(format!("{stem}.key"), key.unwrap_or_default());
         }
         files
     }
@@ -170,13 +168,15 @@ impl Authorities {
         file: impl Fn(&str) -> Option<&'a [u8]>,
     ) -> Result<Self, Error> {
         let file = |name: &str| file(name).filter(|bytes| !bytes.trim_ascii().is_empty());
+        let required =
+            |name: String| file(&name).ok_or_else(|| Error::in_file(&name, "it is missing"));
         let ca = |stem: &str| {
-            let [certificate, key] = ["crt", "key"]
-                .map(|extension| format!("{stem}.{extension}"))
-                .map(|name| file(&name).ok_or_else(|| Error::in_file(&name, "it is missing")));
-            CertificateAuthority::from_pem(certificate?, key?)
+            let certificate = required(format!("{stem}.crt"))?;
+            let key = required(format!("{stem}.key"))?;
+            CertificateAuthority::from_pem(certificate, key)
                 .map_err(|cause| Error::in_file(format!("{stem}.crt"), cause))
         };
+
         let mut authorities = Self::new(ca(stem)?);
         authorities.previous = file("previous.crt").map(|_| ca(PREVIOUS)).transpose()?;
         if let Some(pem) = file(TRUSTED) {
@@ -186,10 +186,9 @@ impl Authorities {
                 .trusted
                 .extend(&authorities.signing.trust_bundle());
         }
-        let retired = str::from_utf8(file(RETIRED).unwrap_or_default());
-        let retired = retired
-            .map_err(|cause| Error::in_file(RETIRED, cause))?
-            .trim_start_matches('\u{feff}');
+
+        let retired = decode_text(file(RETIRED).unwrap_or_default())
+            .map_err(|cause| Error::in_file(RETIRED, cause))?;
         authorities.retired = retired
             .split_whitespace()
             .map(str::to_ascii_lowercase)

@@ -1,3 +1,5 @@
+//! Subject alternative names, as operators write them.
+
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
@@ -11,10 +13,10 @@ use crate::Error;
 /// Parsing ignores letter case, surrounding spaces, a final dot and the brackets of an IPv6
 /// address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct San(Kind);
+pub struct San(HostName);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Kind {
+enum HostName {
     Dns(String),
     Ip(IpAddr),
 }
@@ -31,9 +33,9 @@ impl San {
     /// `sans` with `localhost` and the loopback addresses, sorted and without repeats.
     pub(crate) fn with_loopback(sans: &[Self]) -> Vec<Self> {
         let loopback = [
-            Kind::Dns("localhost".into()),
-            Kind::Ip(Ipv4Addr::LOCALHOST.into()),
-            Kind::Ip(Ipv6Addr::LOCALHOST.into()),
+            HostName::Dns("localhost".into()),
+            HostName::Ip(Ipv4Addr::LOCALHOST.into()),
+            HostName::Ip(Ipv6Addr::LOCALHOST.into()),
         ];
         let mut all: Vec<_> = sans.iter().cloned().chain(loopback.map(Self)).collect();
         all.sort();
@@ -45,7 +47,7 @@ impl San {
     /// label.
     pub fn covers(&self, host: &San) -> bool {
         match (&self.0, &host.0) {
-            (Kind::Dns(pattern), Kind::Dns(host)) if pattern.starts_with("*.") => {
+            (HostName::Dns(pattern), HostName::Dns(host)) if pattern.starts_with("*.") => {
                 host.split_once('.').map(|(_, parent)| parent) == pattern.strip_prefix("*.")
             }
             (own, other) => own == other,
@@ -55,25 +57,25 @@ impl San {
     /// The name as the host of a URL. A wildcard has none.
     pub fn url_host(&self) -> Option<String> {
         match &self.0 {
-            Kind::Dns(name) if name.starts_with('*') => None,
-            Kind::Ip(IpAddr::V6(address)) => Some(format!("[{address}]")),
+            HostName::Dns(name) if name.starts_with('*') => None,
+            HostName::Ip(IpAddr::V6(address)) => Some(format!("[{address}]")),
             _ => Some(self.to_string()),
         }
     }
 
     pub(crate) fn to_rcgen(&self) -> Result<rcgen::SanType, Error> {
         Ok(match &self.0 {
-            Kind::Dns(name) => {
+            HostName::Dns(name) => {
                 rcgen::SanType::DnsName(name.as_str().try_into().map_err(Error::issue)?)
             }
-            Kind::Ip(address) => rcgen::SanType::IpAddress(*address),
+            HostName::Ip(address) => rcgen::SanType::IpAddress(*address),
         })
     }
 }
 
 impl From<IpAddr> for San {
     fn from(address: IpAddr) -> Self {
-        Self(Kind::Ip(address))
+        Self(HostName::Ip(address))
     }
 }
 
@@ -91,8 +93,8 @@ impl FromStr for San {
 impl fmt::Display for San {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Dns(name) => name.fmt(f),
-            Kind::Ip(address) => address.fmt(f),
+            HostName::Dns(name) => name.fmt(f),
+            HostName::Ip(address) => address.fmt(f),
         }
     }
 }
@@ -108,32 +110,31 @@ fn parse(input: &str) -> Option<San> {
     }
     let valid =
         DnsName::try_from(name.strip_prefix("*.").unwrap_or(&name)).is_ok() && !name.ends_with('.');
-    valid.then_some(San(Kind::Dns(name)))
+    valid.then_some(San(HostName::Dns(name)))
 }
 
+/// Says what to write in place of `input`, which is not a name.
 fn hint(input: &str) -> String {
-    let without_scheme = input.split_once("://").map_or(input, |(_, rest)| rest);
-    let authority = without_scheme.split('/').next().unwrap_or_default();
-    let host = parse(authority)
-        .or_else(|| {
-            authority
-                .parse::<SocketAddr>()
-                .ok()
-                .map(|address| address.ip().into())
-        })
-        .or_else(|| {
-            parse(
-                authority
-                    .rsplit_once(':')
-                    .filter(|(_, port)| port.parse::<u16>().is_ok())?
-                    .0,
-            )
-        });
-    match host {
+    match host_in_url(input) {
         Some(host) => format!("write {host}, without scheme, port or path"),
         None if !input.is_ascii() => "write an international name in its xn-- form".into(),
         None => "write it like api.example.com, *.example.com, 192.0.2.1 or 2001:db8::1".into(),
     }
+}
+
+/// The host of a URL, whose scheme, port and path may each be missing.
+fn host_in_url(url: &str) -> Option<San> {
+    let without_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let authority = without_scheme.split('/').next().unwrap_or_default();
+    if let Some(host) = parse(authority) {
+        return Some(host);
+    }
+    if let Ok(address) = authority.parse::<SocketAddr>() {
+        return Some(address.ip().into());
+    }
+    let (host, port) = authority.rsplit_once(':')?;
+    port.parse::<u16>().ok()?;
+    parse(host)
 }
 
 #[cfg(test)]

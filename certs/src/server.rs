@@ -1,3 +1,5 @@
+//! A server's TLS configuration, which renews its certificate by itself.
+
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -47,14 +49,15 @@ impl Serving {
 /// It offers HTTP/2 and HTTP/1.1. A client need not present a certificate, but one that it presents
 /// must be trusted. Changes apply to new connections and leave open ones alone.
 #[derive(Clone)]
-pub struct ServerTls(Arc<Shared>);
+pub struct ServerTls(Arc<TlsState>);
 
-struct Shared {
+struct TlsState {
     active: ArcSwap<Active>,
     /// Held while `active` is rebuilt, so that a renewal cannot undo a concurrent change.
     writer: Mutex<()>,
 }
 
+/// What new connections get, with all that it was made from.
 #[derive(Clone)]
 struct Active {
     serving: Serving,
@@ -80,7 +83,7 @@ impl ServerTls {
     pub fn from_parts(serving: Serving, client_cas: TrustBundle) -> Result<Self, Error> {
         let active =
             ArcSwap::from_pointee(Active::new(serving, None, client_cas, SystemTime::now())?);
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(TlsState {
             active,
             writer: Mutex::new(()),
         })))
@@ -162,9 +165,8 @@ impl ServerTls {
 
     fn update<E>(&self, change: impl FnOnce(&Active) -> Result<Active, E>) -> Result<(), E> {
         let _writer = self.0.writer.lock().unwrap_or_else(PoisonError::into_inner);
-        self.0
-            .active
-            .store(Arc::new(change(&self.0.active.load_full())?));
+        let next = change(&self.0.active.load_full())?;
+        self.0.active.store(Arc::new(next));
         Ok(())
     }
 }
@@ -196,6 +198,7 @@ impl Active {
                 (credential, Some(now + granted * 2 / 3))
             }
         };
+
         let config = server_config(&credential, named.as_ref(), &client_cas)?;
         Ok(Self {
             serving,
@@ -212,9 +215,11 @@ impl Active {
     }
 
     fn renewed(&self, now: SystemTime) -> Self {
+        // Another connection may have renewed the certificate while this one waited for the lock.
         if !self.is_due(now) {
             return self.clone();
         }
+
         Self::new(
             self.serving.clone(),
             self.named.clone(),
@@ -231,6 +236,7 @@ impl Active {
     }
 }
 
+/// Picks the certificate by the name that the client asks for (SNI).
 #[derive(Debug)]
 struct ByName {
     default: Arc<CertifiedKey>,
@@ -239,12 +245,10 @@ struct ByName {
 
 impl ResolvesServerCert for ByName {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let named = self
-            .named
-            .as_ref()
-            .zip(hello.server_name())
-            .filter(|(named, name)| named.covers(name));
-        Some(named.map_or_else(|| self.default.clone(), |(named, _)| named.certified_key()))
+        match (&self.named, hello.server_name()) {
+            (Some(named), Some(name)) if named.covers(name) => Some(named.certified_key()),
+            _ => Some(self.default.clone()),
+        }
     }
 }
 
@@ -258,6 +262,7 @@ fn server_config(
     for certificate in client_cas.certificates() {
         roots.add(certificate.clone()).map_err(Error::certificate)?;
     }
+
     let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
         .allow_unauthenticated()
         .build()
@@ -271,6 +276,7 @@ fn server_config(
             named: named.cloned(),
         }));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+
     // A resumed session skips verification, so sessions must not outlive the trust that admitted
     // them.
     config.session_storage = ServerSessionMemoryCache::new(RESUMABLE_SESSIONS);

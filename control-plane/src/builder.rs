@@ -1,14 +1,20 @@
-use std::{io, path::PathBuf, time::Duration};
+//! Prepares a control plane's data folder, keys and ports, and starts it.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use kubeveil_certs::{San, write_private};
 
 use crate::{
     Binaries, ControlPlane, Error, EtcdAccess, Pki, Program,
-    cluster::Part,
     data::DataDir,
     error::Doing,
     etcd,
     flags::{self, Ports},
+    part::Part,
     probe::Probe,
 };
 
@@ -27,8 +33,16 @@ pub struct Builder {
     timeout: Duration,
 }
 
+impl ControlPlane {
+    /// Describes a control plane that keeps its objects, keys and logs in `data_dir`, from one run
+    /// to the next.
+    pub fn builder(binaries: Binaries, data_dir: impl Into<PathBuf>) -> Builder {
+        Builder::new(binaries, data_dir.into())
+    }
+}
+
 impl Builder {
-    pub(crate) fn new(binaries: Binaries, data_dir: PathBuf) -> Self {
+    fn new(binaries: Binaries, data_dir: PathBuf) -> Self {
         let timeout = Duration::from_secs(180);
         Self {
             binaries,
@@ -107,6 +121,7 @@ impl Builder {
         Ok(cluster)
     }
 
+    /// Does all that blocks before the first process starts.
     fn prepare(self) -> Result<ControlPlane, Error> {
         let data = DataDir::open(&self.data_dir)?;
         if self.has_own_etcd {
@@ -115,58 +130,57 @@ impl Builder {
         let root = data.root();
         let ports = Ports::reserve(self.port)?;
 
-        let servers = [
-            self.has_own_etcd.then_some(Program::Etcd),
-            Some(Program::ApiServer),
-            Some(Program::ControllerManager),
-            self.scheduler.then_some(Program::Scheduler),
-        ];
-        let parts = servers.into_iter().flatten().map(|program| {
-            let extra: Vec<_> = self
-                .flags
-                .iter()
-                .filter(|flag| flag.0 == program)
-                .map(|flag| &*flag.1)
-                .collect();
-            Ok(Part::new(flags::launch(
-                program,
-                self.binaries.path(program)?,
-                root,
-                &ports,
-                &extra,
-            )))
-        });
-        let parts = parts.collect::<Result<_, Error>>()?;
+        let parts = self.parts(root, &ports)?;
 
         let pki = match self.pki {
             Some(pki) => pki,
             None => Pki::stored_in(root)?.map_or_else(Pki::generate, Ok)?,
         };
+
         let admin = pki.install(&root.join("pki"), &self.sans)?;
         let url = format!("https://127.0.0.1:{}", ports.api.number());
         let kubeconfig = root.join(flags::KUBECONFIG);
-        write_private(
-            &kubeconfig,
-            crate::kubeconfig("kubeveil", &url, Some(&pki.ca().certificate_pem()), &admin),
-        )?;
+        let ca_pem = pki.ca().certificate_pem();
+        let text = crate::kubeconfig("kubeveil", &url, Some(&ca_pem), &admin);
+        write_private(&kubeconfig, text)?;
         if self.has_own_etcd {
             data.record_version(self.binaries.version())?;
             etcd::record_url(root, &ports)?;
         }
 
         let probe = Probe::new(&pki, &admin)?;
-        let binaries = self.binaries;
-        let timeout = self.timeout;
         Ok(ControlPlane {
             parts,
-            binaries,
+            binaries: self.binaries,
             pki,
             url,
             kubeconfig,
             probe,
-            timeout,
+            timeout: self.timeout,
             _ports: ports,
             data,
         })
+    }
+
+    /// The servers to run, with their command lines.
+    fn parts(&self, root: &Path, ports: &Ports) -> Result<Vec<Part>, Error> {
+        let servers = [
+            self.has_own_etcd.then_some(Program::Etcd),
+            Some(Program::ApiServer),
+            Some(Program::ControllerManager),
+            self.scheduler.then_some(Program::Scheduler),
+        ];
+        let mut parts = Vec::new();
+        for program in servers.into_iter().flatten() {
+            let path = self.binaries.path(program)?;
+            let extra: Vec<_> = self
+                .flags
+                .iter()
+                .filter(|(owner, _)| *owner == program)
+                .map(|(_, flag)| flag.as_str())
+                .collect();
+            parts.push(Part::new(flags::launch(program, path, root, ports, &extra)));
+        }
+        Ok(parts)
     }
 }

@@ -45,14 +45,15 @@ impl Launch {
                 .process_group(0)
                 .spawn()
         };
+
         spawn()
             .map(Child)
             .doing(|| format!("start {}", self.path.display()))
     }
 
     fn command(&self) -> Command {
-        // When process 1 of a container ends, the kernel ends the rest; and its image may have no
-        // shell.
+        // Process 1 of a container needs no watcher, since the kernel ends all others with it. Its
+        // image may have no shell to run one in, either.
         let mut command = if process::id() == 1 {
             Command::new(&self.path)
         } else {
@@ -62,11 +63,12 @@ impl Launch {
                 .arg(&self.path);
             shell
         };
+
         // etcd reads each of its flags from the environment too, and stops when both are set.
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ETCD_"))
-        {
-            command.env_remove(name);
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"ETCD_") {
+                command.env_remove(name);
+            }
         }
         command.args(&self.args);
         command
@@ -102,11 +104,8 @@ impl Child {
 
     pub(crate) fn check(&mut self, launch: &Launch) -> Result<(), Error> {
         let Launch { program, log, .. } = launch;
-        match self
-            .0
-            .try_wait()
-            .doing(|| format!("ask whether {program} runs"))?
-        {
+        let ended = self.0.try_wait();
+        match ended.doing(|| format!("ask whether {program} runs"))? {
             None => Ok(()),
             Some(status) => Err(Error::Died {
                 program: *program,
@@ -128,9 +127,8 @@ impl Drop for Child {
 
 fn tail(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(TAIL_BYTES),
-    ))?;
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
     let mut bytes = Vec::new();
     file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);

@@ -3,26 +3,15 @@
 use std::{
     convert::Infallible,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    Binaries, Builder, Error, Pki, Program,
-    child::{Child, Launch},
-    data::DataDir,
-    flags::Ports,
-    probe::Probe,
-};
+use crate::{Binaries, Error, Pki, Program, data::DataDir, flags::Ports, part::Part, probe::Probe};
 
 const READY_POLL: Duration = Duration::from_millis(100);
 const HEALTH_POLL: Duration = Duration::from_millis(250);
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LAST_BACKOFF: Duration = Duration::from_secs(30);
-/// A part that ran for this long before it died starts again with the first backoff.
-const STABLE_AFTER: Duration = Duration::from_secs(60);
 
 /// A running control plane. Dropping it ends its processes and keeps its data.
 #[derive(Debug)]
@@ -40,12 +29,6 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// Describes a control plane that keeps its objects, keys and logs in `data_dir`, from one run
-    /// to the next.
-    pub fn builder(binaries: Binaries, data_dir: impl Into<PathBuf>) -> Builder {
-        Builder::new(binaries, data_dir.into())
-    }
-
     /// The admin's kubeconfig, with its certificates inline.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
@@ -70,16 +53,10 @@ impl ControlPlane {
         if !pki.publish(&self.data.root().join("pki"))? {
             return Ok(());
         }
-        // It reads the CAs for pods only once.
+
+        // The controller-manager reads the CAs for pods only when it starts.
         self.parts_of(Program::ControllerManager)
-            .try_for_each(|part| {
-                // Due at once, so that `supervise` tries again if this start fails.
-                *part.state() = State {
-                    restart_at: Some(Instant::now()),
-                    ..State::default()
-                };
-                part.start()
-            })
+            .try_for_each(Part::restart)
     }
 
     /// The programs that it was started with.
@@ -89,8 +66,7 @@ impl ControlPlane {
 
     /// The process id of a part, unless it is stopped.
     pub fn process_id(&self, program: Program) -> Option<u32> {
-        self.parts_of(program)
-            .find_map(|part| part.state().child.as_ref().map(Child::id))
+        self.parts_of(program).find_map(Part::process_id)
     }
 
     /// Succeeds if the API server is ready now, and otherwise says what it answered.
@@ -111,7 +87,9 @@ impl ControlPlane {
     /// For as long as it is polled, logs each part that dies and starts it again, with backoff.
     pub async fn supervise(&self) -> Infallible {
         loop {
-            self.parts.iter().for_each(Part::revive);
+            for part in &self.parts {
+                part.revive();
+            }
             sleep(HEALTH_POLL).await;
         }
     }
@@ -119,8 +97,9 @@ impl ControlPlane {
     /// Kills the API server, as a crash would. It stays down until
     /// [`restart_api_server`](Self::restart_api_server).
     pub fn stop_api_server(&self) {
-        self.parts_of(Program::ApiServer)
-            .for_each(|part| *part.state() = State::default());
+        for part in self.parts_of(Program::ApiServer) {
+            part.stop();
+        }
     }
 
     /// Kills the API server if it runs, starts it on the same port, and waits until it is ready.
@@ -134,6 +113,7 @@ impl ControlPlane {
         self.start_and_wait(Program::ApiServer, "/readyz").await?;
         self.parts_of(Program::Scheduler)
             .try_for_each(Part::start)?;
+        // A namespace can take pods once the controller-manager has made its service account.
         self.start_and_wait(
             Program::ControllerManager,
             "/api/v1/namespaces/default/serviceaccounts/default",
@@ -152,15 +132,7 @@ impl ControlPlane {
             self.parts.iter().try_for_each(Part::check)?;
             let waited = started.elapsed();
             if waited > self.timeout {
-                let log = part.launch.log.clone();
-                let log_tail = part.launch.log_tail();
-                return Err(Error::NotReady {
-                    program,
-                    waited,
-                    cause,
-                    log,
-                    log_tail,
-                });
+                return Err(part.not_ready(waited, cause));
             }
             sleep(READY_POLL).await;
         }
@@ -170,79 +142,6 @@ impl ControlPlane {
     fn parts_of(&self, program: Program) -> impl Iterator<Item = &Part> {
         self.parts
             .iter()
-            .filter(move |part| part.launch.program == program)
-    }
-}
-
-/// One server, running or not.
-#[derive(Debug)]
-pub(crate) struct Part {
-    launch: Launch,
-    state: Mutex<State>,
-}
-
-#[derive(Debug, Default)]
-struct State {
-    child: Option<Child>,
-    started: Option<Instant>,
-    restart_at: Option<Instant>,
-    backoff: Duration,
-}
-
-impl Part {
-    pub(crate) fn new(launch: Launch) -> Self {
-        Self {
-            launch,
-            state: Mutex::default(),
-        }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn start(&self) -> Result<(), Error> {
-        let mut state = self.state();
-        state.started = Some(Instant::now());
-        state.child = Some(self.launch.spawn()?);
-        state.restart_at = None;
-        Ok(())
-    }
-
-    fn check(&self) -> Result<(), Error> {
-        let mut state = self.state();
-        let Some(child) = &mut state.child else {
-            return Ok(());
-        };
-        if let Err(error) = self.launch.trim_log() {
-            tracing::debug!(%error, "cannot trim {}", self.launch.log.display());
-        }
-        child.check(&self.launch)
-    }
-
-    fn revive(&self) {
-        let due = self
-            .state()
-            .restart_at
-            .is_some_and(|at| at <= Instant::now());
-        let Err(error) = (if due { self.start() } else { self.check() }) else {
-            return;
-        };
-        let mut state = self.state();
-        let stable = state.started.is_some_and(|at| at.elapsed() > STABLE_AFTER);
-        let backoff = if stable {
-            FIRST_BACKOFF
-        } else {
-            (state.backoff * 2).clamp(FIRST_BACKOFF, LAST_BACKOFF)
-        };
-        *state = State {
-            restart_at: Some(Instant::now() + backoff),
-            backoff,
-            ..State::default()
-        };
-        tracing::error!(
-            "starting {} again in {backoff:?}: {error}",
-            self.launch.program
-        );
+            .filter(move |part| part.program() == program)
     }
 }

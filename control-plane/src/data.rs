@@ -2,10 +2,11 @@
 //! newest Kubernetes to write it.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{DirBuilder, File},
     io::ErrorKind,
     os::unix::fs::DirBuilderExt,
     path::{self, Path, PathBuf},
+    str::FromStr,
     time::Duration,
 };
 
@@ -22,14 +23,14 @@ impl DataDir {
     pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
         let root = path::absolute(folder).doing(|| format!("resolve {}", folder.display()))?;
         make_private(&root)?;
-        // The patience is for a predecessor that has just been killed.
+        // A control plane that has just been killed may take a moment to release the lock.
         let lock = lock::acquire(&root.join("lock"), Duration::from_secs(2));
         let lock = lock
             .doing(|| format!("lock {}", root.display()))?
             .ok_or_else(|| Error::DataInUse(root.clone()))?;
-        ["pki", "logs"]
-            .iter()
-            .try_for_each(|name| make_private(&root.join(name)))?;
+        for name in ["pki", "logs"] {
+            make_private(&root.join(name))?;
+        }
         Ok(Self { root, _lock: lock })
     }
 
@@ -59,6 +60,16 @@ fn make_private(folder: &Path) -> Result<(), Error> {
         .doing(|| format!("make {}", folder.display()))
 }
 
+// Here and not beside the type, since `Error` names versions and `version` must not import it.
+impl FromStr for KubernetesVersion {
+    type Err = Error;
+
+    /// Reads `1.34` or `v1.34`. A patch number is refused, since it would not be honoured.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text).ok_or_else(|| Error::InvalidVersion(text.to_owned()))
+    }
+}
+
 impl KubernetesVersion {
     /// Fails unless this version may run on data that `stored` wrote. The error names `place`.
     pub fn may_follow(self, stored: Self, place: &Path) -> Result<(), Error> {
@@ -84,13 +95,13 @@ impl KubernetesVersion {
     /// The version that the control plane in this data folder last ran, if one has.
     pub fn stored_in(data_dir: &Path) -> Result<Option<Self>, Error> {
         let path = data_dir.join("version");
-        match fs::read_to_string(&path) {
+        match kubeveil_certs::read_text(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => {
                 let version = read.doing(|| format!("read {}", path.display()))?.parse();
                 version.map(Some).map_err(|error: Error| Error::Damaged {
                     what: path.display().to_string(),
-                    cause: error.to_string(),
+                    cause: error.into(),
                 })
             }
         }
@@ -116,5 +127,13 @@ mod tests {
         );
         open(32).unwrap();
         open(33).unwrap();
+    }
+
+    #[test]
+    fn the_version_file_may_have_a_byte_order_mark_and_crlf() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("version"), "\u{feff}1.34\r\n").unwrap();
+        let stored = KubernetesVersion::stored_in(folder.path()).unwrap();
+        assert_eq!(stored, Some(KubernetesVersion::new(1, 34)));
     }
 }

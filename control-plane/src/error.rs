@@ -1,8 +1,16 @@
+//! Why a control plane could not be found, started or kept running.
+
 use std::{io, path::PathBuf, process::ExitStatus, time::Duration};
 
 use crate::{KubernetesVersion, Program};
 
 /// Why a control plane could not be found, started or kept running.
+///
+/// The caller, or its user, is at fault for the variants from `InvalidVersion` to `DataTooOld`, but
+/// for `Unavailable`. That one and the rest are faults of the machine, or of a program on it.
+///
+/// Each message ends with its cause, since [`supervise`](crate::ControlPlane::supervise) and others
+/// log it on one line. The variant keeps that cause, and `source` does not give it again.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
@@ -38,7 +46,11 @@ pub enum Error {
     DataInUse(PathBuf),
 
     /// The data is from a newer release, and was left as it is.
-    #[error("{} was written by Kubernetes {stored}, which {running} cannot read; use {stored} or later", folder.display())]
+    #[error(
+        "{} was written by Kubernetes {stored}, which {running} cannot read; \
+         use {stored} or later",
+        folder.display()
+    )]
     DataTooNew {
         folder: PathBuf,
         stored: KubernetesVersion,
@@ -47,7 +59,8 @@ pub enum Error {
 
     /// The data is more than one release behind, and was left as it is.
     #[error(
-        "{} was written by Kubernetes {stored}; upgrade one minor version at a time, to {} before {running}",
+        "{} was written by Kubernetes {stored}; \
+         upgrade one minor version at a time, to {} before {running}",
         folder.display(), stored.next()
     )]
     DataTooOld {
@@ -58,7 +71,10 @@ pub enum Error {
 
     /// A stored file or key is missing or cannot be understood.
     #[error("{what} is damaged: {cause}")]
-    Damaged { what: String, cause: String },
+    Damaged {
+        what: String,
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
 
     /// A child process ended.
     #[error("{program} ended ({status}); the end of {}:\n{log_tail}", log.display())]
@@ -70,7 +86,10 @@ pub enum Error {
     },
 
     /// A child process runs, but did not start to serve.
-    #[error("{program} was not ready after {waited:.0?} ({cause}); the end of {}:\n{log_tail}", log.display())]
+    #[error(
+        "{program} was not ready after {waited:.0?} ({cause}); the end of {}:\n{log_tail}",
+        log.display()
+    )]
     NotReady {
         program: Program,
         waited: Duration,

@@ -1,12 +1,11 @@
 //! The way to an etcd, and a data folder's etcd without the rest of the control plane.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use kubeveil_certs::{CertificateAuthority, ClientIdentity, write_private};
+use kubeveil_certs::{CertificateAuthority, ClientIdentity, read_text, write_private};
 
 use crate::{
     Error, Program,
@@ -39,7 +38,7 @@ impl EtcdAccess {
     /// The etcd that was last started in this data folder, by any process.
     pub fn in_folder(data_dir: &Path) -> Result<Self, Error> {
         let file = data_dir.join(URL_FILE);
-        let url = fs::read_to_string(&file).doing(|| format!("read {}", file.display()))?;
+        let url = read_text(&file).doing(|| format!("read {}", file.display()))?;
         Ok(Self {
             servers: vec![url.trim().to_owned()],
             ca_file: data_dir.join("pki/etcd-ca.crt"),
@@ -86,21 +85,7 @@ impl LoneEtcd {
         let data = DataDir::open(data_dir)?;
         let ports = Ports::reserve(None)?;
         let root = data.root();
-        let ca = CertificateAuthority::generate("etcd-ca")?;
-        write_private(root.join("pki/etcd-ca.crt"), ca.certificate_pem())?;
-        for (name, credential) in [
-            ("etcd", ca.issue_serving(&[], LIFETIME)?),
-            (
-                "apiserver-etcd-client",
-                ca.issue_client(&ClientIdentity::new("kubeveil", [""; 0]), LIFETIME)?,
-            ),
-        ] {
-            write_private(
-                root.join(format!("pki/{name}.crt")),
-                credential.certificate_pem(),
-            )?;
-            write_private(root.join(format!("pki/{name}.key")), credential.key_pem())?;
-        }
+        write_certificates(&root.join("pki"))?;
         record_url(root, &ports)?;
         let launch = flags::launch(Program::Etcd, program, root, &ports, &[]);
         Ok(Self {
@@ -115,4 +100,21 @@ impl LoneEtcd {
     pub fn check(&mut self) -> Result<(), Error> {
         self.child.check(&self.launch)
     }
+}
+
+/// Makes a CA for this run alone, with a certificate for etcd and one for its client.
+fn write_certificates(folder: &Path) -> Result<(), Error> {
+    let ca = CertificateAuthority::generate("etcd-ca")?;
+    write_private(folder.join("etcd-ca.crt"), ca.certificate_pem())?;
+
+    let server = ca.issue_serving(&[], LIFETIME)?;
+    let client = ca.issue_client(&ClientIdentity::new("kubeveil", [""; 0]), LIFETIME)?;
+    for (name, credential) in [("etcd", server), ("apiserver-etcd-client", client)] {
+        write_private(
+            folder.join(format!("{name}.crt")),
+            credential.certificate_pem(),
+        )?;
+        write_private(folder.join(format!("{name}.key")), credential.key_pem())?;
+    }
+    Ok(())
 }

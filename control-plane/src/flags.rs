@@ -48,23 +48,27 @@ fn command_line(program: Program, data: &Path, ports: &Ports, extra: &[&str]) ->
             .iter()
             .any(|flag| flag.trim_start_matches('-').split('=').next() == Some(name))
     };
+
     let values = values(program, ports)
         .into_iter()
         .map(|(name, value)| (name, OsString::from(value)));
     let files = files(program)
         .iter()
         .map(|&(name, file)| (name, data.join(file).into_os_string()));
-    let defaults = values
-        .chain(files)
-        .filter(|(name, _)| !is_replaced(name))
-        .map(|(name, value)| {
+
+    let mut flags = Vec::new();
+    for (name, value) in values.chain(files) {
+        if !is_replaced(name) {
             let mut flag = OsString::from(format!("--{name}="));
             flag.push(value);
-            flag
-        });
-    defaults.chain(extra.iter().map(OsString::from)).collect()
+            flags.push(flag);
+        }
+    }
+    flags.extend(extra.iter().map(OsString::from));
+    flags
 }
 
+/// The default flags whose value is not a path.
 fn values(program: Program, ports: &Ports) -> Vec<(&'static str, String)> {
     let url = |port: &Port| format!("https://127.0.0.1:{}", port.number());
     let etcd = url(&ports.etcd);
@@ -113,6 +117,7 @@ fn values(program: Program, ports: &Ports) -> Vec<(&'static str, String)> {
         ],
         Program::Kubectl | Program::Helm => &[],
     };
+
     values
         .iter()
         .map(|&(name, value)| (name, value.to_owned()))

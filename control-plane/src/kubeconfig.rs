@@ -1,3 +1,5 @@
+//! Writes a kubeconfig.
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kubeveil_certs::Credential;
 use serde_json::json;
@@ -10,8 +12,8 @@ pub fn kubeconfig(name: &str, server: &str, ca_pem: Option<&str>, client: &Crede
     // A JSON string is a YAML scalar, whatever it holds.
     let name = json!(name);
     let server = json!(server);
-    let [certificate, key] =
-        [client.certificate_pem(), client.key_pem()].map(|pem| STANDARD.encode(pem));
+    let certificate = STANDARD.encode(client.certificate_pem());
+    let key = STANDARD.encode(client.key_pem());
     let ca =
         ca_pem.map(|pem| format!("\n    certificate-authority-data: {}", STANDARD.encode(pem)));
     let ca = ca.unwrap_or_default();

@@ -24,19 +24,22 @@ mod binaries;
 mod builder;
 mod child;
 mod cluster;
+mod command;
 mod data;
 mod error;
 mod etcd;
 mod flags;
 mod kubeconfig;
 mod lock;
+mod part;
 mod pki;
 mod port;
 mod probe;
+mod program;
 mod version;
 
 pub use crate::{
-    binaries::{Binaries, Finder, Program},
+    binaries::{Binaries, Finder},
     builder::Builder,
     cluster::ControlPlane,
     error::Error,
@@ -44,5 +47,6 @@ pub use crate::{
     kubeconfig::kubeconfig,
     pki::Pki,
     port::Port,
+    program::Program,
     version::KubernetesVersion,
 };

@@ -8,10 +8,10 @@ use std::{
 };
 
 /// Locks the file until the result is dropped. `None` if another holder keeps it for longer than
-/// `patience`.
-pub(crate) fn acquire(path: &Path, patience: Duration) -> io::Result<Option<File>> {
+/// `time_limit`.
+pub(crate) fn acquire(path: &Path, time_limit: Duration) -> io::Result<Option<File>> {
     let file = File::options().create(true).append(true).open(path)?;
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + time_limit;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),

@@ -1,9 +1,9 @@
 //! The keys that identify a cluster, and the certificates that its parts get at each start.
 
-use std::{collections::BTreeMap, fmt, fs, io::ErrorKind, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, io::ErrorKind, path::Path, sync::Arc, time::Duration};
 
 use kubeveil_certs::{
-    Authorities, CertificateAuthority, ClientIdentity, Credential, San, SigningKeyPair,
+    Authorities, CertificateAuthority, ClientIdentity, Credential, San, SigningKeyPair, read_text,
     write_private,
 };
 
@@ -42,9 +42,10 @@ impl Pki {
         let pem = |name: &str| {
             pems.get(name).ok_or_else(|| Error::Damaged {
                 what: "the set of keys".into(),
-                cause: format!("{name} is missing"),
+                cause: format!("{name} is missing").into(),
             })
         };
+
         Ok(Self {
             authorities: Authorities::from_files("ca", |name| {
                 pems.get(name).map(String::as_bytes)
@@ -75,21 +76,25 @@ impl Pki {
     /// The keys that the control plane in this data folder last ran with, if one has.
     pub fn stored_in(data_dir: &Path) -> Result<Option<Self>, Error> {
         let path = data_dir.join("pki").join(KEYS_FILE);
-        let text = match fs::read_to_string(&path) {
+        let text = match read_text(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.doing(|| format!("read {}", path.display()))?,
         };
-        let damaged = |cause: String| Error::Damaged {
+
+        let damaged = |cause| Error::Damaged {
             what: path.display().to_string(),
             cause,
         };
-        let pems = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+
+        let pems = serde_json::from_str(&text);
         // serde's own message could quote a key.
-        let pems = pems
-            .map_err(|error| damaged(format!("line {} is not the expected JSON", error.line())))?;
+        let pems = pems.map_err(|error| {
+            damaged(format!("line {} is not the expected JSON", error.line()).into())
+        })?;
+
         Self::from_pems(&pems)
             .map(Some)
-            .map_err(|error| damaged(error.to_string()))
+            .map_err(|error| damaged(error.into()))
     }
 
     /// Signs the API server's certificate, and those of its clients.
@@ -144,18 +149,20 @@ impl Pki {
             ("signer.crt", self.ca().trust_bundle().to_pem()),
             ("signer.key", self.ca().key_pem()),
         ];
-        let is_there =
-            |path: &Path, text: &str| fs::read_to_string(path).is_ok_and(|stored| stored == text);
-        if is_there(&path, &keys)
-            && files
+        let is_there = |path: &Path, text: &str| read_text(path).is_ok_and(|stored| stored == text);
+        let are_files_there = || {
+            files
                 .iter()
                 .all(|(name, pem)| is_there(&folder.join(name), pem))
-        {
+        };
+
+        if is_there(&path, &keys) && are_files_there() {
             return Ok(false);
         }
-        files
-            .iter()
-            .try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
+
+        for (name, pem) in &files {
+            write_private(folder.join(name), pem)?;
+        }
         write_private(path, keys)?;
         Ok(true)
     }
@@ -186,8 +193,10 @@ impl Pki {
             pems.insert(format!("{name}.crt"), credential.certificate_pem());
             pems.insert(format!("{name}.key"), credential.key_pem());
         }
-        pems.iter()
-            .try_for_each(|(name, pem)| write_private(folder.join(name), pem))?;
+
+        for (name, pem) in &pems {
+            write_private(folder.join(name), pem)?;
+        }
         self.issue_admin(LIFETIME)
     }
 }

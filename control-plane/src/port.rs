@@ -1,3 +1,5 @@
+//! Loopback ports that no other control plane on the machine will pick.
+
 use std::{
     io,
     net::{Ipv4Addr, TcpListener, UdpSocket},
@@ -8,6 +10,7 @@ use crate::{Error, error::Doing};
 
 /// Below the ports that the kernel gives to outgoing connections, and below the NodePorts.
 const RANGE: Range<u16> = 20000..30000;
+const ATTEMPTS: usize = 200;
 
 /// A free loopback TCP port for another process to listen on.
 ///
@@ -22,10 +25,13 @@ pub struct Port {
 impl Port {
     /// Picks a port.
     pub fn reserve() -> Result<Self, Error> {
-        let mut attempts = (0..200).map(|_| Self::exactly(fastrand::u16(RANGE)));
-        attempts
-            .find(Result::is_ok)
-            .unwrap_or_else(|| Self::exactly(fastrand::u16(RANGE)))
+        for _ in 0..ATTEMPTS {
+            if let Ok(port) = Self::exactly(fastrand::u16(RANGE)) {
+                return Ok(port);
+            }
+        }
+        // The last attempt is the one whose error is reported.
+        Self::exactly(fastrand::u16(RANGE))
     }
 
     /// The port's number.
@@ -38,6 +44,7 @@ impl Port {
         let bind = || -> io::Result<Self> {
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
             let number = lock.local_addr()?.port();
+            // Only a trial: the listener closes at once, so that the other process can bind.
             TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
             Ok(Self {
                 number,

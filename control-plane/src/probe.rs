@@ -17,8 +17,10 @@ impl Probe {
     pub(crate) fn new(pki: &Pki, admin: &Credential) -> Result<Self, Error> {
         let damaged = |error: ureq::Error| Error::Damaged {
             what: "the admin's key".into(),
-            cause: error.to_string(),
+            // As text, since the parser's own error could hold a part of the key.
+            cause: error.to_string().into(),
         };
+
         let key = PrivateKey::from_pem(admin.key_pem().as_bytes()).map_err(damaged)?;
         let chain: Vec<_> = admin
             .chain()
@@ -38,13 +40,9 @@ impl Probe {
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .proxy(None)
-            .max_idle_connections(0);
-        Ok(Self(
-            config
-                .timeout_global(Some(Duration::from_secs(3)))
-                .build()
-                .into(),
-        ))
+            .max_idle_connections(0)
+            .timeout_global(Some(Duration::from_secs(3)));
+        Ok(Self(config.build().into()))
     }
 
     /// Succeeds if a GET does, and otherwise says what happened.

@@ -2,8 +2,7 @@
 
 use std::{fmt, path::Path, process::Command, time::Duration};
 
-use super::command;
-use crate::{KubernetesVersion, version::Release};
+use crate::{KubernetesVersion, command, version::Release};
 
 /// A program that can be found or fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,15 +35,15 @@ impl Program {
         }
     }
 
-    pub(super) fn is_client(self) -> bool {
+    pub(crate) fn is_client(self) -> bool {
         matches!(self, Self::Kubectl | Self::Helm)
     }
 
-    pub(super) fn is_kubernetes(self) -> bool {
+    pub(crate) fn is_kubernetes(self) -> bool {
         !matches!(self, Self::Etcd | Self::Helm)
     }
 
-    pub(super) fn package(self, version: KubernetesVersion) -> Package {
+    pub(crate) fn package(self, version: KubernetesVersion) -> Package {
         match self {
             Self::Etcd => Package::Etcd,
             Self::Helm => Package::Helm,
@@ -54,7 +53,7 @@ impl Program {
     }
 
     /// Asks the program in `folder` for its version, which also shows that it runs on this machine.
-    pub(super) fn release_in(self, folder: &Path) -> Result<Release, String> {
+    pub(crate) fn release_in(self, folder: &Path) -> Result<Release, String> {
         let mut command = Command::new(folder.join(self.name()));
         match self {
             Self::Kubectl => command.args(["version", "--client"]),
@@ -74,7 +73,7 @@ impl fmt::Display for Program {
 
 /// Programs that are fetched and cached together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Package {
+pub(crate) enum Package {
     Server(KubernetesVersion),
     Client(KubernetesVersion),
     Etcd,
@@ -82,7 +81,7 @@ pub(super) enum Package {
 }
 
 impl Package {
-    pub(super) fn programs(self) -> &'static [Program] {
+    pub(crate) fn programs(self) -> &'static [Program] {
         match self {
             Self::Server(_) => &[
                 Program::ApiServer,
@@ -95,7 +94,7 @@ impl Package {
         }
     }
 
-    pub(super) fn version(self) -> Option<KubernetesVersion> {
+    pub(crate) fn version(self) -> Option<KubernetesVersion> {
         match self {
             Self::Server(version) | Self::Client(version) => Some(version),
             Self::Etcd | Self::Helm => None,
@@ -103,7 +102,7 @@ impl Package {
     }
 
     /// Its folder's name in the cache.
-    pub(super) fn folder(self) -> String {
+    pub(crate) fn folder(self) -> String {
         self.to_string().to_lowercase().replace(' ', "-")
     }
 }

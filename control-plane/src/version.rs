@@ -1,8 +1,6 @@
 //! Version numbers, as users write them and as programs print them.
 
-use std::{fmt, str::FromStr};
-
-use crate::Error;
+use std::{collections::BTreeSet, fmt};
 
 /// A minor release of Kubernetes, such as 1.34.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,20 +18,16 @@ impl KubernetesVersion {
         Self { major, minor }
     }
 
+    /// Reads `1.34` or `v1.34`. A patch number is refused, since it would not be honoured.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        match *numbers(text.trim())? {
+            [major, minor] => Some(Self::new(major, minor)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn next(self) -> Self {
         Self::new(self.major, self.minor.saturating_add(1))
-    }
-}
-
-impl FromStr for KubernetesVersion {
-    type Err = Error;
-
-    /// Reads `1.34` or `v1.34`. A patch number is refused, since it would not be honoured.
-    fn from_str(text: &str) -> Result<Self, Error> {
-        match numbers(text.trim_start_matches('\u{feff}').trim()).as_deref() {
-            Some(&[major, minor]) => Ok(Self::new(major, minor)),
-            _ => Err(Error::InvalidVersion(text.to_owned())),
-        }
     }
 }
 
@@ -69,6 +63,7 @@ impl fmt::Display for Release {
     }
 }
 
+/// The numbers of `1.34` or `v1.34.3`.
 fn numbers(text: &str) -> Option<Vec<u32>> {
     text.strip_prefix(['v', 'V'])
         .unwrap_or(text)
@@ -77,13 +72,20 @@ fn numbers(text: &str) -> Option<Vec<u32>> {
         .collect()
 }
 
+/// The versions in order and without repeats, as `1.33, 1.34`. `None` if there are none.
+pub(crate) fn list_versions(versions: impl Iterator<Item = KubernetesVersion>) -> Option<String> {
+    let sorted: BTreeSet<_> = versions.collect();
+    let texts: Vec<_> = sorted.iter().map(ToString::to_string).collect();
+    (!texts.is_empty()).then(|| texts.join(", "))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_minor_version_is_read_as_people_write_it() {
-        for text in ["1.34", "v1.34", " V1.34\r\n", "\u{feff}1.34"] {
+        for text in ["1.34", "v1.34", " V1.34\r\n"] {
             assert_eq!(
                 text.parse::<KubernetesVersion>().unwrap(),
                 KubernetesVersion::new(1, 34)

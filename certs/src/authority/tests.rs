@@ -1,3 +1,5 @@
+//! Authorities from keys of each format, and what they issue.
+
 use std::time::UNIX_EPOCH;
 
 use super::*;

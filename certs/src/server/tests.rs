@@ -1,3 +1,5 @@
+//! Handshakes against a server whose certificates and trust change.
+
 use rustls::{ClientConfig, ClientConnection, Connection, HandshakeKind, ServerConnection};
 
 use super::*;

@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use super::{fetch::Sources, program::Package};
-use crate::{KubernetesVersion, lock};
+use super::fetch::Sources;
+use crate::{lock, program::Package, version::list_versions};
 
 const WAIT_FOR_OTHER_FETCH: Duration = Duration::from_secs(30 * 60);
 
@@ -31,24 +31,8 @@ impl Cache {
     /// Fetches the package, unless another process does so first. On failure, says what each source
     /// answered.
     pub(super) fn fill(&self, package: Package, sources: &Sources) -> Result<(), Vec<String>> {
-        let failed =
-            |error: io::Error| vec![format!("cannot write to {}: {error}", self.0.display())];
-        fs::create_dir_all(&self.0).map_err(failed)?;
-        // One lock for all packages, because conda clients share a package cache of their own.
-        let lock_file = self.0.join("lock");
-        let _lock = match lock::acquire(&lock_file, Duration::ZERO).map_err(failed)? {
-            Some(lock) => lock,
-            None => {
-                tracing::info!("waiting for another fetch into {}", self.0.display());
-                let lock = lock::acquire(&lock_file, WAIT_FOR_OTHER_FETCH).map_err(failed)?;
-                lock.ok_or_else(|| {
-                    vec![format!(
-                        "another process still holds {}",
-                        lock_file.display()
-                    )]
-                })?
-            }
-        };
+        let failed = |error| self.cannot_write(&error);
+        let _lock_until_filled = self.lock()?;
         if verify(package, &self.bin(package)).is_ok() {
             return Ok(());
         }
@@ -79,6 +63,24 @@ impl Cache {
         Err(attempts)
     }
 
+    /// One lock for all packages, because conda clients share a package cache of their own.
+    fn lock(&self) -> Result<fs::File, Vec<String>> {
+        let failed = |error| self.cannot_write(&error);
+        fs::create_dir_all(&self.0).map_err(failed)?;
+        let file = self.0.join("lock");
+        if let Some(lock) = lock::acquire(&file, Duration::ZERO).map_err(failed)? {
+            return Ok(lock);
+        }
+
+        tracing::info!("waiting for another fetch into {}", self.0.display());
+        let lock = lock::acquire(&file, WAIT_FOR_OTHER_FETCH).map_err(failed)?;
+        lock.ok_or_else(|| vec![format!("another process still holds {}", file.display())])
+    }
+
+    fn cannot_write(&self, error: &io::Error) -> Vec<String> {
+        vec![format!("cannot write to {}: {error}", self.0.display())]
+    }
+
     /// Names the Kubernetes versions that are here already.
     pub(super) fn describe_versions(&self) -> Option<String> {
         let names = fs::read_dir(&self.0)
@@ -90,28 +92,18 @@ impl Cache {
     }
 }
 
-pub(super) fn list_versions(versions: impl Iterator<Item = KubernetesVersion>) -> Option<String> {
-    let sorted: std::collections::BTreeSet<_> = versions.collect();
-    sorted
-        .iter()
-        .map(ToString::to_string)
-        .reduce(|all, next| format!("{all}, {next}"))
-}
-
+/// Checks that each program of the package runs, and is of the package's version.
 fn verify(package: Package, bin: &Path) -> Result<(), String> {
-    package
-        .programs()
-        .iter()
-        .try_for_each(|program| match program.release_in(bin)? {
-            release
-                if package
-                    .version()
-                    .is_none_or(|version| release.minor() == version) =>
-            {
-                Ok(())
-            }
-            release => Err(format!("its {program} is version {release}")),
-        })
+    for program in package.programs() {
+        let release = program.release_in(bin)?;
+        if package
+            .version()
+            .is_some_and(|version| release.minor() != version)
+        {
+            return Err(format!("its {program} is version {release}"));
+        }
+    }
+    Ok(())
 }
 
 fn replace(folder: &Path, with: &Path) -> io::Result<()> {

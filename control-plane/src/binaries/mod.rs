@@ -1,11 +1,10 @@
 //! Finds the programs on this machine, and fetches those that are missing.
 
 mod cache;
-mod command;
 mod fetch;
-mod program;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
 use std::{
     collections::BTreeMap,
@@ -15,13 +14,12 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-pub use self::program::Program;
-use self::{cache::Cache, fetch::Sources};
-use crate::{Error, KubernetesVersion, error::Doing, version::Release};
-
-/// The first etcd whose progress notifications let the API server serve streaming lists.
-const GOOD_ETCD: Release = Release(3, 5, 13);
-const OLDEST_HELM: Release = Release(3, 0, 0);
+use self::{
+    cache::Cache,
+    fetch::Sources,
+    wanted::{GOOD_ETCD, Wanted},
+};
+use crate::{Error, KubernetesVersion, Program, error::Doing, version::Release};
 
 /// Programs that are known to run here, all of one Kubernetes version.
 #[derive(Clone, Debug)]
@@ -143,6 +141,7 @@ impl Finder {
             version: release.minor(),
             paths: [(Program::ApiServer, path)].into(),
         };
+
         for &program in [Program::ControllerManager, Program::Etcd]
             .iter()
             .chain(&self.extra)
@@ -150,7 +149,8 @@ impl Finder {
             let (path, release) = self.locate(program, Some(found.version))?;
             if program == Program::Etcd && release < GOOD_ETCD {
                 tracing::warn!(
-                    "{} is etcd {release}: before {GOOD_ETCD}, streaming lists do not work and some watches start 3 s late",
+                    "{} is etcd {release}: before {GOOD_ETCD}, streaming lists do not work \
+                     and some watches start 3 s late",
                     path.display()
                 );
             }
@@ -164,78 +164,51 @@ impl Finder {
         self.locate(Program::Etcd, None).map(|(path, _)| path)
     }
 
+    /// Looks in the folder that was named, or else on the machine, and fetches as a last resort.
     fn locate(
         &self,
         program: Program,
         version: Option<KubernetesVersion>,
     ) -> Result<(PathBuf, Release), Error> {
-        let version = version.filter(|_| program.is_kubernetes());
-        let suits = |release: Release| match program {
-            Program::Helm => release >= OLDEST_HELM,
-            _ => version.is_none_or(|version| release.minor() == version),
+        let wanted = Wanted {
+            program,
+            version: version.filter(|_| program.is_kubernetes()),
         };
-        let found = |folder: &Path, release| {
-            let path = path::absolute(folder.join(program.name()));
-            Ok((
-                path.doing(|| format!("resolve {}", folder.display()))?,
-                release,
-            ))
+        let (folder, release) = match &self.folder {
+            Some(folder) if !program.is_client() => (folder.clone(), wanted.require_in(folder)?),
+            _ => self.search_or_fetch(wanted)?,
         };
 
-        if let Some(folder) = self.folder.as_ref().filter(|_| !program.is_client()) {
-            let other = match program.release_in(folder) {
-                Ok(release) if suits(release) => return found(folder, release),
-                Ok(release) => format!("available there: {}", release.minor()),
-                Err(cause) => cause,
-            };
-            let wanted = version.map_or(program.to_string(), |version| {
-                format!("{program} {version}")
-            });
-            return Err(Error::NotInFolder {
-                folder: folder.clone(),
-                wanted,
-                found: other,
-            });
-        }
+        let path = path::absolute(folder.join(program.name()))
+            .doing(|| format!("resolve {}", folder.display()))?;
+        Ok((path, release))
+    }
 
-        let package = program.package(version.unwrap_or(KubernetesVersion::DEFAULT));
+    /// The folder that has the program, and the program's release.
+    fn search_or_fetch(&self, wanted: Wanted) -> Result<(PathBuf, Release), Error> {
+        let program = wanted.program;
+        let package = program.package(wanted.version.unwrap_or(KubernetesVersion::DEFAULT));
         let cached = self.cache.bin(package);
-        let mut old_etcd = None;
-        let mut others = Vec::new();
         let folders = self.folder.iter().chain(&self.search).chain([&cached]);
-        for folder in folders.filter(|folder| folder.join(program.name()).is_file()) {
-            match program.release_in(folder) {
-                Ok(release) if program == Program::Etcd && release < GOOD_ETCD => {
-                    old_etcd.get_or_insert((folder, release));
-                }
-                Ok(release) if suits(release) => return found(folder, release),
-                Ok(release) => others.push(format!(
-                    "available in {}: {}",
-                    folder.display(),
-                    release.minor()
-                )),
-                Err(cause) => tracing::warn!("passing over a program that does not work: {cause}"),
-            }
-        }
-        if let Some((folder, release)) = old_etcd {
-            return found(folder, release);
-        }
+        let other_versions = match wanted.search(folders) {
+            Ok(found) => return Ok(found),
+            Err(other_versions) => other_versions,
+        };
 
         let fetched = self.cache.fill(package, &self.sources);
-        match fetched.and_then(|()| program.release_in(&cached).map_err(|cause| vec![cause])) {
-            Ok(release) => found(&cached, release),
-            Err(mut attempts) => {
-                attempts.extend(others);
-                attempts.extend(
-                    self.cache
-                        .describe_versions()
-                        .filter(|_| program.is_kubernetes()),
-                );
-                Err(Error::Unavailable {
-                    wanted: package.to_string(),
-                    attempts,
-                })
-            }
+        let mut attempts =
+            match fetched.and_then(|()| program.release_in(&cached).map_err(|cause| vec![cause])) {
+                Ok(release) => return Ok((cached, release)),
+                Err(attempts) => attempts,
+            };
+        attempts.extend(other_versions);
+        if program.is_kubernetes() {
+            attempts.extend(self.cache.describe_versions());
         }
+
+        Err(Error::Unavailable {
+            wanted: package.to_string(),
+            attempts,
+        })
     }
 }

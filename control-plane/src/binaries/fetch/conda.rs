@@ -5,8 +5,9 @@ use std::{path::Path, process::Command, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    binaries::{cache::list_versions, command, program::Package},
-    version::Release,
+    command,
+    program::Package,
+    version::{Release, list_versions},
 };
 
 const CHANNEL: [&str; 3] = ["--override-channels", "--channel", "conda-forge"];
@@ -18,6 +19,7 @@ pub(super) fn install(client: &Path, package: Package, prefix: &Path) -> Result<
         Package::Etcd => "etcd",
         Package::Helm => "kubernetes-helm",
     };
+
     let spec = package
         .version()
         .map_or(name.to_owned(), |version| format!("{name}={version}.*"));
@@ -32,6 +34,7 @@ pub(super) fn install(client: &Path, package: Package, prefix: &Path) -> Result<
         return Ok(());
     };
 
+    // If the version does not exist there, the versions that do say more than the solver's error.
     let offered = package.version().and_then(|wanted| {
         let releases = search(client, name)?;
         let minors = releases.iter().map(|release| release.minor());
@@ -45,6 +48,7 @@ fn search(client: &Path, name: &str) -> Option<Vec<Release>> {
     search.args(["search", "--json"]).args(CHANNEL).arg(name);
     let answer: Value =
         serde_json::from_str(&command::output(&mut search, Duration::from_secs(120)).ok()?).ok()?;
+
     // The first form is mamba's, the second conda's.
     let builds = answer["result"]["pkgs"]
         .as_array()

@@ -5,7 +5,7 @@
 
 use std::{fs, io, path::Path, process::Command, time::Duration};
 
-use crate::binaries::command;
+use crate::command;
 
 pub(super) const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -18,6 +18,22 @@ pub(super) fn install_etcd(prefix: &Path) -> Result<(), String> {
     let sources = format!("deb [signed-by={KEYRING}] {} trixie main\n", mirror()?);
     fs::write(work.join("sources.list"), sources).map_err(failed)?;
 
+    download(&work)?;
+
+    let mut files = fs::read_dir(&work)
+        .map_err(failed)?
+        .filter_map(|entry| Some(entry.ok()?.path()));
+    let deb = files.find(|file| file.extension().is_some_and(|end| end == "deb"));
+    let deb = deb.ok_or("apt-get downloaded no package")?;
+    let mut extract = Command::new("dpkg-deb");
+    extract.arg("--extract").arg(deb).arg(work.join("root"));
+    command::output(&mut extract, LIMIT)?;
+    fs::rename(work.join("root/usr/bin/etcd"), prefix.join("bin/etcd")).map_err(failed)?;
+    fs::remove_dir_all(&work).map_err(failed)
+}
+
+/// Has apt download the package into `work`, with all its own state in that folder too.
+fn download(work: &Path) -> Result<(), String> {
     let folder = work.display();
     let options = [
         format!("Dir::Etc::sourcelist={folder}/sources.list"),
@@ -28,28 +44,15 @@ pub(super) fn install_etcd(prefix: &Path) -> Result<(), String> {
     ];
     for action in [&["update"][..], &["download", "etcd-server"]] {
         let mut apt = Command::new("apt-get");
-        apt.current_dir(&work)
+        apt.current_dir(work)
             .arg("-qq")
             .args(options.iter().flat_map(|option| ["-o", option]));
         command::output(apt.args(action), LIMIT)?;
     }
-
-    let mut files = fs::read_dir(&work)
-        .map_err(failed)?
-        .filter_map(|entry| Some(entry.ok()?.path()));
-    let deb = files.find(|file| file.extension().is_some_and(|end| end == "deb"));
-    let deb = deb.ok_or("apt-get downloaded no package")?;
-    command::output(
-        Command::new("dpkg-deb")
-            .arg("--extract")
-            .arg(deb)
-            .arg(work.join("root")),
-        LIMIT,
-    )?;
-    fs::rename(work.join("root/usr/bin/etcd"), prefix.join("bin/etcd")).map_err(failed)?;
-    fs::remove_dir_all(&work).map_err(failed)
+    Ok(())
 }
 
+/// The Debian mirror that apt on this machine already uses.
 fn mirror() -> Result<String, String> {
     let mut list = Command::new("apt-get");
     list.args([

@@ -2,6 +2,7 @@
 
 mod conda;
 mod debian;
+mod download;
 mod official;
 
 use std::{
@@ -10,7 +11,7 @@ use std::{
 };
 
 pub(super) use self::official::Releases;
-use super::program::Package;
+use crate::program::Package;
 
 /// The sources that this machine can use.
 #[derive(Clone, Debug)]
