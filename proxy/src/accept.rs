@@ -31,6 +31,8 @@ impl<'a> Accept<'a> {
             .split(',')
             .filter_map(Range::parse)
             .collect();
+
+        // The sort is stable, so the client's order decides among ranges that are equally good.
         ranges.sort_by(|a, b| {
             b.quality
                 .total_cmp(&a.quality)
@@ -62,26 +64,20 @@ impl<'a> Accept<'a> {
     pub(crate) fn for_upstream(&self, keep_protobuf: bool) -> Result<HeaderValue, Status> {
         let mut header = String::new();
         for range in &self.0 {
-            header.push_str(if header.is_empty() { "" } else { "," });
-            header.push_str(if keep_protobuf && range.encoding == PROTOBUF {
-                PROTOBUF
-            } else {
-                JSON
-            });
-            header.extend([
-                if range.parameters.is_empty() { "" } else { ";" },
-                range.parameters,
-            ]);
+            if !header.is_empty() {
+                header.push(',');
+            }
+            let is_protobuf = keep_protobuf && range.encoding == PROTOBUF;
+            header.push_str(if is_protobuf { PROTOBUF } else { JSON });
+            if !range.parameters.is_empty() {
+                header.extend([";", range.parameters]);
+            }
         }
-        HeaderValue::try_from(header)
-            .ok()
-            .filter(|header| !header.is_empty())
-            .ok_or_else(|| {
-                let message = format!(
-                    "only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}"
-                );
-                Status::new(StatusCode::NOT_ACCEPTABLE, message)
-            })
+
+        match HeaderValue::try_from(header) {
+            Ok(header) if !header.is_empty() => Ok(header),
+            _ => Err(not_acceptable()),
+        }
     }
 }
 
@@ -104,6 +100,12 @@ impl<'a> Range<'a> {
     }
 }
 
+fn not_acceptable() -> Status {
+    let message =
+        format!("only the following media types are accepted: {JSON}, {YAML}, {PROTOBUF}");
+    Status::new(StatusCode::NOT_ACCEPTABLE, message)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,7 +120,8 @@ mod tests {
 
     #[test]
     fn order_and_parameters_survive() {
-        let header = "application/cbor, */*, application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;v=v1";
+        let header = "application/cbor, */*, \
+                      application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;v=v1";
         assert_eq!(
             narrowed(header, true).unwrap(),
             format!("{PROTOBUF};as=PartialObjectMetadata;v=v1,{JSON}")

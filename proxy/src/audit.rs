@@ -12,7 +12,8 @@ use crate::{Peer, headers};
 /// What nginx logs for a client that left before its answer. The request may have taken effect all
 /// the same.
 const CLIENT_LEFT: u16 = 499;
-/// Above any real name. Callers choose these texts, even those with no credential.
+/// The longest text in a line, which is longer than any real name. Even a caller with no credential
+/// chooses these texts, and must not be able to flood the log.
 const MOST_BYTES: usize = 512;
 
 /// What only a [`Router`](crate::Router) knows of a request, for the audit log. What is `None` is
@@ -67,7 +68,7 @@ impl Entry {
         })
     }
 
-    /// A second caller is the one whom the first impersonates.
+    /// When this is called twice, the first caller is impersonating the second.
     pub(crate) fn name_caller(&mut self, caller: Audited) {
         self.impersonator = std::mem::replace(&mut self.caller, caller).user;
     }
@@ -82,6 +83,7 @@ impl Drop for Entry {
         let caller = &self.caller;
         let resource = self.resource.as_ref();
         let groups = Some(caller.groups.join(",")).filter(|groups| !groups.is_empty());
+        let group = resource.map(|resource| &resource.group);
         tracing::info!(
             target: "kubeveil::audit",
             tenant = caller.tenant,
@@ -89,7 +91,7 @@ impl Drop for Entry {
             groups = clipped(groups.as_ref()),
             impersonator = clipped(self.impersonator.as_ref()),
             verb = self.verb.map_or("invalid", Verb::as_str),
-            api_group = clipped(resource.map(|resource| &resource.group).filter(|group| !group.is_empty())),
+            api_group = clipped(group.filter(|group| !group.is_empty())),
             resource = clipped(resource.map(|resource| &resource.plural)),
             subresource = clipped(resource.and_then(|resource| resource.subresource.as_ref())),
             namespace = clipped(resource.and_then(|resource| resource.namespace.as_ref())),
@@ -117,6 +119,7 @@ fn clipped(text: Option<&String>) -> Option<&str> {
     text.map(|text| &text[..text.floor_char_boundary(MOST_BYTES)])
 }
 
+/// The trace ID in a W3C `traceparent` header, if it is well formed.
 fn trace_id(headers: &HeaderMap) -> Option<&str> {
     let id = headers
         .get(headers::TRACE_PARENT)?

@@ -1,3 +1,5 @@
+//! The body of a request or a response.
+
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -5,12 +7,10 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 use sync_wrapper::SyncWrapper;
 
-use crate::{Charge, Response, Status};
+use crate::{Charge, Status};
 
 /// The most that [`Body::bytes`] holds.
 const MAX_WHOLE: usize = 64 << 20;
@@ -25,6 +25,12 @@ pub struct Body {
     rest: Option<SyncWrapper<BoxStream<'static, Result<Bytes, Status>>>>,
 }
 
+/// A stage that makes the chunks of a body, mostly from those of another body.
+pub(crate) trait ChunkSource: Send + 'static {
+    /// The next chunk, or `None` at the end. It is not called again after `None` or an error.
+    fn next_chunk(&mut self) -> impl Future<Output = Result<Option<Bytes>, Status>> + Send;
+}
+
 impl Body {
     /// A body that yields these chunks, each one as soon as it comes.
     pub fn from_stream(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Self {
@@ -32,29 +38,6 @@ impl Body {
             ready: Bytes::new(),
             rest: Some(SyncWrapper::new(chunks.boxed())),
         }
-    }
-
-    /// A response whose body is `value`, as JSON.
-    pub fn json_response(code: StatusCode, value: &impl serde::Serialize) -> Response {
-        let (code, body) = match serde_json::to_vec(value) {
-            Ok(mut json) => {
-                json.push(b'\n');
-                (code, json)
-            }
-            Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string().into()),
-        };
-        let mut response = Self::from(Bytes::from(body)).into_json_response();
-        *response.status_mut() = code;
-        response
-    }
-
-    /// A 200 response with this body, which is JSON.
-    pub fn into_json_response(self) -> Response {
-        let mut response = Response::new(self);
-        response
-            .headers_mut()
-            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        response
     }
 
     /// The whole body, up to 64 MiB.
@@ -81,6 +64,7 @@ impl Body {
         {
             match rest.get_mut().try_next().await? {
                 None => self.rest = None,
+                // A body of one chunk is the usual case, and is not copied.
                 Some(chunk) if self.ready.is_empty() && joined.is_empty() => self.ready = chunk,
                 Some(chunk) => {
                     let first = std::mem::take(&mut self.ready);
@@ -90,6 +74,7 @@ impl Body {
                 }
             }
         }
+
         if !joined.is_empty() {
             self.ready = joined.into();
         }
@@ -121,13 +106,12 @@ impl Body {
         self.rest.is_none().then_some(&self.ready)
     }
 
-    /// A body made by a function that is called for each next chunk.
-    pub(crate) fn unfold<S, F>(state: S, next: impl FnMut(S) -> F + Send + 'static) -> Self
-    where
-        S: Send + 'static,
-        F: Future<Output = Result<Option<(Bytes, S)>, Status>> + Send + 'static,
-    {
-        Self::from_stream(stream::try_unfold(state, next))
+    /// A body that asks `source` for a chunk each time that the last one has been taken.
+    pub(crate) fn from_source(source: impl ChunkSource) -> Self {
+        Self::from_stream(stream::try_unfold(source, |mut source| async move {
+            let chunk = source.next_chunk().await?;
+            Ok(chunk.map(|chunk| (chunk, source)))
+        }))
     }
 }
 

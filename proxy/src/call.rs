@@ -1,5 +1,7 @@
+//! A request as a router sees it.
+
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, UPGRADE};
@@ -7,6 +9,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use kubeveil_translate::{ApiRequest, BodyFormat, Resource, Verb};
 
 use crate::accept::Accept;
+use crate::lock::locked;
 use crate::{Body, Budget, Status, headers};
 
 /// An authenticated request, in virtual names, with its body read and its credentials removed.
@@ -62,22 +65,33 @@ impl Call {
         }
     }
 
+    /// Puts a call of the embedder's own into the trace of the call on whose behalf it is made.
+    #[must_use]
+    pub fn in_trace_of(mut self, cause: &Self) -> Self {
+        for name in [headers::TRACE_PARENT, headers::TRACE_STATE] {
+            for value in cause.headers.get_all(name) {
+                self.headers.append(name, value.clone());
+            }
+        }
+        self
+    }
+
     /// Turns a YAML body into JSON, off the threads that serve if that may take long.
     pub async fn convert_yaml(&mut self) -> Result<(), Status> {
         let format = self.body_format()?;
         let body = self.body.clone();
-        let (format, json) = match self.has_slow_body(format) {
-            true => {
-                self.budget
-                    .work(move || format.without_yaml(body))
-                    .await??
-            }
-            false => format.without_yaml(body)?,
+        let (format, json) = if self.has_slow_body(format) {
+            self.budget
+                .work(move || format.without_yaml(body))
+                .await??
+        } else {
+            format.without_yaml(body)?
         };
         self.set_body(format, json);
         Ok(())
     }
 
+    /// Whether rewriting the body could hold up the other requests of a thread.
     pub(crate) fn has_slow_body(&self, format: BodyFormat) -> bool {
         // Aliases can make a short text a large document.
         let may_be_slow_yaml = || self.body.len() > QUICK_YAML_BYTES || self.body.contains(&b'&');
@@ -110,20 +124,19 @@ impl Call {
         if media_type.is_empty() && !is_patch {
             return Ok(BodyFormat::Json);
         }
+
         let known = if is_patch {
             BodyFormat::PATCHES
         } else {
             BodyFormat::OBJECTS
         };
-        known.iter().copied().find(|format| format.media_type().eq_ignore_ascii_case(media_type)).ok_or_else(
-            || {
-                let known = known.iter().map(|format| format.media_type()).collect::<Vec<_>>().join(", ");
-                let message = format!(
-                    "the body of the request was in an unknown format - accepted media types include: {known}"
-                );
-                Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
-            },
-        )
+
+        let is_named = |format: &BodyFormat| format.media_type().eq_ignore_ascii_case(media_type);
+        known
+            .iter()
+            .copied()
+            .find(is_named)
+            .ok_or_else(|| unknown_format(known))
     }
 
     /// Replaces the body.
@@ -159,12 +172,7 @@ impl Call {
     }
 
     pub(crate) fn take_opaque_body(&self) -> Option<Result<Body, Status>> {
-        let body = self
-            .opaque_body
-            .as_ref()?
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        let body = locked(self.opaque_body.as_ref()?).take();
         Some(body.ok_or_else(|| Status::bad_gateway("the request's body has been sent already")))
     }
 }
@@ -187,4 +195,14 @@ pub(crate) fn is_for_a_pod(request: &ApiRequest) -> bool {
     request.resource().is_some_and(|resource| {
         resource.is_opaque() && resource.subresource.as_deref() == Some("proxy")
     })
+}
+
+/// In the API server's own words.
+fn unknown_format(known: &[BodyFormat]) -> Status {
+    let known: Vec<_> = known.iter().map(|format| format.media_type()).collect();
+    let message = format!(
+        "the body of the request was in an unknown format - accepted media types include: {}",
+        known.join(", ")
+    );
+    Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
 }

@@ -2,11 +2,9 @@
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
-use crate::Call;
-
 pub(crate) const TRACE_PARENT: &str = "traceparent";
-const TRACE_STATE: &str = "tracestate";
-/// All that the API itself has a use for.
+pub(crate) const TRACE_STATE: &str = "tracestate";
+/// The only request headers that the Kubernetes API itself has a use for.
 const API_HEADERS: [&str; 9] = [
     "accept",
     "content-type",
@@ -18,6 +16,7 @@ const API_HEADERS: [&str; 9] = [
     TRACE_PARENT,
     TRACE_STATE,
 ];
+/// What belongs to a request for an upgrade, and goes upstream only with one.
 const UPGRADE_HEADERS: [&str; 5] = [
     "sec-websocket-key",
     "sec-websocket-version",
@@ -25,6 +24,7 @@ const UPGRADE_HEADERS: [&str; 5] = [
     "x-stream-protocol-version",
     "origin",
 ];
+/// Headers about one connection, which a proxy never passes on.
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "keep-alive",
@@ -48,36 +48,17 @@ const ASSERTIONS: [&str; 6] = [
 
 pub(crate) const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
-impl Call {
-    /// Puts a call of the embedder's own into the trace of the call on whose behalf it is made.
-    #[must_use]
-    pub fn in_trace_of(mut self, cause: &Self) -> Self {
-        for name in [TRACE_PARENT, TRACE_STATE] {
-            cause
-                .headers
-                .get_all(name)
-                .iter()
-                .for_each(|value| _ = self.headers.append(name, value.clone()));
-        }
-        self
-    }
-}
-
 /// The client's headers that may go upstream. A pod behind the `proxy` subresource can want any
 /// header.
 pub(crate) fn forwardable(client: &HeaderMap, is_for_a_pod: bool) -> HeaderMap {
-    let is_forwardable = |name: &str| match is_for_a_pod {
-        false => API_HEADERS.contains(&name),
-        true => {
-            !HOP_BY_HOP.contains(&name)
-                && !UPGRADE_HEADERS[..4].contains(&name)
-                && !matches!(
-                    name,
-                    "host" | "expect" | "audit-id" | "sec-websocket-protocol"
-                )
-                && !ASSERTIONS.iter().any(|prefix| name.starts_with(prefix))
+    let is_forwardable = |name: &str| {
+        if is_for_a_pod {
+            may_reach_a_pod(name)
+        } else {
+            API_HEADERS.contains(&name)
         }
     };
+
     let is_hop_only = |name: &str| {
         tokens(client, header::CONNECTION).any(|token| token.eq_ignore_ascii_case(name))
     };
@@ -86,6 +67,18 @@ pub(crate) fn forwardable(client: &HeaderMap, is_for_a_pod: bool) -> HeaderMap {
         .filter(|(name, _)| is_forwardable(name.as_str()) && !is_hop_only(name.as_str()));
     kept.map(|(name, value)| (name.clone(), value.clone()))
         .collect()
+}
+
+fn may_reach_a_pod(name: &str) -> bool {
+    // A pod's server may check `Origin` on any request, and not only on an upgrade.
+    let is_for_an_upgrade = name != "origin" && UPGRADE_HEADERS.contains(&name);
+    !is_for_an_upgrade
+        && !HOP_BY_HOP.contains(&name)
+        && !matches!(
+            name,
+            "host" | "expect" | "audit-id" | "sec-websocket-protocol"
+        )
+        && !ASSERTIONS.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The protocol to which the client asks to switch.
@@ -104,15 +97,14 @@ pub(crate) fn copy_upgrade(client: &HeaderMap, protocol: &HeaderValue, upstream:
     upstream.insert(header::UPGRADE, protocol.clone());
     for name in UPGRADE_HEADERS {
         upstream.remove(name);
-        client
-            .get_all(name)
-            .iter()
-            .for_each(|value| _ = upstream.append(name, value.clone()));
+        for value in client.get_all(name) {
+            upstream.append(name, value.clone());
+        }
     }
+
     let offered = subprotocols(client).collect::<Vec<_>>().join(", ");
-    if let Some(offered) = HeaderValue::try_from(offered)
-        .ok()
-        .filter(|offered| !offered.is_empty())
+    if let Ok(offered) = HeaderValue::try_from(offered)
+        && !offered.is_empty()
     {
         upstream.insert(header::SEC_WEBSOCKET_PROTOCOL, offered);
     }
@@ -124,6 +116,7 @@ pub(crate) fn subprotocols(client: &HeaderMap) -> impl Iterator<Item = &str> {
         .filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL))
 }
 
+/// Removes the standard hop-by-hop headers, and those that `Connection` lists.
 pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let listed = tokens(headers, header::CONNECTION)
         .map(str::to_ascii_lowercase)
@@ -131,12 +124,8 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let is_hop_by_hop = |name: &&HeaderName| {
         HOP_BY_HOP.contains(&name.as_str()) || listed.iter().any(|token| token == name.as_str())
     };
-    for name in headers
-        .keys()
-        .filter(is_hop_by_hop)
-        .cloned()
-        .collect::<Vec<_>>()
-    {
+    let names: Vec<_> = headers.keys().filter(is_hop_by_hop).cloned().collect();
+    for name in names {
         headers.remove(name);
     }
 }

@@ -1,3 +1,5 @@
+//! The headers that tell the upstream as whom a request is made.
+
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -38,19 +40,19 @@ impl Identity {
         for group in &user.groups {
             headers.push((GROUP, name_header(group)?));
         }
+
         if !user.uid.is_empty() {
             headers.push((UID, name_header(&user.uid)?));
         }
         for (key, values) in &user.extra {
-            let name = HeaderName::try_from(format!(
-                "impersonate-extra-{}",
-                utf8_percent_encode(key, ENCODED_IN_EXTRA_KEY)
-            ));
+            let key = utf8_percent_encode(key, ENCODED_IN_EXTRA_KEY);
+            let name = HeaderName::try_from(format!("impersonate-extra-{key}"));
             let name = name.map_err(|_| Status::unauthorized("a user's extra key is too long"))?;
             for value in values {
                 headers.push((name.clone(), name_header(value)?));
             }
         }
+
         Ok(Self {
             headers,
             uses_own_credentials: true,
@@ -70,8 +72,8 @@ impl Identity {
     }
 }
 
-/// An empty `Impersonate-User` would leave the request with our own rights, and HTTP drops outer
-/// spaces.
+/// Refuses an empty name, since an empty `Impersonate-User` would leave the request with the
+/// proxy's own rights. Refuses outer spaces too, since HTTP drops them and makes it another name.
 fn name_header(name: &str) -> Result<HeaderValue, Status> {
     let value = HeaderValue::from_bytes(name.as_bytes())
         .ok()

@@ -15,6 +15,7 @@ use crate::{Body, Budget, Call, Limits, Status, call, headers};
 /// A body is held as it came, and once more as it is rewritten.
 const COPIES: usize = 2;
 
+/// Reads the body whole, unless it is for a pod's own server, which gets it as a stream.
 pub(crate) async fn read_call(
     request: ApiRequest,
     head: &Parts,
@@ -31,6 +32,7 @@ pub(crate) async fn read_call(
         opaque_body: None,
         budget: budget.clone(),
     };
+
     if body.whole().is_some_and(Bytes::is_empty) {
         return Ok(call);
     }
@@ -38,16 +40,16 @@ pub(crate) async fn read_call(
         call.opaque_body = Some(Arc::new(Mutex::new(Some(body))));
         return Ok(call);
     }
-    if head
-        .headers
-        .get(CONTENT_ENCODING)
-        .is_some_and(|encoding| encoding != "identity")
+
+    if let Some(encoding) = head.headers.get(CONTENT_ENCODING)
+        && encoding != "identity"
     {
         return Err(Status::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "a request's body cannot be compressed",
         ));
     }
+
     let announced = head
         .headers
         .get(CONTENT_LENGTH)
@@ -59,6 +61,7 @@ pub(crate) async fn read_call(
             "timed out waiting for the request's body",
         )
     };
+
     call.body = timeout(limits.body_timeout, reading)
         .await
         .map_err(too_slow)??;

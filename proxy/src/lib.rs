@@ -9,23 +9,31 @@
 //! use std::sync::Arc;
 //! use kubeveil_proxy::certs::{CertificateAuthority, ServerTls};
 //! use kubeveil_proxy::translate::{PrefixMap, Rules, Translator};
-//! use kubeveil_proxy::{Call, ClientCertificates, Identity, Proxy, Response, Route, Router, Status, Upstream, User};
+//! use kubeveil_proxy::{Call, ClientCertificates, Identity, Proxy, Response, Route, Router};
+//! use kubeveil_proxy::{Status, Upstream, User};
 //!
-//! struct Acme(Upstream, Translator);
+//! struct Acme {
+//!     host: Upstream,
+//!     translator: Translator,
+//! }
 //!
 //! impl Router<User> for Acme {
 //!     async fn route(&self, user: User, call: Call) -> Result<Response, Status> {
-//!         let identity = Identity::impersonate(&User::new(self.1.user_to_host(&user.name)?, ["acme"]))?;
-//!         Route::new(&self.0, &identity).translated(&self.1).forward(&call).await
+//!         let host_user = User::new(self.translator.user_to_host(&user.name)?, ["acme"]);
+//!         let identity = Identity::impersonate(&host_user)?;
+//!         Route::new(&self.host, &identity).translated(&self.translator).forward(&call).await
 //!     }
 //! }
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 //! let host = Upstream::new(kube::Config::infer().await?).await?;
-//! let translator = Translator::new(Arc::new(Rules::kubernetes()), Arc::new(PrefixMap::new("acme")?));
+//! let names = Arc::new(PrefixMap::new("acme")?);
+//! let translator = Translator::new(Arc::new(Rules::kubernetes()), names);
+//! let proxy = Proxy::new(ClientCertificates, Acme { host, translator });
+//!
 //! let tls = ServerTls::new(&CertificateAuthority::generate("acme")?, &[])?;
 //! let listener = tokio::net::TcpListener::bind("127.0.0.1:8443").await?;
-//! Proxy::new(ClientCertificates, Acme(host, translator)).serve(listener, tls, std::future::pending()).await;
+//! proxy.serve(listener, tls, std::future::pending()).await;
 //! # Ok(()) }
 //! ```
 //!
@@ -46,24 +54,29 @@ mod headers;
 mod identity;
 mod intake;
 mod limits;
+mod listener;
+mod lock;
 mod metrics;
 mod ops;
 mod pipeline;
+mod response;
 mod rewrite;
 mod route;
 mod router;
 mod server;
 mod settings;
 mod status;
+mod stream_budget;
 mod throttle;
+mod token;
 mod upstream;
+mod user;
 
 pub use audit::Audited;
 #[cfg(feature = "oidc")]
 pub use auth::oidc;
 pub use auth::{
-    Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Proof, Token, TokenReviews,
-    User,
+    Authenticator, ClientCertificates, Credentials, FrontProxy, Peer, Proof, TokenReviews,
 };
 pub use body::Body;
 pub use budget::{Budget, Charge, MemoryPool};
@@ -73,16 +86,14 @@ pub use identity::Identity;
 pub use limits::Limits;
 pub use ops::Ops;
 pub use pipeline::Proxy;
+pub use response::Response;
 pub use route::Route;
 pub use router::Router;
 pub use status::Status;
 pub use throttle::{Permit, Rates, Throttle};
+pub use token::Token;
 pub use upstream::Upstream;
+pub use user::User;
 pub use {
     bytes, http, kubeveil_certs as certs, kubeveil_translate as translate, prometheus_client,
 };
-
-/// A response on its way to a client.
-pub type Response = http::Response<Body>;
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,3 +1,5 @@
+//! The deadlines and sizes that bound one connection or request.
+
 use std::time::Duration;
 
 use serde::Deserialize;

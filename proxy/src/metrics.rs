@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
 use self::requests::Requests;
-use crate::ops::locked;
+use crate::lock::locked;
 use crate::{Body, Status, call};
 
 /// A watch, and the subresources that carry no API objects.
@@ -38,7 +38,7 @@ pub(crate) struct Metrics {
 }
 
 /// Counts as one open connection or stream until it is dropped.
-pub(crate) struct Open(Gauge);
+pub(crate) struct OpenGauge(Gauge);
 
 impl Default for Metrics {
     fn default() -> Self {
@@ -56,6 +56,7 @@ impl Default for Metrics {
             certificates: Mutex::default(),
             expiries: Family::default(),
         };
+
         locked(&metrics.registry).register_collector(Box::new(metrics.requests.clone()));
         metrics.register(
             "refusals",
@@ -119,12 +120,12 @@ impl Metrics {
         Body::from_stream(response.inspect_ok(move |chunk| _ = counter.inc_by(chunk.len() as u64)))
     }
 
-    pub(crate) fn connection(&self) -> Open {
-        Open::new(&self.connections)
+    pub(crate) fn connection(&self) -> OpenGauge {
+        OpenGauge::new(&self.connections)
     }
 
     /// `None` for an ordinary request.
-    pub(crate) fn stream(&self, request: &ApiRequest) -> Option<Open> {
+    pub(crate) fn stream(&self, request: &ApiRequest) -> Option<OpenGauge> {
         let kind = match request.verb {
             Verb::Watch => "watch",
             _ if call::is_opaque(request) => request.resource()?.subresource.as_deref()?,
@@ -133,23 +134,25 @@ impl Metrics {
         STREAM_KINDS
             .iter()
             .position(|known| *known == kind)
-            .map(|index| Open::new(&self.streams[index]))
+            .map(|index| OpenGauge::new(&self.streams[index]))
     }
 
+    /// Brings the gauges that are read on demand up to date, and encodes every metric.
     pub(crate) fn text(&self) -> Result<String, std::fmt::Error> {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.tasks.set(runtime.metrics().num_alive_tasks() as i64);
         }
+
         for (name, not_after) in locked(&self.certificates).iter() {
             let labels = [("certificate", *name)];
-            match not_after().and_then(|time| time.duration_since(UNIX_EPOCH).ok()) {
-                Some(time) => {
-                    _ = self
-                        .expiries
-                        .get_or_create(&labels)
-                        .set(time.as_secs() as i64)
-                }
-                None => _ = self.expiries.remove(&labels),
+            if let Some(since_epoch) =
+                not_after().and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+            {
+                self.expiries
+                    .get_or_create(&labels)
+                    .set(since_epoch.as_secs() as i64);
+            } else {
+                self.expiries.remove(&labels);
             }
         }
         let mut output = String::new();
@@ -157,14 +160,14 @@ impl Metrics {
     }
 }
 
-impl Open {
+impl OpenGauge {
     fn new(gauge: &Gauge) -> Self {
         gauge.inc();
         Self(gauge.clone())
     }
 }
 
-impl Drop for Open {
+impl Drop for OpenGauge {
     fn drop(&mut self) {
         self.0.dec();
     }

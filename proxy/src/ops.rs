@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use http::header::CONTENT_TYPE;
@@ -13,8 +13,9 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::registry::Metric;
 use tokio::net::TcpListener;
 
+use crate::listener::accept;
+use crate::lock::locked;
 use crate::metrics::Metrics;
-use crate::server;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -22,12 +23,12 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 /// A program's readiness and metrics. Clones share them. It is ready while it waits for nothing.
 #[derive(Clone, Default)]
-pub struct Ops(Arc<Shared>);
+pub struct Ops(Arc<OpsState>);
 
 type Page = Arc<dyn Fn() -> String + Send + Sync>;
 
 #[derive(Default)]
-struct Shared {
+struct OpsState {
     awaited: Mutex<BTreeMap<String, String>>,
     pages: Mutex<BTreeMap<String, Page>>,
     metrics: Metrics,
@@ -71,7 +72,7 @@ impl Ops {
     /// future is dropped.
     pub async fn serve(self, listener: TcpListener) {
         loop {
-            let (tcp, _) = server::accept(&listener).await;
+            let (tcp, _) = accept(&listener).await;
             let ops = self.clone();
             let service =
                 service_fn(move |request| std::future::ready(ops.answer(request.uri().path())));
@@ -87,15 +88,9 @@ impl Ops {
     }
 
     fn answer(&self, path: &str) -> http::Result<Response<String>> {
-        let awaited = || {
-            self.awaited()
-                .iter()
-                .map(|(part, why)| format!("{part}: {why}\n"))
-                .collect::<String>()
-        };
         let (code, media_type, body) = match path {
             "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
-            "/readyz" => match awaited() {
+            "/readyz" => match self.reasons_not_ready() {
                 nothing if nothing.is_empty() => (StatusCode::OK, TEXT, "ok\n".into()),
                 reasons => (StatusCode::SERVICE_UNAVAILABLE, TEXT, reasons),
             },
@@ -112,10 +107,18 @@ impl Ops {
                 ),
             },
         };
+
         Response::builder()
             .status(code)
             .header(CONTENT_TYPE, media_type)
             .body(body)
+    }
+
+    fn reasons_not_ready(&self) -> String {
+        self.awaited()
+            .iter()
+            .map(|(part, why)| format!("{part}: {why}\n"))
+            .collect()
     }
 
     /// The page at `path`, or else the paths that there are.
@@ -138,8 +141,4 @@ impl fmt::Debug for Ops {
             .field("awaited", &self.0.awaited)
             .finish_non_exhaustive()
     }
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,7 +11,7 @@ use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
 use http::header::HeaderName;
 use http::request::Parts;
-use http::{Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode, Uri};
 use http_body_util::BodyExt;
 use kubeveil_translate::ApiRequest;
 use tokio::time::{Instant, timeout};
@@ -31,8 +31,15 @@ const POD_RESPONSE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// As a service it needs a [`Peer`] in each request's extensions.
 #[derive(Debug)]
 pub struct Proxy<A, R> {
-    handlers: Arc<(A, R)>,
+    handlers: Arc<Handlers<A, R>>,
     pub(crate) settings: Arc<Settings>,
+}
+
+/// The embedder's two parts, behind one reference count.
+#[derive(Debug)]
+struct Handlers<A, R> {
+    authenticator: A,
+    router: R,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -53,7 +60,10 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// A proxy with the default [`Limits`].
     pub fn new(authenticator: A, router: R) -> Self {
         Self {
-            handlers: Arc::new((authenticator, router)),
+            handlers: Arc::new(Handlers {
+                authenticator,
+                router,
+            }),
             settings: Arc::default(),
         }
     }
@@ -116,64 +126,51 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
                 "the request has no Peer in its extensions",
             )),
         };
-        // The query is left out: that of an exec holds the command, and so maybe a password.
+
+        let metrics = self.settings.ops.metrics();
         let response = result.unwrap_or_else(|status| {
-            match status.code().is_server_error() {
-                true => {
-                    tracing::warn!(%method, path = url.path(), cause = status.message(), "failed")
-                }
-                false => {
-                    tracing::debug!(%method, path = url.path(), cause = status.message(), "refused")
-                }
-            }
-            self.settings.ops.metrics().count_refusal(&status);
+            log_failure(&method, &url, &status);
+            metrics.count_refusal(&status);
             status.into_response()
         });
-        tracing::debug!(%method, path = url.path(), code = response.status().as_u16(), elapsed = ?started.elapsed());
-        self.settings
-            .ops
-            .metrics()
-            .count(verb, response.status(), started.elapsed());
+
+        tracing::debug!(
+            %method,
+            path = url.path(),
+            code = response.status().as_u16(),
+            elapsed = ?started.elapsed()
+        );
+        metrics.count(verb, response.status(), started.elapsed());
         if let Some(entry) = entry {
             entry.answered(response.status());
         }
         response
     }
 
+    /// The stages, in their order: authenticate, admit, read the body, route, deliver.
     async fn serve_request(
         &self,
         peer: &Peer,
         request: ApiRequest,
         mut head: Parts,
         body: Body,
-        mut entry: Option<&mut audit::Entry>,
+        entry: Option<&mut audit::Entry>,
     ) -> Result<Response, Status> {
-        let (authenticator, router) = &*self.handlers;
+        let router = &self.handlers.router;
         let limits = &self.settings.limits();
         let metrics = self.settings.ops.metrics();
-        let mut audited = |caller| {
-            entry
-                .iter_mut()
-                .for_each(|entry| entry.name_caller(router.describe(&caller, &request)));
-            caller
-        };
 
-        let caller = within(limits.response_timeout, "authentication", async {
-            let credentials = Credentials::read(peer, &request, &head.headers)?;
-            let caller = audited(authenticator.authenticate(&credentials).await?);
-            match credentials.impersonation()? {
-                Some(target) => Box::pin(authenticator.impersonate(caller, target))
-                    .await
-                    .map(audited),
-                None => Ok(caller),
-            }
-        });
-        let caller = caller.await?;
+        let caller = within(
+            limits.response_timeout,
+            "authentication",
+            self.identify(peer, &request, &head.headers, entry),
+        )
+        .await?;
         peer.note_authenticated();
 
         // Before the body, so that only an admitted caller can make us hold one.
         let permit = peer
-            .seat(router.admit(&caller, &request))?
+            .count_connection(router.admit(&caller, &request))?
             .counted_as(metrics.stream(&request));
 
         let is_for_a_pod = call::is_for_a_pod(&request);
@@ -184,22 +181,61 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         );
         let delivery = Delivery::plan(&mut head, &mut call)?;
 
-        let patience = if is_for_a_pod {
+        let time_limit = if is_for_a_pod {
             POD_RESPONSE_TIMEOUT
         } else {
             limits.response_timeout
         };
+
         let rewritten_bytes = router.rewrites(&call.request).then_some(call.body.len());
-        within(patience, "the API server's response", async {
+        within(time_limit, "the API server's response", async {
             let mut response = router.route(caller, call).await?;
             if let Some(sent) = rewritten_bytes {
                 response = response.map(|body| metrics.count_rewritten(sent, body));
             }
             delivery
-                .deliver(response, permit, &self.settings.lifecycle, patience)
+                .deliver(response, permit, &self.settings.lifecycle, time_limit)
                 .await
         })
         .await
+    }
+
+    /// The caller, or the user whom the caller may impersonate. The audit log gets both.
+    async fn identify(
+        &self,
+        peer: &Peer,
+        request: &ApiRequest,
+        headers: &HeaderMap,
+        mut entry: Option<&mut audit::Entry>,
+    ) -> Result<A::Caller, Status> {
+        let Handlers {
+            authenticator,
+            router,
+        } = &*self.handlers;
+        let mut audited = |caller| {
+            if let Some(entry) = &mut entry {
+                entry.name_caller(router.describe(&caller, request));
+            }
+            caller
+        };
+
+        let credentials = Credentials::read(peer, request, headers)?;
+        let caller = audited(authenticator.authenticate(&credentials).await?);
+        let Some(target) = credentials.impersonation()? else {
+            return Ok(caller);
+        };
+        // Boxed, so that the future of every other request need not have room for this one.
+        let impersonation = Box::pin(authenticator.impersonate(caller, target));
+        impersonation.await.map(audited)
+    }
+}
+
+/// The query is left out, because that of an exec holds the command, and so maybe a password.
+fn log_failure(method: &Method, url: &Uri, status: &Status) {
+    if status.code().is_server_error() {
+        tracing::warn!(%method, path = url.path(), cause = status.message(), "failed");
+    } else {
+        tracing::debug!(%method, path = url.path(), cause = status.message(), "refused");
     }
 }
 

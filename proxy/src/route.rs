@@ -1,3 +1,5 @@
+//! Sends a call upstream, and maps its names on the way there and back.
+
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
@@ -7,9 +9,9 @@ use kubeveil_translate::{
 use serde::de::DeserializeOwned;
 
 use crate::accept::{Accept, JSON, PROTOBUF};
-use crate::budget::assemble_in_turn;
 use crate::rewrite::{Rewriter, Rewritten};
-use crate::upstream::{Lane, Outgoing};
+use crate::stream_budget::assemble_in_turn;
+use crate::upstream::{ConnectionType, Outgoing};
 use crate::{Call, Identity, Response, Status, Upstream, call, headers};
 
 /// Where a call goes, as whom, and under which names.
@@ -49,6 +51,7 @@ impl<'a> Route<'a> {
                 .send(call, &call.request, call.headers.clone(), call.body.clone())
                 .await;
         };
+
         let host_request = translator.url_to_host(&call.request)?;
         let mut headers = call.headers.clone();
         let mut body = call.body.clone();
@@ -56,33 +59,24 @@ impl<'a> Route<'a> {
         if call.request.resource().is_some() && !call::is_opaque(&call.request) {
             let accept = Accept::of(&call.headers);
             layout = Some(Layout::of(&call.request, accept.has_table()));
-            // A protobuf list that is too large to hold is asked for again, which a delete cannot
-            // be.
+            // A protobuf list that is too large to hold is asked for again as JSON. A delete cannot
+            // be repeated, so it asks for JSON from the start.
             let keep_protobuf = call.request.verb != Verb::DeleteCollection || !accept.allows(JSON);
             headers.insert(ACCEPT, accept.for_upstream(keep_protobuf)?);
             if !body.is_empty() {
-                let format = call.body_format()?;
-                let translated = match call.has_slow_body(format) {
-                    true => Box::pin(body_to_host_slowly(translator, call, format)).await?,
-                    false => translator.body_to_host(&call.request, format, body),
-                };
-                let (format, rewritten) = match translated {
-                    Err(TranslateError::PartialReference) => {
-                        let patch = Box::pin(self.with_whole_references(translator, call)).await?;
-                        translator.body_to_host(&call.request, format, patch)?
-                    }
-                    translated => translated?,
-                };
+                let (format, rewritten) = self.body_to_host(translator, call, body).await?;
                 headers.insert(CONTENT_TYPE, HeaderValue::from_static(format.media_type()));
                 body = rewritten;
             }
         }
+
         let rewriter = Rewriter {
             translator,
             call,
             host_request: &host_request,
             layout,
         };
+
         match rewriter
             .response(self.send(call, &host_request, headers, body).await?)
             .await?
@@ -105,6 +99,30 @@ impl<'a> Route<'a> {
             .await
     }
 
+    async fn body_to_host(
+        &self,
+        translator: &Translator,
+        call: &Call,
+        body: Bytes,
+    ) -> Result<(BodyFormat, Bytes), Status> {
+        let format = call.body_format()?;
+        // The rare paths are boxed, so that the future of an ordinary call stays small.
+        let translated = if call.has_slow_body(format) {
+            Box::pin(body_to_host_slowly(translator, call, format)).await?
+        } else {
+            translator.body_to_host(&call.request, format, body)
+        };
+
+        match translated {
+            Err(TranslateError::PartialReference) => {
+                let patch = Box::pin(self.with_whole_references(translator, call)).await?;
+                Ok(translator.body_to_host(&call.request, format, patch)?)
+            }
+            translated => Ok(translated?),
+        }
+    }
+
+    /// Repeats a read whose protobuf answer was too large to hold, if the client takes JSON.
     async fn forward_for_json(&self, call: &Call, refusal: Status) -> Result<Response, Status> {
         if call.method() != Method::GET || !Accept::of(&call.headers).allows(JSON) {
             return Err(refusal);
@@ -114,7 +132,10 @@ impl<'a> Route<'a> {
         self.forward(&call).await
     }
 
-    /// An empty patch shows the stored object to anyone who may patch it, which a get might not.
+    /// The call's merge patch, with each half-given reference completed from the stored object.
+    ///
+    /// The object is read by a dry run of an empty patch, which anyone who may patch it can send. A
+    /// get might be forbidden to them.
     async fn with_whole_references(
         &self,
         translator: &Translator,
@@ -137,15 +158,16 @@ impl<'a> Route<'a> {
         call: &Call,
         request: &ApiRequest,
         headers: HeaderMap,
-        body: bytes::Bytes,
+        body: Bytes,
     ) -> Result<Response, Status> {
         request.check_names()?;
-        let lane = match request.verb {
-            _ if call.is_upgrade() || call::is_for_a_pod(request) => Lane::Dedicated,
-            Verb::Watch => Lane::Streams,
-            Verb::Get if request.query.flag("follow") => Lane::Streams,
-            _ => Lane::Calls,
+        let connection_type = match request.verb {
+            _ if call.is_upgrade() || call::is_for_a_pod(request) => ConnectionType::Dedicated,
+            Verb::Watch => ConnectionType::Multiplexed,
+            Verb::Get if request.query.flag("follow") => ConnectionType::Multiplexed,
+            _ => ConnectionType::Pooled,
         };
+
         let streamed_body = call.take_opaque_body().transpose()?;
         let outgoing = Outgoing {
             method: call.method(),
@@ -153,8 +175,9 @@ impl<'a> Route<'a> {
             headers,
             body,
             streamed_body,
-            lane,
+            connection_type,
         };
+
         let response = self.upstream.send(outgoing, self.identity).await?;
         if request.verb != Verb::Watch || !response.status().is_success() {
             return Ok(response);
@@ -164,6 +187,7 @@ impl<'a> Route<'a> {
     }
 }
 
+/// Rewrites a large body on the threads for long work, and charges the result to its caller.
 async fn body_to_host_slowly(
     translator: &Translator,
     call: &Call,

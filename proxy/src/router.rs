@@ -1,3 +1,5 @@
+//! The embedder's hooks for each call.
+
 use kubeveil_translate::ApiRequest;
 
 use crate::{Audited, Call, Permit, Response, Status};

@@ -3,12 +3,9 @@
 use std::fmt;
 
 use http::StatusCode;
-use http::header::{HeaderValue, RETRY_AFTER};
 use kubeveil_translate::Error as TranslateError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::{Body, Response};
 
 /// A failure, as Kubernetes reports one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -136,46 +133,19 @@ impl Status {
         &self.0.message
     }
 
-    /// Passes a successful response on, and reads any other one as a failure.
-    pub async fn check(response: Response) -> Result<Response, Self> {
-        if response.status().is_success() {
-            return Ok(response);
+    /// The failure that an upstream's answer reports: the Status in its body, or else its text.
+    pub(crate) fn from_upstream(code: StatusCode, body: &[u8]) -> Self {
+        match serde_json::from_slice::<Self>(body) {
+            Ok(status) if status.0.code == code.as_u16() => status,
+            _ => Self::new(code, String::from_utf8_lossy(body).trim()),
         }
-        let (head, body) = response.into_parts();
-        let body = body.bytes().await?;
-        let status = serde_json::from_slice(&body)
-            .ok()
-            .filter(|status: &Self| status.0.code == head.status.as_u16());
-        let status =
-            status.unwrap_or_else(|| Self::new(head.status, String::from_utf8_lossy(&body).trim()));
-        Err(
-            match head
-                .headers
-                .get(RETRY_AFTER)
-                .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
-            {
-                Some(seconds) => status.retry_after(seconds),
-                None => status,
-            },
-        )
     }
 
-    /// The response that reports this failure.
-    pub fn into_response(self) -> Response {
-        let mut response = Body::json_response(self.code(), &self);
-        if let Some(seconds) = self
-            .0
-            .details
-            .and_then(|details| details.retry_after_seconds)
-        {
-            response
-                .headers_mut()
-                .insert(RETRY_AFTER, HeaderValue::from(seconds));
-        }
-        response
+    pub(crate) fn retry_after_seconds(&self) -> Option<u32> {
+        self.0.details.as_ref()?.retry_after_seconds
     }
 
-    /// One of a few reasons, whatever an upstream may have given as its own.
+    /// One of a few reasons, fit for a metric's label, whatever an upstream gave as its own.
     pub(crate) fn bounded_reason(&self) -> &'static str {
         match self.code() {
             StatusCode::BAD_GATEWAY => "BadGateway",

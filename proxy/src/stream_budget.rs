@@ -7,15 +7,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::{Budget, Charge, Held};
-use crate::Body;
+use crate::body::ChunkSource;
+use crate::budget::Held;
 use crate::upstream::STREAM_WINDOW;
+use crate::{Body, Budget, Charge, Status};
 
 /// An event that is still unfinished at this size needs room for the largest there is.
 const SMALL_EVENT_BYTES: usize = 16 << 10;
 /// An object of etcd's limit, and its rewritten copy.
 const LARGE_EVENT_BYTES: usize = 3 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(10);
 /// What HTTP/2 keeps for a frame besides its payload.
 const FRAME_BYTES: usize = 512;
 
@@ -31,32 +32,46 @@ struct Framing {
 
 /// Makes the watches of a budget put large events together a few at a time.
 pub(crate) fn assemble_in_turn(body: Body, is_protobuf: bool, budget: Budget) -> Body {
-    let state = (
+    Body::from_source(BudgetedWatch {
         body,
-        Framing {
+        framing: Framing {
             is_protobuf,
             ..Default::default()
         },
-        None::<Charge>,
+        room: None,
         budget,
-    );
-    Body::unfold(
-        state,
-        |(mut body, mut framing, mut room, budget)| async move {
-            if framing.seen >= SMALL_EVENT_BYTES && room.is_none() {
-                let _meanwhile = budget.overdraw(framing.seen + STREAM_WINDOW as usize);
-                budget.check_overdraft()?;
-                room = Some(Box::pin(budget.charge_within(LARGE_EVENT_BYTES, PATIENCE)).await?);
-            }
-            let Some(chunk) = body.try_next().await? else {
-                return Ok(None);
-            };
-            if framing.ends_an_event(&chunk) {
-                room = None;
-            }
-            Ok(Some((chunk, (body, framing, room, budget))))
-        },
-    )
+    })
+}
+
+struct BudgetedWatch {
+    body: Body,
+    framing: Framing,
+    /// Held while a large event is on its way.
+    room: Option<Charge>,
+    budget: Budget,
+}
+
+impl ChunkSource for BudgetedWatch {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        if self.framing.seen >= SMALL_EVENT_BYTES && self.room.is_none() {
+            // While the watch waits, it holds the start of the event and the upstream's window.
+            let _while_waiting = self
+                .budget
+                .overdraw(self.framing.seen + STREAM_WINDOW as usize);
+            self.budget.check_overdraft()?;
+            let room = self.budget.charge_within(LARGE_EVENT_BYTES, WAIT_FOR_ROOM);
+            self.room = Some(Box::pin(room).await?);
+        }
+
+        let Some(chunk) = self.body.try_next().await? else {
+            return Ok(None);
+        };
+
+        if self.framing.ends_an_event(&chunk) {
+            self.room = None;
+        }
+        Ok(Some(chunk))
+    }
 }
 
 /// Charges each chunk until it is sent, and resets the stream if unread chunks take the budget far
@@ -72,17 +87,23 @@ pub(crate) fn charge_unread(body: Body, budget: Budget) -> Body {
             .unwrap_or_else(|| Arc::new(budget.overdraw(STREAM_WINDOW as usize)));
         backlog = Arc::downgrade(&behind);
         let own = budget.overdraw(chunk.len() + FRAME_BYTES);
-        Ok(Bytes::from_owner(Held(chunk, (own, behind))))
+        Ok(Bytes::from_owner(Held {
+            bytes: chunk,
+            _charge: (own, behind),
+        }))
     }))
 }
 
 impl Framing {
+    /// Follows the stream through one more chunk. A JSON event ends with a newline, and a protobuf
+    /// event starts with its length in four bytes.
     fn ends_an_event(&mut self, mut chunk: &[u8]) -> bool {
         if !self.is_protobuf {
             let end = memchr::memrchr(b'\n', chunk);
             self.seen = end.map_or(self.seen + chunk.len(), |end| chunk.len() - end - 1);
             return end.is_some();
         }
+
         let mut has_ended = false;
         while let Some(&byte) = chunk.first() {
             let step = match self.seen.checked_sub(4) {
@@ -92,7 +113,7 @@ impl Framing {
                 }
                 Some(content) => chunk.len().min(self.length - content),
             };
-            self.seen = self.seen + step;
+            self.seen += step;
             chunk = &chunk[step..];
             if self.seen >= 4 && self.seen - 4 == self.length {
                 self.seen = 0;

@@ -1,7 +1,7 @@
 //! Limits that a group of callers, such as a tenant, shares.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,7 +11,8 @@ use kubeveil_translate::{ApiRequest, Verb};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::metrics::Open;
+use crate::lock::locked;
+use crate::metrics::OpenGauge;
 use crate::{Budget, Charge, MemoryPool, Status, call};
 
 /// How much a [`Throttle`] lets through. Zero means no limit.
@@ -54,9 +55,9 @@ pub struct Throttle {
     rates: Rates,
     /// When all the requests so far would have been let through at the steady rate.
     caught_up_at: Mutex<Instant>,
-    in_flight: Arc<Semaphore>,
-    watches: Arc<Semaphore>,
-    tunnels: Arc<Semaphore>,
+    in_flight: Slots,
+    watches: Slots,
+    tunnels: Slots,
     group: Arc<Group>,
 }
 
@@ -64,30 +65,60 @@ pub struct Throttle {
 #[derive(Debug)]
 struct Group {
     budget: Budget,
-    connections: Arc<Semaphore>,
-    connection_limit: u32,
+    connections: Slots,
+}
+
+/// A limit on how many of one thing may be open at a time.
+#[derive(Debug)]
+struct Slots {
+    free: Arc<Semaphore>,
+    limit: u32,
+    /// What is counted, as a refusal names it.
+    what: &'static str,
+}
+
+impl Slots {
+    fn new(limit: u32, what: &'static str) -> Self {
+        let count = if limit == 0 {
+            Semaphore::MAX_PERMITS
+        } else {
+            limit as usize
+        };
+        Self {
+            free: Arc::new(Semaphore::new(count)),
+            limit,
+            what,
+        }
+    }
+
+    #[inline]
+    fn take(&self) -> Result<OwnedSemaphorePermit, Status> {
+        Arc::clone(&self.free)
+            .try_acquire_owned()
+            .map_err(|_| too_many(self.limit, self.what))
+    }
 }
 
 /// A connection's place, held until it closes.
 #[derive(Debug)]
-pub(crate) struct Seat {
+pub(crate) struct ConnectionSlot {
     _place: OwnedSemaphorePermit,
     _memory: Charge,
 }
 
-// What each takes before it has a body: buffers, futures, and for a list what is read ahead.
+// The memory that each takes before it has a body: buffers, futures, and what a list reads ahead.
 const CONNECTION_BYTES: usize = 48 << 10;
 const WATCH_BYTES: usize = 8 << 10;
 const TUNNEL_BYTES: usize = 64 << 10;
 const CALL_BYTES: usize = 64 << 10;
 const LIST_BYTES: usize = 192 << 10;
 
-/// Leave to serve one request. It is held until the response, or the tunnel, has ended.
+/// Permission to serve one request. It is held until the response, or the tunnel, has ended.
 #[derive(Default)]
 pub struct Permit {
     _place: Option<(OwnedSemaphorePermit, Charge)>,
     group: Option<Arc<Group>>,
-    _stream: Option<Open>,
+    _stream: Option<OpenGauge>,
     end: Option<BoxFuture<'static, ()>>,
 }
 
@@ -105,59 +136,31 @@ impl Throttle {
     }
 
     fn with_budget(rates: Rates, budget: Budget) -> Self {
-        let places = |limit| {
-            Arc::new(Semaphore::new(if limit == 0 {
-                Semaphore::MAX_PERMITS
-            } else {
-                limit as usize
-            }))
-        };
         Self {
             rates,
             caught_up_at: Mutex::new(Instant::now()),
-            in_flight: places(rates.in_flight),
-            watches: places(rates.watches),
-            tunnels: places(rates.tunnels),
+            in_flight: Slots::new(rates.in_flight, "requests in flight"),
+            watches: Slots::new(rates.watches, "open watches"),
+            tunnels: Slots::new(rates.tunnels, "open streams"),
             group: Arc::new(Group {
                 budget,
-                connections: places(rates.connections),
-                connection_limit: rates.connections,
+                connections: Slots::new(rates.connections, "open connections"),
             }),
         }
     }
 
     /// Takes a place for this request.
     pub fn admit(&self, request: &ApiRequest) -> Result<Permit, Status> {
-        let (places, limit, what, bytes) = match request.verb {
-            Verb::Watch => (
-                &self.watches,
-                self.rates.watches,
-                "open watches",
-                WATCH_BYTES,
-            ),
-            _ if call::is_opaque(request) => (
-                &self.tunnels,
-                self.rates.tunnels,
-                "open streams",
-                TUNNEL_BYTES,
-            ),
-            Verb::List => (
-                &self.in_flight,
-                self.rates.in_flight,
-                "requests in flight",
-                LIST_BYTES,
-            ),
-            _ => (
-                &self.in_flight,
-                self.rates.in_flight,
-                "requests in flight",
-                CALL_BYTES,
-            ),
+        let (slots, bytes) = match request.verb {
+            Verb::Watch => (&self.watches, WATCH_BYTES),
+            _ if call::is_opaque(request) => (&self.tunnels, TUNNEL_BYTES),
+            Verb::List => (&self.in_flight, LIST_BYTES),
+            _ => (&self.in_flight, CALL_BYTES),
         };
-        let place = Arc::clone(places)
-            .try_acquire_owned()
-            .map_err(|_| too_many(limit, what))?;
+
+        let place = slots.take()?;
         let memory = self.group.budget.charge(bytes)?;
+        // Last, so that a request that is refused for another reason uses up none of the rate.
         self.count_against_rate()?;
         Ok(Permit {
             _place: Some((place, memory)),
@@ -172,10 +175,7 @@ impl Throttle {
             return Ok(());
         };
         let now = Instant::now();
-        let mut caught_up_at = self
-            .caught_up_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut caught_up_at = locked(&self.caught_up_at);
         let next = now.max(*caught_up_at) + interval;
         if next > now + Self::BURST {
             return Err(too_many(rate, "requests a second"));
@@ -207,19 +207,18 @@ impl Permit {
     }
 
     /// A place for the request's connection, if a throttle has admitted it.
-    pub(crate) fn seat(&self) -> Result<Option<Seat>, Status> {
+    pub(crate) fn connection_slot(&self) -> Result<Option<ConnectionSlot>, Status> {
         let Some(group) = &self.group else {
             return Ok(None);
         };
-        let place = Arc::clone(&group.connections).try_acquire_owned();
-        let place = place.map_err(|_| too_many(group.connection_limit, "open connections"))?;
-        Ok(Some(Seat {
-            _place: place,
+
+        Ok(Some(ConnectionSlot {
+            _place: group.connections.take()?,
             _memory: group.budget.charge(CONNECTION_BYTES)?,
         }))
     }
 
-    pub(crate) fn counted_as(self, stream: Option<Open>) -> Self {
+    pub(crate) fn counted_as(self, stream: Option<OpenGauge>) -> Self {
         Self {
             _stream: stream,
             ..self

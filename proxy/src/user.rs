@@ -1,3 +1,5 @@
+//! A user's name and groups, and how headers spell them.
+
 use std::collections::BTreeMap;
 
 use http::{HeaderMap, HeaderValue};
@@ -50,7 +52,7 @@ impl User {
     }
 
     /// The user that the headers `PREFIXuser`, `PREFIXgroup`, `PREFIXuid` and `PREFIXextra-*` name.
-    pub(super) fn from_headers(headers: &HeaderMap, prefix: &str) -> Result<Option<Self>, Status> {
+    pub(crate) fn from_headers(headers: &HeaderMap, prefix: &str) -> Result<Option<Self>, Status> {
         let mut user = None::<Self>;
         for (name, value) in headers {
             let Some(part) = name.as_str().strip_prefix(prefix) else {
@@ -63,14 +65,13 @@ impl User {
                 ("uid", _) => user.uid = value,
                 ("group", _) => user.groups.push(value),
                 (_, Some(key)) => {
-                    user.extra
-                        .entry(percent_decode_str(key).decode_utf8_lossy().into_owned())
-                        .or_default()
-                        .push(value);
+                    let key = percent_decode_str(key).decode_utf8_lossy().into_owned();
+                    user.extra.entry(key).or_default().push(value);
                 }
                 _ => return Err(Status::bad_request(format!("unexpected header {name}"))),
             }
         }
+
         match user {
             Some(user) if user.name.is_empty() => Err(Status::bad_request(format!(
                 "the header {prefix}user is missing"

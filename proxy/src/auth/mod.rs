@@ -4,17 +4,17 @@ mod credentials;
 mod front_proxy;
 #[cfg(feature = "oidc")]
 pub mod oidc;
+mod peer;
 mod proof;
 mod token_reviews;
-mod user;
 
-pub use credentials::{Credentials, Peer, Token};
+pub use credentials::Credentials;
 pub use front_proxy::FrontProxy;
+pub use peer::Peer;
 pub use proof::Proof;
 pub use token_reviews::TokenReviews;
-pub use user::User;
 
-use crate::Status;
+use crate::{Status, User};
 
 /// Turns a request's credentials into a caller.
 pub trait Authenticator: Send + Sync + 'static {

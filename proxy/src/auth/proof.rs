@@ -42,7 +42,13 @@ impl Proof {
 
     /// Whether it was issued no later than `revoked_until` gives for its holder.
     pub fn is_revoked(&self, revoked_until: impl FnOnce(&str) -> Option<SystemTime>) -> bool {
-        matches!(self, Self::Issued { user, issued_at, .. } if revoked_until(user).is_some_and(|until| *issued_at <= until))
+        let Self::Issued {
+            user, issued_at, ..
+        } = self
+        else {
+            return false;
+        };
+        revoked_until(user).is_some_and(|until| *issued_at <= until)
     }
 
     /// Completes when it has expired, or the API server no longer accepts it. Fit for
@@ -50,12 +56,8 @@ impl Proof {
     pub async fn lapsed(&self, reviews: &TokenReviews) {
         match self {
             Self::Issued { expires_at, .. } => {
-                sleep(
-                    expires_at
-                        .duration_since(SystemTime::now())
-                        .unwrap_or_default(),
-                )
-                .await;
+                let remaining = expires_at.duration_since(SystemTime::now());
+                sleep(remaining.unwrap_or_default()).await;
             }
             Self::Reviewed(token) => loop {
                 sleep(REVIEW_INTERVAL).await;

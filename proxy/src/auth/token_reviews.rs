@@ -1,3 +1,5 @@
+//! Bearer tokens, checked by a TokenReview at the API server.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,14 +27,15 @@ const MAX_CONCURRENT_REVIEWS: usize = 64;
 pub struct TokenReviews {
     upstream: Upstream,
     cache: Cache<Token, Option<Arc<User>>>,
-    /// These skip the limit on reviews, so that made-up tokens cannot lock out the real ones.
+    /// Tokens that were valid once skip the limit on reviews, so that made-up tokens cannot lock
+    /// out the real ones.
     once_valid: Cache<Token, ()>,
     reviews: Arc<Semaphore>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Verdict {
+struct TokenReviewStatus {
     authenticated: bool,
     user: User,
 }
@@ -74,13 +77,16 @@ impl TokenReviews {
     async fn review(&self, token: &Token) -> Result<Option<Arc<User>>, Status> {
         #[derive(Deserialize)]
         struct Review {
-            status: Verdict,
+            status: TokenReviewStatus,
         }
+
         let busy = |_| Status::unavailable("too many tokens are being reviewed").retry_after(1);
-        let _place = (!self.once_valid.contains_key(token))
-            .then(|| self.reviews.try_acquire())
-            .transpose()
-            .map_err(busy)?;
+        let _permit_until_reviewed = if self.once_valid.contains_key(token) {
+            None
+        } else {
+            Some(self.reviews.try_acquire().map_err(busy)?)
+        };
+
         let mut call = Call::new(
             http::Method::POST,
             "/apis/authentication.k8s.io/v1/tokenreviews",
@@ -92,9 +98,11 @@ impl TokenReviews {
         let Review { status } = review.map_err(|cause| {
             Status::unavailable(format!("cannot review the token: {}", cause.message()))
         })?;
-        match status.authenticated {
-            true => self.once_valid.insert(token.clone(), ()).await,
-            false => self.once_valid.invalidate(token).await,
+
+        if status.authenticated {
+            self.once_valid.insert(token.clone(), ()).await;
+        } else {
+            self.once_valid.invalidate(token).await;
         }
         Ok(status.authenticated.then(|| Arc::new(status.user)))
     }

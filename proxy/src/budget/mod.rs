@@ -1,6 +1,5 @@
 //! The memory that a group of callers may make the proxy hold, and its turn at long work.
 
-mod watch;
 mod work;
 
 use std::sync::Arc;
@@ -11,7 +10,6 @@ use bytes::Bytes;
 use http::StatusCode;
 use tokio::sync::Semaphore;
 
-pub(crate) use self::watch::{assemble_in_turn, charge_unread};
 use crate::Status;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
@@ -37,6 +35,7 @@ pub struct Budget(Arc<Account>);
 struct Account {
     own: Meter,
     pool: Option<MemoryPool>,
+    /// Has one permit, which a job on the threads for long work holds.
     turn: Arc<Semaphore>,
 }
 
@@ -83,9 +82,13 @@ impl Budget {
         charge.grow_to(bytes).map(|()| charge)
     }
 
-    /// Like [`charge`](Self::charge), but waits for up to `patience`.
-    pub async fn charge_within(&self, bytes: usize, patience: Duration) -> Result<Charge, Status> {
-        let deadline = tokio::time::Instant::now() + patience;
+    /// Like [`charge`](Self::charge), but waits for up to `time_limit`.
+    pub async fn charge_within(
+        &self,
+        bytes: usize,
+        time_limit: Duration,
+    ) -> Result<Charge, Status> {
+        let deadline = tokio::time::Instant::now() + time_limit;
         loop {
             match self.charge(bytes) {
                 Err(_) if tokio::time::Instant::now() < deadline => {
@@ -98,8 +101,9 @@ impl Budget {
 
     /// Counts bytes that are in memory already, whether or not there is room.
     pub(crate) fn overdraw(&self, bytes: usize) -> Charge {
-        self.meters()
-            .for_each(|meter| _ = meter.used.fetch_add(bytes, Relaxed));
+        for meter in self.meters() {
+            meter.used.fetch_add(bytes, Relaxed);
+        }
         Charge {
             budget: self.clone(),
             bytes,
@@ -115,6 +119,7 @@ impl Budget {
         }
     }
 
+    /// The most that this budget may hold now: its own limit, or what is free in the pool.
     fn allowance(&self) -> usize {
         let free = self
             .0
@@ -140,6 +145,8 @@ impl Budget {
 impl Charge {
     /// Makes this a charge of at least `bytes`, or leaves it as it is and fails with 429.
     pub fn grow_to(&mut self, bytes: usize) -> Result<(), Status> {
+        // The bytes are counted before the check, so that two callers cannot both get the last
+        // room. On failure, dropping `more` takes them off again.
         let mut more = self.budget.overdraw(bytes.saturating_sub(self.bytes));
         if more.bytes > 0 && self.budget.0.own.used.load(Relaxed) > self.budget.allowance() {
             return Err(self.budget.exhausted());
@@ -151,26 +158,32 @@ impl Charge {
     /// The same bytes, which keep this charge until the last slice of them has been sent or
     /// dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(Held(bytes, self))
+        Bytes::from_owner(Held {
+            bytes,
+            _charge: self,
+        })
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.budget
-                .meters()
-                .for_each(|meter| _ = meter.used.fetch_sub(self.bytes, Relaxed));
+            for meter in self.budget.meters() {
+                meter.used.fetch_sub(self.bytes, Relaxed);
+            }
         }
     }
 }
 
-/// Bytes, and what must live as long as they do.
-struct Held<T>(Bytes, T);
+/// Bytes, and the charge for them, which must live as long as they do.
+pub(crate) struct Held<T> {
+    pub(crate) bytes: Bytes,
+    pub(crate) _charge: T,
+}
 
 impl<T> AsRef<[u8]> for Held<T> {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 

@@ -9,7 +9,8 @@ use tokio::runtime::{Builder, Runtime};
 use super::Budget;
 use crate::Status;
 
-/// Few threads, so that what their parsers take stays small. They yield to those that serve.
+/// The threads for long work. They are few, so that their parsers take little memory, and they run
+/// at a lower priority than the threads that serve.
 static WORKERS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism()?.get();
     Builder::new_current_thread()
@@ -32,22 +33,22 @@ impl Budget {
                 format!("cannot run a conversion: {cause}"),
             )
         };
+
         let turn = Arc::clone(&self.0.turn)
             .acquire_owned()
             .await
             .map_err(|cause| failed(&cause))?;
-        let running = WORKERS
-            .as_ref()
-            .map_err(|cause| failed(cause))?
-            .spawn_blocking(move || {
-                let _until_the_job_ends = turn;
-                job()
-            });
+        let workers = WORKERS.as_ref().map_err(|cause| failed(cause))?;
+        let running = workers.spawn_blocking(move || {
+            // The job keeps the turn, since it runs on even if its caller has left.
+            let _until_the_job_ends = turn;
+            job()
+        });
         running.await.map_err(|cause| failed(&cause))
     }
 }
 
-/// Only on Linux is a priority a thread's own.
+/// Does nothing but on Linux, where alone a thread has a priority of its own.
 fn lower_priority() {
     #[cfg(target_os = "linux")]
     if let Err(cause) = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10) {

@@ -1,7 +1,7 @@
 //! Ends a response from outside. A body is polled only while its client reads, so a deadline within
 //! the body would never free what a client that has stopped reading holds.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -10,27 +10,30 @@ use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::budget::charge_unread;
+use crate::lock::locked;
+use crate::stream_budget::charge_unread;
 use crate::{Body, Permit, Status};
 
+/// Lets a task take the body and its permit away from a response.
 #[derive(Clone)]
-struct Leash(Arc<Mutex<State>>);
+struct CancelHandle(Arc<Mutex<State>>);
 
 struct State {
     held: Option<(Body, Permit)>,
     /// Why the body was taken away, unless that was a clean end.
     failure: Option<Status>,
     reader: Option<Waker>,
+    /// Whether a chunk has passed since the deadline was last checked.
     has_moved: bool,
 }
 
-/// Fails if no chunk passes for `patience`, be it the upstream or the client that has stalled.
-pub(super) fn with_deadline(body: Body, permit: Permit, patience: Duration) -> Body {
-    leashed(body, permit, move |leash| async move {
+/// Fails if no chunk passes for `time_limit`, be it the upstream or the client that has stalled.
+pub(super) fn with_deadline(body: Body, permit: Permit, time_limit: Duration) -> Body {
+    cancellable(body, permit, move |handle| async move {
         loop {
-            tokio::time::sleep(patience).await;
-            if !std::mem::take(&mut leash.state().has_moved) {
-                return leash.end(Some(Status::new(
+            tokio::time::sleep(time_limit).await;
+            if !std::mem::take(&mut handle.state().has_moved) {
+                return handle.end(Some(Status::new(
                     StatusCode::GATEWAY_TIMEOUT,
                     "the response has stalled",
                 )));
@@ -42,24 +45,25 @@ pub(super) fn with_deadline(body: Body, permit: Permit, patience: Duration) -> B
 /// Ends cleanly, between two chunks, when the permit is withdrawn or the server says so.
 pub(super) fn until_ended(body: Body, mut permit: Permit, server_end: CancellationToken) -> Body {
     let withdrawn = permit.take_end();
-    leashed(body, permit, |leash| async move {
+    cancellable(body, permit, |handle| async move {
         server_end.run_until_cancelled(withdrawn).await;
-        leash.end(None);
+        handle.end(None);
     })
 }
 
 /// Fails when the permit is withdrawn, for a body whose clean end would say that it is whole.
 pub(super) fn until_cut(body: Body, mut permit: Permit, server_end: CancellationToken) -> Body {
     let withdrawn = permit.take_end();
-    leashed(body, permit, |leash| async move {
+    cancellable(body, permit, |handle| async move {
         server_end.run_until_cancelled(withdrawn).await;
-        leash.end(Some(Status::unavailable(
+        handle.end(Some(Status::unavailable(
             "the caller's access has ended, or the proxy has",
         )));
     })
 }
 
-fn leashed<F>(body: Body, permit: Permit, keeper: impl FnOnce(Leash) -> F) -> Body
+/// Passes `body` on, while a task of its own runs `watchdog` and may end it.
+fn cancellable<F>(body: Body, permit: Permit, watchdog: impl FnOnce(CancelHandle) -> F) -> Body
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -70,11 +74,12 @@ where
         reader: None,
         has_moved: false,
     };
-    let leash = Leash(Arc::new(Mutex::new(state)));
-    let keeper = AbortOnDropHandle::new(tokio::spawn(keeper(leash.clone())));
+
+    let handle = CancelHandle(Arc::new(Mutex::new(state)));
+    let watchdog = AbortOnDropHandle::new(tokio::spawn(watchdog(handle.clone())));
     Body::from_stream(stream::poll_fn(move |context| {
-        let _until_the_body_is_dropped = &keeper;
-        let mut state = leash.state();
+        let _until_the_body_is_dropped = &watchdog;
+        let mut state = handle.state();
         let next = match &mut state.held {
             Some((body, _)) => body.poll_next_unpin(context),
             None => Poll::Ready(state.failure.take().map(Err)),
@@ -89,16 +94,18 @@ where
     }))
 }
 
-impl Leash {
+impl CancelHandle {
     fn end(&self, failure: Option<Status>) {
         let mut state = self.state();
         if state.held.take().is_some() {
             state.failure = failure;
-            state.reader.take().into_iter().for_each(Waker::wake);
+            if let Some(reader) = state.reader.take() {
+                reader.wake();
+            }
         }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }

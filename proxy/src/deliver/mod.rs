@@ -1,7 +1,7 @@
 //! The last stage: a router's response becomes what this client asked for, and ends when it must.
 
+mod cancel;
 mod gzip;
-mod leash;
 mod tunnel;
 mod websocket;
 mod yaml;
@@ -16,7 +16,7 @@ use kubeveil_translate::{ApiRequest, Verb};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::leash::{until_cut, until_ended, with_deadline};
+use self::cancel::{until_cut, until_ended, with_deadline};
 use crate::accept::{Accept, JSON, YAML};
 use crate::{Body, Call, Permit, Response, Status, call, headers};
 
@@ -37,6 +37,15 @@ pub(crate) struct Lifecycle {
     pub(crate) tasks: TaskTracker,
 }
 
+impl Lifecycle {
+    /// Runs `task` until it ends or the server closes. A server that drains waits for it.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks
+            .spawn(self.closing.clone().run_until_cancelled_owned(task));
+    }
+}
+
+/// How a response reaches its client. It is decided from the request, before the router sees that.
 pub(crate) enum Delivery {
     Document {
         as_yaml: bool,
@@ -65,10 +74,8 @@ impl Delivery {
             // Tunnelling this would skip the rewriting, so the WebSocket ends here.
             (Some(_), Some(upgrade)) if call.request.verb == Verb::Watch => {
                 call.accept_only_json()?;
-                Ok(Self::WebSocketWatch(Box::new(websocket::Handshake::read(
-                    &client.headers,
-                    upgrade,
-                )?)))
+                let handshake = websocket::Handshake::read(&client.headers, upgrade)?;
+                Ok(Self::WebSocketWatch(Box::new(handshake)))
             }
             _ => Self::without_upgrade(client, &call.request),
         }
@@ -78,6 +85,7 @@ impl Delivery {
         if client.method == Method::HEAD {
             return Ok(Self::Head);
         }
+
         if call::is_opaque(request) {
             let is_followed = !call::is_for_a_pod(request) && request.query.flag("follow");
             return Ok(if is_followed {
@@ -86,6 +94,7 @@ impl Delivery {
                 Self::Stream
             });
         }
+
         let accept = Accept::of(&client.headers);
         let as_yaml = client.uri.path().starts_with("/api") && accept.prefers(YAML);
         match request.verb {
@@ -110,7 +119,7 @@ impl Delivery {
         mut response: Response,
         permit: Permit,
         lifecycle: &Lifecycle,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Response, Status> {
         let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         match self {
@@ -122,10 +131,10 @@ impl Delivery {
                 "the API server switched protocols, though it was not asked to",
             )),
             Self::Head => Ok(response.map(|_| Body::default())),
-            Self::WebSocketWatch(handshake) if response.status().is_success() => handshake.accept(
-                until_ended(response.into_body(), permit, lifecycle.draining.clone()),
-                lifecycle,
-            ),
+            Self::WebSocketWatch(handshake) if response.status().is_success() => {
+                let events = until_ended(response.into_body(), permit, lifecycle.draining.clone());
+                handshake.accept(events, lifecycle)
+            }
             Self::Watch => {
                 Ok(response.map(|body| until_ended(body, permit, lifecycle.draining.clone())))
             }
@@ -138,17 +147,18 @@ impl Delivery {
             Self::Document {
                 as_yaml,
                 may_compress,
-            } => document(response, as_yaml, may_compress, permit, patience).await,
+            } => document(response, as_yaml, may_compress, permit, time_limit).await,
         }
     }
 }
 
+/// Delivers an object, a list or any other response that has an end.
 async fn document(
     response: Response,
     as_yaml: bool,
     may_compress: bool,
     permit: Permit,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<Response, Status> {
     let (mut head, mut body) = response.into_parts();
     head.headers.remove(CONTENT_LENGTH);
@@ -160,18 +170,21 @@ async fn document(
         head.headers
             .insert(CONTENT_TYPE, HeaderValue::from_static(YAML));
     }
+
+    // A small response is complete here, so it needs no deadline and its permit can go.
     if let Some(whole) = body.whole().filter(|whole| whole.len() <= READ_AHEAD_BYTES) {
         let unread = budget
             .overdraw(whole.len() + STREAM_BYTES)
             .attach(whole.clone());
         return Ok(Response::from_parts(head, unread.into()));
     }
+
     // Without room for a compressor, the response goes as it is.
     let wants_gzip = may_compress && !head.headers.contains_key(CONTENT_ENCODING);
     let compressor = wants_gzip
         .then(|| budget.charge(COMPRESSOR_BYTES).ok())
         .flatten();
-    body = with_deadline(body, permit, patience);
+    body = with_deadline(body, permit, time_limit);
     if let Some(room) = compressor {
         body = gzip::compress(&mut head.headers, body).holding(room);
     }

@@ -7,7 +7,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::Lifecycle;
-use crate::{BoxError, Permit};
+use crate::Permit;
+use crate::error::BoxError;
 
 const UPGRADE_TIMEOUT: Duration = Duration::from_secs(30);
 /// One TLS record.

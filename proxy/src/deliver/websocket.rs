@@ -9,13 +9,15 @@ use http::header::{
 use http::{HeaderMap, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use kubeveil_translate::JsonFrames;
+use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::Lifecycle;
-use crate::{Body, BoxError, Response, Status, headers};
+use crate::error::BoxError;
+use crate::{Body, Response, Status, headers};
 
 /// The client has nothing to say but pings.
 const MAX_CLIENT_MESSAGE_BYTES: usize = 1 << 10;
@@ -52,18 +54,15 @@ impl Handshake {
         if let Some(subprotocol) = self.subprotocol {
             response = response.header(SEC_WEBSOCKET_PROTOCOL, subprotocol);
         }
+
         let response = response
             .body(Body::default())
             .map_err(|cause| Status::bad_request(cause.to_string()))?;
-        lifecycle.tasks.spawn(
-            lifecycle
-                .closing
-                .clone()
-                .run_until_cancelled_owned(async move {
-                    let result = send_events(self.upgrade, events).await;
-                    tracing::debug!(?result, "a WebSocket watch ended");
-                }),
-        );
+
+        lifecycle.spawn(async move {
+            let result = send_events(self.upgrade, events).await;
+            tracing::debug!(?result, "a WebSocket watch ended");
+        });
         Ok(response)
     }
 }
@@ -81,15 +80,14 @@ async fn send_events(upgrade: OnUpgrade, mut body: Body) -> Result<(), BoxError>
         tokio::select! {
             chunk = body.try_next() => match chunk? {
                 Some(chunk) => frames.feed(chunk, &mut events)?,
-                None => return Ok(tokio::time::timeout(SEND_TIMEOUT, socket.close(None)).await??),
+                None => return Ok(timeout(SEND_TIMEOUT, socket.close(None)).await??),
             },
             message = socket.next() => if message.transpose()?.is_none() {
                 return Ok(());
             },
         }
         for event in events.drain(..) {
-            tokio::time::timeout(SEND_TIMEOUT, socket.send(Message::Text(event.try_into()?)))
-                .await??;
+            timeout(SEND_TIMEOUT, socket.send(Message::Text(event.try_into()?))).await??;
         }
     }
 }

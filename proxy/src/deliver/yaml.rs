@@ -6,21 +6,23 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use kubeveil_translate::{YamlStream, json_to_yaml};
 
+use crate::body::ChunkSource;
 use crate::{Body, Budget, Status};
 
 /// Converting more takes over a millisecond.
 const QUICK_BYTES: usize = 16 << 10;
 /// An object of etcd's limit, and its YAML.
 const ITEM_BYTES: usize = 4 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(30);
 
 pub(super) async fn convert(body: Body, budget: &Budget) -> Result<Body, Status> {
     if let Some(json) = body.whole().filter(|json| json.len() <= QUICK_BYTES) {
         return Ok(Bytes::from(json_to_yaml(json).map_err(Status::untranslatable)?).into());
     }
+
     // The request may have been a write, and a 429 would have it repeated.
     let room = budget
-        .charge_within(ITEM_BYTES, PATIENCE)
+        .charge_within(ITEM_BYTES, WAIT_FOR_ROOM)
         .await
         .map_err(|_| {
             Status::new(
@@ -28,21 +30,41 @@ pub(super) async fn convert(body: Body, budget: &Budget) -> Result<Body, Status>
                 "timed out waiting for room to convert the response to YAML",
             )
         })?;
-    let state = (body, Some(YamlStream::default()), budget.clone());
-    let yaml = Body::unfold(state, |(mut body, mut rest, budget)| async move {
-        while let Some(mut stream) = rest.take() {
-            let chunk = body.try_next().await?;
-            let step = move || match chunk {
+    let converter = Converter {
+        body,
+        stream: Some(YamlStream::default()),
+        budget: budget.clone(),
+    };
+    Ok(Body::from_source(converter).holding(room))
+}
+
+/// Converts each chunk on the threads for long work.
+struct Converter {
+    body: Body,
+    /// `None` once the document has ended.
+    stream: Option<YamlStream>,
+    budget: Budget,
+}
+
+impl ChunkSource for Converter {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        while let Some(mut stream) = self.stream.take() {
+            let chunk = self.body.try_next().await?;
+            // The job owns the stream, and hands it back unless the document has ended.
+            let job = move || match chunk {
                 Some(chunk) => stream.feed(chunk).map(|yaml| (yaml, Some(stream))),
                 None => stream.finish().map(|yaml| (yaml, None)),
             };
-            let yaml;
-            (yaml, rest) = budget.work(step).await?.map_err(Status::untranslatable)?;
+            let (yaml, stream) = self
+                .budget
+                .work(job)
+                .await?
+                .map_err(Status::untranslatable)?;
+            self.stream = stream;
             if !yaml.is_empty() {
-                return Ok(Some((yaml.into(), (body, rest, budget))));
+                return Ok(Some(yaml.into()));
             }
         }
         Ok(None)
-    });
-    Ok(yaml.holding(room))
+    }
 }

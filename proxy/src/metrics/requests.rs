@@ -1,5 +1,5 @@
-//! What every request counts in. A family of metrics would cost it a lock and a hash, so these are
-//! plain tables.
+//! The counters that every request updates. A family of metrics would cost each request a lock and
+//! a hash, so these are plain tables.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -28,9 +28,9 @@ const VERBS: [Option<Verb>; 9] = [
 const CODES: usize = 600;
 const BUCKET_MILLIS: [u64; 12] = [1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 5000, 30_000];
 
-pub(super) struct Requests(Box<[OfVerb]>);
+pub(super) struct Requests(Box<[VerbCounters]>);
 
-struct OfVerb {
+struct VerbCounters {
     by_code: [AtomicU64; CODES],
     by_duration: [AtomicU64; BUCKET_MILLIS.len() + 1],
     total_micros: AtomicU64,
@@ -38,7 +38,7 @@ struct OfVerb {
 
 impl Default for Requests {
     fn default() -> Self {
-        let zeroes = |_| OfVerb {
+        let zeroes = |_| VerbCounters {
             by_code: [const { AtomicU64::new(0) }; _],
             by_duration: Default::default(),
             total_micros: AtomicU64::new(0),
@@ -57,7 +57,7 @@ impl Requests {
         row.total_micros.fetch_add(micros, Relaxed);
     }
 
-    fn rows(&self) -> impl Iterator<Item = (&'static str, &OfVerb)> {
+    fn rows(&self) -> impl Iterator<Item = (&'static str, &VerbCounters)> {
         VERBS
             .map(|verb| verb.map_or("invalid", Verb::as_str))
             .into_iter()
@@ -67,6 +67,13 @@ impl Requests {
 
 impl Collector for Requests {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        self.encode_counts(&mut encoder)?;
+        self.encode_durations(&mut encoder)
+    }
+}
+
+impl Requests {
+    fn encode_counts(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
         let mut family = encoder.encode_descriptor(
             "requests",
             "Requests answered.",
@@ -87,6 +94,10 @@ impl Collector for Requests {
             }
         }
 
+        Ok(())
+    }
+
+    fn encode_durations(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
         let help = "Time until a response starts.";
         let unit = Some(&Unit::Seconds);
         let mut family =
@@ -100,7 +111,7 @@ impl Collector for Requests {
                 .zip(row.by_duration.iter().map(|count| count.load(Relaxed)))
                 .collect();
             let sum = row.total_micros.load(Relaxed) as f64 / 1e6;
-            let count = buckets.iter().map(|b| b.1).sum();
+            let count = buckets.iter().map(|(_, count)| count).sum();
             family
                 .encode_family(&[("verb", verb)])?
                 .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;

@@ -70,6 +70,7 @@ impl Rewriter<'_> {
         Ok(Rewritten::Done(Response::from_parts(head, body)))
     }
 
+    /// Rewrites the body of a successful response.
     async fn objects(
         &self,
         layout: Layout,
@@ -79,29 +80,29 @@ impl Rewriter<'_> {
         let translator = self.translator;
         let request = &self.call.request;
         match (media_type, request.verb) {
-            (JSON, Verb::Watch) => Ok(Ok(json::events(
-                translator.json_to_virtual(request, layout),
-                body,
-            ))),
+            (JSON, Verb::Watch) => {
+                let patcher = translator.json_to_virtual(request, layout);
+                Ok(Ok(json::events(patcher, body)))
+            }
             (JSON, _) => json::document(translator.json_to_virtual(request, layout), body).map(Ok),
-            (PROTOBUF, Verb::Watch) => Ok(Ok(protobuf::events(
-                translator.clone(),
-                request.clone(),
-                body,
-            ))),
+            (PROTOBUF, Verb::Watch) => {
+                let events = protobuf::events(translator.clone(), request.clone(), body);
+                Ok(Ok(events))
+            }
             (PROTOBUF, _) => protobuf::document(translator, self.call, layout, body).await,
-            (other, _) => Err(Status::bad_gateway(format!(
-                "cannot translate a response of the type {other:?}"
-            ))),
+            (other, _) => {
+                let message = format!("cannot translate a response of the type {other:?}");
+                Err(Status::bad_gateway(message))
+            }
         }
     }
 
     async fn failure(&self, media_type: &str, mut body: Body) -> Result<Body, Status> {
-        let request = &self.call.request;
-        let is_for_a_pod = call::is_for_a_pod(request);
+        let is_for_a_pod = call::is_for_a_pod(&self.call.request);
         if is_for_a_pod && media_type != JSON {
             return Ok(body);
         }
+
         body.read_ahead(MAX_FAILURE_BYTES).await?;
         let whole = match body.whole() {
             // A pod's own failures are its own data.
@@ -113,26 +114,28 @@ impl Rewriter<'_> {
                 ));
             }
         };
-        let parts = match media_type {
-            JSON => json::whole(
-                self.translator.json_to_virtual(request, Layout::Status),
-                whole,
-            )?,
-            PROTOBUF => self
-                .translator
-                .protobuf_to_virtual(request, Layout::Status, &whole)
-                .map_err(Status::untranslatable)?,
-            _ => vec![
-                self.translator
-                    .names()
-                    .text_to_virtual(&String::from_utf8_lossy(&whole))
-                    .into_owned()
-                    .into(),
-            ],
-        };
-        Ok(Bytes::from(parts.concat()).into())
+        Ok(self.whole_failure(media_type, whole)?.into())
     }
 
+    /// A failure is a Status, or else plain text from something in front of the API server.
+    fn whole_failure(&self, media_type: &str, failure: Bytes) -> Result<Bytes, Status> {
+        let translator = self.translator;
+        let request = &self.call.request;
+        let slices = match media_type {
+            JSON => json::whole(translator.json_to_virtual(request, Layout::Status), failure)?,
+            PROTOBUF => translator
+                .protobuf_to_virtual(request, Layout::Status, &failure)
+                .map_err(Status::untranslatable)?,
+            _ => {
+                let text = String::from_utf8_lossy(&failure);
+                let mapped = translator.names().text_to_virtual(&text);
+                return Ok(mapped.into_owned().into());
+            }
+        };
+        Ok(slices.concat().into())
+    }
+
+    /// Maps the only headers that can hold a host name.
     fn headers(&self, headers: &mut HeaderMap) {
         for name in [WARNING, LOCATION] {
             let is_location = name == LOCATION;
@@ -163,6 +166,7 @@ impl Rewriter<'_> {
                 .take(7)
                 .collect::<String>()
         };
+
         match location
             .split_once(&root(self.host_request))
             .filter(|_| call::is_for_a_pod(self.host_request))
@@ -184,14 +188,15 @@ fn is_status(json: &[u8]) -> bool {
 /// Moves `slices` to `merged`, with each run of small ones joined.
 fn merge_small(slices: &mut Vec<Bytes>, merged: &mut impl Extend<Bytes>) {
     for run in slices.chunk_by(|a, b| a.len() < MIN_SLICE_BYTES && b.len() < MIN_SLICE_BYTES) {
-        merged.extend([match run {
-            [one] => one.clone(),
-            _ => {
-                let mut joined = BytesMut::with_capacity(run.iter().map(Bytes::len).sum());
-                run.iter().for_each(|slice| joined.extend_from_slice(slice));
-                joined.freeze()
-            }
-        }]);
+        if let [alone] = run {
+            merged.extend([alone.clone()]);
+            continue;
+        }
+        let mut joined = BytesMut::with_capacity(run.iter().map(Bytes::len).sum());
+        for slice in run {
+            joined.extend_from_slice(slice);
+        }
+        merged.extend([joined.freeze()]);
     }
     slices.clear();
 }

@@ -1,14 +1,16 @@
+//! Rewrites a protobuf response.
+//!
 //! An edit changes every enclosing length, and lengths come first, so a message is held whole.
 
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{Method, StatusCode};
 use kubeveil_translate::{ApiRequest, Layout, Translator, protobuf_length};
 
-use http::{Method, StatusCode};
-
-use crate::{Body, Call, Status};
+use crate::body::ChunkSource;
+use crate::{Body, Call, Charge, Status};
 
 /// Enough to hold a body's length.
 const START_BYTES: usize = 512;
@@ -17,7 +19,7 @@ const TRAILER_BYTES: usize = 64;
 /// client-go's limit on an event, and ours on any one message.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// How long the answer to a write waits for room. It cannot be asked for again.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(30);
 /// How many slices are merged at a time, which bounds the copy that a slow reader keeps alive.
 const SLICES_AT_A_TIME: usize = 256;
 
@@ -35,24 +37,15 @@ pub(super) async fn document(
     let announced = protobuf_length(body.start())
         .ok_or_else(|| malformed("it does not start with an envelope"))?;
     let length = announced.saturating_add(TRAILER_BYTES);
-    let reserved = match (call.budget().charge(length), call.method()) {
-        _ if length > MAX_MESSAGE_BYTES => {
-            let message = "the protobuf response is too large to translate; accept JSON as well, or set a limit";
-            return Ok(Err(NoRoom(Status::new(
-                StatusCode::INSUFFICIENT_STORAGE,
-                message,
-            ))));
-        }
-        (Ok(reserved), _) => reserved,
-        (Err(refusal), Method::GET) => return Ok(Err(NoRoom(refusal))),
-        (Err(_), _) => Box::pin(call.budget().charge_within(length, PATIENCE))
-            .await
-            .map_err(|_| {
-                Status::new(
-                    StatusCode::GATEWAY_TIMEOUT,
-                    "the write is done, but there is no room for its answer",
-                )
-            })?,
+    if length > MAX_MESSAGE_BYTES {
+        return Ok(Err(too_large()));
+    }
+
+    let reserved = match call.budget().charge(length) {
+        Ok(reserved) => reserved,
+        // A read can be sent again, for JSON, which streams and needs no room.
+        Err(refusal) if call.method() == Method::GET => return Ok(Err(NoRoom(refusal))),
+        Err(_) => Box::pin(wait_for_room(call, length)).await?,
     };
 
     let mut message = Vec::with_capacity(length);
@@ -62,6 +55,7 @@ pub(super) async fn document(
         }
         message.extend_from_slice(&chunk);
     }
+
     let message = reserved.attach(message.into());
     let slices = translator
         .protobuf_to_virtual(&call.request, layout, &message)
@@ -78,35 +72,56 @@ pub(super) async fn document(
 
 /// A watch: events that each follow their length. Each chunk of the result holds whole events.
 pub(super) fn events(translator: Translator, request: ApiRequest, body: Body) -> Body {
-    Body::unfold(
-        (translator, request, body, BytesMut::new()),
-        |(translator, request, mut body, mut held)| async move {
-            let mut output = Vec::new();
-            while output.is_empty() {
-                match body.try_next().await? {
-                    Some(chunk) => held.extend_from_slice(&chunk),
-                    None if held.is_empty() => return Ok(None),
-                    None => return Err(malformed("the last event stops short")),
-                }
-                while let Some(event) = next_event(&mut held)? {
-                    let slices = translator
-                        .protobuf_to_virtual(&request, Layout::Watch, &event)
-                        .map_err(Status::untranslatable)?;
-                    output.put_u32(slices.iter().map(Bytes::len).sum::<usize>() as u32);
-                    slices
-                        .iter()
-                        .for_each(|slice| output.extend_from_slice(slice));
-                }
+    Body::from_source(Events {
+        translator,
+        request,
+        body,
+        held: BytesMut::new(),
+    })
+}
+
+struct Events {
+    translator: Translator,
+    request: ApiRequest,
+    body: Body,
+    /// The start of an event that has not arrived whole.
+    held: BytesMut,
+}
+
+impl ChunkSource for Events {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        let mut output = Vec::new();
+        while output.is_empty() {
+            match self.body.try_next().await? {
+                Some(chunk) => self.held.extend_from_slice(&chunk),
+                None if self.held.is_empty() => return Ok(None),
+                None => return Err(malformed("the last event stops short")),
             }
-            // An idle watch must not keep the buffer of its largest event.
-            let held = if held.is_empty() {
-                BytesMut::new()
-            } else {
-                held
-            };
-            Ok(Some((output.into(), (translator, request, body, held))))
-        },
-    )
+            while let Some(event) = next_event(&mut self.held)? {
+                self.write_event(&event, &mut output)?;
+            }
+        }
+
+        // An idle watch must not keep the buffer of its largest event.
+        if self.held.is_empty() {
+            self.held = BytesMut::new();
+        }
+        Ok(Some(output.into()))
+    }
+}
+
+impl Events {
+    fn write_event(&self, event: &Bytes, output: &mut Vec<u8>) -> Result<(), Status> {
+        let slices = self
+            .translator
+            .protobuf_to_virtual(&self.request, Layout::Watch, event)
+            .map_err(Status::untranslatable)?;
+        output.put_u32(slices.iter().map(Bytes::len).sum::<usize>() as u32);
+        for slice in &slices {
+            output.extend_from_slice(slice);
+        }
+        Ok(())
+    }
 }
 
 fn next_event(held: &mut BytesMut) -> Result<Option<Bytes>, Status> {
@@ -127,4 +142,21 @@ fn next_event(held: &mut BytesMut) -> Result<Option<Bytes>, Status> {
 
 fn malformed(why: &str) -> Status {
     Status::bad_gateway(format!("cannot translate the API server's protobuf: {why}"))
+}
+
+async fn wait_for_room(call: &Call, length: usize) -> Result<Charge, Status> {
+    let room = call.budget().charge_within(length, WAIT_FOR_ROOM).await;
+    // Not the budget's own 429, on which the client would repeat the write.
+    room.map_err(|_| {
+        Status::new(
+            StatusCode::GATEWAY_TIMEOUT,
+            "the write is done, but there is no room for its answer",
+        )
+    })
+}
+
+fn too_large() -> NoRoom {
+    let message =
+        "the protobuf response is too large to translate; accept JSON as well, or set a limit";
+    NoRoom(Status::new(StatusCode::INSUFFICIENT_STORAGE, message))
 }

@@ -20,8 +20,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::gather::Gathering;
 use super::streams::{Executor, Streams};
+use crate::error::BoxError;
 use crate::pipeline::Settings;
-use crate::{BoxError, Limits, Peer, Response};
+use crate::{Limits, Peer, Response};
 
 /// Finds clients that vanished, and keeps idle watches alive through load balancers.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -48,17 +49,11 @@ impl Server {
     /// The handshake runs in the connection's own task, so a stalled one delays nobody.
     pub(super) fn spawn(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) {
         let server = Arc::clone(self);
-        let lifecycle = &self.settings.lifecycle;
-        lifecycle.tasks.spawn(
-            lifecycle
-                .closing
-                .clone()
-                .run_until_cancelled_owned(async move {
-                    if let Err(error) = server.serve(tcp, address).await {
-                        tracing::debug!(%address, %error, "a connection failed");
-                    }
-                }),
-        );
+        self.settings.lifecycle.spawn(async move {
+            if let Err(error) = server.serve(tcp, address).await {
+                tracing::debug!(%address, %error, "a connection failed");
+            }
+        });
     }
 
     async fn serve(self: &Arc<Self>, tcp: TcpStream, address: SocketAddr) -> Result<(), BoxError> {
@@ -76,35 +71,28 @@ impl Server {
         };
         let stream = handshake.map_err(|_| "timed out waiting for the TLS handshake")??;
 
-        let peer = Peer::new(
-            address,
-            stream
-                .get_ref()
-                .1
-                .peer_certificates()
-                .unwrap_or_default()
-                .to_vec(),
-        );
+        let (_, session) = stream.get_ref();
+        let chain = session.peer_certificates().unwrap_or_default().to_vec();
+        let peer = Peer::new(address, chain);
         let service = Session {
             server: Arc::clone(self),
             peer: peer.clone(),
         };
+
         let mut streams = Streams::default();
         let builder = http_builder(limits, streams.executor());
         let io = TokioIo::new(Gathering::new(stream));
         let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
-        let stayed_anonymous = async {
-            sleep(limits.header_timeout).await;
-            if peer.has_authenticated() {
-                std::future::pending::<()>().await;
-            }
-        };
+
         tokio::select! {
             result = streams.run_with(connection.as_mut()) => return result,
-            () = stayed_anonymous => return Err("timed out waiting for an authenticated request".into()),
-            () = peer.dismissed() => connection.as_mut().graceful_shutdown(),
+            () = stayed_anonymous(&peer, limits.header_timeout) => {
+                return Err("timed out waiting for an authenticated request".into());
+            }
+            () = peer.refused() => connection.as_mut().graceful_shutdown(),
             () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
         }
+        // The connection takes no new requests now, and finishes those that it has.
         streams.run_with(connection).await
     }
 }
@@ -135,4 +123,13 @@ fn http_builder(limits: &Limits, executor: Executor) -> Builder<Executor> {
         .max_header_list_size(MAX_HEADER_BYTES)
         .max_send_buf_size(MAX_SEND_BUFFER_BYTES);
     builder
+}
+
+/// Completes if the peer has not authenticated within `time_limit`. No throttle counts such a
+/// connection, so nothing else would bound how long it stays.
+async fn stayed_anonymous(peer: &Peer, time_limit: Duration) {
+    sleep(time_limit).await;
+    if peer.has_authenticated() {
+        std::future::pending::<()>().await;
+    }
 }

@@ -12,7 +12,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
 const MAX_GATHERED_BYTES: usize = 128 << 10;
-/// Less is no frame of data that h2 flushes on its own, so nothing is likely to follow at once.
+/// A smaller write is not a data frame that h2 flushes on its own, so no more is likely to follow
+/// at once, and its flush is not put off.
 const MIN_DEFERRED_BYTES: usize = 256;
 
 /// For HTTP/2, leaves what is written in rustls' own queue until that is full or h2 has no more to

@@ -4,21 +4,18 @@ mod connection;
 mod gather;
 mod streams;
 
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::Request;
 use hyper::body::Incoming;
 use kubeveil_certs::ServerTls;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::net::TcpListener;
+use tokio::time::timeout;
 
 use self::connection::{Answer, Server};
+use crate::listener::accept;
 use crate::{Authenticator, Peer, Proxy, Router, pipeline};
-
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
     /// Serves HTTP/1.1 and HTTP/2 over TLS until `shutdown` completes, and then drains: watches end
@@ -34,7 +31,7 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         shutdown: impl Future<Output = ()>,
     ) {
         let lifecycle = &self.settings.lifecycle;
-        // Also if this future is dropped.
+        // A guard, so that the connections are cut even if this future is dropped.
         let _cut_what_is_left = lifecycle.closing.clone().drop_guard();
         let proxy = self.clone();
         let respond = Box::new(move |peer, request| proxy.clone().answer(peer, request));
@@ -43,6 +40,7 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
             tls,
             respond,
         });
+
         let mut shutdown = pin!(shutdown);
         loop {
             tokio::select! {
@@ -51,15 +49,20 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
             }
         }
         drop(listener);
-        self.settings
+        self.drain().await;
+    }
+
+    async fn drain(&self) {
+        let settings = &self.settings;
+        let lifecycle = &settings.lifecycle;
+        settings
             .ops
             .wait_for("shutdown", "the proxy is shutting down");
         lifecycle.draining.cancel();
         lifecycle.tasks.close();
-        if timeout(self.settings.limits().drain_timeout, lifecycle.tasks.wait())
-            .await
-            .is_err()
-        {
+
+        let drained = timeout(settings.limits().drain_timeout, lifecycle.tasks.wait()).await;
+        if drained.is_err() {
             tracing::warn!(
                 open = lifecycle.tasks.len(),
                 "cutting the connections that did not drain in time"
@@ -74,19 +77,5 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
                 .respond(Some(&peer), head, pipeline::request_body(body))
                 .await)
         })
-    }
-}
-
-/// Waits out errors, such as running out of file descriptors, which must not end a listener.
-pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
-    loop {
-        match listener.accept().await {
-            Ok(accepted) => return accepted,
-            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(ACCEPT_BACKOFF).await;
-            }
-        }
     }
 }

@@ -7,13 +7,15 @@ use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::task::AtomicWaker;
 use futures_util::{FutureExt, StreamExt};
+
+use crate::lock::locked;
 
 /// How often the connection and its streams may answer each other before other tasks have a turn.
 const MAX_TURNS: usize = 8;
@@ -33,8 +35,8 @@ pub(super) struct Executor(Arc<Mutex<Vec<Stream>>>);
 
 /// Notes that a part of the task is due, and wakes the task unless it is running anyway.
 #[derive(Default)]
-struct Alarm {
-    has_rung: AtomicBool,
+struct WakeFlag {
+    woken: AtomicBool,
     task: AtomicWaker,
 }
 
@@ -45,15 +47,23 @@ impl Streams {
 
     /// Runs the streams until `connection` ends. It may be cancelled, and called again.
     pub(super) async fn run_with<F: Future>(&mut self, mut connection: Pin<&mut F>) -> F::Output {
-        let alarms = [(); 2].map(|()| Arc::new(Alarm::default()));
-        let wakers = alarms.clone().map(Waker::from);
-        wakers.iter().for_each(Waker::wake_by_ref);
+        let flags = [(); 2].map(|()| Arc::new(WakeFlag::default()));
+        let wakers = flags.clone().map(Waker::from);
+        // Both parts are due at the start.
+        for waker in &wakers {
+            waker.wake_by_ref();
+        }
+
         poll_fn(|task| {
-            alarms.iter().for_each(|alarm| drop(alarm.task.take()));
-            let [for_connection, for_streams] = &alarms;
+            // While the task runs, a wake-up only sets its flag, and need not schedule the task.
+            for flag in &flags {
+                flag.task.take();
+            }
+
+            let [for_connection, for_streams] = &flags;
             let [connection_waker, streams_waker] = &wakers;
             for _ in 0..MAX_TURNS {
-                if for_connection.silence() {
+                if for_connection.take() {
                     let ended = connection
                         .as_mut()
                         .poll(&mut Context::from_waker(connection_waker));
@@ -65,20 +75,22 @@ impl Streams {
                         streams_waker.wake_by_ref();
                     }
                 }
-                if for_streams.silence() {
+                if for_streams.take() {
                     let mut context = Context::from_waker(streams_waker);
                     while let Poll::Ready(Some(_ended_or_panicked)) =
                         self.running.poll_next_unpin(&mut context)
                     {}
                 }
-                if !alarms.iter().any(|alarm| alarm.is_ringing()) {
+                if !flags.iter().any(|flag| flag.is_set()) {
                     break;
                 }
             }
-            alarms
-                .iter()
-                .for_each(|alarm| alarm.task.register(task.waker()));
-            if alarms.iter().any(|alarm| alarm.is_ringing()) {
+
+            // The flags are checked after registering, so that no wake-up in between is lost.
+            for flag in &flags {
+                flag.task.register(task.waker());
+            }
+            if flags.iter().any(|flag| flag.is_set()) {
                 task.waker().wake_by_ref();
             }
             Poll::Pending
@@ -89,7 +101,7 @@ impl Streams {
 
 impl Executor {
     fn new_streams(&self) -> MutexGuard<'_, Vec<Stream>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 
@@ -108,24 +120,24 @@ impl Drop for Streams {
     }
 }
 
-impl Alarm {
-    /// Returns whether it had rung.
-    fn silence(&self) -> bool {
-        self.is_ringing() && self.has_rung.swap(false, Ordering::AcqRel)
+impl WakeFlag {
+    /// Clears the flag, and returns whether it was set.
+    fn take(&self) -> bool {
+        self.is_set() && self.woken.swap(false, Ordering::AcqRel)
     }
 
-    fn is_ringing(&self) -> bool {
-        self.has_rung.load(Ordering::Acquire)
+    fn is_set(&self) -> bool {
+        self.woken.load(Ordering::Acquire)
     }
 }
 
-impl Wake for Alarm {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.has_rung.store(true, Ordering::Release);
+        self.woken.store(true, Ordering::Release);
         self.task.wake();
     }
 }

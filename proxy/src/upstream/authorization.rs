@@ -6,16 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arc_swap::ArcSwap;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
-use kube::client::ConfigExt;
+use kube::client::{AuthError, ConfigExt};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::util::BoxCloneSyncService;
 use tower::{Layer, ServiceExt};
 
 use super::credentials::{FILE_INTERVAL, PLUGIN_TIMEOUT, RETRY_INTERVAL};
-use crate::{BoxError, Error, Status};
+use crate::error::{BoxError, with_causes};
+use crate::{Error, Status};
 
-/// Gives back the request that it gets, with the header that kube adds.
+/// Gives back the request that it gets, with the header that kube adds. kube offers its credentials
+/// only as a middleware, so this is the way to read the header.
 type Echo = BoxCloneSyncService<Request<String>, Response<Request<String>>, BoxError>;
 
 pub(super) struct Authorization {
@@ -63,13 +65,10 @@ impl Authorization {
 
     fn is_due(&self) -> bool {
         let source = self.source.load();
-        match source.is_refused.load(Ordering::Relaxed) {
-            true => source.made_at.elapsed() >= RETRY_INTERVAL,
-            false => {
-                self.config.auth_info.token_file.is_some()
-                    && source.made_at.elapsed() >= FILE_INTERVAL
-            }
+        if source.is_refused.load(Ordering::Relaxed) {
+            return source.made_at.elapsed() >= RETRY_INTERVAL;
         }
+        self.config.auth_info.token_file.is_some() && source.made_at.elapsed() >= FILE_INTERVAL
     }
 
     async fn renew(&self) {
@@ -77,13 +76,14 @@ impl Authorization {
         if !self.is_due() {
             return;
         }
-        let renewed = echo(self.config.clone()).await;
-        let renewed = renewed
-            .inspect_err(|error| tracing::warn!(%error, "keeping the upstream's last token"));
-        let echo = renewed
-            .ok()
-            .flatten()
-            .unwrap_or_else(|| self.source.load().echo.clone());
+
+        let renewed = echo(self.config.clone()).await.unwrap_or_else(|error| {
+            let error = with_causes(&error);
+            tracing::warn!(%error, "keeping the upstream's last token");
+            None
+        });
+        // The last token is stored anew too, which puts off the next attempt.
+        let echo = renewed.unwrap_or_else(|| self.source.load().echo.clone());
         self.source.store(Source::new(echo));
     }
 }
@@ -101,13 +101,15 @@ impl Source {
 async fn echo(mut config: kube::Config) -> Result<Option<Echo>, Error> {
     // kube would send the file's line ending as a part of the token.
     if let Some(path) = &config.auth_info.token_file {
-        let token = tokio::fs::read_to_string(path)
+        let token = read_token(path)
             .await
             .map_err(|cause| Error::kubeconfig(path, cause))?;
-        config.auth_info.token = Some(token.trim_start_matches('\u{feff}').trim().into());
+        config.auth_info.token = Some(token.into());
     }
+
     // kube runs an exec plugin here, and blocks while it does.
-    let layer = tokio::task::spawn_blocking(move || config.auth_layer().map_err(Box::new));
+    let layer =
+        tokio::task::spawn_blocking(move || config.auth_layer().map_err(without_credentials));
     let layer = timeout(PLUGIN_TIMEOUT, layer)
         .await
         .map_err(|_| Error::kubeconfig("its exec plugin", "no answer within 60 s"))?
@@ -116,4 +118,25 @@ async fn echo(mut config: kube::Config) -> Result<Option<Echo>, Error> {
     let echo =
         tower::service_fn(|request| std::future::ready(Ok::<_, BoxError>(Response::new(request))));
     Ok(layer.map(|layer| BoxCloneSyncService::new(layer.layer(echo))))
+}
+
+async fn read_token(path: &str) -> std::io::Result<String> {
+    let bytes = tokio::fs::read(path).await?;
+    Ok(kubeveil_certs::decode_text(&bytes)?.trim().to_owned())
+}
+
+/// kube's complaint as text. Its error cannot be a source: each of its messages repeats the next
+/// one, and those about a plugin quote its arguments, its environment and the token it printed.
+fn without_credentials(error: kube::Error) -> String {
+    match error {
+        kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => format!(
+            "auth error: auth exec command failed with status {}: {}",
+            out.status,
+            String::from_utf8_lossy(&out.stderr).trim()
+        ),
+        kube::Error::Auth(AuthError::AuthExecParse(_)) => {
+            "auth error: failed to parse auth exec output".to_owned()
+        }
+        other => other.to_string(),
+    }
 }

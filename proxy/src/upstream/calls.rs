@@ -1,16 +1,20 @@
 //! Ordinary calls, each alone on an HTTP/1.1 connection that is kept for the next.
 
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::Method;
 use tokio::time::{Instant, sleep};
 
 use super::dial::Dialer;
 use super::http1::{self, Connection, Incoming};
-use super::{Outgoing, broken, unanswered};
+use super::outgoing::Outgoing;
+use super::{broken, unanswered};
+use crate::body::ChunkSource;
+use crate::lock::locked;
 use crate::{Body, Response, Status};
 
 const MAX_IDLE_CONNECTIONS: usize = 256;
@@ -37,8 +41,8 @@ impl Calls {
         calls
     }
 
-    /// A connection that was open already may have died unnoticed. Then a read is sent again; a
-    /// write, which may have arrived, is not.
+    /// A pooled connection may have died unnoticed. A read is then sent again on a new connection.
+    /// A write is not, since it may have arrived.
     pub(super) async fn send(
         self: &Arc<Self>,
         dialer: &Dialer,
@@ -62,7 +66,8 @@ impl Calls {
                 Err(cause) => return Err(unanswered(&cause, is_read)),
             }
         };
-        // Most bodies come with their head.
+
+        // Most bodies arrive with their head, and then the response needs no stream.
         let start = poll_fn(|context| Poll::Ready(incoming.arrived(context))).await;
         let start = start.map_err(|cause| broken(&cause))?;
         let body = match self.unless_ended(incoming) {
@@ -73,16 +78,9 @@ impl Calls {
     }
 
     fn rest_of(self: Arc<Self>, incoming: Incoming) -> Body {
-        Body::unfold((self, Some(incoming)), |(calls, incoming)| async move {
-            let Some(mut incoming) = incoming else {
-                return Ok(None);
-            };
-            let piece = incoming
-                .next_piece()
-                .await
-                .map_err(|cause| broken(&cause))?;
-            let incoming = calls.unless_ended(incoming);
-            Ok((!piece.is_empty()).then_some((piece, (calls, incoming))))
+        Body::from_source(RestOfBody {
+            calls: self,
+            incoming: Some(incoming),
         })
     }
 
@@ -117,12 +115,33 @@ impl Calls {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Idle>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.idle)
     }
 }
 
 impl Idle {
     fn is_usable(&mut self) -> bool {
         self.since.elapsed() < MAX_IDLE_TIME && self.connection.is_quiet()
+    }
+}
+
+/// The part of a body that had not arrived with its head.
+struct RestOfBody {
+    calls: Arc<Calls>,
+    /// `None` once the body has ended, and its connection is back in the pool.
+    incoming: Option<Incoming>,
+}
+
+impl ChunkSource for RestOfBody {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        let Some(mut incoming) = self.incoming.take() else {
+            return Ok(None);
+        };
+        let piece = incoming
+            .next_piece()
+            .await
+            .map_err(|cause| broken(&cause))?;
+        self.incoming = self.calls.unless_ended(incoming);
+        Ok((!piece.is_empty()).then_some(piece))
     }
 }

@@ -9,9 +9,11 @@ use base64::engine::general_purpose::STANDARD;
 use kube::config::ExecConfig;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
+use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use crate::{BoxError, Error};
+use crate::Error;
+use crate::error::BoxError;
 
 pub(super) const FILE_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,26 +31,14 @@ pub(super) struct TlsFiles {
 }
 
 impl TlsFiles {
-    /// A plugin that gave no token gives a certificate.
+    /// Reads the certificates. An exec plugin that gave no token must give a certificate.
     pub(super) async fn read(config: &kube::Config, has_no_token: bool) -> Result<Self, Error> {
         let authorities = data_or_file(None, config.root_cert_file.as_deref()).await?;
         let user = &config.auth_info;
         if let Some(plugin) = user.exec.as_ref().filter(|_| has_no_token) {
-            let output = timeout(PLUGIN_TIMEOUT, run_plugin(plugin))
-                .await
-                .unwrap_or_else(|_| Err("no answer within 60 s".into()));
-            let output = output.map_err(|cause| Error::kubeconfig("its exec plugin", cause))?;
-            let good_for = output.good_for();
-            let pair = (
-                output.client_certificate_data.into(),
-                output.client_key_data.into(),
-            );
-            return Ok(Self {
-                authorities,
-                certificate_and_key: Some(pair),
-                good_for,
-            });
+            return Self::from_plugin(plugin, authorities).await;
         }
+
         let certificate_path = user.client_certificate.as_deref().map(Path::new);
         let certificate =
             data_or_file(user.client_certificate_data.as_deref(), certificate_path).await?;
@@ -63,10 +53,26 @@ impl TlsFiles {
                 "a client certificate and its key must be given together",
             ));
         }
+
         Ok(Self {
             authorities,
             certificate_and_key: certificate.zip(key),
             good_for: FILE_INTERVAL,
+        })
+    }
+
+    async fn from_plugin(plugin: &ExecConfig, authorities: Option<Vec<u8>>) -> Result<Self, Error> {
+        let output = timeout(PLUGIN_TIMEOUT, run_plugin(plugin))
+            .await
+            .unwrap_or_else(|_| Err("no answer within 60 s".into()))
+            .map_err(|cause| Error::kubeconfig("its exec plugin", cause))?;
+        let good_for = output.good_for();
+        let certificate = output.client_certificate_data.into();
+        let key = output.client_key_data.into();
+        Ok(Self {
+            authorities,
+            certificate_and_key: Some((certificate, key)),
+            good_for,
         })
     }
 
@@ -84,6 +90,7 @@ async fn data_or_file(base64: Option<&str>, path: Option<&Path>) -> Result<Optio
     match (base64.filter(|data| !data.is_empty()), path) {
         (Some(data), _) => {
             let decoded = STANDARD.decode(data.split_ascii_whitespace().collect::<String>());
+            // The decoder's own error would quote a byte of the key.
             decoded
                 .map(Some)
                 .map_err(|_| Error::kubeconfig("its client certificate or key", "not base64"))
@@ -125,37 +132,44 @@ async fn run_plugin(plugin: &ExecConfig) -> Result<PluginCertificate, BoxError> 
     struct ExecCredential {
         status: PluginCertificate,
     }
-    let cluster = plugin
-        .cluster
-        .as_ref()
-        .filter(|_| plugin.provide_cluster_info);
-    let spec = serde_json::json!({"interactive": false, "cluster": cluster});
-    let info = serde_json::json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
-    let variables = plugin
-        .env
-        .iter()
-        .flatten()
-        .filter_map(|entry| entry.get("name").zip(entry.get("value")));
-    let output =
-        tokio::process::Command::new(plugin.command.as_deref().ok_or("it has no command")?)
-            .args(plugin.args.iter().flatten())
-            .envs(variables)
-            .env("KUBERNETES_EXEC_INFO", info.to_string())
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .output()
-            .await?;
+
+    let output = plugin_command(plugin)?.output().await?;
     if !output.status.success() {
-        return Err(format!(
-            "{}: {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        )
-        .into());
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("{}: {}", output.status, complaint.trim()).into());
     }
+
     // serde's message could quote the key.
     let credential = serde_json::from_slice::<ExecCredential>(&output.stdout);
     Ok(credential
         .map_err(|_| "it printed neither a token nor a certificate and key")?
         .status)
+}
+
+/// The plugin's command, with what the exec credential protocol tells it through the environment.
+fn plugin_command(plugin: &ExecConfig) -> Result<Command, BoxError> {
+    let cluster = plugin
+        .cluster
+        .as_ref()
+        .filter(|_| plugin.provide_cluster_info);
+    let info = serde_json::json!({
+        "apiVersion": plugin.api_version,
+        "kind": "ExecCredential",
+        "spec": {"interactive": false, "cluster": cluster},
+    });
+
+    let variables = plugin
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|entry| entry.get("name").zip(entry.get("value")));
+
+    let mut command = Command::new(plugin.command.as_deref().ok_or("it has no command")?);
+    command
+        .args(plugin.args.iter().flatten())
+        .envs(variables)
+        .env("KUBERNETES_EXEC_INFO", info.to_string())
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    Ok(command)
 }

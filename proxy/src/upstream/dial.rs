@@ -8,26 +8,20 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderValue, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use kubeveil_certs::{Credential, TrustBundle, crypto_provider};
 use percent_encoding::percent_decode_str;
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::ServerCertVerifier;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 use tower::ServiceExt;
 
 use super::credentials::TlsFiles;
-use super::socket::Socket;
-use crate::{BoxError, Error, Status, error};
+use super::socket::{Io, Socket};
+use super::tls::Tls;
+use crate::error::BoxError;
+use crate::{Error, Status, error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
-
-pub(super) type Io = Either<TlsStream<Socket>, Socket>;
 
 pub(super) struct Dialer {
     /// With the port spelled out, which a proxy needs.
@@ -38,12 +32,6 @@ pub(super) struct Dialer {
     pub(super) path_prefix: String,
     proxy: Option<Uri>,
     tls: Option<Tls>,
-}
-
-struct Tls {
-    name: ServerName<'static>,
-    http1: Arc<ClientConfig>,
-    either_version: Arc<ClientConfig>,
 }
 
 impl Dialer {
@@ -60,16 +48,16 @@ impl Dialer {
         else {
             return Err(bad_url());
         };
-        if config
-            .proxy_url
-            .as_ref()
-            .is_some_and(|proxy| !matches!(proxy.scheme_str(), Some("http" | "socks5")))
+
+        if let Some(proxy) = &config.proxy_url
+            && !matches!(proxy.scheme_str(), Some("http" | "socks5"))
         {
             return Err(Error::kubeconfig(
                 "its proxy-url",
                 "only http:// and socks5:// proxies are supported",
             ));
         }
+
         let port = authority
             .port_u16()
             .unwrap_or(if scheme == "https" { 443 } else { 80 });
@@ -87,7 +75,7 @@ impl Dialer {
         })
     }
 
-    /// Also says whether the server chose HTTP/2.
+    /// Opens a connection within a deadline, and says whether the server chose HTTP/2.
     pub(super) async fn dial(&self, offer_http2: bool) -> Result<(Io, bool), Status> {
         let attempt = tokio::time::timeout(CONNECT_TIMEOUT, self.connect(offer_http2)).await;
         attempt
@@ -104,11 +92,13 @@ impl Dialer {
         let Some(tls) = &self.tls else {
             return Ok((Either::Right(tcp), false));
         };
+
         let config = Arc::clone(if offer_http2 {
             &tls.either_version
         } else {
             &tls.http1
         });
+
         let stream = TlsConnector::from(config)
             .connect(tls.name.clone(), tcp)
             .await?;
@@ -127,11 +117,7 @@ impl Dialer {
             return Ok(direct.oneshot(address).await?.into_inner());
         };
 
-        let login = proxy
-            .authority()
-            .and_then(|authority| authority.as_str().rsplit_once('@')?.0.split_once(':'));
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let login = login.map(|(user, password)| (decoded(user), decoded(password)));
+        let login = proxy_login(&proxy);
         if proxy.scheme_str() == Some("socks5") {
             let mut socks = SocksV5::new(proxy, direct);
             if let Some((user, password)) = login {
@@ -139,82 +125,20 @@ impl Dialer {
             }
             return Ok(socks.oneshot(address).await?.into_inner());
         }
+
         let mut tunnel = Tunnel::new(proxy, direct);
         if let Some((user, password)) = login {
-            tunnel = tunnel.with_auth(
-                format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).try_into()?,
-            );
+            let encoded = STANDARD.encode(format!("{user}:{password}"));
+            tunnel = tunnel.with_auth(format!("Basic {encoded}").try_into()?);
         }
         Ok(tunnel.oneshot(address).await?.into_inner())
     }
 }
 
-impl Tls {
-    fn new(config: &kube::Config, files: &TlsFiles, with_certificate: bool) -> Result<Self, Error> {
-        let host = config
-            .tls_server_name
-            .as_deref()
-            .or(config.cluster_url.host())
-            .unwrap_or_default();
-        let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())
-            .map_err(|cause| Error::kubeconfig("its server's name", cause))?;
-        let verifier = verifier(config, files)
-            .map_err(|cause| Error::kubeconfig("its certificate authority", cause))?;
-        let builder = ClientConfig::builder_with_provider(crypto_provider())
-            .with_safe_default_protocol_versions()
-            .map_err(|cause| Error::kubeconfig("TLS", cause))?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier);
-        let mut http1 = match files
-            .certificate_and_key
-            .as_ref()
-            .filter(|_| with_certificate)
-        {
-            None => builder.with_no_client_auth(),
-            Some((chain, key)) => Credential::from_pem(chain, key)
-                .map_err(BoxError::from)
-                .and_then(|own| {
-                    Ok(builder
-                        .with_client_auth_cert(own.chain().to_vec(), own.key().clone_key())?)
-                })
-                .map_err(|cause| Error::kubeconfig("its client certificate", cause))?,
-        };
-        http1.alpn_protocols = vec![b"http/1.1".to_vec()];
-        let mut either_version = http1.clone();
-        either_version.alpn_protocols.insert(0, b"h2".to_vec());
-        Ok(Self {
-            name,
-            http1: http1.into(),
-            either_version: either_version.into(),
-        })
-    }
-}
-
-fn verifier(
-    config: &kube::Config,
-    files: &TlsFiles,
-) -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
-    if config.accept_invalid_certs {
-        return Ok(Arc::new(super::unverified::AnyCertificate::new(
-            &config.cluster_url,
-        )));
-    }
-    let authorities = match (&files.authorities, &config.root_cert) {
-        (Some(pem), _) => TrustBundle::from_pem(pem)?.certificates().to_vec(),
-        (None, Some(certificates)) => certificates
-            .iter()
-            .cloned()
-            .map(CertificateDer::from)
-            .collect(),
-        (None, None) => {
-            return Ok(Arc::new(rustls_platform_verifier::Verifier::new(
-                crypto_provider(),
-            )?));
-        }
-    };
-    let mut roots = RootCertStore::empty();
-    authorities
-        .into_iter()
-        .try_for_each(|authority| roots.add(authority))?;
-    Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build()?)
+/// The user and the password in a proxy's URL.
+fn proxy_login(proxy: &Uri) -> Option<(String, String)> {
+    let (user_info, _host) = proxy.authority()?.as_str().rsplit_once('@')?;
+    let (user, password) = user_info.split_once(':')?;
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    Some((decoded(user), decoded(password)))
 }

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::credentials::TlsFiles;
 use super::dial::Dialer;
-use crate::BoxError;
+use crate::error::BoxError;
 
 const MAX_BYTES: usize = 1 << 20;
 /// As in Go, these are never reached through a proxy.
@@ -22,12 +22,8 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
 /// It follows no redirects, and has no deadline. Without `authorities` it trusts the system's.
 pub(crate) async fn get(url: &Uri, authorities: Option<&TrustBundle>) -> Result<Bytes, BoxError> {
-    get_through(
-        proxy_for(url, |name| std::env::var(name).ok())?,
-        url,
-        authorities,
-    )
-    .await
+    let proxy = proxy_for(url, |name| std::env::var(name).ok())?;
+    get_through(proxy, url, authorities).await
 }
 
 async fn get_through(
@@ -48,9 +44,10 @@ async fn get_through(
             .map(|der| der.to_vec())
             .collect()
     });
+
     let dialer = Dialer::new(&config, &TlsFiles::read(&config, false).await?, false)?;
-    let (mut sender, driver) =
-        http1::handshake(TokioIo::new(dialer.connect(false).await?.0)).await?;
+    let (io, _) = dialer.connect(false).await?;
+    let (mut sender, driver) = http1::handshake(TokioIo::new(io)).await?;
     let _driver = AbortOnDropHandle::new(tokio::spawn(driver));
 
     let request = Request::get(url.path_and_query().map_or("/", |target| target.as_str()))
@@ -62,12 +59,14 @@ async fn get_through(
     if !response.status().is_success() {
         return Err(format!("it answered {}", response.status()).into());
     }
+
     Ok(Limited::new(response.into_body(), MAX_BYTES)
         .collect()
         .await?
         .to_bytes())
 }
 
+/// The proxy that the environment names for `url`, by Go's rules.
 fn proxy_for(
     url: &Uri,
     variable: impl Fn(&str) -> Option<String>,
@@ -78,29 +77,30 @@ fn proxy_for(
             .filter_map(&variable)
             .find(|text| !text.is_empty())
     };
+
     let Some(proxy) = first_set(["HTTPS_PROXY", "https_proxy"]) else {
         return Ok(None);
     };
-    // The matcher only decides: it would pass over a proxy that it cannot read, and drop a
-    // password.
+    // The matcher is only asked whether `url` is exempt, and never sees the real proxy. It would
+    // silently pass over a proxy that it cannot read, and drop a password.
     let exempt = format!(
         "{},{LOOPBACK}",
         first_set(["NO_PROXY", "no_proxy"]).unwrap_or_default()
     );
-    if Matcher::builder()
+    let matcher = Matcher::builder()
         .all("http://proxy.invalid")
         .no(exempt)
-        .build()
-        .intercept(url)
-        .is_none()
-    {
+        .build();
+    if matcher.intercept(url).is_none() {
         return Ok(None);
     }
+
     let proxy = if proxy.contains("://") {
         proxy
     } else {
         format!("http://{proxy}")
     };
+
     let proxy = proxy
         .parse::<Uri>()
         .ok()

@@ -12,35 +12,37 @@ mod dial;
 #[cfg(feature = "oidc")]
 pub(crate) mod document;
 mod http1;
+mod outgoing;
 mod socket;
 mod streams;
+mod tls;
 mod unverified;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use authorization::Authorization;
-use bytes::Bytes;
 use calls::Calls;
 use credentials::TlsFiles;
 use dial::Dialer;
+use http::StatusCode;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, Method, StatusCode};
 use streams::Streams;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+pub(crate) use self::outgoing::{ConnectionType, Outgoing};
 pub(crate) use self::streams::STREAM_WINDOW;
-use crate::{Body, Error, Identity, Response, Status, error, headers};
+use crate::{Error, Identity, Response, Status, error, headers};
 
 /// An API server and the credentials for it, from any kubeconfig. Clones share their connections.
 ///
 /// Token files, exec plugins and certificate files are read again when they are due. Nothing is
 /// dialled until the first request.
 #[derive(Clone)]
-pub struct Upstream(Arc<Shared>);
+pub struct Upstream(Arc<UpstreamState>);
 
-struct Shared {
+struct UpstreamState {
     config: kube::Config,
     authorization: Option<Authorization>,
     pools: ArcSwap<Pools>,
@@ -64,23 +66,6 @@ struct Pool {
     streams: Streams,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lane {
-    /// Never a `HEAD`, an upgrade or a streamed body.
-    Calls,
-    Streams,
-    Dedicated,
-}
-
-pub(crate) struct Outgoing {
-    pub(crate) method: Method,
-    pub(crate) url: String,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
-    pub(crate) streamed_body: Option<Body>,
-    pub(crate) lane: Lane,
-}
-
 impl Upstream {
     /// Reads the credentials that `config` names, running its exec plugin if it has one.
     pub async fn new(config: kube::Config) -> Result<Self, Error> {
@@ -90,10 +75,11 @@ impl Upstream {
                 "a proxy that impersonates its callers must act as itself",
             ));
         }
+
         let authorization = Authorization::of(&config).await?;
         let tls = TlsFiles::read(&config, authorization.is_none()).await?;
         let pools = ArcSwap::from_pointee(Pools::new(&config, tls)?);
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(UpstreamState {
             config,
             authorization,
             pools,
@@ -109,32 +95,27 @@ impl Upstream {
         for (name, value) in self.0.config.headers.iter().chain(&identity.headers) {
             outgoing.headers.append(name, value.clone());
         }
-        if let Some(authorization) = self
-            .0
-            .authorization
-            .as_ref()
-            .filter(|_| identity.uses_own_credentials)
+
+        if identity.uses_own_credentials
+            && let Some(authorization) = &self.0.authorization
         {
             outgoing
                 .headers
                 .insert(AUTHORIZATION, authorization.header().await?);
         }
+
         if Instant::now() >= self.0.pools.load().check_at {
             Box::pin(self.refresh()).await;
         }
-        let pool = {
-            let pools = self.0.pools.load();
-            Arc::clone(if identity.uses_own_credentials {
-                &pools.own
-            } else {
-                &pools.anonymous
-            })
-        };
-        let is_from_api_server = outgoing.lane != Lane::Dedicated;
-        let mut response = match outgoing.lane {
-            Lane::Calls => pool.calls.send(&pool.dialer, &outgoing).await?,
+        let pool = self.pool_for(identity);
+
+        // On a dedicated connection, a 401 may be the answer of a pod's own server.
+        let is_from_api_server = outgoing.connection_type != ConnectionType::Dedicated;
+        let mut response = match outgoing.connection_type {
+            ConnectionType::Pooled => pool.calls.send(&pool.dialer, &outgoing).await?,
             _ => Box::pin(pool.streams.send(&pool.dialer, outgoing)).await?,
         };
+
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {}
             // Passing this on would have the client throw away credentials that are good.
@@ -149,6 +130,17 @@ impl Upstream {
         Ok(response)
     }
 
+    /// Only the proxy's own requests may show its client certificate.
+    #[inline]
+    fn pool_for(&self, identity: &Identity) -> Arc<Pool> {
+        let pools = self.0.pools.load();
+        if identity.uses_own_credentials {
+            Arc::clone(&pools.own)
+        } else {
+            Arc::clone(&pools.anonymous)
+        }
+    }
+
     /// Has the credentials read again soon, whatever their plugin said of their life.
     fn note_refusal(&self) {
         if let Some(authorization) = &self.0.authorization {
@@ -161,28 +153,35 @@ impl Upstream {
         });
     }
 
+    /// Reads the certificates again. The open connections are kept unless those have changed.
     async fn refresh(&self) {
         let _alone = self.0.refreshing.lock().await;
         let current = self.0.pools.load_full();
         if Instant::now() < current.check_at {
             return;
         }
+
         let read = TlsFiles::read(&self.0.config, self.0.authorization.is_none()).await;
-        let next = read.and_then(|tls| match tls.is_same(&current.tls) {
-            true => Ok(Pools {
+        let next = read.and_then(|tls| {
+            if !tls.is_same(&current.tls) {
+                return Pools::new(&self.0.config, tls);
+            }
+            Ok(Pools {
                 check_at: tls.check_at(),
                 tls,
                 ..Pools::clone(&current)
-            }),
-            false => Pools::new(&self.0.config, tls),
+            })
         });
-        self.0.pools.store(Arc::new(next.unwrap_or_else(|error| {
+
+        let next = next.unwrap_or_else(|error| {
+            let error = error::with_causes(&error);
             tracing::warn!(%error, "keeping the upstream's last good certificates");
             Pools {
                 check_at: Instant::now() + credentials::RETRY_INTERVAL,
                 ..Pools::clone(&current)
             }
-        })));
+        });
+        self.0.pools.store(Arc::new(next));
     }
 }
 
@@ -196,6 +195,7 @@ impl Pools {
                 streams: Streams::default(),
             }))
         };
+
         Ok(Self {
             own: pool(true)?,
             anonymous: pool(false)?,

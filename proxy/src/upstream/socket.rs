@@ -8,13 +8,26 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 use tokio_util::io::poll_read_buf;
 
 /// rustls by itself asks the kernel for 4 KiB at a time.
 const BUFFER_BYTES: usize = 64 << 10;
 
+/// A connection to the upstream, with TLS or without.
+pub(super) type Io = Either<TlsStream<Socket>, Socket>;
+
+/// The socket under a connection.
+pub(super) fn socket_of(io: &mut Io) -> &mut Socket {
+    match io {
+        Either::Left(tls) => tls.get_mut().0,
+        Either::Right(plain) => plain,
+    }
+}
+
 pub(super) struct Socket {
-    /// `None` after a rest that was cut short.
+    /// `None` during a pause, and after one that was cancelled.
     tcp: Option<TcpStream>,
     /// Not zeroed, so that only the part that has been used is resident.
     unread: BytesMut,
@@ -33,9 +46,9 @@ impl Socket {
         self.unread.len()
     }
 
-    /// Lets what arrives gather in the kernel. Merely not reading would still wake a thread for
-    /// each packet.
-    pub(super) async fn rest(&mut self, duration: Duration) -> io::Result<()> {
+    /// Lets what arrives gather in the kernel. The socket leaves tokio's reactor meanwhile, since
+    /// merely not reading would still wake a thread for each packet.
+    pub(super) async fn pause(&mut self, duration: Duration) -> io::Result<()> {
         let unwatched = self
             .tcp
             .take()

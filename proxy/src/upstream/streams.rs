@@ -13,8 +13,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::dial::{Dialer, Io};
-use super::{Lane, Outgoing, broken, unanswered};
+use super::dial::Dialer;
+use super::outgoing::{ConnectionType, Outgoing};
+use super::socket::Io;
+use super::{broken, unanswered};
 use crate::{Body, Response, Status};
 
 /// The least that an HTTP/2 server should allow.
@@ -29,17 +31,28 @@ pub(super) struct Streams(Mutex<Multiplexed>);
 
 #[derive(Default)]
 struct Multiplexed {
-    /// Each with a token that its open streams share.
-    open: Vec<(http2::SendRequest<Body>, Arc<()>)>,
+    open: Vec<Http2>,
     last_failure: Option<(Instant, Status)>,
+}
+
+/// A share of an HTTP/2 connection. The pool has one, and so has each stream that is open on it.
+#[derive(Clone)]
+struct Http2 {
+    sender: http2::SendRequest<Body>,
+    /// Only its reference count matters.
+    shares: Arc<()>,
 }
 
 enum Connection {
     Http1(http1::SendRequest<Body>),
-    Http2 {
-        sender: http2::SendRequest<Body>,
-        _stream: Arc<()>,
-    },
+    Http2(Http2),
+}
+
+impl Http2 {
+    /// Of the pool's own share: how many streams are open.
+    fn open_streams(&self) -> usize {
+        Arc::strong_count(&self.shares) - 1
+    }
 }
 
 impl Streams {
@@ -53,18 +66,17 @@ impl Streams {
         let is_read = matches!(outgoing.method, Method::GET | Method::HEAD);
         let mut may_reuse = true;
         loop {
-            let (mut connection, is_reused) = match outgoing.lane {
-                Lane::Streams => self.multiplexed_connection(dialer, may_reuse).await?,
+            let (mut connection, is_reused) = match outgoing.connection_type {
+                ConnectionType::Multiplexed => {
+                    self.multiplexed_connection(dialer, may_reuse).await?
+                }
                 _ => (start_http1(dialer.dial(false).await?.0).await?, false),
             };
-            let request = request(
-                dialer,
-                &mut outgoing,
-                matches!(connection, Connection::Http2 { .. }),
-            )?;
+            let is_http2 = matches!(connection, Connection::Http2(_));
+            let request = request(dialer, &mut outgoing, is_http2)?;
             let result = match &mut connection {
                 Connection::Http1(sender) => sender.try_send_request(request).await,
-                Connection::Http2 { sender, .. } => sender.try_send_request(request).await,
+                Connection::Http2(http2) => http2.sender.try_send_request(request).await,
             };
             match result {
                 Ok(response) => {
@@ -83,7 +95,7 @@ impl Streams {
         }
     }
 
-    /// Also says whether the connection was open already.
+    /// A connection with room for one more stream, and whether it was open already.
     async fn multiplexed_connection(
         &self,
         dialer: &Dialer,
@@ -93,24 +105,12 @@ impl Streams {
         // failure.
         let arrived = Instant::now();
         let Multiplexed { open, last_failure } = &mut *self.0.lock().await;
-        let mut spares = 0;
-        open.retain(|(sender, streams)| {
-            spares += usize::from(Arc::strong_count(streams) == 1);
-            !sender.is_closed() && (Arc::strong_count(streams) > 1 || spares == 1)
-        });
-        let with_room = open
-            .iter()
-            .rev()
-            .find(|(_, streams)| Arc::strong_count(streams) <= STREAMS_PER_CONNECTION);
-        if let Some((sender, streams)) = with_room.filter(|_| may_reuse) {
-            return Ok((
-                Connection::Http2 {
-                    sender: sender.clone(),
-                    _stream: Arc::clone(streams),
-                },
-                true,
-            ));
+        close_spares(open);
+        let has_room = |http2: &&Http2| http2.open_streams() < STREAMS_PER_CONNECTION;
+        if may_reuse && let Some(http2) = open.iter().rev().find(has_room) {
+            return Ok((Connection::Http2(http2.clone()), true));
         }
+
         if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
             return Err(failure.clone());
         }
@@ -120,27 +120,21 @@ impl Streams {
         if !is_http2 {
             return Ok((start_http1(io).await?, false));
         }
-        let (sender, driver) = http2::Builder::new(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT)
-            .initial_stream_window_size(STREAM_WINDOW)
-            // Room for every stream to stall, so that none can starve another.
-            .initial_connection_window_size(STREAM_WINDOW * STREAMS_PER_CONNECTION as u32)
-            .handshake(TokioIo::new(io))
-            .await
-            .map_err(|cause| broken(&cause))?;
-        tokio::spawn(driver);
-        let streams = Arc::new(());
-        open.push((sender.clone(), Arc::clone(&streams)));
-        Ok((
-            Connection::Http2 {
-                sender,
-                _stream: streams,
-            },
-            false,
-        ))
+
+        let http2 = start_http2(io).await?;
+        open.push(http2.clone());
+        Ok((Connection::Http2(http2), false))
     }
+}
+
+/// Drops the connections that have closed, and all idle ones but the first.
+fn close_spares(open: &mut Vec<Http2>) {
+    let mut spares = 0;
+    open.retain(|http2| {
+        let is_idle = http2.open_streams() == 0;
+        spares += usize::from(is_idle);
+        !http2.sender.is_closed() && (!is_idle || spares == 1)
+    });
 }
 
 fn request(
@@ -173,4 +167,22 @@ async fn start_http1(io: Io) -> Result<Connection, Status> {
         .map_err(|cause| broken(&cause))?;
     tokio::spawn(driver.with_upgrades());
     Ok(Connection::Http1(sender))
+}
+
+async fn start_http2(io: Io) -> Result<Http2, Status> {
+    let (sender, driver) = http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW)
+        // Room for every stream to stall, so that none can starve another.
+        .initial_connection_window_size(STREAM_WINDOW * STREAMS_PER_CONNECTION as u32)
+        .handshake(TokioIo::new(io))
+        .await
+        .map_err(|cause| broken(&cause))?;
+    tokio::spawn(driver);
+    Ok(Http2 {
+        sender,
+        shares: Arc::new(()),
+    })
 }

@@ -179,7 +179,20 @@ async fn a_kubeconfig_that_cannot_work_is_refused_with_the_cause() {
     ] {
         let mut config = kubeconfig(&upstream);
         config.auth_info = serde_json::from_value(user).unwrap();
-        let error = Upstream::new(config).await.unwrap_err().to_string();
+        let error = Upstream::new(config).await.unwrap_err();
+        let error = format!("{error}: {}", std::error::Error::source(&error).unwrap());
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn no_source_quotes_what_a_failing_plugin_printed_as_its_credential() {
+    let upstream = agreeable().await;
+    for script in ["echo s3cret; exit 1", "echo 'status: s3cret'"] {
+        let mut config = kubeconfig(&upstream);
+        let user = json!({"exec": {"command": "sh", "args": ["-c", script]}});
+        config.auth_info = serde_json::from_value(user).unwrap();
+        let error = format!("{:?}", Upstream::new(config).await.unwrap_err());
+        assert!(!error.contains("s3cret"), "{error}");
     }
 }

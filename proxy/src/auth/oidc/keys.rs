@@ -14,11 +14,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Provider;
+use crate::Status;
+use crate::error::BoxError;
 use crate::error::with_causes;
 use crate::upstream::document;
-use crate::{BoxError, Status};
 
-/// This long after a fetch has succeeded there is another, so that a key which was withdrawn stops
+/// The keys are fetched again after this long, so that a key that the provider has withdrawn stops
 /// working.
 const MAX_AGE: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
@@ -66,6 +67,7 @@ impl KeyCache {
         let unavailable = |why: &str| {
             Status::unavailable(format!("the OIDC provider's keys cannot be fetched: {why}"))
         };
+
         let mut known = self.known.clone();
         if known.borrow_and_update().is_worth_a_fetch(id) {
             self.wanted.notify_one();
@@ -74,6 +76,7 @@ impl KeyCache {
                 .await
                 .map_err(|_| unavailable("fetching has stopped"))?;
         }
+
         let known = known.borrow();
         match (known.matching(id), &known.failure) {
             (keys, Some(failure)) if keys.is_empty() => Err(unavailable(failure)),
@@ -99,15 +102,15 @@ impl Known {
     }
 }
 
-/// Begins with the first token. From then on it needs no caller, so keys do not grow old in a quiet
-/// spell.
+/// Fetches the keys when the first token arrives, and from then on by the clock as well, so that
+/// they do not grow old while nobody calls.
 async fn keep_fresh(provider: Provider, known: watch::Sender<Known>, wanted: Arc<Notify>) {
     wanted.notified().await;
     loop {
         let fetched = timeout(FETCH_TIMEOUT, fetch_keys(&provider))
             .await
             .unwrap_or_else(|_| Err("no answer in time".into()));
-        // Those who asked during this fetch get its result.
+        // Callers who asked during this fetch get its result, and need no further one.
         wanted.notified().now_or_never();
         let failure = fetched.as_ref().err().cloned();
         if let Some(failure) = &failure {
@@ -139,40 +142,34 @@ async fn fetch_keys(provider: &Provider) -> Result<Vec<Arc<Key>>, String> {
             .await
             .map_err(|error| format!("{url}: {}", with_causes(&*error)))
     };
+
     let issuer = &provider.issuer.0;
-    let discovery = fetch(&format!(
-        "{}/.well-known/openid-configuration",
-        issuer.trim_end_matches('/')
-    ))
-    .await?;
+    let base = issuer.trim_end_matches('/');
+    let discovery = fetch(&format!("{base}/.well-known/openid-configuration")).await?;
     if discovery["issuer"] != *issuer {
         return Err(format!(
             "the provider calls itself {}; use just that as issuer",
             discovery["issuer"]
         ));
     }
-    let set = fetch(
-        discovery["jwks_uri"]
-            .as_str()
-            .ok_or("its discovery document has no jwks_uri")?,
-    )
-    .await?;
-    Ok(set["keys"]
-        .as_array()
-        .ok_or("its key set has no keys")?
-        .iter()
-        .filter_map(signing_key)
-        .collect())
+
+    let url = discovery["jwks_uri"]
+        .as_str()
+        .ok_or("its discovery document has no jwks_uri")?;
+    let set = fetch(url).await?;
+    let keys = set["keys"].as_array().ok_or("its key set has no keys")?;
+    Ok(keys.iter().filter_map(signing_key).collect())
 }
 
-/// A set may also hold keys for encryption, or of kinds that we do not know. A published secret
-/// proves nothing.
+/// A key set may also hold keys for encryption, or of unknown types. A symmetric key is left out as
+/// well: once it is published, anyone can sign with it.
 fn signing_key(entry: &Value) -> Option<Arc<Key>> {
     let mut jwk: Jwk = serde_json::from_value(entry.clone()).ok()?;
     if let AlgorithmParameters::RSA(rsa) = &mut jwk.algorithm {
         rsa.n = without_leading_zeros(&rsa.n)?;
         rsa.e = without_leading_zeros(&rsa.e)?;
     }
+
     let signs = matches!(
         jwk.common.public_key_use,
         None | Some(PublicKeyUse::Signature)
@@ -206,7 +203,8 @@ mod tests {
     #[test]
     fn a_sign_byte_does_not_change_an_rsa_key() {
         let key = |modulus: &[u8]| {
-            let entry = serde_json::json!({"kty": "RSA", "n": URL_SAFE_NO_PAD.encode(modulus), "e": "AAEAAQ"});
+            let modulus = URL_SAFE_NO_PAD.encode(modulus);
+            let entry = serde_json::json!({"kty": "RSA", "n": modulus, "e": "AAEAAQ"});
             match signing_key(&entry).unwrap().key.kind() {
                 jsonwebtoken::DecodingKeyKind::RsaModulusExponent { n, e } => {
                     (n.to_vec(), e.to_vec())

@@ -70,14 +70,17 @@ impl Verifier {
         if self.0.is_empty() {
             return Ok(None);
         }
-        // What is not verified yet only picks the entry that must then verify it.
+
+        // The unverified claims only pick the provider whose keys must then verify the token.
         let Ok(claimed) = dangerous::insecure_decode::<Value>(token.expose()) else {
             return Ok(None);
         };
+
         let is_issuer = |provider: &Provider| claimed.claims["iss"] == provider.issuer.0;
         if !self.0.iter().any(|(provider, _)| is_issuer(provider)) {
             return Ok(None);
         }
+
         let mut entries = self.0.iter().enumerate();
         let entry = entries.find(|(_, (provider, _))| {
             is_issuer(provider) && provider.is_audience_of(&claimed.claims)
@@ -91,7 +94,8 @@ impl Verifier {
         if verified.expires_at <= now {
             return Err(expired());
         }
-        // It would outlast a revocation that comes before that time.
+
+        // A token from the future would outlast any revocation that comes before its time of issue.
         if verified.issued_at > now + CLOCK_SKEW {
             return Err(invalid("it was issued in the future"));
         }

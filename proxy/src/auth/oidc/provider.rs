@@ -1,7 +1,7 @@
 //! An identity provider, and what it makes of a token's claims.
 
 use std::str::FromStr;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::Uri;
 use kubeveil_certs::TrustBundle;
@@ -68,14 +68,7 @@ impl Provider {
         {
             return Err(unusable("email_verified", "is not true"));
         }
-        let time = |claim: &str| {
-            let since_epoch = claims[claim]
-                .as_f64()
-                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            since_epoch
-                .and_then(|span| UNIX_EPOCH.checked_add(span))
-                .ok_or_else(|| unusable(claim, "is missing, or no time"))
-        };
+
         let groups = self
             .groups_claim
             .as_deref()
@@ -85,8 +78,8 @@ impl Provider {
         Ok(Verified {
             provider,
             user,
-            issued_at: time("iat")?,
-            expires_at: time("exp")?,
+            issued_at: time(&claims, "iat")?,
+            expires_at: time(&claims, "exp")?,
             claims,
         })
     }
@@ -128,13 +121,19 @@ pub(super) fn one_name<'a>(claims: &'a Value, claim: &str) -> Result<&'a str, St
 fn names<'a>(claims: &'a Value, claim: &str) -> Result<Vec<&'a str>, Status> {
     let names = texts(&claims[claim])
         .ok_or_else(|| unusable(claim, "is neither text nor a list of texts"))?;
-    match names.iter().all(|name| User::is_ordinary_name(name)) {
-        true => Ok(names),
-        false => Err(unusable(
-            claim,
-            "has an empty or malformed name, or one that starts with kubeveil: or system:",
-        )),
+    if !names.iter().all(|name| User::is_ordinary_name(name)) {
+        let why = "has an empty or malformed name, or one that starts with kubeveil: or system:";
+        return Err(unusable(claim, why));
     }
+    Ok(names)
+}
+
+fn time(claims: &Value, claim: &str) -> Result<SystemTime, Status> {
+    claims[claim]
+        .as_f64()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .and_then(|since_epoch| UNIX_EPOCH.checked_add(since_epoch))
+        .ok_or_else(|| unusable(claim, "is missing, or no time"))
 }
 
 /// A claim that is absent, one text, or a list of them.
@@ -158,7 +157,12 @@ mod tests {
 
     /// The claim `org`, and the user.
     fn identity(changes: Value) -> Result<(String, User), Status> {
-        let entry = json!({"issuer": "https://a.test", "audiences": ["k"], "userClaim": "email", "groupsClaim": "teams"});
+        let entry = json!({
+            "issuer": "https://a.test",
+            "audiences": ["k"],
+            "userClaim": "email",
+            "groupsClaim": "teams",
+        });
         let mut claims =
             json!({"org": "acme", "email": "ann@a.test", "teams": ["dev"], "iat": 1, "exp": 2});
         claims

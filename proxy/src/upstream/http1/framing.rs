@@ -12,6 +12,7 @@ pub(super) struct Framing {
     line: Vec<u8>,
 }
 
+/// What the input must hold next.
 #[derive(Clone, Copy, PartialEq)]
 enum Next {
     /// This many more bytes of the body, never none.
@@ -63,6 +64,7 @@ impl Framing {
             }
             self.next = Next::Nothing;
         }
+
         let mut rest = input;
         while !rest.is_empty() && !self.has_ended() {
             self.next = match self.next {
@@ -89,17 +91,21 @@ impl Framing {
         }
     }
 
+    /// Reads a chunk's size, the CRLF after a chunk, or a trailer. The state stays as it is until
+    /// the line is whole.
     fn read_line(&mut self, input: &mut &[u8]) -> io::Result<Next> {
         let end = input.iter().position(|byte| *byte == b'\n');
-        let part;
-        (part, *input) = input.split_at(end.map_or(input.len(), |end| end + 1));
+        let (part, rest) = input.split_at(end.map_or(input.len(), |end| end + 1));
+        *input = rest;
         if self.line.len() + part.len() > MAX_LINE_BYTES {
             return Err(malformed("a line between its chunks is longer than 16 KiB"));
         }
+
         self.line.extend_from_slice(part);
         if end.is_none() {
             return Ok(self.next);
         }
+
         let next = match (self.next, &self.line[..]) {
             // httparse would take an empty line for the last chunk.
             (Next::ChunkSize, line @ [first, ..]) if first.is_ascii_hexdigit() => {
@@ -121,8 +127,8 @@ impl Framing {
 
 /// Moves up to `wanted` bytes, and returns how many more are wanted, if any.
 fn copy(wanted: u64, input: &mut &[u8], body: &mut Vec<u8>) -> Option<u64> {
-    let part;
-    (part, *input) = input.split_at(wanted.min(input.len() as u64) as usize);
+    let (part, rest) = input.split_at(wanted.min(input.len() as u64) as usize);
+    *input = rest;
     body.extend_from_slice(part);
     Some(wanted - part.len() as u64).filter(|left| *left > 0)
 }

@@ -15,6 +15,7 @@ use crate::{Status, headers};
 const END: &[u8] = b"\r\n\r\n";
 const MAX_HEADERS: usize = 128;
 
+/// The request line and the headers of `outgoing`.
 pub(in crate::upstream) fn request(
     outgoing: &Outgoing,
     host: &HeaderValue,
@@ -27,6 +28,7 @@ pub(in crate::upstream) fn request(
         body,
         ..
     } = outgoing;
+
     // Names and values of headers are checked by their types, but a router can set any path.
     if !url.starts_with('/')
         || !url
@@ -37,20 +39,24 @@ pub(in crate::upstream) fn request(
             "invalid URL: it has a character that must be escaped",
         ));
     }
+
     let mut head = Vec::with_capacity(super::USUAL_HEAD_BYTES);
     for part in [method.as_str(), " ", path_prefix, url, " HTTP/1.1\r\n"] {
         head.extend_from_slice(part.as_bytes());
     }
+
     let length = (method != Method::GET || !body.is_empty()).then(|| HeaderValue::from(body.len()));
     let mut write = |name: &HeaderName, value: &HeaderValue| {
         for part in [name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"] {
             head.extend_from_slice(part);
         }
     };
+
     write(&HOST, host);
-    length
-        .iter()
-        .for_each(|length| write(&CONTENT_LENGTH, length));
+    if let Some(length) = &length {
+        write(&CONTENT_LENGTH, length);
+    }
+
     // Only this function says where a request goes, and where it ends.
     for (name, value) in headers {
         if name != HOST && name != CONTENT_LENGTH && name != TRANSFER_ENCODING {
@@ -81,6 +87,7 @@ impl Response {
         if parsed.parse(head).map_err(malformed)? != httparse::Status::Complete(head.len()) {
             return Err(malformed("a line of its headers does not end with CRLF"));
         }
+
         let (mut parts, ()) = http::Response::new(()).into_parts();
         parts.status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(malformed)?;
         parts.headers.reserve(parsed.headers.len() + 2);
@@ -90,10 +97,12 @@ impl Response {
                 HeaderValue::from_maybe_shared(head.slice_ref(field.value)).map_err(malformed)?;
             parts.headers.append(name, value);
         }
+
         let framing = match parts.status.as_u16() {
             ..200 | 204 | 304 => Framing::of_length(0),
             _ => take_framing(&mut parts.headers)?,
         };
+
         let keeps_alive = parsed.version == Some(1)
             && !framing.needs_close()
             && parts.status != StatusCode::SWITCHING_PROTOCOLS
@@ -116,21 +125,28 @@ impl Response {
 fn take_framing(headers: &mut HeaderMap) -> io::Result<Framing> {
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
     let mut lengths = headers.get_all(CONTENT_LENGTH).iter();
-    let framing = match (
-        codings.next(),
-        lengths.next(),
-        codings.next().or(lengths.next()),
-    ) {
+    let coding = codings.next();
+    let length = lengths.next();
+    let repeated = codings.next().or(lengths.next());
+    let framing = match (coding, length, repeated) {
         (None, None, _) => Some(Framing::until_close()),
         (Some(coding), None, None) => coding
             .as_bytes()
             .eq_ignore_ascii_case(b"chunked")
             .then(Framing::chunked),
-        (None, Some(length), None) => (length.to_str().ok())
-            .filter(|digits| !digits.starts_with('+'))
-            .and_then(|digits| digits.parse().ok().map(Framing::of_length)),
+        (None, Some(length), None) => content_length(length).map(Framing::of_length),
         _ => None,
     };
     headers.remove(TRANSFER_ENCODING);
     framing.ok_or_else(|| malformed("its headers do not say clearly where its body ends"))
+}
+
+#[inline]
+fn content_length(value: &HeaderValue) -> Option<u64> {
+    let digits = value.to_str().ok()?;
+    // Rust's parser takes a sign, and HTTP does not.
+    if digits.starts_with('+') {
+        return None;
+    }
+    digits.parse().ok()
 }

@@ -2,6 +2,9 @@
 //!
 //! hyper's client needs a task for each connection, and passes each chunk through a channel. This
 //! one runs in the caller's own future, and yields all the chunks that have arrived as one.
+//!
+//! The fuzz target `http1` compiles this folder against stand-ins for what it imports from the rest
+//! of the crate. A new import needs one there too.
 
 mod framing;
 mod head;
@@ -19,12 +22,10 @@ use futures_util::FutureExt;
 use http::response::Parts;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWriteExt};
 use tokio::task::coop::unconstrained;
-use tokio_util::either::Either;
 
 use self::framing::Framing;
 pub(super) use self::head::request as request_head;
-use super::dial::Io;
-use super::socket::Socket;
+use super::socket::{Io, socket_of};
 
 const MAX_HEAD_BYTES: usize = 400 << 10;
 const USUAL_HEAD_BYTES: usize = 1 << 10;
@@ -36,7 +37,7 @@ const PIECE_BYTES: usize = 48 << 10;
 /// to gather.
 const LONG_BODY_BYTES: usize = 64 << 10;
 const TRICKLE_BYTES: usize = 32 << 10;
-const REST: Duration = Duration::from_millis(1);
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// A connection on which no request is under way.
 pub(super) struct Connection(Box<Io>);
@@ -49,7 +50,7 @@ pub(super) struct Incoming {
     received: usize,
     /// What had been received when there was last nothing to read.
     received_at_lull: usize,
-    should_rest: bool,
+    should_pause: bool,
 }
 
 impl Connection {
@@ -62,22 +63,25 @@ impl Connection {
         unconstrained(self.0.fill_buf()).now_or_never().is_none()
     }
 
+    /// Sends a request, and reads the head of its final response.
     pub(super) async fn send(mut self, head: &[u8], body: &[u8]) -> io::Result<(Parts, Incoming)> {
         let is_all_sent = self.write(head, body).await;
         let response = loop {
             match self.read_head().await {
                 Ok(response) if response.is_interim() => {}
                 Ok(response) => break response,
+                // If the write failed too, its error came first and says more.
                 Err(unread) => return Err(is_all_sent.err().unwrap_or(unread)),
             }
         };
+
         let incoming = Incoming {
             io: self.0,
             framing: response.framing,
             may_reuse: response.keeps_alive && matches!(is_all_sent, Ok(true)),
             received: 0,
             received_at_lull: 0,
-            should_rest: false,
+            should_pause: false,
         };
         Ok((response.parts, incoming))
     }
@@ -111,6 +115,8 @@ impl Connection {
                     "it closed the connection",
                 ));
             }
+
+            // Only a little is copied at a time, since most of the input may be the body.
             head.extend_from_slice(&input[..input.len().min(USUAL_HEAD_BYTES)]);
             let length = head::length(&head, known);
             head.truncate(length.unwrap_or(head.len()));
@@ -126,8 +132,8 @@ impl Connection {
 impl Incoming {
     /// Waits for more of the body. The piece is empty only if the body has ended.
     pub(super) async fn next_piece(&mut self) -> io::Result<Bytes> {
-        if std::mem::take(&mut self.should_rest) {
-            Box::pin(socket(&mut self.io).rest(REST)).await?;
+        if std::mem::take(&mut self.should_pause) {
+            Box::pin(socket_of(&mut self.io).pause(PAUSE)).await?;
         }
         poll_fn(|context| match self.arrived(context) {
             Ok(piece) if piece.is_empty() && !self.has_ended() => Poll::Pending,
@@ -144,7 +150,7 @@ impl Incoming {
         let burst = self.received - self.received_at_lull;
         if is_lull && burst > 0 {
             self.received_at_lull = self.received;
-            self.should_rest = self.received > LONG_BODY_BYTES && burst < TRICKLE_BYTES;
+            self.should_pause = self.received > LONG_BODY_BYTES && burst < TRICKLE_BYTES;
         }
         Ok(piece.into())
     }
@@ -164,22 +170,16 @@ impl Incoming {
         piece: &mut Vec<u8>,
     ) -> Poll<io::Result<()>> {
         while !self.has_ended() && piece.len() < PIECE_BYTES {
+            // One allocation, with room for all that has arrived.
             if piece.capacity() == 0 {
                 let decrypted = ready!(Pin::new(&mut self.io).poll_fill_buf(context))?.len();
-                piece.reserve(decrypted + socket(&mut self.io).unread());
+                piece.reserve(decrypted + socket_of(&mut self.io).unread());
             }
             let input = ready!(Pin::new(&mut self.io).poll_fill_buf(context))?;
             let used = self.framing.decode(input, piece)?;
             self.io.consume(used);
         }
         Poll::Ready(Ok(()))
-    }
-}
-
-fn socket(io: &mut Io) -> &mut Socket {
-    match io {
-        Either::Left(tls) => tls.get_mut().0,
-        Either::Right(plain) => plain,
     }
 }
 

@@ -1,11 +1,15 @@
+//! The HTTP/1.1 client, against a server that sends exactly the bytes that a test gives.
+
 use std::io::ErrorKind;
 
 use http::{HeaderMap, Method};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
+use tokio_util::either::Either;
 
 use super::*;
-use crate::upstream::{Lane, Outgoing};
+use crate::upstream::socket::Socket;
+use crate::upstream::{ConnectionType, Outgoing};
 
 const CHUNKS: &str = "5\r\nhello\r\nA;note=1\r\n, 0\r\n\r\nand\r\n0\r\nTrailer: x\r\n\r\n";
 const CHUNKS_BODY: &str = "hello, 0\r\n\r\nand";
@@ -212,7 +216,7 @@ async fn a_connection_works_on_after_a_trickle_has_made_it_rest() {
         tokio::join!(server.write_all(part.as_bytes()), read)
             .0
             .unwrap();
-        rests += usize::from(incoming.should_rest);
+        rests += usize::from(incoming.should_pause);
     }
     assert!(rests > 0);
     assert!(incoming.into_connection().unwrap().is_quiet());
@@ -234,7 +238,7 @@ fn a_router_cannot_move_a_requests_end() {
             headers: HeaderMap::from_iter(headers),
             body: "{}".into(),
             streamed_body: None,
-            lane: Lane::Calls,
+            connection_type: ConnectionType::Pooled,
         };
         request_head(&call, &"api".parse().unwrap(), "/k8s")
             .map(|head| String::from_utf8(head).unwrap())
