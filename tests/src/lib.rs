@@ -32,32 +32,30 @@ mod host;
 mod lab;
 mod leak;
 mod metrics;
+mod names;
 mod oidc;
 mod process;
 mod release;
-mod request;
 mod scratch;
 mod tenant;
 pub mod tools;
 mod wait;
-mod watch;
 
 pub use serde_json::{Value, json};
 
 pub use crate::guards::GuardCase;
 pub use crate::{
-    client::{Client, Login},
+    client::{Client, Login, Request, Response, Watch, query},
     command::{Output, run},
     gateway::{Gateway, GatewayBuilder},
     host::Host,
     lab::Lab,
     metrics::Metrics,
+    names::names,
     oidc::{OidcKey, OidcProvider},
     process::Process,
     release::{Container, Release},
-    request::{Request, Response, names, query},
     scratch::{folder, source},
     tenant::Tenant,
     wait::{PATIENCE, block_on, eventually, wait_until},
-    watch::Watch,
 };

@@ -1,6 +1,8 @@
 //! One identity at one server.
 
 mod calls;
+mod request;
+mod watch;
 
 use std::{
     fmt, fs,
@@ -12,6 +14,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::Kubeconfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
+pub use self::{
+    request::{Request, Response, query},
+    watch::Watch,
+};
 use crate::{Value, block_on, folder, json};
 
 /// How a [`Client`] proves who it is.

@@ -6,7 +6,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::timeout;
 
-use crate::{Client, PATIENCE, Value, block_on, request::name};
+use crate::{Client, PATIENCE, Value, block_on, names::name};
 
 /// An open watch.
 #[derive(Debug)]

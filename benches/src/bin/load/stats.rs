@@ -1,3 +1,5 @@
+//! Quantiles, spreads and rounding for the figures that the benchmarks print.
+
 use std::fmt;
 
 use serde::Serialize;

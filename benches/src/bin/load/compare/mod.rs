@@ -209,7 +209,12 @@ impl Setting<'_> {
             rounds: options.rounds,
             duration: options.duration,
         };
-        let mut report = Report::new(self.name, launch.workers(), &contest);
+        let mut report = Report::new(
+            self.name,
+            launch.workers(),
+            contest.rounds,
+            contest.duration,
+        );
         print!("{}", report.heading());
         for &(load, rate) in loads {
             let results = contest.run(load, rate).await?;

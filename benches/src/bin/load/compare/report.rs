@@ -1,11 +1,11 @@
 //! A comparison's figures, as Markdown tables and as JSON.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::Load;
-use super::rounds::{Contest, Round};
 use crate::stats::Spread;
 
 pub(super) const KUBEVEIL: &str = "kubeveil";
@@ -45,6 +45,17 @@ pub(super) struct Figures {
     api_server_cpu_us: Option<Spread>,
 }
 
+/// One server's turn. See [`Figures`].
+pub(super) struct Round {
+    pub(super) per_second: f64,
+    pub(super) saturated_cpu_us: Option<f64>,
+    pub(super) paced_cpu_us: Option<f64>,
+    pub(super) api_server_cpu_us: Option<f64>,
+    pub(super) p50_ms: f64,
+    pub(super) p99_ms: f64,
+    pub(super) peak_mib: Option<f64>,
+}
+
 type Column = (&'static str, fn(&Figures) -> Option<Spread>);
 
 const COLUMNS: [Column; 7] = [
@@ -58,18 +69,18 @@ const COLUMNS: [Column; 7] = [
 ];
 
 impl Report {
-    pub(super) fn new(command: &'static str, workers: usize, contest: &Contest) -> Self {
+    pub(super) fn new(command: &'static str, workers: usize, rounds: u16, round: Duration) -> Self {
         let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let model = cpuinfo
             .lines()
             .find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
         let processor = model.unwrap_or(std::env::consts::ARCH).to_owned();
-        let round_seconds = contest.duration.as_secs_f64();
+        let round_seconds = round.as_secs_f64();
         Self {
             command,
             processor,
             workers,
-            rounds: contest.rounds,
+            rounds,
             round_seconds,
             loads: Vec::new(),
         }

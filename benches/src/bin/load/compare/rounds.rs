@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use kubeveil_benches::Endpoint;
 
-use super::report::{Figures, LoadResults};
+use super::report::{Figures, LoadResults, Round};
 use super::{Caller, Load};
 use crate::drive;
 use crate::process::Meter;
@@ -24,17 +24,6 @@ pub(super) struct Contest {
     pub(super) api_server: Option<Meter>,
     pub(super) rounds: u16,
     pub(super) duration: Duration,
-}
-
-/// One server's turn. See [`Figures`].
-pub(super) struct Round {
-    pub(super) per_second: f64,
-    pub(super) saturated_cpu_us: Option<f64>,
-    pub(super) paced_cpu_us: Option<f64>,
-    pub(super) api_server_cpu_us: Option<f64>,
-    pub(super) p50_ms: f64,
-    pub(super) p99_ms: f64,
-    pub(super) peak_mib: Option<f64>,
 }
 
 impl Contest {

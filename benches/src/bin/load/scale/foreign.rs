@@ -1,3 +1,5 @@
+//! A tenant's list of all its namespaces, with and without foreign objects on the host.
+
 use std::time::Instant;
 
 use anyhow::{Result, ensure};

@@ -1,3 +1,5 @@
+//! What a greedy tenant costs the other tenants of a gateway.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -1,3 +1,5 @@
+//! Memory when idle, for each idle watch, and while a huge list goes to a slow reader.
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};

@@ -1,3 +1,5 @@
+//! One tenant's latency while handshakes stall and another tenant is at its rate limit.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;

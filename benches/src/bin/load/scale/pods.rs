@@ -1,3 +1,5 @@
+//! What the webhooks add to making a pod, and what the tenants' DNS costs.
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 

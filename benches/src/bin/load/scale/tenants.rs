@@ -1,3 +1,5 @@
+//! What a gateway costs as the number of its tenants grows.
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
