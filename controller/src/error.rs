@@ -22,12 +22,12 @@ pub enum Error {
     },
     /// The request could not be sent, or the answer could not be read. The network, the server or
     /// the client's TLS settings are at fault.
-    #[error("{call}: {}", with_causes(&**source))]
+    #[error("{call}: {}", with_causes(&**cause))]
     Transport {
         /// The method and path.
         call: String,
         /// What went wrong.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        cause: Box<dyn std::error::Error + Send + Sync>,
     },
     /// The object is nested so deep that it may have been read in part, so it was not sent. Whoever
     /// wrote the object is at fault.

@@ -56,9 +56,9 @@ impl Api {
         }
 
         let call = || format!("{method} {path}");
-        let failed = |source| Error::Transport {
+        let failed = |cause| Error::Transport {
             call: call(),
-            source,
+            cause,
         };
         let body = body
             .map(serde_json::to_vec)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use clap::builder::BoolishValueParser;
 use kubeveil_certs::San;
 use kubeveil_controller::Key;
 use kubeveil_program::shutdown_on_signal;
@@ -96,7 +97,7 @@ pub(super) struct Serve {
     )]
     shutdown_delay: Duration,
     /// Log each request, with its tenant, its user, and its virtual and host names
-    #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
+    #[arg(long, env = "KUBEVEIL_AUDIT_LOG", value_parser = BoolishValueParser::new())]
     audit_log: bool,
     /// Where the host's API server reaches our webhooks [default: --service, or else the public
     /// URL]
