@@ -1,7 +1,7 @@
-//! Answers the admission webhooks. The host's controllers make most pods, so the proxy never sees them.
+//! Answers the admission webhooks. The host's controllers make most pods, so the proxy never sees
+//! them.
 
 mod egress;
-mod hosts_container;
 mod pod_view;
 
 use kubeveil_program::admission::{Admitted, Review};

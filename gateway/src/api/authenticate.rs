@@ -19,7 +19,6 @@ use crate::model::tenant::TenantName;
 
 pub(super) struct TenantAuthenticator {
     pub(super) directory: Directory,
-
     pub(super) oidc: Arc<oidc::Verifier>,
     pub(super) front_proxy: Option<FrontProxy>,
     pub(super) tokens: TokenReviews,
@@ -51,19 +50,7 @@ impl Authenticator for TenantAuthenticator {
     /// The target is mapped like any other user, so it is always within the caller's own tenant.
     async fn impersonate(&self, caller: Caller, target: User) -> Result<Caller, Status> {
         if !caller.is_admin() && !self.may_act_as_service_account(&caller, &target).await? {
-            let (plural, name, scope) = match service_account(&target.name) {
-                Some((namespace, name)) => (
-                    "serviceaccounts",
-                    name,
-                    format!("in the namespace {namespace:?}"),
-                ),
-                None => ("users", &*target.name, "at the cluster scope".to_owned()),
-            };
-            let user = &caller.user.name;
-            let message = format!(
-                "{plural} {name:?} is forbidden: User {user:?} cannot impersonate resource {plural:?} in API group \"\" {scope}"
-            );
-            return Err(Status::forbidden(message).about("", plural, name));
+            return Err(cannot_impersonate(&caller.user.name, &target.name));
         }
         Caller::user(caller.tenant.clone(), target, caller.proof.clone())
     }
@@ -102,6 +89,7 @@ impl TenantAuthenticator {
             .as_ref()
             .ok_or_else(|| Status::unauthorized("the certificate names no tenant"))?;
         let tenant = self.tenant(&binding.name).await?;
+
         // A connection keeps its certificate, so only a change of the tenant or its schema changes
         // its caller.
         if let Some(caller) = peer.recall::<Caller>()
@@ -110,6 +98,7 @@ impl TenantAuthenticator {
         {
             return Ok(caller);
         }
+
         if tenant.uid != binding.uid {
             return Err(Status::unauthorized(
                 "the certificate is for an earlier tenant of this name",
@@ -164,11 +153,34 @@ impl TenantAuthenticator {
         let Some((namespace, name)) = account.filter(|_| !asks_for_more) else {
             return Ok(false);
         };
-        let action = json!({"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name});
+
         let url = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
         let mut review = Call::new(Method::POST, url)?;
-        review.set_json(&json!({"spec": {"resourceAttributes": action}}))?;
+        review.set_json(&json!({"spec": {"resourceAttributes": {
+            "verb": "impersonate",
+            "resource": "serviceaccounts",
+            "namespace": namespace,
+            "name": name,
+        }}}))?;
         let answer: Value = caller.route(&self.host).json(&review).await?;
         Ok(answer["status"]["allowed"] == true)
+    }
+}
+
+/// In the API server's words.
+fn cannot_impersonate(user: &str, target: &str) -> Status {
+    let refusal = |plural: &str, name: &str, scope: &str| {
+        let message = format!(
+            "{plural} {name:?} is forbidden: User {user:?} cannot impersonate resource {plural:?} \
+             in API group \"\" {scope}"
+        );
+        Status::forbidden(message).about("", plural, name)
+    };
+    match service_account(target) {
+        Some((namespace, name)) => {
+            let scope = format!("in the namespace {namespace:?}");
+            refusal("serviceaccounts", name, &scope)
+        }
+        None => refusal("users", target, "at the cluster scope"),
     }
 }

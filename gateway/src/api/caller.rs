@@ -35,19 +35,30 @@ const TENANTS_GROUP: &str = "kubeveil:tenants";
 /// ways to make one confine every name to the tenant, and only this type becomes an [`Identity`].
 struct HostUser(User);
 
+impl HostUser {
+    fn impersonation(&self) -> Result<Identity, Status> {
+        let Self(user) = self;
+        let groups = user.groups.iter().cloned().chain([TENANTS_GROUP.into()]);
+        Ok(Identity::impersonate(&User::new(
+            user.name.clone(),
+            Vec::from_iter(groups),
+        ))?)
+    }
+}
+
 impl Caller {
     /// A user who reaches the host by impersonation.
     pub(super) fn user(
         tenant: Arc<TenantEntry>,
-
         mut user: User,
         proof: Proof,
     ) -> Result<Self, Status> {
         let schema = tenant.schema();
         let translator = Translator::new(schema.translation().clone(), tenant.names.clone());
+
         let groups = match service_account(&user.name).filter(|_| user.groups.is_empty()) {
-            // Of its groups, this is the only one by which a tenant's binding reaches the account's
-            // real token.
+            // Only the group of its namespace goes to the host. By no other can a tenant's binding
+            // reach the account's real token, and impersonating it must give the same rights.
             Some((namespace, _)) => {
                 user.groups = service_account_groups(namespace);
                 &user.groups[1..2]
@@ -64,15 +75,7 @@ impl Caller {
             .map(|group| translator.group_to_host(group))
             .collect::<Result<Vec<_>, _>>()?;
         let host_user = HostUser(User::new(translator.user_to_host(&user.name)?, groups));
-        let identity = {
-            let groups = host_user
-                .0
-                .groups
-                .iter()
-                .cloned()
-                .chain([TENANTS_GROUP.into()]);
-            Identity::impersonate(&User::new(host_user.0.name.clone(), Vec::from_iter(groups)))?
-        };
+        let identity = host_user.impersonation()?;
         Ok(Self(Arc::new(Member {
             tenant,
             schema,
@@ -88,7 +91,6 @@ impl Caller {
     /// of it.
     pub(super) fn service_account(
         tenant: Arc<TenantEntry>,
-
         reviewed: &User,
         token: &Token,
     ) -> Result<Self, Status> {
@@ -97,11 +99,13 @@ impl Caller {
         });
         let (namespace, name) =
             account.ok_or_else(|| Status::unauthorized("the token is not of this tenant"))?;
+
         let mut user = reviewed.clone();
         user.name = format!("system:serviceaccount:{namespace}:{name}");
         user.groups = service_account_groups(namespace);
         let schema = tenant.schema();
         let translator = Translator::new(schema.translation().clone(), tenant.names.clone());
+
         let identity = Identity::token(token)?;
         let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
         Ok(Self(Arc::new(Member {
@@ -165,7 +169,7 @@ impl Member {
         self.would_everywhere(&self.tenant, directory, action)
     }
 
-    /// The same, under another version of its tenant.
+    /// Like [`may_everywhere`](Self::may_everywhere), under another version of the caller's tenant.
     pub(super) fn would_everywhere(
         &self,
         tenant: &TenantEntry,
@@ -198,10 +202,10 @@ impl Member {
         if tenant.spec().suspended {
             return Err(Status::forbidden("the tenant is suspended"));
         }
-        match self.proof.is_revoked(|user| tenant.revoked_until(user)) {
-            true => Err(Status::unauthorized("this credential has been revoked")),
-            false => Ok(()),
+        if self.proof.is_revoked(|user| tenant.revoked_until(user)) {
+            return Err(Status::unauthorized("this credential has been revoked"));
         }
+        Ok(())
     }
 }
 

@@ -5,7 +5,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
+use http::response::Parts;
 use http::{HeaderValue, Method, StatusCode};
+use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Status, Upstream};
 use kubeveil_translate::{Resource, Target, Verb};
 use serde_json::Value;
@@ -32,15 +34,15 @@ pub(super) async fn serve(
     call: &Call,
     path: &str,
 ) -> Result<Response, Status> {
+    if !allows(call.request.verb.as_str(), path) {
+        let user = &caller.user.name;
+        let verb = call.method().as_str().to_ascii_lowercase();
+        let message = format!("forbidden: User {user:?} cannot {verb} path {path:?}");
+        return Err(Status::forbidden(message));
+    }
+
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let group = match segments[..] {
-        _ if !allows(call.request.verb.as_str(), path) => {
-            let user = &caller.user.name;
-            let verb = call.method().as_str().to_ascii_lowercase();
-            return Err(Status::forbidden(format!(
-                "forbidden: User {user:?} cannot {verb} path {path:?}"
-            )));
-        }
         ["apis", group, ..] if !caller.schema.has_group(group)? => {
             return Err(refusals::no_such_path());
         }
@@ -52,29 +54,31 @@ pub(super) async fn serve(
     let mut call = call.clone();
     call.accept_only_json()?;
     let known_tag = call.headers.remove(IF_NONE_MATCH);
-    let (mut head, body) = Status::check(caller.route(host).forward(&call).await?)
-        .await?
-        .into_parts();
+    let response = caller.route(host).forward(&call).await?;
+    let (head, body) = Status::check(response).await?.into_parts();
+
     let mut document: Value = body.json().await?;
     narrow(&caller.schema, group, &mut document)?;
+    Ok(respond(head, &document, known_tag.as_ref()))
+}
 
+/// The host's answer with `document` as its body, or 304 if the client has that document.
+fn respond(mut head: Parts, document: &Value, known_tag: Option<&HeaderValue>) -> Response {
     let json = format!("{document}\n");
     head.headers.remove(CONTENT_LENGTH);
+
     // The host's tag would not change with our configuration.
-    let tag = HeaderValue::try_from(format!(
-        "\"{}\"",
-        URL_SAFE_NO_PAD.encode(digest(&SHA256, json.as_bytes()))
-    ))
-    .ok();
+    let hash = URL_SAFE_NO_PAD.encode(digest(&SHA256, json.as_bytes()));
+    let tag = HeaderValue::try_from(format!("\"{hash}\"")).ok();
     if let Some(tag) = head.headers.remove(ETAG).and(tag) {
-        let is_unchanged = known_tag.as_ref() == Some(&tag);
+        let is_unchanged = known_tag == Some(&tag);
         head.headers.insert(ETAG, tag);
         if is_unchanged {
             head.status = StatusCode::NOT_MODIFIED;
-            return Ok(Response::from_parts(head, Body::default()));
+            return Response::from_parts(head, Body::default());
         }
     }
-    Ok(Response::from_parts(head, bytes::Bytes::from(json).into()))
+    Response::from_parts(head, bytes::Bytes::from(json).into())
 }
 
 /// Whether tenants may use this path at all.
@@ -95,10 +99,9 @@ pub(super) async fn host_serves(
         plural,
         ..
     } = resource;
-    if !format!("{group}{version}")
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
-    {
+    // The two become part of a path, which they must not be able to lead elsewhere.
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
+    if !group.bytes().chain(version.bytes()).all(is_plain) {
         return Ok(false);
     }
     let mut call = Call::new(Method::GET, "/")?;
@@ -108,7 +111,8 @@ pub(super) async fn host_serves(
         format!("/apis/{group}/{version}")
     });
     match caller.route(host).json::<Value>(&call).await {
-        Ok(list) => Ok(elements(&list, "resources")
+        Ok(list) => Ok(list
+            .items("resources")
             .iter()
             .any(|listed| listed["name"] == **plural)),
         Err(status) if status.code() == StatusCode::NOT_FOUND => Ok(false),
@@ -116,32 +120,34 @@ pub(super) async fn host_serves(
     }
 }
 
+/// Removes from a discovery document what the tenant cannot use.
 fn narrow(schema: &Schema, group: &str, document: &mut Value) -> Result<(), Status> {
     // These are the host's addresses, at which a client would bypass the gateway.
     if let Some(addresses) = document.get_mut("serverAddressByClientCIDRs") {
         *addresses = Value::Array(Vec::new());
     }
-    match text(document, "kind").as_str() {
+
+    match document.text("kind") {
         "APIVersions" | "APIGroup" => Ok(()),
         "APIGroupList" => retain(document, "groups", |listed| {
-            schema.has_group(&text(listed, "name"))
+            schema.has_group(listed.text("name"))
         }),
         "APIResourceList" => retain(document, "resources", |resource| {
-            let name = text(resource, "name");
+            let name = resource.text("name").to_owned();
             let (plural, subresource) = name
                 .split_once('/')
                 .map_or((&*name, None), |(plural, sub)| (plural, Some(sub)));
             keep_offered_verbs(schema, group, plural, subresource, resource)
         }),
         "APIGroupDiscoveryList" => retain(document, "items", |listed| {
-            let group = text(&listed["metadata"], "name");
+            let group = listed.name().to_owned();
             retain(listed, "versions", |version| {
                 retain(version, "resources", |resource| {
                     narrow_aggregated(schema, &group, resource)
                 })?;
-                Ok(!elements(version, "resources").is_empty())
+                Ok(!version.items("resources").is_empty())
             })?;
-            Ok(!elements(listed, "versions").is_empty())
+            Ok(!listed.items("versions").is_empty())
         }),
         other => Err(Status::bad_gateway(format!(
             "cannot filter a discovery document of the kind {other:?}"
@@ -150,9 +156,9 @@ fn narrow(schema: &Schema, group: &str, document: &mut Value) -> Result<(), Stat
 }
 
 fn narrow_aggregated(schema: &Schema, group: &str, resource: &mut Value) -> Result<bool, Status> {
-    let plural = text(resource, "resource");
+    let plural = resource.text("resource").to_owned();
     retain(resource, "subresources", |subresource| {
-        let name = text(subresource, "subresource");
+        let name = subresource.text("subresource").to_owned();
         keep_offered_verbs(schema, group, &plural, Some(&name), subresource)
     })?;
     keep_offered_verbs(schema, group, &plural, None, resource)
@@ -180,7 +186,7 @@ fn keep_offered_verbs(
             name: None,
         })
     })?;
-    Ok(!elements(entry, "verbs").is_empty())
+    Ok(!entry.items("verbs").is_empty())
 }
 
 fn retain(
@@ -197,12 +203,4 @@ fn retain(
         }
     }
     Ok(())
-}
-
-fn elements<'a>(object: &'a Value, key: &str) -> &'a [Value] {
-    object[key].as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text(object: &Value, key: &str) -> String {
-    object[key].as_str().unwrap_or_default().to_owned()
 }

@@ -9,8 +9,21 @@ use super::services::Services;
 use crate::directory::{Directory, TenantEntry};
 use crate::model::rbac::Action;
 
-/// Which of the tenant-wide rights that a stream may rely on its caller holds.
-type Rights = [bool; 3];
+/// The tenant-wide rights on which a stream may rely, and whether its caller holds each.
+#[derive(Clone, Copy)]
+struct Rights {
+    in_every_namespace: bool,
+    by_own_binding: bool,
+    has_role_in_spec: bool,
+}
+
+impl Rights {
+    fn lacks_any_of(self, earlier: Self) -> bool {
+        (earlier.in_every_namespace && !self.in_every_namespace)
+            || (earlier.by_own_binding && !self.by_own_binding)
+            || (earlier.has_role_in_spec && !self.has_role_in_spec)
+    }
+}
 
 /// Call it before the request is authorized, so that no right can go unnoticed in between.
 pub(super) fn of_stream(
@@ -34,15 +47,15 @@ fn rights(
     request: &ApiRequest,
 ) -> Rights {
     let action = Action::of(request);
-    [
-        action.is_some_and(|action| caller.would_everywhere(tenant, directory, action)),
-        action.is_some_and(|action| caller.is_bound_to(tenant, directory, action)),
-        caller.grants_in(tenant).next().is_some(),
-    ]
+    Rights {
+        in_every_namespace: action
+            .is_some_and(|action| caller.would_everywhere(tenant, directory, action)),
+        by_own_binding: action.is_some_and(|action| caller.is_bound_to(tenant, directory, action)),
+        has_role_in_spec: caller.grants_in(tenant).next().is_some(),
+    }
 }
 
-/// The credential has been revoked, its tenant is gone or suspended, or one of those rights is
-/// gone.
+/// Returns once the credential is revoked, its tenant is gone or suspended, or a right is lost.
 async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest, mut held: Rights) {
     let mut changes = directory.changes(&caller.tenant.name);
     // A tenant that was fetched from the host a moment ago may not be in the directory yet.
@@ -51,8 +64,7 @@ async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest,
         match directory.any_tenant(caller.tenant.name.as_str()) {
             Some(tenant) => {
                 let now = rights(directory, caller, &tenant, request);
-                let has_lost = held.iter().zip(now).any(|(before, now)| *before && !now);
-                if has_lost
+                if now.lacks_any_of(held)
                     || tenant.uid != caller.tenant.uid
                     || caller.check_proof(&tenant).is_err()
                 {

@@ -29,13 +29,14 @@ pub(super) async fn authenticate(
         .token()
         .ok_or_else(|| Status::unauthorized("a bearer token of the host is needed"))?;
     let user = services.tokens.user(token).await?;
-    match service_account(&user.name).and_then(|(namespace, _)| TenantName::of_namespace(namespace))
-    {
-        Some(_) => Err(Status::forbidden(
+
+    let namespace = service_account(&user.name).map(|(namespace, _)| namespace);
+    if namespace.and_then(TenantName::of_namespace).is_some() {
+        return Err(Status::forbidden(
             "a tenant's service account cannot ask for kubeconfigs",
-        )),
-        None => Ok(User::clone(&user)),
+        ));
     }
+    Ok(User::clone(&user))
 }
 
 pub(super) async fn serve(
@@ -53,6 +54,7 @@ pub(super) async fn serve(
         .parse()
         .map_err(|_| refusals::no_such_object(resource))?;
     let tenant = authorize(services, user, resource, &name).await?;
+
     let wanted = if call.body().is_empty() {
         Ok(Wanted::default())
     } else {
@@ -86,19 +88,14 @@ async fn authorize(
     name: &TenantName,
 ) -> Result<Tenant, Status> {
     let who = &user.name;
-    if !host_allows(
-        services,
-        user,
-        json!({"verb": "create", "subresource": "kubeconfig"}),
-        name,
-    )
-    .await?
-    {
+    let create = json!({"verb": "create", "subresource": "kubeconfig"});
+    if !host_allows(services, user, create, name).await? {
         let why = format!(
             "User {who:?} cannot create resource \"tenants/kubeconfig\" in API group {GROUP:?}"
         );
         return Err(refusals::forbidden(resource, &why));
     }
+
     let tenant = services.client.tenants().get(name.as_str()).await?;
     let tenant = tenant.ok_or_else(|| refusals::no_such_object(resource))?;
     if tenant.spec.owner.as_ref() != Some(who)
@@ -107,10 +104,11 @@ async fn authorize(
         let why = format!("User {who:?} is not its spec.owner, and lacks the verb manage on it");
         return Err(refusals::forbidden(resource, &why));
     }
-    match tenant.spec.suspended {
-        true => Err(refusals::forbidden(resource, "the tenant is suspended")),
-        false => Ok(tenant),
+
+    if tenant.spec.suspended {
+        return Err(refusals::forbidden(resource, "the tenant is suspended"));
     }
+    Ok(tenant)
 }
 
 async fn host_allows(

@@ -21,12 +21,10 @@ pub(super) fn not_allowed(caller: &Caller, verb: Verb, resource: &Resource) -> S
         || plural.clone(),
         |subresource| format!("{plural}/{subresource}"),
     );
-    forbidden(
-        resource,
-        &format!(
-            "User {user:?} cannot {verb} resource {what:?} in API group {group:?} at the cluster scope"
-        ),
-    )
+    let why = format!(
+        "User {user:?} cannot {verb} resource {what:?} in API group {group:?} at the cluster scope"
+    );
+    forbidden(resource, &why)
 }
 
 /// For what the host has, and no tenant of the gateway can.
@@ -37,7 +35,8 @@ pub(super) fn not_offered(verb: Verb, resource: &Resource) -> Status {
         .map(|name| format!("/{name}"))
         .unwrap_or_default();
     let why = format!(
-        "tenants of this gateway cannot {} {}{subresource}, which would reach beyond their namespaces; \
+        "tenants of this gateway cannot {} {}{subresource}, \
+         which would reach beyond their namespaces; \
          a virtual cluster made by kubeveil-syncer can",
         verb.as_str(),
         qualified(resource),

@@ -24,6 +24,7 @@ pub(super) async fn serve(
     if call.request.verb != Verb::Create || resource.name.is_some() {
         return Err(refusals::no_such_method());
     }
+
     // The host decodes and validates the question, in any encoding, and repeats it in its answer.
     let mut answer: Value = caller.route(&services.upstream).json(call).await?;
     match review {
@@ -56,6 +57,7 @@ fn own_verdict(
         };
         return Ok((!discovery::allows(field("verb"), field("path"))).then_some(false));
     };
+
     let field = |name| attributes[name].as_str().filter(|text| !text.is_empty());
     let action = Action {
         verb: field("verb").unwrap_or_default(),
@@ -64,6 +66,7 @@ fn own_verdict(
         subresource: field("subresource"),
         name: field("name"),
     };
+
     if action.verb == "impersonate" && action.group.is_empty() && caller.is_admin() {
         return Ok(Some(true));
     }
@@ -82,7 +85,7 @@ fn own_verdict(
     })
 }
 
-/// The caller's rights on the resources that the gateway authorizes, of which the host knows nothing.
+/// The caller's rights on the resources that the gateway authorizes. The host knows none of them.
 fn own_rules(directory: &Directory, caller: &Caller) -> Vec<Value> {
     let mut rules = Vec::new();
     for resource in caller.schema.cluster_scoped() {

@@ -131,7 +131,8 @@ impl TenantApi {
 
         let expiry = expiry::of_stream(self.services.clone(), caller.clone(), request.clone());
         if is_watch {
-            // Its client resumes under the new configuration and misses nothing, which a terminal could not.
+            // A watch's client resumes under the new configuration and misses nothing. A terminal
+            // could not, so tunnels stay open.
             let superseded = self.superseded.clone();
             return Ok(permit.until(superseded.run_until_cancelled_owned(expiry).map(drop)));
         }

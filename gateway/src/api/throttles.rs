@@ -48,10 +48,9 @@ impl Throttles {
         self.with(tenant, |tenant| tenant.requests.admit(request))
     }
 
-    /// A place for a watch of the whole host that serves this tenant alone.
+    /// A permit for a watch of the whole host that serves this tenant alone.
     pub(super) fn admit_unshared_watch(
         &self,
-
         tenant: &str,
     ) -> Result<OwnedSemaphorePermit, Status> {
         self.with(tenant, |tenant| {
@@ -75,21 +74,24 @@ impl Throttles {
         {
             return check(tenant);
         }
+
         let mut by_tenant = self
             .by_tenant
             .write()
             .unwrap_or_else(PoisonError::into_inner);
+        // Before the map grows, it drops the tenants that are gone.
         if by_tenant.len() == by_tenant.capacity() {
             by_tenant.retain(|name, _| self.directory.any_tenant(name).is_some());
         }
-        let places = if self.unshared_watches == 0 {
+
+        let permits = if self.unshared_watches == 0 {
             Semaphore::MAX_PERMITS
         } else {
             self.unshared_watches as usize
         };
         let new = || TenantThrottle {
             requests: Throttle::sharing(self.rates, &self.memory),
-            unshared_watches: Arc::new(Semaphore::new(places)),
+            unshared_watches: Arc::new(Semaphore::new(permits)),
         };
         check(by_tenant.entry(name.to_owned()).or_insert_with(new))
     }

@@ -1,3 +1,5 @@
+//! What the directory keeps of a Tenant: the object, its name map, and who holds which role.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -142,25 +144,19 @@ impl Subjects {
             Some(rest) => format!("{account_form}{prefix}{rest}"),
             None => names.subject_to_host(subject),
         };
-        self.users.extend(
-            access
-                .users
-                .iter()
-                .map(|user| to_host(user, "system:serviceaccount:")),
-        );
-        self.groups.extend(
-            access
-                .groups
-                .iter()
-                .map(|group| to_host(group, "system:serviceaccounts:")),
-        );
-        let accounts = access.service_accounts.iter();
-        self.service_accounts.extend(accounts.map(|account| {
-            (
-                format!("{prefix}{}", account.namespace),
-                account.name.clone(),
-            )
-        }));
+
+        for user in &access.users {
+            self.users.insert(to_host(user, "system:serviceaccount:"));
+        }
+        for group in &access.groups {
+            self.groups
+                .insert(to_host(group, "system:serviceaccounts:"));
+        }
+        for account in &access.service_accounts {
+            let namespace = format!("{prefix}{}", account.namespace);
+            self.service_accounts
+                .insert((namespace, account.name.clone()));
+        }
     }
 
     /// Whether it names a caller, given as the host sees it. This is just what the host concludes
@@ -190,6 +186,7 @@ fn grants(tenant: &TenantName, names: &TenantNames, spec: &TenantSpec) -> Vec<Gr
                 .add(tenant, names, access);
         }
     }
+
     let mut grants: Vec<_> = by_role
         .into_iter()
         .map(|(role, subjects)| Grant {
@@ -227,7 +224,11 @@ mod tests {
     fn access_entries_never_name_anyone_outside_the_tenant() {
         let tenant = TenantEntry::example(json!({"spec": {"access": [
             {"role": "view", "users": ["ann", "system:serviceaccount:ci:bot"]},
-            {"role": "view", "groups": ["system:authenticated", "system:serviceaccounts", "system:serviceaccounts:ci"]},
+            {"role": "view", "groups": [
+                "system:authenticated",
+                "system:serviceaccounts",
+                "system:serviceaccounts:ci",
+            ]},
             {"role": "admin", "serviceAccounts": [{"namespace": "ci", "name": "deployer"}]},
         ]}}));
         let roles = |user, groups: &[&str]| -> Vec<_> {

@@ -39,9 +39,10 @@ struct Caches {
     bindings: Cache<Arc<BindingEntry>>,
     /// The schema of every tenant that adds nothing to it.
     shared_schema: Arc<SchemaSlot>,
-    /// Each serves a share of the tenants, so that a change of one wakes few streams of others.
+    /// Tenants are spread over these by `shard_hasher`, so that a change of one tenant wakes few
+    /// streams of others.
     changes: [watch::Sender<()>; 64],
-    shares: RandomState,
+    shard_hasher: RandomState,
 }
 
 impl Directory {
@@ -146,7 +147,8 @@ impl Directory {
     }
 
     fn signal_of(&self, tenant: &str) -> &watch::Sender<()> {
-        &self.0.changes[self.0.shares.hash_one(tenant) as usize % self.0.changes.len()]
+        let shard = self.0.shard_hasher.hash_one(tenant) as usize % self.0.changes.len();
+        &self.0.changes[shard]
     }
 
     /// `None` for a Tenant that this release cannot read, and so must not serve.

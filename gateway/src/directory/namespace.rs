@@ -1,3 +1,5 @@
+//! What the directory keeps of a tenant's namespace, and how far its deletion has come.
+
 use std::sync::Arc;
 
 use kubeveil_controller::Json;
@@ -47,33 +49,36 @@ fn phase(namespace: &Value) -> Phase {
     if !namespace.is_terminating() {
         return Phase::Active;
     }
-    let message = |kind: &str| {
-        let mut conditions = namespace.items("status.conditions").iter();
-        let condition = conditions.find(|one| one["type"] == kind && one["status"] == "True")?;
-        condition["message"].as_str()
-    };
-    let lists_only = |message: Option<&str>, ours: &[&str]| {
-        message
-            .and_then(|message| message.split_once(": "))
-            .is_some_and(|(_, items)| {
-                items.split(", ").all(|item| {
-                    item.split(' ')
-                        .next()
-                        .is_some_and(|name| ours.contains(&name))
-                })
-            })
-    };
-    let content = message("NamespaceContentRemaining");
-    let failure = message("NamespaceDeletionContentFailure");
-    match failure.is_none()
-        && lists_only(content, &HELD_RESOURCES)
-        && lists_only(message("NamespaceFinalizersRemaining"), &[GUARD_FINALIZER])
-    {
-        true => Phase::Emptied,
-        false => Phase::Emptying {
+
+    let content = true_condition(namespace, "NamespaceContentRemaining");
+    let finalizers = true_condition(namespace, "NamespaceFinalizersRemaining");
+    let failure = true_condition(namespace, "NamespaceDeletionContentFailure");
+    let only_guards_remain =
+        lists_only(content, &HELD_RESOURCES) && lists_only(finalizers, &[GUARD_FINALIZER]);
+    if failure.is_none() && only_guards_remain {
+        Phase::Emptied
+    } else {
+        Phase::Emptying {
             remaining: failure.or(content).map(str::to_owned),
-        },
+        }
     }
+}
+
+/// The message of the condition of this type, if that condition is true.
+fn true_condition<'a>(namespace: &'a Value, kind: &str) -> Option<&'a str> {
+    let mut conditions = namespace.items("status.conditions").iter();
+    let condition = conditions.find(|one| one["type"] == kind && one["status"] == "True")?;
+    condition["message"].as_str()
+}
+
+/// Whether a message of the form `TEXT: NAME WORDS, NAME WORDS` has no names but these.
+fn lists_only(message: Option<&str>, names: &[&str]) -> bool {
+    let Some((_, items)) = message.and_then(|message| message.split_once(": ")) else {
+        return false;
+    };
+    items
+        .split(", ")
+        .all(|item| names.contains(&item.split(' ').next().unwrap_or_default()))
 }
 
 #[cfg(test)]
@@ -83,11 +88,14 @@ mod tests {
     use super::*;
 
     fn is_emptied(content: &str, finalizers: &str) -> bool {
+        let content = format!("Some resources are remaining: {content}");
+        let finalizers =
+            format!("Some content in the namespace has finalizers remaining: {finalizers}");
         let namespace = json!({
             "metadata": {"name": "a--b", "deletionTimestamp": "2026-01-01T00:00:00Z"},
             "status": {"conditions": [
-                {"type": "NamespaceContentRemaining", "status": "True", "message": format!("Some resources are remaining: {content}")},
-                {"type": "NamespaceFinalizersRemaining", "status": "True", "message": format!("Some content in the namespace has finalizers remaining: {finalizers}")},
+                {"type": "NamespaceContentRemaining", "status": "True", "message": content},
+                {"type": "NamespaceFinalizersRemaining", "status": "True", "message": finalizers},
             ]},
         });
         phase(&serde_json::from_value(namespace).unwrap()) == Phase::Emptied

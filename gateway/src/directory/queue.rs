@@ -55,9 +55,11 @@ impl Backlog {
                 return Next::Settled;
             };
             tokio::time::sleep(GATHER).await;
-            work(tenant).await.map_or(Next::Backoff, |again| {
-                again.map_or(Next::Settled, Next::After)
-            })
+            match work(tenant).await {
+                Ok(Some(delay)) => Next::After(delay),
+                Ok(None) => Next::Settled,
+                Err(_) => Next::Backoff,
+            }
         };
         self.0.run(CONCURRENCY, round).await;
     }

@@ -13,13 +13,12 @@ use super::Directory;
 use super::entry::{Subjects, TenantEntry};
 use crate::host::decode;
 use crate::model::host_names::{TenantNames, derived_prefix, is_stored, owner_of, stored_prefix};
-use crate::model::rbac::RbacKind;
-use crate::model::rbac::is_built_in;
+use crate::model::rbac::{RbacKind, is_built_in};
 use crate::model::stored::stored_field;
 use crate::model::tenant::{Access, ServiceAccountRef, TenantName};
 
 const CATCH_UP: Duration = Duration::from_secs(5);
-/// An aggregated role ends there, so that roles which all select each other cannot multiply.
+/// An aggregated role is cut off here, so that roles which all select each other cannot multiply.
 const MAX_AGGREGATED_RULES: usize = 512;
 /// How many roles' selectors are followed for one role. Requests wait for this.
 const MAX_AGGREGATORS: usize = 8;
@@ -45,35 +44,80 @@ pub(crate) struct BindingEntry {
 
 impl RoleEntry {
     pub(super) fn of(role: &Value) -> Option<Arc<Self>> {
-        if !is_stored(role.name()) {
-            let rules = decode::<ClusterRole>(role)?.rules.unwrap_or_default();
-            return Some(Arc::new(Self {
-                rules: rules.into(),
-                is_built_in: is_built_in(role),
-                labels: BTreeMap::new(),
-                selectors: Vec::new(),
-                version: 0,
-            }));
+        if is_stored(role.name()) {
+            Some(Arc::new(Self::of_tenant(role)))
+        } else {
+            Self::of_host(role).map(Arc::new)
         }
-        let aggregation: Option<AggregationRule> = stored_field(role, "aggregationRule");
-        let selectors = aggregation
+    }
+
+    fn of_host(role: &Value) -> Option<Self> {
+        let rules = decode::<ClusterRole>(role)?.rules.unwrap_or_default();
+        Some(Self {
+            rules: rules.into(),
+            is_built_in: is_built_in(role),
+            labels: BTreeMap::new(),
+            selectors: Vec::new(),
+            version: 0,
+        })
+    }
+
+    fn of_tenant(role: &Value) -> Self {
+        let rules: Vec<_> = stored_field(role, "rules").unwrap_or_default();
+        let labels = role
+            .entries("metadata.labels")
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
+        let selectors = stored_field::<AggregationRule>(role, "aggregationRule")
             .and_then(|rule| rule.cluster_role_selectors)
             .into_iter()
-            .flatten();
-        let labels = role.entries("metadata.labels");
-        Some(Arc::new(Self {
-            rules: stored_field::<Vec<_>>(role, "rules")
-                .unwrap_or_default()
-                .into(),
+            .flatten()
+            .filter_map(|selector| selector.try_into().ok())
+            .collect();
+        Self {
+            rules: rules.into(),
             is_built_in: false,
-            labels: labels
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-            selectors: selectors
-                .filter_map(|selector| selector.try_into().ok())
-                .collect(),
+            labels,
+            selectors,
             version: role.version(),
-        }))
+        }
+    }
+
+    fn aggregates(&self) -> bool {
+        !self.selectors.is_empty()
+    }
+
+    fn selects(&self, other: &Self) -> bool {
+        self.selectors
+            .iter()
+            .any(|selector| selector.matches(&other.labels))
+    }
+
+    /// The rules of the roles among `all` that this one selects, directly or through others.
+    fn aggregated_rules(&self, all: &[(String, Arc<Self>)]) -> Arc<[PolicyRule]> {
+        let mut reached = BTreeSet::new();
+        let mut to_follow = vec![self];
+        for _ in 0..MAX_AGGREGATORS {
+            let Some(role) = to_follow.pop() else { break };
+            for (index, (_, other)) in all.iter().enumerate() {
+                if reached.contains(&index) || !role.selects(other) {
+                    continue;
+                }
+                reached.insert(index);
+                if other.aggregates() {
+                    to_follow.push(other);
+                }
+            }
+        }
+
+        reached
+            .into_iter()
+            .map(|index| &all[index].1)
+            .filter(|role| !role.aggregates())
+            .flat_map(|role| role.rules.iter())
+            .take(MAX_AGGREGATED_RULES)
+            .cloned()
+            .collect()
     }
 }
 
@@ -82,22 +126,17 @@ impl BindingEntry {
         let tenant = owner_of(binding.name())?;
         let mut access = Access::default();
         let listed: Vec<Subject> = stored_field(binding, "subjects").unwrap_or_default();
-        for Subject {
-            kind,
-            name,
-            namespace,
-            ..
-        } in listed
-        {
-            match &*kind {
-                "User" => access.users.push(name),
-                "Group" => access.groups.push(name),
+        for subject in listed {
+            match &*subject.kind {
+                "User" => access.users.push(subject.name),
+                "Group" => access.groups.push(subject.name),
                 _ => access.service_accounts.push(ServiceAccountRef {
-                    namespace: namespace?,
-                    name,
+                    namespace: subject.namespace?,
+                    name: subject.name,
                 }),
             }
         }
+
         let mut subjects = Subjects::default();
         subjects.add(&tenant, &TenantNames::of(&tenant).ok()?, &access);
         let role = stored_field::<RoleRef>(binding, "roleRef")?.name;
@@ -119,19 +158,19 @@ impl Directory {
     pub(crate) fn own_names(&self, tenant: &TenantName, kind: RbacKind) -> Vec<String> {
         let prefix = stored_prefix(tenant);
         match kind {
-            RbacKind::Role => without(&prefix, self.0.roles.with_prefix(&prefix))
+            RbacKind::Role => strip_prefix(&prefix, self.0.roles.with_prefix(&prefix))
                 .map(|(name, _)| name)
                 .collect(),
-            RbacKind::Binding => without(&prefix, self.0.bindings.with_prefix(&prefix))
+            RbacKind::Binding => strip_prefix(&prefix, self.0.bindings.with_prefix(&prefix))
                 .map(|(name, _)| name)
                 .collect(),
         }
     }
 
-    /// The tenant's own ClusterRoleBindings that count, by name.
+    /// The tenant's own ClusterRoleBindings, by name. A suspended tenant has none in force.
     pub(crate) fn own_bindings(&self, tenant: &TenantEntry) -> Vec<(String, Arc<BindingEntry>)> {
         let prefix = stored_prefix(&tenant.name);
-        without(&prefix, self.0.bindings.with_prefix(&prefix))
+        strip_prefix(&prefix, self.0.bindings.with_prefix(&prefix))
             .filter(|_| !tenant.spec().suspended)
             .collect()
     }
@@ -145,40 +184,19 @@ impl Directory {
             .collect()
     }
 
-    /// What a ClusterRole says in the tenant's view, be it built in or its own. Far more than the
-    /// tenant can do.
+    /// The rules of a ClusterRole as the tenant sees it, be it built in or its own. They may say
+    /// far more than any tenant can do.
     pub(crate) fn declared_rules(&self, tenant: &TenantName, name: &str) -> Arc<[PolicyRule]> {
         let prefix = stored_prefix(tenant);
         let built_in = self.0.roles.get(name).filter(|role| role.is_built_in);
         let Some(role) = built_in.or_else(|| self.0.roles.get(&format!("{prefix}{name}"))) else {
             return [].into();
         };
-        if role.selectors.is_empty() {
-            return role.rules.clone();
+        if role.aggregates() {
+            role.aggregated_rules(&self.0.roles.with_prefix(&prefix))
+        } else {
+            role.rules.clone()
         }
-        let all = self.0.roles.with_prefix(&prefix);
-        let mut reached = BTreeSet::new();
-        let mut open = vec![&role];
-        for _ in 0..MAX_AGGREGATORS {
-            let Some(role) = open.pop() else { break };
-            for (index, (_, other)) in all.iter().enumerate() {
-                if !reached.contains(&index)
-                    && role.selectors.iter().any(|one| one.matches(&other.labels))
-                {
-                    reached.insert(index);
-                    open.extend(Some(other).filter(|other| !other.selectors.is_empty()));
-                }
-            }
-        }
-        let plain = reached
-            .into_iter()
-            .map(|index| &all[index].1)
-            .filter(|role| role.selectors.is_empty());
-        plain
-            .flat_map(|role| role.rules.iter())
-            .take(MAX_AGGREGATED_RULES)
-            .cloned()
-            .collect()
     }
 
     /// Waits until a write of a stored object shows here: that of `version`, or with `None` its
@@ -225,7 +243,7 @@ impl Directory {
     }
 }
 
-fn without<V>(prefix: &str, entries: Vec<(String, V)>) -> impl Iterator<Item = (String, V)> {
+fn strip_prefix<V>(prefix: &str, entries: Vec<(String, V)>) -> impl Iterator<Item = (String, V)> {
     entries
         .into_iter()
         .map(move |(name, value)| (name[prefix.len()..].to_owned(), value))

@@ -38,8 +38,9 @@ impl Directory {
             bindings: Cache::new(client, &CLUSTER_ROLE_BINDINGS, Scope::labelled(OWNER_LABEL)),
             shared_schema: Arc::new(SchemaSlot::new(schema)),
             changes: std::array::from_fn(|_| watch::Sender::new(())),
-            shares: RandomState::new(),
+            shard_hasher: RandomState::new(),
         }));
+
         let Caches {
             tenants,
             namespaces,
@@ -89,10 +90,11 @@ impl Directory {
                 .update(|schema| schema.granting(self.cluster_role_rules(role)));
         }
 
-        // It is one of the host's, on which any tenant's streams may rely.
+        // The role is one of the host's, on which any tenant's streams may rely.
         for signal in &self.0.changes {
             signal.send_replace(());
         }
+
         for tenant in self.all_tenants() {
             let is_bound = self
                 .own_bindings(&tenant)

@@ -1,73 +1,24 @@
-//! Queries over UDP and TCP: who may ask, and how much at once.
+//! Queries over UDP and TCP: takes each in, finds its tenant, and sends the answer.
 
-use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use hickory_proto::op::{Message, MessageType, ResponseCode};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
+use super::in_flight::Permit;
 use super::upstream::{MAX_DATAGRAM, read_framed, write_framed};
 use super::{Forwarder, resolve};
-use crate::model::tenant::TenantName;
 
-/// Resolvers wait for five seconds. What comes of a longer wait is a refusal, which none of them
-/// caches.
+/// How long a query waits for its pod's address to be reported. Resolvers give up after five
+/// seconds, so they still get our refusal, which none of them caches.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(4);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
-/// Datagrams and connections. Each holds a socket.
-const PLACES_OF_A_TENANT: usize = 1024;
-/// So that one pod which floods keeps neither its tenant's others nor a new one out.
-const PLACES_OF_AN_ADDRESS: usize = 128;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-const MAX_ASKERS: usize = 8192;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Asker {
-    Tenant(TenantName),
-    Address(IpAddr),
-}
-
-type Place = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
-
-/// Bounds the queries in flight.
-#[derive(Default)]
-pub(super) struct Places(Mutex<HashMap<Asker, Arc<Semaphore>>>);
-
-impl Places {
-    fn take_for(&self, peer: IpAddr, owner: Option<TenantName>) -> Option<Place> {
-        let Some(tenant) = owner else {
-            let has_room = self.0.lock().unwrap_or_else(PoisonError::into_inner).len() < MAX_ASKERS;
-            return Some((
-                self.take(Asker::Address(peer), PLACES_OF_AN_ADDRESS)
-                    .filter(|_| has_room)?,
-                None,
-            ));
-        };
-        let own = self.take(Asker::Address(peer), PLACES_OF_AN_ADDRESS)?;
-        Some((
-            own,
-            Some(self.take(Asker::Tenant(tenant), PLACES_OF_A_TENANT)?),
-        ))
-    }
-
-    fn take(&self, asker: Asker, places: usize) -> Option<OwnedSemaphorePermit> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !all.contains_key(&asker) && (all.len() == all.capacity() || all.len() >= MAX_ASKERS) {
-            all.retain(|_, places| Arc::strong_count(places) > 1);
-        }
-        all.entry(asker)
-            .or_insert_with(|| Arc::new(Semaphore::new(places)))
-            .clone()
-            .try_acquire_owned()
-            .ok()
-    }
-}
 
 impl Forwarder {
     pub(super) async fn serve_udp(self: Arc<Self>, socket: UdpSocket) {
@@ -84,9 +35,10 @@ impl Forwarder {
             let Some(query) = parse(&buffer[..length]) else {
                 continue;
             };
-            let Some(place) = self.place_for(peer.ip()) else {
+            let Some(permit) = self.admit(peer.ip()) else {
                 continue;
             };
+
             let this = self.clone();
             let socket = socket.clone();
             tokio::spawn(async move {
@@ -94,7 +46,7 @@ impl Forwarder {
                 if let Some(datagram) = encode(answer, query.max_payload().min(MAX_DATAGRAM)) {
                     drop(socket.send_to(&datagram, peer).await);
                 }
-                drop(place);
+                drop(permit);
             });
         }
     }
@@ -103,10 +55,10 @@ impl Forwarder {
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
-                    let Some(place) = self.place_for(peer.ip()) else {
+                    let Some(permit) = self.admit(peer.ip()) else {
                         continue;
                     };
-                    tokio::spawn(self.clone().converse(stream, peer.ip(), place));
+                    tokio::spawn(self.clone().converse(stream, peer.ip(), permit));
                 }
                 Err(error) => pause_after(&error).await,
             }
@@ -118,31 +70,28 @@ impl Forwarder {
         self: Arc<Self>,
         mut stream: TcpStream,
         peer: IpAddr,
-        _place: Place,
+        _permit: Permit,
     ) -> Option<()> {
         stream.set_nodelay(true).ok()?;
         loop {
-            let query = parse(
-                &timeout(IDLE_TIMEOUT, read_framed(&mut stream))
-                    .await
-                    .ok()?
-                    .ok()?,
-            )?;
+            let received = timeout(IDLE_TIMEOUT, read_framed(&mut stream)).await;
+            let query = parse(&received.ok()?.ok()?)?;
+
             let answer = encode(self.answer(peer, &query).await, u16::MAX)?;
-            timeout(IDLE_TIMEOUT, write_framed(&mut stream, &answer))
-                .await
-                .ok()?
-                .ok()?;
+            let sent = timeout(IDLE_TIMEOUT, write_framed(&mut stream, &answer)).await;
+            sent.ok()?.ok()?;
+
+            // Only a tenant's pod may keep its connection.
             self.pods.owner(peer)?;
         }
     }
 
-    fn place_for(&self, peer: IpAddr) -> Option<Place> {
-        let place = self.places.take_for(peer, self.pods.owner(peer));
-        if place.is_none() {
+    fn admit(&self, peer: IpAddr) -> Option<Permit> {
+        let permit = self.in_flight.admit(peer, self.pods.owner(peer));
+        if permit.is_none() {
             self.count("dropped");
         }
-        place
+        permit
     }
 
     async fn answer(&self, peer: IpAddr, query: &Message) -> Message {
@@ -170,7 +119,11 @@ impl Forwarder {
             .unwrap_or_else(PoisonError::into_inner);
         if last.is_none_or(|last| last.elapsed() > WARNING_INTERVAL) {
             *last = Some(Instant::now());
-            tracing::warn!(%peer, "refused a DNS query from no tenant's pod; a node's address means that Service traffic is masqueraded");
+            tracing::warn!(
+                %peer,
+                "refused a DNS query from no tenant's pod; \
+                 a node's address means that Service traffic is masqueraded"
+            );
         }
     }
 
@@ -193,6 +146,8 @@ fn encode(mut answer: Message, limit: u16) -> Option<Vec<u8>> {
         if bytes.len() <= limit.into() {
             return Some(bytes);
         }
+
+        // The optional sections go first, and only a cut into the answers counts as truncation.
         if answer.additionals.is_empty() && answer.authorities.is_empty() {
             let fitting = answer.answers.len() * usize::from(limit) / bytes.len();
             answer

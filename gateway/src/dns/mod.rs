@@ -2,6 +2,7 @@
 //!
 //! It caches nothing. The cluster's DNS does, and a cache here would cost memory for each tenant.
 
+mod in_flight;
 mod listen;
 mod names;
 mod pods;
@@ -21,7 +22,7 @@ use kubeveil_proxy::prometheus_client::metrics::family::Family;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinSet;
 
-use self::listen::Places;
+use self::in_flight::InFlight;
 use self::pods::Pods;
 use crate::directory::Directory;
 use crate::host::{Client, ClusterDns};
@@ -43,7 +44,7 @@ struct Forwarder {
     directory: Directory,
     config: InForce,
     pods: Pods,
-    places: Places,
+    in_flight: InFlight,
     last_warning: Mutex<Option<Instant>>,
     answers: Family<[(&'static str, &'static str); 1], Counter>,
 }
@@ -64,8 +65,8 @@ impl NameServer {
         })
     }
 
-    /// Starts to answer in `tasks`, once it knows the tenants' pods. Returns what says why that
-    /// knowledge is stale, whenever it is.
+    /// Starts to answer in `tasks`, once it knows the tenants' pods. The returned function says
+    /// why that knowledge is stale, whenever it is.
     pub(crate) async fn start(
         self,
         client: &Client,
@@ -82,13 +83,13 @@ impl NameServer {
             domain,
         } = self;
         let pods = Pods::start(client, tasks).await?;
-        let places = Places::default();
         let answers = Family::default();
         ops.register(
             "dns_answers",
             "Answers to tenants' DNS queries",
             answers.clone(),
         );
+
         let forwarder = Arc::new(Forwarder {
             upstream,
             domain,
@@ -96,7 +97,7 @@ impl NameServer {
             directory,
             config,
             pods,
-            places,
+            in_flight: InFlight::default(),
             last_warning: Mutex::default(),
             answers,
         });

@@ -38,16 +38,15 @@ impl Zone<'_> {
             let is_own = (self.has_namespace)(&own);
             // The host's operators write such names into the configuration of a tenant's pods.
             let is_in_host_form = !is_own && self.names.namespace_to_virtual(namespace).is_some();
-            Some(if [service, namespace] == API_SERVICE {
-                [
-                    self.api_service.name.clone(),
-                    self.api_service.namespace.clone(),
-                ]
+
+            if [service, namespace] == API_SERVICE {
+                let gateway = self.api_service;
+                Some([gateway.name.clone(), gateway.namespace.clone()])
             } else if is_in_host_form || self.shares(service, namespace, is_own) {
-                [service.into(), namespace.into()]
+                Some([service.into(), namespace.into()])
             } else {
-                [service.into(), own]
-            })
+                Some([service.into(), own])
+            }
         })
     }
 
@@ -58,13 +57,8 @@ impl Zone<'_> {
                 return Some(API_SERVICE.map(String::from));
             }
             let shared = || self.shares(service, namespace, false).then_some(namespace);
-            Some([
-                service.into(),
-                self.names
-                    .namespace_to_virtual(namespace)
-                    .or_else(shared)?
-                    .into(),
-            ])
+            let namespace = self.names.namespace_to_virtual(namespace).or_else(shared)?;
+            Some([service.into(), namespace.into()])
         })
     }
 
@@ -77,8 +71,8 @@ impl Zone<'_> {
         in_namespace.any(|shared| shared.name == service || (shared.name == "*" && !is_own))
     }
 
-    /// `map` gets the Service, which may be empty, and the namespace. What is in front of them
-    /// stays.
+    /// Replaces the Service and the namespace in a name by what `map` makes of them. The Service is
+    /// empty where the name has none. Labels in front of the two stay as they are.
     fn map(&self, name: &Name, map: impl Fn(&str, &str) -> Option<[String; 2]>) -> Option<Name> {
         if !self.is_inside(name) {
             return Some(name.clone());
@@ -94,30 +88,26 @@ impl Zone<'_> {
             }
             _ => return None,
         }
-        Name::from_labels(
-            labels
-                .iter()
-                .map(String::as_bytes)
-                .chain(self.domain.iter()),
-        )
-        .ok()
+
+        let labels = labels.iter().map(String::as_bytes);
+        Name::from_labels(labels.chain(self.domain.iter())).ok()
     }
 
-    /// Those in front of the domain, in lower case.
+    /// The labels in front of the domain, in lower case. `None` if one has an unusual character.
     fn labels(&self, name: &Name) -> Option<Vec<String>> {
-        let own = name
-            .iter()
-            .take(name.iter().len().checked_sub(self.domain.iter().len())?);
+        let count = name.iter().len().checked_sub(self.domain.iter().len())?;
         // A server that took a dot within a label for a separator would read another namespace than
         // we do.
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
-        own.map(|label| {
-            label
-                .iter()
-                .all(is_plain)
-                .then(|| String::from_utf8_lossy(label).to_ascii_lowercase())
-        })
-        .collect()
+
+        let mut labels = Vec::new();
+        for label in name.iter().take(count) {
+            if !label.iter().all(is_plain) {
+                return None;
+            }
+            labels.push(String::from_utf8_lossy(label).to_ascii_lowercase());
+        }
+        Some(labels)
     }
 }
 

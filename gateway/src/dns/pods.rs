@@ -21,55 +21,49 @@ use crate::model::tenant::TenantName;
 const WITH_OWN_ADDRESS: &str =
     "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed";
 
-/// An address, when its pod was made, and a serial number. Of pods that claim one address, the
-/// youngest has it.
-type Claim = (IpAddr, i64, u64);
-type Claims = Arc<watch::Sender<BTreeMap<Claim, TenantName>>>;
-
-pub(super) struct Pods {
-    claims: Claims,
-    cache: Cache<Arc<Holder>>,
+/// An address in the status of one version of a pod.
+///
+/// The fields are in the order of comparison: of the pods that list one address, the youngest sorts
+/// last, and has it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PodIp {
+    address: IpAddr,
+    /// The pod's creation time, in seconds.
+    created: i64,
+    /// Tells versions apart, so that dropping an old one leaves the new one's entry alone.
+    serial: u64,
 }
 
-/// One version of a pod. Its claims last as long as the cache keeps it.
-struct Holder {
-    claims: Box<[Claim]>,
-    all: Claims,
+type Owners = BTreeMap<PodIp, TenantName>;
+
+pub(super) struct Pods {
+    owners: Arc<watch::Sender<Owners>>,
+    cache: Cache<Arc<IndexedPod>>,
+}
+
+/// One version of a pod. Its addresses are among the `owners` for as long as the cache keeps it.
+struct IndexedPod {
+    ips: Box<[PodIp]>,
+    owners: Arc<watch::Sender<Owners>>,
 }
 
 impl Pods {
     /// Starts the watch in `tasks`, and returns once it has listed everything.
     pub(super) async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<Self> {
-        let cache = Cache::new(
-            client,
-            &PODS,
-            Scope::default().with_fields(WITH_OWN_ADDRESS),
-        );
-        let claims = Claims::default();
-        let serial = AtomicU64::new(0);
-        let all = claims.clone();
-        let hold = move |pod: &Value| {
-            let tenant = TenantName::of_namespace(pod.namespace())?;
-            let made = pod
-                .text("metadata.creationTimestamp")
-                .parse::<Timestamp>()
-                .ok()?
-                .as_second();
-            let serial = serial.fetch_add(1, Ordering::Relaxed);
-            let addresses = pod
-                .items("status.podIPs")
-                .iter()
-                .filter_map(|address| address.text("ip").parse().ok());
-            let claims: Box<[_]> = addresses.map(|ip| (ip, made, serial)).collect();
-            all.send_modify(|all| all.extend(claims.iter().map(|claim| (*claim, tenant.clone()))));
-            Some(Arc::new(Holder {
-                claims,
-                all: all.clone(),
-            }))
+        let scope = Scope::default().with_fields(WITH_OWN_ADDRESS);
+        let cache = Cache::new(client, &PODS, scope);
+        let owners = Arc::<watch::Sender<Owners>>::default();
+
+        let serials = AtomicU64::new(0);
+        let shared = owners.clone();
+        let index = move |pod: &Value| {
+            let serial = serials.fetch_add(1, Ordering::Relaxed);
+            IndexedPod::new(pod, serial, &shared).map(Arc::new)
         };
-        tasks.spawn(cache.follow(hold, |_| ()));
+        tasks.spawn(cache.follow(index, |_| ()));
+
         cache.synced().await?;
-        Ok(Self { claims, cache })
+        Ok(Self { owners, cache })
     }
 
     pub(super) fn staleness(&self) -> Option<String> {
@@ -77,7 +71,7 @@ impl Pods {
     }
 
     pub(super) fn owner(&self, address: IpAddr) -> Option<TenantName> {
-        owner(&self.claims.borrow(), address)
+        owner(&self.owners.borrow(), address)
     }
 
     /// A container can run for a second or two before the kubelet reports its pod's address.
@@ -86,33 +80,60 @@ impl Pods {
         address: IpAddr,
         patience: Duration,
     ) -> Option<TenantName> {
-        let mut claims = self.claims.subscribe();
-        let known = tokio::time::timeout(
-            patience,
-            claims.wait_for(|all| owner(all, address).is_some()),
-        )
-        .await;
+        let mut owners = self.owners.subscribe();
+        let reported = owners.wait_for(|owners| owner(owners, address).is_some());
+        let known = tokio::time::timeout(patience, reported).await;
         owner(&*known.ok()?.ok()?, address)
     }
 }
 
-fn owner(claims: &BTreeMap<Claim, TenantName>, address: IpAddr) -> Option<TenantName> {
+fn owner(owners: &Owners, address: IpAddr) -> Option<TenantName> {
     let address = address.to_canonical();
-    claims
-        .range((address, i64::MIN, 0)..=(address, i64::MAX, u64::MAX))
-        .next_back()
-        .map(|(_, tenant)| tenant.clone())
+    let last_possible = PodIp {
+        address,
+        created: i64::MAX,
+        serial: u64::MAX,
+    };
+    let (youngest, tenant) = owners.range(..=last_possible).next_back()?;
+    (youngest.address == address).then(|| tenant.clone())
 }
 
-impl PartialEq for Holder {
-    fn eq(&self, other: &Self) -> bool {
-        self.claims == other.claims
+impl IndexedPod {
+    /// `None` for a pod outside tenants' namespaces.
+    fn new(pod: &Value, serial: u64, owners: &Arc<watch::Sender<Owners>>) -> Option<Self> {
+        let tenant = TenantName::of_namespace(pod.namespace())?;
+        let created: Timestamp = pod.text("metadata.creationTimestamp").parse().ok()?;
+        let ips: Box<[_]> = pod
+            .items("status.podIPs")
+            .iter()
+            .filter_map(|entry| entry.text("ip").parse().ok())
+            .map(|address| PodIp {
+                address,
+                created: created.as_second(),
+                serial,
+            })
+            .collect();
+
+        owners.send_modify(|owners| owners.extend(ips.iter().map(|ip| (*ip, tenant.clone()))));
+        Some(Self {
+            ips,
+            owners: owners.clone(),
+        })
     }
 }
 
-impl Drop for Holder {
+impl PartialEq for IndexedPod {
+    fn eq(&self, other: &Self) -> bool {
+        self.ips == other.ips
+    }
+}
+
+impl Drop for IndexedPod {
     fn drop(&mut self) {
-        self.all
-            .send_modify(|all| self.claims.iter().for_each(|claim| drop(all.remove(claim))));
+        self.owners.send_modify(|owners| {
+            for ip in &self.ips {
+                owners.remove(ip);
+            }
+        });
     }
 }

@@ -33,6 +33,7 @@ impl Forwarder {
         {
             return reply(query, ResponseCode::Refused);
         }
+
         let config = self.config.borrow().clone();
         let zone = Zone {
             domain: &self.domain,
@@ -41,6 +42,7 @@ impl Forwarder {
             names: &*tenant.names,
             has_namespace: &|namespace| self.directory.namespace(namespace).is_some(),
         };
+
         let mut answer = reply(query, ResponseCode::NoError);
         match self.fill(&zone, question, &mut answer).await {
             Ok(()) => answer,
@@ -64,6 +66,7 @@ impl Forwarder {
                 answer.metadata.response_code = ResponseCode::NXDomain;
                 return Ok(());
             };
+
             let found = self.ask(zone, &on_host, kind).await?;
             while let Some((alias, target)) =
                 alias_of(&found, &on_host).filter(|_| kind != RecordType::CNAME)
@@ -77,51 +80,54 @@ impl Forwarder {
                     continue 'question;
                 }
             }
-            let records: Vec<_> = found
-                .answers
-                .into_iter()
-                .filter(|record| record.name == on_host)
-                .collect();
-            let has_records = !records.is_empty();
-            let aliases = answer.answers.len();
-            let shown = records
-                .into_iter()
-                .filter_map(|record| show(zone, name.clone(), record));
-            answer.answers.extend(shown);
-            let is_hidden = has_records && answer.answers.len() == aliases;
-            answer.metadata.response_code = if is_hidden {
-                ResponseCode::NXDomain
-            } else {
-                found.metadata.response_code
-            };
-            answer.metadata.authoritative = found.metadata.authoritative;
-            // The zone's SOA says for how long "no such name" holds.
-            answer.authorities = found.authorities;
-            answer
-                .authorities
-                .retain(|record| record.record_type() == RecordType::SOA);
-            if !is_hidden {
-                let shown = |record: Record| show(zone, zone.to_virtual(&record.name)?, record);
-                answer.additionals = found.additionals.into_iter().filter_map(shown).collect();
-            }
+
+            finish(zone, &name, &on_host, found, answer);
             return Ok(());
         }
         bail!("more than {MAX_ALIASES} aliases follow each other")
     }
 
-    /// CoreDNS leaves out an alias within its zone that leads nowhere for it, so that is asked for
-    /// by itself.
+    /// CoreDNS leaves an alias out of its answer if the target is in its zone and does not exist.
+    /// So after an empty answer for a Service, the CNAME is asked for by itself.
     async fn ask(&self, zone: &Zone<'_>, name: &Name, kind: RecordType) -> Result<Message> {
         let mut found = upstream::ask(self.upstream, Query::query(name.clone(), kind)).await?;
         let is_empty =
             found.answers.is_empty() && found.metadata.response_code == ResponseCode::NoError;
         if is_empty && kind.is_ip_addr() && zone.is_service(name) {
-            found.answers =
-                upstream::ask(self.upstream, Query::query(name.clone(), RecordType::CNAME))
-                    .await?
-                    .answers;
+            let alias = Query::query(name.clone(), RecordType::CNAME);
+            found.answers = upstream::ask(self.upstream, alias).await?.answers;
         }
         Ok(found)
+    }
+}
+
+/// Completes `answer` with what was `found` at the end of its aliases: the name `on_host`, which
+/// the tenant knows as `name`.
+fn finish(zone: &Zone<'_>, name: &Name, on_host: &Name, found: Message, answer: &mut Message) {
+    let mut records = found.answers;
+    records.retain(|record| record.name == *on_host);
+    let has_records = !records.is_empty();
+    let shown: Vec<_> = records
+        .into_iter()
+        .filter_map(|record| show(zone, name.clone(), record))
+        .collect();
+    // If every record points at something that the tenant must not see, the name does not exist.
+    let is_hidden = has_records && shown.is_empty();
+    answer.answers.extend(shown);
+
+    answer.metadata.authoritative = found.metadata.authoritative;
+    // The zone's SOA says for how long "no such name" holds.
+    answer.authorities = found.authorities;
+    answer
+        .authorities
+        .retain(|record| record.record_type() == RecordType::SOA);
+
+    if is_hidden {
+        answer.metadata.response_code = ResponseCode::NXDomain;
+    } else {
+        answer.metadata.response_code = found.metadata.response_code;
+        let shown = |record: Record| show(zone, zone.to_virtual(&record.name)?, record);
+        answer.additionals = found.additionals.into_iter().filter_map(shown).collect();
     }
 }
 

@@ -22,6 +22,7 @@ pub(super) async fn ask(server: SocketAddr, question: Query) -> Result<Message> 
     query.queries = vec![question];
     query.edns = Some(edns);
     query.metadata.recursion_desired = true;
+
     let exchange = async {
         let answer = over_udp(server, &query).await?;
         if answer.metadata.truncation {
@@ -45,6 +46,7 @@ async fn over_udp(server: SocketAddr, query: &Message) -> Result<Message> {
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(server).await?;
     socket.send(&query.to_vec()?).await?;
+
     let mut buffer = vec![0; 4096];
     loop {
         let length = socket.recv(&mut buffer).await?;
@@ -74,6 +76,7 @@ fn answers(answer: &Message, query: &Message) -> bool {
         && (answer.queries == query.queries || answer.queries.is_empty())
 }
 
+/// Over TCP, each message follows its length in two bytes.
 pub(super) async fn read_framed(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let mut message = vec![0; stream.read_u16().await?.into()];
     stream.read_exact(&mut message).await.map(|_| message)

@@ -13,15 +13,18 @@ use crate::model::tenant::{Allow, Exemption, TenantName};
 /// Holds a [`Narrowing`] for each rule, so that it can be widened again when the operator opens a
 /// range.
 pub(crate) const NARROWED: &str = "kubeveil.dev/narrowed-egress";
-/// A change to this annotation has the webhook look at a policy again.
+/// Holds a [`Reach::summary`]. On the isolation policy it says what the namespace's other policies
+/// were last narrowed to. On any other policy, a change to it has the webhook look again.
 pub(crate) const REACH: &str = "kubeveil.dev/reach";
 
-/// The tenant can write this too. So it holds only address ranges, which are narrowed before they
-/// are used.
+/// The address ranges of one rule, as the tenant wrote them and as they were stored.
+///
+/// The tenant can forge this note. So it holds only address ranges, and those are narrowed again
+/// before they are used.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Narrowing {
     written: Vec<Block>,
-    /// Once the rule says something else, somebody has written it anew.
+    /// If the rule's ranges differ from these, somebody has rewritten it, and `written` is stale.
     stored: Vec<Value>,
 }
 
@@ -60,24 +63,28 @@ impl Reach {
         }
     }
 
-    /// The same text means the same narrowing.
+    /// Two equal summaries narrow every policy in the same way.
     pub(super) fn summary(&self) -> String {
-        let list = |ranges: &[IpNet]| Vec::from_iter(ranges.iter().map(IpNet::to_string)).join(",");
-        match self.is_unlimited {
-            true => "anywhere".into(),
-            false => format!("blocked={} open={}", list(&self.blocked), list(&self.open)),
+        if self.is_unlimited {
+            return "anywhere".into();
         }
+        let list = |ranges: &[IpNet]| Vec::from_iter(ranges.iter().map(IpNet::to_string)).join(",");
+        format!("blocked={} open={}", list(&self.blocked), list(&self.open))
     }
 
-    /// Returns whether that changed the policy.
+    /// Cuts the egress rules down to what the tenant may reach. Returns whether the policy changed.
     pub(crate) fn narrow(&self, policy: &mut Value) -> bool {
         let before = policy.clone();
         let noted: Vec<Narrowing> =
             serde_json::from_str(policy.annotation(NARROWED)).unwrap_or_default();
         let mut noted = noted.into_iter();
-        let rules = policy.items_mut("spec.egress").iter_mut();
-        let notes =
-            Vec::from_iter(rules.map(|rule| self.rule(rule, noted.next().unwrap_or_default())));
+
+        let mut notes = Vec::new();
+        for rule in policy.items_mut("spec.egress") {
+            let earlier = noted.next().unwrap_or_default();
+            notes.push(self.narrow_rule(rule, earlier));
+        }
+
         if notes.iter().all(|note| *note == Narrowing::default()) {
             forget_narrowing(policy);
         } else {
@@ -86,11 +93,14 @@ impl Reach {
         *policy != before
     }
 
-    fn rule(&self, rule: &mut Value, earlier: Narrowing) -> Narrowing {
+    /// Returns the rule's new note, which is empty if the rule is stored as it was written.
+    fn narrow_rule(&self, rule: &mut Value, earlier: Narrowing) -> Narrowing {
         if self.is_unlimited && earlier.stored.is_empty() {
             return Narrowing::default();
         }
-        // In the form that reads back as `{}`, and so means the same in another tenant.
+
+        // The translator shows this form of the selector as `{}`, so a copy of the policy means
+        // the same in another tenant.
         let term = json!({"key": TENANT_LABEL, "operator": "In", "values": [self.tenant.as_str()]});
         let own = json!({"namespaceSelector": {"matchExpressions": [term]}});
         let nobody = json!({"podSelector": {"matchLabels": {"kubeveil.dev/unreachable": "true"}}});
@@ -104,26 +114,32 @@ impl Reach {
             .peers_of(rule)
             .into_iter()
             .partition(|peer| peer.has("ipBlock") || *peer == nobody);
-        let written = match current == earlier.stored && !current.is_empty() {
-            true => earlier.written,
-            false => current
+        let is_unchanged = current == earlier.stored && !current.is_empty();
+        let written = if is_unchanged {
+            earlier.written
+        } else {
+            current
                 .iter()
                 .filter_map(|peer| Block::deserialize(&peer["ipBlock"]).ok())
-                .collect(),
+                .collect()
         };
+
         let wanted = Vec::from_iter(written.iter().map(|block| json!({"ipBlock": block})));
         let mut stored = if self.is_unlimited {
             wanted.clone()
         } else {
             egress.narrow(&wanted)
         };
+        // A rule without peers would allow every destination.
         if stored.is_empty() && !current.is_empty() {
             stored.push(nobody);
         }
+
         if stored != current || rule.items("to").is_empty() {
             peers.extend(stored.iter().cloned());
             rule.set("to", peers);
         }
+
         if stored == wanted {
             Narrowing::default()
         } else {
@@ -229,7 +245,10 @@ mod tests {
             json!([{"cidr": "10.0.0.0/8"}]),
         ] {
             let note = json!([{"written": written, "stored": stored}]).to_string();
-            let mut policy = json!({"metadata": {"annotations": {NARROWED: note}}, "spec": {"egress": [{"to": stored}]}});
+            let mut policy = json!({
+                "metadata": {"annotations": {NARROWED: note}},
+                "spec": {"egress": [{"to": stored}]},
+            });
             reach(&[]).narrow(&mut policy);
             assert!(
                 !admits(&policy, "10.0.0.1")

@@ -7,8 +7,8 @@ use kubeveil_controller::{Json, Resource};
 use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
-use super::egress::Reach;
-use super::landmarks::Landmarks;
+use super::egress::{REACH, Reach};
+use super::endpoints::HostEndpoints;
 use super::network;
 use crate::directory::{BindingEntry, Subjects, TenantEntry};
 use crate::host::resources::{LIMIT_RANGES, NETWORK_POLICIES, RESOURCE_QUOTAS, ROLE_BINDINGS};
@@ -16,14 +16,16 @@ use crate::model::config::Network;
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, CLUSTER_ADMIN};
 use crate::model::labels::{GUARD_FINALIZER, GUARD_LABEL};
 use crate::model::rbac::RBAC_GROUP;
-use crate::model::tenant::Quantities;
+use crate::model::tenant::{ContainerDefaults, Quantities};
 
 /// The guard that is made last. Once it exists, the namespace has been handed over to the tenant.
 pub(super) const ADMINS_BINDING: &str = "kubeveil-admins";
 
+/// The NetworkPolicy that the tenant cannot change.
 pub(super) const ISOLATION: &str = "kubeveil-isolation";
-/// On [`ISOLATION`], it says what the other NetworkPolicies of the namespace were last narrowed to.
-const REACH_ANNOTATION: &str = "kubeveil.dev/reach";
+
+/// Objects whose names start with this are the gateway's or the operator's, and never a tenant's.
+pub(super) const RESERVED_PREFIX: &str = "kubeveil-";
 
 /// The top-level fields in which the four kinds keep what they say.
 pub(super) const CONTENT_FIELDS: [&str; 3] = ["roleRef", "spec", "subjects"];
@@ -64,7 +66,8 @@ impl GuardKind {
         content
     }
 
-    /// The tenant needs its bindings to remove its own finalizers, and its last pods must stay
+    /// Whether a finalizer keeps the guard until the rest of a deleted namespace is gone. The
+    /// tenant needs its bindings to remove its own finalizers, and its last pods must stay
     /// confined.
     fn is_held(self) -> bool {
         matches!(self, Self::NetworkPolicy | Self::RoleBinding)
@@ -86,39 +89,17 @@ impl Guard {
         tenant: &TenantEntry,
         own: &[(String, Arc<BindingEntry>)],
         network: &Network,
-        landmarks: &Landmarks,
+        endpoints: &HostEndpoints,
     ) -> Vec<Self> {
-        let reach = Reach::new(&tenant.name, &tenant.spec().allow, network);
-        let mut isolation = Self::new(
-            GuardKind::NetworkPolicy,
-            ISOLATION,
-            json!({"spec": network::fixed(network, landmarks)}),
-        );
-        isolation.object["metadata"]["annotations"] = json!({REACH_ANNOTATION: reach.summary()});
-        isolation.digest = digest(&isolation.object);
-        let mut plan = vec![isolation];
-        let defaults = &tenant.spec().container_defaults;
-        let quota = &tenant.spec().namespace_quota;
-        if !defaults.limits.is_empty() || !defaults.requests.is_empty() {
-            let limit = json!({"type": "Container", "default": as_text(&defaults.limits), "defaultRequest": as_text(&defaults.requests)});
-            plan.push(Self::new(
-                GuardKind::LimitRange,
-                "kubeveil-defaults",
-                json!({"spec": {"limits": [limit]}}),
-            ));
-        }
-        if !quota.is_empty() {
-            plan.push(Self::new(
-                GuardKind::ResourceQuota,
-                "kubeveil-quota",
-                json!({"spec": {"hard": as_text(quota)}}),
-            ));
-        }
+        let mut plan = vec![Self::isolation(tenant, network, endpoints)];
+        plan.extend(Self::limit_range(&tenant.spec().container_defaults));
+        plan.extend(Self::resource_quota(&tenant.spec().namespace_quota));
         plan.extend(Self::bindings(tenant, own, |_| true));
         plan
     }
 
-    /// The part of the plan that grants, as far as its names are `wanted`.
+    /// The RoleBindings of the plan whose names are `wanted`: a copy of each of the tenant's `own`
+    /// ClusterRoleBindings, and then one for each role in its spec.
     pub(super) fn bindings(
         tenant: &TenantEntry,
         own: &[(String, Arc<BindingEntry>)],
@@ -145,21 +126,58 @@ impl Guard {
             .collect()
     }
 
+    fn isolation(tenant: &TenantEntry, network: &Network, endpoints: &HostEndpoints) -> Self {
+        let content = json!({"spec": network::fixed(network, endpoints)});
+        let mut guard = Self::new(GuardKind::NetworkPolicy, ISOLATION, content);
+
+        // With the reach in its digest, the guard differs whenever policies need narrowing anew.
+        let reach = Reach::new(&tenant.name, &tenant.spec().allow, network);
+        guard.object["metadata"]["annotations"] = json!({REACH: reach.summary()});
+        guard.digest = digest(&guard.object);
+        guard
+    }
+
+    fn limit_range(defaults: &ContainerDefaults) -> Option<Self> {
+        if defaults.limits.is_empty() && defaults.requests.is_empty() {
+            return None;
+        }
+        let content = json!({"spec": {"limits": [{
+            "type": "Container",
+            "default": as_text(&defaults.limits),
+            "defaultRequest": as_text(&defaults.requests),
+        }]}});
+        Some(Self::new(
+            GuardKind::LimitRange,
+            "kubeveil-defaults",
+            content,
+        ))
+    }
+
+    fn resource_quota(hard: &Quantities) -> Option<Self> {
+        if hard.is_empty() {
+            return None;
+        }
+        let content = json!({"spec": {"hard": as_text(hard)}});
+        Some(Self::new(
+            GuardKind::ResourceQuota,
+            "kubeveil-quota",
+            content,
+        ))
+    }
+
     fn binding(name: &str, cluster_role: &str, to: &Subjects) -> Self {
         let named = |kind, name| json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": name});
-        let accounts = to.service_accounts.iter();
-        let subjects: Vec<_> = (to.groups.iter().map(|group| named("Group", group.as_str())))
-            .chain(to.users.iter().map(|user| named("User", user)))
-            .chain(accounts.map(
-                |(namespace, name)| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}),
-            ))
-            .collect();
+        let mut subjects = Vec::new();
+        subjects.extend(to.groups.iter().map(|group| named("Group", group.as_str())));
+        subjects.extend(to.users.iter().map(|user| named("User", user)));
+        for (namespace, name) in &to.service_accounts {
+            subjects.push(json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}));
+        }
+
+        // The host leaves an empty list out, and the digests must agree.
         let subjects = Some(subjects).filter(|subjects| !subjects.is_empty());
-        Self::new(
-            GuardKind::RoleBinding,
-            name,
-            json!({"roleRef": named("ClusterRole", cluster_role), "subjects": subjects}),
-        )
+        let content = json!({"roleRef": named("ClusterRole", cluster_role), "subjects": subjects});
+        Self::new(GuardKind::RoleBinding, name, content)
     }
 
     fn new(kind: GuardKind, name: &str, content: Value) -> Self {
@@ -177,24 +195,23 @@ impl Guard {
     }
 }
 
-/// Sums up all that we care about in a guard.
+/// A hash of those parts of a guard that the gateway keeps as planned.
 pub(super) fn digest(object: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    object
+    let is_held = object
         .items(FINALIZERS)
         .iter()
-        .any(|finalizer| finalizer == GUARD_FINALIZER)
-        .hash(&mut hasher);
-    object
-        .at("metadata.labels")
-        .get(GUARD_LABEL)
-        .is_some()
-        .hash(&mut hasher);
-    object.annotation(REACH_ANNOTATION).hash(&mut hasher);
+        .any(|finalizer| finalizer == GUARD_FINALIZER);
+    let is_labelled = object.at("metadata.labels").get(GUARD_LABEL).is_some();
+
+    let mut hasher = DefaultHasher::new();
+    is_held.hash(&mut hasher);
+    is_labelled.hash(&mut hasher);
+    object.annotation(REACH).hash(&mut hasher);
     CONTENT_FIELDS.map(|field| &object[field]).hash(&mut hasher);
     hasher.finish()
 }
 
+/// A Tenant may give an amount as a number, but the host stores every quantity as a string.
 fn as_text(quantities: &Quantities) -> Value {
     let text = |amount: &Value| {
         amount
@@ -216,7 +233,7 @@ mod tests {
             &TenantEntry::example(json!({"spec": spec})),
             &[],
             &Network::default(),
-            &Landmarks::default(),
+            &HostEndpoints::default(),
         );
         plan.into_iter().map(|guard| guard.name).collect()
     }

@@ -1,10 +1,10 @@
 //! What confines a tenant on the host: the objects in each of its namespaces, the roles that its
-//! bindings refer to, and the registration of our webhooks. The [`Provisioner`] makes and keeps them.
+//! bindings refer to, and the registration of our webhooks. The [`Provisioner`] makes and
+//! keeps them.
 
 mod egress;
+mod endpoints;
 mod guard;
-mod landmarks;
-
 mod narrowing;
 mod network;
 mod repair;
@@ -23,8 +23,8 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 pub(crate) use self::egress::{NARROWED, Reach};
+use self::endpoints::EndpointWatch;
 use self::guard::{Guard, GuardKind};
-use self::landmarks::LandmarkWatch;
 use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, MAX_COPIES, Reservation};
 use self::selectors::HostSelectors;
@@ -52,7 +52,7 @@ pub(crate) struct Provisioner {
     directory: Directory,
     config: InForce,
     recorded_network: RecordedNetwork,
-    landmarks: LandmarkWatch,
+    endpoints: EndpointWatch,
     host_selectors: HostSelectors,
     guards: Arc<GuardWriter>,
     reservations: Reservations,
@@ -68,23 +68,25 @@ impl Provisioner {
         tasks: &mut JoinSet<()>,
     ) -> anyhow::Result<Self> {
         let guards = Arc::new(GuardWriter::start(client, queue, tasks).await?);
+
+        // Every tenant's NetworkPolicies depend on the network settings and on the endpoints.
         let known = directory.clone();
         let dirty = queue.clone();
         let revisit_all = move || {
-            known
-                .tenant_names()
-                .into_iter()
-                .for_each(|tenant| dirty.push(tenant))
+            for tenant in known.tenant_names() {
+                dirty.push(tenant);
+            }
         };
         let recorded_network = RecordedNetwork::start(client, tasks, revisit_all.clone()).await?;
-        let landmarks = LandmarkWatch::start(client, tasks, move |_| revisit_all()).await?;
+        let endpoints = EndpointWatch::start(client, tasks, move |_| revisit_all()).await?;
+
         let host_selectors = HostSelectors::start(client, directory.clone(), tasks).await?;
         Ok(Self {
             client: client.clone(),
             directory,
             config,
             recorded_network,
-            landmarks,
+            endpoints,
             host_selectors,
             guards,
             reservations: Reservations::new(queue.clone()),
@@ -101,16 +103,12 @@ impl Provisioner {
         )
     }
 
-    /// Whether it is barred from setting or removing this label, because the host selects
+    /// Whether `tenant` is barred from setting or removing this label, because the host selects
     /// namespaces by it.
     pub(crate) fn is_selected_label(&self, tenant: &TenantEntry, key: &str, value: &str) -> bool {
-        !tenant
-            .spec()
-            .allow
-            .namespace_labels
-            .iter()
-            .any(|allowed| allowed == key)
-            && self.host_selectors.look_at(key, value)
+        let allowed = &tenant.spec().allow.namespace_labels;
+        let is_allowed = allowed.iter().any(|allowed| allowed == key);
+        !is_allowed && self.host_selectors.select_by(key, value)
     }
 
     pub(crate) fn reach(&self, tenant: &TenantEntry) -> Reach {
@@ -158,6 +156,7 @@ impl Provisioner {
                 "resource": "configmaps",
             },
         }});
+
         let api = self.client.api(&ACCESS_REVIEWS);
         let action = format!("confirm the admins' access to {host_namespace}");
         poll_until(&action, || async {
@@ -172,12 +171,12 @@ impl Provisioner {
             tenant,
             &self.directory.own_bindings(tenant),
             &self.network(),
-            &self.landmarks.get(),
+            &self.endpoints.get(),
         )
     }
 
-    /// With their own settings, old and new replicas would undo each other's policies all through a
-    /// rollout.
+    /// The settings that are recorded on the host. If each replica went by its own, old and new
+    /// ones would undo each other's policies all through a rollout.
     fn network(&self) -> Network {
         self.recorded_network
             .get()
@@ -198,20 +197,20 @@ impl Provisioner {
             .map(drop)
     }
 
+    /// Writes a guard, and for a ResourceQuota waits until the host enforces it.
     async fn put_in_force(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
         self.guards.ensure(namespace, guard).await?;
         if guard.kind != GuardKind::ResourceQuota {
             return Ok(());
         }
+
         // Admission goes by the limits in a quota's status, which the host's quota controller fills
         // in.
-        poll_until(
-            format!("see the host count the quota of {namespace}"),
-            || async {
-                let quota = self.guards.get(namespace, guard.kind, &guard.name).await?;
-                Ok(quota.is_none_or(|quota| quota["status"]["hard"] == quota["spec"]["hard"]))
-            },
-        )
+        let action = format!("see the host count the quota of {namespace}");
+        poll_until(action, || async {
+            let quota = self.guards.get(namespace, guard.kind, &guard.name).await?;
+            Ok(quota.is_none_or(|quota| quota["status"]["hard"] == quota["spec"]["hard"]))
+        })
         .await
     }
 }

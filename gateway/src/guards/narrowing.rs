@@ -4,13 +4,14 @@ use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
 use super::egress::{REACH, Reach, forget_narrowing};
+use super::guard::RESERVED_PREFIX;
 use super::{Provisioner, network};
 use crate::directory::TenantEntry;
 use crate::host::resources::NETWORK_POLICIES;
 use crate::host::{Api, HostError, Outcome, poll_until};
 
 impl Provisioner {
-    /// Those named `kubeveil-*` are the gateway's or the operator's, and stay as they are.
+    /// Policies named `kubeveil-*` are the gateway's or the operator's, and stay as they are.
     pub(super) async fn narrow_policies(
         &self,
         tenant: &TenantEntry,
@@ -36,18 +37,21 @@ impl Provisioner {
 }
 
 async fn narrow(api: &Api, reach: &Reach, mut policy: Value) -> Result<(), HostError> {
-    let name = policy.text("metadata.name").to_owned();
-    if name.starts_with("kubeveil-") || !reach.narrow(&mut policy.clone()) {
+    let name = policy.name().to_owned();
+    if name.starts_with(RESERVED_PREFIX) || !reach.narrow(&mut policy.clone()) {
         return Ok(());
     }
-    // What the webhook changes stays with its field manager. A write of ours would make the next
-    // apply conflict.
+
+    // A write of ours would take `spec.egress` from its field manager, and the tenant's next apply
+    // would conflict. So we touch an annotation, and let the webhook do the narrowing.
     if name != network::STARTER_NAME {
         let touch = json!({"metadata": {"annotations": {REACH: reach.summary()}}});
         if let Some(touched) = api.merge(&name, &touch).await.unless(422)? {
             policy = touched;
         }
     }
+
+    // The policy still needs narrowing if the webhook was not reached.
     let write = async |mut policy: Value| {
         if !reach.narrow(&mut policy) {
             return Ok(());

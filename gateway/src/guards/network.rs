@@ -4,13 +4,13 @@
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
 
-use super::landmarks::Landmarks;
+use super::endpoints::HostEndpoints;
 use crate::model::config::Network;
 use crate::model::host_names::SYSTEM_NAMESPACE;
 use crate::model::labels::TENANT_LABEL;
 use crate::model::tenant::TenantName;
 
-/// It has no `kubeveil-` in front, because it belongs to the tenant.
+/// The name has no `kubeveil-` in front, because the policy belongs to the tenant.
 pub(super) const STARTER_NAME: &str = "allow-tenant-and-outbound";
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -24,22 +24,29 @@ const RESOLVER_PORTS: [u16; 4] = [53, 1053, 5353, 8053];
 
 /// Denies all but the host's DNS and API server, the gateway, and the host namespaces that the
 /// operator names.
-pub(super) fn fixed(network: &Network, landmarks: &Landmarks) -> Value {
+pub(super) fn fixed(network: &Network, endpoints: &HostEndpoints) -> Value {
     let allowed: Vec<_> = network
         .allowed_namespaces
         .iter()
         .map(String::as_str)
         .collect();
     let reachable = [&[SYSTEM_NAMESPACE], &allowed[..]].concat();
+    // A tenant can give its own pods the gateway's label.
+    let of_no_tenant = json!({"key": TENANT_LABEL, "operator": "DoesNotExist"});
     let gateway = json!({
-        "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "DoesNotExist"}]},
+        "namespaceSelector": {"matchExpressions": [of_no_tenant]},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "kubeveil"}},
     });
-    let mut egress = dns(network, landmarks).to_vec();
+
+    let mut egress = dns(network, endpoints).to_vec();
     egress.push(json!({"to": [namespaces(NAME_LABEL, &reachable), gateway]}));
-    egress.extend(landmarks.api_servers.iter().map(|&(address, port)| {
-        json!({"to": [block(IpNet::from(address))], "ports": [{"protocol": "TCP", "port": port}]})
-    }));
+    for &(address, port) in &endpoints.api_servers {
+        egress.push(json!({
+            "to": [block(IpNet::from(address))],
+            "ports": [{"protocol": "TCP", "port": port}],
+        }));
+    }
+
     let mut spec = for_all_pods(json!({"egress": egress}));
     if !allowed.is_empty() {
         spec["ingress"] = json!([{"from": [namespaces(NAME_LABEL, &allowed)]}]);
@@ -47,27 +54,27 @@ pub(super) fn fixed(network: &Network, landmarks: &Landmarks) -> Value {
     spec
 }
 
-fn dns(network: &Network, landmarks: &Landmarks) -> [Value; 2] {
+fn dns(network: &Network, endpoints: &HostEndpoints) -> [Value; 2] {
     let ports = |numbers: &[u16]| {
         let both =
             |port| ["UDP", "TCP"].map(|protocol| json!({"protocol": protocol, "port": port}));
         Value::from_iter(numbers.iter().flat_map(both))
     };
+
     let mut resolvers = namespaces(NAME_LABEL, &["kube-system"]);
     resolvers["podSelector"] = json!({"matchExpressions": [
         {"key": "k8s-app", "operator": "In", "values": ["coredns", "kube-dns", "node-local-dns"]},
     ]});
-    let addresses = (NODE_RESOLVERS.iter().map(block))
-        .chain(
-            landmarks
-                .dns_services
-                .iter()
-                .map(|&address| block(IpNet::from(address))),
-        )
-        .chain(network.dns_servers.iter().map(block));
+    let openshift = namespaces(NAME_LABEL, &["openshift-dns"]);
+
+    let services = endpoints.dns_services.iter().copied().map(IpNet::from);
+    let mut addresses = Vec::from(NODE_RESOLVERS.map(block));
+    addresses.extend(services.map(block));
+    addresses.extend(network.dns_servers.iter().map(block));
+
     [
-        json!({"to": [resolvers, namespaces(NAME_LABEL, &["openshift-dns"])], "ports": ports(&RESOLVER_PORTS)}),
-        json!({"to": Value::from_iter(addresses), "ports": ports(&[53])}),
+        json!({"to": [resolvers, openshift], "ports": ports(&RESOLVER_PORTS)}),
+        json!({"to": addresses, "ports": ports(&[53])}),
     ]
 }
 
@@ -75,16 +82,26 @@ fn block(range: impl ToString) -> Value {
     json!({"ipBlock": {"cidr": range.to_string()}})
 }
 
-/// Allows the tenant's own namespaces, and every address that is not blocked. Like any, it is then
-/// narrowed.
+/// Allows the tenant's own namespaces, and every address that is not blocked. The caller then
+/// narrows it, like any policy of the tenant's.
 pub(super) fn starter(tenant: &TenantName, network: &Network) -> Value {
     let own = namespaces(TENANT_LABEL, &[tenant.as_str()]);
-    let families = [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()];
-    let outside = families.into_iter().filter(|all| !network.blocked_cidrs.contains(all)).map(|all| {
-        let blocked = network.blocked_cidrs.iter().filter(|blocked| all.contains(*blocked));
-        json!({"ipBlock": {"cidr": all.to_string(), "except": blocked.map(IpNet::to_string).collect::<Vec<_>>()}})
-    });
-    let destinations: Vec<_> = [own.clone()].into_iter().chain(outside).collect();
+    let blocked = &network.blocked_cidrs;
+
+    let mut destinations = vec![own.clone()];
+    for family in [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()] {
+        // The host refuses an exception that is as large as its range.
+        if blocked.contains(&family) {
+            continue;
+        }
+        let except: Vec<_> = blocked
+            .iter()
+            .filter(|range| family.contains(*range))
+            .map(IpNet::to_string)
+            .collect();
+        destinations.push(json!({"ipBlock": {"cidr": family.to_string(), "except": except}}));
+    }
+
     for_all_pods(json!({"ingress": [{"from": [own]}], "egress": [{"to": destinations}]}))
 }
 
@@ -95,5 +112,6 @@ fn for_all_pods(mut spec: Value) -> Value {
 }
 
 fn namespaces(label: &str, values: &[&str]) -> Value {
-    json!({"namespaceSelector": {"matchExpressions": [{"key": label, "operator": "In", "values": values}]}})
+    let term = json!({"key": label, "operator": "In", "values": values});
+    json!({"namespaceSelector": {"matchExpressions": [term]}})
 }

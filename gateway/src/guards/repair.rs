@@ -4,15 +4,15 @@
 use futures_util::{StreamExt, stream};
 
 use super::Provisioner;
-use super::guard::{ADMINS_BINDING, Guard, GuardKind, ISOLATION};
-use super::writer::Observed;
+use super::guard::{ADMINS_BINDING, Guard, GuardKind, ISOLATION, RESERVED_PREFIX};
+use super::writer::{Observed, ObservedGuard};
 use crate::directory::{NamespaceEntry, Phase, TenantEntry};
 use crate::host::HostError;
 use crate::host::resources::NAMESPACES;
 use crate::model::markers::Markers;
 use crate::model::tenant::{DEFAULT_NAMESPACES, TenantName};
 
-/// As many as a new tenant has.
+/// Enough to prepare all of a new tenant's namespaces at once.
 const NAMESPACES_AT_A_TIME: usize = DEFAULT_NAMESPACES.len();
 
 impl Provisioner {
@@ -24,12 +24,14 @@ impl Provisioner {
         } else {
             self.derive_roles(tenant).await
         };
+
         let plan = &self.plan(tenant);
         let markers = &tenant.markers();
         let mut repairs = Vec::new();
         for (name, namespace) in self.directory.namespaces_of(&tenant.name) {
             repairs.push(async move {
                 match namespace.phase {
+                    // The request that is creating the namespace also prepares it.
                     Phase::Active if self.reservations.contains(&name) => Ok(()),
                     Phase::Active => {
                         Box::pin(self.repair_active(tenant, &name, &namespace, markers, plan)).await
@@ -39,6 +41,7 @@ impl Provisioner {
                 }
             });
         }
+
         let outcomes: Vec<_> = stream::iter(repairs)
             .buffered(NAMESPACES_AT_A_TIME)
             .collect()
@@ -68,50 +71,71 @@ impl Provisioner {
         if namespace.markers != *markers {
             outcome = outcome.and(self.mark(name, markers).await);
         }
+
         let observed = self.guards.observed(name);
-        // The starter policy is made once. The watches may lag, and the tenant may have removed it
-        // since.
-        if observed.is_empty()
-            && self
-                .guards
-                .get(name, GuardKind::RoleBinding, ADMINS_BINDING)
-                .await?
-                .is_none()
-        {
+        // The starter policy is made only once, since the tenant may remove it.
+        if observed.is_empty() && !self.was_handed_over(name).await? {
             self.create_starter_policy(tenant, name).await?;
         }
+
+        self.restore_guards(tenant, name, plan, &observed, outcome)
+            .await
+    }
+
+    /// Asks the host, since the watches may lag.
+    async fn was_handed_over(&self, namespace: &str) -> Result<bool, HostError> {
+        let admins = self
+            .guards
+            .get(namespace, GuardKind::RoleBinding, ADMINS_BINDING);
+        Ok(admins.await?.is_some())
+    }
+
+    /// Writes the guards that are missing or differ. `outcome` is that of the repair so far.
+    async fn restore_guards(
+        &self,
+        tenant: &TenantEntry,
+        namespace: &str,
+        plan: &[Guard],
+        observed: &[ObservedGuard],
+        mut outcome: Result<(), HostError>,
+    ) -> Result<(), HostError> {
         let mut has_bound = false;
         for guard in plan {
-            let seen = find(&observed, guard);
-            let is_intact =
-                seen.is_some_and(|seen| !seen.is_deleted && self.guards.says_the_same(guard, seen));
-            // After a failure no new right is handed out, but existing ones can still be narrowed.
-            if is_intact
-                || (outcome.is_err() && seen.is_none() && guard.kind == GuardKind::RoleBinding)
-            {
+            let seen = find(observed, guard);
+            if seen.is_some_and(|seen| !seen.is_deleted && self.guards.says_the_same(guard, seen)) {
                 continue;
             }
-            if guard.kind == GuardKind::RoleBinding && !self.is_current(tenant, guard) {
+
+            let is_binding = guard.kind == GuardKind::RoleBinding;
+            // After a failure no new right is handed out, but existing ones can still be narrowed.
+            if is_binding && seen.is_none() && outcome.is_err() {
+                continue;
+            }
+            if is_binding && !self.is_current(tenant, guard) {
                 return outcome;
             }
-            // The guard is written second, so that it vouches for the others.
+
+            // The isolation policy records what the others are narrowed to, so they go first.
             if guard.name == ISOLATION
-                && let Err(error) = self.narrow_policies(tenant, name).await
+                && let Err(error) = self.narrow_policies(tenant, namespace).await
             {
                 outcome = Err(error);
                 if seen.is_some() {
                     continue;
                 }
             }
-            has_bound |= guard.kind == GuardKind::RoleBinding;
-            outcome = outcome.and(self.put_in_force(name, guard).await);
-            if guard.kind == GuardKind::RoleBinding && !self.is_current(tenant, guard) {
-                return outcome.and(self.withdraw(tenant, name, guard).await);
+
+            has_bound |= is_binding;
+            outcome = outcome.and(self.put_in_force(namespace, guard).await);
+            // The right may have been revoked while the write was on its way.
+            if is_binding && !self.is_current(tenant, guard) {
+                return outcome.and(self.withdraw(tenant, namespace, guard).await);
             }
         }
         outcome?;
+
         if has_bound {
-            self.await_access(tenant, name).await?;
+            self.await_access(tenant, namespace).await?;
         }
         Ok(())
     }
@@ -130,13 +154,12 @@ impl Provisioner {
     }
 
     async fn remove_unplanned(&self, namespace: &str, plan: &[Guard]) -> Result<(), HostError> {
-        for (kind, name, _) in self.guards.observed(namespace) {
-            if name.starts_with("kubeveil-")
-                && !plan
-                    .iter()
-                    .any(|guard| guard.kind == kind && guard.name == name)
-            {
-                self.guards.remove(namespace, kind, &name).await?;
+        for found in self.guards.observed(namespace) {
+            let is_planned = plan.iter().any(|guard| found.is(guard));
+            if found.name.starts_with(RESERVED_PREFIX) && !is_planned {
+                self.guards
+                    .remove(namespace, found.kind, &found.name)
+                    .await?;
             }
         }
         Ok(())
@@ -151,9 +174,7 @@ impl Provisioner {
     }
 }
 
-fn find(observed: &[(GuardKind, String, Observed)], guard: &Guard) -> Option<Observed> {
-    observed
-        .iter()
-        .find(|(kind, name, _)| *kind == guard.kind && *name == guard.name)
-        .map(|(.., seen)| *seen)
+fn find(observed: &[ObservedGuard], guard: &Guard) -> Option<Observed> {
+    let found = observed.iter().find(|found| found.is(guard))?;
+    Some(found.state)
 }

@@ -1,4 +1,4 @@
-//! The namespace limit.
+//! Holds a tenant to its namespace limit, counting the namespaces that are still being created.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -52,6 +52,7 @@ impl Reservations {
     ) -> Result<Reservation, LimitReached> {
         let prefix = tenant.name.namespace_prefix();
         let limit = tenant.spec().effective_namespace_limit();
+
         let mut pending = self.pending();
         let existing = directory.namespaces_of(&tenant.name);
         let in_making = pending.iter().filter(|name| name.starts_with(&prefix));
@@ -61,6 +62,7 @@ impl Reservations {
             .chain(in_making)
             .map(String::as_str)
             .collect();
+
         // For a name that is taken, the host's "already exists" is the better answer.
         if counted.len() >= limit && !counted.contains(namespace) {
             return Err(LimitReached::Namespaces(limit));
@@ -69,6 +71,7 @@ impl Reservations {
         if (counted.len() + 1) * bindings > MAX_COPIES && !counted.contains(namespace) {
             return Err(LimitReached::Copies);
         }
+
         pending.push(namespace.into());
         Ok(Reservation {
             all: self.clone(),
@@ -91,7 +94,7 @@ impl Drop for Reservation {
         if let Some(position) = pending.iter().position(|name| *name == self.namespace) {
             pending.swap_remove(position);
         }
-        // The creator may have failed or gone away halfway.
+        // The request may have failed or been cancelled halfway, and the reconciler must finish.
         self.all.queue.push_owner_of(&self.namespace);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use super::Provisioner;
-use super::guard::{Guard, GuardKind};
+use super::guard::{Guard, GuardKind, RESERVED_PREFIX};
 use crate::directory::{Phase, TenantEntry};
 use crate::host::HostError;
 use crate::model::tenant::TenantName;
@@ -20,30 +20,34 @@ impl Provisioner {
         let plan = &self.plan(tenant);
         let mut writes = Vec::new();
         for (namespace, entry) in self.directory.namespaces_of(&tenant.name) {
-            for (kind, name, seen) in self.guards.observed(&namespace) {
-                let planned = plan
-                    .iter()
-                    .find(|guard| guard.kind == kind && guard.name == name);
-                let is_right = planned.is_some_and(|guard| self.guards.says_the_same(guard, seen));
-                if kind == GuardKind::RoleBinding && name.starts_with("kubeveil-") && !is_right {
-                    writes.push(self.correct(
-                        tenant,
-                        namespace.clone(),
-                        name,
-                        planned,
-                        entry.phase == Phase::Active,
-                    ));
+            let is_active = entry.phase == Phase::Active;
+            for found in self.guards.observed(&namespace) {
+                if found.kind != GuardKind::RoleBinding || !found.name.starts_with(RESERVED_PREFIX)
+                {
+                    continue;
                 }
+                let planned = plan.iter().find(|guard| found.is(guard));
+                if planned.is_some_and(|guard| self.guards.says_the_same(guard, found.state)) {
+                    continue;
+                }
+                writes.push(self.correct(
+                    tenant,
+                    namespace.clone(),
+                    found.name,
+                    planned,
+                    is_active,
+                ));
             }
         }
+
+        // All writes are tried before any failure is reported.
+        let count = writes.len();
         let outcomes: Vec<_> = stream::iter(writes)
             .buffer_unordered(WRITES_AT_A_TIME)
             .collect()
             .await;
-        outcomes
-            .into_iter()
-            .collect::<Result<Vec<()>, _>>()
-            .map(|done| done.len())
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        Ok(count)
     }
 
     /// Like [`revoke`](Self::revoke), until the watches show that nothing is left to do.
@@ -87,11 +91,7 @@ impl Provisioner {
         let Some(now) = self.directory.any_tenant(tenant.name.as_str()) else {
             return Ok(());
         };
-        match Guard::bindings(&now, &self.directory.own_bindings(&now), |name| {
-            name == stale.name
-        })
-        .first()
-        {
+        match self.planned_binding(&now, &stale.name).first() {
             Some(guard) => self.guards.ensure(namespace, guard).await,
             None => {
                 self.guards
@@ -101,17 +101,19 @@ impl Provisioner {
         }
     }
 
-    /// A round over many namespaces takes long. It must not hand out what was revoked since it
-    /// began.
+    /// Whether the tenant's latest version still has this binding. A round over many namespaces
+    /// takes long, and must not hand out what was revoked since it began.
     pub(super) fn is_current(&self, tenant: &TenantEntry, guard: &Guard) -> bool {
-        self.directory
-            .any_tenant(tenant.name.as_str())
-            .is_some_and(|now| {
-                Guard::bindings(&now, &self.directory.own_bindings(&now), |name| {
-                    name == guard.name
-                })
-                .iter()
-                .any(|planned| planned.digest == guard.digest)
-            })
+        let Some(now) = self.directory.any_tenant(tenant.name.as_str()) else {
+            return false;
+        };
+        self.planned_binding(&now, &guard.name)
+            .iter()
+            .any(|planned| planned.digest == guard.digest)
+    }
+
+    fn planned_binding(&self, tenant: &TenantEntry, name: &str) -> Vec<Guard> {
+        let own = self.directory.own_bindings(tenant);
+        Guard::bindings(tenant, &own, |planned| planned == name)
     }
 }

@@ -20,12 +20,12 @@ const FIXED_KEYS: [&str; 2] = [TENANT_LABEL, "kubernetes.io/metadata.name"];
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Term {
     key: String,
-    /// With none, it looks for the key alone.
+    /// Empty if the selector looks for the key alone.
     values: Vec<String>,
 }
 
 impl Term {
-    /// Those of one of the host's webhooks or policies.
+    /// The terms of every namespace selector in one of the host's webhooks or policies.
     pub(crate) fn all_in(object: &Value) -> Vec<Self> {
         let mut terms = Vec::new();
         collect(object, &mut terms);
@@ -61,7 +61,9 @@ impl HostSelectors {
         Ok(Self { kinds, directory })
     }
 
-    pub(super) fn look_at(&self, key: &str, value: &str) -> bool {
+    /// Whether an object of the host selects namespaces by this label. Tenants' own
+    /// NetworkPolicies do not count.
+    pub(super) fn select_by(&self, key: &str, value: &str) -> bool {
         let is_tenants = |object: &str| {
             object
                 .split_once('/')
@@ -100,9 +102,18 @@ fn collect(value: &Value, terms: &mut Vec<Term>) {
             values: term.items("values").iter().map(text).collect(),
         });
     }
+
     match value {
-        Value::Array(items) => items.iter().for_each(|item| collect(item, terms)),
-        Value::Object(fields) => fields.values().for_each(|field| collect(field, terms)),
+        Value::Array(items) => {
+            for item in items {
+                collect(item, terms);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                collect(field, terms);
+            }
+        }
         _ => {}
     }
 }

@@ -9,9 +9,10 @@ use kubeveil_controller::Scope;
 use super::Provisioner;
 use crate::directory::TenantEntry;
 use crate::host::resources::ROLE_BINDINGS;
-use crate::host::{HostError, Outcome, poll_until};
+use crate::host::{Api, HostError, Outcome, poll_until};
 use crate::model::labels::GUARD_LABEL;
 use crate::model::rbac::RBAC_GROUP;
+use crate::model::tenant::TenantName;
 
 const PREFIX: &str = "kubeveil-suspended:";
 
@@ -23,64 +24,77 @@ impl Provisioner {
         } else {
             resume
         };
-        let own = Scope::labelled(format!("!{GUARD_LABEL}"));
+
         let mut outcome = Ok(());
         for (namespace, _) in self.directory.namespaces_of(&tenant.name) {
-            let api = self
-                .client
-                .api(&ROLE_BINDINGS)
-                .within(&namespace)
-                .typed::<RoleBinding>();
+            let api = self.client.api(&ROLE_BINDINGS).within(&namespace).typed();
             let action = format!("update the RoleBindings in {namespace}");
-            let pass = || async {
-                let mut is_settled = true;
-                let mut outcome = Ok(());
-                for mut binding in api.select(own.clone()).await.trying_to(&action)? {
-                    let before = binding.subjects.clone();
-                    binding.subjects.iter_mut().flatten().for_each(change);
-                    if binding.subjects != before {
-                        is_settled = false;
-                        outcome = api.replace(&binding).await.unless_raced().and(outcome);
-                    }
-                }
-                outcome.map(|()| is_settled)
-            };
-            outcome = outcome.and(poll_until(&action, pass).await);
+            let settled = poll_until(&action, || change_subjects(&api, change, &action)).await;
+            outcome = outcome.and(settled);
         }
         outcome
     }
 }
 
-/// What the host's operators have bound for themselves stays.
+/// One pass over the RoleBindings that are not guards. Returns whether none needed the change.
+async fn change_subjects(
+    api: &Api<RoleBinding>,
+    change: fn(&mut Subject),
+    action: &str,
+) -> Result<bool, HostError> {
+    let not_guards = Scope::labelled(format!("!{GUARD_LABEL}"));
+    let mut is_settled = true;
+    let mut outcome = Ok(());
+    for mut binding in api.select(not_guards).await.trying_to(action)? {
+        let before = binding.subjects.clone();
+        for subject in binding.subjects.iter_mut().flatten() {
+            change(subject);
+        }
+        if binding.subjects != before {
+            is_settled = false;
+            outcome = api.replace(&binding).await.unless_raced().and(outcome);
+        }
+    }
+    outcome.map(|()| is_settled)
+}
+
+/// Subjects that the host's operators have bound for themselves stay in force.
 fn suspend(subject: &mut Subject) {
-    let namespace = subject.namespace.as_deref().unwrap_or_default();
-    let is_a_tenants = |name: &str| {
-        name.split(':')
-            .next()
-            .is_some_and(|namespace| namespace.contains("--"))
+    if !belongs_to_a_tenant(subject) {
+        return;
+    }
+
+    // Only an account's namespace means anything, and only that is certain to have no colon.
+    let namespace = if subject.kind == "ServiceAccount" {
+        before_colon(subject.namespace.as_deref().unwrap_or_default())
+    } else {
+        ""
     };
+    let name = format!("{PREFIX}{}:{namespace}:{}", subject.kind, subject.name);
+    *subject = Subject {
+        api_group: Some(RBAC_GROUP.into()),
+        kind: "Group".into(),
+        name,
+        namespace: None,
+    };
+}
+
+fn belongs_to_a_tenant(subject: &Subject) -> bool {
+    let has_tenant_prefix = |name: &str| TenantName::prefix_of(before_colon(name)).is_some();
+    if subject.kind == "ServiceAccount" {
+        // Without a namespace, the account is in that of the binding.
+        let namespace = subject.namespace.as_deref().unwrap_or_default();
+        return namespace.is_empty() || has_tenant_prefix(namespace);
+    }
+
     let account = ["system:serviceaccount:", "system:serviceaccounts:"]
         .iter()
         .find_map(|form| subject.name.strip_prefix(form));
-    let is_own = match &*subject.kind {
-        "ServiceAccount" => namespace.is_empty() || is_a_tenants(namespace),
-        _ => subject.name.starts_with("kubeveil:") || account.is_some_and(is_a_tenants),
-    };
-    if is_own {
-        // Only an account's namespace means anything, and only that is certain to have no colon.
-        let namespace = if subject.kind == "ServiceAccount" {
-            namespace.split(':').next().unwrap_or_default()
-        } else {
-            ""
-        };
-        let name = format!("{PREFIX}{}:{namespace}:{}", subject.kind, subject.name);
-        *subject = Subject {
-            api_group: Some(RBAC_GROUP.into()),
-            kind: "Group".into(),
-            name,
-            namespace: None,
-        };
-    }
+    subject.name.starts_with("kubeveil:") || account.is_some_and(has_tenant_prefix)
+}
+
+fn before_colon(text: &str) -> &str {
+    text.split(':').next().unwrap_or_default()
 }
 
 fn resume(subject: &mut Subject) {

@@ -1,7 +1,7 @@
 //! Reads and writes guards on the host.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use kubeveil_controller::{Json, Scope};
@@ -18,6 +18,29 @@ use crate::model::labels::{GUARD_FINALIZER, GUARD_LABEL};
 pub(super) struct Observed {
     digest: u64,
     pub(super) is_deleted: bool,
+}
+
+/// An object with the guards' label, as the watches have shown it in one namespace.
+pub(super) struct ObservedGuard {
+    pub(super) kind: GuardKind,
+    pub(super) name: String,
+    pub(super) state: Observed,
+}
+
+impl Observed {
+    fn of(guard: &Value) -> Self {
+        Self {
+            digest: digest(guard),
+            is_deleted: guard.is_terminating(),
+        }
+    }
+}
+
+impl ObservedGuard {
+    /// Whether this is the object that `guard` plans, whatever it says now.
+    pub(super) fn is(&self, guard: &Guard) -> bool {
+        self.kind == guard.kind && self.name == guard.name
+    }
 }
 
 pub(super) struct GuardWriter {
@@ -37,12 +60,7 @@ impl GuardWriter {
     ) -> Result<Self> {
         let caches = GuardKind::ALL.map(|kind| {
             let cache = Cache::new(client, &kind.resource(), Scope::labelled(GUARD_LABEL));
-            let observe = |guard: &Value| {
-                Some(Observed {
-                    digest: digest(guard),
-                    is_deleted: guard.is_terminating(),
-                })
-            };
+            let observe = |guard: &Value| Some(Observed::of(guard));
             let queue = queue.clone();
             tasks.spawn(cache.follow(observe, move |key| queue.push_owner_of(key)));
             cache
@@ -56,12 +74,13 @@ impl GuardWriter {
     }
 
     /// The guards that the watches have shown in a namespace.
-    pub(super) fn observed(&self, namespace: &str) -> Vec<(GuardKind, String, Observed)> {
+    pub(super) fn observed(&self, namespace: &str) -> Vec<ObservedGuard> {
         let prefix = format!("{namespace}/");
         let mut observed = Vec::new();
         for (kind, cache) in GuardKind::ALL.into_iter().zip(&self.caches) {
-            for (key, seen) in cache.with_prefix(&prefix) {
-                observed.push((kind, key[prefix.len()..].to_owned(), seen));
+            for (key, state) in cache.with_prefix(&prefix) {
+                let name = key[prefix.len()..].to_owned();
+                observed.push(ObservedGuard { kind, name, state });
             }
         }
         observed
@@ -74,41 +93,37 @@ impl GuardWriter {
 
     /// Makes the guard be as it should, whoever else is writing it at the same time.
     pub(super) async fn ensure(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
-        poll_until(
-            describe("settle", guard.kind, namespace, &guard.name),
-            || async {
-                if let Some(stored) = self.create(namespace, guard.kind, &guard.object).await? {
-                    self.remember(guard, &stored);
-                    return Ok(true);
-                }
-                match self.get(namespace, guard.kind, &guard.name).await? {
-                    // A binding's role cannot be changed, and a deletion cannot be undone.
-                    Some(live)
-                        if live.is_terminating() || live["roleRef"] != guard.object["roleRef"] =>
-                    {
-                        self.remove(namespace, guard.kind, &guard.name)
-                            .await
-                            .map(|()| false)
-                    }
-                    Some(live) => self.overwrite(namespace, guard, live).await,
-                    None => Ok(false),
-                }
-            },
-        )
-        .await
+        let action = describe("settle", guard.kind, namespace, &guard.name);
+        poll_until(action, || self.try_to_ensure(namespace, guard)).await
+    }
+
+    /// Returns false if another attempt is needed.
+    async fn try_to_ensure(&self, namespace: &str, guard: &Guard) -> Result<bool, HostError> {
+        if let Some(stored) = self.create(namespace, guard.kind, &guard.object).await? {
+            self.remember(guard, &stored);
+            return Ok(true);
+        }
+        let Some(live) = self.get(namespace, guard.kind, &guard.name).await? else {
+            return Ok(false);
+        };
+
+        // A binding's role cannot be changed, and a deletion cannot be undone.
+        if live.is_terminating() || live["roleRef"] != guard.object["roleRef"] {
+            self.remove(namespace, guard.kind, &guard.name).await?;
+            return Ok(false);
+        }
+        self.overwrite(namespace, guard, live).await
     }
 
     /// Like [`ensure`](Self::ensure), for a namespace in which nothing can be created any more.
     pub(super) async fn update(&self, namespace: &str, guard: &Guard) -> Result<(), HostError> {
-        poll_until(
-            describe("update", guard.kind, namespace, &guard.name),
-            || async {
-                match self.get(namespace, guard.kind, &guard.name).await? {
-                    Some(live) => self.overwrite(namespace, guard, live).await,
-                    None => Ok(true),
-                }
-            },
-        )
+        let action = describe("update", guard.kind, namespace, &guard.name);
+        poll_until(action, || async {
+            match self.get(namespace, guard.kind, &guard.name).await? {
+                Some(live) => self.overwrite(namespace, guard, live).await,
+                None => Ok(true),
+            }
+        })
         .await
     }
 
@@ -165,15 +180,10 @@ impl GuardWriter {
         guard: &Guard,
         mut live: Value,
     ) -> Result<bool, HostError> {
-        if self.says_the_same(
-            guard,
-            Observed {
-                digest: digest(&live),
-                is_deleted: false,
-            },
-        ) {
+        if self.says_the_same(guard, Observed::of(&live)) {
             return Ok(true);
         }
+
         for field in CONTENT_FIELDS {
             if let Some(content) = guard.object.get(field) {
                 live[field] = content.clone();
@@ -183,20 +193,20 @@ impl GuardWriter {
             let entries = live.entries(map).chain(guard.object.entries(map));
             live.set(map, entries.collect::<Value>());
         }
+        // The host takes no new finalizer on an object that is being deleted.
         if !live.is_terminating() {
             live.retain(FINALIZERS, |finalizer| finalizer != GUARD_FINALIZER);
             for finalizer in guard.object.items(FINALIZERS) {
                 live.push(FINALIZERS, finalizer.clone());
             }
         }
-        let stored = self
-            .api(namespace, guard.kind)
-            .replace(&live)
-            .await
-            .unless_raced()?;
-        Ok(stored
-            .inspect(|stored| self.remember(guard, stored))
-            .is_some())
+
+        let api = self.api(namespace, guard.kind);
+        let Some(stored) = api.replace(&live).await.unless_raced()? else {
+            return Ok(false);
+        };
+        self.remember(guard, &stored);
+        Ok(true)
     }
 
     fn remember(&self, guard: &Guard, stored: &Value) {
@@ -205,7 +215,7 @@ impl GuardWriter {
         }
     }
 
-    fn stored_as(&self) -> std::sync::MutexGuard<'_, HashMap<u64, u64>> {
+    fn stored_as(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
         self.stored_as
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

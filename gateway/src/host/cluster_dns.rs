@@ -72,7 +72,8 @@ mod tests {
 
     #[test]
     fn the_kubelets_file_gives_the_server_the_domain_and_the_nodes_searches() {
-        let text = "# nameserver 192.0.2.1\r\n\r\nsearch a.svc.k8s.test svc.k8s.test k8s.test Corp.example. .\r\n\
+        let text = "# nameserver 192.0.2.1\r\n\r\n\
+                    search a.svc.k8s.test svc.k8s.test k8s.test Corp.example. .\r\n\
                     nameserver\t192.0.2.2 # x\r\nnameserver ::1";
         let expected = ClusterDns {
             server: ([192, 0, 2, 2], 53).into(),

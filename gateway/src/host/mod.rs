@@ -1,4 +1,5 @@
-//! The host cluster: one client and one cache for it, and what the gateway installs and records there.
+//! The host cluster: one client and one cache for it, and what the gateway installs and records
+//! there.
 
 mod api;
 mod cache;

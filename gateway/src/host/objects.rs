@@ -9,7 +9,8 @@ use super::resources::DEPLOYMENTS;
 use crate::model::host_names::SYSTEM_NAMESPACE;
 use crate::model::tenant::TenantName;
 
-/// The gateway's record and its CA, which have no manifests. They hold nothing but their kinds and names.
+/// The gateway's record and its CA, which have no manifests. They hold nothing but their kinds and
+/// names.
 pub(crate) fn state() -> [Value; 2] {
     [("ConfigMap", "kubeveil-gateway"), ("Secret", "kubeveil-ca")].map(|(kind, name)| {
         json!({

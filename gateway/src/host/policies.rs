@@ -31,7 +31,8 @@ const CONFINED: &str = "(s.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $
 /// One range holds another if its bits start the other's. CEL's own `cidr()` cannot be used before
 /// Kubernetes 1.31. Network plugins disagree about leading zeros in IPv4, and about IPv4 within
 /// IPv6.
-const BITS: &str = "c.matches(':.*[.]|(^|[.])0[0-9]+[./]') ? '' : [c.lowerAscii().split('/')].map(part, \
+const BITS: &str = "c.matches(':.*[.]|(^|[.])0[0-9]+[./]') ? '' \
+    : [c.lowerAscii().split('/')].map(part, \
     (!c.contains(':') \
         ? '4' + part[0].split('.').map(o, $NIBBLES[int(o) / 16] + $NIBBLES[int(o) % 16]).join('') \
         : '6' + $HEX.split('').map(d, $NIBBLES['0123456789abcdef'.indexOf(d)]).join('') \
@@ -40,7 +41,8 @@ const BITS: &str = "c.matches(':.*[.]|(^|[.])0[0-9]+[./]') ? '' : [c.lowerAscii(
 /// The 32 digits of the IPv6 address `part[0]`.
 const HEX: &str = "[part[0].split('::').map(half, half.split(':').filter(group, group != '') \
     .map(group, ('000' + group).substring(group.size() - 1)).join(''))] \
-    .map(halves, halves.join('00000000000000000000000000000000'.substring(halves.join('').size())))[0]";
+    .map(halves, \
+    halves.join('00000000000000000000000000000000'.substring(halves.join('').size())))[0]";
 
 pub(super) struct Policies {
     /// In the order in which they must be applied.
@@ -75,56 +77,57 @@ impl Policies {
             .hash(&mut revision);
         let probe = format!("kubeveil-probe-{:016x}", revision.finish());
 
-        let nibbles = Vec::from_iter((0..16).map(|value| format!("{value:04b}")));
-        // JSON strings and lists of them are CEL literals too.
-        let mut placeholders = vec![
-            ("$BY_TENANT".to_owned(), BY_TENANT.to_owned()),
-            ("$CONFINED".into(), CONFINED.into()),
-            ("$TENANT".into(), TENANT.into()),
-            ("$WRITABLE".into(), json!(writable).to_string()),
-            ("$BLOCKED".into(), as_bits(&network.blocked_cidrs)),
-            ("$PRIVATE".into(), as_bits(&PRIVATE_RANGES)),
-            ("$OPEN".into(), as_bits(&network.allowed_cidrs)),
-            ("$REGISTER".into(), REGISTER.into()),
-            ("$SAFE_VOLUMES".into(), json!(SAFE_VOLUMES).to_string()),
-            ("$SNIPPET".into(), json!(SNIPPET).to_string()),
-            ("$BITS".into(), BITS.into()),
-            ("$HEX".into(), HEX.into()),
-            ("$NIBBLES".into(), json!(nibbles).to_string()),
-            ("$PROBE".into(), json!(probe).to_string()),
-        ];
-        placeholders.extend(allowances(&Allow::default()).map(|(key, _)| {
-            let name = key
-                .rsplit('/')
-                .next()
-                .unwrap_or(key)
-                .to_uppercase()
-                .replace('-', "_");
-            let list =
-                format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('').split(',')");
-            (
-                format!("${name}"),
-                format!("{list}.filter(item, item != '')"),
-            )
-        }));
-
+        let placeholders = placeholders(writable, network, &probe);
         let templates: Vec<Template> = serde_saphyr::from_str(TEMPLATES)?;
         let mut objects: Vec<_> = templates
             .into_iter()
             .flat_map(Template::into_objects)
             .collect();
-        objects
-            .iter_mut()
-            .for_each(|object| fill_in(object, &placeholders));
+        for object in &mut objects {
+            fill_in(object, &placeholders);
+        }
         Ok(Self { objects, probe })
     }
 }
 
+/// Each placeholder with its CEL. They are filled in in this order, so one may use those after it.
+fn placeholders(writable: &[String], network: &Network, probe: &str) -> Vec<(String, String)> {
+    let nibbles = Vec::from_iter((0..16).map(|value| format!("{value:04b}")));
+    // JSON strings and lists of them are CEL literals too.
+    let mut placeholders = vec![
+        ("$BY_TENANT".to_owned(), BY_TENANT.to_owned()),
+        ("$CONFINED".into(), CONFINED.into()),
+        ("$TENANT".into(), TENANT.into()),
+        ("$WRITABLE".into(), json!(writable).to_string()),
+        ("$BLOCKED".into(), as_bits(&network.blocked_cidrs)),
+        ("$PRIVATE".into(), as_bits(&PRIVATE_RANGES)),
+        ("$OPEN".into(), as_bits(&network.allowed_cidrs)),
+        ("$REGISTER".into(), REGISTER.into()),
+        ("$SAFE_VOLUMES".into(), json!(SAFE_VOLUMES).to_string()),
+        ("$SNIPPET".into(), json!(SNIPPET).to_string()),
+        ("$BITS".into(), BITS.into()),
+        ("$HEX".into(), HEX.into()),
+        ("$NIBBLES".into(), json!(nibbles).to_string()),
+        ("$PROBE".into(), json!(probe).to_string()),
+    ];
+
+    // `kubeveil.dev/allowed-tolerations` becomes `$ALLOWED_TOLERATIONS`.
+    for (key, _) in allowances(&Allow::default()) {
+        let name = key.rsplit('/').next().unwrap_or(key);
+        let name = name.to_uppercase().replace('-', "_");
+        let text = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('')");
+        let list = format!("{text}.split(',').filter(item, item != '')");
+        placeholders.push((format!("${name}"), list));
+    }
+    placeholders
+}
+
 impl Template {
     fn into_objects(mut self) -> [Value; 2] {
-        let selector = match self.everywhere {
-            true => json!({}),
-            false => json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]}),
+        let selector = if self.everywhere {
+            json!({})
+        } else {
+            json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]})
         };
         let conditions = Vec::from_iter(
             self.when
@@ -133,7 +136,15 @@ impl Template {
         for validation in &mut self.validations {
             validation["reason"] = "Forbidden".into();
         }
-        let object = |kind, spec| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": self.name}, "spec": spec});
+
+        let object = |kind, spec| {
+            json!({
+                "apiVersion": API_VERSION,
+                "kind": kind,
+                "metadata": {"name": self.name},
+                "spec": spec,
+            })
+        };
         let policy = json!({
             "failurePolicy": "Fail",
             "matchConstraints": {"namespaceSelector": selector, "resourceRules": self.rules},
@@ -166,15 +177,21 @@ fn as_bits(ranges: &[IpNet]) -> String {
 
 fn fill_in(value: &mut Value, placeholders: &[(String, String)]) {
     match value {
-        Value::String(text) => placeholders
-            .iter()
-            .for_each(|(name, meaning)| *text = text.replace(name, meaning)),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| fill_in(item, placeholders)),
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| fill_in(field, placeholders)),
+        Value::String(text) => {
+            for (name, meaning) in placeholders {
+                *text = text.replace(name, meaning);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                fill_in(item, placeholders);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                fill_in(field, placeholders);
+            }
+        }
         _ => {}
     }
 }

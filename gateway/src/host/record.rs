@@ -116,8 +116,9 @@ pub(crate) async fn set_rejected_config(client: &Client, is_rejected: bool) -> R
 /// A later release has installed its manifests, and ours must not replace them.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the host has the manifests of kubeveil {0}, and this is {OUR_REVISION}; to go back, remove the key \
-     {REVISION} from the ConfigMap {SYSTEM_NAMESPACE}/{NAME} and run `kubeveil init`"
+    "the host has the manifests of kubeveil {0}, and this is {OUR_REVISION}; \
+     to go back, remove the key {REVISION} from the ConfigMap {SYSTEM_NAMESPACE}/{NAME} \
+     and run `kubeveil init`"
 )]
 pub(super) struct Superseded(String);
 
@@ -266,12 +267,18 @@ mod tests {
             json!({"provided": "PEM"}),
         ] {
             let endpoint = json!({
-                "url": "https://a.test", "sans": ["a.test"], "expires": "2027-01-01T00:00:00Z", "trust": trust, "ca": "PEM",
+                "url": "https://a.test",
+                "sans": ["a.test"],
+                "expires": "2027-01-01T00:00:00Z",
+                "trust": trust,
+                "ca": "PEM",
             });
             reads_whole::<Endpoint>("endpoint", endpoint);
         }
         let rules = json!({
-            "sharedResources": [["example.com", "widgets"]], "blockedCidrs": ["192.0.2.0/24"], "allowedNamespaces": ["edge"],
+            "sharedResources": [["example.com", "widgets"]],
+            "blockedCidrs": ["192.0.2.0/24"],
+            "allowedNamespaces": ["edge"],
         });
         reads_whole::<HostRules>("rules", rules);
     }

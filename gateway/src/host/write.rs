@@ -88,7 +88,8 @@ impl<'a> Writer<'a> {
                 (Err(error), Some((live, patience))) if is_immutable(&error) => {
                     if IRREPLACEABLE.contains(&live.text("kind")) {
                         bail!(
-                            "{error}; it is not replaced, because that would delete all that it holds"
+                            "{error}; it is not replaced, \
+                             because that would delete all that it holds"
                         );
                     }
                     tracing::info!(

@@ -86,7 +86,8 @@ pub(crate) trait Prefixed: Sync {
 
 #[derive(Clone, Copy)]
 pub(crate) enum PrefixedWrite<'a> {
-    /// An object of this name is about to be made. Its content follows, as a change to our own fields.
+    /// An object of this name is about to be made. Its content follows, as a change to our own
+    /// fields.
     Create(&'a str),
     Change {
         before: &'a Value,

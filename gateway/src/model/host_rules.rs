@@ -1,6 +1,7 @@
 //! The part of the configuration that the host enforces.
 
 use anyhow::Result;
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::config::{Config, Network};
@@ -23,27 +24,14 @@ pub(crate) struct HostRules {
 
 impl From<&Config> for HostRules {
     fn from(config: &Config) -> Self {
+        let network = &config.network;
+        let as_text = |ranges: &[IpNet]| ranges.iter().map(IpNet::to_string).collect();
         Self {
             shared_resources: config.shared_pairs(),
-            blocked_cidrs: config
-                .network
-                .blocked_cidrs
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
-            allowed_namespaces: config.network.allowed_namespaces.clone(),
-            allowed_cidrs: config
-                .network
-                .allowed_cidrs
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
-            dns_servers: config
-                .network
-                .dns_servers
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
+            blocked_cidrs: as_text(&network.blocked_cidrs),
+            allowed_namespaces: network.allowed_namespaces.clone(),
+            allowed_cidrs: as_text(&network.allowed_cidrs),
+            dns_servers: as_text(&network.dns_servers),
         }
     }
 }

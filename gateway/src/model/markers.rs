@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::model::labels::{POD_VIEW_LABEL, TENANT_LABEL};
-use crate::model::tenant::{Allow, PodSecurity, Tenant, TenantName};
+use super::labels::{POD_VIEW_LABEL, TENANT_LABEL};
+use super::tenant::{Allow, PodSecurity, Tenant, TenantName};
 
 const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 
@@ -73,20 +73,27 @@ impl Markers {
             PodSecurity::Baseline => "baseline",
             PodSecurity::Restricted => "restricted",
         };
-        let labels = [(TENANT_LABEL, name.as_str()), (POD_SECURITY_LABEL, level)]
-            .into_iter()
-            .chain((tenant.spec.pod_view == Some(false)).then_some((POD_VIEW_LABEL, "false")))
-            .chain(tenant.spec.suspended.then_some((SUSPENDED_LABEL, "true")))
-            .chain(tenant.is_full().then_some((FULL_LABEL, "true")));
+        let mut labels = vec![(TENANT_LABEL, name.as_str()), (POD_SECURITY_LABEL, level)];
+        if tenant.spec.pod_view == Some(false) {
+            labels.push((POD_VIEW_LABEL, "false"));
+        }
+        if tenant.spec.suspended {
+            labels.push((SUSPENDED_LABEL, "true"));
+        }
+        if tenant.is_full() {
+            labels.push((FULL_LABEL, "true"));
+        }
         let lists = allowances(&tenant.spec.allow).filter(|(_, list)| !list.is_empty());
         Self {
             labels: labels
+                .into_iter()
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect(),
             annotations: lists.map(|(key, list)| (key.into(), list)).collect(),
         }
     }
 
+    /// The markers that a namespace has on the host.
     pub(crate) fn found_on(namespace: &Value) -> Self {
         let pick = |map: &str, key: &str| {
             Some((
@@ -172,20 +179,31 @@ pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, S
     .into_iter()
 }
 
+/// Whether a tenant is barred from this label or annotation key. `configured` has the operator's
+/// further keys and domains.
 pub(crate) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bool {
-    // Annotation keys may have capitals in their domain.
-    let lower = key.to_ascii_lowercase();
-    let matches = |pattern: &str| {
-        let domain = lower.split_once('/').map_or("", |(domain, _)| domain);
-        let below = domain
-            .strip_suffix(&pattern.to_ascii_lowercase())
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-        lower.eq_ignore_ascii_case(pattern) || below
-    };
-    let any = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern));
-    let guarded =
-        configured.iter().any(|pattern| matches(pattern)) || (any(RESERVED) && !any(ORDINARY));
-    any(OURS) || (guarded && !allow.namespace_labels.iter().any(|allowed| allowed == key))
+    let is_in = |patterns: &[&str]| patterns.iter().any(|pattern| covers(pattern, key));
+    if is_in(OURS) {
+        return true;
+    }
+    if allow.namespace_labels.iter().any(|allowed| allowed == key) {
+        return false;
+    }
+
+    let is_configured = configured.iter().any(|pattern| covers(pattern, key));
+    is_configured || (is_in(RESERVED) && !is_in(ORDINARY))
+}
+
+/// Whether `pattern` is the key itself, its domain, or a parent of its domain. Case is ignored,
+/// since annotation keys may have capitals in their domain.
+fn covers(pattern: &str, key: &str) -> bool {
+    let pattern = pattern.to_ascii_lowercase();
+    let key = key.to_ascii_lowercase();
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_in_domain = domain
+        .strip_suffix(&pattern)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    key == pattern || is_in_domain
 }
 
 #[cfg(test)]

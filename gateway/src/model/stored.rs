@@ -1,7 +1,8 @@
 //! The form in which the host holds a tenant's objects of a *stored* kind.
 //!
 //! Such an object is one of the same kind that says nothing: each field of its content is JSON in
-//! an annotation. So it keeps its labels, watches and field managers, and has no effect on the host.
+//! an annotation. So it keeps its labels, watches and field managers, and has no effect on the
+//! host.
 
 use kubeveil_controller::Json;
 use serde::de::DeserializeOwned;

@@ -15,8 +15,7 @@ use tokio::sync::{Notify, watch};
 use super::issuer::{Issuer, Published};
 use super::keys::{Keys, SealKey};
 use super::listener::ListenerTls;
-use super::secret;
-use super::secret::CaSecret;
+use super::secret::{self, CaSecret};
 use super::service::FrontService;
 use crate::host::record::{self, Endpoint, ServerTrust};
 use crate::host::resources::SECRETS;
@@ -40,12 +39,13 @@ pub(crate) struct ServingOptions {
 pub(crate) struct Keeper {
     client: Client,
     options: ServingOptions,
-    /// The first that has a URL gives it.
+    /// The first of these that has a URL decides where clients reach the gateway.
     services: Vec<FrontService>,
     tls: ListenerTls,
     /// How clients come to trust the certificate that is being served.
     trust: ServerTrust,
     keys: Keys,
+    /// What this replica last wrote to the gateway's record on the host.
     recorded: Option<Endpoint>,
     /// The Secret, once `run` follows it.
     stored: Cache<Keys>,
@@ -65,6 +65,12 @@ impl Keeper {
         let (serving, trust) = options.serving(&keys, &services)?;
         let tls = ListenerTls::new(serving, keys.cas.trusted().clone())?;
         let endpoint = endpoint(options.url.clone(), &tls, trust.clone(), &keys)?;
+        let issuer = Issuer {
+            keys: keys.clone(),
+            endpoint,
+        };
+        let secret = Scope::object(&Key::new(SYSTEM_NAMESPACE, secret::NAME));
+
         let mut keeper = Self {
             client: client.clone(),
             options,
@@ -72,17 +78,10 @@ impl Keeper {
             tls,
             trust,
             ca_expiry: watch::Sender::new(first_expiry(&keys)),
-            issuer: watch::Sender::new(Arc::new(Issuer {
-                keys: keys.clone(),
-                endpoint,
-            })),
+            issuer: watch::Sender::new(Arc::new(issuer)),
             keys,
             recorded: None,
-            stored: Cache::new(
-                client,
-                &SECRETS,
-                Scope::object(&Key::new(SYSTEM_NAMESPACE, secret::NAME)),
-            ),
+            stored: Cache::new(client, &SECRETS, secret),
         };
         keys::start(&mut keeper).await?;
         Ok(keeper)
@@ -134,6 +133,7 @@ impl Keeper {
         Ok(())
     }
 
+    /// Tells the rest of the gateway, and the record on the host, what is being served.
     async fn publish(&mut self) -> Result<()> {
         let endpoint = endpoint(self.url(), &self.tls, self.trust.clone(), &self.keys)?;
         let issuer = Issuer {
@@ -143,9 +143,15 @@ impl Keeper {
         if **self.issuer.borrow() != issuer {
             self.issuer.send_replace(issuer.into());
         }
+
         if self.recorded.as_ref() != Some(&endpoint) {
             record::set_endpoint(&self.client, &endpoint, self.recorded.as_ref()).await?;
-            tracing::info!(url = endpoint.url, names = endpoint.sans.join(","), expires = %endpoint.expires, "serving a new certificate");
+            tracing::info!(
+                url = endpoint.url,
+                names = endpoint.sans.join(","),
+                expires = %endpoint.expires,
+                "serving a new certificate"
+            );
             self.recorded = Some(endpoint);
         }
         Ok(())
@@ -166,19 +172,26 @@ impl Keeper {
         let lacking: Vec<_> = inside
             .filter(|name| !provided.info().sans.iter().any(|san| san.covers(name)))
             .collect();
-        let is_current = server.named().is_some_and(|named| {
-            let info = named.info();
-            let now = SystemTime::now();
-            let lasts = info.not_after > now + self.options.lifetime / 3
-                || info.not_after == ca.info().not_after;
-            lasts
-                && lacking.iter().all(|name| info.sans.contains(name))
-                && self.issuer.borrow().keys == self.keys
-        });
-        if !is_current && !lacking.is_empty() {
+
+        if !lacking.is_empty() && !self.has_inside_certificate_for(&lacking) {
             server.set_named(Some(ca.issue_serving(&lacking, self.options.lifetime)?))?;
         }
         Ok(())
+    }
+
+    /// Whether our certificate beside the operator's has these names, and needs no renewal yet.
+    fn has_inside_certificate_for(&self, names: &[San]) -> bool {
+        let Some(certificate) = self.tls.server.named() else {
+            return false;
+        };
+        let info = certificate.info();
+
+        let has_time_left = info.not_after > SystemTime::now() + self.options.lifetime / 3;
+        // A new certificate could not outlast its CA either.
+        let ends_with_ca = info.not_after == self.keys.cas.serving().info().not_after;
+        let has_names = names.iter().all(|name| info.sans.contains(name));
+        let keys_are_unchanged = self.issuer.borrow().keys == self.keys;
+        (has_time_left || ends_with_ca) && has_names && keys_are_unchanged
     }
 
     async fn adopt_ca(&mut self) -> Result<()> {
@@ -187,7 +200,7 @@ impl Keeper {
         };
         let adopted = keys::adopt_ca(&CaSecret(&self.client), &self.keys.cas, folder).await;
         if adopted.with_context(|| format!("the CA in {}", folder.display()))? {
-            // At the start no watch runs yet, and the first certificate should come from these.
+            // At the start no watch runs yet, and the first certificate should use the new CA.
             self.keys = secret::load(&self.client).await?;
         }
         Ok(())
@@ -201,6 +214,8 @@ impl keys::Keeper for Keeper {
         if let Some(keys) = self.stored.values().pop() {
             self.keys = keys;
         }
+
+        // Every step runs, so that one that fails does not keep the others' results stale.
         let adopted = self.adopt_ca().await;
         self.ca_expiry.send_replace(first_expiry(&self.keys));
         let trusted = self.tls.set_user_cas(self.keys.cas.trusted().clone());
@@ -211,6 +226,7 @@ impl keys::Keeper for Keeper {
             self.cover_inside_names()
         };
         let published = self.publish().await;
+
         [trusted, served, covered, published, adopted]
             .into_iter()
             .filter_map(Result::err)
@@ -240,6 +256,7 @@ impl ServingOptions {
             });
             return Ok((Serving::Provided(credential), trust));
         }
+
         let sans = (self.sans.iter().chain(&self.inside_names).cloned())
             .chain(services.iter().flat_map(FrontService::sans));
         let issued = Serving::issued(keys.cas.serving().clone(), sans.collect(), self.lifetime);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kube::ResourceExt;
-use kubeveil_certs::{Authorities, ClientIdentity, TenantBinding};
+use kubeveil_certs::{Authorities, ClientIdentity, Credential, TenantBinding};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -72,7 +72,7 @@ impl Wanted {
         Ok(())
     }
 
-    /// Its names differ for each tenant and user, so that several such files can be merged.
+    /// The names in the kubeconfig differ for each tenant and user, so that files can be merged.
     pub(crate) fn issue(
         &self,
         tenant: &Tenant,
@@ -86,6 +86,7 @@ impl Wanted {
             tenant.metadata.deletion_timestamp.is_none(),
             "the tenant {name} is being deleted"
         );
+
         let identity = match &self.user {
             Some(user) => ClientIdentity::new(user, &self.groups),
             None => ClientIdentity::new(ADMIN_USER, [ADMIN_GROUP]),
@@ -93,7 +94,6 @@ impl Wanted {
         let uid = tenant.uid().context("the host gave the tenant no UID")?;
         let binding = TenantBinding::new(&name, uid, now_after_revocation(tenant, &identity.user));
         let context = format!("{}@{name}", identity.user);
-        let cluster_name = format!("kubeveil-{name}");
         let lifetime = Duration::from_secs(self.expiration_seconds);
         let credential = cas
             .signing()
@@ -103,23 +103,27 @@ impl Wanted {
         if let Some(pem) = trust.pem(&cas.server_trust_pem()) {
             cluster["certificate-authority-data"] = STANDARD.encode(pem).into();
         }
-        let user = json!({
-            "client-certificate-data": STANDARD.encode(credential.certificate_pem()),
-            "client-key-data": STANDARD.encode(credential.key_pem()),
-        });
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": cluster_name, "cluster": cluster}],
-            "users": [{"name": context, "user": user}],
-            "contexts": [{"name": context, "context": {"cluster": cluster_name, "user": context}}],
-            "current-context": context,
-        });
         Ok(Issued {
-            kubeconfig,
+            kubeconfig: kubeconfig(&name, &context, &cluster, &credential),
             not_after: credential.info().not_after,
         })
     }
+}
+
+fn kubeconfig(tenant: &str, context: &str, cluster: &Value, credential: &Credential) -> Value {
+    let cluster_name = format!("kubeveil-{tenant}");
+    let user = json!({
+        "client-certificate-data": STANDARD.encode(credential.certificate_pem()),
+        "client-key-data": STANDARD.encode(credential.key_pem()),
+    });
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster_name, "cluster": cluster}],
+        "users": [{"name": context, "user": user}],
+        "contexts": [{"name": context, "context": {"cluster": cluster_name, "user": context}}],
+        "current-context": context,
+    })
 }
 
 pub(crate) const SUBJECT_RULE: &str =

@@ -30,13 +30,14 @@ impl ListenerTls {
         })
     }
 
-    /// What to serve with. Whoever names a front proxy's CA must tell its certificates from those
-    /// of users.
+    /// The TLS to serve with, which also trusts a front proxy's CAs. The caller must then tell that
+    /// proxy's certificates from those of users.
     pub(crate) fn admitting(self, front_proxy: Option<&TrustBundle>) -> Result<ServerTls> {
         let mut authorities = self.authorities();
         ensure!(
             front_proxy.is_none_or(|cas| !cas.overlaps(&authorities.users)),
-            "frontProxy.certificateAuthority holds the gateway's own CA; give the front proxy another"
+            "frontProxy.certificateAuthority holds the gateway's own CA; \
+             give the front proxy another"
         );
         authorities.front_proxy = front_proxy.cloned();
         self.server.set_client_cas(authorities.all())?;

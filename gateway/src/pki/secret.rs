@@ -23,7 +23,11 @@ const WRITE_ATTEMPTS: usize = 5;
 /// Stores new keys unless there are some, and returns those that count. Without `ca`, one is
 /// generated.
 pub(crate) async fn create(client: &Client, ca: Option<CertificateAuthority>) -> Result<Keys> {
-    let keys = Keys::new(ca.map_or_else(|| Authorities::generate_ca(CaSecret::CA_NAME), Ok)?)?;
+    let ca = match ca {
+        Some(ca) => ca,
+        None => Authorities::generate_ca(CaSecret::CA_NAME)?,
+    };
+    let keys = Keys::new(ca)?;
     let metadata = ObjectMeta {
         name: Some(NAME.into()),
         ..Default::default()
@@ -34,6 +38,7 @@ pub(crate) async fn create(client: &Client, ca: Option<CertificateAuthority>) ->
         ..Default::default()
     };
     encode(&keys, &mut secret);
+
     match api(client).create(&secret).await {
         Ok(_) => Ok(keys),
         Err(error) if error.is(409) => load(client).await,
@@ -75,7 +80,8 @@ pub(super) fn decode(secret: &Secret) -> Result<Keys> {
     let empty = BTreeMap::new();
     decode_data(secret.data.as_ref().unwrap_or(&empty)).with_context(|| {
         format!(
-            "restore the Secret {SYSTEM_NAMESPACE}/{NAME}, or delete it and run `kubeveil init` for a new CA"
+            "restore the Secret {SYSTEM_NAMESPACE}/{NAME}, \
+             or delete it and run `kubeveil init` for a new CA"
         )
     })
 }
@@ -92,16 +98,11 @@ fn decode_data(data: &BTreeMap<String, ByteString>) -> Result<Keys> {
 }
 
 fn encode(keys: &Keys, secret: &mut Secret) {
-    let files = keys
-        .cas
-        .to_files(SIGNING)
-        .into_iter()
-        .map(|(name, text)| (name, text.into_bytes()));
-    let files = files.chain([(SEAL_KEY.into(), keys.seal_key.into())]);
-    secret
-        .data
-        .get_or_insert_default()
-        .extend(files.map(|(name, bytes)| (name, ByteString(bytes))));
+    let data = secret.data.get_or_insert_default();
+    for (name, text) in keys.cas.to_files(SIGNING) {
+        data.insert(name, ByteString(text.into_bytes()));
+    }
+    data.insert(SEAL_KEY.into(), ByteString(keys.seal_key.into()));
 }
 
 async fn get(client: &Client) -> Result<Secret> {

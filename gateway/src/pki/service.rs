@@ -17,7 +17,7 @@ const HTTPS_PORT: u64 = 443;
 /// What the command line says of the Service.
 pub(crate) struct ServiceOptions {
     pub(crate) key: Key,
-    /// False if `--public-url` has the say.
+    /// False if `--public-url` gives the URL.
     pub(crate) gives_url: bool,
     /// The first name in `--tls-san`.
     pub(crate) outside_host: Option<String>,
@@ -95,18 +95,18 @@ impl ServiceOptions {
         let balancer = (service.items("status.loadBalancer.ingress").iter())
             .flat_map(|entry| [entry.text("hostname"), entry.text("ip")])
             .find_map(|address| address.parse::<San>().ok()?.url_host());
-        let (host, port) = match (balancer, self.outside_host.clone()) {
-            (Some(host), _) => (host, port),
-            (None, Some(host)) if service.text("spec.type") == "NodePort" => {
-                (host, entry["nodePort"].as_u64().unwrap_or(port))
-            }
-            (None, Some(host)) => (host, port),
-            (None, None) => (
-                format!("{}.{}.svc", self.key.name, self.key.namespace),
-                port,
-            ),
+
+        if let Some(host) = balancer {
+            return format!("https://{host}:{port}");
+        }
+        let Some(host) = &self.outside_host else {
+            let Key { name, namespace } = &self.key;
+            return format!("https://{name}.{namespace}.svc:{port}");
         };
-        format!("https://{host}:{port}")
+
+        let is_node_port = service.text("spec.type") == "NodePort";
+        let node_port = entry["nodePort"].as_u64().filter(|_| is_node_port);
+        format!("https://{host}:{}", node_port.unwrap_or(port))
     }
 }
 

@@ -1,4 +1,9 @@
 //! Kubernetes quantities, exactly, in billionths.
+//!
+//! A quota must count every quantity that the API server accepts, and no crate does.
+//! `kube_quantity` 0.9 reads the number as an `f64`, so it loses digits, and it refuses `9e999`
+//! where we need the cap. `k8s_quantity_parser` 0.1 is tied to k8s-openapi 0.14, and gives only
+//! whole bytes or millicores.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +16,7 @@ const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// The API server caps quantities there too, and sums of such amounts cannot overflow.
 const MAX: u128 = i64::MAX as u128 * ONE;
 
-/// By the names that a ResourceQuota uses.
+/// Billionths, by the names that a ResourceQuota uses, such as `requests.cpu`.
 pub(super) type Amounts = BTreeMap<String, u128>;
 
 /// A number, or a string such as `1.5Gi`. What is finer than a billionth is rounded up.
@@ -33,32 +38,54 @@ fn parse_text(text: &str) -> Option<u128> {
 }
 
 fn parse_unsigned(text: &str) -> Option<u128> {
-    let (number, suffix) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    );
+    let suffix_start = text
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(text.len());
+    let (number, suffix) = text.split_at(suffix_start);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
-    let (tens, twos) = match (position(&DECIMAL), position(&BINARY)) {
-        (Some(step), _) => (3 * step as i64, 0),
-        (_, Some(step)) => (9, 10 * step),
-        _ => (
-            9 + i64::from(suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?),
-            0,
-        ),
-    };
+    let unit = Unit::of(suffix)?;
     let (digits, dropped) = significant(&[whole, fraction].concat())?;
-    let digits = digits.saturating_mul(1 << twos);
-    let tens = tens - fraction.len() as i64 + dropped;
+
+    let digits = digits.saturating_mul(1 << unit.twos);
+    let tens = unit.tens - fraction.len() as i64 + dropped;
+    // 10^39 already saturates a `u128`.
     let scale = 10_u128.saturating_pow(tens.unsigned_abs().min(39) as u32);
-    Some(
-        if tens < 0 {
-            digits.div_ceil(scale)
-        } else {
-            digits.saturating_mul(scale)
+    let amount = if tens < 0 {
+        digits.div_ceil(scale)
+    } else {
+        digits.saturating_mul(scale)
+    };
+    Some(amount.min(MAX))
+}
+
+/// What a suffix stands for: `10^tens * 2^twos` billionths.
+struct Unit {
+    tens: i64,
+    twos: usize,
+}
+
+impl Unit {
+    fn of(suffix: &str) -> Option<Self> {
+        let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
+        if let Some(step) = position(&DECIMAL) {
+            return Some(Self {
+                tens: 3 * step as i64,
+                twos: 0,
+            });
         }
-        .min(MAX),
-    )
+        if let Some(step) = position(&BINARY) {
+            return Some(Self {
+                tens: 9,
+                twos: 10 * step,
+            });
+        }
+
+        let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some(Self {
+            tens: 9 + i64::from(exponent),
+            twos: 0,
+        })
+    }
 }
 
 /// The leading digits, rounded up, and how many were left off so that they fit.
@@ -74,23 +101,27 @@ fn significant(digits: &str) -> Option<(u128, i64)> {
     } else {
         kept.parse::<u128>().ok()?
     };
-    Some((
-        number + u128::from(rest.bytes().any(|digit| digit != b'0')),
-        rest.len() as i64,
-    ))
+    let rounds_up = rest.bytes().any(|digit| digit != b'0');
+    Some((number + u128::from(rounds_up), rest.len() as i64))
 }
 
 /// With the largest suffix that leaves a whole number, as the API server writes it.
 pub(super) fn format(amount: u128, is_binary: bool) -> String {
-    let (mut number, base, suffixes) = match is_binary && amount.is_multiple_of(1024 * ONE) {
-        _ if amount == 0 => return "0".into(),
-        true => (amount / ONE, 1024, &BINARY[..]),
-        false => (amount, 1000, &DECIMAL[..]),
-    };
+    if amount == 0 {
+        return "0".into();
+    }
+    if is_binary && amount.is_multiple_of(1024 * ONE) {
+        with_largest_suffix(amount / ONE, 1024, &BINARY)
+    } else {
+        with_largest_suffix(amount, 1000, &DECIMAL)
+    }
+}
+
+fn with_largest_suffix(mut number: u128, base: u128, suffixes: &[&str]) -> String {
     let mut step = 0;
     while step + 1 < suffixes.len() && number.is_multiple_of(base) {
-        number = number / base;
-        step = step + 1;
+        number /= base;
+        step += 1;
     }
     format!("{number}{}", suffixes[step])
 }
@@ -105,8 +136,9 @@ pub(super) fn parse_all<'a>(
 }
 
 pub(super) fn add(sum: &mut Amounts, more: &Amounts) {
-    more.iter()
-        .for_each(|(name, amount)| *sum.entry(name.clone()).or_default() += amount);
+    for (name, amount) in more {
+        *sum.entry(name.clone()).or_default() += amount;
+    }
 }
 
 /// Makes each amount at least that in `floor`.

@@ -7,9 +7,9 @@ use kubeveil_controller::Json;
 use kubeveil_proxy::Status;
 use serde_json::{Value, json};
 
-use super::amount::Amounts;
-use super::census::Census;
-use super::{amount, usage};
+use super::amount::{self, Amounts};
+use super::recount::Recount;
+use super::usage::{self, Unspecified};
 use crate::model::tenant::{Ledger, Quantities, Reservation};
 
 /// What refusals call the quota.
@@ -20,22 +20,28 @@ const RESERVATIONS_BEFORE_A_COUNT: usize = 200;
 /// The Tenant must stay within the size of an object.
 const MAX_RESERVATIONS: usize = 1000;
 
-/// What one write adds to the use.
-pub(super) struct Claim {
+/// Whether a write is admitted. A refusal is in a ResourceQuota's words.
+pub(super) type Verdict = Result<(), Status>;
+
+/// What one write adds to the tenant's usage.
+pub(super) struct QuotaRequest {
+    /// The object as refusals name it, such as `pods "web"`.
     subject: String,
     uid: String,
+    /// The resourceVersion that an update builds on. Empty for a new object.
     after: String,
     amounts: Amounts,
-    unspecified: Vec<(&'static str, Vec<String>)>,
+    unspecified: Vec<Unspecified>,
     is_dry_run: bool,
 }
 
+/// A Tenant's `spec.quota`, as it was written and as numbers.
 pub(super) struct Limits<'a> {
     written: &'a Quantities,
     hard: Amounts,
 }
 
-impl Claim {
+impl QuotaRequest {
     /// `old` is null for a new object.
     pub(super) fn of(resource: &str, new: &Value, old: &Value, is_dry_run: bool) -> Result<Self> {
         let mut amounts = usage::of(resource, new)?;
@@ -45,9 +51,9 @@ impl Claim {
             *amount > 0
         });
         Ok(Self {
-            subject: format!("{resource} {:?}", new.text("metadata.name")),
-            uid: new.text("metadata.uid").into(),
-            after: old.text("metadata.resourceVersion").into(),
+            subject: format!("{resource} {:?}", new.name()),
+            uid: new.uid().into(),
+            after: old.resource_version().into(),
             amounts,
             unspecified: if resource == "pods" && old.is_null() {
                 usage::unspecified(new)
@@ -56,6 +62,12 @@ impl Claim {
             },
             is_dry_run,
         })
+    }
+
+    /// Of the writes that build on one version of an object, only one can be stored. So rivals
+    /// share a reservation.
+    fn is_rival_of(&self, other: &Reservation) -> bool {
+        other.uid == self.uid && other.after == self.after
     }
 
     fn forbidden(&self, why: &str) -> Status {
@@ -71,7 +83,49 @@ impl<'a> Limits<'a> {
         })
     }
 
-    /// In the style of its limit.
+    /// Refuses a pod with a container that does not say how much it needs of a limited resource.
+    fn check_specified(&self, request: &QuotaRequest) -> Verdict {
+        let missing: Vec<_> = request
+            .unspecified
+            .iter()
+            .filter(|one| self.hard.contains_key(one.limit))
+            .map(|one| format!("{} for: {}", one.limit, one.containers.join(",")))
+            .collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+
+        let why = format!("failed quota: {NAME}: must specify {}", missing.join("; "));
+        Err(request.forbidden(&why))
+    }
+
+    /// Every name in `wanted` must have a limit.
+    fn check_room(&self, request: &QuotaRequest, wanted: &Amounts, used: &Amounts) -> Verdict {
+        let total = |name: &String| wanted[name] + used.get(name).copied().unwrap_or_default();
+        let exceeded: Vec<_> = wanted
+            .keys()
+            .filter(|name| total(name) > self.hard[*name])
+            .collect();
+        if exceeded.is_empty() {
+            return Ok(());
+        }
+
+        let list = |amounts: &Amounts| {
+            let each = exceeded
+                .iter()
+                .map(|name| format!("{name}={}", self.format(name, amounts)));
+            each.collect::<Vec<_>>().join(",")
+        };
+        let why = format!(
+            "exceeded quota: {NAME}, requested: {}, used: {}, limited: {}",
+            list(wanted),
+            list(used),
+            list(&self.hard)
+        );
+        Err(request.forbidden(&why))
+    }
+
+    /// Writes an amount with a binary suffix if its limit has one.
     fn format(&self, name: &str, amounts: &Amounts) -> String {
         let is_binary = self.written[name]
             .as_str()
@@ -91,76 +145,56 @@ impl<'a> Limits<'a> {
 }
 
 impl Ledger {
-    /// The inner error is the refusal, in a ResourceQuota's words.
+    /// Admits a write and reserves its amounts, or refuses it. Fails if the ledger cannot be read.
     pub(super) fn reserve(
         &mut self,
-        claim: &Claim,
+        request: &QuotaRequest,
         limits: &Limits<'_>,
-    ) -> Result<Result<(), Status>> {
-        let unspecified = claim
-            .unspecified
-            .iter()
-            .filter(|(name, _)| limits.hard.contains_key(*name));
-        let unspecified: Vec<_> = unspecified
-            .map(|(name, who)| format!("{name} for: {}", who.join(",")))
-            .collect();
-        if !unspecified.is_empty() {
-            return Ok(Err(claim.forbidden(&format!(
-                "failed quota: {NAME}: must specify {}",
-                unspecified.join("; ")
-            ))));
+    ) -> Result<Verdict> {
+        if let Err(refusal) = limits.check_specified(request) {
+            return Ok(Err(refusal));
         }
-        let mut wanted = claim.amounts.clone();
+        let mut wanted = request.amounts.clone();
         wanted.retain(|name, _| limits.hard.contains_key(name));
         if wanted.is_empty() {
             return Ok(Ok(()));
         }
-        // Of the writes that build on one version, only one can be stored.
-        let is_rival =
-            |other: &Reservation| (&other.uid, &other.after) == (&claim.uid, &claim.after);
+
         let mut used = amount::parse_all(&self.used)?;
         for other in &self.reserved {
             let amounts = amount::parse_all(&other.amounts)?;
-            if is_rival(other) {
-                amount::raise(&mut wanted, &amounts)
+            if request.is_rival_of(other) {
+                amount::raise(&mut wanted, &amounts);
             } else {
-                amount::add(&mut used, &amounts)
+                amount::add(&mut used, &amounts);
             }
         }
+        // A rival may have reserved under a limit that has since been lifted.
         wanted.retain(|name, _| limits.hard.contains_key(name));
-        let total = |name: &String| wanted[name] + used.get(name).copied().unwrap_or_default();
-        let exceeded: Vec<_> = wanted
-            .keys()
-            .filter(|name| total(name) > limits.hard[*name])
-            .collect();
-        if !exceeded.is_empty() {
-            let [requested, used, limited] = [&wanted, &used, &limits.hard].map(|amounts| {
-                let each = exceeded
-                    .iter()
-                    .map(|name| format!("{name}={}", limits.format(name, amounts)));
-                each.collect::<Vec<_>>().join(",")
-            });
-            let why = format!(
-                "exceeded quota: {NAME}, requested: {requested}, used: {used}, limited: {limited}"
-            );
-            return Ok(Err(claim.forbidden(&why)));
-        }
+
+        let verdict = limits.check_room(request, &wanted, &used);
+        Ok(verdict.and_then(|()| self.record(request, limits.quantities(wanted.keys(), &wanted))))
+    }
+
+    fn record(&mut self, request: &QuotaRequest, amounts: Quantities) -> Verdict {
         if self.reserved.len() >= MAX_RESERVATIONS {
-            return Ok(Err(Status::unavailable(
+            return Err(Status::unavailable(
                 "too many admitted objects have not been stored; try again soon",
-            )));
+            ));
         }
-        if !claim.is_dry_run {
-            self.reserved.retain(|other| !is_rival(other));
-            self.reserved.push(Reservation {
-                uid: claim.uid.clone(),
-                after: claim.after.clone(),
-                amounts: limits.quantities(wanted.keys(), &wanted),
-                since: Time(Timestamp::now()),
-                stored: false,
-            });
+        if request.is_dry_run {
+            return Ok(());
         }
-        Ok(Ok(()))
+
+        self.reserved.retain(|other| !request.is_rival_of(other));
+        self.reserved.push(Reservation {
+            uid: request.uid.clone(),
+            after: request.after.clone(),
+            amounts,
+            since: Time(Timestamp::now()),
+            stored: false,
+        });
+        Ok(())
     }
 
     /// What admission goes by, for those limits that have been counted.
@@ -175,12 +209,13 @@ impl Ledger {
         ))
     }
 
+    /// Notes that the object with this UID was stored, so that the next count can free its share.
     pub(super) fn confirm(&mut self, uid: &str) {
-        let created = self
-            .reserved
-            .iter_mut()
-            .filter(|one| one.uid == uid && one.after.is_empty());
-        created.for_each(|reservation| reservation.stored = true);
+        for reservation in &mut self.reserved {
+            if reservation.uid == uid && reservation.after.is_empty() {
+                reservation.stored = true;
+            }
+        }
     }
 
     pub(super) fn needs_count(&self, limits: &Limits<'_>) -> bool {
@@ -188,22 +223,24 @@ impl Ledger {
             || !self.used.keys().eq(limits.hard.keys())
     }
 
-    /// Puts the count in place of what it settles. False, and no change, if it is out of date.
-    pub(super) fn take_over(&mut self, census: &Census, limits: &Limits<'_>) -> bool {
-        if census.basis.counts != self.counts
-            || census.resources != usage::counted_resources(limits.written)
+    /// Replaces the usage by a count, and drops the reservations that the count settles. Returns
+    /// false, and changes nothing, if the count is out of date.
+    pub(super) fn take_over(&mut self, recount: &Recount, limits: &Limits<'_>) -> bool {
+        if recount.basis.counts != self.counts
+            || recount.resources != usage::counted_resources(limits.written)
         {
             return false;
         }
+
         let before = self.clone();
-        self.used = limits.quantities(limits.hard.keys(), &census.used);
+        self.used = limits.quantities(limits.hard.keys(), &recount.used);
         self.reserved
-            .retain(|reservation| !reservation.is_settled_by(census));
+            .retain(|reservation| !reservation.is_settled_by(recount));
         self.counts += u64::from(*self != before);
         true
     }
 
-    /// As a merge patch, which keeps what it does not name.
+    /// A merge patch that turns `stored` into this ledger.
     pub(super) fn patch_over(&self, stored: &Self) -> Value {
         let mut patch = json!(self);
         for gone in stored
@@ -218,16 +255,20 @@ impl Ledger {
 }
 
 impl Reservation {
-    fn is_settled_by(&self, census: &Census) -> bool {
-        let counted = census.versions.get(&self.uid);
-        let is_older = census.basis.reserved.contains(self);
-        let has_lapsed = census.began.duration_since(self.since.0) > RESERVATION_LIFETIME;
-        has_lapsed
-            || match self.after.is_empty() {
-                true => counted.is_some() || (is_older && self.stored),
-                // Once the object has moved on, the update has been stored or never will be.
-                false => is_older && counted != Some(&self.after),
-            }
+    fn is_settled_by(&self, recount: &Recount) -> bool {
+        if recount.began.duration_since(self.since.0) > RESERVATION_LIFETIME {
+            return true;
+        }
+
+        let counted = recount.versions.get(&self.uid);
+        let predates_count = recount.basis.reserved.contains(self);
+        if self.after.is_empty() {
+            // The new object is in the count, or it was stored and has been deleted again.
+            counted.is_some() || (predates_count && self.stored)
+        } else {
+            // Once the object has moved on, the update has been stored or never will be.
+            predates_count && counted != Some(&self.after)
+        }
     }
 }
 
@@ -235,8 +276,8 @@ impl Reservation {
 mod tests {
     use super::*;
 
-    fn pod(uid: &str) -> Claim {
-        Claim::of(
+    fn pod(uid: &str) -> QuotaRequest {
+        QuotaRequest::of(
             "pods",
             &json!({"metadata": {"uid": uid}}),
             &Value::Null,
@@ -245,8 +286,8 @@ mod tests {
         .unwrap()
     }
 
-    fn census(basis: &Ledger, found: &[&str], seconds_later: i64) -> Census {
-        Census {
+    fn recount(basis: &Ledger, found: &[&str], seconds_later: i64) -> Recount {
+        Recount {
             basis: basis.clone(),
             resources: vec!["pods"],
             began: Timestamp::now() + SignedDuration::from_secs(seconds_later),
@@ -267,7 +308,7 @@ mod tests {
             ledger.reserve(&pod(uid), &limits).unwrap().unwrap();
         }
         ledger.confirm("deleted");
-        let first = census(&ledger, &["found", "quick"], 0);
+        let first = recount(&ledger, &["found", "quick"], 0);
         ledger.confirm("deleted later");
         ledger.reserve(&pod("quick"), &limits).unwrap().unwrap();
 
@@ -278,6 +319,8 @@ mod tests {
             (vec!["in flight", "deleted later"], &json!("2"))
         );
         assert!(!ledger.take_over(&first, &limits));
-        assert!(ledger.take_over(&census(&ledger, &[], 46), &limits) && ledger.reserved.is_empty());
+        assert!(
+            ledger.take_over(&recount(&ledger, &[], 46), &limits) && ledger.reserved.is_empty()
+        );
     }
 }

@@ -5,8 +5,8 @@
 //! before anything is refused.
 
 pub(crate) mod amount;
-mod census;
 mod ledger;
+mod recount;
 mod usage;
 
 use std::collections::HashMap;
@@ -21,11 +21,11 @@ use kubeveil_proxy::Status;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use self::census::Census;
-use self::ledger::{Claim, Limits};
+use self::ledger::{Limits, QuotaRequest, Verdict};
+use self::recount::Recount;
 pub(crate) use self::usage::counted_resources;
 use crate::host::Client;
-use crate::model::tenant::TenantName;
+use crate::model::tenant::{Ledger, TenantName};
 
 /// Less than the host waits for a webhook.
 const DEADLINE: Duration = Duration::from_secs(18);
@@ -33,20 +33,35 @@ const DEADLINE: Duration = Duration::from_secs(18);
 const MAX_WAITING: usize = 1000;
 
 enum Job {
-    Reserve(Claim),
+    Reserve(QuotaRequest),
     /// The object with this UID is being deleted, so it was stored.
     Confirm(String),
     Count,
 }
 
-type Waiting = HashMap<TenantName, Vec<(Job, oneshot::Sender<Result<(), Status>>)>>;
+/// Jobs, each with the channel for its verdict.
+type Batch = Vec<(Job, oneshot::Sender<Verdict>)>;
+type Waiting = HashMap<TenantName, Batch>;
+
+impl Job {
+    fn apply(&self, ledger: &mut Ledger, limits: &Limits<'_>) -> Result<Verdict> {
+        match self {
+            Self::Reserve(request) => ledger.reserve(request, limits),
+            Self::Confirm(uid) => {
+                ledger.confirm(uid);
+                Ok(Ok(()))
+            }
+            Self::Count => Ok(Ok(())),
+        }
+    }
+}
 
 /// Clones share their state.
 #[derive(Clone)]
 pub(crate) struct Quotas {
     client: Client,
-    /// A tenant is here while a task works for it. What has gathered meanwhile goes to the host in
-    /// one write.
+    /// A tenant has an entry while a task works for it. The jobs that gather during one write to
+    /// the host go into the next write together.
     waiting: Arc<Mutex<Waiting>>,
 }
 
@@ -63,13 +78,13 @@ impl Quotas {
         let job = if review.operation() == Operation::Delete {
             Job::Confirm(review.old_object().uid().into())
         } else {
-            let claim = Claim::of(
+            let request = QuotaRequest::of(
                 review.resource(),
                 review.object(),
                 review.old_object(),
                 review.is_dry_run(),
             );
-            Job::Reserve(claim.map_err(|error| Status::bad_request(error.to_string()))?)
+            Job::Reserve(request.map_err(|error| Status::bad_request(error.to_string()))?)
         };
         self.submit(tenant, job).await
     }
@@ -99,21 +114,16 @@ impl Quotas {
     }
 
     async fn work(self, tenant: TenantName) {
-        loop {
-            let (jobs, senders): (Vec<_>, Vec<_>) = match self.waiting().entry(tenant.clone()) {
-                Entry::Occupied(mut jobs) if !jobs.get().is_empty() => jobs
-                    .get_mut()
-                    .drain(..)
-                    .filter(|(_, sender)| !sender.is_closed())
-                    .unzip(),
-                Entry::Occupied(none) => return drop(none.remove()),
-                Entry::Vacant(_) => return,
-            };
+        while let Some(batch) = self.next_batch(&tenant) {
+            let (jobs, senders): (Vec<_>, Vec<_>) = batch
+                .into_iter()
+                .filter(|(_, sender)| !sender.is_closed())
+                .unzip();
+
             let decided = tokio::time::timeout(DEADLINE, self.decide(&tenant, &jobs)).await;
-            let verdicts = decided
-                .context("timed out")
-                .flatten()
-                .unwrap_or_else(|error| {
+            let verdicts = match decided.context("timed out").flatten() {
+                Ok(verdicts) => verdicts,
+                Err(error) => {
                     tracing::warn!(
                         tenant = tenant.as_str(),
                         "cannot keep account of the quota: {error:#}"
@@ -122,17 +132,32 @@ impl Quotas {
                         "cannot check the tenant's quota; the gateway's log has the cause",
                     );
                     vec![Err(failure); jobs.len()]
-                });
-            senders
-                .into_iter()
-                .zip(verdicts)
-                .for_each(|(sender, verdict)| drop(sender.send(verdict)));
+                }
+            };
+
+            for (sender, verdict) in senders.into_iter().zip(verdicts) {
+                // The host may have stopped waiting.
+                drop(sender.send(verdict));
+            }
         }
     }
 
-    async fn decide(&self, name: &TenantName, jobs: &[Job]) -> Result<Vec<Result<(), Status>>> {
+    /// Takes the jobs that wait. If there are none, the tenant's entry goes under the same lock,
+    /// so that the next job starts a new task.
+    fn next_batch(&self, tenant: &TenantName) -> Option<Batch> {
+        let mut waiting = self.waiting();
+        let batch = std::mem::take(waiting.get_mut(tenant)?);
+        if batch.is_empty() {
+            waiting.remove(tenant);
+            return None;
+        }
+        Some(batch)
+    }
+
+    /// Applies the jobs to the stored ledger, and starts over if another replica writes it first.
+    async fn decide(&self, name: &TenantName, jobs: &[Job]) -> Result<Vec<Verdict>> {
         let api = self.client.tenants();
-        let mut census = None::<Census>;
+        let mut recount = None::<Recount>;
         loop {
             let found = api.get(name.as_str()).await?;
             let Some(tenant) = found.filter(|tenant| !tenant.spec.quota.is_empty()) else {
@@ -143,27 +168,25 @@ impl Quotas {
                 .status
                 .and_then(|status| status.quota)
                 .unwrap_or_default();
-            let mut ledger = stored.clone();
-            let is_counted = census
-                .as_ref()
-                .is_some_and(|census| ledger.take_over(census, &limits));
-            let verdicts = jobs.iter().map(|job| match job {
-                Job::Reserve(claim) => ledger.reserve(claim, &limits),
-                Job::Confirm(uid) => {
-                    ledger.confirm(uid);
-                    Ok(Ok(()))
-                }
-                Job::Count => Ok(Ok(())),
-            });
-            let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
 
+            let mut ledger = stored.clone();
+            let is_counted = recount
+                .as_ref()
+                .is_some_and(|recount| ledger.take_over(recount, &limits));
+            let verdicts = jobs
+                .iter()
+                .map(|job| job.apply(&mut ledger, &limits))
+                .collect::<Result<Vec<_>>>()?;
+
+            // A refusal may rest on objects that have been deleted since the last count.
+            let refuses = verdicts.iter().any(Result::is_err);
             let is_asked = jobs.iter().any(|job| matches!(job, Job::Count));
-            if !is_counted
-                && (is_asked || verdicts.iter().any(Result::is_err) || ledger.needs_count(&limits))
-            {
-                census = Some(Census::take(&self.client, name, &tenant.spec.quota, stored).await?);
+            if !is_counted && (is_asked || refuses || ledger.needs_count(&limits)) {
+                recount =
+                    Some(Recount::take(&self.client, name, &tenant.spec.quota, stored).await?);
                 continue;
             }
+
             if ledger == stored {
                 return Ok(verdicts);
             }

@@ -7,12 +7,29 @@ use k8s_openapi::jiff::Timestamp;
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use super::amount;
-use super::amount::{Amounts, ONE};
+use super::amount::{self, Amounts, ONE};
 use crate::model::tenant::Quantities;
 
 const CLAIMS: &str = "persistentvolumeclaims";
 const CLASS_DOMAIN: &str = "storageclass.storage.k8s.io";
+
+/// Where one of these is limited, every container must say how much it needs.
+const MUST_BE_SPECIFIED: [&str; 6] = [
+    "cpu",
+    "limits.cpu",
+    "limits.memory",
+    "memory",
+    "requests.cpu",
+    "requests.memory",
+];
+const CONTAINERS: &str = "spec.containers";
+const INIT_CONTAINERS: &str = "spec.initContainers";
+
+/// The containers of a pod that give no amount for a limit.
+pub(super) struct Unspecified {
+    pub(super) limit: &'static str,
+    pub(super) containers: Vec<String>,
+}
 
 /// The resources of the core group whose objects count against these limits.
 pub(crate) fn counted_resources(quota: &Quantities) -> Vec<&'static str> {
@@ -29,18 +46,16 @@ pub(crate) fn counted_resources(quota: &Quantities) -> Vec<&'static str> {
         .collect()
 }
 
-/// Under every name that a limit can have. An absent object uses nothing.
+/// What an object uses, under every name that a limit can have. An absent object uses nothing.
 pub(super) fn of(resource: &str, object: &Value) -> Result<Amounts> {
     if object.is_null() {
         return Ok(Amounts::new());
     }
+    if resource == "pods" && has_ended(object) {
+        return Ok([("count/pods".into(), ONE)].into());
+    }
+
     let mut used = match resource {
-        "pods"
-            if matches!(object.text("status.phase"), "Succeeded" | "Failed")
-                || is_overdue(object) =>
-        {
-            return Ok([("count/pods".into(), ONE)].into());
-        }
         "pods" => of_pod(object)?,
         CLAIMS => of_claim(object)?,
         _ => of_service(object),
@@ -49,37 +64,36 @@ pub(super) fn of(resource: &str, object: &Value) -> Result<Amounts> {
     Ok(used)
 }
 
-/// For each amount that a limit obliges a container to name, the containers that do not.
-pub(super) fn unspecified(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
-    let obliging = [
-        "cpu",
-        "limits.cpu",
-        "limits.memory",
-        "memory",
-        "requests.cpu",
-        "requests.memory",
-    ];
-    let lacking = |key: &str| {
-        let path = if key.contains('.') {
-            format!("resources.{key}")
+/// What a new pod leaves unsaid, whether or not the tenant has such limits.
+pub(super) fn unspecified(pod: &Value) -> Vec<Unspecified> {
+    let mut all = Vec::new();
+    for limit in MUST_BE_SPECIFIED {
+        let path = if limit.contains('.') {
+            format!("resources.{limit}")
         } else {
-            format!("resources.requests.{key}")
+            format!("resources.requests.{limit}")
         };
-        let containers = pod
-            .items("spec.containers")
+        // An amount for the whole pod covers its containers.
+        if pod.at("spec").has(&path) {
+            continue;
+        }
+
+        let containers: Vec<_> = pod
+            .items(CONTAINERS)
             .iter()
-            .chain(pod.items("spec.initContainers"));
-        let silent =
-            containers.filter(|container| !container.has(&path) && !pod.at("spec").has(&path));
-        silent
+            .chain(pod.items(INIT_CONTAINERS))
+            .filter(|container| !container.has(&path))
             .map(|container| container.text("name").to_owned())
-            .collect()
-    };
-    obliging
-        .into_iter()
-        .map(|key| (key, lacking(key)))
-        .filter(|(_, names): &(_, Vec<_>)| !names.is_empty())
-        .collect()
+            .collect();
+        if !containers.is_empty() {
+            all.push(Unspecified { limit, containers });
+        }
+    }
+    all
+}
+
+fn has_ended(pod: &Value) -> bool {
+    matches!(pod.text("status.phase"), "Succeeded" | "Failed") || is_overdue(pod)
 }
 
 /// A pod on a lost node never ends, and must not keep its replacement out.
@@ -119,9 +133,10 @@ fn pod_total(pod: &Value, bound: &str) -> Result<Amounts> {
         }
         anyhow::Ok(wanted)
     };
+
     let mut total = Amounts::new();
     let mut peak = Amounts::new();
-    for container in pod.items("spec.initContainers") {
+    for container in pod.items(INIT_CONTAINERS) {
         let mut at_its_start = of_container(container)?;
         amount::add(&mut at_its_start, &total);
         amount::raise(&mut peak, &at_its_start);
@@ -129,11 +144,15 @@ fn pod_total(pod: &Value, bound: &str) -> Result<Amounts> {
             total = at_its_start;
         }
     }
-    for container in pod.items("spec.containers") {
+    for container in pod.items(CONTAINERS) {
         amount::add(&mut total, &of_container(container)?);
     }
     amount::raise(&mut total, &peak);
+
+    // Amounts for the whole pod take the place of its containers' sum.
     total.extend(amounts(&pod.at("spec.resources")[bound])?);
+
+    // The runtime's overhead adds to a limit only where the pod has one.
     let mut overhead = amounts(pod.at("spec.overhead"))?;
     overhead.retain(|name, _| bound == "requests" || total.contains_key(name));
     amount::add(&mut total, &overhead);
@@ -145,6 +164,7 @@ fn of_claim(claim: &Value) -> Result<Amounts> {
     amount::raise(&mut asked, &amounts(claim.at("status.allocatedResources"))?);
     let size = asked.get("storage").copied().unwrap_or_default();
     let mut used = Amounts::from([("requests.storage".into(), size)]);
+
     let classes = [
         claim.annotation("volume.beta.kubernetes.io/storage-class"),
         claim.text("spec.storageClassName"),
@@ -190,7 +210,10 @@ mod tests {
             ("2001-01-01T00:00:00Z", false),
             ("2999-01-01T00:00:00Z", true),
         ] {
-            let pod = json!({"metadata": {"deletionTimestamp": deleted, "deletionGracePeriodSeconds": 30}});
+            let pod = json!({"metadata": {
+                "deletionTimestamp": deleted,
+                "deletionGracePeriodSeconds": 30,
+            }});
             assert_eq!(of("pods", &pod).unwrap().contains_key("pods"), counts);
         }
     }

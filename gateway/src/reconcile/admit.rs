@@ -9,9 +9,8 @@ use super::status::State;
 use crate::directory::TenantEntry;
 use crate::host::resources::{NAMESPACES, TENANTS};
 use crate::host::{Client, HostError, Outcome};
-use crate::model::config::Template;
 use crate::model::labels::TENANT_LABEL;
-use crate::model::tenant::TenantName;
+use crate::model::tenant::{Tenant, TenantName};
 
 /// A namespace of the host has a tenant's prefix, but was not made for it.
 #[derive(Debug, thiserror::Error)]
@@ -50,8 +49,8 @@ async fn first_with_prefix(
 }
 
 impl Reconciler {
-    /// Both writes are in one round: soon after any write, the host can take 100 ms to list
-    /// namespaces again.
+    /// Writes the finalizer and the status in one round: soon after any write, the host can take
+    /// 100 ms to list namespaces again.
     pub(super) async fn admit(&self, tenant: &TenantEntry) -> Result<Option<State>> {
         let name = &tenant.name;
         if let Some(taken) = check_prefix(&self.client, name).await? {
@@ -60,70 +59,75 @@ impl Reconciler {
         if tenant.object().has_finalizer() {
             return Ok(self.record_admission(tenant.object()).await?);
         }
-        // A pipeline must not come by the data of an earlier tenant through its choice of a name.
-        if tenant.spec().owner.is_some()
-            && let Some(left) =
-                first_with_prefix(&self.client, name, &format!("{TENANT_LABEL}={name}")).await?
-        {
-            let why =
-                format!("the namespace {left} is left from an earlier tenant; pick another name");
-            return Ok(Some(State::Conflict(why)));
-        }
-        // The host refuses further ones too, but learns of the count a moment late.
-        let limit = self.config.borrow().tenants_per_owner();
-        if let Some(owner) = &tenant.spec().owner
-            && self
-                .tenants_by_owner(true)
-                .get(owner)
-                .is_some_and(|count| *count >= limit)
-        {
-            let why = format!("exceeded quota: {owner} may own {limit} tenants");
-            return Ok(Some(State::TemplateRefused(why)));
+        if let Some(refusal) = self.check_owner(tenant).await? {
+            return Ok(Some(refusal));
         }
         self.remove_orphaned_roles(name).await?;
+
         let mut spec = json!({});
         if let Some(template) = &tenant.spec().template {
-            let config = self.config.borrow().clone();
-            let settings = match config.templates.get(template) {
-                Some(found) if name.as_str().starts_with(&found.name_prefix) => json!(found.spec),
-                Some(Template { name_prefix, .. }) => {
-                    let why = format!(
-                        "the template {template:?} is for names that start with {name_prefix:?}"
-                    );
-                    return Ok(Some(State::TemplateRefused(why)));
-                }
-                None => {
-                    let why = format!("the gateway's configuration has no template {template:?}");
-                    return Ok(Some(State::TemplateRefused(why)));
-                }
-            };
-            spec = self.not_set_yet(name, settings).await?;
+            match self.template_settings(name, template) {
+                Ok(settings) => spec = self.not_set_yet(name, settings).await?,
+                Err(why) => return Ok(Some(State::TemplateRefused(why))),
+            }
         }
-        match self
-            .set_finalizer(tenant, true, spec)
-            .await
-            .unless_raced()?
-        {
+
+        let written = self.set_finalizer(tenant, true, spec).await;
+        match written.unless_raced()? {
             Some(stored) => Ok(self.record_admission(&stored).await?),
             None => Ok(None),
         }
     }
 
-    /// Our own copy of the Tenant cannot tell a field that has its default from one that is absent.
+    /// Why the tenant's `spec.owner` cannot have it, if it cannot.
+    async fn check_owner(&self, tenant: &TenantEntry) -> Result<Option<State>, HostError> {
+        let Some(owner) = &tenant.spec().owner else {
+            return Ok(None);
+        };
+
+        // A pipeline must not come by the data of an earlier tenant through its choice of a name.
+        let selector = format!("{TENANT_LABEL}={}", tenant.name);
+        if let Some(left) = first_with_prefix(&self.client, &tenant.name, &selector).await? {
+            let why =
+                format!("the namespace {left} is left from an earlier tenant; pick another name");
+            return Ok(Some(State::Conflict(why)));
+        }
+
+        // The host refuses further tenants too, but learns of the count a moment late.
+        let limit = self.config.borrow().tenants_per_owner();
+        let admitted = self.tenants_by_owner(Tenant::has_finalizer);
+        if admitted.get(owner).is_some_and(|count| *count >= limit) {
+            let why = format!("exceeded quota: {owner} may own {limit} tenants");
+            return Ok(Some(State::TemplateRefused(why)));
+        }
+        Ok(None)
+    }
+
+    /// The spec of a template, or why this tenant cannot use it.
+    fn template_settings(&self, tenant: &TenantName, template: &str) -> Result<Value, String> {
+        let config = self.config.borrow();
+        let Some(found) = config.templates.get(template) else {
+            return Err(format!(
+                "the gateway's configuration has no template {template:?}"
+            ));
+        };
+        let prefix = &found.name_prefix;
+        if !tenant.as_str().starts_with(prefix) {
+            return Err(format!(
+                "the template {template:?} is for names that start with {prefix:?}"
+            ));
+        }
+        Ok(json!(found.spec))
+    }
+
+    /// Those of `settings` that the Tenant leaves open. The host is asked, because our typed copy
+    /// cannot tell a field that has its default from one that is absent.
     async fn not_set_yet(&self, tenant: &TenantName, mut settings: Value) -> Result<Value> {
-        let stored = self
-            .client
-            .api(&TENANTS)
-            .get(tenant.as_str())
-            .await?
-            .unwrap_or_default();
-        for field in stored
-            .at("spec")
-            .as_object()
-            .into_iter()
-            .flat_map(|spec| spec.keys())
-        {
-            settings.remove(field);
+        let stored = self.client.api(&TENANTS).get(tenant.as_str()).await?;
+        if let Some(spec) = stored.unwrap_or_default().at("spec").as_object() {
+            for field in spec.keys() {
+                settings.remove(field);
+            }
         }
         Ok(settings)
     }

@@ -1,5 +1,5 @@
 //! Puts tenants' service accounts into tenants' share of the host's flow control. They have no
-//! group in common, so the FlowSchema names that of each namespace.
+//! group in common, so the FlowSchema names the group of each namespace.
 
 use std::time::Duration;
 
@@ -26,11 +26,17 @@ async fn update(client: &Client, directory: &Directory) -> Result<()> {
         .tenant_names()
         .into_iter()
         .flat_map(|tenant| directory.namespaces_of(&tenant));
-    let group = |(name, _)| json!({"kind": "Group", "group": {"name": format!("system:serviceaccounts:{name}")}});
-    let subjects: Vec<Value> = namespaces.map(group).collect();
+    let subjects: Vec<Value> = namespaces.map(|(name, _)| accounts_in(&name)).collect();
+
     let rule = json!({
         "subjects": subjects,
-        "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true}],
+        "resourceRules": [{
+            "verbs": ["*"],
+            "apiGroups": ["*"],
+            "resources": ["*"],
+            "namespaces": ["*"],
+            "clusterScope": true,
+        }],
         "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
     });
     let mut schema = json!({
@@ -43,8 +49,14 @@ async fn update(client: &Client, directory: &Directory) -> Result<()> {
             "distinguisherMethod": {"type": "ByNamespace"},
         },
     });
+    // The host refuses a rule without subjects.
     if !subjects.is_empty() {
         schema["spec"]["rules"] = json!([rule]);
     }
+
     host::repair(client, &schema).await
+}
+
+fn accounts_in(namespace: &str) -> Value {
+    json!({"kind": "Group", "group": {"name": format!("system:serviceaccounts:{namespace}")}})
 }

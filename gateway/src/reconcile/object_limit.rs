@@ -32,8 +32,9 @@ pub(crate) struct ObjectCounter {
 /// The objects of one kind.
 struct Tally {
     api: Api,
-    /// On the whole host, as of now and as of the last count.
+    /// How many the whole host has now.
     total: u64,
+    /// How many the whole host had when `by_tenant` was counted.
     counted_total: u64,
     by_tenant: HashMap<String, u64>,
 }
@@ -63,6 +64,8 @@ impl ObjectCounter {
         for kind in &mut *tallies {
             kind.update_total().await?;
         }
+
+        // At worst, one tenant has made all the objects that are new since the last count.
         let tenants = self.directory.all_tenants();
         let growth: u64 = tallies
             .iter()
@@ -75,16 +78,17 @@ impl ObjectCounter {
         if !tenants.iter().any(|tenant| is_in_doubt(tenant)) {
             return Ok(());
         }
-        for kind in tallies
-            .iter_mut()
-            .filter(|kind| kind.total != kind.counted_total)
-        {
-            kind.count().await?;
+
+        for kind in &mut *tallies {
+            if kind.total != kind.counted_total {
+                kind.count().await?;
+            }
         }
-        for tenant in tenants
-            .iter()
-            .filter(|tenant| tenant.object().is_admitted())
-        {
+
+        for tenant in &tenants {
+            if !tenant.object().is_admitted() {
+                continue;
+            }
             let objects = objects_of(tenant, tallies);
             let is_full = objects >= tenant.spec().effective_object_limit();
             if is_full != tenant.is_full() {
@@ -115,7 +119,7 @@ impl ObjectCounter {
             .writable();
         let groups = BTreeSet::from_iter(writable.iter().filter_map(|name| name.split('/').next()));
         let mut tallies = Vec::new();
-        // That group shows the core group's Events once more.
+        // events.k8s.io serves the core group's Events, which would be counted twice.
         for name in groups.into_iter().filter(|name| *name != "events.k8s.io") {
             let Some(group) = self.client.discover_group(name).await? else {
                 continue;
@@ -127,7 +131,6 @@ impl ObjectCounter {
                     let api = self.client.discovered(resource).metadata_only();
                     tallies.push(Tally {
                         api,
-
                         total: 0,
                         counted_total: 0,
                         by_tenant: HashMap::new(),

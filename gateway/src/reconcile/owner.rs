@@ -13,20 +13,25 @@ impl Reconciler {
     pub(super) async fn show_to_owner(&self, tenant: &TenantEntry) -> Result<()> {
         let name = format!("kubeveil-owner:{}", tenant.name);
         let object = |kind| -> Value {
-            let parent = json!({"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": tenant.name.as_str(), "uid": tenant.uid});
-            json!({"apiVersion": format!("{RBAC_GROUP}/v1"), "kind": kind, "metadata": {"name": name, "ownerReferences": [parent]}})
+            json!({
+                "apiVersion": format!("{RBAC_GROUP}/v1"),
+                "kind": kind,
+                "metadata": {"name": name, "ownerReferences": [tenant.object().owner_reference()]},
+            })
         };
         let mut role = object("ClusterRole");
         let mut binding = object("ClusterRoleBinding");
+
         let Some(owner) = &tenant.spec().owner else {
+            // Only a change of the spec can have removed an owner. Other rounds need no call.
             let may_have_had_one =
                 tenant.object().metadata.generation > Some(1) && !tenant.object().is_ready();
-            return if may_have_had_one {
-                Ok(objects::remove(&self.client, &binding).await?)
-            } else {
-                Ok(())
-            };
+            if may_have_had_one {
+                objects::remove(&self.client, &binding).await?;
+            }
+            return Ok(());
         };
+
         role["rules"] = json!([{
             "apiGroups": ["kubeveil.dev"],
             "resources": ["tenants"],
@@ -35,6 +40,7 @@ impl Reconciler {
         }]);
         binding["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": name});
         binding["subjects"] = json!([{"apiGroup": RBAC_GROUP, "kind": "User", "name": owner}]);
+
         host::overwrite(&self.client, &role).await?;
         host::overwrite(&self.client, &binding).await
     }

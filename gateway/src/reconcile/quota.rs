@@ -13,20 +13,44 @@ use crate::host::Outcome;
 use crate::model::tenant::TenantName;
 use crate::pki::Issuer;
 
-/// Each reservation changes the Tenant, and so starts a round. Most rounds must therefore call
-/// nobody.
+/// When each tenant's webhook was last written and its usage counted.
+///
+/// Each reservation changes the Tenant, and so starts a round. Most rounds must therefore make no
+/// call to the host.
 #[derive(Default)]
-pub(crate) struct QuotaChecks(Mutex<HashMap<TenantName, (Basis, Instant)>>);
+pub(crate) struct QuotaChecks(Mutex<HashMap<TenantName, Check>>);
 
-/// The Tenant's UID and generation, and the certificates.
-type Basis = (String, Option<i64>, Arc<Issuer>);
+struct Check {
+    basis: Basis,
+    at: Instant,
+}
+
+/// What a tenant's webhook configuration is made from.
+#[derive(PartialEq)]
+struct Basis {
+    uid: String,
+    generation: Option<i64>,
+    issuer: Arc<Issuer>,
+}
 
 impl QuotaChecks {
+    /// Returns whether the tenant had been checked.
     pub(super) fn forget(&self, tenant: &TenantName) -> bool {
         self.all().remove(tenant).is_some()
     }
 
-    fn all(&self) -> MutexGuard<'_, HashMap<TenantName, (Basis, Instant)>> {
+    fn is_fresh(&self, tenant: &TenantName, basis: &Basis) -> bool {
+        self.all()
+            .get(tenant)
+            .is_some_and(|last| last.basis == *basis && last.at.elapsed() < RECHECK_INTERVAL / 2)
+    }
+
+    fn record(&self, tenant: &TenantName, basis: Basis) {
+        let at = Instant::now();
+        self.all().insert(tenant.clone(), Check { basis, at });
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<TenantName, Check>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -36,31 +60,31 @@ impl Reconciler {
         let name = &tenant.name;
         let object = tenant.object();
         if object.spec.quota.is_empty() {
-            let has_ledger = object
-                .status
-                .as_ref()
-                .is_some_and(|status| status.quota.is_some());
-            if self.quota_checks.forget(name) || has_ledger {
-                self.registrar.withdraw_quota(name).await?;
-                self.patch_status(object, json!({"quota": null}))
-                    .await
-                    .unless_raced()?;
-            }
-            return Ok(());
+            return self.remove_quota(tenant).await;
         }
-        let basis = (
-            tenant.uid.clone(),
-            object.metadata.generation,
-            self.registrar.published.borrow().clone(),
-        );
-        let is_fresh =
-            |(last, at): &(Basis, Instant)| *last == basis && at.elapsed() < RECHECK_INTERVAL / 2;
-        if !self.quota_checks.all().get(name).is_some_and(is_fresh) {
+
+        let basis = Basis {
+            uid: tenant.uid.clone(),
+            generation: object.metadata.generation,
+            issuer: self.registrar.published.borrow().clone(),
+        };
+        if !self.quota_checks.is_fresh(name, &basis) {
             self.registrar.register_quota(name, object).await?;
             self.quotas.count(name).await?;
-            self.quota_checks
-                .all()
-                .insert(name.clone(), (basis, Instant::now()));
+            self.quota_checks.record(name, basis);
+        }
+        Ok(())
+    }
+
+    /// Makes no call for a tenant that shows no sign of having had a quota.
+    async fn remove_quota(&self, tenant: &TenantEntry) -> Result<()> {
+        let status = tenant.object().status.as_ref();
+        let has_ledger = status.is_some_and(|status| status.quota.is_some());
+        if self.quota_checks.forget(&tenant.name) || has_ledger {
+            self.registrar.withdraw_quota(&tenant.name).await?;
+            self.patch_status(tenant.object(), json!({"quota": null}))
+                .await
+                .unless_raced()?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::Reconciler;
 use crate::host::resources::CLUSTER_ROLES;
 use crate::host::{HostError, Outcome};
-use crate::model::tenant::Exemption;
+use crate::model::tenant::{Exemption, Tenant};
 
 const NAME: &str = "kubeveil-register";
 /// For how long we rely on our own last write.
@@ -31,6 +31,7 @@ impl Reconciler {
         {
             return Ok(());
         }
+
         let patch = json!({"rules": rules});
         let written_now = self.client.api(&CLUSTER_ROLES).merge(NAME, &patch).await;
         written_now.trying_to(format!(
@@ -40,12 +41,15 @@ impl Reconciler {
         Ok(())
     }
 
-    /// How many tenants each owner has, counting only those that are admitted, or all.
-    pub(super) fn tenants_by_owner(&self, only_admitted: bool) -> BTreeMap<String, usize> {
+    /// How many tenants each owner has, of those that `counts_in`.
+    pub(super) fn tenants_by_owner(
+        &self,
+        counts_in: fn(&Tenant) -> bool,
+    ) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
         for tenant in self.directory.all_tenants() {
             if let Some(owner) = &tenant.spec().owner
-                && (!only_admitted || tenant.object().has_finalizer())
+                && counts_in(tenant.object())
             {
                 *counts.entry(owner.clone()).or_default() += 1;
             }
@@ -58,29 +62,38 @@ impl Reconciler {
         let mut confined = Vec::new();
         for tenant in self.directory.all_tenants() {
             reserved.push(tenant.name.to_string());
-            if tenant.object().is_admitted()
-                && !tenant
-                    .spec()
-                    .allow
-                    .exemptions
-                    .contains(&Exemption::VolumeSelection)
-            {
+            let exemptions = &tenant.spec().allow.exemptions;
+            if tenant.object().is_admitted() && !exemptions.contains(&Exemption::VolumeSelection) {
                 confined.push(tenant.name.to_string());
             }
         }
+
         let limit = self.config.borrow().tenants_per_owner();
-        let owners = self.tenants_by_owner(false).into_iter();
-        let stopped = owners
+        let stopped = self
+            .tenants_by_owner(|_| true)
+            .into_iter()
             .filter(|(_, count)| *count >= limit)
             .map(|(owner, _)| owner)
             .collect();
-        [("reserve", reserved), ("confine", confined), ("stop", stopped)]
-            .into_iter()
-            // A rule with no names would hold for all.
-            .filter(|(_, names)| !names.is_empty())
-            .map(|(verb, names)| {
-                json!({"apiGroups": ["kubeveil.dev"], "resources": ["register"], "verbs": [verb], "resourceNames": names})
-            })
-            .collect()
+
+        let rules = [
+            rule("reserve", reserved),
+            rule("confine", confined),
+            rule("stop", stopped),
+        ];
+        rules.into_iter().flatten().collect()
     }
+}
+
+/// `None` without names, since such a rule would hold for all.
+fn rule(verb: &str, names: Vec<String>) -> Option<Value> {
+    if names.is_empty() {
+        return None;
+    }
+    Some(json!({
+        "apiGroups": ["kubeveil.dev"],
+        "resources": ["register"],
+        "verbs": [verb],
+        "resourceNames": names,
+    }))
 }

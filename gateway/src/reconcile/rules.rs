@@ -1,8 +1,8 @@
 //! Brings a change of the configuration to the host, though replicas see it at different times.
 //!
-//! Files carry no order, but each replica sees their versions in order. So one that finds on the
-//! host a version that it has itself moved on from is ahead, and writes. One that finds another may
-//! be behind, and waits.
+//! Files carry no order, but each replica sees their versions in order. So a replica that finds
+//! on the host a version that it has itself moved on from is ahead, and writes. A replica that
+//! finds any other version may be behind, and waits.
 
 use std::time::Duration;
 
@@ -19,14 +19,16 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs for ever. The host has been given the rules that are in force now.
 pub(crate) async fn publish_rules(client: Client, mut config: InForce) {
-    // Since the host last had ours, oldest first.
+    // The versions that this replica has seen since it last wrote to the host, oldest first.
     let mut versions = vec![HostRules::from(&**config.borrow_and_update())];
     loop {
         let newest = &versions[versions.len() - 1];
         let earlier = &versions[..versions.len() - 1];
         tokio::select! {
             next = next_change(&mut config, newest) => versions.push(next),
-            () = publish(&client, newest, earlier), if !earlier.is_empty() => drop(versions.drain(..versions.len() - 1)),
+            () = publish(&client, newest, earlier), if !earlier.is_empty() => {
+                versions.drain(..versions.len() - 1);
+            }
         }
     }
 }
@@ -54,7 +56,8 @@ async fn try_publish(client: &Client, newest: &HostRules, earlier: &[HostRules])
     if recorded.is_some_and(|recorded| recorded != *newest && !earlier.contains(&recorded)) {
         let wait = humantime::format_duration(CATCH_UP);
         tracing::warn!(
-            "the host has rules that may be newer; replacing them in {wait}, unless the file changes again"
+            "the host has rules that may be newer; replacing them in {wait}, \
+             unless the file changes again"
         );
         sleep(CATCH_UP).await;
     }

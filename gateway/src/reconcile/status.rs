@@ -21,29 +21,37 @@ pub(super) enum State {
     Terminating(String),
 }
 
+/// Why a condition is false.
+struct Problem {
+    reason: &'static str,
+    message: String,
+}
+
+impl State {
+    fn into_problem(self) -> Option<Problem> {
+        let (reason, message) = match self {
+            Self::Ready => return None,
+            Self::Suspended => (
+                SUSPENDED_REASON,
+                "it is suspended; lift that with `kubeveil tenant resume`".into(),
+            ),
+            Self::Conflict(message) => (CONFLICT_REASON, message),
+            Self::TemplateRefused(message) => (TEMPLATE_REASON, message),
+            Self::Provisioning(message) => ("Provisioning", message),
+            Self::Failed(message) => ("Failed", message),
+            Self::Terminating(message) => ("Terminating", message),
+        };
+        Some(Problem { reason, message })
+    }
+}
+
 impl Reconciler {
     /// Writes the status, if it says anything new.
     pub(super) async fn report(&self, tenant: &TenantEntry, state: State) -> Result<(), HostError> {
         let object = tenant.object();
-        let problem = match state {
-            State::Ready => None,
-            State::Conflict(message) => Some((CONFLICT_REASON, message)),
-            State::Suspended => Some((
-                SUSPENDED_REASON,
-                "it is suspended; lift that with `kubeveil tenant resume`".into(),
-            )),
-            State::TemplateRefused(message) => Some((TEMPLATE_REASON, message)),
-            State::Provisioning(message) => Some(("Provisioning", message)),
-            State::Failed(message) => Some(("Failed", message)),
-            State::Terminating(message) => Some(("Terminating", message)),
-        };
-        let mut roles = tenant.grants().iter().map(Grant::cluster_role);
-        let missing = roles.find(|role| self.directory.cluster_role_rules(role).is_none());
-        let missing =
-            missing.map(|role| ("UnknownRole", format!("the host has no ClusterRole {role}")));
         let conditions = [
-            condition(object, READY, problem),
-            condition(object, "RolesResolved", missing),
+            condition(object, READY, state.into_problem()),
+            condition(object, "RolesResolved", self.unknown_role(tenant)),
         ];
         let namespaces = if object.is_admitted() {
             self.directory.namespaces_of(&tenant.name).len()
@@ -56,11 +64,21 @@ impl Reconciler {
         }) {
             return Ok(());
         }
+
         let status = json!({"conditions": conditions, "namespaces": namespaces});
         self.patch_status(object, status)
             .await
             .unless_raced()
             .map(drop)
+    }
+
+    fn unknown_role(&self, tenant: &TenantEntry) -> Option<Problem> {
+        let mut roles = tenant.grants().iter().map(Grant::cluster_role);
+        let role = roles.find(|role| self.directory.cluster_role_rules(role).is_none())?;
+        Some(Problem {
+            reason: "UnknownRole",
+            message: format!("the host has no ClusterRole {role}"),
+        })
     }
 
     /// An older CRD drops the field without a word, so the answer is checked.
@@ -93,10 +111,13 @@ impl Reconciler {
     }
 }
 
-/// A condition that is true unless there is a problem, which is a reason and a message.
-fn condition(tenant: &Tenant, kind: &str, problem: Option<(&str, String)>) -> Condition {
+/// A condition that is true unless there is a problem.
+fn condition(tenant: &Tenant, kind: &'static str, problem: Option<Problem>) -> Condition {
     let status = if problem.is_none() { "True" } else { "False" };
-    let (reason, message) = problem.unwrap_or((kind, String::new()));
+    let Problem { reason, message } = problem.unwrap_or(Problem {
+        reason: kind,
+        message: String::new(),
+    });
     let unchanged = tenant.condition(kind).filter(|old| old.status == status);
     Condition {
         type_: kind.into(),

@@ -13,7 +13,8 @@ use crate::model::host_names::SYSTEM_NAMESPACE;
 use crate::reconcile::{self, ObjectCounter, Reconciler};
 
 const LEASE: &str = "kubeveil-gateway";
-/// Short, because new tenants wait this long after a leader's crash, and two leaders at once would do no harm.
+/// Short, because new tenants wait this long after a leader's crash, and two leaders at once would
+/// do no harm.
 const LEASE_SECONDS: u32 = 8;
 
 /// `address` is the listener's, which no other process on this machine can have.

@@ -33,7 +33,8 @@ pub(super) struct Parts {
     pub(super) registrar: Registrar,
     pub(super) quotas: Quotas,
     pub(super) pod_view: Option<PodView>,
-    /// False for a gateway outside the cluster, which may be a guest beside those that serve the webhook for pods.
+    /// False for a gateway outside the cluster, which may be a guest beside those that serve the
+    /// webhook for pods.
     pub(super) decides_on_pods: bool,
 }
 

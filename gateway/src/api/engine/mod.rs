@@ -24,7 +24,8 @@ use crate::kinds::{self, Serving, Stored};
 use crate::model::rbac::Action;
 use crate::model::schema::Way;
 
-/// Room for the most annotations that the host takes, and for the largest role with its managed fields.
+/// Room for the most annotations that the host takes, and for the largest role with its managed
+/// fields.
 const MAX_PARSED_BYTES: usize = 512 << 10;
 /// As it was given, as it was stored, and as it will be.
 const PARSED_COPIES: usize = 3;
@@ -239,7 +240,8 @@ fn subject_of(call: &Call) -> Result<(&Resource, Action<'_>), Status> {
         .ok_or_else(refusals::no_such_path)
 }
 
-/// The gateway parses the bodies of the kinds that it serves itself, which takes many times their size.
+/// The gateway parses the bodies of the kinds that it serves itself, which takes many times their
+/// size.
 async fn room_to_parse(call: &mut Call) -> Result<Charge, Status> {
     call.convert_yaml().await?;
     let body = call.body();

@@ -22,12 +22,13 @@ pub(crate) enum Hook {
 /// gives away.
 ///
 /// When a call fails, the host quotes the path to the tenant that it was for. So a webhook with
-/// side effects has a path for each tenant, which then cannot use up another's quota.
+/// side effects has a path for each tenant, and no tenant can use up another's quota.
 #[derive(Clone)]
 pub(crate) struct Paths(hmac::Key);
 
 impl Paths {
     pub(crate) fn new(seal_key: &SealKey) -> Self {
+        // A derived key, so that the seal key itself serves one purpose only.
         let own = hmac::sign(
             &hmac::Key::new(hmac::HMAC_SHA256, seal_key),
             PATH_PREFIX.as_bytes(),
@@ -50,7 +51,7 @@ impl Paths {
         format!("{PATH_PREFIX}{name}/{tag}")
     }
 
-    /// The webhook that a request is for, if it knows the whole path.
+    /// The webhook that a request is for. `None` unless the request has the path's secret tag.
     pub(crate) fn recognise(&self, request: &ApiRequest) -> Option<Hook> {
         let Target::Other(path) = &request.target else {
             return None;

@@ -40,11 +40,11 @@ pub(crate) enum Address {
         host: San,
     },
     Service(FrontService),
-    /// Where clients do.
+    /// The URL at which clients reach the gateway.
     Public,
 }
 
-/// Clones are cheap.
+/// Writes the webhook configurations. Clones are cheap.
 #[derive(Clone)]
 pub(crate) struct Registrar {
     pub(crate) client: Client,
@@ -55,7 +55,7 @@ pub(crate) struct Registrar {
 
 /// Whether an object of the host is one of our webhook configurations.
 pub(crate) fn is_registration(object: &Value) -> bool {
-    let name = object.text("metadata.name");
+    let name = object.name();
     (object["kind"] == MUTATING && name == POD_VIEW_NAME || name == EGRESS_NAME)
         || (object["kind"] == VALIDATING && name.starts_with(QUOTA_PREFIX))
 }
@@ -63,49 +63,42 @@ pub(crate) fn is_registration(object: &Value) -> bool {
 impl Registrar {
     pub(crate) async fn register_pod_view(&self) -> Result<()> {
         // Other updates, such as that of a finalizer, go on while no gateway runs.
-        let annotation =
-            |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
-        let differs = |key| {
-            format!(
-                "{} != {}",
-                annotation("object", key),
-                annotation("oldObject", key)
-            )
-        };
         let concerns_us = format!(
             "oldObject == null || ({} != '' && (object.spec != oldObject.spec || {} || {}))",
-            annotation("oldObject", POD_NAMESPACE_ANNOTATION),
-            differs(POD_NAMESPACE_ANNOTATION),
-            differs(POD_CA_ANNOTATION),
+            cel_annotation("oldObject", POD_NAMESPACE_ANNOTATION),
+            cel_annotation_differs(POD_NAMESPACE_ANNOTATION),
+            cel_annotation_differs(POD_CA_ANNOTATION),
         );
+
         let mut webhook = self.webhook("pods.kubeveil.dev", &Hook::PodView)?;
         webhook["rules"] = rules(&["CREATE", "UPDATE"], &["pods", "pods/ephemeralcontainers"]);
         webhook["namespaceSelector"] = json!({"matchExpressions": [
             {"key": TENANT_LABEL, "operator": "Exists"},
             {"key": POD_VIEW_LABEL, "operator": "DoesNotExist"},
         ]});
-        webhook["objectSelector"] = json!({"matchExpressions": [{"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]}]});
-        webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
+        webhook["objectSelector"] = json!({"matchExpressions": [
+            {"key": POD_VIEW_LABEL, "operator": "NotIn", "values": ["false"]},
+        ]});
+        webhook["matchConditions"] = match_conditions(&concerns_us);
         webhook["reinvocationPolicy"] = "IfNeeded".into();
-        host::repair(
-            &self.client,
-            &configuration(MUTATING, POD_VIEW_NAME, vec![webhook]),
-        )
-        .await
+
+        let manifest = configuration(MUTATING, POD_VIEW_NAME, vec![webhook]);
+        host::repair(&self.client, &manifest).await
     }
 
-    /// Runs for ever. In a rollout that switches it, the leader has the last word.
+    async fn withdraw_pod_view(&self) -> Result<()> {
+        let manifest = configuration(MUTATING, POD_VIEW_NAME, Vec::new());
+        Ok(objects::remove(&self.client, &manifest).await?)
+    }
+
+    /// Runs for ever. In a rollout that switches the pod view on or off, the leader decides.
     pub(crate) async fn keep_pod_view(mut self, is_on: bool) {
         loop {
             self.published.mark_unchanged();
-            let outcome = match is_on {
-                true => self.register_pod_view().await,
-                false => objects::remove(
-                    &self.client,
-                    &configuration(MUTATING, POD_VIEW_NAME, Vec::new()),
-                )
-                .await
-                .map_err(Into::into),
+            let outcome = if is_on {
+                self.register_pod_view().await
+            } else {
+                self.withdraw_pod_view().await
             };
             if let Err(error) = outcome {
                 tracing::warn!("cannot check the webhook for pods: {error:#}");
@@ -129,33 +122,30 @@ impl Registrar {
     async fn register_egress(&self) -> Result<()> {
         // A policy whose note changes with it comes from the gateway, which has narrowed it
         // already.
-        let annotation =
-            |object, key| format!("{object}.metadata.?annotations[?'{key}'].orValue('')");
         let concerns_us = format!(
-            "has(object.spec.egress) && !object.metadata.?name.orValue('').startsWith('kubeveil-') \
-             && (oldObject == null ? {new} == '' : {} != {} \
+            "has(object.spec.egress) \
+             && !object.metadata.?name.orValue('').startsWith('kubeveil-') \
+             && (oldObject == null ? {new} == '' : {reach_differs} \
                  || (object.spec.?egress != oldObject.spec.?egress && {new} in ['', {old}]))",
-            annotation("object", REACH),
-            annotation("oldObject", REACH),
-            new = annotation("object", NARROWED),
-            old = annotation("oldObject", NARROWED),
+            reach_differs = cel_annotation_differs(REACH),
+            new = cel_annotation("object", NARROWED),
+            old = cel_annotation("oldObject", NARROWED),
         );
+
         let mut webhook = self.webhook("egress.kubeveil.dev", &Hook::Egress)?;
         webhook["rules"] = rules(&["CREATE", "UPDATE"], &["networkpolicies"]);
         webhook["rules"][0]["apiGroups"] = json!(["networking.k8s.io"]);
         webhook["namespaceSelector"] =
             json!({"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]});
-        webhook["matchConditions"] = json!([{"name": "applies", "expression": concerns_us}]);
+        webhook["matchConditions"] = match_conditions(&concerns_us);
         webhook["failurePolicy"] = "Ignore".into();
         webhook["timeoutSeconds"] = 5.into();
-        host::repair(
-            &self.client,
-            &configuration(MUTATING, EGRESS_NAME, vec![webhook]),
-        )
-        .await
+
+        let manifest = configuration(MUTATING, EGRESS_NAME, vec![webhook]);
+        host::repair(&self.client, &manifest).await
     }
 
-    /// For the resources that the tenant's quota counts, and no others.
+    /// Has the host call us for the resources that the tenant's quota counts, and for no others.
     pub(crate) async fn register_quota(&self, name: &TenantName, tenant: &Tenant) -> Result<()> {
         let hook = Hook::Quota(name.clone());
         let counted = quota::counted_resources(&tenant.spec.quota);
@@ -164,7 +154,7 @@ impl Registrar {
         reserve["namespaceSelector"] = json!({"matchLabels": {TENANT_LABEL: name.as_str()}});
         reserve["sideEffects"] = "NoneOnDryRun".into();
 
-        // It only frees a reservation sooner, so a deletion need not wait for it.
+        // This webhook only frees a reservation sooner, so a deletion may go ahead without it.
         let mut release = reserve.clone();
         release["name"] = "release.quota.kubeveil.dev".into();
         release["rules"] = rules(&["DELETE"], &counted);
@@ -181,15 +171,15 @@ impl Registrar {
             &["CREATE", "UPDATE"],
             &[&counted[..], resize.as_slice()].concat(),
         );
-        reserve["matchConditions"] = json!([{"name": "applies", "expression": "oldObject == null || object.spec != oldObject.spec"}]);
+        reserve["matchConditions"] =
+            match_conditions("oldObject == null || object.spec != oldObject.spec");
+
         let mut manifest = configuration(
             VALIDATING,
             &format!("{QUOTA_PREFIX}{name}"),
             vec![reserve, release, probe],
         );
-        manifest["metadata"]["ownerReferences"] = json!([
-            {"apiVersion": "kubeveil.dev/v1alpha1", "kind": "Tenant", "name": name.as_str(), "uid": tenant.metadata.uid},
-        ]);
+        manifest["metadata"]["ownerReferences"] = json!([tenant.owner_reference()]);
         host::overwrite(&self.client, &manifest).await
     }
 
@@ -199,15 +189,15 @@ impl Registrar {
         let api = self.client.api(&LIMIT_RANGES).within(&namespace);
         let probe = json!({"metadata": {"name": "kubeveil-probe", "labels": {PROBE_LABEL: ""}}});
         let action = "see the host enforce the quota";
+        let is_our_answer = |error: &HostError| {
+            error
+                .status()
+                .is_some_and(|status| status.message.contains(PROBE_ANSWER))
+        };
+
         poll_until(action, || async {
             match api.create_dry(&probe).await.trying_to(action) {
-                Err(error)
-                    if error
-                        .status()
-                        .is_some_and(|status| status.message.contains(PROBE_ANSWER)) =>
-                {
-                    Ok(true)
-                }
+                Err(error) if is_our_answer(&error) => Ok(true),
                 other => other.map(|_| false),
             }
         })
@@ -222,50 +212,78 @@ impl Registrar {
         .await
     }
 
+    /// The fields that all our webhooks start from.
     fn webhook(&self, name: &str, hook: &Hook) -> Result<Value> {
-        let path = self.paths.of(hook);
-        let issuer = self.published.borrow().clone();
-        let (mut client, host) = match &self.address {
-            Address::Url { base, host } => (json!({"url": format!("{base}{path}")}), host.clone()),
-            Address::Public => {
-                let url = &issuer.endpoint.url;
-                (
-                    json!({"url": format!("{url}{path}")}),
-                    url.parse::<http::Uri>()?
-                        .host()
-                        .unwrap_or_default()
-                        .parse()?,
-                )
-            }
-            Address::Service(service) => {
-                let key = service.key();
-                let port = service.port();
-                let reference = json!({"namespace": key.namespace, "name": key.name, "port": port, "path": path});
-                (
-                    json!({"service": reference}),
-                    format!("{}.{}.svc", key.name, key.namespace).parse()?,
-                )
-            }
-        };
-        client.set(
-            "caBundle",
-            issuer.trust_for(&host).map(|pem| STANDARD.encode(pem)),
-        );
         Ok(json!({
             "name": name,
-            "clientConfig": client,
+            "clientConfig": self.client_config(hook)?,
             "admissionReviewVersions": ["v1"],
             "failurePolicy": "Fail",
             "sideEffects": "None",
             "timeoutSeconds": 20,
         }))
     }
+
+    /// How the host reaches a webhook, and by which CAs it verifies the name that it dials.
+    fn client_config(&self, hook: &Hook) -> Result<Value> {
+        let path = self.paths.of(hook);
+        let issuer = self.published.borrow().clone();
+        let (mut config, host) = match &self.address {
+            Address::Url { base, host } => (json!({"url": format!("{base}{path}")}), host.clone()),
+            Address::Public => {
+                let url = &issuer.endpoint.url;
+                let uri: http::Uri = url.parse()?;
+                let host = uri.host().unwrap_or_default().parse()?;
+                (json!({"url": format!("{url}{path}")}), host)
+            }
+            Address::Service(service) => {
+                let key = service.key();
+                let reference = json!({
+                    "namespace": key.namespace,
+                    "name": key.name,
+                    "port": service.port(),
+                    "path": path,
+                });
+                let host = format!("{}.{}.svc", key.name, key.namespace).parse()?;
+                (json!({"service": reference}), host)
+            }
+        };
+
+        let ca_bundle = issuer.trust_for(&host).map(|pem| STANDARD.encode(pem));
+        config.set("caBundle", ca_bundle);
+        Ok(config)
+    }
+}
+
+/// A CEL expression for an annotation of `object`, which is empty if there is none.
+fn cel_annotation(object: &str, key: &str) -> String {
+    format!("{object}.metadata.?annotations[?'{key}'].orValue('')")
+}
+
+fn cel_annotation_differs(key: &str) -> String {
+    let new = cel_annotation("object", key);
+    let old = cel_annotation("oldObject", key);
+    format!("{new} != {old}")
+}
+
+fn match_conditions(expression: &str) -> Value {
+    json!([{"name": "applies", "expression": expression}])
 }
 
 fn rules(operations: &[&str], resources: &[&str]) -> Value {
-    json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": resources}])
+    json!([{
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": operations,
+        "resources": resources,
+    }])
 }
 
 fn configuration(kind: &str, name: &str, webhooks: Vec<Value>) -> Value {
-    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": webhooks})
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "webhooks": webhooks,
+    })
 }

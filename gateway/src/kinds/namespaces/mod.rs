@@ -1,4 +1,5 @@
-//! Namespace objects. Tenants hold no right to change them on the host, so the gateway acts for them.
+//! Namespace objects. Tenants hold no right to change them on the host, so the gateway acts for
+//! them.
 
 mod exported;
 mod reserved;

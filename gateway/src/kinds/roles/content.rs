@@ -20,7 +20,8 @@ pub(super) fn parse<T: DeserializeOwned>(content: Value) -> Result<T, Invalid> {
     }
 }
 
-/// As the API server writes it, with no empty fields. Then a write that changes nothing stores nothing.
+/// As the API server writes it, with no empty fields. Then a write that changes nothing stores
+/// nothing.
 pub(super) fn canonical(content: &impl Serialize) -> Value {
     let mut content = json!(content);
     drop_empty_fields(&mut content);
@@ -29,7 +30,11 @@ pub(super) fn canonical(content: &impl Serialize) -> Value {
 
 fn drop_empty_fields(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_empty_fields),
+        Value::Array(items) => {
+            for item in items {
+                drop_empty_fields(item);
+            }
+        }
         Value::Object(members) => members.retain(|key, member| {
             // These are maps of strings, in which an empty value counts.
             if matches!(&**key, "annotations" | "labels" | "matchLabels") {

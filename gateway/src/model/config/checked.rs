@@ -15,24 +15,27 @@ const UNSHARABLE_GROUPS: [&str; 2] = ["kubeveil.dev", "rbac.authorization.k8s.io
 
 pub(super) fn api_group<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     parsed(input, |group| {
-        match group.contains('.') && group.split('.').all(is_label) {
-            true if UNSHARABLE_GROUPS.contains(&group) => {
-                Err(format!("{group} cannot be shared with tenants"))
-            }
-            true => Ok(group.into()),
-            false => Err(format!(
+        if !group.contains('.') || !group.split('.').all(is_label) {
+            return Err(format!(
                 "{group:?} is not the API group of a custom resource, like cert-manager.io"
-            )),
+            ));
         }
+        if UNSHARABLE_GROUPS.contains(&group) {
+            return Err(format!("{group} cannot be shared with tenants"));
+        }
+        Ok(group.into())
     })
 }
 
 pub(super) fn resource<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    parsed(input, |resource| match is_label(resource) {
-        true => Ok(resource.into()),
-        false => Err(format!(
-            "{resource:?} is not a resource's lower-case plural, like certificates"
-        )),
+    parsed(input, |resource| {
+        if is_label(resource) {
+            Ok(resource.into())
+        } else {
+            Err(format!(
+                "{resource:?} is not a resource's lower-case plural, like certificates"
+            ))
+        }
     })
 }
 

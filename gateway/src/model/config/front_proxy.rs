@@ -16,8 +16,8 @@ pub(crate) struct FrontProxy {
     tenant: TenantSource,
 }
 
-/// Those of earlier configurations. Their connections may still be open, and must not pass for
-/// users'.
+/// The front proxies of earlier configurations. Their connections may still be open, and must not
+/// pass for those of users.
 #[derive(Clone, Default)]
 pub(crate) struct FormerFrontProxies(Vec<FrontProxy>);
 
@@ -69,6 +69,7 @@ impl FrontProxy {
         let Some(user) = self.verifier.authenticate(credentials)? else {
             return Ok(None);
         };
+
         // If its CA stands above ours, a tenant's user may have been given an allowed name.
         if credentials
             .certificate()
@@ -78,6 +79,7 @@ impl FrontProxy {
                 "a certificate from the front proxy's CA must name no tenant",
             ));
         }
+
         if let Some(name) = user
             .groups
             .iter()
@@ -85,9 +87,11 @@ impl FrontProxy {
             .find(|name| !User::is_ordinary_name(name))
         {
             return Err(Status::unauthorized(format!(
-                "the front proxy's name {name:?} is empty or malformed, or starts with kubeveil: or system:"
+                "the front proxy's name {name:?} is empty or malformed, \
+                 or starts with kubeveil: or system:"
             )));
         }
+
         Ok(Some((
             self.tenant_of(&user)?,
             User::new(user.name, user.groups),
@@ -99,6 +103,7 @@ impl FrontProxy {
             TenantSource::Fixed(name) => return Ok(name.clone()),
             TenantSource::Extra(key) => key,
         };
+
         let extras = user
             .extra
             .iter()
@@ -121,6 +126,7 @@ impl FormerFrontProxies {
         Self(self.0.iter().chain(last).filter(is_gone).cloned().collect())
     }
 
+    /// Refuses a certificate that only a former front proxy's CA has issued.
     pub(crate) fn refuse(
         &self,
         credentials: &Credentials<'_>,

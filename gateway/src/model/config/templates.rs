@@ -23,12 +23,12 @@ pub(crate) struct Template {
 
 fn ttl<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
     let ttl = humantime::parse_duration(&String::deserialize(input)?).map_err(D::Error::custom)?;
-    match ttl.is_zero() || ttl > LONGEST_TTL {
-        true => Err(D::Error::custom(
+    if ttl.is_zero() || ttl > LONGEST_TTL {
+        return Err(D::Error::custom(
             "maxTTL must be above 0 and at most 100 years",
-        )),
-        false => Ok(Some(ttl)),
+        ));
     }
+    Ok(Some(ttl))
 }
 
 /// The host would drop a misspelt field without a word.
@@ -41,6 +41,7 @@ fn spec<'de, D: Deserializer<'de>>(input: D) -> Result<TenantSpec, D::Error> {
             "a Tenant's spec has no field `{field}`"
         )));
     }
+
     if spec.template.is_some()
         || spec.owner.is_some()
         || spec.expires_at.is_some()

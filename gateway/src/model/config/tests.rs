@@ -1,5 +1,6 @@
+//! What the configuration file accepts, and how it reports mistakes.
+
 use super::*;
-use crate::model::config::Config;
 
 fn parse(bytes: &[u8]) -> anyhow::Result<Config> {
     let config: Config = kubeveil_program::parse_config(bytes).map_err(anyhow::Error::msg)?;

@@ -48,26 +48,32 @@ impl<'a> Action<'a> {
 
     /// As the host's RBAC authorizer decides it.
     fn is_allowed_by(&self, rule: &PolicyRule) -> bool {
-        let is_resource = |listed: &String| match (listed.split_once('/'), self.subresource) {
-            _ if listed == "*" => true,
-            (Some((plural, subresource)), Some(ours)) => {
-                subresource == ours && (plural == "*" || plural == self.plural)
-            }
-            (None, None) => listed == self.plural,
-            _ => false,
-        };
+        let groups = rule.api_groups.as_deref().unwrap_or_default();
+        let resources = rule.resources.as_deref().unwrap_or_default();
         let names = rule.resource_names.as_deref().unwrap_or_default();
-        rule.api_groups
-            .iter()
-            .flatten()
-            .any(|group| group == "*" || group == self.group)
-            && rule
-                .verbs
-                .iter()
-                .any(|verb| verb == "*" || verb == self.verb)
-            && rule.resources.iter().flatten().any(is_resource)
+        includes(groups, self.group)
+            && includes(&rule.verbs, self.verb)
+            && resources.iter().any(|listed| self.is_on(listed))
             && (names.is_empty() || names.iter().any(|name| Some(name.as_str()) == self.name))
     }
+
+    /// Whether an entry of a rule's `resources`, such as `pods/log` or `*/scale`, covers this.
+    fn is_on(&self, listed: &str) -> bool {
+        if listed == "*" {
+            return true;
+        }
+        match listed.split_once('/') {
+            Some((plural, subresource)) => {
+                self.subresource == Some(subresource) && (plural == "*" || plural == self.plural)
+            }
+            None => self.subresource.is_none() && listed == self.plural,
+        }
+    }
+}
+
+/// Whether a list in a rule has `item`, or the wildcard.
+pub(super) fn includes(listed: &[String], item: &str) -> bool {
+    listed.iter().any(|one| one == "*" || one == item)
 }
 
 #[cfg(test)]
@@ -92,7 +98,12 @@ mod tests {
         assert!(allows(rule("pods"), None, None) && !allows(rule("pods"), Some("log"), None));
         assert!(allows(rule("*/log"), Some("log"), None) && !allows(rule("*/log"), None, None));
         assert!(allows(rule("*"), Some("log"), None) && !allows(rule("pods/*"), Some("log"), None));
-        let named = json!({"apiGroups": ["*"], "verbs": ["*"], "resources": ["pods"], "resourceNames": ["a"]});
+        let named = json!({
+            "apiGroups": ["*"],
+            "verbs": ["*"],
+            "resources": ["pods"],
+            "resourceNames": ["a"],
+        });
         assert!(allows(named.clone(), None, Some("a")) && !allows(named, None, None));
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
+use super::action::includes;
+
 /// Rules that allow what both `wanted` and `ceiling` do. The ceiling spells out its groups and
 /// resources, so there are at most as many results as it has resources in its rules, for each set
 /// of names.
@@ -11,51 +13,84 @@ pub(crate) fn clip<'a>(
     wanted: impl Iterator<Item = &'a PolicyRule>,
     ceiling: &[PolicyRule],
 ) -> Vec<PolicyRule> {
-    let common =
-        wanted.flat_map(|rule| ceiling.iter().filter_map(move |limit| common(rule, limit)));
-    let rule = |[groups, resources, verbs, names]: [Vec<String>; 4]| PolicyRule {
-        api_groups: Some(groups),
-        resources: Some(resources),
-        verbs,
-        resource_names: Some(names).filter(|names| !names.is_empty()),
-        non_resource_urls: None,
-    };
-    common
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .map(rule)
-        .collect()
+    let overlaps: BTreeSet<_> = wanted
+        .flat_map(|rule| {
+            ceiling
+                .iter()
+                .filter_map(move |limit| Overlap::of(rule, limit))
+        })
+        .collect();
+    overlaps.into_iter().map(Overlap::into_rule).collect()
 }
 
-fn common(rule: &PolicyRule, limit: &PolicyRule) -> Option<[Vec<String>; 4]> {
-    let list = |items: &'_ Option<Vec<String>>| items.clone().unwrap_or_default();
-    let keep = |mut items: Vec<String>, is_wanted: &dyn Fn(&str) -> bool| {
-        items.retain(|item| is_wanted(item));
-        Some(items).filter(|items| !items.is_empty())
-    };
-    let names = |listed: &[String], item: &str| listed.iter().any(|one| one == "*" || one == item);
+/// What two rules both allow. Unlike a [`PolicyRule`], it can be sorted and so deduplicated.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Overlap {
+    groups: Vec<String>,
+    resources: Vec<String>,
+    verbs: Vec<String>,
+    /// Empty for all names.
+    names: Vec<String>,
+}
 
-    let groups = keep(list(&limit.api_groups), &|group| {
-        names(rule.api_groups.as_deref().unwrap_or_default(), group)
-    })?;
-    let resources = keep(list(&limit.resources), &|resource| {
-        let listed = rule.resources.as_deref().unwrap_or_default();
-        let subresource = resource.split_once('/').map(|(_, subresource)| subresource);
-        names(listed, resource)
-            || listed
-                .iter()
-                .any(|one| subresource.is_some() && one.strip_prefix("*/") == subresource)
-    })?;
-    let verbs = match limit.verbs.iter().any(|verb| verb == "*") {
-        true => keep(rule.verbs.clone(), &|_| true)?,
-        false => keep(limit.verbs.clone(), &|verb| names(&rule.verbs, verb))?,
+impl Overlap {
+    fn of(rule: &PolicyRule, limit: &PolicyRule) -> Option<Self> {
+        let groups = keep(list(&limit.api_groups), |group| {
+            includes(list(&rule.api_groups), group)
+        })?;
+        let resources = keep(list(&limit.resources), |resource| {
+            includes_resource(list(&rule.resources), resource)
+        })?;
+        let verbs = if limit.verbs.iter().any(|verb| verb == "*") {
+            keep(&rule.verbs, |_| true)?
+        } else {
+            keep(&limit.verbs, |verb| includes(&rule.verbs, verb))?
+        };
+        let names = match (list(&rule.resource_names), list(&limit.resource_names)) {
+            ([], names) | (names, []) => names.to_vec(),
+            (own, allowed) => keep(allowed, |name| own.iter().any(|one| one == name))?,
+        };
+        Some(Self {
+            groups,
+            resources,
+            verbs,
+            names,
+        })
+    }
+
+    fn into_rule(self) -> PolicyRule {
+        PolicyRule {
+            api_groups: Some(self.groups),
+            resources: Some(self.resources),
+            verbs: self.verbs,
+            resource_names: Some(self.names).filter(|names| !names.is_empty()),
+            non_resource_urls: None,
+        }
+    }
+}
+
+/// Besides `*`, a rule may say `*/SUBRESOURCE`.
+fn includes_resource(listed: &[String], resource: &str) -> bool {
+    let has_subresource = |(_, subresource)| {
+        listed
+            .iter()
+            .any(|one| one.strip_prefix("*/") == Some(subresource))
     };
-    // No names means all names.
-    let objects = match (list(&rule.resource_names), list(&limit.resource_names)) {
-        (all, some) | (some, all) if all.is_empty() => some,
-        (own, allowed) => keep(allowed, &|name| own.iter().any(|one| one == name))?,
-    };
-    Some([groups, resources, verbs, objects])
+    includes(listed, resource) || resource.split_once('/').is_some_and(has_subresource)
+}
+
+/// The items that are wanted, or `None` if none is.
+fn keep(items: &[String], is_wanted: impl Fn(&str) -> bool) -> Option<Vec<String>> {
+    let kept: Vec<_> = items
+        .iter()
+        .filter(|item| is_wanted(item))
+        .cloned()
+        .collect();
+    (!kept.is_empty()).then_some(kept)
+}
+
+fn list(items: &Option<Vec<String>>) -> &[String] {
+    items.as_deref().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -70,7 +105,12 @@ mod tests {
         } else {
             json!(names)
         };
-        let rule = json!({"apiGroups": [group], "resources": resources, "verbs": verbs, "resourceNames": names});
+        let rule = json!({
+            "apiGroups": [group],
+            "resources": resources,
+            "verbs": verbs,
+            "resourceNames": names,
+        });
         serde_json::from_value(rule).unwrap()
     }
 

@@ -47,7 +47,8 @@ pub(crate) struct ClusterResource {
     pub(crate) way: Way,
 }
 
-/// A tenant's resources. It never changes: a change of configuration or of the host makes a new one.
+/// A tenant's resources. It never changes: a change of configuration or of the host makes a new
+/// one.
 #[derive(Clone, Debug)]
 pub(crate) struct Schema {
     cluster_scoped: Vec<ClusterResource>,

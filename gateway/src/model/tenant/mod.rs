@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ledger::{Ledger, Reservation};
 pub use self::name::{InvalidTenantName, TenantName};
-use crate::model::labels::TENANT_FINALIZER;
+use super::labels::TENANT_FINALIZER;
 
 /// The namespaces that every tenant has, as it sees them.
 pub(crate) const DEFAULT_NAMESPACES: [&str; 2] = ["default", "kube-system"];
@@ -32,6 +32,7 @@ pub(crate) const SUSPENDED_REASON: &str = "Suspended";
 pub(crate) const TEMPLATE_REASON: &str = "TemplateRefused";
 
 const DEFAULT_NAMESPACE_LIMIT: u32 = 200;
+const DEFAULT_OBJECT_LIMIT: u64 = 50_000;
 
 /// Resource names with their amounts, each a number or a string such as `"512Mi"`.
 pub type Quantities = BTreeMap<String, serde_json::Value>;
@@ -174,7 +175,7 @@ pub struct TenantStatus {
 
 impl TenantSpec {
     pub(crate) fn effective_object_limit(&self) -> u64 {
-        self.object_limit.map_or(50_000, u64::from)
+        self.object_limit.map_or(DEFAULT_OBJECT_LIMIT, u64::from)
     }
 
     pub(crate) fn effective_namespace_limit(&self) -> usize {
@@ -213,6 +214,16 @@ impl Tenant {
     /// Whether it has more objects than `spec.objectLimit` allows.
     pub(crate) fn is_full(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.full)
+    }
+
+    /// For an object that the host should delete along with this Tenant.
+    pub(crate) fn owner_reference(&self) -> serde_json::Value {
+        serde_json::json!({
+            "apiVersion": "kubeveil.dev/v1alpha1",
+            "kind": "Tenant",
+            "name": self.metadata.name,
+            "uid": self.metadata.uid,
+        })
     }
 
     pub(crate) fn has_finalizer(&self) -> bool {

@@ -1,3 +1,5 @@
+//! A tenant's name, and the prefix that it gives the tenant's namespaces on the host.
+
 use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
@@ -17,7 +19,8 @@ pub struct TenantName(Arc<str>);
 /// A text that is no [`TenantName`].
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
-    "a tenant's name has 1 to {MAX_LENGTH} lower-case letters, digits and single inner hyphens, like team-a"
+    "a tenant's name has 1 to {MAX_LENGTH} lower-case letters, digits and single inner hyphens, \
+     like team-a"
 )]
 #[non_exhaustive]
 pub struct InvalidTenantName;

@@ -41,7 +41,8 @@ impl Collection {
             resource.name = None;
         }
         bare.set_json(&kind.own_fields(context, wanted.name()))?;
-        // It has whatever the host's own webhooks add to every object, which is not the tenant's doing.
+        // It has whatever the host's own webhooks add to every object, which is not the tenant's
+        // doing.
         let (base, _) = self.dry_run(&bare).await?;
 
         kind.to_host(context, wanted, &base);
@@ -86,7 +87,8 @@ impl Collection {
     }
 }
 
-/// A write in the same collection as `call`, under the gateway's field manager and with no body yet.
+/// A write in the same collection as `call`, under the gateway's field manager and with no body
+/// yet.
 fn as_own_write(call: &Call, verb: Verb, name: &str) -> Call {
     let mut write = get_of(call, name);
     write.request.verb = verb;

@@ -26,7 +26,8 @@ struct Collection {
     kind: &'static dyn Prefixed,
 }
 
-/// Whether an API server takes this verb at such a URL. No prefixed kind is deleted by the collection.
+/// Whether an API server takes this verb at such a URL. No prefixed kind is deleted by the
+/// collection.
 pub(super) fn has_method(verb: Verb, resource: &Resource) -> bool {
     match verb {
         Verb::DeleteCollection => false,

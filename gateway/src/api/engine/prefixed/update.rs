@@ -77,7 +77,8 @@ impl Collection {
         }
     }
 
-    /// A patch could do something else to another version, so the write names the one that was checked.
+    /// A patch could do something else to another version, so the write names the one that was
+    /// checked.
     async fn checked_write(&self, call: &Call, before: &Value) -> Result<Response, Status> {
         let mut call = call.clone();
         if call.request.verb == Verb::Patch {

@@ -40,7 +40,7 @@ pub(super) fn encode(
         ));
     }
 
-    let key = if stored.text("metadata.name").is_empty() && stored.has("metadata.generateName") {
+    let key = if stored.name().is_empty() && stored.has("metadata.generateName") {
         "generateName"
     } else {
         "name"
@@ -96,7 +96,7 @@ fn extend(
 /// Also for an object that has only its metadata. False, and no change, if it is not this tenant's.
 pub(super) fn decode(tenant: &TenantName, fields: &[&str], object: &mut Value) -> bool {
     let prefix = stored_prefix(tenant);
-    if !object.text("metadata.name").starts_with(&prefix) {
+    if !object.name().starts_with(&prefix) {
         return false;
     }
     for path in ["metadata.name", "metadata.generateName"] {
@@ -133,10 +133,9 @@ pub(super) fn decode(tenant: &TenantName, fields: &[&str], object: &mut Value) -
                 fields.remove(map);
             }
         }
-        owned
-            .keys()
-            .filter(|name| *name != OWNERS)
-            .for_each(|name| fields[format!("f:{name}")] = json!({}));
+        for name in owned.keys().filter(|name| *name != OWNERS) {
+            fields[format!("f:{name}")] = json!({});
+        }
     }
     true
 }
@@ -246,8 +245,11 @@ mod tests {
             "name": "kubeveil-object:acme:reader",
             "labels": {"stored.kubeveil.dev/tenant": "acme"},
             "annotations": {
-                "stored.kubeveil.dev/aggregationRule": "1", "stored.kubeveil.dev/ownerReferences": "2",
-                "stored.kubeveil.dev/roleRef": "3", "stored.kubeveil.dev/rules": "4", "stored.kubeveil.dev/subjects": "5",
+                "stored.kubeveil.dev/aggregationRule": "1",
+                "stored.kubeveil.dev/ownerReferences": "2",
+                "stored.kubeveil.dev/roleRef": "3",
+                "stored.kubeveil.dev/rules": "4",
+                "stored.kubeveil.dev/subjects": "5",
             },
         }});
         assert_eq!(stored.label(OWNER_LABEL), "acme");
@@ -255,7 +257,13 @@ mod tests {
         let metadata = json!({"name": "reader", "ownerReferences": 2});
         assert_eq!(
             stored,
-            json!({"metadata": metadata, "aggregationRule": 1, "roleRef": 3, "rules": 4, "subjects": 5})
+            json!({
+                "metadata": metadata,
+                "aggregationRule": 1,
+                "roleRef": 3,
+                "rules": 4,
+                "subjects": 5,
+            })
         );
     }
 }

@@ -95,8 +95,8 @@ impl Collection {
         Ok(call)
     }
 
-    /// Sends a call about one object that is in the host's names. Returns the answer for the tenant,
-    /// and the object in it. A failure comes out in the tenant's names too.
+    /// Sends a call about one object that is in the host's names. Returns the answer for the
+    /// tenant, and the object in it. A failure comes out in the tenant's names too.
     async fn exchange(&self, call: &Call) -> Result<(Response, Value), Status> {
         let (head, body) = self
             .authorized

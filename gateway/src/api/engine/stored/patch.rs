@@ -20,11 +20,8 @@ pub(super) fn apply(format: BodyFormat, old: &Value, patch: &Value) -> Result<Va
         _ => merge_strategically(&mut new, patch.clone())?,
     }
     // Without one, the write would overwrite what others have changed meanwhile.
-    if new.is_object() && new.text("metadata.resourceVersion").is_empty() {
-        new.set(
-            "metadata.resourceVersion",
-            old.text("metadata.resourceVersion"),
-        );
+    if new.is_object() && new.resource_version().is_empty() {
+        new.set("metadata.resourceVersion", old.resource_version());
     }
     Ok(new)
 }

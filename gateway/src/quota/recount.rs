@@ -8,8 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use kubeveil_controller::{Json, Resource, Scope};
 use serde_json::Value;
 
-use super::amount::Amounts;
-use super::{amount, usage};
+use super::amount::{self, Amounts};
+use super::usage;
 use crate::host::Client;
 use crate::host::resources::NAMESPACES;
 use crate::model::labels::TENANT_LABEL;
@@ -20,17 +20,18 @@ const PARALLEL_LISTS: usize = 4;
 /// The resourceVersion that was counted, by UID.
 type Versions = HashMap<String, String>;
 
-pub(super) struct Census {
-    /// The ledger, the limits and the time from before the first list.
+pub(super) struct Recount {
+    /// The ledger as it was before the first list.
     pub(super) basis: Ledger,
+    /// The plurals that were listed.
     pub(super) resources: Vec<&'static str>,
     pub(super) began: Timestamp,
     pub(super) used: Amounts,
     pub(super) versions: Versions,
 }
 
-impl Census {
-    /// It asks the host itself, since any watch may lag.
+impl Recount {
+    /// Lists from the host itself, since any watch may lag.
     pub(super) async fn take(
         client: &Client,
         tenant: &TenantName,
@@ -45,18 +46,15 @@ impl Census {
             .metadata_only()
             .select(Scope::labelled(selector))
             .await?;
+
         let mut lists = Vec::new();
-        for namespace in namespaces
-            .iter()
-            .map(|namespace| namespace.text("metadata.name"))
-        {
-            lists.extend(
-                resources
-                    .iter()
-                    .map(|&plural| count(client, namespace, plural)),
-            );
+        for namespace in &namespaces {
+            for &plural in &resources {
+                lists.push(count(client, namespace.name(), plural));
+            }
         }
         let mut lists = stream::iter(lists).buffer_unordered(PARALLEL_LISTS);
+
         let mut used = Amounts::new();
         let mut versions = Versions::new();
         while let Some((amounts, counted)) = lists.try_next().await? {
@@ -64,6 +62,7 @@ impl Census {
             versions.extend(counted);
         }
         drop(lists);
+
         Ok(Self {
             basis,
             resources,
@@ -84,10 +83,7 @@ async fn count(
     let mut versions = Versions::new();
     let add = |object: Value| {
         amount::add(&mut used, &usage::of(plural, &object)?);
-        versions.insert(
-            object.text("metadata.uid").into(),
-            object.text("metadata.resourceVersion").into(),
-        );
+        versions.insert(object.uid().into(), object.resource_version().into());
         anyhow::Ok(())
     };
     let api = client.api(&Resource::namespaced("v1", "", plural));

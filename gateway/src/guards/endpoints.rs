@@ -12,20 +12,21 @@ use crate::host::{Cache, Client, decode};
 
 /// The addresses at one moment, sorted.
 #[derive(Default)]
-pub(super) struct Landmarks {
+pub(super) struct HostEndpoints {
     pub(super) api_servers: Vec<(IpAddr, i32)>,
-    /// A cache on the node answers at these, so no policy sees them become the addresses of pods.
+    /// Cluster IPs. Where a DNS cache on the node answers at them, they are never translated to
+    /// pods' addresses, so a policy that selects the DNS pods would not match.
     pub(super) dns_services: Vec<IpAddr>,
 }
 
 /// The addresses as they change.
 #[derive(Clone)]
-pub(super) struct LandmarkWatch {
+pub(super) struct EndpointWatch {
     api_servers: Cache<Vec<(IpAddr, i32)>>,
     dns_services: Cache<Vec<IpAddr>>,
 }
 
-impl LandmarkWatch {
+impl EndpointWatch {
     /// Starts the watches in `tasks`, and returns once they have caught up.
     pub(super) async fn start(
         client: &Client,
@@ -35,7 +36,10 @@ impl LandmarkWatch {
         let slices =
             Scope::namespace("default").with_labels("kubernetes.io/service-name=kubernetes");
         let api_servers = Cache::new(client, &ENDPOINT_SLICES, slices);
-        tasks.spawn(api_servers.follow(|slice| Some(endpoints(&decode(slice)?)), changed.clone()));
+        tasks.spawn(api_servers.follow(
+            |slice| Some(socket_addresses(&decode(slice)?)),
+            changed.clone(),
+        ));
 
         let services = Scope::namespace("kube-system").with_labels("k8s-app in (kube-dns,coredns)");
         let dns_services = Cache::new(client, &SERVICES, services);
@@ -48,8 +52,8 @@ impl LandmarkWatch {
         })
     }
 
-    pub(super) fn get(&self) -> Landmarks {
-        Landmarks {
+    pub(super) fn get(&self) -> HostEndpoints {
+        HostEndpoints {
             api_servers: sorted(&self.api_servers),
             dns_services: sorted(&self.dns_services),
         }
@@ -64,7 +68,7 @@ fn cluster_ips(service: &Value) -> Vec<IpAddr> {
         .collect()
 }
 
-fn endpoints(slice: &EndpointSlice) -> Vec<(IpAddr, i32)> {
+fn socket_addresses(slice: &EndpointSlice) -> Vec<(IpAddr, i32)> {
     let ports = || slice.ports.iter().flatten().filter_map(|port| port.port);
     let addresses = slice
         .endpoints

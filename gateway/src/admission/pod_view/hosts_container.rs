@@ -32,27 +32,34 @@ pub(super) async fn shrink(
     let Some(Value::Object(bounds)) = first.and_then(|ours| ours.get_mut("resources")) else {
         return Ok(());
     };
+
     let ranges = objects::list(client, &LIMIT_RANGES, host_namespace).await;
     let ranges = ranges.map_err(|error| Status::unavailable(format!("{error:#}")))?;
-    let limits = Vec::from_iter(ranges.iter().flat_map(|range| range.items("spec.limits")));
-    let size = |quantity: &Value| amount::parse(quantity).unwrap_or_default();
     for (resource, enough) in ENOUGH {
-        let floors = limits
-            .iter()
-            .filter(|limit| limit["type"] == "Container")
-            .map(|limit| limit["min"][resource].clone());
-        let least = floors
-            .chain([json!(enough)])
-            .max_by_key(size)
-            .unwrap_or_default();
-        for given in bounds
-            .values_mut()
-            .filter_map(|amounts| amounts.get_mut(resource))
-        {
-            if size(given) > size(&least) {
+        let least = least_allowed(&ranges, resource, enough);
+        for amounts in bounds.values_mut() {
+            if let Some(given) = amounts.get_mut(resource)
+                && size(given) > size(&least)
+            {
                 given.clone_from(&least);
             }
         }
     }
     Ok(())
+}
+
+/// The largest of `enough` and the minimums that the LimitRanges set for a container.
+fn least_allowed(ranges: &[Value], resource: &str, enough: &str) -> Value {
+    ranges
+        .iter()
+        .flat_map(|range| range.items("spec.limits"))
+        .filter(|limit| limit["type"] == "Container")
+        .map(|limit| limit["min"][resource].clone())
+        .chain([json!(enough)])
+        .max_by_key(size)
+        .unwrap_or_default()
+}
+
+fn size(quantity: &Value) -> u128 {
+    amount::parse(quantity).unwrap_or_default()
 }

@@ -1,0 +1,117 @@
+//! Takes a deleted tenant apart: its namespaces first, then its stored objects, then our finalizer.
+
+use anyhow::Result;
+use kubeveil_controller::{Json, Scope};
+use serde_json::json;
+
+use super::status::State;
+use super::{Reconciler, Step};
+use crate::directory::{NamespaceEntry, Phase, TenantEntry};
+use crate::host::resources::{DEFINITIONS, NAMESPACES};
+use crate::host::{HostError, Outcome};
+use crate::kinds;
+use crate::model::labels::TENANT_LABEL;
+use crate::model::rbac::RbacKind;
+use crate::model::tenant::TenantName;
+
+impl Reconciler {
+    pub(super) async fn next_step_of_deletion(
+        &self,
+        tenant: &TenantEntry,
+    ) -> Result<Step, HostError> {
+        let object = tenant.object();
+        if !object.is_admitted() {
+            return Ok(if object.has_finalizer() {
+                Step::Release
+            } else {
+                Step::Nothing
+            });
+        }
+
+        // Deleting the CRD deletes every Tenant, and asks no admission policy.
+        if tenant.spec().protected {
+            return Ok(Step::KeepNamespaces(
+                "the tenant is protected, so its namespaces stay",
+            ));
+        }
+        let definitions = self.client.api(&DEFINITIONS);
+        let definition = definitions.get("tenants.kubeveil.dev").await?;
+        if definition.is_none_or(|definition| definition.is_terminating()) {
+            return Ok(Step::KeepNamespaces(
+                "the CRD tenants.kubeveil.dev is being deleted, so the tenant's namespaces stay",
+            ));
+        }
+        Ok(Step::Dismantle)
+    }
+
+    pub(super) async fn dismantle(&self, tenant: &TenantEntry) -> Result<Option<State>> {
+        let api = self.client.api(&NAMESPACES);
+        let namespaces = self.directory.namespaces_of(&tenant.name);
+        let mut has_active = false;
+        let mut deleted = Ok(());
+        for (name, namespace) in &namespaces {
+            if !namespace.is_terminating() {
+                has_active = true;
+                deleted = deleted.and(api.delete(name).await.unless_raced().map(drop));
+            }
+        }
+
+        // A repair lets the last guards of emptied namespaces go. Right after a deletion it would
+        // work from a stale phase, so it is left to the round that the deletion starts.
+        if deleted.is_err() || !has_active {
+            self.provisioner.repair(tenant).await.and(deleted)?;
+        }
+        if let Some((name, namespace)) = namespaces.first() {
+            return Ok(Some(waiting_for(name, namespace)));
+        }
+
+        // A namespace that the watch has not shown yet starts another round when it appears.
+        let labelled = Scope::labelled(format!("{TENANT_LABEL}={}", tenant.name));
+        if api.metadata_only().select(labelled).await?.is_empty() {
+            self.remove_stored(&tenant.name).await?;
+            self.registrar.withdraw_quota(&tenant.name).await?;
+            self.release(tenant).await?;
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn release(&self, tenant: &TenantEntry) -> Result<(), HostError> {
+        self.set_finalizer(tenant, false, json!({}))
+            .await
+            .unless_raced()?;
+        Ok(())
+    }
+
+    /// For a Tenant that is gone. If it was removed by force, it has left things behind.
+    pub(super) async fn clean_up_after(&self, name: &TenantName) -> Result<(), HostError> {
+        self.quota_checks.forget(name);
+        self.remove_orphaned_roles(name).await?;
+        self.provisioner.release_orphans(name).await
+    }
+
+    /// The roles of a tenant that was removed by force must not pass to the next one of its name.
+    pub(super) async fn remove_orphaned_roles(&self, name: &TenantName) -> Result<(), HostError> {
+        let has_any = [RbacKind::Role, RbacKind::Binding]
+            .iter()
+            .any(|&kind| !self.directory.own_names(name, kind).is_empty());
+        if has_any && self.directory.namespaces_of(name).is_empty() {
+            self.remove_stored(name).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_stored(&self, name: &TenantName) -> Result<(), HostError> {
+        let resources = kinds::stored_resources();
+        self.provisioner.remove_stored(name, &resources).await
+    }
+}
+
+fn waiting_for(name: &str, namespace: &NamespaceEntry) -> State {
+    let remaining = match &namespace.phase {
+        Phase::Emptying {
+            remaining: Some(remaining),
+        } => format!(": {remaining}"),
+        _ => String::new(),
+    };
+    State::Terminating(format!("waiting for the namespace {name} to go{remaining}"))
+}
