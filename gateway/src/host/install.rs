@@ -88,9 +88,7 @@ pub(crate) async fn apply_rules(client: &Client, rules: &HostRules) -> Result<()
 /// Overwrites an object, unless the record is gone. A gateway that still runs must not undo
 /// `uninstall`.
 pub(crate) async fn repair(client: &Client, object: &Value) -> Result<()> {
-    record::rules(client)
-        .await?
-        .context("the gateway's record is gone; run `kubeveil init`")?;
+    require_recorded_rules(client).await?;
     Writer::in_place(client).overwrite(object).await
 }
 
@@ -140,15 +138,18 @@ pub(crate) async fn keep_rules(client: Client) {
             if let Some(superseded) = record::raise_revision(&client).await? {
                 return Err(superseded.into());
             }
-            let rules = record::rules(&client)
-                .await?
-                .context("the gateway's record is gone; run `kubeveil init`")?;
+            let rules = require_recorded_rules(&client).await?;
             enforce(&client, &Writer::in_place(&client), &rules).await
         };
         if let Err(error) = repair.await {
             tracing::warn!("cannot check the admission policies: {error:#}");
         }
     }
+}
+
+async fn require_recorded_rules(client: &Client) -> Result<HostRules> {
+    let rules = record::rules(client).await?;
+    rules.context("the gateway's record is gone; run `kubeveil init`")
 }
 
 /// Asks discovery, since a pipeline may not list tenants.

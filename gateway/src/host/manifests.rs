@@ -27,7 +27,7 @@ pub(super) fn fixed() -> Result<Vec<Value>> {
 
 /// Everything that `init` applies, except for the generated Secret and the gateway's record.
 pub(crate) fn all_manifests(rules: &HostRules) -> Result<Vec<Value>> {
-    let (role, policies) = render(&rules)?;
+    let (role, policies) = render(rules)?;
     Ok(fixed()?
         .into_iter()
         .chain(policies.objects)

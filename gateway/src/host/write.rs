@@ -78,43 +78,45 @@ impl<'a> Writer<'a> {
         let mut contended_since = None;
         loop {
             let live = self.read_settled(manifest).await?;
-            match (
-                self.send(manifest, live.as_ref(), method).await,
-                live.zip(self.patience),
-            ) {
-                (Ok(stored), _) if !stored.is_terminating() || self.patience.is_none() => {
-                    return Ok(());
-                }
-                (Err(error), Some((live, patience))) if is_immutable(&error) => {
-                    if IRREPLACEABLE.contains(&live.text("kind")) {
-                        bail!(
-                            "{error}; it is not replaced, \
-                             because that would delete all that it holds"
-                        );
-                    }
-                    tracing::info!(
-                        "replacing the {}, because an update is refused: {error}",
-                        objects::name(&live)
-                    );
-                    finish(
-                        &Deletion::of(self.client.api_of(&live).untyped(), &live),
-                        &live,
-                        patience,
-                    )
-                    .await?;
-                    continue;
-                }
-                (Err(error), _) if !error.is_race() => return Err(error.into()),
-                (outcome, _) => {
-                    if contended_since.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT
-                    {
-                        outcome?;
-                        bail!("something keeps deleting the {}", objects::name(manifest));
-                    }
-                }
+            let outcome = self.send(manifest, live.as_ref(), method).await;
+            if let Err(error) = &outcome
+                && is_immutable(error)
+                && let Some((live, patience)) = live.zip(self.patience)
+            {
+                self.delete_to_replace(&live, error, patience).await?;
+                continue;
+            }
+            match outcome {
+                Ok(stored) if !stored.is_terminating() || self.patience.is_none() => return Ok(()),
+                Err(error) if !error.is_race() => return Err(error.into()),
+                _ => {}
+            }
+
+            // Someone else has written or deleted the object meanwhile.
+            if contended_since.get_or_insert_with(Instant::now).elapsed() > CONTENTION_LIMIT {
+                outcome?;
+                bail!("something keeps deleting the {}", objects::name(manifest));
             }
             sleep(CONTENTION_PAUSE).await;
         }
+    }
+
+    /// `error` is the host's refusal to update the object.
+    async fn delete_to_replace(
+        &self,
+        live: &Value,
+        error: &HostError,
+        patience: Duration,
+    ) -> Result<()> {
+        if IRREPLACEABLE.contains(&live.text("kind")) {
+            bail!("{error}; it is not replaced, because that would delete all that it holds");
+        }
+        tracing::info!(
+            "replacing the {}, because an update is refused: {error}",
+            objects::name(live)
+        );
+        let deletion = Deletion::of(self.client.api_of(live).untyped(), live);
+        finish(&deletion, live, patience).await
     }
 
     async fn send(

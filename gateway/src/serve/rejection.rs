@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use prometheus_client::metrics::gauge::Gauge;
+use kubeveil_proxy::prometheus_client::metrics::gauge::Gauge;
 
 use crate::host::{Client, record};
 

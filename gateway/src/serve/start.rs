@@ -80,26 +80,7 @@ impl Parts {
             published: keeper.published(),
         };
 
-        let pod_view = if let Some((pods, service)) = settings.pods.zip(pod_service) {
-            ops.wait_for("start", "listing tenants' pods");
-            let started = pods.start(
-                service,
-                &registrar,
-                directory.clone(),
-                config.subscribe(),
-                ops,
-                tasks,
-            );
-            Some(started.await?)
-        } else {
-            tracing::info!(
-                "tenants' pods keep the host's names, DNS and API server, \
-                 as there is no --pod-service"
-            );
-            None
-        };
-
-        let parts = Self {
+        let mut parts = Self {
             client: client.clone(),
             config: config.subscribe(),
             queue,
@@ -107,10 +88,33 @@ impl Parts {
             provisioner,
             registrar,
             quotas: Quotas::new(client.clone()),
-            pod_view,
+            pod_view: None,
             decides_on_pods,
         };
+        let pods = settings.pods.zip(pod_service);
+        parts.pod_view = parts.start_pod_view(pods, ops, tasks).await?;
         Ok((parts, keeper, backlog))
+    }
+
+    async fn start_pod_view(
+        &self,
+        pods: Option<(PodOptions, FrontService)>,
+        ops: &Ops,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Option<PodView>> {
+        let Some((options, service)) = pods else {
+            tracing::info!(
+                "tenants' pods keep the host's names, DNS and API server, \
+                 as there is no --pod-service"
+            );
+            return Ok(None);
+        };
+
+        ops.wait_for("start", "listing tenants' pods");
+        let directory = self.directory.clone();
+        let config = self.config.clone();
+        let started = options.start(service, &self.registrar, directory, config, ops, tasks);
+        started.await.map(Some)
     }
 }
 

@@ -20,14 +20,14 @@ use super::permission::Permission;
 use super::services::Services;
 use super::throttles::Throttles;
 use super::{discovery, refusals, reviews};
-use crate::kinds::{self, Serving, Stored};
+use crate::kinds::{self, Prefixed, Serving, Stored};
 use crate::model::rbac::Action;
 use crate::model::schema::Way;
 
 /// Room for the most annotations that the host takes, and for the largest role with its managed
 /// fields.
 const MAX_PARSED_BYTES: usize = 512 << 10;
-/// As it was given, as it was stored, and as it will be.
+/// An object is held as it was given, as it was stored, and as it will be.
 const PARSED_COPIES: usize = 3;
 const VALUE_BYTES: usize = 200;
 
@@ -81,15 +81,7 @@ impl Engine {
         let directory = &self.services.directory;
         // An upgrade is authorized as `create`, whatever its method.
         let is_upgrade = resource.is_opaque() && action.subresource != Some("log");
-        if is_upgrade
-            && !caller.may_everywhere(
-                directory,
-                Action {
-                    verb: "create",
-                    ..action
-                },
-            )
-        {
+        if is_upgrade && !caller.may_everywhere(directory, action.with_verb("create")) {
             return Ok(refusal);
         }
         let Some(permission) = Permission::everywhere(directory, caller, action) else {
@@ -137,53 +129,30 @@ impl Engine {
         let serving =
             kinds::serving(&resource.group, &resource.plural).ok_or_else(refusals::no_such_path)?;
         let is_offered = caller.schema.offers(action)?;
-        let authorize = |action| {
-            self.in_cluster(caller, action)
-                .ok_or_else(|| refusals::not_allowed(caller, verb, resource))
-        };
+        let authorize = || self.authorize(caller, call);
 
         match serving {
             Serving::Filtered(share) if is_offered => {
-                filtered::serve(authorize(action)?, call, share).await
+                filtered::serve(authorize()?, call, share).await
             }
             Serving::Filtered(share) => {
-                let reader = self.in_cluster(
-                    caller,
-                    Action {
-                        verb: "get",
-                        subresource: None,
-                        ..action
-                    },
-                );
-                filtered::refuse(reader, call, resource, share).await
+                let get = Action {
+                    verb: "get",
+                    subresource: None,
+                    ..action
+                };
+                filtered::refuse(self.in_cluster(caller, get), call, resource, share).await
             }
 
             Serving::Prefixed(_) if !prefixed::has_method(verb, resource) => {
                 Err(refusals::no_such_method())
             }
             Serving::Prefixed(_) if !is_offered => Err(refusals::not_offered(verb, resource)),
-            Serving::Prefixed(kind) => match authorize(action) {
-                // The object is a real one of the host, where a RoleBinding may allow reading it.
-                Err(_) if verb == Verb::Get => {
-                    caller.route(&self.services.upstream).forward(call).await
-                }
-                authorized => {
-                    let may_create = self
-                        .in_cluster(
-                            caller,
-                            Action {
-                                verb: "create",
-                                ..action
-                            },
-                        )
-                        .is_some();
-                    prefixed::serve(authorized?, kind, call, may_create).await
-                }
-            },
+            Serving::Prefixed(kind) => self.serve_prefixed(caller, call, kind).await,
 
             Serving::Stored(_) if !is_offered => Err(refusals::no_such_path()),
             Serving::Stored(kind) => {
-                let authorized = authorize(action)?;
+                let authorized = authorize()?;
                 if matches!(verb, Verb::Create | Verb::Update | Verb::Patch) {
                     self.check_escalation(caller, resource, kind)?;
                 }
@@ -197,6 +166,32 @@ impl Engine {
         }
     }
 
+    async fn serve_prefixed(
+        &self,
+        caller: &Caller,
+        call: &Call,
+        kind: &'static dyn Prefixed,
+    ) -> Result<Response, Status> {
+        let authorized = self.authorize(caller, call);
+        // The object is a real one of the host, where a RoleBinding may allow reading it.
+        if authorized.is_err() && call.request.verb == Verb::Get {
+            return caller.route(&self.services.upstream).forward(call).await;
+        }
+
+        let (_, action) = subject_of(call)?;
+        let may_create = self
+            .in_cluster(caller, action.with_verb("create"))
+            .is_some();
+        prefixed::serve(authorized?, kind, call, may_create).await
+    }
+
+    /// For a call on a cluster-scoped resource.
+    fn authorize(&self, caller: &Caller, call: &Call) -> Result<Arc<Authorized>, Status> {
+        let (resource, action) = subject_of(call)?;
+        self.in_cluster(caller, action)
+            .ok_or_else(|| refusals::not_allowed(caller, call.request.verb, resource))
+    }
+
     fn check_escalation(
         &self,
         caller: &Caller,
@@ -206,10 +201,8 @@ impl Engine {
         let Some((verb, plural)) = kind.verb_to_write() else {
             return Ok(());
         };
-        if caller.may_in_cluster(
-            &self.services.directory,
-            Action::new(verb, &resource.group, plural),
-        ) {
+        let action = Action::new(verb, &resource.group, plural);
+        if caller.may_in_cluster(&self.services.directory, action) {
             return Ok(());
         }
         let user = &caller.user.name;

@@ -15,26 +15,13 @@ pub(super) fn check_unchanged(
     after: &Value,
 ) -> Result<(), Status> {
     for map in MAPS {
-        let old = &before["metadata"][map];
-        let new = &after["metadata"][map];
-        let mut keys = [old, new]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flat_map(|entries| entries.keys());
-        if let Some(key) = keys.find(|key| {
-            old[key] != new[key]
-                && [old, new]
-                    .iter()
-                    .any(|all| is_reserved(context, map, key, &all[key]))
-        }) {
-            return Err(forbidden(
-                after.name(),
-                &format!("only the host's operator can set or remove {key:?} in its {map}"),
-            ));
+        if let Some(key) = changed_reserved_key(context, map, before, after) {
+            let why = format!("only the host's operator can set or remove {key:?} in its {map}");
+            return Err(forbidden(after.name(), &why));
         }
     }
-    // The host's garbage collector would act on them: delete `default`, or hold up a host object's
-    // deletion.
+    // The host's garbage collector would act on owners: delete `default`, or hold up a host
+    // object's deletion.
     if after["metadata"]["ownerReferences"] != before["metadata"]["ownerReferences"] {
         return Err(forbidden(
             after.name(),
@@ -60,6 +47,24 @@ pub(super) fn fill_in(context: &Context, stored: &Value, object: &mut Value) {
             }
         }
     }
+}
+
+fn changed_reserved_key<'a>(
+    context: &Context,
+    map: &str,
+    before: &'a Value,
+    after: &'a Value,
+) -> Option<&'a String> {
+    let old = &before["metadata"][map];
+    let new = &after["metadata"][map];
+    let mut keys = [old, new]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(|entries| entries.keys());
+    keys.find(|key| {
+        let is_reserved_in = |entries: &Value| is_reserved(context, map, key, &entries[key]);
+        old[key] != new[key] && (is_reserved_in(old) || is_reserved_in(new))
+    })
 }
 
 fn is_reserved(context: &Context, map: &str, key: &str, value: &Value) -> bool {

@@ -38,6 +38,10 @@ impl<'a> Action<'a> {
         })
     }
 
+    pub(crate) fn with_verb(self, verb: &'a str) -> Self {
+        Self { verb, ..self }
+    }
+
     pub(crate) fn is_read(&self) -> bool {
         READ_VERBS.contains(&self.verb)
     }

@@ -12,7 +12,10 @@ use crate::model::tenant::TenantName;
 /// The host's garbage collector would not find the owners by these names, and delete the object.
 const OWNERS: &str = "ownerReferences";
 
-/// Every replica keeps them in memory.
+const NAME: &str = "metadata.name";
+const GENERATE_NAME: &str = "metadata.generateName";
+
+/// Every replica keeps the content of all stored objects in memory.
 const MAX_CONTENT_BYTES: usize = 64 << 10;
 
 /// Only the type and the metadata are taken over as they are. `object` may be a part, for a
@@ -31,6 +34,7 @@ pub(super) fn encode(
             .filter_map(|key| members.remove_entry(*key))
             .collect(),
     );
+
     let mut content = kind.to_host(members.into())?;
     content.set(OWNERS, stored.remove("metadata.ownerReferences"));
     if content.to_string().len() > MAX_CONTENT_BYTES {
@@ -40,21 +44,11 @@ pub(super) fn encode(
         ));
     }
 
-    let key = if stored.name().is_empty() && stored.has("metadata.generateName") {
-        "generateName"
-    } else {
-        "name"
-    };
-    let path = format!("metadata.{key}");
-    let name = stored.at("metadata").text(key).to_owned();
-    if let Some(why) = name_problem(&name) {
-        return Err(Invalid::new(&path, why));
-    }
+    set_host_name(&mut stored, tenant)?;
     // Without managed fields in a request, the host keeps those that it has.
-    for dropped in ["name", "namespace", "managedFields"] {
+    for dropped in ["namespace", "managedFields"] {
         stored["metadata"].remove(dropped);
     }
-    stored.set(&path, stored_prefix(tenant) + &name);
 
     let fields = content.as_object().into_iter().flatten();
     let annotations =
@@ -67,6 +61,20 @@ pub(super) fn encode(
     )?;
     kind.fill_inert(&mut stored);
     Ok(stored)
+}
+
+/// Gives the tenant's prefix to `name`, or without one to `generateName`.
+fn set_host_name(stored: &mut Value, tenant: &TenantName) -> Result<(), Invalid> {
+    let is_generated = stored.name().is_empty() && stored.has(GENERATE_NAME);
+    let path = if is_generated { GENERATE_NAME } else { NAME };
+    let name = stored.text(path).to_owned();
+    if let Some(why) = name_problem(&name) {
+        return Err(Invalid::new(path, why));
+    }
+
+    stored["metadata"].remove("name");
+    stored.set(path, stored_prefix(tenant) + &name);
+    Ok(())
 }
 
 fn extend(
@@ -99,11 +107,12 @@ pub(super) fn decode(tenant: &TenantName, fields: &[&str], object: &mut Value) -
     if !object.name().starts_with(&prefix) {
         return false;
     }
-    for path in ["metadata.name", "metadata.generateName"] {
+    for path in [NAME, GENERATE_NAME] {
         if let Some(name) = object.text(path).strip_prefix(&prefix).map(str::to_owned) {
             object.set(path, name);
         }
     }
+
     let annotations = take_ours(object, "metadata.annotations", STORED_DOMAIN);
     take_ours(object, "metadata.labels", STORED_DOMAIN);
     let field = |name: &str| serde_json::from_str::<Value>(annotations.get(name)?.as_str()?).ok();
@@ -113,31 +122,34 @@ pub(super) fn decode(tenant: &TenantName, fields: &[&str], object: &mut Value) -
             object.set(name, field(name));
         }
     }
+
     for manager in object.items_mut("metadata.managedFields") {
-        let Some(fields) = manager.at_mut("fieldsV1") else {
-            continue;
-        };
-        let ours = format!("f:{STORED_DOMAIN}");
-        take_ours(fields, "f:metadata.f:labels", &ours);
-        let owned = take_ours(fields, "f:metadata.f:annotations", &ours);
-        for map in [
-            "f:metadata.f:labels",
-            "f:metadata.f:annotations",
-            "f:metadata",
-        ] {
-            if fields
-                .at(map)
-                .as_object()
-                .is_some_and(|keys| keys.keys().all(|key| key == "."))
-            {
-                fields.remove(map);
-            }
-        }
-        for name in owned.keys().filter(|name| *name != OWNERS) {
-            fields[format!("f:{name}")] = json!({});
+        if let Some(fields) = manager.at_mut("fieldsV1") {
+            decode_managed_fields(fields);
         }
     }
     true
+}
+
+/// A manager that owns one of our annotations is shown as the owner of the field in it.
+fn decode_managed_fields(fields: &mut Value) {
+    const LABELS: &str = "f:metadata.f:labels";
+    const ANNOTATIONS: &str = "f:metadata.f:annotations";
+
+    let ours = format!("f:{STORED_DOMAIN}");
+    take_ours(fields, LABELS, &ours);
+    let owned = take_ours(fields, ANNOTATIONS, &ours);
+
+    // The key `.` stands for the map itself, which was there only for our entries.
+    for map in [LABELS, ANNOTATIONS, "f:metadata"] {
+        let entries = fields.at(map).as_object();
+        if entries.is_some_and(|entries| entries.keys().all(|key| key == ".")) {
+            fields.remove(map);
+        }
+    }
+    for name in owned.keys().filter(|name| *name != OWNERS) {
+        fields[format!("f:{name}")] = json!({});
+    }
 }
 
 /// Removes the entries whose keys start with `prefix` from a map, and returns them without it.

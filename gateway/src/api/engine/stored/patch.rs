@@ -56,41 +56,22 @@ fn operate(object: &mut Value, patch: &Value) -> Result<(), Status> {
 
 /// In the stored kinds only two lists, both in the metadata, are merged and not replaced.
 fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Status> {
-    let removed = patch
-        .remove("metadata.$deleteFromPrimitiveList/finalizers")
-        .unwrap_or_default();
+    let removed = patch.remove("metadata.$deleteFromPrimitiveList/finalizers");
     for order in ["finalizers", "ownerReferences"] {
         patch.remove(&format!("metadata.$setElementOrder/{order}"));
     }
-    for finalizer in patch.items(FINALIZERS) {
-        if !object.items(FINALIZERS).contains(finalizer) {
-            object.push(FINALIZERS, finalizer.clone());
+
+    merge_finalizers(
+        object,
+        patch.items(FINALIZERS),
+        &removed.unwrap_or_default(),
+    );
+    merge_owners(object, patch.items(OWNERS));
+    // A null stays in the patch, where it removes the whole list.
+    for list in [FINALIZERS, OWNERS] {
+        if patch.at(list).is_array() {
+            patch.remove(list);
         }
-    }
-    object.retain(FINALIZERS, |finalizer| {
-        !removed
-            .as_array()
-            .is_some_and(|removed| removed.contains(finalizer))
-    });
-    for owner in patch.items(OWNERS) {
-        let mut merged = object
-            .items(OWNERS)
-            .iter()
-            .find(|old| old["uid"] == owner["uid"])
-            .cloned()
-            .unwrap_or_default();
-        json_patch::merge(&mut merged, owner);
-        object.retain(OWNERS, |old| old["uid"] != owner["uid"]);
-        if owner["$patch"] != "delete" {
-            object.push(OWNERS, merged);
-        }
-    }
-    for list in [FINALIZERS, OWNERS]
-        .into_iter()
-        .filter(|list| patch.at(list).is_array())
-        .collect::<Vec<_>>()
-    {
-        patch.remove(list);
     }
     if has_directive(&patch) {
         return Err(Status::bad_request(
@@ -99,6 +80,31 @@ fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Statu
     }
     json_patch::merge(object, &patch);
     Ok(())
+}
+
+fn merge_finalizers(object: &mut Value, added: &[Value], removed: &Value) {
+    for finalizer in added {
+        if !object.items(FINALIZERS).contains(finalizer) {
+            object.push(FINALIZERS, finalizer.clone());
+        }
+    }
+    let removed = removed.as_array().map_or(&[][..], Vec::as_slice);
+    object.retain(FINALIZERS, |finalizer| !removed.contains(finalizer));
+}
+
+/// Owners are matched by their UID.
+fn merge_owners(object: &mut Value, owners: &[Value]) {
+    for owner in owners {
+        let is_same = |old: &Value| old["uid"] == owner["uid"];
+        let old = object.items(OWNERS).iter().find(|old| is_same(old));
+        let mut merged = old.cloned().unwrap_or_default();
+        json_patch::merge(&mut merged, owner);
+
+        object.retain(OWNERS, |old| !is_same(old));
+        if owner["$patch"] != "delete" {
+            object.push(OWNERS, merged);
+        }
+    }
 }
 
 fn has_directive(patch: &Value) -> bool {
