@@ -1,3 +1,5 @@
+//! The clients and names that the syncer gives to a plugin's controllers.
+
 use std::{fmt, time::Duration};
 
 use kube::{
@@ -6,7 +8,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use crate::{Error, protocol};
+use crate::{BoxError, Error, protocol};
 
 /// What a controller works with. It is good for one run of the syncer.
 #[derive(Clone)]
@@ -26,18 +28,13 @@ pub struct Context {
 
 impl Context {
     pub(crate) async fn new(given: protocol::Context) -> Result<Self, Error> {
-        let unreadable =
-            |cause: &dyn fmt::Display| Error::failed("read the syncer's options", cause);
-        let options: Value =
-            serde_json::from_str(&given.options).map_err(|error| unreadable(&error))?;
+        let name = cluster_name(&given.options)
+            .map_err(|cause| Error::failed("read the syncer's options", cause))?;
         Ok(Self {
             virtual_cluster: client("the virtual cluster", &given.virtual_kubeconfig).await?,
             host: client("the host", &given.host_kubeconfig).await?,
             proxy: client("the proxy", &given.proxy_kubeconfig).await?,
-            name: options["name"]
-                .as_str()
-                .ok_or_else(|| unreadable(&"they have no name"))?
-                .to_owned(),
+            name,
             target_namespace: given.target_namespace,
         })
     }
@@ -52,15 +49,25 @@ impl fmt::Debug for Context {
     }
 }
 
+fn cluster_name(options: &str) -> Result<String, BoxError> {
+    let options: Value = serde_json::from_str(options)?;
+    let name = options["name"].as_str().ok_or("they have no name")?;
+    Ok(name.to_owned())
+}
+
 async fn client(whose: &str, kubeconfig: &str) -> Result<Client, Error> {
-    let failed =
-        |cause: &dyn fmt::Display| Error::failed(format!("use the kubeconfig for {whose}"), cause);
-    // The parser's own message would quote the keys.
-    let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(|_| failed(&"it is not valid"))?;
-    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let mut config = config.map_err(|error| failed(&error))?;
+    let failed = |cause| Error::failed(format!("use the kubeconfig for {whose}"), cause);
+    connect(kubeconfig).await.map_err(failed)
+}
+
+async fn connect(kubeconfig: &str) -> Result<Client, BoxError> {
+    // The parser's own error is dropped, because its message would quote the keys.
+    let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(|_| "it is not valid")?;
+    let options = KubeConfigOptions::default();
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+
     // The syncer is in the same pod, whatever HTTPS_PROXY says.
     config.proxy_url = None;
     config.connect_timeout = Some(Duration::from_secs(10));
-    Client::try_from(config).map_err(|error| failed(&error))
+    Ok(Client::try_from(config)?)
 }

@@ -1,3 +1,5 @@
+//! A plugin's error.
+
 use std::time::Duration;
 
 use crate::HookType;
@@ -5,12 +7,12 @@ use crate::HookType;
 /// The error of a hook or a controller.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a plugin could not start, or had to stop.
+/// Why a plugin could not start, or had to stop. Each message includes that of its source.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
-    /// An environment variable is missing or wrong.
+    /// Whoever deploys the plugin has left out a variable, or given it a wrong value.
     #[error("{variable} {problem}")]
     #[non_exhaustive]
     Environment {
@@ -37,19 +39,23 @@ pub enum Error {
 
     /// The plugin's own controller failed.
     #[error("the controller failed: {0}")]
-    Controller(BoxError),
+    Controller(#[source] BoxError),
 
     /// A step failed.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
-    Failed { action: String, cause: String },
+    Failed {
+        action: String,
+        #[source]
+        cause: BoxError,
+    },
 }
 
 impl Error {
-    pub(crate) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
+    pub(crate) fn failed(action: impl Into<String>, cause: impl Into<BoxError>) -> Self {
         Self::Failed {
             action: action.into(),
-            cause: cause.to_string(),
+            cause: cause.into(),
         }
     }
 }

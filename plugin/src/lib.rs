@@ -19,6 +19,7 @@
 mod context;
 mod error;
 mod hook;
+mod hook_type;
 mod plugin;
 #[doc(hidden)]
 pub mod protocol;
@@ -28,6 +29,7 @@ mod syncer;
 pub use crate::{
     context::Context,
     error::{BoxError, Error},
-    hook::{Hook, HookType},
+    hook::Hook,
+    hook_type::HookType,
     plugin::Plugin,
 };

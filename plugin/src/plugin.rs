@@ -118,14 +118,16 @@ impl Plugin {
         };
         tokio::select! {
             error = server::serve(listener, self.hooks.clone()) => Err(error),
-            Err(error) = self.accompany(&registration) => Err(error),
+            Err(error) = self.follow_syncer(&registration) => Err(error),
         }
     }
 
-    async fn accompany(&self, registration: &Registration) -> Result<Infallible, Error> {
+    /// Registers with each run of the syncer, and follows it until it ends.
+    async fn follow_syncer(&self, registration: &Registration) -> Result<Infallible, Error> {
         let syncer = Syncer::new(self.syncer, &self.name, self.patience)?;
         loop {
-            // Asked first, so that a restart right after the registration is noticed too.
+            // The run's ID is read first, so that a restart right after the registration is
+            // noticed too.
             let run_id = syncer.run_id().await?;
             syncer.register(registration).await?;
             tracing::info!(
@@ -133,22 +135,27 @@ impl Plugin {
                 self.name,
                 self.syncer
             );
-            while stays(&syncer, &run_id, false).await {
-                tokio::select! {
-                    is_same_run = stays(&syncer, &run_id, true) => if !is_same_run { break },
-                    Err(error) = self.control(&syncer) => match syncer.leads(&run_id).await {
-                        Some(_) => return Err(error),
-                        // The virtual API server went with the syncer, which is no fault of the
-                        // controller's.
-                        None => break,
-                    },
-                }
-                tracing::info!(
-                    "pausing: the syncer no longer leads, or has switched this plugin off"
-                );
-            }
+
+            self.follow_run(&syncer, &run_id).await?;
             tracing::info!("the syncer has stopped or restarted");
         }
+    }
+
+    /// Runs the controllers whenever this run of the syncer leads. Returns when the run is over.
+    async fn follow_run(&self, syncer: &Syncer, run_id: &str) -> Result<(), Error> {
+        while leadership_changes(syncer, run_id, false).await {
+            tokio::select! {
+                is_same_run = leadership_changes(syncer, run_id, true) => if !is_same_run { break },
+                Err(error) = self.control(syncer) => match syncer.leads(run_id).await {
+                    Some(_) => return Err(error),
+                    // The virtual API server went with the syncer, which is no fault of the
+                    // controller's.
+                    None => break,
+                },
+            }
+            tracing::info!("pausing: the syncer no longer leads, or has switched this plugin off");
+        }
+        Ok(())
     }
 
     async fn control(&self, syncer: &Syncer) -> Result<(), Error> {
@@ -165,8 +172,8 @@ impl Plugin {
     }
 }
 
-/// Waits while the syncer's leadership is `leading`. False if its run ended before that changed.
-async fn stays(syncer: &Syncer, run_id: &str, leading: bool) -> bool {
+/// Waits until the syncer's leadership is no longer `leading`. False if its run ends first.
+async fn leadership_changes(syncer: &Syncer, run_id: &str, leading: bool) -> bool {
     loop {
         match syncer.leads(run_id).await {
             Some(leads) if leads == leading => sleep(POLL_INTERVAL).await,

@@ -12,14 +12,15 @@ use crate::{
 pub(crate) async fn serve(listener: TcpListener, hooks: Vec<Hook>) -> Error {
     let service =
         plugin_server::PluginServer::new(Hooks(hooks)).max_decoding_message_size(MESSAGE_LIMIT);
-    // Only with a signal does dropping this close the open connections.
+    // tonic closes open connections on drop only if it has a shutdown signal, even one that never
+    // comes.
     let ended = Server::builder()
         .serve_with_incoming_shutdown(service, incoming(listener), std::future::pending())
         .await;
-    Error::failed(
-        "serve the hooks",
-        ended.map_or_else(|error| error.to_string(), |()| "the port closed".into()),
-    )
+    match ended {
+        Ok(()) => Error::failed("serve the hooks", "the port closed"),
+        Err(error) => Error::failed("serve the hooks", error),
+    }
 }
 
 struct Hooks(Vec<Hook>);
@@ -39,25 +40,22 @@ impl plugin_server::Plugin for Hooks {
         let hook_type = hook_type.parse::<HookType>().map_err(invalid)?;
         let before: Value = serde_json::from_str(&object).map_err(invalid)?;
         let mut after = before.clone();
-        for hook in self
-            .0
-            .iter()
-            .filter(|hook| hook.matches(hook_type, &api_version, &kind))
-        {
+        for hook in &self.0 {
+            if !hook.matches(hook_type, &api_version, &kind) {
+                continue;
+            }
             after = hook.call(hook_type, after).await.map_err(|error| {
                 tracing::warn!("the hook {hook_type} for {kind} failed: {error}");
                 Status::unknown(error.to_string())
             })?;
         }
         let mutated = after != before;
-        Ok(Response::new(MutateResult {
-            object: if mutated {
-                after.to_string()
-            } else {
-                String::new()
-            },
-            mutated,
-        }))
+        let object = if mutated {
+            after.to_string()
+        } else {
+            String::new()
+        };
+        Ok(Response::new(MutateResult { object, mutated }))
     }
 }
 

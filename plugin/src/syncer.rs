@@ -48,7 +48,7 @@ impl Syncer {
             let registration = registration.clone();
             async move { client.register_plugin(registration).await }
         };
-        self.persist("to accept the registration", self.patience, call)
+        self.retry("to accept the registration", self.patience, call)
             .await
             .map(drop)
     }
@@ -56,7 +56,7 @@ impl Syncer {
     pub(crate) async fn context(&self) -> Result<protocol::Context, Error> {
         let call =
             |mut client: VClusterClient<Channel>| async move { client.get_context(Empty {}).await };
-        self.persist("to give out its kubeconfigs", self.patience, call)
+        self.retry("to give out its kubeconfigs", self.patience, call)
             .await
     }
 
@@ -80,10 +80,11 @@ impl Syncer {
                 .insert(NAME_HEADER, self.plugin.clone());
             async move { client.is_leader(request).await }
         };
-        self.persist("to answer", limit, call).await
+        self.retry("to answer", limit, call).await
     }
 
-    async fn persist<T, F>(
+    /// Repeats `call` until the syncer answers, refuses for good, or `limit` has passed.
+    async fn retry<T, F>(
         &self,
         purpose: &str,
         limit: Duration,

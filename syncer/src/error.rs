@@ -1,14 +1,23 @@
+//! The syncer's error.
+
 use std::{path::PathBuf, time::Duration};
 
+use kubeveil_plugin::BoxError;
+
 /// Why the syncer could not start, or had to stop.
+///
+/// The variants are sorted by what is at fault: the flags, the host, the stored data, or a step
+/// whose cause says more. Each message is whole, and includes that of its source.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
+    // The flags are at fault.
     /// The options contradict each other.
     #[error("{0}")]
     Usage(String),
 
+    // The host is at fault.
     /// The host's Pod Security level is all that keeps a tenant off the nodes, and it is too low.
     #[error(
         "the host would admit a privileged pod in {namespace}, so the tenant could take over a node. Run\n  \
@@ -20,13 +29,24 @@ pub enum Error {
 
     /// The host refused a privileged pod, but perhaps not for being privileged.
     #[error(
-        "the check whether the host would admit a privileged pod in {namespace} was inconclusive: {cause}. Run\n  \
+        "the check whether the host would admit a privileged pod in {namespace} was inconclusive: it refuses an unprivileged one too ({cause}). Run\n  \
          kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
          or pass --allow-privileged-host if you know that another policy keeps such pods out"
     )]
     #[non_exhaustive]
-    InconclusiveHost { namespace: String, cause: String },
+    InconclusiveHost {
+        namespace: String,
+        #[source]
+        cause: BoxError,
+    },
 
+    /// The Service that owns every host object went away.
+    #[error(
+        "the host Service {0} was deleted, and with it the pods of this virtual cluster. Its claims stay; start it again"
+    )]
+    ServiceDeleted(String),
+
+    // The stored data is at fault, or does not belong with this host.
     /// The data folder was made under another name or host namespace.
     #[error(
         "the data folder belongs to the virtual cluster {stored:?}, not {asked:?}. Check --target-namespace, --name and \
@@ -106,12 +126,7 @@ pub enum Error {
     #[non_exhaustive]
     UnknownVirtualObjects { count: usize, example: String },
 
-    /// The Service that owns every host object went away.
-    #[error(
-        "the host Service {0} was deleted, and with it the pods of this virtual cluster. Its claims stay; start it again"
-    )]
-    ServiceDeleted(String),
-
+    // A step failed, and its cause says who is at fault.
     /// Something did not happen in time.
     #[error("gave up after {limit:?} of waiting for {what}")]
     #[non_exhaustive]
@@ -120,7 +135,11 @@ pub enum Error {
     /// A step failed.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
-    Failed { action: String, cause: String },
+    Failed {
+        action: String,
+        #[source]
+        cause: BoxError,
+    },
 
     /// There is no way to the host cluster.
     #[doc(hidden)]
@@ -138,10 +157,10 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
+    pub(crate) fn failed(action: impl Into<String>, cause: impl Into<BoxError>) -> Self {
         Self::Failed {
             action: action.into(),
-            cause: cause.to_string(),
+            cause: cause.into(),
         }
     }
 }
@@ -151,7 +170,7 @@ pub(crate) trait Doing<T> {
     fn doing(self, action: impl Into<String>) -> Result<T, Error>;
 }
 
-impl<T, E: std::fmt::Display> Doing<T> for Result<T, E> {
+impl<T, E: Into<BoxError>> Doing<T> for Result<T, E> {
     fn doing(self, action: impl Into<String>) -> Result<T, Error> {
         self.map_err(|cause| Error::failed(action, cause))
     }

@@ -26,36 +26,43 @@
 
 #![forbid(unsafe_code)]
 
-mod admission;
-mod anchor;
+// The floors, from the top. A module imports only from those below it.
+
 mod builder;
-mod cleanup;
 mod cli;
-mod config;
-mod context;
-mod credentials;
-mod engine;
-mod error;
-mod etcd;
-mod horizon;
-mod kinds;
-mod names;
-mod options;
-mod plugins;
+
+mod serve;
+
 mod proxy;
-mod reference_fields;
-mod resources;
-mod snapshot;
-mod start;
-mod store;
-mod switches;
 mod syncing;
-mod target;
+
+mod admission;
+mod plugins;
+mod preflight;
+
+mod config;
+mod credentials;
+
+mod kinds;
+
+mod engine;
+
+mod context;
+mod store;
+
+mod etcd;
+mod options;
+mod tasks;
+
+mod error;
+mod names;
+mod resources;
+mod switches;
 
 pub use kubeveil_plugin::{BoxError, Hook, HookType};
 
 use crate::options::Options;
 pub use crate::{
     builder::Builder, cli::main, error::Error, kinds::custom::CustomKind, names::Names,
-    start::Syncer,
+    serve::Syncer,
 };

@@ -1,5 +1,5 @@
-//! The webhook's port and secret path. Other users of the machine can reach the one, but cannot
-//! learn the other.
+//! The webhook's port and secret path. Other users of the machine can reach the port, but cannot
+//! learn the path.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -8,7 +8,7 @@ use kubeveil_certs::CertificateAuthority;
 use sha2::{Digest, Sha256};
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::hook::random_word;
+use super::webhook::random_word;
 use crate::{Error, error::Doing};
 
 pub(super) fn private() -> Result<(TcpListener, String), Error> {

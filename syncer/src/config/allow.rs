@@ -1,4 +1,6 @@
-//! The key `allow`, which has the words of a gateway's Tenant. There a schema checks them.
+//! The key `allow`, which has the words of a gateway's Tenant.
+//!
+//! A Tenant has a schema to check those words. Here, the types in this file do that.
 
 use ipnet::IpNet;
 use kubeveil_program::guards::{Allow, Exemption};
@@ -50,7 +52,8 @@ impl<'de> Deserialize<'de> for Range {
 }
 
 pub(super) fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Allow, D::Error> {
-    let (written, mut allow): (Written, _) = (or_empty(input)?, Allow::default());
+    let written: Written = or_empty(input)?;
+    let mut allow = Allow::default();
     allow.csi_drivers = written.csi_drivers;
     allow.egress_cidrs = written
         .egress_cidrs

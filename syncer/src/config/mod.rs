@@ -1,7 +1,7 @@
 //! The configuration file.
 
 mod allow;
-mod custom;
+mod sync;
 #[cfg(test)]
 mod tests;
 
@@ -11,10 +11,12 @@ use kubeveil_program::{guards::Allow, parsed};
 use kubeveil_proxy::{Rates, oidc};
 use serde::{Deserialize, Deserializer};
 
-pub(crate) use self::custom::{CustomResource, Direction, NameField, Named};
+use self::sync::{KeptKindName, KindName};
 use crate::{
-    Options, options,
-    switches::{Switch, Switches},
+    Options,
+    kinds::{BuiltInKind, custom::CustomResource},
+    options,
+    switches::Switches,
 };
 
 /// The settings that may change while the syncer runs. The default is what applies without a file.
@@ -24,13 +26,13 @@ pub(crate) struct Config {
     #[serde(rename = "apiVersion")]
     _version: Version,
     #[serde(default, rename = "kind")]
-    _kind: Kind,
+    _kind: FileKind,
     /// Changes to what `--sync` says.
     #[serde(default, deserialize_with = "or_empty")]
-    sync: BTreeMap<Switch, bool>,
+    sync: BTreeMap<KindName, bool>,
     /// The kinds whose copies would otherwise outlast their switch.
     #[serde(default, deserialize_with = "or_empty")]
-    delete_when_off: Vec<Precious>,
+    delete_when_off: Vec<KeptKindName>,
     /// Changes and additions to `--plugins`.
     #[serde(default, deserialize_with = "or_empty")]
     plugins: BTreeMap<PluginName, bool>,
@@ -60,7 +62,7 @@ enum Version {
 }
 
 #[derive(Debug, Default, Deserialize)]
-enum Kind {
+enum FileKind {
     #[default]
     SyncerConfig,
 }
@@ -69,34 +71,43 @@ impl Config {
     /// Says what is wrong with a file that has the right form.
     pub(crate) fn check(&self, options: &Options) -> Result<(), String> {
         self.switches(options)?;
-        custom::check(&self.custom_resources)
+        CustomResource::check_all(&self.custom_resources)
     }
 
     /// The built-in kinds that are on.
     pub(crate) fn switches(&self, options: &Options) -> Result<Switches, String> {
-        options.sync_switches()?.changed_by(&self.sync).check()
+        let mut switches = switches_of_flags(options)?;
+        for (KindName(name), is_on) in &self.sync {
+            switches.set(name, *is_on);
+        }
+        sync::check(switches)
     }
 
     /// Whether a kind's copies stay on the host while it is off.
-    pub(crate) fn keeps(&self, switch: Switch) -> bool {
-        switch.is_precious() && !self.delete_when_off.iter().any(|listed| listed.0 == switch)
+    pub(crate) fn keeps(&self, kind: &BuiltInKind) -> bool {
+        let is_to_delete = self
+            .delete_when_off
+            .iter()
+            .any(|listed| listed.0 == kind.name);
+        kind.behaviour.is_kept_when_off && !is_to_delete
     }
 
     /// The plugins that may register, and whether each is on.
     pub(crate) fn plugins(&self, options: &Options) -> BTreeMap<String, bool> {
-        let flagged = options
-            .plugins
-            .iter()
-            .filter(|name| !name.is_empty())
-            .map(|name| (name.clone(), true));
-        flagged
-            .chain(
-                self.plugins
-                    .iter()
-                    .map(|(name, is_on)| (name.0.clone(), *is_on)),
-            )
-            .collect()
+        let mut plugins = BTreeMap::new();
+        for name in options.plugins.iter().filter(|name| !name.is_empty()) {
+            plugins.insert(name.clone(), true);
+        }
+        for (PluginName(name), is_on) in &self.plugins {
+            plugins.insert(name.clone(), *is_on);
+        }
+        plugins
     }
+}
+
+/// The kinds that are on, unless the file says otherwise.
+pub(crate) fn switches_of_flags(options: &Options) -> Result<Switches, String> {
+    sync::parse(&options.sync.join(",")).map_err(|why| format!("--sync: {why}"))
 }
 
 /// A key whose last entry was commented out reads as null.
@@ -104,19 +115,6 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
-}
-
-#[derive(Debug)]
-struct Precious(Switch);
-
-impl<'de> Deserialize<'de> for Precious {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        parsed(input, |name| {
-            name.parse().ok().filter(|switch: &Switch| switch.is_precious()).map(Self).ok_or_else(|| {
-                format!("{name:?} is none of pods, persistentvolumeclaims and persistentvolumes; only those are kept")
-            })
-        })
-    }
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,7 @@
 use kubeveil_program::parse_config;
 
 use super::*;
+use crate::kinds::{custom::Direction, named};
 
 fn options() -> Options {
     let builder = crate::Syncer::builder("vc", "team-a", "data");
@@ -25,17 +26,14 @@ fn the_file_has_the_last_word() {
     let config = config.unwrap();
     let options = options();
     let switches = config.switches(&options).unwrap();
-    assert!(
-        switches.has(Switch::Ingresses)
-            && switches.has(Switch::Events)
-            && !switches.has(Switch::Pods)
-    );
+    assert!(switches.has("ingresses") && switches.has("events") && !switches.has("pods"));
     assert_eq!(
         config.plugins(&options).into_values().collect::<Vec<_>>(),
         [true, false, true]
     );
     assert_eq!(
-        [Switch::Pods, Switch::Claims, Switch::Secrets].map(|kind| config.keeps(kind)),
+        ["pods", "persistentvolumeclaims", "secrets"]
+            .map(|kind| config.keeps(named(kind).unwrap())),
         [false, true, false]
     );
 }
@@ -45,7 +43,7 @@ fn a_key_may_have_no_entries() {
     let config =
         read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\nallow:\noidc:\nlimits:\n")
             .unwrap();
-    assert!(config.switches(&options()).unwrap().has(Switch::Pods));
+    assert!(config.switches(&options()).unwrap().has("pods"));
 }
 
 #[test]
@@ -113,5 +111,8 @@ fn stored_format() {
         directions,
         [Direction::ToHost, Direction::ToHost, Direction::FromHost]
     );
-    assert!(!config.keeps(Switch::Pods) && config.custom_resources[1].name_fields[0].comes_back);
+    assert!(
+        !config.keeps(named("pods").unwrap())
+            && config.custom_resources[1].name_fields[0].comes_back
+    );
 }

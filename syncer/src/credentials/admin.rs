@@ -18,57 +18,62 @@ use crate::{
 const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 const RENEW_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// What it is made from: the server, the CAs, and the admin's last revocation.
-type Basis = (Endpoint, Authorities, Option<SystemTime>);
+/// What a kubeconfig is made from. A change to any of this could stop the last one from working.
+#[derive(PartialEq)]
+struct Inputs {
+    endpoint: Endpoint,
+    cas: Authorities,
+    revoked_until: Option<SystemTime>,
+}
 
 pub(super) struct AdminKubeconfig {
     pub(super) server: ServerUrl,
     pub(super) file: PathBuf,
-    exported: Option<(Basis, SystemTime)>,
+    exported: Option<(Inputs, SystemTime)>,
 }
 
 impl AdminKubeconfig {
     /// `port` is the listener's.
     pub(super) fn new(options: &Options, port: u16) -> Result<Self, Error> {
-        let local = || options::server_url(&options.local_url(port)).map_err(Error::Usage);
+        let server = match &options.out_kube_config_server {
+            Some(server) => server.clone(),
+            None => options::server_url(&options.local_url(port))
+                .map_err(|error| Error::Usage(error.to_string()))?,
+        };
         Ok(Self {
-            server: options
-                .out_kube_config_server
-                .clone()
-                .map_or_else(local, Ok)?,
+            server,
             file: path::absolute(options.data_dir.join("kubeconfig"))
                 .doing("resolve the data folder")?,
             exported: None,
         })
     }
 
-    /// Issues it anew when it is a month old, or would stop working.
+    /// Issues the kubeconfig anew when it is a month old, or would stop working.
     pub(super) async fn export(
         &mut self,
         context: &Context,
         keys: &Keys,
         endpoint: Endpoint,
     ) -> Result<(), Error> {
-        let basis = (
+        let inputs = Inputs {
             endpoint,
-            keys.cas().clone(),
-            keys.revoked_until(Keys::ADMIN),
-        );
-        let is_young = |at: &SystemTime| at.elapsed().unwrap_or_default() < RENEW_AFTER;
-        if self
-            .exported
-            .as_ref()
-            .is_some_and(|(last, at)| *last == basis && is_young(at))
+            cas: keys.cas().clone(),
+            revoked_until: keys.revoked_until(Keys::ADMIN),
+        };
+        if let Some((last, issued_at)) = &self.exported
+            && *last == inputs
+            && issued_at.elapsed().unwrap_or_default() < RENEW_AFTER
         {
             return Ok(());
         }
+
         let admin = keys.issue_master(Keys::ADMIN, LIFETIME)?;
-        let config = basis
-            .0
-            .kubeconfig(&context.names.cluster, &self.server, keys, &admin);
-        basis.0.store(context, &config).await?;
+        let endpoint = &inputs.endpoint;
+        let config = endpoint.kubeconfig(&context.names.cluster, &self.server, keys, &admin);
+        endpoint.store(context, &config).await?;
         kubeveil_certs::write_private(&self.file, &config)?;
-        self.exported = Some((basis, SystemTime::now()));
+
+        self.exported = Some((inputs, SystemTime::now()));
         Ok(())
     }
 }

@@ -8,10 +8,10 @@ use kubeveil_controller::{Json, Key};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Keys, keys::text};
+use super::{Keys, secret::text};
 use crate::{
     Error, Names,
-    context::{Context, Side},
+    context::{Cluster, Context},
     error::Doing,
     options::ServerUrl,
     resources::SECRETS,
@@ -20,24 +20,24 @@ use crate::{
 /// What the syncer serves, under the key `endpoint`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Endpoint {
-    pub(super) url: String,
-    pub(super) own: Served,
+pub(crate) struct Endpoint {
+    pub(crate) url: String,
+    pub(crate) own: Served,
     /// From `--tls-dir`.
-    pub(super) provided: Option<Served>,
+    pub(crate) provided: Option<Served>,
     /// Its `ca.crt`. Without one, it is under the system's CAs.
-    pub(super) provided_ca: Option<String>,
+    pub(crate) provided_ca: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Served {
-    pub(super) sans: Vec<String>,
+pub(crate) struct Served {
+    pub(crate) sans: Vec<String>,
     /// In RFC 3339.
     expires: String,
 }
 
 impl Served {
-    pub(super) fn of(certificate: &CertificateInfo) -> Self {
+    pub(crate) fn of(certificate: &CertificateInfo) -> Self {
         let expires = humantime::format_rfc3339_seconds(certificate.not_after).to_string();
         Self {
             sans: certificate.sans.iter().map(San::to_string).collect(),
@@ -45,11 +45,11 @@ impl Served {
         }
     }
 
-    pub(super) fn expires(&self) -> SystemTime {
+    pub(crate) fn expires(&self) -> SystemTime {
         humantime::parse_rfc3339(&self.expires).unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
-    pub(super) fn covers(&self, host: &San) -> bool {
+    pub(crate) fn covers(&self, host: &San) -> bool {
         self.sans
             .iter()
             .filter_map(|san| san.parse::<San>().ok())
@@ -58,7 +58,7 @@ impl Served {
 }
 
 impl Endpoint {
-    pub(super) async fn load(host: &Side, names: &Names) -> Result<Self, Error> {
+    pub(crate) async fn load(host: &Cluster, names: &Names) -> Result<Self, Error> {
         let action = format!("read the host Secret {}", key(names));
         let secret = host.api(&SECRETS).get(&key(names)).await.doing(&action)?;
         let secret = secret
@@ -69,7 +69,7 @@ impl Endpoint {
 
     /// Whether a client that dials `host` is shown the provided certificate. One that dials an
     /// address names nothing.
-    pub(super) fn is_provided_for(&self, host: &San) -> bool {
+    pub(crate) fn is_provided_for(&self, host: &San) -> bool {
         let is_name = host.to_string().parse::<std::net::IpAddr>().is_err();
         is_name
             && self
@@ -78,21 +78,22 @@ impl Endpoint {
                 .is_some_and(|provided| provided.covers(host))
     }
 
-    pub(super) fn kubeconfig(
+    pub(crate) fn kubeconfig(
         &self,
         name: &str,
         server: &ServerUrl,
         keys: &Keys,
         user: &Credential,
     ) -> String {
-        let trust = match self.is_provided_for(&server.host) {
-            true => self.provided_ca.clone(),
-            false => Some(keys.cas().server_trust_pem()),
+        let trust = if self.is_provided_for(&server.host) {
+            self.provided_ca.clone()
+        } else {
+            Some(keys.cas().server_trust_pem())
         };
         kubeveil_control_plane::kubeconfig(name, &server.url, trust.as_deref(), user)
     }
 
-    pub(super) async fn store(
+    pub(crate) async fn store(
         &self,
         context: &Context,
         admin_kubeconfig: &str,
@@ -104,7 +105,7 @@ impl Endpoint {
             .get(&key)
             .await
             .doing(&action)?
-            .unwrap_or_else(|| context.anchor.owned(&key));
+            .unwrap_or_else(|| context.owner.owned(&key));
         secret.set("data.config", STANDARD.encode(admin_kubeconfig));
         secret.set("data.endpoint", STANDARD.encode(json!(self).to_string()));
         match api.save(&secret).await {

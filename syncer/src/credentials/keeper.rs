@@ -3,12 +3,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use kubeveil_certs::{
-    Authorities, CertificateInfo, Credential, San, ServerTls, Serving, TrustBundle,
-};
+use kubeveil_certs::{Authorities, CertificateInfo, Credential, ServerTls, TrustBundle};
 use kubeveil_control_plane::ControlPlane;
-use kubeveil_controller::{Cache, Json, Key, Resource, Scope};
-use kubeveil_program::keys::{self, service_names};
+use kubeveil_controller::{Cache, Json, Resource, Scope};
+use kubeveil_program::keys;
 use kubeveil_proxy::Ops;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
@@ -17,6 +15,7 @@ use super::{
     Keys, KeysSecret,
     admin::AdminKubeconfig,
     endpoint::{Endpoint, Served},
+    serving::{client_cas, serving},
 };
 use crate::{
     Error,
@@ -25,7 +24,7 @@ use crate::{
     store::{Note, Store},
 };
 
-pub(crate) struct Keeper {
+pub(crate) struct CredentialsKeeper {
     context: Arc<Context>,
     secret: KeysSecret,
     secrets: Arc<Cache>,
@@ -35,17 +34,18 @@ pub(crate) struct Keeper {
     version: String,
     keys: watch::Sender<Arc<Keys>>,
     tls: ServerTls,
+    /// The certificate in `--tls-dir`, with its CA if the folder has one.
     provided: Option<(Credential, Option<TrustBundle>)>,
     admin: AdminKubeconfig,
 }
 
 /// The keeper, with the control plane to which it hands the keys.
-struct Running<'a> {
-    keeper: &'a mut Keeper,
+struct WithControlPlane<'a> {
+    keeper: &'a mut CredentialsKeeper,
     control_plane: &'a ControlPlane,
 }
 
-impl keys::Keeper for Running<'_> {
+impl keys::Keeper for WithControlPlane<'_> {
     type Error = Error;
 
     async fn refresh(&mut self) -> Vec<Error> {
@@ -68,7 +68,7 @@ impl keys::Keeper for Running<'_> {
     }
 }
 
-impl Keeper {
+impl CredentialsKeeper {
     /// Call it before the context's caches are filled. `port` is the listener's.
     pub(crate) fn new(context: &Arc<Context>, keys: Keys, port: u16) -> Result<Self, Error> {
         let secret = KeysSecret::of(&context.host, &context.names);
@@ -85,7 +85,7 @@ impl Keeper {
         };
         Ok(Self {
             secrets: follow(&SECRETS, &secret.key.name),
-            services: follow(&SERVICES, &context.anchor.name),
+            services: follow(&SERVICES, &context.owner.name),
             tls: ServerTls::from_parts(serving(context, &keys, &Value::Null), client_cas(&keys))?,
             admin: AdminKubeconfig::new(&context.options, port)?,
             keys: watch::Sender::new(Arc::new(keys)),
@@ -105,12 +105,12 @@ impl Keeper {
         self.keys.subscribe()
     }
 
-    /// The admin's.
+    /// The file with the admin's kubeconfig.
     pub(crate) fn kubeconfig(&self) -> &Path {
         &self.admin.file
     }
 
-    /// Where there are two of a sort, the one that ends first.
+    /// Has the metrics show when the certificates end. Of two of a sort, the earlier counts.
     pub(crate) fn report_expiry(&self, ops: &Ops) {
         let tls = self.tls();
         let keys = self.keys();
@@ -134,7 +134,7 @@ impl Keeper {
     /// Fails if anything is unusable now. Later, what is unusable is logged, and the last good
     /// state stays.
     pub(crate) async fn start(&mut self, control_plane: &ControlPlane) -> Result<(), Error> {
-        keys::start(&mut Running {
+        keys::start(&mut WithControlPlane {
             keeper: self,
             control_plane,
         })
@@ -145,7 +145,7 @@ impl Keeper {
     /// would fight it.
     pub(crate) async fn run(&mut self, control_plane: &ControlPlane) -> Error {
         let changed = self.changed.clone();
-        let mut running = Running {
+        let mut running = WithControlPlane {
             keeper: self,
             control_plane,
         };
@@ -156,7 +156,7 @@ impl Keeper {
         Error::ServiceDeleted(
             self.context
                 .names
-                .on_host(&self.context.anchor.name)
+                .on_host(&self.context.owner.name)
                 .to_string(),
         )
     }
@@ -179,11 +179,11 @@ impl Keeper {
             .collect()
     }
 
+    /// The owner Service, unless it has been deleted or replaced.
     fn service(&self) -> Option<Value> {
-        let Context { names, anchor, .. } = &*self.context;
-        self.services
-            .get(&names.on_host(&anchor.name))
-            .filter(|found| found.text("metadata.uid") == anchor.uid)
+        let Context { names, owner, .. } = &*self.context;
+        let found = self.services.get(&names.on_host(&owner.name))?;
+        (found.uid() == owner.uid).then_some(found)
     }
 
     fn read_secret(&mut self) -> Result<(), Error> {
@@ -194,40 +194,36 @@ impl Keeper {
             )
         };
         let secret = self.secrets.get(&self.secret.key).ok_or_else(gone)?;
-        if secret.text("metadata.resourceVersion") != self.version {
+        if secret.resource_version() != self.version {
             self.keys
                 .send_replace(Arc::new(self.secret.decode(&secret)?));
-            self.version = secret.text("metadata.resourceVersion").into();
+            self.version = secret.resource_version().into();
         }
         Ok(())
     }
 
     fn read_provided(&mut self) -> Result<(), Error> {
-        self.provided = self
-            .context
-            .options
-            .certificates
-            .tls_dir
-            .as_deref()
-            .map(Credential::from_folder)
-            .transpose()?;
-        Ok(self.tls.set_named(
-            self.provided
-                .as_ref()
-                .map(|(credential, _)| credential.clone()),
-        )?)
+        let folder = self.context.options.certificates.tls_dir.as_deref();
+        self.provided = folder.map(Credential::from_folder).transpose()?;
+
+        let credential = self
+            .provided
+            .as_ref()
+            .map(|(credential, _)| credential.clone());
+        Ok(self.tls.set_named(credential)?)
     }
 
     fn serve(&self) -> Result<(), Error> {
         let keys = self.keys.borrow().clone();
         self.tls.set_client_cas(client_cas(&keys))?;
-        Ok(self.tls.set_serving(serving(
-            &self.context,
-            &keys,
-            &self.service().unwrap_or_default(),
-        ))?)
+        let service = self.service().unwrap_or_default();
+        Ok(self
+            .tls
+            .set_serving(serving(&self.context, &keys, &service))?)
     }
 
+    /// Keeps the revocations beside the keys in the data folder, from which a lost Secret is made
+    /// anew.
     async fn copy_revocations(&self, keys: &Keys) -> Result<(), Error> {
         let folder = Store::Folder(self.context.options.data_dir.clone());
         let current = keys.revocations_json();
@@ -261,40 +257,4 @@ impl Keeper {
         };
         self.admin.export(&self.context, keys, endpoint).await
     }
-}
-
-fn client_cas(keys: &Keys) -> TrustBundle {
-    let mut cas = keys.cas().trusted().clone();
-    cas.extend(&keys.pki.front_proxy_ca().trust_bundle());
-    cas
-}
-
-/// A certificate for every name by which users, host pods and virtual pods know this API.
-fn serving(context: &Context, keys: &Keys, service: &Value) -> Serving {
-    let names = &context.names;
-    let options = &context.options;
-    let inside = service_names(&Key::new("default", "kubernetes"), &Value::Null);
-    let on_host = service_names(&names.on_host(&names.cluster), service);
-    let mut sans: Vec<San> = inside
-        .iter()
-        .chain(&on_host)
-        .filter_map(|name| name.parse().ok())
-        .collect();
-    sans.extend(options.tls_san.iter().flat_map(|list| list.0.clone()));
-    sans.extend(
-        options
-            .out_kube_config_server
-            .iter()
-            .map(|server| server.host.clone()),
-    );
-    sans.extend(
-        Some(options.listen.ip())
-            .filter(|ip| !ip.is_unspecified())
-            .map(San::from),
-    );
-    Serving::issued(
-        keys.cas().serving().clone(),
-        sans,
-        options.certificates.tls_lifetime,
-    )
 }

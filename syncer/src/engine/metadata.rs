@@ -32,26 +32,32 @@ pub(crate) fn annotations(object: &Value) -> Map<String, Value> {
 /// Gives `object` the labels and annotations of `wanted`, and removes those that only an earlier
 /// call gave it.
 pub(crate) fn merge(object: &mut Value, wanted: &Value) {
-    for (path, record) in [
-        ("metadata.labels", markers::MANAGED_LABELS),
-        ("metadata.annotations", markers::MANAGED_ANNOTATIONS),
-    ] {
-        let earlier = object.annotation(record).to_owned();
-        let Value::Object(mut entries) = object.remove(path).unwrap_or_else(|| json!({})) else {
-            continue;
-        };
-        earlier.lines().for_each(|key| drop(entries.remove(key)));
-        entries.extend(
-            wanted
-                .entries(path)
-                .map(|(key, value)| (key.to_owned(), value.into())),
-        );
-        object.set(path, entries);
+    merge_map(object, wanted, "metadata.labels", markers::MANAGED_LABELS);
+    merge_map(
+        object,
+        wanted,
+        "metadata.annotations",
+        markers::MANAGED_ANNOTATIONS,
+    );
+}
 
-        let keys: Vec<_> = wanted.entries(path).map(|(key, _)| key).collect();
-        if !keys.is_empty() || !earlier.is_empty() {
-            object["metadata"]["annotations"][record] = keys.join("\n").into();
-        }
+/// The annotation `record` lists the keys that the last call put into the map at `path`.
+fn merge_map(object: &mut Value, wanted: &Value, path: &str, record: &str) {
+    let earlier_keys = object.annotation(record).to_owned();
+    let Value::Object(mut entries) = object.remove(path).unwrap_or_else(|| json!({})) else {
+        return;
+    };
+    for key in earlier_keys.lines() {
+        entries.remove(key);
+    }
+    for (key, value) in wanted.entries(path) {
+        entries.insert(key.to_owned(), value.into());
+    }
+    object.set(path, entries);
+
+    let keys: Vec<_> = wanted.entries(path).map(|(key, _)| key).collect();
+    if !keys.is_empty() || !earlier_keys.is_empty() {
+        object["metadata"]["annotations"][record] = keys.join("\n").into();
     }
 }
 
@@ -66,7 +72,7 @@ pub(crate) fn mark(names: &Names, resource: &Resource, original: &Value, copy: &
     let annotations = [
         (markers::OBJECT_NAME, &*key.name),
         (markers::OBJECT_NAMESPACE, &key.namespace),
-        (markers::OBJECT_UID, original.text("metadata.uid")),
+        (markers::OBJECT_UID, original.uid()),
         (markers::OBJECT_KIND, &kind_marker(resource)),
         (markers::OBJECT_HOST_NAME, &host.name),
         (markers::OBJECT_HOST_NAMESPACE, &host.namespace),

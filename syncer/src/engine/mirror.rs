@@ -5,17 +5,17 @@ use std::sync::Arc;
 use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource};
 use serde_json::{Value, json};
 
-use super::{Fault, Reconcile, Reporter, Task, Write, body_of, metadata, replace_body};
+use super::{Reconcile, Reporter, SyncError, Task, Write, body_of, metadata, replace_body};
 use crate::{context::Context, names::markers};
 
-pub(crate) struct Mirror<F> {
+pub(crate) struct MirrorController<F> {
     context: Arc<Context>,
     objects: Arc<Cache>,
     desired: F,
     reporter: Reporter,
 }
 
-impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
+impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> MirrorController<F> {
     /// `make` gets the queue, and returns what says how the object of a name should be, if it
     /// should be at all.
     pub(crate) fn start(
@@ -34,52 +34,60 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
     ) -> Task {
         let (queue, workers) = Queue::new();
         let desired = make(&queue);
-        objects.on_change(move |change| queue.add(change.key.clone()));
-        super::task(
-            workers,
-            Arc::new(Self {
-                context: context.clone(),
-                objects,
-                desired,
-                reporter: Reporter::default(),
-            }),
-        )
+        super::queue_changes(&objects, &queue);
+
+        let controller = Self {
+            context: context.clone(),
+            objects,
+            desired,
+            reporter: Reporter::default(),
+        };
+        super::task(workers, Arc::new(controller))
     }
 
-    async fn sync(&self, key: &Key) -> Result<Next, Fault> {
+    async fn sync(&self, key: &Key) -> Result<Next, SyncError> {
         match (self.objects.read(key).await?, (self.desired)(key)) {
-            (Some(current), _) if !is_mirror(&current) => {}
+            (Some(tenants_own), _) if !is_mirror(&tenants_own) => {}
             (None, None) => {}
             (Some(current), None) => self.remove(&current).await?,
-            (None, Some(desired)) => {
-                let resource = self.objects.api().resource();
-                let mut empty = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": key.name}});
-                empty.set(
-                    "metadata.namespace",
-                    Some(&*key.namespace).filter(|_| resource.namespaced),
-                );
-                super::create(&self.objects, &shaped(empty, &desired)).await?;
-            }
-            (Some(current), Some(desired)) => {
-                let updated = shaped(current.clone(), &desired);
-                let writes = Write::between(&current, &updated);
-                match super::write(&self.objects, updated, writes).await {
-                    // The host's object was made anew, and differs in a field that cannot change.
-                    Err(Fault::Call(error)) if is_about_fixed_field(&error) => {
-                        self.remove(&current).await?;
-                    }
-                    written => drop(written?),
-                }
-            }
+            (None, Some(desired)) => self.create(key, &desired).await?,
+            (Some(current), Some(desired)) => self.update(&current, &desired).await?,
         }
         Ok(Next::Settled)
     }
 
-    async fn remove(&self, object: &Value) -> Result<(), Fault> {
+    async fn create(&self, key: &Key, desired: &Value) -> Result<(), SyncError> {
+        let resource = self.objects.api().resource();
+        let mut empty = json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": {"name": key.name},
+        });
+        if resource.namespaced {
+            empty.set("metadata.namespace", &*key.namespace);
+        }
+        super::create(&self.objects, &shaped(empty, desired)).await?;
+        Ok(())
+    }
+
+    async fn update(&self, current: &Value, desired: &Value) -> Result<(), SyncError> {
+        let updated = shaped(current.clone(), desired);
+        let writes = Write::between(current, &updated);
+        match super::write(&self.objects, updated, writes).await {
+            // The host's object was made anew, and differs in a field that cannot change.
+            Err(SyncError::Call(error)) if is_about_immutable_field(&error) => {
+                self.remove(current).await
+            }
+            written => written.map(drop),
+        }
+    }
+
+    async fn remove(&self, object: &Value) -> Result<(), SyncError> {
         if !object.is_terminating() {
             return super::delete(&self.objects, object, None).await;
         }
-        // Its controller would wait for the volume to be released, which nothing here does.
+        // A volume's protection controller waits for the volume to be released, which nothing in a
+        // virtual cluster does.
         let mut freed = object.clone();
         freed.retain("metadata.finalizers", |name| {
             name != "kubernetes.io/pv-protection"
@@ -92,11 +100,11 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Mirror<F> {
     }
 }
 
-impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Reconcile for Mirror<F> {
+impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> Reconcile for MirrorController<F> {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
         self.reporter
-            .settle(
+            .finish(
                 &self.context,
                 self.objects.api().resource(),
                 &key,
@@ -112,20 +120,26 @@ pub(crate) fn is_mirror(object: &Value) -> bool {
     object.label(markers::MIRROR) == "true"
 }
 
-fn is_about_fixed_field(error: &kubeveil_controller::Error) -> bool {
+fn is_about_immutable_field(error: &kubeveil_controller::Error) -> bool {
     error.code() == Some(422)
         && ["Forbidden", "immutable"]
             .iter()
             .any(|word| error.to_string().contains(word))
 }
 
+/// `object`, changed to look like `desired`, and labelled as ours.
 fn shaped(mut object: Value, desired: &Value) -> Value {
     replace_body(&mut object, body_of(desired));
-    // Field by field, because the API server adds some of its own.
+
+    // The status is set field by field, because the API server adds some of its own.
     for (field, value) in desired["status"].as_object().into_iter().flatten() {
         object["status"][field] = value.clone();
     }
-    let wanted = json!({"metadata": {"labels": desired["metadata"]["labels"], "annotations": metadata::annotations(desired)}});
+
+    let wanted = json!({"metadata": {
+        "labels": desired["metadata"]["labels"],
+        "annotations": metadata::annotations(desired),
+    }});
     metadata::merge(&mut object, &wanted);
     object["metadata"]["labels"][markers::MIRROR] = "true".into();
     object

@@ -1,30 +1,33 @@
-//! The two generic reconcilers: one copies virtual objects to the host, the other mirrors the
-//! host's inward.
+//! The two generic controllers. A [`Copier`] copies virtual objects to the host, as a
+//! [`SyncedKind`] tells it. A [`MirrorController`] keeps virtual objects that show the host's.
 
 mod copier;
-mod guard;
-mod kind;
+mod error;
 pub(crate) mod metadata;
 mod mirror;
+mod reference_guard;
 mod report;
+mod synced_kind;
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Next, Workers};
+use kubeveil_controller::{Cache, Json, Key, Next, Queue, Workers};
 pub(crate) use kubeveil_program::Task;
 use serde_json::Value;
 
 pub(crate) use self::{
     copier::Copier,
-    guard::TargetKind,
-    kind::{Kind, Treatment, Write, body_of, replace_body},
-    mirror::{Mirror, is_mirror},
-    report::{Fault, Reporter, warn},
+    error::{HookError, SyncError, excerpt},
+    mirror::{MirrorController, is_mirror},
+    reference_guard::TargetKind,
+    report::{Reporter, warn},
+    synced_kind::{SyncedKind, Treatment, Write, body_of, replace_body},
 };
 
 /// How many objects of one kind are worked on at once.
 const CONCURRENCY: usize = 16;
 
+/// Brings the object of one key in step, and says when to look at it again.
 pub(crate) trait Reconcile: Send + Sync + 'static {
     fn reconcile(&self, key: Key) -> impl Future<Output = Next> + Send;
 }
@@ -40,15 +43,19 @@ pub(crate) fn task(workers: Workers, reconciler: Arc<impl Reconcile>) -> Task {
     Task::new(work).with_queue(queue)
 }
 
+/// Queues the key of each object that changes in `cache`.
+pub(crate) fn queue_changes(cache: &Cache, queue: &Queue) {
+    let queue = queue.clone();
+    cache.on_change(move |change| queue.add(change.key.clone()));
+}
+
 /// Makes the writes that turn a stored object into `object`, and returns the last answer.
-async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<Value, Fault> {
+async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<Value, SyncError> {
     let mut stored = Value::Null;
     for write in writes {
+        // Each write is conditional on the version that the one before it made.
         if stored.has("metadata.resourceVersion") {
-            object.set(
-                "metadata.resourceVersion",
-                stored.text("metadata.resourceVersion"),
-            );
+            object.set("metadata.resourceVersion", stored.resource_version());
         }
         stored = match write {
             Write::Object => cache.api().replace(&object, "").await?,
@@ -63,6 +70,8 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
     Ok(stored)
 }
 
+/// Creates an object, and waits until the cache shows it, so that the next look does not repeat
+/// the call.
 pub(crate) async fn create(
     cache: &Cache,
     object: &Value,
@@ -72,11 +81,12 @@ pub(crate) async fn create(
     Ok(created)
 }
 
+/// Deletes an object, and waits until the cache shows that.
 pub(crate) async fn delete(
     cache: &Cache,
     object: &Value,
     grace_seconds: Option<i64>,
-) -> Result<(), Fault> {
+) -> Result<(), SyncError> {
     if let Some(deleted) = cache.api().delete(object, grace_seconds).await? {
         cache.catch_up(&deleted).await;
     }

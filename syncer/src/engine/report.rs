@@ -7,29 +7,18 @@ use std::{
 };
 
 use kubeveil_controller::{Json, Key, Next, Resource};
-use kubeveil_program::guards::Breach;
+
 use serde_json::{Value, json};
 
-use crate::{context::Context, names::digest, plugins::HookError, resources::EVENTS};
+use super::{HookError, SyncError};
+use crate::{
+    context::Context,
+    names::{digest, fit},
+    resources::EVENTS,
+};
 
 /// How long a 404 or a 409 may pass for a lost race.
 const PATIENCE: Duration = Duration::from_secs(10);
-
-/// Why an object is not in step yet.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
-    /// A cache is behind. That is routine, and nobody is told.
-    #[error("a cache is behind")]
-    Behind,
-    /// The object cannot be synced as it is.
-    #[error("{0}")]
-    Unfit(String),
-    /// The guards do not allow it.
-    #[error("{0}")]
-    Forbidden(Breach),
-    #[error(transparent)]
-    Call(#[from] kubeveil_controller::Error),
-}
 
 /// Reports the failures of one queue.
 #[derive(Default)]
@@ -40,13 +29,13 @@ pub(crate) struct Reporter {
 
 impl Reporter {
     /// Decides when to look again. `subject` is the virtual object that a failure should show on.
-    pub(crate) async fn settle(
+    pub(crate) async fn finish(
         &self,
         context: &Context,
         resource: &Resource,
         key: &Key,
         subject: Option<&Value>,
-        outcome: Result<Next, Fault>,
+        outcome: Result<Next, SyncError>,
     ) -> Next {
         let is_news = self.is_news(key, outcome.as_ref().err(), Instant::now());
         let fault = match outcome {
@@ -62,29 +51,24 @@ impl Reporter {
             .monitor
             .fail(format_args!("{} {key}: {fault}", resource.kind));
         if let Some(subject) = subject {
-            warn(
-                context,
-                subject,
-                "SyncError",
-                &format!("Cannot sync with the host cluster: {fault}"),
-            )
-            .await;
+            let message = format!("Cannot sync with the host cluster: {fault}");
+            warn(context, subject, "SyncError", &message).await;
         }
         Next::Backoff
     }
 
-    fn is_news(&self, key: &Key, fault: Option<&Fault>, now: Instant) -> bool {
+    fn is_news(&self, key: &Key, fault: Option<&SyncError>, now: Instant) -> bool {
         let mut racing = self.racing.lock().unwrap_or_else(PoisonError::into_inner);
         match fault {
             None => {
                 racing.remove(key);
                 false
             }
-            Some(Fault::Behind) => false,
-            Some(Fault::Call(error)) if matches!(error.code(), Some(404 | 409)) => {
+            Some(SyncError::StaleCache) => false,
+            Some(SyncError::Call(error)) if matches!(error.code(), Some(404 | 409)) => {
                 now.duration_since(*racing.entry(key.clone()).or_insert(now)) >= PATIENCE
             }
-            Some(Fault::Call(kubeveil_controller::Error::Intercepted(error))) => {
+            Some(SyncError::Call(kubeveil_controller::Error::Intercepted(error))) => {
                 !error.downcast_ref().is_some_and(HookError::is_waiting)
             }
             Some(_) => true,
@@ -96,22 +80,38 @@ impl Reporter {
 /// nothing.
 pub(crate) async fn warn(context: &Context, subject: &Value, reason: &str, message: &str) {
     let key = Key::of(subject);
-    let uid = subject.text("metadata.uid");
+    let uid = subject.uid();
+    let name = fit(format!(
+        "{}.{}",
+        key.name,
+        digest(&format!("{uid} {message}"))
+    ));
+    // Kubernetes keeps the Events of cluster-scoped objects in `default`.
+    let namespace = if key.namespace.is_empty() {
+        "default"
+    } else {
+        &key.namespace
+    };
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+
     let event = json!({
-        "metadata": {
-            "name": crate::names::fit(format!("{}.{}", key.name, digest(&format!("{uid} {message}")))),
-            "namespace": if key.namespace.is_empty() { "default" } else { &key.namespace },
-        },
+        "metadata": {"name": name, "namespace": namespace},
         "involvedObject": {
-            "apiVersion": subject["apiVersion"], "kind": subject["kind"],
-            "namespace": key.namespace, "name": key.name, "uid": uid,
+            "apiVersion": subject["apiVersion"],
+            "kind": subject["kind"],
+            "namespace": key.namespace,
+            "name": key.name,
+            "uid": uid,
         },
-        "type": "Warning", "reason": reason, "message": message,
+        "type": "Warning",
+        "reason": reason,
+        "message": message,
         "source": {"component": "kubeveil-syncer"},
-        "count": 1, "firstTimestamp": now, "lastTimestamp": now,
+        "count": 1,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
     });
-    if let Err(error) = context.inner.api(&EVENTS).create(&event).await {
+    if let Err(error) = context.virtual_cluster.api(&EVENTS).create(&event).await {
         tracing::debug!("no new Event for {key}: {error}");
     }
 }
@@ -124,7 +124,7 @@ mod tests {
     fn a_lost_race_is_reported_only_if_it_persists() {
         for code in [404, 409] {
             let status = serde_json::from_value(json!({"code": code})).unwrap();
-            let fault = Fault::Call(kubeveil_controller::Error::Refused(status));
+            let fault = SyncError::Call(kubeveil_controller::Error::Refused(status));
             let reporter = Reporter::default();
             let start = Instant::now();
             let is_news =

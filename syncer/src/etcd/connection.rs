@@ -1,6 +1,6 @@
 //! gRPC over TLS to one member.
 
-use std::{fs, io, path::Path, sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use http::Uri;
 use hyper_util::rt::TokioIo;
@@ -15,8 +15,8 @@ use crate::{Error, error::Doing};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
-/// It connects when it is used, and reads the files each time, so that renewed certificates take
-/// effect.
+/// A channel that connects when it is used. Each connection reads the files anew, so that renewed
+/// certificates take effect.
 pub(super) fn channel(server: &str, access: &EtcdAccess) -> Result<Channel, Error> {
     let uri = server
         .parse::<Uri>()
@@ -52,10 +52,8 @@ pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
     } = access;
     let mut roots = RootCertStore::empty();
     let trusting = format!("use {}", ca_file.display());
-    for certificate in TrustBundle::from_pem(read(ca_file)?)
-        .doing(&trusting)?
-        .certificates()
-    {
+    let cas = TrustBundle::from_pem(read(ca_file)?).doing(&trusting)?;
+    for certificate in cas.certificates() {
         roots.add(certificate.clone()).doing(&trusting)?;
     }
     let action = format!("use {} with {}", cert_file.display(), key_file.display());
@@ -72,19 +70,6 @@ pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
     Ok(config)
 }
 
-fn read(file: &Path) -> Result<Vec<u8>, Error> {
-    let action = format!("read {}", file.display());
-    match fs::read(file).doing(&action)? {
-        pem if matches!(
-            pem[..],
-            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]
-        ) =>
-        {
-            Err(Error::failed(
-                action,
-                "it starts with a byte order mark, which the API server cannot read",
-            ))
-        }
-        pem => Ok(pem),
-    }
+fn read(file: &Path) -> Result<String, Error> {
+    kubeveil_certs::read_text(file).doing(format!("read {}", file.display()))
 }

@@ -1,4 +1,8 @@
-//! As much of an etcd client as the syncer's notes and snapshots need.
+//! As much of an etcd client as the syncer's notes and snapshots need: four unary calls.
+//!
+//! The crate `etcd-client` (0.21) does not fit. Its build script compiles etcd's `.proto` files
+//! with `protoc`, and no feature avoids that, so everybody who builds or embeds the syncer would
+//! need that program.
 
 mod connection;
 mod messages;
@@ -54,14 +58,8 @@ impl Etcd {
     }
 
     pub(crate) async fn get(&self, key: &str) -> Result<Option<KeyValue>, Error> {
-        Ok(self
-            .range(Range {
-                key: key.into(),
-                ..Range::default()
-            })
-            .await?
-            .entries
-            .pop())
+        let mut found = self.range(only(key)).await?;
+        Ok(found.entries.pop())
     }
 
     /// Reads all keys below `folder`, as they are at the time of the first page.
@@ -95,14 +93,7 @@ impl Etcd {
     }
 
     pub(crate) async fn delete(&self, key: &str) -> Result<(), Error> {
-        self.call(
-            "/etcdserverpb.KV/DeleteRange",
-            Range {
-                key: key.into(),
-                ..Range::default()
-            },
-        )
-        .await
+        self.call("/etcdserverpb.KV/DeleteRange", only(key)).await
     }
 
     pub(crate) async fn delete_below(&self, folder: &str) -> Result<(), Error> {
@@ -124,50 +115,29 @@ impl Etcd {
         self.call("/etcdserverpb.KV/Range", range).await
     }
 
+    /// Tries each member twice, starting with the one that answered last.
     async fn call<Q, A>(&self, method: &'static str, question: Q) -> Result<A, Error>
     where
         Q: Message + Clone + 'static,
         A: Message + Default + 'static,
     {
         let first = self.current.load(Ordering::Relaxed);
+        let members = self.members.iter().enumerate().cycle().skip(first);
         let mut causes = Vec::new();
-        let members = self
-            .members
-            .iter()
-            .enumerate()
-            .cycle()
-            .skip(first)
-            .take(2 * self.members.len());
-        for (index, (server, channel)) in members {
-            let attempt = async {
-                let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
-                grpc.ready()
-                    .await
-                    .map_err(|error| Status::unavailable(error.to_string()))?;
-                let path = PathAndQuery::from_static(method);
-                grpc.unary(
-                    Request::new(question.clone()),
-                    path,
-                    ProstCodec::<Q, A>::default(),
-                )
-                .await
-            };
-            let late = |_| {
-                Err(Status::deadline_exceeded(format!(
-                    "no answer in {CALL_LIMIT:?}"
-                )))
-            };
-            let status = match timeout(CALL_LIMIT, attempt).await.unwrap_or_else(late) {
+        for (index, (server, channel)) in members.take(2 * self.members.len()) {
+            let status = match call_member(channel, method, question.clone()).await {
                 Ok(answer) => {
                     self.current.store(index, Ordering::Relaxed);
-                    return Ok(answer.into_inner());
+                    return Ok(answer);
                 }
                 Err(status) => status,
             };
+
             let cause = format!("{server}: {}", explain(&status));
             if !causes.contains(&cause) {
                 causes.push(cause);
             }
+            // Every member would refuse such a call alike.
             if matches!(
                 status.code(),
                 Code::InvalidArgument | Code::OutOfRange | Code::PermissionDenied
@@ -180,6 +150,33 @@ impl Etcd {
     }
 }
 
+async fn call_member<Q, A>(
+    channel: &Channel,
+    method: &'static str,
+    question: Q,
+) -> Result<A, Status>
+where
+    Q: Message + 'static,
+    A: Message + Default + 'static,
+{
+    let call = async {
+        let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+        grpc.ready()
+            .await
+            .map_err(|error| Status::unavailable(error.to_string()))?;
+        let path = PathAndQuery::from_static(method);
+        grpc.unary(Request::new(question), path, ProstCodec::<Q, A>::default())
+            .await
+    };
+    match timeout(CALL_LIMIT, call).await {
+        Ok(answer) => Ok(answer?.into_inner()),
+        Err(_) => Err(Status::deadline_exceeded(format!(
+            "no answer in {CALL_LIMIT:?}"
+        ))),
+    }
+}
+
+/// The keys below a folder, in pages that all show one revision.
 pub(crate) struct Pages<'a> {
     etcd: &'a Etcd,
     rest: Option<Range>,
@@ -246,6 +243,13 @@ fn below(folder: &str) -> Range {
     Range {
         key: format!("{folder}/").into(),
         end: format!("{folder}0").into(),
+        ..Range::default()
+    }
+}
+
+fn only(key: &str) -> Range {
+    Range {
+        key: key.into(),
         ..Range::default()
     }
 }

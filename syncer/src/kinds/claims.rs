@@ -1,19 +1,46 @@
 //! PersistentVolumeClaims. The host binds them, and the binding comes back.
 
-use crate::reference_fields::References;
+use std::sync::Arc;
+
 use kubeveil_controller::{Api, Json, Key, Link, Queue, Resource};
 use kubeveil_program::guards::{Breach, Exemption, storage_class};
 use serde_json::Value;
 
-use super::{references::Mounters, storage_names::StorageNames};
+use super::{
+    Behaviour, BuiltInKind, ManagedObjects, Reviewed,
+    common::{MountCheck, ReferenceTable, References, StorageNames, TYPED, report_storage_changes},
+};
 use crate::{
     Names,
     context::Context,
-    engine::{Fault, Kind, TargetKind, Treatment, body_of},
+    engine::{Copier, SyncError, SyncedKind, TargetKind, Task, Treatment, body_of},
     names::markers,
-    resources::CLAIMS,
-    switches::Switch,
+    resources::{CLAIMS, PODS, STORAGE_CLASSES, VOLUMES},
 };
+
+pub(super) static KIND: BuiltInKind = BuiltInKind {
+    name: "persistentvolumeclaims",
+    is_on_by_default: true,
+    manages: &[ManagedObjects::Copies(CLAIMS)],
+    tasks,
+    behaviour: Behaviour {
+        depends_on: || vec![PODS, CLAIMS, STORAGE_CLASSES, VOLUMES],
+        reads_allow: true,
+        is_kept_when_off: true,
+        reviewed: &[Reviewed::creates(
+            "",
+            "persistentvolumeclaims",
+            "PersistentVolumeClaim",
+        )],
+        events: Some(REFERENCES),
+        ..Behaviour::PLAIN
+    },
+};
+
+const REFERENCES: ReferenceTable = &[(
+    "spec",
+    &[("dataSource.name", TYPED), ("dataSourceRef.name", TYPED)],
+)];
 
 /// What each side's own volume controllers write.
 const CONTROLLER_ANNOTATIONS: [&str; 3] = [
@@ -24,24 +51,29 @@ const CONTROLLER_ANNOTATIONS: [&str; 3] = [
 
 pub(crate) const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
-pub(super) struct Claims {
+fn tasks(context: &Arc<Context>) -> Vec<Task> {
+    report_storage_changes(context, &CLAIMS);
+    vec![Copier::task(context, |queue| Claims::new(context, queue))]
+}
+
+struct Claims {
     names: Names,
     storage: StorageNames,
     references: References,
-    mounters: Mounters,
+    mount_check: MountCheck,
     host: Api,
     may_bind_any: bool,
 }
 
 impl Claims {
-    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+    fn new(context: &Context, queue: &Queue) -> Self {
         let storage = StorageNames::new(context);
         storage.follow(&context.originals(&CLAIMS), queue);
         Self {
             names: context.names.clone(),
             storage,
-            references: References::of("persistentvolumeclaims"),
-            mounters: Mounters::new(context, "persistentvolumeclaims"),
+            references: References::new(REFERENCES),
+            mount_check: MountCheck::new(context, KIND.name),
             host: context.host.api(&CLAIMS),
             may_bind_any: context.allow().exempts(Exemption::VolumeSelection),
         }
@@ -61,40 +93,41 @@ impl Claims {
     }
 }
 
-impl Kind for Claims {
+impl SyncedKind for Claims {
     fn resource(&self) -> Resource {
         CLAIMS
     }
 
     fn target_kinds(&self) -> Vec<TargetKind> {
-        vec![TargetKind::BuiltIn(Switch::Claims)]
+        vec![TargetKind::BuiltIn(CLAIMS)]
     }
 
     /// A data source matters only until the claim is bound.
     fn targets(&self, claim: &Value) -> Vec<Link> {
-        let sources = ["spec.dataSource", "spec.dataSourceRef"].map(|path| claim.at(path));
-        let sources = sources
-            .into_iter()
-            .filter(|source| source.text("kind") == CLAIMS.kind && !is_bound(claim));
-        let key = |source: &Value| Key::new(claim.text("metadata.namespace"), source.text("name"));
-        sources
-            .map(|source| Link::new("persistentvolumeclaims", key(source)))
-            .collect()
+        let mut links = Vec::new();
+        for path in ["spec.dataSource", "spec.dataSourceRef"] {
+            let source = claim.at(path);
+            if source.text("kind") == CLAIMS.kind && !is_bound(claim) {
+                let key = Key::new(claim.namespace(), source.text("name"));
+                links.push(Link::new(KIND.name, key));
+            }
+        }
+        links
     }
 
-    /// A provisioner refuses a claim with a selector, so it matters whether the host has a default
-    /// class.
-    async fn confirm(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    async fn confirm(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         self.storage.confirm(original).await?;
-        self.mounters.confirm(copy).await?;
+        self.mount_check.confirm(copy).await?;
         // The tenant's own volume may have gone since the claim was judged, and left the name
         // unmapped.
         if copy.has("spec.volumeName")
             && copy.at("spec.volumeName") == original.at("spec.volumeName")
             && !self.may_bind_any
         {
-            return Err(Fault::Behind);
+            return Err(SyncError::StaleCache);
         }
+        // A provisioner refuses a claim with a selector, so it matters whether the host has a default
+        // class. A dry run shows that.
         if storage_class(copy).is_none() && !self.may_bind_any {
             match self.host.create_dry(copy).await {
                 // The real call will fail too, and say whose name it is.
@@ -132,20 +165,20 @@ impl Kind for Claims {
     }
 
     /// The host's binder wrote the name.
-    fn came_back(&self, copy: &Value, breach: &Breach) -> bool {
+    fn was_set_by_host(&self, copy: &Value, breach: &Breach) -> bool {
         matches!(breach, Breach::VolumeName(_)) && !copy.annotation(BOUND_BY_CONTROLLER).is_empty()
     }
 
-    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+    fn translate(&self, original: &Value) -> Result<Value, SyncError> {
         let key = Key::of(original);
-        self.mounters.check(&CLAIMS, &key)?;
+        self.mount_check.check(&CLAIMS, &key)?;
         let mut copy = body_of(original);
-        // On the host both would be in one namespace, and no ReferenceGrant would be asked for.
+        // On the host, claim and source share a namespace, and no ReferenceGrant would be asked for.
         if copy
             .remove("spec.dataSourceRef.namespace")
             .is_some_and(|namespace| namespace != *key.namespace)
         {
-            return Err(Fault::Unfit(
+            return Err(SyncError::Invalid(
                 "a data source in another namespace is not supported".into(),
             ));
         }
@@ -157,16 +190,16 @@ impl Kind for Claims {
         Ok(copy)
     }
 
-    fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         drop_controller_annotations(copy);
         Ok(())
     }
 
-    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         for path in ["spec.resources", "spec.volumeAttributesClassName"] {
             copy.set(path, original.at(path).clone());
         }
-        // These two may be set once, after creation.
+        // The class and the volume may each be set once, after creation.
         let mut late = body_of(original);
         self.storage.class_to_host(&mut late);
         self.storage.volume_to_host(&mut late);
@@ -181,7 +214,7 @@ impl Kind for Claims {
         Ok(())
     }
 
-    fn reflect(&self, copy: &Value, original: &mut Value) {
+    fn copy_back(&self, copy: &Value, original: &mut Value) {
         if !original.has("spec.storageClassName") {
             original.set(
                 "spec.storageClassName",
@@ -195,6 +228,10 @@ impl Kind for Claims {
             );
         }
         original["status"] = copy["status"].clone();
+    }
+
+    fn holds_data(&self) -> bool {
+        true
     }
 
     /// A new claim would get a new, empty volume, and nobody would notice.

@@ -1,4 +1,4 @@
-//! ConfigMaps and Secrets, which the host gets only while something there needs them.
+//! How ConfigMaps and Secrets are copied: only while a pod or an Ingress refers to them.
 
 use std::sync::Arc;
 
@@ -6,57 +6,62 @@ use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
 use serde_json::Value;
 
 use super::{
+    common::{MountCheck, follow_links, link_to, pod_links},
     ingresses,
-    references::{Mounters, follow_links, link_to, pod_links},
 };
 use crate::{
     context::Context,
-    engine::{Fault, Kind, body_of, is_mirror},
+    engine::{Copier, SyncError, SyncedKind, Task, body_of, is_mirror},
     names::markers,
     resources::{INGRESSES, PODS},
-    switches::Switch,
 };
 
-pub(super) struct Data {
+/// The kinds whose objects refer to ConfigMaps and Secrets.
+pub(super) fn users() -> Vec<Resource> {
+    vec![PODS, INGRESSES]
+}
+
+pub(super) fn tasks(context: &Arc<Context>, resource: Resource, plural: &'static str) -> Vec<Task> {
+    vec![Copier::task(context, |queue| {
+        Data::new(context, queue, resource, plural)
+    })]
+}
+
+struct Data {
     resource: Resource,
     plural: &'static str,
     users: Vec<Arc<Cache>>,
-    mounters: Mounters,
+    mount_check: MountCheck,
 }
 
 impl Data {
-    pub(super) fn new(
-        context: &Context,
-        queue: &Queue,
-        resource: Resource,
-        plural: &'static str,
-    ) -> Self {
-        // Pods that were kept on the host still mount theirs.
-        let pods = context
-            .holds(Switch::Pods)
-            .then(|| context.originals(&PODS));
-        let ingresses = context
-            .syncs(Switch::Ingresses)
-            .then(|| context.originals(&INGRESSES));
-        pods.iter()
-            .for_each(|pods| link_to(pods, plural, pod_links()));
-        ingresses
-            .iter()
-            .for_each(|ingresses| link_to(ingresses, plural, ingresses::linker()));
-        let users: Vec<_> = pods.into_iter().chain(ingresses).collect();
-        users
-            .iter()
-            .for_each(|users| follow_links(users, plural, queue));
+    fn new(context: &Context, queue: &Queue, resource: Resource, plural: &'static str) -> Self {
+        let mut users = Vec::new();
+        // Pods that were kept on the host still mount their ConfigMaps and Secrets.
+        if context.has_copies_of(&PODS) {
+            let pods = context.originals(&PODS);
+            link_to(&pods, plural, pod_links());
+            users.push(pods);
+        }
+        if context.syncs(&INGRESSES) {
+            let ingresses = context.originals(&INGRESSES);
+            link_to(&ingresses, plural, ingresses::linker());
+            users.push(ingresses);
+        }
+        for cache in &users {
+            follow_links(cache, plural, queue);
+        }
+
         Self {
             resource,
             plural,
             users,
-            mounters: Mounters::new(context, plural),
+            mount_check: MountCheck::new(context, plural),
         }
     }
 }
 
-impl Kind for Data {
+impl SyncedKind for Data {
     fn resource(&self) -> Resource {
         self.resource.clone()
     }
@@ -68,18 +73,18 @@ impl Kind for Data {
                 .users
                 .iter()
                 .any(|users| users.first_linking(&link).is_some());
-        // One that came back is on the host already.
+        // A Secret that came back for a custom resource is on the host already.
         is_needed && !is_mirror(original)
     }
 
-    async fn confirm(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        self.mounters.confirm(copy).await
+    async fn confirm(&self, _original: &Value, copy: &mut Value) -> Result<(), SyncError> {
+        self.mount_check.confirm(copy).await
     }
 
-    fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        self.mounters.check(&self.resource, &Key::of(original))?;
+    fn translate(&self, original: &Value) -> Result<Value, SyncError> {
+        self.mount_check.check(&self.resource, &Key::of(original))?;
         let mut copy = body_of(original);
-        // The host would fill it with a token of its own, or delete it.
+        // The host would fill such a Secret with a token of its own, or delete it.
         if copy.text("type") == "kubernetes.io/service-account-token" {
             copy.set("type", "Opaque");
         }

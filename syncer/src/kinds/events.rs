@@ -2,18 +2,36 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::reference_fields::References;
-use kubeveil_controller::{Cache, Json, Key, Next, Queue, Scope};
+use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource, Scope};
+use kubeveil_program::pod::HOSTS_CONTAINER;
 use serde_json::{Value, json};
 
+use super::{
+    Behaviour, BuiltInKind,
+    common::{ReferenceTable, References},
+};
 use crate::{
     context::Context,
-    engine::{self, Fault, Reconcile, Task},
+    engine::{self, Reconcile, SyncError, Task},
     names::{digest, markers},
     resources::EVENTS,
-    switches::Switch,
 };
-use kubeveil_program::pod::HOSTS_CONTAINER;
+
+pub(super) static KIND: BuiltInKind = BuiltInKind {
+    name: "events",
+    is_on_by_default: true,
+    // The virtual API server lets Events expire by itself.
+    manages: &[],
+    tasks,
+    behaviour: Behaviour {
+        depends_on: || {
+            subject_kinds()
+                .map(|(resource, _)| resource.clone())
+                .collect()
+        },
+        ..Behaviour::PLAIN
+    },
+};
 
 /// An Event can overtake its subject, which comes on another watch.
 const SUBJECT_LIMIT: Duration = Duration::from_secs(10);
@@ -32,36 +50,38 @@ const COPIED: [&str; 11] = [
     "type",
 ];
 
-pub(super) fn start(context: &Arc<Context>) -> Task {
+/// The kinds that ask for their Events to be shown.
+fn subject_kinds() -> impl Iterator<Item = (&'static Resource, ReferenceTable)> {
+    super::ALL
+        .iter()
+        .filter_map(|kind| kind.copied().zip(kind.behaviour.events))
+}
+
+fn tasks(context: &Arc<Context>) -> Vec<Task> {
     let (queue, workers) = Queue::new();
     let events = context.host.cache(&EVENTS, context.host_scope(&EVENTS));
-    events.on_change(move |change| queue.add(change.key.clone()));
-    // Each side lets its Events expire by itself, so a change to these is no reason to act.
-    let shown = context.inner.cache(
-        &EVENTS,
-        Scope {
-            labels: Some(markers::MIRROR.into()),
-            ..Scope::default()
-        },
-    );
-    let synced = super::WORKLOADS
-        .into_iter()
-        .filter(|switch| context.syncs(*switch));
-    let subjects = synced.filter_map(Switch::copied).map(|resource| Subjects {
-        copies: context.optional_copies(&resource),
-        originals: context.originals(&resource),
-        references: References::of(&resource.plural),
-    });
-    engine::task(
-        workers,
-        Arc::new(Events {
-            reporter: engine::Reporter::default(),
-            context: context.clone(),
-            events,
-            shown,
-            subjects: subjects.collect(),
-        }),
-    )
+    engine::queue_changes(&events, &queue);
+
+    // Each side lets its Events expire by itself, so a change to a virtual one is no reason to act.
+    let shown = context
+        .virtual_cluster
+        .cache(&EVENTS, Scope::default().with_labels(markers::MIRROR));
+
+    let subjects = subject_kinds()
+        .filter(|(resource, _)| context.syncs(resource))
+        .map(|(resource, references)| Subjects {
+            copies: context.optional_copies(resource),
+            originals: context.originals(resource),
+            references: References::new(references),
+        });
+    let controller = Events {
+        reporter: engine::Reporter::default(),
+        context: context.clone(),
+        events,
+        shown,
+        subjects: subjects.collect(),
+    };
+    vec![engine::task(workers, Arc::new(controller))]
 }
 
 struct Events {
@@ -72,6 +92,7 @@ struct Events {
     subjects: Vec<Subjects>,
 }
 
+/// The objects of one kind that Events may be about.
 struct Subjects {
     copies: Arc<Cache>,
     originals: Arc<Cache>,
@@ -79,24 +100,21 @@ struct Subjects {
 }
 
 impl Events {
-    async fn sync(&self, key: &Key) -> Result<Next, Fault> {
+    async fn sync(&self, key: &Key) -> Result<Next, SyncError> {
         let Some(event) = self.events.get(key) else {
             return Ok(Next::Settled);
         };
         let about = &event["involvedObject"];
-        let subjects = self
-            .subjects
-            .iter()
-            .find(|kind| kind.copies.api().resource().kind == about.text("kind"));
-        let Some(subjects) =
-            subjects.filter(|_| !about.text("fieldPath").contains(HOSTS_CONTAINER))
-        else {
+        let Some(subjects) = self.subjects_of(about.text("kind")) else {
             return Ok(Next::Settled);
         };
-        let Some(copy) = subjects
-            .copies
-            .get(&self.context.names.on_host(about.text("name")))
-        else {
+        // The tenant's pod does not have the container that we add.
+        if about.text("fieldPath").contains(HOSTS_CONTAINER) {
+            return Ok(Next::Settled);
+        }
+
+        let names = &self.context.names;
+        let Some(copy) = subjects.copies.get(&names.on_host(about.text("name"))) else {
             let is_young = engine::age(&event).unsigned_abs() < SUBJECT_LIMIT;
             return Ok(if is_young {
                 Next::Backoff
@@ -104,26 +122,28 @@ impl Events {
                 Next::Settled
             });
         };
-        let origin = self
-            .context
-            .names
-            .origin(subjects.copies.api().resource(), &copy);
-        let original = origin
-            .and_then(|key| subjects.originals.get(&key))
-            .filter(|original| {
-                about["uid"] == copy["metadata"]["uid"]
-                    && original.text("metadata.uid") == copy.annotation(markers::OBJECT_UID)
-            });
-        match original {
-            Some(original) => {
-                self.show(self.translate(&event, &original, &subjects.references))
-                    .await
-            }
-            None => Ok(Next::Settled),
+        let origin = names.origin(subjects.copies.api().resource(), &copy);
+        let Some(original) = origin.and_then(|key| subjects.originals.get(&key)) else {
+            return Ok(Next::Settled);
+        };
+
+        // On either side, a later object may have taken the name.
+        if about["uid"] != copy["metadata"]["uid"]
+            || original.uid() != copy.annotation(markers::OBJECT_UID)
+        {
+            return Ok(Next::Settled);
         }
+        self.show(self.translate(&event, &original, &subjects.references))
+            .await
     }
 
-    async fn show(&self, mut event: Value) -> Result<Next, Fault> {
+    fn subjects_of(&self, kind: &str) -> Option<&Subjects> {
+        self.subjects
+            .iter()
+            .find(|subjects| subjects.copies.api().resource().kind == kind)
+    }
+
+    async fn show(&self, mut event: Value) -> Result<Next, SyncError> {
         let written = match self.shown.get(&Key::of(&event)) {
             Some(shown)
                 if ["count", "series", "message"]
@@ -139,7 +159,7 @@ impl Events {
             None => self.shown.api().create(&event).await,
         };
         match written {
-            // Its namespace is being deleted.
+            // The virtual namespace is being deleted.
             Err(error) if error.code() == Some(403) => {}
             written => self.shown.catch_up(&written?).await,
         }
@@ -159,21 +179,25 @@ impl Events {
         let mut shown = json!({
             "metadata": {
                 "namespace": key.namespace,
-                "name": format!("{stem}.{}", digest(event.text("metadata.uid"))),
+                "name": format!("{stem}.{}", digest(event.uid())),
                 "labels": {markers::MIRROR: "true"},
             },
             "involvedObject": {
-                "apiVersion": original["apiVersion"], "kind": original["kind"], "namespace": key.namespace,
-                "name": key.name, "uid": original.at("metadata.uid"), "fieldPath": event.at("involvedObject.fieldPath"),
+                "apiVersion": original["apiVersion"],
+                "kind": original["kind"],
+                "namespace": key.namespace,
+                "name": key.name,
+                "uid": original.at("metadata.uid"),
+                "fieldPath": event.at("involvedObject.fieldPath"),
             },
         });
-        COPIED
-            .iter()
-            .for_each(|field| shown.set(field, event[field].clone()));
-        shown.set(
-            "message",
-            Some(replace_words(event.text("message"), &pairs)).filter(|text| !text.is_empty()),
-        );
+        for field in COPIED {
+            shown.set(field, event[field].clone());
+        }
+        let message = replace_words(event.text("message"), &pairs);
+        if !message.is_empty() {
+            shown.set("message", message);
+        }
         shown
     }
 }
@@ -182,7 +206,7 @@ impl Reconcile for Events {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
         self.reporter
-            .settle(&self.context, &EVENTS, &key, None, outcome)
+            .finish(&self.context, &EVENTS, &key, None, outcome)
             .await
     }
 }

@@ -6,61 +6,85 @@ use kubeveil_controller::{Json, Resource};
 use kubeveil_program::guards::{Egress, Exemption, METADATA_RANGES};
 use serde_json::{Value, json};
 
+use super::{Behaviour, BuiltInKind, ManagedObjects};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, body_of},
+    engine::{Copier, SyncError, SyncedKind, body_of},
     resources::NETWORK_POLICIES,
 };
 
-pub(super) struct NetworkPolicies(pub(super) Arc<Context>);
+pub(super) static KIND: BuiltInKind = BuiltInKind {
+    name: "networkpolicies",
+    is_on_by_default: false,
+    manages: &[ManagedObjects::Copies(NETWORK_POLICIES)],
+    tasks: |context| vec![Copier::task(context, |_| NetworkPolicies(context.clone()))],
+    behaviour: Behaviour {
+        reads_allow: true,
+        ..Behaviour::PLAIN
+    },
+};
 
-impl Kind for NetworkPolicies {
+struct NetworkPolicies(Arc<Context>);
+
+impl SyncedKind for NetworkPolicies {
     fn resource(&self) -> Resource {
         NETWORK_POLICIES
     }
 
-    fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        let names = &self.0.names;
-        let namespace = Some(original.text("metadata.namespace"));
+    fn translate(&self, original: &Value) -> Result<Value, SyncError> {
+        let namespace = original.namespace();
         let mut copy = body_of(original);
-        copy.set(
-            "spec.podSelector",
-            names.selector(original.at("spec.podSelector"), namespace),
-        );
-        for (rules, peers) in [("spec.ingress", "from"), ("spec.egress", "to")] {
-            let peers = copy
-                .items_mut(rules)
-                .iter_mut()
-                .flat_map(|rule| rule.items_mut(peers));
-            for peer in peers.filter(|peer| !peer.has("ipBlock")) {
-                let pods = match &peer["namespaceSelector"] {
-                    Value::Null => names.selector(&peer["podSelector"], namespace),
-                    namespaces => names.selector_across(&peer["podSelector"], namespaces),
-                };
-                *peer = json!({"podSelector": pods});
-            }
+        let pods = self
+            .0
+            .names
+            .selector(original.at("spec.podSelector"), Some(namespace));
+        copy.set("spec.podSelector", pods);
+
+        for rule in copy.items_mut("spec.ingress") {
+            self.translate_peers(rule.items_mut("from"), namespace);
         }
-        // Policies only add permissions, so the host's isolation holds only as far as the tenant's
-        // are bounded.
+        for rule in copy.items_mut("spec.egress") {
+            self.translate_peers(rule.items_mut("to"), namespace);
+        }
+
         if !self.0.allow().exempts(Exemption::AnyEgress) {
-            let own = json!({"podSelector": names.selector(&Value::Null, None)});
-            let open = Vec::from_iter(
-                self.0
-                    .allow()
-                    .egress_cidrs
-                    .iter()
-                    .filter_map(|range| range.parse().ok()),
-            );
-            let egress = Egress {
-                own: &own,
-                blocked: &METADATA_RANGES,
-                open: &open,
-            };
-            for rule in copy.items_mut("spec.egress") {
-                rule.set("to", egress.narrow(&egress.peers_of(rule)));
-            }
-            copy.retain("spec.egress", |rule| rule.has("to"));
+            self.narrow_egress(&mut copy);
         }
         Ok(copy)
+    }
+}
+
+impl NetworkPolicies {
+    fn translate_peers(&self, peers: &mut [Value], namespace: &str) {
+        let names = &self.0.names;
+        for peer in peers.iter_mut().filter(|peer| !peer.has("ipBlock")) {
+            let pods = match &peer["namespaceSelector"] {
+                Value::Null => names.selector(&peer["podSelector"], Some(namespace)),
+                namespaces => names.selector_across(&peer["podSelector"], namespaces),
+            };
+            *peer = json!({"podSelector": pods});
+        }
+    }
+
+    /// Policies only add permissions, so the host's isolation holds only as far as the tenant's
+    /// policies are bounded.
+    fn narrow_egress(&self, copy: &mut Value) {
+        let own = json!({"podSelector": self.0.names.selector(&Value::Null, None)});
+        let ranges = &self.0.allow().egress_cidrs;
+        let open: Vec<_> = ranges
+            .iter()
+            .filter_map(|range| range.parse().ok())
+            .collect();
+        let egress = Egress {
+            own: &own,
+            blocked: &METADATA_RANGES,
+            open: &open,
+        };
+
+        for rule in copy.items_mut("spec.egress") {
+            rule.set("to", egress.narrow(&egress.peers_of(rule)));
+        }
+        // A rule with no peers left would allow every destination.
+        copy.retain("spec.egress", |rule| rule.has("to"));
     }
 }

@@ -5,67 +5,83 @@ use std::sync::Arc;
 use kubeveil_controller::{Cache, Json, Key, Link, Queue};
 use serde_json::Value;
 
-use super::references::follow_links;
+use super::{Behaviour, BuiltInKind, common::follow_links};
 use crate::{
     context::Context,
-    engine::{Mirror, Task},
+    engine::{self, MirrorController, Task},
     resources::{NODES, PODS},
 };
 
+pub(super) static KIND: BuiltInKind = BuiltInKind {
+    name: "nodes",
+    is_on_by_default: false,
+    // The virtual nodes stay when this is switched off, because pods are bound to them.
+    manages: &[],
+    tasks: |context| vec![mirror(context)],
+    behaviour: Behaviour {
+        depends_on: || vec![PODS],
+        ..Behaviour::PLAIN
+    },
+};
+
+/// These fields of a node tell of other tenants' workloads.
+const HIDDEN: [&str; 3] = [
+    "status.images",
+    "status.volumesInUse",
+    "status.volumesAttached",
+];
+
 /// Mirrors the host's nodes that are in use, or all that the node selector allows.
-pub(super) fn real(context: &Arc<Context>) -> Task {
+fn mirror(context: &Arc<Context>) -> Task {
     let nodes = context.host.cache(&NODES, context.host_scope(&NODES));
-    let all = context.options.sync_all_nodes;
+    let shows_unused = context.options.sync_all_nodes;
     let selector = context.options.node_selector.clone();
-    Mirror::start(context, &NODES, |queue| {
-        let users = Users::new(context, queue);
-        let queue = queue.clone();
-        nodes.on_change(move |change| queue.add(change.key.clone()));
+
+    MirrorController::start(context, &NODES, |queue| {
+        let pods = PodsOnNodes::new(context, queue);
+        engine::queue_changes(&nodes, queue);
         move |key: &Key| {
             let mut node = nodes.get(key)?;
-            let is_selected = selector
-                .iter()
-                .all(|(key, value)| node["metadata"]["labels"][key] == **value);
-            // These tell of other tenants' workloads.
-            [
-                "status.images",
-                "status.volumesInUse",
-                "status.volumesAttached",
-            ]
-            .iter()
-            .for_each(|path| drop(node.remove(path)));
-            ((all && is_selected) || users.exist(key)).then_some(node)
+            for path in HIDDEN {
+                node.remove(path);
+            }
+            let labels = &node["metadata"]["labels"];
+            let is_selected = selector.iter().all(|(key, value)| labels[key] == **value);
+            ((shows_unused && is_selected) || pods.any_on(key)).then_some(node)
         }
     })
 }
 
 /// A link to the node that a pod is bound to.
 pub(super) fn node_link(pod: &Value) -> Vec<Link> {
-    let link = pod
-        .has("spec.nodeName")
-        .then(|| Link::new("nodes", Key::cluster(pod.text("spec.nodeName"))));
-    link.into_iter().collect()
+    if !pod.has("spec.nodeName") {
+        return Vec::new();
+    }
+    vec![Link::new("nodes", Key::cluster(pod.text("spec.nodeName")))]
 }
 
-/// The pods of both sides. A node that went before its last virtual pod would get that pod deleted.
-pub(super) struct Users(Vec<Arc<Cache>>);
+/// The pods of both sides, by their nodes. Virtual pods count too, because Kubernetes deletes a
+/// pod whose node has gone.
+pub(super) struct PodsOnNodes(Vec<Arc<Cache>>);
 
-impl Users {
+impl PodsOnNodes {
+    /// Also queues each node that gains or loses a pod.
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
-        let pods = context
-            .host_pods()
-            .map(|copies| [copies, context.originals(&PODS)]);
-        for pods in pods.iter().flatten() {
+        let caches = match context.host_pods() {
+            Some(copies) => vec![copies, context.originals(&PODS)],
+            None => Vec::new(),
+        };
+        for pods in &caches {
             pods.link_by(node_link);
             follow_links(pods, "nodes", queue);
         }
-        Self(pods.into_iter().flatten().collect())
+        Self(caches)
     }
 
-    pub(super) fn exist(&self, node: &Key) -> bool {
-        self.0.iter().any(|pods| {
-            pods.first_linking(&Link::new("nodes", node.clone()))
-                .is_some()
-        })
+    pub(super) fn any_on(&self, node: &Key) -> bool {
+        let link = Link::new("nodes", node.clone());
+        self.0
+            .iter()
+            .any(|pods| pods.first_linking(&link).is_some())
     }
 }

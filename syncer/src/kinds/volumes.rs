@@ -5,28 +5,48 @@ use std::sync::Arc;
 use kubeveil_controller::{Cache, Json, Key, Queue, Resource};
 use serde_json::{Value, json};
 
-use super::{claims::drop_controller_annotations, storage_names::StorageNames};
+use super::{
+    Behaviour, BuiltInKind, ManagedObjects,
+    claims::drop_controller_annotations,
+    common::{StorageNames, report_storage_changes},
+};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, body_of, is_mirror, replace_body},
+    engine::{Copier, SyncError, SyncedKind, Task, body_of, is_mirror, replace_body},
     names::markers,
-    resources::{CLAIMS, VOLUMES},
-    switches::Switch,
+    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES},
 };
 
-pub(super) struct Volumes {
+pub(super) static KIND: BuiltInKind = BuiltInKind {
+    name: "persistentvolumes",
+    is_on_by_default: false,
+    manages: &[ManagedObjects::Copies(VOLUMES)],
+    tasks,
+    behaviour: Behaviour {
+        depends_on: || vec![CLAIMS, STORAGE_CLASSES, VOLUMES],
+        is_kept_when_off: true,
+        ..Behaviour::PLAIN
+    },
+};
+
+fn tasks(context: &Arc<Context>) -> Vec<Task> {
+    report_storage_changes(context, &VOLUMES);
+    vec![Copier::task(context, |queue| Volumes::new(context, queue))]
+}
+
+struct Volumes {
     storage: StorageNames,
     host_claims: Option<Arc<Cache>>,
 }
 
 impl Volumes {
-    pub(super) fn new(context: &Context, queue: &Queue) -> Self {
+    fn new(context: &Context, queue: &Queue) -> Self {
         let storage = StorageNames::new(context);
         storage.follow(&context.originals(&VOLUMES), queue);
         Self {
             storage,
             host_claims: context
-                .holds(Switch::Claims)
+                .has_copies_of(&CLAIMS)
                 .then(|| context.optional_copies(&CLAIMS)),
         }
     }
@@ -39,7 +59,7 @@ impl Volumes {
     }
 }
 
-impl Kind for Volumes {
+impl SyncedKind for Volumes {
     fn resource(&self) -> Resource {
         VOLUMES
     }
@@ -48,30 +68,33 @@ impl Kind for Volumes {
         !is_mirror(original)
     }
 
-    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+    fn translate(&self, original: &Value) -> Result<Value, SyncError> {
         let mut copy = body_of(original);
         self.storage.class_to_host(&mut copy);
         if let Some(claim) = copy.at_mut("spec.claimRef") {
             self.reference_to_host(claim);
         }
+        // Each type of volume source has its own `secretRef`, `nodeStageSecretRef` and the like.
         let sources = copy["spec"]
             .as_object_mut()
             .into_iter()
             .flat_map(|spec| spec.values_mut());
         let fields = sources.filter_map(Value::as_object_mut).flatten();
-        fields
-            .filter(|(key, _)| key.ends_with("ecretRef"))
-            .for_each(|(_, secret)| self.reference_to_host(secret));
+        for (key, value) in fields {
+            if key.ends_with("ecretRef") {
+                self.reference_to_host(value);
+            }
+        }
         Ok(copy)
     }
 
-    fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         drop_controller_annotations(copy);
         Ok(())
     }
 
     /// The host's binder owns the claim reference, once it has put a UID there.
-    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         let bound = copy
             .remove("spec.claimRef")
             .filter(|claim| claim.has("uid"));
@@ -82,7 +105,7 @@ impl Kind for Volumes {
         Ok(())
     }
 
-    fn reflect(&self, copy: &Value, original: &mut Value) {
+    fn copy_back(&self, copy: &Value, original: &mut Value) {
         let bound = Key::new(
             copy.text("spec.claimRef.namespace"),
             copy.text("spec.claimRef.name"),
@@ -105,13 +128,14 @@ impl Kind for Volumes {
     }
 
     /// A volume that reads as bound keeps its protecting finalizer.
-    fn conclude(&self, original: &mut Value) {
+    fn finalize(&self, original: &mut Value) {
         if original.text("status.phase") == "Bound" {
             original.set("status.phase", "Released");
         }
     }
 }
 
+/// A reference to the original of a host claim.
 pub(super) fn virtual_claim(copy: &Value) -> Value {
     json!({
         "apiVersion": "v1",

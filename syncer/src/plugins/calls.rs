@@ -7,28 +7,8 @@ use kubeveil_plugin::{HookType, protocol::HOOK_LIMIT};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Plugins, excerpt, identity, remote::Remote};
-
-/// Why an object may not go on.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum HookError {
-    /// Until a plugin registers, nobody knows which kinds it hooks.
-    #[error("waiting for {0}")]
-    Waiting(String),
-    #[error("{owner} failed in its {hook_type} hook for {kind}: {cause}")]
-    Failed {
-        owner: String,
-        hook_type: HookType,
-        kind: String,
-        cause: String,
-    },
-}
-
-impl HookError {
-    pub(crate) fn is_waiting(&self) -> bool {
-        matches!(self, Self::Waiting(_))
-    }
-}
+use super::{Plugins, identity, remote::Remote};
+use crate::{BoxError, engine::HookError};
 
 impl Plugins {
     /// The object as the hooks want it: first the embedded ones, then each plugin in the order of
@@ -40,42 +20,41 @@ impl Plugins {
         mut object: Value,
     ) -> Result<Value, HookError> {
         let remotes = self.remotes(hook_type, resource)?;
-        let failed = |owner: String, cause: String| HookError::Failed {
+        let failed = |owner: String, cause: BoxError| HookError::Failed {
             owner,
             hook_type,
             kind: resource.kind.to_string(),
-            cause: excerpt(&cause),
+            cause,
         };
+
         for hook in &self.0.embedded {
-            if hook.matches(hook_type, &resource.api_version, &resource.kind) {
-                name_type(&mut object, resource);
-                let call = async {
-                    hook.call(hook_type, object.clone())
-                        .await
-                        .map_err(|error| error.to_string())
-                };
-                let changed = in_time(call)
-                    .await
-                    .and_then(|changed| identity::confirm(&object, changed));
-                object = changed.map_err(|cause| failed("the embedding program".into(), cause))?;
+            if !hook.matches(hook_type, &resource.api_version, &resource.kind) {
+                continue;
             }
+            name_type(&mut object, resource);
+            let answer = in_time(hook.call(hook_type, object.clone())).await;
+            object = answer
+                .and_then(|changed| identity::confirm(&object, changed))
+                .map_err(|cause| failed("the embedding program".into(), cause))?;
         }
+
         for remote in remotes {
             name_type(&mut object, resource);
+            // Switching a plugin off must end the wait for one that hangs.
             let answer = tokio::select! {
                 biased;
                 () = self.switched_off(&remote.name) => continue,
                 answer = in_time(remote.mutate(hook_type, resource, &object)) => answer,
             };
-            let outcome = answer
-                .and_then(|changed| {
-                    changed
-                        .map(|changed| identity::confirm(&object, changed))
-                        .transpose()
-                })
-                .map_err(|cause| failed(format!("the plugin {}", remote.name), cause));
+            let outcome = match answer {
+                Ok(Some(changed)) => identity::confirm(&object, changed),
+                Ok(None) => Ok(object),
+                Err(cause) => Err(cause),
+            };
+            let outcome =
+                outcome.map_err(|cause| failed(format!("the plugin {}", remote.name), cause));
             self.note(&remote, outcome.as_ref().err());
-            object = outcome?.unwrap_or(object);
+            object = outcome?;
         }
         Ok(object)
     }
@@ -121,8 +100,9 @@ fn name_type(object: &mut Value, resource: &Resource) {
     object.set("kind", &*resource.kind);
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    timeout(HOOK_LIMIT, call)
-        .await
-        .unwrap_or_else(|_| Err(format!("no answer within {HOOK_LIMIT:?}")))
+async fn in_time<T>(call: impl Future<Output = Result<T, BoxError>>) -> Result<T, BoxError> {
+    match timeout(HOOK_LIMIT, call).await {
+        Ok(answer) => answer,
+        Err(_) => Err(format!("no answer within {HOOK_LIMIT:?}").into()),
+    }
 }

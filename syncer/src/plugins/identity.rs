@@ -4,7 +4,7 @@
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use crate::names::markers;
+use crate::{BoxError, names::markers};
 
 const TYPE: [&str; 2] = ["apiVersion", "kind"];
 /// The last two are the preconditions of a write.
@@ -23,46 +23,47 @@ const ANNOTATIONS: [&str; 4] = [
 ];
 
 /// Returns a hook's answer if it is still the object that the hook was given.
-pub(super) fn confirm(before: &Value, mut after: Value) -> Result<Value, String> {
-    if !after["metadata"].is_object() {
-        return Err("its answer is no Kubernetes object".into());
-    }
-    let is_map = |path| {
-        after
-            .at(path)
-            .as_object()
-            .is_some_and(|map| map.values().all(Value::is_string))
-    };
-    if let Some(path) = ["metadata.labels", "metadata.annotations"]
-        .into_iter()
-        .find(|path| after.has(path) && !is_map(path))
-    {
-        return Err(format!("in its answer, {path} is no map of strings"));
-    }
+pub(super) fn confirm(before: &Value, mut after: Value) -> Result<Value, BoxError> {
+    check_form(&after)?;
+
     // Go's typed objects leave these out.
     for path in TYPE {
         if !after.has(path) {
             after.set(path, before.text(path));
         }
     }
-    let fields = TYPE
-        .iter()
-        .chain(&PLACE)
-        .map(|path| (path, before.text(path), after.text(path)));
-    let labels = LABELS
-        .iter()
-        .map(|key| (key, before.label(key), after.label(key)));
-    let annotations = ANNOTATIONS
-        .iter()
-        .map(|key| (key, before.annotation(key), after.annotation(key)));
-    match fields
-        .chain(labels)
-        .chain(annotations)
-        .find(|(_, old, new)| old != new)
-    {
-        Some((what, old, new)) => Err(format!(
-            "it changed {what} from {old:?} to {new:?}, which no hook may do"
-        )),
-        None => Ok(after),
+
+    for path in TYPE.into_iter().chain(PLACE) {
+        check_unchanged(path, before.text(path), after.text(path))?;
     }
+    for key in LABELS {
+        check_unchanged(key, before.label(key), after.label(key))?;
+    }
+    for key in ANNOTATIONS {
+        check_unchanged(key, before.annotation(key), after.annotation(key))?;
+    }
+    Ok(after)
+}
+
+fn check_form(answer: &Value) -> Result<(), String> {
+    if !answer["metadata"].is_object() {
+        return Err("its answer is no Kubernetes object".into());
+    }
+    for path in ["metadata.labels", "metadata.annotations"] {
+        let map = answer.at(path).as_object();
+        let has_only_strings = map.is_some_and(|map| map.values().all(Value::is_string));
+        if answer.has(path) && !has_only_strings {
+            return Err(format!("in its answer, {path} is no map of strings"));
+        }
+    }
+    Ok(())
+}
+
+fn check_unchanged(what: &str, old: &str, new: &str) -> Result<(), String> {
+    if old == new {
+        return Ok(());
+    }
+    Err(format!(
+        "it changed {what} from {old:?} to {new:?}, which no hook may do"
+    ))
 }

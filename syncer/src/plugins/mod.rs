@@ -11,24 +11,24 @@ mod server;
 #[cfg(test)]
 mod tests;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use kubeveil_plugin::{Hook, protocol};
+use kubeveil_plugin::Hook;
 use kubeveil_proxy::Ops;
 use tokio::{sync::watch, time::timeout};
 
-pub(crate) use self::{calls::HookError, registry::PluginState};
+pub(crate) use self::registry::PluginState;
 use self::{offer::Offer, registry::Registry};
-use crate::Error;
+use crate::{Error, engine::excerpt};
 
 /// The part of `/readyz` that names the awaited plugins.
 const READINESS: &str = "plugins";
 
 /// The syncer's plugins and hooks.
 #[derive(Clone)]
-pub(crate) struct Plugins(Arc<Shared>);
+pub(crate) struct Plugins(Arc<PluginsInner>);
 
-struct Shared {
+struct PluginsInner {
     registry: watch::Sender<Registry>,
     releases: watch::Sender<()>,
     offer: watch::Sender<Option<Arc<Offer>>>,
@@ -41,7 +41,7 @@ struct Shared {
 impl Plugins {
     /// The `embedded` hooks run in this process, before those of any plugin.
     pub(crate) fn new(embedded: Vec<Hook>, leader: watch::Receiver<bool>, ops: Ops) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(PluginsInner {
             registry: watch::Sender::default(),
             releases: watch::Sender::default(),
             offer: watch::Sender::default(),
@@ -95,20 +95,4 @@ impl Plugins {
             }
         });
     }
-}
-
-/// Reads `--plugin-listen-address`.
-pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    protocol::loopback(text.trim())
-        .ok_or("this port gives out credentials, so use a loopback address such as 127.0.0.1:10099")
-}
-
-/// A plugin's words as one line of bounded length, for logs and Events.
-fn excerpt(text: &str) -> String {
-    const LIMIT: usize = 500;
-    let line = text
-        .chars()
-        .take(LIMIT)
-        .map(|c| if c.is_control() { ' ' } else { c });
-    line.chain(text.chars().nth(LIMIT).map(|_| '…')).collect()
 }

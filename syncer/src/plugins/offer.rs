@@ -29,13 +29,13 @@ impl Plugins {
         options: &Options,
         keys: watch::Receiver<Arc<Keys>>,
         port: u16,
-        inner: &Config,
+        virtual_server: &Config,
         host: &Config,
     ) -> Result<(), Error> {
         let name = &options.name;
         let namespace = &options.target_namespace;
         let context = protocol::Context {
-            virtual_kubeconfig: kubeconfig(inner)?,
+            virtual_kubeconfig: kubeconfig(virtual_server)?,
             host_kubeconfig: kubeconfig(host)?,
             proxy_kubeconfig: String::new(),
             target_namespace: namespace.clone(),

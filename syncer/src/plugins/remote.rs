@@ -6,7 +6,20 @@ use kubeveil_plugin::{
     protocol::{self, MESSAGE_LIMIT, MutateRequest, Registration, plugin_client::PluginClient},
 };
 use serde_json::Value;
-use tonic::transport::Channel;
+use tonic::{Status, transport::Channel};
+
+use crate::BoxError;
+
+/// Why a call to a plugin's hook gave no object.
+#[derive(Debug, thiserror::Error)]
+enum CallError {
+    #[error("no connection to {address}: {}", protocol::explain(.source))]
+    Unreachable { address: String, source: Status },
+    #[error("{}", protocol::explain(.0))]
+    Refused(#[source] Status),
+    #[error("its answer is not JSON: {0}")]
+    NotJson(#[source] serde_json::Error),
+}
 
 pub(super) struct Remote {
     pub(super) name: String,
@@ -78,7 +91,7 @@ impl Remote {
         hook_type: HookType,
         resource: &Resource,
         object: &Value,
-    ) -> Result<Option<Value>, String> {
+    ) -> Result<Option<Value>, BoxError> {
         let Some(mut client) = self.client.clone() else {
             return Ok(None);
         };
@@ -88,23 +101,29 @@ impl Remote {
             object: object.to_string(),
             hook_type: hook_type.to_string(),
         };
-        let reply =
-            client.mutate(request).await.map_err(|status| {
-                match std::error::Error::source(&status) {
-                    Some(_) => format!(
-                        "no connection to {}: {}",
-                        self.address,
-                        protocol::explain(&status)
-                    ),
-                    None => protocol::explain(&status),
-                }
-            })?;
+
+        let reply = client
+            .mutate(request)
+            .await
+            .map_err(|status| self.call_error(status))?;
         let reply = reply.into_inner();
-        let changed = reply
-            .mutated
-            .then(|| serde_json::from_str(&reply.object))
-            .transpose();
-        changed.map_err(|error| format!("its answer is not JSON: {error}"))
+        if !reply.mutated {
+            return Ok(None);
+        }
+        let changed = serde_json::from_str(&reply.object).map_err(CallError::NotJson)?;
+        Ok(Some(changed))
+    }
+
+    /// A status has a source only if our own transport made it, and not the plugin.
+    fn call_error(&self, status: Status) -> CallError {
+        if std::error::Error::source(&status).is_some() {
+            CallError::Unreachable {
+                address: self.address.clone(),
+                source: status,
+            }
+        } else {
+            CallError::Refused(status)
+        }
     }
 }
 

@@ -1,11 +1,7 @@
 //! `metrics.k8s.io`, for `kubectl top`: the host's figures for the virtual cluster's own pods and
 //! nodes.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use http::{HeaderValue, Method, StatusCode, header};
 use kubeveil_controller::{Json, Key};
@@ -16,9 +12,7 @@ use serde_json::{Value, json};
 use crate::{context::Context, engine::is_mirror, names::markers};
 
 pub(super) const GROUP: &str = "metrics.k8s.io";
-const VERSION: &str = "v1beta1";
-const REMEMBER_FOR: Duration = Duration::from_secs(10);
-const PROBE_LIMIT: Duration = Duration::from_secs(2);
+pub(super) const VERSION: &str = "v1beta1";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 pub(super) fn is_discovery(path: &str) -> bool {
@@ -28,19 +22,16 @@ pub(super) fn is_discovery(path: &str) -> bool {
 
 pub(super) struct Metrics {
     context: Arc<Context>,
-    inner: Upstream,
+    virtual_server: Upstream,
     host: Upstream,
-    /// Whether the host serves the group, and when it was asked.
-    served: Mutex<Option<(bool, Instant)>>,
 }
 
 impl Metrics {
-    pub(super) fn new(context: &Arc<Context>, inner: Upstream, host: Upstream) -> Self {
+    pub(super) fn new(context: &Arc<Context>, virtual_server: Upstream, host: Upstream) -> Self {
         Self {
             context: context.clone(),
-            inner,
+            virtual_server,
             host,
-            served: Mutex::default(),
         }
     }
 
@@ -80,133 +71,81 @@ impl Metrics {
     /// The virtual API server applies the selectors, and each object that it lists gets its copy's
     /// figures.
     async fn join(&self, resource: &Resource, call: &Call) -> Result<Vec<Value>, Status> {
-        let names = &self.context.names;
-        let is_pods = resource.plural == "pods";
+        let objects = self.list_virtual(resource, call).await?;
+        let measured = self.list_measured(resource).await?;
+        let by_host_name: HashMap<_, _> = measured
+            .items("items")
+            .iter()
+            .map(|item| (item.name(), item))
+            .collect();
+
+        let mut joined = Vec::new();
+        for object in objects.items("items") {
+            let key = Key::of(object);
+            if resource.name.as_ref().is_some_and(|name| *name != key.name) {
+                continue;
+            }
+            // Host names collide, and a tenant can make a Node of any name.
+            let figures = if resource.plural == "pods" {
+                let host_key = self.context.names.host_key(&key);
+                by_host_name
+                    .get(&*host_key.name)
+                    .filter(|item| item.label(markers::NAMESPACE) == key.namespace)
+            } else {
+                by_host_name.get(&*key.name).filter(|_| is_mirror(object))
+            };
+            joined.extend(figures.map(|figures| with_metadata_of(object, figures)));
+        }
+        Ok(joined)
+    }
+
+    /// The metadata of the virtual pods or nodes that the call selects.
+    async fn list_virtual(&self, resource: &Resource, call: &Call) -> Result<Value, Status> {
         let mut list = Call::new(Method::GET, &format!("/api/v1/{}", resource.plural))?;
         list.headers
             .insert(header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         for selector in ["labelSelector", "fieldSelector"] {
-            list.request.query.set(
-                selector,
-                call.request.query.get(selector).unwrap_or_default(),
-            );
+            let value = call.request.query.get(selector).unwrap_or_default();
+            list.request.query.set(selector, value);
         }
         if let Some(target) = list.request.resource_mut() {
             target.namespace.clone_from(&resource.namespace);
         }
-        let objects: Value = Route::new(&self.inner, &Identity::own())
+        Route::new(&self.virtual_server, &Identity::own())
             .json(&list)
-            .await?;
+            .await
+    }
 
-        let scope = if is_pods {
-            format!("namespaces/{}/", names.host_namespace)
+    /// The host's figures for all nodes, or for this virtual cluster's pods.
+    async fn list_measured(&self, resource: &Resource) -> Result<Value, Status> {
+        let names = &self.context.names;
+        let list = if resource.plural == "pods" {
+            let path = format!(
+                "/apis/{GROUP}/{VERSION}/namespaces/{}/pods",
+                names.host_namespace
+            );
+            let mut list = Call::new(Method::GET, &path)?;
+            let ours = format!("{}={}", markers::MANAGED_BY, names.cluster);
+            list.request.query.set("labelSelector", ours);
+            list
         } else {
-            String::new()
+            Call::new(Method::GET, &format!("/apis/{GROUP}/{VERSION}/nodes"))?
         };
-        let mut measure = Call::new(
-            Method::GET,
-            &format!("/apis/{GROUP}/{VERSION}/{scope}{}", resource.plural),
-        )?;
-        if is_pods {
-            measure.request.query.set(
-                "labelSelector",
-                format!("{}={}", markers::MANAGED_BY, names.cluster),
-            );
-        }
-        let measured: Value = Route::new(&self.host, &Identity::own())
-            .json(&measure)
-            .await?;
-        let measured: HashMap<_, _> = measured
-            .items("items")
-            .iter()
-            .map(|item| (item.text("metadata.name"), item))
-            .collect();
-
-        let joined = objects.items("items").iter().filter_map(|object| {
-            let key = Key::of(object);
-            let item = match is_pods {
-                true => measured
-                    .get(&*names.host_key(&key).name)
-                    .filter(|item| item.label(markers::NAMESPACE) == key.namespace),
-                false => measured.get(&*key.name).filter(|_| is_mirror(object)),
-            };
-            let mut item = Value::clone(
-                item.filter(|_| resource.name.as_ref().is_none_or(|name| *name == key.name))?,
-            );
-            item.remove("metadata");
-            for field in [
-                "metadata.name",
-                "metadata.namespace",
-                "metadata.labels",
-                "metadata.creationTimestamp",
-            ] {
-                item.set(field, object.at(field).clone());
-            }
-            Some(item)
-        });
-        Ok(joined.collect())
+        Route::new(&self.host, &Identity::own()).json(&list).await
     }
+}
 
-    /// Answers `/apis`. kubectl asks for metrics only if their group is listed there.
-    pub(super) async fn add_to_discovery(
-        &self,
-        route: Route<'_>,
-        mut call: Call,
-    ) -> Result<Response, Status> {
-        if call.method() != Method::GET || !self.is_served().await {
-            return route.forward(&call).await;
-        }
-        call.headers.remove(header::IF_NONE_MATCH);
-        let (mut head, body) = Status::check(route.forward(&call).await?)
-            .await?
-            .into_parts();
-        let original = body.bytes().await?;
-        let Ok(mut groups) = serde_json::from_slice::<Value>(&original) else {
-            return Ok(Response::from_parts(head, original.into()));
-        };
-        head.headers.remove(header::ETAG);
-        head.headers.remove(header::CONTENT_LENGTH);
-        if groups["kind"] == "APIGroupList" {
-            let version = json!({"groupVersion": format!("{GROUP}/{VERSION}"), "version": VERSION});
-            groups.retain("groups", |group| group["name"] != GROUP);
-            groups.push(
-                "groups",
-                json!({"name": GROUP, "versions": [version], "preferredVersion": version}),
-            );
-        } else {
-            let resources = [("nodes", "NodeMetrics", "Cluster"), ("pods", "PodMetrics", "Namespaced")].map(|(plural, kind, scope)| {
-                let kind = json!({"group": GROUP, "version": VERSION, "kind": kind});
-                json!({"resource": plural, "responseKind": kind, "scope": scope, "singularResource": "", "verbs": ["get", "list"]})
-            });
-            groups.retain("items", |group| group.text("metadata.name") != GROUP);
-            let version =
-                json!({"version": VERSION, "resources": resources, "freshness": "Current"});
-            groups.push(
-                "items",
-                json!({"metadata": {"name": GROUP}, "versions": [version]}),
-            );
-        }
-        Ok(Response::from_parts(
-            head,
-            Body::json_response(StatusCode::OK, &groups).into_body(),
-        ))
+/// The host's figures, with nothing of the host's metadata.
+fn with_metadata_of(object: &Value, figures: &Value) -> Value {
+    let mut item = figures.clone();
+    item.remove("metadata");
+    for field in [
+        "metadata.name",
+        "metadata.namespace",
+        "metadata.labels",
+        "metadata.creationTimestamp",
+    ] {
+        item.set(field, object.at(field).clone());
     }
-
-    async fn is_served(&self) -> bool {
-        let remembered = || self.served.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((served, _)) = remembered().filter(|(_, asked)| asked.elapsed() < REMEMBER_FOR)
-        {
-            return served;
-        }
-        let probe = async {
-            let call = Call::new(Method::GET, &format!("/apis/{GROUP}/{VERSION}"))?;
-            Route::new(&self.host, &Identity::own())
-                .json::<Value>(&call)
-                .await
-        };
-        // A host that is slow must not hold up the virtual cluster's discovery.
-        let served = matches!(tokio::time::timeout(PROBE_LIMIT, probe).await, Ok(Ok(_)));
-        *remembered() = Some((served, Instant::now()));
-        served
-    }
+    item
 }

@@ -5,7 +5,9 @@
 mod access;
 mod callers;
 mod metrics;
+mod metrics_discovery;
 mod routes;
+mod stale_watches;
 mod streams;
 
 use std::sync::Arc;
@@ -18,12 +20,12 @@ use self::{
     access::Access,
     callers::{Callers, Proofs},
     metrics::Metrics,
+    metrics_discovery::MetricsDiscovery,
     routes::Routes,
+    stale_watches::StaleWatches,
     streams::Streams,
 };
-use crate::{
-    Error, config::Config, context::Context, credentials::Keys, error::Doing, horizon::Horizon,
-};
+use crate::{Error, config::Config, context::Context, credentials::Keys, error::Doing};
 
 pub(crate) type Front = Proxy<Callers, Routes>;
 
@@ -38,11 +40,12 @@ pub(crate) async fn new(
     context: &Arc<Context>,
     keys: watch::Receiver<Arc<Keys>>,
     config: watch::Receiver<Arc<Config>>,
-    [inner, host]: [kube::Config; 2],
+    virtual_server: kube::Config,
+    host: kube::Config,
     ops: &kubeveil_proxy::Ops,
 ) -> Result<(Front, impl Future<Output = ()> + use<>), Error> {
-    let horizon = Horizon::new(inner.clone())?;
-    let inner = Upstream::new(inner)
+    let stale_watches = StaleWatches::new(virtual_server.clone())?;
+    let virtual_server = Upstream::new(virtual_server)
         .await
         .doing("reach the virtual API server")?;
     let host = Upstream::new(host)
@@ -56,24 +59,25 @@ pub(crate) async fn new(
         host_calls: Throttle::new(first.limits.tenant),
     });
     let proofs = Proofs {
-        tokens: TokenReviews::new(inner.clone()),
+        tokens: TokenReviews::new(virtual_server.clone()),
         keys,
     };
     let callers = Callers {
         front_proxy: front_proxy.doing("trust the front proxy's CA")?,
         proofs: proofs.clone(),
         settings: settings.clone(),
-        access: Access(inner.clone()),
+        access: Access(virtual_server.clone()),
     };
     let routes = Routes {
         names: context.names.clone(),
-        access: Access(inner.clone()),
+        access: Access(virtual_server.clone()),
         streams: Streams::new(context, host.clone()),
-        metrics: Metrics::new(context, inner.clone(), host),
+        discovery: MetricsDiscovery::new(host.clone()),
+        metrics: Metrics::new(context, virtual_server.clone(), host),
         proofs,
         settings,
-        horizon,
-        inner,
+        stale_watches,
+        virtual_server,
     };
     let front = Proxy::new(callers, routes)
         .with_limits(first.limits.connection.clone())

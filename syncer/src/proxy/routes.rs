@@ -10,17 +10,20 @@ use super::{
     access::Access,
     callers::{Caller, Proofs},
     metrics::{self, Metrics},
+    metrics_discovery::MetricsDiscovery,
+    stale_watches::StaleWatches,
     streams::{self, Streams},
 };
-use crate::{Names, horizon::Horizon};
+use crate::Names;
 
 pub(crate) struct Routes {
     pub(super) names: Names,
-    pub(super) inner: Upstream,
+    pub(super) virtual_server: Upstream,
     pub(super) access: Access,
     pub(super) streams: Streams,
     pub(super) metrics: Metrics,
-    pub(super) horizon: Horizon,
+    pub(super) discovery: MetricsDiscovery,
+    pub(super) stale_watches: StaleWatches,
     pub(super) proofs: Proofs,
     pub(super) settings: watch::Receiver<Settings>,
 }
@@ -31,27 +34,27 @@ impl Router<Option<Caller>> for Routes {
         let Some(caller) = caller else {
             return Ok(Permit::default());
         };
-        let permit = match is_for_host(request) {
-            true => self.settings.borrow().host_calls.admit(request)?,
-            false => Permit::default(),
+        let permit = if is_for_host(request) {
+            self.settings.borrow().host_calls.admit(request)?
+        } else {
+            Permit::default()
         };
         if request.verb != Verb::Watch && !request.resource().is_some_and(Resource::is_opaque) {
             return Ok(permit);
         }
+        // A watch or a stream must not outlive the credential that opened it.
         Ok(permit.until(self.proofs.clone().ended(caller.proof.clone())))
     }
 
     async fn route(&self, caller: Option<Caller>, call: Call) -> Result<Response, Status> {
         let is_for_host = is_for_host(&call.request);
         let Some(Caller { user, .. }) = caller else {
-            return match is_for_host {
-                true => Err(Status::unauthorized("Unauthorized")),
-                false => {
-                    Route::new(&self.inner, &Identity::anonymous())
-                        .forward(&call)
-                        .await
-                }
-            };
+            if is_for_host {
+                return Err(Status::unauthorized("Unauthorized"));
+            }
+            return Route::new(&self.virtual_server, &Identity::anonymous())
+                .forward(&call)
+                .await;
         };
         if is_for_host {
             self.access.authorize(&user, &call.request).await?;
@@ -63,15 +66,13 @@ impl Router<Option<Caller>> for Routes {
                 _ => self.metrics.answer(&call).await,
             };
         }
-        if let Some(expired) = self.horizon.refusal(&call.request).await {
+        if let Some(expired) = self.stale_watches.refusal(&call.request).await {
             return Ok(expired);
         }
         let identity = Identity::impersonate(&user)?;
-        let route = Route::new(&self.inner, &identity);
+        let route = Route::new(&self.virtual_server, &identity);
         match &call.request.target {
-            Target::Other(path) if path == "/apis" => {
-                self.metrics.add_to_discovery(route, call).await
-            }
+            Target::Other(path) if path == "/apis" => self.discovery.answer(route, call).await,
             _ => route.forward(&call).await,
         }
     }
@@ -79,16 +80,13 @@ impl Router<Option<Caller>> for Routes {
     fn describe(&self, caller: &Option<Caller>, request: &ApiRequest) -> Audited {
         let mut audited = Audited::default();
         audited.tenant = Some(self.names.cluster.clone());
-        audited.user = Some(
-            caller
-                .as_ref()
-                .map_or("system:anonymous", |caller| &caller.user.name)
-                .into(),
-        );
-        audited.groups = caller
-            .as_ref()
-            .map(|caller| caller.user.groups.clone())
-            .unwrap_or_default();
+        match caller {
+            Some(Caller { user, .. }) => {
+                audited.user = Some(user.name.clone());
+                audited.groups = user.groups.clone();
+            }
+            None => audited.user = Some("system:anonymous".into()),
+        }
         if let Some(key) = request
             .resource()
             .filter(|resource| resource.is_opaque())

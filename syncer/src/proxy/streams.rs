@@ -45,7 +45,7 @@ impl Streams {
         let host_key = context.names.host_key(&key);
 
         // Not from the caches: an object of the same host name may be another's, or an earlier one.
-        let originals = context.inner.api(&resource);
+        let originals = context.virtual_cluster.api(&resource);
         let copies = context.host.api(&resource);
         let (original, copy) = tokio::try_join!(originals.get(&key), copies.get(&host_key))
             .map_err(|error| Status::unavailable(format!("cannot look up {key}: {error}")))?;
@@ -59,7 +59,7 @@ impl Streams {
         };
         let is_ours = copy.is_some_and(|copy| {
             context.names.origin(&resource, &copy).as_ref() == Some(&key)
-                && copy.annotation(markers::OBJECT_UID) == original.text("metadata.uid")
+                && copy.annotation(markers::OBJECT_UID) == original.uid()
         });
         if !is_ours {
             return Err(Status::bad_request(format!(

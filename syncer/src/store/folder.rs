@@ -11,12 +11,10 @@ use crate::{Error, error::Doing};
 
 /// A file's text, if the file is there.
 pub(super) fn read(file: &Path) -> Result<Option<String>, Error> {
-    match fs::read_to_string(file) {
+    match kubeveil_certs::read_text(file) {
+        Ok(text) => Ok(Some(text.trim().to_owned())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        text => {
-            let text = text.doing(format!("read {}", file.display()))?;
-            Ok(Some(text.trim_start_matches('\u{feff}').trim().to_owned()))
-        }
+        Err(error) => Err(Error::failed(format!("read {}", file.display()), error)),
     }
 }
 

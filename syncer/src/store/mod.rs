@@ -1,7 +1,7 @@
 //! Where a cluster's objects are, and the notes beside them that keep them from being misused.
 
 pub(crate) mod folder;
-mod options;
+
 mod presence;
 
 use std::path::{Path, PathBuf};
@@ -9,24 +9,27 @@ use std::path::{Path, PathBuf};
 use kubeveil_control_plane::{EtcdAccess, KubernetesVersion};
 use tokio::task::spawn_blocking;
 
-pub(crate) use self::{options::EtcdOptions, presence::Presence};
+pub(crate) use self::presence::Presence;
 use crate::{
     Error, Names,
     error::Doing,
     etcd::{Compare, Etcd, Put},
+    options::EtcdOptions,
 };
 
 /// The values of [`Note::Restore`].
 const UNFINISHED: &str = "unfinished";
 pub(crate) const FINISHED: &str = "finished";
 
+/// A small text that is kept beside the objects: a file in the data folder, or a key in an
+/// external etcd.
 #[derive(Clone, Copy)]
 pub(crate) enum Note {
     /// `NAMESPACE/NAME` of the virtual cluster.
     Owner,
     /// The newest Kubernetes to write the objects.
     Version,
-    /// See [`crate::start::generation`].
+    /// See [`crate::preflight::generation`].
     Generation,
     /// From the first write of a restore until a syncer has found that the objects fit the host.
     Restore,
@@ -136,23 +139,23 @@ impl Store {
         let Some(External { etcd, .. }) = self.external() else {
             return match self.read(note).await? {
                 Some(stored) if stored == text => Ok(()),
-                Some(stored) if check(&stored).is_err() => check(&stored),
-                _ => self.write(note, Some(text)).await,
+                Some(stored) => {
+                    check(&stored)?;
+                    self.write(note, Some(text)).await
+                }
+                None => self.write(note, Some(text)).await,
             };
         };
         let key = self.key(note);
         loop {
             let stored = etcd.get(&key).await?;
-            stored
-                .iter()
-                .try_for_each(|stored| check(&String::from_utf8_lossy(&stored.value)))?;
-            if etcd
-                .put(
-                    Some(Compare::unchanged(&key, stored.as_ref())),
-                    vec![Put::new(key.clone(), text)],
-                )
-                .await?
-            {
+            if let Some(stored) = &stored {
+                check(&String::from_utf8_lossy(&stored.value))?;
+            }
+
+            let unchanged = Compare::unchanged(&key, stored.as_ref());
+            let puts = vec![Put::new(key.clone(), text)];
+            if etcd.put(Some(unchanged), puts).await? {
                 return Ok(());
             }
         }

@@ -36,7 +36,7 @@ pub(super) async fn install(context: &Context, services: &Cache) -> Result<(), E
             .find(|resource| resource.kind == object.text("kind"))
             .ok_or("unknown kind")
             .doing(&action)?;
-        let api = context.inner.api(resource);
+        let api = context.virtual_cluster.api(resource);
         if *resource != CONFIG_MAPS || api.get(&key).await.doing(&action)?.is_none() {
             let applied = api.apply(&object).await.doing(action)?;
             // Pods are given its address from the cache.

@@ -3,33 +3,41 @@
 use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use kubeveil_controller::{Interceptor, Queue, Resource, Verb};
+use kubeveil_controller::{Interceptor, Resource, Verb};
 use kubeveil_program::{Board, Task};
 use serde_json::Value;
 
-use crate::{HookType, plugins::Plugins};
+use crate::{HookType, context::Interceptors, plugins::Plugins};
 
 const SHOW_EVERY: Duration = Duration::from_millis(500);
 
+/// The hooks of one cluster, with their type for each verb.
 struct Hooks {
     plugins: Plugins,
-    /// To create, update, delete and get.
-    types: [HookType; 4],
+    create: HookType,
+    update: HookType,
+    delete: HookType,
+    get: HookType,
 }
 
-/// For the virtual side, and for the host.
-pub(super) fn interceptors(plugins: &Plugins) -> [Arc<dyn Interceptor>; 2] {
-    use HookType::*;
-    let sides = [
-        [CreateVirtual, UpdateVirtual, DeleteVirtual, GetVirtual],
-        [CreatePhysical, UpdatePhysical, DeletePhysical, GetPhysical],
-    ];
-    sides.map(|types| {
-        Arc::new(Hooks {
+/// Takes a module's calls through the plugins' hooks.
+pub(super) fn interceptors(plugins: &Plugins) -> Interceptors {
+    Interceptors {
+        virtual_cluster: Arc::new(Hooks {
             plugins: plugins.clone(),
-            types,
-        }) as _
-    })
+            create: HookType::CreateVirtual,
+            update: HookType::UpdateVirtual,
+            delete: HookType::DeleteVirtual,
+            get: HookType::GetVirtual,
+        }),
+        host: Arc::new(Hooks {
+            plugins: plugins.clone(),
+            create: HookType::CreatePhysical,
+            update: HookType::UpdatePhysical,
+            delete: HookType::DeletePhysical,
+            get: HookType::GetPhysical,
+        }),
+    }
 }
 
 impl Interceptor for Hooks {
@@ -39,12 +47,11 @@ impl Interceptor for Hooks {
         verb: Verb,
         object: Value,
     ) -> BoxFuture<'a, Result<Value, Box<dyn Error + Send + Sync>>> {
-        let [create, update, delete, get] = self.types;
         let hook_type = match verb {
-            Verb::Create => create,
-            Verb::Update => update,
-            Verb::Delete => delete,
-            Verb::Get => get,
+            Verb::Create => self.create,
+            Verb::Update => self.update,
+            Verb::Delete => self.delete,
+            Verb::Get => self.get,
         };
         Box::pin(async move { Ok(self.plugins.mutate(hook_type, resource, object).await?) })
     }
@@ -56,7 +63,9 @@ pub(super) fn retry_on_release(plugins: &Plugins, tasks: &[Task]) -> Task {
     let mut releases = plugins.releases();
     Task::new(async move {
         while releases.changed().await.is_ok() {
-            queues.iter().for_each(Queue::retry_now);
+            for queue in &queues {
+                queue.retry_now();
+            }
         }
         std::future::pending().await
     })
@@ -72,15 +81,15 @@ pub(super) async fn show(plugins: Plugins, board: Board) {
             let name = format!("plugin/{}", plugin.name);
             let monitor = board.monitor(&name);
             monitor.set_state(plugin.state);
-            if earlier.remove(&name).flatten() != plugin.last_error {
-                plugin
-                    .last_error
-                    .iter()
-                    .for_each(|error| monitor.fail(error));
+            let is_news = earlier.remove(&name).flatten() != plugin.last_error;
+            if is_news && let Some(error) = &plugin.last_error {
+                monitor.fail(error);
             }
             shown.insert(name, plugin.last_error);
         }
-        earlier.keys().for_each(|name| board.remove(name));
+        for no_longer_listed in earlier.keys() {
+            board.remove(no_longer_listed);
+        }
         tokio::time::sleep(SHOW_EVERY).await;
     }
 }

@@ -1,33 +1,39 @@
 //! All that runs the syncing: the configuration file, the plugins, and a module for each kind.
 
+mod config_file;
 mod dns;
-mod holdings;
+mod extras;
 mod hooks;
+mod inventory;
 mod module;
 mod plan;
-mod record;
+mod removal;
 
 use std::{sync::Arc, time::Duration};
 
 use kubeveil_certs::CertificateAuthority;
-use kubeveil_program::{Board, ConfigFile, Modules, Monitor};
+use kubeveil_program::{Board, Modules, Monitor};
 use kubeveil_proxy::Ops;
-use prometheus_client::metrics::gauge::Gauge;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 
-use self::module::Shared;
-pub(crate) use self::{holdings::Holding, record::Record};
+pub(crate) use self::inventory::Inventory;
+use self::{
+    config_file::{now_and_on_change, on_change},
+    extras::Extras,
+    module::ModuleEnvironment,
+};
 use crate::{
     CustomKind, Error, Hook, Options,
     admission::Admission,
     config::Config,
-    context::{Context, Watches},
-    error::Doing,
-    kinds,
+    context::{CloseOnDrop, Context, ModuleSettings},
+    kinds::services,
     plugins::Plugins,
-    start::{generation, owners, pairing, spawn},
+    preflight::{generation, owners, pairing},
+    resources::{NODES, PODS, SERVICES},
     store::Store,
-    switches::{Switch, Switches, View},
+    switches::Switches,
+    tasks::spawn,
 };
 
 /// How long the start waits for a module that neither runs nor fails.
@@ -55,36 +61,34 @@ impl Syncing {
     /// Reads and follows the configuration file, and lets plugins register.
     pub(crate) async fn new(
         options: &Options,
-        Extensions { hooks, kinds }: Extensions,
+        extensions: Extensions,
         leader: watch::Receiver<bool>,
         ops: &Ops,
         tasks: &mut JoinSet<Error>,
     ) -> Result<Self, Error> {
-        let config = follow_config(options, &kinds, ops, tasks)?;
+        let Extensions { hooks, kinds } = extensions;
+        let config = config_file::follow(options, &kinds, ops, tasks)?;
         let first_switches = config.borrow().switches(options).map_err(Error::Usage)?;
-        if options.sync_all_nodes && !first_switches.has(Switch::Nodes) && options.config.is_none()
-        {
+        // A file may switch nodes on later.
+        if options.sync_all_nodes && !first_switches.syncs(&NODES) && options.config.is_none() {
             return Err(Error::Usage("--sync-all-nodes needs --sync nodes".into()));
         }
+
         let board = Board::default();
-        board
-            .metrics()
-            .into_iter()
-            .for_each(|(name, help, metric)| ops.register(name, help, metric));
+        for (name, help, metric) in board.metrics() {
+            ops.register(name, help, metric);
+        }
         let for_page = board.clone();
         ops.page("/modules", move || for_page.page());
 
         let plugins = Plugins::new(hooks, leader, ops.clone());
         let flags = options.clone();
         let for_switching = plugins.clone();
-        spawn(
-            tasks,
-            now_and_on_change(config.clone(), move |config| {
-                for_switching.configure(config.plugins(&flags))
-            }),
-        );
+        let switch_plugins = move |config: &Config| for_switching.configure(config.plugins(&flags));
+        spawn(tasks, now_and_on_change(config.clone(), switch_plugins));
         spawn(tasks, plugins.serve(options.plugin_listen_address).await?);
         spawn(tasks, hooks::show(plugins.clone(), board.clone()));
+
         Ok(Self {
             config,
             plugins,
@@ -96,7 +100,7 @@ impl Syncing {
 
     /// Serves the webhook of Services. It has a copier of its own, since only the leader runs the
     /// module.
-    pub(crate) fn admit(
+    pub(crate) fn serve_webhook(
         &self,
         context: &Arc<Context>,
         ca: &CertificateAuthority,
@@ -104,53 +108,49 @@ impl Syncing {
         tasks: &mut JoinSet<Error>,
     ) -> Result<Admission, Error> {
         let (copier, current) = watch::channel(None);
+        let has_replicas = store.external().is_some();
         let (admission, server) = Admission::new(
             context.clone(),
             self.config.clone(),
             ca,
-            store.external().is_some(),
+            has_replicas,
             current,
         )?;
+
         let context = context.clone();
         let plugins = self.plugins.clone();
-        let mut running = None::<(View, Watches)>;
+        let mut running = None::<(ModuleSettings, CloseOnDrop)>;
         let follow_switch = move |config: &Config| {
-            let on = config
-                .switches(&context.options)
-                .ok()
-                .filter(|on| on.has(Switch::Services));
-            let wanted = on.map(|on| kinds::view(Switch::Services, &on, &on, &config.allow));
-            if wanted.as_ref() != running.as_ref().map(|(view, _)| view) {
-                running = wanted.map(|view| {
-                    let own = context.for_module(
-                        view.clone(),
-                        Monitor::default(),
-                        hooks::interceptors(&plugins),
-                    );
-                    (view, Watches(Arc::new(own)))
-                });
-                copier.send_replace(
-                    running
-                        .as_ref()
-                        .map(|(_, watches)| kinds::services(&watches.0).0),
-                );
+            let wanted = match config.switches(&context.options) {
+                Ok(on) if on.syncs(&SERVICES) => {
+                    Some(services::KIND.settings(&on, &on, &config.allow))
+                }
+                _ => None,
+            };
+            if wanted.as_ref() == running.as_ref().map(|(settings, _)| settings) {
+                return;
             }
+
+            running = wanted.map(|settings| {
+                let hooks = hooks::interceptors(&plugins);
+                let own = context.for_module(settings.clone(), Monitor::default(), hooks);
+                (settings, own)
+            });
+            copier.send_replace(running.as_ref().map(|(_, own)| services::copier(&own.0)));
         };
+
         spawn(tasks, now_and_on_change(self.config.clone(), follow_switch));
         spawn(tasks, server);
         Ok(admission)
     }
 
     /// Checks that the objects fit the host, which must come before anything is written there.
-    pub(crate) async fn pair(&self, context: &Context, store: &Store) -> Result<Record, Error> {
-        let record = Record::load(&context.host, &context.names).await?;
-        let switches = self
-            .config
-            .borrow()
-            .switches(&context.options)
-            .map_err(Error::Usage)?;
-        pairing::check(context, store, &plan::suspects(&switches, &record)).await?;
-        owners::settle(context).await.map(|()| record)
+    pub(crate) async fn pair(&self, context: &Context, store: &Store) -> Result<Inventory, Error> {
+        let inventory = Inventory::load(&context.host, &context.names).await?;
+        let copied = plan::copied_resources(&self.switches(context)?, &inventory);
+        pairing::check(context, store, &copied).await?;
+        owners::update_claims(context).await?;
+        Ok(inventory)
     }
 
     /// Starts to sync, and returns when each module runs or has failed once. Dropping `tasks` stops
@@ -159,37 +159,34 @@ impl Syncing {
         &self,
         context: &Arc<Context>,
         store: &Store,
-        record: Record,
+        inventory: Inventory,
         admission: &Admission,
         tasks: &mut JoinSet<Error>,
     ) -> Result<(), Error> {
         self.plugins
             .await_all(context.options.plugin_timeout)
             .await?;
-        let switches = self
-            .config
-            .borrow()
-            .switches(&context.options)
-            .map_err(Error::Usage)?;
+        let switches = self.switches(context)?;
         spawn(tasks, generation::follow_storage(context, store));
-        if !switches.has(Switch::Services) {
-            // Before the API is served. The module's own cleanup tries again, and reports a
-            // failure.
+        if !switches.syncs(&SERVICES) {
+            // An earlier run's webhook must go before the API is served. If this fails, the
+            // module's own cleanup tries again, and reports that.
             let _ = Admission::uninstall(context).await;
         }
 
-        let shared = Arc::new(Shared::new(self, context, admission, record));
+        let environment = Arc::new(self.environment(context, inventory, admission));
+        let installs = environment.extras.first_installs.clone();
         let mut modules = Modules::new(self.board.clone());
         let mut config = self.config.clone();
-        plan::apply(&shared, &config.borrow_and_update().clone(), &mut modules);
-        let started = modules.started();
-        let installs = shared.first_installs.clone();
-        spawn(
-            tasks,
-            on_change(config, move |config| {
-                plan::apply(&shared, config, &mut modules)
-            }),
+        plan::apply(
+            &environment,
+            &config.borrow_and_update().clone(),
+            &mut modules,
         );
+        let started = modules.started();
+        let replan = move |config: &Config| plan::apply(&environment, config, &mut modules);
+        spawn(tasks, on_change(config, replan));
+
         let settled = async {
             started.await;
             installs.close();
@@ -202,61 +199,27 @@ impl Syncing {
         }
         Ok(())
     }
-}
 
-fn follow_config(
-    options: &Options,
-    kinds: &[CustomKind],
-    ops: &Ops,
-    tasks: &mut JoinSet<Error>,
-) -> Result<watch::Receiver<Arc<Config>>, Error> {
-    let register = |gauge| {
-        ops.register(
-            "config_valid",
-            "Whether the configuration file is in force",
-            gauge,
-        )
-    };
-    // A mistake in the flag must not be blamed on the file.
-    options.sync_switches().map_err(Error::Usage)?;
-    let Some(path) = &options.config else {
-        let always: Gauge = Gauge::default();
-        always.set(1);
-        register(always);
-        return Ok(watch::channel(Arc::default()).1);
-    };
-    let options = options.clone();
-    let embedded = kinds.iter().map(CustomKind::module).collect::<Vec<_>>();
-    let file = ConfigFile::load(path, move |config: &Config| {
-        match config
-            .custom_resources
-            .iter()
-            .find(|entry| embedded.contains(&entry.crd))
-        {
-            Some(entry) => Err(format!("this program syncs {} by itself", entry.crd)),
-            None => config.check(&options),
+    fn environment(
+        &self,
+        context: &Arc<Context>,
+        inventory: Inventory,
+        admission: &Admission,
+    ) -> ModuleEnvironment {
+        // The start checks the host only if pods are on by then.
+        let must_check_host =
+            !self.first_switches.syncs(&PODS) && !context.options.allow_privileged_host;
+        ModuleEnvironment {
+            context: context.clone(),
+            inventory,
+            embedded_kinds: self.kinds.clone(),
+            plugins: self.plugins.clone(),
+            extras: Extras::new(admission.clone(), must_check_host),
         }
-    });
-    let file = file.doing("use --config")?;
-    register(file.validity());
-    let config = file.subscribe();
-    spawn(tasks, file.follow());
-    Ok(config)
-}
-
-fn now_and_on_change(
-    mut config: watch::Receiver<Arc<Config>>,
-    mut apply: impl FnMut(&Config),
-) -> impl Future<Output = ()> {
-    apply(&config.borrow_and_update().clone());
-    on_change(config, apply)
-}
-
-/// Never ends, and keeps `apply` alive: without a file, there is no change.
-async fn on_change(mut config: watch::Receiver<Arc<Config>>, mut apply: impl FnMut(&Config)) {
-    while config.changed().await.is_ok() {
-        let latest = config.borrow_and_update().clone();
-        apply(&latest);
     }
-    std::future::pending().await
+
+    fn switches(&self, context: &Context) -> Result<Switches, Error> {
+        let config = self.config.borrow();
+        config.switches(&context.options).map_err(Error::Usage)
+    }
 }

@@ -2,29 +2,36 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kubeveil_controller::Resource;
 use kubeveil_program::Modules;
 
 use super::{
-    Holding, Record,
-    module::{Shared, Spec, Wish},
+    Inventory,
+    module::{Desired, ModuleEnvironment, ModuleSpec},
 };
 use crate::{
     config::Config,
-    kinds::{self, custom},
-    switches::{Switch, Switches, View},
+    context::ModuleSettings,
+    kinds::{self, BuiltInKind, ManagedObjects},
+    preflight::pairing::CopiedResource,
+    switches::Switches,
 };
 
-/// A module whose wish stays the same is not touched.
-pub(super) fn apply(shared: &Arc<Shared>, config: &Config, modules: &mut Modules<Spec>) {
+/// Starts, restarts and stops modules. One whose desired state stays the same is not touched.
+pub(super) fn apply(
+    environment: &Arc<ModuleEnvironment>,
+    config: &Config,
+    modules: &mut Modules<ModuleSpec>,
+) {
     // The file was checked with the same flags.
-    let Ok(on) = config.switches(&shared.context.options) else {
+    let Ok(on) = config.switches(&environment.context.options) else {
         return;
     };
-    let recorded = shared.record.entries();
-    let is_kept = |switch: Switch| config.keeps(switch) && recorded.contains_key(switch.name());
-    let held: Switches = Switch::all()
-        .filter(|switch| on.has(*switch) || is_kept(*switch))
+    let recorded = environment.inventory.entries();
+    let is_kept = |kind: &BuiltInKind| config.keeps(kind) && recorded.contains_key(kind.name);
+    let on_host: Switches = kinds::ALL
+        .iter()
+        .filter(|kind| on.has(kind.name) || is_kept(kind))
+        .map(|kind| kind.name)
         .collect();
 
     // Whatever has run before is off, unless it is named below.
@@ -32,61 +39,69 @@ pub(super) fn apply(shared: &Arc<Shared>, config: &Config, modules: &mut Modules
         .keys()
         .cloned()
         .chain(modules.names().map(str::to_owned));
-    let mut wishes: BTreeMap<_, _> = earlier.map(|name| (name, Wish::Off)).collect();
-    for switch in Switch::all() {
-        let wish = match switch {
-            Switch::FakeNodes if on.has(Switch::Nodes) || !held.has(Switch::Pods) => Wish::Off,
-            Switch::FakeVolumes if !held.has(Switch::Claims) => Wish::Off,
-            _ if on.has(switch) => {
-                Wish::BuiltIn(switch, kinds::view(switch, &on, &held, &config.allow))
-            }
-            _ if config.keeps(switch) => Wish::Kept,
-            _ => Wish::Off,
-        };
-        wishes.insert(switch.name().to_owned(), wish);
+    let mut plan: BTreeMap<_, _> = earlier.map(|name| (name, Desired::Off)).collect();
+    for kind in kinds::ALL {
+        plan.insert(kind.name.to_owned(), built_in(kind, config, &on, &on_host));
     }
     for entry in &config.custom_resources {
-        let view = View::new(&on, &held, &custom::needs(entry));
-        wishes.insert(
-            entry.module(),
-            if entry.enabled {
-                Wish::Custom(entry.clone(), view)
-            } else {
-                Wish::Off
-            },
-        );
+        let desired = if entry.enabled {
+            let settings = ModuleSettings::new(&on, &on_host, &entry.depends_on());
+            Desired::Custom(entry.clone(), settings)
+        } else {
+            Desired::Off
+        };
+        plan.insert(entry.module(), desired);
     }
-    for (index, kind) in shared.kinds.iter().enumerate() {
-        wishes.insert(kind.module(), Wish::Embedded(index));
+    for (index, kind) in environment.embedded_kinds.iter().enumerate() {
+        plan.insert(kind.module(), Desired::Embedded(index));
     }
-    for (name, wish) in wishes {
-        modules.set(
-            &name,
-            Spec {
-                shared: shared.clone(),
-                name: name.clone(),
-                wish,
-            },
-        );
+
+    for (name, desired) in plan {
+        let spec = ModuleSpec {
+            environment: environment.clone(),
+            name: name.clone(),
+            desired,
+        };
+        modules.set(&name, spec);
     }
 }
 
-/// The resources of which the host may have copies, each with whether a module has really run for
-/// it.
-pub(super) fn suspects(on: &Switches, record: &Record) -> Vec<(Resource, bool)> {
-    let recorded: Vec<_> = record.entries().into_values().flatten().collect();
-    let switched = Switch::all()
-        .filter(|switch| on.has(*switch))
-        .flat_map(kinds::holdings);
-    let unrecorded: Vec<_> = switched
-        .filter(|holding| !recorded.contains(holding))
-        .collect();
-    let copied = |holdings: &[Holding], has_run| -> Vec<_> {
-        holdings
-            .iter()
-            .filter_map(Holding::copied)
-            .map(|resource| (resource.clone(), has_run))
-            .collect()
+fn built_in(
+    kind: &'static BuiltInKind,
+    config: &Config,
+    on: &Switches,
+    on_host: &Switches,
+) -> Desired {
+    if (kind.behaviour.is_idle)(on, on_host) {
+        Desired::Off
+    } else if on.has(kind.name) {
+        Desired::BuiltIn(kind, kind.settings(on, on_host, &config.allow))
+    } else if config.keeps(kind) {
+        Desired::Kept
+    } else {
+        Desired::Off
+    }
+}
+
+/// The resources of which the host may have copies: those of the modules that have run, and those
+/// of the kinds that are on.
+pub(super) fn copied_resources(on: &Switches, inventory: &Inventory) -> Vec<CopiedResource> {
+    let recorded: Vec<_> = inventory.entries().into_values().flatten().collect();
+    let switched_on = kinds::ALL
+        .iter()
+        .filter(|kind| on.has(kind.name))
+        .flat_map(|kind| kind.manages);
+    let unrecorded = switched_on.filter(|objects| !recorded.contains(objects));
+
+    let copied = |objects: &ManagedObjects| {
+        Some(CopiedResource {
+            resource: objects.copied()?.clone(),
+            has_run: recorded.contains(objects),
+        })
     };
-    [copied(&recorded, true), copied(&unrecorded, false)].concat()
+    recorded
+        .iter()
+        .chain(unrecorded)
+        .filter_map(copied)
+        .collect()
 }

@@ -4,28 +4,25 @@ use kubeveil_controller::{Json, Key};
 use serde_json::Value;
 
 use super::Copier;
-use crate::{
-    engine::{Fault, Kind, metadata, write},
-    resources::CLAIMS,
-};
+use crate::engine::{SyncError, SyncedKind, metadata, write};
 
-impl<K: Kind> Copier<K> {
-    pub(super) async fn update(&self, original: &Value, copy: &Value) -> Result<Value, Fault> {
+impl<K: SyncedKind> Copier<K> {
+    pub(super) async fn update(&self, original: &Value, copy: &Value) -> Result<Value, SyncError> {
         let updated = self.updated_copy(original, copy)?;
         let writes = self.kind.writes(copy, &updated);
         write(&self.copies, updated, writes).await
     }
 
-    pub(super) fn updated_copy(&self, original: &Value, copy: &Value) -> Result<Value, Fault> {
-        self.judge(original, Some(copy))?;
+    pub(super) fn updated_copy(&self, original: &Value, copy: &Value) -> Result<Value, SyncError> {
+        self.check_guards(original, Some(copy))?;
         let mut updated = copy.clone();
         self.kind.merge(original, &mut updated)?;
-        self.dress(original, &mut updated)?;
+        self.set_metadata(original, &mut updated)?;
         Ok(updated)
     }
 
-    pub(super) fn new_copy(&self, original: &Value) -> Result<Value, Fault> {
-        self.judge(original, None)?;
+    pub(super) fn new_copy(&self, original: &Value) -> Result<Value, SyncError> {
+        self.check_guards(original, None)?;
         let mut copy = self.kind.translate(original)?;
         let key = self.context.names.host_key(&Key::of(original));
         copy.set("apiVersion", &*self.resource.api_version);
@@ -33,19 +30,19 @@ impl<K: Kind> Copier<K> {
         copy.set("metadata.name", key.name);
         if self.resource.namespaced {
             copy.set("metadata.namespace", key.namespace);
-            let anchor = &self.context.anchor;
-            let owners = if self.resource == CLAIMS {
-                anchor.owners_of_claims().into()
+            let owner = &self.context.owner;
+            let owners = if self.kind.holds_data() {
+                owner.owners_of_claims().into()
             } else {
-                anchor.owner_references()
+                owner.owner_references()
             };
             copy.set("metadata.ownerReferences", owners);
         }
-        self.dress(original, &mut copy)?;
+        self.set_metadata(original, &mut copy)?;
         Ok(copy)
     }
 
-    fn dress(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn set_metadata(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         let mut wanted = metadata::inherited(&self.context.names, original);
         self.kind.decorate(original, &mut wanted)?;
         metadata::merge(copy, &wanted);

@@ -5,7 +5,7 @@
 
 mod ahead;
 mod compose;
-mod judge;
+mod guards;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -18,27 +18,28 @@ use kubeveil_program::guards::Breach;
 use serde_json::Value;
 
 use super::{
-    Fault, Kind, Reconcile, Reporter, Task,
-    guard::{self, Guard, Verdict},
-    kind::grace_seconds,
+    Reconcile, Reporter, SyncError, SyncedKind, Task,
+    reference_guard::{self, ReferenceGuard, Verdict},
+    synced_kind::grace_seconds,
 };
-use crate::{context::Context, names::markers, resources::CLAIMS};
+use crate::{context::Context, names::markers};
 
 /// How long a copy that was made ahead of its original waits for it.
-const BIRTH_LIMIT: Duration = Duration::from_secs(30);
+const ORIGINAL_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Copier<K> {
     context: Arc<Context>,
     kind: Arc<K>,
-    guard: Guard,
+    guard: ReferenceGuard,
     reporter: Reporter,
     resource: Resource,
     originals: Arc<Cache>,
     copies: Arc<Cache>,
+    /// The breaches that the tenant has been told of, for each original.
     reported: Mutex<HashMap<Key, Vec<Breach>>>,
 }
 
-impl<K: Kind> Copier<K> {
+impl<K: SyncedKind> Copier<K> {
     /// `make` gets the queue, so that the kind can add its own reasons to look at an object.
     pub(crate) fn start(
         context: &Arc<Context>,
@@ -50,39 +51,42 @@ impl<K: Kind> Copier<K> {
         let originals = context.originals(&resource);
         let copies = context.copies(&resource);
 
-        let guard = Guard::new(context, &copies, &queue, kind.target_kinds());
+        let guard = ReferenceGuard::new(context, &copies, &queue, kind.target_kinds());
         let for_links = kind.clone();
         copies.link_by(move |copy| for_links.targets(copy));
 
+        // The queue holds virtual keys, whichever side has changed.
+        super::queue_changes(&originals, &queue);
         let names = context.names.clone();
         let watched = resource.clone();
-        let for_copies = queue.clone();
         copies.on_change(move |change| {
-            names
-                .origin(&watched, change.object)
-                .into_iter()
-                .for_each(|key| for_copies.add(key))
+            if let Some(key) = names.origin(&watched, change.object) {
+                queue.add(key);
+            }
         });
-        originals.on_change(move |change| queue.add(change.key.clone()));
 
-        let context = context.clone();
-        let (reporter, reported) = Default::default();
         let copier = Arc::new(Self {
-            context,
+            context: context.clone(),
             kind,
             guard,
-            reporter,
+            reporter: Reporter::default(),
             resource,
             originals,
             copies,
-            reported,
+            reported: Mutex::default(),
         });
         (copier.clone(), super::task(workers, copier))
     }
 
-    async fn delete_copy(&self, copy: &Value, why: &str) -> Result<(), Fault> {
+    /// As [`start`](Self::start), for a kind whose copier nothing else calls.
+    pub(crate) fn task(context: &Arc<Context>, make: impl FnOnce(&Queue) -> K) -> Task {
+        let (_, task) = Self::start(context, make);
+        task
+    }
+
+    async fn delete_copy(&self, copy: &Value, why: &str) -> Result<(), SyncError> {
         super::delete(&self.copies, copy, None).await?;
-        if self.resource == CLAIMS {
+        if self.kind.holds_data() {
             let key = Key::of(copy);
             let volume = copy.text("spec.volumeName");
             tracing::info!(volume, "deleted the host's claim {key}: {why}");
@@ -90,7 +94,7 @@ impl<K: Kind> Copier<K> {
         Ok(())
     }
 
-    async fn sync(&self, key: &Key, original: Option<&Value>) -> Result<Next, Fault> {
+    async fn sync(&self, key: &Key, original: Option<&Value>) -> Result<Next, SyncError> {
         let copy = self.copies.read(&self.context.names.host_key(key)).await?;
         let copy = copy.filter(|copy| self.is_copy_of(key, copy));
         if copy.is_none() {
@@ -99,11 +103,11 @@ impl<K: Kind> Copier<K> {
         match (original.filter(|original| self.kind.wants(original)), copy) {
             (None, None) => {}
             (None, Some(copy)) if is_awaiting_original(&copy) => {
-                return Ok(Next::After(BIRTH_LIMIT / 3));
+                return Ok(Next::After(ORIGINAL_LIMIT / 3));
             }
-            (Some(original), None) => self.provide(key, original).await?,
+            (Some(original), None) => self.sync_without_copy(key, original).await?,
             (Some(original), Some(copy)) if self.fits(original, &copy) => {
-                return self.pair(original, &copy).await;
+                return self.sync_pair(original, &copy).await;
             }
             (_, Some(copy)) => self.collect(key, original, &copy).await?,
         }
@@ -111,17 +115,23 @@ impl<K: Kind> Copier<K> {
     }
 
     /// Deletes a copy whose original is gone, unwanted, or a later object of the same name.
-    async fn collect(&self, key: &Key, cached: Option<&Value>, copy: &Value) -> Result<(), Fault> {
+    async fn collect(
+        &self,
+        key: &Key,
+        cached: Option<&Value>,
+        copy: &Value,
+    ) -> Result<(), SyncError> {
         if copy.is_terminating() {
             return Ok(());
         }
+        // A deletion cannot be undone, so the cache's word is not enough.
         let live = self.originals.api().get(key).await?;
         let uid = |object: Option<&Value>| object.map(|object| object["metadata"]["uid"].clone());
         let is_needed = live
             .as_ref()
             .is_some_and(|live| self.kind.wants(live) && self.fits(live, copy));
         if is_needed || (cached.is_some() && uid(cached) != uid(live.as_ref())) {
-            return Err(Fault::Behind);
+            return Err(SyncError::StaleCache);
         }
         let Some(live) = live.filter(|live| self.kind.must_replace(live, copy)) else {
             return self.delete_copy(copy, "its original is gone").await;
@@ -131,46 +141,53 @@ impl<K: Kind> Copier<K> {
             Some(now) if self.kind.must_replace(&live, &now) => {
                 self.delete_copy(copy, "it must be made anew").await
             }
-            _ => Err(Fault::Behind),
+            _ => Err(SyncError::StaleCache),
         }
     }
 
     /// Deals with an original that has no copy.
-    async fn provide(&self, key: &Key, original: &Value) -> Result<(), Fault> {
-        let host_key = self.context.names.host_key(key);
-        if original.is_terminating() || self.kind.is_irreplaceable(original) {
-            return match self.copies.api().get(&host_key).await? {
-                Some(copy) if self.is_copy_of(key, &copy) => Err(Fault::Behind),
-                // Somebody took our markers off, but the object and its data are still there.
-                Some(other) if !original.is_terminating() => Err(self.collision(key, &other)),
-                _ => self.release(original).await,
-            };
+    async fn sync_without_copy(&self, key: &Key, original: &Value) -> Result<(), SyncError> {
+        if !original.is_terminating() && !self.kind.is_irreplaceable(original) {
+            return self.create_copy(key, original).await;
         }
+        let host_key = self.context.names.host_key(key);
+        match self.copies.api().get(&host_key).await? {
+            Some(copy) if self.is_copy_of(key, &copy) => Err(SyncError::StaleCache),
+            // Somebody took our markers off, but the object and its data are still there.
+            Some(other) if !original.is_terminating() => Err(self.collision(key, &other)),
+            _ => self.release(original).await,
+        }
+    }
+
+    async fn create_copy(&self, key: &Key, original: &Value) -> Result<(), SyncError> {
         let mut copy = self.new_copy(original)?;
         self.kind.confirm(original, &mut copy).await?;
         for link in &self.targets(original) {
             self.guard.admit(link).await?;
         }
-        match super::create(&self.copies, &copy).await {
-            Ok(_) => Ok(()),
-            Err(error) if error.code() == Some(409) => {
-                match self.copies.api().get(&host_key).await? {
-                    Some(other) if self.is_copy_of(key, &other) => Err(Fault::Behind),
-                    Some(other) if self.kind.adopts(original, &other) => {
-                        self.update(original, &other).await.map(drop)
-                    }
-                    Some(other) => Err(self.collision(key, &other)),
-                    None => Err(error.into()),
-                }
+
+        let conflict = match super::create(&self.copies, &copy).await {
+            Ok(_) => return Ok(()),
+            Err(error) if error.code() == Some(409) => error,
+            Err(error) => return Err(error.into()),
+        };
+
+        // The name is taken, and what follows depends on whose object has it.
+        let host_key = self.context.names.host_key(key);
+        match self.copies.api().get(&host_key).await? {
+            Some(other) if self.is_copy_of(key, &other) => Err(SyncError::StaleCache),
+            Some(other) if self.kind.adopts(original, &other) => {
+                self.update(original, &other).await.map(drop)
             }
-            Err(error) => Err(error.into()),
+            Some(other) => Err(self.collision(key, &other)),
+            None => Err(conflict.into()),
         }
     }
 
     /// Lets go of an original whose copy is gone for good.
-    async fn release(&self, original: &Value) -> Result<(), Fault> {
+    async fn release(&self, original: &Value) -> Result<(), SyncError> {
         let mut last = original.clone();
-        self.kind.conclude(&mut last);
+        self.kind.finalize(&mut last);
         let writes = self.kind.writes(original, &last);
         super::write(&self.originals, last, writes).await?;
         if grace_seconds(original) == Some(0) {
@@ -179,38 +196,48 @@ impl<K: Kind> Copier<K> {
         super::delete(&self.originals, original, Some(0)).await
     }
 
-    async fn pair(&self, original: &Value, copy: &Value) -> Result<Next, Fault> {
+    /// Brings an original and its copy in step, in both directions.
+    async fn sync_pair(&self, original: &Value, copy: &Value) -> Result<Next, SyncError> {
+        if self.pass_on_deletion(original, copy).await? {
+            return Ok(Next::Settled);
+        }
+
+        // A change that the host refuses must not keep the status from coming back.
+        let forwarded = self.forward(original, copy).await;
+        let latest_copy = forwarded.as_ref().map_or(copy, |(updated, _)| updated);
+        let mut changed = original.clone();
+        self.kind.copy_back(latest_copy, &mut changed);
+        let writes = self.kind.writes(original, &changed);
+        let written_back = super::write(&self.originals, changed, writes).await;
+
+        let (_, next) = forwarded?;
+        written_back?;
+        Ok(next)
+    }
+
+    /// Passes a graceful deletion from either side on to the other, and says whether it did.
+    async fn pass_on_deletion(&self, original: &Value, copy: &Value) -> Result<bool, SyncError> {
         // At zero the host would forget a pod, and free its quota, while the containers still run.
         let asked = grace_seconds(original).map(|seconds| seconds.max(1));
         let given = grace_seconds(copy);
+
         // Without a grace period only a finalizer holds the original, and then its copy should stay
         // too.
         let is_graceful = original.has("spec.terminationGracePeriodSeconds");
         if is_graceful && asked.is_some_and(|asked| given.is_none_or(|given| asked < given)) {
-            return super::delete(&self.copies, copy, asked)
-                .await
-                .map(|()| Next::Settled);
-        }
-        if given.is_some() && asked.is_none() && self.kind.is_irreplaceable(original) {
-            return super::delete(&self.originals, original, given)
-                .await
-                .map(|()| Next::Settled);
+            super::delete(&self.copies, copy, asked).await?;
+            return Ok(true);
         }
 
-        // A change that the host refuses must not keep the status from coming back.
-        let forward = self.forward(original, copy).await;
-        let mut reflected = original.clone();
-        self.kind.reflect(
-            forward.as_ref().map_or(copy, |(updated, _)| updated),
-            &mut reflected,
-        );
-        let writes = self.kind.writes(original, &reflected);
-        let back = super::write(&self.originals, reflected, writes).await;
-        forward.and_then(|(_, next)| back.map(|_| next))
+        if given.is_some() && asked.is_none() && self.kind.is_irreplaceable(original) {
+            super::delete(&self.originals, original, given).await?;
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// Brings a copy up to date, if what it refers to allows that.
-    async fn forward(&self, original: &Value, copy: &Value) -> Result<(Value, Next), Fault> {
+    async fn forward(&self, original: &Value, copy: &Value) -> Result<(Value, Next), SyncError> {
         if copy.is_terminating() {
             return Ok((copy.clone(), Next::Settled));
         }
@@ -239,25 +266,26 @@ impl<K: Kind> Copier<K> {
         self.context.names.origin(&self.resource, host).as_ref() == Some(key)
     }
 
+    /// Whether a copy was made for this very object, and can be kept. A copy that was made at
+    /// admission has no UID yet.
     fn fits(&self, original: &Value, copy: &Value) -> bool {
         let uid = copy.annotation(markers::OBJECT_UID);
-        (uid.is_empty() || uid == original.text("metadata.uid"))
-            && !self.kind.must_replace(original, copy)
+        (uid.is_empty() || uid == original.uid()) && !self.kind.must_replace(original, copy)
     }
 
-    fn collision(&self, key: &Key, other: &Value) -> Fault {
-        guard::collision(&self.context.names, &self.resource, key, other)
+    fn collision(&self, key: &Key, other: &Value) -> SyncError {
+        reference_guard::collision(&self.context.names, &self.resource, key, other)
     }
 }
 
-impl<K: Kind> Reconcile for Copier<K> {
+impl<K: SyncedKind> Reconcile for Copier<K> {
     async fn reconcile(&self, key: Key) -> Next {
         let (outcome, original) = match self.originals.read(&key).await {
             Ok(original) => (self.sync(&key, original.as_ref()).await, original),
             Err(error) => (Err(error.into()), self.originals.get(&key)),
         };
         self.reporter
-            .settle(
+            .finish(
                 &self.context,
                 &self.resource,
                 &key,
@@ -269,5 +297,6 @@ impl<K: Kind> Reconcile for Copier<K> {
 }
 
 fn is_awaiting_original(copy: &Value) -> bool {
-    copy.annotation(markers::OBJECT_UID).is_empty() && super::age(copy).unsigned_abs() < BIRTH_LIMIT
+    copy.annotation(markers::OBJECT_UID).is_empty()
+        && super::age(copy).unsigned_abs() < ORIGINAL_LIMIT
 }

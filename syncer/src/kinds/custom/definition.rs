@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     Error,
     context::Context,
-    engine::{self, Fault, Reconcile, Reporter, is_mirror, metadata},
+    engine::{self, Reconcile, Reporter, SyncError, is_mirror, metadata},
     error::Doing,
     names::markers,
 };
@@ -58,7 +58,8 @@ impl Definition {
             .doing(action)?;
 
         let api_version = format!("{}/{}", spec.text("group"), chosen.text("name"));
-        let [kind, plural] = ["names.kind", "names.plural"].map(|path| spec.text(path).to_owned());
+        let kind = spec.text("names.kind").to_owned();
+        let plural = spec.text("names.plural").to_owned();
         Ok(Self {
             key,
             resource: Resource::new(api_version, kind, plural, spec["scope"] == "Namespaced"),
@@ -71,7 +72,12 @@ impl Definition {
         let action = format!("copy the CRD {} in", self.key);
         self.copy(context).await.doing(&action)?;
         let deadline = Instant::now() + SERVED_LIMIT;
-        while let Err(error) = context.inner.api(&self.resource).list("kube-public").await {
+        while let Err(error) = context
+            .virtual_cluster
+            .api(&self.resource)
+            .list("kube-public")
+            .await
+        {
             if Instant::now() > deadline {
                 return Err(Error::failed(
                     action,
@@ -82,27 +88,25 @@ impl Definition {
         }
 
         let (queue, workers) = Queue::new();
-        for side in [&context.host, &context.inner] {
+        for cluster in [&context.host, &context.virtual_cluster] {
             let scope = Scope {
                 fields: Some(format!("metadata.name={}", self.key)),
                 ..Scope::default()
             };
-            let queue = queue.clone();
-            side.cache(&DEFINITIONS, scope)
-                .on_change(move |change| queue.add(change.key.clone()));
+            engine::queue_changes(&cluster.cache(&DEFINITIONS, scope), &queue);
         }
-        let keeper = Keeper {
+        let controller = DefinitionController {
             context: context.clone(),
             definition: self,
             reporter: Reporter::default(),
         };
-        Ok(engine::task(workers, Arc::new(keeper)))
+        Ok(engine::task(workers, Arc::new(controller)))
     }
 
     /// The copy is never deleted, since the tenant's objects would go with it.
-    async fn copy(&self, context: &Context) -> Result<(), Fault> {
-        let api = context.inner.api(&DEFINITIONS);
-        let unfit = |why: &str| Fault::Unfit(why.into());
+    async fn copy(&self, context: &Context) -> Result<(), SyncError> {
+        let api = context.virtual_cluster.api(&DEFINITIONS);
+        let unfit = |why: &str| SyncError::Invalid(why.into());
         let host = context.host.api(&DEFINITIONS).get(&self.key).await?;
         let host = host.ok_or_else(|| unfit("the host no longer has it"))?;
         let current = api.get(&self.key).await?;
@@ -116,7 +120,7 @@ impl Definition {
 
     fn translate(&self, host: &Value, current: &Value) -> Value {
         let mut spec = host["spec"].clone();
-        // The webhook is out of reach, so only one version is served.
+        // The host's conversion webhook is out of reach, so only one version is served.
         spec.set("conversion", json!({"strategy": "None"}));
         // A version that was once stored must stay in the list.
         for earlier in current.items("spec.versions") {
@@ -147,13 +151,13 @@ impl Definition {
     }
 }
 
-struct Keeper {
+struct DefinitionController {
     context: Arc<Context>,
     definition: Definition,
     reporter: Reporter,
 }
 
-impl Reconcile for Keeper {
+impl Reconcile for DefinitionController {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self
             .definition
@@ -161,7 +165,7 @@ impl Reconcile for Keeper {
             .await
             .map(|()| Next::Settled);
         self.reporter
-            .settle(&self.context, &DEFINITIONS, &key, None, outcome)
+            .finish(&self.context, &DEFINITIONS, &key, None, outcome)
             .await
     }
 }

@@ -3,15 +3,15 @@
 use std::{fmt, sync::Arc};
 
 use kubeveil_controller::{Json, Key, Resource};
-use kubeveil_program::Task;
+
 use serde_json::Value;
 
 use super::{definition::Definition, status};
 use crate::{
     BoxError, Error, Names,
     context::Context,
-    engine::{Fault, Kind, body_of},
-    syncing::Holding,
+    engine::{Copier, SyncError, SyncedKind, body_of},
+    kinds::{ManagedObjects, ModuleParts},
 };
 
 type Translate = dyn Fn(&Names, Value) -> Result<Value, BoxError> + Send + Sync;
@@ -64,7 +64,7 @@ impl fmt::Debug for CustomKind {
 pub(crate) async fn embedded(
     context: &Arc<Context>,
     kind: &CustomKind,
-) -> Result<(Vec<Task>, Vec<Holding>), Error> {
+) -> Result<ModuleParts, Error> {
     let definition = Definition::read(context, &kind.crd, Some(&kind.version)).await?;
     let resource = definition.resource.clone();
     if !resource.namespaced {
@@ -74,16 +74,14 @@ pub(crate) async fn embedded(
         ));
     }
     let keeper = definition.install(context).await?;
-    let holdings = vec![Holding::Copies(resource.clone())];
+    let manages = vec![ManagedObjects::Copies(resource.clone())];
     let embedded = Embedded {
         names: context.names.clone(),
         resource,
         translate: kind.translate.clone(),
     };
-    Ok((
-        vec![keeper, crate::kinds::copy(context, |_| embedded)],
-        holdings,
-    ))
+    let tasks = vec![keeper, Copier::task(context, |_| embedded)];
+    Ok(ModuleParts { tasks, manages })
 }
 
 struct Embedded {
@@ -92,24 +90,24 @@ struct Embedded {
     translate: Arc<Translate>,
 }
 
-impl Kind for Embedded {
+impl SyncedKind for Embedded {
     fn resource(&self) -> Resource {
         self.resource.clone()
     }
 
-    fn translate(&self, original: &Value) -> Result<Value, Fault> {
+    fn translate(&self, original: &Value) -> Result<Value, SyncError> {
         let translated = (self.translate)(&self.names, original.clone());
         translated
             .map(|object| body_of(&object))
-            .map_err(|error| Fault::Unfit(error.to_string()))
+            .map_err(SyncError::Translation)
     }
 
-    fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         status::note_generation(original, copy);
         Ok(())
     }
 
-    fn reflect(&self, copy: &Value, original: &mut Value) {
+    fn copy_back(&self, copy: &Value, original: &mut Value) {
         original.set(
             "status",
             status::translate(&self.names, copy, &[Key::of(original)]),

@@ -7,11 +7,8 @@
 use kubeveil_controller::{Json, Key, Link};
 use serde_json::Value;
 
-use crate::{
-    Names,
-    config::{CustomResource, NameField, Named},
-    engine::body_of,
-};
+use super::config::{CustomResource, NameField, Named};
+use crate::{Names, engine::body_of};
 
 /// How the key of a reference ends, in lower case and without a final `name` or `s`.
 const REFERENCE_ENDINGS: [&str; 7] = [
@@ -51,9 +48,9 @@ impl Fields {
                 .at(path)
                 .filter(|field| wanted(field) && !is_excepted(field, kind))
             {
-                let key = Key::new(object.text("metadata.namespace"), &*name);
+                let key = Key::new(object.namespace(), &*name);
                 links.push(match &field.resource {
-                    Named::BuiltIn(switch) => Link::new(switch.name(), key),
+                    Named::BuiltIn(resource) => Link::new(resource.plural.clone(), key),
                     Named::Custom(crd) => Link::new(crd.clone(), key),
                 });
             }
@@ -63,44 +60,50 @@ impl Fields {
 
     /// The body of the copy.
     pub(super) fn translate(&self, names: &Names, original: &Value) -> Result<Value, String> {
-        let namespace = original.text("metadata.namespace");
+        let namespace = original.namespace();
         let mut body = body_of(original);
         let mut problem = None;
-        each_text(
-            &mut body,
-            "",
-            "",
-            &mut |path, kind, text| match self.at(path) {
-                Some(field) if is_excepted(field, kind) => {}
-                // Some controllers read NAMESPACE/NAME.
-                Some(_)
-                    if !text
-                        .chars()
-                        .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) =>
-                {
-                    problem = Some(format!(
-                        "{path} must be the plain name of an object in this namespace"
-                    ));
-                }
-                Some(_) => *text = names.namespaced(namespace, text),
-                None if self.is_namespace_of_name(path) && text == namespace => {
-                    text.clone_from(&names.host_namespace)
-                }
-                None if self.is_namespace_of_name(path) => {
-                    problem = Some(format!(
-                        "{path} names another namespace, which is not supported"
-                    ));
-                }
-                None if looks_like_reference(path) && !self.is_plain(path) => {
-                    problem = Some(format!(
-                        "{path} may refer to an object of the host's; the syncer's configuration has it neither in \
-                     nameFields nor in plainFields"
-                    ));
-                }
-                None => {}
-            },
-        );
+        each_text(&mut body, "", "", &mut |path, kind, text| {
+            if let Err(why) = self.translate_text(names, namespace, path, kind, text) {
+                problem = Some(format!("{path} {why}"));
+            }
+        });
         problem.map_or(Ok(body), Err)
+    }
+
+    /// Maps the string at `path`, which has `kind` beside it, or says what is wrong with it.
+    fn translate_text(
+        &self,
+        names: &Names,
+        namespace: &str,
+        path: &str,
+        kind: &str,
+        text: &mut String,
+    ) -> Result<(), &'static str> {
+        if let Some(field) = self.at(path) {
+            if is_excepted(field, kind) {
+                return Ok(());
+            }
+            // Some controllers read NAMESPACE/NAME.
+            if !text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+            {
+                return Err("must be the plain name of an object in this namespace");
+            }
+            *text = names.namespaced(namespace, text);
+        } else if self.is_namespace_of_name(path) {
+            if text != namespace {
+                return Err("names another namespace, which is not supported");
+            }
+            text.clone_from(&names.host_namespace);
+        } else if looks_like_reference(path) && !self.is_plain(path) {
+            return Err(
+                "may refer to an object of the host's; the syncer's configuration has it \
+                 neither in nameFields nor in plainFields",
+            );
+        }
+        Ok(())
     }
 
     fn at(&self, path: &str) -> Option<&NameField> {
@@ -148,9 +151,11 @@ fn each_text(
 ) {
     match value {
         Value::String(text) if !text.is_empty() => visit(path, kind, text),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| each_text(item, &format!("{path}[]"), kind, visit)),
+        Value::Array(items) => {
+            for item in items {
+                each_text(item, &format!("{path}[]"), kind, visit);
+            }
+        }
         Value::Object(members) => {
             let kind = members
                 .get("kind")
@@ -158,9 +163,9 @@ fn each_text(
                 .unwrap_or_default()
                 .to_owned();
             let dot = if path.is_empty() { "" } else { "." };
-            members.iter_mut().for_each(|(key, member)| {
-                each_text(member, &format!("{path}{dot}{key}"), &kind, visit)
-            });
+            for (key, member) in members {
+                each_text(member, &format!("{path}{dot}{key}"), &kind, visit);
+            }
         }
         _ => {}
     }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::fields::Fields;
 use crate::{
-    context::{Context, without_releases},
-    engine::{self, Fault, Mirror, Reconcile, Reporter},
+    context::{Context, without_helm_releases},
+    engine::{self, MirrorController, Reconcile, Reporter, SyncError},
     names::{digest, markers},
     resources::SECRETS,
 };
@@ -33,7 +33,7 @@ pub(super) fn start(
     fields: &Fields,
 ) -> [Task; 2] {
     let scope = Scope {
-        fields: without_releases(&SECRETS),
+        fields: without_helm_releases(&SECRETS),
         ..context.host_scope(&SECRETS)
     };
     let stamper = Arc::new(Stamper {
@@ -44,64 +44,68 @@ pub(super) fn start(
         secrets: context.host.cache(&SECRETS, scope),
         reporter: Reporter::default(),
     });
+
+    // The queue holds the host keys of Secrets.
     let (queue, workers) = Queue::new();
-    for (cache, is_virtual) in [(&stamper.originals, true), (&stamper.copies, false)] {
-        let fields = fields.clone();
-        let names = context.names.clone();
-        let queue = queue.clone();
-        cache.link_by(move |object| {
-            let links = fields.links(object, |field| field.comes_back);
-            links
-                .into_iter()
-                .map(|link| Link::new(RETURNED, link.key))
-                .collect()
-        });
-        cache.on_change(move |change| {
-            for link in change.links.iter().filter(|link| link.resource == RETURNED) {
-                queue.add(if is_virtual {
-                    names.host_key(&link.key)
-                } else {
-                    link.key.clone()
-                });
-            }
-        });
-    }
-    stamper
-        .secrets
-        .on_change(move |change| queue.add(change.key.clone()));
+    let names = context.names.clone();
+    follow_fields(&stamper.originals, fields, &queue, move |key| {
+        names.host_key(key)
+    });
+    follow_fields(&stamper.copies, fields, &queue, Key::clone);
+    engine::queue_changes(&stamper.secrets, &queue);
+
     [
         mirror(context, stamper.clone()),
         engine::task(workers, stamper),
     ]
 }
 
+/// Links `objects` to the Secrets that they ask for, and queues each that they start or stop asking
+/// for.
+fn follow_fields(
+    objects: &Cache,
+    fields: &Fields,
+    queue: &Queue,
+    host_key: impl Fn(&Key) -> Key + Send + Sync + 'static,
+) {
+    let fields = fields.clone();
+    objects.link_by(move |object| {
+        let links = fields.links(object, |field| field.comes_back);
+        links
+            .into_iter()
+            .map(|link| Link::new(RETURNED, link.key))
+            .collect()
+    });
+
+    let queue = queue.clone();
+    objects.on_change(move |change| {
+        for link in change.links.iter().filter(|link| link.resource == RETURNED) {
+            queue.add(host_key(&link.key));
+        }
+    });
+}
+
+/// Shows each stamped Secret in its virtual namespace.
 fn mirror(context: &Arc<Context>, stamper: Arc<Stamper>) -> Task {
-    let labels = Some(format!("{}={}", markers::RETURNED_BY, stamper.returner));
-    Mirror::over(
-        context,
-        context.inner.cache(
-            &SECRETS,
-            Scope {
-                labels,
-                ..Scope::default()
-            },
-        ),
-        |queue| {
-            let queue = queue.clone();
-            stamper.secrets.on_change(move |change| {
-                if !change.object.annotation(RETURNED_AS).is_empty() {
-                    queue.add(virtual_key(change.object));
-                }
-            });
-            move |key: &Key| {
-                let mut secret = stamper.secrets.get(&stamper.context.names.host_key(key))?;
-                stamper.stamp_of(&secret).filter(|stamp| stamp == key)?;
-                let labels = secret.at_mut("metadata.labels")?.as_object_mut()?;
-                labels.retain(|label, _| !label.starts_with(markers::PREFIX));
-                Some(secret)
+    let labels = format!("{}={}", markers::RETURNED_BY, stamper.returner);
+    let shown = context
+        .virtual_cluster
+        .cache(&SECRETS, Scope::default().with_labels(labels));
+    MirrorController::over(context, shown, |queue| {
+        let queue = queue.clone();
+        stamper.secrets.on_change(move |change| {
+            if !change.object.annotation(RETURNED_AS).is_empty() {
+                queue.add(virtual_key(change.object));
             }
-        },
-    )
+        });
+        move |key: &Key| {
+            let mut secret = stamper.secrets.get(&stamper.context.names.host_key(key))?;
+            stamper.stamp_of(&secret).filter(|stamp| stamp == key)?;
+            let labels = secret.at_mut("metadata.labels")?.as_object_mut()?;
+            labels.retain(|label, _| !label.starts_with(markers::PREFIX));
+            Some(secret)
+        }
+    })
 }
 
 fn virtual_key(secret: &Value) -> Key {
@@ -111,6 +115,8 @@ fn virtual_key(secret: &Value) -> Key {
     )
 }
 
+/// Stamps the host Secrets that were made for a copy, and deletes those that no original asks for
+/// any more.
 struct Stamper {
     context: Arc<Context>,
     returner: String,
@@ -131,7 +137,7 @@ impl Stamper {
         is_stamped.then_some(key)
     }
 
-    async fn sync(&self, key: &Key) -> Result<Next, Fault> {
+    async fn sync(&self, key: &Key) -> Result<Next, SyncError> {
         let Some(secret) = self
             .secrets
             .get(key)
@@ -154,7 +160,7 @@ impl Stamper {
     }
 
     /// The virtual Secret that an unstamped one was made to be.
-    fn claim(&self, secret: &Value) -> Result<Option<Key>, Fault> {
+    fn claim(&self, secret: &Value) -> Result<Option<Key>, SyncError> {
         let names = &self.context.names;
         let key = Key::of(secret);
         let askers = self.copies.linking(&Link::new(RETURNED, key.clone()));
@@ -170,7 +176,7 @@ impl Stamper {
         let Some(origin) =
             origin.filter(|origin| may_be_shown(secret, &names.cluster, &origin.namespace))
         else {
-            return Err(Fault::Unfit(
+            return Err(SyncError::Invalid(
                 "nothing shows that it was made for the copy that names it".into(),
             ));
         };
@@ -184,18 +190,17 @@ impl Stamper {
             .find(|asked| names.host_key(asked) == key))
     }
 
-    async fn stamp(&self, mut secret: Value, stamp: &Key) -> Result<(), Fault> {
+    async fn stamp(&self, mut secret: Value, stamp: &Key) -> Result<(), SyncError> {
         let metadata = &mut secret["metadata"];
         metadata["labels"][markers::MANAGED_BY] = json!(self.context.names.cluster);
         metadata["labels"][markers::NAMESPACE] = json!(stamp.namespace);
         metadata["labels"][markers::RETURNED_BY] = json!(self.returner);
         metadata["annotations"][RETURNED_AS] = json!(stamp.name);
         if !metadata.has("ownerReferences") {
-            metadata.set("ownerReferences", self.context.anchor.owner_references());
+            metadata.set("ownerReferences", self.context.owner.owner_references());
         }
-        self.secrets
-            .catch_up(&self.secrets.api().replace(&secret, "").await?)
-            .await;
+        let stored = self.secrets.api().replace(&secret, "").await?;
+        self.secrets.catch_up(&stored).await;
         Ok(())
     }
 }
@@ -204,7 +209,7 @@ impl Reconcile for Stamper {
     async fn reconcile(&self, key: Key) -> Next {
         let outcome = self.sync(&key).await;
         self.reporter
-            .settle(&self.context, &SECRETS, &key, None, outcome)
+            .finish(&self.context, &SECRETS, &key, None, outcome)
             .await
     }
 }
@@ -214,9 +219,8 @@ fn is_made_for(secret: &Value, copy: &Value) -> bool {
     let mut texts = secret
         .entries("metadata.labels")
         .chain(secret.entries("metadata.annotations"));
-    let is_mention = |(key, text): (&str, &str)| {
-        !key.starts_with(markers::PREFIX) && text == copy.text("metadata.name")
-    };
+    let is_mention =
+        |(key, text): (&str, &str)| !key.starts_with(markers::PREFIX) && text == copy.name();
     texts.any(is_mention)
         || secret
             .items("metadata.ownerReferences")
@@ -226,11 +230,9 @@ fn is_made_for(secret: &Value, copy: &Value) -> bool {
 
 /// Some controllers copy the labels of their object. Any other markers make it somebody else's.
 fn may_be_shown(secret: &Value, cluster: &str, namespace: &str) -> bool {
-    let marks = (
-        secret.label(markers::MANAGED_BY),
-        secret.label(markers::NAMESPACE),
-    );
-    (marks.0.is_empty() || marks == (cluster, namespace))
+    let manager = secret.label(markers::MANAGED_BY);
+    let is_of_namespace = manager == cluster && secret.label(markers::NAMESPACE) == namespace;
+    (manager.is_empty() || is_of_namespace)
         && secret.label(markers::RETURNED_BY).is_empty()
         // The host would fill it with a token of its own.
         && secret["type"] != "kubernetes.io/service-account-token"

@@ -24,13 +24,9 @@ pub(super) fn translate(names: &Names, copy: &Value, keys: &[Key]) -> Value {
     let mut status = copy["status"].clone();
     each_leaf(&mut status, "", &mut |field, value| {
         if field == "observedGeneration" && value.is_number() {
-            let is_current = value == copy.at("metadata.generation");
-            *value = if is_current {
-                current
-            } else {
-                current.saturating_sub(1)
-            }
-            .into();
+            // A controller that is behind on the copy must read as behind on the original.
+            let is_behind = value != copy.at("metadata.generation");
+            *value = current.saturating_sub(is_behind.into()).into();
         } else if let Some((_, name)) = pairs.iter().find(|(host, _)| value == host) {
             *value = (*name).into();
         }
@@ -40,12 +36,16 @@ pub(super) fn translate(names: &Names, copy: &Value, keys: &[Key]) -> Value {
 
 fn each_leaf(value: &mut Value, field: &str, change: &mut impl FnMut(&str, &mut Value)) {
     match value {
-        Value::Object(members) => members
-            .iter_mut()
-            .for_each(|(key, member)| each_leaf(member, key, change)),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| each_leaf(item, field, change)),
+        Value::Object(members) => {
+            for (key, member) in members {
+                each_leaf(member, key, change);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                each_leaf(item, field, change);
+            }
+        }
         leaf => change(field, leaf),
     }
 }

@@ -4,8 +4,8 @@ use kubeveil_controller::{Json, Key};
 use kubeveil_program::pod::{self, each_container, service_variables};
 use serde_json::{Value, json};
 
-use super::spec::Surroundings;
-use crate::{Names, kinds::is_api_service, names::markers};
+use super::inputs::PodInputs;
+use crate::{Names, kinds::services::is_api_service, names::markers};
 
 /// Fields that differ on the host, and the annotations that hold their virtual values there.
 pub(super) const DOWNWARD: [(&str, &str); 4] = [
@@ -15,28 +15,29 @@ pub(super) const DOWNWARD: [(&str, &str); 4] = [
     ("spec.serviceAccountName", markers::POD_SERVICE_ACCOUNT),
 ];
 
-pub(super) fn translate(around: &Surroundings<'_>, spec: &mut Value) {
+pub(super) fn translate(inputs: &PodInputs<'_>, spec: &mut Value) {
+    // The kubelet would add variables for every Service of the host namespace.
     spec.set("enableServiceLinks", false);
     let mut variables = service_variables(
         "kubernetes",
-        around.api_ip,
+        inputs.api_ip,
         &[json!({"name": "https", "port": 443})],
     );
-    for service in around
+    for service in inputs
         .services
         .iter()
         .filter(|service| !is_api_service(&Key::of(service)))
     {
-        let name = service.text("metadata.name");
+        let name = service.name();
         let ip = service.text("spec.clusterIP");
         if !matches!(ip, "" | "None") && name != "kubernetes" {
             variables.extend(service_variables(name, ip, service.items("spec.ports")));
         }
     }
     each_container(spec, |container| {
-        translate_container(around.names, &variables, container)
+        translate_container(inputs.names, &variables, container)
     });
-    pod::map_volume_fields(spec, |path| host_field(around.names, path));
+    pod::map_volume_fields(spec, |path| host_field(inputs.names, path));
 }
 
 pub(super) fn translate_container(

@@ -10,9 +10,8 @@ use serde_json::Value;
 
 use crate::{
     context::Context,
-    kinds::selectors::matches,
+    kinds::common::matches,
     resources::{NETWORK_POLICIES, PODS},
-    switches::Switch,
 };
 
 const LABELS: [(&str, &str); 2] = [
@@ -25,15 +24,15 @@ pub(super) struct Isolation(Option<Arc<Cache>>);
 impl Isolation {
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let policies = context
-            .syncs(Switch::NetworkPolicies)
+            .syncs(&NETWORK_POLICIES)
             .then(|| context.originals(&NETWORK_POLICIES));
         if let Some(policies) = &policies {
             let pods = context.originals(&PODS);
             let queue = queue.clone();
             policies.on_change(move |change| {
-                pods.keys_in(&change.key.namespace)
-                    .into_iter()
-                    .for_each(|pod| queue.add(pod))
+                for pod in pods.keys_in(&change.key.namespace) {
+                    queue.add(pod);
+                }
             });
         }
         Self(policies)
@@ -42,15 +41,17 @@ impl Isolation {
     pub(super) fn label(&self, pod: &Value, labels: &mut Value) {
         let Some(policies) = &self.0 else { return };
         let local = policies
-            .keys_in(pod.text("metadata.namespace"))
+            .keys_in(pod.namespace())
             .into_iter()
             .filter_map(|key| policies.get(&key));
         for policy in local.filter(|policy| matches(policy.at("spec.podSelector"), pod)) {
-            for (_, label) in LABELS
-                .iter()
-                .filter(|entry| policy.items("spec.policyTypes").contains(&entry.0.into()))
-            {
-                labels[label] = "true".into();
+            for (policy_type, label) in LABELS {
+                if policy
+                    .items("spec.policyTypes")
+                    .contains(&policy_type.into())
+                {
+                    labels[label] = "true".into();
+                }
             }
         }
     }

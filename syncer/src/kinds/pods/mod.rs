@@ -2,6 +2,7 @@
 
 mod affinity;
 mod environment;
+mod inputs;
 mod isolation;
 mod network;
 pub(crate) mod placement;
@@ -14,24 +15,74 @@ mod update;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::reference_fields::References;
 use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
 use kubeveil_program::guards::Breach;
 use serde_json::{Value, json};
 
 pub(crate) use self::tokens::is_token_secret;
-pub(super) use self::tokens::start as tokens;
-use self::{isolation::Isolation, spec::Surroundings};
-use super::{classes::is_system_priority, nodes::node_link, references::links};
+use self::{inputs::PodInputs, isolation::Isolation};
+use super::{
+    Behaviour, BuiltInKind, Extra, ManagedObjects, Reviewed,
+    common::{POD_REFERENCES, References, links},
+    nodes::node_link,
+    priority_classes::is_system_priority,
+};
 use crate::{
     context::Context,
-    engine::{Fault, Kind, TargetKind, Treatment, Write},
+    engine::{Copier, SyncError, SyncedKind, TargetKind, Task, Treatment, Write},
     names::markers,
-    resources::{NAMESPACES, NODES, PODS, SERVICES},
-    switches::Switch,
+    resources::{
+        CLAIMS, CONFIG_MAPS, ENDPOINTS, NAMESPACES, NETWORK_POLICIES, NODES, PODS,
+        PRIORITY_CLASSES, SECRETS, SERVICE_ACCOUNTS, SERVICES,
+    },
+    switches::Switches,
 };
 
-pub(super) struct Pods {
+pub(super) static KIND: BuiltInKind = BuiltInKind {
+    name: "pods",
+    is_on_by_default: true,
+    manages: &[ManagedObjects::Copies(PODS), ManagedObjects::Tokens],
+    tasks,
+    behaviour: Behaviour {
+        depends_on: || {
+            vec![
+                SECRETS,
+                CONFIG_MAPS,
+                CLAIMS,
+                ENDPOINTS,
+                SERVICE_ACCOUNTS,
+                PRIORITY_CLASSES,
+                NETWORK_POLICIES,
+            ]
+        },
+        reads_allow: true,
+        is_kept_when_off: true,
+        reviewed: &[
+            Reviewed::creates("", "pods", "Pod"),
+            Reviewed::creates("", "pods/binding", "Binding"),
+            Reviewed::creates("", "bindings", "Binding"),
+            Reviewed::writes("apps", "daemonsets", "DaemonSet"),
+        ],
+        events: Some(POD_REFERENCES),
+        conflict,
+        extras: &[Extra::PrivilegeCheck, Extra::ClusterDns],
+        ..Behaviour::PLAIN
+    },
+};
+
+fn conflict(on: &Switches) -> Option<&'static str> {
+    let lacks_services = on.syncs(&PODS) && !on.syncs(&SERVICES);
+    lacks_services.then_some("pods need services, for cluster DNS")
+}
+
+fn tasks(context: &Arc<Context>) -> Vec<Task> {
+    vec![
+        Copier::task(context, |queue| Pods::new(context, queue)),
+        tokens::start(context),
+    ]
+}
+
+struct Pods {
     context: Arc<Context>,
     references: References,
     namespaces: Arc<Cache>,
@@ -41,50 +92,36 @@ pub(super) struct Pods {
 }
 
 impl Pods {
-    pub(super) fn new(context: &Arc<Context>, queue: &Queue) -> Self {
-        let originals = context.originals(&PODS);
-        let copies = context.copies(&PODS);
+    fn new(context: &Arc<Context>, queue: &Queue) -> Self {
+        // A copy carries the labels of its Namespace, so it must follow them.
         let namespaces = context.originals(&NAMESPACES);
-        let nodes = context.originals(&NODES);
-        let references = References::of("pods");
-        // The copier links the copies to their targets.
-        copies.link_by(node_link);
-
+        let originals = context.originals(&PODS);
         let for_labels = queue.clone();
         namespaces.on_change(move |change| {
-            originals
-                .keys_in(&change.key.name)
-                .into_iter()
-                .for_each(|pod| for_labels.add(pod))
-        });
-        // A link to itself tells a node's arrival from its heartbeats.
-        nodes.link_by(|node| vec![Link::new("nodes", Key::of(node))]);
-        let names = context.names.clone();
-        let for_binding = queue.clone();
-        nodes.on_change(move |change| {
-            let waiting = change.links.iter().flat_map(|node| copies.linking(node));
-            waiting
-                .filter_map(|key| names.origin(&PODS, &copies.get(&key)?))
-                .for_each(|pod| for_binding.add(pod));
+            for pod in originals.keys_in(&change.key.name) {
+                for_labels.add(pod);
+            }
         });
 
-        let services = context.originals(&SERVICES);
+        let nodes = context.originals(&NODES);
+        queue_when_node_arrives(context, &nodes, queue);
+
         Self {
             context: context.clone(),
-            references,
+            references: References::new(POD_REFERENCES),
             namespaces,
-            services,
+            services: context.originals(&SERVICES),
             nodes,
             isolation: Isolation::new(context, queue),
         }
     }
 
-    fn surroundings(&self, pod: &Value) -> Surroundings<'_> {
+    fn inputs(&self, pod: &Value) -> PodInputs<'_> {
         let all =
             |cache: &Cache, keys: Vec<Key>| keys.iter().filter_map(|key| cache.get(key)).collect();
         let has_links = *pod.at("spec.enableServiceLinks") != false;
         let services = if has_links {
-            self.services.keys_in(pod.text("metadata.namespace"))
+            self.services.keys_in(pod.namespace())
         } else {
             Vec::new()
         };
@@ -95,44 +132,36 @@ impl Pods {
         };
         let dns = self.services.get(&Key::new("kube-system", "kube-dns"));
         let context = &self.context;
-        Surroundings {
+        PodInputs {
             names: &context.names,
             references: &self.references,
-            api_ip: &context.anchor.ip,
+            api_ip: &context.owner.ip,
             dns_ip: dns.map(|service| service.text("spec.clusterIP").to_owned()),
             services: all(&self.services, services),
             namespaces: all(&self.namespaces, namespaces),
             hosts_image: &context.options.override_hosts_container_image,
             node_selector: &context.options.node_selector,
             allow: context.allow(),
-            maps_accounts: context.syncs(Switch::ServiceAccounts),
-            maps_priorities: context.syncs(Switch::PriorityClasses),
+            maps_accounts: context.syncs(&SERVICE_ACCOUNTS),
+            maps_priorities: context.syncs(&PRIORITY_CLASSES),
         }
     }
 }
 
-impl Kind for Pods {
+impl SyncedKind for Pods {
     fn resource(&self) -> Resource {
         PODS
     }
 
     fn target_kinds(&self) -> Vec<TargetKind> {
+        let mut resources = vec![SECRETS, CONFIG_MAPS, CLAIMS, ENDPOINTS];
         // Unless these two are synced, no copy names them.
-        let optional = [Switch::ServiceAccounts, Switch::PriorityClasses];
-        let named = optional
-            .into_iter()
-            .filter(|switch| self.context.syncs(*switch));
-        let always = [
-            Switch::Secrets,
-            Switch::ConfigMaps,
-            Switch::Claims,
-            Switch::Endpoints,
-        ];
-        always
-            .into_iter()
-            .chain(named)
-            .map(TargetKind::BuiltIn)
-            .collect()
+        for optional in [SERVICE_ACCOUNTS, PRIORITY_CLASSES] {
+            if self.context.syncs(&optional) {
+                resources.push(optional);
+            }
+        }
+        resources.into_iter().map(TargetKind::BuiltIn).collect()
     }
 
     fn targets(&self, pod: &Value) -> Vec<Link> {
@@ -142,10 +171,7 @@ impl Kind for Pods {
             .iter()
             .filter(|volume| volume.has("ephemeral"))
         {
-            let claim = Key::new(
-                pod.text("metadata.namespace"),
-                spec::ephemeral_claim(pod, volume),
-            );
+            let claim = Key::new(pod.namespace(), spec::ephemeral_claim(pod, volume));
             targets.push(Link::new("persistentvolumeclaims", claim));
         }
         let class = pod.text("spec.priorityClassName");
@@ -162,23 +188,23 @@ impl Kind for Pods {
         }
     }
 
-    fn translate(&self, original: &Value) -> Result<Value, Fault> {
-        let mut copy = spec::translate(&self.surroundings(original), original)?;
+    fn translate(&self, original: &Value) -> Result<Value, SyncError> {
+        let mut copy = spec::translate(&self.inputs(original), original)?;
         update::remember_gates(original, &mut copy);
         Ok(copy)
     }
 
-    fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
+    fn decorate(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
         let namespace = self
             .namespaces
-            .get(&Key::cluster(original.text("metadata.namespace")))
-            .ok_or(Fault::Behind)?;
+            .get(&Key::cluster(original.namespace()))
+            .ok_or(SyncError::StaleCache)?;
         for (key, value) in namespace.entries("metadata.labels") {
             copy["metadata"]["labels"][self.context.names.namespace_label_key(key)] = value.into();
         }
         self.isolation
             .label(original, &mut copy["metadata"]["labels"]);
-        // As the kubelet writes the file of labels.
+        // The downward API reads the virtual labels from an annotation, in the kubelet's format.
         let labels: BTreeMap<_, _> = original.entries("metadata.labels").collect();
         let labels: Vec<_> = labels
             .iter()
@@ -194,10 +220,11 @@ impl Kind for Pods {
         Ok(())
     }
 
-    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), Fault> {
-        let [inside, outside] = [original, &*copy].map(|pod| pod.text("spec.nodeName"));
+    fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
+        let inside = original.text("spec.nodeName");
+        let outside = copy.text("spec.nodeName");
         if !inside.is_empty() && !outside.is_empty() && inside != outside {
-            return Err(Fault::Unfit(format!(
+            return Err(SyncError::Invalid(format!(
                 "it was bound to {inside}, but the host runs it on {outside}"
             )));
         }
@@ -214,10 +241,10 @@ impl Kind for Pods {
         Ok(())
     }
 
-    fn reflect(&self, copy: &Value, original: &mut Value) {
+    fn copy_back(&self, copy: &Value, original: &mut Value) {
         let node = copy.text("spec.nodeName");
         if node.is_empty() || original.has("spec.nodeName") {
-            status::reflect(copy, original);
+            status::copy_back(copy, original);
         } else if self.nodes.contains(&Key::cluster(node)) && !original.is_terminating() {
             original.set("spec.nodeName", node);
         }
@@ -227,11 +254,16 @@ impl Kind for Pods {
         if before.at("spec.nodeName") == after.at("spec.nodeName") {
             return update::writes(before, after);
         }
+        // Only a Binding can give a pod its node.
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
             "metadata": {"name": after.at("metadata.name"), "uid": after.at("metadata.uid")},
-            "target": {"kind": "Node", "name": after.at("spec.nodeName"), "fieldPath": placement::CHOSEN_BY_HOST},
+            "target": {
+                "kind": "Node",
+                "name": after.at("spec.nodeName"),
+                "fieldPath": placement::CHOSEN_BY_HOST,
+            },
         });
         vec![Write::Post("binding", binding)]
     }
@@ -240,7 +272,7 @@ impl Kind for Pods {
         status::was_on_host(original)
     }
 
-    fn conclude(&self, original: &mut Value) {
+    fn finalize(&self, original: &mut Value) {
         // A Job's finalizer stays until the pod has ended, one way or the other.
         if original.has("metadata.finalizers")
             && !matches!(original.text("status.phase"), "Succeeded" | "Failed")
@@ -248,4 +280,22 @@ impl Kind for Pods {
             original.set("status.phase", "Failed");
         }
     }
+}
+
+/// A virtual pod is bound only once its node shows in the virtual cluster.
+fn queue_when_node_arrives(context: &Context, nodes: &Cache, queue: &Queue) {
+    let copies = context.copies(&PODS);
+    copies.link_by(node_link);
+    // A change lists only the links that came or went, so a link to itself tells a node's arrival
+    // from its heartbeats.
+    nodes.link_by(|node| vec![Link::new("nodes", Key::of(node))]);
+
+    let names = context.names.clone();
+    let queue = queue.clone();
+    nodes.on_change(move |change| {
+        let waiting = change.links.iter().flat_map(|node| copies.linking(node));
+        for pod in waiting.filter_map(|key| names.origin(&PODS, &copies.get(&key)?)) {
+            queue.add(pod);
+        }
+    });
 }

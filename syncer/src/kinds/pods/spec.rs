@@ -1,35 +1,15 @@
-//! A virtual pod as the host must run it: a pure function of the pod and its surroundings.
+//! A virtual pod as the host must run it: a pure function of the pod and its [`PodInputs`].
 
-use crate::reference_fields::References;
 use kubeveil_controller::Json;
-use kubeveil_program::guards::Allow;
 use serde_json::{Value, json};
 
-use super::{affinity, environment, network, placement, tokens};
+use super::{affinity, environment, inputs::PodInputs, network, placement, tokens};
 use crate::{
-    Names,
-    engine::{Fault, body_of},
-    kinds::classes::is_system_priority,
+    engine::{SyncError, body_of},
+    kinds::priority_classes::is_system_priority,
 };
 
-/// What a pod's translation depends on, besides the pod.
-pub(super) struct Surroundings<'a> {
-    pub(super) names: &'a Names,
-    pub(super) references: &'a References,
-    pub(super) api_ip: &'a str,
-    pub(super) dns_ip: Option<String>,
-    /// The Services that the pod gets variables for.
-    pub(super) services: Vec<Value>,
-    /// Every virtual Namespace, if the pod's affinity needs them.
-    pub(super) namespaces: Vec<Value>,
-    pub(super) hosts_image: &'a str,
-    pub(super) node_selector: &'a [(String, String)],
-    pub(super) allow: &'a Allow,
-    pub(super) maps_accounts: bool,
-    pub(super) maps_priorities: bool,
-}
-
-pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<Value, Fault> {
+pub(super) fn translate(inputs: &PodInputs<'_>, original: &Value) -> Result<Value, SyncError> {
     let mut copy = body_of(original);
     for volume in copy.items_mut("spec.volumes") {
         if volume.remove("ephemeral").is_some() {
@@ -37,32 +17,32 @@ pub(super) fn translate(around: &Surroundings<'_>, original: &Value) -> Result<V
             volume["persistentVolumeClaim"] = json!({"claimName": claim});
         }
     }
-    let namespace = original.text("metadata.namespace");
-    around.references.rename(&mut copy, |_, name| {
-        around.names.namespaced(namespace, name)
+    let namespace = original.namespace();
+    inputs.references.rename(&mut copy, |_, name| {
+        inputs.names.namespaced(namespace, name)
     });
 
     let spec = &mut copy["spec"];
-    // A pod cannot be created with these. They follow as an update.
+    // A pod cannot be created with ephemeral containers. They follow as an update.
     spec.remove("ephemeralContainers");
-    identity(around, original, spec)?;
-    placement::check_selector(spec, around.node_selector).map_err(Fault::Unfit)?;
-    scheduling(around, spec);
-    affinity::translate(around, original, spec);
-    environment::translate(around, spec);
-    network::translate(around, original, spec)?;
+    identity(inputs, original, spec)?;
+    placement::check_selector(spec, inputs.node_selector).map_err(SyncError::Invalid)?;
+    scheduling(inputs, spec);
+    affinity::translate(inputs, original, spec);
+    environment::translate(inputs, spec);
+    network::translate(inputs, original, spec)?;
     Ok(copy)
 }
 
 /// The virtual controller-manager makes the claim of a generic ephemeral volume, under this name.
 pub(super) fn ephemeral_claim(pod: &Value, volume: &Value) -> String {
-    format!("{}-{}", pod.text("metadata.name"), volume.text("name"))
+    format!("{}-{}", pod.name(), volume.text("name"))
 }
 
 /// The pod is a virtual service account, and gets no credential of the host's.
-fn identity(around: &Surroundings<'_>, original: &Value, spec: &mut Value) -> Result<(), Fault> {
+fn identity(inputs: &PodInputs<'_>, original: &Value, spec: &mut Value) -> Result<(), SyncError> {
     spec.set("automountServiceAccountToken", false);
-    if !around.maps_accounts {
+    if !inputs.maps_accounts {
         spec.remove("serviceAccountName");
         spec.remove("serviceAccount");
     }
@@ -71,37 +51,36 @@ fn identity(around: &Surroundings<'_>, original: &Value, spec: &mut Value) -> Re
         .iter()
         .flat_map(|volume| volume.items("projected.sources"));
     if sources.any(|source| source.has("podCertificate") || source.has("clusterTrustBundle")) {
-        return Err(Fault::Unfit(
+        return Err(SyncError::Invalid(
             "podCertificate and clusterTrustBundle volumes would come from the host".into(),
         ));
     }
-    tokens::mount(
-        &around.names.token_secret(original.text("metadata.uid")),
-        spec,
-    );
+    tokens::mount(&inputs.names.token_secret(original.uid()), spec);
     Ok(())
 }
 
-fn scheduling(around: &Surroundings<'_>, spec: &mut Value) {
+fn scheduling(inputs: &PodInputs<'_>, spec: &mut Value) {
     // The host's admission derives these from its own classes, and refuses a pod that brings them.
     for derived in ["priority", "preemptionPolicy", "overhead"] {
         spec.remove(derived);
     }
-    let class = spec.remove("priorityClassName");
-    let class = class.as_ref().and_then(Value::as_str).and_then(|name| {
-        let is_hosts = around
-            .allow
-            .priority_classes
-            .iter()
-            .any(|allowed| allowed == name);
-        let is_own = around.maps_priorities && !is_system_priority(name);
-        is_hosts
-            .then(|| name.to_owned())
-            .or_else(|| is_own.then(|| around.names.cluster_scoped(name)))
-    });
-    spec.set("priorityClassName", class);
-    spec.set("tolerations", placement::tolerations(spec, around.allow));
-    for (key, value) in around.node_selector {
+    if let Some(Value::String(name)) = spec.remove("priorityClassName") {
+        spec.set("priorityClassName", priority_class(inputs, name));
+    }
+
+    spec.set("tolerations", placement::tolerations(spec, inputs.allow));
+    for (key, value) in inputs.node_selector {
         spec["nodeSelector"][key] = value.as_str().into();
+    }
+}
+
+/// The host's name for a pod's class: an allowed class of the host's, or the copy of the tenant's.
+fn priority_class(inputs: &PodInputs<'_>, name: String) -> Option<String> {
+    if inputs.allow.priority_classes.contains(&name) {
+        Some(name)
+    } else if inputs.maps_priorities && !is_system_priority(&name) {
+        Some(inputs.names.cluster_scoped(&name))
+    } else {
+        None
     }
 }

@@ -15,14 +15,25 @@ const CONTAINERS: [(&str, &str); 3] = [
     ("ephemeralContainers", "ephemeralContainerStatuses"),
 ];
 
-pub(super) fn reflect(copy: &Value, original: &mut Value) {
+/// Gives the original the status of its copy, without what only the host's pod has.
+pub(super) fn copy_back(copy: &Value, original: &mut Value) {
     let mut status = copy["status"].clone();
     status.set("qosClass", original.at("status.qosClass").clone());
+
     // The two sides count generations apart.
     status.remove("observedGeneration");
+    for condition in status.items_mut("conditions") {
+        condition.remove("observedGeneration");
+    }
 
+    hide_added_containers(&mut status, original);
+    keep_own_conditions(&mut status, original);
+    original["status"] = status;
+}
+
+/// Neither our own container shows, nor one that the host has injected.
+fn hide_added_containers(status: &mut Value, original: &Value) {
     for (declared, list) in CONTAINERS {
-        // Neither our own container shows, nor one that the host has injected.
         let declared = original["spec"].items(declared);
         status.retain(list, |container| {
             declared.iter().any(|own| own["name"] == container["name"])
@@ -31,49 +42,47 @@ pub(super) fn reflect(copy: &Value, original: &mut Value) {
             container.retain("volumeMounts", |mount| mount["name"] != HOSTS_CONTAINER);
         }
     }
+
     for condition in status.items_mut("conditions") {
-        condition.remove("observedGeneration");
-        if condition.text("message").contains(HOSTS_CONTAINER) {
-            let message = condition
-                .text("message")
+        let message = condition.text("message");
+        if message.contains(HOSTS_CONTAINER) {
+            let message = message
                 .replace(&format!("{HOSTS_CONTAINER} "), "")
                 .replace(HOSTS_CONTAINER, "");
             condition.set("message", message);
         }
     }
+}
+
+/// Keeps the conditions that controllers in the virtual cluster have set.
+fn keep_own_conditions(status: &mut Value, original: &Value) {
     for own in original.items("status.conditions") {
-        match status
-            .items_mut("conditions")
-            .iter_mut()
-            .find(|condition| condition["type"] == own["type"])
-        {
+        let is_passing =
+            PASSING_CONDITIONS.contains(&own.text("type")) || own["reason"] == "SchedulingGated";
+        match same_type(status.items_mut("conditions"), own) {
             Some(theirs) if is_gate(original, own) && prevails(own, theirs) => {
                 *theirs = own.clone()
             }
-            None if !PASSING_CONDITIONS.contains(&own.text("type"))
-                && own["reason"] != "SchedulingGated" =>
-            {
-                status.push("conditions", own.clone());
-            }
+            None if !is_passing => status.push("conditions", own.clone()),
             _ => {}
         }
     }
-    original["status"] = status;
+}
+
+fn same_type<'a>(conditions: &'a mut [Value], like: &Value) -> Option<&'a mut Value> {
+    conditions
+        .iter_mut()
+        .find(|condition| condition["type"] == like["type"])
 }
 
 /// The host's kubelet decides readiness, so it must see what controllers in the virtual cluster
 /// say.
 pub(super) fn send_gate_conditions(original: &Value, copy: &mut Value) {
-    for own in original
-        .items("status.conditions")
-        .iter()
-        .filter(|condition| is_gate(original, condition))
-    {
-        match copy
-            .items_mut("status.conditions")
-            .iter_mut()
-            .find(|condition| condition["type"] == own["type"])
-        {
+    for own in original.items("status.conditions") {
+        if !is_gate(original, own) {
+            continue;
+        }
+        match same_type(copy.items_mut("status.conditions"), own) {
             Some(theirs) if theirs["status"] != own["status"] && prevails(own, theirs) => {
                 *theirs = own.clone()
             }

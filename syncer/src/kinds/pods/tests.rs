@@ -1,8 +1,7 @@
-use crate::reference_fields::References;
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
-use super::{spec::Surroundings, *};
+use super::*;
 use crate::Names;
 
 fn names() -> Names {
@@ -21,12 +20,12 @@ fn pod(spec: Value) -> Value {
     pod
 }
 
-fn try_translate(pod: &Value) -> Result<Value, Fault> {
+fn try_translate(pod: &Value) -> Result<Value, SyncError> {
     let namespace = |name, tier| json!({"metadata": {"name": name, "labels": {"tier": tier}}});
     let service = json!({"metadata": {"name": "my-db"}, "spec": {"clusterIP": "fd00::9", "ports": [{"name": "sql", "port": 5432}]}});
-    let around = Surroundings {
+    let inputs = PodInputs {
         names: &names(),
-        references: &References::of("pods"),
+        references: &References::new(POD_REFERENCES),
         api_ip: "10.96.0.7",
         dns_ip: Some("10.96.0.8".into()),
         services: vec![service],
@@ -37,7 +36,7 @@ fn try_translate(pod: &Value) -> Result<Value, Fault> {
         maps_accounts: false,
         maps_priorities: false,
     };
-    spec::translate(&around, pod)
+    spec::translate(&inputs, pod)
 }
 
 fn translate(spec: Value) -> Value {
@@ -173,7 +172,7 @@ fn only_the_tenants_own_scheduling_gates_are_lifted() {
     original.remove("spec.schedulingGates");
     update::merge_spec(
         &names(),
-        &References::of("pods"),
+        &References::new(POD_REFERENCES),
         &Default::default(),
         &original,
         &mut copy,
@@ -190,7 +189,7 @@ fn the_hosts_container_never_shows_in_the_status() {
     }});
     let spec = json!({"initContainers": [{"name": "setup"}]});
     let mut original = json!({"spec": spec, "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
-    status::reflect(&copy, &mut original);
+    status::copy_back(&copy, &mut original);
     let expected = json!({
         "qosClass": "BestEffort",
         "conditions": [{"type": "Initialized", "message": "containers with incomplete status: [setup]"}, {"type": "Custom"}],
@@ -207,7 +206,7 @@ fn an_ephemeral_container_that_came_before_the_copy_follows_it() {
     assert!(update::is_due(&original, &copy));
     update::merge_spec(
         &names(),
-        &References::of("pods"),
+        &References::new(POD_REFERENCES),
         &Default::default(),
         &original,
         &mut copy,

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::{
     Names,
     context::Context,
-    engine::{self, Fault, Reconcile, Task},
-    kinds::references::follow_links,
+    engine::{self, Reconcile, SyncError, Task},
+    kinds::common::follow_links,
     names::markers,
     resources::{PODS, SECRETS, SERVICE_ACCOUNTS},
 };
@@ -41,43 +41,45 @@ pub(super) fn mount(secret: &str, spec: &mut Value) {
 }
 
 pub(crate) fn is_token_secret(names: &Names, secret: &Value) -> bool {
-    names.token_secret(secret.annotation(markers::POD_UID)) == secret.text("metadata.name")
+    names.token_secret(secret.annotation(markers::POD_UID)) == secret.name()
 }
 
-pub(crate) fn start(context: &Arc<Context>) -> Task {
+pub(super) fn start(context: &Arc<Context>) -> Task {
     let (queue, workers) = Queue::new();
+
     let host_pods = context.copies(&PODS);
-    let secrets = context.copies(&SECRETS);
     let names = context.names.clone();
     host_pods.link_by(move |pod| {
         let secret = names.token_secret(pod.annotation(markers::OBJECT_UID));
-        let mut sources = pod
-            .items("spec.volumes")
-            .iter()
-            .flat_map(|volume| volume.items("projected.sources"));
-        let is_mounted = sources.any(|source| source.text("secret.name") == secret)
-            && names.origin(&PODS, pod).is_some();
-        is_mounted
-            .then(|| Link::new("tokens", names.on_host(secret)))
-            .into_iter()
-            .collect()
+        let is_mounted = projected_sources(pod).any(|source| source.text("secret.name") == secret);
+        if !is_mounted || names.origin(&PODS, pod).is_none() {
+            return Vec::new();
+        }
+        vec![Link::new("tokens", names.on_host(secret))]
     });
     follow_links(&host_pods, "tokens", &queue);
+
+    let secrets = context.copies(&SECRETS);
     secrets.on_change(move |change| {
         if !change.object.annotation(TOKENS_OF).is_empty() {
             queue.add(change.key.clone());
         }
     });
-    engine::task(
-        workers,
-        Arc::new(Tokens {
-            reporter: engine::Reporter::default(),
-            pods: context.originals(&PODS),
-            context: context.clone(),
-            host_pods,
-            secrets,
-        }),
-    )
+
+    let controller = Tokens {
+        reporter: engine::Reporter::default(),
+        pods: context.originals(&PODS),
+        context: context.clone(),
+        host_pods,
+        secrets,
+    };
+    engine::task(workers, Arc::new(controller))
+}
+
+fn projected_sources(pod: &Value) -> impl Iterator<Item = &Value> {
+    pod.items("spec.volumes")
+        .iter()
+        .flat_map(|volume| volume.items("projected.sources"))
 }
 
 struct Tokens {
@@ -93,10 +95,11 @@ impl Tokens {
     fn original(&self, host_pod: &Key) -> Option<Value> {
         let copy = self.host_pods.get(host_pod)?;
         let pod = self.pods.get(&self.context.names.origin(&PODS, &copy)?)?;
-        (pod.text("metadata.uid") == copy.annotation(markers::OBJECT_UID)).then_some(pod)
+        (pod.uid() == copy.annotation(markers::OBJECT_UID)).then_some(pod)
     }
 
-    async fn collect(&self, secret: Option<Value>) -> Result<Next, Fault> {
+    /// Deletes a Secret of tokens that no pod mounts any more.
+    async fn collect(&self, secret: Option<Value>) -> Result<Next, SyncError> {
         let Some(secret) = secret.filter(|secret| is_token_secret(&self.context.names, secret))
         else {
             return Ok(Next::Settled);
@@ -113,57 +116,48 @@ impl Tokens {
         Ok(Next::Settled)
     }
 
-    async fn issue(&self, key: &Key, pod: &Value, existing: Option<Value>) -> Result<Next, Fault> {
-        let names = &self.context.names;
+    async fn issue(
+        &self,
+        key: &Key,
+        pod: &Value,
+        existing: Option<Value>,
+    ) -> Result<Next, SyncError> {
         let now = Timestamp::now();
-        let mut secret = existing.unwrap_or_else(|| {
-            json!({"metadata": {
-                "namespace": key.namespace,
-                "name": key.name,
-                "labels": {markers::MANAGED_BY: names.cluster, markers::NAMESPACE: pod.at("metadata.namespace")},
-                "annotations": {TOKENS_OF: names.host_key(&Key::of(pod)).name, markers::POD_UID: pod.at("metadata.uid")},
-                "ownerReferences": self.context.anchor.owner_references(),
-            }})
-        });
-        let account = Key::new(
-            pod.text("metadata.namespace"),
-            pod.text("spec.serviceAccountName"),
-        );
-        let sources = pod
-            .items("spec.volumes")
-            .iter()
-            .flat_map(|volume| volume.items("projected.sources"));
+        let mut secret = existing.unwrap_or_else(|| self.empty_secret(key, pod));
+        let accounts = self.context.virtual_cluster.api(&SERVICE_ACCOUNTS);
+        let account = Key::new(pod.namespace(), pod.text("spec.serviceAccountName"));
+
         let mut refresh_at = Timestamp::MAX;
-        for (index, wanted) in sources
-            .filter_map(|source| source.get("serviceAccountToken"))
-            .enumerate()
-        {
-            let answer = self
-                .context
-                .inner
-                .api(&SERVICE_ACCOUNTS)
-                .post(&account, "token", &token_request(pod, wanted))
-                .await?;
+        let projections =
+            projected_sources(pod).filter_map(|source| source.get("serviceAccountToken"));
+        for (index, projection) in projections.enumerate() {
+            let request = token_request(pod, projection);
+            let answer = accounts.post(&account, "token", &request).await?;
             secret["data"][format!("token-{index}")] =
                 STANDARD.encode(answer.text("status.token")).into();
-            // The last third is for the kubelet, which takes a minute or so to notice.
-            let expiry: Timestamp = answer
-                .text("status.expirationTimestamp")
-                .parse()
-                .unwrap_or(now);
-            refresh_at = refresh_at.min(
-                now + (expiry.duration_since(now) * 2 / 3)
-                    .unsigned_abs()
-                    .max(Duration::from_secs(10)),
-            );
+            refresh_at = refresh_at.min(refresh_time(&answer, now));
         }
         secret["metadata"]["annotations"][REFRESH_AT] =
             refresh_at.strftime("%FT%TZ").to_string().into();
-        // Past the hooks: tokens are not for plugins to see.
-        self.secrets
-            .catch_up(&self.context.host.api(&SECRETS).save(&secret).await?)
-            .await;
+
+        // This call passes no hook, because tokens are not for plugins to see.
+        let saved = self.context.host.api(&SECRETS).save(&secret).await?;
+        self.secrets.catch_up(&saved).await;
         Ok(Next::Settled)
+    }
+
+    fn empty_secret(&self, key: &Key, pod: &Value) -> Value {
+        let names = &self.context.names;
+        let mut secret = self.context.owner.owned(key);
+        secret["metadata"]["labels"] = json!({
+            markers::MANAGED_BY: names.cluster,
+            markers::NAMESPACE: pod.namespace(),
+        });
+        secret["metadata"]["annotations"] = json!({
+            TOKENS_OF: names.host_key(&Key::of(pod)).name,
+            markers::POD_UID: pod.uid(),
+        });
+        secret
     }
 }
 
@@ -177,24 +171,18 @@ impl Reconcile for Tokens {
             let outcome = self.collect(secret).await;
             return self
                 .reporter
-                .settle(&self.context, &SECRETS, &key, None, outcome)
+                .finish(&self.context, &SECRETS, &key, None, outcome)
                 .await;
         };
-        let due = secret
-            .as_ref()
-            .and_then(|secret| secret.annotation(REFRESH_AT).parse::<Timestamp>().ok());
-        if let Some(wait) = due
-            .map(|due| due.duration_since(Timestamp::now()))
-            .filter(|wait| wait.is_positive())
-        {
-            return Next::After(wait.unsigned_abs().min(LONGEST_WAIT));
+        if let Some(wait) = secret.as_ref().and_then(time_until_refresh) {
+            return Next::After(wait.min(LONGEST_WAIT));
         }
         let Some(pod) = self.original(&host_pod) else {
             return Next::Settled;
         };
         let outcome = self.issue(&key, &pod, secret).await;
         self.reporter
-            .settle(&self.context, &SECRETS, &key, Some(&pod), outcome)
+            .finish(&self.context, &SECRETS, &key, Some(&pod), outcome)
             .await
     }
 }
@@ -202,10 +190,28 @@ impl Reconcile for Tokens {
 fn token_request(pod: &Value, projection: &Value) -> Value {
     let mut request = json!({"spec": {
         "expirationSeconds": projection["expirationSeconds"],
-        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod.at("metadata.name"), "uid": pod.at("metadata.uid")},
+        "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod.name(), "uid": pod.uid()},
     }});
     if projection.has("audience") {
         request.push("spec.audiences", projection["audience"].clone());
     }
     request
+}
+
+/// A token is renewed after two thirds of its life. The last third is for the kubelet, which takes
+/// a minute or so to notice.
+fn refresh_time(issued: &Value, now: Timestamp) -> Timestamp {
+    let expiry = issued
+        .text("status.expirationTimestamp")
+        .parse()
+        .unwrap_or(now);
+    let wait = (expiry.duration_since(now) * 2 / 3).unsigned_abs();
+    now + wait.max(Duration::from_secs(10))
+}
+
+/// `None` if the Secret's tokens are due.
+fn time_until_refresh(secret: &Value) -> Option<Duration> {
+    let due: Timestamp = secret.annotation(REFRESH_AT).parse().ok()?;
+    let wait = due.duration_since(Timestamp::now());
+    wait.is_positive().then(|| wait.unsigned_abs())
 }

@@ -1,15 +1,14 @@
 //! The few changes that a running pod allows.
 
-use crate::reference_fields::References;
 use kubeveil_controller::Json;
 use kubeveil_program::guards::Allow;
 use serde_json::{Value, json};
 
 use super::{environment::translate_container, placement};
-use crate::{Names, engine::Write, names::digest};
+use crate::{Names, engine::Write, kinds::common::References, names::digest};
 
-/// Of the virtual spec that was last sent. While it is the same, what the host's admission changed
-/// is left alone.
+/// On a copy: the digest of the virtual spec that was last sent. While the digest is the same, what
+/// the host's admission changed is left alone.
 pub(super) const SPEC_DIGEST: &str = "kubeveil.dev/spec-digest";
 /// The scheduling gates that came from the tenant. Any other is the host's to lift.
 const OWN_GATES: &str = "kubeveil.dev/scheduling-gates";
@@ -36,8 +35,9 @@ pub(super) fn spec_digest(pod: &Value) -> String {
     digest(&serde_json::to_string(&parts).unwrap_or_default())
 }
 
+/// Whether the copy's spec lacks a change to the original's.
 pub(super) fn is_due(original: &Value, copy: &Value) -> bool {
-    // A new copy has the digest already, but cannot have these.
+    // A new copy has the digest already, but cannot be created with ephemeral containers.
     let lacks = |container| named(copy.items("spec.ephemeralContainers"), container).is_none();
     copy.annotation(SPEC_DIGEST) != spec_digest(original)
         || original.items("spec.ephemeralContainers").iter().any(lacks)
@@ -64,6 +64,30 @@ pub(super) fn merge_spec(
     let own_gates = copy.annotation(OWN_GATES).to_owned();
     let wanted = &original["spec"];
     let spec = &mut copy["spec"];
+
+    merge_containers(wanted, spec);
+    if wanted.has("activeDeadlineSeconds") {
+        spec.set(
+            "activeDeadlineSeconds",
+            wanted["activeDeadlineSeconds"].clone(),
+        );
+    }
+    merge_tolerations(&placement::tolerations(wanted, allow), spec);
+
+    // While a pod is gated, a queueing controller may narrow where it can run.
+    if spec.has("schedulingGates") {
+        merge_node_constraints(wanted, spec);
+    }
+    spec.retain("schedulingGates", |gate| {
+        let is_tenants = own_gates.lines().any(|own| gate["name"] == own);
+        !is_tenants || wanted.items("schedulingGates").contains(gate)
+    });
+
+    add_ephemeral_containers(names, references, original, spec);
+}
+
+/// Images and resources can change. A container that the host has injected is left alone.
+fn merge_containers(wanted: &Value, spec: &mut Value) {
     for list in STARTED_WITH {
         for container in spec.items_mut(list) {
             let Some(wanted) = named(wanted.items(list), container) else {
@@ -77,13 +101,11 @@ pub(super) fn merge_spec(
             }
         }
     }
-    if wanted.has("activeDeadlineSeconds") {
-        spec.set(
-            "activeDeadlineSeconds",
-            wanted["activeDeadlineSeconds"].clone(),
-        );
-    }
-    for toleration in &placement::tolerations(wanted, allow) {
+}
+
+/// Kubernetes lets a pod gain tolerations or change their duration, but lose none.
+fn merge_tolerations(wanted: &[Value], spec: &mut Value) {
+    for toleration in wanted {
         let is_same = |other: &&mut Value| {
             ["key", "operator", "value", "effect"]
                 .iter()
@@ -94,24 +116,17 @@ pub(super) fn merge_spec(
             None => spec.push("tolerations", toleration.clone()),
         }
     }
-    // While a pod is gated, a queueing controller may narrow where it can run.
-    if spec.has("schedulingGates") {
-        for (key, value) in wanted
-            .entries("nodeSelector")
-            .filter(|(key, _)| spec["nodeSelector"][key].is_null())
-            .collect::<Vec<_>>()
-        {
+}
+
+fn merge_node_constraints(wanted: &Value, spec: &mut Value) {
+    for (key, value) in wanted.entries("nodeSelector") {
+        if spec.at("nodeSelector")[key].is_null() {
             spec["nodeSelector"][key] = value.into();
         }
-        if wanted.has(NODE_AFFINITY) {
-            spec.set(NODE_AFFINITY, wanted.at(NODE_AFFINITY).clone());
-        }
     }
-    spec.retain("schedulingGates", |gate| {
-        wanted.items("schedulingGates").contains(gate)
-            || !own_gates.lines().any(|own| gate["name"] == own)
-    });
-    add_ephemeral_containers(names, references, original, spec);
+    if wanted.has(NODE_AFFINITY) {
+        spec.set(NODE_AFFINITY, wanted.at(NODE_AFFINITY).clone());
+    }
 }
 
 fn add_ephemeral_containers(
@@ -123,22 +138,18 @@ fn add_ephemeral_containers(
     let mut renamed =
         json!({"spec": {"ephemeralContainers": original.at("spec.ephemeralContainers")}});
     references.rename(&mut renamed, |_, name| {
-        names.namespaced(original.text("metadata.namespace"), name)
+        names.namespaced(original.namespace(), name)
     });
-    // Or the kubelet would point them at the host's API server.
-    let variables: Vec<_> = (spec["containers"][0].items("env").iter())
-        .filter(|variable| {
-            ["KUBERNETES_SERVICE_", "KUBERNETES_PORT"]
-                .iter()
-                .any(|prefix| variable.text("name").starts_with(prefix))
-        })
-        .map(|variable| {
-            (
-                variable.text("name").to_owned(),
-                variable.text("value").to_owned(),
-            )
-        })
-        .collect();
+
+    // Without these variables, the kubelet would point the containers at the host's API server.
+    let mut variables = Vec::new();
+    for variable in spec["containers"][0].items("env") {
+        let name = variable.text("name");
+        if name.starts_with("KUBERNETES_SERVICE_") || name.starts_with("KUBERNETES_PORT") {
+            variables.push((name.to_owned(), variable.text("value").to_owned()));
+        }
+    }
+
     for container in renamed.items_mut("spec.ephemeralContainers") {
         if named(spec.items("ephemeralContainers"), container).is_none() {
             translate_container(names, &variables, container);

@@ -1,0 +1,204 @@
+//! Gives a snapshot's claims their retained volumes again. That needs rights on volumes, which no
+//! syncer has.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::PathBuf,
+    time::Duration,
+};
+
+use kubeveil_controller::{Api, Json, Key};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::{claims, format::Reader, is_standard_stream};
+use crate::{
+    Error, Names,
+    context::connect,
+    engine::metadata,
+    error::Doing,
+    kinds::claims::BOUND_BY_CONTROLLER,
+    resources::{CLAIMS, VOLUMES},
+};
+
+/// The host's binder looks at a waiting claim every 15 seconds.
+const BINDING_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub(crate) struct Rebind {
+    /// The snapshot, or - for standard input
+    file: PathBuf,
+    /// The kubeconfig of the host's admin [default: KUBECONFIG, ~/.kube/config]
+    #[arg(long, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context of that kubeconfig
+    #[arg(long, env = "KUBEVEIL_CONTEXT")]
+    context: Option<String>,
+}
+
+struct Host {
+    names: Names,
+    claims: Api,
+    volumes: Api,
+}
+
+/// What became of one claim.
+enum Outcome {
+    /// Its volume is reserved for it.
+    Given,
+    /// It gets no volume, for this reason.
+    Skipped(String),
+}
+
+impl Rebind {
+    pub(super) async fn run(self) -> Result<(), Error> {
+        let (names, originals) = self.read().doing(format!("read {}", self.file.display()))?;
+        let (cluster, _) = connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let host = Host {
+            names,
+            claims: cluster.api(&CLAIMS),
+            volumes: cluster.api(&VOLUMES),
+        };
+        let mut given = Vec::new();
+        for original in &originals {
+            let key = Key::of(original);
+            let outcome = host.rebind(original).await;
+            match outcome.doing(format!("bind the claim {key} again"))? {
+                Outcome::Given => given.push(key),
+                Outcome::Skipped(why) => eprintln!("The claim {key} gets no volume: {why}."),
+            }
+        }
+        for key in &given {
+            let late = |_| Error::Timeout {
+                what: format!("the host to bind the claim {key}"),
+                limit: BINDING_LIMIT,
+            };
+            timeout(BINDING_LIMIT, host.bound(key))
+                .await
+                .map_err(late)?
+                .doing(format!("read the claim {key}"))?;
+        }
+        eprintln!(
+            "{} of the snapshot's {} bound claims have their volumes.",
+            given.len(),
+            originals.len()
+        );
+        Ok(())
+    }
+
+    fn read(&self) -> io::Result<(Names, Vec<Value>)> {
+        let input: Box<dyn Read> = if is_standard_stream(&self.file) {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(&self.file)?)
+        };
+        let (mut reader, header) = Reader::new(input)?;
+        let mut originals = Vec::new();
+        while let Some(entry) = reader.next()? {
+            originals.extend(claims::bound(&entry)?);
+        }
+        Ok((Names::new(header.name, header.namespace), originals))
+    }
+}
+
+impl Host {
+    /// The volume is never free in between, and a run that was cut off can be repeated.
+    async fn rebind(&self, original: &Value) -> Result<Outcome, kubeveil_controller::Error> {
+        let skip = |why: String| Ok(Outcome::Skipped(why));
+        let key = Key::of(original);
+        let host_key = self.names.host_key(&key);
+        let existing = self.claims.get(&host_key).await?;
+        if let Some(claim) = &existing
+            && self.names.origin(&CLAIMS, claim) != Some(key)
+        {
+            return skip(format!("the host has another claim {host_key}"));
+        }
+
+        let name = original.text("spec.volumeName");
+        let Some(mut volume) = self.former_volume(name, &host_key).await? else {
+            return skip(format!(
+                "the host has no volume {name} that was this claim's"
+            ));
+        };
+        if let Some(claim) = &existing
+            && claim.at("metadata.uid") == volume.at("spec.claimRef.uid")
+        {
+            return Ok(Outcome::Given);
+        }
+        let is_retained = volume.text("spec.persistentVolumeReclaimPolicy") == "Retain";
+        if volume.text("status.phase") != "Released" || !is_retained {
+            return skip(format!("the volume {name} is not Released and retained"));
+        }
+
+        let claim = match existing {
+            Some(claim) if claim.at("spec.volumeName") == volume.at("metadata.name") => claim,
+            Some(_) => return skip(format!("the host's claim {host_key} is for another volume")),
+            None => self.claims.create(&self.copy(original, &volume)).await?,
+        };
+        volume.set("spec.claimRef.uid", claim.uid());
+        volume.remove("spec.claimRef.resourceVersion");
+        self.volumes.replace(&volume, "").await?;
+        Ok(Outcome::Given)
+    }
+
+    /// The volume of this name, if it was bound to `claim`. The tenant can write any name into its
+    /// claim, but only the host writes a volume's `claimRef`.
+    async fn former_volume(
+        &self,
+        name: &str,
+        claim: &Key,
+    ) -> Result<Option<Value>, kubeveil_controller::Error> {
+        for name in [name.to_owned(), self.names.cluster_scoped(name)] {
+            let volume = self
+                .volumes
+                .get(&Key::cluster(name))
+                .await?
+                .unwrap_or_default();
+            if Key::new(
+                volume.text("spec.claimRef.namespace"),
+                volume.text("spec.claimRef.name"),
+            ) == *claim
+            {
+                return Ok(Some(volume));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The syncer adds the labels and annotations.
+    fn copy(&self, original: &Value, volume: &Value) -> Value {
+        let Key { namespace, name } = self.names.host_key(&Key::of(original));
+        let mut copy = json!({
+            "metadata": {
+                "namespace": namespace,
+                "name": name,
+                "annotations": {BOUND_BY_CONTROLLER: "yes"},
+            },
+            "spec": original["spec"],
+        });
+        copy.set("spec.volumeName", volume.name());
+        copy.set(
+            "spec.storageClassName",
+            volume.text("spec.storageClassName"),
+        );
+        for path in ["spec.volumeMode", "spec.volumeAttributesClassName"] {
+            copy.set(path, volume.at(path).clone());
+        }
+        metadata::mark(&self.names, &CLAIMS, original, &mut copy);
+        copy
+    }
+
+    async fn bound(&self, key: &Key) -> Result<(), kubeveil_controller::Error> {
+        let host_key = self.names.host_key(key);
+        while self
+            .claims
+            .get(&host_key)
+            .await?
+            .is_none_or(|claim| claim.text("status.phase") != "Bound")
+        {
+            sleep(Duration::from_millis(250)).await;
+        }
+        Ok(())
+    }
+}
