@@ -104,6 +104,8 @@ async fn enforce(client: &Client, writer: &Writer<'_>, rules: &HostRules) -> Res
     for _ in 0..ENFORCE_ATTEMPTS {
         let (role, policies) = manifests::render(&rules)?;
         for object in policies.objects.into_iter().chain([role]) {
+            // A round takes seconds, and one that `uninstall` overtakes must not put it all back.
+            require_recorded_rules(client).await?;
             writer.overwrite(&object).await?;
         }
         let other_rules = || async {

@@ -56,7 +56,7 @@ pub(crate) struct Registrar {
 /// Whether an object of the host is one of our webhook configurations.
 pub(crate) fn is_registration(object: &Value) -> bool {
     let name = object.name();
-    (object["kind"] == MUTATING && name == POD_VIEW_NAME || name == EGRESS_NAME)
+    (object["kind"] == MUTATING && [POD_VIEW_NAME, EGRESS_NAME].contains(&name))
         || (object["kind"] == VALIDATING && name.starts_with(QUOTA_PREFIX))
 }
 

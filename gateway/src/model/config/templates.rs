@@ -34,8 +34,9 @@ fn ttl<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error
 /// The host would drop a misspelt field without a word.
 fn spec<'de, D: Deserializer<'de>>(input: D) -> Result<TenantSpec, D::Error> {
     let mut unknown = None;
-    let spec: TenantSpec =
-        serde_ignored::deserialize(input, |path| unknown = Some(path.to_string()))?;
+    let mut note = |path: serde_ignored::Path<'_>| unknown = Some(path.to_string());
+    // The inherent function, which fails on a bad value. The trait's would give an unreadable spec.
+    let spec = TenantSpec::deserialize(serde_ignored::Deserializer::new(input, &mut note))?;
     if let Some(field) = unknown {
         return Err(D::Error::custom(format!(
             "a Tenant's spec has no field `{field}`"

@@ -95,6 +95,19 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
 }
 
 #[test]
+fn a_mistake_in_a_templates_spec_is_refused() {
+    for (spec, cause) in [
+        ("{namespaceLimt: 3}", "no field `namespaceLimt`"),
+        ("{allow: {ingresHosts: []}}", "no field `allow.ingresHosts`"),
+        ("{podSecurity: strict}", "strict"),
+    ] {
+        let file = format!("{FULL}templates:\n  preview:\n    spec: {spec}\n");
+        let message = parse(file.as_bytes()).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn a_file_that_is_no_configuration_is_refused() {
     for (bytes, cause) in [
         (&b""[..], "empty"),
