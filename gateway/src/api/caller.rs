@@ -39,10 +39,7 @@ impl HostUser {
     fn impersonation(&self) -> Result<Identity, Status> {
         let Self(user) = self;
         let groups = user.groups.iter().cloned().chain([TENANTS_GROUP.into()]);
-        Ok(Identity::impersonate(&User::new(
-            user.name.clone(),
-            Vec::from_iter(groups),
-        ))?)
+        Identity::impersonate(&User::new(user.name.clone(), Vec::from_iter(groups)))
     }
 }
 

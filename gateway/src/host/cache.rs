@@ -1,6 +1,7 @@
 //! A watch of the host, kept in memory in a compact form.
 
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -18,8 +19,8 @@ const PAGE_SIZE: u32 = 250;
 #[derive(Clone)]
 pub(crate) struct Cache<V> {
     store: Store<V>,
-    api: kubeveil_controller::Api,
-    scope: Scope,
+    api: Arc<kubeveil_controller::Api>,
+    scope: Arc<Scope>,
 }
 
 impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
@@ -27,8 +28,8 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
     pub(crate) fn new(client: &Client, resource: &Resource, scope: Scope) -> Self {
         Self {
             store: Store::default(),
-            api: client.api(resource).untyped().clone(),
-            scope,
+            api: client.api(resource).untyped().clone().into(),
+            scope: scope.into(),
         }
     }
 
@@ -44,8 +45,8 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
         C: Fn(&str) + Send + Sync,
     {
         let watch = Watch {
-            api: self.api.clone(),
-            scope: self.scope.clone(),
+            api: (*self.api).clone(),
+            scope: (*self.scope).clone(),
             page_size: PAGE_SIZE,
             retry: Retry::Promptly,
         };
