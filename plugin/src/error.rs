@@ -31,6 +31,8 @@ pub enum Error {
         what: String,
         limit: Duration,
         cause: String,
+        /// How the last call failed, unless none ended.
+        source: Option<BoxError>,
     },
 
     /// The text names no [`HookType`].

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use crate::{BoxError, Error, HookType};
 
-/// Reads the name that a hook's type has in the protocol.
 impl FromStr for HookType {
     type Err = Error;
 

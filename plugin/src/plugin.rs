@@ -53,12 +53,14 @@ impl Plugin {
                 .map(|value| value.trim().to_owned())
                 .filter(|value| !value.is_empty())
         };
+
         let address = |variable, default: &str| {
             let text = get(variable).unwrap_or_else(|| default.to_owned());
             let problem =
                 format!("is {text:?}, but must be a loopback address such as localhost:14000");
             protocol::loopback(&text).ok_or(Error::Environment { variable, problem })
         };
+
         let problem = "must be set to the name that the syncer knows this plugin by".to_owned();
         Ok(Self {
             name: get(NAME).ok_or(Error::Environment {
@@ -109,6 +111,7 @@ impl Plugin {
                 error,
             )
         };
+
         let listener = TcpListener::bind(self.address).await.map_err(failed)?;
         let registration = Registration {
             version: protocol::VERSION.into(),
@@ -116,6 +119,7 @@ impl Plugin {
             address: listener.local_addr().map_err(failed)?.to_string(),
             hooks: self.hooks.iter().map(Hook::announcement).collect(),
         };
+
         tokio::select! {
             error = server::serve(listener, self.hooks.clone()) => Err(error),
             Err(error) = self.follow_syncer(&registration) => Err(error),

@@ -40,6 +40,7 @@ impl plugin_server::Plugin for Hooks {
         let hook_type = hook_type.parse::<HookType>().map_err(invalid)?;
         let before: Value = serde_json::from_str(&object).map_err(invalid)?;
         let mut after = before.clone();
+
         for hook in &self.0 {
             if !hook.matches(hook_type, &api_version, &kind) {
                 continue;
@@ -49,6 +50,7 @@ impl plugin_server::Plugin for Hooks {
                 Status::unknown(error.to_string())
             })?;
         }
+
         let mutated = after != before;
         let object = if mutated {
             after.to_string()

@@ -96,7 +96,8 @@ impl Syncer {
         let what = || format!("the syncer at {} {purpose}", self.address);
         // `sleep` copes with a limit that is too long to add to the time.
         let deadline = sleep(limit).deadline();
-        let mut last_cause = None;
+        let mut last_failure: Option<Status> = None;
+
         while let Ok(answer) = timeout_at(deadline, call(self.client.clone())).await {
             let status = match answer {
                 Ok(reply) => return Ok(reply.into_inner()),
@@ -109,19 +110,26 @@ impl Syncer {
             ) {
                 return Err(Error::Refused(cause));
             }
-            if last_cause.as_ref() != Some(&cause) {
+            if last_failure
+                .as_ref()
+                .is_none_or(|last| protocol::explain(last) != cause)
+            {
                 tracing::info!("waiting for {}: {cause}", what());
             }
-            last_cause = Some(cause);
+            last_failure = Some(status);
             if Instant::now() >= deadline {
                 break;
             }
             sleep(RETRY_PAUSE).await;
         }
+
         Err(Error::Timeout {
             what: what(),
             limit,
-            cause: last_cause.unwrap_or_else(|| "it is silent".into()),
+            cause: last_failure
+                .as_ref()
+                .map_or_else(|| "it is silent".into(), protocol::explain),
+            source: last_failure.map(Into::into),
         })
     }
 }

@@ -92,26 +92,21 @@ impl Builder {
     }
 
     pub(crate) fn options(&self) -> Result<Options, Error> {
-        let command = Options::command()
+        let matches = Options::command()
             .no_binary_name(true)
-            .args_override_self(true);
-        let matches = command
+            .args_override_self(true)
             .mut_args(|flag| flag.env(None))
-            .try_get_matches_from(&self.flags);
-        matches
-            .and_then(|matches| Options::from_arg_matches(&matches))
-            .map_err(|error| {
-                let message = error.to_string();
-                Error::Usage(
-                    message
-                        .lines()
-                        .next()
-                        .unwrap_or_default()
-                        .trim_start_matches("error: ")
-                        .into(),
-                )
-            })
+            .try_get_matches_from(&self.flags)
+            .map_err(usage)?;
+        Options::from_arg_matches(&matches).map_err(usage)
     }
+}
+
+/// Keeps only clap's first line. The rest is advice for a command line, which an embedder lacks.
+fn usage(error: clap::Error) -> Error {
+    let message = error.to_string();
+    let first_line = message.lines().next().unwrap_or_default();
+    Error::Usage(first_line.trim_start_matches("error: ").into())
 }
 
 #[cfg(test)]

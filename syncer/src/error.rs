@@ -20,18 +20,20 @@ pub enum Error {
     // The host is at fault.
     /// The host's Pod Security level is all that keeps a tenant off the nodes, and it is too low.
     #[error(
-        "the host would admit a privileged pod in {namespace}, so the tenant could take over a node. Run\n  \
-         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
-         or pass --allow-privileged-host if you trust the tenant with the host"
+        "the host would admit a privileged pod in {namespace}, so the tenant could take over a \
+         node. Run\n  \
+         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\nor pass \
+         --allow-privileged-host if you trust the tenant with the host"
     )]
     #[non_exhaustive]
     PrivilegedHost { namespace: String },
 
     /// The host refused a privileged pod, but perhaps not for being privileged.
     #[error(
-        "the check whether the host would admit a privileged pod in {namespace} was inconclusive: it refuses an unprivileged one too ({cause}). Run\n  \
-         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
-         or pass --allow-privileged-host if you know that another policy keeps such pods out"
+        "the check whether the host would admit a privileged pod in {namespace} was inconclusive: \
+         it refuses an unprivileged one too ({cause}). Run\n  \
+         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\nor pass \
+         --allow-privileged-host if you know that another policy keeps such pods out"
     )]
     #[non_exhaustive]
     InconclusiveHost {
@@ -42,15 +44,17 @@ pub enum Error {
 
     /// The Service that owns every host object went away.
     #[error(
-        "the host Service {0} was deleted, and with it the pods of this virtual cluster. Its claims stay; start it again"
+        "the host Service {0} was deleted, and with it the pods of this virtual cluster. Its \
+         claims stay; start it again"
     )]
     ServiceDeleted(String),
 
     // The stored data is at fault, or does not belong with this host.
     /// The data folder was made under another name or host namespace.
     #[error(
-        "the data folder belongs to the virtual cluster {stored:?}, not {asked:?}. Check --target-namespace, --name and \
-         --data-dir. To move the cluster and its keys on purpose, delete {}",
+        "the data folder belongs to the virtual cluster {stored:?}, not {asked:?}. Check \
+         --target-namespace, --name and --data-dir. To move the cluster and its keys on purpose, \
+         delete {}",
         file.display()
     )]
     #[non_exhaustive]
@@ -62,8 +66,8 @@ pub enum Error {
 
     /// The external etcd has another virtual cluster under this prefix.
     #[error(
-        "{prefix} in etcd belongs to the virtual cluster {stored:?}, not {asked:?}. Check --target-namespace, --name and \
-         --etcd-prefix"
+        "{prefix} in etcd belongs to the virtual cluster {stored:?}, not {asked:?}. Check \
+         --target-namespace, --name and --etcd-prefix"
     )]
     #[non_exhaustive]
     ForeignPrefix {
@@ -78,38 +82,42 @@ pub enum Error {
 
     /// The data is a part of a snapshot.
     #[error(
-        "the restore of a snapshot has not finished; unless it still runs, run `snapshot restore` again"
+        "the restore of a snapshot has not finished; unless it still runs, run `snapshot restore` \
+         again"
     )]
     UnfinishedRestore,
 
     /// The host has storage that the restored snapshot does not know.
     #[error(
-        "the host has {count} claims and volumes that the restored snapshot does not know, such as {example}. Restore a \
-         later one, or save what you need of those and start once with --discard-host-objects to have them deleted"
+        "the host has {count} claims and volumes that the restored snapshot does not know, such \
+         as {example}. Restore a later one, or save what you need of those and start once with \
+         --discard-host-objects to have them deleted"
     )]
     #[non_exhaustive]
     NewerStorage { count: usize, example: String },
 
     /// The restored snapshot has bound claims that the host has lost.
     #[error(
-        "the restored snapshot has {count} bound claims that the host does not have, such as {example}. If their volumes \
-         were retained, run `kubeveil-syncer snapshot rebind FILE` as the host's admin. Start once with \
-         --discard-virtual-objects to have the rest deleted"
+        "the restored snapshot has {count} bound claims that the host does not have, such as \
+         {example}. If their volumes were retained, run `kubeveil-syncer snapshot rebind FILE` as \
+         the host's admin. Start once with --discard-virtual-objects to have the rest deleted"
     )]
     #[non_exhaustive]
     LostClaims { count: usize, example: String },
 
     /// The host has seen a later state of the data folder.
     #[error(
-        "the data folder is an older copy of the one that this virtual cluster last ran with. Start with the newest, or \
-         pass --discard-host-objects to have all that was made since deleted on the host, claims included"
+        "the data folder is an older copy of the one that this virtual cluster last ran with. \
+         Start with the newest, or pass --discard-host-objects to have all that was made since \
+         deleted on the host, claims included"
     )]
     OutdatedData,
 
     /// The host has objects of this virtual cluster that its data knows nothing of.
     #[error(
-        "the host has {count} objects of the virtual cluster {name}, such as {example}, but the data folder is new or \
-         from another cluster. Start with the right --data-dir, or pass --discard-host-objects to have them deleted"
+        "the host has {count} objects of the virtual cluster {name}, such as {example}, but the \
+         data folder is new or from another cluster. Start with the right --data-dir, or pass \
+         --discard-host-objects to have them deleted"
     )]
     #[non_exhaustive]
     UnknownHostObjects {
@@ -120,8 +128,9 @@ pub enum Error {
 
     /// The data has pods or claims that were on a host, but not in this namespace under this name.
     #[error(
-        "the data folder has {count} running pods and bound claims, such as {example}, but the host namespace has none \
-         of them. Check --name, --target-namespace and the kubeconfig, or pass --discard-virtual-objects to have them deleted"
+        "the data folder has {count} running pods and bound claims, such as {example}, but the \
+         host namespace has none of them. Check --name, --target-namespace and the kubeconfig, or \
+         pass --discard-virtual-objects to have them deleted"
     )]
     #[non_exhaustive]
     UnknownVirtualObjects { count: usize, example: String },

@@ -18,7 +18,8 @@
 //!     backup["spec"]["claim"] = names.namespaced(namespace, claim).into();
 //!     Ok(backup)
 //! });
-//! let syncer = Syncer::builder("vc1", "team-a", "data").hook(billing).kind(backups).start().await?;
+//! let builder = Syncer::builder("vc1", "team-a", "data");
+//! let syncer = builder.hook(billing).kind(backups).start().await?;
 //! println!("export KUBECONFIG={}", syncer.kubeconfig().display());
 //! syncer.run(std::future::pending()).await
 //! # }

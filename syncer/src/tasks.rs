@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::{
-    task::JoinSet,
+    task::{JoinError, JoinSet},
     time::{sleep, timeout},
 };
 
@@ -19,6 +19,11 @@ pub(crate) fn spawn(tasks: &mut JoinSet<Error>, work: impl Future + Send + 'stat
         work.await;
         Error::failed("keep a task running", "it ended")
     });
+}
+
+/// The error that a task has returned, or one for its panic.
+pub(crate) fn why_ended(ended: Result<Error, JoinError>) -> Error {
+    ended.unwrap_or_else(|panic| Error::failed("keep a task running", panic))
 }
 
 /// Repeats `attempt` with a growing pause until it succeeds. `what` names its result in the log.

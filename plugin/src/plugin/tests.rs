@@ -102,6 +102,7 @@ async fn a_controller_runs_only_while_this_run_of_the_syncer_leads() {
             std::future::pending().await
         }
     });
+
     tokio::spawn(plugin.run());
     let steps: [(&str, bool, &[&str]); 6] = [
         ("1", false, &["registered"]),
@@ -111,6 +112,7 @@ async fn a_controller_runs_only_while_this_run_of_the_syncer_leads() {
         ("2", true, &["started"]),
         ("3", true, &["stopped", "registered", "started"]),
     ];
+
     for (run_id, leader, expected) in steps {
         syncer.info.send_replace(LeaderInfo {
             leader,

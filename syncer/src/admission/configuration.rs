@@ -18,6 +18,7 @@ pub(super) fn build(url: &str, ca: &CertificateAuthority) -> Value {
         "expression": "!has(request.name) || request.name != 'kubernetes' \
             || request.namespace != 'default'",
     });
+
     let not_derived = json!({
         "name": "not-derived",
         "expression":

@@ -15,6 +15,8 @@ use crate::{
     switches::Switches,
 };
 
+const TEMPLATE: &str = "spec.template";
+
 /// An error is the reason for a refusal, in words for the tenant.
 pub(super) fn review(
     context: &Context,
@@ -81,7 +83,7 @@ fn narrow_daemon_set(config: &Config, set: &Value, earlier: &Value) -> Admitted 
     let spec = set.at("spec.template.spec");
     let kept = placement::tolerations(spec, &config.allow);
     // A change to the template would replace all its pods.
-    if kept == spec.items("tolerations") || set.at("spec.template") == earlier.at("spec.template") {
+    if kept == spec.items("tolerations") || set.at(TEMPLATE) == earlier.at(TEMPLATE) {
         return Admitted::default();
     }
     Admitted {

@@ -65,6 +65,7 @@ impl Admission {
         } else {
             listener::private()?
         };
+
         let address = listener.local_addr().doing("listen")?;
         let configuration = configuration::build(&format!("https://{address}{path}"), ca);
         let tls = ServerTls::new(ca, &[address.ip().into()])?;

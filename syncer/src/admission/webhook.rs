@@ -16,6 +16,7 @@ use crate::{
     context::Context,
     engine::SyncError,
     kinds::services::{allocated_fields, cover, lacks_allocation},
+    resources::paths,
 };
 
 /// The API server shows no credential. Knowing the secret path is what admits it.
@@ -98,13 +99,14 @@ impl Webhook {
             };
             let stem = &stem[..stem.floor_char_boundary(58)];
             let suffix = random_word(5).map_err(SyncError::Invalid)?;
-            service.set("metadata.name", format!("{stem}{suffix}"));
+            service.set(paths::NAME, format!("{stem}{suffix}"));
             patch.push(put("/metadata/name", service.name()));
         }
-        service.set("metadata.namespace", review.namespace());
+
+        service.set(paths::NAMESPACE, review.namespace());
         if is_new {
             // The API server discards a UID that the client sent, as in a restore from a backup.
-            service.remove("metadata.uid");
+            service.remove(paths::UID);
         }
 
         let Some(copier) = self.services.borrow().clone() else {
@@ -113,6 +115,7 @@ impl Webhook {
         let Some(copy) = copier.sync_ahead(&service, is_new).await? else {
             return Ok(patch);
         };
+
         for address in copy
             .items("spec.clusterIPs")
             .iter()

@@ -14,7 +14,7 @@ use crate::{
     error::Doing,
     kinds::{self, ManagedObjects, pods},
     names::markers,
-    resources::{SECRETS, SERVICES},
+    resources::{SECRETS, SERVICES, paths},
     syncing::Inventory,
 };
 
@@ -29,7 +29,12 @@ pub(crate) struct Cleanup {
     #[arg(long)]
     yes: bool,
     /// How long to wait for the objects to go
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "5m",
+        value_parser = humantime::parse_duration
+    )]
     timeout: Duration,
 }
 
@@ -113,6 +118,7 @@ impl<'a> Search<'a> {
                 resources.push(resource.clone());
             }
         }
+
         Self {
             host,
             names,
@@ -126,6 +132,7 @@ impl<'a> Search<'a> {
         let mut unseen = Vec::new();
         // The inventory may have one resource at several versions.
         let mut uids = BTreeSet::new();
+
         for resource in &self.resources {
             let objects = match self.host.list_copies(self.names, resource).await {
                 Err(error) if error.code() == Some(404) => continue,
@@ -175,6 +182,7 @@ impl<'a> Search<'a> {
             self.names.on_host(format!("vc-{name}")),
             Inventory::key(self.names),
         ];
+
         for key in keys {
             if let Some(secret) = read(&secrets, &key).await?
                 && is_owned_by_service(&secret, name)
@@ -213,7 +221,7 @@ fn is_made_by_syncer(service: &Value) -> bool {
 }
 
 fn is_owned_by_service(object: &Value, name: &str) -> bool {
-    let owners = object.items("metadata.ownerReferences");
+    let owners = object.items(paths::OWNER_REFERENCES);
     owners
         .iter()
         .any(|owner| owner["kind"] == "Service" && owner["name"] == name)

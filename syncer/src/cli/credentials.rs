@@ -47,7 +47,13 @@ pub(crate) struct Kubeconfig {
     #[arg(long, env = "KUBEVEIL_GROUP", value_name = "NAME", requires = "user")]
     group: Vec<String>,
     /// How long it is valid
-    #[arg(long, env = "KUBEVEIL_TTL", default_value = "720h", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TTL",
+        default_value = "720h",
+        value_name = "DURATION",
+        value_parser = parse_duration
+    )]
     ttl: Duration,
 }
 
@@ -89,8 +95,8 @@ impl CredentialsCommand {
             Self::Certs(Certs::Status(target)) => status(&target).await?,
             Self::Certs(Certs::RotateCa(Step::Start { target, ca_dir })) => {
                 keys::start_rotation(&secret(&target).await?, ca_dir.as_deref()).await?;
-                "rotation started; hand out new kubeconfigs, restart the pods that call the API, and then run \
-                 `kubeveil-syncer certs rotate-ca finish`\n"
+                "rotation started; hand out new kubeconfigs, restart the pods that call the API, \
+                 and then run `kubeveil-syncer certs rotate-ca finish`\n"
                     .into()
             }
             Self::Certs(Certs::RotateCa(Step::Finish(target))) => {
@@ -112,12 +118,14 @@ impl Kubeconfig {
             None => options::server_url(&endpoint.url)
                 .map_err(|error| Error::Usage(error.to_string()))?,
         };
+
         if !endpoint.own.covers(&server.host) && !endpoint.is_provided_for(&server.host) {
             eprintln!(
                 "warning: no certificate covers {0}; start the syncer with --tls-san {0}",
                 server.host
             );
         }
+
         let (name, credential) = match &self.user {
             Some(user) => (
                 format!("{user}@{}", names.cluster),
@@ -148,6 +156,7 @@ async fn status(target: &Target) -> Result<String, Error> {
         expires: front_proxy.not_after,
         names: vec![front_proxy.subject.clone()],
     });
+
     for (certificate, served) in [
         ("serving", Some(endpoint.own)),
         ("provided", endpoint.provided),

@@ -39,6 +39,7 @@ pub(super) async fn run(data_dir: &Path) -> Result<(), Error> {
         );
         println!("export KUBECONFIG={}", quoted(syncer.kubeconfig()));
     };
+
     tokio::select! {
         stopped = serve(options, announce) => stopped,
         failure = host.failure() => Err(failure.into()),

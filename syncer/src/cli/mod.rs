@@ -72,7 +72,12 @@ enum Command {
         #[arg(long, env = "KUBEVEIL_NAME", value_parser = options::cluster_name)]
         name: String,
         /// Its host namespace, which the name of a cluster-scoped object includes
-        #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = options::dns_label)]
+        #[arg(
+            long,
+            env = "KUBEVEIL_TARGET_NAMESPACE",
+            value_name = "NAMESPACE",
+            value_parser = options::dns_label
+        )]
         target_namespace: Option<String>,
     },
 }
@@ -102,6 +107,7 @@ pub fn main() -> ExitCode {
             block_on(serve(options, |_| ()))
         }
     };
+
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
     };
@@ -128,6 +134,7 @@ fn refuse_misplaced_flag(matches: &ArgMatches) {
     let is_given = |flag: &&Arg| {
         matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
     };
+
     if let Some(flag) = Options::command()
         .get_arguments()
         .find(is_given)

@@ -14,7 +14,12 @@ pub(crate) struct Target {
     #[arg(long, env = "KUBEVEIL_NAME", value_parser = options::cluster_name)]
     name: String,
     /// Its host namespace
-    #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = options::dns_label)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TARGET_NAMESPACE",
+        value_name = "NAMESPACE",
+        value_parser = options::dns_label
+    )]
     target_namespace: String,
     /// The host's kubeconfig [default: KUBECONFIG, ~/.kube/config, the pod's service account]
     #[arg(long, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]

@@ -1,3 +1,5 @@
+//! Tests of the configuration file.
+
 use kubeveil_program::parse_config;
 
 use super::*;
@@ -40,9 +42,11 @@ fn the_file_has_the_last_word() {
 
 #[test]
 fn a_key_may_have_no_entries() {
-    let config =
-        read("sync:\n  # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\nallow:\noidc:\nlimits:\n")
-            .unwrap();
+    let config = read(
+        "sync:\n  \
+            # pods: false\nplugins:\ndeleteWhenOff:\ncustomResources:\nallow:\noidc:\nlimits:\n",
+    )
+    .unwrap();
     assert!(config.switches(&options()).unwrap().has("pods"));
 }
 

@@ -3,6 +3,8 @@
 use kubeveil_controller::{Json, Key};
 use serde_json::{Value, json};
 
+use crate::resources::paths;
+
 /// The host Service that is named after the virtual cluster: the address of its API, and the owner
 /// of its objects. It does not own claims, which hold data that nothing could bring back.
 #[derive(Clone, Debug)]
@@ -19,7 +21,7 @@ impl OwnerService {
         Self {
             name: service.name().to_owned(),
             uid: service.uid().to_owned(),
-            ip: service.text("spec.clusterIP").to_owned(),
+            ip: service.text(paths::CLUSTER_IP).to_owned(),
             co_owner_of_claims: None,
         }
     }

@@ -60,6 +60,7 @@ impl AdminKubeconfig {
             cas: keys.cas().clone(),
             revoked_until: keys.revoked_until(Keys::ADMIN),
         };
+
         if let Some((last, issued_at)) = &self.exported
             && *last == inputs
             && issued_at.elapsed().unwrap_or_default() < RENEW_AFTER

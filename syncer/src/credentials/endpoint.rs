@@ -108,6 +108,7 @@ impl Endpoint {
             .unwrap_or_else(|| context.owner.owned(&key));
         secret.set("data.config", STANDARD.encode(admin_kubeconfig));
         secret.set("data.endpoint", STANDARD.encode(json!(self).to_string()));
+
         match api.save(&secret).await {
             // Another replica has just written the like.
             Err(error) if error.code() == Some(409) => Ok(()),
@@ -127,7 +128,12 @@ mod tests {
     #[test]
     fn stored_format() {
         let served = json!({"sans": ["vc1.test"], "expires": "2027-01-01T00:00:00Z"});
-        let stored = json!({"url": "https://vc1.test", "own": served, "provided": served, "providedCa": "PEM"});
+        let stored = json!({
+            "url": "https://vc1.test",
+            "own": served,
+            "provided": served,
+            "providedCa": "PEM",
+        });
         assert_eq!(
             json!(serde_json::from_value::<Endpoint>(stored.clone()).unwrap()),
             stored

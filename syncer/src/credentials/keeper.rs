@@ -83,6 +83,7 @@ impl CredentialsKeeper {
             cache.on_change(move |_| changed.notify_one());
             cache
         };
+
         Ok(Self {
             secrets: follow(&SECRETS, &secret.key.name),
             services: follow(&SERVICES, &context.owner.name),
@@ -121,6 +122,7 @@ impl CredentialsKeeper {
                 .map(|served| served.info().not_after)
                 .min()
         });
+
         ops.certificate("ca", move || {
             let keys = keys.borrow();
             [keys.cas().signing()]
@@ -149,6 +151,7 @@ impl CredentialsKeeper {
             keeper: self,
             control_plane,
         };
+
         keys::keep(&mut running, &changed, |running| {
             running.keeper.service().is_some()
         })

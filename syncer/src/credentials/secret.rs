@@ -54,11 +54,13 @@ impl KeysSecret {
         if let Some(secret) = self.find().await? {
             return self.decode(&secret);
         }
+
         let pki = match (stored, ca) {
             (Some(pki), _) => pki,
             (None, Some(ca)) => Pki::generate()?.with_authorities(Authorities::new(ca)),
             (None, None) => Pki::generate()?,
         };
+
         let folder = Store::Folder(data_dir.into());
         let revocations = parse_revocations(folder.read(Note::Revocations).await?.as_deref())
             .doing(format!(
@@ -68,6 +70,7 @@ impl KeysSecret {
         let keys = Keys::new(&self.cluster, pki, revocations);
         let mut secret = owner.owned(&self.key);
         encode(&keys, &mut secret);
+
         match self.api.create(&secret).await {
             Err(error) if error.code() == Some(409) => self.load().await,
             created => created

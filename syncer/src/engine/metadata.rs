@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Names,
     names::{kind_marker, markers},
+    resources::paths,
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -23,7 +24,7 @@ pub(crate) fn annotations(object: &Value) -> Map<String, Value> {
             || key.starts_with(markers::OWN_PREFIX)
     };
     let kept = object
-        .entries("metadata.annotations")
+        .entries(paths::ANNOTATIONS)
         .filter(|(key, _)| !is_reserved(key));
     kept.map(|(key, value)| (key.to_owned(), value.into()))
         .collect()
@@ -32,11 +33,11 @@ pub(crate) fn annotations(object: &Value) -> Map<String, Value> {
 /// Gives `object` the labels and annotations of `wanted`, and removes those that only an earlier
 /// call gave it.
 pub(crate) fn merge(object: &mut Value, wanted: &Value) {
-    merge_map(object, wanted, "metadata.labels", markers::MANAGED_LABELS);
+    merge_map(object, wanted, paths::LABELS, markers::MANAGED_LABELS);
     merge_map(
         object,
         wanted,
-        "metadata.annotations",
+        paths::ANNOTATIONS,
         markers::MANAGED_ANNOTATIONS,
     );
 }
@@ -47,6 +48,7 @@ fn merge_map(object: &mut Value, wanted: &Value, path: &str, record: &str) {
     let Value::Object(mut entries) = object.remove(path).unwrap_or_else(|| json!({})) else {
         return;
     };
+
     for key in earlier_keys.lines() {
         entries.remove(key);
     }
@@ -77,6 +79,7 @@ pub(crate) fn mark(names: &Names, resource: &Resource, original: &Value, copy: &
         (markers::OBJECT_HOST_NAME, &host.name),
         (markers::OBJECT_HOST_NAMESPACE, &host.namespace),
     ];
+
     for (field, entries) in [("labels", &labels[..]), ("annotations", &annotations)] {
         for &(key, value) in entries.iter().filter(|entry| !entry.1.is_empty()) {
             copy["metadata"][field][key] = value.into();
@@ -110,7 +113,11 @@ mod tests {
 
     #[test]
     fn a_tenant_cannot_forge_markers() {
-        let forged = json!({markers::MANAGED_BY: "other", markers::OBJECT_NAME: "other", "kubeveil.dev/refresh-at": "0"});
+        let forged = json!({
+            markers::MANAGED_BY: "other",
+            markers::OBJECT_NAME: "other",
+            "kubeveil.dev/refresh-at": "0",
+        });
         let copy = inherited(
             &Names::new("vc", "ns"),
             &json!({"metadata": {"labels": forged, "annotations": forged}}),

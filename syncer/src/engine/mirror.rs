@@ -6,7 +6,7 @@ use kubeveil_controller::{Cache, Json, Key, Next, Queue, Resource};
 use serde_json::{Value, json};
 
 use super::{Reconcile, Reporter, SyncError, Task, Write, body_of, metadata, replace_body};
-use crate::{context::Context, names::markers};
+use crate::{context::Context, names::markers, resources::paths};
 
 pub(crate) struct MirrorController<F> {
     context: Arc<Context>,
@@ -64,7 +64,7 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> MirrorController<F> {
             "metadata": {"name": key.name},
         });
         if resource.namespaced {
-            empty.set("metadata.namespace", &*key.namespace);
+            empty.set(paths::NAMESPACE, &*key.namespace);
         }
         super::create(&self.objects, &shaped(empty, desired)).await?;
         Ok(())
@@ -89,7 +89,7 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> MirrorController<F> {
         // A volume's protection controller waits for the volume to be released, which nothing in a
         // virtual cluster does.
         let mut freed = object.clone();
-        freed.retain("metadata.finalizers", |name| {
+        freed.retain(paths::FINALIZERS, |name| {
             name != "kubernetes.io/pv-protection"
         });
         let writes = Write::between(object, &freed);

@@ -15,6 +15,8 @@ use kubeveil_controller::{Cache, Json, Key, Next, Queue, Workers};
 pub(crate) use kubeveil_program::Task;
 use serde_json::Value;
 
+use crate::resources::paths;
+
 pub(crate) use self::{
     copier::Copier,
     error::{HookError, SyncError, excerpt},
@@ -54,8 +56,8 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
     let mut stored = Value::Null;
     for write in writes {
         // Each write is conditional on the version that the one before it made.
-        if stored.has("metadata.resourceVersion") {
-            object.set("metadata.resourceVersion", stored.resource_version());
+        if stored.has(paths::RESOURCE_VERSION) {
+            object.set(paths::RESOURCE_VERSION, stored.resource_version());
         }
         stored = match write {
             Write::Object => cache.api().replace(&object, "").await?,
@@ -63,6 +65,7 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
             Write::Post(name, body) => cache.api().post(&Key::of(&object), name, &body).await?,
         };
     }
+
     if stored.is_null() {
         return Ok(object);
     }
@@ -96,7 +99,7 @@ pub(crate) async fn delete(
 /// How long ago an object was created, by this machine's clock.
 pub(crate) fn age(object: &Value) -> jiff::SignedDuration {
     let created = object
-        .text("metadata.creationTimestamp")
+        .text(paths::CREATION_TIMESTAMP)
         .parse()
         .unwrap_or(jiff::Timestamp::UNIX_EPOCH);
     jiff::Timestamp::now().duration_since(created)

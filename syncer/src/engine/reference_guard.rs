@@ -106,6 +106,7 @@ impl ReferenceGuard {
         if target.is_none() {
             target = api.get(&host_key).await?;
         }
+
         let Some(target) = target else {
             return Ok(());
         };
@@ -174,7 +175,8 @@ impl ReferenceGuard {
         harmless
     }
 
-    /// Goes by the labels alone, which the Endpoints that the host makes for our Services also have.
+    /// Goes by the labels alone, which the Endpoints that the host makes for our Services also
+    /// have.
     fn is_ours(&self, api: &Api, link: &Link, target: &Value) -> bool {
         target.label(markers::MANAGED_BY) == self.names.managed_by(api.resource())
             && target.label(markers::NAMESPACE) == link.key.namespace

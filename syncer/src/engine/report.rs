@@ -42,10 +42,12 @@ impl Reporter {
             Ok(next) => return next,
             Err(fault) => fault,
         };
+
         if !is_news {
             tracing::debug!("{} {key} will be tried again: {fault}", resource.kind);
             return Next::Backoff;
         }
+
         tracing::warn!("cannot sync {} {key}: {fault}", resource.kind);
         context
             .monitor
@@ -86,6 +88,7 @@ pub(crate) async fn warn(context: &Context, subject: &Value, reason: &str, messa
         key.name,
         digest(&format!("{uid} {message}"))
     ));
+
     // Kubernetes keeps the Events of cluster-scoped objects in `default`.
     let namespace = if key.namespace.is_empty() {
         "default"
@@ -111,6 +114,7 @@ pub(crate) async fn warn(context: &Context, subject: &Value, reason: &str, messa
         "firstTimestamp": now,
         "lastTimestamp": now,
     });
+
     if let Err(error) = context.virtual_cluster.api(&EVENTS).create(&event).await {
         tracing::debug!("no new Event for {key}: {error}");
     }

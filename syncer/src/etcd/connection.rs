@@ -53,6 +53,7 @@ pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
     let mut roots = RootCertStore::empty();
     let trusting = format!("use {}", ca_file.display());
     let cas = TrustBundle::from_pem(read(ca_file)?).doing(&trusting)?;
+
     for certificate in cas.certificates() {
         roots.add(certificate.clone()).doing(&trusting)?;
     }
@@ -63,6 +64,7 @@ pub(super) fn tls(access: &EtcdAccess) -> Result<ClientConfig, Error> {
         .with_safe_default_protocol_versions()
         .doing(&action)?
         .with_root_certificates(roots);
+
     let mut config = builder
         .with_client_auth_cert(client.chain().to_vec(), client.key().clone_key())
         .doing(action)?;

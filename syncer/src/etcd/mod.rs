@@ -123,7 +123,7 @@ impl Etcd {
     {
         let first = self.current.load(Ordering::Relaxed);
         let members = self.members.iter().enumerate().cycle().skip(first);
-        let mut causes = Vec::new();
+        let mut failure = CallFailure::default();
         for (index, (server, channel)) in members.take(2 * self.members.len()) {
             let status = match call_member(channel, method, question.clone()).await {
                 Ok(answer) => {
@@ -133,20 +133,38 @@ impl Etcd {
                 Err(status) => status,
             };
 
-            let cause = format!("{server}: {}", explain(&status));
-            if !causes.contains(&cause) {
-                causes.push(cause);
-            }
+            let code = status.code();
+            failure.add(server, status);
             // Every member would refuse such a call alike.
             if matches!(
-                status.code(),
+                code,
                 Code::InvalidArgument | Code::OutOfRange | Code::PermissionDenied
             ) {
                 break;
             }
             sleep(RETRY_PAUSE).await;
         }
-        Err(Error::failed("use etcd", causes.join("; ")))
+        Err(Error::failed("use etcd", failure))
+    }
+}
+
+/// Why no member has answered a call.
+#[derive(Debug, Default, thiserror::Error)]
+#[error("{}", .causes.join("; "))]
+struct CallFailure {
+    /// What went wrong with each member, without repeats.
+    causes: Vec<String>,
+    #[source]
+    last: Option<Status>,
+}
+
+impl CallFailure {
+    fn add(&mut self, server: &str, status: Status) {
+        let cause = format!("{server}: {}", explain(&status));
+        if !self.causes.contains(&cause) {
+            self.causes.push(cause);
+        }
+        self.last = Some(status);
     }
 }
 
@@ -168,6 +186,7 @@ where
         grpc.unary(Request::new(question), path, ProstCodec::<Q, A>::default())
             .await
     };
+
     match timeout(CALL_LIMIT, call).await {
         Ok(answer) => Ok(answer?.into_inner()),
         Err(_) => Err(Status::deadline_exceeded(format!(
@@ -196,6 +215,7 @@ impl Pages<'_> {
         if range.revision == 0 {
             range.revision = header.unwrap_or_default().revision;
         }
+
         let last = entries.last().filter(|_| more);
         self.rest = last.map(|last| Range {
             key: [&last.key[..], b"\0"].concat(),

@@ -15,7 +15,7 @@ use crate::{
     context::Context,
     engine::{Copier, SyncError, SyncedKind, TargetKind, Task, Treatment, body_of},
     names::markers,
-    resources::{CLAIMS, PODS, STORAGE_CLASSES, VOLUMES},
+    resources::{CLAIMS, PODS, STORAGE_CLASSES, VOLUMES, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -83,7 +83,7 @@ impl Claims {
     /// none.
     fn must_be_confined(&self, original: &Value, copy: &Value) -> bool {
         let is_static =
-            original.has("spec.selector") || storage_class(copy).is_none_or(str::is_empty);
+            original.has(paths::SELECTOR) || storage_class(copy).is_none_or(str::is_empty);
         is_static && !self.may_bind_any
     }
 
@@ -120,24 +120,26 @@ impl SyncedKind for Claims {
         self.mount_check.confirm(copy).await?;
         // The tenant's own volume may have gone since the claim was judged, and left the name
         // unmapped.
-        if copy.has("spec.volumeName")
-            && copy.at("spec.volumeName") == original.at("spec.volumeName")
+        if copy.has(paths::VOLUME_NAME)
+            && copy.at(paths::VOLUME_NAME) == original.at(paths::VOLUME_NAME)
             && !self.may_bind_any
         {
             return Err(SyncError::StaleCache);
         }
-        // A provisioner refuses a claim with a selector, so it matters whether the host has a default
-        // class. A dry run shows that.
+
+        // A provisioner refuses a claim with a selector, so it matters whether the host has a
+        // default class. A dry run shows that.
         if storage_class(copy).is_none() && !self.may_bind_any {
             match self.host.create_dry(copy).await {
                 // The real call will fail too, and say whose name it is.
                 Err(error) if error.code() == Some(409) => {}
                 admitted => copy.set(
-                    "spec.storageClassName",
-                    admitted?.remove("spec.storageClassName"),
+                    paths::STORAGE_CLASS_NAME,
+                    admitted?.remove(paths::STORAGE_CLASS_NAME),
                 ),
             }
         }
+
         if self.must_be_confined(original, copy) {
             copy["spec"]["selector"]["matchLabels"][markers::MANAGED_BY] =
                 self.names.signature().into();
@@ -147,7 +149,7 @@ impl SyncedKind for Claims {
 
     /// The class or the volume came after the claim, or what it may bind has changed.
     fn must_replace(&self, original: &Value, copy: &Value) -> bool {
-        let is_misconfined = !copy.has("spec.volumeName")
+        let is_misconfined = !copy.has(paths::VOLUME_NAME)
             && self.is_confined(copy)
                 != (self.must_be_confined(original, copy) || self.is_confined(original));
         !is_bound(original)
@@ -173,7 +175,8 @@ impl SyncedKind for Claims {
         let key = Key::of(original);
         self.mount_check.check(&CLAIMS, &key)?;
         let mut copy = body_of(original);
-        // On the host, claim and source share a namespace, and no ReferenceGrant would be asked for.
+        // On the host, claim and source share a namespace, and no ReferenceGrant would be asked
+        // for.
         if copy
             .remove("spec.dataSourceRef.namespace")
             .is_some_and(|namespace| namespace != *key.namespace)
@@ -182,6 +185,7 @@ impl SyncedKind for Claims {
                 "a data source in another namespace is not supported".into(),
             ));
         }
+
         self.references.rename(&mut copy, |_, name| {
             self.names.namespaced(&key.namespace, name)
         });
@@ -196,17 +200,18 @@ impl SyncedKind for Claims {
     }
 
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        for path in ["spec.resources", "spec.volumeAttributesClassName"] {
+        for path in ["spec.resources", paths::VOLUME_ATTRIBUTES_CLASS_NAME] {
             copy.set(path, original.at(path).clone());
         }
         // The class and the volume may each be set once, after creation.
         let mut late = body_of(original);
         self.storage.class_to_host(&mut late);
         self.storage.volume_to_host(&mut late);
-        if late.at("spec.volumeName") == original.at("spec.volumeName") && !self.may_bind_any {
-            late.remove("spec.volumeName");
+        if late.at(paths::VOLUME_NAME) == original.at(paths::VOLUME_NAME) && !self.may_bind_any {
+            late.remove(paths::VOLUME_NAME);
         }
-        for path in ["spec.storageClassName", "spec.volumeName"] {
+
+        for path in [paths::STORAGE_CLASS_NAME, paths::VOLUME_NAME] {
             if !copy.has(path) {
                 copy.set(path, late.remove(path));
             }
@@ -215,16 +220,17 @@ impl SyncedKind for Claims {
     }
 
     fn copy_back(&self, copy: &Value, original: &mut Value) {
-        if !original.has("spec.storageClassName") {
+        if !original.has(paths::STORAGE_CLASS_NAME) {
             original.set(
-                "spec.storageClassName",
-                copy.at("spec.storageClassName").clone(),
+                paths::STORAGE_CLASS_NAME,
+                copy.at(paths::STORAGE_CLASS_NAME).clone(),
             );
         }
-        if !original.has("spec.volumeName") && copy.has("spec.volumeName") {
+        if !original.has(paths::VOLUME_NAME) && copy.has(paths::VOLUME_NAME) {
             original.set(
-                "spec.volumeName",
-                self.storage.volume_to_virtual(copy.text("spec.volumeName")),
+                paths::VOLUME_NAME,
+                self.storage
+                    .volume_to_virtual(copy.text(paths::VOLUME_NAME)),
             );
         }
         original["status"] = copy["status"].clone();
@@ -236,20 +242,20 @@ impl SyncedKind for Claims {
 
     /// A new claim would get a new, empty volume, and nobody would notice.
     fn is_irreplaceable(&self, original: &Value) -> bool {
-        matches!(original.text("status.phase"), "Bound" | "Lost")
+        matches!(original.text(paths::PHASE), "Bound" | "Lost")
     }
 }
 
 /// The binder writes its annotation before the status.
 fn is_bound(claim: &Value) -> bool {
-    matches!(claim.text("status.phase"), "Bound" | "Lost")
+    matches!(claim.text(paths::PHASE), "Bound" | "Lost")
         || !claim
             .annotation("pv.kubernetes.io/bind-completed")
             .is_empty()
 }
 
 pub(super) fn drop_controller_annotations(copy: &mut Value) {
-    if let Some(Value::Object(annotations)) = copy.at_mut("metadata.annotations") {
+    if let Some(Value::Object(annotations)) = copy.at_mut(paths::ANNOTATIONS) {
         annotations.retain(|key, _| {
             !CONTROLLER_ANNOTATIONS
                 .iter()

@@ -43,6 +43,7 @@ impl Data {
             link_to(&pods, plural, pod_links());
             users.push(pods);
         }
+
         if context.syncs(&INGRESSES) {
             let ingresses = context.originals(&INGRESSES);
             link_to(&ingresses, plural, ingresses::linker());

@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     engine::{self, Reconcile, SyncError, Task},
     names::{digest, markers},
-    resources::EVENTS,
+    resources::{EVENTS, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -108,6 +108,7 @@ impl Events {
         let Some(subjects) = self.subjects_of(about.text("kind")) else {
             return Ok(Next::Settled);
         };
+
         // The tenant's pod does not have the container that we add.
         if about.text("fieldPath").contains(HOSTS_CONTAINER) {
             return Ok(Next::Settled);
@@ -122,6 +123,7 @@ impl Events {
                 Next::Settled
             });
         };
+
         let origin = names.origin(subjects.copies.api().resource(), &copy);
         let Some(original) = origin.and_then(|key| subjects.originals.get(&key)) else {
             return Ok(Next::Settled);
@@ -158,6 +160,7 @@ impl Events {
             }
             None => self.shown.api().create(&event).await,
         };
+
         match written {
             // The virtual namespace is being deleted.
             Err(error) if error.code() == Some(403) => {}
@@ -187,10 +190,11 @@ impl Events {
                 "kind": original["kind"],
                 "namespace": key.namespace,
                 "name": key.name,
-                "uid": original.at("metadata.uid"),
+                "uid": original.at(paths::UID),
                 "fieldPath": event.at("involvedObject.fieldPath"),
             },
         });
+
         for field in COPIED {
             shown.set(field, event[field].clone());
         }
@@ -237,7 +241,8 @@ mod tests {
             .map(|(host, name)| (host.into(), name.into()));
         assert_eq!(
             super::replace_words(
-                "A test: test/a.b-x-shop-x-vc, a.b-x-shop-x-vc_test(1), not ca.b-x-shop-x-vc. a.b-x-shop-x-vc.",
+                "A test: test/a.b-x-shop-x-vc, a.b-x-shop-x-vc_test(1), not ca.b-x-shop-x-vc. \
+                 a.b-x-shop-x-vc.",
                 &pairs
             ),
             "A test: shop/a.b, a.b_shop(1), not ca.b-x-shop-x-vc. a.b."

@@ -26,7 +26,7 @@ mod secrets;
 mod service_accounts;
 pub(crate) mod services;
 mod storage_classes;
-mod volumes;
+pub(crate) mod volumes;
 
 pub(crate) use self::built_in::{
     Behaviour, BuiltInKind, Extra, ManagedObjects, ModuleParts, Reviewed,

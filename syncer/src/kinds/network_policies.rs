@@ -10,7 +10,7 @@ use super::{Behaviour, BuiltInKind, ManagedObjects};
 use crate::{
     context::Context,
     engine::{Copier, SyncError, SyncedKind, body_of},
-    resources::NETWORK_POLICIES,
+    resources::{NETWORK_POLICIES, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -23,6 +23,8 @@ pub(super) static KIND: BuiltInKind = BuiltInKind {
         ..Behaviour::PLAIN
     },
 };
+
+const EGRESS: &str = "spec.egress";
 
 struct NetworkPolicies(Arc<Context>);
 
@@ -37,13 +39,13 @@ impl SyncedKind for NetworkPolicies {
         let pods = self
             .0
             .names
-            .selector(original.at("spec.podSelector"), Some(namespace));
-        copy.set("spec.podSelector", pods);
+            .selector(original.at(paths::POD_SELECTOR), Some(namespace));
+        copy.set(paths::POD_SELECTOR, pods);
 
         for rule in copy.items_mut("spec.ingress") {
             self.translate_peers(rule.items_mut("from"), namespace);
         }
-        for rule in copy.items_mut("spec.egress") {
+        for rule in copy.items_mut(EGRESS) {
             self.translate_peers(rule.items_mut("to"), namespace);
         }
 
@@ -81,10 +83,10 @@ impl NetworkPolicies {
             open: &open,
         };
 
-        for rule in copy.items_mut("spec.egress") {
+        for rule in copy.items_mut(EGRESS) {
             rule.set("to", egress.narrow(&egress.peers_of(rule)));
         }
         // A rule with no peers left would allow every destination.
-        copy.retain("spec.egress", |rule| rule.has("to"));
+        copy.retain(EGRESS, |rule| rule.has("to"));
     }
 }

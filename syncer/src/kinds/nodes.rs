@@ -9,7 +9,7 @@ use super::{Behaviour, BuiltInKind, common::follow_links};
 use crate::{
     context::Context,
     engine::{self, MirrorController, Task},
-    resources::{NODES, PODS},
+    resources::{NODES, PODS, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -54,10 +54,10 @@ fn mirror(context: &Arc<Context>) -> Task {
 
 /// A link to the node that a pod is bound to.
 pub(super) fn node_link(pod: &Value) -> Vec<Link> {
-    if !pod.has("spec.nodeName") {
+    if !pod.has(paths::NODE_NAME) {
         return Vec::new();
     }
-    vec![Link::new("nodes", Key::cluster(pod.text("spec.nodeName")))]
+    vec![Link::new("nodes", Key::cluster(pod.text(paths::NODE_NAME)))]
 }
 
 /// The pods of both sides, by their nodes. Virtual pods count too, because Kubernetes deletes a

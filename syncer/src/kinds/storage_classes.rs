@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Behaviour, BuiltInKind, ManagedObjects};
 use crate::{
     engine::{Copier, SyncError, SyncedKind, body_of, is_mirror},
-    resources::STORAGE_CLASSES,
+    resources::{STORAGE_CLASSES, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -42,7 +42,7 @@ impl SyncedKind for StorageClasses {
     }
 
     fn decorate(&self, _original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        if let Some(Value::Object(annotations)) = copy.at_mut("metadata.annotations") {
+        if let Some(Value::Object(annotations)) = copy.at_mut(paths::ANNOTATIONS) {
             annotations.retain(|key, _| !key.ends_with("kubernetes.io/is-default-class"));
         }
         Ok(())

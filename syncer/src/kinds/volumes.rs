@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     engine::{Copier, SyncError, SyncedKind, Task, body_of, is_mirror, replace_body},
     names::markers,
-    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES},
+    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -28,6 +28,8 @@ pub(super) static KIND: BuiltInKind = BuiltInKind {
         ..Behaviour::PLAIN
     },
 };
+
+const CLAIM_REF: &str = "spec.claimRef";
 
 fn tasks(context: &Arc<Context>) -> Vec<Task> {
     report_storage_changes(context, &VOLUMES);
@@ -71,15 +73,17 @@ impl SyncedKind for Volumes {
     fn translate(&self, original: &Value) -> Result<Value, SyncError> {
         let mut copy = body_of(original);
         self.storage.class_to_host(&mut copy);
-        if let Some(claim) = copy.at_mut("spec.claimRef") {
+        if let Some(claim) = copy.at_mut(CLAIM_REF) {
             self.reference_to_host(claim);
         }
+
         // Each type of volume source has its own `secretRef`, `nodeStageSecretRef` and the like.
         let sources = copy["spec"]
             .as_object_mut()
             .into_iter()
             .flat_map(|spec| spec.values_mut());
         let fields = sources.filter_map(Value::as_object_mut).flatten();
+
         for (key, value) in fields {
             if key.ends_with("ecretRef") {
                 self.reference_to_host(value);
@@ -95,42 +99,37 @@ impl SyncedKind for Volumes {
 
     /// The host's binder owns the claim reference, once it has put a UID there.
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        let bound = copy
-            .remove("spec.claimRef")
-            .filter(|claim| claim.has("uid"));
+        let bound = copy.remove(CLAIM_REF).filter(|claim| claim.has("uid"));
         replace_body(copy, self.translate(original)?);
         if bound.is_some() {
-            copy.set("spec.claimRef", bound);
+            copy.set(CLAIM_REF, bound);
         }
         Ok(())
     }
 
     fn copy_back(&self, copy: &Value, original: &mut Value) {
-        let bound = Key::new(
-            copy.text("spec.claimRef.namespace"),
-            copy.text("spec.claimRef.name"),
-        );
+        let bound = claim_of(copy);
         if let Some(claim) = self
             .host_claims
             .as_ref()
             .and_then(|claims| claims.get(&bound))
         {
-            original.set("spec.claimRef", virtual_claim(&claim));
+            original.set(CLAIM_REF, virtual_claim(&claim));
         }
-        for field in ["status.phase", "status.reason"] {
+        for field in [paths::PHASE, "status.reason"] {
             original.set(field, copy.at(field).clone());
         }
     }
 
     /// The host deletes a released volume whose policy says so, and it must not come back.
     fn is_irreplaceable(&self, original: &Value) -> bool {
-        !matches!(original.text("status.phase"), "" | "Pending" | "Available")
+        !matches!(original.text(paths::PHASE), "" | "Pending" | "Available")
     }
 
     /// A volume that reads as bound keeps its protecting finalizer.
     fn finalize(&self, original: &mut Value) {
-        if original.text("status.phase") == "Bound" {
-            original.set("status.phase", "Released");
+        if original.text(paths::PHASE) == "Bound" {
+            original.set(paths::PHASE, "Released");
         }
     }
 }
@@ -144,4 +143,10 @@ pub(super) fn virtual_claim(copy: &Value) -> Value {
         "name": copy.annotation(markers::OBJECT_NAME),
         "uid": copy.annotation(markers::OBJECT_UID),
     })
+}
+
+/// The claim that a volume of either side is bound to, or was.
+pub(crate) fn claim_of(volume: &Value) -> Key {
+    let reference = volume.at(CLAIM_REF);
+    Key::new(reference.text("namespace"), reference.text("name"))
 }

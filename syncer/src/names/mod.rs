@@ -5,11 +5,13 @@ pub(crate) mod markers;
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, fmt::Write};
+use std::borrow::Cow;
 
 use kubeveil_controller::{Json, Key, Resource};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
+
+use crate::resources::paths;
 
 /// The names of one virtual cluster on the host.
 #[derive(Clone, Debug)]
@@ -88,6 +90,7 @@ impl Names {
                 self.cluster, self.host_namespace
             ));
         }
+
         let (pod, service) = front.split_at(front.rfind('.').map_or(0, |dot| dot + 1));
         Some(format!(
             "{pod}{}.{}.svc.cluster.local",
@@ -171,7 +174,7 @@ impl Names {
 
     pub(crate) fn labels(&self, object: &Value) -> Map<String, Value> {
         object
-            .entries("metadata.labels")
+            .entries(paths::LABELS)
             .map(|(key, value)| (self.label_key(key).into_owned(), value.into()))
             .collect()
     }
@@ -194,7 +197,8 @@ pub(crate) fn kind_marker(resource: &Resource) -> String {
     format!("{group}/{version}, Kind={}", resource.kind)
 }
 
-/// At any version: a custom resource's may have changed since the copy was made.
+/// Whether a marker names this group and kind. The version does not count, because a custom
+/// resource's may have changed since the copy was made.
 fn marks_kind(marker: &str, resource: &Resource) -> bool {
     let parts = marker
         .split_once('/')
@@ -204,12 +208,8 @@ fn marks_kind(marker: &str, resource: &Resource) -> bool {
 
 /// The first ten hex digits of the SHA-256.
 pub(crate) fn digest(text: &str) -> String {
-    Sha256::digest(text)[..5]
-        .iter()
-        .fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    let hash = Sha256::digest(text);
+    hash[..5].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Shortens a name to 63 bytes.
@@ -217,10 +217,7 @@ pub(crate) fn fit(name: String) -> String {
     if name.len() <= 63 {
         return name;
     }
-    format!(
-        "{}-{}",
-        &name[..name.floor_char_boundary(52)],
-        digest(&name)
-    )
-    .replace(".-", "-")
+    let stem = &name[..name.floor_char_boundary(52)];
+    // The cut may leave a dot at the end, and no word of a name may start with a hyphen.
+    format!("{stem}-{}", digest(&name)).replace(".-", "-")
 }

@@ -1,3 +1,5 @@
+//! Tests of the names on the host.
+
 use serde_json::json;
 
 use super::*;
@@ -55,10 +57,13 @@ fn copied_markers_do_not_make_an_object_ours() {
             "namespace": "team-a",
             "labels": {markers::MANAGED_BY: "my-vc"},
             "annotations": {
-                markers::OBJECT_NAME: "db", markers::OBJECT_NAMESPACE: "shop", markers::OBJECT_KIND: "/v1, Kind=Endpoints",
+                markers::OBJECT_NAME: "db",
+                markers::OBJECT_NAMESPACE: "shop",
+                markers::OBJECT_KIND: "/v1, Kind=Endpoints",
             },
         }})
     };
+
     let ours = object("db-x-shop-x-my-vc");
     assert_eq!(
         names().origin(&ENDPOINTS, &ours),
@@ -90,6 +95,7 @@ fn a_selector_still_matches_inside_a_nested_cluster() {
         labels[markers::NAMESPACE] = namespace.into();
         selector = names.selector(&selector, Some(namespace));
     }
+
     assert_eq!(selector["matchLabels"], labels);
     assert_eq!(labels.as_object().unwrap().len(), 6);
     assert!(!labels.has("release"));

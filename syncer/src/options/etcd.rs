@@ -11,7 +11,13 @@ use crate::Names;
 pub(crate) struct EtcdOptions {
     /// Keep the objects in this etcd, and not in the data folder. Replicas share it, and elect a
     /// leader
-    #[arg(long, env = "KUBEVEIL_ETCD_SERVERS", value_name = "URLS", value_delimiter = ',', value_parser = server)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_ETCD_SERVERS",
+        value_name = "URLS",
+        value_delimiter = ',',
+        value_parser = server
+    )]
     #[arg(requires_all = ["etcd_ca_file", "etcd_cert_file", "etcd_key_file"])]
     etcd_servers: Vec<String>,
 
@@ -43,7 +49,13 @@ pub(crate) struct EtcdOptions {
     etcd_key_file: Option<PathBuf>,
 
     /// What this cluster's keys in that etcd start with [default: /kubeveil/NAMESPACE/NAME]
-    #[arg(long, env = "KUBEVEIL_ETCD_PREFIX", value_name = "PATH", requires = "etcd_servers", value_parser = prefix)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_ETCD_PREFIX",
+        value_name = "PATH",
+        requires = "etcd_servers",
+        value_parser = prefix
+    )]
     etcd_prefix: Option<String>,
 }
 
@@ -83,7 +95,8 @@ fn prefix(text: &str) -> Result<String, &'static str> {
         .any(|part| ["", ".", "..", "registry"].contains(&part))
     {
         return Err(
-            "write it like /kubeveil/team-a/vc1, with no part that is empty, a dot, two dots or \"registry\"",
+            "write it like /kubeveil/team-a/vc1, with no part that is empty, a dot, two dots or \
+             \"registry\"",
         );
     }
     Ok(format!("/{path}"))

@@ -27,7 +27,12 @@ pub(crate) struct Options {
     pub(crate) name: String,
 
     /// The host namespace in which its pods run
-    #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = dns_label)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TARGET_NAMESPACE",
+        value_name = "NAMESPACE",
+        value_parser = dns_label
+    )]
     pub(crate) target_namespace: String,
 
     /// Where its keys and logs are stored, and without --etcd-servers its objects
@@ -86,7 +91,12 @@ pub(crate) struct Options {
     pub(crate) tls_san: Vec<Sans>,
 
     /// The server in the admin's kubeconfig [default: https://localhost:PORT]
-    #[arg(long, env = "KUBEVEIL_OUT_KUBE_CONFIG_SERVER", value_name = "URL", value_parser = server_url)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_OUT_KUBE_CONFIG_SERVER",
+        value_name = "URL",
+        value_parser = server_url
+    )]
     pub(crate) out_kube_config_server: Option<ServerUrl>,
 
     #[command(flatten)]
@@ -111,7 +121,13 @@ pub(crate) struct Options {
     pub(crate) config: Option<PathBuf>,
 
     /// The plugins that must register before anything is synced
-    #[arg(long, env = "KUBEVEIL_PLUGINS", value_name = "NAMES", value_delimiter = ',', value_parser = plugin)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_PLUGINS",
+        value_name = "NAMES",
+        value_delimiter = ',',
+        value_parser = plugin
+    )]
     pub(crate) plugins: Vec<String>,
 
     /// Where plugins register, on loopback
@@ -129,7 +145,13 @@ pub(crate) struct Options {
     pub(crate) sync_all_nodes: bool,
 
     /// Run pods only on the host nodes with these labels, and show only those
-    #[arg(long, env = "KUBEVEIL_NODE_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_NODE_SELECTOR",
+        value_name = "KEY=VALUE",
+        value_delimiter = ',',
+        value_parser = label
+    )]
     pub(crate) node_selector: Vec<(String, String)>,
 
     /// The image of the cluster's DNS server
@@ -152,7 +174,12 @@ pub(crate) struct Options {
 
     /// Give the host namespace this Pod Security level, if it has none or a lower one other than
     /// privileged
-    #[arg(long, env = "KUBEVEIL_POD_SECURITY", value_name = "LEVEL", value_parser = ["baseline", "restricted"])]
+    #[arg(
+        long,
+        env = "KUBEVEIL_POD_SECURITY",
+        value_name = "LEVEL",
+        value_parser = ["baseline", "restricted"]
+    )]
     pub(crate) pod_security: Option<String>,
 
     /// Start even where the host would admit a privileged pod, or where that cannot be told

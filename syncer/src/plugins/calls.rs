@@ -69,7 +69,7 @@ impl Plugins {
             Some(awaited) => Err(HookError::Waiting(awaited)),
             None => Ok(registry
                 .active()
-                .filter(|remote| remote.hooks(hook_type, resource))
+                .filter(|remote| remote.has_hook(hook_type, resource))
                 .cloned()
                 .collect()),
         }
@@ -86,7 +86,7 @@ impl Plugins {
     }
 
     fn note(&self, remote: &Arc<Remote>, failure: Option<&HookError>) {
-        // Nobody waits for this to change, so nobody is woken.
+        // No task waits for a call's outcome, so the change is reported as none.
         self.0.registry.send_if_modified(|registry| {
             registry.note_call(remote, failure.map(ToString::to_string));
             false

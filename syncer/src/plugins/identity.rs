@@ -4,15 +4,15 @@
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use crate::{BoxError, names::markers};
+use crate::{BoxError, names::markers, resources::paths};
 
 const TYPE: [&str; 2] = ["apiVersion", "kind"];
 /// The last two are the preconditions of a write.
 const PLACE: [&str; 4] = [
-    "metadata.name",
-    "metadata.namespace",
-    "metadata.uid",
-    "metadata.resourceVersion",
+    paths::NAME,
+    paths::NAMESPACE,
+    paths::UID,
+    paths::RESOURCE_VERSION,
 ];
 const LABELS: [&str; 2] = [markers::MANAGED_BY, markers::NAMESPACE];
 const ANNOTATIONS: [&str; 4] = [
@@ -49,7 +49,7 @@ fn check_form(answer: &Value) -> Result<(), String> {
     if !answer["metadata"].is_object() {
         return Err("its answer is no Kubernetes object".into());
     }
-    for path in ["metadata.labels", "metadata.annotations"] {
+    for path in [paths::LABELS, paths::ANNOTATIONS] {
         let map = answer.at(path).as_object();
         let has_only_strings = map.is_some_and(|map| map.values().all(Value::is_string));
         if answer.has(path) && !has_only_strings {

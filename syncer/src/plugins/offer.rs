@@ -43,6 +43,7 @@ impl Plugins {
             options: json!({"name": name, "serviceName": name, "targetNamespace": namespace})
                 .to_string(),
         };
+
         let offer = Offer {
             context,
             name: name.clone(),
@@ -91,6 +92,7 @@ fn kubeconfig(config: &Config) -> Result<String, Error> {
         "proxy-url",
         config.proxy_url.as_ref().map(ToString::to_string),
     );
+
     let user = serde_json::to_value(&config.auth_info).doing("write a kubeconfig for plugins")?;
     let context =
         json!({"cluster": "default", "user": "default", "namespace": config.default_namespace});

@@ -36,13 +36,26 @@ impl Entry {
     fn is_awaited(&self) -> bool {
         self.is_on && self.remote.is_none()
     }
+
+    fn state(&self) -> ModuleState {
+        if !self.is_on {
+            ModuleState::Off
+        } else if self.remote.is_none() {
+            ModuleState::Starting
+        } else if self.is_failing {
+            ModuleState::Failing
+        } else {
+            ModuleState::Running
+        }
+    }
 }
 
 impl Registry {
     pub(super) fn configure(&mut self, listed: impl IntoIterator<Item = (String, bool)>) {
-        self.entries
-            .values_mut()
-            .for_each(|entry| (entry.is_listed, entry.is_on) = (false, false));
+        for entry in self.entries.values_mut() {
+            entry.is_listed = false;
+            entry.is_on = false;
+        }
         for (name, is_on) in listed {
             let entry = self.entries.entry(name).or_default();
             entry.is_listed = true;
@@ -119,34 +132,27 @@ impl Registry {
         }
     }
 
+    /// As [`awaited`](Self::awaited), followed by all that may explain the delay.
     pub(super) fn awaited_and_why(&self) -> Option<String> {
-        let errors = self
-            .entries
-            .values()
-            .filter(|entry| entry.is_awaited())
-            .map(|entry| &entry.last_error);
-        let reasons = errors.chain([&self.hint]).flatten();
-        Some(reasons.fold(self.awaited()?, |text, reason| format!("{text}; {reason}")))
+        let mut parts = vec![self.awaited()?];
+        for entry in self.entries.values().filter(|entry| entry.is_awaited()) {
+            parts.extend(entry.last_error.clone());
+        }
+        parts.extend(self.hint.clone());
+        Some(parts.join("; "))
     }
 
     pub(super) fn states(&self) -> Vec<PluginState> {
-        let listed = self.entries.iter().filter(|(_, entry)| entry.is_listed);
-        let states = listed.map(|(name, entry)| PluginState {
-            name: name.clone(),
-            state: match entry {
-                Entry { is_on: false, .. } => ModuleState::Off,
-                Entry { remote: None, .. } => ModuleState::Starting,
-                Entry {
-                    is_failing: true, ..
-                } => ModuleState::Failing,
-                Entry { .. } => ModuleState::Running,
-            },
-            last_error: entry
-                .last_error
-                .clone()
-                .or_else(|| self.hint.clone().filter(|_| entry.is_awaited())),
-        });
-        states.collect()
+        let mut states = Vec::new();
+        for (name, entry) in self.entries.iter().filter(|(_, entry)| entry.is_listed) {
+            let hint = self.hint.clone().filter(|_| entry.is_awaited());
+            states.push(PluginState {
+                name: name.clone(),
+                state: entry.state(),
+                last_error: entry.last_error.clone().or(hint),
+            });
+        }
+        states
     }
 
     fn names(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<&str> {

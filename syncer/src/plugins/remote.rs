@@ -24,12 +24,12 @@ enum CallError {
 pub(super) struct Remote {
     pub(super) name: String,
     address: String,
-    hooks: Vec<Hooked>,
+    hooks: Vec<AnnouncedHook>,
     /// A plugin without hooks needs no address.
     client: Option<PluginClient<Channel>>,
 }
 
-struct Hooked {
+struct AnnouncedHook {
     api_version: String,
     kind: String,
     types: Vec<HookType>,
@@ -51,15 +51,17 @@ impl Remote {
                 protocol::VERSION
             ));
         }
+
         let hooks = hooks
             .into_iter()
-            .map(Hooked::new)
+            .map(AnnouncedHook::new)
             .collect::<Result<Vec<_>, _>>()?;
         let client = if hooks.is_empty() {
             None
         } else {
             Some(connect(&address)?)
         };
+
         Ok(Self {
             name,
             address,
@@ -68,7 +70,7 @@ impl Remote {
         })
     }
 
-    pub(super) fn hooks(&self, hook_type: HookType, resource: &Resource) -> bool {
+    pub(super) fn has_hook(&self, hook_type: HookType, resource: &Resource) -> bool {
         self.hooks.iter().any(|hook| {
             hook.kind == resource.kind
                 && hook.api_version == resource.api_version
@@ -127,22 +129,25 @@ impl Remote {
     }
 }
 
-impl Hooked {
+impl AnnouncedHook {
     fn new(hook: protocol::Hook) -> Result<Self, String> {
         let protocol::Hook {
             api_version,
             kind,
             types,
         } = hook;
+
         // `pods` for `Pod` is the likely slip, and such a hook would never run.
         if api_version.is_empty()
             || !kind.starts_with(|c: char| c.is_ascii_uppercase())
             || types.is_empty()
         {
             return Err(format!(
-                "it hooks {api_version:?} {kind:?} {types:?}, but a hook is like \"v1\" \"Pod\" [\"CreatePhysical\"]"
+                "it hooks {api_version:?} {kind:?} {types:?}, but a hook is like \"v1\" \"Pod\" \
+                 [\"CreatePhysical\"]"
             ));
         }
+
         let types = types
             .iter()
             .map(|name| name.parse::<HookType>())

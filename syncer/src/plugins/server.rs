@@ -38,6 +38,7 @@ impl Plugins {
         } else {
             None
         };
+
         let plugins = self.clone();
         Ok(async move {
             let listener = match listener {
@@ -47,8 +48,8 @@ impl Plugins {
             let incoming = protocol::incoming(listener)
                 .try_filter(|connection| ready(peers::is_own_user(connection)));
             let service = VClusterServer::new(plugins);
-            // Only with a signal does dropping this close the open connections, which would keep a
-            // plugin with us.
+            // tonic closes open connections on drop only if it has a shutdown signal. A plugin
+            // whose connection stayed open would not notice that this syncer has gone.
             let served = Server::builder()
                 .serve_with_incoming_shutdown(service, incoming, pending())
                 .await;
@@ -121,6 +122,7 @@ impl Plugins {
         )
         .await;
         let offer = self.0.offer.borrow().clone();
+
         let offer = offer
             .ok_or_else(|| Status::unavailable("the virtual control plane is still starting"))?;
         offer

@@ -1,3 +1,5 @@
+//! Tests of how plugins register, and how their hooks are called.
+
 use futures_util::poll;
 use kubeveil_controller::Json;
 use kubeveil_plugin::{HookType::CreatePhysical, protocol::Registration};
@@ -90,6 +92,7 @@ async fn no_hook_can_make_an_object_another() {
         ),
         (|_| panic!("a bug"), "the hook panicked"),
     ];
+
     for (edit, why) in edits {
         let error = through(edit).await.unwrap_err();
         assert!(error.contains(why), "{error}");
@@ -129,6 +132,7 @@ async fn switching_a_hung_plugin_off_ends_the_calls_to_it() {
         kind: "Pod".into(),
         types: vec!["CreatePhysical".into()],
     };
+
     let address = silent.local_addr().unwrap().to_string();
     let remote = Remote::new(Registration {
         version: "v1".into(),

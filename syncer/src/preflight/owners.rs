@@ -7,7 +7,7 @@ use crate::{
     Error, Names,
     context::{Cluster, Context},
     error::Doing,
-    resources::{CLAIMS, CONFIG_MAPS},
+    resources::{CLAIMS, CONFIG_MAPS, paths},
 };
 
 /// The reference to the ConfigMap of `--delete-claims-with`.
@@ -19,9 +19,7 @@ pub(crate) async fn config_map(host: &Cluster, names: &Names, name: &str) -> Res
         .await
         .doing(&action)?;
     let found = found.ok_or("there is none").doing(action)?;
-    Ok(
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": found.at("metadata.uid")}),
-    )
+    Ok(json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": found.at(paths::UID)}))
 }
 
 /// Gives each claim the owners that the flags ask for, whatever release or flags made it.
@@ -60,11 +58,11 @@ fn with_owners(context: &Context, mut claim: Value) -> Option<Value> {
         owner["kind"] == "ConfigMap"
             || (owner["kind"] == "Service" && owner["name"] == context.owner.name)
     };
-    let before = claim.items("metadata.ownerReferences");
+    let before = claim.items(paths::OWNER_REFERENCES);
     let others = before.iter().filter(|owner| !is_ours(owner)).cloned();
     let after = Vec::from_iter(others.chain(context.owner.owners_of_claims()));
     (after != before).then(|| {
-        claim.set("metadata.ownerReferences", after);
+        claim.set(paths::OWNER_REFERENCES, after);
         claim
     })
 }

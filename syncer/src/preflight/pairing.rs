@@ -12,7 +12,7 @@ use crate::{
     credentials::KeysSecret,
     error::Doing,
     names::markers,
-    resources::{CLAIMS, NAMESPACES, PODS, VOLUMES},
+    resources::{CLAIMS, NAMESPACES, PODS, VOLUMES, paths},
     store::Store,
 };
 
@@ -46,6 +46,7 @@ pub(crate) async fn check(
             return Err(Error::OutdatedData);
         }
     }
+
     if is_restored && !options.discard_virtual_objects && includes(copied, &CLAIMS) {
         check_claims(context).await?;
     }
@@ -120,11 +121,12 @@ async fn check_claims(context: &Context) -> Result<(), Error> {
     {
         let key = Key::of(&claim);
         let host_key = context.names.host_key(&key);
-        let is_bound = claim.text("status.phase") == "Bound";
+        let is_bound = claim.text(paths::PHASE) == "Bound";
         if is_bound && copies.get(&host_key).await.doing(ACTION)?.is_none() {
             lost.push(key.to_string());
         }
     }
+
     let count = lost.len();
     lost.into_iter()
         .min()
@@ -143,6 +145,7 @@ async fn check_unknown_data(context: &Context, copied: &[CopiedResource]) -> Res
             unknown.push(format!("{} {}", entry.resource.kind, copy.name()));
         }
     }
+
     if !context.options.discard_host_objects
         && let Some(example) = unknown.iter().min()
     {
@@ -205,7 +208,7 @@ async fn placed_originals(
     context: &Context,
     copied: &[CopiedResource],
 ) -> Result<Vec<String>, Error> {
-    let kinds = [(CLAIMS, "spec.volumeName"), (PODS, "spec.nodeName")];
+    let kinds = [(CLAIMS, paths::VOLUME_NAME), (PODS, paths::NODE_NAME)];
     let mut placed = Vec::new();
     for (resource, place) in kinds {
         if includes(copied, &resource) {

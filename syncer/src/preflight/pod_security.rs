@@ -32,6 +32,7 @@ pub(crate) async fn raise(host: &Cluster, names: &Names, level: &str) -> Result<
     ) {
         return Ok(());
     }
+
     let metadata = json!({"name": name, "labels": {ENFORCE: level}});
     api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
         .await

@@ -11,7 +11,7 @@ use crate::{
     Error, Names, Options,
     context::Cluster,
     error::Doing,
-    resources::{ENDPOINT_SLICES, ENDPOINTS, SERVICE_CIDRS, SERVICES},
+    resources::{ENDPOINT_SLICES, ENDPOINTS, SERVICE_CIDRS, SERVICES, paths},
 };
 
 /// The host's ranges of Service addresses, which the virtual cluster must have too.
@@ -20,6 +20,7 @@ pub(crate) async fn ranges(host: &Cluster, options: &Options) -> Result<Vec<IpNe
     if !options.service_cidr.is_empty() {
         return Ok(options.service_cidr.clone());
     }
+
     if let Some(range) = range_from_refusal(host, &options.target_namespace).await {
         return Ok(vec![range]);
     }
@@ -45,6 +46,7 @@ async fn range_from_refusal(host: &Cluster, namespace: &str) -> Option<IpNet> {
         "metadata": {"namespace": namespace, "generateName": "range-probe-"},
         "spec": {"clusterIP": "192.0.2.1", "ports": [{"port": 443}]},
     });
+
     let refusal = host
         .api(&SERVICES)
         .create_dry(&service)
@@ -72,11 +74,12 @@ pub(crate) async fn ensure(host: &Cluster, names: &Names, port: u16) -> Result<V
     };
 
     let action = format!("use the host Service {key}");
-    if service.text("spec.clusterIP").parse::<IpAddr>().is_err() {
+    if service.text(paths::CLUSTER_IP).parse::<IpAddr>().is_err() {
         return Err(Error::failed(action, "it has no cluster IP"));
     }
+
     if !service
-        .items("spec.ports")
+        .items(paths::PORTS)
         .iter()
         .any(|port| port["port"] == 443)
     {
@@ -104,7 +107,7 @@ pub(crate) fn check_range(
     ranges: &[IpNet],
     version: KubernetesVersion,
 ) -> Result<(), Error> {
-    let ip = service.text("spec.clusterIP");
+    let ip = service.text(paths::CLUSTER_IP);
     let is_within = ip
         .parse()
         .is_ok_and(|ip: IpAddr| ranges.iter().any(|range| range.contains(&ip)));
@@ -124,8 +127,8 @@ pub(crate) async fn warn_if_unreachable(host: &Cluster, service: &Value) {
     match leads_somewhere(host, service).await {
         Ok(true) => {}
         Ok(false) => tracing::warn!(
-            "the host Service {key} has neither a selector nor endpoints: until it leads to --listen, pods cannot \
-             reach the virtual API, and cluster DNS does not work"
+            "the host Service {key} has neither a selector nor endpoints: until it leads to \
+             --listen, pods cannot reach the virtual API, and cluster DNS does not work"
         ),
         Err(error) => {
             tracing::warn!("cannot tell whether the host Service {key} has endpoints: {error}")
@@ -138,7 +141,7 @@ async fn leads_somewhere(
     service: &Value,
 ) -> Result<bool, kubeveil_controller::Error> {
     let key = Key::of(service);
-    if service.has("spec.selector") {
+    if service.has(paths::SELECTOR) {
         return Ok(true);
     }
     let endpoints = host.api(&ENDPOINTS).get(&key).await?;

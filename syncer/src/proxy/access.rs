@@ -22,6 +22,7 @@ impl Access {
                     .await;
             }
         };
+
         // A WebSocket starts with GET, but the right to read must not open a shell.
         let attributes = json!({
             "verb": if is_tunnel(resource) { "create" } else { request.verb.as_str() },
@@ -47,6 +48,7 @@ impl Access {
         let answer = Route::new(&self.0, &Identity::impersonate(user)?)
             .forward(&trial)
             .await?;
+
         match Status::check(answer).await {
             Err(status)
                 if status.code() == StatusCode::BAD_REQUEST && status.message() == NO_UPGRADE =>
@@ -60,6 +62,7 @@ impl Access {
         }
     }
 
+    /// Fails unless a SubjectAccessReview with these attributes in its `field` allows the user.
     pub(super) async fn require(
         &self,
         user: &User,
@@ -70,7 +73,14 @@ impl Access {
             Method::POST,
             "/apis/authorization.k8s.io/v1/subjectaccessreviews",
         )?;
-        let spec = json!({"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra, field: attributes});
+        let spec = json!({
+            "user": user.name,
+            "uid": user.uid,
+            "groups": user.groups,
+            "extra": user.extra,
+            field: attributes,
+        });
+
         call.set_json(&json!({"spec": spec}))?;
         let review: Value = Route::new(&self.0, &Identity::own()).json(&call).await?;
         if *review.at("status.allowed") == true {
@@ -88,42 +98,34 @@ fn is_tunnel(resource: &Resource) -> bool {
     )
 }
 
-/// In the API server's words.
+/// A refusal in the API server's own words, which clients may match on.
 fn forbidden(user: &User, attributes: &Value) -> Status {
-    let [verb, group, plural, subresource, namespace, name, path] = [
-        "verb",
-        "group",
-        "resource",
-        "subresource",
-        "namespace",
-        "name",
-        "path",
-    ]
-    .map(|field| attributes.text(field));
-    let cannot = format!("User {:?} cannot {verb}", user.name);
+    let cannot = format!("User {:?} cannot {}", user.name, attributes.text("verb"));
+    let path = attributes.text("path");
     if !path.is_empty() {
         return Status::forbidden(format!("forbidden: {cannot} path {path:?}"));
     }
-    let joined = |separator, tail: &str| {
-        if tail.is_empty() {
-            plural.to_owned()
-        } else {
-            format!("{plural}{separator}{tail}")
-        }
+
+    let group = attributes.text("group");
+    let plural = attributes.text("resource");
+    let name = attributes.text("name");
+    let plural_with = |separator: char, tail: &str| match tail {
+        "" => plural.to_owned(),
+        tail => format!("{plural}{separator}{tail}"),
     };
-    let object = if name.is_empty() {
-        joined('.', group)
-    } else {
-        format!("{} {name:?}", joined('.', group))
+
+    let object = match name {
+        "" => plural_with('.', group),
+        name => format!("{} {name:?}", plural_with('.', group)),
     };
-    let scope = if namespace.is_empty() {
-        "at the cluster scope".to_owned()
-    } else {
-        format!("in the namespace {namespace:?}")
+    let resource = plural_with('/', attributes.text("subresource"));
+    let scope = match attributes.text("namespace") {
+        "" => "at the cluster scope".to_owned(),
+        namespace => format!("in the namespace {namespace:?}"),
     };
+
     let message = format!(
-        "{object} is forbidden: {cannot} resource {:?} in API group {group:?} {scope}",
-        joined('/', subresource)
+        "{object} is forbidden: {cannot} resource {resource:?} in API group {group:?} {scope}"
     );
     Status::forbidden(message).about(group, plural, name)
 }

@@ -6,7 +6,7 @@ use kubeveil_certs::ClientCertificate;
 use kubeveil_proxy::{
     Authenticator, Credentials, FrontProxy, Proof, Status, Token, TokenReviews, User,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{Settings, access::Access};
@@ -56,6 +56,7 @@ impl Authenticator for Callers {
             (_, None, Some(token)) => self.by_token(token).await?,
             (_, None, None) => return Ok(None),
         };
+
         if self.proofs.keys.borrow().has_revoked(&proof) {
             return Err(Status::unauthorized("this credential has been revoked"));
         }
@@ -71,43 +72,24 @@ impl Authenticator for Callers {
         caller: Option<Caller>,
         mut target: User,
     ) -> Result<Option<Caller>, Status> {
-        const AUTHENTICATION: &str = "authentication.k8s.io";
         let Caller { user, proof } = caller.ok_or_else(|| Status::unauthorized("Unauthorized"))?;
-        let account = target
-            .name
-            .strip_prefix("system:serviceaccount:")
-            .and_then(|rest| rest.split_once(':'));
-        let mut wanted = vec![match account {
-            Some((namespace, name)) => {
-                json!({"resource": "serviceaccounts", "namespace": namespace, "name": name})
-            }
-            None => json!({"resource": "users", "name": target.name}),
-        }];
-        wanted.extend(
-            target
-                .groups
-                .iter()
-                .map(|group| json!({"resource": "groups", "name": group})),
-        );
-        if !target.uid.is_empty() {
-            wanted.push(json!({"group": AUTHENTICATION, "resource": "uids", "name": target.uid}));
-        }
-        for (key, values) in &target.extra {
-            let extra = |value| json!({"group": AUTHENTICATION, "resource": "userextras", "subresource": key, "name": value});
-            wanted.extend(values.iter().map(extra));
-        }
-        for mut attributes in wanted {
+        for mut attributes in impersonated(&target) {
             attributes["verb"] = "impersonate".into();
             self.access
                 .require(&user, "resourceAttributes", attributes)
                 .await?;
         }
-        if let Some((namespace, _)) = account.filter(|_| target.groups.is_empty()) {
+
+        // A service account has its usual groups, unless the caller has named others.
+        if target.groups.is_empty()
+            && let Some((namespace, _)) = service_account(&target.name)
+        {
             target.groups = vec![
                 "system:serviceaccounts".into(),
                 format!("system:serviceaccounts:{namespace}"),
             ];
         }
+
         Ok(Some(Caller {
             user: with_implied_group(target),
             proof,
@@ -142,11 +124,47 @@ impl Callers {
     }
 }
 
+/// The resource attributes of each part of `target`. A caller needs the right to impersonate each.
+fn impersonated(target: &User) -> Vec<Value> {
+    const AUTHENTICATION: &str = "authentication.k8s.io";
+    let mut parts = vec![match service_account(&target.name) {
+        Some((namespace, name)) => {
+            json!({"resource": "serviceaccounts", "namespace": namespace, "name": name})
+        }
+        None => json!({"resource": "users", "name": target.name}),
+    }];
+
+    for group in &target.groups {
+        parts.push(json!({"resource": "groups", "name": group}));
+    }
+    if !target.uid.is_empty() {
+        parts.push(json!({"group": AUTHENTICATION, "resource": "uids", "name": target.uid}));
+    }
+
+    for (key, values) in &target.extra {
+        for value in values {
+            parts.push(json!({
+                "group": AUTHENTICATION,
+                "resource": "userextras",
+                "subresource": key,
+                "name": value,
+            }));
+        }
+    }
+    parts
+}
+
+/// The namespace and name, if a user is a service account.
+fn service_account(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix("system:serviceaccount:")?.split_once(':')
+}
+
 fn issued(user: User, issued_at: SystemTime, certificate: &ClientCertificate) -> (User, Proof) {
     let proof = Proof::issued(&user.name, issued_at..certificate.expires_at);
     (user, proof)
 }
 
+/// Adds the group that the API server gives to everybody who is, or is not, anonymous.
 fn with_implied_group(mut user: User) -> User {
     let implied = if user.name == "system:anonymous" {
         "system:unauthenticated"

@@ -9,7 +9,7 @@ use kubeveil_proxy::{Body, Call, Identity, Response, Route, Status, Upstream};
 use kubeveil_translate::{Resource, Verb};
 use serde_json::{Value, json};
 
-use crate::{context::Context, engine::is_mirror, names::markers};
+use crate::{context::Context, engine::is_mirror, names::markers, resources::paths};
 
 pub(super) const GROUP: &str = "metrics.k8s.io";
 pub(super) const VERSION: &str = "v1beta1";
@@ -45,6 +45,7 @@ impl Metrics {
                 "metrics can only be read and listed",
             ));
         }
+
         let Some(resource) = call.request.resource() else {
             return Route::new(&self.host, &Identity::own()).forward(call).await;
         };
@@ -53,6 +54,7 @@ impl Metrics {
             ("nodes", VERSION, None) => "NodeMetrics",
             _ => return Err(not_found(call.request.url())),
         };
+
         let mut items = self.join(resource, call).await?;
         let mut answer = match &resource.name {
             None => json!({"kind": format!("{kind}List"), "metadata": {}, "items": items}),
@@ -140,10 +142,10 @@ fn with_metadata_of(object: &Value, figures: &Value) -> Value {
     let mut item = figures.clone();
     item.remove("metadata");
     for field in [
-        "metadata.name",
-        "metadata.namespace",
-        "metadata.labels",
-        "metadata.creationTimestamp",
+        paths::NAME,
+        paths::NAMESPACE,
+        paths::LABELS,
+        paths::CREATION_TIMESTAMP,
     ] {
         item.set(field, object.at(field).clone());
     }

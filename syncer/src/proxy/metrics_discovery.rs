@@ -1,4 +1,5 @@
-//! Lists `metrics.k8s.io` in discovery while the host serves it. kubectl asks for metrics only then.
+//! Lists `metrics.k8s.io` in discovery while the host serves it. kubectl asks for metrics only
+//! then.
 
 use std::{
     sync::{Mutex, PoisonError},
@@ -98,6 +99,7 @@ fn add_to_aggregated(list: &mut Value) {
             "verbs": ["get", "list"],
         })
     };
+
     let resources = [
         resource("nodes", "NodeMetrics", "Cluster"),
         resource("pods", "PodMetrics", "Namespaced"),

@@ -35,6 +35,15 @@ struct Settings {
     host_calls: Throttle,
 }
 
+impl Settings {
+    fn new(config: &Config) -> Self {
+        Self {
+            oidc: Arc::new(oidc::Verifier::new(config.oidc.clone())),
+            host_calls: Throttle::new(config.limits.tenant),
+        }
+    }
+}
+
 /// The proxy, and the endless work that keeps it in step with `config`.
 pub(crate) async fn new(
     context: &Arc<Context>,
@@ -51,23 +60,23 @@ pub(crate) async fn new(
     let host = Upstream::new(host)
         .await
         .doing("use the host's kubeconfig")?;
-    let front_proxy_cas = keys.borrow().pki.front_proxy_ca().trust_bundle();
-    let front_proxy = FrontProxy::new(&front_proxy_cas, vec![Pki::FRONT_PROXY_USER.into()]);
+    let front_proxy = front_proxy(&keys.borrow())?;
+
     let first = config.borrow().clone();
-    let (publish, settings) = watch::channel(Settings {
-        oidc: Arc::new(oidc::Verifier::new(first.oidc.clone())),
-        host_calls: Throttle::new(first.limits.tenant),
-    });
+    let (publish, settings) = watch::channel(Settings::new(&first));
+
     let proofs = Proofs {
         tokens: TokenReviews::new(virtual_server.clone()),
         keys,
     };
+
     let callers = Callers {
-        front_proxy: front_proxy.doing("trust the front proxy's CA")?,
+        front_proxy,
         proofs: proofs.clone(),
         settings: settings.clone(),
         access: Access(virtual_server.clone()),
     };
+
     let routes = Routes {
         names: context.names.clone(),
         access: Access(virtual_server.clone()),
@@ -79,11 +88,18 @@ pub(crate) async fn new(
         stale_watches,
         virtual_server,
     };
+
     let front = Proxy::new(callers, routes)
         .with_limits(first.limits.connection.clone())
         .with_audit_log(context.options.audit_log)
         .with_ops(ops.clone());
     Ok((front.clone(), follow(config, first, front, publish)))
+}
+
+/// Believes the user in a request's headers if the cluster's own front proxy has sent them.
+fn front_proxy(keys: &Keys) -> Result<FrontProxy, Error> {
+    let cas = keys.pki.front_proxy_ca().trust_bundle();
+    FrontProxy::new(&cas, vec![Pki::FRONT_PROXY_USER.into()]).doing("trust the front proxy's CA")
 }
 
 /// What has not changed keeps its state: the providers' keys, and the places that are taken.

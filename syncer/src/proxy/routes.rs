@@ -56,6 +56,7 @@ impl Router<Option<Caller>> for Routes {
                 .forward(&call)
                 .await;
         };
+
         if is_for_host {
             self.access.authorize(&user, &call.request).await?;
             self.access.admit(&user, &call.request).await?;
@@ -66,6 +67,7 @@ impl Router<Option<Caller>> for Routes {
                 _ => self.metrics.answer(&call).await,
             };
         }
+
         if let Some(expired) = self.stale_watches.refusal(&call.request).await {
             return Ok(expired);
         }
@@ -87,6 +89,7 @@ impl Router<Option<Caller>> for Routes {
             }
             None => audited.user = Some("system:anonymous".into()),
         }
+
         if let Some(key) = request
             .resource()
             .filter(|resource| resource.is_opaque())

@@ -44,6 +44,7 @@ impl StaleWatches {
         if asked <= self.reached.load(Ordering::Relaxed) {
             return None;
         }
+
         let check = async {
             let current = self.current().await.filter(|current| *current < asked)?;
             // An aggregated API counts for itself.
@@ -54,6 +55,7 @@ impl StaleWatches {
                 .ok()??;
             (!service.has("spec.service")).then_some(current)
         };
+
         // An API server that cannot answer this will say so to the watch too.
         let current = timeout(CHECK_LIMIT, check).await.ok()??;
         let message =
@@ -62,6 +64,7 @@ impl StaleWatches {
             "apiVersion": "v1", "kind": "Status", "metadata": {},
             "status": "Failure", "reason": "Expired", "code": 410, "message": message,
         });
+
         Some(Body::json_response(
             StatusCode::OK,
             &json!({"type": "ERROR", "object": status}),

@@ -35,43 +35,50 @@ impl Streams {
             .into_iter()
             .find(|resource| resource.plural == target.plural);
         let (Some(resource), Some(key)) = (resource, object(target)) else {
-            return Err(Status::forbidden(format!(
-                "a virtual cluster cannot connect to {}",
-                target.plural
-            )));
+            let message = format!("a virtual cluster cannot connect to {}", target.plural);
+            return Err(Status::forbidden(message));
         };
-        let context = &self.context;
-        let name = &key.name;
-        let host_key = context.names.host_key(&key);
+        let host_key = self.context.names.host_key(&key);
+        self.check_copy(&resource, &key, &host_key).await?;
 
-        // Not from the caches: an object of the same host name may be another's, or an earlier one.
-        let originals = context.virtual_cluster.api(&resource);
-        let copies = context.host.api(&resource);
-        let (original, copy) = tokio::try_join!(originals.get(&key), copies.get(&host_key))
-            .map_err(|error| Status::unavailable(format!("cannot look up {key}: {error}")))?;
-        let Some(original) = original else {
-            let message = format!("{} {name:?} not found", resource.plural);
-            return Err(Status::new(StatusCode::NOT_FOUND, message).about(
-                "",
-                &resource.plural,
-                name,
-            ));
-        };
-        let is_ours = copy.is_some_and(|copy| {
-            context.names.origin(&resource, &copy).as_ref() == Some(&key)
-                && copy.annotation(markers::OBJECT_UID) == original.uid()
-        });
-        if !is_ours {
-            return Err(Status::bad_request(format!(
-                "{} {name} is not on the host cluster yet; see its events",
-                resource.kind
-            )));
-        }
         let translator = Translator::new(self.rules.clone(), Arc::new(OneObject { key, host_key }));
         Route::new(&self.host, &Identity::own())
             .translated(&translator)
             .forward(call)
             .await
+    }
+
+    /// Makes sure that the host's object is the copy of this very original. It asks both API
+    /// servers, because a cache may not know yet that another object has taken the name.
+    async fn check_copy(
+        &self,
+        resource: &kubeveil_controller::Resource,
+        key: &Key,
+        host_key: &Key,
+    ) -> Result<(), Status> {
+        let context = &self.context;
+        let name = &key.name;
+        let originals = context.virtual_cluster.api(resource);
+        let copies = context.host.api(resource);
+        let (original, copy) = tokio::try_join!(originals.get(key), copies.get(host_key))
+            .map_err(|error| Status::unavailable(format!("cannot look up {key}: {error}")))?;
+
+        let Some(original) = original else {
+            let message = format!("{} {name:?} not found", resource.plural);
+            let status = Status::new(StatusCode::NOT_FOUND, message);
+            return Err(status.about("", &resource.plural, name));
+        };
+
+        let is_ours = copy.is_some_and(|copy| {
+            context.names.origin(resource, &copy).as_ref() == Some(key)
+                && copy.annotation(markers::OBJECT_UID) == original.uid()
+        });
+        if !is_ours {
+            let kind = &resource.kind;
+            let message = format!("{kind} {name} is not on the host cluster yet; see its events");
+            return Err(Status::bad_request(message));
+        }
+        Ok(())
     }
 }
 

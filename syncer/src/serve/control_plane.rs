@@ -25,6 +25,7 @@ pub(super) async fn start(
         .pki(pki)
         .flag(Program::ControllerManager, CONTROLLERS)
         .flag(Program::ApiServer, ranges);
+
     for flag in API_SERVER_FLAGS {
         builder = builder.flag(Program::ApiServer, flag);
     }

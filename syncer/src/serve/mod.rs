@@ -21,7 +21,7 @@ use crate::{
     preflight::service,
     proxy::{self, Front},
     syncing::{Extensions, Syncing},
-    tasks::spawn,
+    tasks::{spawn, why_ended},
 };
 
 /// A virtual cluster that is syncing, and ready to serve. Dropping it stops it and keeps its data.
@@ -62,12 +62,14 @@ impl Syncer {
             shutdown.await;
             self.replica.step_down();
         };
+
         let outcome = tokio::select! {
             () = self.front.serve(self.listener, tls, shutdown) => Ok(()),
             error = self.keeper.run(&self.control_plane) => Err(error),
             never = self.control_plane.supervise() => match never {},
-            Some(ended) = self.tasks.join_next() => ended.doing("keep a task running").and_then(Err),
+            Some(ended) = self.tasks.join_next() => Err(why_ended(ended)),
         };
+
         // In this order, so that nothing is left to complain that the API server has gone.
         self.replica.resign().await;
         self.tasks.shutdown().await;
@@ -170,68 +172,68 @@ impl Starting {
     }
 
     /// Sets up the credentials and the proxy, and waits until this replica or another syncs.
-    async fn start_syncing(self, clusters: Clusters) -> Result<Syncer, Error> {
-        let Self {
-            mut tasks,
-            ops,
-            replica,
-            syncing,
-            listener,
-            port,
-            ..
-        } = self;
-        let Clusters {
-            context,
-            keys,
-            virtual_config,
-            host_config,
-            control_plane,
-        } = clusters;
-
-        let pki = keys.pki.clone();
-        let mut keeper = CredentialsKeeper::new(&context, keys, port)?;
-        keeper.report_expiry(&ops);
-        syncing.plugins.offer(
-            &context.options,
-            keeper.keys(),
-            port,
-            &virtual_config,
-            &host_config,
-        )?;
-
-        let config = syncing.config.clone();
-        let (front, reloading) = proxy::new(
-            &context,
-            keeper.keys(),
-            config,
-            virtual_config,
-            host_config,
-            &ops,
-        )
-        .await?;
-        spawn(&mut tasks, reloading);
+    async fn start_syncing(mut self, clusters: Clusters) -> Result<Syncer, Error> {
+        let context = &clusters.context;
+        let mut keeper = CredentialsKeeper::new(context, clusters.keys.clone(), self.port)?;
+        keeper.report_expiry(&self.ops);
+        let front = self.open_api(&clusters, &keeper).await?;
         context.fill_caches().await?;
 
-        announce(&ops, "the plugins and the first lists of both clusters");
-        replica
-            .start(&syncing, &context, pki.front_proxy_ca(), &mut tasks)
-            .await?;
-        keeper.start(&control_plane).await?;
-        spawn(
-            &mut tasks,
-            readiness::report(context.virtual_cluster.client(), ops.clone()),
+        announce(
+            &self.ops,
+            "the plugins and the first lists of both clusters",
         );
+        let webhook_ca = clusters.keys.pki.front_proxy_ca();
+        self.replica
+            .start(&self.syncing, context, webhook_ca, &mut self.tasks)
+            .await?;
+        keeper.start(&clusters.control_plane).await?;
 
+        let readiness = readiness::report(context.virtual_cluster.client(), self.ops.clone());
+        spawn(&mut self.tasks, readiness);
         Ok(Syncer {
-            tasks,
+            tasks: self.tasks,
             front,
-            listener,
+            listener: self.listener,
             keeper,
-            ops,
-            control_plane,
-            replica,
-            watches: CloseOnDrop(context),
+            ops: self.ops,
+            control_plane: clusters.control_plane,
+            replica: self.replica,
+            watches: CloseOnDrop(clusters.context),
         })
+    }
+
+    /// Gives the plugins their kubeconfigs, and sets up the proxy for everybody else.
+    async fn open_api(
+        &mut self,
+        clusters: &Clusters,
+        keeper: &CredentialsKeeper,
+    ) -> Result<Front, Error> {
+        let Clusters {
+            context,
+            virtual_config,
+            host_config,
+            ..
+        } = clusters;
+        self.syncing.plugins.offer(
+            &context.options,
+            keeper.keys(),
+            self.port,
+            virtual_config,
+            host_config,
+        )?;
+
+        let (front, reloading) = proxy::new(
+            context,
+            keeper.keys(),
+            self.syncing.config.clone(),
+            virtual_config.clone(),
+            host_config.clone(),
+            &self.ops,
+        )
+        .await?;
+        spawn(&mut self.tasks, reloading);
+        Ok(front)
     }
 }
 

@@ -18,11 +18,11 @@ use crate::{
     Error, Names, Options,
     admission::Admission,
     context::Context,
-    error::Doing,
     preflight::pairing,
     resources::SERVICES,
     store::{Note, Presence, Store},
     syncing::Syncing,
+    tasks::why_ended,
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -113,6 +113,7 @@ impl Replica {
             store: self.store.clone(),
             admission: syncing.serve_webhook(context, ca, &self.store, tasks)?,
         };
+
         if self.store.external().is_none() {
             self.role.set(true);
             return leader.begin(tasks).await;
@@ -123,7 +124,7 @@ impl Replica {
         tokio::select! {
             _ = async { syncs.wait_for(|syncs| *syncs).await.is_ok() } => Ok(()),
             () = self.follow(syncing, context) => Ok(()),
-            Some(ended) = tasks.join_next() => Err(ended.doing("keep a task running")?),
+            Some(ended) = tasks.join_next() => Err(why_ended(ended)),
         }
     }
 
@@ -167,6 +168,7 @@ impl Replica {
                 Err(error) => tracing::warn!("{error}"),
             }
         }
+
         if syncing.first_switches.syncs(&SERVICES)
             && timeout(ADMISSION_LIMIT, Admission::in_use(context))
                 .await

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::{sync::watch, task::JoinSet, time::sleep};
 
-use crate::{Error, admission::Admission, context::Context, store::Store, syncing::Syncing};
+use crate::{
+    Error, admission::Admission, context::Context, store::Store, syncing::Syncing, tasks::why_ended,
+};
 
 const TAKEOVER_ATTEMPTS: usize = 5;
 const TAKEOVER_PAUSE: Duration = Duration::from_secs(2);
@@ -63,7 +65,7 @@ impl Leader {
         let Some(ended) = tasks.join_next().await else {
             return std::future::pending().await;
         };
-        ended.unwrap_or_else(|panic| Error::failed("keep a task running", panic))
+        why_ended(ended)
     }
 
     /// Checks that the data fits the host, and starts the modules in `tasks`.

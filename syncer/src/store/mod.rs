@@ -146,6 +146,7 @@ impl Store {
                 None => self.write(note, Some(text)).await,
             };
         };
+
         let key = self.key(note);
         loop {
             let stored = etcd.get(&key).await?;

@@ -40,6 +40,7 @@ impl External {
             let users = self.etcd.pages(&self.users()).next().await?;
             Ok::<_, Error>(users.iter().map(|user| user.mod_revision).max())
         };
+
         let Some(first) = newest().await? else {
             return Ok(());
         };
@@ -53,6 +54,7 @@ impl External {
             }
             Ok(())
         };
+
         timeout(2 * LIFETIME, emptied)
             .await
             .unwrap_or_else(|_| Err(self.in_use()))
@@ -69,10 +71,12 @@ impl External {
             lease,
             ..Put::new(key.clone(), "")
         };
+
         puts.push(put.clone());
         if !self.etcd.put(condition, puts).await? {
             return Err(self.in_use());
         }
+
         let etcd = self.etcd.clone();
         let renewal = tokio::spawn(async move {
             loop {
@@ -88,6 +92,7 @@ impl External {
                 }
             }
         });
+
         Ok(Presence {
             store: self.clone(),
             key,

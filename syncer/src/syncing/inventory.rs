@@ -87,6 +87,7 @@ impl Inventory {
         if entries == *self.entries.borrow() {
             return Ok(());
         }
+
         let api = context.host.api(&SECRETS);
         let key = Self::key(&context.names);
         let action = format!("write the host Secret {key}");

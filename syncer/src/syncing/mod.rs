@@ -192,6 +192,7 @@ impl Syncing {
             installs.close();
             installs.wait().await;
         };
+
         if timeout(START_LIMIT, settled).await.is_err() {
             tracing::warn!(
                 "going on without the modules that are still starting; /modules shows them"

@@ -26,34 +26,12 @@ pub(super) fn apply(
     let Ok(on) = config.switches(&environment.context.options) else {
         return;
     };
-    let recorded = environment.inventory.entries();
-    let is_kept = |kind: &BuiltInKind| config.keeps(kind) && recorded.contains_key(kind.name);
-    let on_host: Switches = kinds::ALL
-        .iter()
-        .filter(|kind| on.has(kind.name) || is_kept(kind))
-        .map(|kind| kind.name)
-        .collect();
+    let mut plan = desired_modules(environment, config, &on);
 
-    // Whatever has run before is off, unless it is named below.
-    let earlier = recorded
-        .keys()
-        .cloned()
-        .chain(modules.names().map(str::to_owned));
-    let mut plan: BTreeMap<_, _> = earlier.map(|name| (name, Desired::Off)).collect();
-    for kind in kinds::ALL {
-        plan.insert(kind.name.to_owned(), built_in(kind, config, &on, &on_host));
-    }
-    for entry in &config.custom_resources {
-        let desired = if entry.enabled {
-            let settings = ModuleSettings::new(&on, &on_host, &entry.depends_on());
-            Desired::Custom(entry.clone(), settings)
-        } else {
-            Desired::Off
-        };
-        plan.insert(entry.module(), desired);
-    }
-    for (index, kind) in environment.embedded_kinds.iter().enumerate() {
-        plan.insert(kind.module(), Desired::Embedded(index));
+    // Whatever has run before, and is not asked for now, is off.
+    let recorded = environment.inventory.entries().into_keys();
+    for name in recorded.chain(modules.names().map(str::to_owned)) {
+        plan.entry(name).or_insert(Desired::Off);
     }
 
     for (name, desired) in plan {
@@ -64,6 +42,38 @@ pub(super) fn apply(
         };
         modules.set(&name, spec);
     }
+}
+
+fn desired_modules(
+    environment: &ModuleEnvironment,
+    config: &Config,
+    on: &Switches,
+) -> BTreeMap<String, Desired> {
+    let recorded = environment.inventory.entries();
+    let is_kept = |kind: &BuiltInKind| config.keeps(kind) && recorded.contains_key(kind.name);
+    let on_host: Switches = kinds::ALL
+        .iter()
+        .filter(|kind| on.has(kind.name) || is_kept(kind))
+        .map(|kind| kind.name)
+        .collect();
+
+    let mut plan = BTreeMap::new();
+    for kind in kinds::ALL {
+        plan.insert(kind.name.to_owned(), built_in(kind, config, on, &on_host));
+    }
+    for entry in &config.custom_resources {
+        let desired = if entry.enabled {
+            let settings = ModuleSettings::new(on, &on_host, &entry.depends_on());
+            Desired::Custom(entry.clone(), settings)
+        } else {
+            Desired::Off
+        };
+        plan.insert(entry.module(), desired);
+    }
+    for (index, kind) in environment.embedded_kinds.iter().enumerate() {
+        plan.insert(kind.module(), Desired::Embedded(index));
+    }
+    plan
 }
 
 fn built_in(
@@ -99,6 +109,7 @@ pub(super) fn copied_resources(on: &Switches, inventory: &Inventory) -> Vec<Copi
             has_run: recorded.contains(objects),
         })
     };
+
     recorded
         .iter()
         .chain(unrecorded)

@@ -71,6 +71,7 @@ pub(super) fn bound(entry: &Entry) -> io::Result<Option<Value>> {
         spec,
         status,
     } = Envelope::decode(encoded).map_err(io::Error::other)?.claim;
+
     let size = spec
         .resources
         .requests
@@ -78,8 +79,16 @@ pub(super) fn bound(entry: &Entry) -> io::Result<Option<Value>> {
         .map(|quantity| &quantity.text);
     Ok((status.text == "Bound").then(|| {
         json!({
-            "metadata": {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid},
-            "spec": {"accessModes": spec.access_modes, "resources": {"requests": {"storage": size}}, "volumeName": spec.volume_name},
+            "metadata": {
+                "name": metadata.name,
+                "namespace": metadata.namespace,
+                "uid": metadata.uid,
+            },
+            "spec": {
+                "accessModes": spec.access_modes,
+                "resources": {"requests": {"storage": size}},
+                "volumeName": spec.volume_name,
+            },
         })
     }))
 }

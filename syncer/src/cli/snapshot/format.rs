@@ -56,11 +56,8 @@ impl<W: Write> Writer<W> {
             let length = u32::try_from(field.len())
                 .ok()
                 .filter(|length| *length <= FIELD_LIMIT);
-            self.0.write_all(
-                &length
-                    .ok_or_else(|| invalid("an object is larger than 64 MiB"))?
-                    .to_be_bytes(),
-            )?;
+            let length = length.ok_or_else(|| invalid("an object is larger than 64 MiB"))?;
+            self.0.write_all(&length.to_be_bytes())?;
             self.0.write_all(field)?;
         }
         Ok(())
@@ -93,12 +90,11 @@ impl<R: Read> Reader<R> {
                 ));
             }
         }
-        // serde's own message could quote a key.
-        let header = serde_json::from_str(&reader.line().map_err(damaged)?);
-        Ok((
-            reader,
-            header.map_err(|_| invalid("its header is damaged"))?,
-        ))
+
+        // serde's own error is dropped, because its message could quote a private key.
+        let line = reader.line().map_err(damaged)?;
+        let header = serde_json::from_str(&line).map_err(|_| invalid("its header is damaged"))?;
+        Ok((reader, header))
     }
 
     /// `None` once the whole file has been found sound. Until then, no entry is to be trusted.
@@ -182,9 +178,9 @@ mod tests {
         };
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file, &header).unwrap();
-        entries()
-            .iter()
-            .for_each(|entry| writer.add(entry).unwrap());
+        for entry in &entries() {
+            writer.add(entry).unwrap();
+        }
         if is_finished {
             writer.finish().unwrap()
         } else {
@@ -221,7 +217,10 @@ mod tests {
 
     #[test]
     fn stored_format_1() {
-        let header = r#"{"name":"vc","namespace":"ns","kubernetesVersion":"1.34","savedAt":"now","keys":"k","revocations":"r"}"#;
+        let header = concat!(
+            r#"{"name":"vc","namespace":"ns","kubernetesVersion":"1.34","#,
+            r#""savedAt":"now","keys":"k","revocations":"r"}"#,
+        );
         let records = "\x01\0\0\0\x02/a\0\0\0\x01x\x02\0\0\0\x02/b\0\0\0\0\0";
         let mut gzip = GzEncoder::new(Vec::new(), Compression::none());
         write!(gzip, "kubeveil-snapshot 1\n{header}\n{records}").unwrap();

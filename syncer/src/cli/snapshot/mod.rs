@@ -69,7 +69,12 @@ pub(crate) struct ClusterFlags {
     #[arg(long, env = "KUBEVEIL_NAME", value_parser = options::cluster_name)]
     name: Option<String>,
     /// Its host namespace [default: likewise]
-    #[arg(long, env = "KUBEVEIL_TARGET_NAMESPACE", value_name = "NAMESPACE", value_parser = options::dns_label)]
+    #[arg(
+        long,
+        env = "KUBEVEIL_TARGET_NAMESPACE",
+        value_name = "NAMESPACE",
+        value_parser = options::dns_label
+    )]
     target_namespace: Option<String>,
     /// A folder with etcd [default: found or fetched]
     #[arg(long, env = "KUBEVEIL_CONTROL_PLANE_BIN", value_name = "DIR")]
@@ -105,6 +110,7 @@ impl ClusterFlags {
                 own: None,
             });
         }
+
         let program = Finder::new()
             .folder(self.control_plane_bin.clone())
             .find_etcd()?;
@@ -112,12 +118,14 @@ impl ClusterFlags {
             Err(kubeveil_control_plane::Error::DataInUse(_)) => None,
             started => Some(started?),
         };
+
         let access = EtcdAccess::in_folder(&self.data_dir)?;
         let mut objects = ObjectStore {
             etcd: Etcd::new(&access)?,
             prefix: access.prefix,
             own,
         };
+
         let started = Instant::now();
         while let Err(error) = objects.etcd.get(&objects.prefix).await {
             match &mut objects.own {

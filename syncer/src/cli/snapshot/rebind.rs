@@ -18,9 +18,11 @@ use crate::{
     context::connect,
     engine::metadata,
     error::Doing,
-    kinds::claims::BOUND_BY_CONTROLLER,
-    resources::{CLAIMS, VOLUMES},
+    kinds::{claims::BOUND_BY_CONTROLLER, volumes::claim_of},
+    resources::{CLAIMS, VOLUMES, paths},
 };
+
+const UID: &str = "spec.claimRef.uid";
 
 /// The host's binder looks at a waiting claim every 15 seconds.
 const BINDING_LIMIT: Duration = Duration::from_secs(120);
@@ -60,6 +62,7 @@ impl Rebind {
             claims: cluster.api(&CLAIMS),
             volumes: cluster.api(&VOLUMES),
         };
+
         let mut given = Vec::new();
         for original in &originals {
             let key = Key::of(original);
@@ -69,6 +72,7 @@ impl Rebind {
                 Outcome::Skipped(why) => eprintln!("The claim {key} gets no volume: {why}."),
             }
         }
+
         for key in &given {
             let late = |_| Error::Timeout {
                 what: format!("the host to bind the claim {key}"),
@@ -79,6 +83,7 @@ impl Rebind {
                 .map_err(late)?
                 .doing(format!("read the claim {key}"))?;
         }
+
         eprintln!(
             "{} of the snapshot's {} bound claims have their volumes.",
             given.len(),
@@ -115,28 +120,29 @@ impl Host {
             return skip(format!("the host has another claim {host_key}"));
         }
 
-        let name = original.text("spec.volumeName");
+        let name = original.text(paths::VOLUME_NAME);
         let Some(mut volume) = self.former_volume(name, &host_key).await? else {
             return skip(format!(
                 "the host has no volume {name} that was this claim's"
             ));
         };
+
         if let Some(claim) = &existing
-            && claim.at("metadata.uid") == volume.at("spec.claimRef.uid")
+            && claim.at(paths::UID) == volume.at(UID)
         {
             return Ok(Outcome::Given);
         }
-        let is_retained = volume.text("spec.persistentVolumeReclaimPolicy") == "Retain";
-        if volume.text("status.phase") != "Released" || !is_retained {
+        let is_retained = volume.text(paths::RECLAIM_POLICY) == "Retain";
+        if volume.text(paths::PHASE) != "Released" || !is_retained {
             return skip(format!("the volume {name} is not Released and retained"));
         }
 
         let claim = match existing {
-            Some(claim) if claim.at("spec.volumeName") == volume.at("metadata.name") => claim,
+            Some(claim) if claim.at(paths::VOLUME_NAME) == volume.at(paths::NAME) => claim,
             Some(_) => return skip(format!("the host's claim {host_key} is for another volume")),
             None => self.claims.create(&self.copy(original, &volume)).await?,
         };
-        volume.set("spec.claimRef.uid", claim.uid());
+        volume.set(UID, claim.uid());
         volume.remove("spec.claimRef.resourceVersion");
         self.volumes.replace(&volume, "").await?;
         Ok(Outcome::Given)
@@ -150,15 +156,8 @@ impl Host {
         claim: &Key,
     ) -> Result<Option<Value>, kubeveil_controller::Error> {
         for name in [name.to_owned(), self.names.cluster_scoped(name)] {
-            let volume = self
-                .volumes
-                .get(&Key::cluster(name))
-                .await?
-                .unwrap_or_default();
-            if Key::new(
-                volume.text("spec.claimRef.namespace"),
-                volume.text("spec.claimRef.name"),
-            ) == *claim
+            if let Some(volume) = self.volumes.get(&Key::cluster(name)).await?
+                && claim_of(&volume) == *claim
             {
                 return Ok(Some(volume));
             }
@@ -177,12 +176,13 @@ impl Host {
             },
             "spec": original["spec"],
         });
-        copy.set("spec.volumeName", volume.name());
+
+        copy.set(paths::VOLUME_NAME, volume.name());
         copy.set(
-            "spec.storageClassName",
-            volume.text("spec.storageClassName"),
+            paths::STORAGE_CLASS_NAME,
+            volume.text(paths::STORAGE_CLASS_NAME),
         );
-        for path in ["spec.volumeMode", "spec.volumeAttributesClassName"] {
+        for path in [paths::VOLUME_MODE, paths::VOLUME_ATTRIBUTES_CLASS_NAME] {
             copy.set(path, volume.at(path).clone());
         }
         metadata::mark(&self.names, &CLAIMS, original, &mut copy);
@@ -195,7 +195,7 @@ impl Host {
             .claims
             .get(&host_key)
             .await?
-            .is_none_or(|claim| claim.text("status.phase") != "Bound")
+            .is_none_or(|claim| claim.text(paths::PHASE) != "Bound")
         {
             sleep(Duration::from_millis(250)).await;
         }

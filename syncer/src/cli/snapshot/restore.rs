@@ -130,6 +130,7 @@ async fn load(file: &File, ObjectStore { etcd, prefix, .. }: &ObjectStore) -> Re
     let lease = etcd.lease(EXPIRY).await?;
     let mut batch = Vec::new();
     let mut bytes = 0;
+
     while let Some(entry) = reader.next().doing(ACTION)? {
         let key = [prefix.as_bytes(), &entry.key].concat();
         let size = key.len() + entry.value.len();

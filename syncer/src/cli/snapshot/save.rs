@@ -37,6 +37,7 @@ pub(super) async fn run(file: &Path, cluster: &ClusterFlags) -> Result<(), Error
         }
         write(stdout(), cluster).await
     };
+
     let summary = interruption
         .run_until_cancelled(saving)
         .await
@@ -55,6 +56,7 @@ async fn replace(file: &Path, cluster: &ClusterFlags) -> Result<String, Error> {
             "it is not a plain file; - stands for standard output",
         ));
     }
+
     let file = path::absolute(file).doing(&action)?;
     let folder = file.parent().unwrap_or(&file);
     let draft = NamedTempFile::new_in(folder).doing(&action)?;

@@ -6,7 +6,10 @@ use kubeveil_controller::{Json, Key};
 use serde_json::Value;
 
 use super::Copier;
-use crate::engine::{SyncError, SyncedKind, create};
+use crate::{
+    engine::{SyncError, SyncedKind, create},
+    resources::paths,
+};
 
 /// How long admission waits for an earlier copy to go. The API server gives it 30 seconds in all.
 const LEFTOVER_LIMIT: Duration = Duration::from_secs(20);
@@ -50,7 +53,7 @@ impl<K: SyncedKind> Copier<K> {
 
         // The copier may write the copy meanwhile, which is no reason to refuse the tenant.
         let mut updated = self.updated_copy(original, &copy)?;
-        updated.remove("metadata.resourceVersion");
+        updated.remove(paths::RESOURCE_VERSION);
         self.copies.api().replace_dry(&updated).await?;
         Ok(())
     }
@@ -61,17 +64,21 @@ impl<K: SyncedKind> Copier<K> {
         let gone = async {
             self.delete_copy(leftover, "a new object takes its name")
                 .await?;
-            let is_same = |live: Value| live.at("metadata.uid") == leftover.at("metadata.uid");
+            let is_same = |live: Value| live.at(paths::UID) == leftover.at(paths::UID);
             while self.copies.api().get(&key).await?.is_some_and(is_same) {
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
             Ok::<_, SyncError>(())
         };
-        tokio::time::timeout(LEFTOVER_LIMIT, gone).await.map_err(|_| {
-            let kind = &self.resource.kind;
-            SyncError::Invalid(format!(
-                "the earlier {kind} {key} is still being deleted after {LEFTOVER_LIMIT:?}; try again"
-            ))
-        })?
+
+        tokio::time::timeout(LEFTOVER_LIMIT, gone)
+            .await
+            .map_err(|_| {
+                let kind = &self.resource.kind;
+                SyncError::Invalid(format!(
+                    "the earlier {kind} {key} is still being deleted after {LEFTOVER_LIMIT:?}; try \
+                 again"
+                ))
+            })?
     }
 }

@@ -4,7 +4,10 @@ use kubeveil_controller::{Json, Key};
 use serde_json::Value;
 
 use super::Copier;
-use crate::engine::{SyncError, SyncedKind, metadata, write};
+use crate::{
+    engine::{SyncError, SyncedKind, metadata, write},
+    resources::paths,
+};
 
 impl<K: SyncedKind> Copier<K> {
     pub(super) async fn update(&self, original: &Value, copy: &Value) -> Result<Value, SyncError> {
@@ -27,16 +30,16 @@ impl<K: SyncedKind> Copier<K> {
         let key = self.context.names.host_key(&Key::of(original));
         copy.set("apiVersion", &*self.resource.api_version);
         copy.set("kind", &*self.resource.kind);
-        copy.set("metadata.name", key.name);
+        copy.set(paths::NAME, key.name);
         if self.resource.namespaced {
-            copy.set("metadata.namespace", key.namespace);
+            copy.set(paths::NAMESPACE, key.namespace);
             let owner = &self.context.owner;
             let owners = if self.kind.holds_data() {
                 owner.owners_of_claims().into()
             } else {
                 owner.owner_references()
             };
-            copy.set("metadata.ownerReferences", owners);
+            copy.set(paths::OWNER_REFERENCES, owners);
         }
         self.set_metadata(original, &mut copy)?;
         Ok(copy)

@@ -36,11 +36,13 @@ impl<K: SyncedKind> Copier<K> {
             self.kind.treatment(original, breach) != Treatment::Harmless
                 && !self.kind.was_set_by_host(copy, breach)
         });
+
         let known = self.remember(&key, breaches.iter().cloned().collect());
         breaches.retain(|breach| !known.contains(breach));
         if breaches.is_empty() {
             return;
         }
+
         let held = guards.breaches(copy);
         for breach in breaches {
             if held.contains(&breach) && !self.kind.is_left_out(copy) {

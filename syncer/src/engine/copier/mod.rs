@@ -22,7 +22,7 @@ use super::{
     reference_guard::{self, ReferenceGuard, Verdict},
     synced_kind::grace_seconds,
 };
-use crate::{context::Context, names::markers};
+use crate::{context::Context, names::markers, resources::paths};
 
 /// How long a copy that was made ahead of its original waits for it.
 const ORIGINAL_LIMIT: Duration = Duration::from_secs(30);
@@ -88,7 +88,7 @@ impl<K: SyncedKind> Copier<K> {
         super::delete(&self.copies, copy, None).await?;
         if self.kind.holds_data() {
             let key = Key::of(copy);
-            let volume = copy.text("spec.volumeName");
+            let volume = copy.text(paths::VOLUME_NAME);
             tracing::info!(volume, "deleted the host's claim {key}: {why}");
         }
         Ok(())
@@ -100,6 +100,7 @@ impl<K: SyncedKind> Copier<K> {
         if copy.is_none() {
             self.remember(key, Vec::new());
         }
+
         match (original.filter(|original| self.kind.wants(original)), copy) {
             (None, None) => {}
             (None, Some(copy)) if is_awaiting_original(&copy) => {
@@ -133,6 +134,7 @@ impl<K: SyncedKind> Copier<K> {
         if is_needed || (cached.is_some() && uid(cached) != uid(live.as_ref())) {
             return Err(SyncError::StaleCache);
         }
+
         let Some(live) = live.filter(|live| self.kind.must_replace(live, copy)) else {
             return self.delete_copy(copy, "its original is gone").await;
         };

@@ -37,7 +37,8 @@ impl MountCheck {
         }
     }
 
-    /// Looks at other clusters' pods. One that waits for this name would mount the new copy at once.
+    /// Looks at other clusters' pods. One that waits for this name would mount the new copy at
+    /// once.
     pub(crate) async fn confirm(&self, copy: &Value) -> Result<(), SyncError> {
         let link = Link::new(self.plural, Key::of(copy));
         if link.key.name.len() < SHORTENED_LENGTH || self.host_pods.is_none() {
@@ -52,6 +53,7 @@ impl MountCheck {
             }
             Ok(())
         };
+
         let neighbours = Scope::namespace(&link.key.namespace)
             .with_labels(self.names.neighbours_selector(&PODS));
         self.live_pods.for_each(&neighbours, check).await

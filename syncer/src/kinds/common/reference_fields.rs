@@ -118,9 +118,16 @@ mod tests {
     fn only_references_are_seen_and_renamed() {
         let pod = |secret: &str, map: &str| {
             json!({"spec": {
-                "ephemeralContainers": [{"name": "a", "env": [{"name": "a", "valueFrom": {"secretKeyRef": {"name": secret}}}]}],
+                "ephemeralContainers": [
+                    {
+                        "name": "a",
+                        "env": [{"name": "a", "valueFrom": {"secretKeyRef": {"name": secret}}}],
+                    },
+                ],
                 "imagePullSecrets": [{"name": ""}],
-                "volumes": [{"name": "b", "projected": {"sources": [{"configMap": {"name": map}}]}}],
+                "volumes": [
+                    {"name": "b", "projected": {"sources": [{"configMap": {"name": map}}]}},
+                ],
             }})
         };
         let references = References::new(POD_REFERENCES);

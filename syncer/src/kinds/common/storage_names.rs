@@ -9,7 +9,7 @@ use crate::{
     Names,
     context::Context,
     engine::{SyncError, is_mirror},
-    resources::{STORAGE_CLASSES, VOLUMES},
+    resources::{STORAGE_CLASSES, VOLUMES, paths},
 };
 
 /// The link from a tenant's volume to its copy.
@@ -28,8 +28,8 @@ impl StorageNames {
         let volumes = context
             .has_copies_of(&VOLUMES)
             .then(|| context.originals(&VOLUMES));
-        // The links come from the virtual volumes, so that claims do not depend on the right to list
-        // the host's.
+        // The links come from the virtual volumes, so that claims do not depend on the right to
+        // list the host's.
         if let Some(volumes) = &volumes {
             let names = context.names.clone();
             volumes.link_by(move |volume| {
@@ -41,6 +41,7 @@ impl StorageNames {
                 }
             });
         }
+
         let classes = context
             .syncs(&STORAGE_CLASSES)
             .then(|| context.originals(&STORAGE_CLASSES));
@@ -53,11 +54,11 @@ impl StorageNames {
 
     /// An absent class means the default and an empty one means none, so both stay as they are.
     pub(crate) fn class_to_host(&self, object: &mut Value) {
-        self.rename(object, "spec.storageClassName", self.classes.as_deref());
+        self.rename(object, paths::STORAGE_CLASS_NAME, self.classes.as_deref());
     }
 
     pub(crate) fn volume_to_host(&self, claim: &mut Value) {
-        self.rename(claim, "spec.volumeName", self.volumes.as_deref());
+        self.rename(claim, paths::VOLUME_NAME, self.volumes.as_deref());
     }
 
     pub(crate) fn is_own_volume(&self, name: &str) -> bool {
@@ -113,15 +114,14 @@ impl StorageNames {
 
     /// The fields that may need mapping, each with the virtual objects that it names.
     fn fields(&self) -> Vec<(&'static str, &Cache)> {
-        let classes = self
-            .classes
-            .as_deref()
-            .map(|classes| ("spec.storageClassName", classes));
-        let volumes = self
-            .volumes
-            .as_deref()
-            .map(|volumes| ("spec.volumeName", volumes));
-        classes.into_iter().chain(volumes).collect()
+        let mut fields = Vec::new();
+        if let Some(classes) = &self.classes {
+            fields.push((paths::STORAGE_CLASS_NAME, &**classes));
+        }
+        if let Some(volumes) = &self.volumes {
+            fields.push((paths::VOLUME_NAME, &**volumes));
+        }
+        fields
     }
 
     fn rename(&self, object: &mut Value, path: &str, among: Option<&Cache>) {

@@ -123,6 +123,7 @@ impl CustomResource {
                 return Some("a path is in nameFields twice");
             }
         }
+
         for field in fields {
             if field.comes_back && field.resource != Named::BuiltIn(SECRETS) {
                 return Some("only secrets can come back");
@@ -178,6 +179,7 @@ fn field_path(path: &str) -> Result<FieldPath, String> {
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
+
     if !path.split('.').all(is_step) {
         return Err(format!(
             "{path:?} is not a path like spec.secretName or spec.backends[].name"

@@ -44,6 +44,7 @@ impl Definition {
             .await
             .doing(&action)?;
         let spec = found.ok_or("there is none").doing(&action)?["spec"].take();
+
         let served = spec
             .items("versions")
             .iter()
@@ -95,6 +96,7 @@ impl Definition {
             };
             engine::queue_changes(&cluster.cache(&DEFINITIONS, scope), &queue);
         }
+
         let controller = DefinitionController {
             context: context.clone(),
             definition: self,
@@ -132,12 +134,14 @@ impl Definition {
                 spec.push("versions", earlier.clone());
             }
         }
+
         for version in spec.items_mut("versions") {
             let is_synced = version["name"] == self.resource.group_version().1;
             version["served"] = is_synced.into();
             version["storage"] = is_synced.into();
             version["subresources"]["status"] = json!({});
         }
+
         json!({
             "apiVersion": DEFINITIONS.api_version,
             "kind": DEFINITIONS.kind,

@@ -73,6 +73,7 @@ pub(crate) async fn embedded(
             "it is cluster-scoped",
         ));
     }
+
     let keeper = definition.install(context).await?;
     let manages = vec![ManagedObjects::Copies(resource.clone())];
     let embedded = Embedded {

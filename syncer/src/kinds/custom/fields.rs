@@ -180,7 +180,9 @@ mod tests {
     fn translate(spec: Value) -> Result<Value, String> {
         let entry = json!({
             "crd": "routes.example.com", "direction": "toHost", "plainFields": ["spec.vault"],
-            "nameFields": [{"path": "spec.to[].name", "resource": "services", "exceptKind": "Shared"}],
+            "nameFields": [
+                {"path": "spec.to[].name", "resource": "services", "exceptKind": "Shared"},
+            ],
         });
         let fields = Fields::new(&serde_json::from_value(entry).unwrap());
         let original = json!({"metadata": {"namespace": "shop"}, "spec": spec});
@@ -194,7 +196,13 @@ mod tests {
         let spec = |name, namespace| {
             let to =
                 json!([{"name": name, "namespace": namespace}, {"name": "b", "kind": "Shared"}]);
-            json!({"to": to, "vault": {"namespace": "x"}, "dnsNames": ["a"], "commonName": "a", "secretName": ""})
+            json!({
+                "to": to,
+                "vault": {"namespace": "x"},
+                "dnsNames": ["a"],
+                "commonName": "a",
+                "secretName": "",
+            })
         };
         assert_eq!(
             translate(spec("a", "shop")),

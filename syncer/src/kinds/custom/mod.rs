@@ -115,6 +115,7 @@ fn mirror(context: &Arc<Context>, entry: &CustomResource, resource: &Resource) -
         Some(chosen) if !chosen.trim().is_empty() => format!("!{},{chosen}", markers::MANAGED_BY),
         _ => format!("!{}", markers::MANAGED_BY),
     };
+
     let scope = context.host_scope(resource).with_labels(labels);
     let host_namespace = scope.namespace.clone().unwrap_or_default();
     let objects = context.host.cache(resource, scope);

@@ -14,7 +14,7 @@ use crate::{
     context::{Context, without_helm_releases},
     engine::{self, MirrorController, Reconcile, Reporter, SyncError},
     names::{digest, markers},
-    resources::SECRETS,
+    resources::{SECRETS, paths},
 };
 
 const RETURNED: &str = "returned";
@@ -36,6 +36,7 @@ pub(super) fn start(
         fields: without_helm_releases(&SECRETS),
         ..context.host_scope(&SECRETS)
     };
+
     let stamper = Arc::new(Stamper {
         context: context.clone(),
         returner: returner(module),
@@ -101,7 +102,7 @@ fn mirror(context: &Arc<Context>, stamper: Arc<Stamper>) -> Task {
         move |key: &Key| {
             let mut secret = stamper.secrets.get(&stamper.context.names.host_key(key))?;
             stamper.stamp_of(&secret).filter(|stamp| stamp == key)?;
-            let labels = secret.at_mut("metadata.labels")?.as_object_mut()?;
+            let labels = secret.at_mut(paths::LABELS)?.as_object_mut()?;
             labels.retain(|label, _| !label.starts_with(markers::PREFIX));
             Some(secret)
         }
@@ -145,6 +146,7 @@ impl Stamper {
         else {
             return Ok(Next::Settled);
         };
+
         if let Some(stamp) = self.stamp_of(&secret) {
             if self
                 .originals
@@ -171,6 +173,7 @@ impl Stamper {
         if askers.is_empty() || names.origin(&SECRETS, secret).is_some() {
             return Ok(None);
         }
+
         let maker = askers.iter().find(|copy| is_made_for(secret, copy));
         let origin = maker.and_then(|copy| names.origin(self.copies.api().resource(), copy));
         let Some(origin) =
@@ -180,6 +183,7 @@ impl Stamper {
                 "nothing shows that it was made for the copy that names it".into(),
             ));
         };
+
         let asked = self
             .originals
             .links_of(&origin)
@@ -217,13 +221,13 @@ impl Reconcile for Stamper {
 /// Whether the Secret has the copy as an owner, or its name in a label or an annotation.
 fn is_made_for(secret: &Value, copy: &Value) -> bool {
     let mut texts = secret
-        .entries("metadata.labels")
-        .chain(secret.entries("metadata.annotations"));
+        .entries(paths::LABELS)
+        .chain(secret.entries(paths::ANNOTATIONS));
     let is_mention =
         |(key, text): (&str, &str)| !key.starts_with(markers::PREFIX) && text == copy.name();
     texts.any(is_mention)
         || secret
-            .items("metadata.ownerReferences")
+            .items(paths::OWNER_REFERENCES)
             .iter()
             .any(|owner| owner["uid"] == copy["metadata"]["uid"])
 }

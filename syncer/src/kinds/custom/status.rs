@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use crate::Names;
 
+const OWN_GENERATION: &str = "metadata.generation";
+
 /// On a copy: the generation of the original that it was made from.
 const GENERATION: &str = "kubeveil.dev/original-generation";
 
 pub(super) fn note_generation(original: &Value, copy: &mut Value) {
-    copy["metadata"]["annotations"][GENERATION] =
-        original.at("metadata.generation").to_string().into();
+    copy["metadata"]["annotations"][GENERATION] = original.at(OWN_GENERATION).to_string().into();
 }
 
 /// The copy's status, with the virtual names of `keys`, and with the original's generations.
@@ -25,7 +26,7 @@ pub(super) fn translate(names: &Names, copy: &Value, keys: &[Key]) -> Value {
     each_leaf(&mut status, "", &mut |field, value| {
         if field == "observedGeneration" && value.is_number() {
             // A controller that is behind on the copy must read as behind on the original.
-            let is_behind = value != copy.at("metadata.generation");
+            let is_behind = value != copy.at(OWN_GENERATION);
             *value = current.saturating_sub(is_behind.into()).into();
         } else if let Some((_, name)) = pairs.iter().find(|(host, _)| value == host) {
             *value = (*name).into();

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::{
     context::Context,
     engine::{Treatment, replace_body},
+    resources::paths,
 };
 
 /// On a copy: the addresses that it has because they are pods'. Any other is from before the
@@ -41,6 +42,7 @@ impl Addresses {
                 }
             });
         }
+
         Self {
             pods,
             allows_any: context.allow().exempts(Exemption::CustomEndpoints),
@@ -97,7 +99,7 @@ fn link(address: &str) -> Link {
 
 /// A pod on the host's network has its node's address, and one that has ended has given its up.
 fn pod_addresses(pod: &Value) -> Vec<Link> {
-    let has_ended = matches!(pod.text("status.phase"), "Succeeded" | "Failed");
+    let has_ended = matches!(pod.text(paths::PHASE), "Succeeded" | "Failed");
     if has_ended || *pod.at("spec.hostNetwork") == true {
         return Vec::new();
     }

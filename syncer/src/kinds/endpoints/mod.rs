@@ -17,7 +17,7 @@ use crate::{
     context::Context,
     engine::{self, Copier, SyncError, SyncedKind, Task, Treatment, body_of},
     names::markers,
-    resources::{ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES},
+    resources::{ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -77,7 +77,7 @@ impl SyncedKind for Endpoints {
             && self
                 .services
                 .get(&key)
-                .is_some_and(|service| !service.has("spec.selector"))
+                .is_some_and(|service| !service.has(paths::SELECTOR))
     }
 
     fn treatment(&self, _original: &Value, breach: &Breach) -> Treatment {

@@ -8,7 +8,7 @@ use std::{
 use kubeveil_controller::{Json, Key, Queue};
 use serde_json::Value;
 
-use crate::context::Context;
+use crate::{context::Context, resources::paths};
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct NodeFacts {
@@ -66,10 +66,10 @@ impl KnownNodes {
     }
 
     fn learn_from(&self, pod: &Value) {
-        if !pod.has("spec.nodeName") || pod.text("status.phase") == "Failed" {
+        if !pod.has(paths::NODE_NAME) || pod.text(paths::PHASE) == "Failed" {
             return;
         }
-        self.change(&Key::cluster(pod.text("spec.nodeName")), |facts| {
+        self.change(&Key::cluster(pod.text(paths::NODE_NAME)), |facts| {
             let all = Vec::from_iter(
                 pod.items("status.hostIPs")
                     .iter()
@@ -81,7 +81,7 @@ impl KnownNodes {
             // The node has what the pod asked for. From 1.35 on, the host also gives a pod its
             // node's topology.
             let topology = pod
-                .entries("metadata.labels")
+                .entries(paths::LABELS)
                 .filter(|(key, _)| key.starts_with("topology.kubernetes.io/"));
             let labels = topology.chain(pod.entries("spec.nodeSelector"));
             facts

@@ -11,7 +11,7 @@ use crate::{
     context::Context,
     engine::{self, Reconcile, Reporter, SyncError, Task},
     names::markers,
-    resources::{NODES, PODS},
+    resources::{NODES, PODS, paths},
 };
 
 /// Nothing tells when a taint is lifted, so DaemonSets try again after this long.
@@ -59,20 +59,23 @@ impl Misplaced {
         let (Some(original), Some((node, taint))) = (original, obstacle(copy)) else {
             return Ok(Next::Settled);
         };
+
         // The DaemonSet would make a pod that tolerates the taint again at once.
         let tolerates =
             |toleration: &Value| ["", taint.text("key")].contains(&toleration.text("key"));
         if original.items("spec.tolerations").iter().any(tolerates) {
             return Ok(Next::Settled);
         }
+
         let Some(shown) = self.nodes.get(&node) else {
             return Ok(Next::Settled);
         };
         // The node must show the taint first, or the DaemonSet would replace the pod.
-        if !shown.items("spec.taints").contains(&taint) {
+        if !shown.items(paths::TAINTS).contains(&taint) {
             self.learn(node, taint);
             return Err(SyncError::StaleCache);
         }
+
         engine::delete(&self.pods, &original, None)
             .await
             .map(|()| Next::Settled)
@@ -107,30 +110,34 @@ impl Reconcile for Misplaced {
 
 /// The node that a DaemonSet's host pod is meant for, and the taint that keeps it off.
 fn obstacle(copy: &Value) -> Option<(Key, Value)> {
-    if copy.annotation(markers::DAEMON_SET_POD) != "true" || copy.has("spec.nodeName") {
+    if copy.annotation(markers::DAEMON_SET_POD) != "true" || copy.has(paths::NODE_NAME) {
         return None;
     }
-    let unscheduled = copy
-        .items("status.conditions")
+    let conditions = copy.items(paths::CONDITIONS);
+    let scheduled = conditions
         .iter()
         .find(|condition| condition["type"] == "PodScheduled")?;
-    let named = unscheduled
-        .text("message")
-        .split_once("untolerated taint")?
-        .1;
-    let named = named
+    let taint = untolerated_taint(scheduled.text("message"))?;
+
+    // A DaemonSet pins each of its pods to a node with this one term.
+    let affinity = copy.at("spec.affinity.nodeAffinity");
+    let terms = affinity.at("requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms");
+    let node = terms[0]["matchFields"][0]["values"][0].as_str()?;
+    Some((Key::cluster(node), taint))
+}
+
+/// Reads the scheduler's words, as in `1 node(s) had untolerated taint {KEY: VALUE}`.
+fn untolerated_taint(message: &str) -> Option<Value> {
+    let (_, rest) = message.split_once("untolerated taint")?;
+    let in_braces = rest
         .strip_prefix(" {")
-        .and_then(|rest| rest.split_once('}')?.0.split_once(':'));
+        .and_then(|rest| rest.split_once('}'));
+    let named = in_braces.and_then(|(inside, _)| inside.split_once(':'));
     let (key, value) = named.unwrap_or((UNNAMED_TAINT, ""));
+
     let mut taint = json!({"key": key, "effect": "NoSchedule"});
-    taint.set(
-        "value",
-        Some(value.trim()).filter(|value| !value.is_empty()),
-    );
-    let terms = copy
-        .at("spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms");
-    Some((
-        Key::cluster(terms[0]["matchFields"][0]["values"][0].as_str()?),
-        taint,
-    ))
+    if !value.trim().is_empty() {
+        taint.set("value", value.trim());
+    }
+    Some(taint)
 }

@@ -15,7 +15,7 @@ use crate::{
     context::Context,
     engine::{MirrorController, Task},
     names::fit,
-    resources::{NODES, PODS},
+    resources::{NODES, PODS, paths},
     switches::Switches,
 };
 
@@ -91,8 +91,9 @@ fn fake_node(context: &Context, name: &str, facts: NodeFacts) -> Value {
             },
         },
     });
-    node.set("metadata.labels", labels);
-    node.set("spec.taints", Vec::from_iter(facts.taints.into_values()));
+
+    node.set(paths::LABELS, labels);
+    node.set(paths::TAINTS, Vec::from_iter(facts.taints.into_values()));
     node
 }
 

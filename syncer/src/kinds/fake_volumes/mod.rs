@@ -1,4 +1,5 @@
-//! A fake PersistentVolume for the host's volume of each bound claim, made from what the claim says.
+//! A fake PersistentVolume for the host's volume of each bound claim, made from what the claim
+//! says.
 
 mod reclaim_policy;
 
@@ -16,7 +17,7 @@ use crate::{
     context::Context,
     engine::{self, MirrorController, Reconcile, Task},
     names::markers,
-    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES},
+    resources::{CLAIMS, STORAGE_CLASSES, VOLUMES, paths},
 };
 
 pub(super) static KIND: BuiltInKind = BuiltInKind {
@@ -32,7 +33,8 @@ pub(super) static KIND: BuiltInKind = BuiltInKind {
     },
 };
 
-const POLICY: &str = "spec.persistentVolumeReclaimPolicy";
+const CAPACITY: &str = "status.capacity";
+
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 
 /// What links from a host claim to its volume are called.
@@ -49,7 +51,7 @@ fn tasks(context: &Arc<Context>) -> Vec<Task> {
                 lookups.add(link.key.clone());
             }
         }
-        lookups.add(Key::cluster(change.object.text("spec.volumeName")));
+        lookups.add(Key::cluster(change.object.text(paths::VOLUME_NAME)));
     });
 
     let mut tasks = vec![
@@ -82,14 +84,15 @@ impl FakeVolumes {
         let host_claims = context.copies(&CLAIMS);
         let names = context.names.clone();
         host_claims.link_by(move |claim| {
-            if claim.text("status.phase") != "Bound" || names.origin(&CLAIMS, claim).is_none() {
+            if claim.text(paths::PHASE) != "Bound" || names.origin(&CLAIMS, claim).is_none() {
                 return Vec::new();
             }
             vec![Link::new(
                 VOLUME_LINK,
-                Key::cluster(claim.text("spec.volumeName")),
+                Key::cluster(claim.text(paths::VOLUME_NAME)),
             )]
         });
+
         Self {
             storage: StorageNames::new(context),
             host_claims,
@@ -109,10 +112,10 @@ impl FakeVolumes {
         let origin = self.storage.names.origin(&CLAIMS, &claim);
         let original = origin.and_then(|key| self.virtual_claims.get(&key));
         let class = match &original {
-            Some(original) if original.has("spec.storageClassName") => {
-                original.text("spec.storageClassName")
+            Some(original) if original.has(paths::STORAGE_CLASS_NAME) => {
+                original.text(paths::STORAGE_CLASS_NAME)
             }
-            _ => claim.text("spec.storageClassName"),
+            _ => claim.text(paths::STORAGE_CLASS_NAME),
         };
 
         let policy = self.reclaim_policies().get(volume).cloned();
@@ -147,9 +150,10 @@ impl Reconcile for PolicyLookup {
         } else {
             Ok(None)
         };
+
         match found {
             Ok(Some(volume)) => {
-                let policy = volume.text(POLICY).to_owned();
+                let policy = volume.text(paths::RECLAIM_POLICY).to_owned();
                 self.volumes.reclaim_policies().insert(key.clone(), policy);
             }
             Ok(None) => {
@@ -169,11 +173,12 @@ impl Reconcile for PolicyLookup {
 
 /// A policy that is unknown shows as `Delete`, so that nobody counts on data that may go.
 fn fake_volume(claim: &Value, class: &str, policy: Option<&str>) -> Value {
-    let capacity = if claim.has("status.capacity") {
-        claim.at("status.capacity")
+    let capacity = if claim.has(CAPACITY) {
+        claim.at(CAPACITY)
     } else {
         claim.at("spec.resources.requests")
     };
+
     let mut volume = json!({
         "metadata": {"labels": {markers::RECLAIM_POLICY: policy.unwrap_or("Unknown")}},
         "spec": {
@@ -182,12 +187,13 @@ fn fake_volume(claim: &Value, class: &str, policy: Option<&str>) -> Value {
             "claimRef": virtual_claim(claim),
             "flexVolume": {"driver": "fake"},
             "persistentVolumeReclaimPolicy": policy.unwrap_or("Delete"),
-            "volumeMode": claim.at("spec.volumeMode"),
+            "volumeMode": claim.at(paths::VOLUME_MODE),
         },
         "status": {"phase": "Bound"},
     });
+
     if !class.is_empty() {
-        volume.set("spec.storageClassName", class);
+        volume.set(paths::STORAGE_CLASS_NAME, class);
     }
     volume
 }

@@ -1,5 +1,5 @@
-//! Refuses another reclaim policy on a fake volume. The change would not reach the host, and the tenant
-//! would think its data safe.
+//! Refuses another reclaim policy on a fake volume. The change would not reach the host, and the
+//! tenant would think its data safe.
 
 use std::sync::Arc;
 
@@ -24,8 +24,8 @@ const BINDINGS: Resource = Resource::cluster(
     "ValidatingAdmissionPolicyBinding",
     "validatingadmissionpolicybindings",
 );
-const REFUSAL: &str = "this volume only stands in for one on the host cluster, whose reclaim policy decides whether \
-    the data outlives the claim: ask the host's admin to change that";
+const REFUSAL: &str = "this volume only stands in for one on the host cluster, whose reclaim \
+    policy decides whether the data outlives the claim: ask the host's admin to change that";
 
 /// Every default is spelled out, so that the policy equals what is stored.
 pub(super) fn policy(context: &Arc<Context>) -> Task {
@@ -36,9 +36,11 @@ pub(super) fn policy(context: &Arc<Context>) -> Task {
         "operations": ["UPDATE"],
         "scope": "*",
     });
+
     let label = format!("object.metadata.labels[?'{}']", markers::RECLAIM_POLICY);
     let expression = format!(
-        "object.spec.persistentVolumeReclaimPolicy == {label}.orValue('Unknown').replace('Unknown', 'Delete')"
+        "object.spec.persistentVolumeReclaimPolicy == \
+         {label}.orValue('Unknown').replace('Unknown', 'Delete')"
     );
     let spec = json!({
         "failurePolicy": "Fail",

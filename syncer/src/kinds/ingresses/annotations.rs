@@ -3,7 +3,7 @@
 use kubeveil_controller::{Json, Key, Link};
 use serde_json::{Map, Value};
 
-use crate::{Names, engine::SyncError, names::digest};
+use crate::{Names, engine::SyncError, names::digest, resources::paths};
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -34,7 +34,7 @@ const RULES: [(&str, Form); 6] = [
     ("nginx.ingress.kubernetes.io/mirror-target", Form::Url),
 ];
 
-/// Each goes on with the name of a backend. An action is JSON, in which `serviceName` names
+/// These two keys end in the name of a backend. An action is JSON, in which `serviceName` names
 /// Services.
 const ACTIONS: &str = "alb.ingress.kubernetes.io/actions.";
 const CONDITIONS: &str = "alb.ingress.kubernetes.io/conditions.";
@@ -48,7 +48,7 @@ pub(super) fn links(ingress: &Value) -> Vec<Link> {
         }
     }
 
-    for (key, action) in ingress.entries("metadata.annotations") {
+    for (key, action) in ingress.entries(paths::ANNOTATIONS) {
         if !key.starts_with(ACTIONS) {
             continue;
         }
@@ -100,7 +100,7 @@ fn translate_alb(
 ) -> Result<(), SyncError> {
     // The new keys are added last, because one of them may equal an old key that is still to go.
     let mut renamed = Vec::new();
-    for (key, value) in original.entries("metadata.annotations") {
+    for (key, value) in original.entries(paths::ANNOTATIONS) {
         if let Some(backend) = key.strip_prefix(CONDITIONS) {
             let backend = backend_name(names, original, backend);
             renamed.push((format!("{CONDITIONS}{backend}"), value.into()));

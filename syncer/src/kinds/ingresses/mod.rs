@@ -34,6 +34,8 @@ pub(super) static KIND: BuiltInKind = BuiltInKind {
     },
 };
 
+const INGRESS_CLASS_NAME: &str = "spec.ingressClassName";
+
 const REFERENCES: ReferenceTable = &[
     ("spec", &[("tls[].secretName", "secrets")]),
     ("spec.defaultBackend", BACKEND),
@@ -80,10 +82,10 @@ impl SyncedKind for Ingresses {
 
     /// The host's admission may have filled in its default class.
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        let class = copy.remove("spec.ingressClassName");
+        let class = copy.remove(INGRESS_CLASS_NAME);
         replace_body(copy, self.translate(original)?);
-        if !copy.has("spec.ingressClassName") {
-            copy.set("spec.ingressClassName", class);
+        if !copy.has(INGRESS_CLASS_NAME) {
+            copy.set(INGRESS_CLASS_NAME, class);
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ pub(super) fn translate(inputs: &PodInputs<'_>, original: &Value, spec: &mut Val
             }
         }
     }
+
     for constraint in spec.items_mut("topologySpreadConstraints") {
         translate_term(inputs, original, constraint);
     }

@@ -23,6 +23,7 @@ pub(super) fn translate(inputs: &PodInputs<'_>, spec: &mut Value) {
         inputs.api_ip,
         &[json!({"name": "https", "port": 443})],
     );
+
     for service in inputs
         .services
         .iter()
@@ -34,6 +35,7 @@ pub(super) fn translate(inputs: &PodInputs<'_>, spec: &mut Value) {
             variables.extend(service_variables(name, ip, service.items("spec.ports")));
         }
     }
+
     each_container(spec, |container| {
         translate_container(inputs.names, &variables, container)
     });

@@ -1,7 +1,7 @@
 //! Marks the pods that a NetworkPolicy of the tenant's selects.
 //!
-//! The chart's policies let the cluster's pods talk freely. Policies only add up, so those must
-//! leave such pods out.
+//! The chart's policies let the cluster's pods talk freely. Policies only add up, so the
+//! chart's must leave such pods out.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::{
     context::Context,
     kinds::common::matches,
-    resources::{NETWORK_POLICIES, PODS},
+    resources::{NETWORK_POLICIES, PODS, paths},
 };
 
 const LABELS: [(&str, &str); 2] = [
@@ -44,7 +44,8 @@ impl Isolation {
             .keys_in(pod.namespace())
             .into_iter()
             .filter_map(|key| policies.get(&key));
-        for policy in local.filter(|policy| matches(policy.at("spec.podSelector"), pod)) {
+
+        for policy in local.filter(|policy| matches(policy.at(paths::POD_SELECTOR), pod)) {
             for (policy_type, label) in LABELS {
                 if policy
                     .items("spec.policyTypes")

@@ -33,7 +33,7 @@ use crate::{
     names::markers,
     resources::{
         CLAIMS, CONFIG_MAPS, ENDPOINTS, NAMESPACES, NETWORK_POLICIES, NODES, PODS,
-        PRIORITY_CLASSES, SECRETS, SERVICE_ACCOUNTS, SERVICES,
+        PRIORITY_CLASSES, SECRETS, SERVICE_ACCOUNTS, SERVICES, paths,
     },
     switches::Switches,
 };
@@ -125,18 +125,20 @@ impl Pods {
         } else {
             Vec::new()
         };
+
         let namespaces = if affinity::needs_namespaces(pod) {
             self.namespaces.keys()
         } else {
             Vec::new()
         };
+
         let dns = self.services.get(&Key::new("kube-system", "kube-dns"));
         let context = &self.context;
         PodInputs {
             names: &context.names,
             references: &self.references,
             api_ip: &context.owner.ip,
-            dns_ip: dns.map(|service| service.text("spec.clusterIP").to_owned()),
+            dns_ip: dns.map(|service| service.text(paths::CLUSTER_IP).to_owned()),
             services: all(&self.services, services),
             namespaces: all(&self.namespaces, namespaces),
             hosts_image: &context.options.override_hosts_container_image,
@@ -167,7 +169,7 @@ impl SyncedKind for Pods {
     fn targets(&self, pod: &Value) -> Vec<Link> {
         let mut targets = links(&self.references, pod);
         for volume in pod
-            .items("spec.volumes")
+            .items(paths::VOLUMES)
             .iter()
             .filter(|volume| volume.has("ephemeral"))
         {
@@ -199,13 +201,15 @@ impl SyncedKind for Pods {
             .namespaces
             .get(&Key::cluster(original.namespace()))
             .ok_or(SyncError::StaleCache)?;
-        for (key, value) in namespace.entries("metadata.labels") {
+
+        for (key, value) in namespace.entries(paths::LABELS) {
             copy["metadata"]["labels"][self.context.names.namespace_label_key(key)] = value.into();
         }
         self.isolation
             .label(original, &mut copy["metadata"]["labels"]);
+
         // The downward API reads the virtual labels from an annotation, in the kubelet's format.
-        let labels: BTreeMap<_, _> = original.entries("metadata.labels").collect();
+        let labels: BTreeMap<_, _> = original.entries(paths::LABELS).collect();
         let labels: Vec<_> = labels
             .iter()
             .map(|(key, value)| format!("{key}=\"{value}\""))
@@ -214,6 +218,7 @@ impl SyncedKind for Pods {
         placement::note_controller(original, annotations);
         annotations[markers::POD_LABELS] = labels.join("\n").into();
         annotations[update::SPEC_DIGEST] = update::spec_digest(original).into();
+
         for (path, annotation) in environment::DOWNWARD {
             annotations[annotation] = original.text(path).into();
         }
@@ -221,13 +226,14 @@ impl SyncedKind for Pods {
     }
 
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        let inside = original.text("spec.nodeName");
-        let outside = copy.text("spec.nodeName");
+        let inside = original.text(paths::NODE_NAME);
+        let outside = copy.text(paths::NODE_NAME);
         if !inside.is_empty() && !outside.is_empty() && inside != outside {
             return Err(SyncError::Invalid(format!(
                 "it was bound to {inside}, but the host runs it on {outside}"
             )));
         }
+
         if update::is_due(original, copy) {
             update::merge_spec(
                 &self.context.names,
@@ -242,26 +248,26 @@ impl SyncedKind for Pods {
     }
 
     fn copy_back(&self, copy: &Value, original: &mut Value) {
-        let node = copy.text("spec.nodeName");
-        if node.is_empty() || original.has("spec.nodeName") {
+        let node = copy.text(paths::NODE_NAME);
+        if node.is_empty() || original.has(paths::NODE_NAME) {
             status::copy_back(copy, original);
         } else if self.nodes.contains(&Key::cluster(node)) && !original.is_terminating() {
-            original.set("spec.nodeName", node);
+            original.set(paths::NODE_NAME, node);
         }
     }
 
     fn writes(&self, before: &Value, after: &Value) -> Vec<Write> {
-        if before.at("spec.nodeName") == after.at("spec.nodeName") {
+        if before.at(paths::NODE_NAME) == after.at(paths::NODE_NAME) {
             return update::writes(before, after);
         }
         // Only a Binding can give a pod its node.
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": {"name": after.at("metadata.name"), "uid": after.at("metadata.uid")},
+            "metadata": {"name": after.at(paths::NAME), "uid": after.at(paths::UID)},
             "target": {
                 "kind": "Node",
-                "name": after.at("spec.nodeName"),
+                "name": after.at(paths::NODE_NAME),
                 "fieldPath": placement::CHOSEN_BY_HOST,
             },
         });
@@ -274,10 +280,10 @@ impl SyncedKind for Pods {
 
     fn finalize(&self, original: &mut Value) {
         // A Job's finalizer stays until the pod has ended, one way or the other.
-        if original.has("metadata.finalizers")
-            && !matches!(original.text("status.phase"), "Succeeded" | "Failed")
+        if original.has(paths::FINALIZERS)
+            && !matches!(original.text(paths::PHASE), "Succeeded" | "Failed")
         {
-            original.set("status.phase", "Failed");
+            original.set(paths::PHASE, "Failed");
         }
     }
 }

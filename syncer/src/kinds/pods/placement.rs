@@ -4,7 +4,7 @@ use kubeveil_controller::Json;
 use kubeveil_program::guards::Allow;
 use serde_json::Value;
 
-use crate::names::markers;
+use crate::{names::markers, resources::paths};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const EXPENDABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -12,10 +12,11 @@ const EXPENDABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict
 /// node.
 pub(crate) const CHOSEN_BY_HOST: &str = "kubeveil.dev/host";
 
-/// Those of a pod's tolerations that are allowed. One of every taint becomes one for each allowed
-/// key.
+/// Those of a pod's tolerations that are allowed. A toleration of every taint becomes one for each
+/// allowed key.
 ///
-/// A toleration only permits, so the many charts that tolerate control-plane nodes run without it.
+/// The others are dropped and not refused. A toleration only permits, so the many charts that
+/// tolerate control-plane nodes run without it.
 pub(crate) fn tolerations(spec: &Value, allow: &Allow) -> Vec<Value> {
     let mut kept = Vec::new();
     for toleration in spec.items("tolerations") {
@@ -40,7 +41,8 @@ pub(crate) fn check_selector(spec: &Value, required: &[(String, String)]) -> Res
             .filter(|own| own != value)
         {
             return Err(format!(
-                "the nodeSelector asks for {key}={own}, but this cluster runs only on nodes with {key}={value}"
+                "the nodeSelector asks for {key}={own}, but this cluster runs only on nodes with \
+                 {key}={value}"
             ));
         }
     }
@@ -51,15 +53,16 @@ pub(crate) fn check_selector(spec: &Value, required: &[(String, String)]) -> Res
 /// does not have.
 pub(super) fn note_controller(original: &Value, annotations: &mut Value) {
     let controller = original
-        .items("metadata.ownerReferences")
+        .items(paths::OWNER_REFERENCES)
         .iter()
         .find(|owner| owner["controller"] == true);
     let expendable = Vec::from_iter(original.annotation(EXPENDABLE_VOLUMES).split(','));
-    let has_local_data = original.items("spec.volumes").iter().any(|volume| {
+    let has_local_data = original.items(paths::VOLUMES).iter().any(|volume| {
         let is_local = volume.has("hostPath")
             || (volume.has("emptyDir") && volume.text("emptyDir.medium") != "Memory");
         is_local && !expendable.contains(&volume.text("name"))
     });
+
     match controller.map_or("", |owner| owner.text("kind")) {
         "DaemonSet" => annotations[markers::DAEMON_SET_POD] = "true".into(),
         "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet"

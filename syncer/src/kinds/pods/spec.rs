@@ -7,16 +7,18 @@ use super::{affinity, environment, inputs::PodInputs, network, placement, tokens
 use crate::{
     engine::{SyncError, body_of},
     kinds::priority_classes::is_system_priority,
+    resources::paths,
 };
 
 pub(super) fn translate(inputs: &PodInputs<'_>, original: &Value) -> Result<Value, SyncError> {
     let mut copy = body_of(original);
-    for volume in copy.items_mut("spec.volumes") {
+    for volume in copy.items_mut(paths::VOLUMES) {
         if volume.remove("ephemeral").is_some() {
             let claim = ephemeral_claim(original, volume);
             volume["persistentVolumeClaim"] = json!({"claimName": claim});
         }
     }
+
     let namespace = original.namespace();
     inputs.references.rename(&mut copy, |_, name| {
         inputs.names.namespaced(namespace, name)
@@ -46,6 +48,7 @@ fn identity(inputs: &PodInputs<'_>, original: &Value, spec: &mut Value) -> Resul
         spec.remove("serviceAccountName");
         spec.remove("serviceAccount");
     }
+
     let mut sources = spec
         .items("volumes")
         .iter()

@@ -5,6 +5,8 @@ use serde_json::Value;
 
 use kubeveil_program::pod::HOSTS_CONTAINER;
 
+use crate::resources::paths;
+
 /// Conditions that the kubelet removes again. Any other that only the virtual pod has was set
 /// there, and stays.
 const PASSING_CONDITIONS: [&str; 2] = ["PodResizePending", "PodResizeInProgress"];
@@ -56,7 +58,7 @@ fn hide_added_containers(status: &mut Value, original: &Value) {
 
 /// Keeps the conditions that controllers in the virtual cluster have set.
 fn keep_own_conditions(status: &mut Value, original: &Value) {
-    for own in original.items("status.conditions") {
+    for own in original.items(paths::CONDITIONS) {
         let is_passing =
             PASSING_CONDITIONS.contains(&own.text("type")) || own["reason"] == "SchedulingGated";
         match same_type(status.items_mut("conditions"), own) {
@@ -78,16 +80,16 @@ fn same_type<'a>(conditions: &'a mut [Value], like: &Value) -> Option<&'a mut Va
 /// The host's kubelet decides readiness, so it must see what controllers in the virtual cluster
 /// say.
 pub(super) fn send_gate_conditions(original: &Value, copy: &mut Value) {
-    for own in original.items("status.conditions") {
+    for own in original.items(paths::CONDITIONS) {
         if !is_gate(original, own) {
             continue;
         }
-        match same_type(copy.items_mut("status.conditions"), own) {
+        match same_type(copy.items_mut(paths::CONDITIONS), own) {
             Some(theirs) if theirs["status"] != own["status"] && prevails(own, theirs) => {
                 *theirs = own.clone()
             }
             Some(_) => {}
-            None => copy.push("status.conditions", own.clone()),
+            None => copy.push(paths::CONDITIONS, own.clone()),
         }
     }
 }
@@ -97,7 +99,7 @@ pub(super) fn was_on_host(original: &Value) -> bool {
     let is_from_host = |condition: &Value| {
         condition["type"] == "PodScheduled" && condition["reason"] != "SchedulingGated"
     };
-    original.has("status.startTime") || original.items("status.conditions").iter().any(is_from_host)
+    original.has("status.startTime") || original.items(paths::CONDITIONS).iter().any(is_from_host)
 }
 
 fn is_gate(pod: &Value, condition: &Value) -> bool {

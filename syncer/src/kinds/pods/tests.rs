@@ -1,3 +1,5 @@
+//! Tests of the translation of pods.
+
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
@@ -10,7 +12,12 @@ fn names() -> Names {
 
 fn pod(spec: Value) -> Value {
     let mut pod = json!({
-        "metadata": {"namespace": "shop", "name": "web.1", "uid": "u1", "labels": {"release": "one"}},
+        "metadata": {
+            "namespace": "shop",
+            "name": "web.1",
+            "uid": "u1",
+            "labels": {"release": "one"},
+        },
         "spec": {"dnsPolicy": "ClusterFirst", "containers": [{"name": "app", "image": "app:1"}]},
     });
     pod["spec"]
@@ -22,7 +29,11 @@ fn pod(spec: Value) -> Value {
 
 fn try_translate(pod: &Value) -> Result<Value, SyncError> {
     let namespace = |name, tier| json!({"metadata": {"name": name, "labels": {"tier": tier}}});
-    let service = json!({"metadata": {"name": "my-db"}, "spec": {"clusterIP": "fd00::9", "ports": [{"name": "sql", "port": 5432}]}});
+    let service = json!({
+        "metadata": {"name": "my-db"},
+        "spec": {"clusterIP": "fd00::9", "ports": [{"name": "sql", "port": 5432}]},
+    });
+
     let inputs = PodInputs {
         names: &names(),
         references: &References::new(POD_REFERENCES),
@@ -56,9 +67,10 @@ fn fields_of_newer_versions_survive() {
 #[test]
 fn nothing_of_the_hosts_identity_is_mounted() {
     let token = json!({"serviceAccountToken": {"path": "token"}});
-    let spec = translate(
-        json!({"serviceAccountName": "admin", "volumes": [{"name": "t", "projected": {"sources": [token]}}]}),
-    );
+    let spec = translate(json!({
+        "serviceAccountName": "admin",
+        "volumes": [{"name": "t", "projected": {"sources": [token]}}],
+    }));
     assert_eq!(
         (
             &spec["automountServiceAccountToken"],
@@ -68,7 +80,9 @@ fn nothing_of_the_hosts_identity_is_mounted() {
     );
     assert_eq!(
         spec["volumes"][0]["projected"]["sources"],
-        json!([{"secret": {"name": "token-u1-x-vc", "items": [{"key": "token-0", "path": "token"}]}}])
+        json!([
+            {"secret": {"name": "token-u1-x-vc", "items": [{"key": "token-0", "path": "token"}]}},
+        ])
     );
     let certificate =
         json!({"volumes": [{"name": "c", "projected": {"sources": [{"podCertificate": {}}]}}]});
@@ -86,10 +100,14 @@ fn a_generic_ephemeral_volume_becomes_its_claim() {
 
 #[test]
 fn service_variables_come_first_and_never_replace_the_pods_own() {
-    let label = json!({"name": "R", "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['release']"}}});
-    let spec = translate(
-        json!({"containers": [{"name": "app", "env": [{"name": "MY_DB_PORT", "value": "own"}, label]}]}),
-    );
+    let label = json!({
+        "name": "R",
+        "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['release']"}},
+    });
+
+    let spec = translate(json!({
+        "containers": [{"name": "app", "env": [{"name": "MY_DB_PORT", "value": "own"}, label]}],
+    }));
     let env = spec["containers"][0].items("env");
     let values = |name: &str| {
         env.iter()
@@ -97,6 +115,7 @@ fn service_variables_come_first_and_never_replace_the_pods_own() {
             .map(|var| var.text("value"))
             .collect::<Vec<_>>()
     };
+
     assert_eq!(
         env[0],
         json!({"name": "KUBERNETES_SERVICE_HOST", "value": "10.96.0.7"})
@@ -113,14 +132,15 @@ fn service_variables_come_first_and_never_replace_the_pods_own() {
 
 #[test]
 fn the_pods_own_dns_options_are_kept() {
-    let spec = translate(
-        json!({"dnsConfig": {"searches": ["corp.test"], "options": [{"name": "ndots", "value": "2"}]}}),
-    );
+    let spec = translate(json!({
+        "dnsConfig": {"searches": ["corp.test"], "options": [{"name": "ndots", "value": "2"}]},
+    }));
     let expected = json!({
         "nameservers": ["10.96.0.8"],
         "searches": ["shop.svc.cluster.local", "svc.cluster.local", "cluster.local", "corp.test"],
         "options": [{"name": "ndots", "value": "2"}],
     });
+
     assert_eq!(
         (
             spec.text("dnsPolicy"),
@@ -136,14 +156,17 @@ fn the_pods_own_dns_options_are_kept() {
 fn namespaces_in_affinity_become_label_terms() {
     let selector = |mut term: Value| {
         term["labelSelector"] = json!({});
-        let spec = translate(
-            json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
-        );
+        let spec = translate(json!({
+            "affinity": {
+                "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]},
+            },
+        }));
         let term =
             &spec.items("affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution")[0];
         assert_eq!(term.as_object().unwrap().len(), 1, "{term}");
         term["labelSelector"].clone()
     };
+
     let high = json!({"matchLabels": {"tier": "high"}});
     assert_eq!(
         selector(json!({})),
@@ -151,7 +174,9 @@ fn namespaces_in_affinity_become_label_terms() {
     );
     assert_eq!(
         selector(json!({"namespaceSelector": high})),
-        json!({"matchLabels": {markers::MANAGED_BY: "vc", names().namespace_label_key("tier"): "high"}})
+        json!({
+            "matchLabels": {markers::MANAGED_BY: "vc", names().namespace_label_key("tier"): "high"},
+        })
     );
     assert_eq!(
         selector(json!({"namespaces": ["a"], "namespaceSelector": high}))["matchExpressions"],
@@ -184,15 +209,31 @@ fn only_the_tenants_own_scheduling_gates_are_lifted() {
 fn the_hosts_container_never_shows_in_the_status() {
     let copy = json!({"status": {
         "qosClass": "Burstable",
-        "conditions": [{"type": "Initialized", "message": "containers with incomplete status: [kubeveil-hosts setup]"}],
-        "initContainerStatuses": [{"name": kubeveil_program::pod::HOSTS_CONTAINER}, {"name": "setup", "volumeMounts": [{"name": kubeveil_program::pod::HOSTS_CONTAINER}]}],
+        "conditions": [
+            {
+                "type": "Initialized",
+                "message": "containers with incomplete status: [kubeveil-hosts setup]",
+            },
+        ],
+        "initContainerStatuses": [
+            {"name": kubeveil_program::pod::HOSTS_CONTAINER},
+            {"name": "setup", "volumeMounts": [{"name": kubeveil_program::pod::HOSTS_CONTAINER}]},
+        ],
     }});
+
     let spec = json!({"initContainers": [{"name": "setup"}]});
-    let mut original = json!({"spec": spec, "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]}});
+    let mut original = json!({
+        "spec": spec,
+        "status": {"qosClass": "BestEffort", "conditions": [{"type": "Custom"}]},
+    });
+
     status::copy_back(&copy, &mut original);
     let expected = json!({
         "qosClass": "BestEffort",
-        "conditions": [{"type": "Initialized", "message": "containers with incomplete status: [setup]"}, {"type": "Custom"}],
+        "conditions": [
+            {"type": "Initialized", "message": "containers with incomplete status: [setup]"},
+            {"type": "Custom"},
+        ],
         "initContainerStatuses": [{"name": "setup"}],
     });
     assert_eq!(original["status"], expected);

@@ -14,7 +14,7 @@ use crate::{
     engine::{self, Reconcile, SyncError, Task},
     kinds::common::follow_links,
     names::markers,
-    resources::{PODS, SECRETS, SERVICE_ACCOUNTS},
+    resources::{PODS, SECRETS, SERVICE_ACCOUNTS, paths},
 };
 
 /// On a token Secret: the host name of its pod.
@@ -77,7 +77,7 @@ pub(super) fn start(context: &Arc<Context>) -> Task {
 }
 
 fn projected_sources(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod.items("spec.volumes")
+    pod.items(paths::VOLUMES)
         .iter()
         .flat_map(|volume| volume.items("projected.sources"))
 }
@@ -125,7 +125,7 @@ impl Tokens {
         let now = Timestamp::now();
         let mut secret = existing.unwrap_or_else(|| self.empty_secret(key, pod));
         let accounts = self.context.virtual_cluster.api(&SERVICE_ACCOUNTS);
-        let account = Key::new(pod.namespace(), pod.text("spec.serviceAccountName"));
+        let account = Key::new(pod.namespace(), pod.text(paths::SERVICE_ACCOUNT_NAME));
 
         let mut refresh_at = Timestamp::MAX;
         let projections =
@@ -174,6 +174,7 @@ impl Reconcile for Tokens {
                 .finish(&self.context, &SECRETS, &key, None, outcome)
                 .await;
         };
+
         if let Some(wait) = secret.as_ref().and_then(time_until_refresh) {
             return Next::After(wait.min(LONGEST_WAIT));
         }

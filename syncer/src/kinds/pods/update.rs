@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::{environment::translate_container, placement};
 use crate::{Names, engine::Write, kinds::common::References, names::digest};
 
+const EPHEMERAL_CONTAINERS: &str = "spec.ephemeralContainers";
+
 /// On a copy: the digest of the virtual spec that was last sent. While the digest is the same, what
 /// the host's admission changed is left alone.
 pub(super) const SPEC_DIGEST: &str = "kubeveil.dev/spec-digest";
@@ -38,9 +40,9 @@ pub(super) fn spec_digest(pod: &Value) -> String {
 /// Whether the copy's spec lacks a change to the original's.
 pub(super) fn is_due(original: &Value, copy: &Value) -> bool {
     // A new copy has the digest already, but cannot be created with ephemeral containers.
-    let lacks = |container| named(copy.items("spec.ephemeralContainers"), container).is_none();
+    let lacks = |container| named(copy.items(EPHEMERAL_CONTAINERS), container).is_none();
     copy.annotation(SPEC_DIGEST) != spec_digest(original)
-        || original.items("spec.ephemeralContainers").iter().any(lacks)
+        || original.items(EPHEMERAL_CONTAINERS).iter().any(lacks)
 }
 
 pub(super) fn remember_gates(original: &Value, copy: &mut Value) {
@@ -135,8 +137,7 @@ fn add_ephemeral_containers(
     original: &Value,
     spec: &mut Value,
 ) {
-    let mut renamed =
-        json!({"spec": {"ephemeralContainers": original.at("spec.ephemeralContainers")}});
+    let mut renamed = json!({"spec": {"ephemeralContainers": original.at(EPHEMERAL_CONTAINERS)}});
     references.rename(&mut renamed, |_, name| {
         names.namespaced(original.namespace(), name)
     });
@@ -150,7 +151,7 @@ fn add_ephemeral_containers(
         }
     }
 
-    for container in renamed.items_mut("spec.ephemeralContainers") {
+    for container in renamed.items_mut(EPHEMERAL_CONTAINERS) {
         if named(spec.items("ephemeralContainers"), container).is_none() {
             translate_container(names, &variables, container);
             spec.push("ephemeralContainers", container.take());
@@ -167,15 +168,17 @@ fn named<'a>(containers: &'a [Value], like: &Value) -> Option<&'a Value> {
 /// The subresources go first: the update of the object itself records the new digest.
 pub(super) fn writes(before: &Value, after: &Value) -> Vec<Write> {
     let mut writes = Vec::new();
-    if before.at("spec.ephemeralContainers") != after.at("spec.ephemeralContainers") {
+    if before.at(EPHEMERAL_CONTAINERS) != after.at(EPHEMERAL_CONTAINERS) {
         writes.push(Write::Subresource("ephemeralcontainers"));
     }
+
     let mut pairs = STARTED_WITH.iter().flat_map(|list| {
         before["spec"]
             .items(list)
             .iter()
             .zip(after["spec"].items(list))
     });
+
     if pairs.any(|(before, after)| before["resources"] != after["resources"]) {
         writes.push(Write::Subresource("resize"));
     }

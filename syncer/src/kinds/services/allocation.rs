@@ -3,6 +3,8 @@
 use kubeveil_controller::Json;
 use serde_json::Value;
 
+use crate::resources::paths;
+
 const ALLOCATED: [&str; 5] = [
     "clusterIP",
     "clusterIPs",
@@ -30,7 +32,7 @@ pub(crate) fn lacks_allocation(service: &Value) -> bool {
 
 /// What the host picked for a copy, as JSON pointers and values.
 pub(crate) fn allocated_fields(copy: &Value) -> impl Iterator<Item = (String, &Value)> {
-    let ports = copy.items("spec.ports").iter().enumerate();
+    let ports = copy.items(paths::PORTS).iter().enumerate();
     let node_ports =
         ports.map(|(index, port)| (format!("/spec/ports/{index}/nodePort"), &port["nodePort"]));
     let fields = ALLOCATED

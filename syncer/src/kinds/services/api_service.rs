@@ -9,7 +9,7 @@ use super::{cover, is_api_service};
 use crate::{
     context::Context,
     engine::{self, Reconcile, SyncError, Task},
-    resources::{ENDPOINTS, SERVICES},
+    resources::{ENDPOINTS, SERVICES, paths},
 };
 
 pub(super) fn start(context: &Arc<Context>) -> Task {
@@ -17,6 +17,7 @@ pub(super) fn start(context: &Arc<Context>) -> Task {
     let services = context.originals(&SERVICES);
     let endpoints = context.originals(&ENDPOINTS);
     queue.add(Key::new("default", "kubernetes"));
+
     for cache in [&services, &endpoints] {
         let queue = queue.clone();
         cache.on_change(move |change| {
@@ -25,6 +26,7 @@ pub(super) fn start(context: &Arc<Context>) -> Task {
             }
         });
     }
+
     let controller = ApiService {
         reporter: engine::Reporter::default(),
         context: context.clone(),
@@ -49,7 +51,7 @@ impl ApiService {
         let ports = json!([{"name": "https", "port": 443, "protocol": "TCP"}]);
 
         let service = json!({"metadata": metadata, "spec": {"clusterIP": ip, "ports": ports}});
-        self.ensure(&self.services, &service, "spec.clusterIP")
+        self.ensure(&self.services, &service, paths::CLUSTER_IP)
             .await?;
 
         let subsets = json!([{"addresses": [{"ip": ip}], "ports": ports}]);

@@ -19,7 +19,7 @@ use crate::{
     Names,
     context::Context,
     engine::{Copier, SyncError, SyncedKind, Task, Treatment, body_of, replace_body},
-    resources::{INGRESSES, SERVICES},
+    resources::{INGRESSES, SERVICES, paths},
 };
 
 pub(crate) static KIND: BuiltInKind = BuiltInKind {
@@ -36,6 +36,10 @@ pub(crate) static KIND: BuiltInKind = BuiltInKind {
         ..Behaviour::PLAIN
     },
 };
+
+const EXTERNAL_NAME: &str = "spec.externalName";
+const LOAD_BALANCER_CLASS: &str = "spec.loadBalancerClass";
+const SERVICE_TYPE: &str = "spec.type";
 
 /// In place of an `externalName` that the host must not follow.
 const NOWHERE: &str = "not-allowed.invalid";
@@ -77,7 +81,7 @@ impl Services {
         self.hides_external_names
             && self
                 .names
-                .service_domain(original.text("spec.externalName"))
+                .service_domain(original.text(EXTERNAL_NAME))
                 .is_none()
     }
 }
@@ -93,18 +97,19 @@ impl SyncedKind for Services {
 
     fn translate(&self, original: &Value) -> Result<Value, SyncError> {
         let mut copy = body_of(original);
-        if original.entries("spec.selector").next().is_some() {
-            let selector = json!({"matchLabels": original.at("spec.selector")});
+        if original.entries(paths::SELECTOR).next().is_some() {
+            let selector = json!({"matchLabels": original.at(paths::SELECTOR)});
             let mut mapped = self.names.selector(&selector, Some(original.namespace()));
-            copy.set("spec.selector", mapped.remove("matchLabels"));
+            copy.set(paths::SELECTOR, mapped.remove("matchLabels"));
         }
-        if let Some(name) = original.at("spec.externalName").as_str() {
+
+        if let Some(name) = original.at(EXTERNAL_NAME).as_str() {
             let on_host = match self.names.service_domain(name) {
                 Some(own_service) => own_service,
                 None if self.hides_external_names => NOWHERE.to_owned(),
                 None => name.to_owned(),
             };
-            copy.set("spec.externalName", on_host);
+            copy.set(EXTERNAL_NAME, on_host);
         }
         Ok(copy)
     }
@@ -119,38 +124,33 @@ impl SyncedKind for Services {
     }
 
     fn is_left_out(&self, copy: &Value) -> bool {
-        copy.text("spec.externalName") == NOWHERE
+        copy.text(EXTERNAL_NAME) == NOWHERE
     }
 
     /// The host's admission may have picked a class of load balancer, which cannot change.
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        let class = copy.remove("spec.loadBalancerClass");
+        let class = copy.remove(LOAD_BALANCER_CLASS);
         let mut body = self.translate(original)?;
         // A name from before the guards may stay.
-        if self.is_hidden(original)
-            && copy.at("spec.externalName") == original.at("spec.externalName")
-        {
-            body.set(
-                "spec.externalName",
-                original.at("spec.externalName").clone(),
-            );
+        if self.is_hidden(original) && copy.at(EXTERNAL_NAME) == original.at(EXTERNAL_NAME) {
+            body.set(EXTERNAL_NAME, original.at(EXTERNAL_NAME).clone());
         }
         replace_body(copy, body);
-        if copy.text("spec.type") == "LoadBalancer" && !copy.has("spec.loadBalancerClass") {
-            copy.set("spec.loadBalancerClass", class);
+        if copy.text(SERVICE_TYPE) == "LoadBalancer" && !copy.has(LOAD_BALANCER_CLASS) {
+            copy.set(LOAD_BALANCER_CLASS, class);
         }
         Ok(())
     }
 
     fn copy_back(&self, copy: &Value, original: &mut Value) {
-        if copy.at("spec.type") == original.at("spec.type") {
+        if copy.at(SERVICE_TYPE) == original.at(SERVICE_TYPE) {
             original["status"] = copy["status"].clone();
         }
     }
 
     fn must_replace(&self, original: &Value, copy: &Value) -> bool {
-        let wanted = original.text("spec.clusterIP");
-        let given = copy.text("spec.clusterIP");
+        let wanted = original.text(paths::CLUSTER_IP);
+        let given = copy.text(paths::CLUSTER_IP);
         !wanted.is_empty() && !given.is_empty() && wanted != given
     }
 }

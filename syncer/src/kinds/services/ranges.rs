@@ -27,6 +27,7 @@ pub(crate) async fn cover(context: &Context, address: &str) -> Result<(), SyncEr
     if !has_family || own.iter().any(|range| has_room_for(range, ip)) {
         return Ok(());
     }
+
     let Some(range) = around(ip) else {
         return Ok(());
     };
@@ -51,7 +52,8 @@ async fn add_range(context: &Context, range: IpNet, ip: IpAddr) -> Result<(), Sy
         .await
     {
         Err(error) if error.code() == Some(404) => Err(SyncError::Invalid(format!(
-            "the address {ip} is in a further range of the host's, which needs a virtual cluster of 1.33 or later"
+            "the address {ip} is in a further range of the host's, which needs a virtual cluster \
+             of 1.33 or later"
         ))),
         Err(error) if error.code() != Some(409) => Err(error.into()),
         _ => Ok(()),
@@ -64,10 +66,12 @@ async fn taken_up(context: &Context, address: &str) {
         "metadata": {"namespace": "default", "generateName": "range-probe-"},
         "spec": {"clusterIP": address, "ports": [{"port": 443}]},
     });
+
     let is_out_of_range = |refusal: kubeveil_controller::Error| {
         let message = refusal.to_string();
         message.contains("failed to allocate IP") && !message.contains("already allocated")
     };
+
     let services = context.virtual_cluster.api(&SERVICES);
     while services
         .create_dry(&probe)

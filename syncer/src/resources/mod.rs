@@ -1,5 +1,7 @@
 //! The built-in resources that the syncer reads or writes.
 
+pub(crate) mod paths;
+
 use kubeveil_controller::Resource;
 
 const NETWORKING: &str = "networking.k8s.io/v1";
