@@ -22,8 +22,8 @@ pub enum Error {
     #[error(
         "the host would admit a privileged pod in {namespace}, so the tenant could take over a \
          node. Run\n  \
-         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\nor pass \
-         --allow-privileged-host if you trust the tenant with the host"
+         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
+         or pass --allow-privileged-host if you trust the tenant with the host"
     )]
     #[non_exhaustive]
     PrivilegedHost { namespace: String },
@@ -32,8 +32,8 @@ pub enum Error {
     #[error(
         "the check whether the host would admit a privileged pod in {namespace} was inconclusive: \
          it refuses an unprivileged one too ({cause}). Run\n  \
-         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\nor pass \
-         --allow-privileged-host if you know that another policy keeps such pods out"
+         kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline\n\
+         or pass --allow-privileged-host if you know that another policy keeps such pods out"
     )]
     #[non_exhaustive]
     InconclusiveHost {

@@ -36,5 +36,5 @@ pub(crate) const RETURNED_BY: &str = "kubeveil.dev/returned-by";
 pub(crate) const MIRROR: &str = "kubeveil.dev/mirror";
 /// On a host pod that a DaemonSet made. The cluster autoscaler reads it too.
 pub(crate) const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
-/// A label on a made-up volume: the policy of the host's, or `Unknown`.
+/// A label on a fake volume: the policy of the host's, or `Unknown`.
 pub(crate) const RECLAIM_POLICY: &str = "kubeveil.dev/reclaim-policy";

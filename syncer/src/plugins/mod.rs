@@ -26,9 +26,10 @@ const READINESS: &str = "plugins";
 
 /// The syncer's plugins and hooks.
 #[derive(Clone)]
-pub(crate) struct Plugins(Arc<PluginsInner>);
+pub(crate) struct Plugins(Arc<PluginHub>);
 
-struct PluginsInner {
+/// What the gRPC server, the modules' hooks and the configuration all reach.
+struct PluginHub {
     registry: watch::Sender<Registry>,
     releases: watch::Sender<()>,
     offer: watch::Sender<Option<Arc<Offer>>>,
@@ -41,7 +42,7 @@ struct PluginsInner {
 impl Plugins {
     /// The `embedded` hooks run in this process, before those of any plugin.
     pub(crate) fn new(embedded: Vec<Hook>, leader: watch::Receiver<bool>, ops: Ops) -> Self {
-        Self(Arc::new(PluginsInner {
+        Self(Arc::new(PluginHub {
             registry: watch::Sender::default(),
             releases: watch::Sender::default(),
             offer: watch::Sender::default(),

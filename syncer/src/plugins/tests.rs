@@ -2,7 +2,10 @@
 
 use futures_util::poll;
 use kubeveil_controller::Json;
-use kubeveil_plugin::{HookType::CreatePhysical, protocol::Registration};
+use kubeveil_plugin::{
+    HookType::CreatePhysical,
+    protocol::{self, Registration},
+};
 use kubeveil_program::ModuleState;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;

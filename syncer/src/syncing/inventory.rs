@@ -19,6 +19,7 @@ use crate::{
     resources::SECRETS,
 };
 
+/// The Secret's one key, whose name is a stored format.
 const FIELD: &str = "data.holdings";
 
 type Entries = BTreeMap<String, Vec<ManagedObjects>>;
@@ -60,10 +61,10 @@ impl Inventory {
         new: Vec<ManagedObjects>,
     ) -> Result<(), Error> {
         let add = |entries: &mut Entries| {
-            for holding in new {
-                let held = entries.entry(module.to_owned()).or_default();
-                if !held.contains(&holding) {
-                    held.push(holding);
+            for objects in new {
+                let managed = entries.entry(module.to_owned()).or_default();
+                if !managed.contains(&objects) {
+                    managed.push(objects);
                 }
             }
         };
@@ -110,7 +111,7 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "Secret", "plural": "secrets", "namespaced": true});
         let stored =
             json!({"a": [{"copies": secrets}, "tokens", "returned", {"mirrors": secrets}]});
-        let held = [
+        let managed = [
             ManagedObjects::Copies(SECRETS),
             ManagedObjects::Tokens,
             ManagedObjects::Returned,
@@ -118,7 +119,7 @@ mod tests {
         ];
         assert_eq!(
             serde_json::from_value::<Entries>(stored).unwrap()["a"],
-            held
+            managed
         );
     }
 }

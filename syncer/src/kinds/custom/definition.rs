@@ -29,7 +29,8 @@ pub(super) struct Definition {
 }
 
 impl Definition {
-    /// Without a `version`, that is the one that the host stores, or else the first that it serves.
+    /// Reads the host's CRD. Without a `version`, the one that the host stores is synced, or else
+    /// the first that it serves.
     pub(super) async fn read(
         context: &Context,
         name: &str,
@@ -37,26 +38,22 @@ impl Definition {
     ) -> Result<Self, Error> {
         let key = Key::cluster(name);
         let action = format!("use the host's CRD {name}");
-        let found = context
-            .host
-            .api(&DEFINITIONS)
-            .get(&key)
-            .await
+        let found = context.host.api(&DEFINITIONS).get(&key).await;
+        let definition = found
+            .doing(&action)?
+            .ok_or("there is none")
             .doing(&action)?;
-        let spec = found.ok_or("there is none").doing(&action)?["spec"].take();
+        let spec = &definition["spec"];
 
         let served = spec
             .items("versions")
             .iter()
             .filter(|entry| entry["served"] == true);
         let fitting = served.filter(|entry| version.is_none_or(|version| entry["name"] == version));
-        let chosen = fitting.min_by_key(|entry| entry["storage"] != true);
-        let chosen = chosen
-            .ok_or(format!(
-                "it does not serve {}",
-                version.unwrap_or("any version")
-            ))
-            .doing(action)?;
+        let Some(chosen) = fitting.min_by_key(|entry| entry["storage"] != true) else {
+            let wanted = version.unwrap_or("any version");
+            return Err(Error::failed(action, format!("it does not serve {wanted}")));
+        };
 
         let api_version = format!("{}/{}", spec.text("group"), chosen.text("name"));
         let kind = spec.text("names.kind").to_owned();
@@ -67,8 +64,8 @@ impl Definition {
         })
     }
 
-    /// Copies it in, and waits until it is served. The task puts it back in step after a change on
-    /// either side.
+    /// Copies the CRD in, and waits until it is served. The task puts the copy back in step after a
+    /// change on either side.
     pub(super) async fn install(self, context: &Arc<Context>) -> Result<Task, Error> {
         let action = format!("copy the CRD {} in", self.key);
         self.copy(context).await.doing(&action)?;
