@@ -6,6 +6,7 @@ mod values;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
+use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
 use kubeveil_control_plane::KubernetesVersion;
 
@@ -103,7 +104,7 @@ pub(crate) struct Options {
     pub(crate) certificates: CertificateOptions,
 
     /// Log each request, with its user and target
-    #[arg(long, env = "KUBEVEIL_AUDIT_LOG")]
+    #[arg(long, env = "KUBEVEIL_AUDIT_LOG", value_parser = BoolishValueParser::new())]
     pub(crate) audit_log: bool,
 
     /// Kinds to switch on, or with a minus off, as in ingresses,-events

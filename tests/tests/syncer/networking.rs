@@ -87,6 +87,30 @@ fn an_ingress_brings_its_secrets_and_gets_its_address() {
 }
 
 #[test]
+fn an_event_about_an_ingress_names_its_secret_as_the_tenant_does() {
+    let space = full().space();
+    let spec = json!({
+        "tls": [{"secretName": "tls"}],
+        "defaultBackend": {"service": {"name": "web", "port": {"number": 80}}},
+    });
+    let copy = space
+        .create("ingresses", "shop", json!({"spec": spec}))
+        .host
+        .get();
+    let about = json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "namespace": "shared",
+        "name": copy.name(),
+        "uid": copy.uid(),
+    });
+    let message = format!("secret \"{}\" not found", space.host_name("tls"));
+    Object::new(host(), "events", "shared", &format!("{}.1", copy.name()))
+        .create(json!({"involvedObject": about, "message": message}));
+    space.event("shop", "secret \"tls\" not found");
+}
+
+#[test]
 fn ingress_classes_are_a_read_only_mirror() {
     let [class, mirror] =
         [host(), full().admin()].map(|client| Object::new(client, "ingressclasses", "", "edge"));

@@ -29,7 +29,7 @@ pub(super) static KIND: BuiltInKind = BuiltInKind {
             "ingresses",
             "Ingress",
         )],
-        events: Some(&[]),
+        events: Some(REFERENCES),
         ..Behaviour::PLAIN
     },
 };
