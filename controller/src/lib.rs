@@ -29,5 +29,5 @@ pub use crate::error::{Error, with_causes};
 pub use crate::json::Json;
 pub use crate::queue::{Next, Queue, Workers};
 pub use crate::resource::{Key, Resource, Scope};
-pub use crate::store::{Observer, Retry, Store, Update, Watch};
+pub use crate::store::{Observer, Priority, Store, Update, Watch};
 pub use crate::untyped::Untyped;

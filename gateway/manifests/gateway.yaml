@@ -38,7 +38,7 @@ rules:
   verbs: [update]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
-  verbs: [create, delete, update]
+  verbs: [create, delete, patch, update]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
   verbs: [create, delete, update]

@@ -9,7 +9,8 @@ use kubeveil_controller::Untyped;
 use kubeveil_proxy::{Body, Response, Status};
 use serde_json::{Value, json};
 
-/// A write that an API server asks about. Its objects are plain JSON, so no field is lost.
+/// A write that an API server asks about. Its objects are [`Untyped`]: they keep the fields of newer
+/// versions, and lack `managedFields` and whatever is nested too deep to parse.
 #[derive(Debug)]
 pub struct Review(AdmissionRequest<Untyped>);
 

@@ -12,7 +12,9 @@ use std::{
 
 use kubeveil_control_plane::Port;
 
-use crate::{Host, Metrics, Output, PATIENCE, Process, eventually, folder, run, source, tools};
+use crate::{
+    Client, Host, Metrics, Output, PATIENCE, Process, eventually, folder, run, source, tools,
+};
 
 /// A running gateway. Dropping it kills it.
 #[derive(Debug)]
@@ -29,8 +31,12 @@ pub struct Gateway {
 impl Gateway {
     /// The gateway that all tests of this binary share, on [`Host::shared`]. Leave it running.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Gateway> =
-            LazyLock::new(|| Gateway::builder(Host::shared()).init().start());
+        static SHARED: LazyLock<Gateway> = LazyLock::new(|| {
+            Gateway::builder(Host::shared())
+                .init()
+                .with_own_role()
+                .start()
+        });
         &SHARED
     }
 
@@ -45,6 +51,7 @@ impl Gateway {
             variables: Vec::new(),
             init: false,
             has_webhook_url: false,
+            has_own_role: false,
         }
     }
 
@@ -194,12 +201,21 @@ pub struct GatewayBuilder {
     variables: Vec<(String, OsString)>,
     init: bool,
     has_webhook_url: bool,
+    has_own_role: bool,
 }
 
 impl GatewayBuilder {
     /// Runs `kubeveil init` first, as a new host needs.
     pub fn init(self) -> Self {
         Self { init: true, ..self }
+    }
+
+    /// Serves with the ClusterRole that `init` makes for it, so that a missing right shows.
+    pub fn with_own_role(self) -> Self {
+        Self {
+            has_own_role: true,
+            ..self
+        }
     }
 
     /// Runs the last release, in place of the program under test.
@@ -247,6 +263,9 @@ impl GatewayBuilder {
         let port = Port::reserve().unwrap();
         let ops_port = Port::reserve().unwrap();
         let mut serve = kubeveil(self.program, &self.host);
+        if self.has_own_role {
+            serve.env("KUBECONFIG", own_account(&self.host).kubeconfig());
+        }
         serve.args(["serve", "--config"]).arg(&config);
         serve.arg(format!("--listen=127.0.0.1:{}", port.number()));
         serve.arg(format!("--ops-listen=127.0.0.1:{}", ops_port.number()));
@@ -267,6 +286,20 @@ impl GatewayBuilder {
         gateway.restart();
         gateway
     }
+}
+
+fn own_account(host: &Host) -> Client {
+    let token = host
+        .admin
+        .service_account_token("kubeveil-system", "gateway");
+    let bind = "create clusterrolebinding gateway --clusterrole kubeveil-gateway \
+                --serviceaccount kubeveil-system:gateway";
+    host.admin.kubectl(bind).ok();
+    let account = host.admin.with_token(&token);
+    eventually("the gateway's binding", || {
+        account.get("/api/v1/namespaces").result()
+    });
+    account
 }
 
 fn common_config() -> String {

@@ -6,25 +6,12 @@
 //!
 //! ```no_run
 //! use std::sync::Arc;
-//! use kubeveil_proxy::translate::{ApiRequest, Translator, Verb};
-//! use kubeveil_proxy::{Call, Identity, Response, Status};
-//! use kubeveil_view::{View, Viewer};
+//! use kubeveil_proxy::{Call, Identity, Response, Status, translate::Translator};
+//! use kubeveil_view::{ReadingViewer, View};
 //!
-//! struct Reader(Translator, Identity);
-//!
-//! impl Viewer for Reader {
-//!     fn translator(&self) -> &Translator { &self.0 }
-//!     fn identity(&self) -> &Identity { &self.1 }
-//!     fn allows(&self, request: &ApiRequest) -> bool {
-//!         matches!(request.verb, Verb::Get | Verb::List | Verb::Watch)
-//!             && request
-//!                 .resource()
-//!                 .is_some_and(|it| it.is("", "namespaces") || it.is("", "pods"))
-//!     }
-//! }
-//!
-//! async fn route(view: &View, reader: Reader, call: Call) -> Result<Response, Status> {
-//!     view.serve(Arc::new(reader), &call).await
+//! async fn route(view: &View, names: Translator, user: Identity, call: Call) -> Result<Response, Status> {
+//!     let viewer = ReadingViewer::new(names, user, Identity::own()).reading("", "pods");
+//!     view.serve(Arc::new(viewer), &call).await
 //! }
 //! ```
 //!
@@ -40,6 +27,7 @@ mod error;
 mod filter;
 mod list;
 mod missing;
+mod reading_viewer;
 pub mod refusals;
 mod session;
 mod share;
@@ -48,6 +36,7 @@ mod viewer;
 mod watch;
 
 pub use crate::error::Error;
+pub use crate::reading_viewer::ReadingViewer;
 pub use crate::share::{Form, Share};
 pub use crate::view::View;
 pub use crate::viewer::Viewer;

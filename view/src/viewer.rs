@@ -4,8 +4,6 @@ use kubeveil_proxy::{Identity, Status};
 use kubeveil_translate::{ApiRequest, Translator};
 use tokio::sync::OwnedSemaphorePermit;
 
-static OWN_IDENTITY: Identity = Identity::own();
-
 /// A client, and the namespaces that it sees: those that its name map has a virtual name for.
 pub trait Viewer: Send + Sync + 'static {
     /// Its names. With a confining label in the map, the host picks out its namespaces, and
@@ -22,11 +20,9 @@ pub trait Viewer: Send + Sync + 'static {
     /// by the [`overseer`](Self::overseer). Say yes only where the host's RBAC would too.
     fn allows(&self, request: &ApiRequest) -> bool;
 
-    /// Who may list namespaces, and list and watch across the whole host. By default, the
-    /// upstream's own credentials. Watches that are shared must have the same overseer.
-    fn overseer(&self) -> &Identity {
-        &OWN_IDENTITY
-    }
+    /// Who may list namespaces, and list and watch across the whole host, such as
+    /// [`Identity::own`]. With shared watches, all viewers must have the same overseer.
+    fn overseer(&self) -> &Identity;
 
     /// Names this set of namespaces, and no other, not even an earlier one with the same names.
     /// Continue tokens are bound to it. By default, they are bound to the host's name for

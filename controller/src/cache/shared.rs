@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Cache, lock};
-use crate::{Api, Json, Key, Observer, Resource, Retry, Scope, Store, Update, Watch};
+use crate::{Api, Json, Key, Observer, Priority, Resource, Scope, Store, Update, Watch};
 
 const PAGE_SIZE: u32 = 50;
 
@@ -62,7 +62,7 @@ impl RunningFeed {
             api: api.clone(),
             scope,
             page_size: PAGE_SIZE,
-            retry: Retry::WithBackoff,
+            priority: Priority::Thrift,
         };
         let task = tokio::spawn(feed.store.clone().follow(watch, feed.clone()));
         Self {

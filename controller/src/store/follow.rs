@@ -1,6 +1,6 @@
 //! The list and watch that fill a store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
@@ -23,17 +23,19 @@ pub struct Watch {
     pub scope: Scope,
     /// A page is held as parsed trees, so its size sets the peak of memory.
     pub page_size: u32,
-    /// When to try again after a failure.
-    pub retry: Retry,
+    /// What matters more.
+    pub priority: Priority,
 }
 
-/// When a watch that has failed is tried again.
+/// What a watch is tuned for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retry {
-    /// Every second, for changes that must not go unseen, such as revocations.
-    Promptly,
-    /// Less and less often, which spares a server that has many such clients.
-    WithBackoff,
+pub enum Priority {
+    /// For a store that authorizes. A failure is retried every second and always logged, and a new
+    /// list takes the place of the old one at once, so nobody sees new rights beside revoked ones.
+    Freshness,
+    /// For one of many clients, with large objects. Retries back off, a list is applied as its
+    /// pages come, and a refusal of the first list is left to whoever waits for [`Store::listed`].
+    Thrift,
 }
 
 /// Says what a [`Store`] keeps, and learns of its changes.
@@ -55,7 +57,8 @@ pub struct Update<'a, V> {
     pub key: &'a str,
     /// Whether the store has it now.
     pub exists: bool,
-    /// The object as the server sent it. `None` if it went while no watch was open.
+    /// The object as the server sent it. `None` if it went while no watch was open, or if a whole list
+    /// was applied at once.
     pub object: Option<&'a Value>,
     /// What the store had before.
     pub earlier: Option<V>,
@@ -77,23 +80,25 @@ impl<V: Clone + PartialEq + Send + Sync> Store<V> {
             ..Default::default()
         };
         let events = watcher::watcher(api, config);
-        let mut events = match watch.retry {
-            Retry::Promptly => events.boxed(),
-            Retry::WithBackoff => events.default_backoff().boxed(),
+        let mut events = match watch.priority {
+            Priority::Freshness => events.boxed(),
+            Priority::Thrift => events.default_backoff().boxed(),
         };
 
         let mut follower = Follower {
             store: &self,
             observer: &observer,
             resource,
+            priority: watch.priority,
             unlisted: BTreeSet::new(),
+            listed: BTreeMap::new(),
         };
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => follower.take(event),
                 Err(error) => {
                     follower.note_failure(&error);
-                    if watch.retry == Retry::Promptly {
+                    if watch.priority == Priority::Freshness {
                         tokio::time::sleep(PROMPT_PAUSE).await;
                     }
                 }
@@ -108,31 +113,41 @@ struct Follower<'a, V> {
     store: &'a Store<V>,
     observer: &'a dyn Observer<V>,
     resource: &'a Resource,
+    priority: Priority,
     /// The keys that a new list has not named yet. Those that it never names are gone.
     unlisted: BTreeSet<String>,
+    /// A new list that is held back until it is complete.
+    listed: BTreeMap<String, V>,
 }
 
 impl<V: Clone + PartialEq> Follower<'_, V> {
     fn take(&mut self, event: Event<Untyped>) {
         self.note_answer(matches!(event, Event::Init | Event::InitApply(_)));
+        let is_held_back = self.priority == Priority::Freshness;
         match event {
+            Event::Init if is_held_back => self.listed.clear(),
             Event::Init => {
                 let keys = self.store.map_prefixed("", |key, _| key.to_owned());
                 self.unlisted = keys.into_iter().collect();
             }
-            Event::InitApply(Untyped { mut object, .. })
-            | Event::Apply(Untyped { mut object, .. }) => {
-                // The items of a list come without these two.
-                object["apiVersion"] = self.resource.api_version.as_ref().into();
-                object["kind"] = self.resource.kind.as_ref().into();
-                let key = Key::of(&object).to_string();
+            Event::InitApply(listed) if is_held_back => {
+                let (key, object) = self.complete(listed);
+                self.listed
+                    .extend(self.observer.digest(&object).map(|value| (key, value)));
+            }
+            Event::InitApply(changed) | Event::Apply(changed) => {
+                let (key, object) = self.complete(changed);
                 self.unlisted.remove(&key);
                 self.set(&key, self.observer.digest(&object), Some(&object));
             }
-            Event::Delete(Untyped { object, .. }) => {
-                self.set(&Key::of(&object).to_string(), None, Some(&object));
+            Event::Delete(gone) => {
+                let (key, object) = self.complete(gone);
+                self.set(&key, None, Some(&object));
             }
             Event::InitDone => {
+                if is_held_back {
+                    self.replace_all();
+                }
                 for key in std::mem::take(&mut self.unlisted) {
                     self.set(&key, None, None);
                 }
@@ -140,6 +155,36 @@ impl<V: Clone + PartialEq> Follower<'_, V> {
                     .0
                     .send_modify(|state| state.first_list = FirstList::Complete);
             }
+        }
+    }
+
+    /// An object's key, and the object with the type that the items of a list come without.
+    fn complete(&self, Untyped { mut object, .. }: Untyped) -> (String, Value) {
+        object["apiVersion"] = self.resource.api_version.as_ref().into();
+        object["kind"] = self.resource.kind.as_ref().into();
+        (Key::of(&object).to_string(), object)
+    }
+
+    fn replace_all(&mut self) {
+        let mut old = std::mem::take(&mut self.listed);
+        let mut changed = Vec::new();
+        self.store.0.send_modify(|state| {
+            std::mem::swap(&mut state.entries, &mut old);
+            let gone = old.keys().filter(|key| !state.entries.contains_key(*key));
+            changed.extend(gone.map(|key| (key.clone(), false)));
+            let different = state
+                .entries
+                .iter()
+                .filter(|(key, value)| old.get(*key) != Some(value));
+            changed.extend(different.map(|(key, _)| (key.clone(), true)));
+        });
+        for (key, exists) in changed {
+            self.observer.changed(Update {
+                key: &key,
+                exists,
+                object: None,
+                earlier: old.remove(&key),
+            });
         }
     }
 
@@ -206,8 +251,7 @@ impl<V: Clone + PartialEq> Follower<'_, V> {
         });
 
         let has_expired = matches!(error, watcher::Error::WatchError(status) if status.code == 410);
-        // Whoever waits for the first list reports its refusal.
-        if has_expired || is_refusal {
+        if has_expired || (is_refusal && self.priority == Priority::Thrift) {
             tracing::debug!("listing {plural} again: {problem}");
             return;
         }
@@ -242,18 +286,23 @@ mod tests {
     }
 
     /// Passes one whole list through, and returns the keys that changed.
-    fn list(store: &Store<u64>, items: &[(&str, u64)]) -> Vec<String> {
+    fn list(priority: Priority, store: &Store<u64>, items: &[(&str, u64)]) -> Vec<String> {
         let observer = Numbers::default();
         let mut follower = Follower {
             store,
             observer: &observer,
             resource: &Resource::cluster("v1", "Number", "numbers"),
+            priority,
             unlisted: BTreeSet::new(),
+            listed: BTreeMap::new(),
         };
         follower.take(Event::Init);
         for (name, number) in items {
             let object = json!({"metadata": {"name": name}, "number": number});
             follower.take(Event::InitApply(serde_json::from_value(object).unwrap()));
+        }
+        if priority == Priority::Freshness {
+            assert!(observer.0.lock().unwrap().is_empty());
         }
         follower.take(Event::InitDone);
         observer.0.into_inner().unwrap()
@@ -261,17 +310,27 @@ mod tests {
 
     #[test]
     fn a_new_list_reports_what_the_watch_missed() {
-        let store = Store::default();
-        list(&store, &[("gone", 1), ("same", 1), ("changed", 1)]);
-        let changed = list(&store, &[("same", 1), ("changed", 2), ("new", 1)]);
-        assert_eq!(changed, ["changed", "new", "gone"]);
-        assert_eq!(store.get("gone"), None);
+        for (priority, expected) in [
+            (Priority::Freshness, ["gone", "changed", "new"]),
+            (Priority::Thrift, ["changed", "new", "gone"]),
+        ] {
+            let store = Store::default();
+            list(
+                priority,
+                &store,
+                &[("gone", 1), ("same", 1), ("changed", 1)],
+            );
+            let changed = list(priority, &store, &[("same", 1), ("changed", 2), ("new", 1)]);
+            assert_eq!(changed, expected);
+            assert_eq!(store.get("gone"), None);
+        }
     }
 
     #[test]
     fn a_prefix_finds_no_neighbours() {
         let store = Store::default();
         list(
+            Priority::Freshness,
             &store,
             &[
                 ("a", 0),

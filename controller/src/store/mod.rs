@@ -12,7 +12,7 @@ use std::time::Instant;
 use kube::core::Status;
 use tokio::sync::watch;
 
-pub use self::follow::{Observer, Retry, Update, Watch};
+pub use self::follow::{Observer, Priority, Update, Watch};
 use self::outage::Outage;
 use crate::Error;
 

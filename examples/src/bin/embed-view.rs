@@ -3,11 +3,11 @@
 use std::{error::Error, sync::Arc, time::Duration};
 
 use kubeveil_proxy::certs::{CertificateAuthority, ClientIdentity, ServerTls, write_private};
-use kubeveil_proxy::translate::{ApiRequest, NameMap, Rules, Translator};
+use kubeveil_proxy::translate::{NameMap, Rules, Translator};
 use kubeveil_proxy::{
     Call, ClientCertificates, Identity, Proxy, Response, Router, Status, Upstream, User,
 };
-use kubeveil_view::{View, Viewer};
+use kubeveil_view::{ReadingViewer, View};
 
 struct Team;
 
@@ -20,36 +20,16 @@ impl NameMap for Team {
     }
 }
 
-struct Member(Translator, Identity);
-
-impl Viewer for Member {
-    fn translator(&self) -> &Translator {
-        &self.0
-    }
-
-    fn identity(&self) -> &Identity {
-        &self.1
-    }
-
-    /// What the group's RoleBindings let it read in each of the team's namespaces.
-    fn allows(&self, request: &ApiRequest) -> bool {
-        let is_read = matches!(request.verb.as_str(), "get" | "list" | "watch");
-        is_read
-            && request
-                .resource()
-                .is_some_and(|it| it.is("", "namespaces") || it.is("", "configmaps"))
-    }
-}
-
 struct AsCaller(View, Translator);
 
 impl Router<User> for AsCaller {
     async fn route(&self, user: User, call: Call) -> Result<Response, Status> {
         // The group's RoleBindings on the host are what confines the caller.
         let identity = Identity::impersonate(&User::new(format!("team:{}", user.name), ["team"]))?;
-        self.0
-            .serve(Arc::new(Member(self.1.clone(), identity)), &call)
-            .await
+        // They let it read ConfigMaps in each of the team's namespaces.
+        let viewer = ReadingViewer::new(self.1.clone(), identity, Identity::own());
+        let viewer = viewer.reading("", "configmaps");
+        self.0.serve(Arc::new(viewer), &call).await
     }
 }
 

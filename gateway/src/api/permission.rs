@@ -13,12 +13,14 @@ use crate::model::rbac::Action;
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
 static GATEWAY: Identity = Identity::own();
 
-/// Proof that a caller may act on one resource across its tenant.
+/// Proof that a caller may do one thing across its tenant.
 #[derive(Clone)]
 pub(super) struct Permission {
     caller: Caller,
+    verb: String,
     group: String,
     plural: String,
+    name: Option<String>,
 }
 
 impl Permission {
@@ -47,8 +49,10 @@ impl Permission {
     fn new(caller: &Caller, action: Action<'_>) -> Self {
         Self {
             caller: caller.clone(),
+            verb: action.verb.into(),
             group: action.group.into(),
             plural: action.plural.into(),
+            name: action.name.map(String::from),
         }
     }
 
@@ -56,11 +60,18 @@ impl Permission {
         &self.caller
     }
 
-    /// Whether a request is about the resource that this was given for.
+    /// Whether a request is the one that this was given for.
     pub(super) fn covers(&self, request: &ApiRequest) -> bool {
-        request
-            .resource()
-            .is_some_and(|resource| resource.is(&self.group, &self.plural))
+        let Some(asked) = Action::of(request) else {
+            return false;
+        };
+        // Deleting a collection answers with the list of what was in it.
+        let has_verb =
+            asked.verb == self.verb || (asked.verb == "list" && self.verb == "deletecollection");
+        has_verb
+            && asked.group == self.group
+            && asked.plural == self.plural
+            && asked.name == self.name.as_deref()
     }
 
     pub(super) fn gateway_identity(&self) -> &Identity {

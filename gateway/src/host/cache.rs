@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use kubeveil_controller::{Json, Key, Observer, Resource, Retry, Scope, Store, Update, Watch};
+use kubeveil_controller::{Json, Key, Observer, Priority, Resource, Scope, Store, Update, Watch};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
             api: (*self.api).clone(),
             scope: (*self.scope).clone(),
             page_size: PAGE_SIZE,
-            retry: Retry::Promptly,
+            priority: Priority::Freshness,
         };
         self.store
             .clone()

@@ -105,10 +105,14 @@ pub(crate) trait Stored: Sync {
     fn fields(&self) -> &'static [&'static str];
 
     /// A further verb that a writer must hold, and the resource of the same group that it is on.
-    fn verb_to_write(&self) -> Option<(&'static str, &'static str)>;
+    fn verb_to_write(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
 
     /// The host's own objects that every tenant reads beside its own, if there are any.
-    fn built_ins(&self) -> Option<BuiltIns>;
+    fn built_ins(&self) -> Option<BuiltIns> {
+        None
+    }
 
     /// An object as JSON, from the message inside a protobuf body.
     fn decode(&self, message: &[u8]) -> Option<Value>;
@@ -117,13 +121,13 @@ pub(crate) trait Stored: Sync {
     fn to_host(&self, content: Value) -> Result<Value, Invalid>;
 
     /// Sets the fields without which the host would refuse the inert object.
-    fn fill_inert(&self, stored: &mut Value);
+    fn fill_inert(&self, _stored: &mut Value) {}
 
     /// Completes an object that has its content back.
-    fn to_virtual(&self, context: &Context, object: &mut Value);
+    fn to_virtual(&self, _context: &Context, _object: &mut Value) {}
 
     /// Fills in a Table's cells after the first, which is the name.
-    fn fill_cells(&self, object: &Value, cells: &mut [Value]);
+    fn fill_cells(&self, _object: &Value, _cells: &mut [Value]) {}
 
     fn validate(&self, context: &Context, write: StoredWrite<'_>) -> Result<(), StoredRefusal>;
 

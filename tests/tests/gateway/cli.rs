@@ -210,15 +210,7 @@ fn a_new_host_is_set_up_step_by_step_and_served_with_the_gateways_own_role() {
         "once `kubeveil serve` runs",
     );
 
-    let token = host
-        .admin
-        .service_account_token("kubeveil-system", "gateway");
-    host.admin.kubectl("create clusterrolebinding gateway --clusterrole kubeveil-gateway --serviceaccount kubeveil-system:gateway").ok();
-    let account = host.admin.with_token(&token);
-    eventually("the binding", || account.get("/api/v1/namespaces").result());
-    let gateway = Gateway::builder(&host)
-        .env("KUBEVEIL_KUBECONFIG", account.kubeconfig())
-        .start();
+    let gateway = Gateway::builder(&host).with_own_role().start();
     let tenant = Tenant::on(
         &gateway,
         json!({"namespaceQuota": {"pods": 1}, "access": [{"role": "edit", "users": ["ann"]}]}),

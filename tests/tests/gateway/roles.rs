@@ -340,7 +340,7 @@ fn a_misspelt_field_is_refused_and_widens_no_rule() {
     let role = json!({"metadata": {"name": "reader"}, "rules": [rule]});
     let refusal = tenant.admin.post(ROLES, &role).fails(400);
     assert!(
-        refusal.contains("unknown field") && refusal.contains("resourceName"),
+        refusal.contains("unknown field") && refusal.contains("rules[0].resourceName"),
         "{refusal}"
     );
 }

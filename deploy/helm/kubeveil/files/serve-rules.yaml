@@ -27,7 +27,7 @@
   verbs: [update]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
-  verbs: [create, delete, update]
+  verbs: [create, delete, patch, update]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
   verbs: [create, delete, update]

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::output;
 use crate::host::resource_of;
+use crate::kinds::{self, Serving};
 use crate::model::host_names::TenantNames;
 use crate::model::schema::Namespaced;
 use crate::model::tenant::TenantName;
@@ -143,8 +144,10 @@ impl Explain {
         }
 
         for (group, plural) in resources {
-            if (&*group, &*plural) != ("", "namespaces") && !offered.contains(&group, &plural) {
-                eprintln!("note: {}", path::not_offered(&group, &plural));
+            // The table of changes says all that there is to say of a prefixed kind.
+            let is_prefixed = matches!(kinds::serving(&group, &plural), Some(Serving::Prefixed(_)));
+            if !is_prefixed && !offered.contains(&group, &plural) {
+                eprintln!("note: {}", path::not_forwarded(&group, &plural));
             }
         }
 

@@ -3,10 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use kubeveil_translate::{ApiRequest, Translator};
 
+use crate::kinds::{self, Serving};
 use crate::model::schema::Namespaced;
-
-const OWN_ROLES: &str = "the gateway stores ClusterRoles and ClusterRoleBindings for the tenant \
-    under other names, and they grant rights only in that tenant's namespaces";
 
 /// Also takes a whole URL, as `kubectl -v=6` logs it.
 pub(super) fn parse(given: &str) -> Result<ApiRequest> {
@@ -89,11 +87,9 @@ pub(super) fn note(offered: &Namespaced, request: &ApiRequest) -> Result<Option<
     };
     let is_offered = offered.contains(&resource.group, &resource.plural);
     Ok(match &resource.namespace {
-        None if is_own_role(&resource.group, &resource.plural) => Some(OWN_ROLES.into()),
-        None if resource.is("", "namespaces") => Some(
-            "the gateway serves Namespaces with its own account, and shows only the tenant's"
-                .into(),
-        ),
+        None if is_tenants_own(&resource.group, &resource.plural) => {
+            Some(not_forwarded(&resource.group, &resource.plural))
+        }
         None if is_offered => {
             Some("the gateway answers this from the tenant's namespaces alone".into())
         }
@@ -102,15 +98,31 @@ pub(super) fn note(offered: &Namespaced, request: &ApiRequest) -> Result<Option<
     })
 }
 
-fn is_own_role(group: &str, plural: &str) -> bool {
-    group == "rbac.authorization.k8s.io" && matches!(plural, "clusterroles" | "clusterrolebindings")
+fn is_tenants_own(group: &str, plural: &str) -> bool {
+    matches!(
+        kinds::serving(group, plural),
+        Some(Serving::Prefixed(_) | Serving::Stored(_))
+    )
 }
 
 /// What becomes of a resource that is not simply forwarded into the tenant's namespaces.
-pub(super) fn not_offered(group: &str, plural: &str) -> String {
-    if is_own_role(group, plural) {
-        return OWN_ROLES.into();
+pub(super) fn not_forwarded(group: &str, plural: &str) -> String {
+    match kinds::serving(group, plural) {
+        Some(Serving::Stored(kind)) => format!(
+            "the gateway stores {}s for the tenant under other names, and they count only in \
+             that tenant's namespaces",
+            kind.resource().kind
+        ),
+        Some(Serving::Prefixed(_)) => {
+            format!("the gateway serves {plural} with its own account, and shows only the tenant's")
+        }
+        Some(Serving::Filtered(_) | Serving::Review(_) | Serving::Refused) | None => {
+            not_offered(group, plural)
+        }
     }
+}
+
+fn not_offered(group: &str, plural: &str) -> String {
     let resource = format!("{plural}.{group}");
     format!(
         "{} is not among the resources of tenants' namespaces, so the gateway refuses it, but for \

@@ -12,7 +12,7 @@ use super::content::require;
 use super::{content, effect, protobuf};
 use crate::guards::{LimitReached, MAX_COPIES};
 use crate::host::resources::CLUSTER_ROLE_BINDINGS;
-use crate::kinds::contract::{BuiltIns, Context, Invalid, Stored, StoredRefusal, StoredWrite};
+use crate::kinds::contract::{Context, Invalid, Stored, StoredRefusal, StoredWrite};
 use crate::model::host_names::NO_STORED_OBJECT;
 use crate::model::rbac::{RBAC_GROUP, RbacKind};
 use crate::model::stored::name_problem;
@@ -42,10 +42,6 @@ impl Stored for Bindings {
         Some(("bind", "clusterroles"))
     }
 
-    fn built_ins(&self) -> Option<BuiltIns> {
-        None
-    }
-
     fn decode(&self, message: &[u8]) -> Option<Value> {
         protobuf::binding(message)
     }
@@ -69,8 +65,6 @@ impl Stored for Bindings {
         stored["roleRef"] =
             json!({"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": NO_STORED_OBJECT});
     }
-
-    fn to_virtual(&self, _: &Context, _: &mut Value) {}
 
     fn fill_cells(&self, binding: &Value, cells: &mut [Value]) {
         if let [role, _age, users, groups, accounts] = cells {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_ignored::Path;
 use serde_json::{Value, json};
 
 use crate::kinds::contract::Invalid;
@@ -9,14 +10,27 @@ use crate::kinds::contract::Invalid;
 /// A misspelt `resourceNames` that was dropped in silence would widen a rule.
 pub(super) fn parse<T: DeserializeOwned>(content: Value) -> Result<T, Invalid> {
     let mut unknown = None;
-    let parsed = serde_ignored::deserialize(content, |path| unknown = Some(path.to_string()));
+    let parsed = serde_ignored::deserialize(content, |path| unknown = Some(field_path(&path)));
     match (parsed, unknown) {
         (Err(cause), _) => Err(Invalid::new("", cause)),
-        (Ok(_), Some(path)) => Err(Invalid::new(
-            "",
-            format!("unknown field `{}`", path.replace(".?", "")),
-        )),
+        (Ok(_), Some(path)) => Err(Invalid::new("", format!("unknown field `{path}`"))),
         (Ok(parsed), None) => Ok(parsed),
+    }
+}
+
+/// As the API server names a field, such as `rules[0].verbs`.
+fn field_path(path: &Path<'_>) -> String {
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_path(parent)),
+        Path::Map {
+            parent: Path::Root,
+            key,
+        } => key.clone(),
+        Path::Map { parent, key } => format!("{}.{key}", field_path(parent)),
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => field_path(parent),
     }
 }
 

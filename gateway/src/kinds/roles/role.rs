@@ -62,8 +62,6 @@ impl Stored for Roles {
         Ok(content::canonical(&role))
     }
 
-    fn fill_inert(&self, _: &mut Value) {}
-
     /// On a real cluster, a controller writes an aggregated role's rules.
     fn to_virtual(&self, context: &Context, role: &mut Value) {
         if role.has("aggregationRule") {
@@ -73,8 +71,6 @@ impl Stored for Roles {
             role["rules"] = json!(*rules);
         }
     }
-
-    fn fill_cells(&self, _: &Value, _: &mut [Value]) {}
 
     fn validate(&self, context: &Context, write: StoredWrite<'_>) -> Result<(), StoredRefusal> {
         if write.old.is_none() {

@@ -236,6 +236,7 @@ fn a_tenants_own_policy_cannot_open_what_is_blocked() {
 fn an_open_rule_is_narrowed_and_follows_what_the_operator_opens() {
     let gateway = Gateway::builder(&Host::start())
         .init()
+        .with_own_role()
         .with_own_webhook_url()
         .start();
     let tenant = Tenant::on(&gateway, json!({}));

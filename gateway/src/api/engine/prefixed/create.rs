@@ -35,6 +35,7 @@ impl Collection {
     pub(super) async fn check_new(&self, call: &Call, wanted: &mut Value) -> Result<Call, Status> {
         let Self { context, kind, .. } = self;
         kind.validate(context, PrefixedWrite::Create(wanted.name()))?;
+        self.require_own(call, wanted.name())?;
 
         let mut bare = as_own_write(call, Verb::Create, wanted.name());
         if let Some(resource) = bare.request.resource_mut() {

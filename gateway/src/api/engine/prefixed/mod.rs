@@ -56,6 +56,9 @@ pub(super) async fn serve(
         context,
         ..
     } = &collection;
+    if resource.name.is_some() {
+        collection.require_own(call, name)?;
+    }
     match call.request.verb {
         Verb::Get => authorized.for_tenant().forward(call).await,
         Verb::List | Verb::Watch => authorized.read(call, kind.share(context)).await,
@@ -70,6 +73,23 @@ pub(super) async fn serve(
 }
 
 impl Collection {
+    /// Fails closed for a kind whose names the translator does not map into the tenant's share.
+    fn require_own(&self, call: &Call, name: &str) -> Result<(), Status> {
+        let on_host = self
+            .context
+            .translator
+            .url_to_host(&get_of(call, name).request)?;
+        let host_name = on_host
+            .resource()
+            .and_then(|resource| resource.name.as_deref());
+        let share = self.kind.share(&self.context);
+        if host_name.is_some_and(|host_name| share.contains(host_name)) {
+            Ok(())
+        } else {
+            Err(not_found(call, name))
+        }
+    }
+
     async fn send(&self, call: &Call) -> Result<Response, Status> {
         self.authorized.for_tenant().forward(call).await
     }
