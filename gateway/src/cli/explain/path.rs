@@ -108,11 +108,17 @@ fn is_tenants_own(group: &str, plural: &str) -> bool {
 /// What becomes of a resource that is not simply forwarded into the tenant's namespaces.
 pub(super) fn not_forwarded(group: &str, plural: &str) -> String {
     match kinds::serving(group, plural) {
-        Some(Serving::Stored(kind)) => format!(
-            "the gateway stores {}s for the tenant under other names, and they count only in \
-             that tenant's namespaces",
-            kind.resource().kind
-        ),
+        Some(Serving::Stored(_)) => {
+            let stored = kinds::stored_resources().into_iter();
+            let kinds: Vec<_> = stored
+                .map(|resource| format!("{}s", resource.kind))
+                .collect();
+            format!(
+                "the gateway stores {} for the tenant under other names, and they count only in \
+                 that tenant's namespaces",
+                kinds.join(" and ")
+            )
+        }
         Some(Serving::Prefixed(_)) => {
             format!("the gateway serves {plural} with its own account, and shows only the tenant's")
         }
