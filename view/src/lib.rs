@@ -23,6 +23,7 @@
 
 #![forbid(unsafe_code)]
 
+mod discovery;
 mod error;
 mod filter;
 mod list;
@@ -35,8 +36,10 @@ mod view;
 mod viewer;
 mod watch;
 
+pub use crate::discovery::discover;
 pub use crate::error::Error;
 pub use crate::reading_viewer::ReadingViewer;
+pub use crate::session::copy_warnings;
 pub use crate::share::{Form, Share};
 pub use crate::view::View;
 pub use crate::viewer::Viewer;

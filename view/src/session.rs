@@ -123,9 +123,11 @@ pub(crate) fn to_virtual(patcher: &mut Option<JsonPatcher>, part: Bytes) -> Resu
     Ok(slices.concat().into())
 }
 
-/// For a response that is composed from the host's.
-pub(crate) fn copy_warnings(from: &HeaderMap, to: &mut Response) {
+/// Gives a response that is composed from the host's the warnings in `from`, in place of its own.
+pub fn copy_warnings(from: &HeaderMap, to: &mut Response) {
+    let headers = to.headers_mut();
+    headers.remove(WARNING);
     for warning in from.get_all(WARNING) {
-        to.headers_mut().append(WARNING, warning.clone());
+        headers.append(WARNING, warning.clone());
     }
 }

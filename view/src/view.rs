@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use kubeveil_proxy::{Call, Response, Status, Upstream};
-use kubeveil_translate::{Resource, Target, Verb};
-use serde_json::Value;
+use kubeveil_translate::{Resource, Verb};
 
+use crate::discovery::{discover, fits_in_a_path};
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::list::{self, Sealer};
@@ -188,35 +188,8 @@ async fn forward(session: &Session, call: &Call) -> Result<Response, Status> {
     Ok(response)
 }
 
-/// False for a resource that the group does not have, so that the host gets to say so.
+/// False for a resource that the host does not have, so that the host gets to say so.
 async fn is_namespaced(session: &Session, resource: &Resource) -> Result<bool, Status> {
-    let Resource {
-        group,
-        version,
-        plural,
-        ..
-    } = resource;
-    if !group
-        .split('.')
-        .chain([&**version])
-        .all(|part| part.is_empty() || fits_in_a_path(part))
-    {
-        return Ok(false);
-    }
-    let mut call = Call::new(Method::GET, "/")?;
-    call.request.target = Target::Other(if group.is_empty() {
-        format!("/api/{version}")
-    } else {
-        format!("/apis/{group}/{version}")
-    });
-    let list: Value = session.as_client().json(&call).await?;
-    let mut resources = list["resources"].as_array().into_iter().flatten();
-    Ok(resources.any(|listed| listed["name"] == **plural && listed["namespaced"] == true))
-}
-
-fn fits_in_a_path(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    let listed = discover(session.as_client(), resource).await?;
+    Ok(listed.is_some_and(|listed| listed["namespaced"] == true))
 }

@@ -6,10 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
 use http::response::Parts;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderValue, StatusCode};
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Status, Upstream};
-use kubeveil_translate::{Resource, Target, Verb};
+use kubeveil_translate::Verb;
 use serde_json::Value;
 
 use super::caller::Caller;
@@ -85,39 +85,6 @@ fn respond(mut head: Parts, document: &Value, known_tag: Option<&HeaderValue>) -
 pub(super) fn allows(verb: &str, path: &str) -> bool {
     let first = path.split('/').nth(1).unwrap_or_default();
     verb == Verb::Get.as_str() && (PASSED_ON.contains(&first) || matches!(first, "api" | "apis"))
-}
-
-/// Whether the host has this resource, which decides between 403 and 404.
-pub(super) async fn host_serves(
-    host: &Upstream,
-    caller: &Caller,
-    resource: &Resource,
-) -> Result<bool, Status> {
-    let Resource {
-        group,
-        version,
-        plural,
-        ..
-    } = resource;
-    // The two become part of a path, which they must not be able to lead elsewhere.
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
-    if !group.bytes().chain(version.bytes()).all(is_plain) {
-        return Ok(false);
-    }
-    let mut call = Call::new(Method::GET, "/")?;
-    call.request.target = Target::Other(if group.is_empty() {
-        format!("/api/{version}")
-    } else {
-        format!("/apis/{group}/{version}")
-    });
-    match caller.route(host).json::<Value>(&call).await {
-        Ok(list) => Ok(list
-            .items("resources")
-            .iter()
-            .any(|listed| listed["name"] == **plural)),
-        Err(status) if status.code() == StatusCode::NOT_FOUND => Ok(false),
-        Err(status) => Err(status),
-    }
 }
 
 /// Removes from a discovery document what the tenant cannot use.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, WARNING};
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
+use http::header::ACCEPT;
 use kubeveil_proxy::{Call, Identity, Response, Route, Status};
 use kubeveil_translate::{ApiRequest, BodyFormat, Query, Translator, Verb};
 use kubeveil_view::{Share, Viewer};
@@ -121,13 +121,4 @@ pub(super) fn unless_missing<T>(result: Result<T, Status>) -> Result<Option<T>, 
 
 pub(super) fn is_dry_run(call: &Call) -> bool {
     call.request.query.get("dryRun").is_some()
-}
-
-/// For a response that the gateway composes from the host's.
-pub(super) fn copy_warnings(from: &HeaderMap, to: &mut Response) {
-    let headers = to.headers_mut();
-    headers.remove(WARNING);
-    for warning in from.get_all(WARNING) {
-        headers.append(WARNING, warning.clone());
-    }
 }

@@ -19,7 +19,7 @@ use super::caller::Caller;
 use super::permission::Permission;
 use super::services::Services;
 use super::throttles::Throttles;
-use super::{discovery, refusals, reviews};
+use super::{refusals, reviews};
 use crate::kinds::{self, Prefixed, Serving, Stored};
 use crate::model::rbac::Action;
 use crate::model::schema::Way;
@@ -61,8 +61,12 @@ impl Engine {
             (Some(way), None) => Box::pin(self.cluster_scoped(caller, call, way)).await,
             (Some(_), Some(_)) => Err(refusals::no_such_path()),
             (None, _) => {
-                let host = &self.services.upstream;
-                if Box::pin(discovery::host_serves(host, caller, resource)).await? {
+                // Whether the host has the resource decides between 403 and 404.
+                let route = caller.route(&self.services.upstream);
+                if Box::pin(kubeveil_view::discover(route, resource))
+                    .await?
+                    .is_some()
+                {
                     return Err(refusals::not_offered(call.request.verb, resource));
                 }
                 Err(refusals::no_such_path())
@@ -179,9 +183,8 @@ impl Engine {
         }
 
         let (_, action) = subject_of(call)?;
-        let may_create = self
-            .in_cluster(caller, action.with_verb("create"))
-            .is_some();
+        let may_create = call.request.verb == Verb::Patch
+            && caller.may_in_cluster(&self.services.directory, action.with_verb("create"));
         prefixed::serve(authorized?, kind, call, may_create).await
     }
 

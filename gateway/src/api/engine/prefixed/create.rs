@@ -4,10 +4,11 @@ use http::StatusCode;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Verb};
+use kubeveil_view::copy_warnings;
 use serde_json::Value;
 
 use super::{Collection, not_found};
-use crate::api::engine::authorized::{copy_warnings, get_of, is_dry_run};
+use crate::api::engine::authorized::{get_of, is_dry_run};
 use crate::kinds::PrefixedWrite;
 use crate::model::host_names::FIELD_MANAGER;
 

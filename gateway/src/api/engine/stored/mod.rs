@@ -11,10 +11,10 @@ use http::StatusCode;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::Verb;
-use kubeveil_view::Form;
+use kubeveil_view::{Form, copy_warnings};
 use serde_json::{Value, json};
 
-use super::authorized::{Authorized, copy_warnings};
+use super::authorized::Authorized;
 use crate::api::refusals;
 use crate::kinds::{Context, Stored};
 use crate::model::host_names::stored_prefix;
