@@ -15,10 +15,19 @@ use crate::{Json, Resource};
 /// An object as plain JSON, without its `managedFields`.
 #[derive(Clone, Debug)]
 pub struct Untyped {
-    /// Only the `resourceVersion`, which is all that the watcher reads.
+    /// At least the `resourceVersion`, which is all that the watcher reads.
     meta: ObjectMeta,
     /// The object.
     pub object: Value,
+}
+
+impl Untyped {
+    /// An object that has nothing but its metadata.
+    pub(crate) fn of(mut meta: ObjectMeta) -> Self {
+        meta.managed_fields = None;
+        let object = serde_json::json!({"metadata": meta});
+        Self { meta, object }
+    }
 }
 
 impl<'de> Deserialize<'de> for Untyped {

@@ -103,3 +103,7 @@ rules:
   resources: [clusterroles]
   resourceNames: [admin, edit, view]
   verbs: [bind]
+# Grants nothing. A Role that holds this rule says what it was written with, and the gateway widens it towards that.
+- apiGroups: [kubeveil.dev]
+  resources: [writtenrules]
+  verbs: [declare]

@@ -135,6 +135,12 @@ spec:
                 type: integer
                 format: int32
                 minimum: 100
+              crdLimit:
+                description: How many CRDs of its own it may have. The default is 100, of 10 MiB together.
+                type: object
+                properties:
+                  count: {type: integer, format: int32, minimum: 0}
+                  mebibytes: {type: integer, format: int32, minimum: 0}
               allow:
                 description: What this tenant may use, though tenants in general may not.
                 type: object
@@ -180,6 +186,10 @@ spec:
                     type: array
                     maxItems: 64
                     items: {type: string, format: cidr, pattern: '^[0-9a-fA-F.:]+/[0-9]+$'}
+                  webhookHosts:
+                    description: The hosts that a webhook's url may name. `*.example.com` allows every name below it, and `*` allows all.
+                    type: array
+                    items: {type: string, pattern: '^(\*|(\*\.)?[a-z0-9:]([-a-z0-9.:]*[a-z0-9])?)$'}
                   exemptions:
                     description: Host policies that do not apply to it. Each one weakens the isolation of others.
                     type: array
@@ -195,6 +205,10 @@ spec:
               full:
                 description: Set while it has more objects than spec.objectLimit allows.
                 type: boolean
+              takenGroups:
+                description: The shared API groups in which it has made CRDs, and which are its own from then on.
+                type: array
+                items: {type: string}
               bindingsSuspended:
                 description: Set from before the first of its RoleBindings is taken out of force until the last is back.
                 type: boolean

@@ -13,10 +13,14 @@ rules:
 - apiGroups: [""]
   resources: [groups, serviceaccounts, users]
   verbs: [impersonate]
-# Tenant-wide watches and cluster-scoped reads, shared custom resources included.
+# Tenant-wide watches and cluster-scoped reads, and taking the finalizers off a deleted tenant's custom resources.
+# RBAC cannot name tenants' API groups by their prefix.
 - apiGroups: ["*"]
   resources: ["*"]
-  verbs: [get, list, watch]
+  verbs: [get, list, patch, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions, customresourcedefinitions/status]
+  verbs: [create, delete, update]
 - apiGroups: [""]
   resources: [limitranges, namespaces, resourcequotas]
   verbs: [create, delete, patch, update]
@@ -45,14 +49,14 @@ rules:
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
   verbs: [bind, create, delete, escalate, patch, update]
-# Tenants' own, which are stored with no subjects.
+# Tenants' own, which are stored with no subjects, and those for their cluster-scoped kinds.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterrolebindings]
   verbs: [create, delete, patch, update]
-# To suspend a tenant's own RoleBindings.
+# To suspend a tenant's own RoleBindings, and to widen its Roles when a CRD comes.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles]
-  verbs: [bind]
+  verbs: [bind, escalate, update]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [create, delete, update]

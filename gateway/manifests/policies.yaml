@@ -4,7 +4,7 @@
 # $TENANT       the tenant that owns the request's namespace
 # $BY_TENANT    whether the caller is one of that tenant's users or service accounts
 # $CONFINED     whether the label selector `s` matches only that tenant's namespaces
-# $WRITABLE     what the admins' role can write, as GROUP/RESOURCE[/SUBRESOURCE]
+# $WRITABLE     what the admins' role can write, as GROUP/RESOURCE[/SUBRESOURCE] or GROUP/*, after TENANT: if it is one tenant's
 # $BLOCKED      network.blockedCIDRs of the configuration, as bits
 # $PRIVATE      the private ranges, as bits
 # $OPEN         network.allowedCIDRs of the configuration, as bits
@@ -22,15 +22,31 @@
     expression: >-
       request.resource.group + '/' + request.resource.resource
       + (request.?subResource.orValue('') == '' ? '' : '/' + request.subResource)
+  - {name: writable, expression: dyn($WRITABLE)}
+  - {name: isOwn, expression: "request.resource.group.startsWith('zz.' + $TENANT + '--')"}
   validations:
-  - expression: variables.resource in $WRITABLE
+  - expression: >-
+      variables.isOwn || variables.resource in variables.writable || [request.resource.group + '/*', variables.resource].exists(name,
+        name in variables.writable || $TENANT + ':' + name in variables.writable)
     messageExpression: variables.resource + ' is not shared with tenants'
+  - expression: "!variables.isOwn || request.resource.version != 'v9999'"
+    message: the version v9999 is for the host's controllers
   - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/suspended'].hasValue()"
     message: the tenant is suspended
   - expression: >-
       request.operation != 'CREATE' || request.?subResource.orValue('') != ''
       || !namespaceObject.metadata.?labels[?'kubeveil.dev/full'].hasValue()
     message: "exceeded quota: the tenant has more objects than spec.objectLimit of the Tenant allows; delete some"
+
+# A tenant may write its cluster-scoped kinds anywhere, and can make such a kind again as a namespaced one.
+- name: kubeveil-own-kinds
+  everywhere: true
+  rules:
+  - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE], scope: Namespaced}
+  when: request.resource.group.startsWith('zz.') && request.resource.group.contains('--')
+  validations:
+  - expression: request.namespace.startsWith(request.resource.group.substring(3).split('--')[0] + '--')
+    message: a tenant's own kinds belong only in its own namespaces
 
 # The host's controllers make objects from a tenant's templates, in any number.
 - name: kubeveil-object-limit

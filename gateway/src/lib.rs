@@ -21,6 +21,7 @@ mod kinds;
 mod guards;
 mod pki;
 mod quota;
+mod relay;
 
 mod directory;
 
@@ -29,6 +30,7 @@ mod host;
 mod model;
 
 pub use crate::cli::run;
+pub use crate::model::crd_budget::CrdBudget;
 pub use crate::model::tenant::{
     Access, Allow, ContainerDefaults, Exemption, InvalidTenantName, PodSecurity, Quantities,
     ServiceAccountRef, Tenant, TenantName, TenantSpec, TenantStatus,

@@ -174,7 +174,9 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
             .counted_as(metrics.stream(&request));
 
         let is_for_a_pod = call::is_for_a_pod(&request);
-        let mut call = read_call(request, &head, body, limits, permit.budget()).await?;
+        let mut call = read_call(request, &head, body, limits, permit.budget())
+            .await
+            .inspect_err(|refusal| router.refused_body(&caller, refusal))?;
         call.headers.extend(
             peer.forwarded_for()
                 .map(|address| (FORWARDED_FOR, address.clone())),

@@ -21,6 +21,12 @@ pub trait Router<Caller>: Send + Sync + 'static {
         call: Call,
     ) -> impl Future<Output = Result<Response, Status>> + Send;
 
+    /// Learns of an admitted request that never comes to [`route`](Self::route), because its body is
+    /// too large or too slow.
+    fn refused_body(&self, caller: &Caller, refusal: &Status) {
+        let _ = (caller, refusal);
+    }
+
     /// Names the caller, and the request's target on the host. It is called only for the
     /// [audit log](crate::Proxy::with_audit_log).
     fn describe(&self, caller: &Caller, request: &ApiRequest) -> Audited {

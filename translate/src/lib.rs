@@ -31,6 +31,7 @@ mod request;
 mod rules;
 mod translator;
 mod tree;
+mod written_rules;
 mod yaml;
 
 pub use body::BodyFormat;
@@ -43,4 +44,5 @@ pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};
 pub use rules::{Holds, Layout, Rule, Rules};
 pub use translator::{JsonPatcher, Translator};
+pub use written_rules::WrittenRules;
 pub use yaml::{YamlStream, json_to_yaml};

@@ -42,7 +42,7 @@ pub(crate) async fn reconsider(
 
         let (head, body) = refusal.into_parts();
         let body = body.bytes().await?;
-        let is_from_rbac = is_from_rbac(&body);
+        let is_from_rbac = refusals::is_from_rbac(&body);
         refusal = Response::from_parts(head, body.into());
         if !is_from_rbac {
             break;
@@ -60,15 +60,6 @@ pub(crate) async fn reconsider(
         refusal = route.forward(call).await?;
     }
     Ok(refusal)
-}
-
-/// Admission refuses with 403 too. These words are found in either encoding, and no name is among
-/// them.
-fn is_from_rbac(status: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(status);
-    ["is forbidden: User ", " cannot ", " in API group "]
-        .iter()
-        .all(|words| text.contains(words))
 }
 
 async fn without_namespace(

@@ -58,3 +58,14 @@ pub fn qualified(resource: &Resource) -> String {
         format!("{}.{}", resource.plural, resource.group)
     }
 }
+
+/// Whether the body of a 403 is the authorizer's, so that the request has done nothing.
+///
+/// Admission refuses with 403 too. These words are found in either encoding, and no name is among
+/// them.
+pub fn is_from_rbac(status: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(status);
+    ["is forbidden: User ", " cannot ", " in API group "]
+        .iter()
+        .all(|words| text.contains(words))
+}

@@ -25,7 +25,7 @@ pub struct Api {
     client: kube::Client,
     resource: Resource,
     interceptor: Option<Arc<dyn Interceptor>>,
-    is_metadata_only: bool,
+    pub(crate) is_metadata_only: bool,
     field_manager: Option<&'static str>,
 }
 
@@ -41,7 +41,7 @@ impl Api {
         }
     }
 
-    /// Lists give only each object's metadata, and come in larger pages.
+    /// Lists and watches give only each object's metadata, and lists come in larger pages.
     #[must_use]
     pub fn metadata_only(self) -> Self {
         Self {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
+use kube::core::{DynamicResourceScope, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
@@ -68,18 +69,20 @@ impl<V: Clone + PartialEq + Send + Sync> Store<V> {
     /// Lists and watches for as long as it is polled.
     pub async fn follow(self, watch: Watch, observer: impl Observer<V>) {
         let resource = watch.api.resource();
-        let client = watch.api.client().clone();
-        let api = match &watch.scope.namespace {
-            Some(namespace) => kube::Api::<Untyped>::namespaced_with(client, namespace, resource),
-            None => kube::Api::all_with(client, resource),
-        };
+
         let config = watcher::Config {
-            label_selector: watch.scope.labels,
-            field_selector: watch.scope.fields,
+            label_selector: watch.scope.labels.clone(),
+            field_selector: watch.scope.fields.clone(),
             page_size: Some(watch.page_size),
             ..Default::default()
         };
-        let events = watcher::watcher(api, config);
+        let events = if watch.api.is_metadata_only {
+            watcher::watcher(api_of(&watch), config)
+                .map_ok(metadata_as_untyped)
+                .boxed()
+        } else {
+            watcher::watcher(api_of(&watch), config).boxed()
+        };
         let mut events = match watch.priority {
             Priority::Freshness => events.boxed(),
             Priority::Thrift => events.default_backoff().boxed(),
@@ -106,6 +109,27 @@ impl<V: Clone + PartialEq + Send + Sync> Store<V> {
             // A long list is ready all at once, and must not starve the thread's other tasks.
             tokio::task::coop::consume_budget().await;
         }
+    }
+}
+
+fn api_of<K>(watch: &Watch) -> kube::Api<K>
+where
+    K: kube::Resource<DynamicType = Resource, Scope = DynamicResourceScope>,
+{
+    let client = watch.api.client().clone();
+    match &watch.scope.namespace {
+        Some(namespace) => kube::Api::namespaced_with(client, namespace, watch.api.resource()),
+        None => kube::Api::all_with(client, watch.api.resource()),
+    }
+}
+
+fn metadata_as_untyped(event: Event<PartialObjectMeta<Untyped>>) -> Event<Untyped> {
+    match event {
+        Event::Init => Event::Init,
+        Event::InitApply(listed) => Event::InitApply(Untyped::of(listed.metadata)),
+        Event::InitDone => Event::InitDone,
+        Event::Apply(changed) => Event::Apply(Untyped::of(changed.metadata)),
+        Event::Delete(gone) => Event::Delete(Untyped::of(gone.metadata)),
     }
 }
 

@@ -1,12 +1,14 @@
 //! Answers the admission webhooks. The host's controllers make most pods, so the proxy never sees
 //! them.
 
+mod conversion;
 mod egress;
 mod pod_view;
 
 use kubeveil_program::admission::{Admitted, Review};
 use kubeveil_proxy::{Call, Response, Status};
 
+pub(crate) use self::conversion::Converter;
 pub(crate) use self::egress::EgressHook;
 pub(crate) use self::pod_view::PodView;
 use crate::guards::{Hook, PROBE_ANSWER, PROBED, Paths};
@@ -18,12 +20,29 @@ pub(crate) struct Webhooks {
     pub(crate) pod_view: Option<PodView>,
     pub(crate) quotas: Quotas,
     pub(crate) egress: EgressHook,
+    pub(crate) converter: Converter,
 }
 
 impl Webhooks {
     pub(crate) async fn review(&self, hook: &Hook, call: &Call) -> Result<Response, Status> {
+        if let Hook::Conversion(crd) = hook {
+            return self.converter.answer(crd, call.body()).await;
+        }
         let review = Review::parse(call.body())?;
         Ok(review.answer(self.judge(hook, &review).await))
+    }
+
+    /// For a call whose body is past the proxy's limit, and so never comes to [`Self::review`].
+    pub(crate) fn note_oversized(&self, hook: &Hook) {
+        let Hook::Conversion(crd) = hook.clone() else {
+            return;
+        };
+        let provisioner = self.egress.provisioner.clone();
+        tokio::spawn(async move {
+            if let Err(error) = provisioner.halt_conversion(&crd).await {
+                tracing::warn!("{error}");
+            }
+        });
     }
 
     async fn judge(&self, hook: &Hook, review: &Review) -> Result<Admitted, Status> {
@@ -36,6 +55,7 @@ impl Webhooks {
             (Hook::PodView, None) => Err(Status::unavailable(
                 "this replica runs without --pod-service",
             )),
+            (Hook::Probe | Hook::Conversion(_), _) => Err(Status::forbidden(PROBE_ANSWER)),
             (Hook::Quota(_), _) if review.resource() == PROBED => {
                 Err(Status::forbidden(PROBE_ANSWER))
             }

@@ -94,7 +94,7 @@ impl TenantAuthenticator {
         // its caller.
         if let Some(caller) = peer.recall::<Caller>()
             && Arc::ptr_eq(&caller.tenant, &tenant)
-            && tenant.has_schema(&caller.schema)
+            && tenant.has_resources(&caller.resources)
         {
             return Ok(caller);
         }

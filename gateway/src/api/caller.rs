@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
 use kubeveil_translate::{NameMap, Translator};
 
-use crate::directory::{Directory, Grant, TenantEntry};
-use crate::model::host_names::{ADMIN_CLUSTER_ROLE, service_account};
+use crate::directory::{Directory, Grant, Resources, TenantEntry};
+use crate::model::host_names::{HOSTS_ROLES, kinds_role, service_account};
 use crate::model::rbac::Action;
 use crate::model::schema::Schema;
 
@@ -21,6 +21,8 @@ pub(crate) struct Member {
     /// As it was when the caller was authenticated.
     pub(super) schema: Arc<Schema>,
     pub(super) translator: Translator,
+    /// Where those two came from.
+    pub(super) resources: Arc<Resources>,
     /// As the tenant knows it.
     pub(super) user: User,
     host_user: HostUser,
@@ -28,17 +30,30 @@ pub(crate) struct Member {
     pub(super) proof: Proof,
 }
 
+/// How a caller has come, and how it goes on to the host.
+struct Credential {
+    host_user: HostUser,
+    identity: Identity,
+    proof: Proof,
+}
+
 /// By this group the host's flow control knows tenants. No tenant's name for a group maps to it.
 const TENANTS_GROUP: &str = "kubeveil:tenants";
 
 /// A user as the host knows it. The right to impersonate is as strong as cluster-admin, so the only
 /// ways to make one confine every name to the tenant, and only this type becomes an [`Identity`].
+#[derive(Clone)]
 struct HostUser(User);
 
 impl HostUser {
-    fn impersonation(&self) -> Result<Identity, Status> {
+    fn impersonation(&self, further_group: Option<String>) -> Result<Identity, Status> {
         let Self(user) = self;
-        let groups = user.groups.iter().cloned().chain([TENANTS_GROUP.into()]);
+        let groups = user
+            .groups
+            .iter()
+            .cloned()
+            .chain(further_group)
+            .chain([TENANTS_GROUP.into()]);
         Identity::impersonate(&User::new(user.name.clone(), Vec::from_iter(groups)))
     }
 }
@@ -50,8 +65,8 @@ impl Caller {
         mut user: User,
         proof: Proof,
     ) -> Result<Self, Status> {
-        let schema = tenant.schema();
-        let translator = Translator::new(schema.translation().clone(), tenant.names.clone());
+        let resources = tenant.resources();
+        let translator = &resources.translator;
 
         let groups = match service_account(&user.name).filter(|_| user.groups.is_empty()) {
             // Only the group of its namespace goes to the host. By no other can a tenant's binding
@@ -72,16 +87,17 @@ impl Caller {
             .map(|group| translator.group_to_host(group))
             .collect::<Result<Vec<_>, _>>()?;
         let host_user = HostUser(User::new(translator.user_to_host(&user.name)?, groups));
-        let identity = host_user.impersonation()?;
-        Ok(Self(Arc::new(Member {
+        let identity = host_user.impersonation(None)?;
+        Ok(Self::of(
             tenant,
-            schema,
-            translator,
+            resources,
             user,
-            host_user,
-            identity,
-            proof,
-        })))
+            Credential {
+                host_user,
+                identity,
+                proof,
+            },
+        ))
     }
 
     /// A service account, which reaches the host by its own token. `reviewed` is what the host says
@@ -100,20 +116,48 @@ impl Caller {
         let mut user = reviewed.clone();
         user.name = format!("system:serviceaccount:{namespace}:{name}");
         user.groups = service_account_groups(namespace);
-        let schema = tenant.schema();
-        let translator = Translator::new(schema.translation().clone(), tenant.names.clone());
-
         let identity = Identity::token(token)?;
         let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
-        Ok(Self(Arc::new(Member {
-            tenant,
-            schema,
-            translator,
-            user,
+        let credential = Credential {
             host_user,
             identity,
             proof: Proof::Reviewed(token.clone()),
-        })))
+        };
+        let resources = tenant.resources();
+        Ok(Self::of(tenant, resources, user, credential))
+    }
+
+    /// The same caller, with the resources that its tenant has now.
+    pub(super) fn with_current_schema(&self) -> Self {
+        let credential = Credential {
+            host_user: self.host_user.clone(),
+            identity: self.identity.clone(),
+            proof: self.proof.clone(),
+        };
+        Self::of(
+            self.tenant.clone(),
+            self.tenant.resources(),
+            self.user.clone(),
+            credential,
+        )
+    }
+
+    fn of(
+        tenant: Arc<TenantEntry>,
+        resources: Arc<Resources>,
+        user: User,
+        credential: Credential,
+    ) -> Self {
+        Self(Arc::new(Member {
+            tenant,
+            schema: resources.schema.clone(),
+            translator: resources.translator.clone(),
+            resources,
+            user,
+            host_user: credential.host_user,
+            identity: credential.identity,
+            proof: credential.proof,
+        }))
     }
 }
 
@@ -125,6 +169,12 @@ impl Member {
 
     pub(super) fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    /// With the rights on all of its tenant's own kinds. Get it through a `Permission`.
+    pub(super) fn identity_for_own_kinds(&self) -> Result<Identity, Status> {
+        self.host_user
+            .impersonation(Some(kinds_role(&self.tenant.name)))
     }
 
     /// Whether it has the admin role, which may also impersonate.
@@ -155,8 +205,11 @@ impl Member {
         action: Action<'_>,
     ) -> bool {
         let HostUser(user) = &self.host_user;
+        // What those roles say of a group of this name is about the host's.
+        let is_own_kind = self.schema.is_own_group(action.group);
         directory.own_bindings(tenant).iter().any(|(_, binding)| {
             binding.subjects.include(&user.name, &user.groups)
+                && !(is_own_kind && HOSTS_ROLES.contains(&&*binding.role))
                 && action.is_allowed_by_any(&directory.declared_rules(&tenant.name, &binding.role))
         })
     }
@@ -173,14 +226,27 @@ impl Member {
         directory: &Directory,
         action: Action<'_>,
     ) -> bool {
-        let allows = |role| {
-            directory
-                .cluster_role_rules(role)
-                .is_some_and(|rules| action.is_allowed_by_any(&rules))
+        let is_within_ceiling = self
+            .schema
+            .ceiling()
+            .is_ok_and(|ceiling| action.is_allowed_by_any(ceiling));
+        let allows = |grant: &Grant| {
+            if grant.is_admin() {
+                return is_within_ceiling;
+            }
+            let rules = directory.cluster_role_rules(grant.cluster_role());
+            // A role of the host reaches one of the tenant's own groups only by `*`.
+            let group = self.translator.names().api_group_to_host(action.group);
+            rules.is_some_and(|rules| {
+                Action {
+                    group: &group,
+                    ..action
+                }
+                .is_allowed_by_any(&rules)
+            })
         };
-        self.grants_in(tenant)
-            .any(|grant| allows(grant.cluster_role()))
-            || (allows(ADMIN_CLUSTER_ROLE) && self.is_bound_to(tenant, directory, action))
+        self.grants_in(tenant).any(allows)
+            || (is_within_ceiling && self.is_bound_to(tenant, directory, action))
     }
 
     pub(super) fn grants_in<'a>(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kubeveil_translate::ApiRequest;
+use kubeveil_translate::{ApiRequest, Verb};
 
 use super::caller::Caller;
 use super::services::Services;
@@ -55,6 +55,12 @@ fn rights(
     }
 }
 
+/// Whether a watch would go on under names for API groups that have changed their meaning.
+fn is_misnaming(caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) -> bool {
+    request.verb == Verb::Watch
+        && tenant.resources().schema.shared_groups() != caller.schema.shared_groups()
+}
+
 /// Returns once the credential is revoked, its tenant is gone or suspended, or a right is lost.
 async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest, mut held: Rights) {
     let mut changes = directory.changes(&caller.tenant.name);
@@ -66,6 +72,7 @@ async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest,
                 let now = rights(directory, caller, &tenant, request);
                 if now.lacks_any_of(held)
                     || tenant.uid != caller.tenant.uid
+                    || is_misnaming(caller, &tenant, request)
                     || caller.check_proof(&tenant).is_err()
                 {
                     return;

@@ -3,7 +3,7 @@
 //! That account reaches every tenant. Its identity is private to this file, and only a
 //! [`Permission`] gives it out, which only the checks below can make.
 
-use kubeveil_proxy::Identity;
+use kubeveil_proxy::{Identity, Status};
 use kubeveil_translate::ApiRequest;
 
 use super::caller::Caller;
@@ -35,7 +35,7 @@ impl Permission {
             .then(|| Self::new(caller, action))
     }
 
-    /// For a namespaced resource, in every namespace of the tenant.
+    /// For a namespaced resource in every namespace of the tenant, and for its own cluster-scoped ones.
     pub(super) fn everywhere(
         directory: &Directory,
         caller: &Caller,
@@ -71,7 +71,12 @@ impl Permission {
         has_verb
             && asked.group == self.group
             && asked.plural == self.plural
-            && asked.name == self.name.as_deref()
+            && (self.name.is_none() || asked.name == self.name.as_deref())
+    }
+
+    /// The caller, with rights on the tenant's own kinds across the host.
+    pub(super) fn identity_for_own_kinds(&self) -> Result<Identity, Status> {
+        self.caller.identity_for_own_kinds()
     }
 
     pub(super) fn gateway_identity(&self) -> &Identity {

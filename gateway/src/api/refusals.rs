@@ -1,11 +1,13 @@
 //! Failures in the API server's own words, which clients and their users know.
 
+use http::StatusCode;
 use kubeveil_proxy::Status;
 use kubeveil_translate::{Resource, Verb};
 use kubeveil_view::refusals::qualified;
 pub(super) use kubeveil_view::refusals::{forbidden, no_such_method, no_such_object, no_such_path};
 
 use super::caller::Caller;
+use crate::kinds::Invalid;
 
 /// What RBAC says of a request at the cluster scope.
 pub(super) fn not_allowed(caller: &Caller, verb: Verb, resource: &Resource) -> Status {
@@ -42,6 +44,25 @@ pub(super) fn not_offered(verb: Verb, resource: &Resource) -> Status {
         qualified(resource),
     );
     forbidden(resource, &why)
+}
+
+/// 422, or 400 for an object that cannot be read at all.
+pub(super) fn invalid(
+    resource: &Resource,
+    kind: &str,
+    name: &str,
+    Invalid { field, why }: Invalid,
+) -> Status {
+    if field.is_empty() {
+        return Status::bad_request(format!("cannot read the {kind}: {why}"));
+    }
+    let message = format!(
+        "{kind}.{} {name:?} is invalid: {field}: {why}",
+        resource.group
+    );
+    Status::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+        .about(&resource.group, kind, name)
+        .caused_by(&field, &why)
 }
 
 /// Whether the answer is 404 if the object that the call names does not exist. A patch may be an

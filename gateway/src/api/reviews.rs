@@ -3,7 +3,7 @@
 
 use http::StatusCode;
 use kubeveil_proxy::{Body, Call, Response, Status};
-use kubeveil_translate::{Resource, Verb};
+use kubeveil_translate::{Resource, Verb, WrittenRules};
 use serde_json::{Value, json};
 
 use super::caller::Caller;
@@ -36,6 +36,7 @@ pub(super) async fn serve(
         }
         Review::Rules => {
             if let Some(Value::Array(rules)) = answer.pointer_mut("/status/resourceRules") {
+                rules.retain(|rule| rule["resources"] != json!([WrittenRules::RESOURCE]));
                 rules.extend(own_rules(&services.directory, caller));
             }
         }
@@ -71,12 +72,15 @@ fn own_verdict(
         return Ok(Some(true));
     }
     let Some(way) = caller.schema.way(action.group, action.plural)? else {
-        return Ok(Some(false));
+        // A real cluster goes by the roles, whether or not the CRD is there yet.
+        let is_granted = caller.is_admin() || caller.is_bound_to(&caller.tenant, directory, action);
+        return Ok(Some(caller.schema.is_own_group(action.group) && is_granted));
     };
     Ok(match way {
         Way::Refused => Some(false),
-        Way::Forwarded if caller.may_everywhere(directory, action) => Some(true),
-        Way::Forwarded | Way::Review => None,
+        Way::OwnInCluster => Some(caller.may_everywhere(directory, action)),
+        Way::Forwarded | Way::Own if caller.may_everywhere(directory, action) => Some(true),
+        Way::Forwarded | Way::Own | Way::Review => None,
         _ if !caller.schema.offers(action)? => Some(false),
         _ if caller.may_in_cluster(directory, action) => Some(true),
         // The object is a real one of the host, where a RoleBinding may allow reading it.

@@ -148,13 +148,7 @@ impl TenantApi {
         match (visitor, &call.request.target) {
             (Visitor::Member(caller), Target::Resource(_)) => self.engine.serve(caller, call).await,
             (Visitor::Member(caller), Target::Other(path)) => {
-                Box::pin(discovery::serve(
-                    &self.services.upstream,
-                    caller,
-                    call,
-                    path,
-                ))
-                .await
+                Box::pin(discovery::serve(&self.services, caller, call, path)).await
             }
             (Visitor::HostUser(user), _) => {
                 Box::pin(kubeconfigs::serve(&self.services, user, call)).await

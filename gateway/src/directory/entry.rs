@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use arc_swap::ArcSwapOption;
 use kubeveil_translate::NameMap;
 
-use super::schema::SchemaSlot;
+use super::schema::{Resources, Schemas};
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, TenantNames, service_account};
 use crate::model::markers::Markers;
-use crate::model::schema::Schema;
+
 use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Access, Tenant, TenantName, TenantSpec};
 
 /// One version of one tenant, in the form that requests need.
@@ -18,10 +19,13 @@ pub(crate) struct TenantEntry {
     pub(crate) name: TenantName,
     /// Tells it from an earlier tenant of the same name.
     pub(crate) uid: String,
+    /// For all but API groups, whose names follow the schema: see [`Self::resources`].
     pub(crate) names: Arc<TenantNames>,
     grants: Vec<Grant>,
     object: Tenant,
-    schema: Arc<SchemaSlot>,
+    schemas: Arc<Schemas>,
+    /// Made when they are first needed, and anew when they are out of date.
+    resources: ArcSwapOption<Resources>,
 }
 
 /// A role of the Tenant's spec, and who has it.
@@ -41,7 +45,7 @@ pub(crate) struct Subjects {
 }
 
 impl TenantEntry {
-    pub(super) fn new(mut object: Tenant, schema: Arc<SchemaSlot>) -> Option<Self> {
+    pub(super) fn new(mut object: Tenant, schemas: Arc<Schemas>) -> Option<Self> {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
         object.metadata.annotations = None;
         let names = Arc::new(TenantNames::of(&name).ok()?);
@@ -52,7 +56,8 @@ impl TenantEntry {
             names,
             grants,
             object,
-            schema,
+            schemas,
+            resources: ArcSwapOption::empty(),
         })
     }
 
@@ -66,13 +71,23 @@ impl TenantEntry {
     }
 
     /// The resources that it has now.
-    pub(crate) fn schema(&self) -> Arc<Schema> {
-        self.schema.current()
+    pub(crate) fn resources(&self) -> Arc<Resources> {
+        if let Some(known) = self
+            .resources
+            .load_full()
+            .filter(|known| self.has_resources(known))
+        {
+            return known;
+        }
+        let taken = self.object.taken_groups();
+        let resources = Arc::new(self.schemas.resources(&self.name, &self.names, taken));
+        self.resources.store(Some(resources.clone()));
+        resources
     }
 
-    /// Whether `schema` is still its own.
-    pub(crate) fn has_schema(&self, schema: &Arc<Schema>) -> bool {
-        self.schema.holds(schema)
+    /// Whether `resources`, which came from this entry, are still its own.
+    pub(crate) fn has_resources(&self, resources: &Resources) -> bool {
+        self.schemas.is_current(&self.name, resources)
     }
 
     /// The labels and annotations that its namespaces must have.
@@ -203,10 +218,10 @@ impl TenantEntry {
     /// The tenant `acme`, with these fields beside its metadata.
     pub(crate) fn example(mut fields: serde_json::Value) -> Self {
         fields["metadata"] = serde_json::json!({"name": "acme", "uid": "1"});
-        let schema = Schema::new(&Default::default(), Vec::new()).unwrap();
+        let schema = crate::model::schema::Schema::new(&Default::default(), Vec::new()).unwrap();
         Self::new(
             serde_json::from_value(fields).unwrap(),
-            SchemaSlot::new(schema).into(),
+            Schemas::new(schema).into(),
         )
         .unwrap()
     }

@@ -1,5 +1,6 @@
 //! What the gateway knows of tenants, their namespaces and their roles, without asking the host.
 
+mod definitions;
 mod entry;
 mod namespace;
 mod queue;
@@ -19,10 +20,11 @@ pub(crate) use self::namespace::{NamespaceEntry, Phase};
 pub(crate) use self::queue::{Backlog, Queue};
 pub(crate) use self::roles::BindingEntry;
 use self::roles::RoleEntry;
-use self::schema::SchemaSlot;
+pub(crate) use self::schema::Resources;
+use self::schema::Schemas;
 use crate::host::{Cache, Client, HostError, with_deadline};
 use crate::model::host_names::ADMIN_CLUSTER_ROLE;
-use crate::model::schema::Schema;
+use crate::model::schema::{Definition, Schema};
 use crate::model::tenant::{Tenant, TenantName};
 
 /// Tenants, their namespaces and the host's ClusterRoles, fed by watches. Clones are cheap.
@@ -37,8 +39,8 @@ struct Caches {
     namespaces: Cache<Arc<NamespaceEntry>>,
     roles: Cache<Arc<RoleEntry>>,
     bindings: Cache<Arc<BindingEntry>>,
-    /// The schema of every tenant that adds nothing to it.
-    shared_schema: Arc<SchemaSlot>,
+    definitions: Cache<Arc<Definition>>,
+    schemas: Arc<Schemas>,
     /// Tenants are spread over these by `shard_hasher`, so that a change of one tenant wakes few
     /// streams of others.
     changes: [watch::Sender<()>; 64],
@@ -49,8 +51,8 @@ impl Directory {
     /// Gives tenants the schema of another configuration.
     pub(crate) fn set_shared_schema(&self, schema: &Schema) {
         self.0
-            .shared_schema
-            .update(|_| schema.granting(self.cluster_role_rules(ADMIN_CLUSTER_ROLE)));
+            .schemas
+            .update_shared(|_| schema.granting(self.cluster_role_rules(ADMIN_CLUSTER_ROLE)));
     }
 
     /// A tenant whose callers may be served. One whose prefix has not been found free is left out.
@@ -131,6 +133,7 @@ impl Directory {
             namespaces,
             roles,
             bindings,
+            definitions,
             ..
         } = &*self.0;
         tenants
@@ -138,10 +141,11 @@ impl Directory {
             .or_else(|| namespaces.staleness())
             .or_else(|| roles.staleness())
             .or_else(|| bindings.staleness())
+            .or_else(|| definitions.staleness())
     }
 
-    /// Ticks after the tenant, a role or a binding has changed: whoever holds a stream open should
-    /// check its right again.
+    /// Ticks after the tenant, a role, a binding or a CRD has changed: whoever holds a stream open
+    /// should check its right again.
     pub(crate) fn changes(&self, tenant: &TenantName) -> watch::Receiver<()> {
         self.signal_of(tenant.as_str()).subscribe()
     }
@@ -162,6 +166,6 @@ impl Directory {
             );
             return None;
         }
-        TenantEntry::new(tenant, self.0.shared_schema.clone()).map(Arc::new)
+        TenantEntry::new(tenant, self.0.schemas.clone()).map(Arc::new)
     }
 }

@@ -167,6 +167,14 @@ impl Directory {
         }
     }
 
+    /// Whether the host has any role or binding that belongs to a tenant of this name.
+    pub(crate) fn has_leftovers(&self, tenant: &TenantName) -> bool {
+        let has_own = |kind| !self.own_names(tenant, kind).is_empty();
+        has_own(RbacKind::Role)
+            || has_own(RbacKind::Binding)
+            || !self.derived_roles(tenant).is_empty()
+    }
+
     /// The tenant's own ClusterRoleBindings, by name. A suspended tenant has none in force.
     pub(crate) fn own_bindings(&self, tenant: &TenantEntry) -> Vec<(String, Arc<BindingEntry>)> {
         let prefix = stored_prefix(&tenant.name);

@@ -12,13 +12,16 @@ use tokio::task::JoinSet;
 use super::namespace::NamespaceEntry;
 use super::queue::Queue;
 use super::roles::{BindingEntry, RoleEntry};
-use super::schema::SchemaSlot;
+use super::schema::Schemas;
 use super::{Caches, Directory};
-use crate::host::resources::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, TENANTS};
+use crate::host::resources::{
+    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, DEFINITIONS, NAMESPACES, TENANTS,
+};
 use crate::host::{Cache, Client, decode};
+use crate::model::api_groups::owner_of_definition;
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, owner_of};
 use crate::model::labels::OWNER_LABEL;
-use crate::model::schema::Schema;
+use crate::model::schema::{Definition, Schema};
 use crate::model::tenant::TenantName;
 
 impl Directory {
@@ -36,7 +39,9 @@ impl Directory {
             namespaces: Cache::new(client, &NAMESPACES, Scope::default()),
             roles: Cache::new(client, &CLUSTER_ROLES, Scope::default()),
             bindings: Cache::new(client, &CLUSTER_ROLE_BINDINGS, Scope::labelled(OWNER_LABEL)),
-            shared_schema: Arc::new(SchemaSlot::new(schema)),
+            definitions: Cache::new(client, &DEFINITIONS, Scope::labelled(OWNER_LABEL))
+                .metadata_only(),
+            schemas: Arc::new(Schemas::new(schema)),
             changes: std::array::from_fn(|_| watch::Sender::new(())),
             shard_hasher: RandomState::new(),
         }));
@@ -46,6 +51,7 @@ impl Directory {
             namespaces,
             roles,
             bindings,
+            definitions,
             ..
         } = &*directory.0;
         let on_change = |react: fn(&Self, &Queue, &str)| {
@@ -61,11 +67,14 @@ impl Directory {
         tasks.spawn(roles.follow(RoleEntry::of, on_change(Self::role_changed)));
         tasks.spawn(bindings.follow(BindingEntry::of, on_change(Self::binding_changed)));
 
+        let read_definition = |crd: &Value| Definition::of(crd).map(Arc::new);
+        tasks.spawn(definitions.follow(read_definition, on_change(Self::definition_changed)));
         tokio::try_join!(
             tenants.synced(),
             namespaces.synced(),
             roles.synced(),
-            bindings.synced()
+            bindings.synced(),
+            definitions.synced()
         )?;
         Ok(directory)
     }
@@ -86,8 +95,8 @@ impl Directory {
         }
         if role == ADMIN_CLUSTER_ROLE {
             self.0
-                .shared_schema
-                .update(|schema| schema.granting(self.cluster_role_rules(role)));
+                .schemas
+                .update_shared(|schema| schema.granting(self.cluster_role_rules(role)));
         }
 
         // The role is one of the host's, on which any tenant's streams may rely.
@@ -112,6 +121,15 @@ impl Directory {
 
     fn binding_changed(&self, queue: &Queue, host_name: &str) {
         if let Some(tenant) = owner_of(host_name) {
+            self.touch(tenant, queue);
+        }
+    }
+
+    fn definition_changed(&self, queue: &Queue, host_name: &str) {
+        if let Some(tenant) = owner_of_definition(host_name) {
+            self.0
+                .schemas
+                .set_definition(&tenant, host_name, self.definition(host_name));
             self.touch(tenant, queue);
         }
     }

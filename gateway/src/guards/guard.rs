@@ -13,13 +13,16 @@ use super::network;
 use crate::directory::{BindingEntry, Subjects, TenantEntry};
 use crate::host::resources::{LIMIT_RANGES, NETWORK_POLICIES, RESOURCE_QUOTAS, ROLE_BINDINGS};
 use crate::model::config::Network;
-use crate::model::host_names::{ADMIN_CLUSTER_ROLE, CLUSTER_ADMIN};
+use crate::model::host_names::{CLUSTER_ADMIN, derived_prefix};
 use crate::model::labels::{GUARD_FINALIZER, GUARD_LABEL};
 use crate::model::rbac::RBAC_GROUP;
 use crate::model::tenant::{ContainerDefaults, Quantities};
 
 /// The guard that is made last. Once it exists, the namespace has been handed over to the tenant.
 pub(super) const ADMINS_BINDING: &str = "kubeveil-admins";
+
+/// Gives the admins the kinds that not all tenants have.
+const KINDS_BINDING: &str = "kubeveil-kinds";
 
 /// The NetworkPolicy that the tenant cannot change.
 pub(super) const ISOLATION: &str = "kubeveil-isolation";
@@ -93,21 +96,22 @@ impl Guard {
     ) -> Vec<Self> {
         let mut plan = vec![Self::isolation(tenant, network, endpoints)];
         plan.extend(Self::limit_range(&tenant.spec().container_defaults));
-        plan.extend(Self::resource_quota(&tenant.spec().namespace_quota));
+        plan.extend(Self::resource_quota(tenant));
         plan.extend(Self::bindings(tenant, own, |_| true));
         plan
     }
 
     /// The RoleBindings of the plan whose names are `wanted`: a copy of each of the tenant's `own`
-    /// ClusterRoleBindings, and then one for each role in its spec.
+    /// ClusterRoleBindings, one for the kinds that it alone has, and one for each role in its spec.
     pub(super) fn bindings(
         tenant: &TenantEntry,
         own: &[(String, Arc<BindingEntry>)],
         wanted: impl Fn(&str) -> bool,
     ) -> Vec<Self> {
+        let all_rights = derived_prefix(&tenant.name) + CLUSTER_ADMIN;
         let copies = own.iter().map(|(name, binding)| {
             let role = match &*binding.role {
-                CLUSTER_ADMIN => ADMIN_CLUSTER_ROLE.into(),
+                CLUSTER_ADMIN => all_rights.clone(),
                 role => tenant.names.cluster_role_to_host(role),
             };
             (format!("kubeveil-cluster-{name}"), role, &binding.subjects)
@@ -121,7 +125,15 @@ impl Guard {
             };
             (name, role.to_owned(), &grant.subjects)
         });
-        let all = copies.chain(grants).filter(|(name, ..)| wanted(name));
+        let admins = tenant.grants().iter().filter(|grant| grant.is_admin());
+        let own_kinds = admins
+            .filter(|_| tenant.resources().schema.exceeds_admin_role())
+            .map(|grant| (KINDS_BINDING.into(), all_rights.clone(), &grant.subjects));
+
+        let all = copies
+            .chain(own_kinds)
+            .chain(grants)
+            .filter(|(name, ..)| wanted(name));
         all.map(|(name, role, subjects)| Self::binding(&name, &role, subjects))
             .collect()
     }
@@ -153,11 +165,15 @@ impl Guard {
         ))
     }
 
-    fn resource_quota(hard: &Quantities) -> Option<Self> {
+    fn resource_quota(tenant: &TenantEntry) -> Option<Self> {
+        let hard = tenant.spec().namespace_quota.iter();
+        let hard: Quantities = hard
+            .map(|(key, amount)| (quota_key(tenant, key), amount.clone()))
+            .collect();
         if hard.is_empty() {
             return None;
         }
-        let content = json!({"spec": {"hard": as_text(hard)}});
+        let content = json!({"spec": {"hard": as_text(&hard)}});
         Some(Self::new(
             GuardKind::ResourceQuota,
             "kubeveil-quota",
@@ -209,6 +225,16 @@ pub(super) fn digest(object: &Value) -> u64 {
     object.annotation(REACH).hash(&mut hasher);
     CONTENT_FIELDS.map(|field| &object[field]).hash(&mut hasher);
     hasher.finish()
+}
+
+/// `count/RESOURCE.GROUP` counts the tenant's own kind of that name, if it has one.
+fn quota_key(tenant: &TenantEntry, key: &str) -> String {
+    let counted = key.strip_prefix("count/").unwrap_or_default();
+    let (plural, group) = counted.split_once('.').unwrap_or_default();
+    match tenant.resources().schema.definitions().get(group, plural) {
+        Some(own) => format!("count/{}", own.host_name),
+        None => key.into(),
+    }
 }
 
 /// A Tenant may give an amount as a number, but the host stores every quantity as a string.

@@ -2,9 +2,11 @@
 //! bindings refer to, and the registration of our webhooks. The [`Provisioner`] makes and
 //! keeps them.
 
+mod definitions;
 mod egress;
 mod endpoints;
 mod guard;
+mod namespaced_roles;
 mod narrowing;
 mod network;
 mod repair;
@@ -22,9 +24,12 @@ use kubeveil_translate::NameMap;
 use serde_json::json;
 use tokio::task::JoinSet;
 
+use self::definitions::DefinitionState;
+pub(crate) use self::definitions::{CLEANUP_FINALIZER, is_relayed, remove_definitions, set_relay};
 pub(crate) use self::egress::{NARROWED, Reach};
 use self::endpoints::EndpointWatch;
 use self::guard::{Guard, GuardKind};
+use self::namespaced_roles::NamespacedRoles;
 use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, MAX_COPIES, Reservation};
 use self::selectors::HostSelectors;
@@ -56,17 +61,21 @@ pub(crate) struct Provisioner {
     host_selectors: HostSelectors,
     guards: Arc<GuardWriter>,
     reservations: Reservations,
+    registrar: Registrar,
+    namespaced_roles: NamespacedRoles,
+    definitions: Arc<DefinitionState>,
 }
 
 impl Provisioner {
     /// Starts the watches of the guards in `tasks`, and returns once they have listed everything.
     pub(crate) async fn start(
-        client: &Client,
+        registrar: Registrar,
         directory: Directory,
         config: InForce,
         queue: &Queue,
         tasks: &mut JoinSet<()>,
     ) -> anyhow::Result<Self> {
+        let client = &registrar.client.clone();
         let guards = Arc::new(GuardWriter::start(client, queue, tasks).await?);
 
         // Every tenant's NetworkPolicies depend on the network settings and on the endpoints.
@@ -90,6 +99,9 @@ impl Provisioner {
             host_selectors,
             guards,
             reservations: Reservations::new(queue.clone()),
+            registrar,
+            namespaced_roles: NamespacedRoles::start(client, queue, tasks).await?,
+            definitions: Arc::default(),
         })
     }
 
@@ -109,6 +121,10 @@ impl Provisioner {
         let allowed = &tenant.spec().allow.namespace_labels;
         let is_allowed = allowed.iter().any(|allowed| allowed == key);
         !is_allowed && self.host_selectors.select_by(key, value)
+    }
+
+    pub(crate) fn registrar(&self) -> &Registrar {
+        &self.registrar
     }
 
     pub(crate) fn reach(&self, tenant: &TenantEntry) -> Reach {

@@ -39,7 +39,7 @@ pub(super) fn fixed(network: &Network, endpoints: &HostEndpoints) -> Value {
     });
 
     let mut egress = dns(network, endpoints).to_vec();
-    egress.push(json!({"to": [namespaces(NAME_LABEL, &reachable), gateway]}));
+    egress.push(json!({"to": [namespaces(NAME_LABEL, &reachable), &gateway]}));
     for &(address, port) in &endpoints.api_servers {
         egress.push(json!({
             "to": [block(IpNet::from(address))],
@@ -47,11 +47,12 @@ pub(super) fn fixed(network: &Network, endpoints: &HostEndpoints) -> Value {
         }));
     }
 
-    let mut spec = for_all_pods(json!({"egress": egress}));
+    // The gateway relays the host's calls to the tenant's webhooks.
+    let mut sources = vec![gateway];
     if !allowed.is_empty() {
-        spec["ingress"] = json!([{"from": [namespaces(NAME_LABEL, &allowed)]}]);
+        sources.push(namespaces(NAME_LABEL, &allowed));
     }
-    spec
+    for_all_pods(json!({"egress": egress, "ingress": [{"from": sources}]}))
 }
 
 fn dns(network: &Network, endpoints: &HostEndpoints) -> [Value; 2] {

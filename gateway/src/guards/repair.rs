@@ -22,7 +22,7 @@ impl Provisioner {
         let derived = if tenant.is_terminating() {
             Ok(())
         } else {
-            self.derive_roles(tenant).await
+            Box::pin(self.derive(tenant)).await
         };
 
         let plan = &self.plan(tenant);
@@ -47,6 +47,17 @@ impl Provisioner {
             .collect()
             .await;
         outcomes.into_iter().chain([revoked, derived]).collect()
+    }
+
+    /// All that follows from the tenant's roles and CRDs. One part that fails holds up no other.
+    async fn derive(&self, tenant: &TenantEntry) -> Result<(), HostError> {
+        let outcomes = [
+            self.derive_roles(tenant).await,
+            self.keep_kinds_role(tenant).await,
+            self.derive_namespaced_roles(tenant).await,
+            self.record_taken_groups(tenant).await,
+        ];
+        outcomes.into_iter().collect()
     }
 
     /// Lets deleted namespaces go, though their tenant was removed by force.

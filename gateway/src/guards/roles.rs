@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kubeveil_controller::{Json, Resource, Scope};
-use kubeveil_translate::NameMap;
+
 use serde_json::json;
 
 use super::Provisioner;
@@ -11,28 +11,26 @@ use super::guard::FINALIZERS;
 use crate::directory::TenantEntry;
 use crate::host::resources::CLUSTER_ROLES;
 use crate::host::{HostError, Outcome};
-use crate::model::host_names::{ADMIN_CLUSTER_ROLE, SHARED_ROLES};
+use crate::model::host_names::{CLUSTER_ADMIN, HOSTS_ROLES, derived_prefix};
 use crate::model::labels::OWNER_LABEL;
-use crate::model::rbac::{RbacKind, clip};
+use crate::model::rbac::{RbacKind, clip, in_host_names};
 use crate::model::tenant::TenantName;
 
 impl Provisioner {
     /// Writes a ClusterRole for each of [`roles_to_derive`](Self::roles_to_derive), cut down to
     /// what the tenant's admins hold, and deletes those that are no longer needed.
     pub(super) async fn derive_roles(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        let ceiling = self
-            .directory
-            .cluster_role_rules(ADMIN_CLUSTER_ROLE)
-            .unwrap_or_default();
+        let resources = tenant.resources();
+        let ceiling = resources.schema.ceiling().unwrap_or_default();
         let wanted = self.roles_to_derive(tenant);
         let mut existing = self.directory.derived_roles(&tenant.name);
 
         let api = self.client.api(&CLUSTER_ROLES);
         let mut outcome = Ok(());
         for role in &wanted {
-            let name = tenant.names.cluster_role_to_host(role);
+            let name = derived_prefix(&tenant.name) + role;
             let declared = self.directory.declared_rules(&tenant.name, role);
-            let rules = clip(declared.iter(), &ceiling);
+            let rules = in_host_names(resources.translator.names(), clip(declared.iter(), ceiling));
             if existing
                 .remove(&name)
                 .is_some_and(|existing| *existing == *rules)
@@ -60,7 +58,7 @@ impl Provisioner {
 
     /// The tenant's own roles and the built-in ones that it binds, except those that a RoleBinding
     /// can refer to as they are.
-    fn roles_to_derive(&self, tenant: &TenantEntry) -> BTreeSet<String> {
+    fn roles_to_derive(&self, tenant: &TenantEntry) -> Vec<String> {
         let mut roles = BTreeSet::new();
         for (_, binding) in self.directory.own_bindings(tenant) {
             if self.directory.is_built_in_role(&binding.role) {
@@ -68,7 +66,13 @@ impl Provisioner {
             }
         }
         roles.extend(self.directory.own_names(&tenant.name, RbacKind::Role));
-        roles.retain(|role| !SHARED_ROLES.contains(&role.as_str()));
+        if tenant.resources().schema.exceeds_admin_role() {
+            roles.insert(CLUSTER_ADMIN.into());
+        }
+        roles.retain(|role| !HOSTS_ROLES.contains(&role.as_str()));
+        // The admins' own comes first, since they can bind no role that says more.
+        let mut roles = Vec::from_iter(roles);
+        roles.sort_by_key(|role| role != CLUSTER_ADMIN);
         roles
     }
 

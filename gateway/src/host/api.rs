@@ -213,3 +213,30 @@ fn decode<T: DeserializeOwned>(mut object: Value) -> Result<T, Cause> {
     object.remove("metadata.managedFields");
     Ok(serde_json::from_value(object)?)
 }
+
+impl Api {
+    /// Changes an object, unless `change` returns false, and leaves each field with its manager. A
+    /// plain update would take the field, and its manager's next apply would conflict.
+    pub(crate) async fn amend(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Value) -> bool,
+    ) -> Result<(), HostError> {
+        let key = self.key(name);
+        let amended = async {
+            let Some(mut object) = self.untyped.get(&key).await? else {
+                return Ok(());
+            };
+            if !change(&mut object) {
+                return Ok(());
+            }
+            let stored = self.untyped.replace(&object, "").await?;
+            let managers = json!({"metadata": {
+                "resourceVersion": stored.resource_version(),
+                "managedFields": object.items("metadata.managedFields"),
+            }});
+            self.untyped.merge(&key, "", &managers).await.map(drop)
+        };
+        with_deadline(self.describe("update", name), amended).await
+    }
+}

@@ -14,6 +14,8 @@ use super::client::Client;
 const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
 /// The gateway follows small objects, and many of them.
 const PAGE_SIZE: u32 = 250;
+/// The annotations of a large object may hold a copy of it.
+const ANNOTATED_PAGE_SIZE: u32 = 25;
 
 /// For each object in a scope, the little that we need of it. Clones share their state.
 #[derive(Clone)]
@@ -21,6 +23,7 @@ pub(crate) struct Cache<V> {
     store: Store<V>,
     api: Arc<kubeveil_controller::Api>,
     scope: Arc<Scope>,
+    page_size: u32,
 }
 
 impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
@@ -30,6 +33,16 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
             store: Store::default(),
             api: client.api(resource).untyped().clone().into(),
             scope: scope.into(),
+            page_size: PAGE_SIZE,
+        }
+    }
+
+    /// For large objects, of which it reads the metadata alone.
+    pub(crate) fn metadata_only(self) -> Self {
+        Self {
+            api: (*self.api).clone().metadata_only().into(),
+            page_size: ANNOTATED_PAGE_SIZE,
+            ..self
         }
     }
 
@@ -47,7 +60,7 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
         let watch = Watch {
             api: (*self.api).clone(),
             scope: (*self.scope).clone(),
-            page_size: PAGE_SIZE,
+            page_size: self.page_size,
             priority: Priority::Freshness,
         };
         self.store

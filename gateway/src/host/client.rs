@@ -9,14 +9,16 @@ use kube::api::{ApiResource, GroupVersionKind};
 use kube::discovery::{self, ApiGroup};
 use kube::{Config, Discovery};
 use kubeveil_certs::{ClientCertificate, TrustBundle};
-use kubeveil_controller::{Json, Resource, reloading_client};
+use kubeveil_controller::{Json, Resource, Scope, reloading_client};
 use kubeveil_program::{HostConfigError, host_config};
 use serde_json::Value;
 
 use super::api::Api;
 use super::error::{HostError, Outcome, root_cause, with_deadline};
-use super::resources::TENANTS;
-use crate::model::tenant::Tenant;
+use super::resources::{DEFINITIONS, TENANTS};
+use crate::model::labels::OWNER_LABEL;
+use crate::model::schema::Definition;
+use crate::model::tenant::{Tenant, TenantName};
 
 /// The host cluster.
 #[derive(Clone)]
@@ -75,6 +77,24 @@ impl Client {
 
     pub(crate) fn tenants(&self) -> Api<Tenant> {
         self.api(&TENANTS).typed()
+    }
+
+    /// The CRDs of one tenant, or of all.
+    pub(crate) async fn definitions(
+        &self,
+        tenant: Option<&TenantName>,
+    ) -> Result<Vec<Definition>, HostError> {
+        let selector = tenant.map_or_else(
+            || OWNER_LABEL.into(),
+            |tenant| format!("{OWNER_LABEL}={tenant}"),
+        );
+        let mut definitions = Vec::new();
+        let keep = |crd: Value| definitions.extend(Definition::of(&crd));
+        self.api(&DEFINITIONS)
+            .metadata_only()
+            .for_each(Scope::labelled(selector), keep)
+            .await?;
+        Ok(definitions)
     }
 
     /// The calls on the resource and in the namespace of a built-in object or a Tenant.

@@ -100,7 +100,7 @@ mod tests {
             "/resourcequotas/status",
         ] {
             assert!(
-                !Namespaced::new(&[])
+                !Namespaced::new(Vec::new())
                     .unwrap()
                     .writable()
                     .contains(&resource.into()),

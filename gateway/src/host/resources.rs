@@ -74,6 +74,7 @@ pub(crate) const NETWORK_POLICIES: Resource =
 pub(crate) const CLUSTER_ROLES: Resource = Resource::cluster(RBAC, "ClusterRole", "clusterroles");
 pub(crate) const CLUSTER_ROLE_BINDINGS: Resource =
     Resource::cluster(RBAC, "ClusterRoleBinding", "clusterrolebindings");
+pub(crate) const ROLES: Resource = Resource::namespaced(RBAC, "Role", "roles");
 pub(crate) const ROLE_BINDINGS: Resource =
     Resource::namespaced(RBAC, "RoleBinding", "rolebindings");
 

@@ -11,8 +11,14 @@ use serde_json::Value;
 
 use crate::directory::{Directory, TenantEntry};
 use crate::guards::Provisioner;
+use crate::host::HostError;
 use crate::model::config::Config;
 use crate::model::schema::{ClusterResource, Schema, Way};
+use crate::model::tenant::TenantName;
+
+/// Room for the most annotations that the host takes, and for the largest role with its managed
+/// fields.
+pub(crate) const MAX_PARSED_BYTES: usize = 512 << 10;
 
 /// A cluster-scoped resource, and how tenants get it.
 pub(crate) struct Kind {
@@ -96,40 +102,63 @@ pub(crate) enum PrefixedWrite<'a> {
     Delete(&'a str),
 }
 
-/// A kind whose objects are inert on the host: see [`crate::model::stored`]. The host never sees
-/// their content as such, so the kind decodes and validates it.
+/// A kind whose objects the host holds in a form that is safe for it, with what it must not act on
+/// in annotations: see [`crate::model::stored`]. The kind validates what the host never sees as such.
 pub(crate) trait Stored: Sync {
     fn resource(&self) -> Resource;
-
-    /// The top-level fields of the content. The last one is blamed if the content is too large.
-    fn fields(&self) -> &'static [&'static str];
 
     /// A further verb that a writer must hold, and the resource of the same group that it is on.
     fn verb_to_write(&self) -> Option<(&'static str, &'static str)> {
         None
     }
 
-    /// The host's own objects that every tenant reads beside its own, if there are any.
-    fn built_ins(&self) -> Option<BuiltIns> {
+    /// The size of the largest request.
+    fn max_bytes(&self) -> usize {
+        MAX_PARSED_BYTES
+    }
+
+    fn has_status(&self) -> bool {
+        false
+    }
+
+    /// The host's own objects that the tenant reads beside its own, if there are any.
+    fn built_ins(&self, _context: &Context) -> Option<BuiltIns> {
+        None
+    }
+
+    /// The host's name for one of the tenant's own. No name may lead to another's object.
+    fn host_name(&self, tenant: &TenantName, name: &str) -> String;
+
+    fn is_owned_by(&self, tenant: &TenantName, host_name: &str) -> bool;
+
+    /// `None` if the kind's labels are stored as they are.
+    fn label_selector_to_host(&self, _selector: &str) -> Option<String> {
         None
     }
 
     /// An object as JSON, from the message inside a protobuf body.
     fn decode(&self, message: &[u8]) -> Option<Value>;
 
-    /// Checks the content, which for a server-side apply may be a part, and fills in its defaults.
-    fn to_host(&self, content: Value) -> Result<Value, Invalid>;
+    /// Checks a write, and returns what to send to the host.
+    fn to_host(&self, context: &Context, write: StoredWrite<'_>) -> Result<Value, StoredRefusal>;
 
-    /// Sets the fields without which the host would refuse the inert object.
-    fn fill_inert(&self, _stored: &mut Value) {}
+    /// For one of the tenant's own, which may have only its metadata.
+    fn to_virtual(&self, context: &Context, object: &mut Value);
 
-    /// Completes an object that has its content back.
-    fn to_virtual(&self, _context: &Context, _object: &mut Value) {}
+    /// For the host's messages.
+    fn text_to_virtual(&self, tenant: &TenantName, text: &str) -> String;
 
     /// Fills in a Table's cells after the first, which is the name.
     fn fill_cells(&self, _object: &Value, _cells: &mut [Value]) {}
 
-    fn validate(&self, context: &Context, write: StoredWrite<'_>) -> Result<(), StoredRefusal>;
+    /// The checks of what [`Self::to_host`] has returned that need the host, or other writes in view.
+    fn admit<'a>(
+        &self,
+        _context: &'a Context,
+        _stored: &'a Value,
+    ) -> BoxFuture<'a, Result<Admission, StoredRefusal>> {
+        Box::pin(async { Ok(Admission::default()) })
+    }
 
     /// Returns once a write counts: that of `version`, or with `None` the object's deletion.
     fn derive<'a>(
@@ -144,22 +173,59 @@ pub(crate) trait Stored: Sync {
 pub(crate) struct BuiltIns {
     /// Whether one of them has this name now.
     pub(crate) has_name: fn(&Context, &str) -> bool,
-    /// Whether an object of the host is one of them. It may be deleted already.
+    /// A quick test of a host name, which may be that of a deleted object.
+    pub(crate) may_include: fn(&Context, &str) -> bool,
+    /// Whether an object that has passed that test is one of them.
     pub(crate) includes: fn(&Value) -> bool,
+    /// Whether the tenant can create one of its own under the name of one of them.
+    pub(crate) can_be_replaced: bool,
+    /// Why it cannot change them.
+    pub(crate) refusal: &'static str,
 }
 
-/// Both objects are as the tenant sees them.
 #[derive(Clone, Copy)]
 pub(crate) struct StoredWrite<'a> {
-    pub(crate) old: Option<&'a Value>,
+    pub(crate) old: Option<&'a Current>,
+    /// As the tenant sees it.
     pub(crate) new: &'a Value,
     /// In a server-side apply, a field that `new` lacks may stay as it is.
     pub(crate) is_partial: bool,
+    pub(crate) is_of_status: bool,
 }
 
+/// An object that exists.
+pub(crate) struct Current {
+    /// As the tenant sees it.
+    pub(crate) shown: Value,
+    /// As the host has it.
+    pub(crate) stored: Value,
+}
+
+/// A write that may go ahead.
+#[derive(Default)]
+pub(crate) struct Admission {
+    /// Counts it against the tenant's limits, until it is dropped.
+    pub(crate) _reservation: Option<Box<dyn Send + Sync>>,
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Debug)]
 pub(crate) enum StoredRefusal {
     Invalid(Invalid),
     Forbidden(String),
+    Failed(Status),
+}
+
+impl From<Invalid> for StoredRefusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid)
+    }
+}
+
+impl From<HostError> for StoredRefusal {
+    fn from(error: HostError) -> Self {
+        Self::Failed(error.into())
+    }
 }
 
 /// What is wrong with an object.
@@ -197,6 +263,7 @@ impl Kind {
             group: self.group,
             plural: self.plural,
             way,
+            has_status: matches!(self.serving, Serving::Stored(kind) if kind.has_status()),
         }
     }
 }
@@ -212,5 +279,13 @@ impl Invalid {
             field: field.into(),
             why: why.to_string(),
         }
+    }
+}
+
+pub(super) fn require(holds: bool, field: &str, why: &str) -> Result<(), Invalid> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Invalid::new(field, why))
     }
 }

@@ -6,8 +6,10 @@
 mod classes;
 mod contract;
 mod crds;
+mod disguise;
 mod namespaces;
 mod nodes;
+mod protobuf;
 mod reviews;
 mod roles;
 mod webhooks;
@@ -16,9 +18,10 @@ use anyhow::Result;
 use kubeveil_controller::Resource;
 
 pub(crate) use self::contract::{
-    Context, Invalid, Kind, Prefixed, PrefixedWrite, Review, Serving, Stored, StoredRefusal,
-    StoredWrite,
+    BuiltIns, Context, Current, Invalid, Kind, MAX_PARSED_BYTES, Prefixed, PrefixedWrite, Review,
+    Serving, Stored, StoredRefusal, StoredWrite,
 };
+pub(crate) use self::roles::{decode_role, read_role_rules};
 use crate::model::config::Config;
 use crate::model::schema::Schema;
 

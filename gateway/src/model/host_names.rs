@@ -1,9 +1,11 @@
 //! What things are called on the host. All of these names are stored there, and must not change.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use kubeveil_translate::{Error, NameMap, PrefixMap};
 
+use super::api_groups::{group_prefix, is_reserved_group};
 use super::tenant::TenantName;
 
 /// The namespace of the gateway's own state.
@@ -16,27 +18,52 @@ pub(crate) const CLUSTER_ADMIN: &str = "cluster-admin";
 /// The host's roles that a RoleBinding refers to as they are.
 pub(crate) const SHARED_ROLES: &[&str] =
     &["admin", "edit", "view", CLUSTER_ADMIN, ADMIN_CLUSTER_ROLE];
+/// Those of them that our copy of a ClusterRoleBinding refers to as well.
+pub(crate) const HOSTS_ROLES: &[&str] = &["admin", "edit", "view", ADMIN_CLUSTER_ROLE];
+
 pub(crate) const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 /// A name that looks like a stored object's, and that no tenant's can have.
 pub(crate) const NO_STORED_OBJECT: &str = "kubeveil-object:none";
 
 const STORED: &str = "kubeveil-object:";
 const DERIVED: &str = "kubeveil-role:";
+const KINDS: &str = "kubeveil-kinds:";
+/// Marks a group of the host's whose name means another group to the tenant. It reads back as it was
+/// stored, for an owner reference that changed its meaning would get its dependent deleted.
+const HOSTS_GROUP: &str = "host:";
 
 /// A tenant's name map: the prefixes of [`PrefixMap`], and one for the ClusterRoles that its
-/// RoleBindings refer to. For the tenant `acme`, the role `reader` is `kubeveil-role:acme:reader`.
-#[derive(Debug)]
+/// RoleBindings refer to. For the tenant `acme`, the role `reader` is `kubeveil-role:acme:reader`. Its own API
+/// groups have the prefix of [`group_prefix`].
+#[derive(Clone, Debug)]
 pub(crate) struct TenantNames {
-    prefixes: PrefixMap,
+    prefixes: Arc<PrefixMap>,
     role_prefix: String,
+    group_prefix: String,
+    /// The host's API groups that the tenant uses under their own names.
+    shared_groups: Arc<[String]>,
 }
 
 impl TenantNames {
+    /// For a tenant with which the host shares no API group.
     pub(crate) fn of(tenant: &TenantName) -> Result<Self, Error> {
         Ok(Self {
-            prefixes: PrefixMap::new(tenant.as_str())?,
+            prefixes: Arc::new(PrefixMap::new(tenant.as_str())?),
             role_prefix: derived_prefix(tenant),
+            group_prefix: group_prefix(tenant),
+            shared_groups: Arc::default(),
         })
+    }
+
+    pub(crate) fn sharing(&self, shared_groups: Arc<[String]>) -> Self {
+        Self {
+            shared_groups,
+            ..self.clone()
+        }
+    }
+
+    fn keeps_its_name(&self, group: &str) -> bool {
+        is_reserved_group(group) || self.shared_groups.iter().any(|shared| shared == group)
     }
 }
 
@@ -69,20 +96,39 @@ impl NameMap for TenantNames {
         role.strip_prefix(&self.role_prefix).unwrap_or(role)
     }
 
+    fn api_group_to_host<'a>(&self, group: &'a str) -> Cow<'a, str> {
+        if self.keeps_its_name(group) {
+            return group.into();
+        }
+        match group.strip_prefix(HOSTS_GROUP) {
+            Some(hosts) => hosts.into(),
+            None => [&self.group_prefix, group].concat().into(),
+        }
+    }
+
+    fn api_group_to_virtual<'a>(&self, group: &'a str) -> Cow<'a, str> {
+        match group.strip_prefix(&self.group_prefix) {
+            Some(own) if !self.keeps_its_name(own) => own.into(),
+            None if self.keeps_its_name(group) => group.into(),
+            _ => [HOSTS_GROUP, group].concat().into(),
+        }
+    }
+
     fn confining_label(&self) -> Option<(&str, &str)> {
         self.prefixes.confining_label()
     }
 
     fn text_to_virtual<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let text = self.prefixes.text_to_virtual(text);
-        if text.contains(&self.role_prefix) {
-            text.replace(&self.role_prefix, "").into()
-        } else {
-            text
+        // A group's prefix goes first, since it ends like that of a namespace.
+        let prefixes = [&self.group_prefix, &self.role_prefix];
+        if !prefixes.iter().any(|prefix| text.contains(*prefix)) {
+            return self.prefixes.text_to_virtual(text);
         }
+        let text = text.replace(prefixes[0], "").replace(prefixes[1], "");
+        self.prefixes.text_to_virtual(&text).into_owned().into()
     }
 
-    /// The role prefix has the tenant's name before a colon, as that of users has.
+    /// Our prefixes end as those of users and of namespaces do.
     fn may_mention_host(&self, bytes: &[u8]) -> bool {
         self.prefixes.may_mention_host(bytes)
     }
@@ -103,15 +149,20 @@ pub(crate) fn derived_prefix(tenant: &TenantName) -> String {
     format!("{DERIVED}{tenant}:")
 }
 
+/// The ClusterRole for calls on a tenant's own kinds that name no namespace, and its binding. The one
+/// subject is the group of this name, which only the gateway can give a caller.
+pub(crate) fn kinds_role(tenant: &TenantName) -> String {
+    format!("{KINDS}{tenant}:cluster")
+}
+
 pub(crate) fn is_stored(host_name: &str) -> bool {
     host_name.starts_with(STORED)
 }
 
 /// The tenant of a stored object or a derived ClusterRole.
 pub(crate) fn owner_of(host_name: &str) -> Option<TenantName> {
-    let rest = host_name
-        .strip_prefix(STORED)
-        .or_else(|| host_name.strip_prefix(DERIVED))?;
+    let mut prefixes = [STORED, DERIVED, KINDS].into_iter();
+    let rest = prefixes.find_map(|prefix| host_name.strip_prefix(prefix))?;
     let (tenant, _) = rest.split_once(':')?;
     tenant.parse().ok()
 }

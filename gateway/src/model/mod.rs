@@ -1,6 +1,8 @@
 //! What the gateway works with: tenants, configuration, labels and host names. No I/O happens here.
 
+pub(crate) mod api_groups;
 pub(crate) mod config;
+pub(crate) mod crd_budget;
 pub(crate) mod host_names;
 pub(crate) mod host_rules;
 pub(crate) mod labels;
@@ -9,3 +11,4 @@ pub(crate) mod rbac;
 pub(crate) mod schema;
 pub(crate) mod stored;
 pub(crate) mod tenant;
+pub(crate) mod webhook;

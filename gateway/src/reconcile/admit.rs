@@ -62,7 +62,10 @@ impl Reconciler {
         if let Some(refusal) = self.check_owner(tenant).await? {
             return Ok(Some(refusal));
         }
-        self.remove_orphaned_roles(name).await?;
+        if let Some(crd) = self.remove_orphans(name).await? {
+            let why = format!("waiting for the CRD {crd} of an earlier tenant to go");
+            return Ok(Some(State::Provisioning(why)));
+        }
 
         let mut spec = json!({});
         if let Some(template) = &tenant.spec().template {

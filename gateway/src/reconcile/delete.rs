@@ -1,4 +1,5 @@
-//! Takes a deleted tenant apart: its namespaces first, then its stored objects, then our finalizer.
+//! Takes a deleted tenant apart: its namespaces and CRDs, then its stored objects, then our
+//! finalizer.
 
 use anyhow::Result;
 use kubeveil_controller::{Json, Scope};
@@ -7,11 +8,12 @@ use serde_json::json;
 use super::status::State;
 use super::{Reconciler, Step};
 use crate::directory::{NamespaceEntry, Phase, TenantEntry};
+use crate::guards::remove_definitions;
 use crate::host::resources::{DEFINITIONS, NAMESPACES};
 use crate::host::{HostError, Outcome};
 use crate::kinds;
 use crate::model::labels::TENANT_LABEL;
-use crate::model::rbac::RbacKind;
+
 use crate::model::tenant::TenantName;
 
 impl Reconciler {
@@ -61,13 +63,25 @@ impl Reconciler {
         if deleted.is_err() || !has_active {
             self.provisioner.repair(tenant).await.and(deleted)?;
         }
+        // Its operators are going, and nobody else would take their finalizers off.
+        let definition = self.remove_definitions(&tenant.name).await?;
         if let Some((name, namespace)) = namespaces.first() {
             return Ok(Some(waiting_for(name, namespace)));
         }
 
+        if let Some(name) = definition {
+            return Ok(Some(State::Terminating(format!(
+                "waiting for the CRD {name} to go"
+            ))));
+        }
+
         // A namespace that the watch has not shown yet starts another round when it appears.
         let labelled = Scope::labelled(format!("{TENANT_LABEL}={}", tenant.name));
-        if api.metadata_only().select(labelled).await?.is_empty() {
+        if api.metadata_only().select(labelled).await?.is_empty()
+            && remove_definitions(&self.client, &tenant.name)
+                .await?
+                .is_none()
+        {
             self.remove_stored(&tenant.name).await?;
             self.registrar.withdraw_quota(&tenant.name).await?;
             self.release(tenant).await?;
@@ -85,19 +99,34 @@ impl Reconciler {
     /// For a Tenant that is gone. If it was removed by force, it has left things behind.
     pub(super) async fn clean_up_after(&self, name: &TenantName) -> Result<(), HostError> {
         self.quota_checks.forget(name);
-        self.remove_orphaned_roles(name).await?;
+        self.remove_orphans(name).await?;
         self.provisioner.release_orphans(name).await
     }
 
-    /// The roles of a tenant that was removed by force must not pass to the next one of its name.
-    pub(super) async fn remove_orphaned_roles(&self, name: &TenantName) -> Result<(), HostError> {
-        let has_any = [RbacKind::Role, RbacKind::Binding]
-            .iter()
-            .any(|&kind| !self.directory.own_names(name, kind).is_empty());
-        if has_any && self.directory.namespaces_of(name).is_empty() {
+    /// The roles and CRDs of a tenant that was removed by force must not pass to the next one of its
+    /// name, unless its namespaces do. Returns a CRD that is not gone yet.
+    pub(super) async fn remove_orphans(
+        &self,
+        name: &TenantName,
+    ) -> Result<Option<String>, HostError> {
+        if !self.directory.namespaces_of(name).is_empty() {
+            return Ok(None);
+        }
+        if let Some(definition) = self.remove_definitions(name).await? {
+            return Ok(Some(definition));
+        }
+        if self.directory.has_leftovers(name) {
             self.remove_stored(name).await?;
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// Makes no call for a tenant that is not known to have any.
+    async fn remove_definitions(&self, name: &TenantName) -> Result<Option<String>, HostError> {
+        if self.directory.definitions_of(name).is_empty() {
+            return Ok(None);
+        }
+        remove_definitions(&self.client, name).await
     }
 
     async fn remove_stored(&self, name: &TenantName) -> Result<(), HostError> {

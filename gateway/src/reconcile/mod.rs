@@ -9,6 +9,7 @@ mod delete;
 mod expiry;
 mod flows;
 mod object_limit;
+mod own_objects;
 mod owner;
 mod provision;
 mod quota;
@@ -16,6 +17,7 @@ mod register;
 mod rules;
 mod run;
 mod status;
+mod triggers;
 
 use std::time::Duration;
 
@@ -30,6 +32,7 @@ use self::quota::QuotaChecks;
 use self::register::Register;
 pub(crate) use self::rules::publish_rules;
 use self::status::State;
+pub(crate) use self::triggers::{follow_config, follow_issuer};
 use crate::directory::{Directory, TenantEntry};
 use crate::guards::{Provisioner, Registrar};
 use crate::host::{Client, HostError};
@@ -164,7 +167,11 @@ fn next_look(tenant: &TenantEntry, time_left: Option<Duration>) -> Option<Durati
     // host's operator makes.
     let spec = tenant.spec();
     let awaits_template = !tenant.object().is_admitted() && spec.template.is_some();
-    let is_unwatched = awaits_template || !spec.quota.is_empty() || spec.suspended;
+    // Nor does one tell of a finalizer that is added to a deleted CRD's object at the last moment.
+    let awaits_objects =
+        tenant.is_terminating() && !tenant.resources().schema.definitions().is_empty();
+    let is_unwatched =
+        awaits_template || awaits_objects || !spec.quota.is_empty() || spec.suspended;
     let recheck = is_unwatched.then_some(RECHECK_INTERVAL);
 
     let expiry = time_left

@@ -12,6 +12,7 @@ use kube::discovery::verbs;
 use kubeveil_controller::{Json, Scope};
 use serde_json::{Value, json};
 
+use super::own_objects::OwnObjects;
 use crate::directory::{Directory, TenantEntry};
 use crate::host::{Api, Client};
 use crate::model::config::InForce;
@@ -44,14 +45,16 @@ impl ObjectCounter {
     pub(crate) async fn run(self) {
         let mut tallies = Vec::new();
         let mut discovered = Instant::now();
+        let mut own = OwnObjects::default();
         loop {
             tokio::time::sleep(INTERVAL).await;
+            own.update(&self.client, &self.directory).await;
             let round = async {
                 if tallies.is_empty() || discovered.elapsed() > SHELF_LIFE {
                     tallies = self.discover().await?;
                     discovered = Instant::now();
                 }
-                self.check(&mut tallies).await
+                self.check(&mut tallies, &own).await
             };
             if let Err(error) = round.await {
                 tracing::warn!("cannot count tenants' objects: {error:#}");
@@ -60,7 +63,7 @@ impl ObjectCounter {
         }
     }
 
-    async fn check(&self, tallies: &mut [Tally]) -> Result<()> {
+    async fn check(&self, tallies: &mut [Tally], own: &OwnObjects) -> Result<()> {
         for kind in &mut *tallies {
             kind.update_total().await?;
         }
@@ -73,7 +76,8 @@ impl ObjectCounter {
             .sum();
         let is_in_doubt = |tenant: &TenantEntry| {
             tenant.is_full()
-                || objects_of(tenant, tallies) + growth >= tenant.spec().effective_object_limit()
+                || objects_of(tenant, tallies) + own.of(tenant) + growth
+                    >= tenant.spec().effective_object_limit()
         };
         if !tenants.iter().any(|tenant| is_in_doubt(tenant)) {
             return Ok(());
@@ -89,7 +93,7 @@ impl ObjectCounter {
             if !tenant.object().is_admitted() {
                 continue;
             }
-            let objects = objects_of(tenant, tallies);
+            let objects = objects_of(tenant, tallies) + own.of(tenant);
             let is_full = objects >= tenant.spec().effective_object_limit();
             if is_full != tenant.is_full() {
                 tracing::warn!(
@@ -117,6 +121,9 @@ impl ObjectCounter {
         let writable = HostRules::from(&**self.config.borrow())
             .namespaced()?
             .writable();
+        // What only some tenants can write has the tenant's name in front.
+        let writable =
+            BTreeSet::from_iter(writable.iter().filter_map(|name| name.rsplit(':').next()));
         let groups = BTreeSet::from_iter(writable.iter().filter_map(|name| name.split('/').next()));
         let mut tallies = Vec::new();
         // events.k8s.io serves the core group's Events, which would be counted twice.
@@ -126,7 +133,10 @@ impl ObjectCounter {
             };
             for (resource, capabilities) in group.resources_by_stability() {
                 if capabilities.supports_operation(verbs::LIST)
-                    && writable.contains(&format!("{name}/{}", resource.plural))
+                    && capabilities.scope == kube::discovery::Scope::Namespaced
+                    && [&*resource.plural, "*"]
+                        .iter()
+                        .any(|plural| writable.contains(&*format!("{name}/{plural}")))
                 {
                     let api = self.client.discovered(resource).metadata_only();
                     tallies.push(Tally {

@@ -28,6 +28,7 @@ impl Reconciler {
         // This also labels the namespaces, after which a suspended tenant can make no new binding.
         let repaired = self.provisioner.repair(tenant).await;
         let shown = self.show_to_owner(tenant).await;
+        let converted = self.provisioner.keep_conversions(tenant).await;
 
         // A failure above must not hold up a suspension or its end.
         if was_suspended {
@@ -40,6 +41,7 @@ impl Reconciler {
         repaired?;
         created?;
         shown?;
+        converted?;
 
         self.await_readiness(tenant, &defaults).await.map(Some)
     }

@@ -54,6 +54,17 @@ pub(super) fn spawn_duties(
         registrar.clone().keep_egress()
     }));
 
+    tasks.spawn(reconcile::follow_issuer(
+        parts.registrar.published.clone(),
+        parts.directory.clone(),
+        parts.queue.clone(),
+    ));
+    tasks.spawn(reconcile::follow_config(
+        parts.config.clone(),
+        parts.directory.clone(),
+        parts.queue.clone(),
+    ));
+
     let counter = ObjectCounter {
         client: parts.client.clone(),
         directory: parts.directory.clone(),

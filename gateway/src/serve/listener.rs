@@ -122,6 +122,14 @@ impl Router<Entrance> for Entrances {
         }
     }
 
+    fn refused_body(&self, entrance: &Entrance, refusal: &Status) {
+        if let Entrance::Webhook(hook) = entrance
+            && refusal.code() == http::StatusCode::PAYLOAD_TOO_LARGE
+        {
+            self.webhooks.note_oversized(hook);
+        }
+    }
+
     fn describe(&self, entrance: &Entrance, request: &ApiRequest) -> Audited {
         match entrance {
             Entrance::Api(_, visitor) => visitor.describe(request),

@@ -24,12 +24,13 @@ pub(crate) use self::config::ConfigSource;
 use self::listener::Listener;
 pub(crate) use self::pods::PodOptions;
 use self::start::{Parts, Settings};
-use crate::admission::{EgressHook, Webhooks};
+use crate::admission::{Converter, EgressHook, Webhooks};
 use crate::api::Services;
 use crate::guards::Address;
 use crate::host::Host;
 use crate::model::tenant::TenantName;
 use crate::pki::{ServiceOptions, ServingOptions};
+use crate::relay::Relay;
 
 /// A gateway that has its ports and settings, and has not started yet.
 pub(crate) struct Gateway {
@@ -183,6 +184,10 @@ fn webhooks(parts: Parts) -> Webhooks {
         paths: parts.registrar.paths,
         pod_view: parts.pod_view,
         quotas: parts.quotas,
+        converter: Converter {
+            directory: parts.directory.clone(),
+            relay: Relay::new(parts.client),
+        },
         egress: EgressHook {
             directory: parts.directory,
             provisioner: parts.provisioner,

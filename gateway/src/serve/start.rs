@@ -67,9 +67,7 @@ impl Parts {
         let (queue, backlog) = Queue::new();
         let schema = kinds::shared_schema(&config.current())?;
         let directory = Directory::start(client, schema, &queue, tasks).await?;
-        let provisioner =
-            Provisioner::start(client, directory.clone(), config.subscribe(), &queue, tasks)
-                .await?;
+
         let registrar = Registrar {
             client: client.clone(),
             paths: Paths::new(&keeper.seal_key()),
@@ -79,6 +77,15 @@ impl Parts {
                 .unwrap_or(Address::Public),
             published: keeper.published(),
         };
+
+        let provisioner = Provisioner::start(
+            registrar.clone(),
+            directory.clone(),
+            config.subscribe(),
+            &queue,
+            tasks,
+        )
+        .await?;
 
         let mut parts = Self {
             client: client.clone(),

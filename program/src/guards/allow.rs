@@ -29,6 +29,10 @@ pub struct Allow {
     /// Private addresses that are as open to its pods as public ones.
     #[serde(rename = "egressCIDRs", skip_serializing_if = "Vec::is_empty")]
     pub egress_cidrs: Vec<String>,
+    /// The hosts that a webhook's `url` may name. `*.example.com` allows every name below it, and `*`
+    /// allows all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub webhook_hosts: Vec<String>,
     /// Guards that do not apply to it.
     pub exemptions: Vec<Exemption>,
 }
@@ -60,10 +64,20 @@ impl Allow {
         key.starts_with("node.kubernetes.io/") || is_listed(&self.tolerations, key)
     }
 
-    pub(super) fn has_ingress_host(&self, host: &str) -> bool {
-        let covers = |allowed: &String| allowed.starts_with("*.") && host.ends_with(&allowed[1..]);
-        is_listed(&self.ingress_hosts, host) || self.ingress_hosts.iter().any(covers)
+    /// Whether a webhook's `url` may name this host.
+    pub fn has_webhook_host(&self, host: &str) -> bool {
+        has_host(&self.webhook_hosts, host)
     }
+
+    /// Whether an Ingress may claim this host.
+    pub fn has_ingress_host(&self, host: &str) -> bool {
+        has_host(&self.ingress_hosts, host)
+    }
+}
+
+fn has_host(allowed: &[String], host: &str) -> bool {
+    let covers = |allowed: &String| allowed.starts_with("*.") && host.ends_with(&allowed[1..]);
+    is_listed(allowed, host) || allowed.iter().any(covers)
 }
 
 /// Whether a list has `item`, or the wildcard `*`.

@@ -33,6 +33,11 @@ pub(crate) fn rewrite(
         } else if let Some(value) = operation.get_mut("value") {
             rewrite_value(matcher, mapper, &place, value)?;
         }
+        if place == Place::Within(Part::QuotaKey) {
+            for member in ["path", "from"] {
+                rewrite_quota_key(mapper, operation, member)?;
+            }
+        }
     }
 
     serde_json::to_vec(&operations)
@@ -57,7 +62,30 @@ fn rewrite_value(
             let name = super::value::text(value.get().as_bytes())?;
             *value = to_raw_value(&mapper.string(name_type, &name)?).map_err(Error::json)?;
         }
+        Place::Within(Part::Name(name_type)) if value.get().starts_with('[') => {
+            let names: Vec<String> = serde_json::from_str(value.get()).map_err(Error::json)?;
+            let mapped = names.iter().map(|name| mapper.string(name_type, name));
+            *value = to_raw_value(&mapped.collect::<Result<Vec<_>, _>>()?).map_err(Error::json)?;
+        }
         Place::Within(_) => {}
+    }
+    Ok(())
+}
+
+/// Maps the last token of the pointer in `member`, if the operation has that member.
+fn rewrite_quota_key(
+    mapper: Mapper<'_>,
+    operation: &mut Operation,
+    member: &str,
+) -> Result<(), Error> {
+    if let Ok(pointer) = text_member(operation, member)
+        && let Some((parent, token)) = pointer.rsplit_once('/')
+    {
+        let token = mapper
+            .quota_key(&token.replace("~1", "/"))
+            .replace('/', "~1");
+        let pointer = to_raw_value(&format!("{parent}/{token}")).map_err(Error::json)?;
+        operation.insert(member.to_owned(), pointer);
     }
     Ok(())
 }

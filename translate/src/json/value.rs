@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::splice::Edit;
-use crate::Error;
-use crate::mapper::{Context, Mapper, NameType, Record};
+use crate::mapper::{Context, Direction, Mapper, NameType, Record};
 use crate::rules::{Action, Matcher, NodeId};
 use crate::tree::Tree;
+use crate::{Error, WrittenRules};
 
 /// What the rule at `node` does to `json`, which is one whole value.
 pub(super) fn rewrite(
@@ -23,6 +23,9 @@ pub(super) fn rewrite(
         Some((Action::Whole(record), _)) if record.is_plainly_unmapped(json) => Ok(Edit::Keep),
         Some((Action::Whole(Record::NamespacedName), others)) => {
             renamed_metadata(matcher, mapper, others, json)
+        }
+        Some((Action::Whole(Record::WrittenRules), each)) => {
+            role_rules(matcher, mapper, each, json)
         }
         Some((Action::Whole(record), _)) => whole(mapper, record, json),
         Some((Action::LastApplied, object)) => {
@@ -70,6 +73,25 @@ fn renamed_metadata(
         Edit::Keep if patched != json => Ok(Edit::Replace(patched.into())),
         edit => Ok(edit),
     }
+}
+
+/// A Role's rules as they were written, or else as the rules at `each` map them.
+#[cold]
+fn role_rules(
+    matcher: &Matcher,
+    mapper: Mapper<'_>,
+    each: NodeId,
+    json: &[u8],
+) -> Result<Edit, Error> {
+    if mapper.direction == Direction::ToVirtual
+        && WrittenRules::may_be_in(json)
+        && let Tree::Array(stored) = Tree::from_json(json)?
+        && let Some(written) = stored.last().and_then(WrittenRules::held_by)
+    {
+        return Tree::Array(written).to_json().map(Edit::Replace);
+    }
+    let patched = super::patch_whole(matcher, mapper, each, &Bytes::copy_from_slice(json))?;
+    Ok(Edit::Replace(patched.into()))
 }
 
 /// Maps the copy of an object that `kubectl apply` keeps in an annotation. `None` if nothing

@@ -21,7 +21,7 @@ impl Mapper<'_> {
             subject.set("fieldPath", Tree::String(marked));
             subject.set("namespace", "default".into());
         }
-        self.record(Record::ObjectReference, subject)?;
+        self.record(Record::RelatedObject, subject)?;
         if self.direction == Direction::ToVirtual && subject.text("namespace") == "default" {
             unmark(subject);
         }

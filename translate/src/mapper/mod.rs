@@ -1,5 +1,6 @@
 //! What becomes of a value once a rule has matched it, whatever its encoding.
 
+mod api_groups;
 mod cells;
 mod events;
 mod metadata;
@@ -35,6 +36,9 @@ pub(crate) enum NameType {
     Namespace,
     User,
     Group,
+    ApiGroup,
+    /// `GROUP/VERSION`.
+    ApiVersion,
     /// Prose that the host wrote. It is mapped on the way out only.
     Text,
 }
@@ -88,6 +92,8 @@ impl<'a> Mapper<'a> {
         }
 
         match self.direction {
+            _ if name_type == NameType::ApiGroup => Ok(self.api_group(text)),
+            _ if name_type == NameType::ApiVersion => Ok(self.api_version(text)),
             Direction::ToHost if name_type == NameType::Text => Ok(text.into()),
             Direction::ToHost => self
                 .host_name(name_type, text)
@@ -113,9 +119,9 @@ impl<'a> Mapper<'a> {
         Ok(())
     }
 
-    fn each_namespace(&self, names: &mut [Tree]) -> Result<(), Error> {
+    fn each(&self, name_type: NameType, names: &mut [Tree]) -> Result<(), Error> {
         for name in names {
-            self.in_place(NameType::Namespace, Some(name))?;
+            self.in_place(name_type, Some(name))?;
         }
         Ok(())
     }

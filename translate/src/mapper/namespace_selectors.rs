@@ -21,7 +21,7 @@ impl Mapper<'_> {
 
         for expression in selector.elements_mut("matchExpressions") {
             if expression.text("key") == NAME_LABEL {
-                self.each_namespace(expression.elements_mut("values"))?;
+                self.each(NameType::Namespace, expression.elements_mut("values"))?;
             }
         }
 

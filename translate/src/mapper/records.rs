@@ -11,6 +11,9 @@ pub(crate) enum Record {
     RoleRef,
     NamespaceSelector,
     ObjectReference,
+    /// An Event's reference to an object. The API server reads its `apiVersion`, unlike that of a
+    /// reference in a custom resource.
+    RelatedObject,
     /// The object that an Event is about.
     EventSubject,
     /// The cells of a RoleBinding's row in a Table.
@@ -20,6 +23,10 @@ pub(crate) enum Record {
     ResourceAttributes,
     /// The namespace and name in an object's metadata, under a map that renames objects.
     NamespacedName,
+    /// The amounts of a quota, whose keys can name API groups.
+    ResourceList,
+    /// All the rules of a Role: see [`crate::WrittenRules`].
+    WrittenRules,
 }
 
 /// A member of a record, as protobuf encodes it.
@@ -79,11 +86,15 @@ const OWNER_REFERENCE: &[Field] = &[
     field("apiVersion", 5, Text),
 ];
 const POLICY_RULE: &[Field] = &[
+    field("verbs", 1, Texts),
+    field("apiGroups", 2, Texts),
     field("resources", 3, Texts),
     field("resourceNames", 4, Texts),
+    field("nonResourceURLs", 5, Texts),
 ];
 const RESOURCE_ATTRIBUTES: &[Field] = &[
     field("namespace", 1, Text),
+    field("group", 3, Text),
     field("resource", 5, Text),
     field("name", 7, Text),
 ];
@@ -93,6 +104,8 @@ const NAMESPACED_NAME: &[Field] = &[field("name", 1, Text), field("namespace", 3
 #[derive(Debug, PartialEq)]
 pub(crate) enum Part {
     Name(NameType),
+    /// The key of a quota's amount.
+    QuotaKey,
     Unmapped,
     /// It cannot be mapped, or changed, without the rest of the record.
     Dependent,
@@ -105,12 +118,14 @@ impl Record {
             Self::Subject => SUBJECT,
             Self::RoleRef => ROLE_REF,
             Self::NamespaceSelector => LABEL_SELECTOR,
-            Self::ObjectReference => OBJECT_REFERENCE,
+            Self::ObjectReference | Self::RelatedObject => OBJECT_REFERENCE,
             Self::EventSubject => EVENT_SUBJECT,
             // Tables are never sent as protobuf.
             Self::BindingCells => &[],
             Self::OwnerReference => OWNER_REFERENCE,
-            Self::PolicyRule => POLICY_RULE,
+            // A map, of which the patcher takes one entry at a time.
+            Self::ResourceList => &[],
+            Self::PolicyRule | Self::WrittenRules => POLICY_RULE,
             Self::ResourceAttributes => RESOURCE_ATTRIBUTES,
             Self::NamespacedName => NAMESPACED_NAME,
         }
@@ -120,15 +135,16 @@ impl Record {
     pub(crate) fn is_reference(self) -> bool {
         matches!(
             self,
-            Self::Subject | Self::ObjectReference | Self::EventSubject
+            Self::Subject | Self::ObjectReference | Self::RelatedObject | Self::EventSubject
         )
     }
 
     /// Whether the record is certain to come out unchanged. Nearly every pod has an owner, and
-    /// nearly no owner is a Namespace, so this keeps the parser off the hot path.
+    /// nearly no owner is a Namespace or has a dot in its group, so this keeps the parser off the
+    /// hot path.
     pub(crate) fn is_plainly_unmapped(self, encoded: &[u8]) -> bool {
         self == Self::OwnerReference
-            && memchr::memchr2_iter(b'N', b'\\', encoded)
+            && memchr::memchr3_iter(b'N', b'\\', b'.', encoded)
                 .all(|at| encoded[at] == b'N' && !encoded[at..].starts_with(b"Namespace"))
     }
 
@@ -143,12 +159,19 @@ impl Record {
             (
                 Self::Subject
                 | Self::ObjectReference
+                | Self::RelatedObject
                 | Self::EventSubject
                 | Self::ResourceAttributes
                 | Self::NamespacedName,
                 Some("namespace"),
                 None,
             ) => Part::Name(NameType::Namespace),
+            (Self::RelatedObject | Self::EventSubject, Some("apiVersion"), None) => {
+                Part::Name(NameType::ApiVersion)
+            }
+            (Self::PolicyRule, Some("apiGroups"), _) => Part::Name(NameType::ApiGroup),
+            (Self::PolicyRule, Some("verbs" | "nonResourceURLs"), _) => Part::Unmapped,
+            (Self::ResourceList, Some(_), None) => Part::QuotaKey,
             (_, Some(key), _) if self.fields().iter().all(|field| field.key != key) => {
                 Part::Unmapped
             }

@@ -23,13 +23,26 @@ impl Mapper<'_> {
                 self.name_of_namespace(tree)?;
                 self.in_place(NameType::Namespace, tree.get_mut("namespace"))
             }
+            Record::RelatedObject => {
+                self.record(Record::ObjectReference, tree)?;
+                self.type_and_definition(tree)
+            }
             Record::EventSubject => self.event_subject(tree),
             Record::BindingCells => self.binding_cells(tree),
             // An owner is in its dependent's namespace or in none, so the reference names none.
-            Record::OwnerReference => self.name_of_namespace(tree),
+            Record::OwnerReference => {
+                self.name_of_namespace(tree)?;
+                self.type_and_definition(tree)
+            }
             Record::PolicyRule => self.policy_rule(tree),
             Record::ResourceAttributes => self.resource_attributes(tree),
             Record::NamespacedName => self.namespaced_name(tree),
+            Record::ResourceList => {
+                self.resource_list(tree);
+                Ok(())
+            }
+            // Each patcher swaps the list itself, since protobuf has no field that holds it whole.
+            Record::WrittenRules => Ok(()),
         }
     }
 
@@ -67,15 +80,16 @@ impl Mapper<'_> {
     /// only if it has no other resource.
     fn policy_rule(&self, rule: &mut Tree) -> Result<(), Error> {
         if rule.elements_mut("resources") == ["namespaces".into()] {
-            self.each_namespace(rule.elements_mut("resourceNames"))?;
+            self.each(NameType::Namespace, rule.elements_mut("resourceNames"))?;
         }
-        Ok(())
+        self.each(NameType::ApiGroup, rule.elements_mut("apiGroups"))
     }
 
     fn resource_attributes(&self, attributes: &mut Tree) -> Result<(), Error> {
         if attributes.text("resource") == "namespaces" {
             self.in_place(NameType::Namespace, attributes.get_mut("name"))?;
         }
+        self.in_place(NameType::ApiGroup, attributes.get_mut("group"))?;
         self.in_place(NameType::Namespace, attributes.get_mut("namespace"))
     }
 }

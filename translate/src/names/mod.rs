@@ -40,6 +40,21 @@ pub trait NameMap: Send + Sync + 'static {
         role
     }
 
+    /// The host's name for an API group. Override it to give custom resources groups of their own.
+    /// A group without a dot, and any other of Kubernetes' own, must keep its name.
+    ///
+    /// It applies to URLs, to the `apiVersion` of such a resource, and wherever a built-in kind
+    /// names a group: in owner references, Events, roles, access reviews, autoscalers, claims and
+    /// quotas.
+    fn api_group_to_host<'a>(&self, group: &'a str) -> Cow<'a, str> {
+        group.into()
+    }
+
+    /// The virtual name of an API group.
+    fn api_group_to_virtual<'a>(&self, group: &'a str) -> Cow<'a, str> {
+        group.into()
+    }
+
     /// The host's namespace and name for the object in a URL, and with
     /// [`Rules::renamed_objects`](crate::Rules::renamed_objects) for that in a body. Override it to
     /// rename objects.

@@ -3,6 +3,7 @@
 mod edits;
 mod length;
 mod record;
+mod roles;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -97,12 +98,20 @@ impl<'a> Patcher<'a> {
     fn message(&mut self, node: NodeId, range: Range<usize>) -> Result<(), Error> {
         let matcher = self.matcher;
         let mut seen = 0u64;
-        for field in wire::fields(self.input, range) {
+        let mut written_rules = None;
+        for field in wire::fields(self.input, range.clone()) {
             let field = field?;
             let Some((position, child)) = matcher[node].field(field.number) else {
                 continue;
             };
-            let is_repeated = matcher[child].elements.is_some() || matcher[child].is_map;
+            let action = matcher[child].action;
+            if let Some((Action::Whole(Record::WrittenRules), each)) = action {
+                self.role_rule(each, &field, range.clone(), &mut written_rules)?;
+                continue;
+            }
+            let is_repeated = matcher[child].elements.is_some()
+                || matcher[child].is_map
+                || matches!(action, Some((Action::Whole(Record::ResourceList), _)));
             // The API server merges a message that occurs twice, after each half was mapped alone.
             if !is_repeated && seen & (1 << position) != 0 {
                 return Err(wire::duplicate(field.number));
@@ -134,6 +143,9 @@ impl<'a> Patcher<'a> {
             Some((Action::Whole(Record::NamespacedName), others)) => {
                 self.renamed_metadata(others, field)
             }
+            Some((Action::Whole(Record::ResourceList), _)) => {
+                self.within(field, |this, entry| this.quota_entry(entry))
+            }
             Some((Action::Whole(shape), _)) => match mapped_record(mapper, shape, contents)? {
                 Some(new) => self.set(field, &new),
                 None => Ok(()),
@@ -163,6 +175,15 @@ impl<'a> Patcher<'a> {
             Some((_, child)) => self.field(child, &value),
             None => Ok(()),
         }
+    }
+
+    fn quota_entry(&mut self, entry: Range<usize>) -> Result<(), Error> {
+        let input = self.input;
+        let [Some(key)] = wire::leading_fields(input, entry)? else {
+            return Ok(());
+        };
+        let new = self.mapper.quota_key(wire::text(input, Some(&key))?);
+        self.set(&key, new.as_bytes())
     }
 
     fn raw_json(&mut self, node: NodeId, raw: Range<usize>) -> Result<(), Error> {

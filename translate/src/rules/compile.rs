@@ -1,11 +1,11 @@
 //! Adds one resource to the matcher: its object, and each layout that a response can have.
 
 use super::matcher::{Action, Matcher, Member, Node, NodeId};
-use super::table;
+use super::{Layout, table};
 use crate::Error;
 use crate::mapper::{NameType, Record};
 
-/// One entry into the matcher for each [`Layout`](super::Layout), in the order of its variants.
+/// One entry into the matcher for each [`Layout`], in the order of its variants.
 pub(super) type Roots = [NodeId; 6];
 
 /// What becomes of the names of namespaced objects.
@@ -27,6 +27,9 @@ pub(super) fn compile_resource(
     let is_renamed = names == ObjectNames::Renamed && !is_namespace;
     let object = compile_object(matcher, fields, is_renamed)?;
 
+    if resource == table::ROLES {
+        matcher.take_whole(object, "rules", Record::WrittenRules);
+    }
     let rows = json_member("rows", table_rows(matcher, resource, object)?);
     let items = Member {
         key: "items",
@@ -40,6 +43,20 @@ pub(super) fn compile_resource(
     let table_watch = holding_object(matcher, object_or_table);
     let status = compile_status(matcher, is_namespace || is_renamed)?;
     Ok([object, object_or_table, list, watch, table_watch, status])
+}
+
+/// Adds the resources of the groups that the name map renames, with these further rules.
+pub(super) fn compile_regrouped(
+    matcher: &mut Matcher,
+    more: &[(&str, Action)],
+    names: ObjectNames,
+) -> Result<Roots, Error> {
+    let fields = table::REGROUPED.iter().chain(more);
+    let fields = Vec::from_iter(fields.map(|(path, action)| ((*path).to_owned(), *action)));
+    let roots = compile_resource(matcher, "", &fields, names)?;
+    let list = roots[Layout::List as usize];
+    matcher.add_rule(list, "apiVersion", Action::Name(NameType::ApiVersion))?;
+    Ok(roots)
 }
 
 fn compile_object(

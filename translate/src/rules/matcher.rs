@@ -112,11 +112,17 @@ impl Matcher {
     /// Makes the metadata of `object` one record, so that its namespace and name are mapped
     /// together. The rules for its other members move to a node of their own, and still apply.
     pub(super) fn rename_object(&mut self, object: NodeId) {
-        let metadata = self.member_or_new(object, "metadata");
-        let others = std::mem::take(self.node_mut(metadata));
+        self.take_whole(object, "metadata", Record::NamespacedName);
+    }
+
+    /// Makes the member `key` of `object` one record, and moves the rules within it to a node of
+    /// their own.
+    pub(super) fn take_whole(&mut self, object: NodeId, key: &str, record: Record) {
+        let member = self.member_or_new(object, key);
+        let others = std::mem::take(self.node_mut(member));
         let others = self.add_node(others);
-        *self.node_mut(metadata) = Node {
-            action: Some((Action::Whole(Record::NamespacedName), others)),
+        *self.node_mut(member) = Node {
+            action: Some((Action::Whole(record), others)),
             leads_to_names: true,
             ..Node::default()
         };
@@ -153,6 +159,7 @@ impl Matcher {
         for (depth, key) in path.iter().enumerate() {
             if let Some((Action::Whole(record), others)) = self[at].action {
                 match record.part(&path[depth..]) {
+                    _ if record == Record::WrittenRules => at = others,
                     Part::Unmapped if record == Record::NamespacedName => at = others,
                     part => return Place::Within(part),
                 }

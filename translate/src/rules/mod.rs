@@ -15,8 +15,8 @@ pub use rule::{Holds, Rule};
 #[cfg(test)]
 pub(crate) use {path::Step, path::parse as parse_path, table::EVERY_OBJECT, table::built_in_rows};
 
-use self::compile::{ObjectNames, Roots, compile_resource};
-use crate::{Error, Resource};
+use self::compile::{ObjectNames, Roots, compile_regrouped, compile_resource};
+use crate::{Error, Resource, Verb};
 
 /// A compiled set of rules. Build it once and share it.
 #[derive(Debug)]
@@ -25,6 +25,9 @@ pub struct Rules {
     by_plural: HashMap<String, Vec<ResourceRules>>,
     /// For a resource with no rules of its own, of which only the metadata is mapped.
     any_other: Roots,
+    /// For a resource of a group that the name map renames, and for the answer to a deletion of one.
+    regrouped: Roots,
+    regrouped_deleted: Roots,
     /// The body of a delete, which is not of the URL's kind and holds no names.
     pub(crate) delete_options: NodeId,
 }
@@ -88,6 +91,15 @@ impl Rules {
         kind.map_or(&self.any_other, |kind| &kind.roots)[layout as usize]
     }
 
+    /// The rules for a resource of a group that the name map renames. Those for a resource of the
+    /// same name on the host do not apply to it.
+    pub(crate) fn regrouped_root(&self, verb: Verb, layout: Layout) -> NodeId {
+        match verb {
+            Verb::Delete => self.regrouped_deleted[layout as usize],
+            _ => self.regrouped[layout as usize],
+        }
+    }
+
     fn compile(
         rows: impl IntoIterator<Item = (String, String, Action)>,
         names: ObjectNames,
@@ -102,6 +114,8 @@ impl Rules {
 
         let mut matcher = Matcher::default();
         let any_other = compile_resource(&mut matcher, "", &[], names)?;
+        let regrouped = compile_regrouped(&mut matcher, &[], names)?;
+        let regrouped_deleted = compile_regrouped(&mut matcher, table::REGROUPED_DELETED, names)?;
         let mut by_plural = HashMap::<String, Vec<ResourceRules>>::new();
         for (resource, fields) in &by_resource {
             let (qualified, subresource) = resource.split_once('/').unwrap_or((resource, ""));
@@ -119,6 +133,8 @@ impl Rules {
             matcher,
             by_plural,
             any_other,
+            regrouped,
+            regrouped_deleted,
             delete_options,
         })
     }

@@ -69,6 +69,6 @@ fn suffix(text: &str) -> Option<(Step, &str)> {
 }
 
 fn is_key(text: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-:".contains(&byte);
     !text.is_empty() && text.bytes().all(is_allowed)
 }

@@ -20,6 +20,10 @@ pub enum Holds {
     User,
     /// A group's name.
     Group,
+    /// An API group.
+    ApiGroup,
+    /// An API group and a version, as in `apiVersion`.
+    ApiVersion,
     /// A message that may quote host names. It is mapped in responses only.
     Text,
 }
@@ -56,11 +60,16 @@ impl Rule {
                     Action::Name(NameType::Namespace | NameType::OwnNamespace) => Holds::Namespace,
                     Action::Name(NameType::User) => Holds::User,
                     Action::Name(NameType::Group) => Holds::Group,
+                    Action::Name(NameType::ApiGroup) => Holds::ApiGroup,
+                    Action::Name(NameType::ApiVersion) => Holds::ApiVersion,
                     Action::Name(NameType::Text) => Holds::Text,
                     Action::Whole(Record::NamespaceSelector) => Holds::NamespaceSelector,
                     Action::Whole(Record::Subject) => Holds::Subject,
                     Action::Whole(
-                        Record::ObjectReference | Record::EventSubject | Record::ResourceAttributes,
+                        Record::ObjectReference
+                        | Record::RelatedObject
+                        | Record::EventSubject
+                        | Record::ResourceAttributes,
                     ) => Holds::ObjectReference,
                     Action::Whole(_) | Action::LastApplied => return None,
                 };
@@ -79,6 +88,8 @@ impl Holds {
             Self::Namespace => Action::Name(NameType::Namespace),
             Self::User => Action::Name(NameType::User),
             Self::Group => Action::Name(NameType::Group),
+            Self::ApiGroup => Action::Name(NameType::ApiGroup),
+            Self::ApiVersion => Action::Name(NameType::ApiVersion),
             Self::Text => Action::Name(NameType::Text),
             Self::NamespaceSelector => Action::Whole(Record::NamespaceSelector),
             Self::ObjectReference => Action::Whole(Record::ObjectReference),

@@ -4,10 +4,10 @@
 //! A field is left out only for a reason that the end-to-end test of the server's OpenAPI states.
 
 use super::matcher::Action::{self, LastApplied, Name, Whole};
-use crate::mapper::NameType::{Group, Namespace, OwnNamespace, Text, User};
+use crate::mapper::NameType::{ApiGroup, ApiVersion, Group, Namespace, OwnNamespace, Text, User};
 use crate::mapper::Record::{
-    EventSubject, NamespaceSelector, ObjectReference, OwnerReference, PolicyRule,
-    ResourceAttributes, RoleRef, Subject,
+    EventSubject, NamespaceSelector, OwnerReference, PolicyRule, RelatedObject, ResourceAttributes,
+    ResourceList, RoleRef, Subject,
 };
 
 type Fields = &'static [(&'static str, Action)];
@@ -27,8 +27,22 @@ pub(crate) const EVERY_OBJECT: Fields = &[
     ),
 ];
 
+/// An object of a group that the name map renames. Its other fields are its controller's to read,
+/// in virtual names.
+pub(super) const REGROUPED: Fields = &[
+    ("apiVersion", Name(ApiVersion)),
+    (
+        "metadata=1.managedFields=17[].apiVersion=3",
+        Name(ApiVersion),
+    ),
+];
+
+/// The answer to its deletion is that object, or a `Status` that says which one is gone.
+pub(super) const REGROUPED_DELETED: Fields = &[("details.group", Name(Text))];
+
 pub(super) const STATUS: Fields = &[
     ("message=3", Name(Text)),
+    ("details=5.group=2", Name(ApiGroup)),
     ("details=5.causes=4[].message=2", Name(Text)),
 ];
 
@@ -36,7 +50,14 @@ pub(super) const STATUS: Fields = &[
 pub(super) const RENAMED_STATUS: Fields = &[("details=5.name=1", Name(Text))];
 
 /// Resources whose Table cells show names.
-pub(super) const NAMES_IN_CELLS: &[&str] = &["namespaces", "events", "events.events.k8s.io"];
+pub(super) const NAMES_IN_CELLS: &[&str] = &[
+    "namespaces",
+    "events",
+    "events.events.k8s.io",
+    "resourcequotas",
+];
+
+pub(super) const ROLES: &str = "roles.rbac.authorization.k8s.io";
 /// A RoleBinding's cells list subjects, which are mapped one by one.
 pub(super) const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
 
@@ -48,7 +69,11 @@ const AFFINITY_TERM: Fields = &[
     ("namespaces=2[]", Name(Namespace)),
     ("namespaceSelector=4", Whole(NamespaceSelector)),
 ];
-const CLAIM_SPEC: Fields = &[("dataSourceRef=8.namespace=4", Name(Namespace))];
+const CLAIM_SPEC: Fields = &[
+    ("dataSource=7.apiGroup=1", Name(ApiGroup)),
+    ("dataSourceRef=8.apiGroup=1", Name(ApiGroup)),
+    ("dataSourceRef=8.namespace=4", Name(Namespace)),
+];
 
 /// Paths within a pod's spec, and the fields at each of them.
 const POD_SPEC: &[(&str, Fields)] = &[
@@ -123,7 +148,7 @@ const ROWS: &[Row] = &[
         ("subjects=2[]", Whole(Subject)),
         ("roleRef=3", Whole(RoleRef)),
     ]),
-    ("roles.rbac.authorization.k8s.io", "", &[("rules=2[]", Whole(PolicyRule))]),
+    (ROLES, "", &[("rules=2[]", Whole(PolicyRule))]),
 
     ("networkpolicies.networking.k8s.io", "spec=2.ingress=2[].from=2[]", PEER),
     ("networkpolicies.networking.k8s.io", "spec=2.egress=3[].to=2[]", PEER),
@@ -133,13 +158,26 @@ const ROWS: &[Row] = &[
 
     ("events", "", &[
         ("involvedObject=2", Whole(EventSubject)),
-        ("related=13", Whole(ObjectReference)),
+        ("related=13", Whole(RelatedObject)),
         ("message=4", Name(Text)),
     ]),
     ("events.events.k8s.io", "", &[
         ("regarding=8", Whole(EventSubject)),
-        ("related=9", Whole(ObjectReference)),
+        ("related=9", Whole(RelatedObject)),
         ("note=10", Name(Text)),
+    ]),
+    ("horizontalpodautoscalers.autoscaling", "spec=2.scaleTargetRef=1", &[
+        ("apiVersion=3", Name(ApiVersion)),
+    ]),
+    ("resourcequotas", "", &[
+        ("spec=2.hard=1", Whole(ResourceList)),
+        ("status=3.hard=1", Whole(ResourceList)),
+        ("status=3.used=2", Whole(ResourceList)),
+    ]),
+    ("resourcequotas", "metadata=1.managedFields=17[].fieldsV1=7{json}", &[
+        ("f:spec.f:hard", Whole(ResourceList)),
+        ("f:status.f:hard", Whole(ResourceList)),
+        ("f:status.f:used", Whole(ResourceList)),
     ]),
     ("endpoints", "subsets=2[].addresses=1[].targetRef=2", REFERENCE),
     ("endpoints", "subsets=2[].notReadyAddresses=2[].targetRef=2", REFERENCE),

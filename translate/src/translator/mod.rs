@@ -124,7 +124,14 @@ impl Translator {
     }
 
     fn root(&self, request: &ApiRequest, layout: Layout) -> NodeId {
-        self.rules.root(request.resource(), layout)
+        let is_regrouped =
+            |group: &str| group.contains('.') && self.names.api_group_to_host(group) != group;
+        match request.resource() {
+            Some(resource) if is_regrouped(&resource.group) => {
+                self.rules.regrouped_root(request.verb, layout)
+            }
+            resource => self.rules.root(resource, layout),
+        }
     }
 
     fn name_to_host(&self, name_type: NameType, name: &str) -> Result<String, Error> {

@@ -34,6 +34,9 @@ impl Translator {
 
     fn path_to_host(&self, resource: &mut Resource) -> Result<(), Error> {
         let is_namespace = resource.is("", "namespaces");
+        if resource.group.contains('.') {
+            resource.group = self.names.api_group_to_host(&resource.group).into_owned();
+        }
         match (&mut resource.namespace, &mut resource.name) {
             (Some(namespace), Some(name)) => {
                 let is_proxied = resource.subresource.as_deref() == Some("proxy");
@@ -93,7 +96,7 @@ impl Translator {
             matches!(
                 self.action_at(root, field),
                 Some(Action::Whole(
-                    Record::ObjectReference | Record::EventSubject
+                    Record::ObjectReference | Record::RelatedObject | Record::EventSubject
                 ))
             )
         };

@@ -82,6 +82,7 @@ impl<'a> Event<'a> {
 }
 
 /// Keeps the events that a filter shows.
+#[derive(Clone)]
 pub(crate) struct EventFilter {
     filter: Filter,
     /// Only a Table watch's first event has its columns. If that one is dropped, the next one needs
@@ -100,6 +101,10 @@ impl EventFilter {
             has_passed_a_table: false,
             position: None,
         }
+    }
+
+    pub(crate) fn converts(&self) -> bool {
+        self.filter.converting_share().is_some()
     }
 
     /// For a watch that starts in the middle of a shared one.

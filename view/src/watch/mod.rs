@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
-use kubeveil_proxy::{Body, Call, Response, Status};
+use kubeveil_proxy::{Body, Budget, Call, Response, Status};
 use kubeveil_translate::{JsonFrames, Layout, Query};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -27,6 +27,8 @@ use crate::session::{Session, copy_warnings, to_virtual};
 /// The longest that the API server gives a watch that names none.
 const LONGEST_LIFETIME: Duration = Duration::from_secs(3600);
 
+const QUICK_BYTES: usize = 64 << 10;
+
 struct Watch {
     session: Session,
     /// `None` if it cannot be shared.
@@ -34,6 +36,7 @@ struct Watch {
     source: Source,
     /// Shared events pass it too, so that one test of ownership stands behind every event.
     filter: EventFilter,
+    budget: Budget,
 }
 
 struct Sharing {
@@ -101,6 +104,7 @@ pub(crate) async fn serve(
         sharing,
         source,
         filter: EventFilter::new(filter),
+        budget: call.budget().clone(),
     };
     let events = initial.chain(watch.into_stream().take_until(tokio::time::sleep(lifetime)));
     let events = events.map(move |events| to_virtual(&mut patcher, events?));
@@ -151,7 +155,7 @@ impl Watch {
                 }
             }
             for event in events.drain(..) {
-                if let Some(event) = self.filter.pass(event)? {
+                if let Some(event) = self.pass(event).await? {
                     lines.extend_from_slice(event.trim_ascii_end());
                     lines.push(b'\n');
                 }
@@ -159,6 +163,20 @@ impl Watch {
             self.join_shared_watch();
         }
         Ok(Some(lines.into()))
+    }
+
+    /// A conversion parses the event, so that of a large one runs off the threads that serve.
+    async fn pass(&mut self, event: Bytes) -> Result<Option<Bytes>, Status> {
+        if event.len() <= QUICK_BYTES || !self.filter.converts() {
+            return self.filter.pass(event);
+        }
+        let mut filter = self.filter.clone();
+        let passed = self
+            .budget
+            .work(move || filter.pass(event).map(|passed| (filter, passed)));
+        let (filter, passed) = Box::pin(passed).await??;
+        self.filter = filter;
+        Ok(passed)
     }
 
     /// Gives up a watch of its own once the shared one has all that comes after its last event.

@@ -5,31 +5,35 @@
 
 mod authorized;
 mod filtered;
+mod own;
+mod parsing;
+mod patch;
 mod prefixed;
+mod roles;
 mod stored;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use http::StatusCode;
-use kubeveil_proxy::{Call, Charge, Response, Status};
+use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{Resource, Verb};
 
 use self::authorized::Authorized;
+use self::parsing::room_to_parse;
 use super::caller::Caller;
 use super::permission::Permission;
 use super::services::Services;
 use super::throttles::Throttles;
 use super::{refusals, reviews};
-use crate::kinds::{self, Prefixed, Serving, Stored};
+use crate::kinds::{self, MAX_PARSED_BYTES, Prefixed, Serving, Stored};
+use crate::model::api_groups::{HIDDEN_VERSION, definition_to_host};
 use crate::model::rbac::Action;
 use crate::model::schema::Way;
 
-/// Room for the most annotations that the host takes, and for the largest role with its managed
-/// fields.
-const MAX_PARSED_BYTES: usize = 512 << 10;
-/// An object is held as it was given, as it was stored, and as it will be.
-const PARSED_COPIES: usize = 3;
-const VALUE_BYTES: usize = 200;
+/// How long this replica may take to learn of a CRD that the host serves.
+const CATCH_UP: Duration = Duration::from_secs(5);
 
 pub(super) struct Engine {
     services: Arc<Services>,
@@ -48,30 +52,83 @@ impl Engine {
     pub(super) async fn serve(&self, caller: &Caller, call: &mut Call) -> Result<Response, Status> {
         let resource = call.request.resource().ok_or_else(refusals::no_such_path)?;
         let way = caller.schema.way(&resource.group, &resource.plural)?;
+        if matches!(way, Some(Way::Own | Way::OwnInCluster)) {
+            own::check_served(caller, call.request.verb, resource)?;
+        }
         match (way, &resource.namespace) {
             // The host authorizes this one, since it goes there as the caller.
-            (Some(Way::Forwarded), Some(_)) => {
-                let response = caller.route(&self.services.upstream).forward(call).await?;
+            (Some(Way::Forwarded | Way::Own), Some(_)) => {
+                let response = if roles::is_write(call.request.verb, resource) {
+                    Box::pin(roles::write(&self.services, caller, call)).await?
+                } else {
+                    caller.route(&self.services.upstream).forward(call).await?
+                };
                 if response.status() != StatusCode::FORBIDDEN {
                     return Ok(response);
                 }
                 Box::pin(self.reconsider(caller, call, response)).await
             }
             (Some(Way::Forwarded), None) => Box::pin(self.all_namespaces(caller, call)).await,
+            (Some(way @ (Way::Own | Way::OwnInCluster)), None) => {
+                Box::pin(own::serve(
+                    &self.services,
+                    caller,
+                    call,
+                    subject_of(call)?,
+                    way,
+                ))
+                .await
+            }
             (Some(way), None) => Box::pin(self.cluster_scoped(caller, call, way)).await,
             (Some(_), Some(_)) => Err(refusals::no_such_path()),
-            (None, _) => {
-                // Whether the host has the resource decides between 403 and 404.
-                let route = caller.route(&self.services.upstream);
-                if Box::pin(kubeveil_view::discover(route, resource))
-                    .await?
-                    .is_some()
-                {
-                    return Err(refusals::not_offered(call.request.verb, resource));
-                }
-                Err(refusals::no_such_path())
-            }
+            (None, _) => self.unknown(caller, call).await,
         }
+    }
+
+    /// A call for a resource that is not in the tenant's schema. It is boxed here, since it may
+    /// start over.
+    fn unknown<'a>(
+        &'a self,
+        caller: &'a Caller,
+        call: &'a mut Call,
+    ) -> BoxFuture<'a, Result<Response, Status>> {
+        Box::pin(async move {
+            let (resource, _) = subject_of(call)?;
+            let on_host = caller.translator.url_to_host(&call.request)?;
+            let route = caller.route(&self.services.upstream);
+            let is_served = match on_host.resource() {
+                // A colon marks a group of the host's that the tenant does not have.
+                Some(on_host) if !resource.group.contains(':') => {
+                    kubeveil_view::discover(route, on_host).await?.is_some()
+                }
+                _ => false,
+            };
+            if !is_served || resource.version == HIDDEN_VERSION {
+                return Err(refusals::no_such_path());
+            }
+            if !caller.schema.is_own_group(&resource.group) {
+                return Err(refusals::not_offered(call.request.verb, resource));
+            }
+
+            // The CRD is new, and was made through another replica.
+            let name = definition_to_host(
+                &caller.tenant.name,
+                &format!("{}.{}", resource.plural, resource.group),
+            );
+            self.services
+                .directory
+                .await_definition(&name, CATCH_UP, |seen| seen.is_some())
+                .await;
+            let caller = caller.with_current_schema();
+            if caller
+                .schema
+                .way(&resource.group, &resource.plural)?
+                .is_none()
+            {
+                return Err(refusals::no_such_path());
+            }
+            self.serve(&caller, call).await
+        })
     }
 
     /// The host's 403 may only mean that the namespace does not exist, or has no bindings yet.
@@ -118,20 +175,21 @@ impl Engine {
         call: &mut Call,
         way: Way,
     ) -> Result<Response, Status> {
+        let (resource, _) = subject_of(call)?;
+        let serving =
+            kinds::serving(&resource.group, &resource.plural).ok_or_else(refusals::no_such_path)?;
         let is_parsed =
             matches!(way, Way::Prefixed | Way::Stored | Way::Review) && !call.body().is_empty();
         // Held until the answer, as the parsed body is.
-        let _charge = if is_parsed {
-            Some(room_to_parse(call).await?)
-        } else {
-            None
+        let _charge = match serving {
+            _ if !is_parsed => None,
+            Serving::Stored(kind) => Some(room_to_parse(call, kind.max_bytes()).await?),
+            _ => Some(room_to_parse(call, MAX_PARSED_BYTES).await?),
         };
 
         let call = &*call;
         let verb = call.request.verb;
         let (resource, action) = subject_of(call)?;
-        let serving =
-            kinds::serving(&resource.group, &resource.plural).ok_or_else(refusals::no_such_path)?;
         let is_offered = caller.schema.offers(action)?;
         let authorize = || self.authorize(caller, call);
 
@@ -160,7 +218,13 @@ impl Engine {
                 if matches!(verb, Verb::Create | Verb::Update | Verb::Patch) {
                     self.check_escalation(caller, resource, kind)?;
                 }
-                stored::serve(authorized, kind, call).await
+                stored::serve(
+                    authorized,
+                    kind,
+                    call,
+                    self.may_create_by_patch(caller, action),
+                )
+                .await
             }
 
             Serving::Review(review) => {
@@ -183,9 +247,18 @@ impl Engine {
         }
 
         let (_, action) = subject_of(call)?;
-        let may_create = call.request.verb == Verb::Patch
-            && caller.may_in_cluster(&self.services.directory, action.with_verb("create"));
-        prefixed::serve(authorized?, kind, call, may_create).await
+        prefixed::serve(
+            authorized?,
+            kind,
+            call,
+            self.may_create_by_patch(caller, action),
+        )
+        .await
+    }
+
+    fn may_create_by_patch(&self, caller: &Caller, action: Action<'_>) -> bool {
+        action.verb == Verb::Patch.as_str()
+            && caller.may_in_cluster(&self.services.directory, action.with_verb("create"))
     }
 
     /// For a call on a cluster-scoped resource.
@@ -234,22 +307,4 @@ fn subject_of(call: &Call) -> Result<(&Resource, Action<'_>), Status> {
         .resource()
         .zip(Action::of(&call.request))
         .ok_or_else(refusals::no_such_path)
-}
-
-/// The gateway parses the bodies of the kinds that it serves itself, which takes many times their
-/// size.
-async fn room_to_parse(call: &mut Call) -> Result<Charge, Status> {
-    call.convert_yaml().await?;
-    let body = call.body();
-    if body.len() > MAX_PARSED_BYTES {
-        let message = format!("Request entity too large: limit is {MAX_PARSED_BYTES}");
-        return Err(Status::new(StatusCode::PAYLOAD_TOO_LARGE, message));
-    }
-    // A map costs far more than its text, and a long string does not.
-    let values = body
-        .iter()
-        .filter(|byte| matches!(byte, b'{' | b','))
-        .count();
-    call.budget()
-        .charge(PARSED_COPIES * (body.len() + values * VALUE_BYTES))
 }

@@ -5,6 +5,8 @@ use kube::discovery::Scope;
 
 use super::{Verdict, some_of};
 use crate::host::{Client, record};
+use crate::model::config::{Sharing, WHOLE_GROUP};
+use crate::model::host_rules::HostRules;
 
 pub(super) async fn check(client: &Client) -> Result<Verdict> {
     if record::has_rejected_config(client).await? {
@@ -14,12 +16,9 @@ pub(super) async fn check(client: &Client) -> Result<Verdict> {
         ));
     }
     let rules = record::rules(client).await?;
-    let shared = rules
-        .as_ref()
-        .map_or(&[][..], |rules| rules.shared_resources());
-
+    let shared = rules.as_ref().map(HostRules::sharing).unwrap_or_default();
     let mut useless = Vec::new();
-    for (group, plural) in shared {
+    for Sharing { group, plural, .. } in &shared {
         match scope(client, group, plural).await? {
             Some(Scope::Namespaced) => {}
             Some(Scope::Cluster) => useless.push(format!("{plural}.{group} is cluster-scoped")),
@@ -48,7 +47,8 @@ async fn scope(client: &Client, group: &str, plural: &str) -> Result<Option<Scop
         return Ok(None);
     };
     let mut resources = served.resources_by_stability().into_iter();
-    Ok(resources
-        .find(|(resource, _)| resource.plural == plural)
-        .map(|(_, facts)| facts.scope))
+    let found = resources.find(|(resource, facts)| {
+        resource.plural == plural || (plural == WHOLE_GROUP && facts.scope == Scope::Namespaced)
+    });
+    Ok(found.map(|(_, facts)| facts.scope))
 }

@@ -1,6 +1,7 @@
 //! `kubeveil doctor`. It changes nothing.
 
 mod configuration;
+mod crds;
 mod endpoint;
 mod installation;
 mod rights;
@@ -109,6 +110,7 @@ impl Doctor {
                 endpoint::handshake(client, self.server.clone()).await,
             ),
             Finding::new("tenants", installation::tenants(client).await),
+            Finding::new("crds", crds::check(client).await),
         ]);
         findings
     }

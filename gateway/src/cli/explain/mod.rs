@@ -67,8 +67,11 @@ enum Side {
 impl Explain {
     pub(super) fn run(self) -> Result<()> {
         let config = ConfigSource::open(self.config.as_deref())?.current();
-        let offered = Namespaced::new(&config.shared_pairs())?;
-        let names = Arc::new(TenantNames::of(&self.tenant)?);
+        let mut sharing = config.sharing();
+        sharing.retain(|shared| shared.is_with(&self.tenant));
+        let groups = sharing.iter().map(|shared| shared.group.clone()).collect();
+        let offered = Namespaced::new(sharing)?;
+        let names = Arc::new(TenantNames::of(&self.tenant)?.sharing(groups));
         let translator = Translator::new(Arc::new(config.translation_rules()?), names);
 
         if let Some(path) = &self.path {

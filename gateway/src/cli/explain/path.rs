@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use kubeveil_translate::{ApiRequest, Translator};
 
 use crate::kinds::{self, Serving};
+use crate::model::api_groups::is_reserved_group;
 use crate::model::schema::Namespaced;
 
 /// Also takes a whole URL, as `kubectl -v=6` logs it.
@@ -25,6 +26,11 @@ pub(super) fn to_tenant(translator: &Translator, host: &ApiRequest) -> Result<Ap
     let names = translator.names();
     let mut tenant = host.clone();
     if let Some(resource) = tenant.resource_mut() {
+        resource.group = names.api_group_to_virtual(&resource.group).into_owned();
+        anyhow::ensure!(
+            !resource.group.contains(':'),
+            "the API group is not one of the tenant's"
+        );
         let namespace = if resource.is("", "namespaces") {
             &mut resource.name
         } else {
@@ -108,17 +114,10 @@ fn is_tenants_own(group: &str, plural: &str) -> bool {
 /// What becomes of a resource that is not simply forwarded into the tenant's namespaces.
 pub(super) fn not_forwarded(group: &str, plural: &str) -> String {
     match kinds::serving(group, plural) {
-        Some(Serving::Stored(_)) => {
-            let stored = kinds::stored_resources().into_iter();
-            let kinds: Vec<_> = stored
-                .map(|resource| format!("{}s", resource.kind))
-                .collect();
-            format!(
-                "the gateway stores {} for the tenant under other names, and they count only in \
-                 that tenant's namespaces",
-                kinds.join(" and ")
-            )
-        }
+        Some(Serving::Stored(_)) => format!(
+            "the gateway stores {plural} for the tenant under other names and in another form, and they \
+             count only for that tenant"
+        ),
         Some(Serving::Prefixed(_)) => {
             format!("the gateway serves {plural} with its own account, and shows only the tenant's")
         }
@@ -130,10 +129,15 @@ pub(super) fn not_forwarded(group: &str, plural: &str) -> String {
 
 fn not_offered(group: &str, plural: &str) -> String {
     let resource = format!("{plural}.{group}");
+    if !is_reserved_group(group) {
+        return format!(
+            "the tenant has {resource} only if it makes that CRD itself, or the sharedResources of \
+             --config name it"
+        );
+    }
     format!(
         "{} is not among the resources of tenants' namespaces, so the gateway refuses it, but for \
-         reads of a few cluster-scoped ones; a custom resource must be in the sharedResources of \
-         --config",
+         reads of a few cluster-scoped ones",
         resource.trim_end_matches('.')
     )
 }

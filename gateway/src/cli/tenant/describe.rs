@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::output;
-use crate::host::{Client, objects};
+use crate::host::{Client, Outcome, objects};
+use crate::model::crd_budget::CrdAmount;
 use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName};
 
 const PARALLEL_READS: usize = 8;
@@ -21,6 +22,8 @@ const UNKNOWN: &str = "<unknown>";
 struct Description {
     tenant: Tenant,
     namespaces: Vec<Namespace>,
+    /// `None` for a caller who may not list the host's CRDs.
+    crds: Option<CrdAmount>,
 }
 
 #[derive(Serialize)]
@@ -60,7 +63,13 @@ pub(super) async fn describe(
         .buffered(PARALLEL_READS)
         .try_collect()
         .await?;
-    let description = Description { tenant, namespaces };
+    let definitions = client.definitions(Some(name)).await.unless(403)?;
+    let crds = definitions.map(|all| CrdAmount::of(all.iter().map(|one| one.summary.bytes)));
+    let description = Description {
+        tenant,
+        namespaces,
+        crds,
+    };
     options.print(&description, || description.text())
 }
 
@@ -119,7 +128,11 @@ impl Description {
     }
 
     fn facts(&self) -> impl Iterator<Item = [String; 2]> {
-        let Self { tenant, namespaces } = self;
+        let Self {
+            tenant,
+            namespaces,
+            crds,
+        } = self;
         let spec = &tenant.spec;
         let state = match tenant.spec.unreadable() {
             Some(cause) => format!("{}: {cause}", super::state(tenant)),
@@ -150,6 +163,12 @@ impl Description {
             ),
             ("Namespace limit:", format!("{used} of {limit} used")),
             ("Object limit:", spec.effective_object_limit().to_string()),
+            (
+                "CRD limit:",
+                crds.map_or(UNKNOWN.into(), |used| {
+                    format!("{} used", used.out_of(spec.crd_limit.for_tenant()))
+                }),
+            ),
         ];
         facts
             .into_iter()

@@ -4,19 +4,20 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use kube::discovery::verbs;
-use kubeveil_controller::Json;
+use kubeveil_controller::{Json, Scope};
 use serde_json::{Value, json};
 
 use crate::guards::is_registration;
 use crate::host::resources::{
-    LEASES, MUTATING_WEBHOOKS, NAMESPACES, SERVICES, TENANTS, VALIDATING_WEBHOOKS,
+    DEFINITIONS, LEASES, MUTATING_WEBHOOKS, NAMESPACES, SERVICES, TENANTS, VALIDATING_WEBHOOKS,
 };
 use crate::host::{self, Client, Host, objects};
 use crate::kinds;
+use crate::model::api_groups::owner_of_definition;
 use crate::model::config::Config;
 use crate::model::host_names::{FIELD_MANAGER, SYSTEM_NAMESPACE, owner_of};
 use crate::model::host_rules::HostRules;
-use crate::model::labels::TENANT_LABEL;
+use crate::model::labels::{OWNER_LABEL, TENANT_LABEL};
 use crate::model::tenant::Tenant;
 
 /// On the Service that the chart leaves behind, and so on its Endpoints.
@@ -33,6 +34,8 @@ pub(super) struct Inventory {
     pub(super) tenants: Vec<Value>,
     /// Those of the tenants, and those left over from tenants that were removed by force.
     pub(super) namespaces: Vec<Value>,
+    /// Those of the tenants, with nothing but their metadata.
+    pub(super) definitions: Vec<Value>,
     /// What `init`, `serve` and the chart have left, but for the gateway's namespace.
     pub(super) installed: Vec<Value>,
     /// Apart from `installed`, because a running gateway makes its Lease again at once.
@@ -57,6 +60,7 @@ impl Inventory {
         Ok(Self {
             tenants,
             namespaces,
+            definitions: definitions(client).await?,
             installed: installed(host).await?,
             leases,
         })
@@ -66,6 +70,7 @@ impl Inventory {
         [
             &self.tenants,
             &self.namespaces,
+            &self.definitions,
             &self.installed,
             &self.leases,
         ]
@@ -91,6 +96,13 @@ pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<
         })
     });
     Ok(namespaces)
+}
+
+async fn definitions(client: &Client) -> Result<Vec<Value>> {
+    let api = client.api(&DEFINITIONS).metadata_only();
+    let mut definitions = api.select(Scope::labelled(OWNER_LABEL)).await?;
+    definitions.retain(|crd| owner_of_definition(crd.name()).is_some());
+    Ok(definitions)
 }
 
 async fn installed(host: &Host) -> Result<Vec<Value>> {
@@ -134,8 +146,11 @@ async fn made_by_init(client: &Client) -> Result<Vec<Value>> {
 async fn made_later(client: &Client) -> Result<Vec<Value>> {
     let mut found = Vec::new();
     let webhooks = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS];
-    for resource in webhooks.iter().chain(&kinds::stored_resources()) {
-        let all = objects::list(client, resource, "").await?.into_iter();
+    let stored = kinds::stored_resources()
+        .into_iter()
+        .filter(|resource| *resource != DEFINITIONS);
+    for resource in webhooks.into_iter().chain(stored) {
+        let all = objects::list(client, &resource, "").await?.into_iter();
         found.extend(all.filter(|one| is_registration(one) || owner_of(one.name()).is_some()));
     }
 

@@ -106,7 +106,13 @@ impl Uninstall {
         let client = &host.client;
         for sweep in 0..SWEEPS {
             let left = Inventory::take(host).await?;
-            if let Some(new) = left.tenants.iter().chain(&left.namespaces).next() {
+            if let Some(new) = left
+                .tenants
+                .iter()
+                .chain(&left.namespaces)
+                .chain(&left.definitions)
+                .next()
+            {
                 bail!("the {} was made meanwhile", objects::name(new));
             }
             if sweep > 0 && left.installed.is_empty() {

@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 
 use super::inventory::{Inventory, namespaces_of};
 use crate::cli::output;
+use crate::guards::remove_definitions;
 use crate::host::resources::{NAMESPACES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, TENANTS};
 use crate::host::{Client, HostError, Outcome, objects};
+use crate::model::api_groups::owner_of_definition;
 use crate::model::host_names::is_stored;
 use crate::model::labels::{GUARD_FINALIZER, TENANT_FINALIZER};
 
@@ -29,8 +31,8 @@ pub(super) async fn remove(
     for tenant in &confirmed.tenants {
         deletion.add(client.api_of(tenant).untyped(), tenant);
     }
-    for namespace in &confirmed.namespaces {
-        deletion.add_dependent(client.api_of(namespace).untyped(), namespace);
+    for object in confirmed.namespaces.iter().chain(&confirmed.definitions) {
+        deletion.add_dependent(client.api_of(object).untyped(), object);
     }
 
     let uids: HashSet<_> = confirmed.all().map(Json::uid).collect();
@@ -62,6 +64,23 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
     let tenants = objects::list(client, &TENANTS, "").await?;
 
     let mut occupied = HashSet::new();
+    // First, because with no gateway to convert their objects, the host deletes no namespace.
+    let definitions = client.definitions(None).await?;
+    let owners: HashSet<_> = definitions
+        .iter()
+        .filter_map(|one| owner_of_definition(&one.host_name))
+        .collect();
+    for owner in owners {
+        if tenants
+            .iter()
+            .find(|tenant| tenant.name() == owner.as_str())
+            .is_none_or(is_going)
+        {
+            remove_definitions(client, &owner).await?;
+        }
+        occupied.insert(owner);
+    }
+
     for namespace in namespaces_of(client, &tenants).await? {
         let Some(owner) = objects::prefix_of(&namespace) else {
             continue;

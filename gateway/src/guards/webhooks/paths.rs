@@ -13,8 +13,12 @@ const TAG_BYTES: usize = 16;
 /// One of the webhooks.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hook {
+    /// For the CRD with this name on the host.
+    Conversion(String),
     Egress,
     PodView,
+    /// Refuses all that it gets, to show that the host has reached it.
+    Probe,
     Quota(TenantName),
 }
 
@@ -39,7 +43,9 @@ impl Paths {
     /// The host takes only DNS names as the segments of a webhook's path.
     pub(super) fn of(&self, hook: &Hook) -> String {
         let name = match hook {
+            Hook::Conversion(crd) => format!("conversion/{crd}"),
             Hook::Egress => "egress".to_owned(),
+            Hook::Probe => "probe".to_owned(),
             Hook::PodView => "pods".to_owned(),
             Hook::Quota(tenant) => format!("quota/{tenant}"),
         };
@@ -59,7 +65,12 @@ impl Paths {
         let hook = match path.strip_prefix(PATH_PREFIX)?.rsplit_once('/')?.0 {
             "egress" => Hook::Egress,
             "pods" => Hook::PodView,
-            name => Hook::Quota(name.strip_prefix("quota/")?.parse().ok()?),
+            "probe" => Hook::Probe,
+            name => match name.split_once('/')? {
+                ("conversion", crd) => Hook::Conversion(crd.into()),
+                ("quota", tenant) => Hook::Quota(tenant.parse().ok()?),
+                _ => return None,
+            },
         };
         let is_ours = verify_slices_are_equal(self.of(&hook).as_bytes(), path.as_bytes()).is_ok();
         (is_ours && request.verb == Verb::Create).then_some(hook)

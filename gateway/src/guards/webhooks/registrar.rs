@@ -28,6 +28,8 @@ const QUOTA_PREFIX: &str = "kubeveil-quota-";
 pub(crate) const PROBED: &str = "limitranges";
 pub(crate) const PROBE_ANSWER: &str = "the probe has arrived";
 const PROBE_LABEL: &str = "kubeveil.dev/probe";
+/// The value of that label for the probe that every host has. That of a quota is empty.
+const REACH_PROBE: &str = "reach";
 const MUTATING: &str = "MutatingWebhookConfiguration";
 const VALIDATING: &str = "ValidatingWebhookConfiguration";
 const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
@@ -70,7 +72,7 @@ impl Registrar {
             cel_annotation_differs(POD_CA_ANNOTATION),
         );
 
-        let mut webhook = self.webhook("pods.kubeveil.dev", &Hook::PodView)?;
+        let mut webhook = self.webhook("pods.kubeveil.dev", &Hook::PodView);
         webhook["rules"] = rules(&["CREATE", "UPDATE"], &["pods", "pods/ephemeralcontainers"]);
         webhook["namespaceSelector"] = json!({"matchExpressions": [
             {"key": TENANT_LABEL, "operator": "Exists"},
@@ -132,7 +134,7 @@ impl Registrar {
             old = cel_annotation("oldObject", NARROWED),
         );
 
-        let mut webhook = self.webhook("egress.kubeveil.dev", &Hook::Egress)?;
+        let mut webhook = self.webhook("egress.kubeveil.dev", &Hook::Egress);
         webhook["rules"] = rules(&["CREATE", "UPDATE"], &["networkpolicies"]);
         webhook["rules"][0]["apiGroups"] = json!(["networking.k8s.io"]);
         webhook["namespaceSelector"] =
@@ -141,7 +143,12 @@ impl Registrar {
         webhook["failurePolicy"] = "Ignore".into();
         webhook["timeoutSeconds"] = 5.into();
 
-        let manifest = configuration(MUTATING, EGRESS_NAME, vec![webhook]);
+        let mut probe = self.webhook("reach.kubeveil.dev", &Hook::Probe);
+        probe["rules"] = rules(&["CREATE"], &[PROBED]);
+        probe["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: REACH_PROBE}});
+        probe["timeoutSeconds"] = 5.into();
+
+        let manifest = configuration(MUTATING, EGRESS_NAME, vec![webhook, probe]);
         host::repair(&self.client, &manifest).await
     }
 
@@ -150,7 +157,7 @@ impl Registrar {
         let hook = Hook::Quota(name.clone());
         let counted = quota::counted_resources(&tenant.spec.quota);
         let resize = counted.contains(&"pods").then_some("pods/resize");
-        let mut reserve = self.webhook("quota.kubeveil.dev", &hook)?;
+        let mut reserve = self.webhook("quota.kubeveil.dev", &hook);
         reserve["namespaceSelector"] = json!({"matchLabels": {TENANT_LABEL: name.as_str()}});
         reserve["sideEffects"] = "NoneOnDryRun".into();
 
@@ -185,10 +192,25 @@ impl Registrar {
 
     /// Returns once the host calls the tenant's webhook, and fails if it cannot reach it.
     pub(crate) async fn await_quota(&self, tenant: &TenantName) -> Result<(), HostError> {
+        self.await_answer(tenant, "", "see the host enforce the quota")
+            .await
+    }
+
+    /// Fails unless the host can call the gateway.
+    pub(crate) async fn probe(&self, tenant: &TenantName) -> Result<(), HostError> {
+        self.await_answer(tenant, REACH_PROBE, "see the host call the gateway")
+            .await
+    }
+
+    async fn await_answer(
+        &self,
+        tenant: &TenantName,
+        label: &str,
+        action: &str,
+    ) -> Result<(), HostError> {
         let namespace = tenant.namespace_prefix() + "default";
         let api = self.client.api(&LIMIT_RANGES).within(&namespace);
-        let probe = json!({"metadata": {"name": "kubeveil-probe", "labels": {PROBE_LABEL: ""}}});
-        let action = "see the host enforce the quota";
+        let probe = json!({"metadata": {"name": "kubeveil-probe", "labels": {PROBE_LABEL: label}}});
         let is_our_answer = |error: &HostError| {
             error
                 .status()
@@ -213,27 +235,31 @@ impl Registrar {
     }
 
     /// The fields that all our webhooks start from.
-    fn webhook(&self, name: &str, hook: &Hook) -> Result<Value> {
-        Ok(json!({
+    fn webhook(&self, name: &str, hook: &Hook) -> Value {
+        json!({
             "name": name,
-            "clientConfig": self.client_config(hook)?,
+            "clientConfig": self.client_config(hook),
             "admissionReviewVersions": ["v1"],
             "failurePolicy": "Fail",
             "sideEffects": "None",
             "timeoutSeconds": 20,
-        }))
+        })
     }
 
     /// How the host reaches a webhook, and by which CAs it verifies the name that it dials.
-    fn client_config(&self, hook: &Hook) -> Result<Value> {
+    pub(in crate::guards) fn client_config(&self, hook: &Hook) -> Value {
         let path = self.paths.of(hook);
         let issuer = self.published.borrow().clone();
         let (mut config, host) = match &self.address {
-            Address::Url { base, host } => (json!({"url": format!("{base}{path}")}), host.clone()),
+            Address::Url { base, host } => {
+                (json!({"url": format!("{base}{path}")}), Some(host.clone()))
+            }
             Address::Public => {
                 let url = &issuer.endpoint.url;
-                let uri: http::Uri = url.parse()?;
-                let host = uri.host().unwrap_or_default().parse()?;
+                let host = url
+                    .parse::<http::Uri>()
+                    .ok()
+                    .and_then(|uri| uri.host()?.parse().ok());
                 (json!({"url": format!("{url}{path}")}), host)
             }
             Address::Service(service) => {
@@ -244,14 +270,14 @@ impl Registrar {
                     "port": service.port(),
                     "path": path,
                 });
-                let host = format!("{}.{}.svc", key.name, key.namespace).parse()?;
+                let host = format!("{}.{}.svc", key.name, key.namespace).parse().ok();
                 (json!({"service": reference}), host)
             }
         };
 
-        let ca_bundle = issuer.trust_for(&host).map(|pem| STANDARD.encode(pem));
+        let ca_bundle = host.and_then(|host| Some(STANDARD.encode(issuer.trust_for(&host)?)));
         config.set("caBundle", ca_bundle);
-        Ok(config)
+        config
     }
 }
 

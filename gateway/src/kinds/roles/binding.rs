@@ -1,18 +1,16 @@
 //! ClusterRoleBindings.
 
-use futures_util::future::BoxFuture;
 use k8s_openapi::api::rbac::v1::{RoleRef, Subject};
-use kubeveil_controller::{Json, Resource};
+use kubeveil_controller::Json;
 use kubeveil_program::dns_names;
-use kubeveil_proxy::Status;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::content::require;
 use super::{content, effect, protobuf};
 use crate::guards::{LimitReached, MAX_COPIES};
-use crate::host::resources::CLUSTER_ROLE_BINDINGS;
-use crate::kinds::contract::{Context, Invalid, Stored, StoredRefusal, StoredWrite};
+
+use crate::kinds::contract::{Context, Invalid, StoredRefusal, StoredWrite, require};
 use crate::model::host_names::NO_STORED_OBJECT;
 use crate::model::rbac::{RBAC_GROUP, RbacKind};
 use crate::model::stored::name_problem;
@@ -28,18 +26,13 @@ struct Content {
     role_ref: Option<RoleRef>,
 }
 
-impl Stored for Bindings {
-    fn resource(&self) -> Resource {
-        CLUSTER_ROLE_BINDINGS
+impl content::Content for Bindings {
+    fn kind(&self) -> RbacKind {
+        RbacKind::Binding
     }
 
     fn fields(&self) -> &'static [&'static str] {
         &["roleRef", "subjects"]
-    }
-
-    /// A real cluster also lets others bind what stays within the rights that they hold.
-    fn verb_to_write(&self) -> Option<(&'static str, &'static str)> {
-        Some(("bind", "clusterroles"))
     }
 
     fn decode(&self, message: &[u8]) -> Option<Value> {
@@ -78,7 +71,7 @@ impl Stored for Bindings {
     fn validate(&self, context: &Context, write: StoredWrite<'_>) -> Result<(), StoredRefusal> {
         let invalid = |why| Err(StoredRefusal::Invalid(Invalid::new("roleRef", why)));
         let role = write.new.at(ROLE_NAME);
-        match write.old {
+        match write.old.map(|old| &old.shown) {
             Some(old) if old.at(ROLE_NAME) == role || (role.is_null() && write.is_partial) => {
                 Ok(())
             }
@@ -93,20 +86,6 @@ impl Stored for Bindings {
                 Ok(())
             }
         }
-    }
-
-    fn derive<'a>(
-        &self,
-        context: &'a Context,
-        host_name: &'a str,
-        version: Option<u64>,
-    ) -> BoxFuture<'a, Result<(), Status>> {
-        Box::pin(effect::settle(
-            context,
-            RbacKind::Binding,
-            host_name,
-            version,
-        ))
     }
 }
 

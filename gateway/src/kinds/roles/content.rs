@@ -1,11 +1,37 @@
-//! Reading the content of either kind strictly, and writing it in one spelling.
+//! The content of either kind: reading it strictly, and writing it in one spelling.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
 use serde_json::{Value, json};
 
-use crate::kinds::contract::Invalid;
+use crate::kinds::contract::{Context, Invalid, StoredRefusal, StoredWrite};
+use crate::model::rbac::RbacKind;
+
+/// What is particular to the roles, and to the bindings. Both are wholly inert on the host.
+pub(super) trait Content: Sync {
+    fn kind(&self) -> RbacKind;
+
+    /// The top-level fields of the content. The last one is blamed if the content is too large.
+    fn fields(&self) -> &'static [&'static str];
+
+    /// An object as JSON, from the message inside a protobuf body.
+    fn decode(&self, message: &[u8]) -> Option<Value>;
+
+    /// Checks the content, which for a server-side apply may be a part, and fills in its defaults.
+    fn to_host(&self, content: Value) -> Result<Value, Invalid>;
+
+    /// Sets the fields without which the host would refuse the inert object.
+    fn fill_inert(&self, _stored: &mut Value) {}
+
+    /// Completes an object that has its content back.
+    fn to_virtual(&self, _context: &Context, _object: &mut Value) {}
+
+    /// Fills in a Table's cells after the first, which is the name.
+    fn fill_cells(&self, _object: &Value, _cells: &mut [Value]) {}
+
+    fn validate(&self, context: &Context, write: StoredWrite<'_>) -> Result<(), StoredRefusal>;
+}
 
 /// A misspelt `resourceNames` that was dropped in silence would widen a rule.
 pub(super) fn parse<T: DeserializeOwned>(content: Value) -> Result<T, Invalid> {
@@ -58,13 +84,5 @@ fn drop_empty_fields(value: &mut Value) {
             !(member.is_null() || *member == "" || member.as_array().is_some_and(Vec::is_empty))
         }),
         Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
-    }
-}
-
-pub(super) fn require(holds: bool, field: &str, why: &str) -> Result<(), Invalid> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Invalid::new(field, why))
     }
 }

@@ -7,19 +7,24 @@
 mod binding;
 mod content;
 mod effect;
+mod encoding;
+mod inert;
 mod protobuf;
 mod role;
 
 use self::binding::Bindings;
+use self::inert::Inert;
+pub(crate) use self::protobuf::namespaced_role as decode_role;
 use self::role::Roles;
+pub(crate) use self::role::read_role_rules;
 use super::contract::{Kind, Serving};
 use crate::model::rbac::RBAC_GROUP;
 
 pub(super) const KINDS: &[Kind] = &[
-    Kind::new(RBAC_GROUP, "clusterroles", Serving::Stored(&Roles)),
+    Kind::new(RBAC_GROUP, "clusterroles", Serving::Stored(&Inert(&Roles))),
     Kind::new(
         RBAC_GROUP,
         "clusterrolebindings",
-        Serving::Stored(&Bindings),
+        Serving::Stored(&Inert(&Bindings)),
     ),
 ];

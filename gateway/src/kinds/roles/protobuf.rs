@@ -1,11 +1,12 @@
 //! The two kinds as client-go sends them, turned into JSON.
 
 use k8s_pb::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use k8s_pb::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+
 use prost::Message;
 use serde_json::{Value, json};
 
 use super::content::canonical;
+use crate::kinds::protobuf::{metadata, selector};
 
 pub(super) fn role(message: &[u8]) -> Option<Value> {
     let role = ClusterRole::decode(message).ok()?;
@@ -29,6 +30,11 @@ pub(super) fn role(message: &[u8]) -> Option<Value> {
     })))
 }
 
+/// A Role is a ClusterRole that cannot aggregate, and has the same field numbers.
+pub(crate) fn namespaced_role(message: &[u8]) -> Option<Value> {
+    role(message)
+}
+
 pub(super) fn binding(message: &[u8]) -> Option<Value> {
     let binding = ClusterRoleBinding::decode(message).ok()?;
     let subjects = binding.subjects.iter().map(|subject| {
@@ -47,36 +53,4 @@ pub(super) fn binding(message: &[u8]) -> Option<Value> {
         "subjects": Value::from_iter(subjects),
         "roleRef": role,
     })))
-}
-
-fn selector(selector: &LabelSelector) -> Value {
-    let terms = selector
-        .match_expressions
-        .iter()
-        .map(|term| json!({"key": term.key, "operator": term.operator, "values": term.values}));
-    json!({"matchLabels": selector.match_labels, "matchExpressions": Value::from_iter(terms)})
-}
-
-/// The fields that a client can set.
-fn metadata(metadata: ObjectMeta) -> Value {
-    let owners = metadata.owner_references.iter().map(|owner| {
-        json!({
-            "apiVersion": owner.api_version,
-            "kind": owner.kind,
-            "name": owner.name,
-            "uid": owner.uid,
-            "controller": owner.controller,
-            "blockOwnerDeletion": owner.block_owner_deletion,
-        })
-    });
-    json!({
-        "name": metadata.name,
-        "generateName": metadata.generate_name,
-        "uid": metadata.uid,
-        "resourceVersion": metadata.resource_version,
-        "labels": metadata.labels,
-        "annotations": metadata.annotations,
-        "ownerReferences": Value::from_iter(owners),
-        "finalizers": metadata.finalizers,
-    })
 }

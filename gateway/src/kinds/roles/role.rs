@@ -1,18 +1,16 @@
 //! ClusterRoles.
 
-use futures_util::future::BoxFuture;
 use k8s_openapi::api::rbac::v1::{AggregationRule, PolicyRule};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use kubeveil_controller::{Json, Resource};
-use kubeveil_proxy::Status;
+use kubeveil_controller::Json;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::content::require;
 use super::{content, effect, protobuf};
-use crate::host::resources::CLUSTER_ROLES;
-use crate::kinds::contract::{BuiltIns, Context, Invalid, Stored, StoredRefusal, StoredWrite};
-use crate::model::rbac::{RbacKind, is_built_in};
+
+use crate::kinds::contract::{Context, Invalid, StoredRefusal, StoredWrite, require};
+use crate::model::rbac::RbacKind;
 
 /// Requests wait while an aggregated role's selectors are matched.
 const MAX_SELECTOR_TERMS: usize = 32;
@@ -26,25 +24,13 @@ struct Content {
     aggregation_rule: Option<AggregationRule>,
 }
 
-impl Stored for Roles {
-    fn resource(&self) -> Resource {
-        CLUSTER_ROLES
+impl content::Content for Roles {
+    fn kind(&self) -> RbacKind {
+        RbacKind::Role
     }
 
     fn fields(&self) -> &'static [&'static str] {
         &["aggregationRule", "rules"]
-    }
-
-    /// A real cluster also lets others write what stays within the rights that they hold.
-    fn verb_to_write(&self) -> Option<(&'static str, &'static str)> {
-        Some(("escalate", "clusterroles"))
-    }
-
-    fn built_ins(&self) -> Option<BuiltIns> {
-        Some(BuiltIns {
-            has_name: |context, name| context.directory.is_built_in_role(name),
-            includes: is_built_in,
-        })
     }
 
     fn decode(&self, message: &[u8]) -> Option<Value> {
@@ -78,15 +64,22 @@ impl Stored for Roles {
         }
         Ok(())
     }
+}
 
-    fn derive<'a>(
-        &self,
-        context: &'a Context,
-        host_name: &'a str,
-        version: Option<u64>,
-    ) -> BoxFuture<'a, Result<(), Status>> {
-        Box::pin(effect::settle(context, RbacKind::Role, host_name, version))
+/// The rules of a namespaced Role, checked as the host would, and in its spelling.
+pub(crate) fn read_role_rules(rules: &Value) -> Result<Vec<PolicyRule>, Invalid> {
+    let content = content::Content::to_host(&Roles, json!({"rules": rules}))?;
+    let rules = content::parse::<Content>(content)?
+        .rules
+        .unwrap_or_default();
+    for (index, rule) in rules.iter().enumerate() {
+        require(
+            rule.non_resource_urls.is_none(),
+            &format!("rules[{index}].nonResourceURLs"),
+            "Invalid value: namespaced rules cannot apply to non-resource URLs",
+        )?;
     }
+    Ok(rules)
 }
 
 fn check_rule(rule: &PolicyRule, field: impl Fn(&str) -> String) -> Result<(), Invalid> {

@@ -8,6 +8,7 @@ use kubeveil_translate::{Holds, Rule, Rules};
 use serde::Deserialize;
 use serde::de::Deserializer;
 
+use crate::model::crd_budget::CrdBudget;
 use crate::model::tenant::TenantName;
 
 /// Sharing anything in these would let tenants rule the gateway or the host.
@@ -29,7 +30,7 @@ pub(super) fn api_group<'de, D: Deserializer<'de>>(input: D) -> Result<String, D
 
 pub(super) fn resource<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     parsed(input, |resource| {
-        if is_label(resource) {
+        if is_label(resource) || resource == "*" {
             Ok(resource.into())
         } else {
             Err(format!(
@@ -74,6 +75,33 @@ pub(super) fn tenant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Tenan
             .map(Some)
             .map_err(|error| error.to_string())
     })
+}
+
+/// A key with no value must not mean all tenants.
+pub(super) fn tenants<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Item(#[serde(deserialize_with = "tenant")] Option<TenantName>);
+
+    let names = Vec::<Item>::deserialize(input)?.into_iter();
+    Ok(Some(
+        names.filter_map(|item| Some(item.0?.to_string())).collect(),
+    ))
+}
+
+/// A misspelt limit must not leave the default in force.
+pub(super) fn crd_budget<'de, D: Deserializer<'de>>(input: D) -> Result<CrdBudget, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Strict {
+        count: Option<u32>,
+        mebibytes: Option<u32>,
+    }
+
+    let Strict { count, mebibytes } = Strict::deserialize(input)?;
+    Ok(CrdBudget { count, mebibytes })
 }
 
 fn namespace<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {

@@ -3,12 +3,17 @@
 use kubeveil_proxy::Rates;
 use serde::Deserialize;
 
+use crate::model::crd_budget::CrdBudget;
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Limits {
     tenant: Rates,
     unshared_watches: Option<u32>,
     connection: kubeveil_proxy::Limits,
+    /// For the CRDs of all tenants together.
+    #[serde(deserialize_with = "super::checked::crd_budget")]
+    pub(crate) crds: CrdBudget,
 }
 
 impl Limits {

@@ -6,6 +6,7 @@ mod front_proxy;
 mod limits;
 mod network;
 mod oidc;
+mod shared;
 mod templates;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use kubeveil_certs::TrustBundle;
-use kubeveil_translate::{Rule, Rules};
+use kubeveil_translate::Rules;
 use serde::Deserialize;
 
 use self::dns::Dns;
@@ -21,6 +22,8 @@ pub(crate) use self::dns::SharedService;
 pub(crate) use self::front_proxy::{FormerFrontProxies, FrontProxy};
 pub(crate) use self::network::Network;
 pub(crate) use self::oidc::{OidcProvider, TenantSource};
+use self::shared::SharedResource;
+pub(crate) use self::shared::{Sharing, WHOLE_GROUP};
 pub(crate) use self::templates::Template;
 
 /// The configuration that is in force, now and from now on.
@@ -36,7 +39,7 @@ pub(crate) struct Config {
     _kind: FileKind,
     /// The host's custom resources that tenants may use.
     #[serde(default)]
-    pub(crate) shared_resources: Vec<SharedResource>,
+    shared_resources: Vec<SharedResource>,
     /// Whether tenants may read nodes and their metrics.
     #[serde(default)]
     pub(crate) read_nodes: bool,
@@ -71,52 +74,24 @@ enum FileKind {
     GatewayConfig,
 }
 
-/// A namespaced custom resource of the host that tenants may use.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct SharedResource {
-    #[serde(deserialize_with = "checked::api_group")]
-    pub(crate) group: String,
-    /// The plural, as in its URL.
-    #[serde(deserialize_with = "checked::resource")]
-    pub(crate) resource: String,
-    #[serde(default)]
-    namespace_fields: Vec<NamespaceField>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NamespaceField {
-    #[serde(deserialize_with = "checked::field_path")]
-    path: String,
-    holds: Holds,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Holds {
-    Namespace,
-    NamespaceSelector,
-    ObjectReference,
-    Subject,
-}
-
 impl Config {
     /// How many tenants one pipeline may have at a time.
     pub(crate) fn tenants_per_owner(&self) -> usize {
         self.tenants_per_owner.unwrap_or(50)
     }
 
-    /// Pairs of API group and plural.
-    pub(crate) fn shared_pairs(&self) -> Vec<(String, String)> {
+    pub(crate) fn sharing(&self) -> Vec<Sharing> {
         self.shared_resources
             .iter()
-            .map(|shared| (shared.group.clone(), shared.resource.clone()))
+            .map(SharedResource::sharing)
             .collect()
     }
 
     /// What is wrong with a configuration that has the right form.
     pub(crate) fn check(&self) -> Result<(), String> {
+        self.shared_resources
+            .iter()
+            .try_for_each(SharedResource::check)?;
         self.translation_rules()
             .map(drop)
             .map_err(|error| error.to_string())
@@ -131,24 +106,7 @@ impl Config {
 
     /// The built-in rules, and those for the shared resources.
     pub(crate) fn translation_rules(&self) -> Result<Rules, kubeveil_translate::Error> {
-        Rules::with_custom(self.shared_resources.iter().flat_map(|shared| {
-            let resource = format!("{}.{}", shared.resource, shared.group);
-            shared
-                .namespace_fields
-                .iter()
-                .map(move |field| Rule::new(&resource, &field.path, field.holds.into()))
-        }))
-    }
-}
-
-impl From<Holds> for kubeveil_translate::Holds {
-    fn from(holds: Holds) -> Self {
-        match holds {
-            Holds::Namespace => Self::Namespace,
-            Holds::NamespaceSelector => Self::NamespaceSelector,
-            Holds::ObjectReference => Self::ObjectReference,
-            Holds::Subject => Self::Subject,
-        }
+        Rules::with_custom(self.shared_resources.iter().flat_map(SharedResource::rules))
     }
 }
 

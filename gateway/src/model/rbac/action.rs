@@ -1,7 +1,7 @@
 //! What an authorizer is asked about.
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kubeveil_translate::ApiRequest;
+use kubeveil_translate::{ApiRequest, Verb};
 
 pub(crate) const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
 
@@ -34,7 +34,7 @@ impl<'a> Action<'a> {
             group: &resource.group,
             plural: &resource.plural,
             subresource: resource.subresource.as_deref(),
-            name: resource.name.as_deref(),
+            name: resource.name.as_deref().or_else(|| selected_name(request)),
         })
     }
 
@@ -73,6 +73,17 @@ impl<'a> Action<'a> {
             None => self.subresource.is_none() && listed == self.plural,
         }
     }
+}
+
+/// To RBAC, a list or watch of one name is a call on that name.
+fn selected_name(request: &ApiRequest) -> Option<&str> {
+    let selector = request
+        .query
+        .get("fieldSelector")
+        .filter(|_| matches!(request.verb, Verb::List | Verb::Watch))?;
+    let name = selector.strip_prefix("metadata.name=")?;
+    let name = name.strip_prefix('=').unwrap_or(name);
+    (!name.is_empty() && !name.contains([',', '=', '\\'])).then_some(name)
 }
 
 /// Whether a list in a rule has `item`, or the wildcard.

@@ -6,9 +6,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::action::includes;
 
-/// Rules that allow what both `wanted` and `ceiling` do. The ceiling spells out its groups and
-/// resources, so there are at most as many results as it has resources in its rules, for each set
-/// of names.
+/// Rules that allow what both `wanted` and `ceiling` do. The ceiling spells out its groups.
 pub(crate) fn clip<'a>(
     wanted: impl Iterator<Item = &'a PolicyRule>,
     ceiling: &[PolicyRule],
@@ -38,9 +36,13 @@ impl Overlap {
         let groups = keep(list(&limit.api_groups), |group| {
             includes(list(&rule.api_groups), group)
         })?;
-        let resources = keep(list(&limit.resources), |resource| {
-            includes_resource(list(&rule.resources), resource)
-        })?;
+        let resources = if includes(list(&limit.resources), "*") {
+            keep(list(&rule.resources), |_| true)?
+        } else {
+            keep(list(&limit.resources), |resource| {
+                includes_resource(list(&rule.resources), resource)
+            })?
+        };
         let verbs = if limit.verbs.iter().any(|verb| verb == "*") {
             keep(&rule.verbs, |_| true)?
         } else {

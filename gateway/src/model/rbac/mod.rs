@@ -2,12 +2,14 @@
 
 mod action;
 mod clip;
+mod written;
 
 use kubeveil_controller::Json;
 use serde_json::Value;
 
 pub(crate) use self::action::Action;
 pub(crate) use self::clip::clip;
+pub(crate) use self::written::{in_host_names, narrowed, written_rules};
 use super::host_names::{ADMIN_CLUSTER_ROLE, owner_of};
 
 pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";

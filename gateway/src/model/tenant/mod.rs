@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ledger::{Ledger, Reservation};
 pub use self::name::{InvalidTenantName, TenantName};
+use super::crd_budget::CrdBudget;
 use super::labels::TENANT_FINALIZER;
 
 /// The namespaces that every tenant has, as it sees them.
@@ -59,6 +60,9 @@ pub struct TenantSpec {
     /// How many objects it may have in all its namespaces.
     #[serde(skip_serializing_if = "is_default")]
     pub object_limit: Option<u32>,
+    /// How many CRDs of its own it may have. The default is 100, of 10 MiB together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crd_limit: CrdBudget,
     /// The Pod Security level of its namespaces.
     #[serde(skip_serializing_if = "is_default")]
     pub pod_security: PodSecurity,
@@ -166,6 +170,10 @@ pub struct TenantStatus {
     /// Set from before the first of its RoleBindings is taken out of force until the last is back.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) bindings_suspended: bool,
+    /// The shared API groups in which it has made CRDs. Those names stay its own when the CRDs are
+    /// gone, since its roles and owner references must not change their meaning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) taken_groups: Vec<String>,
     /// Set while it has more objects than `spec.objectLimit` allows.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) full: bool,
@@ -214,6 +222,12 @@ impl Tenant {
     /// Whether it has more objects than `spec.objectLimit` allows.
     pub(crate) fn is_full(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.full)
+    }
+
+    pub(crate) fn taken_groups(&self) -> &[String] {
+        self.status
+            .as_ref()
+            .map_or(&[], |status| &status.taken_groups)
     }
 
     /// For an object that the host should delete along with this Tenant.

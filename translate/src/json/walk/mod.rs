@@ -166,7 +166,7 @@ impl Pass<'_> {
         let skip = Skip::after(first);
         match (node.action, first) {
             (Some((Action::Whole(_), _)), b'{')
-            | (Some((Action::Whole(Record::BindingCells), _)), b'[')
+            | (Some((Action::Whole(Record::BindingCells | Record::WrittenRules), _)), b'[')
             | (Some((Action::Name(_) | Action::LastApplied, _)), b'"') => {
                 self.matched(vector, skip, id, start, start + 1)
             }

@@ -1,46 +1,45 @@
 //! Lists and watches, which the view serves once it is told the tenant's share.
 
 use kubeveil_proxy::{Call, Response, Status};
+use kubeveil_translate::Verb;
 use kubeveil_view::Share;
 
 use super::Collection;
-use crate::model::host_names::owner_of;
+use crate::kinds::BuiltIns;
 use crate::model::labels::OWNER_LABEL;
 
 impl Collection {
-    /// The tenant's own objects.
-    pub(super) fn own_share(&self) -> Share {
-        let prefix = self.prefix.clone();
-        self.shown(Share::new(move |name| name.starts_with(&prefix)))
-    }
-
-    /// Those, and the built-in ones.
-    pub(super) fn share(&self) -> Share {
-        if self.kind.built_ins().is_none() {
-            return self.own_share();
-        }
-        let prefix = self.prefix.clone();
-        let share = Share::new(move |name| name.starts_with(&prefix) || owner_of(name).is_none());
-        self.shown(share).selected_by(format!("!{OWNER_LABEL}"))
-    }
-
-    pub(super) async fn read(&self, call: &Call, share: Share) -> Result<Response, Status> {
+    /// Shows the tenant's own objects, and these of the host.
+    pub(super) async fn read(
+        &self,
+        call: &Call,
+        mut built_ins: Option<BuiltIns>,
+    ) -> Result<Response, Status> {
         let mut call = call.clone();
-        let selected = call.request.selected("metadata.name");
-        let query = &mut call.request.query;
-        let fields = query.get("fieldSelector").unwrap_or_default();
-        // The name goes back into a selector, whose punctuation it must not have.
-        match selected.filter(|name| !name.contains([',', '=', '\\'])) {
-            Some(name) if !fields.contains(',') => query.set(
-                "fieldSelector",
-                format!("metadata.name={}", self.host_name(&name)),
-            ),
-            None if fields.is_empty() => {}
-            _ => {
-                return Err(Status::bad_request(
-                    "the one field selector for this resource is metadata.name=NAME",
-                ));
-            }
+        if let Some(name) = self.select_by_host_name(&mut call)? {
+            built_ins = built_ins.filter(|_| self.is_built_in(&name));
+        }
+
+        let mut own = format!("{OWNER_LABEL}={}", self.context.tenant.name);
+        let mut others = format!("!{OWNER_LABEL}");
+        let given = call
+            .request
+            .query
+            .get("labelSelector")
+            .filter(|given| !given.trim().is_empty());
+        if let Some(given) = given
+            && let Some(mapped) = self.kind.label_selector_to_host(given)
+        {
+            own = format!("{mapped},{own}");
+            others = format!("{given},{others}");
+            call.request.query.remove("labelSelector");
+            // One watch of the host has one selector, and so follows the tenant's own objects.
+            built_ins = built_ins.filter(|_| call.request.verb != Verb::Watch);
+        }
+
+        let mut share = self.share(built_ins).selected_by(own);
+        if built_ins.is_some() {
+            share = share.selected_by(others);
         }
         self.authorized.read(&call, share).await.map_err(|status| {
             let message = self.text_to_virtual(status.message());
@@ -48,10 +47,39 @@ impl Collection {
         })
     }
 
-    fn shown(&self, share: Share) -> Share {
+    /// Maps the field selector, and returns the name that it asks for.
+    fn select_by_host_name(&self, call: &mut Call) -> Result<Option<String>, Status> {
+        // The name goes back into a selector, whose punctuation it must not have.
+        let selected = call
+            .request
+            .selected("metadata.name")
+            .filter(|name| !name.contains([',', '=', '\\']));
+        let query = &mut call.request.query;
+        let fields = query.get("fieldSelector").unwrap_or_default();
+        match &selected {
+            Some(name) if !fields.contains(',') => {
+                query.set(
+                    "fieldSelector",
+                    format!("metadata.name={}", self.host_name(name)),
+                );
+            }
+            None if fields.is_empty() => {}
+            _ => {
+                return Err(Status::bad_request(
+                    "the one field selector for this resource is metadata.name=NAME",
+                ));
+            }
+        }
+        Ok(selected)
+    }
+
+    fn share(&self, built_ins: Option<BuiltIns>) -> Share {
+        let Self { context, kind, .. } = self.clone();
+        let contains = move |name: &str| {
+            kind.is_owned_by(&context.tenant.name, name)
+                || built_ins.is_some_and(|built_ins| (built_ins.may_include)(&context, name))
+        };
         let collection = self.clone();
-        share
-            .selected_by(format!("{OWNER_LABEL}={}", self.context.tenant.name))
-            .converted_by(move |item, form| collection.show(item, form))
+        Share::new(contains).converted_by(move |item, form| collection.show(item, form))
     }
 }

@@ -3,76 +3,69 @@
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::ACCEPT;
-use k8s_pb::apimachinery::pkg::runtime::Unknown;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Resource, Verb};
-use prost::Message;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Collection, encoding, patch};
+use super::{Answer, Collection, for_host};
 use crate::api::engine::authorized::{get_of, is_dry_run, unless_missing};
+use crate::api::engine::parsing::{compute, parse_answer, parse_body, room_for, warn};
+use crate::api::engine::patch;
 use crate::api::refusals;
-use crate::kinds::{Invalid, StoredRefusal, StoredWrite};
+use crate::kinds::{Current, StoredRefusal, StoredWrite};
 
 /// How often a patch starts over because someone else changed the object meanwhile.
 const ATTEMPTS: usize = 10;
-const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
+
+/// What to send to the host for one attempt at a write.
+struct Prepared {
+    /// As the tenant knows it.
+    name: String,
+    stored: Value,
+    json: String,
+    /// Whether it is tied to a version that we have read, and not to one that the client named.
+    is_our_version: bool,
+}
 
 impl Collection {
     /// A `POST`, `PUT` or `PATCH`.
-    pub(super) async fn write(&self, call: &Call, resource: &Resource) -> Result<Response, Status> {
-        let (format, given) = self.read_body(call)?;
-        let name = resource.name.as_deref();
-        let is_apply = format == BodyFormat::Apply;
-        // The host does an apply, since it keeps the field managers. Any other patch is done here.
-        let is_patch = call.request.verb == Verb::Patch && !is_apply;
-
+    pub(super) async fn write(
+        &self,
+        call: &Call,
+        resource: &Resource,
+        may_create: bool,
+    ) -> Result<Response, Status> {
         let mut retries = 1..ATTEMPTS;
-        let (response, written) = loop {
-            let old = self.current(call, name).await?;
-            let new = match &old {
-                Some(old) if is_patch => patch::apply(format, old, &given)?,
-                None if is_patch => return Err(refusals::no_such_object(resource)),
-                _ => given.clone(),
-            };
-            let stored = self.check(
-                resource,
-                StoredWrite {
-                    old: old.as_ref(),
-                    new: &new,
-                    is_partial: is_apply,
-                },
-            )?;
-
-            let mut host = self.for_host(call, name)?;
-            host.set_body(
-                if is_apply { format } else { BodyFormat::Json },
-                stored.to_string().into(),
-            );
-            if is_patch {
-                host.request.verb = Verb::Update;
+        loop {
+            let old = self.current(call, resource).await?;
+            if old.is_none() && call.request.verb == Verb::Patch && !may_create {
+                return Err(refusals::no_such_object(resource));
             }
-            // A conflict over a version that the client named is for the client to see.
-            let is_our_version =
-                is_patch && old.is_some_and(|old| old.resource_version() == new.resource_version());
-            match self.exchange(&host).await {
+            let _room = old.as_ref().map(|old| room_for(call, old)).transpose()?;
+            let bytes = call.body().len() + old.as_ref().map_or(0, Bytes::len);
+            let collection = self.clone();
+            let given = call.clone();
+            let prepared = compute(call, bytes, move || collection.prepare(&given, old)).await?;
+
+            let is_our_version = prepared.is_our_version;
+            match self.store(call, resource, prepared).await {
                 Err(status)
                     if is_our_version
                         && status.code() == StatusCode::CONFLICT
                         && retries.next().is_some() => {}
-                answer => break answer?,
+                outcome => return outcome,
             }
-        };
-        self.settle(call, written.name(), &written).await?;
-        Ok(response)
+        }
     }
 
     pub(super) async fn delete(&self, call: &Call, name: &str) -> Result<Response, Status> {
-        let (response, left) = self.exchange(&self.for_host(call, Some(name))?).await?;
-        self.settle(call, name, &left).await?;
-        Ok(response)
+        let answer = self
+            .exchange(&for_host(call, Some(self.own_host_name(name)))?)
+            .await?;
+        self.settle(call, name, &answer.metadata).await?;
+        Ok(answer.response)
     }
 
     pub(super) async fn delete_all(&self, call: &Call) -> Result<Response, Status> {
@@ -94,12 +87,7 @@ impl Collection {
         list.request.query.remove("limit");
         list.set_body(BodyFormat::Json, Bytes::new());
         list.headers.remove(ACCEPT);
-        let listed = self
-            .read(&list, self.own_share())
-            .await?
-            .into_body()
-            .bytes()
-            .await?;
+        let listed = self.read(&list, None).await?.into_body().bytes().await?;
         let listed = call.budget().charge(listed.len())?.attach(listed);
         let List { items } = Body::from(listed.clone()).json().await?;
 
@@ -111,38 +99,66 @@ impl Collection {
         Ok(Body::from(listed).into_json_response())
     }
 
-    fn read_body(&self, call: &Call) -> Result<(BodyFormat, Value), Status> {
-        let unreadable =
-            |cause: String| Status::bad_request(format!("cannot read the body: {cause}"));
-        let (format, body) = call.body_format()?.without_yaml(call.body().clone())?;
-        let object = if format == BodyFormat::Protobuf {
-            let envelope = body
-                .strip_prefix(PROTOBUF_MAGIC)
-                .and_then(|rest| Unknown::decode(rest).ok());
-            envelope
-                .and_then(|envelope| self.kind.decode(envelope.raw()))
-                .ok_or_else(|| unreadable("it is damaged".into()))?
-        } else {
-            serde_json::from_slice(&body).map_err(|cause| unreadable(cause.to_string()))?
+    /// The tenant's own object that a call names, as the host has it.
+    async fn current(&self, call: &Call, resource: &Resource) -> Result<Option<Bytes>, Status> {
+        let Some(name) = &resource.name else {
+            return Ok(None);
         };
-        Ok((format, object))
+        let found = unless_missing(self.send(&get_of(call, &self.own_host_name(name))).await)?;
+        Ok(found.map(|(_, body)| body))
     }
 
-    /// As the tenant sees it.
-    async fn current(&self, call: &Call, name: Option<&str>) -> Result<Option<Value>, Status> {
-        let Some(name) = name else { return Ok(None) };
-        let found = unless_missing(self.exchange(&get_of(call, &self.host_name(name))).await)?;
-        Ok(found.map(|(_, object)| object))
+    /// The host does an apply, since it keeps the field managers. Any other patch is done here.
+    fn prepare(&self, call: &Call, old: Option<Bytes>) -> Result<Prepared, Status> {
+        let resource = call.request.resource().ok_or_else(refusals::no_such_path)?;
+        let format = call.body_format()?;
+        let given = parse_body(format, call.body(), |message| self.kind.decode(message))?;
+        let old = old
+            .map(|old| parse_answer(&old))
+            .transpose()?
+            .map(|stored| {
+                let mut shown = stored.clone();
+                self.kind.to_virtual(&self.context, &mut shown);
+                Current { shown, stored }
+            });
+
+        let is_apply = format == BodyFormat::Apply;
+        let is_patch = call.request.verb == Verb::Patch && !is_apply;
+        let new = match &old {
+            Some(old) if is_patch => {
+                patch::apply(format, &old.shown, &given, self.kind.max_bytes())?
+            }
+            None if resource.name.is_some() && !is_apply => {
+                return Err(refusals::no_such_object(resource));
+            }
+            _ => given,
+        };
+        if old.is_none() {
+            self.check_new(resource, new.name())?;
+        }
+
+        let write = StoredWrite {
+            old: old.as_ref(),
+            new: &new,
+            is_partial: is_apply,
+            is_of_status: resource.subresource.is_some(),
+        };
+        let stored = self
+            .kind
+            .to_host(&self.context, write)
+            .map_err(|refusal| self.refuse(resource, new.name(), refusal))?;
+        Ok(Prepared {
+            name: new.name().into(),
+            json: stored.to_string(),
+            stored,
+            is_our_version: is_patch
+                && old.is_some_and(|old| old.shown.resource_version() == new.resource_version()),
+        })
     }
 
-    /// Returns what to store.
-    fn check(&self, resource: &Resource, write: StoredWrite<'_>) -> Result<Value, Status> {
-        let name = write.new.name();
-        let invalid = |invalid| self.invalid(resource, name, invalid);
-        let stored = encoding::encode(self.kind, &self.context.tenant.name, write.new.clone())
-            .map_err(invalid)?;
-
-        if write.old.is_none() && self.is_built_in(name) {
+    fn check_new(&self, resource: &Resource, name: &str) -> Result<(), Status> {
+        let built_ins = self.kind.built_ins(&self.context);
+        if built_ins.is_some_and(|built_ins| !built_ins.can_be_replaced) && self.is_built_in(name) {
             let message = format!(
                 "{}.{} {name:?} already exists",
                 resource.plural, resource.group
@@ -150,31 +166,59 @@ impl Collection {
             let status = Status::new(StatusCode::CONFLICT, message).with_reason("AlreadyExists");
             return Err(status.about(&resource.group, &resource.plural, name));
         }
-        if write.old.is_none() && self.context.tenant.is_terminating() {
+        if self.context.tenant.is_terminating() {
             return Err(refusals::forbidden(resource, "the tenant is being deleted"));
         }
-        match self.kind.validate(&self.context, write) {
-            Ok(()) => Ok(stored),
-            Err(StoredRefusal::Invalid(why)) => Err(invalid(why)),
-            Err(StoredRefusal::Forbidden(why)) => Err(refusals::forbidden(resource, &why)),
+        Ok(())
+    }
+
+    async fn store(
+        &self,
+        call: &Call,
+        resource: &Resource,
+        prepared: Prepared,
+    ) -> Result<Response, Status> {
+        let admission = self.kind.admit(&self.context, &prepared.stored).await;
+        let admission =
+            admission.map_err(|refusal| self.refuse(resource, &prepared.name, refusal))?;
+        drop(prepared.stored);
+
+        let mut host = for_host(
+            call,
+            resource.name.as_ref().map(|name| self.own_host_name(name)),
+        )?;
+        if call.body_format()? == BodyFormat::Apply {
+            host.set_body(BodyFormat::Apply, prepared.json.into());
+        } else {
+            host.set_body(BodyFormat::Json, prepared.json.into());
+            if call.request.verb == Verb::Patch {
+                host.request.verb = Verb::Update;
+            }
+        }
+
+        let Answer {
+            mut response,
+            metadata,
+        } = self.exchange(&host).await?;
+        self.settle(call, metadata.name(), &metadata).await?;
+        for warning in &admission.warnings {
+            warn(&mut response, warning);
+        }
+        Ok(response)
+    }
+
+    fn refuse(&self, resource: &Resource, name: &str, refusal: StoredRefusal) -> Status {
+        match refusal {
+            StoredRefusal::Invalid(invalid) => {
+                refusals::invalid(resource, &self.kind.resource().kind, name, invalid)
+            }
+            StoredRefusal::Forbidden(why) => refusals::forbidden(resource, &why),
+            StoredRefusal::Failed(status) => status,
         }
     }
 
-    fn invalid(&self, resource: &Resource, name: &str, Invalid { field, why }: Invalid) -> Status {
-        let kind = self.kind.resource().kind;
-        if field.is_empty() {
-            return Status::bad_request(format!("cannot read the {kind}: {why}"));
-        }
-        let message = format!(
-            "{kind}.{} {name:?} is invalid: {field}: {why}",
-            resource.group
-        );
-        Status::new(StatusCode::UNPROCESSABLE_ENTITY, message)
-            .about(&resource.group, &kind, name)
-            .caused_by(&field, &why)
-    }
-
-    /// `answer` is what the host said to the write: the object, or a `Status` if that is gone.
+    /// `answer` has the metadata of what the host said to the write: the object, or a `Status` if
+    /// that is gone.
     async fn settle(&self, call: &Call, name: &str, answer: &Value) -> Result<(), Status> {
         if is_dry_run(call) {
             return Ok(());
@@ -182,7 +226,7 @@ impl Collection {
         let is_gone = answer.is_terminating() && !answer.has("metadata.finalizers");
         let version = answer.resource_version().parse().ok().filter(|_| !is_gone);
         self.kind
-            .derive(&self.context, &self.host_name(name), version)
+            .derive(&self.context, &self.own_host_name(name), version)
             .await
     }
 }

@@ -8,14 +8,19 @@ use serde_json::Value;
 
 const FINALIZERS: &str = "metadata.finalizers";
 const OWNERS: &str = "metadata.ownerReferences";
-/// Each `copy` can double the object.
-const MAX_PATCHED_BYTES: usize = 1 << 20;
+
 const MAX_OPERATIONS: usize = 200;
 
-pub(super) fn apply(format: BodyFormat, old: &Value, patch: &Value) -> Result<Value, Status> {
+/// `max_bytes` is the size of the largest request that could have given the result whole.
+pub(super) fn apply(
+    format: BodyFormat,
+    old: &Value,
+    patch: &Value,
+    max_bytes: usize,
+) -> Result<Value, Status> {
     let mut new = old.clone();
     match format {
-        BodyFormat::JsonPatch => operate(&mut new, patch)?,
+        BodyFormat::JsonPatch => operate(&mut new, patch, max_bytes)?,
         BodyFormat::MergePatch => json_patch::merge(&mut new, patch),
         _ => merge_strategically(&mut new, patch.clone())?,
     }
@@ -26,7 +31,7 @@ pub(super) fn apply(format: BodyFormat, old: &Value, patch: &Value) -> Result<Va
     Ok(new)
 }
 
-fn operate(object: &mut Value, patch: &Value) -> Result<(), Status> {
+fn operate(object: &mut Value, patch: &Value, max_bytes: usize) -> Result<(), Status> {
     let operations: json_patch::Patch = serde_json::from_value(patch.clone())
         .map_err(|cause| Status::bad_request(cause.to_string()))?;
     let too_large = || {
@@ -45,9 +50,9 @@ fn operate(object: &mut Value, patch: &Value) -> Result<(), Status> {
                 format!("the patch does not apply: {cause}"),
             )
         })?;
-        // Reading it again also bounds its depth.
+        // Each `copy` can double the object. Reading it again also bounds its depth.
         let text = object.to_string();
-        if text.len() > MAX_PATCHED_BYTES || serde_json::from_str::<Value>(&text).is_err() {
+        if text.len() > 2 * max_bytes || serde_json::from_str::<Value>(&text).is_err() {
             return Err(too_large());
         }
     }

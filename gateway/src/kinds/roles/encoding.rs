@@ -1,9 +1,10 @@
-//! Between what a tenant writes and the object that holds it on the host.
+//! Between a role or a binding as a tenant writes it, and the object that holds it on the host.
 
 use kubeveil_controller::Json;
 use serde_json::{Map, Value, json};
 
-use crate::kinds::{Invalid, Stored};
+use super::content::Content;
+use crate::kinds::contract::Invalid;
 use crate::model::host_names::stored_prefix;
 use crate::model::labels::OWNER_LABEL;
 use crate::model::stored::{STORED_DOMAIN, name_problem};
@@ -21,7 +22,7 @@ const MAX_CONTENT_BYTES: usize = 64 << 10;
 /// Only the type and the metadata are taken over as they are. `object` may be a part, for a
 /// server-side apply.
 pub(super) fn encode(
-    kind: &dyn Stored,
+    kind: &dyn Content,
     tenant: &TenantName,
     object: Value,
 ) -> Result<Value, Invalid> {
@@ -169,14 +170,14 @@ fn take_ours(object: &mut Value, path: &str, prefix: &str) -> Map<String, Value>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kinds::{self, Serving};
+    use crate::kinds::roles::{Bindings, Roles};
     use crate::model::rbac::RBAC_GROUP;
 
     fn to_stored(plural: &str, tenant: &TenantName, object: Value) -> Result<Value, Invalid> {
-        let Some(Serving::Stored(kind)) = kinds::serving(RBAC_GROUP, plural) else {
-            panic!("{plural} are not stored")
-        };
-        encode(kind, tenant, object)
+        match plural {
+            "clusterroles" => encode(&Roles, tenant, object),
+            _ => encode(&Bindings, tenant, object),
+        }
     }
 
     fn to_virtual(tenant: &TenantName, object: &mut Value) -> bool {

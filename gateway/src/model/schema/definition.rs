@@ -1,0 +1,193 @@
+//! The little that the gateway keeps of a tenant's CRD.
+//!
+//! All of it is read from the metadata, so that no replica has to parse or hold a schema.
+
+use std::sync::Arc;
+
+use kubeveil_controller::Json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::model::api_groups::{HIDDEN_VERSION, owner_of_group};
+use crate::model::stored::{STORED_DOMAIN, stored_field};
+use crate::model::webhook::Target;
+
+pub(crate) const SHORT_NAMES: &str = "spec.names.shortNames";
+pub(crate) const CATEGORIES: &str = "spec.names.categories";
+pub(crate) const STRATEGY: &str = "spec.conversion.strategy";
+pub(crate) const CLIENT_CONFIG: &str = "spec.conversion.webhook.clientConfig";
+pub(crate) const REVIEW_VERSIONS: &str = "spec.conversion.webhook.conversionReviewVersions";
+/// Has a copy in an annotation.
+pub(crate) const SCOPE: &str = "spec.scope";
+/// Has a [`Summary`] in an annotation.
+pub(crate) const VERSIONS: &str = "spec.versions";
+/// An annotation with the summary under which an object was too large to be converted.
+pub(crate) const HALTED: &str = "halted";
+
+/// The fields that the host must not act on, and so holds in annotations. Each has its own, and so
+/// its own field manager.
+pub(crate) const MOVED_FIELDS: &[&str] = &[
+    "metadata.ownerReferences",
+    SHORT_NAMES,
+    CATEGORIES,
+    STRATEGY,
+    REVIEW_VERSIONS,
+    "spec.conversion.webhook.clientConfig.caBundle",
+    "spec.conversion.webhook.clientConfig.url",
+    "spec.conversion.webhook.clientConfig.service.namespace",
+    "spec.conversion.webhook.clientConfig.service.name",
+    "spec.conversion.webhook.clientConfig.service.path",
+    "spec.conversion.webhook.clientConfig.service.port",
+];
+
+/// The host has a store and a cache for each version, however small its schema.
+const LEAST_BYTES_OF_A_VERSION: u64 = 16 << 10;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Definition {
+    pub(crate) host_name: String,
+    /// As the tenant knows it.
+    pub(crate) group: String,
+    pub(crate) plural: String,
+    pub(crate) is_namespaced: bool,
+    pub(crate) short_names: Vec<String>,
+    pub(crate) categories: Vec<String>,
+    pub(crate) summary: Summary,
+    /// `None` if the tenant's strategy is not `Webhook`.
+    pub(crate) conversion: Option<Conversion>,
+    /// Whether its conversion is switched off, since one of its objects is too large for it.
+    pub(crate) is_halted: bool,
+    pub(crate) is_terminating: bool,
+    /// Its resourceVersion.
+    pub(crate) version: u64,
+    pub(crate) generation: u64,
+}
+
+/// What counts of a CRD's versions.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    /// What they take of the budget.
+    pub(crate) bytes: u64,
+    /// One that is served.
+    served: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Conversion {
+    /// `None` if a partial write has left it incomplete.
+    pub(crate) target: Option<Arc<Target>>,
+    pub(crate) review_version: &'static str,
+}
+
+/// One tenant's CRDs, in the order of their groups and plurals.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Definitions(Vec<Arc<Definition>>);
+
+impl Definition {
+    /// `None` if the CRD is no tenant's.
+    pub(crate) fn of(crd: &Value) -> Option<Self> {
+        let (plural, host_group) = crd.name().split_once('.')?;
+        let (_, group) = owner_of_group(host_group)?;
+        let note = |field: &str| crd.annotation(&format!("{STORED_DOMAIN}{field}"));
+        Some(Self {
+            host_name: crd.name().into(),
+            group: group.into(),
+            plural: plural.into(),
+            is_namespaced: stored_field::<String>(crd, SCOPE)? == "Namespaced",
+            short_names: stored_field(crd, SHORT_NAMES).unwrap_or_default(),
+            categories: stored_field(crd, CATEGORIES).unwrap_or_default(),
+            summary: stored_field(crd, VERSIONS)?,
+            conversion: Conversion::of(crd),
+            is_halted: note(HALTED) == note(VERSIONS),
+            is_terminating: crd.is_terminating(),
+            version: crd.version(),
+            generation: crd.at("metadata.generation").as_u64().unwrap_or_default(),
+        })
+    }
+
+    /// Whether the host should call the gateway to convert its objects.
+    pub(crate) fn is_relayed(&self) -> bool {
+        self.conversion.is_some() && !self.is_halted
+    }
+
+    /// A version in which its objects can be listed, whatever becomes of the tenant's webhook.
+    pub(crate) fn listable_version(&self) -> Option<&str> {
+        if self.is_relayed() {
+            Some(HIDDEN_VERSION)
+        } else {
+            self.summary.served.as_deref()
+        }
+    }
+}
+
+impl Summary {
+    pub(crate) fn of(versions: &[Value]) -> Self {
+        let size = |version: &Value| LEAST_BYTES_OF_A_VERSION.max(version.to_string().len() as u64);
+        let served = versions.iter().find(|version| version["served"] == true);
+        Self {
+            bytes: versions.iter().map(size).sum(),
+            served: served.map(|version| version.text("name").into()),
+        }
+    }
+}
+
+impl Conversion {
+    fn of(crd: &Value) -> Option<Self> {
+        let mut written = json!({});
+        for field in MOVED_FIELDS
+            .iter()
+            .filter(|field| field.starts_with("spec.conversion."))
+        {
+            written.set(field, stored_field::<Value>(crd, field));
+        }
+        let is_beta = review_version(written.items(REVIEW_VERSIONS)) == Some("v1beta1");
+        (written.at(STRATEGY) == "Webhook").then(|| Self {
+            target: Target::parse(written.at(CLIENT_CONFIG)).ok().map(Arc::new),
+            review_version: if is_beta { "v1beta1" } else { "v1" },
+        })
+    }
+}
+
+/// The first of a webhook's versions of a review that Kubernetes knows.
+pub(crate) fn review_version(listed: &[Value]) -> Option<&str> {
+    listed
+        .iter()
+        .filter_map(Value::as_str)
+        .find(|version| matches!(*version, "v1" | "v1beta1"))
+}
+
+impl Definitions {
+    pub(crate) fn get(&self, group: &str, plural: &str) -> Option<&Arc<Definition>> {
+        let key = (group, plural);
+        let found = self
+            .0
+            .binary_search_by(|one| (&*one.group, &*one.plural).cmp(&key));
+        found.ok().map(|position| &self.0[position])
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        self.0.iter()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// In order, and each once.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .chunk_by(|one, other| one.group == other.group)
+            .map(|same| &*same[0].group)
+    }
+
+    /// The same, with `new` in place of the one that has this name on the host.
+    pub(crate) fn replacing(&self, host_name: &str, new: Option<Arc<Definition>>) -> Self {
+        let others = self
+            .iter()
+            .filter(|one| one.host_name != host_name)
+            .cloned();
+        let mut all = Vec::from_iter(others.chain(new));
+        all.sort_by(|one, other| (&one.group, &one.plural).cmp(&(&other.group, &other.plural)));
+        Self(all)
+    }
+}

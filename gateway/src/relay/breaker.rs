@@ -1,0 +1,118 @@
+//! Keeps one tenant's slow webhooks from holding the host's workers, which all tenants share.
+//!
+//! Each tenant has an allowance of waiting, which its calls use up and time gives back. One that has
+//! none left gets fast failures, however its webhooks spread their slowness.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Failure;
+use crate::model::tenant::TenantName;
+
+const MAX_IN_FLIGHT: usize = 64;
+/// Of each call, this much is free, so that a busy tenant with sound webhooks is never stopped.
+const PROMPT: Duration = Duration::from_secs(1);
+/// How much waiting beyond that a tenant can run up.
+const ALLOWANCE: Duration = Duration::from_secs(8);
+/// A second of it comes back in this many, so a webhook that always hangs holds one worker at most
+/// for one part in this many of the time.
+const REPAYMENT: u32 = 3;
+
+#[derive(Default)]
+pub(super) struct Breakers(Mutex<HashMap<TenantName, Account>>);
+
+/// Kept only while a tenant has calls open or a debt.
+struct Account {
+    /// When each open call began.
+    open: Vec<Instant>,
+    /// When the debt of the finished calls will be paid off.
+    clear_at: Instant,
+}
+
+/// One call, which counts until this is dropped.
+pub(super) struct Turn {
+    breakers: Arc<Breakers>,
+    tenant: TenantName,
+    began: Instant,
+}
+
+impl Breakers {
+    pub(super) fn enter(self: &Arc<Self>, tenant: &TenantName) -> Result<Turn, Failure> {
+        let now = Instant::now();
+        let mut accounts = self.accounts();
+        accounts.retain(|_, account| !account.open.is_empty() || account.clear_at > now);
+        let account = accounts.entry(tenant.clone()).or_insert(Account {
+            open: Vec::new(),
+            clear_at: now,
+        });
+
+        let running: Duration = account.open.iter().map(|began| cost(now - *began)).sum();
+        let debt = account.clear_at.saturating_duration_since(now) / REPAYMENT + running;
+        if debt >= ALLOWANCE || account.open.len() >= MAX_IN_FLIGHT {
+            return Err(Failure(
+                "the tenant's webhooks have been too slow, and are not called for a while".into(),
+            ));
+        }
+        account.open.push(now);
+        Ok(Turn {
+            breakers: self.clone(),
+            tenant: tenant.clone(),
+            began: now,
+        })
+    }
+
+    fn accounts(&self) -> MutexGuard<'_, HashMap<TenantName, Account>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let now = Instant::now();
+        if let Some(account) = self.breakers.accounts().get_mut(&self.tenant) {
+            if let Some(position) = account.open.iter().position(|began| *began == self.began) {
+                account.open.swap_remove(position);
+            }
+            // The cap keeps a burst of timeouts from shutting a mended webhook out for long.
+            let owed = account.clear_at.max(now) + cost(now - self.began) * REPAYMENT;
+            account.clear_at = owed.min(now + 2 * ALLOWANCE * REPAYMENT);
+        }
+    }
+}
+
+fn cost(waited: Duration) -> Duration {
+    waited.saturating_sub(PROMPT)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hanging_webhook_stops_its_own_tenant_for_a_while() {
+        let breakers = Arc::new(Breakers::default());
+        let acme = "acme".parse().unwrap();
+        for _ in 0..1000 {
+            let _prompt = breakers.enter(&acme).unwrap();
+            advance(PROMPT).await;
+        }
+
+        let hanging = breakers.enter(&acme).unwrap();
+        advance(Duration::from_secs(10)).await;
+        assert!(
+            breakers.enter(&acme).is_err(),
+            "an open call counts already"
+        );
+        drop(hanging);
+        assert!(breakers.enter(&acme).is_err());
+        assert!(breakers.enter(&"other".parse().unwrap()).is_ok());
+
+        advance(Duration::from_secs(4)).await;
+        assert!(breakers.enter(&acme).is_ok());
+    }
+}
