@@ -34,6 +34,7 @@ mod leak;
 mod metrics;
 mod names;
 mod oidc;
+pub mod operator;
 mod process;
 mod release;
 mod scratch;

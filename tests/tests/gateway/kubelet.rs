@@ -1,5 +1,7 @@
 //! The image, installed by the chart on the lab's emulated worker.
 
+mod operator;
+
 use std::{
     env,
     sync::{Arc, Mutex},

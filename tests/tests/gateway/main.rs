@@ -26,6 +26,7 @@ mod namespaces;
 mod observability;
 mod offboarding;
 mod oidc;
+mod operator;
 mod parity;
 mod pod_view;
 mod previews;
