@@ -28,3 +28,18 @@ api() {
   fi
   curl -sS -N --noproxy '*' --cacert "$TMP/ca" --cert "$TMP/client" "$(<"$TMP/server")$1" "${@:2}"
 }
+
+# An API group that nothing has used yet.
+G=$NS.example.org
+
+# crds: print the CRDs pools.$G and sites.$G.
+crds() { sed "s/GROUP/$G/g; s/SHORT/$NS/g" crd.yaml; }
+
+# await_crds: wait until kubectl can use both.
+await_crds() { await kubectl get "pools.$G,sites.$G"; }
+
+# custom KIND NAME [FIELDS]: print an object of one of them.
+custom() { printf -- '---\n{apiVersion: %s/v1, kind: %s, metadata: {name: %s}, %s}\n' "$G" "$1" "$2" "${3:-}"; }
+
+# gone COMMAND...: whether it fails.
+gone() { ! "$@"; }

@@ -10,7 +10,7 @@ pub(crate) fn new_tenant_name() -> String {
     format!("{STEM}{:0DIGITS$x}", fastrand::u32(..1 << (4 * DIGITS)))
 }
 
-/// Panics if `shown` holds a host namespace, user or group of any tenant.
+/// Panics if `shown` holds a host namespace, user, group or API group of any tenant.
 #[track_caller]
 pub(crate) fn assert_no_host_name(origin: &str, shown: &[u8]) {
     let shown = String::from_utf8_lossy(shown);

@@ -41,6 +41,7 @@ mod scratch;
 mod tenant;
 pub mod tools;
 mod wait;
+mod webhook;
 
 pub use serde_json::{Value, json};
 
@@ -59,4 +60,5 @@ pub use crate::{
     scratch::{folder, source},
     tenant::Tenant,
     wait::{PATIENCE, block_on, eventually, wait_until},
+    webhook::Webhook,
 };

@@ -1,6 +1,6 @@
 //! A tenant that one test has to itself.
 
-use crate::{Client, Gateway, Value, eventually, json, leak};
+use crate::{Client, Gateway, Value, Webhook, eventually, json, leak};
 
 const TENANTS: &str = "/apis/kubeveil.dev/v1alpha1/tenants";
 
@@ -95,6 +95,44 @@ impl<'g> Tenant<'g> {
     /// The host's name for one of its users or groups.
     pub fn host_subject(&self, subject: &str) -> String {
         format!("kubeveil:{}:{subject}", self.name)
+    }
+
+    /// The host's name for one of its own API groups.
+    pub fn host_group(&self, group: &str) -> String {
+        format!("zz.{}--{group}", self.name)
+    }
+
+    /// Puts a Service and a ready pod before a webhook. No kubelet runs, so the host's admin says that
+    /// the pod is at 127.0.0.1.
+    #[track_caller]
+    pub fn run_webhook(&self, webhook: &Webhook) {
+        let labels = json!({"app": Webhook::SERVICE});
+        let ports = json!([{"name": "https", "containerPort": webhook.port()}]);
+        let pod = json!({
+            "metadata": {"name": "hook", "labels": labels},
+            "spec": {"containers": [{"name": "hook", "image": "none", "ports": ports}]},
+        });
+        self.admin
+            .post("/api/v1/namespaces/default/pods", &pod)
+            .ok();
+        let status = json!({"status": {
+            "phase": "Running",
+            "podIP": "127.0.0.1",
+            "conditions": [{"type": "Ready", "status": "True"}],
+        }});
+        self.host
+            .patch(
+                &self.host_path("/api/v1/namespaces/default/pods/hook/status"),
+                &status,
+            )
+            .ok();
+        let service = json!({
+            "metadata": {"name": Webhook::SERVICE},
+            "spec": {"selector": labels, "ports": [{"port": 443, "targetPort": "https"}]},
+        });
+        self.admin
+            .post("/api/v1/namespaces/default/services", &service)
+            .ok();
     }
 
     /// The host's path for a path with `/namespaces/NAME` in it.

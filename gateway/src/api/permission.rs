@@ -68,10 +68,12 @@ impl Permission {
         // Deleting a collection answers with the list of what was in it.
         let has_verb =
             asked.verb == self.verb || (asked.verb == "list" && self.verb == "deletecollection");
+        // The engine puts the host's name for an object into a selector.
+        let is_selected = matches!(asked.verb, "list" | "watch") && asked.name.is_some();
         has_verb
             && asked.group == self.group
             && asked.plural == self.plural
-            && (self.name.is_none() || asked.name == self.name.as_deref())
+            && (self.name.is_none() || is_selected || asked.name == self.name.as_deref())
     }
 
     /// The caller, with rights on the tenant's own kinds across the host.

@@ -27,6 +27,7 @@ mod observability;
 mod offboarding;
 mod oidc;
 mod operator;
+mod own_kinds;
 mod parity;
 mod pod_view;
 mod previews;

@@ -25,6 +25,11 @@ fn wire() {
 }
 
 #[test]
+fn crds() {
+    assert_parity(&Tenant::create(), "crds");
+}
+
+#[test]
 fn operations() {
     assert_parity(&Tenant::create(), "operations");
 }

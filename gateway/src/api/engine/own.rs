@@ -66,14 +66,14 @@ pub(super) async fn serve(
     match (verb, &resource.name, obstacle) {
         (Verb::Create, _, Some(refusal)) => return Err(refusal),
         // An apply makes what is missing, and the host would let this identity.
-        (Verb::Patch, Some(name), Some(refusal)) if call.body_format()? == BodyFormat::Apply => {
-            if !forward(route, &get_of(call, name))
-                .await?
-                .status()
-                .is_success()
-            {
-                return Err(refusal);
-            }
+        (Verb::Patch, Some(name), Some(refusal))
+            if call.body_format()? == BodyFormat::Apply
+                && !forward(route, &get_of(call, name))
+                    .await?
+                    .status()
+                    .is_success() =>
+        {
+            return Err(refusal);
         }
         _ => {}
     }

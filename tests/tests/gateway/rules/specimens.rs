@@ -101,7 +101,7 @@ pub(super) fn all() -> Vec<Specimen> {
             "data": revision,
         })),
         ("horizontalpodautoscalers.autoscaling", "HorizontalPodAutoscaler", json!({
-            "spec": {"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "none"}},
+            "spec": {"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "pools.test/v1", "kind": "Pool", "name": "none"}},
             "status": conditions,
         })),
         ("persistentvolumeclaims", "PersistentVolumeClaim", json!({"spec": claim_spec(), "status": conditions})),
@@ -175,7 +175,7 @@ fn claim_spec() -> Value {
     json!({
         "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": "1Mi"}},
-        "dataSourceRef": {"kind": "PersistentVolumeClaim", "name": "origin", "namespace": "$NS"},
+        "dataSourceRef": {"apiGroup": "seeds.test", "kind": "Seed", "name": "origin", "namespace": "$NS"},
     })
 }
 

@@ -78,6 +78,7 @@ fn on_host(tenant: &Tenant<'_>, holds: Holds, value: &Value) -> Value {
             );
             value["matchExpressions"] = expressions.into();
         }
+        Holds::ApiGroup | Holds::ApiVersion => value = tenant.host_group(text(&value)).into(),
         // The tenant's own prose stays as it is.
         Holds::Text => {}
         other => panic!("no specimen has a {other:?}"),
