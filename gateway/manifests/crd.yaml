@@ -190,6 +190,9 @@ spec:
                     description: The hosts that a webhook's url may name. `*.example.com` allows every name below it, and `*` allows all.
                     type: array
                     items: {type: string, pattern: '^(\*|(\*\.)?[a-z0-9:]([-a-z0-9.:]*[a-z0-9])?)$'}
+                  allNodes:
+                    description: Whether it sees all nodes and their metrics, and not only the nodes that have its pods.
+                    type: boolean
                   exemptions:
                     description: Host policies that do not apply to it. Each one weakens the isolation of others.
                     type: array

@@ -9,6 +9,9 @@ use serde::Deserialize;
 use crate::error::unreadable;
 use crate::share::Share;
 
+/// It only saves the host work: were there such an object, the filter would still hide it.
+const NO_SUCH_NAME: &str = "kubeveil-none";
+
 #[derive(Clone)]
 pub(crate) enum Filter {
     /// The objects in the namespaces that this translator has virtual names for.
@@ -40,12 +43,19 @@ impl Filter {
         matches!(self, Self::InNamespaces(_))
     }
 
+    pub(crate) fn is_always_empty(&self) -> bool {
+        matches!(self, Self::Share(share) if share.is_always_empty)
+    }
+
     /// Has the host leave out what it can, and include what the filter needs.
     pub(crate) fn prepare(&self, query: &mut Query) {
         if let Self::Share(share) = self
             && let [selector] = &share.selectors[..]
         {
             add_label_selector(query, selector);
+        }
+        if self.is_always_empty() {
+            add_name_selector(query, NO_SUCH_NAME);
         }
         if query.get("includeObject") == Some("None") {
             query.remove("includeObject");
@@ -94,6 +104,18 @@ pub(crate) fn add_label_selector(query: &mut Query, selector: &str) {
         None => selector.to_owned(),
     };
     query.set("labelSelector", both);
+}
+
+/// Narrows the client's field selector to one object.
+pub(crate) fn add_name_selector(query: &mut Query, name: &str) {
+    let both = match query
+        .get("fieldSelector")
+        .filter(|own| !own.trim().is_empty())
+    {
+        Some(own) => format!("{own},metadata.name={name}"),
+        None => format!("metadata.name={name}"),
+    };
+    query.set("fieldSelector", both);
 }
 
 impl<'a> Metadata<'a> {

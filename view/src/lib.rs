@@ -40,6 +40,6 @@ pub use crate::discovery::discover;
 pub use crate::error::Error;
 pub use crate::reading_viewer::ReadingViewer;
 pub use crate::session::copy_warnings;
-pub use crate::share::{Form, Share};
+pub use crate::share::{Change, Form, Share};
 pub use crate::view::View;
 pub use crate::viewer::Viewer;

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures_util::stream::BoxStream;
 use kubeveil_translate::Translator;
 use serde_json::Value;
 
 type NameTest = dyn Fn(&str) -> bool + Send + Sync;
 type Conversion = dyn Fn(&mut Value, Form) -> bool + Send + Sync;
+type Changes = dyn Fn(Option<u64>) -> BoxStream<'static, Change> + Send + Sync;
 
 /// Some of the objects of a cluster-scoped resource, for
 /// [`View::read_share`](crate::View::read_share).
@@ -16,6 +18,19 @@ pub struct Share {
     contains: Arc<NameTest>,
     pub(crate) selectors: Vec<String>,
     pub(crate) conversion: Option<Arc<Conversion>>,
+    pub(crate) changes: Option<Arc<Changes>>,
+    pub(crate) is_always_empty: bool,
+}
+
+/// An object has joined a share or left it, for a reason that lies outside the object.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The host's name for the object.
+    pub name: String,
+    /// False if it has left.
+    pub has_joined: bool,
+    /// The host's resourceVersion at which that happened, if it is known.
+    pub version: Option<u64>,
 }
 
 /// The form in which an object comes.
@@ -34,6 +49,16 @@ impl Share {
             contains: Arc::new(contains),
             selectors: Vec::new(),
             conversion: None,
+            changes: None,
+            is_always_empty: false,
+        }
+    }
+
+    /// No object, ever. A watch of this share opens none of the host.
+    pub fn empty() -> Self {
+        Self {
+            is_always_empty: true,
+            ..Self::new(|_| false)
         }
     }
 
@@ -68,6 +93,18 @@ impl Share {
         conversion: impl Fn(&mut Value, Form) -> bool + Send + Sync + 'static,
     ) -> Self {
         self.conversion = Some(Arc::new(conversion));
+        self
+    }
+
+    /// For a share whose test of names changes its mind, and whose objects keep their names. A
+    /// watch calls `changes` with the resourceVersion after which it starts, or `None` for now, and
+    /// shows each change as `ADDED` or `DELETED`.
+    #[must_use]
+    pub fn changed_by(
+        mut self,
+        changes: impl Fn(Option<u64>) -> BoxStream<'static, Change> + Send + Sync + 'static,
+    ) -> Self {
+        self.changes = Some(Arc::new(changes));
         self
     }
 

@@ -61,6 +61,14 @@ fn is_misnaming(caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) -> 
         && tenant.resources().schema.shared_groups() != caller.schema.shared_groups()
 }
 
+/// Whether a watch of nodes would go on with a share that is no longer the tenant's.
+fn has_other_nodes(caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) -> bool {
+    tenant.spec().allow.all_nodes != caller.tenant.spec().allow.all_nodes
+        && request
+            .resource()
+            .is_some_and(|resource| resource.plural.ends_with("nodes"))
+}
+
 /// Returns once the credential is revoked, its tenant is gone or suspended, or a right is lost.
 async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest, mut held: Rights) {
     let mut changes = directory.changes(&caller.tenant.name);
@@ -73,6 +81,7 @@ async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest,
                 if now.lacks_any_of(held)
                     || tenant.uid != caller.tenant.uid
                     || is_misnaming(caller, &tenant, request)
+                    || has_other_nodes(caller, &tenant, request)
                     || caller.check_proof(&tenant).is_err()
                 {
                     return;

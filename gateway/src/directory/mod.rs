@@ -6,6 +6,7 @@ mod namespace;
 mod queue;
 mod roles;
 mod schema;
+mod uses;
 mod watches;
 
 use std::hash::{BuildHasher, RandomState};
@@ -22,6 +23,7 @@ pub(crate) use self::roles::BindingEntry;
 use self::roles::RoleEntry;
 pub(crate) use self::schema::Resources;
 use self::schema::Schemas;
+use self::uses::Uses;
 use crate::host::{Cache, Client, HostError, with_deadline};
 use crate::model::host_names::ADMIN_CLUSTER_ROLE;
 use crate::model::schema::{Definition, Schema};
@@ -41,6 +43,8 @@ struct Caches {
     bindings: Cache<Arc<BindingEntry>>,
     definitions: Cache<Arc<Definition>>,
     schemas: Arc<Schemas>,
+    nodes: Uses,
+    volumes: Uses,
     /// Tenants are spread over these by `shard_hasher`, so that a change of one tenant wakes few
     /// streams of others.
     changes: [watch::Sender<()>; 64],
@@ -124,6 +128,16 @@ impl Directory {
     /// [`Grant::cluster_role`].
     pub(crate) fn cluster_role_rules(&self, name: &str) -> Option<Arc<[PolicyRule]>> {
         self.0.roles.get(name).map(|role| role.rules.clone())
+    }
+
+    /// Which nodes have each tenant's pods.
+    pub(crate) fn nodes(&self) -> &Uses {
+        &self.0.nodes
+    }
+
+    /// Which volumes belong to each tenant's claims.
+    pub(crate) fn volumes(&self) -> &Uses {
+        &self.0.volumes
     }
 
     /// Why changes on the host go unseen, if a watch has been failing for a while.

@@ -13,6 +13,7 @@ use super::namespace::NamespaceEntry;
 use super::queue::Queue;
 use super::roles::{BindingEntry, RoleEntry};
 use super::schema::Schemas;
+use super::uses::Uses;
 use super::{Caches, Directory};
 use crate::host::resources::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, DEFINITIONS, NAMESPACES, TENANTS,
@@ -42,6 +43,8 @@ impl Directory {
             definitions: Cache::new(client, &DEFINITIONS, Scope::labelled(OWNER_LABEL))
                 .metadata_only(),
             schemas: Arc::new(Schemas::new(schema)),
+            nodes: Uses::of_nodes(client),
+            volumes: Uses::of_volumes(client),
             changes: std::array::from_fn(|_| watch::Sender::new(())),
             shard_hasher: RandomState::new(),
         }));

@@ -57,15 +57,21 @@ impl<V: Clone + PartialEq + Send + Sync + 'static> Cache<V> {
         D: Fn(&Value) -> Option<V> + Send + Sync,
         C: Fn(&str) + Send + Sync,
     {
+        self.observe(Callbacks { digest, changed })
+    }
+
+    /// Like [`follow`](Self::follow), for an observer that needs all that is known of a change.
+    pub(crate) fn observe<O: Observer<V>>(
+        &self,
+        observer: O,
+    ) -> impl Future<Output = ()> + use<V, O> {
         let watch = Watch {
             api: (*self.api).clone(),
             scope: (*self.scope).clone(),
             page_size: self.page_size,
             priority: Priority::Freshness,
         };
-        self.store
-            .clone()
-            .follow(watch, Callbacks { digest, changed })
+        self.store.clone().follow(watch, observer)
     }
 
     /// Waits for the first complete list.

@@ -12,7 +12,6 @@ use serde_json::Value;
 use crate::directory::{Directory, TenantEntry};
 use crate::guards::Provisioner;
 use crate::host::HostError;
-use crate::model::config::Config;
 use crate::model::schema::{ClusterResource, Schema, Way};
 use crate::model::tenant::TenantName;
 
@@ -25,14 +24,15 @@ pub(crate) struct Kind {
     pub(super) group: &'static str,
     pub(super) plural: &'static str,
     pub(super) serving: Serving,
-    pub(super) is_offered: fn(&Config) -> bool,
 }
+
+/// Gives the tenant's share, or `None` if it sees all of the host's objects as they are.
+pub(crate) type ShareOf = fn(&Context) -> BoxFuture<'_, Result<Option<Share>, Status>>;
 
 /// A [`Way`], with what the engine needs of the kind for it.
 #[derive(Clone, Copy)]
 pub(crate) enum Serving {
-    /// The function gives the tenant's share, or `None` if it sees all of the host's objects.
-    Filtered(fn(&Context) -> Option<Share>),
+    Filtered(ShareOf),
     Prefixed(&'static dyn Prefixed),
     Stored(&'static dyn Stored),
     Review(Review),
@@ -237,18 +237,12 @@ pub(crate) struct Invalid {
 }
 
 impl Kind {
-    /// A kind that every tenant has.
     pub(super) const fn new(group: &'static str, plural: &'static str, serving: Serving) -> Self {
         Self {
             group,
             plural,
             serving,
-            is_offered: |_| true,
         }
-    }
-
-    pub(super) const fn offered_if(self, is_offered: fn(&Config) -> bool) -> Self {
-        Self { is_offered, ..self }
     }
 
     pub(super) fn resource(&self) -> ClusterResource {
@@ -270,7 +264,11 @@ impl Kind {
 
 impl Serving {
     /// Tenants read all of the host's objects.
-    pub(super) const READ_ALL: Self = Self::Filtered(|_| None);
+    pub(super) const READ_ALL: Self = Self::Filtered(|_| Box::pin(async { Ok(None) }));
+
+    /// Tenants read none of them, and can list and watch all the same.
+    pub(super) const READ_NONE: Self =
+        Self::Filtered(|_| Box::pin(async { Ok(Some(Share::empty())) }));
 }
 
 impl Invalid {

@@ -7,20 +7,25 @@ mod classes;
 mod contract;
 mod crds;
 mod disguise;
+mod hosts_own;
 mod namespaces;
 mod nodes;
 mod protobuf;
+mod redaction;
 mod reviews;
 mod roles;
+mod volumes;
 mod webhooks;
 
 use anyhow::Result;
 use kubeveil_controller::Resource;
 
+pub(crate) use self::contract::ShareOf;
 pub(crate) use self::contract::{
     BuiltIns, Context, Current, Invalid, Kind, MAX_PARSED_BYTES, Prefixed, PrefixedWrite, Review,
     Serving, Stored, StoredRefusal, StoredWrite,
 };
+pub(crate) use self::hosts_own::{COMPONENT_STATUSES, why_not_writable};
 pub(crate) use self::roles::{decode_role, read_role_rules};
 use crate::model::config::Config;
 use crate::model::schema::Schema;
@@ -28,6 +33,8 @@ use crate::model::schema::Schema;
 const FOLDERS: &[&[Kind]] = &[
     namespaces::KINDS,
     nodes::KINDS,
+    volumes::KINDS,
+    hosts_own::KINDS,
     classes::KINDS,
     roles::KINDS,
     webhooks::KINDS,
@@ -37,8 +44,7 @@ const FOLDERS: &[&[Kind]] = &[
 
 /// The schema of the tenants that add nothing to this configuration.
 pub(crate) fn shared_schema(config: &Config) -> Result<Schema> {
-    let offered = all().filter(|kind| (kind.is_offered)(config));
-    Schema::new(config, offered.map(Kind::resource).collect())
+    Schema::new(config, all().map(Kind::resource).collect())
 }
 
 /// How a cluster-scoped resource of a tenant's schema is served.

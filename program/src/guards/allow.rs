@@ -33,6 +33,9 @@ pub struct Allow {
     /// allows all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub webhook_hosts: Vec<String>,
+    /// Whether a gateway shows it all nodes, and not only those that have its pods.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_nodes: bool,
     /// Guards that do not apply to it.
     pub exemptions: Vec<Exemption>,
 }

@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use kubeveil_tests::{Client, Gateway, Tenant, eventually, json, names};
 
-use crate::{
-    rules::openapi::REFUSED,
-    support::{discover, each, install_crd, text, version},
-};
+use crate::support::{discover, each, install_crd, text, version};
 
 /// As Argo CD does, for which one refusal fails a sync.
 fn list_and_watch_all(client: &Client) -> BTreeSet<String> {
@@ -113,17 +110,7 @@ fn what_discovery_hides_is_refused_by_name() {
         .iter()
         .map(|resource| resource.qualified())
         .collect();
-    // The gateway has a tenant's bindings itself, and shows webhooks so that a chart gets as far as
-    // their refusal.
-    let hidden = REFUSED
-        .iter()
-        .filter(|name| !name.contains("clusterrolebindings") && !name.contains("webhook"));
-    assert!(
-        hidden
-            .chain(&["nodes", "tenants.kubeveil.dev"])
-            .all(|name| !shown.contains(*name)),
-        "{shown:?}"
-    );
+    assert!(!shown.contains("tenants.kubeveil.dev"), "{shown:?}");
     for resource in of_host
         .iter()
         .filter(|resource| !resource.is_namespaced && !shown.contains(&resource.qualified()))
@@ -196,6 +183,6 @@ fn nodes_can_be_read_where_the_operator_allows() {
     tenant.host.post("/api/v1/nodes", &node).ok();
     assert!(client.kubectl("get nodes").ok().contains("made-up"));
     client.patch("/api/v1/nodes/made-up", &json!({})).fails(403);
-    tenant.admin.get("/api/v1/nodes/made-up").fails(403);
+    tenant.admin.get("/api/v1/nodes/made-up").fails(404);
     tenant.host.delete("/api/v1/nodes/made-up").ok();
 }

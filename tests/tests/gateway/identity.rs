@@ -197,7 +197,7 @@ fn the_admin_is_told_the_truth_about_its_rights() {
         ("watch", "secrets", "", true),
         ("create", "secrets", "default", true),
         ("list", "secrets", "absent", true),
-        ("list", "nodes", "", false),
+        ("list", "nodes", "", true),
         ("create", "persistentvolumes", "", false),
     ] {
         assert_may(&tenant.admin, verb, resource, namespace, allowed);

@@ -39,6 +39,7 @@ mod results;
 mod roles;
 mod rules;
 mod shared_watches;
+mod shares;
 mod support;
 mod upgrade;
 mod watches;

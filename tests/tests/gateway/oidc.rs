@@ -130,10 +130,10 @@ fn keys_rotate_and_an_outage_keeps_out_only_what_cannot_be_verified() {
     provider.state.lock().unwrap().is_down = true;
     wait_until("the outage to show", || status(&new) == 503);
     assert_eq!(status(&old), 200);
+    // A new configuration ends the watches of the old one.
+    let watch = tenant.admin.watch("/api/v1/nodes?watch=1");
     gateway.reconfigure(&(section(&provider) + "readNodes: true\n"));
-    eventually("the new file to count", || {
-        tenant.admin.get("/api/v1/nodes").result()
-    });
+    watch.rest();
     assert_eq!(status(&old), 200);
 
     provider.publish(&new);

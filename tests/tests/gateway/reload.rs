@@ -19,7 +19,10 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
         )
     };
     let validity = || gateway.metrics().value("kubeveil_config_valid");
-    tenant.admin.get("/api/v1/nodes").fails(403);
+    let node = json!({"metadata": {"name": "reloaded"}, "spec": {"unschedulable": true}});
+    tenant.host.post("/api/v1/nodes", &node).ok();
+    let node = "/api/v1/nodes/reloaded";
+    tenant.admin.get(node).fails(404);
     label("gold").ok();
     let old_watch = tenant.admin.watch(&format!("{maps}?watch=1"));
 
@@ -29,7 +32,7 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
     wait_until("the key to be reserved", || {
         label("silver").status == 403 || label("gold").status == 403
     });
-    tenant.admin.get("/api/v1/nodes").ok();
+    tenant.admin.get(node).ok();
     tenant
         .admin
         .post(
@@ -49,14 +52,15 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
         wait_until("the file to be refused", || {
             validity() == Some(0.0) && gateway.log().contains(cause)
         });
-        tenant.admin.get("/api/v1/nodes").ok();
+        tenant.admin.get(node).ok();
         tenant.admin.get(&format!("{maps}?watch=1")).fails(429);
         label("bronze").fails(403);
     }
     gateway.reconfigure("");
     wait_until("the first settings", || {
-        validity() == Some(1.0) && tenant.admin.get("/api/v1/nodes").status == 403
+        validity() == Some(1.0) && tenant.admin.get(node).status == 404
     });
+    tenant.host.delete(node).ok();
 }
 
 #[test]

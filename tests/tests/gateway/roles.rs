@@ -82,7 +82,7 @@ fn two_tenants_install_one_chart_and_each_operator_sees_only_its_own() {
         ["default", "kube-system", "later"]
     );
     operator.get("/api/v1/secrets").fails(403);
-    operator.get("/api/v1/persistentvolumes").fails(403);
+    operator.get("/api/v1/persistentvolumes").ok();
     assert_eq!(names(&one.admin.get(BINDINGS).ok()), ["operator"]);
 
     direct.get(&one.host_path(&configmaps("later"))).ok();

@@ -73,6 +73,12 @@ impl Envelope {
         is_table(&self.api_version, &self.kind)
     }
 
+    /// How many cells a row has. Zero if this is no Table.
+    pub(crate) fn width(&self) -> usize {
+        let columns = self.column_definitions.as_deref().map_or("", RawValue::get);
+        serde_json::from_str::<Vec<&RawValue>>(columns).map_or(0, |columns| columns.len())
+    }
+
     /// A document like this one, up to where its first item or row goes.
     pub(crate) fn opening(
         &self,

@@ -64,7 +64,11 @@ pub(crate) fn events(reader: Reader, empty: Envelope, ends_with_bookmark: bool) 
 }
 
 /// An item of a list, as a watch would carry it.
-fn standalone(list: &Envelope, item: &str, with_columns: bool) -> Result<String, Status> {
+pub(super) fn standalone(
+    list: &Envelope,
+    item: &str,
+    with_columns: bool,
+) -> Result<String, Status> {
     #[derive(Deserialize)]
     struct Typed {
         kind: Option<serde::de::IgnoredAny>,

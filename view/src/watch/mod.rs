@@ -1,6 +1,7 @@
 //! A filtered watch. It follows the shared watch of its resource where it can. Where that is past
 //! the client's version already, it has a watch of its own until it has caught up.
 
+mod changes;
 mod event;
 mod feed;
 mod hub;
@@ -16,6 +17,7 @@ use kubeveil_proxy::{Body, Budget, Call, Response, Status};
 use kubeveil_translate::{JsonFrames, Layout, Query};
 use tokio::sync::OwnedSemaphorePermit;
 
+use self::changes::Changes;
 use self::event::EventFilter;
 pub(crate) use self::hub::Hub;
 use self::hub::{Subscription, Topic};
@@ -62,7 +64,13 @@ pub(crate) async fn serve(
     filter: Filter,
 ) -> Result<Response, Status> {
     let lifetime = lifetime(&call.request.query)?;
+    if filter.is_always_empty() {
+        return Box::pin(serve_empty(&session, &call, &filter, lifetime)).await;
+    }
     let sharing = Sharing::of(hub, &call, &filter);
+    // Before the host's watch opens, so that no change falls between the two.
+    let resumed = version(&call.request.query).filter(|_| !starts_with_state(&call.request.query));
+    let changes = Changes::of(&session, &call, &filter, resumed);
 
     let mut initial = stream::empty().boxed();
     let mut host_headers = HeaderMap::new();
@@ -106,12 +114,31 @@ pub(crate) async fn serve(
         filter: EventFilter::new(filter),
         budget: call.budget().clone(),
     };
-    let events = initial.chain(watch.into_stream().take_until(tokio::time::sleep(lifetime)));
+    let live = match changes {
+        Some(changes) => changes.among(watch.into_stream().boxed()).left_stream(),
+        None => watch.into_stream().right_stream(),
+    };
+    let events = initial.chain(live.take_until(tokio::time::sleep(lifetime)));
     let events = events.map(move |events| to_virtual(&mut patcher, events?));
 
     let mut response = Body::from_stream(events).into_json_response();
     copy_warnings(&host_headers, &mut response);
     Ok(response)
+}
+
+/// The host checks the request and gives its version, and then nothing can happen.
+async fn serve_empty(
+    session: &Session,
+    call: &Call,
+    filter: &Filter,
+    lifetime: Duration,
+) -> Result<Response, Status> {
+    let (reader, envelope) = snapshot(session, call, filter).await?;
+    let query = &call.request.query;
+    let ends_with_bookmark = query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
+    let silence = stream::pending().take_until(tokio::time::sleep(lifetime));
+    let events = initial::events(reader, envelope, ends_with_bookmark).chain(silence);
+    Ok(Body::from_stream(events).into_json_response())
 }
 
 impl Source {

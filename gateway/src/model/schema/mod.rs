@@ -80,6 +80,7 @@ pub(crate) struct Schema {
     /// admins' role as the host has it, which during a rollout differs from `namespaced`.
     ceiling: Option<Arc<[PolicyRule]>>,
     exceeds_admin_role: bool,
+    shows_whole_nodes: bool,
 }
 
 impl Schema {
@@ -102,6 +103,7 @@ impl Schema {
             definitions: Arc::default(),
             ceiling: None,
             exceeds_admin_role: false,
+            shows_whole_nodes: config.read_nodes,
         };
         Ok(schema.granting(None))
     }
@@ -278,6 +280,11 @@ impl Schema {
 
     pub(crate) fn cluster_scoped(&self) -> &[ClusterResource] {
         &self.cluster_scoped
+    }
+
+    /// Whether all nodes show, as the host has them.
+    pub(crate) fn shows_whole_nodes(&self) -> bool {
+        self.shows_whole_nodes
     }
 
     /// Which fields of these resources hold names.

@@ -9,8 +9,8 @@ use kubeveil_translate::Rule;
 use super::{WRITTEN_FOR, field::Field};
 use crate::support::discover;
 
-/// Cluster-scoped resources that tenants can neither read nor write.
-pub(crate) const REFUSED: &[&str] = &[
+/// Cluster-scoped resources whose objects never pass the translator's rules.
+const REFUSED: &[&str] = &[
     "apiservices.apiregistration.k8s.io",
     "certificatesigningrequests.certificates.k8s.io",
     "clusterrolebindings.rbac.authorization.k8s.io",
