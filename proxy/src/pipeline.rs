@@ -166,12 +166,14 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
             self.identify(peer, &request, &head.headers, entry),
         )
         .await?;
-        peer.note_authenticated();
 
         // Before the body, so that only an admitted caller can make us hold one.
-        let permit = peer
-            .count_connection(router.admit(&caller, &request))?
-            .counted_as(metrics.stream(&request));
+        let mut admission = router.admit(&caller, &request);
+        if !router.is_anonymous(&caller) {
+            peer.note_authenticated();
+            admission = peer.count_connection(admission);
+        }
+        let permit = admission?.counted_as(metrics.stream(&request));
 
         let is_for_a_pod = call::is_for_a_pod(&request);
         let mut call = read_call(request, &head, body, limits, permit.budget())

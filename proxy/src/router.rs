@@ -12,6 +12,13 @@ pub trait Router<Caller>: Send + Sync + 'static {
         Ok(Permit::default())
     }
 
+    /// Whether the caller has proven nothing. Its connection then stays unauthenticated: it takes no
+    /// slot of a throttle, and is closed as soon as any other such connection. By default nobody is.
+    fn is_anonymous(&self, caller: &Caller) -> bool {
+        let _ = caller;
+        false
+    }
+
     /// Answers the call, mostly through [`Route::forward`](crate::Route::forward).
     ///
     /// The future is dropped if the client leaves, so spawn whatever must not stop halfway.

@@ -1,5 +1,6 @@
 //! The API that tenants see: who is calling, what they may do, and what becomes of each call.
 
+mod anonymous;
 mod authenticate;
 mod caller;
 mod discovery;
@@ -12,6 +13,7 @@ mod refusals;
 mod reviews;
 mod router;
 mod services;
+mod standard;
 mod throttles;
 
 pub(crate) use self::router::{TenantApi, Visitor};

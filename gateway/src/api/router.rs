@@ -9,16 +9,20 @@ use kubeveil_proxy::{Audited, Authenticator, Call, Credentials, Permit, Response
 use kubeveil_translate::{ApiRequest, NameMap, Resource, Target, Verb};
 use tokio_util::sync::CancellationToken;
 
+use super::anonymous::{self, Anonymous};
 use super::authenticate::TenantAuthenticator;
 use super::caller::Caller;
 use super::engine::Engine;
 use super::services::Services;
+use super::standard::{self, Need};
 use super::throttles::Throttles;
 use super::{discovery, expiry, kubeconfigs, oidc};
 use crate::model::config::{Config, FormerFrontProxies};
 
 /// The host's users share one tenant's limits, under a name that no tenant can have.
 const HOST_USERS: &str = "--";
+/// So do those who offer no credential, under another.
+const ANONYMOUS: &str = "---";
 
 /// The API under one version of the configuration.
 pub(crate) struct TenantApi {
@@ -27,6 +31,7 @@ pub(crate) struct TenantApi {
     former_front_proxies: FormerFrontProxies,
     throttles: Arc<Throttles>,
     engine: Engine,
+    anonymous: Anonymous,
     /// Cancelled when another version takes this one's place.
     superseded: CancellationToken,
 }
@@ -35,6 +40,8 @@ pub(crate) enum Visitor {
     Member(Caller),
     /// Someone who asks for a tenant's kubeconfig.
     HostUser(Box<User>),
+    /// Someone who asks for the version or the health, and offers no credential.
+    Anonymous,
 }
 
 impl TenantApi {
@@ -76,6 +83,7 @@ impl TenantApi {
             former_front_proxies,
             engine: Engine::new(services.clone(), throttles.clone()),
             throttles,
+            anonymous: Anonymous::default(),
             superseded: CancellationToken::new(),
         }
     }
@@ -89,6 +97,9 @@ impl TenantApi {
         &self,
         credentials: &Credentials<'_>,
     ) -> Result<Visitor, Status> {
+        if anonymous::is_asked_for(credentials) {
+            return Ok(Visitor::Anonymous);
+        }
         if kubeconfigs::is_asked_for(credentials.request()) {
             let user = Box::pin(kubeconfigs::authenticate(&self.services, credentials)).await?;
             return Ok(Visitor::HostUser(user.into()));
@@ -115,8 +126,10 @@ impl TenantApi {
     }
 
     pub(crate) fn admit(&self, visitor: &Visitor, request: &ApiRequest) -> Result<Permit, Status> {
-        let Visitor::Member(caller) = visitor else {
-            return self.throttles.admit(HOST_USERS, request);
+        let caller = match visitor {
+            Visitor::Member(caller) => caller,
+            Visitor::HostUser(_) => return self.throttles.admit(HOST_USERS, request),
+            Visitor::Anonymous => return self.throttles.admit(ANONYMOUS, request),
         };
         if self.services.is_audited && LogQueue::is_stalled() {
             return Err(
@@ -146,7 +159,22 @@ impl TenantApi {
         call: &mut Call,
     ) -> Result<Response, Status> {
         match (visitor, &call.request.target) {
-            (Visitor::Member(caller), Target::Resource(_)) => self.engine.serve(caller, call).await,
+            (Visitor::Member(caller), Target::Resource(_)) => match Need::of(call) {
+                None => self.engine.serve(caller, call).await,
+                Some(need) => {
+                    Box::pin(standard::serve(
+                        &self.services,
+                        &self.engine,
+                        caller,
+                        call,
+                        need,
+                    ))
+                    .await
+                }
+            },
+            (Visitor::Anonymous, _) => {
+                Box::pin(self.anonymous.serve(&self.services.client, call)).await
+            }
             (Visitor::Member(caller), Target::Other(path)) => {
                 Box::pin(discovery::serve(&self.services, caller, call, path)).await
             }
@@ -163,6 +191,7 @@ impl Visitor {
         let user = match self {
             Self::Member(caller) => &caller.user,
             Self::HostUser(user) => user,
+            Self::Anonymous => return Audited::default(),
         };
         let mut audited = Audited::default();
         audited.user = Some(user.name.clone());

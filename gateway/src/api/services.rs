@@ -6,7 +6,7 @@ use kubeveil_view::View;
 use crate::directory::Directory;
 use crate::guards::Provisioner;
 use crate::host::Client;
-use crate::pki::Published;
+use crate::pki::{FrontService, Published};
 
 pub(crate) struct Services {
     /// Carries tenants' calls to the host.
@@ -18,6 +18,8 @@ pub(crate) struct Services {
     pub(crate) directory: Directory,
     pub(crate) provisioner: Provisioner,
     pub(crate) published: Published,
+    /// At which tenants' pods reach the gateway, if they do.
+    pub(crate) pod_service: Option<FrontService>,
     pub(crate) memory: MemoryPool,
     /// `--tenant-qps`, which wins over the configuration.
     pub(crate) tenant_qps: Option<u32>,

@@ -113,6 +113,13 @@ impl Client {
         Ok(version.git_version)
     }
 
+    /// All that the host says at `/version`.
+    pub(crate) async fn version_document(&self) -> Result<Value, HostError> {
+        let mut request = http::Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static("/version");
+        with_deadline("read the host's version", self.0.request::<Value>(request)).await
+    }
+
     /// Whether the host has any resource in this group and version.
     pub(crate) async fn serves(&self, api_version: &str) -> Result<bool, HostError> {
         let action = format!("discover {api_version}");

@@ -6,6 +6,7 @@ const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub(crate) const CONFIG_MAPS: Resource = Resource::namespaced("v1", "ConfigMap", "configmaps");
+pub(crate) const ENDPOINTS: Resource = Resource::namespaced("v1", "Endpoints", "endpoints");
 pub(crate) const EVENTS: Resource = Resource::namespaced("v1", "Event", "events");
 pub(crate) const LIMIT_RANGES: Resource = Resource::namespaced("v1", "LimitRange", "limitranges");
 pub(crate) const NAMESPACES: Resource = Resource::cluster("v1", "Namespace", "namespaces");

@@ -122,6 +122,10 @@ impl Router<Entrance> for Entrances {
         }
     }
 
+    fn is_anonymous(&self, entrance: &Entrance) -> bool {
+        matches!(entrance, Entrance::Api(_, Visitor::Anonymous))
+    }
+
     fn refused_body(&self, entrance: &Entrance, refusal: &Status) {
         if let Entrance::Webhook(hook) = entrance
             && refusal.code() == http::StatusCode::PAYLOAD_TOO_LARGE

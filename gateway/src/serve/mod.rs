@@ -173,6 +173,7 @@ async fn services(
         directory: parts.directory.clone(),
         provisioner: parts.provisioner.clone(),
         published: parts.registrar.published.clone(),
+        pod_service: parts.pod_view.as_ref().map(|view| view.service.clone()),
         memory: memory::pool(options.memory_limit),
         tenant_qps: options.tenant_qps,
         is_audited: options.audit_log,

@@ -32,19 +32,14 @@ fn each_tenant_has_a_shop_of_its_own() {
                 .collect::<Vec<_>>(),
             [owner]
         );
-        // The host's own `default` has the Service `kubernetes`, and its `kube-system` this
-        // ConfigMap.
-        tenant
-            .admin
-            .get("/api/v1/namespaces/default/services/kubernetes")
-            .fails(404);
-        tenant
-            .admin
-            .get(&format!(
-                "{}/extension-apiserver-authentication",
-                configmaps("kube-system")
-            ))
-            .fails(404);
+        // The host has objects of these names too.
+        for path in [
+            "/api/v1/namespaces/default/services/kubernetes",
+            "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication",
+        ] {
+            let [shown, hosts] = [&tenant.admin, &tenant.host].map(|client| client.get(path).ok());
+            assert_ne!(shown["metadata"]["uid"], hosts["metadata"]["uid"]);
+        }
     }
 
     let mut watch = bob.admin.watch(&format!("{MARKED}&watch=1"));

@@ -40,6 +40,7 @@ mod roles;
 mod rules;
 mod shared_watches;
 mod shares;
+mod standard_objects;
 mod support;
 mod upgrade;
 mod watches;

@@ -83,3 +83,14 @@ impl Setting {
         tenant
     }
 }
+
+#[test]
+fn the_service_kubernetes_has_the_address_that_pods_are_given() {
+    let setting = Setting::shared();
+    let tenant = Tenant::on(&setting.gateway, json!({}));
+    let service = tenant
+        .admin
+        .get("/api/v1/namespaces/default/services/kubernetes")
+        .ok();
+    assert_eq!(service["spec"]["clusterIP"], setting.service_ip);
+}
