@@ -67,7 +67,8 @@ fn next_arrival_or_departure(watch: &mut Watch) -> Value {
 #[test]
 fn every_built_in_kind_can_be_listed_and_the_hosts_own_are_empty() {
     let tenant = Tenant::create();
-    let is_built_in = |group: &str| group.is_empty() || group.ends_with(".k8s.io");
+    let is_built_in =
+        |group: &str| group.is_empty() || (group.ends_with(".k8s.io") && !group.starts_with("zz."));
     let of_host = discover(&tenant.host).into_iter().filter(|resource| {
         !resource.is_namespaced
             && is_built_in(&resource.group)
@@ -264,6 +265,9 @@ fn a_volume_shows_to_the_tenant_of_its_claim() {
     tenant.host.patch(&path, &moved).ok();
     watch.until(&format!("DELETED {name}"));
     tenant.admin.get(&path).fails(404);
-    eventually("the other to see it", || other.admin.get(&path).result());
+    // The handle cannot be changed, and still has the first tenant's prefix.
+    eventually("the other to see it", || {
+        other.admin.unchecked().get(&path).result()
+    });
     tenant.host.delete(&path).ok();
 }
