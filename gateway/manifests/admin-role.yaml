@@ -80,9 +80,10 @@ rules:
 - apiGroups: [networking.k8s.io, extensions]
   resources: [ingresses, networkpolicies]
   verbs: ["*"]
+# A policy keeps the writes to the Ingresses of the tenant's own classes.
 - apiGroups: [networking.k8s.io]
   resources: [ingresses/status]
-  verbs: [get, list, watch]
+  verbs: ["*"]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets, poddisruptionbudgets/status]
   verbs: ["*"]

@@ -105,6 +105,8 @@
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
   variables:
   - {name: tolerated, expression: $ALLOWED_TOLERATIONS}
+  - {name: class, expression: "object.spec.?priorityClassName.orValue('')"}
+  - {name: hasOwnClass, expression: "variables.class.startsWith('zz.' + $TENANT + '--')"}
   - name: terms
     expression: >-
       [object.spec.?affinity.?podAffinity.orValue({}), object.spec.?affinity.?podAntiAffinity.orValue({})].map(a,
@@ -114,8 +116,16 @@
   - expression: oldObject != null || object.spec.?nodeName.orValue('') == '' || 'NodeName' in $ALLOWED_EXEMPTIONS
     message: spec.nodeName bypasses the scheduler; use a nodeSelector, or ask for the exemption NodeName
   - expression: >-
-      oldObject != null || object.spec.?priorityClassName.orValue('') == '' || object.spec.?priority.orValue(0) <= 0
-      || object.spec.priorityClassName in $ALLOWED_PRIORITY_CLASSES
+      oldObject != null || variables.hasOwnClass || !variables.class.matches('^zz[.][^.]+--')
+    message: a pod cannot name another tenant's priority class
+  # A class keeps the value that it was made with, and the allowance may have been lowered since.
+  - expression: >-
+      oldObject != null || !variables.hasOwnClass || object.spec.?priority.orValue(0) <= 0
+      || $ALLOWED_MAX_PRIORITY.exists(most, object.spec.priority <= int(most))
+    messageExpression: "'the priority class ' + variables.class + ' is above spec.allow.maxPriority of the Tenant; delete it and make it again'"
+  - expression: >-
+      oldObject != null || variables.class == '' || variables.hasOwnClass || object.spec.?priority.orValue(0) <= 0
+      || variables.class in $ALLOWED_PRIORITY_CLASSES
     messageExpression: "'the priority class ' + object.spec.priorityClassName + ' is not in spec.allow.priorityClasses of the Tenant'"
   - expression: >-
       '*' in variables.tolerated || object.spec.?tolerations.orValue([]).all(t,
@@ -237,20 +247,48 @@
           object.metadata.?labels[?key].orValue('') == oldObject.metadata.?labels[?key].orValue('')))
     message: the ports, owner, Service and manager of a slice with addresses can change only with the exemption CustomEndpoints
 
+# No controller of the host's serves a tenant's own class, but external-dns ignores classes. So the gateway masks each
+# name that the tenant may not claim as one below .invalid, which only an Ingress of an own class may have.
 - name: kubeveil-ingresses
   rules:
-  - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
-  when: $BY_TENANT && (oldObject == null || object.spec != oldObject.spec)
+  - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses, ingresses/status], operations: [CREATE, UPDATE]}
+  when: $BY_TENANT
   variables:
   - {name: allowed, expression: $ALLOWED_INGRESS_HOSTS}
+  - {name: prefix, expression: "'zz.' + $TENANT + '--'"}
+  - {name: mask, expression: "'.' + $TENANT + '--masked.invalid'"}
+  - name: classes
+    expression: >-
+      dyn([string(object.spec.?ingressClassName.orValue('')), string(object.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue(''))]
+        .filter(class, class != ''))
+  - {name: isOwn, expression: "variables.classes.exists(class, class.startsWith(variables.prefix))"}
+  - name: wasOwn
+    expression: >-
+      oldObject != null && (oldObject.spec.?ingressClassName.orValue('').startsWith(variables.prefix)
+        || oldObject.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue('').startsWith(variables.prefix))
+  - {name: keepsItsSide, expression: "oldObject != null && variables.isOwn == variables.wasOwn"}
   validations:
+  - expression: request.?subResource.orValue('') == '' || (variables.isOwn && variables.wasOwn)
+    message: a tenant can write the status only of an Ingress of its own IngressClass
+  - expression: "!variables.isOwn || variables.classes.all(class, class.startsWith(variables.prefix))"
+    message: an Ingress cannot name both a class of the tenant's own and one of the host's; remove the annotation kubernetes.io/ingress.class
   - expression: >-
-      '*' in variables.allowed || (!has(object.spec.defaultBackend)
+      '*' in variables.allowed || (variables.keepsItsSide && object.spec == oldObject.spec)
+      || ((variables.isOwn || !has(object.spec.defaultBackend))
         && (object.spec.?rules.orValue([]).map(r, [r.?host.orValue('')]) + object.spec.?tls.orValue([]).map(t, t.?hosts.orValue([])))
-          .all(hosts, hosts.all(h, variables.allowed.exists(a, h == a || (a.startsWith('*.') && h.endsWith(a.substring(1)))))))
+          .all(hosts, hosts.all(h, (variables.isOwn && (h == '' || h.endsWith(variables.mask)))
+            || variables.allowed.exists(a, h == a || (a.startsWith('*.') && h.endsWith(a.substring(1)))))))
     messageExpression: >-
       'an Ingress needs a host from spec.allow.ingressHosts of the Tenant [' + variables.allowed.join(', ')
       + '] in each rule, and no defaultBackend'
+  - expression: >-
+      '*' in variables.allowed || ['hostname', 'internal-hostname'].map(name, 'external-dns.alpha.kubernetes.io/' + name).all(key,
+        (variables.keepsItsSide && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+        || object.metadata.?annotations[?key].orValue('').split(',').map(h, h.trim())
+          .map(h, h.endsWith('.') ? h.substring(0, size(h) - 1) : h)
+          .all(h, h == '' || (variables.isOwn && h.endsWith(variables.mask))
+            || variables.allowed.exists(a, h == a || (a.startsWith('*.') && h.endsWith(a.substring(1))))))
+    message: a hostname for external-dns must be in spec.allow.ingressHosts of the Tenant
 
 # A snippet is configuration of the shared proxy, which can read every tenant's certificates. HAProxy takes them on Services too.
 - name: kubeveil-snippets

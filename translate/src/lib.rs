@@ -39,7 +39,7 @@ pub use error::Error;
 #[doc(hidden)]
 pub use json::Backend;
 pub use json::{JsonFrames, JsonItems};
-pub use names::{NameMap, PrefixMap};
+pub use names::{ClassKind, NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};
 pub use rules::{Holds, Layout, Rule, Rules};

@@ -7,7 +7,9 @@ use std::time::SystemTime;
 use arc_swap::ArcSwapOption;
 use kubeveil_translate::NameMap;
 
+use super::classes::Classes;
 use super::schema::{Resources, Schemas};
+use crate::model::classes::ClassNames;
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, TenantNames, service_account};
 use crate::model::markers::Markers;
 
@@ -21,6 +23,7 @@ pub(crate) struct TenantEntry {
     pub(crate) uid: String,
     /// For all but API groups, whose names follow the schema: see [`Self::resources`].
     pub(crate) names: Arc<TenantNames>,
+    pub(crate) classes: Arc<ClassNames>,
     grants: Vec<Grant>,
     object: Tenant,
     schemas: Arc<Schemas>,
@@ -45,15 +48,21 @@ pub(crate) struct Subjects {
 }
 
 impl TenantEntry {
-    pub(super) fn new(mut object: Tenant, schemas: Arc<Schemas>) -> Option<Self> {
+    pub(super) fn new(
+        mut object: Tenant,
+        schemas: Arc<Schemas>,
+        known: Arc<Classes>,
+    ) -> Option<Self> {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
         object.metadata.annotations = None;
-        let names = Arc::new(TenantNames::of(&name).ok()?);
+        let classes = Arc::new(ClassNames::new(&name, &object.spec.allow, known));
+        let names = Arc::new(TenantNames::of(&name).ok()?.with_classes(classes.clone()));
         let grants = grants(&name, &names, &object.spec);
         Some(Self {
             name,
             uid: object.metadata.uid.clone()?,
             names,
+            classes,
             grants,
             object,
             schemas,
@@ -222,6 +231,7 @@ impl TenantEntry {
         Self::new(
             serde_json::from_value(fields).unwrap(),
             Schemas::new(schema).into(),
+            Arc::default(),
         )
         .unwrap()
     }

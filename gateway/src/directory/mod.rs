@@ -1,5 +1,6 @@
 //! What the gateway knows of tenants, their namespaces and their roles, without asking the host.
 
+mod classes;
 mod definitions;
 mod entry;
 mod namespace;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use tokio::sync::watch;
 
+use self::classes::Classes;
 pub(crate) use self::entry::{Grant, Subjects, TenantEntry};
 pub(crate) use self::namespace::{NamespaceEntry, Phase};
 pub(crate) use self::queue::{Backlog, Queue};
@@ -45,6 +47,7 @@ struct Caches {
     schemas: Arc<Schemas>,
     nodes: Uses,
     volumes: Uses,
+    classes: Arc<Classes>,
     /// Tenants are spread over these by `shard_hasher`, so that a change of one tenant wakes few
     /// streams of others.
     changes: [watch::Sender<()>; 64],
@@ -80,6 +83,10 @@ impl Directory {
         let found = self.0.client.tenants().get(name.as_str()).await?;
         let entry = found.and_then(|tenant| self.entry_of(tenant));
         Ok(entry.filter(|tenant| tenant.object().is_admitted()))
+    }
+
+    pub(crate) fn classes(&self) -> &Classes {
+        &self.0.classes
     }
 
     /// A tenant, admitted or not.
@@ -180,6 +187,6 @@ impl Directory {
             );
             return None;
         }
-        TenantEntry::new(tenant, self.0.schemas.clone()).map(Arc::new)
+        TenantEntry::new(tenant, self.0.schemas.clone(), self.0.classes.clone()).map(Arc::new)
     }
 }

@@ -167,12 +167,13 @@ impl Directory {
         }
     }
 
-    /// Whether the host has any role or binding that belongs to a tenant of this name.
+    /// Whether the host has any role, binding or class that belongs to a tenant of this name.
     pub(crate) fn has_leftovers(&self, tenant: &TenantName) -> bool {
         let has_own = |kind| !self.own_names(tenant, kind).is_empty();
         has_own(RbacKind::Role)
             || has_own(RbacKind::Binding)
             || !self.derived_roles(tenant).is_empty()
+            || self.classes().has_any(tenant)
     }
 
     /// The tenant's own ClusterRoleBindings, by name. A suspended tenant has none in force.

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::classes::Classes;
 use super::namespace::NamespaceEntry;
 use super::queue::Queue;
 use super::roles::{BindingEntry, RoleEntry};
@@ -45,6 +46,7 @@ impl Directory {
             schemas: Arc::new(Schemas::new(schema)),
             nodes: Uses::of_nodes(client),
             volumes: Uses::of_volumes(client),
+            classes: Arc::new(Classes::start(client, tasks).await?),
             changes: std::array::from_fn(|_| watch::Sender::new(())),
             shard_hasher: RandomState::new(),
         }));

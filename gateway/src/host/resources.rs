@@ -72,6 +72,10 @@ pub(crate) const TENANTS: Resource =
     Resource::cluster("kubeveil.dev/v1alpha1", "Tenant", "tenants");
 pub(crate) const NETWORK_POLICIES: Resource =
     Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub(crate) const INGRESS_CLASSES: Resource =
+    Resource::cluster("networking.k8s.io/v1", "IngressClass", "ingressclasses");
+pub(crate) const PRIORITY_CLASSES: Resource =
+    Resource::cluster("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 pub(crate) const CLUSTER_ROLES: Resource = Resource::cluster(RBAC, "ClusterRole", "clusterroles");
 pub(crate) const CLUSTER_ROLE_BINDINGS: Resource =
     Resource::cluster(RBAC, "ClusterRoleBinding", "clusterrolebindings");

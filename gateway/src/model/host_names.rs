@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kubeveil_translate::{Error, NameMap, PrefixMap};
+use kubeveil_translate::{ClassKind, Error, NameMap, PrefixMap};
 
 use super::api_groups::{group_prefix, is_reserved_group};
+use super::classes::ClassNames;
 use super::tenant::TenantName;
 
 /// The namespace of the gateway's own state.
@@ -42,6 +43,8 @@ pub(crate) struct TenantNames {
     group_prefix: String,
     /// The host's API groups that the tenant uses under their own names.
     shared_groups: Arc<[String]>,
+    /// `None` without a host, whose classes decide what a name means.
+    classes: Option<Arc<ClassNames>>,
 }
 
 impl TenantNames {
@@ -52,6 +55,7 @@ impl TenantNames {
             role_prefix: derived_prefix(tenant),
             group_prefix: group_prefix(tenant),
             shared_groups: Arc::default(),
+            classes: None,
         })
     }
 
@@ -59,6 +63,13 @@ impl TenantNames {
         Self {
             shared_groups,
             ..self.clone()
+        }
+    }
+
+    pub(crate) fn with_classes(self, classes: Arc<ClassNames>) -> Self {
+        Self {
+            classes: Some(classes),
+            ..self
         }
     }
 
@@ -114,11 +125,42 @@ impl NameMap for TenantNames {
         }
     }
 
+    fn class_to_host<'a>(&self, kind: ClassKind, class: &'a str) -> Cow<'a, str> {
+        self.classes
+            .as_ref()
+            .map_or(class.into(), |names| names.class_to_host(kind, class))
+    }
+
+    fn class_to_virtual<'a>(&self, kind: ClassKind, class: &'a str) -> Cow<'a, str> {
+        self.classes
+            .as_ref()
+            .map_or(class.into(), |names| names.class_to_virtual(kind, class))
+    }
+
+    fn domain_to_host<'a>(&self, domain: &'a str) -> Cow<'a, str> {
+        self.classes
+            .as_ref()
+            .map_or(domain.into(), |names| names.mask(domain))
+    }
+
+    fn domain_to_virtual<'a>(&self, domain: &'a str) -> Cow<'a, str> {
+        self.classes
+            .as_ref()
+            .map_or(domain.into(), |names| names.unmask(domain))
+    }
+
     fn confining_label(&self) -> Option<(&str, &str)> {
         self.prefixes.confining_label()
     }
 
     fn text_to_virtual<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if let Some(unmasked) = self
+            .classes
+            .as_ref()
+            .and_then(|names| names.unmask_text(text))
+        {
+            return unmasked.replace(&self.group_prefix, "").into();
+        }
         // A group's prefix goes first, since it ends like that of a namespace.
         let prefixes = [&self.group_prefix, &self.role_prefix];
         if !prefixes.iter().any(|prefix| text.contains(*prefix)) {

@@ -160,6 +160,13 @@ pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, S
         ),
         ("kubeveil.dev/allowed-exemptions", exemptions.join(",")),
         (
+            "kubeveil.dev/allowed-max-priority",
+            allow
+                .max_priority
+                .map(|most| most.to_string())
+                .unwrap_or_default(),
+        ),
+        (
             "kubeveil.dev/allowed-ingress-hosts",
             allow.ingress_hosts.join(","),
         ),

@@ -1,6 +1,7 @@
 //! What the gateway works with: tenants, configuration, labels and host names. No I/O happens here.
 
 pub(crate) mod api_groups;
+pub(crate) mod classes;
 pub(crate) mod config;
 pub(crate) mod crd_budget;
 pub(crate) mod host_names;

@@ -13,6 +13,9 @@ pub struct Allow {
     pub service_types: Vec<String>,
     /// The PriorityClasses that pods may name.
     pub priority_classes: Vec<String>,
+    /// The highest priority that the tenant's own PriorityClasses give, under the gateway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_priority: Option<u32>,
     /// The taint keys that pods may tolerate. `*` allows all.
     pub tolerations: Vec<String>,
     /// Reserved label and annotation keys that it may set on its namespaces.

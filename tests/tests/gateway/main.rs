@@ -8,6 +8,7 @@
 mod budgets;
 mod certificates;
 mod chart;
+mod classes;
 mod cli;
 mod custom_resources;
 mod discovery;

@@ -2,6 +2,7 @@
 
 mod api_groups;
 mod cells;
+mod classes;
 mod events;
 mod metadata;
 mod namespace_selectors;
@@ -14,7 +15,7 @@ pub(crate) use events::CLUSTER_SCOPED;
 pub(crate) use records::{Field, FieldType, Part, Record};
 
 use crate::tree::Tree;
-use crate::{Error, NameMap};
+use crate::{ClassKind, Error, NameMap};
 
 /// Marks a host name that has no virtual one. No namespace can hold a colon, so a marked name is
 /// never taken for a virtual one, and a write that carries it is refused instead of being prefixed.
@@ -39,6 +40,9 @@ pub(crate) enum NameType {
     ApiGroup,
     /// `GROUP/VERSION`.
     ApiVersion,
+    Class(ClassKind),
+    /// DNS names that an Ingress claims, with commas between them.
+    Domains,
     /// Prose that the host wrote. It is mapped on the way out only.
     Text,
 }
@@ -91,9 +95,13 @@ impl<'a> Mapper<'a> {
             return Ok(text.into());
         }
 
+        if let NameType::Class(kind) = name_type {
+            return Ok(self.class(kind, text));
+        }
         match self.direction {
             _ if name_type == NameType::ApiGroup => Ok(self.api_group(text)),
             _ if name_type == NameType::ApiVersion => Ok(self.api_version(text)),
+            _ if name_type == NameType::Domains => Ok(self.domains(text).into()),
             Direction::ToHost if name_type == NameType::Text => Ok(text.into()),
             Direction::ToHost => self
                 .host_name(name_type, text)

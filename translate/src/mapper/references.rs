@@ -31,6 +31,7 @@ impl Mapper<'_> {
             Record::BindingCells => self.binding_cells(tree),
             // An owner is in its dependent's namespace or in none, so the reference names none.
             Record::OwnerReference => {
+                self.name_of_class(tree)?;
                 self.name_of_namespace(tree)?;
                 self.type_and_definition(tree)
             }

@@ -9,6 +9,16 @@ pub use prefix::PrefixMap;
 /// The label that the API server keeps equal to a Namespace's name.
 pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// A cluster-scoped kind to which other objects refer by name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClassKind {
+    /// An IngressClass, which Ingresses name.
+    Ingress,
+    /// A PriorityClass, which pods name.
+    Priority,
+}
+
 /// A two-way map between the names that a client sees and those that the host stores.
 ///
 /// Only the two namespace methods are required. Each pair of methods must be inverses, or reading
@@ -53,6 +63,26 @@ pub trait NameMap: Send + Sync + 'static {
     /// The virtual name of an API group.
     fn api_group_to_virtual<'a>(&self, group: &'a str) -> Cow<'a, str> {
         group.into()
+    }
+
+    /// The host's name for a class that an object refers to.
+    fn class_to_host<'a>(&self, _kind: ClassKind, class: &'a str) -> Cow<'a, str> {
+        class.into()
+    }
+
+    /// The virtual name of such a class.
+    fn class_to_virtual<'a>(&self, _kind: ClassKind, class: &'a str) -> Cow<'a, str> {
+        class.into()
+    }
+
+    /// What the host stores for a DNS name that an Ingress claims.
+    fn domain_to_host<'a>(&self, domain: &'a str) -> Cow<'a, str> {
+        domain.into()
+    }
+
+    /// The DNS name as the client wrote it.
+    fn domain_to_virtual<'a>(&self, domain: &'a str) -> Cow<'a, str> {
+        domain.into()
     }
 
     /// The host's namespace and name for the object in a URL, and with

@@ -71,7 +71,9 @@ impl Rule {
                         | Record::EventSubject
                         | Record::ResourceAttributes,
                     ) => Holds::ObjectReference,
-                    Action::Whole(_) | Action::LastApplied => return None,
+                    Action::Name(NameType::Class(_) | NameType::Domains)
+                    | Action::Whole(_)
+                    | Action::LastApplied => return None,
                 };
                 Some(Rule {
                     resource,

@@ -4,7 +4,10 @@
 //! A field is left out only for a reason that the end-to-end test of the server's OpenAPI states.
 
 use super::matcher::Action::{self, LastApplied, Name, Whole};
-use crate::mapper::NameType::{ApiGroup, ApiVersion, Group, Namespace, OwnNamespace, Text, User};
+use crate::ClassKind;
+use crate::mapper::NameType::{
+    ApiGroup, ApiVersion, Class, Domains, Group, Namespace, OwnNamespace, Text, User,
+};
 use crate::mapper::Record::{
     EventSubject, NamespaceSelector, OwnerReference, PolicyRule, RelatedObject, ResourceAttributes,
     ResourceList, RoleRef, Subject,
@@ -55,7 +58,10 @@ pub(super) const NAMES_IN_CELLS: &[&str] = &[
     "events",
     "events.events.k8s.io",
     "resourcequotas",
+    INGRESSES,
 ];
+
+const INGRESSES: &str = "ingresses.networking.k8s.io";
 
 pub(super) const ROLES: &str = "roles.rbac.authorization.k8s.io";
 /// A RoleBinding's cells list subjects, which are mapped one by one.
@@ -74,6 +80,8 @@ const CLAIM_SPEC: Fields = &[
     ("dataSourceRef=8.apiGroup=1", Name(ApiGroup)),
     ("dataSourceRef=8.namespace=4", Name(Namespace)),
 ];
+
+const PRIORITY_CLASS: Fields = &[("priorityClassName=24", Name(Class(ClassKind::Priority)))];
 
 /// Paths within a pod's spec, and the fields at each of them.
 const POD_SPEC: &[(&str, Fields)] = &[
@@ -153,6 +161,16 @@ const ROWS: &[Row] = &[
     ("networkpolicies.networking.k8s.io", "spec=2.ingress=2[].from=2[]", PEER),
     ("networkpolicies.networking.k8s.io", "spec=2.egress=3[].to=2[]", PEER),
 
+    (INGRESSES, "spec=2", &[
+        ("ingressClassName=4", Name(Class(ClassKind::Ingress))),
+        ("rules=3[].host=1", Name(Domains)),
+        ("tls=2[].hosts=1[]", Name(Domains)),
+    ]),
+    (INGRESSES, "metadata=1", &[
+        (r#"annotations=12["kubernetes.io/ingress.class"]"#, Name(Class(ClassKind::Ingress))),
+        (r#"annotations=12["external-dns.alpha.kubernetes.io/hostname"]"#, Name(Domains)),
+        (r#"annotations=12["external-dns.alpha.kubernetes.io/internal-hostname"]"#, Name(Domains)),
+    ]),
     ("persistentvolumeclaims", "spec=2", CLAIM_SPEC),
     ("statefulsets.apps", "spec=2.volumeClaimTemplates=4[].spec=2", CLAIM_SPEC),
 
@@ -226,6 +244,7 @@ pub(crate) fn built_in_rows() -> Vec<(String, String, Action)> {
     };
 
     for (resource, spec) in POD_SPEC_LOCATIONS {
+        add(resource, spec, PRIORITY_CLASS);
         for (within, fields) in POD_SPEC {
             add(resource, &format!("{spec}.{within}"), fields);
         }

@@ -157,6 +157,12 @@ spec:
                     description: The PriorityClasses that pods may name.
                     type: array
                     items: {type: string, pattern: '^[a-z0-9][-a-z0-9.]*$'}
+                  maxPriority:
+                    description: The highest priority that the tenant's own PriorityClasses give. Unset, it is 0.
+                    type: integer
+                    format: int32
+                    minimum: 0
+                    maximum: 1000000000
                   tolerations:
                     description: The taint keys that pods may tolerate. `*` allows all.
                     type: array

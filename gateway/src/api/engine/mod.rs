@@ -5,6 +5,7 @@
 
 mod authorized;
 mod filtered;
+mod ingresses;
 mod own;
 mod parsing;
 mod patch;
@@ -60,6 +61,8 @@ impl Engine {
             (Some(Way::Forwarded | Way::Own), Some(_)) => {
                 let response = if roles::is_write(call.request.verb, resource) {
                     Box::pin(roles::write(&self.services, caller, call)).await?
+                } else if ingresses::is_write(call.request.verb, resource) {
+                    Box::pin(ingresses::write(&self.services, caller, call)).await?
                 } else {
                     caller.route(&self.services.upstream).forward(call).await?
                 };

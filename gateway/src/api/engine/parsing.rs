@@ -13,7 +13,7 @@ const PARSED_COPIES: usize = 3;
 const VALUE_BYTES: usize = 200;
 /// Parsing more takes over a millisecond.
 const QUICK_BYTES: usize = 64 << 10;
-const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
+pub(super) const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 
 /// Refuses a body past `limit`, and charges the caller for the room that a smaller one will take.
 pub(super) async fn room_to_parse(call: &mut Call, limit: usize) -> Result<Charge, Status> {

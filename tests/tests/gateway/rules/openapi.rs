@@ -61,7 +61,7 @@ const REASONS: &[(&str, &str, &str)] = &[
     (
         "ingressclasses.networking.k8s.io",
         "spec.parameters.namespace",
-        "read-only, and the operator's",
+        "the operator's, or stored where only the tenant's controller reads it",
     ),
     (
         "customresourcedefinitions.apiextensions.k8s.io",
