@@ -70,6 +70,14 @@ Examples:
   # Try an address before you hand it out
   kubeveil doctor --server https://k8s.example.com";
 
+pub(super) const CHECK: &str = "\
+Examples:
+  # With the host's kubeconfig
+  helm template web ./chart --include-crds | kubeveil check --tenant acme -f -
+
+  # With the tenant's own
+  kubeveil check --kubeconfig acme.kubeconfig -f manifests.yaml";
+
 pub(super) const EXPLAIN: &str = "\
 Examples:
   # Where does this request go?

@@ -2,11 +2,13 @@
 //! other failure.
 
 mod certs;
+mod check;
 mod credentials;
 mod dev;
 mod doctor;
 mod examples;
 mod explain;
+mod file;
 mod init;
 mod listen;
 mod output;
@@ -82,6 +84,9 @@ enum Command {
     /// Check the installation, and say how to mend what is wrong
     #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Doctor),
+    /// List what a tenant would be refused in some manifests, or get cut down. It changes nothing
+    #[command(after_help = examples::CHECK)]
+    Check(check::Check),
     /// Show what a path or an object is rewritten to. It needs no host
     #[command(after_help = examples::EXPLAIN)]
     Explain(explain::Explain),
@@ -169,6 +174,7 @@ impl Command {
             Self::Revoke(command) => command.run(&host.connect().await?.client).await,
             Self::Certs(command) => command.run(&host.connect().await?.client).await,
             Self::Doctor(command) => command.run(host).await,
+            Self::Check(command) => command.run(host).await,
             Self::Explain(command) => command.run(),
             Self::Uninstall(command) => command.run(&host.connect().await?).await,
             Self::PodHosts(command) => command.run(),

@@ -173,7 +173,7 @@ pub(crate) fn resource_of(object: &Value) -> Resource {
 }
 
 /// It is easy to forget that the shell still points at a tenant.
-fn bound_tenant(config: &Config) -> Option<String> {
+pub(crate) fn bound_tenant(config: &Config) -> Option<String> {
     let pem = STANDARD
         .decode(config.auth_info.client_certificate_data.as_ref()?)
         .ok()?;

@@ -16,7 +16,7 @@ mod write;
 
 pub(crate) use self::api::Api;
 pub(crate) use self::cache::{Cache, decode};
-pub(crate) use self::client::{Client, Host, resource_of};
+pub(crate) use self::client::{Client, Host, bound_tenant, resource_of};
 pub(crate) use self::cluster_dns::ClusterDns;
 pub(crate) use self::error::{HostError, Outcome, poll_until, root_cause, with_deadline};
 pub(crate) use self::install::{

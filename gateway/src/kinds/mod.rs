@@ -14,6 +14,7 @@ mod protobuf;
 mod redaction;
 mod reviews;
 mod roles;
+mod tenants;
 mod volumes;
 mod webhooks;
 
@@ -40,6 +41,7 @@ const FOLDERS: &[&[Kind]] = &[
     webhooks::KINDS,
     crds::KINDS,
     reviews::KINDS,
+    tenants::KINDS,
 ];
 
 /// The schema of the tenants that add nothing to this configuration.

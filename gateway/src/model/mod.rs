@@ -13,3 +13,4 @@ pub(crate) mod schema;
 pub(crate) mod stored;
 pub(crate) mod tenant;
 pub(crate) mod webhook;
+pub(crate) mod workload;

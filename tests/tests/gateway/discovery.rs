@@ -110,7 +110,7 @@ fn what_discovery_hides_is_refused_by_name() {
         .iter()
         .map(|resource| resource.qualified())
         .collect();
-    assert!(!shown.contains("tenants.kubeveil.dev"), "{shown:?}");
+    assert!(shown.contains("tenants.kubeveil.dev"), "{shown:?}");
     for resource in of_host
         .iter()
         .filter(|resource| !resource.is_namespaced && !shown.contains(&resource.qualified()))

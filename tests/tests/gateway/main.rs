@@ -29,6 +29,7 @@ mod offboarding;
 mod oidc;
 mod operator;
 mod own_kinds;
+mod own_limits;
 mod parity;
 mod pod_view;
 mod previews;

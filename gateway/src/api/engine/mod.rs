@@ -12,6 +12,7 @@ mod patch;
 mod prefixed;
 mod roles;
 mod stored;
+mod workloads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -63,6 +64,12 @@ impl Engine {
                     Box::pin(roles::write(&self.services, caller, call)).await?
                 } else if ingresses::is_write(call.request.verb, resource) {
                     Box::pin(ingresses::write(&self.services, caller, call)).await?
+                } else if workloads::is_write(call.request.verb, resource) {
+                    Box::pin(workloads::write(
+                        caller.route(&self.services.upstream),
+                        call,
+                    ))
+                    .await?
                 } else {
                     caller.route(&self.services.upstream).forward(call).await?
                 };

@@ -1,7 +1,6 @@
 //! `kubeveil explain`: the gateway's own translator, with no host.
 
 mod changes;
-mod file;
 mod path;
 
 use std::collections::BTreeSet;
@@ -15,7 +14,7 @@ use kubeveil_program::dns_names;
 use kubeveil_translate::{ApiRequest, BodyFormat, Layout, Translator};
 use serde_json::{Value, json};
 
-use super::output;
+use super::{file, output};
 use crate::host::resource_of;
 use crate::kinds::{self, Serving};
 use crate::model::host_names::TenantNames;
