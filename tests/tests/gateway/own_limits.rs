@@ -5,6 +5,7 @@ use kubeveil_tests::{Output, PATIENCE, Process, Tenant, Value, eventually, json,
 use crate::support::{each, text};
 
 const TENANTS: &str = "/apis/kubeveil.dev/v1alpha1/tenants";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 
 fn workload(kind: &str, name: &str, mut spec: Value) -> Value {
@@ -142,6 +143,8 @@ fn check_lists_each_refusal_with_its_remedy_and_changes_nothing() {
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "later"}}),
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9}),
         fine,
+        json!({"apiVersion": RBAC, "kind": "Role", "metadata": {"name": "reader"}}),
+        json!({"apiVersion": RBAC, "kind": "RoleBinding", "metadata": {"name": "reader"}, "roleRef": {"kind": "Role", "name": "reader"}}),
         crate::own_kinds::crd("Queue", "Namespaced"),
         crate::own_kinds::object("Queue", "first"),
     ];
@@ -190,7 +193,7 @@ fn check_lists_each_refusal_with_its_remedy_and_changes_nothing() {
     let own = tenant.admin.kubeconfig();
     let passed = check(&tenant, &["--kubeconfig", own.to_str().unwrap()], &accepted).ok();
     assert!(
-        passed.ends_with("5 objects: 0 refusals, 1 warnings, 1 not checked\n"),
+        passed.ends_with("7 objects: 0 refusals, 1 warnings, 1 not checked\n"),
         "{passed}"
     );
     check(&tenant, &[], &accepted).fails("--tenant");

@@ -31,6 +31,10 @@ const REMEDIES: &[(&str, &str)] = &[
         "give the class another name, or leave it out and use the host's",
     ),
     (
+        "egress",
+        "if the pods need a private address, have the operator add it to spec.allow.egressCIDRs of the Tenant",
+    ),
+    (
         "syncer",
         "leave the object out, or run the tenant on the syncer",
     ),

@@ -63,7 +63,13 @@ impl<'a> Trial<'a> {
         let Some(collection) = self.place(&mut object) else {
             return Ok(vec![self.unserved(given)]);
         };
-        let answer = self.session.dry_run(&collection, &object).await?;
+        let mut answer = self.session.dry_run(&collection, &object).await?;
+        // The host looks a binding's role up. With any other role, it still checks the subjects.
+        if answer.code == StatusCode::NOT_FOUND && self.has_role_in_file(&object) {
+            object.set("roleRef.kind", "ClusterRole");
+            object.set("roleRef.name", "view");
+            answer = self.session.dry_run(&collection, &object).await?;
+        }
 
         // The host names only the first refusal, and the guards name each.
         let breaches = self.breaches(&object, &answer).into_iter();
@@ -164,6 +170,13 @@ impl<'a> Trial<'a> {
         };
         findings.push(Finding::new(object, verdict, cause));
         findings
+    }
+
+    fn has_role_in_file(&self, binding: &Value) -> bool {
+        let role = &binding["roleRef"];
+        self.all
+            .iter()
+            .any(|object| object["kind"] == role["kind"] && role["name"] == object.name())
     }
 
     fn has_class_in_file(&self, ingress: &Value) -> bool {
