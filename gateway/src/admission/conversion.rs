@@ -7,16 +7,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::StatusCode;
 use kubeveil_proxy::{Body, Response, Status};
-use kubeveil_translate::{ApiRequest, BodyFormat, Layout, Translator};
+use kubeveil_translate::ApiRequest;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::names::Names;
 use crate::directory::Directory;
 use crate::model::api_groups::{HIDDEN_VERSION, owner_of_definition};
-use crate::relay::{Failure, Relay};
+use crate::relay::{Failure, Relay, Waiter};
 
 /// In the hidden version, the member that holds the `apiVersion` of the object's shape.
 const NOTE: &str = "kubeveil.dev/apiVersion";
@@ -107,21 +107,21 @@ impl Converter {
         let mut converted = Vec::new();
         let mut for_tenant = Vec::new();
         for (position, raw) in request.objects.iter().enumerate() {
-            let mut object: Object = serde_json::from_str(raw.get()).map_err(failure)?;
+            let mut object: Object = serde_json::from_str(raw.get()).map_err(Failure::of)?;
             if is_hidden(&version_of(&object)) {
                 let noted = object
                     .remove(NOTE)
                     .map_or_else(|| to_raw_value(&request.desired), Ok);
-                object.insert(API_VERSION.into(), noted.map_err(failure)?);
+                object.insert(API_VERSION.into(), noted.map_err(Failure::of)?);
             }
             if is_hidden(&request.desired) {
-                let desired = to_raw_value(&request.desired).map_err(failure)?;
+                let desired = to_raw_value(&request.desired).map_err(Failure::of)?;
                 let shape = object.insert(API_VERSION.into(), desired);
                 object.extend(shape.map(|shape| (NOTE.into(), shape)));
             } else if version_of(&object) != request.desired {
                 for_tenant.push(position);
             }
-            converted.push(to_raw_value(&object).map_err(failure)?);
+            converted.push(to_raw_value(&object).map_err(Failure::of)?);
         }
 
         if !for_tenant.is_empty() {
@@ -162,7 +162,7 @@ impl Converter {
         let names = Names {
             translator: tenant.resources().translator.clone(),
             create: ApiRequest::parse("POST", &format!("/apis/{desired}/{}", definition.plural))
-                .map_err(failure)?,
+                .map_err(Failure::of)?,
         };
         let asked = Request {
             uid: request.uid.clone(),
@@ -176,13 +176,13 @@ impl Converter {
             request: Some(&asked),
             ..Review::of(conversion.review_version)
         };
-        let body = serde_json::to_vec(&review).map_err(failure)?;
+        let body = serde_json::to_vec(&review).map_err(Failure::of)?;
         let answer = self
             .relay
-            .call(&tenant, target, body.into(), PATIENCE)
+            .call(&tenant, target, body.into(), Waiter::Client, PATIENCE)
             .await?;
 
-        let Answer { response } = serde_json::from_slice(&answer).map_err(failure)?;
+        let Answer { response } = serde_json::from_slice(&answer).map_err(Failure::of)?;
         if response.result.status != "Success" {
             return Err(Failure(response.result.message));
         }
@@ -210,34 +210,6 @@ impl Review<'_> {
     }
 }
 
-/// Maps the objects of one kind.
-struct Names {
-    translator: Translator,
-    create: ApiRequest,
-}
-
-impl Names {
-    fn to_virtual(&self, object: &RawValue) -> Result<Box<RawValue>, Failure> {
-        let mut patcher = self
-            .translator
-            .json_to_virtual(&self.create, Layout::Object);
-        let mut slices = Vec::new();
-        patcher
-            .feed(Bytes::copy_from_slice(object.get().as_bytes()), &mut slices)
-            .map_err(failure)?;
-        serde_json::from_slice(&slices.concat()).map_err(failure)
-    }
-
-    fn to_host(&self, object: &RawValue) -> Result<Box<RawValue>, Failure> {
-        let json = Bytes::copy_from_slice(object.get().as_bytes());
-        let (_, mapped) = self
-            .translator
-            .body_to_host(&self.create, BodyFormat::Json, json)
-            .map_err(failure)?;
-        serde_json::from_slice(&mapped).map_err(failure)
-    }
-}
-
 fn version_of(object: &Object) -> String {
     let text = object
         .get(API_VERSION)
@@ -247,8 +219,4 @@ fn version_of(object: &Object) -> String {
 
 fn is_hidden(api_version: &str) -> bool {
     api_version.rsplit('/').next() == Some(HIDDEN_VERSION)
-}
-
-fn failure(cause: impl ToString) -> Failure {
-    Failure(cause.to_string())
 }

@@ -3,7 +3,9 @@
 
 mod conversion;
 mod egress;
+mod names;
 mod pod_view;
+mod relayed;
 
 use kubeveil_program::admission::{Admitted, Review};
 use kubeveil_proxy::{Call, Response, Status};
@@ -11,6 +13,7 @@ use kubeveil_proxy::{Call, Response, Status};
 pub(crate) use self::conversion::Converter;
 pub(crate) use self::egress::EgressHook;
 pub(crate) use self::pod_view::PodView;
+pub(crate) use self::relayed::Relayer;
 use crate::guards::{Hook, PROBE_ANSWER, PROBED, Paths};
 use crate::quota::Quotas;
 
@@ -21,15 +24,21 @@ pub(crate) struct Webhooks {
     pub(crate) quotas: Quotas,
     pub(crate) egress: EgressHook,
     pub(crate) converter: Converter,
+    pub(crate) relayer: Relayer,
 }
 
 impl Webhooks {
     pub(crate) async fn review(&self, hook: &Hook, call: &Call) -> Result<Response, Status> {
-        if let Hook::Conversion(crd) = hook {
-            return self.converter.answer(crd, call.body()).await;
+        match hook {
+            Hook::Admission(tenant, stage, id) => {
+                self.relayer.answer(tenant, *stage, id, call).await
+            }
+            Hook::Conversion(crd) => self.converter.answer(crd, call.body()).await,
+            Hook::Egress | Hook::PodView | Hook::Probe | Hook::Quota(_) => {
+                let review = Review::parse(call.body())?;
+                Ok(review.answer(self.judge(hook, &review).await))
+            }
         }
-        let review = Review::parse(call.body())?;
-        Ok(review.answer(self.judge(hook, &review).await))
     }
 
     /// For a call whose body is past the proxy's limit, and so never comes to [`Self::review`].
@@ -55,7 +64,9 @@ impl Webhooks {
             (Hook::PodView, None) => Err(Status::unavailable(
                 "this replica runs without --pod-service",
             )),
-            (Hook::Probe | Hook::Conversion(_), _) => Err(Status::forbidden(PROBE_ANSWER)),
+            (Hook::Probe | Hook::Conversion(_) | Hook::Admission(..), _) => {
+                Err(Status::forbidden(PROBE_ANSWER))
+            }
             (Hook::Quota(_), _) if review.resource() == PROBED => {
                 Err(Status::forbidden(PROBE_ANSWER))
             }

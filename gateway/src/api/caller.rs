@@ -6,8 +6,8 @@ use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
 use kubeveil_translate::{NameMap, Translator};
 
 use crate::directory::{Directory, Grant, Resources, TenantEntry};
-use crate::model::host_names::{HOSTS_ROLES, kinds_role, service_account};
-use crate::model::rbac::Action;
+use crate::model::host_names::{kinds_role, service_account};
+use crate::model::rbac::{Action, allows_path};
 use crate::model::schema::Schema;
 
 pub(super) const AUTHENTICATED: &str = "system:authenticated";
@@ -28,6 +28,8 @@ pub(crate) struct Member {
     host_user: HostUser,
     identity: Identity,
     pub(super) proof: Proof,
+    /// Whether `identity` is a token that the host has issued.
+    has_own_token: bool,
 }
 
 /// How a caller has come, and how it goes on to the host.
@@ -35,6 +37,7 @@ struct Credential {
     host_user: HostUser,
     identity: Identity,
     proof: Proof,
+    has_own_token: bool,
 }
 
 /// By this group the host's flow control knows tenants. No tenant's name for a group maps to it.
@@ -65,24 +68,24 @@ impl Caller {
         mut user: User,
         proof: Proof,
     ) -> Result<Self, Status> {
+        match service_account(&user.name).filter(|_| user.groups.is_empty()) {
+            Some((namespace, _)) => user.groups = service_account_groups(namespace),
+            None if user.groups.iter().any(|group| group == AUTHENTICATED) => {}
+            None => user.groups.push(AUTHENTICATED.into()),
+        }
+        Self::exactly(tenant, user, proof)
+    }
+
+    /// Like [`Self::user`], with no group added.
+    pub(super) fn exactly(
+        tenant: Arc<TenantEntry>,
+        user: User,
+        proof: Proof,
+    ) -> Result<Self, Status> {
         let resources = tenant.resources();
         let translator = &resources.translator;
-
-        let groups = match service_account(&user.name).filter(|_| user.groups.is_empty()) {
-            // Only the group of its namespace goes to the host. By no other can a tenant's binding
-            // reach the account's real token, and impersonating it must give the same rights.
-            Some((namespace, _)) => {
-                user.groups = service_account_groups(namespace);
-                &user.groups[1..2]
-            }
-            None => {
-                if !user.groups.iter().any(|group| group == AUTHENTICATED) {
-                    user.groups.push(AUTHENTICATED.into());
-                }
-                &user.groups[..]
-            }
-        };
-        let groups = groups
+        let groups = user
+            .groups
             .iter()
             .map(|group| translator.group_to_host(group))
             .collect::<Result<Vec<_>, _>>()?;
@@ -96,6 +99,7 @@ impl Caller {
                 host_user,
                 identity,
                 proof,
+                has_own_token: false,
             },
         ))
     }
@@ -117,14 +121,42 @@ impl Caller {
         user.name = format!("system:serviceaccount:{namespace}:{name}");
         user.groups = service_account_groups(namespace);
         let identity = Identity::token(token)?;
-        let host_user = HostUser(User::new(&reviewed.name, &reviewed.groups));
+        let common =
+            [SERVICE_ACCOUNTS, AUTHENTICATED].map(|group| tenant.names.subject_to_host(group));
+        let host_user = HostUser(User::new(
+            &reviewed.name,
+            [&reviewed.groups[..], &common].concat(),
+        ));
         let credential = Credential {
             host_user,
             identity,
             proof: Proof::Reviewed(token.clone()),
+            has_own_token: true,
         };
         let resources = tenant.resources();
         Ok(Self::of(tenant, resources, user, credential))
+    }
+
+    /// A service account by impersonation, or `None` for a caller who goes that way already.
+    ///
+    /// The host knows nothing of a tenant's `system:authenticated` and `system:serviceaccounts`, so a
+    /// token alone does not have the rights that are bound to those.
+    pub(super) fn with_common_groups(&self) -> Option<Self> {
+        if !self.has_own_token {
+            return None;
+        }
+        let credential = Credential {
+            host_user: self.host_user.clone(),
+            identity: self.host_user.impersonation(None).ok()?,
+            proof: self.proof.clone(),
+            has_own_token: false,
+        };
+        Some(Self::of(
+            self.tenant.clone(),
+            self.resources.clone(),
+            self.user.clone(),
+            credential,
+        ))
     }
 
     /// The same caller, with the resources that its tenant has now.
@@ -133,6 +165,7 @@ impl Caller {
             host_user: self.host_user.clone(),
             identity: self.identity.clone(),
             proof: self.proof.clone(),
+            has_own_token: self.has_own_token,
         };
         Self::of(
             self.tenant.clone(),
@@ -157,6 +190,7 @@ impl Caller {
             host_user: credential.host_user,
             identity: credential.identity,
             proof: credential.proof,
+            has_own_token: credential.has_own_token,
         }))
     }
 }
@@ -205,13 +239,28 @@ impl Member {
         action: Action<'_>,
     ) -> bool {
         let HostUser(user) = &self.host_user;
-        // What those roles say of a group of this name is about the host's.
-        let is_own_kind = self.schema.is_own_group(action.group);
+
         directory.own_bindings(tenant).iter().any(|(_, binding)| {
             binding.subjects.include(&user.name, &user.groups)
-                && !(is_own_kind && HOSTS_ROLES.contains(&&*binding.role))
                 && action.is_allowed_by_any(&directory.declared_rules(&tenant.name, &binding.role))
         })
+    }
+
+    /// Whether one of those gives it this verb on a URL that is no resource. Programs in the tenant
+    /// guard their own paths by such rules.
+    pub(super) fn is_bound_to_path(&self, directory: &Directory, verb: &str, path: &str) -> bool {
+        let HostUser(user) = &self.host_user;
+        directory
+            .own_bindings(&self.tenant)
+            .iter()
+            .any(|(_, binding)| {
+                binding.subjects.include(&user.name, &user.groups)
+                    && allows_path(
+                        &directory.declared_rules(&self.tenant.name, &binding.role),
+                        verb,
+                        path,
+                    )
+            })
     }
 
     /// Whether a role that it has across the tenant allows this in every namespace.
@@ -243,7 +292,10 @@ impl Member {
                     ..action
                 }
                 .is_allowed_by_any(&rules)
-            })
+            }) || (is_within_ceiling
+                && action.is_allowed_by_any(
+                    &directory.aggregated_into(&tenant.name, grant.cluster_role()),
+                ))
         };
         self.grants_in(tenant).any(allows)
             || (is_within_ceiling && self.is_bound_to(tenant, directory, action))
@@ -280,7 +332,7 @@ impl std::ops::Deref for Caller {
     }
 }
 
-fn service_account_groups(namespace: &str) -> Vec<String> {
+pub(super) fn service_account_groups(namespace: &str) -> Vec<String> {
     vec![
         SERVICE_ACCOUNTS.into(),
         format!("{SERVICE_ACCOUNTS}:{namespace}"),

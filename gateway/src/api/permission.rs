@@ -48,7 +48,9 @@ impl Permission {
 
     fn new(caller: &Caller, action: Action<'_>) -> Self {
         Self {
-            caller: caller.clone(),
+            caller: caller
+                .with_common_groups()
+                .unwrap_or_else(|| caller.clone()),
             verb: action.verb.into(),
             group: action.group.into(),
             plural: action.plural.into(),

@@ -7,6 +7,7 @@ use crate::directory::Directory;
 use crate::guards::Provisioner;
 use crate::host::Client;
 use crate::pki::{FrontService, Published};
+use crate::relay::Relay;
 
 pub(crate) struct Services {
     /// Carries tenants' calls to the host.
@@ -17,6 +18,7 @@ pub(crate) struct Services {
     pub(crate) tokens: TokenReviews,
     pub(crate) directory: Directory,
     pub(crate) provisioner: Provisioner,
+    pub(crate) relay: Relay,
     pub(crate) published: Published,
     /// At which tenants' pods reach the gateway, if they do.
     pub(crate) pod_service: Option<FrontService>,

@@ -9,6 +9,7 @@ mod roles;
 mod schema;
 mod uses;
 mod watches;
+mod webhooks;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub(crate) use self::schema::Resources;
 use self::schema::Schemas;
 use self::uses::Uses;
 use crate::host::{Cache, Client, HostError, with_deadline};
+use crate::model::admission::Configuration;
 use crate::model::host_names::ADMIN_CLUSTER_ROLE;
 use crate::model::schema::{Definition, Schema};
 use crate::model::tenant::{Tenant, TenantName};
@@ -44,6 +46,8 @@ struct Caches {
     roles: Cache<Arc<RoleEntry>>,
     bindings: Cache<Arc<BindingEntry>>,
     definitions: Cache<Arc<Definition>>,
+    /// One for each stage.
+    webhooks: [Cache<Arc<Configuration>>; 2],
     schemas: Arc<Schemas>,
     nodes: Uses,
     volumes: Uses,
@@ -155,6 +159,7 @@ impl Directory {
             roles,
             bindings,
             definitions,
+            webhooks,
             ..
         } = &*self.0;
         tenants
@@ -163,6 +168,7 @@ impl Directory {
             .or_else(|| roles.staleness())
             .or_else(|| bindings.staleness())
             .or_else(|| definitions.staleness())
+            .or_else(|| webhooks.iter().find_map(Cache::staleness))
     }
 
     /// Ticks after the tenant, a role, a binding or a CRD has changed: whoever holds a stream open

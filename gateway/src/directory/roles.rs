@@ -12,8 +12,10 @@ use serde_json::Value;
 use super::Directory;
 use super::entry::{Subjects, TenantEntry};
 use crate::host::decode;
-use crate::model::host_names::{TenantNames, derived_prefix, is_stored, owner_of, stored_prefix};
-use crate::model::rbac::{RbacKind, is_built_in};
+use crate::model::host_names::{
+    AGGREGATING_ROLES, TenantNames, derived_prefix, is_stored, owner_of, stored_prefix,
+};
+use crate::model::rbac::{RBAC_GROUP, RbacKind, is_built_in};
 use crate::model::stored::stored_field;
 use crate::model::tenant::{Access, ServiceAccountRef, TenantName};
 
@@ -167,13 +169,14 @@ impl Directory {
         }
     }
 
-    /// Whether the host has any role, binding or class that belongs to a tenant of this name.
+    /// Whether the host has any role, binding, class or webhook that belongs to a tenant of this name.
     pub(crate) fn has_leftovers(&self, tenant: &TenantName) -> bool {
         let has_own = |kind| !self.own_names(tenant, kind).is_empty();
         has_own(RbacKind::Role)
             || has_own(RbacKind::Binding)
             || !self.derived_roles(tenant).is_empty()
             || self.classes().has_any(tenant)
+            || self.has_webhooks(tenant)
     }
 
     /// The tenant's own ClusterRoleBindings, by name. A suspended tenant has none in force.
@@ -197,8 +200,12 @@ impl Directory {
     /// far more than any tenant can do.
     pub(crate) fn declared_rules(&self, tenant: &TenantName, name: &str) -> Arc<[PolicyRule]> {
         let prefix = stored_prefix(tenant);
-        let built_in = self.0.roles.get(name).filter(|role| role.is_built_in);
-        let Some(role) = built_in.or_else(|| self.0.roles.get(&format!("{prefix}{name}"))) else {
+        if let Some(built_in) = self.0.roles.get(name).filter(|role| role.is_built_in) {
+            let mut rules = self.without_other_groups(tenant, &built_in.rules);
+            rules.extend(self.aggregated_into(tenant, name));
+            return rules.into();
+        }
+        let Some(role) = self.0.roles.get(&format!("{prefix}{name}")) else {
             return [].into();
         };
         if role.aggregates() {
@@ -206,6 +213,55 @@ impl Directory {
         } else {
             role.rules.clone()
         }
+    }
+
+    /// What the tenant's own roles add to `admin`, `edit` or `view`, by their labels.
+    pub(crate) fn aggregated_into(&self, tenant: &TenantName, name: &str) -> Vec<PolicyRule> {
+        let included = AGGREGATING_ROLES
+            .into_iter()
+            .skip_while(|role| *role != name);
+        let labels =
+            Vec::from_iter(included.map(|role| format!("{RBAC_GROUP}/aggregate-to-{role}")));
+        if labels.is_empty() {
+            return Vec::new();
+        }
+        let all = self.0.roles.with_prefix(&stored_prefix(tenant));
+        let is_labelled = |role: &RoleEntry| {
+            labels
+                .iter()
+                .any(|key| role.labels.get(key).is_some_and(|value| value == "true"))
+        };
+        let mut rules = Vec::new();
+        for (_, role) in all.iter().filter(|(_, role)| is_labelled(role)) {
+            let own = if role.aggregates() {
+                role.aggregated_rules(&all)
+            } else {
+                role.rules.clone()
+            };
+            rules.extend(own.iter().take(MAX_AGGREGATED_RULES - rules.len()).cloned());
+        }
+        rules
+    }
+
+    /// The host aggregates rights on its own CRDs into the built-in roles. To a tenant that does not
+    /// share such a group, its name means another.
+    fn without_other_groups(&self, tenant: &TenantName, rules: &[PolicyRule]) -> Vec<PolicyRule> {
+        let resources = self
+            .any_tenant(tenant.as_str())
+            .map(|tenant| tenant.resources());
+        let mut rules = rules.to_vec();
+        rules.retain_mut(|rule| {
+            let Some(groups) = &mut rule.api_groups else {
+                return true;
+            };
+            groups.retain(|group| {
+                resources
+                    .as_ref()
+                    .is_some_and(|known| !known.schema.is_own_group(group))
+            });
+            !groups.is_empty()
+        });
+        rules
     }
 
     /// Waits until a write of a stored object shows here: that of `version`, or with `None` its

@@ -17,9 +17,10 @@ use super::schema::Schemas;
 use super::uses::Uses;
 use super::{Caches, Directory};
 use crate::host::resources::{
-    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, DEFINITIONS, NAMESPACES, TENANTS,
+    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, DEFINITIONS, NAMESPACES, TENANTS, webhooks_of,
 };
 use crate::host::{Cache, Client, decode};
+use crate::model::admission::{Configuration, Stage, owner_of_configuration};
 use crate::model::api_groups::owner_of_definition;
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, owner_of};
 use crate::model::labels::OWNER_LABEL;
@@ -43,6 +44,8 @@ impl Directory {
             bindings: Cache::new(client, &CLUSTER_ROLE_BINDINGS, Scope::labelled(OWNER_LABEL)),
             definitions: Cache::new(client, &DEFINITIONS, Scope::labelled(OWNER_LABEL))
                 .metadata_only(),
+            webhooks: Stage::BOTH
+                .map(|stage| Cache::new(client, &webhooks_of(stage), Scope::labelled(OWNER_LABEL))),
             schemas: Arc::new(Schemas::new(schema)),
             nodes: Uses::of_nodes(client),
             volumes: Uses::of_volumes(client),
@@ -57,6 +60,7 @@ impl Directory {
             roles,
             bindings,
             definitions,
+            webhooks,
             ..
         } = &*directory.0;
         let on_change = |react: fn(&Self, &Queue, &str)| {
@@ -74,12 +78,18 @@ impl Directory {
 
         let read_definition = |crd: &Value| Definition::of(crd).map(Arc::new);
         tasks.spawn(definitions.follow(read_definition, on_change(Self::definition_changed)));
+        for stage in webhooks {
+            let read = |stored: &Value| Some(Arc::new(Configuration::of(stored)));
+            tasks.spawn(stage.follow(read, on_change(Self::configuration_changed)));
+        }
         tokio::try_join!(
             tenants.synced(),
             namespaces.synced(),
             roles.synced(),
             bindings.synced(),
-            definitions.synced()
+            definitions.synced(),
+            webhooks[0].synced(),
+            webhooks[1].synced()
         )?;
         Ok(directory)
     }
@@ -127,6 +137,12 @@ impl Directory {
     fn binding_changed(&self, queue: &Queue, host_name: &str) {
         if let Some(tenant) = owner_of(host_name) {
             self.touch(tenant, queue);
+        }
+    }
+
+    fn configuration_changed(&self, queue: &Queue, host_name: &str) {
+        if let Some(tenant) = owner_of_configuration(host_name) {
+            queue.push(tenant);
         }
     }
 

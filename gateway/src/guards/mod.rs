@@ -2,6 +2,7 @@
 //! bindings refer to, and the registration of our webhooks. The [`Provisioner`] makes and
 //! keeps them.
 
+mod bindings;
 mod definitions;
 mod egress;
 mod endpoints;
@@ -24,6 +25,7 @@ use kubeveil_translate::NameMap;
 use serde_json::json;
 use tokio::task::JoinSet;
 
+use self::bindings::Bindings;
 use self::definitions::DefinitionState;
 pub(crate) use self::definitions::{CLEANUP_FINALIZER, is_relayed, remove_definitions, set_relay};
 pub(crate) use self::egress::{NARROWED, Reach};
@@ -35,7 +37,7 @@ pub(crate) use self::reservation::{LimitReached, MAX_COPIES, Reservation};
 use self::selectors::HostSelectors;
 pub(crate) use self::selectors::Term;
 pub(crate) use self::webhooks::{
-    Address, Hook, PROBE_ANSWER, PROBED, Paths, Registrar, is_registration,
+    Address, Hook, Origin, PROBE_ANSWER, PROBED, Paths, Registrar, is_registration, origin,
 };
 use self::writer::GuardWriter;
 use crate::directory::{Directory, Queue, TenantEntry};
@@ -62,6 +64,7 @@ pub(crate) struct Provisioner {
     guards: Arc<GuardWriter>,
     reservations: Reservations,
     registrar: Registrar,
+    bindings: Bindings,
     namespaced_roles: NamespacedRoles,
     definitions: Arc<DefinitionState>,
 }
@@ -100,6 +103,7 @@ impl Provisioner {
             guards,
             reservations: Reservations::new(queue.clone()),
             registrar,
+            bindings: Bindings::start(client, queue, tasks).await?,
             namespaced_roles: NamespacedRoles::start(client, queue, tasks).await?,
             definitions: Arc::default(),
         })

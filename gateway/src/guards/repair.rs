@@ -53,6 +53,7 @@ impl Provisioner {
     async fn derive(&self, tenant: &TenantEntry) -> Result<(), HostError> {
         let outcomes = [
             self.derive_roles(tenant).await,
+            self.keep_companions(tenant).await,
             self.keep_kinds_role(tenant).await,
             self.derive_namespaced_roles(tenant).await,
             self.record_taken_groups(tenant).await,

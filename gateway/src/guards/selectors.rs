@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use crate::directory::Directory;
 use crate::host::resources::NAMESPACE_SELECTING;
 use crate::host::{Cache, Client};
-use crate::model::labels::{GUARD_LABEL, TENANT_LABEL};
+use crate::model::labels::{GUARD_LABEL, OWNER_LABEL, TENANT_LABEL};
 
 /// No tenant can set these, and nearly every policy names them.
 const FIXED_KEYS: [&str; 2] = [TENANT_LABEL, "kubernetes.io/metadata.name"];
@@ -81,7 +81,11 @@ fn follow(client: &Client, resource: &Resource, tasks: &mut JoinSet<()>) -> Cach
         let terms = Term::all_in(object);
         (!terms.is_empty()).then(|| terms.into())
     };
-    let cache = Cache::new(client, resource, Scope::labelled(format!("!{GUARD_LABEL}")));
+    let cache = Cache::new(
+        client,
+        resource,
+        Scope::labelled(format!("!{GUARD_LABEL},!{OWNER_LABEL}")),
+    );
     tasks.spawn(cache.follow(digest, |_| ()));
     cache
 }

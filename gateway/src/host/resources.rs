@@ -2,6 +2,8 @@
 
 use kubeveil_controller::Resource;
 
+use crate::model::admission::Stage;
+
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -82,6 +84,13 @@ pub(crate) const CLUSTER_ROLE_BINDINGS: Resource =
 pub(crate) const ROLES: Resource = Resource::namespaced(RBAC, "Role", "roles");
 pub(crate) const ROLE_BINDINGS: Resource =
     Resource::namespaced(RBAC, "RoleBinding", "rolebindings");
+
+pub(crate) fn webhooks_of(stage: Stage) -> Resource {
+    match stage {
+        Stage::Mutating => MUTATING_WEBHOOKS,
+        Stage::Validating => VALIDATING_WEBHOOKS,
+    }
+}
 
 /// The kinds whose objects select namespaces by their labels.
 pub(crate) const NAMESPACE_SELECTING: [Resource; 5] = [

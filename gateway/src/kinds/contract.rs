@@ -44,6 +44,10 @@ pub(crate) enum Review {
     WhoAmI,
     CanI,
     Rules,
+    /// Whose a token is.
+    Token,
+    /// What somebody else may do.
+    Access,
 }
 
 /// The tenant of a call that has been authorized, and what the gateway knows and can do for it.
@@ -144,6 +148,9 @@ pub(crate) trait Stored: Sync {
 
     /// For one of the tenant's own, which may have only its metadata.
     fn to_virtual(&self, context: &Context, object: &mut Value);
+
+    /// For one of the host's own, once it is known to be shown.
+    fn show_built_in(&self, _context: &Context, _object: &mut Value) {}
 
     /// For the host's messages.
     fn text_to_virtual(&self, tenant: &TenantName, text: &str) -> String;

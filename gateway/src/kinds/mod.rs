@@ -12,6 +12,7 @@ mod namespaces;
 mod nodes;
 mod protobuf;
 mod redaction;
+mod relayed;
 mod reviews;
 mod roles;
 mod tenants;
@@ -27,7 +28,7 @@ pub(crate) use self::contract::{
     Serving, Stored, StoredRefusal, StoredWrite,
 };
 pub(crate) use self::hosts_own::{COMPONENT_STATUSES, why_not_writable};
-pub(crate) use self::roles::{decode_role, read_role_rules};
+pub(crate) use self::roles::{decode_binding, decode_role, read_role_rules};
 use crate::model::config::Config;
 use crate::model::schema::Schema;
 

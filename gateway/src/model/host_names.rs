@@ -17,10 +17,10 @@ pub(crate) const FIELD_MANAGER: &str = "kubeveil";
 pub(crate) const ADMIN_CLUSTER_ROLE: &str = "kubeveil-tenant-admin";
 pub(crate) const CLUSTER_ADMIN: &str = "cluster-admin";
 /// The host's roles that a RoleBinding refers to as they are.
-pub(crate) const SHARED_ROLES: &[&str] =
-    &["admin", "edit", "view", CLUSTER_ADMIN, ADMIN_CLUSTER_ROLE];
-/// Those of them that our copy of a ClusterRoleBinding refers to as well.
 pub(crate) const HOSTS_ROLES: &[&str] = &["admin", "edit", "view", ADMIN_CLUSTER_ROLE];
+
+/// The roles into which others aggregate. Each includes those after it.
+pub(crate) const AGGREGATING_ROLES: [&str; 3] = ["admin", "edit", "view"];
 
 pub(crate) const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 /// A name that looks like a stored object's, and that no tenant's can have.
@@ -96,7 +96,7 @@ impl NameMap for TenantNames {
     }
 
     fn cluster_role_to_host(&self, role: &str) -> String {
-        if role.is_empty() || SHARED_ROLES.contains(&role) {
+        if role.is_empty() || HOSTS_ROLES.contains(&role) {
             role.to_owned()
         } else {
             [&self.role_prefix, role].concat()

@@ -1,7 +1,9 @@
 //! What the gateway works with: tenants, configuration, labels and host names. No I/O happens here.
 
+pub(crate) mod admission;
 pub(crate) mod api_groups;
 pub(crate) mod classes;
+pub(crate) mod cel;
 pub(crate) mod config;
 pub(crate) mod crd_budget;
 pub(crate) mod host_names;

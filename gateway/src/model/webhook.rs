@@ -85,6 +85,14 @@ impl Target {
     }
 }
 
+/// The first of a webhook's versions of a review that Kubernetes knows.
+pub(crate) fn review_version(listed: &[Value]) -> Option<&str> {
+    listed
+        .iter()
+        .filter_map(Value::as_str)
+        .find(|version| matches!(*version, "v1" | "v1beta1"))
+}
+
 fn parse_url(text: &str) -> Result<(Place, PathAndQuery), Flaw> {
     let invalid = || {
         flaw(

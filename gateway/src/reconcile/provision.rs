@@ -29,6 +29,7 @@ impl Reconciler {
         let repaired = self.provisioner.repair(tenant).await;
         let shown = self.show_to_owner(tenant).await;
         let converted = self.provisioner.keep_conversions(tenant).await;
+        let relayed = self.provisioner.keep_webhooks(tenant).await;
 
         // A failure above must not hold up a suspension or its end.
         if was_suspended {
@@ -42,6 +43,7 @@ impl Reconciler {
         created?;
         shown?;
         converted?;
+        relayed?;
 
         self.await_readiness(tenant, &defaults).await.map(Some)
     }

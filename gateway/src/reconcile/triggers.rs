@@ -1,19 +1,22 @@
 //! The changes that concern tenants, and of which no watch of the host tells.
 
 use crate::directory::{Directory, Queue};
-use crate::model::api_groups::owner_of_definition;
+
 use crate::model::config::InForce;
 use crate::pki::Published;
 
-/// Runs for ever. The host verifies the gateway by the CAs in each CRD with a conversion webhook.
+/// Runs for ever. The host verifies the gateway by the CAs that stand beside each relayed webhook.
 pub(crate) async fn follow_issuer(mut published: Published, directory: Directory, queue: Queue) {
     while published.changed().await.is_ok() {
-        let relayed = directory
-            .all_definitions()
-            .into_iter()
-            .filter(|one| one.is_relayed());
-        for tenant in relayed.filter_map(|one| owner_of_definition(&one.host_name)) {
-            queue.push(tenant);
+        for tenant in directory.tenant_names() {
+            if directory.has_webhooks(&tenant)
+                || directory
+                    .definitions_of(&tenant)
+                    .iter()
+                    .any(|one| one.is_relayed())
+            {
+                queue.push(tenant);
+            }
         }
     }
     std::future::pending().await

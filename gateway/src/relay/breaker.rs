@@ -13,16 +13,24 @@ use super::Failure;
 use crate::model::tenant::TenantName;
 
 const MAX_IN_FLIGHT: usize = 64;
-/// Of each call, this much is free, so that a busy tenant with sound webhooks is never stopped.
-const PROMPT: Duration = Duration::from_secs(1);
-/// How much waiting beyond that a tenant can run up.
+
+/// Whose time a call takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Waiter {
+    /// Mostly the tenant's own. The first second of a call is free, so that a busy tenant with sound
+    /// webhooks is never stopped.
+    Client,
+    /// One of the few workers of a host's controller. All of the time counts.
+    Controller,
+}
+
+/// How much waiting a tenant can run up.
 const ALLOWANCE: Duration = Duration::from_secs(8);
-/// A second of it comes back in this many, so a webhook that always hangs holds one worker at most
-/// for one part in this many of the time.
+/// A second of it comes back in this many, so on average a tenant holds a part of one worker.
 const REPAYMENT: u32 = 3;
 
 #[derive(Default)]
-pub(super) struct Breakers(Mutex<HashMap<TenantName, Account>>);
+pub(super) struct Breakers(Mutex<HashMap<(TenantName, Waiter), Account>>);
 
 /// Kept only while a tenant has calls open or a debt.
 struct Account {
@@ -35,21 +43,30 @@ struct Account {
 /// One call, which counts until this is dropped.
 pub(super) struct Turn {
     breakers: Arc<Breakers>,
-    tenant: TenantName,
+    key: (TenantName, Waiter),
     began: Instant,
 }
 
 impl Breakers {
-    pub(super) fn enter(self: &Arc<Self>, tenant: &TenantName) -> Result<Turn, Failure> {
+    pub(super) fn enter(
+        self: &Arc<Self>,
+        tenant: &TenantName,
+        waiter: Waiter,
+    ) -> Result<Turn, Failure> {
+        let key = (tenant.clone(), waiter);
         let now = Instant::now();
         let mut accounts = self.accounts();
         accounts.retain(|_, account| !account.open.is_empty() || account.clear_at > now);
-        let account = accounts.entry(tenant.clone()).or_insert(Account {
+        let account = accounts.entry(key.clone()).or_insert(Account {
             open: Vec::new(),
             clear_at: now,
         });
 
-        let running: Duration = account.open.iter().map(|began| cost(now - *began)).sum();
+        let running: Duration = account
+            .open
+            .iter()
+            .map(|began| waiter.cost(now - *began))
+            .sum();
         let debt = account.clear_at.saturating_duration_since(now) / REPAYMENT + running;
         if debt >= ALLOWANCE || account.open.len() >= MAX_IN_FLIGHT {
             return Err(Failure(
@@ -59,12 +76,12 @@ impl Breakers {
         account.open.push(now);
         Ok(Turn {
             breakers: self.clone(),
-            tenant: tenant.clone(),
+            key,
             began: now,
         })
     }
 
-    fn accounts(&self) -> MutexGuard<'_, HashMap<TenantName, Account>> {
+    fn accounts(&self) -> MutexGuard<'_, HashMap<(TenantName, Waiter), Account>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -72,19 +89,24 @@ impl Breakers {
 impl Drop for Turn {
     fn drop(&mut self) {
         let now = Instant::now();
-        if let Some(account) = self.breakers.accounts().get_mut(&self.tenant) {
+        if let Some(account) = self.breakers.accounts().get_mut(&self.key) {
             if let Some(position) = account.open.iter().position(|began| *began == self.began) {
                 account.open.swap_remove(position);
             }
             // The cap keeps a burst of timeouts from shutting a mended webhook out for long.
-            let owed = account.clear_at.max(now) + cost(now - self.began) * REPAYMENT;
+            let owed = account.clear_at.max(now) + self.key.1.cost(now - self.began) * REPAYMENT;
             account.clear_at = owed.min(now + 2 * ALLOWANCE * REPAYMENT);
         }
     }
 }
 
-fn cost(waited: Duration) -> Duration {
-    waited.saturating_sub(PROMPT)
+impl Waiter {
+    fn cost(self, waited: Duration) -> Duration {
+        match self {
+            Self::Client => waited.saturating_sub(Duration::from_secs(1)),
+            Self::Controller => waited,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -98,21 +120,25 @@ mod tests {
         let breakers = Arc::new(Breakers::default());
         let acme = "acme".parse().unwrap();
         for _ in 0..1000 {
-            let _prompt = breakers.enter(&acme).unwrap();
-            advance(PROMPT).await;
+            let _prompt = breakers.enter(&acme, Waiter::Client).unwrap();
+            advance(Duration::from_secs(1)).await;
         }
 
-        let hanging = breakers.enter(&acme).unwrap();
+        let hanging = breakers.enter(&acme, Waiter::Client).unwrap();
         advance(Duration::from_secs(10)).await;
         assert!(
-            breakers.enter(&acme).is_err(),
+            breakers.enter(&acme, Waiter::Client).is_err(),
             "an open call counts already"
         );
         drop(hanging);
-        assert!(breakers.enter(&acme).is_err());
-        assert!(breakers.enter(&"other".parse().unwrap()).is_ok());
+        assert!(breakers.enter(&acme, Waiter::Client).is_err());
+        assert!(
+            breakers
+                .enter(&"other".parse().unwrap(), Waiter::Client)
+                .is_ok()
+        );
 
         advance(Duration::from_secs(4)).await;
-        assert!(breakers.enter(&acme).is_ok());
+        assert!(breakers.enter(&acme, Waiter::Client).is_ok());
     }
 }

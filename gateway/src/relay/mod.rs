@@ -2,6 +2,7 @@
 
 mod breaker;
 mod pods;
+mod review;
 mod tls;
 
 use std::net::SocketAddr;
@@ -20,7 +21,9 @@ use rustls::pki_types::ServerName;
 use tokio::time::timeout;
 
 use self::breaker::Breakers;
+pub(crate) use self::breaker::Waiter;
 use self::pods::Pods;
+pub(crate) use self::review::Verdict;
 use crate::directory::TenantEntry;
 use crate::host::{Client, root_cause};
 use crate::model::tenant::TenantName;
@@ -48,6 +51,12 @@ pub(crate) struct Relay {
 #[error("{0}")]
 pub(crate) struct Failure(pub(crate) String);
 
+impl Failure {
+    pub(crate) fn of(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 impl Relay {
     pub(crate) fn new(client: Client) -> Self {
         Self {
@@ -66,12 +75,13 @@ impl Relay {
         tenant: &TenantEntry,
         target: &Target,
         review: Bytes,
+        waiter: Waiter,
         patience: Duration,
     ) -> Result<Bytes, Failure> {
         target
             .check_allowed(&tenant.spec().allow)
             .map_err(Failure)?;
-        let _turn = self.breakers.enter(&tenant.name)?;
+        let _turn = self.breakers.enter(&tenant.name, waiter)?;
         let exchange = timeout(patience, self.exchange(tenant, target, review)).await;
         exchange.unwrap_or_else(|_| Err(Failure(format!("it did not answer within {patience:?}"))))
     }

@@ -24,13 +24,12 @@ pub(crate) use self::config::ConfigSource;
 use self::listener::Listener;
 pub(crate) use self::pods::PodOptions;
 use self::start::{Parts, Settings};
-use crate::admission::{Converter, EgressHook, Webhooks};
+use crate::admission::{Converter, EgressHook, Relayer, Webhooks};
 use crate::api::Services;
 use crate::guards::Address;
 use crate::host::Host;
 use crate::model::tenant::TenantName;
 use crate::pki::{ServiceOptions, ServingOptions};
-use crate::relay::Relay;
 
 /// A gateway that has its ports and settings, and has not started yet.
 pub(crate) struct Gateway {
@@ -172,6 +171,7 @@ async fn services(
         client: host.client,
         directory: parts.directory.clone(),
         provisioner: parts.provisioner.clone(),
+        relay: parts.relay.clone(),
         published: parts.registrar.published.clone(),
         pod_service: parts.pod_view.as_ref().map(|view| view.service.clone()),
         memory: memory::pool(options.memory_limit),
@@ -181,13 +181,18 @@ async fn services(
 }
 
 fn webhooks(parts: Parts) -> Webhooks {
+    let relay = parts.relay;
     Webhooks {
         paths: parts.registrar.paths,
         pod_view: parts.pod_view,
         quotas: parts.quotas,
         converter: Converter {
             directory: parts.directory.clone(),
-            relay: Relay::new(parts.client),
+            relay: relay.clone(),
+        },
+        relayer: Relayer {
+            directory: parts.directory.clone(),
+            relay,
         },
         egress: EgressHook {
             directory: parts.directory,

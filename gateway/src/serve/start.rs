@@ -15,6 +15,7 @@ use crate::model::config::InForce;
 use crate::model::host_rules::HostRules;
 use crate::pki::{FrontService, Keeper, ServiceOptions, ServingOptions};
 use crate::quota::Quotas;
+use crate::relay::Relay;
 
 pub(super) struct Settings {
     pub(super) serving: ServingOptions,
@@ -32,6 +33,7 @@ pub(super) struct Parts {
     pub(super) provisioner: Provisioner,
     pub(super) registrar: Registrar,
     pub(super) quotas: Quotas,
+    pub(super) relay: Relay,
     pub(super) pod_view: Option<PodView>,
     /// False for a gateway outside the cluster, which may be a guest beside those that serve the
     /// webhook for pods.
@@ -95,6 +97,7 @@ impl Parts {
             provisioner,
             registrar,
             quotas: Quotas::new(client.clone()),
+            relay: Relay::new(client.clone()),
             pod_view: None,
             decides_on_pods,
         };

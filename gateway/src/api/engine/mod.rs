@@ -4,6 +4,7 @@
 //! account are handed an [`Authorized`], and can do nothing without it.
 
 mod authorized;
+mod bindings;
 mod filtered;
 mod ingresses;
 mod own;
@@ -13,6 +14,7 @@ mod prefixed;
 mod roles;
 mod stored;
 mod workloads;
+mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,12 +26,13 @@ use kubeveil_translate::{Resource, Verb};
 
 use self::authorized::Authorized;
 use self::parsing::room_to_parse;
+use self::webhooks::{Acted, Acting};
 use super::caller::Caller;
 use super::permission::Permission;
 use super::services::Services;
 use super::throttles::Throttles;
 use super::{refusals, reviews};
-use crate::kinds::{self, MAX_PARSED_BYTES, Prefixed, Serving, Stored};
+use crate::kinds::{self, MAX_PARSED_BYTES, Prefixed, Review, Serving, Stored};
 use crate::model::api_groups::{HIDDEN_VERSION, definition_to_host};
 use crate::model::rbac::Action;
 use crate::model::schema::Way;
@@ -70,6 +73,8 @@ impl Engine {
                         call,
                     ))
                     .await?
+                } else if bindings::is_write(call.request.verb, resource) {
+                    Box::pin(bindings::write(&self.services, caller, call)).await?
                 } else {
                     caller.route(&self.services.upstream).forward(call).await?
                 };
@@ -148,6 +153,10 @@ impl Engine {
         call: &Call,
         refusal: Response,
     ) -> Result<Response, Status> {
+        let refusal = self.try_common_groups(caller, call, refusal).await?;
+        if refusal.status() != StatusCode::FORBIDDEN {
+            return Ok(refusal);
+        }
         let (resource, action) = subject_of(call)?;
         let directory = &self.services.directory;
         // An upgrade is authorized as `create`, whatever its method.
@@ -163,6 +172,33 @@ impl Engine {
             .view
             .reconsider(authorized, call, refusal)
             .await
+    }
+
+    /// Sends a service account's refused call again, with the groups that its token lacks.
+    async fn try_common_groups(
+        &self,
+        caller: &Caller,
+        call: &Call,
+        refusal: Response,
+    ) -> Result<Response, Status> {
+        let Some(wider) = caller.with_common_groups() else {
+            return Ok(refusal);
+        };
+        let (resource, action) = subject_of(call)?;
+        // A pod's own 403 may be of any size, and may come after it has acted.
+        let (refusal, is_repeatable) = if resource.subresource.as_deref() == Some("proxy") {
+            (refusal, action.is_read())
+        } else {
+            let (head, body) = refusal.into_parts();
+            let body = body.bytes().await?;
+            let is_from_rbac = kubeveil_view::refusals::is_from_rbac(&body);
+            (Response::from_parts(head, body.into()), is_from_rbac)
+        };
+        if is_repeatable {
+            wider.route(&self.services.upstream).forward(call).await
+        } else {
+            Ok(refusal)
+        }
     }
 
     /// A call for a namespaced resource that names no namespace.
@@ -228,15 +264,30 @@ impl Engine {
                 if matches!(verb, Verb::Create | Verb::Update | Verb::Patch) {
                     self.check_escalation(caller, resource, kind)?;
                 }
-                stored::serve(
+                let may_create = self.may_create_by_patch(caller, action);
+                let acting = Acting {
                     authorized,
-                    kind,
+                    kind: Acted::Stored(kind),
+                    may_create,
+                };
+                acting.serve(&self.services, caller, call).await
+            }
+
+            Serving::Review(Review::Token) => {
+                let authorized = authorize()?;
+                reviews::token(authorized.as_gateway(), caller, call, resource).await
+            }
+            Serving::Review(Review::Access) => {
+                let authorized = authorize()?;
+                reviews::access(
+                    &self.services,
+                    authorized.as_gateway(),
+                    caller,
                     call,
-                    self.may_create_by_patch(caller, action),
+                    resource,
                 )
                 .await
             }
-
             Serving::Review(review) => {
                 reviews::serve(&self.services, caller, call, resource, review).await
             }
@@ -257,13 +308,13 @@ impl Engine {
         }
 
         let (_, action) = subject_of(call)?;
-        prefixed::serve(
-            authorized?,
-            kind,
-            call,
-            self.may_create_by_patch(caller, action),
-        )
-        .await
+        let may_create = self.may_create_by_patch(caller, action);
+        let acting = Acting {
+            authorized: authorized?,
+            kind: Acted::Prefixed(kind),
+            may_create,
+        };
+        acting.serve(&self.services, caller, call).await
     }
 
     fn may_create_by_patch(&self, caller: &Caller, action: Action<'_>) -> bool {

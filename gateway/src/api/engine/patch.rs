@@ -4,10 +4,16 @@ use http::StatusCode;
 use kubeveil_controller::Json;
 use kubeveil_proxy::Status;
 use kubeveil_translate::BodyFormat;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-const FINALIZERS: &str = "metadata.finalizers";
-const OWNERS: &str = "metadata.ownerReferences";
+/// The lists of the stored kinds that a strategic patch merges, and the member that tells their items
+/// apart. Finalizers are plain strings.
+const MERGED_LISTS: [(&str, &str); 4] = [
+    ("finalizers", ""),
+    ("matchConditions", "name"),
+    ("ownerReferences", "uid"),
+    ("webhooks", "name"),
+];
 
 const MAX_OPERATIONS: usize = 200;
 
@@ -22,7 +28,7 @@ pub(super) fn apply(
     match format {
         BodyFormat::JsonPatch => operate(&mut new, patch, max_bytes)?,
         BodyFormat::MergePatch => json_patch::merge(&mut new, patch),
-        _ => merge_strategically(&mut new, patch.clone())?,
+        _ => merge_strategically(&mut new, patch)?,
     }
     // Without one, the write would overwrite what others have changed meanwhile.
     if new.is_object() && new.resource_version().is_empty() {
@@ -59,63 +65,100 @@ fn operate(object: &mut Value, patch: &Value, max_bytes: usize) -> Result<(), St
     Ok(())
 }
 
-/// In the stored kinds only two lists, both in the metadata, are merged and not replaced.
-fn merge_strategically(object: &mut Value, mut patch: Value) -> Result<(), Status> {
-    let removed = patch.remove("metadata.$deleteFromPrimitiveList/finalizers");
-    for order in ["finalizers", "ownerReferences"] {
-        patch.remove(&format!("metadata.$setElementOrder/{order}"));
+/// Merges two objects. Lists are replaced, but for those of [`MERGED_LISTS`].
+fn merge_strategically(object: &mut Value, patch: &Value) -> Result<(), Status> {
+    let Value::Object(members) = patch else {
+        *object = patch.clone();
+        return Ok(());
+    };
+    if !object.is_object() {
+        *object = json!({});
     }
-
-    merge_finalizers(
-        object,
-        patch.items(FINALIZERS),
-        &removed.unwrap_or_default(),
-    );
-    merge_owners(object, patch.items(OWNERS));
-    // A null stays in the patch, where it removes the whole list.
-    for list in [FINALIZERS, OWNERS] {
-        if patch.at(list).is_array() {
-            patch.remove(list);
+    for (key, value) in members.iter().filter(|(key, _)| !key.starts_with('$')) {
+        match (value, merge_key(key)) {
+            (Value::Null, _) => drop(object.as_object_mut().and_then(|all| all.remove(key))),
+            (Value::Array(items), Some(by)) => merge_list(&mut object[key], items, by)?,
+            _ => merge_strategically(&mut object[key], value)?,
         }
     }
-    if has_directive(&patch) {
-        return Err(Status::bad_request(
-            "this directive is not supported here; use a merge patch",
-        ));
+
+    for (directive, value) in members.iter().filter(|(key, _)| key.starts_with('$')) {
+        let (name, list) = directive.split_once('/').unwrap_or_default();
+        let listed = value.as_array().map_or(&[][..], Vec::as_slice);
+        match (name, merge_key(list)) {
+            ("$deleteFromPrimitiveList", Some(_)) => {
+                object.retain(list, |item| !listed.contains(item))
+            }
+            ("$setElementOrder", Some(by)) => object.items_mut(list).sort_by_key(|item| {
+                listed
+                    .iter()
+                    .position(|one| identity(one, by) == identity(item, by))
+                    .unwrap_or(listed.len())
+            }),
+            _ => {
+                return Err(Status::bad_request(format!(
+                    "the directive {directive} is not supported here; use a merge patch"
+                )));
+            }
+        }
     }
-    json_patch::merge(object, &patch);
     Ok(())
 }
 
-fn merge_finalizers(object: &mut Value, added: &[Value], removed: &Value) {
-    for finalizer in added {
-        if !object.items(FINALIZERS).contains(finalizer) {
-            object.push(FINALIZERS, finalizer.clone());
-        }
+fn merge_list(list: &mut Value, patches: &[Value], by: &str) -> Result<(), Status> {
+    let mut items = list.as_array().cloned().unwrap_or_default();
+    if patches.len() > MAX_OPERATIONS {
+        return Err(Status::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the patch has too long a list",
+        ));
     }
-    let removed = removed.as_array().map_or(&[][..], Vec::as_slice);
-    object.retain(FINALIZERS, |finalizer| !removed.contains(finalizer));
-}
-
-/// Owners are matched by their UID.
-fn merge_owners(object: &mut Value, owners: &[Value]) {
-    for owner in owners {
-        let is_same = |old: &Value| old["uid"] == owner["uid"];
-        let old = object.items(OWNERS).iter().find(|old| is_same(old));
-        let mut merged = old.cloned().unwrap_or_default();
-        json_patch::merge(&mut merged, owner);
-
-        object.retain(OWNERS, |old| !is_same(old));
-        if owner["$patch"] != "delete" {
-            object.push(OWNERS, merged);
-        }
-    }
-}
-
-fn has_directive(patch: &Value) -> bool {
-    patch.as_object().is_some_and(|members| {
-        members
+    for patch in patches {
+        match items
             .iter()
-            .any(|(key, value)| key.starts_with('$') || has_directive(value))
-    })
+            .position(|item| identity(item, by) == identity(patch, by))
+        {
+            found if patch["$patch"] == "delete" => {
+                drop(found.map(|position| items.remove(position)))
+            }
+            Some(position) => merge_strategically(&mut items[position], patch)?,
+            None => {
+                let mut item = Value::Null;
+                merge_strategically(&mut item, patch)?;
+                items.push(item);
+            }
+        }
+    }
+    *list = items.into();
+    Ok(())
+}
+
+fn merge_key(list: &str) -> Option<&'static str> {
+    MERGED_LISTS
+        .iter()
+        .find(|(name, _)| *name == list)
+        .map(|(_, by)| *by)
+}
+
+fn identity<'a>(item: &'a Value, by: &str) -> &'a Value {
+    if by.is_empty() { item } else { &item[by] }
+}
+
+/// The merge patch from `old` to `new`.
+pub(super) fn difference(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else {
+        return new.clone();
+    };
+    let removed = old.keys().filter(|key| !new.contains_key(*key));
+    let mut patch = Map::from_iter(removed.map(|key| (key.clone(), Value::Null)));
+    for (key, value) in new
+        .iter()
+        .filter(|(key, value)| old.get(*key) != Some(value))
+    {
+        patch.insert(
+            key.clone(),
+            difference(old.get(key).unwrap_or(&Value::Null), value),
+        );
+    }
+    patch.into()
 }

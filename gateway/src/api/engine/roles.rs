@@ -8,7 +8,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Call, Response, Route, Status};
 use kubeveil_translate::{BodyFormat, Resource, Verb, WrittenRules};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::authorized::get_of;
@@ -145,28 +145,9 @@ async fn as_merge_patch(route: Route<'_>, call: &Call) -> Result<Call, Status> {
     let operations = parse_body(BodyFormat::JsonPatch, call.body(), decode_role)?;
     let new = patch::apply(BodyFormat::JsonPatch, &old, &operations, MAX_PARSED_BYTES)?;
 
-    let mut merge = difference(&old, &new);
+    let mut merge = patch::difference(&old, &new);
     merge.set("metadata.resourceVersion", new.resource_version());
     let mut call = call.clone();
     call.set_body(BodyFormat::MergePatch, merge.to_string().into());
     Ok(call)
-}
-
-/// The merge patch from `old` to `new`.
-fn difference(old: &Value, new: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return new.clone();
-    };
-    let removed = old.keys().filter(|key| !new.contains_key(*key));
-    let mut patch = Map::from_iter(removed.map(|key| (key.clone(), Value::Null)));
-    for (key, value) in new
-        .iter()
-        .filter(|(key, value)| old.get(*key) != Some(value))
-    {
-        patch.insert(
-            key.clone(),
-            difference(old.get(key).unwrap_or(&Value::Null), value),
-        );
-    }
-    patch.into()
 }

@@ -8,9 +8,7 @@ use kubeveil_controller::{Json, Scope};
 use serde_json::{Value, json};
 
 use crate::guards::is_registration;
-use crate::host::resources::{
-    DEFINITIONS, LEASES, MUTATING_WEBHOOKS, NAMESPACES, SERVICES, TENANTS, VALIDATING_WEBHOOKS,
-};
+use crate::host::resources::{DEFINITIONS, LEASES, NAMESPACES, SERVICES, TENANTS};
 use crate::host::{self, Client, Host, objects};
 use crate::kinds;
 use crate::model::api_groups::owner_of_definition;
@@ -145,18 +143,23 @@ async fn made_by_init(client: &Client) -> Result<Vec<Value>> {
 /// the chart leaves behind.
 async fn made_later(client: &Client) -> Result<Vec<Value>> {
     let mut found = Vec::new();
-    let webhooks = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS];
+
     let stored = kinds::stored_resources()
         .into_iter()
         .filter(|resource| *resource != DEFINITIONS);
-    for resource in webhooks.into_iter().chain(stored) {
+    for resource in stored {
         let all = objects::list(client, &resource, "").await?.into_iter();
-        found.extend(all.filter(|one| is_registration(one) || owner_of(one.name()).is_some()));
+        found.extend(all.filter(|one| is_registration(one) || is_a_tenants(one)));
     }
 
     let services = objects::list(client, &SERVICES, "").await?.into_iter();
     found.extend(services.filter(|service| service.label(POD_SERVICE_LABEL) == "true"));
     Ok(found)
+}
+
+/// Whether it is one of a tenant's stored objects, or derived from those.
+pub(super) fn is_a_tenants(object: &Value) -> bool {
+    !object.label(OWNER_LABEL).is_empty()
 }
 
 fn is_written_by_us(object: &Value) -> bool {

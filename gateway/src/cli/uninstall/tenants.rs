@@ -8,13 +8,13 @@ use kubeveil_controller::{Json, Resource};
 use kubeveil_program::Deletion;
 use serde_json::{Value, json};
 
-use super::inventory::{Inventory, namespaces_of};
+use super::inventory::{Inventory, is_a_tenants, namespaces_of};
 use crate::cli::output;
 use crate::guards::remove_definitions;
 use crate::host::resources::{NAMESPACES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, TENANTS};
 use crate::host::{Client, HostError, Outcome, objects};
 use crate::model::api_groups::owner_of_definition;
-use crate::model::host_names::is_stored;
+
 use crate::model::labels::{GUARD_FINALIZER, TENANT_FINALIZER};
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
@@ -126,10 +126,10 @@ async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Removes every finalizer from tenants' own ClusterRoles and bindings. The controllers that would
+/// Removes every finalizer from tenants' own cluster-scoped objects. The controllers that would
 /// have removed them have gone with the tenants.
 pub(super) async fn release_roles(client: &Client, objects: &[Value]) -> Result<()> {
-    for object in objects.iter().filter(|object| is_stored(object.name())) {
+    for object in objects.iter().filter(|object| is_a_tenants(object)) {
         let mut released = object.clone();
         if released.remove(FINALIZERS).is_some() {
             client

@@ -4,6 +4,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
 use kubeveil_translate::{ApiRequest, Target, Verb};
 
+use crate::model::admission::Stage;
 use crate::model::tenant::TenantName;
 use crate::pki::SealKey;
 
@@ -13,6 +14,8 @@ const TAG_BYTES: usize = 16;
 /// One of the webhooks.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hook {
+    /// For one of a tenant's own admission webhooks, by its id.
+    Admission(TenantName, Stage, String),
     /// For the CRD with this name on the host.
     Conversion(String),
     Egress,
@@ -43,6 +46,7 @@ impl Paths {
     /// The host takes only DNS names as the segments of a webhook's path.
     pub(super) fn of(&self, hook: &Hook) -> String {
         let name = match hook {
+            Hook::Admission(tenant, stage, id) => format!("{}/{tenant}/{id}", stage.as_str()),
             Hook::Conversion(crd) => format!("conversion/{crd}"),
             Hook::Egress => "egress".to_owned(),
             Hook::Probe => "probe".to_owned(),
@@ -69,7 +73,13 @@ impl Paths {
             name => match name.split_once('/')? {
                 ("conversion", crd) => Hook::Conversion(crd.into()),
                 ("quota", tenant) => Hook::Quota(tenant.parse().ok()?),
-                _ => return None,
+                (stage, rest) => {
+                    let stage = Stage::BOTH
+                        .into_iter()
+                        .find(|known| known.as_str() == stage)?;
+                    let (tenant, id) = rest.split_once('/')?;
+                    Hook::Admission(tenant.parse().ok()?, stage, id.into())
+                }
             },
         };
         let is_ours = verify_slices_are_equal(self.of(&hook).as_bytes(), path.as_bytes()).is_ok();

@@ -4,6 +4,7 @@ use kubeveil_controller::Json;
 use serde_json::Value;
 
 use crate::kinds::contract::{Admission, Context, StoredRefusal};
+use crate::kinds::relayed::require_relay;
 use crate::model::api_groups::owner_of_group;
 use crate::model::schema::definition::{STRATEGY, Summary, VERSIONS};
 use crate::model::stored::stored_field;
@@ -39,19 +40,8 @@ pub(super) async fn admit(context: &Context, crd: &Value) -> Result<Admission, S
         .is_some_and(|old| old.is_relayed());
     let wants_relay =
         stored_field::<String>(crd, STRATEGY).is_some_and(|strategy| strategy == "Webhook");
-    if wants_relay
-        && !was_relayed
-        && let Err(error) = provisioner.registrar().probe(&tenant.name).await
-    {
-        tracing::warn!(
-            tenant = tenant.name.as_str(),
-            "refusing a conversion webhook: {error}"
-        );
-        return Err(StoredRefusal::Forbidden(
-            "the host cannot reach the gateway, which must relay a conversion webhook; its operator \
-             can mend that with --webhook-url"
-                .into(),
-        ));
+    if wants_relay && !was_relayed {
+        require_relay(context).await?;
     }
     Ok(admission)
 }

@@ -166,5 +166,6 @@ async fn settle(context: &Context, host_name: &str, version: Option<u64>) -> Res
 
 async fn put_in_force(provisioner: &Provisioner, tenant: &TenantEntry) -> Result<(), HostError> {
     let converted = provisioner.keep_conversions(tenant).await;
-    provisioner.repair(tenant).await.and(converted)
+    let relayed = provisioner.keep_webhooks(tenant).await;
+    provisioner.repair(tenant).await.and(converted).and(relayed)
 }

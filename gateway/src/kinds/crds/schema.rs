@@ -4,6 +4,7 @@ use kubeveil_controller::Json;
 use serde_json::Value;
 
 use crate::model::api_groups::{cel_without_prefix, group_prefix};
+use crate::model::cel::append_to;
 use crate::model::tenant::TenantName;
 
 const ROOT: &str = "schema.openAPIV3Schema";
@@ -61,37 +62,6 @@ fn edit(value: Option<&mut Value>, change: impl Fn(&str) -> String) {
     if let Some(Value::String(text)) = value {
         *text = change(text);
     }
-}
-
-/// Appends `suffix` wherever an expression reads one of `operands`.
-fn append_to(expression: &str, operands: &[&str], suffix: &str) -> String {
-    let is_in_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
-    let mut edited = String::new();
-    let mut quote = None;
-    let mut is_escaped = false;
-    for (at, character) in expression.char_indices() {
-        edited.push(character);
-        match quote {
-            Some(open) if open == character && !is_escaped => quote = None,
-            None if matches!(character, '\'' | '"') => quote = Some(character),
-            _ => {}
-        }
-        is_escaped = character == '\\' && !is_escaped;
-
-        let (read, unread) = expression.split_at(at + character.len_utf8());
-        let before = operands
-            .iter()
-            .find_map(|operand| read.strip_suffix(operand));
-        let is_operand = before.is_some_and(|before| {
-            !before.ends_with(is_in_name)
-                && !before.ends_with('.')
-                && !before.trim_end().ends_with("has(")
-        });
-        if is_operand && quote.is_none() && !unread.starts_with(is_in_name) {
-            edited.push_str(suffix);
-        }
-    }
-    edited
 }
 
 /// Lets each `^` that stands for the start match after the prefix instead.

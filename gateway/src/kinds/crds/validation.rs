@@ -9,9 +9,9 @@ use crate::guards::CLEANUP_FINALIZER;
 use crate::kinds::contract::{Invalid, StoredRefusal, StoredWrite, require};
 use crate::model::api_groups::{HIDDEN_VERSION, is_reserved_group};
 use crate::model::schema::definition::{
-    CATEGORIES, CLIENT_CONFIG, REVIEW_VERSIONS, SHORT_NAMES, STRATEGY, VERSIONS, review_version,
+    CATEGORIES, CLIENT_CONFIG, REVIEW_VERSIONS, SHORT_NAMES, STRATEGY, VERSIONS,
 };
-use crate::model::webhook::Target;
+use crate::model::webhook::{Target, review_version};
 
 const WEBHOOK: &str = "spec.conversion.webhook";
 

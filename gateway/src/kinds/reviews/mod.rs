@@ -1,4 +1,4 @@
-//! `kubectl auth whoami` and `kubectl auth can-i`.
+//! `kubectl auth whoami` and `can-i`, and the same questions about others in the tenant.
 
 use super::contract::{Kind, Review, Serving};
 
@@ -17,5 +17,15 @@ pub(super) const KINDS: &[Kind] = &[
         "authorization.k8s.io",
         "selfsubjectrulesreviews",
         Serving::Review(Review::Rules),
+    ),
+    Kind::new(
+        "authentication.k8s.io",
+        "tokenreviews",
+        Serving::Review(Review::Token),
+    ),
+    Kind::new(
+        "authorization.k8s.io",
+        "subjectaccessreviews",
+        Serving::Review(Review::Access),
     ),
 ];

@@ -1,16 +1,18 @@
 //! What the roles and the bindings have in common, as stored kinds.
 
 use futures_util::future::BoxFuture;
-use kubeveil_controller::Resource;
+use kubeveil_controller::{Json, Resource};
 use kubeveil_proxy::Status;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::content::Content;
 use super::{effect, encoding};
 use crate::host::resources::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES};
-use crate::kinds::contract::{BuiltIns, Context, Stored, StoredRefusal, StoredWrite};
+use crate::kinds::contract::{Admission, BuiltIns, Context, Stored, StoredRefusal, StoredWrite};
 use crate::model::host_names::{owner_of, stored_prefix};
 use crate::model::rbac::{RbacKind, is_built_in};
+use crate::model::schema::what_is_cut;
+use crate::model::stored::stored_field;
 use crate::model::tenant::TenantName;
 
 pub(super) struct Inert(pub(super) &'static dyn Content);
@@ -62,6 +64,32 @@ impl Stored for Inert {
         if encoding::decode(&context.tenant.name, self.0.fields(), object) {
             self.0.to_virtual(context, object);
         }
+    }
+
+    /// With what the tenant aggregates into it, and without the host's other API groups.
+    fn show_built_in(&self, context: &Context, role: &mut Value) {
+        if role.has("rules") && context.directory.is_built_in_role(role.name()) {
+            role["rules"] = json!(
+                *context
+                    .directory
+                    .declared_rules(&context.tenant.name, role.name())
+            );
+        }
+    }
+
+    fn admit<'a>(
+        &self,
+        context: &'a Context,
+        stored: &'a Value,
+    ) -> BoxFuture<'a, Result<Admission, StoredRefusal>> {
+        let rules: Vec<_> = stored_field(stored, "rules").unwrap_or_default();
+        let warnings = Vec::from_iter(what_is_cut(&rules, &context.schema));
+        Box::pin(async {
+            Ok(Admission {
+                warnings,
+                ..Admission::default()
+            })
+        })
     }
 
     fn text_to_virtual(&self, tenant: &TenantName, text: &str) -> String {

@@ -14,7 +14,8 @@ mod role;
 
 use self::binding::Bindings;
 use self::inert::Inert;
-pub(crate) use self::protobuf::namespaced_role as decode_role;
+// The namespaced kinds have the same field numbers, and a Role only lacks `aggregationRule`.
+pub(crate) use self::protobuf::{binding as decode_binding, role as decode_role};
 use self::role::Roles;
 pub(crate) use self::role::read_role_rules;
 use super::contract::{Kind, Serving};

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::content::canonical;
 use crate::kinds::protobuf::{metadata, selector};
 
-pub(super) fn role(message: &[u8]) -> Option<Value> {
+pub(crate) fn role(message: &[u8]) -> Option<Value> {
     let role = ClusterRole::decode(message).ok()?;
     let rules = role.rules.iter().map(|rule| {
         json!({
@@ -30,12 +30,7 @@ pub(super) fn role(message: &[u8]) -> Option<Value> {
     })))
 }
 
-/// A Role is a ClusterRole that cannot aggregate, and has the same field numbers.
-pub(crate) fn namespaced_role(message: &[u8]) -> Option<Value> {
-    role(message)
-}
-
-pub(super) fn binding(message: &[u8]) -> Option<Value> {
+pub(crate) fn binding(message: &[u8]) -> Option<Value> {
     let binding = ClusterRoleBinding::decode(message).ok()?;
     let subjects = binding.subjects.iter().map(|subject| {
         json!({

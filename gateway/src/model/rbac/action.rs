@@ -75,6 +75,19 @@ impl<'a> Action<'a> {
     }
 }
 
+/// For a URL that is no resource.
+pub(crate) fn allows_path(rules: &[PolicyRule], verb: &str, path: &str) -> bool {
+    let covers = |url: &String| {
+        url == path
+            || url
+                .strip_suffix('*')
+                .is_some_and(|start| path.starts_with(start))
+    };
+    rules.iter().any(|rule| {
+        includes(&rule.verbs, verb) && rule.non_resource_urls.iter().flatten().any(covers)
+    })
+}
+
 /// To RBAC, a list or watch of one name is a call on that name.
 fn selected_name(request: &ApiRequest) -> Option<&str> {
     let selector = request

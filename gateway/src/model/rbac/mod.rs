@@ -7,7 +7,7 @@ mod written;
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-pub(crate) use self::action::Action;
+pub(crate) use self::action::{Action, allows_path};
 pub(crate) use self::clip::clip;
 pub(crate) use self::written::{in_host_names, narrowed, written_rules};
 use super::host_names::{ADMIN_CLUSTER_ROLE, owner_of};

@@ -11,7 +11,7 @@ use crate::model::rbac::Action;
 const MOST_CHECKED: usize = 16;
 const MOST_NAMED: usize = 6;
 
-/// The warning for rules that name rights which the tenant lacks in a namespace, if they do. A group
+/// The warning for rules that name rights which the tenant lacks, if they do. A group
 /// without CRDs does not count, since the rule will hold when they come.
 pub(crate) fn what_is_cut(written: &[PolicyRule], schema: &Schema) -> Option<String> {
     let ceiling = schema.ceiling().ok()?;
@@ -28,12 +28,10 @@ pub(crate) fn what_is_cut(written: &[PolicyRule], schema: &Schema) -> Option<Str
                     subresource,
                     ..Action::new(verb, group, plural.unwrap_or(resource))
                 };
-                if !rule
-                    .verbs
-                    .iter()
-                    .take(MOST_CHECKED)
-                    .all(|verb| action(verb).is_allowed_by_any(ceiling))
-                {
+                if !rule.verbs.iter().take(MOST_CHECKED).all(|verb| {
+                    action(verb).is_allowed_by_any(ceiling)
+                        || is_served_by_gateway(schema, action(verb))
+                }) {
                     cut.insert(
                         format!("{resource}.{group}")
                             .trim_end_matches('.')
@@ -47,4 +45,14 @@ pub(crate) fn what_is_cut(written: &[PolicyRule], schema: &Schema) -> Option<Str
     (!named.is_empty()).then(|| {
         format!("the role grants only what the tenant has, which is less than it says for: {named}")
     })
+}
+
+fn is_served_by_gateway(schema: &Schema, action: Action<'_>) -> bool {
+    // `*` is within the rights of a kind that can be deleted, as every writable one can.
+    let action = if action.verb == "*" {
+        action.with_verb("delete")
+    } else {
+        action
+    };
+    schema.offers(action) == Ok(true)
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::model::api_groups::{HIDDEN_VERSION, owner_of_group};
 use crate::model::stored::{STORED_DOMAIN, stored_field};
-use crate::model::webhook::Target;
+use crate::model::webhook::{Target, review_version};
 
 pub(crate) const SHORT_NAMES: &str = "spec.names.shortNames";
 pub(crate) const CATEGORIES: &str = "spec.names.categories";
@@ -146,14 +146,6 @@ impl Conversion {
             review_version: if is_beta { "v1beta1" } else { "v1" },
         })
     }
-}
-
-/// The first of a webhook's versions of a review that Kubernetes knows.
-pub(crate) fn review_version(listed: &[Value]) -> Option<&str> {
-    listed
-        .iter()
-        .filter_map(Value::as_str)
-        .find(|version| matches!(*version, "v1" | "v1beta1"))
 }
 
 impl Definitions {

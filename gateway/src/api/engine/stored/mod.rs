@@ -166,9 +166,13 @@ impl Collection {
             self.kind.to_virtual(&self.context, item);
             return true;
         }
-        self.kind.built_ins(&self.context).is_some_and(|built_ins| {
+        let is_built_in = self.kind.built_ins(&self.context).is_some_and(|built_ins| {
             (built_ins.may_include)(&self.context, item.name()) && (built_ins.includes)(item)
-        })
+        });
+        if is_built_in {
+            self.kind.show_built_in(&self.context, item);
+        }
+        is_built_in
     }
 
     /// A row mostly has only the metadata, which is enough, since that holds what the host does not

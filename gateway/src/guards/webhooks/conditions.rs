@@ -1,0 +1,107 @@
+//! Which of the host's calls a tenant's webhook may see.
+//!
+//! It sees its tenant's own, and those by which the host's controllers make workloads from the tenant's
+//! templates. The admission policies judge these as they do the tenant's. It sees no other: not the
+//! kubelet's, the scheduler's, a drain's, the garbage collector's, the gateway's, nor any in which the
+//! host trusts its controller, such as the write of an EndpointSlice or the binding of a claim.
+
+use kubeveil_controller::Json;
+use serde_json::{Value, json};
+
+use crate::model::api_groups::group_prefix;
+use crate::model::cel::append_to;
+use crate::model::host_names::SERVICE_ACCOUNT_PREFIX;
+use crate::model::tenant::TenantName;
+
+const FROM_TEMPLATES: [&str; 4] = [
+    "/persistentvolumeclaims",
+    "/pods",
+    "apps/replicasets",
+    "batch/jobs",
+];
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+const CONTROLLERS: &str = "system:serviceaccount:kube-system:";
+
+/// Who has made a call that a tenant's webhook may see.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Tenant,
+    /// It has a few workers for all tenants.
+    Controller,
+}
+
+/// `request` is that of an AdmissionReview. The host has checked this already, by [`condition`].
+pub(crate) fn origin(tenant: &TenantName, request: &Value) -> Option<Origin> {
+    let user = request.text("userInfo.username");
+    if own_users(tenant)
+        .iter()
+        .any(|prefix| user.starts_with(prefix))
+    {
+        return Some(Origin::Tenant);
+    }
+    let resource = format!(
+        "{}/{}",
+        request.text("resource.group"),
+        request.text("resource.resource")
+    );
+    let is_made = request["operation"] == "CREATE" && request.text("subResource").is_empty();
+    let is_controller = user == CONTROLLER_MANAGER || user.starts_with(CONTROLLERS);
+    (is_controller && is_made && FROM_TEMPLATES.contains(&&*resource)).then_some(Origin::Controller)
+}
+
+/// One expression for ours and all of the tenant's match conditions.
+///
+/// Ours is first, and the rest is not evaluated where it is false. As a condition of its own, one of
+/// the tenant's could use up the cost limit, and so fail a call that it must not see.
+pub(super) fn condition(tenant: &TenantName, written: &[Value]) -> String {
+    let [users, accounts] = own_users(tenant);
+    let ours = format!(
+        "(request.userInfo.username.startsWith('{users}') || request.userInfo.username.startsWith('{accounts}') \
+         || (request.operation == 'CREATE' && request.?subResource.orValue('') == '' \
+         && request.resource.group + '/' + request.resource.resource in {} \
+         && (request.userInfo.username == '{CONTROLLER_MANAGER}' || request.userInfo.username.startsWith('{CONTROLLERS}'))))",
+        json!(FROM_TEMPLATES)
+    );
+    // The host has compiled each by itself, so its brackets match. It may end in a comment.
+    let theirs = written
+        .iter()
+        .map(|one| format!("({}\n)", in_virtual_names(tenant, one.text("expression"))));
+    Vec::from_iter([ours].into_iter().chain(theirs)).join(" && ")
+}
+
+fn own_users(tenant: &TenantName) -> [String; 2] {
+    [
+        format!("kubeveil:{tenant}:"),
+        format!("{SERVICE_ACCOUNT_PREFIX}{}", tenant.namespace_prefix()),
+    ]
+}
+
+/// Takes the prefix off wherever the expression reads a name by its plain path.
+fn in_virtual_names(tenant: &TenantName, expression: &str) -> String {
+    let without = |prefix: &str| format!(".replace('{prefix}', '', 1)");
+    let namespace = tenant.namespace_prefix();
+    let [users, _] = own_users(tenant);
+    let subject = format!("{}.replace(':{namespace}', ':', 1)", without(&users));
+
+    let namespaces = [
+        "request.namespace",
+        "object.metadata.namespace",
+        "oldObject.metadata.namespace",
+    ];
+    let groups = [
+        "request.kind.group",
+        "request.resource.group",
+        "request.requestKind.group",
+        "request.requestResource.group",
+        "object.apiVersion",
+        "oldObject.apiVersion",
+    ];
+    let edited = append_to(expression, &namespaces, &without(&namespace));
+    let edited = append_to(&edited, &groups, &without(&group_prefix(tenant)));
+    let edited = append_to(&edited, &["request.userInfo.username"], &subject);
+    append_to(
+        &edited,
+        &["request.userInfo.groups"],
+        &format!(".map(group, group{subject})"),
+    )
+}
