@@ -1,6 +1,6 @@
 //! A tenant's own ClusterRoles and ClusterRoleBindings.
 
-use kubeveil_tests::{Client, Tenant, Value, eventually, json, names, source};
+use kubeveil_tests::{Client, Tenant, Value, eventually, json, names, source, wait_until};
 
 use crate::parity::assert_parity;
 use crate::support::{MARKED, configmaps, create_marked, each, text};
@@ -227,15 +227,14 @@ fn the_right_to_write_roles_is_no_right_to_gain_more() {
 }
 
 #[test]
-fn a_chart_that_needs_a_webhook_or_a_crd_is_pointed_to_the_syncer() {
+fn a_chart_with_a_webhook_installs_and_leaves_nothing() {
     let tenant = Tenant::create();
-    helm(&tenant, "install", "--set webhook=true").fails("kubeveil-syncer");
-    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "as.b.c"}});
-    tenant
-        .admin
-        .kubectl_with_input("apply --validate=false -f -", &crd.to_string())
-        .fails("kubeveil-syncer");
-    assert_eq!(on_the_host(&tenant), [""; 0]);
+    helm(&tenant, "install", "--set webhook=true").ok();
+    helm(&tenant, "uninstall", "").ok();
+    let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    wait_until("its roles and its webhook to go", || {
+        on_the_host(&tenant).is_empty() && !tenant.host.get(webhooks).text().contains(&tenant.name)
+    });
 }
 
 #[test]

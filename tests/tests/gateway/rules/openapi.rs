@@ -16,13 +16,9 @@ const REFUSED: &[&str] = &[
     "clusterrolebindings.rbac.authorization.k8s.io",
     "flowschemas.flowcontrol.apiserver.k8s.io",
     "ipaddresses.networking.k8s.io",
-    "mutatingwebhookconfigurations.admissionregistration.k8s.io",
     "persistentvolumes",
-    "subjectaccessreviews.authorization.k8s.io",
-    "tokenreviews.authentication.k8s.io",
     "validatingadmissionpolicies.admissionregistration.k8s.io",
     "validatingadmissionpolicybindings.admissionregistration.k8s.io",
-    "validatingwebhookconfigurations.admissionregistration.k8s.io",
     "volumeattachments.storage.k8s.io",
 ];
 
