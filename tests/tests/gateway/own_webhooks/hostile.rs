@@ -114,7 +114,7 @@ fn one_that_hangs_or_denies_holds_up_no_neighbour_no_drain_and_not_its_own_end()
 
     let own_namespace = format!("/api/v1/namespaces/{}", tenant.host_namespace("default"));
     gateway
-        .kubeveil(&format!("tenant delete {} --yes", tenant.name))
+        .kubeveil(&format!("tenant delete {}", tenant.name))
         .ok();
     wait_until("its namespace to go", || {
         host.get(&own_namespace).status == 404
