@@ -143,6 +143,9 @@ impl Builder {
         let ca_pem = pki.ca().certificate_pem();
         let text = crate::kubeconfig("kubeveil", &url, Some(&ca_pem), &admin);
         write_private(&kubeconfig, text)?;
+        let controllers = pki.issue_controller_manager()?;
+        let text = crate::kubeconfig("kubeveil", &url, Some(&ca_pem), &controllers);
+        write_private(root.join(flags::CONTROLLERS_KUBECONFIG), text)?;
         if self.has_own_etcd {
             data.record_version(self.binaries.version())?;
             etcd::record_url(root, &ports)?;

@@ -23,6 +23,7 @@ impl Ports {
 }
 
 pub(crate) const KUBECONFIG: &str = "admin.kubeconfig";
+pub(crate) const CONTROLLERS_KUBECONFIG: &str = "pki/controller-manager.kubeconfig";
 
 pub(crate) fn launch(
     program: Program,
@@ -155,7 +156,7 @@ fn files(program: Program) -> &'static [(&'static str, &'static str)] {
             ("proxy-client-key-file", "pki/front-proxy-client.key"),
         ],
         Program::ControllerManager => &[
-            ("kubeconfig", KUBECONFIG),
+            ("kubeconfig", CONTROLLERS_KUBECONFIG),
             ("service-account-private-key-file", "pki/sa.key"),
             ("root-ca-file", "pki/root.crt"),
             ("cluster-signing-cert-file", "pki/signer.crt"),

@@ -129,6 +129,12 @@ impl Pki {
         )?)
     }
 
+    /// Admission tells the controller-manager from an admin by its usual name.
+    pub(crate) fn issue_controller_manager(&self) -> Result<Credential, Error> {
+        let identity = ClientIdentity::new("system:kube-controller-manager", ["system:masters"]);
+        Ok(self.ca().issue_client(&identity, LIFETIME)?)
+    }
+
     /// Issues a front proxy's certificate.
     pub fn issue_front_proxy(&self, lifetime: Duration) -> Result<Credential, Error> {
         Ok(self.front_proxy_ca.issue_client(

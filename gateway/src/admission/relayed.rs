@@ -128,6 +128,13 @@ impl Relayer {
         if origin == Origin::Tenant {
             response.set("warnings", json!(verdict.warnings));
             response.set("status", verdict.denial.clone());
+            if let Some(Value::String(group)) = response.at_mut("status.details.group") {
+                *group = names
+                    .translator
+                    .names()
+                    .api_group_to_host(group)
+                    .into_owned();
+            }
         }
 
         if verdict.has_patch() {

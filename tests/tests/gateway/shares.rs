@@ -73,7 +73,6 @@ fn every_built_in_kind_can_be_listed_and_the_hosts_own_are_empty() {
         !resource.is_namespaced
             && is_built_in(&resource.group)
             && resource.verbs.contains(&"list".into())
-            && !resource.plural.contains("webhook")
     });
     let of_host = Vec::from_iter(of_host);
     assert!(of_host.len() > 15, "{of_host:?}");

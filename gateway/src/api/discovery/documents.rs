@@ -7,7 +7,7 @@ use kubeveil_proxy::{Call, Response, Status};
 use serde_json::{Value, json};
 
 use super::audience::{Audience, Group};
-use super::{for_whole, respond, tag_of};
+use super::caching::{for_whole, respond, tag_of};
 use crate::api::caller::Caller;
 use crate::api::services::Services;
 use crate::model::api_groups::definition_to_host;

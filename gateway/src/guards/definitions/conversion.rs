@@ -6,8 +6,10 @@ use std::sync::{MutexGuard, PoisonError};
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
+use super::deprecation;
 use crate::directory::TenantEntry;
-use crate::guards::{Hook, Provisioner};
+use crate::guards::Provisioner;
+use crate::guards::webhooks::Hook;
 use crate::host::resources::DEFINITIONS;
 use crate::host::{HostError, Outcome};
 use crate::model::api_groups::HIDDEN_VERSION;
@@ -27,7 +29,9 @@ pub(crate) fn is_relayed(crd: &Value) -> bool {
 /// Gives a CRD this conversion and the hidden version, or takes both away.
 pub(crate) fn set_relay(crd: &mut Value, conversion: Option<Value>) {
     crd.retain(VERSIONS, |version| version["name"] != HIDDEN_VERSION);
+    deprecation::take_back(crd);
     if conversion.is_some() {
+        deprecation::spell_out(crd);
         let mut hidden = json!({
             "name": HIDDEN_VERSION,
             "served": true,

@@ -2,6 +2,7 @@
 
 mod budget;
 mod conversion;
+mod deprecation;
 mod removal;
 mod rights;
 mod taking;

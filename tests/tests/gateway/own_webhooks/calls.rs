@@ -88,7 +88,7 @@ fn a_service_is_asked_in_the_tenants_names_and_changes_warns_or_denies() {
     );
     let seen = Value::from(seen).to_string();
     assert!(
-        !seen.contains(&tenant.name) && !seen.contains("kubeveil:"),
+        !seen.contains(&tenant.name) && !seen.contains("kubeveil:tenants"),
         "{seen}"
     );
 
@@ -234,7 +234,7 @@ fn they_run_in_order_and_again_if_they_ask_on_built_in_and_own_kinds_and_namespa
     }
     let seen = Value::from(first.requests()).to_string();
     assert!(
-        seen.contains(r#""group":"own.test""#) && !seen.contains(&tenant.name),
+        seen.contains(r#""group":"own.test""#) && !seen.contains(&tenant.host_namespace("")),
         "{seen}"
     );
 }

@@ -59,7 +59,7 @@ fn create_dry(tenant: &Tenant, namespace: &str, metadata: Value) -> Response {
 fn await_call(tenant: &Tenant, webhook: &Webhook, metadata: &Value) {
     let before = webhook.requests().len();
     wait_until("the webhook to be called", || {
-        create_dry(tenant, "default", metadata.clone());
+        let _any_verdict = create_dry(tenant, "default", metadata.clone());
         webhook.requests().len() > before
     });
 }

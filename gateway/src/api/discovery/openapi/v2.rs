@@ -15,7 +15,7 @@ use super::selection::Selection;
 use super::unreadable;
 use crate::api::caller::Caller;
 use crate::api::discovery::audience::Audience;
-use crate::api::discovery::{for_whole, respond, tag_of, unquoted};
+use crate::api::discovery::caching::{for_whole, respond, tag_of, unquoted};
 
 /// How much is read before it is sorted out. An entry that is cut is parsed again, so this is about
 /// the size of the largest.

@@ -17,7 +17,7 @@ use super::selection::Selection;
 use super::{json, unreadable};
 use crate::api::caller::Caller;
 use crate::api::discovery::audience::{Audience, Group};
-use crate::api::discovery::{for_whole, respond, tag_of, unquoted};
+use crate::api::discovery::caching::{for_whole, respond, tag_of, unquoted};
 
 /// As it came, as it is being edited, and as it goes.
 const COPIES: usize = 3;
