@@ -175,7 +175,6 @@ fn own_verdict(
         );
     };
     Ok(match way {
-        Way::Refused => Some(false),
         Way::OwnInCluster => Some(caller.may_everywhere(directory, action)),
         Way::Forwarded | Way::Own if caller.may_everywhere(directory, action) => Some(true),
         Way::Review if action.plural.starts_with("self") => None,
@@ -197,7 +196,7 @@ fn own_rules(directory: &Directory, caller: &Caller) -> Vec<Value> {
             caller.schema.offers(action) == Ok(true) && caller.may_in_cluster(directory, action)
         };
         let verbs: Vec<_> = OBJECT_VERBS.into_iter().filter(is_held).collect();
-        if !verbs.is_empty() && !matches!(resource.way, Way::Review | Way::Refused) {
+        if !verbs.is_empty() && resource.way != Way::Review {
             rules.push(json!({
                 "verbs": verbs,
                 "apiGroups": [resource.group],

@@ -36,7 +36,6 @@ pub(crate) enum Serving {
     Prefixed(&'static dyn Prefixed),
     Stored(&'static dyn Stored),
     Review(Review),
-    Refused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -258,7 +257,6 @@ impl Kind {
             Serving::Prefixed(_) => Way::Prefixed,
             Serving::Stored(_) => Way::Stored,
             Serving::Review(_) => Way::Review,
-            Serving::Refused => Way::Refused,
         };
         ClusterResource {
             group: self.group,

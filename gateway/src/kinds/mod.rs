@@ -61,7 +61,7 @@ pub(crate) fn serving(group: &str, plural: &str) -> Option<Serving> {
 pub(crate) fn stored_resources() -> Vec<Resource> {
     let stored = all().filter_map(|kind| match kind.serving {
         Serving::Stored(stored) => Some(stored.resource()),
-        Serving::Filtered(_) | Serving::Prefixed(_) | Serving::Review(_) | Serving::Refused => None,
+        Serving::Filtered(_) | Serving::Prefixed(_) | Serving::Review(_) => None,
     });
     stored.collect()
 }

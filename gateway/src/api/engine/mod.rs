@@ -291,7 +291,6 @@ impl Engine {
             Serving::Review(review) => {
                 reviews::serve(&self.services, caller, call, resource, review).await
             }
-            Serving::Refused => Err(refusals::not_offered(verb, resource)),
         }
     }
 

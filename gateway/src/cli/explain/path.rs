@@ -121,9 +121,7 @@ pub(super) fn not_forwarded(group: &str, plural: &str) -> String {
         Some(Serving::Prefixed(_)) => {
             format!("the gateway serves {plural} with its own account, and shows only the tenant's")
         }
-        Some(Serving::Filtered(_) | Serving::Review(_) | Serving::Refused) | None => {
-            not_offered(group, plural)
-        }
+        Some(Serving::Filtered(_) | Serving::Review(_)) | None => not_offered(group, plural),
     }
 }
 

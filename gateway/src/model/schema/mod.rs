@@ -46,8 +46,6 @@ pub(crate) enum Way {
     Stored,
     /// A question about the caller. Nothing is stored.
     Review,
-    /// Discovery shows it, so that a chart that needs it gets as far as our refusal.
-    Refused,
 }
 
 /// A cluster-scoped resource of Kubernetes' own that tenants have.
@@ -238,7 +236,7 @@ impl Schema {
                 matches!(action.verb, "get" | "patch" | "update")
                     && self.cluster_scoped.iter().any(has_status)
             }
-            (Way::Review | Way::Refused, None) => action.verb == "create",
+            (Way::Review, None) => action.verb == "create",
             (_, Some(_)) => false,
         })
     }

@@ -31,7 +31,7 @@ impl Specimen {
 
     /// The object without its status, and a patch that sets the status. Each `$NS` becomes a name
     /// of its own, so that a rule cannot pass by finding its neighbour. `$USER` stands for the
-    /// prefix of users and groups.
+    /// prefix of users and groups, and `$API_GROUP` for a group of the tenant's own.
     pub(super) fn render(
         &self,
         name: &str,
@@ -43,6 +43,8 @@ impl Specimen {
             .to_string()
             .replace("$HOME", &format!("{prefix}{HOME}"));
         let mut text = text.replace("$NAME", name).replace("$USER", user_prefix);
+        let mark = if prefix.is_empty() { "" } else { "zz." };
+        text = text.replace("$API_GROUP", &format!("{mark}{prefix}seeds.test"));
         for number in 0..text.matches("$NS").count() {
             text = text.replacen("$NS", &format!("{prefix}n{number}"), 1);
         }
@@ -175,7 +177,7 @@ fn claim_spec() -> Value {
     json!({
         "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": "1Mi"}},
-        "dataSourceRef": {"apiGroup": "seeds.test", "kind": "Seed", "name": "origin", "namespace": "$NS"},
+        "dataSourceRef": {"apiGroup": "$API_GROUP", "kind": "Seed", "name": "origin", "namespace": "$NS"},
     })
 }
 
