@@ -103,7 +103,7 @@ pub(super) fn all() -> Vec<Specimen> {
             "data": revision,
         })),
         ("horizontalpodautoscalers.autoscaling", "HorizontalPodAutoscaler", json!({
-            "spec": {"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "pools.test/v1", "kind": "Pool", "name": "none"}},
+            "spec": {"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "$API_GROUP/v1", "kind": "Pool", "name": "none"}},
             "status": conditions,
         })),
         ("persistentvolumeclaims", "PersistentVolumeClaim", json!({"spec": claim_spec(), "status": conditions})),

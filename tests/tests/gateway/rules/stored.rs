@@ -267,7 +267,9 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
     unchecked.retain(|(resource, _)| {
         !resource.contains("reviews.") && !["bindings", "pods/binding"].contains(&&**resource)
     });
-    assert!(unchecked.is_empty(), "{unchecked:#?}");
+    // The host takes no `dataSource` beside a reference with a namespace. `own_kinds` tests that field.
+unchecked.retain(|(_, path)| !path.contains("dataSource="));
+assert!(unchecked.is_empty(), "{unchecked:#?}");
 }
 
 /// The host admits a tenant's pod only with its namespace selectors confined.
