@@ -33,6 +33,8 @@
     message: the version v9999 is for the host's controllers
   - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/suspended'].hasValue()"
     message: the tenant is suspended
+  - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/awaiting-guard'].hasValue()"
+    message: the gateway is adding a guard to this namespace, past the tenant's own quota; try again
   - expression: >-
       request.operation != 'CREATE' || request.?subResource.orValue('') != ''
       || !namespaceObject.metadata.?labels[?'kubeveil.dev/full'].hasValue()
@@ -74,10 +76,6 @@
     message: objects named kubeveil-* belong to the gateway, and a tenant can only read them
   - expression: object == null || !object.metadata.?labels[?'kubeveil.dev/guard'].hasValue()
     message: the label kubeveil.dev/guard belongs to the gateway
-  - expression: >-
-      object == null || request.resource.resource != 'resourcequotas' || !dyn(object).?spec.?hard.orValue({}).exists(name,
-        name.matches('^(count/)?(limitranges|networkpolicies[.]networking[.]k8s[.]io|resourcequotas|rolebindings[.]rbac[.]authorization[.]k8s[.]io)$'))
-    message: a quota on the number of quotas, LimitRanges, NetworkPolicies or RoleBindings could keep the gateway's guards out
 
 - name: kubeveil-subjects
   rules:

@@ -6,7 +6,7 @@ use kubeveil_controller::Json;
 use serde_json::Value;
 
 use crate::model::labels::{GUARD_FINALIZER, HELD_RESOURCES};
-use crate::model::markers::Markers;
+use crate::model::markers::{ASKED_LEVEL_LABEL, Markers};
 use crate::model::tenant::TenantName;
 
 /// What the gateway keeps of a namespace that has a tenant's prefix.
@@ -15,6 +15,8 @@ pub(crate) struct NamespaceEntry {
     pub(crate) phase: Phase,
     /// Our own labels and annotations, as they are on the host.
     pub(crate) markers: Markers,
+    /// The Pod Security level that the tenant has asked for here, or an empty string.
+    pub(crate) asked_level: String,
 }
 
 #[derive(Debug, PartialEq)]
@@ -35,6 +37,7 @@ impl NamespaceEntry {
         Some(Arc::new(Self {
             phase: phase(namespace),
             markers: Markers::found_on(namespace),
+            asked_level: namespace.label(ASKED_LEVEL_LABEL).into(),
         }))
     }
 

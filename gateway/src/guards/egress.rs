@@ -63,6 +63,16 @@ impl Reach {
         }
     }
 
+    /// Narrowing to this gives a policy back as it was written.
+    pub(super) fn unlimited(tenant: &TenantName) -> Self {
+        Self {
+            tenant: tenant.clone(),
+            is_unlimited: true,
+            blocked: Vec::new(),
+            open: Vec::new(),
+        }
+    }
+
     /// Two equal summaries narrow every policy in the same way.
     pub(super) fn summary(&self) -> String {
         if self.is_unlimited {

@@ -14,7 +14,9 @@ mod repair;
 mod reservation;
 mod revocation;
 mod roles;
+mod room;
 mod selectors;
+mod starter;
 mod suspension;
 mod webhooks;
 mod writer;
@@ -36,6 +38,7 @@ use self::reservation::Reservations;
 pub(crate) use self::reservation::{LimitReached, MAX_COPIES, Reservation};
 use self::selectors::HostSelectors;
 pub(crate) use self::selectors::Term;
+use self::starter::PolicyWatch;
 pub(crate) use self::webhooks::{
     Address, Hook, Origin, PROBE_ANSWER, PROBED, Paths, Registrar, is_registration, origin,
 };
@@ -61,6 +64,7 @@ pub(crate) struct Provisioner {
     recorded_network: RecordedNetwork,
     endpoints: EndpointWatch,
     host_selectors: HostSelectors,
+    policies: PolicyWatch,
     guards: Arc<GuardWriter>,
     reservations: Reservations,
     registrar: Registrar,
@@ -100,6 +104,7 @@ impl Provisioner {
             recorded_network,
             endpoints,
             host_selectors,
+            policies: PolicyWatch::start(client, queue, tasks).await?,
             guards,
             reservations: Reservations::new(queue.clone()),
             registrar,
@@ -201,20 +206,6 @@ impl Provisioner {
         self.recorded_network
             .get()
             .unwrap_or_else(|| self.config.borrow().network.clone())
-    }
-
-    async fn create_starter_policy(
-        &self,
-        tenant: &TenantEntry,
-        namespace: &str,
-    ) -> Result<(), HostError> {
-        let content = json!({"spec": network::starter(&tenant.name, &self.network())});
-        let mut policy = GuardKind::NetworkPolicy.object(network::STARTER_NAME, content);
-        self.reach(tenant).narrow(&mut policy);
-        self.guards
-            .create(namespace, GuardKind::NetworkPolicy, &policy)
-            .await
-            .map(drop)
     }
 
     /// Writes a guard, and for a ResourceQuota waits until the host enforces it.

@@ -2,6 +2,7 @@
 //! floor, and the starter one is a default that the tenant may narrow or remove.
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
 use super::endpoints::HostEndpoints;
@@ -85,9 +86,8 @@ fn block(range: impl ToString) -> Value {
 
 /// Allows the tenant's own namespaces, and every address that is not blocked. The caller then
 /// narrows it, like any policy of the tenant's.
-pub(super) fn starter(tenant: &TenantName, network: &Network) -> Value {
+pub(super) fn starter(tenant: &TenantName, blocked: &[IpNet]) -> Value {
     let own = namespaces(TENANT_LABEL, &[tenant.as_str()]);
-    let blocked = &network.blocked_cidrs;
 
     let mut destinations = vec![own.clone()];
     for family in [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()] {
@@ -100,7 +100,9 @@ pub(super) fn starter(tenant: &TenantName, network: &Network) -> Value {
             .filter(|range| family.contains(*range))
             .map(IpNet::to_string)
             .collect();
-        destinations.push(json!({"ipBlock": {"cidr": family.to_string(), "except": except}}));
+        let mut peer = block(family);
+        peer.set("ipBlock.except", except);
+        destinations.push(peer);
     }
 
     for_all_pods(json!({"ingress": [{"from": [own]}], "egress": [{"to": destinations}]}))

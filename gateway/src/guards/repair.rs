@@ -2,14 +2,16 @@
 //! calls nobody.
 
 use futures_util::{StreamExt, stream};
+use kubeveil_controller::Json;
+use serde_json::json;
 
 use super::Provisioner;
 use super::guard::{ADMINS_BINDING, Guard, GuardKind, ISOLATION, RESERVED_PREFIX};
 use super::writer::{Observed, ObservedGuard};
 use crate::directory::{NamespaceEntry, Phase, TenantEntry};
-use crate::host::HostError;
 use crate::host::resources::NAMESPACES;
-use crate::model::markers::Markers;
+use crate::host::{HostError, Outcome, poll_until};
+use crate::model::markers::{ASKED_LEVEL_LABEL, Markers, POD_SECURITY_LABEL};
 use crate::model::tenant::{DEFAULT_NAMESPACES, TenantName};
 
 /// Enough to prepare all of a new tenant's namespaces at once.
@@ -80,8 +82,9 @@ impl Provisioner {
         plan: &[Guard],
     ) -> Result<(), HostError> {
         let mut outcome = self.remove_unplanned(name, plan).await;
-        if namespace.markers != *markers {
-            outcome = outcome.and(self.mark(name, markers).await);
+        let markers = markers.tightened_to(&namespace.asked_level);
+        if namespace.markers != markers {
+            outcome = outcome.and(self.mark(name, &markers).await);
         }
 
         let observed = self.guards.observed(name);
@@ -90,8 +93,10 @@ impl Provisioner {
             self.create_starter_policy(tenant, name).await?;
         }
 
-        self.restore_guards(tenant, name, plan, &observed, outcome)
-            .await
+        let restored = self
+            .restore_guards(tenant, name, plan, &observed, outcome)
+            .await;
+        restored.and(Box::pin(self.fit_starter_policy(tenant, name)).await)
     }
 
     /// Asks the host, since the watches may lag.
@@ -175,6 +180,31 @@ impl Provisioner {
             }
         }
         Ok(())
+    }
+
+    /// Puts the level that the tenant has asked for in one namespace in force, without waiting for
+    /// the reconciler.
+    pub(crate) async fn enforce_level(
+        &self,
+        tenant: &TenantEntry,
+        name: &str,
+    ) -> Result<(), HostError> {
+        let api = self.client.api(&NAMESPACES);
+        poll_until(format!("set the Pod Security level of {name}"), || async {
+            let Some(live) = api.get(name).await? else {
+                return Ok(true);
+            };
+            // The operator may have tightened the tenant since the request began.
+            let current = self.directory.tenant(tenant.name.as_str());
+            let tenant = current.as_deref().unwrap_or(tenant);
+            let markers = tenant.markers().tightened_to(live.label(ASKED_LEVEL_LABEL));
+            let patch = json!({"metadata": {
+                "resourceVersion": live.resource_version(),
+                "labels": {POD_SECURITY_LABEL: markers.level()},
+            }});
+            Ok(api.merge(name, &patch).await.unless_raced()?.is_some())
+        })
+        .await
     }
 
     async fn mark(&self, name: &str, markers: &Markers) -> Result<(), HostError> {

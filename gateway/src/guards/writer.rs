@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::guard::{CONTENT_FIELDS, FINALIZERS, Guard, GuardKind, digest};
+use super::room;
 use crate::directory::Queue;
 use crate::host::{Api, Cache, Client, HostError, Outcome, poll_until};
 use crate::model::labels::{GUARD_FINALIZER, GUARD_LABEL};
@@ -160,7 +161,7 @@ impl GuardWriter {
         kind: GuardKind,
         object: &Value,
     ) -> Result<Option<Value>, HostError> {
-        self.api(namespace, kind).create(object).await.unless(409)
+        Box::pin(room::create(&self.client, namespace, kind, object)).await
     }
 
     pub(super) async fn get(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use kubeveil_controller::Resource;
 use kubeveil_proxy::Status;
-use kubeveil_translate::{BodyFormat, Translator};
+use kubeveil_translate::{ApiRequest, BodyFormat, Translator};
 use kubeveil_view::Share;
 use serde_json::Value;
 
@@ -64,6 +64,23 @@ pub(crate) struct Context {
 /// Every object here is whole and in virtual names, as a dry run at the host has returned it.
 pub(crate) trait Prefixed: Sync {
     fn share(&self, context: &Context) -> Share;
+
+    /// The share for one list or watch. It may take over some of the request's label selector.
+    fn select(&self, context: &Context, request: &mut ApiRequest) -> Share;
+
+    /// Undoes what [`Self::to_host`] has made inert, and returns whether there was any.
+    fn to_virtual(&self, object: &mut Value) -> bool;
+
+    /// What to tell the client of a write. For a new object, `before` is null.
+    fn warnings(&self, before: &Value, after: &Value) -> Vec<String>;
+
+    /// Returns once a write counts, and says whether that took a further change to the object.
+    fn settle<'a>(
+        &self,
+        context: &'a Context,
+        before: &'a Value,
+        after: &'a Value,
+    ) -> BoxFuture<'a, Result<bool, Status>>;
 
     /// A manifest with the object's type, its name, and the fields that belong to the gateway.
     fn own_fields(&self, context: &Context, name: &str) -> Value;

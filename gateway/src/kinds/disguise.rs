@@ -7,12 +7,10 @@ use kubeveil_controller::Json;
 use serde_json::{Map, Value, json};
 
 use super::contract::{Invalid, StoredWrite};
+use crate::model::inert::{INERT_DOMAIN, key_to_host, written_key};
 use crate::model::labels::OWNER_LABEL;
 use crate::model::stored::STORED_DOMAIN;
 use crate::model::tenant::TenantName;
-
-/// `a.io/b` is stored as `a.io.inert.kubeveil.dev/b`, and `b` as `inert.kubeveil.dev/b`.
-const INERT_DOMAIN: &str = "inert.kubeveil.dev";
 
 const LABELS: &str = "metadata.labels";
 const ANNOTATIONS: &str = "metadata.annotations";
@@ -122,11 +120,7 @@ impl Disguise {
         if self.is_kept(path, key) {
             return Some(key.into());
         }
-        let (domain, name) = key.split_once('/')?;
-        match domain.strip_suffix(INERT_DOMAIN)? {
-            "" => Some(name.into()),
-            own => Some(format!("{}/{name}", own.strip_suffix('.')?)),
-        }
+        written_key(key)
     }
 
     fn is_kept(&self, path: &str, key: &str) -> bool {
@@ -170,13 +164,6 @@ pub(super) fn selector_to_host(selector: &str) -> String {
 pub(super) fn text_to_virtual(text: &str) -> String {
     text.replace(&format!(".{INERT_DOMAIN}/"), "/")
         .replace(&format!("{INERT_DOMAIN}/"), "")
-}
-
-fn key_to_host(key: &str) -> String {
-    match key.split_once('/') {
-        Some((domain, name)) => format!("{domain}.{INERT_DOMAIN}/{name}"),
-        None => format!("{INERT_DOMAIN}/{key}"),
-    }
 }
 
 /// Adds the field at `path` to a manager's set.

@@ -8,22 +8,34 @@ use serde_json::{Value, json};
 use super::labels::{POD_VIEW_LABEL, TENANT_LABEL};
 use super::tenant::{Allow, PodSecurity, Tenant, TenantName};
 
-const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+pub(crate) const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+/// The inert form of that label: the level that the tenant has asked for in one namespace.
+pub(crate) const ASKED_LEVEL_LABEL: &str = "pod-security.kubernetes.io.inert.kubeveil.dev/enforce";
 
 /// Where a namespace has this, the admission policies refuse all of the tenant's writes.
 const SUSPENDED_LABEL: &str = "kubeveil.dev/suspended";
 /// Where a namespace has this, they refuse its new objects.
 const FULL_LABEL: &str = "kubeveil.dev/full";
-const LABELS: [&str; 5] = [
+/// Where a namespace has this, they refuse the tenant's writes until a guard has been made. It is
+/// never among a tenant's markers, so a repair takes it off.
+pub(crate) const AWAITING_GUARD_LABEL: &str = "kubeveil.dev/awaiting-guard";
+const LABELS: [&str; 6] = [
     TENANT_LABEL,
     POD_SECURITY_LABEL,
     POD_VIEW_LABEL,
     SUSPENDED_LABEL,
     FULL_LABEL,
+    AWAITING_GUARD_LABEL,
 ];
 
 /// Not even `spec.allow.namespaceLabels` opens these.
 const OURS: &[&str] = &["kubeveil.dev", "pod-security.kubernetes.io"];
+
+/// These decide only what the tenant itself is told.
+const WARNING_LABELS: [&str; 2] = [
+    "pod-security.kubernetes.io/warn",
+    "pod-security.kubernetes.io/warn-version",
+];
 
 /// Keys, and domains of keys, by which Kubernetes or widespread webhooks and network plugins treat
 /// a namespace differently.
@@ -91,6 +103,24 @@ impl Markers {
                 .collect(),
             annotations: lists.map(|(key, list)| (key.into(), list)).collect(),
         }
+    }
+
+    /// The Pod Security level.
+    pub(crate) fn level(&self) -> &str {
+        self.labels
+            .get(POD_SECURITY_LABEL)
+            .map_or("", |level| level)
+    }
+
+    /// For a namespace whose tenant has asked for this level. Only a stricter one counts.
+    pub(crate) fn tightened_to(&self, asked: &str) -> Self {
+        let mut markers = self.clone();
+        if strictness(asked) > strictness(self.level()) {
+            markers
+                .labels
+                .insert(POD_SECURITY_LABEL.into(), asked.into());
+        }
+        markers
     }
 
     /// The markers that a namespace has on the host.
@@ -186,11 +216,25 @@ pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, S
     .into_iter()
 }
 
+/// Orders Pod Security levels. What is no level comes before all of them.
+pub(crate) fn strictness(level: &str) -> Option<usize> {
+    ["privileged", "baseline", "restricted"]
+        .iter()
+        .position(|known| *known == level)
+}
+
+/// Whether the key says whose a namespace is, or what it may do. A tenant must see these as they
+/// are, so they have no inert form.
+pub(crate) fn is_gateways(key: &str) -> bool {
+    covers("kubeveil.dev", key) || key == "kubernetes.io/metadata.name"
+}
+
 /// Whether a tenant is barred from this label or annotation key. `configured` has the operator's
 /// further keys and domains.
 pub(crate) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bool {
     let is_in = |patterns: &[&str]| patterns.iter().any(|pattern| covers(pattern, key));
-    if is_in(OURS) {
+    let is_for_warnings = WARNING_LABELS.contains(&key);
+    if is_in(OURS) && !is_for_warnings {
         return true;
     }
     if allow.namespace_labels.iter().any(|allowed| allowed == key) {
@@ -198,7 +242,7 @@ pub(crate) fn is_reserved(key: &str, configured: &[String], allow: &Allow) -> bo
     }
 
     let is_configured = configured.iter().any(|pattern| covers(pattern, key));
-    is_configured || (is_in(RESERVED) && !is_in(ORDINARY))
+    is_configured || (is_in(RESERVED) && !is_in(ORDINARY) && !is_for_warnings)
 }
 
 /// Whether `pattern` is the key itself, its domain, or a parent of its domain. Case is ignored,

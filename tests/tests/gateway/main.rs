@@ -23,6 +23,7 @@ mod limits;
 mod lists;
 mod metrics;
 mod model;
+mod namespace_labels;
 mod namespaces;
 mod observability;
 mod offboarding;

@@ -30,7 +30,9 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
     gateway.reconfigure(good);
     old_watch.rest();
     wait_until("the key to be reserved", || {
-        label("silver").status == 403 || label("gold").status == 403
+        ["silver", "gold"]
+            .into_iter()
+            .any(|tier| label(tier).header("warning").contains("reserved"))
     });
     tenant.admin.get(node).ok();
     tenant
@@ -54,7 +56,11 @@ fn a_replicas_own_settings_apply_at_once_and_a_bad_file_changes_nothing() {
         });
         tenant.admin.get(node).ok();
         tenant.admin.get(&format!("{maps}?watch=1")).fails(429);
-        label("bronze").fails(403);
+        label("bronze").ok();
+        assert_ne!(
+            tenant.stored("/api/v1/namespaces/default")["metadata"]["labels"]["tier"],
+            "bronze"
+        );
     }
     gateway.reconfigure("");
     wait_until("the first settings", || {

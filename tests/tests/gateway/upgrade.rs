@@ -102,9 +102,11 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
         admin.get(&format!("{policies}/open")).ok()["spec"]["egress"]
             == json!([{"to": [{"ipBlock": {"cidr": "10.5.0.0/16"}}]}])
     });
-    let starter = admin
-        .get(&format!("{policies}/allow-tenant-and-outbound"))
-        .ok();
+    let path = format!("{policies}/allow-tenant-and-outbound");
+    wait_until("the starter to give way to that policy", || {
+        admin.get(&path).ok()["spec"]["egress"].is_null()
+    });
+    let starter = admin.get(&path.replace("/shop/", "/kube-system/")).ok();
     assert!(
         starter["spec"].to_string().contains("192.168.0.0/16"),
         "{starter}"

@@ -303,7 +303,7 @@ impl Engine {
         let authorized = self.authorize(caller, call);
         // The object is a real one of the host, where a RoleBinding may allow reading it.
         if authorized.is_err() && call.request.verb == Verb::Get {
-            return caller.route(&self.services.upstream).forward(call).await;
+            return prefixed::get(caller.route(&self.services.upstream), kind, call).await;
         }
 
         let (_, action) = subject_of(call)?;

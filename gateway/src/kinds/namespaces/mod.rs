@@ -1,20 +1,26 @@
 //! Namespace objects. Tenants hold no right to change them on the host, so the gateway acts for
 //! them.
 
+mod defused;
 mod exported;
 mod reserved;
+mod selection;
 
 use futures_util::future::BoxFuture;
 use http::StatusCode;
 use kubeveil_controller::Json;
 use kubeveil_proxy::Status;
-use kubeveil_translate::BodyFormat;
+use kubeveil_translate::{ApiRequest, BodyFormat};
 use kubeveil_view::Share;
 use serde_json::{Value, json};
 
+use self::defused::{Extent, defuse};
 use self::reserved::forbidden;
 use super::contract::{Context, Kind, Prefixed, PrefixedWrite, Serving};
+use super::disguise::text_to_virtual;
 use crate::directory::TenantEntry;
+use crate::model::inert::reveal_keys;
+use crate::model::markers::ASKED_LEVEL_LABEL;
 use crate::model::tenant::DEFAULT_NAMESPACES;
 
 const MAX_HOST_NAME: usize = 63;
@@ -28,6 +34,37 @@ impl Prefixed for Namespaces {
         Share::namespaces(&context.translator)
     }
 
+    fn select(&self, context: &Context, request: &mut ApiRequest) -> Share {
+        selection::share_for(context, request)
+    }
+
+    fn to_virtual(&self, object: &mut Value) -> bool {
+        reveal_keys(object)
+    }
+
+    fn warnings(&self, before: &Value, after: &Value) -> Vec<String> {
+        defused::warnings(before, after)
+    }
+
+    fn settle<'a>(
+        &self,
+        context: &'a Context,
+        before: &'a Value,
+        after: &'a Value,
+    ) -> BoxFuture<'a, Result<bool, Status>> {
+        Box::pin(async move {
+            if before.label(ASKED_LEVEL_LABEL) == after.label(ASKED_LEVEL_LABEL) {
+                return Ok(false);
+            }
+            let name = host_name(context, after.name());
+            context
+                .provisioner
+                .enforce_level(&context.tenant, &name)
+                .await?;
+            Ok(true)
+        })
+    }
+
     fn own_fields(&self, context: &Context, name: &str) -> Value {
         let markers = context.tenant.markers();
         let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace"});
@@ -38,7 +75,15 @@ impl Prefixed for Namespaces {
 
     fn to_host(&self, context: &Context, object: &mut Value, base: &Value) {
         exported::disown(&context.tenant.name, object);
+        defuse(context, Extent::Whole, object, base);
         reserved::fill_in(context, base, object);
+        // The client's copy names the keys as it wrote them, and would disown the inert ones.
+        if reveal_keys(&mut base.clone()) {
+            object.set(
+                "metadata.managedFields",
+                base.at("metadata.managedFields").clone(),
+            );
+        }
     }
 
     fn patch_to_host(
@@ -51,6 +96,12 @@ impl Prefixed for Namespaces {
         if format == BodyFormat::Apply || exported::is_from_manifest(patch, stored) {
             exported::disown(&context.tenant.name, patch);
         }
+        let extent = if format == BodyFormat::Apply {
+            Extent::Apply
+        } else {
+            Extent::Merge
+        };
+        defuse(context, extent, patch, stored);
     }
 
     fn validate(&self, context: &Context, write: PrefixedWrite<'_>) -> Result<(), Status> {
@@ -79,7 +130,14 @@ impl Prefixed for Namespaces {
             {
                 invalid_name(name, &format!("must be no more than {limit} characters"))
             }
-            _ => refusal,
+            _ => {
+                let message = text_to_virtual(refusal.message());
+                if message == refusal.message() {
+                    refusal
+                } else {
+                    refusal.with_message(message)
+                }
+            }
         }
     }
 

@@ -5,10 +5,12 @@ use kubeveil_proxy::Status;
 use serde_json::Value;
 
 use crate::kinds::contract::Context;
+use crate::model::inert::written_key;
+use crate::model::markers::{ASKED_LEVEL_LABEL, POD_SECURITY_LABEL, is_gateways, strictness};
 
-const MAPS: [&str; 2] = ["labels", "annotations"];
+pub(super) const MAPS: [&str; 2] = ["labels", "annotations"];
 
-/// Refuses a change to a reserved label or annotation.
+/// Refuses a change to a reserved label or annotation, as the host would store it.
 pub(super) fn check_unchanged(
     context: &Context,
     before: &Value,
@@ -20,6 +22,7 @@ pub(super) fn check_unchanged(
             return Err(forbidden(after.name(), &why));
         }
     }
+    check_level(context, before, after)?;
     // The host's garbage collector would act on owners: delete `default`, or hold up a host
     // object's deletion.
     if after["metadata"]["ownerReferences"] != before["metadata"]["ownerReferences"] {
@@ -36,6 +39,24 @@ pub(super) fn check_unchanged(
         ));
     }
     Ok(())
+}
+
+/// A looser level is refused and not kept inert, since it would promise pods that cannot run.
+fn check_level(context: &Context, before: &Value, after: &Value) -> Result<(), Status> {
+    let asked = &after["metadata"]["labels"][ASKED_LEVEL_LABEL];
+    if asked.is_null() || *asked == before["metadata"]["labels"][ASKED_LEVEL_LABEL] {
+        return Ok(());
+    }
+    let markers = context.tenant.markers();
+    let floor = markers.level();
+    if strictness(after.label(ASKED_LEVEL_LABEL)) >= strictness(floor) {
+        return Ok(());
+    }
+    let why = format!(
+        "only the host's operator can set {POD_SECURITY_LABEL:?} to {asked}; a tenant can choose \
+         {floor}, which is spec.podSecurity of the Tenant, or a stricter level"
+    );
+    Err(forbidden(after.name(), &why))
 }
 
 /// Gives `object` the reserved keys of `stored` that it lacks: a manifest need not repeat them.
@@ -67,7 +88,11 @@ fn changed_reserved_key<'a>(
     })
 }
 
-fn is_reserved(context: &Context, map: &str, key: &str, value: &Value) -> bool {
+/// Whether only the host's operator may store this entry.
+pub(super) fn is_reserved(context: &Context, map: &str, key: &str, value: &Value) -> bool {
+    if let Some(written) = written_key(key) {
+        return is_gateways(&written);
+    }
     let is_selected = |value| {
         context
             .provisioner

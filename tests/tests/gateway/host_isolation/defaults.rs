@@ -53,17 +53,19 @@ fn a_label_that_the_host_selects_namespaces_by_is_reserved() {
             &json!({"metadata": {"labels": {key: value}}}),
         )
     };
-    assert!(
-        label("kubernetes.azure.com/managedby", "aks")
-            .fails(403)
-            .contains("only the host's operator")
-    );
+    let is_inert = |key: &str, value: &str| {
+        let answer = label(key, value);
+        let is_inert = answer.header("warning").contains("no effect");
+        assert_eq!(answer.ok()["metadata"]["labels"][key], value);
+        is_inert
+    };
+    assert!(is_inert("kubernetes.azure.com/managedby", "aks"));
 
     let keys = ["policy", "hook", "binding", "own"]
         .map(|what| format!("{what}.{}.example/trusted", tenant.name));
     let selector = |key: &str| json!({"matchLabels": {key: "yes"}});
     let policy = |key: &str| json!({"metadata": {"name": tenant.name}, "spec": {"podSelector": selector("nobody"), "ingress": [{"from": [{"namespaceSelector": selector(key)}]}]}});
-    keys.iter().for_each(|key| drop(label(key, "yes").ok()));
+    assert!(!keys.iter().any(|key| is_inert(key, "yes")));
     tenant
         .admin
         .post(&within("default", NETWORK_POLICIES), &policy(&keys[3]))
@@ -97,12 +99,11 @@ fn a_label_that_the_host_selects_namespaces_by_is_reserved() {
     }
 
     for key in &keys[..3] {
-        kubeveil_tests::wait_until(key, || label(key, "yes").status == 403);
+        kubeveil_tests::wait_until(key, || is_inert(key, "yes"));
     }
-    label(&keys[0], "no").ok();
-    label(&keys[3], "yes").ok();
+    assert!(!is_inert(&keys[0], "no") && !is_inert(&keys[3], "yes"));
     tenant.patch_spec(json!({"allow": {"namespaceLabels": [keys[0]]}}));
-    label(&keys[0], "yes").ok();
+    assert!(!is_inert(&keys[0], "yes"));
 }
 
 #[test]

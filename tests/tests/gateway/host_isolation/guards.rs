@@ -1,9 +1,9 @@
 //! The objects that the gateway keeps in a namespace: closed to the tenant, and repaired after
 //! anyone else.
 
-use kubeveil_tests::{Value, eventually, json, names, wait_until};
+use kubeveil_tests::{Tenant, Value, eventually, json, names, wait_until};
 
-use super::{BINDINGS, Direct, NETWORK_POLICIES, PODS, pod};
+use super::{BINDINGS, Direct, NETWORK_POLICIES, PODS, pod, within};
 
 const GUARDS: [(&str, &str); 4] = [
     (NETWORK_POLICIES, "kubeveil-isolation"),
@@ -38,8 +38,9 @@ fn a_tenant_can_read_its_guards_and_nothing_more() {
         assert!(direct.client.get(&path).ok()["metadata"]["deletionTimestamp"].is_null());
 
         if collection == NETWORK_POLICIES {
-            // It names a host namespace, which another policy would refuse.
+            // These name host namespaces, which another policy would refuse.
             guard["spec"]["egress"].take();
+            guard["spec"]["ingress"].take();
         }
         guard["metadata"] = json!({"generateName": "kubeveil-"});
         direct.assert_refused(collection, &guard, "belong to the gateway");
@@ -52,20 +53,45 @@ fn a_tenant_can_read_its_guards_and_nothing_more() {
 
 #[test]
 fn a_tenants_own_quota_cannot_keep_later_guards_out() {
-    let direct = Direct::admin(json!({}));
-    let quotas = "/api/v1/resourcequotas";
-    for counted in [
-        "resourcequotas",
-        "count/limitranges",
-        "count/rolebindings.rbac.authorization.k8s.io",
-    ] {
-        direct.assert_refused(
-            quotas,
-            &json!({"spec": {"hard": {counted: "0"}}}),
-            "guards out",
-        );
+    let tenant = Tenant::create();
+    let quotas = within("default", "/api/v1/resourcequotas");
+    let hard = json!({
+        "resourcequotas": "1",
+        "count/limitranges": "0",
+        "count/rolebindings.rbac.authorization.k8s.io": "0",
+    });
+    let quota = |name| json!({"metadata": {"name": name}, "spec": {"hard": hard}});
+    let status = || tenant.admin.get(&format!("{quotas}/own")).ok()["status"].take();
+    let is_full = || {
+        let refusal = tenant
+            .admin
+            .post(&format!("{quotas}?dryRun=All"), &quota("second"));
+        refusal.text().contains("exceeded quota: own")
+    };
+    tenant.admin.post(&quotas, &quota("own")).ok();
+    wait_until("the quota to count itself", || {
+        status()["used"]["resourcequotas"] == "1" && is_full()
+    });
+
+    for pods in ["1", "2"] {
+        tenant.patch_spec(json!({
+            "namespaceQuota": {"pods": pods},
+            "containerDefaults": {"limits": {"cpu": "1"}},
+            "access": [{"role": "view", "users": ["ann"]}],
+        }));
+        let guard = tenant.admin.get(&format!("{quotas}/kubeveil-quota")).ok();
+        assert_eq!(guard["status"]["hard"]["pods"], pods);
     }
-    direct.assert_allowed(quotas, &json!({"spec": {"hard": {"count/secrets": "0"}}}));
+    tenant
+        .admin
+        .kubectl("get limitrange/kubeveil-defaults rolebinding/kubeveil-access-view")
+        .ok();
+    assert_eq!(status()["hard"], hard);
+    assert_eq!(status()["used"]["resourcequotas"], "2");
+    wait_until("the quota to hold again", is_full);
+    eventually("the tenant's writes", || {
+        tenant.admin.kubectl("create configmap after").result()
+    });
 }
 
 #[test]

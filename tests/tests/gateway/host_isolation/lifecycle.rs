@@ -264,11 +264,16 @@ fn reserved_keys_stay_closed_until_the_spec_opens_them_and_ours_for_ever() {
         )
     };
     label("team").ok();
-    label("istio-injection").fails(403);
+    let is_on_the_host = || {
+        label("istio-injection").ok();
+        tenant.stored("/api/v1/namespaces/default")["metadata"]["labels"]["istio-injection"]
+            .is_string()
+    };
+    assert!(!is_on_the_host());
 
     let ours = "pod-security.kubernetes.io/enforce";
     tenant.patch_spec(json!({"allow": {"namespaceLabels": ["istio-injection", ours]}}));
-    eventually("the allowed label", || label("istio-injection").result());
+    wait_until("the allowed label", is_on_the_host);
     label(ours).fails(403);
 }
 

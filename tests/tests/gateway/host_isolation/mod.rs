@@ -1,12 +1,14 @@
 //! What the host enforces by itself, for a tenant that takes a token straight to it.
 
 mod defaults;
+mod evaluator;
 mod guards;
 mod lifecycle;
 mod network;
 mod policies;
 mod revocation;
 mod rights;
+mod starter;
 mod upkeep;
 mod volumes;
 

@@ -23,12 +23,14 @@ impl Collection {
 
         let mut call = call.clone();
         call.set_json(&wanted)?;
+        self.prepare_to_show(&mut call, &wanted)?;
         let mut response = self.store(&call, wanted.name()).await?;
         if response.status() == StatusCode::CREATED && !is_dry_run(&call) {
             response = self.claim_own_fields(&call, wanted.name()).await?;
         }
         copy_warnings(&trial_headers, &mut response);
-        Ok(response)
+        self.conclude(&call, response, (&Value::Null, &wanted))
+            .await
     }
 
     /// Checks an object that does not exist yet, and adds our own fields to it. Returns a call that

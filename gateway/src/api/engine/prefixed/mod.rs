@@ -5,6 +5,7 @@
 //! would be stored, which is what the kind gets to check.
 
 mod create;
+mod show;
 mod update;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{Resource, Verb};
 use serde_json::Value;
 
+pub(super) use self::show::get;
 use super::authorized::{Authorized, get_of, unless_missing};
 use crate::api::refusals;
 use crate::kinds::{Context, Prefixed, PrefixedWrite};
@@ -51,22 +53,18 @@ pub(super) async fn serve(
         authorized,
         kind,
     };
-    let Collection {
-        authorized,
-        context,
-        ..
-    } = &collection;
+    let context = &collection.context;
     if resource.name.is_some() {
         collection.require_own(call, name)?;
     }
     match call.request.verb {
-        Verb::Get => authorized.for_tenant().forward(call).await,
-        Verb::List | Verb::Watch => authorized.read(call, kind.share(context)).await,
+        Verb::Get => get(collection.authorized.for_tenant(), kind, call).await,
+        Verb::List | Verb::Watch => collection.list_or_watch(call).await,
         Verb::Create => collection.create(call).await,
         Verb::Update | Verb::Patch => collection.update(call, name, may_create).await,
         Verb::Delete => {
             kind.validate(context, PrefixedWrite::Delete(name))?;
-            authorized.for_tenant().forward(call).await
+            show::show(kind, collection.send(call).await?).await
         }
         Verb::DeleteCollection => Err(refusals::no_such_method()),
     }

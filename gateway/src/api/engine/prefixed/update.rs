@@ -1,14 +1,18 @@
 //! A `PUT` or a `PATCH`, tied to the version of the object that was checked.
 
 use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Verb};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Collection, not_found};
 use crate::api::engine::authorized::is_dry_run;
-use crate::kinds::PrefixedWrite;
+use crate::api::engine::parsing::parse_body;
+use crate::api::engine::patch;
+use crate::kinds::{MAX_PARSED_BYTES, PrefixedWrite};
 
 /// How often a write starts over because someone else changed the object meanwhile.
 const ATTEMPTS: usize = 10;
@@ -68,7 +72,11 @@ impl Collection {
         let (mut wanted, _) = self.dry_run(call).await?;
         let bare = self.check_new(call, &mut wanted).await?;
         if is_dry_run(call) {
-            return Ok(Some(Body::json_response(StatusCode::CREATED, &wanted)));
+            let trial = Body::json_response(StatusCode::CREATED, &wanted);
+            return self
+                .conclude(call, trial, (&Value::Null, &wanted))
+                .await
+                .map(Some);
         }
         match Status::check(self.store(&bare, wanted.name()).await?).await {
             Err(status) if status.code() != StatusCode::CONFLICT => Err(status),
@@ -81,7 +89,7 @@ impl Collection {
     /// checked.
     async fn checked_write(&self, call: &Call, before: &Value) -> Result<Response, Status> {
         let mut call = call.clone();
-        if call.request.verb == Verb::Patch {
+        if call.request.verb == Verb::Patch && !self.replace_operations(&mut call, before)? {
             self.tie_patch(&mut call, before)?;
         }
         let (mut after, _) = self.dry_run(&call).await?;
@@ -99,7 +107,42 @@ impl Collection {
                 after: &after,
             },
         )?;
-        self.send(&call).await
+        self.prepare_to_show(&mut call, &after)?;
+        let response = self.send(&call).await?;
+        self.conclude(&call, response, (before, &after)).await
+    }
+
+    /// The operations of a JSON patch name keys as the tenant sees them. So where some are inert,
+    /// they are carried out here, and the call becomes a `PUT`. Returns whether it has.
+    fn replace_operations(&self, call: &mut Call, before: &Value) -> Result<bool, Status> {
+        let format = call.body_format()?;
+        if format != BodyFormat::JsonPatch {
+            return Ok(false);
+        }
+        let mut shown = before.clone();
+        let had_inert_keys = self.kind.to_virtual(&mut shown);
+        let patched = parse_body(format, call.body(), |_| None)
+            .and_then(|operations| patch::apply(format, &shown, &operations, MAX_PARSED_BYTES));
+        let after = match patched {
+            Ok(after)
+                if after["metadata"].is_object()
+                    && ObjectMeta::deserialize(&after["metadata"]).is_ok() =>
+            {
+                after
+            }
+            Err(refusal) if had_inert_keys => return Err(refusal),
+            // The host says best what is wrong with it.
+            _ => return Ok(false),
+        };
+
+        let mut stored = after.clone();
+        self.kind.to_host(&self.context, &mut stored, before);
+        if !had_inert_keys && !self.kind.to_virtual(&mut stored) {
+            return Ok(false);
+        }
+        call.request.verb = Verb::Update;
+        call.set_json(&after)?;
+        Ok(true)
     }
 
     fn tie_patch(&self, call: &mut Call, before: &Value) -> Result<(), Status> {
