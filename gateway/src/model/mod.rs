@@ -2,8 +2,8 @@
 
 pub(crate) mod admission;
 pub(crate) mod api_groups;
-pub(crate) mod classes;
 pub(crate) mod cel;
+pub(crate) mod classes;
 pub(crate) mod config;
 pub(crate) mod crd_budget;
 pub(crate) mod host_names;

@@ -13,8 +13,8 @@ mod patch;
 mod prefixed;
 mod roles;
 mod stored;
-mod workloads;
 mod webhooks;
+mod workloads;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -18,7 +18,9 @@ use crate::model::admission::{
     Configuration, DIGEST, OwnWebhook, Stage, derived_configuration, short_hash,
 };
 use crate::model::api_groups::group_prefix;
+use crate::model::inert::key_to_host;
 use crate::model::labels::{OWNER_LABEL, TENANT_LABEL};
+use crate::model::markers::{POD_SECURITY_LABEL, is_gateways, is_reserved};
 use crate::model::stored::STORED_DOMAIN;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -198,6 +200,16 @@ fn confined_selector(tenant: &TenantEntry, written: &Value) -> Value {
                 name = "no.namespace".into();
             }
             *value = name.into();
+        }
+    }
+    // A reserved label that the tenant sets on a namespace is stored under its inert key.
+    for term in &mut terms {
+        let key = term.text("key");
+        if is_reserved(key, &[], &tenant.spec().allow)
+            && !is_gateways(key)
+            && key != POD_SECURITY_LABEL
+        {
+            term["key"] = key_to_host(key).into();
         }
     }
     terms.push(json!({"key": TENANT_LABEL, "operator": "In", "values": [tenant.name.as_str()]}));

@@ -99,6 +99,27 @@ fn a_service_is_asked_in_the_tenants_names_and_changes_warns_or_denies() {
 }
 
 #[test]
+fn a_selector_sees_an_inert_label_and_reserves_none() {
+    let tenant = Tenant::with_spec(with_loopback());
+    let webhook = Webhook::start(|_| deny("no"));
+    let terms =
+        ["control-plane", "unchecked"].map(|key| json!({"key": key, "operator": "DoesNotExist"}));
+    let narrowed = json!({"namespaceSelector": {"matchExpressions": terms}});
+    let hooks = [hook("a", &webhook, &["configmaps"], narrowed)];
+    tenant
+        .admin
+        .post(VALIDATING, &configuration("one", &hooks))
+        .ok();
+    await_call(&tenant, &webhook, &json!({"name": "a"}));
+
+    for key in ["control-plane", "unchecked"] {
+        let namespace = json!({"metadata": {"name": key, "labels": {key: "yes"}}});
+        tenant.admin.post("/api/v1/namespaces", &namespace).ok();
+        create_dry(&tenant, key, json!({"name": "a"})).ok();
+    }
+}
+
+#[test]
 fn selectors_and_match_conditions_go_by_the_tenants_names() {
     let tenant = Tenant::with_spec(with_loopback());
     tenant.admin.create_namespace("spared");

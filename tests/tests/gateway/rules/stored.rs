@@ -268,8 +268,8 @@ fn what_the_host_writes_is_seen_with_virtual_names_in_every_representation() {
         !resource.contains("reviews.") && !["bindings", "pods/binding"].contains(&&**resource)
     });
     // The host takes no `dataSource` beside a reference with a namespace. `own_kinds` tests that field.
-unchecked.retain(|(_, path)| !path.contains("dataSource="));
-assert!(unchecked.is_empty(), "{unchecked:#?}");
+    unchecked.retain(|(_, path)| !path.contains("dataSource="));
+    assert!(unchecked.is_empty(), "{unchecked:#?}");
 }
 
 /// The host admits a tenant's pod only with its namespace selectors confined.
