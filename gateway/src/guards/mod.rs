@@ -29,7 +29,7 @@ use tokio::task::JoinSet;
 
 use self::bindings::Bindings;
 use self::definitions::DefinitionState;
-pub(crate) use self::definitions::{CLEANUP_FINALIZER, is_relayed, remove_definitions, set_relay};
+pub(crate) use self::definitions::{CLEANUP_FINALIZER, HostConversion, remove_definitions};
 pub(crate) use self::egress::{NARROWED, Reach};
 use self::endpoints::EndpointWatch;
 use self::guard::{Guard, GuardKind};

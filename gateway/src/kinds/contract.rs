@@ -168,6 +168,11 @@ pub(crate) trait Stored: Sync {
     /// For one of the host's own, once it is known to be shown.
     fn show_built_in(&self, _context: &Context, _object: &mut Value) {}
 
+    /// Whether [`BuiltIns::includes`] needs more of an object than its metadata.
+    fn needs_whole_rows(&self, _context: &Context) -> bool {
+        false
+    }
+
     /// For the host's messages.
     fn text_to_virtual(&self, tenant: &TenantName, text: &str) -> String;
 

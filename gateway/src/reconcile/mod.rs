@@ -168,8 +168,10 @@ fn next_look(tenant: &TenantEntry, time_left: Option<Duration>) -> Option<Durati
     let spec = tenant.spec();
     let awaits_template = !tenant.object().is_admitted() && spec.template.is_some();
     // Nor does one tell of a finalizer that is added to a deleted CRD's object at the last moment.
-    let awaits_objects =
-        tenant.is_terminating() && !tenant.resources().schema.definitions().is_empty();
+    // And a CRD's deletion that has failed twice in a row is restarted only after a pause.
+    let resources = tenant.resources();
+    let mut definitions = resources.schema.definitions().iter();
+    let awaits_objects = definitions.any(|one| one.is_terminating || tenant.is_terminating());
     let is_unwatched =
         awaits_template || awaits_objects || !spec.quota.is_empty() || spec.suspended;
     let recheck = is_unwatched.then_some(RECHECK_INTERVAL);

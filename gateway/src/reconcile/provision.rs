@@ -29,6 +29,7 @@ impl Reconciler {
         let repaired = self.provisioner.repair(tenant).await;
         let shown = self.show_to_owner(tenant).await;
         let converted = self.provisioner.keep_conversions(tenant).await;
+        let restarted = self.provisioner.restart_deletions(tenant).await;
         let relayed = self.provisioner.keep_webhooks(tenant).await;
 
         // A failure above must not hold up a suspension or its end.
@@ -43,6 +44,7 @@ impl Reconciler {
         created?;
         shown?;
         converted?;
+        restarted?;
         relayed?;
 
         self.await_readiness(tenant, &defaults).await.map(Some)

@@ -22,7 +22,8 @@ use crate::model::schema::Way;
 
 /// How long the rights on a new kind may take to appear.
 const BINDING_TIMEOUT: Duration = Duration::from_secs(10);
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// For every call on one of the tenant's own kinds, with a namespace or without.
 pub(super) fn check_served(caller: &Caller, verb: Verb, resource: &Resource) -> Result<(), Status> {
@@ -53,7 +54,9 @@ pub(super) async fn serve(
     let verb = call.request.verb;
     let permission = Permission::everywhere(&services.directory, caller, action)
         .ok_or_else(|| refusals::not_allowed(caller, verb, resource))?;
-    if way == Way::Own && resource.name.is_some() {
+    // The host would answer 403 for any other, which looks like rights that are yet to appear.
+    let is_known = matches!(action.subresource, None | Some("status" | "scale"));
+    if !is_known || (way == Way::Own && resource.name.is_some()) {
         return Err(refusals::no_such_path());
     }
     if way == Way::Own && !action.is_read() {
@@ -102,6 +105,7 @@ fn obstacle_to_creating(
 /// The authorizer stops a request before it has done anything, so it can be sent again.
 async fn forward(route: Route<'_>, call: &Call) -> Result<Response, Status> {
     let deadline = Instant::now() + BINDING_TIMEOUT;
+    let mut pause = FIRST_PAUSE;
     loop {
         let response = route.forward(call).await?;
         if response.status() != StatusCode::FORBIDDEN || Instant::now() > deadline {
@@ -112,6 +116,7 @@ async fn forward(route: Route<'_>, call: &Call) -> Result<Response, Status> {
         if !is_from_rbac(&body) {
             return Ok(Response::from_parts(head, body.into()));
         }
-        sleep(RETRY_PAUSE).await;
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }

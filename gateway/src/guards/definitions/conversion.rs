@@ -6,51 +6,15 @@ use std::sync::{MutexGuard, PoisonError};
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
-use super::deprecation;
+use super::host_conversion::{Basis, HostConversion, remove_note};
 use crate::directory::TenantEntry;
 use crate::guards::Provisioner;
 use crate::guards::webhooks::Hook;
 use crate::host::resources::DEFINITIONS;
 use crate::host::{HostError, Outcome};
-use crate::model::api_groups::HIDDEN_VERSION;
 use crate::model::schema::Definition;
-use crate::model::schema::definition::{HALTED, STRATEGY, VERSIONS};
+use crate::model::schema::definition::HALTED;
 use crate::model::stored::STORED_DOMAIN;
-
-/// A CRD's generation, and the conversion that it should have.
-#[derive(PartialEq)]
-pub(super) struct Basis(u64, Option<Value>);
-
-/// For a CRD as the host has it.
-pub(crate) fn is_relayed(crd: &Value) -> bool {
-    crd.at(STRATEGY) == "Webhook"
-}
-
-/// Gives a CRD this conversion and the hidden version, or takes both away.
-pub(crate) fn set_relay(crd: &mut Value, conversion: Option<Value>) {
-    crd.retain(VERSIONS, |version| version["name"] != HIDDEN_VERSION);
-    deprecation::take_back(crd);
-    if conversion.is_some() {
-        deprecation::spell_out(crd);
-        let mut hidden = json!({
-            "name": HIDDEN_VERSION,
-            "served": true,
-            "storage": false,
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-        });
-        // An autoscaler uses the highest version too, and objects have their stored shape there.
-        let storage = crd
-            .items(VERSIONS)
-            .iter()
-            .find(|version| version["storage"] == true);
-        hidden.set(
-            "subresources",
-            storage.map(|version| version["subresources"].clone()),
-        );
-        crd.push(VERSIONS, hidden);
-    }
-    crd.set("spec.conversion", conversion);
-}
 
 impl Provisioner {
     /// The `spec.conversion` by which the host calls the gateway for one CRD.
@@ -100,8 +64,11 @@ impl Provisioner {
 
     async fn keep_conversion(&self, definition: &Definition) -> Result<(), HostError> {
         let name = &definition.host_name;
-        let wanted =
-            |definition: &Definition| definition.is_relayed().then(|| self.relay_for(name));
+        let wanted = |definition: &Definition| match definition.conversion {
+            None => HostConversion::Plain,
+            Some(_) if definition.is_halted => HostConversion::Halted,
+            Some(_) => HostConversion::Relayed(self.relay_for(name)),
+        };
         let basis = Basis(definition.generation, wanted(definition));
         if self.checked().get(name) == Some(&basis) {
             return Ok(());
@@ -110,12 +77,20 @@ impl Provisioner {
         let _one_at_a_time = self.definitions.reading.lock().await;
         // The directory may lag, so the CRD itself says what it wants.
         let change = |crd: &mut Value| {
-            let wanted = Definition::of(crd).and_then(|now| wanted(&now));
-            let current = is_relayed(crd).then(|| crd.at("spec.conversion").clone());
+            let Some(now) = Definition::of(crd) else {
+                return false;
+            };
+            let current = HostConversion::of(crd);
             // A deleted tenant's conversion has been switched off on purpose.
-            let differs = current != wanted && !(crd.is_terminating() && current.is_none());
-            set_relay(crd, wanted);
-            differs
+            if crd.is_terminating() && current == HostConversion::Plain {
+                return false;
+            }
+            // Left in place, the note would halt the kind again if the same versions came back.
+            let was_halted = !now.is_halted && remove_note(crd, HALTED);
+            let wanted = wanted(&now);
+            let differs = current != wanted;
+            wanted.put_on(crd);
+            differs || was_halted
         };
         if self
             .client

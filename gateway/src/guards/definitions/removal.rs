@@ -1,14 +1,17 @@
 //! Deletes all of a tenant's CRDs, whatever its operators have left behind.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use kubeveil_controller::{Json, Resource, Scope};
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
-use super::conversion::set_relay;
+use super::host_conversion::{HostConversion, remove_note};
 use crate::host::resources::DEFINITIONS;
 use crate::host::{Client, HostError, Outcome};
 use crate::model::api_groups::owner_of_definition;
 use crate::model::labels::OWNER_LABEL;
-use crate::model::schema::definition::{STRATEGY, VERSIONS};
+use crate::model::schema::definition::{STRATEGY, VERSIONS, open_version};
 use crate::model::stored::STORED_DOMAIN;
 use crate::model::tenant::TenantName;
 
@@ -16,6 +19,11 @@ use crate::model::tenant::TenantName;
 pub(crate) const CLEANUP_FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
 
 const FINALIZERS: &str = "metadata.finalizers";
+
+const STORAGE_TIMEOUT: Duration = Duration::from_secs(3);
+const STORAGE_PAUSE: Duration = Duration::from_millis(200);
+/// Each restart of a deletion starts a round of the reconciler, which must not restart it at once.
+const SECONDS_BETWEEN_RESTARTS: u64 = 5;
 
 /// Takes the deletion one step further. Returns the host's name of a CRD that was still there.
 pub(crate) async fn remove_definitions(
@@ -49,14 +57,17 @@ async fn remove(client: &Client, name: &str) -> Result<(), HostError> {
     if crd != before {
         definitions.replace(&crd).await?;
     }
+    let objects = resource_of(&crd);
     // From here on the host takes no new object, and no new finalizer on a deleted one.
     if !crd.is_terminating() {
+        await_storage(client, &objects).await;
         definitions
             .delete_if(name, json!({"uid": crd.uid()}))
             .await?;
+    } else if is_stalled(&crd) {
+        restart_deletion(client, name).await?;
     }
 
-    let objects = resource_of(&crd);
     let mut held = Vec::new();
     let keep_held = |object: Value| {
         if object.has(FINALIZERS) {
@@ -77,28 +88,59 @@ async fn remove(client: &Client, name: &str) -> Result<(), HostError> {
     Ok(())
 }
 
+/// A change of a CRD restarts its storage, and the host's deletion fails until that is ready. A kind
+/// that never gets ready must be deleted all the same.
+async fn await_storage(client: &Client, objects: &Resource) {
+    let api = client.api(objects).metadata_only();
+    let ready = async {
+        // With a selector, the host answers from the cache that its deletion reads too.
+        while api
+            .select(Scope::labelled(OWNER_LABEL.to_owned()))
+            .await
+            .unless(404)
+            .is_err()
+        {
+            sleep(STORAGE_PAUSE).await;
+        }
+    };
+    timeout(STORAGE_TIMEOUT, ready).await.ok();
+}
+
+pub(super) fn is_stalled(crd: &Value) -> bool {
+    let mut conditions = crd.items("status.conditions").iter();
+    conditions.any(|condition| condition["reason"] == "InstanceDeletionFailed")
+}
+
+/// After a failure, the host may not try again until the CRD changes.
+pub(super) async fn restart_deletion(client: &Client, name: &str) -> Result<(), HostError> {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let rounded = now - now % SECONDS_BETWEEN_RESTARTS;
+    let annotations = json!({format!("{STORED_DOMAIN}retried"): rounded.to_string()});
+    let patch = json!({"metadata": {"annotations": annotations}});
+    client
+        .api(&DEFINITIONS)
+        .merge(name, &patch)
+        .await
+        .unless(404)
+        .map(drop)
+}
+
 /// Takes from a CRD all that could refuse a write of its objects, or hold the CRD itself.
 fn disarm(crd: &mut Value) {
-    set_relay(crd, None);
+    HostConversion::Plain.put_on(crd);
     crd.set(STRATEGY, "None");
-    if let Some(Value::Object(annotations)) = crd.at_mut("metadata.annotations") {
-        annotations.remove(&format!("{STORED_DOMAIN}{STRATEGY}"));
-    }
+    remove_note(crd, STRATEGY);
     crd.retain(FINALIZERS, |finalizer| finalizer == CLEANUP_FINALIZER);
     for version in crd.items_mut(VERSIONS) {
-        *version = json!({
-            "name": version["name"],
-            "served": true,
-            "storage": version["storage"],
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-        });
+        *version = open_version(version.text("name"), true, version["storage"] == true);
     }
 }
 
 fn resource_of(crd: &Value) -> Resource {
     let version = crd
         .items(VERSIONS)
-        .first()
+        .iter()
+        .find(|version| version["storage"] == true)
         .map_or("", |version| version.text("name"));
     Resource::new(
         format!("{}/{version}", crd.text("spec.group")),

@@ -28,6 +28,7 @@ use crate::host::resources::DEFINITIONS;
 use crate::model::api_groups::{
     HIDDEN_VERSION, definition_to_host, group_prefix, owner_of_definition,
 };
+use crate::model::config::WHOLE_GROUP;
 use crate::model::schema::Definition;
 use crate::model::tenant::TenantName;
 
@@ -69,6 +70,12 @@ impl Stored for Crds {
         })
     }
 
+    /// A group that is shared whole may have cluster-scoped kinds.
+    fn needs_whole_rows(&self, context: &Context) -> bool {
+        let mut shared = context.schema.shared().iter();
+        shared.any(|shared| shared.covers(&shared.group, WHOLE_GROUP))
+    }
+
     fn host_name(&self, tenant: &TenantName, name: &str) -> String {
         definition_to_host(tenant, name)
     }
@@ -87,6 +94,7 @@ impl Stored for Crds {
 
     fn to_host(&self, context: &Context, write: StoredWrite<'_>) -> Result<Value, StoredRefusal> {
         if write.is_of_status {
+            validation::check_status(write)?;
             return Ok(encoding::status_to_host(&context.tenant.name, write));
         }
         validation::check(&context.tenant, write)?;

@@ -4,6 +4,7 @@ use kubeveil_controller::Json;
 use kubeveil_program::dns_names;
 use serde_json::Value;
 
+use super::encoding::STORED_VERSIONS;
 use crate::directory::TenantEntry;
 use crate::guards::CLEANUP_FINALIZER;
 use crate::kinds::contract::{Invalid, StoredRefusal, StoredWrite, require};
@@ -22,6 +23,14 @@ const MAX_WEBHOOK_BYTES: usize = 48 << 10;
 /// The JSON parser stops at 128 levels, and a watch event adds some.
 const MAX_DEPTH: usize = 120;
 
+/// Those of Kubernetes' own kinds. To kubectl, any resource's name comes before a short name, so a
+/// tenant's kind would take their place for the host's users.
+const BUILT_IN_SHORT_NAMES: &[&str] = &[
+    "cj", "cm", "crd", "crds", "cs", "csr", "deploy", "ds", "ep", "ev", "hpa", "ing", "ip",
+    "limits", "netpol", "no", "ns", "pc", "pdb", "po", "pv", "pvc", "quota", "rc", "rs", "sa",
+    "sc", "sts", "svc", "vac",
+];
+
 pub(super) fn check(tenant: &TenantEntry, write: StoredWrite<'_>) -> Result<(), StoredRefusal> {
     let crd = write.new;
     if tenant.is_terminating() {
@@ -30,6 +39,7 @@ pub(super) fn check(tenant: &TenantEntry, write: StoredWrite<'_>) -> Result<(), 
         ));
     }
     check_name(crd.name())?;
+    check_resource_names(crd)?;
     check_names(crd, SHORT_NAMES)?;
     check_names(crd, CATEGORIES)?;
     check_versions(crd.items(VERSIONS))?;
@@ -53,6 +63,24 @@ pub(super) fn check(tenant: &TenantEntry, write: StoredWrite<'_>) -> Result<(), 
     Ok(())
 }
 
+/// The host would also take the versions that the tenant does not see, and could then not drop them.
+pub(super) fn check_status(write: StoredWrite<'_>) -> Result<(), Invalid> {
+    let Some(old) = write.old else {
+        return Ok(());
+    };
+    for (index, name) in write.new.items(STORED_VERSIONS).iter().enumerate() {
+        require(
+            old.shown
+                .items(VERSIONS)
+                .iter()
+                .any(|version| version["name"] == *name),
+            &format!("{STORED_VERSIONS}[{index}]"),
+            &format!("Invalid value: {name}: must appear in spec.versions"),
+        )?;
+    }
+    Ok(())
+}
+
 /// The host checks that the name is the plural and the group.
 fn check_name(name: &str) -> Result<(), StoredRefusal> {
     require(!name.is_empty(), "metadata.name", "Required value")?;
@@ -68,6 +96,22 @@ fn check_name(name: &str) -> Result<(), StoredRefusal> {
         return Err(StoredRefusal::Forbidden(format!(
             "the host serves the API group {group} itself"
         )));
+    }
+    Ok(())
+}
+
+fn check_resource_names(crd: &Value) -> Result<(), Invalid> {
+    for field in [
+        "spec.names.plural",
+        "spec.names.singular",
+        "spec.names.kind",
+    ] {
+        let name = crd.text(field);
+        require(
+            !BUILT_IN_SHORT_NAMES.contains(&name.to_lowercase().as_str()),
+            field,
+            &format!("Invalid value: {name:?}: is the short name of a built-in kind"),
+        )?;
     }
     Ok(())
 }

@@ -2,12 +2,14 @@
 //!
 //! All of it is read from the metadata, so that no replica has to parse or hold a schema.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kubeveil_controller::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::model::admission::short_hash;
 use crate::model::api_groups::{HIDDEN_VERSION, owner_of_group};
 use crate::model::stored::{STORED_DOMAIN, stored_field};
 use crate::model::webhook::{Target, review_version};
@@ -65,11 +67,19 @@ pub(crate) struct Definition {
 
 /// What counts of a CRD's versions.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Summary {
     /// What they take of the budget.
     pub(crate) bytes: u64,
     /// One that is served.
     served: Option<String>,
+    /// Makes the summary change with the versions, and so have the same field manager.
+    hash: String,
+    /// Each one that has ever been the storage version.
+    stored: BTreeSet<String>,
+    /// Those of `stored` that the tenant has dropped. The host keeps them, since a single object in
+    /// a version that it does not know would stop it from deleting any namespace.
+    pub(crate) retired: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -112,7 +122,7 @@ impl Definition {
 
     /// A version in which its objects can be listed, whatever becomes of the tenant's webhook.
     pub(crate) fn listable_version(&self) -> Option<&str> {
-        if self.is_relayed() {
+        if self.conversion.is_some() {
             Some(HIDDEN_VERSION)
         } else {
             self.summary.served.as_deref()
@@ -121,14 +131,42 @@ impl Definition {
 }
 
 impl Summary {
-    pub(crate) fn of(versions: &[Value]) -> Self {
-        let size = |version: &Value| LEAST_BYTES_OF_A_VERSION.max(version.to_string().len() as u64);
-        let served = versions.iter().find(|version| version["served"] == true);
+    /// The summary once the tenant has changed the versions to these.
+    pub(crate) fn after(self, versions: &[Value]) -> Self {
+        let name_of = |version: &Value| version.text("name").to_owned();
+        let first_with = |flag: &str| {
+            versions
+                .iter()
+                .find(|version| version[flag] == true)
+                .map(name_of)
+        };
+        let mut stored = self.stored;
+        stored.extend(first_with("storage"));
+        let names = BTreeSet::from_iter(versions.iter().map(name_of));
+        let retired = Vec::from_iter(stored.difference(&names).cloned());
+
+        let texts = Vec::from_iter(versions.iter().map(Value::to_string));
+        let sizes = texts
+            .iter()
+            .map(|text| LEAST_BYTES_OF_A_VERSION.max(text.len() as u64));
         Self {
-            bytes: versions.iter().map(size).sum(),
-            served: served.map(|version| version.text("name").into()),
+            bytes: sizes.sum::<u64>() + LEAST_BYTES_OF_A_VERSION * retired.len() as u64,
+            served: first_with("served"),
+            hash: short_hash(&texts.concat()),
+            stored,
+            retired,
         }
     }
+}
+
+/// An entry of `spec.versions` that takes any object, and prunes nothing.
+pub(crate) fn open_version(name: &str, is_served: bool, is_storage: bool) -> Value {
+    json!({
+        "name": name,
+        "served": is_served,
+        "storage": is_storage,
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+    })
 }
 
 impl Conversion {

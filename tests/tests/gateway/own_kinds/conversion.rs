@@ -2,7 +2,7 @@
 
 use kubeveil_tests::{Gateway, Host, Tenant, Value, Webhook, eventually, json, names, wait_until};
 
-use super::{CRDS, GROUP, await_established, crd, install, object, path_of, version};
+use super::{CRDS, GROUP, apply, await_established, crd, install, object, path_of, version};
 use crate::support::{discover, each, text};
 
 const OLD: &str = "/apis/own.test/v1/namespaces/default/jars";
@@ -213,7 +213,9 @@ fn a_broken_conversion_holds_up_no_namespace_and_an_outage_only_while_it_lasts()
     };
 
     let webhook = Webhook::start(|_| None);
-    let definition = jars(Some(webhook.by_url()));
+    let mut definition = jars(Some(webhook.by_url()));
+    definition["spec"]["versions"][1]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "properties": {"volume": {"type": "integer"}}});
     install(&tenant.admin, &definition);
     tenant.admin.create_namespace("cellar");
     neighbour.admin.create_namespace("shed");
@@ -240,9 +242,17 @@ fn a_broken_conversion_holds_up_no_namespace_and_an_outage_only_while_it_lasts()
 
     // A default that comes later swells an object past what the gateway takes.
     let mut swelling = jar("swelling");
-    swelling["lids"] = json!(vec![json!({}); 40]);
+    swelling["lids"] = json!(vec![json!({}); 400]);
     tenant.admin.post(OLD, &swelling).ok();
-    let label = json!({"type": "string", "default": "a".repeat(100_000)});
+    let maps = "/api/v1/namespaces/default/configmaps";
+    let owner = tenant
+        .admin
+        .post(maps, &json!({"metadata": {"name": "owner"}}))
+        .ok();
+    let mut owned = jar("owned");
+    owned["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}]);
+    tenant.admin.post(OLD, &owned).ok();
+    let label = json!({"type": "string", "default": "a".repeat(10_000)});
     let lids =
         json!({"type": "array", "items": {"type": "object", "properties": {"label": label}}});
     let mut versions = definition["spec"]["versions"].clone();
@@ -262,17 +272,41 @@ fn a_broken_conversion_holds_up_no_namespace_and_an_outage_only_while_it_lasts()
             other => Err(other),
         }
     });
-    tenant.admin.delete(&format!("{OLD}/swelling")).ok();
+
+    // The garbage collector writes through the highest version, and v2 would prune the size.
     tenant
         .admin
-        .patch(&path_of(&definition), &json!({"spec": definition["spec"]}))
+        .delete(&format!("{maps}/owner?propagationPolicy=Orphan"))
         .ok();
-    eventually("the kind to be back", || {
-        host.get(&format!("{}?limit=0", on_host(&tenant, "v9999")))
-            .body
-            .starts_with(br#"{"apiVersion":"zz."#)
+    wait_until("the jar to be orphaned", || {
+        tenant.admin.get(&format!("{maps}/owner")).status == 404
+    });
+    assert_eq!(
+        host.get(&format!("{}/owned", on_host(&tenant, "v9999")))
+            .ok()["size"],
+        3
+    );
+
+    tenant.admin.delete(&format!("{OLD}/swelling")).ok();
+    apply(&tenant.admin, "chart&force=true", &definition).ok();
+    let orphan = eventually("the kind to be back", || {
+        tenant.admin.get(&format!("{OLD}/owned")).result()
+    });
+    assert_eq!(orphan["size"], 3);
+    eventually("its conversion to be back", || {
+        let jar = host
+            .get(&format!("{}/owned", on_host(&tenant, "v9999")))
+            .result()
+            .unwrap_or_default();
+        jar["kubeveil.dev/apiVersion"]
+            .is_string()
             .then_some(())
-            .ok_or(())
+            .ok_or(jar)
+    });
+    wait_until("the host's cache of the kind", || {
+        host.get(&format!("{}?limit=0", on_host(&tenant, "v9999")))
+            .status
+            == 200
     });
 
     gateway.kill();

@@ -171,3 +171,33 @@ fn an_owner_in_a_group_of_the_hosts_keeps_its_meaning() {
     tenant.admin.put(&path, &read).ok();
     assert_eq!(tenant.stored(&path)["metadata"]["ownerReferences"], owners);
 }
+
+#[test]
+fn a_kind_cannot_take_the_place_of_a_built_in_short_name() {
+    let tenant = Tenant::create();
+    let mut singular = crd("Cup", "Namespaced");
+    singular["spec"]["names"]["singular"] = "svc".into();
+    for (field, crd) in [
+        ("kind", crd("Deploy", "Namespaced")),
+        ("plural", crd("Limit", "Cluster")),
+        ("singular", singular),
+    ] {
+        let refusal = tenant.admin.post(CRDS, &crd).fails(422);
+        assert!(
+            refusal.contains(&format!("spec.names.{field}")) && refusal.contains("short name"),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
+fn an_unknown_subresource_is_not_found() {
+    let tenant = Tenant::create();
+    install(&tenant.admin, &crd("Cup", "Cluster"));
+    let cup = object("Cup", "a");
+    tenant.admin.post("/apis/own.test/v1/cups", &cup).ok();
+    tenant
+        .admin
+        .put("/apis/own.test/v1/cups/a/foo", &cup)
+        .fails(404);
+}

@@ -2,7 +2,7 @@
 
 use kubeveil_tests::{Tenant, eventually, json, names, wait_until};
 
-use super::{CRDS, GROUP, crd, install, object, path_of};
+use super::{CRDS, GROUP, crd, host_path_of, install, object, path_of};
 
 #[test]
 fn deleting_a_tenant_removes_its_kinds_whatever_holds_them() {
@@ -62,6 +62,36 @@ fn deleting_a_tenant_removes_its_kinds_whatever_holds_them() {
         .get(&format!("/apis/{}/v1/shelfs", tenant.host_group(GROUP)))
         .ok();
     assert_eq!(names(&left), Vec::<String>::new());
+}
+
+#[test]
+fn a_deletion_that_the_host_has_given_up_is_restarted() {
+    let tenant = Tenant::create();
+    let mut pots = crd("Pot", "Cluster");
+    pots["metadata"]["finalizers"] = json!(["own.test/held"]);
+    install(&tenant.admin, &pots);
+    tenant.admin.delete(&path_of(&pots)).ok();
+    let on_host = host_path_of(&tenant, &pots);
+    let metadata = || tenant.host.get(&on_host).ok()["metadata"].take();
+    wait_until("the host to be done", || {
+        metadata()["finalizers"] == json!(["own.test/held"])
+    });
+    let is_retried = || metadata()["annotations"]["stored.kubeveil.dev/retried"].is_string();
+
+    let failed =
+        json!({"type": "Terminating", "status": "True", "reason": "InstanceDeletionFailed"});
+    tenant
+        .host
+        .patch(
+            &format!("{on_host}/status"),
+            &json!({"status": {"conditions": [failed]}}),
+        )
+        .ok();
+    wait_until("the CRD to be touched", is_retried);
+    tenant
+        .admin
+        .patch(&path_of(&pots), &json!({"metadata": {"finalizers": null}}))
+        .ok();
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A tenant's own CRDs, as far as no plain cluster can be compared. `parity/crds.cases` has the rest.
 
+mod applying;
 mod budget;
 mod conversion;
 mod discovery;
@@ -8,8 +9,9 @@ mod life;
 mod protobuf;
 mod roles;
 mod sharing;
+mod versions;
 
-use kubeveil_tests::{Client, Value, eventually, json};
+use kubeveil_tests::{Client, Response, Tenant, Value, eventually, json};
 
 pub(crate) const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub(crate) const GROUP: &str = "own.test";
@@ -55,6 +57,32 @@ fn await_established(client: &Client, crd: &Value) {
             conditions.any(|one| one["type"] == "Established" && one["status"] == "True");
         is_established.then_some(()).ok_or(status.to_string())
     });
+}
+
+/// A server-side apply. The manager's name may be followed by more of the query.
+fn apply(client: &Client, manager: &str, crd: &Value) -> Response {
+    client
+        .request("PATCH", &format!("{}?fieldManager={manager}", path_of(crd)))
+        .body("application/apply-patch+yaml", crd.to_string())
+        .send()
+}
+
+/// The host's path for a tenant's CRD in [`GROUP`].
+fn host_path_of(tenant: &Tenant, crd: &Value) -> String {
+    path_of(crd).replace(GROUP, &tenant.host_group(GROUP))
+}
+
+/// The names in the first column of the Table of CRDs, and the whole of it.
+fn table(client: &Client) -> (Vec<String>, Value) {
+    let accept = "application/json;as=Table;v=v1;g=meta.k8s.io";
+    let table = client
+        .request("GET", CRDS)
+        .header("accept", accept)
+        .send()
+        .ok();
+    let rows = crate::support::each(&table["rows"]);
+    let names = rows.map(|row| crate::support::text(&row["cells"][0]).to_owned());
+    (names.collect(), table)
 }
 
 fn path_of(crd: &Value) -> String {

@@ -2,7 +2,7 @@
 
 use kubeveil_tests::{Gateway, Host, Tenant, eventually, json, names, wait_until};
 
-use super::{CRDS, crd_in, install, path_of};
+use super::{CRDS, crd_in, install, path_of, table};
 use crate::support::{discover, install_crd};
 
 const WIDGETS: &str = "/apis/example.com/v1/namespaces/default/widgets";
@@ -149,6 +149,9 @@ fn a_whole_group_is_shared_with_the_tenants_that_are_named() {
         names(&named.admin.get(CRDS).ok()),
         ["drills.tools.test", "saws.tools.test"]
     );
+    let (rows, table) = table(&named.admin);
+    assert_eq!(rows, ["drills.tools.test", "saws.tools.test"]);
+    assert_eq!(table["rows"][0]["object"]["kind"], "PartialObjectMetadata");
     named.admin.get("/apis/tools.test/v1/sheds").fails(404);
 
     unnamed.admin.post(saws, &saw).fails(404);

@@ -21,12 +21,16 @@ use crate::api::refusals;
 use crate::kinds::{Context, Stored};
 use crate::model::stored::STORED_DOMAIN;
 
+const INCLUDE_OBJECT: &str = "includeObject";
+
 /// One tenant's objects of one kind.
 #[derive(Clone)]
 struct Collection {
     authorized: Arc<Authorized>,
     context: Context,
     kind: &'static dyn Stored,
+    /// Whether the host is asked for a Table's whole objects, though the client has not.
+    trims_rows: bool,
 }
 
 /// What the host has answered to a call about one object.
@@ -45,10 +49,21 @@ pub(super) async fn serve(
     may_create: bool,
 ) -> Result<Response, Status> {
     let resource = call.request.resource().ok_or_else(refusals::no_such_path)?;
+    let context = authorized.context();
+    let trims_rows = matches!(call.request.verb, Verb::Get | Verb::List | Verb::Watch)
+        && call.request.query.get(INCLUDE_OBJECT) != Some("Object")
+        && kind.needs_whole_rows(&context);
+    let widened = trims_rows.then(|| {
+        let mut call = call.clone();
+        call.request.query.set(INCLUDE_OBJECT, "Object");
+        call
+    });
+    let call = widened.as_ref().unwrap_or(call);
     let collection = Collection {
-        context: authorized.context(),
         authorized,
+        context,
         kind,
+        trims_rows,
     };
     let name = resource.name.as_deref();
     let built_ins = kind.built_ins(&collection.context);
@@ -179,10 +194,16 @@ impl Collection {
     /// know.
     fn show_row(&self, row: &mut Value) -> bool {
         let mut whole = json!({"metadata": row.at("object.metadata")});
-        if !self.show(&mut whole, Form::Object) {
+        if !self.show(&mut whole, Form::Object) || !self.show(&mut row["object"], Form::Object) {
             return false;
         }
-        self.show(&mut row["object"], Form::Object);
+        if self.trims_rows {
+            row["object"] = json!({
+                "apiVersion": "meta.k8s.io/v1",
+                "kind": "PartialObjectMetadata",
+                "metadata": row["object"]["metadata"].take(),
+            });
+        }
         if let [name, others @ ..] = row.items_mut("cells") {
             *name = whole.name().into();
             self.kind.fill_cells(&whole, others);
@@ -196,8 +217,8 @@ fn for_host(call: &Call, host_name: Option<String>) -> Result<Call, Status> {
     let mut call = call.clone();
     call.accept_only_json()?;
     // A Table's cells are filled in from the object.
-    if call.request.query.get("includeObject") == Some("None") {
-        call.request.query.remove("includeObject");
+    if call.request.query.get(INCLUDE_OBJECT) == Some("None") {
+        call.request.query.remove(INCLUDE_OBJECT);
     }
     if let Some(resource) = call.request.resource_mut() {
         resource.name = host_name;

@@ -19,6 +19,9 @@ use crate::kinds::{Current, StoredRefusal, StoredWrite};
 /// How often a patch starts over because someone else changed the object meanwhile.
 const ATTEMPTS: usize = 10;
 
+/// How the host's message begins when the conflict is with other managers, and not with a newer object.
+const MANAGERS_CONFLICT: &str = "Apply failed with ";
+
 /// What to send to the host for one attempt at a write.
 struct Prepared {
     /// As the tenant knows it.
@@ -54,6 +57,7 @@ impl Collection {
                 Err(status)
                     if is_our_version
                         && status.code() == StatusCode::CONFLICT
+                        && !status.message().starts_with(MANAGERS_CONFLICT)
                         && retries.next().is_some() => {}
                 outcome => return outcome,
             }
@@ -147,12 +151,17 @@ impl Collection {
             .kind
             .to_host(&self.context, write)
             .map_err(|refusal| self.refuse(resource, new.name(), refusal))?;
+        let is_our_version = if is_apply {
+            new.resource_version().is_empty() && !stored.resource_version().is_empty()
+        } else {
+            is_patch
+                && old.is_some_and(|old| old.shown.resource_version() == new.resource_version())
+        };
         Ok(Prepared {
             name: new.name().into(),
             json: stored.to_string(),
             stored,
-            is_our_version: is_patch
-                && old.is_some_and(|old| old.shown.resource_version() == new.resource_version()),
+            is_our_version,
         })
     }
 
@@ -199,7 +208,13 @@ impl Collection {
         let Answer {
             mut response,
             metadata,
-        } = self.exchange(&host).await?;
+        } = match self.exchange(&host).await {
+            Err(status) if is_move_to_server_side(call, &status) => {
+                host.request.query.set("force", "true");
+                self.exchange(&host).await?
+            }
+            answer => answer?,
+        };
         self.settle(call, metadata.name(), &metadata).await?;
         for warning in &admission.warnings {
             warn(&mut response, warning);
@@ -229,4 +244,16 @@ impl Collection {
             .derive(&self.context, &self.own_host_name(name), version)
             .await
     }
+}
+
+/// Whether kubectl's apply conflicts with nothing but its own client-side ones. The host would let
+/// that pass, but it goes by an annotation that is stored under another key.
+fn is_move_to_server_side(call: &Call, refusal: &Status) -> bool {
+    let Some(conflicts) = refusal.message().strip_prefix(MANAGERS_CONFLICT) else {
+        return false;
+    };
+    let mut managers = conflicts.split(" with \"").skip(1).peekable();
+    call.request.query.get("fieldManager") == Some("kubectl")
+        && managers.peek().is_some()
+        && managers.all(|rest| rest.starts_with("kubectl-client-side-apply\""))
 }
