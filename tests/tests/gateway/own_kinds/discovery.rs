@@ -85,7 +85,7 @@ fn openapi_has_its_own_and_the_shared_kinds_alone() {
             "levers",
             "private.example",
             "Vault",
-            "kubeveil",
+            "stored.kubeveil.dev",
             &tenant.name,
             &in_ids,
         ] {
