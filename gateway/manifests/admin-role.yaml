@@ -49,12 +49,14 @@ rules:
   resources:
   - controllerrevisions
   - daemonsets
+  - daemonsets/finalizers
   - daemonsets/status
   - deployments
   - deployments/finalizers
   - deployments/scale
   - deployments/status
   - replicasets
+  - replicasets/finalizers
   - replicasets/scale
   - replicasets/status
   - statefulsets
@@ -66,7 +68,7 @@ rules:
   resources: [horizontalpodautoscalers, horizontalpodautoscalers/status]
   verbs: ["*"]
 - apiGroups: [batch]
-  resources: [cronjobs, cronjobs/status, jobs, jobs/status]
+  resources: [cronjobs, cronjobs/finalizers, cronjobs/status, jobs, jobs/finalizers, jobs/status]
   verbs: ["*"]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -78,7 +80,7 @@ rules:
   resources: [events]
   verbs: ["*"]
 - apiGroups: [networking.k8s.io, extensions]
-  resources: [ingresses, networkpolicies]
+  resources: [ingresses, ingresses/finalizers, networkpolicies]
   verbs: ["*"]
 # A policy keeps the writes to the Ingresses of the tenant's own classes.
 - apiGroups: [networking.k8s.io]

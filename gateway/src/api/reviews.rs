@@ -170,7 +170,7 @@ fn own_verdict(
         return Ok(
             match (caller.schema.is_own_group(action.group), is_granted) {
                 (true, false) if !action.group.contains(':') => None,
-                (is_own, is_granted) => Some(is_own && is_granted),
+                (is_own, is_granted) => Some((is_own || action.plural == "*") && is_granted),
             },
         );
     };

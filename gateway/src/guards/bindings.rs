@@ -132,6 +132,14 @@ impl State {
 }
 
 impl Provisioner {
+    pub(crate) fn has_room_for_role(&self, tenant: &TenantEntry, role: &str) -> bool {
+        let others = self
+            .bindings
+            .derived_roles(&tenant.name)
+            .filter(|other| other != role);
+        others.count() < MAX_ROLES_OF_BINDINGS
+    }
+
     /// Those of `admin`, `edit` and `view` to which the tenant's own roles add anything.
     pub(super) fn widened_roles(&self, tenant: &TenantEntry) -> Vec<&'static str> {
         let is_widened = |role: &&str| {

@@ -11,9 +11,11 @@ pub(crate) fn append_to(expression: &str, operands: &[&str], suffix: &str) -> St
         match quote {
             Some(open) if open == character && !is_escaped => quote = None,
             None if matches!(character, '\'' | '"') => quote = Some(character),
+            // A comment lasts to the end of its line.
+            None if expression[at..].starts_with("//") => quote = Some('\n'),
             _ => {}
         }
-        is_escaped = character == '\\' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped && quote != Some('\n');
 
         let (read, unread) = expression.split_at(at + character.len_utf8());
         let before = operands
@@ -22,11 +24,30 @@ pub(crate) fn append_to(expression: &str, operands: &[&str], suffix: &str) -> St
         let is_operand = before.is_some_and(|before| {
             !before.ends_with(is_in_name)
                 && !before.ends_with('.')
-                && !before.trim_end().ends_with("has(")
+                && !before.trim_end_matches(['(', ' ', '\n']).ends_with("has")
         });
         if is_operand && quote.is_none() && !unread.starts_with(is_in_name) {
             edited.push_str(suffix);
         }
     }
     edited
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_read_of_the_operand_is_edited() {
+        for (written, edited) in [
+            ("a.b == 'a.b'", "a.b! == 'a.b'"),
+            ("has((a.b)) && c.a.b == a.bc", "has((a.b)) && c.a.b == a.bc"),
+            (
+                "// don't\na.b == '//' + a.b",
+                "// don't\na.b! == '//' + a.b!",
+            ),
+        ] {
+            assert_eq!(append_to(written, &["a.b"], "!"), edited);
+        }
+    }
 }

@@ -56,6 +56,12 @@ impl ClassNames {
     /// unknown IngressClass is taken for the host's, whose controllers need no object for theirs.
     pub(super) fn class_to_host<'a>(&self, kind: ClassKind, name: &'a str) -> Cow<'a, str> {
         let is_own = match (kind, name.strip_prefix(HOSTS_CLASS)) {
+            // The host's answer would tell whether another tenant has that class, and its value.
+            (ClassKind::Priority, Some(other))
+                if owner_of_group(other).is_some() && !other.starts_with(&self.prefix) =>
+            {
+                true
+            }
             (ClassKind::Priority, Some(hosts)) => return hosts.into(),
             (ClassKind::Priority, None) => !self.is_hosts_priority(name),
             _ => self.owns(kind, name),

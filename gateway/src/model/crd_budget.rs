@@ -36,6 +36,10 @@ impl CrdBudget {
         self.or(500, 40)
     }
 
+    pub(crate) fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
     fn or(self, count: u32, mebibytes: u32) -> CrdAmount {
         CrdAmount {
             count: self.count.unwrap_or(count).into(),

@@ -16,6 +16,8 @@ pub(crate) const FIELD_MANAGER: &str = "kubeveil";
 /// The ClusterRole of tenants' admins.
 pub(crate) const ADMIN_CLUSTER_ROLE: &str = "kubeveil-tenant-admin";
 pub(crate) const CLUSTER_ADMIN: &str = "cluster-admin";
+/// A Role in `kube-system`, which is made when it is first needed.
+pub(crate) const AUTHENTICATION_READER: &str = "extension-apiserver-authentication-reader";
 /// The host's roles that a RoleBinding refers to as they are.
 pub(crate) const HOSTS_ROLES: &[&str] = &["admin", "edit", "view", ADMIN_CLUSTER_ROLE];
 

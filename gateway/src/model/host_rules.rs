@@ -17,7 +17,7 @@ pub(crate) struct HostRules {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     shared_with_some: Vec<Sharing>,
     /// The gateway enforces this itself, and records it for `doctor`.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "CrdBudget::is_unset")]
     pub(crate) crds: CrdBudget,
     blocked_cidrs: Vec<String>,
     #[serde(default)]

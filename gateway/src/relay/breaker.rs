@@ -12,7 +12,9 @@ use tokio::time::Instant;
 use super::Failure;
 use crate::model::tenant::TenantName;
 
-const MAX_IN_FLIGHT: usize = 64;
+/// For the reviews of a tenant's open calls. A ReplicaSet makes up to 256 pods at once.
+const MAX_OPEN_BYTES: usize = 64 << 20;
+const MIN_CALL_BYTES: usize = MAX_OPEN_BYTES / 256;
 
 /// Whose time a call takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +22,8 @@ pub(crate) enum Waiter {
     /// Mostly the tenant's own. The first second of a call is free, so that a busy tenant with sound
     /// webhooks is never stopped.
     Client,
-    /// One of the few workers of a host's controller. All of the time counts.
+    /// One of the few workers of a host's controller. Half a second is free, which is as long as its rate
+    /// limit makes it wait for a few pods.
     Controller,
 }
 
@@ -36,6 +39,7 @@ pub(super) struct Breakers(Mutex<HashMap<(TenantName, Waiter), Account>>);
 struct Account {
     /// When each open call began.
     open: Vec<Instant>,
+    open_bytes: usize,
     /// When the debt of the finished calls will be paid off.
     clear_at: Instant,
 }
@@ -45,6 +49,7 @@ pub(super) struct Turn {
     breakers: Arc<Breakers>,
     key: (TenantName, Waiter),
     began: Instant,
+    bytes: usize,
 }
 
 impl Breakers {
@@ -52,13 +57,16 @@ impl Breakers {
         self: &Arc<Self>,
         tenant: &TenantName,
         waiter: Waiter,
+        bytes: usize,
     ) -> Result<Turn, Failure> {
+        let bytes = bytes.max(MIN_CALL_BYTES);
         let key = (tenant.clone(), waiter);
         let now = Instant::now();
         let mut accounts = self.accounts();
         accounts.retain(|_, account| !account.open.is_empty() || account.clear_at > now);
         let account = accounts.entry(key.clone()).or_insert(Account {
             open: Vec::new(),
+            open_bytes: 0,
             clear_at: now,
         });
 
@@ -68,16 +76,18 @@ impl Breakers {
             .map(|began| waiter.cost(now - *began))
             .sum();
         let debt = account.clear_at.saturating_duration_since(now) / REPAYMENT + running;
-        if debt >= ALLOWANCE || account.open.len() >= MAX_IN_FLIGHT {
+        if debt >= ALLOWANCE || account.open_bytes + bytes > MAX_OPEN_BYTES {
             return Err(Failure(
                 "the tenant's webhooks have been too slow, and are not called for a while".into(),
             ));
         }
         account.open.push(now);
+        account.open_bytes += bytes;
         Ok(Turn {
             breakers: self.clone(),
             key,
             began: now,
+            bytes,
         })
     }
 
@@ -93,6 +103,7 @@ impl Drop for Turn {
             if let Some(position) = account.open.iter().position(|began| *began == self.began) {
                 account.open.swap_remove(position);
             }
+            account.open_bytes -= self.bytes;
             // The cap keeps a burst of timeouts from shutting a mended webhook out for long.
             let owed = account.clear_at.max(now) + self.key.1.cost(now - self.began) * REPAYMENT;
             account.clear_at = owed.min(now + 2 * ALLOWANCE * REPAYMENT);
@@ -104,7 +115,7 @@ impl Waiter {
     fn cost(self, waited: Duration) -> Duration {
         match self {
             Self::Client => waited.saturating_sub(Duration::from_secs(1)),
-            Self::Controller => waited,
+            Self::Controller => waited.saturating_sub(Duration::from_millis(500)),
         }
     }
 }
@@ -120,25 +131,37 @@ mod tests {
         let breakers = Arc::new(Breakers::default());
         let acme = "acme".parse().unwrap();
         for _ in 0..1000 {
-            let _prompt = breakers.enter(&acme, Waiter::Client).unwrap();
+            let _prompt = breakers.enter(&acme, Waiter::Client, 0).unwrap();
             advance(Duration::from_secs(1)).await;
         }
 
-        let hanging = breakers.enter(&acme, Waiter::Client).unwrap();
+        let hanging = breakers.enter(&acme, Waiter::Client, 0).unwrap();
         advance(Duration::from_secs(10)).await;
         assert!(
-            breakers.enter(&acme, Waiter::Client).is_err(),
+            breakers.enter(&acme, Waiter::Client, 0).is_err(),
             "an open call counts already"
         );
         drop(hanging);
-        assert!(breakers.enter(&acme, Waiter::Client).is_err());
+        assert!(breakers.enter(&acme, Waiter::Client, 0).is_err());
         assert!(
             breakers
-                .enter(&"other".parse().unwrap(), Waiter::Client)
+                .enter(&"other".parse().unwrap(), Waiter::Client, 0)
                 .is_ok()
         );
 
         advance(Duration::from_secs(4)).await;
-        assert!(breakers.enter(&acme, Waiter::Client).is_ok());
+        assert!(breakers.enter(&acme, Waiter::Client, 0).is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_prompt_webhook_takes_the_largest_batches_of_a_scale_up() {
+        let breakers = Arc::new(Breakers::default());
+        let acme = "acme".parse().unwrap();
+        let enter = || breakers.enter(&acme, Waiter::Controller, 4096);
+        for _ in 0..10 {
+            let _batch = Vec::from_iter((0..256).map(|_| enter().unwrap()));
+            assert!(enter().is_err());
+            advance(Duration::from_millis(400)).await;
+        }
     }
 }

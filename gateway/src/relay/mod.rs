@@ -81,7 +81,7 @@ impl Relay {
         target
             .check_allowed(&tenant.spec().allow)
             .map_err(Failure)?;
-        let _turn = self.breakers.enter(&tenant.name, waiter)?;
+        let _turn = self.breakers.enter(&tenant.name, waiter, review.len())?;
         let exchange = timeout(patience, self.exchange(tenant, target, review)).await;
         exchange.unwrap_or_else(|_| Err(Failure(format!("it did not answer within {patience:?}"))))
     }

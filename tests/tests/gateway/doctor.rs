@@ -163,7 +163,7 @@ fn each_fault_is_found_and_mended() {
     ] {
         assert!(output.stdout.contains(expected), "{output:?}");
     }
-    output.fails("3 of 8 checks failed");
+    output.fails("3 of 9 checks failed");
 
     host.control_plane().stop_api_server();
     assert_advice(&complaint(&host, ""), "host", "failed", "kubeconfig");

@@ -153,3 +153,30 @@ fn a_labelled_role_joins_this_tenants_view_and_edit_alone() {
         .ok();
     await_status(&editor, &jars, 403);
 }
+
+#[test]
+fn a_dry_run_of_a_binding_makes_no_role() {
+    let tenant = Tenant::create();
+    let reader = "extension-apiserver-authentication-reader";
+    for (flag, role) in [("clusterrole", "later"), ("role", reader)] {
+        let binding = format!(
+            "create rolebinding a --{flag} {role} --user ann -n kube-system --dry-run=server -o json"
+        );
+        assert_eq!(
+            tenant.admin.kubectl(&binding).json()["roleRef"]["name"],
+            role
+        );
+    }
+    let roles = "/apis/rbac.authorization.k8s.io/v1";
+    tenant
+        .host
+        .get(&format!(
+            "{roles}/clusterroles/kubeveil-role:{}:later",
+            tenant.name
+        ))
+        .fails(404);
+    tenant
+        .host
+        .get(&tenant.host_path(&format!("{roles}/namespaces/kube-system/roles/{reader}")))
+        .fails(404);
+}

@@ -39,6 +39,10 @@ pub(super) async fn serve(
     let mut whole = for_whole(call, &on_host);
     whole.accept_only_json()?;
     let response = caller.route(&services.upstream).forward(&whole).await?;
+    // Clients have words of their own for the host's plain 404.
+    if response.status() == http::StatusCode::NOT_FOUND {
+        return Ok(response);
+    }
     let (head, body) = Status::check(response).await?.into_parts();
     let body = body.bytes().await?;
 

@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use http::header::ACCEPT;
+use k8s_pb::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{BodyFormat, Resource, Verb};
+use prost::Message;
 use serde_json::{Value, json};
 
 use super::authorized::{Authorized, get_of, is_dry_run, unless_missing};
-use super::parsing::warn;
+use super::parsing::{parse_body, warn};
 use super::{patch, prefixed, stored};
 use crate::api::caller::Caller;
 use crate::api::refusals;
@@ -122,6 +124,9 @@ impl Acting {
         call: &Call,
         resource: &Resource,
     ) -> Result<(Value, Value), Status> {
+        if let (Verb::Delete, Some(name)) = (call.request.verb, &resource.name) {
+            return Ok((self.read(&get_of(call, name)).await?, Value::Null));
+        }
         let old = match &resource.name {
             Some(name) => unless_missing(self.read(&get_of(call, name)).await)?,
             None => None,
@@ -131,9 +136,7 @@ impl Acting {
         trial.request.query.set("dryRun", "All");
         trial.headers.remove(ACCEPT);
         let mut new = self.read(&trial).await?;
-        if call.request.verb == Verb::Delete {
-            new = Value::Null;
-        } else if old.is_none() {
+        if old.is_none() {
             // The dry run has made these up.
             for field in ["uid", "creationTimestamp", "generation", "managedFields"] {
                 new["metadata"].remove(field);
@@ -230,6 +233,18 @@ impl Admission<'_> {
         Ok(Some(verdict))
     }
 
+    /// The host takes a deletion's options from its body alone, if it has one.
+    fn is_dry_run(&self) -> Result<bool, Status> {
+        let call = self.call;
+        if call.request.verb != Verb::Delete || call.body().is_empty() {
+            return Ok(is_dry_run(call));
+        }
+        let options = parse_body(call.body_format()?, call.body(), |message| {
+            Some(json!({"dryRun": DeleteOptions::decode(message).ok()?.dry_run}))
+        })?;
+        Ok(!options.items("dryRun").is_empty())
+    }
+
     fn operation(&self) -> &'static str {
         match (self.old.is_null(), self.new.is_null()) {
             (true, _) => "CREATE",
@@ -262,7 +277,7 @@ impl Admission<'_> {
             "userInfo": self.caller.user,
             "object": self.new,
             "oldObject": self.old,
-            "dryRun": is_dry_run(self.call),
+            "dryRun": self.is_dry_run()?,
         });
         request.set("subResource", subresource.clone());
         request.set(

@@ -5,10 +5,11 @@ use kubeveil_certs::CertificateAuthority;
 use kubeveil_proxy::{Call, Status, User};
 use serde_json::{Value, json};
 
-use super::objects::{AUTHENTICATION, AUTHENTICATION_READER};
+use super::objects::AUTHENTICATION;
 use crate::api::caller::Caller;
 use crate::api::engine::Engine;
 use crate::api::services::Services;
+use crate::model::host_names::AUTHENTICATION_READER;
 use crate::model::rbac::Action;
 use crate::model::tenant::ADMIN_GROUP;
 

@@ -9,7 +9,6 @@ use crate::directory::TenantEntry;
 
 pub(super) const API_SERVICE: &str = "kubernetes";
 pub(super) const AUTHENTICATION: &str = "extension-apiserver-authentication";
-pub(super) const AUTHENTICATION_READER: &str = "extension-apiserver-authentication-reader";
 pub(super) const PUBLIC_NAMESPACES: [&str; 2] = ["kube-node-lease", "kube-public"];
 
 const META: &str = "meta.k8s.io/v1";

@@ -30,6 +30,13 @@ pub(crate) enum Origin {
     Controller,
 }
 
+/// For which calls the host evaluates a tenant's match conditions. For others they count as true.
+#[derive(Clone, Copy)]
+pub(super) enum Evaluated {
+    Always,
+    ForTenant,
+}
+
 /// `request` is that of an AdmissionReview. The host has checked this already, by [`condition`].
 pub(crate) fn origin(tenant: &TenantName, request: &Value) -> Option<Origin> {
     let user = request.text("userInfo.username");
@@ -53,20 +60,49 @@ pub(crate) fn origin(tenant: &TenantName, request: &Value) -> Option<Origin> {
 ///
 /// Ours is first, and the rest is not evaluated where it is false. As a condition of its own, one of
 /// the tenant's could use up the cost limit, and so fail a call that it must not see.
-pub(super) fn condition(tenant: &TenantName, written: &[Value]) -> String {
+pub(super) fn condition(tenant: &TenantName, written: &[Value], scope: Evaluated) -> String {
     let [users, accounts] = own_users(tenant);
-    let ours = format!(
-        "(request.userInfo.username.startsWith('{users}') || request.userInfo.username.startsWith('{accounts}') \
-         || (request.operation == 'CREATE' && request.?subResource.orValue('') == '' \
+    let by_tenant = format!(
+        "(request.userInfo.username.startsWith('{users}') || request.userInfo.username.startsWith('{accounts}'))"
+    );
+    let by_controller = format!(
+        "(request.operation == 'CREATE' && request.?subResource.orValue('') == '' \
          && request.resource.group + '/' + request.resource.resource in {} \
-         && (request.userInfo.username == '{CONTROLLER_MANAGER}' || request.userInfo.username.startsWith('{CONTROLLERS}'))))",
+         && (request.userInfo.username == '{CONTROLLER_MANAGER}' || request.userInfo.username.startsWith('{CONTROLLERS}')))",
         json!(FROM_TEMPLATES)
     );
     // The host has compiled each by itself, so its brackets match. It may end in a comment.
-    let theirs = written
-        .iter()
-        .map(|one| format!("({}\n)", in_virtual_names(tenant, one.text("expression"))));
-    Vec::from_iter([ours].into_iter().chain(theirs)).join(" && ")
+    let theirs = written.iter().map(|one| {
+        format!(
+            " && ({}\n)",
+            in_virtual_names(tenant, one.text("expression"))
+        )
+    });
+    let theirs = String::from_iter(theirs);
+    match scope {
+        Evaluated::Always => format!("({by_tenant} || {by_controller}){theirs}"),
+        Evaluated::ForTenant => format!("{by_controller} || ({by_tenant}{theirs})"),
+    }
+}
+
+/// Whether a controller of the host may have to wait while this webhook's conditions are evaluated.
+pub(super) fn costs_controllers(webhook: &Value) -> bool {
+    let is_template = |resource: &Value| {
+        let plural = resource
+            .as_str()
+            .and_then(|text| text.split('/').next())
+            .unwrap_or_default();
+        plural == "*"
+            || FROM_TEMPLATES
+                .iter()
+                .any(|one| one.rsplit('/').next() == Some(plural))
+    };
+    let rules = webhook.items("rules");
+    !webhook.items("matchConditions").is_empty()
+        && rules
+            .iter()
+            .flat_map(|rule| rule.items("resources"))
+            .any(is_template)
 }
 
 fn own_users(tenant: &TenantName) -> [String; 2] {
@@ -97,6 +133,16 @@ fn in_virtual_names(tenant: &TenantName, expression: &str) -> String {
         "oldObject.apiVersion",
     ];
     let edited = append_to(expression, &namespaces, &without(&namespace));
+    let optional = [
+        "request.?namespace",
+        "object.metadata.?namespace",
+        "oldObject.metadata.?namespace",
+    ];
+    let edited = append_to(
+        &edited,
+        &optional,
+        &format!(".optMap(name, name{})", without(&namespace)),
+    );
     let edited = append_to(&edited, &groups, &without(&group_prefix(tenant)));
     let edited = append_to(&edited, &["request.userInfo.username"], &subject);
     append_to(

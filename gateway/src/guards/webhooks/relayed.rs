@@ -8,7 +8,7 @@ use kubeveil_controller::Json;
 use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
-use super::conditions::condition;
+use super::conditions::{Evaluated, condition, costs_controllers};
 use super::paths::Hook;
 use crate::directory::TenantEntry;
 use crate::guards::Provisioner;
@@ -20,11 +20,14 @@ use crate::model::admission::{
 use crate::model::api_groups::group_prefix;
 use crate::model::inert::key_to_host;
 use crate::model::labels::{OWNER_LABEL, TENANT_LABEL};
-use crate::model::markers::{POD_SECURITY_LABEL, is_gateways, is_reserved};
+use crate::model::markers::{POD_SECURITY_LABEL, is_gateways};
 use crate::model::stored::STORED_DOMAIN;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 const CATCH_UP: Duration = Duration::from_secs(5);
+/// For each stage. One webhook's conditions can take a tenth of a second of a controller's worker, and
+/// that is before the host calls us.
+const MAX_COSTLY_CONDITIONS: usize = 3;
 
 impl Provisioner {
     /// Where nothing differs, it calls nobody.
@@ -110,6 +113,7 @@ impl Provisioner {
             .filter(|one| one.written["reinvocationPolicy"] == "IfNeeded");
 
         let mut names = HashSet::new();
+        let mut costly = 0;
         let each = webhooks.iter().chain(again).enumerate().map(|(position, webhook)| {
             let written = &webhook.written;
             let hook = Hook::Admission(tenant.name.clone(), stage, webhook.id.clone());
@@ -119,14 +123,16 @@ impl Provisioner {
             } else {
                 format!("{position}.{}", webhook.name())
             };
+            costly += usize::from(costs_controllers(written));
+            let evaluated = if costly > MAX_COSTLY_CONDITIONS { Evaluated::ForTenant } else { Evaluated::Always };
             let mut relayed = json!({
                 "name": name,
                 "clientConfig": self.registrar.client_config(&hook),
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "NoneOnDryRun",
                 "rules": Vec::from_iter(written.items("rules").iter().flat_map(|rule| confined_rules(tenant, rule))),
-                "namespaceSelector": confined_selector(tenant, &written["namespaceSelector"]),
-                "matchConditions": [{"name": "applies", "expression": condition(&tenant.name, written.items("matchConditions"))}],
+                "namespaceSelector": self.confined_selector(tenant, &written["namespaceSelector"]),
+                "matchConditions": [{"name": "applies", "expression": condition(&tenant.name, written.items("matchConditions"), evaluated)}],
             });
             for field in ["failurePolicy", "matchPolicy", "objectSelector", "timeoutSeconds"] {
                 relayed[field] = written[field].clone();
@@ -134,6 +140,52 @@ impl Provisioner {
             relayed
         });
         each.collect()
+    }
+
+    fn confined_selector(&self, tenant: &TenantEntry, written: &Value) -> Value {
+        let labels = written.entries("matchLabels");
+        let labels =
+            labels.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
+        let mut terms =
+            Vec::from_iter(labels.chain(written.items("matchExpressions").iter().cloned()));
+        for term in terms.iter_mut().filter(|term| term["key"] == NAME_LABEL) {
+            for value in term.items_mut("values") {
+                let mut name = tenant
+                    .names
+                    .namespace_to_host(value.as_str().unwrap_or_default())
+                    .unwrap_or_default();
+                // The host would refuse a longer value, which no namespace has as its name anyway.
+                if name.len() > 63 || name.ends_with('-') {
+                    name = "no.namespace".into();
+                }
+                *value = name.into();
+            }
+        }
+        let mut terms = Vec::from_iter(
+            terms
+                .into_iter()
+                .flat_map(|term| self.with_stored_key(tenant, term)),
+        );
+        terms
+            .push(json!({"key": TENANT_LABEL, "operator": "In", "values": [tenant.name.as_str()]}));
+        json!({"matchExpressions": terms})
+    }
+
+    /// A label that is reserved is stored under an inert key. What excludes a label must exclude both.
+    fn with_stored_key(&self, tenant: &TenantEntry, term: Value) -> Vec<Value> {
+        let key = term.text("key");
+        if [NAME_LABEL, POD_SECURITY_LABEL].contains(&key) || is_gateways(key) {
+            return vec![term];
+        }
+        let mut inert = term.clone();
+        inert.set("key", key_to_host(key));
+        if matches!(term.text("operator"), "NotIn" | "DoesNotExist") {
+            return vec![term, inert];
+        }
+        let mut values = term.items("values").iter().filter_map(Value::as_str);
+        let is_reserved = self.is_reserved_key(tenant, key)
+            || values.any(|value| self.is_selected_label(tenant, key, value));
+        vec![if is_reserved { inert } else { term }]
     }
 }
 
@@ -182,36 +234,4 @@ fn confined_rules(tenant: &TenantEntry, written: &Value) -> Vec<Value> {
         rules.push(scoped("Cluster", own));
     }
     rules
-}
-
-fn confined_selector(tenant: &TenantEntry, written: &Value) -> Value {
-    let labels = written.entries("matchLabels");
-    let labels =
-        labels.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
-    let mut terms = Vec::from_iter(labels.chain(written.items("matchExpressions").iter().cloned()));
-    for term in terms.iter_mut().filter(|term| term["key"] == NAME_LABEL) {
-        for value in term.items_mut("values") {
-            let mut name = tenant
-                .names
-                .namespace_to_host(value.as_str().unwrap_or_default())
-                .unwrap_or_default();
-            // The host would refuse a longer value, which no namespace has as its name anyway.
-            if name.len() > 63 || name.ends_with('-') {
-                name = "no.namespace".into();
-            }
-            *value = name.into();
-        }
-    }
-    // A reserved label that the tenant sets on a namespace is stored under its inert key.
-    for term in &mut terms {
-        let key = term.text("key");
-        if is_reserved(key, &[], &tenant.spec().allow)
-            && !is_gateways(key)
-            && key != POD_SECURITY_LABEL
-        {
-            term["key"] = key_to_host(key).into();
-        }
-    }
-    terms.push(json!({"key": TENANT_LABEL, "operator": "In", "values": [tenant.name.as_str()]}));
-    json!({"matchExpressions": terms})
 }

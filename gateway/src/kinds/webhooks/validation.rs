@@ -4,6 +4,7 @@ use kubeveil_controller::Json;
 use kubeveil_program::dns_names;
 use serde_json::Value;
 
+use crate::host::HostError;
 use crate::kinds::contract::{Admission, Context, Invalid, StoredRefusal, StoredWrite, require};
 use crate::kinds::relayed::require_relay;
 use crate::model::admission::{Configuration, Stage, configuration_prefix};
@@ -105,7 +106,7 @@ pub(super) async fn admit(
                 let why = cause.message.replace(&group_prefix(&tenant.name), "");
                 return Err(Invalid::new(&cause.field, why).into());
             }
-            Some(None) => {}
+            Some(None) => refuse_conditions(&error)?,
             None => return Err(error.into()),
         }
     }
@@ -114,6 +115,26 @@ pub(super) async fn admit(
         require_relay(context).await?;
     }
     Ok(Admission::default())
+}
+
+/// A condition that the host would not take from us would keep all the tenant's webhooks as they are.
+fn refuse_conditions(error: &HostError) -> Result<(), Invalid> {
+    let details = error.status().and_then(|status| status.details.as_ref());
+    let mut causes = details.into_iter().flat_map(|details| &details.causes);
+    let Some(cause) = causes.find(|cause| cause.field.contains(".matchConditions[")) else {
+        return Ok(());
+    };
+    // The rest of the message quotes our spelling of the expression.
+    let (_, why) = cause
+        .message
+        .split_once("compilation failed: ")
+        .unwrap_or_default();
+    let why = why.lines().next().unwrap_or_default();
+    let webhook = cause.field.split('.').next().unwrap_or_default();
+    Err(Invalid::new(
+        &format!("{webhook}.matchConditions"),
+        format!("Invalid value: compilation failed: {why}"),
+    ))
 }
 
 /// Whether `new` has a webhook that `old` lacks.

@@ -97,13 +97,14 @@ fn pods_get_the_priority_that_is_allowed_now() {
     });
 
     let neighbour = Tenant::create().admin.unchecked();
-    let foreign = format!("host:{}", tenant.host_group("low"));
-    assert!(
-        neighbour
-            .post(PODS, &pod("web", &foreign))
-            .fails(403)
-            .contains("another tenant's priority class")
-    );
+    // Nothing tells a class that another tenant has from one that it lacks.
+    let [existing, missing] = ["low", "lox"].map(|class| {
+        let foreign = format!("host:{}", tenant.host_group(class));
+        let answer = neighbour.post(PODS, &pod("web", &foreign));
+        assert!(answer.status >= 400, "{answer:?}");
+        answer.text().replace(class, "")
+    });
+    assert_eq!(existing.replace("lox", ""), missing.replace("low", ""));
     assert!(
         neighbour
             .post(PODS, &pod("web", "low"))

@@ -287,3 +287,66 @@ fn a_url_must_be_allowed_and_a_tenant_has_only_so_many() {
         .fails(403);
     assert!(refusal.contains("64"), "{refusal}");
 }
+
+#[test]
+fn a_denied_deletion_of_a_cluster_scoped_object_deletes_nothing() {
+    let tenant = Tenant::with_spec(with_loopback());
+    let admin = &tenant.admin;
+    admin.create_namespace("kept");
+    admin
+        .kubectl("create clusterrole kept --verb get --resource pods")
+        .ok();
+    let webhook = Webhook::start(|_| deny("keep it"));
+    let hooks = [hook(
+        "a",
+        &webhook,
+        &["namespaces", "clusterroles"],
+        json!({}),
+    )];
+    admin.post(VALIDATING, &configuration("one", &hooks)).ok();
+
+    for kind in ["namespace", "clusterrole"] {
+        for (flag, is_dry) in [("none", false), ("server", true)] {
+            admin
+                .kubectl(&format!("delete {kind} kept --dry-run={flag}"))
+                .fails("keep it");
+            assert_eq!(webhook.requests().last().unwrap()["dryRun"], is_dry);
+        }
+        let kept = admin.kubectl(&format!("get {kind} kept -o json")).json();
+        assert_eq!(kept["metadata"]["deletionTimestamp"], Value::Null);
+    }
+    webhook.answer_with(|_| allow());
+    admin.kubectl("delete clusterrole kept").ok();
+}
+
+#[test]
+fn a_selector_goes_by_a_reserved_label_as_the_tenant_wrote_it() {
+    let tenant = Tenant::with_spec(with_loopback());
+    let system = json!({"metadata": {"name": "system", "labels": {"control-plane": "manager"}}});
+    tenant.admin.post("/api/v1/namespaces", &system).ok();
+    let [outside, inside] = ["outside", "inside"].map(|name| Webhook::start(move |_| deny(name)));
+    let by = |operator: &str| json!({"namespaceSelector": {"matchExpressions": [{"key": "control-plane", "operator": operator}]}});
+    let hooks = [
+        hook("a", &outside, &["configmaps"], by("DoesNotExist")),
+        hook("b", &inside, &["configmaps"], by("Exists")),
+    ];
+    tenant
+        .admin
+        .post(VALIDATING, &configuration("one", &hooks))
+        .ok();
+    await_call(&tenant, &outside, &json!({"name": "a"}));
+
+    for (namespace, denial) in [("default", "outside"), ("system", "inside")] {
+        assert!(
+            create_dry(&tenant, namespace, json!({"name": "a"}))
+                .fails(403)
+                .ends_with(denial)
+        );
+    }
+    assert!(
+        outside
+            .requests()
+            .iter()
+            .all(|request| request["namespace"] == "default")
+    );
+}

@@ -170,3 +170,31 @@ fn what_it_writes_into_a_controllers_pod_is_judged_like_the_tenants_own() {
     }
     assert_eq!(gains, [""; 0]);
 }
+
+#[test]
+fn a_controller_waits_for_only_a_few_of_its_match_conditions() {
+    let tenant = Tenant::with_spec(with_loopback());
+    let webhook = Webhook::start(|_| allow());
+    let never = json!({"matchConditions": [{"name": "a", "expression": "object.metadata.?namespace.orValue('') != 'default'"}]});
+    let mut hooks =
+        Vec::from_iter((0..5).map(|n| hook(&format!("h{n}"), &webhook, &["pods"], never.clone())));
+    hooks.push(hook("probe", &webhook, &["configmaps"], json!({})));
+    tenant
+        .admin
+        .post(VALIDATING, &configuration("one", &hooks))
+        .ok();
+    await_call(&tenant, &webhook, &json!({"name": "trial"}));
+    let calls = || {
+        webhook
+            .requests()
+            .iter()
+            .filter(|request| request["resource"]["resource"] == "pods")
+            .count()
+    };
+
+    tenant.admin.kubectl("run own --image none -n default").ok();
+    assert_eq!(calls(), 0);
+    deploy(&tenant.admin, "made");
+    wait_until("the pod", || pod_of(&tenant.admin, "made").is_some());
+    assert_eq!(calls(), 2);
+}

@@ -120,8 +120,8 @@ fn a_release_that_was_refused_can_be_uninstalled() {
     }
     let chart = r#"mkdir -p chart/templates
         printf 'apiVersion: v2\nname: chart\nversion: 1.0.0\n' >chart/Chart.yaml
-        printf 'apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: things.example.org}\n' \
-          >chart/templates/crd.yaml
+        printf 'apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: things}\n' \
+          >chart/templates/class.yaml
         helm install refused ./chart --disable-openapi-validation"#;
     tenant.admin.bash(chart).fails("forbidden");
     tenant.admin.bash("helm uninstall refused").ok();
