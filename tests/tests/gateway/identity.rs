@@ -389,11 +389,15 @@ fn acting_as_a_service_account_gives_what_its_token_gives() {
     eventually("the binding to hold", || {
         tenant.user("ann", &[]).get(&configmaps("default")).result()
     });
-    bot.get(&configmaps("default")).fails(403);
-    tenant
-        .admin
-        .kubectl("get configmaps --as system:serviceaccount:default:bot")
-        .fails("Forbidden");
+    let as_bot = |kind: &str| {
+        tenant.admin.kubectl(&format!(
+            "get {kind} --as system:serviceaccount:default:bot"
+        ))
+    };
+    bot.get(&configmaps("default")).ok();
+    as_bot("configmaps").ok();
+    bot.get("/api/v1/namespaces/default/secrets").fails(403);
+    as_bot("secrets").fails("Forbidden");
 }
 
 #[test]

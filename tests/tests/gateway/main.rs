@@ -35,6 +35,7 @@ mod own_webhooks;
 mod parity;
 mod pod_view;
 mod previews;
+mod public_charts;
 mod quota;
 mod reload;
 mod removal;
