@@ -9,14 +9,14 @@ use crate::support::text;
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-fn match_everything(tenant: &Tenant, webhook: &Webhook) {
+fn match_everything(tenant: &Tenant, webhook: &Webhook, stages: &[&str]) {
     let hooks = [hook(
         "all",
         webhook,
         &["*/*"],
         json!({"timeoutSeconds": 30}),
     )];
-    for stage in [MUTATING, VALIDATING] {
+    for stage in stages {
         tenant.admin.post(stage, &configuration("all", &hooks)).ok();
     }
     await_call(tenant, webhook, &json!({"name": "trial"}));
@@ -63,7 +63,7 @@ fn one_that_hangs_or_denies_holds_up_no_neighbour_no_drain_and_not_its_own_end()
             .ok();
     }
     let webhook = Webhook::start(|_| allow());
-    match_everything(&tenant, &webhook);
+    match_everything(&tenant, &webhook, &[MUTATING, VALIDATING]);
 
     for (round, pod, verdict) in [("hangs", "first", None), ("denies", "second", deny("no"))] {
         webhook.answer_with(move |_| verdict.clone());
@@ -144,7 +144,7 @@ fn what_it_writes_into_a_controllers_pod_is_judged_like_the_tenants_own() {
         };
         change(json!([{"op": "add", "path": path, "value": value}]))
     });
-    match_everything(&tenant, &webhook);
+    match_everything(&tenant, &webhook, &[MUTATING]);
 
     deploy(&tenant.admin, "harmless");
     wait_until("the pod", || pod_of(&tenant.admin, "harmless").is_some());
