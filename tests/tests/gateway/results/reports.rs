@@ -15,7 +15,7 @@ fn explain_says_that_a_clusterrolebinding_is_stored() {
     let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/operator";
     let note = run(tools::under_test("kubeveil").args(["explain", "-t", "acme", path])).stderr;
     assert!(
-        note.contains("stores ClusterRoles") && !note.contains("refuse"),
+        note.contains("stores clusterrolebindings") && !note.contains("refuse"),
         "{note}"
     );
 }

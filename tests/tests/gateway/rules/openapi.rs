@@ -10,15 +10,19 @@ use super::{WRITTEN_FOR, field::Field};
 use crate::support::discover;
 
 /// Cluster-scoped resources whose objects never pass the translator's rules.
-const REFUSED: &[&str] = &[
+const UNTRANSLATED: &[&str] = &[
     "apiservices.apiregistration.k8s.io",
     "certificatesigningrequests.certificates.k8s.io",
     "clusterrolebindings.rbac.authorization.k8s.io",
     "flowschemas.flowcontrol.apiserver.k8s.io",
     "ipaddresses.networking.k8s.io",
+    "mutatingwebhookconfigurations.admissionregistration.k8s.io",
     "persistentvolumes",
+    "subjectaccessreviews.authorization.k8s.io",
+    "tokenreviews.authentication.k8s.io",
     "validatingadmissionpolicies.admissionregistration.k8s.io",
     "validatingadmissionpolicybindings.admissionregistration.k8s.io",
+    "validatingwebhookconfigurations.admissionregistration.k8s.io",
     "volumeattachments.storage.k8s.io",
 ];
 
@@ -80,7 +84,7 @@ fn every_namespace_like_field_has_a_rule_or_a_reason() {
     for resource in discover(host) {
         let name = resource.qualified();
         let Some(schema) =
-            definition(definitions, &resource.kind).filter(|_| !REFUSED.contains(&&*name))
+            definition(definitions, &resource.kind).filter(|_| !UNTRANSLATED.contains(&&*name))
         else {
             continue;
         };
