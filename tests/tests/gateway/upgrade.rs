@@ -104,7 +104,8 @@ fn an_upgrade_names_what_it_would_cut_off_and_then_keeps_everything() {
     });
     let path = format!("{policies}/allow-tenant-and-outbound");
     wait_until("the starter to give way to that policy", || {
-        admin.get(&path).ok()["spec"]["egress"].is_null()
+        admin.get(&path).ok()["spec"]["podSelector"]["matchExpressions"][0]["key"]
+            == "kubeveil.dev/nobody"
     });
     let starter = admin.get(&path.replace("/shop/", "/kube-system/")).ok();
     assert!(
