@@ -287,6 +287,8 @@
           .all(h, h == '' || (variables.isOwn && h.endsWith(variables.mask))
             || variables.allowed.exists(a, h == a || (a.startsWith('*.') && h.endsWith(a.substring(1))))))
     message: a hostname for external-dns must be in spec.allow.ingressHosts of the Tenant
+  - expression: "variables.isOwn || !variables.wasOwn || size(oldObject.?status.?loadBalancer.?ingress.orValue([])) == 0"
+    message: an Ingress cannot take the addresses in its status to a class of the host's; clear them, or create it anew
 
 # A snippet is configuration of the shared proxy, which can read every tenant's certificates. HAProxy takes them on Services too.
 - name: kubeveil-snippets

@@ -261,3 +261,25 @@ fn the_tenants_default_class_is_filled_in() {
         assert_eq!(shown["spec"]["rules"][0]["host"], "shop.example", "{name}");
     }
 }
+
+#[test]
+fn a_status_that_the_tenant_wrote_does_not_pass_to_a_class_of_the_hosts() {
+    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.acme.test"]}}));
+    let admin = &tenant.admin;
+    admin.post(CLASSES, &class("edge", false)).ok();
+    admin
+        .post(INGRESSES, &ingress("web", Some("edge"), "www.acme.test"))
+        .ok();
+    write_status(admin, "web").ok();
+
+    let path = format!("{INGRESSES}/web");
+    let moved = json!({"spec": {"ingressClassName": "shared"}});
+    assert!(admin.patch(&path, &moved).fails(403).contains("clear them"));
+    admin
+        .patch(
+            &format!("{path}/status"),
+            &json!({"status": {"loadBalancer": null}}),
+        )
+        .ok();
+    admin.patch(&path, &moved).ok();
+}

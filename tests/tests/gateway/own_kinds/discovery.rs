@@ -101,11 +101,8 @@ fn openapi_has_its_own_and_the_shared_kinds_alone() {
         &other.host_group("own.test"),
     ] {
         for root in ["/apis", "/openapi/v3/apis"] {
-            tenant
-                .admin
-                .unchecked()
-                .get(&format!("{root}/{group}/v1"))
-                .fails(404);
+            let answer = tenant.admin.unchecked().get(&format!("{root}/{group}/v1"));
+            assert_eq!(answer.status, 404, "{answer:?}");
         }
     }
     assert!(
