@@ -19,6 +19,22 @@ const FROM_TEMPLATES: [&str; 4] = [
     "apps/replicasets",
     "batch/jobs",
 ];
+/// What in CEL goes over a list, or makes a long one from little.
+const LOOPS: [&str; 13] = [
+    "all",
+    "distinct",
+    "exists",
+    "existsOne",
+    "exists_one",
+    "filter",
+    "map",
+    "range",
+    "sortBy",
+    "split",
+    "transformList",
+    "transformMap",
+    "transformMapEntry",
+];
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 const CONTROLLERS: &str = "system:serviceaccount:kube-system:";
 
@@ -103,6 +119,15 @@ pub(super) fn costs_controllers(webhook: &Value) -> bool {
             .iter()
             .flat_map(|rule| rule.items("resources"))
             .any(is_template)
+}
+
+/// Whether its conditions may take longer than a pass over the object, as loops within loops do.
+pub(super) fn may_be_slow(webhook: &Value) -> bool {
+    let words = webhook.items("matchConditions").iter().flat_map(|one| {
+        one.text("expression")
+            .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+    });
+    words.filter(|word| LOOPS.contains(word)).count() > 1
 }
 
 fn own_users(tenant: &TenantName) -> [String; 2] {

@@ -8,7 +8,7 @@ use kubeveil_controller::Json;
 use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
-use super::conditions::{Evaluated, condition, costs_controllers};
+use super::conditions::{Evaluated, condition, costs_controllers, may_be_slow};
 use super::paths::Hook;
 use crate::directory::TenantEntry;
 use crate::guards::Provisioner;
@@ -25,8 +25,8 @@ use crate::model::stored::STORED_DOMAIN;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 const CATCH_UP: Duration = Duration::from_secs(5);
-/// For each stage. One webhook's conditions can take a tenth of a second of a controller's worker, and
-/// that is before the host calls us.
+/// For each stage. A controller's worker waits for conditions before the host calls us, where the
+/// relay cannot cut it short.
 const MAX_COSTLY_CONDITIONS: usize = 3;
 
 impl Provisioner {
@@ -124,7 +124,7 @@ impl Provisioner {
                 format!("{position}.{}", webhook.name())
             };
             costly += usize::from(costs_controllers(written));
-            let evaluated = if costly > MAX_COSTLY_CONDITIONS { Evaluated::ForTenant } else { Evaluated::Always };
+            let evaluated = if costly > MAX_COSTLY_CONDITIONS || may_be_slow(written) { Evaluated::ForTenant } else { Evaluated::Always };
             let mut relayed = json!({
                 "name": name,
                 "clientConfig": self.registrar.client_config(&hook),

@@ -178,6 +178,9 @@ fn a_controller_waits_for_only_a_few_of_its_match_conditions() {
     let never = json!({"matchConditions": [{"name": "a", "expression": "object.metadata.?namespace.orValue('') != 'default'"}]});
     let mut hooks =
         Vec::from_iter((0..5).map(|n| hook(&format!("h{n}"), &webhook, &["pods"], never.clone())));
+    let nested =
+        json!({"matchConditions": [{"name": "a", "expression": "[1].all(a, [2].all(b, a == b))"}]});
+    hooks[0] = hook("nested", &webhook, &["pods"], nested);
     hooks.push(hook("probe", &webhook, &["configmaps"], json!({})));
     tenant
         .admin
@@ -196,5 +199,5 @@ fn a_controller_waits_for_only_a_few_of_its_match_conditions() {
     assert_eq!(calls(), 0);
     deploy(&tenant.admin, "made");
     wait_until("the pod", || pod_of(&tenant.admin, "made").is_some());
-    assert_eq!(calls(), 2);
+    assert_eq!(calls(), 3);
 }
