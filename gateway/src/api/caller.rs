@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kubeveil_proxy::{Identity, Proof, Route, Status, Token, Upstream, User};
 use kubeveil_translate::{NameMap, Translator};
 
 use crate::directory::{Directory, Grant, Resources, TenantEntry};
-use crate::model::host_names::{kinds_role, service_account};
+use crate::model::host_names::{SERVICE_ACCOUNT_PREFIX, kinds_role, service_account};
 use crate::model::rbac::{Action, allows_path};
 use crate::model::schema::Schema;
 
@@ -111,15 +112,11 @@ impl Caller {
         reviewed: &User,
         token: &Token,
     ) -> Result<Self, Status> {
-        let account = service_account(&reviewed.name).and_then(|(namespace, name)| {
-            Some((tenant.names.namespace_to_virtual(namespace)?, name))
-        });
-        let (namespace, name) =
-            account.ok_or_else(|| Status::unauthorized("the token is not of this tenant"))?;
-
+        let account = virtual_account(&tenant, &reviewed.name)
+            .ok_or_else(|| Status::unauthorized("the token is not of this tenant"))?;
         let mut user = reviewed.clone();
-        user.name = format!("system:serviceaccount:{namespace}:{name}");
-        user.groups = service_account_groups(namespace);
+        user.name = account.name;
+        user.groups = account.groups;
         let identity = Identity::token(token)?;
         let common =
             [SERVICE_ACCOUNTS, AUTHENTICATED].map(|group| tenant.names.subject_to_host(group));
@@ -238,29 +235,28 @@ impl Member {
         directory: &Directory,
         action: Action<'_>,
     ) -> bool {
-        let HostUser(user) = &self.host_user;
-
-        directory.own_bindings(tenant).iter().any(|(_, binding)| {
-            binding.subjects.include(&user.name, &user.groups)
-                && action.is_allowed_by_any(&directory.declared_rules(&tenant.name, &binding.role))
-        })
+        self.is_bound_by(tenant, directory, |rules| action.is_allowed_by_any(rules))
     }
 
     /// Whether one of those gives it this verb on a URL that is no resource. Programs in the tenant
     /// guard their own paths by such rules.
     pub(super) fn is_bound_to_path(&self, directory: &Directory, verb: &str, path: &str) -> bool {
+        self.is_bound_by(&self.tenant, directory, |rules| {
+            allows_path(rules, verb, path)
+        })
+    }
+
+    fn is_bound_by(
+        &self,
+        tenant: &TenantEntry,
+        directory: &Directory,
+        allows: impl Fn(&[PolicyRule]) -> bool,
+    ) -> bool {
         let HostUser(user) = &self.host_user;
-        directory
-            .own_bindings(&self.tenant)
-            .iter()
-            .any(|(_, binding)| {
-                binding.subjects.include(&user.name, &user.groups)
-                    && allows_path(
-                        &directory.declared_rules(&self.tenant.name, &binding.role),
-                        verb,
-                        path,
-                    )
-            })
+        directory.own_bindings(tenant).iter().any(|(_, binding)| {
+            binding.subjects.include(&user.name, &user.groups)
+                && allows(&directory.declared_rules(&tenant.name, &binding.role))
+        })
     }
 
     /// Whether a role that it has across the tenant allows this in every namespace.
@@ -332,7 +328,17 @@ impl std::ops::Deref for Caller {
     }
 }
 
-pub(super) fn service_account_groups(namespace: &str) -> Vec<String> {
+/// One of the tenant's service accounts as it knows it, from the host's name. `None` for any other user.
+pub(super) fn virtual_account(tenant: &TenantEntry, host_name: &str) -> Option<User> {
+    let (namespace, name) = service_account(host_name)?;
+    let namespace = tenant.names.namespace_to_virtual(namespace)?;
+    Some(User::new(
+        format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}"),
+        service_account_groups(namespace),
+    ))
+}
+
+fn service_account_groups(namespace: &str) -> Vec<String> {
     vec![
         SERVICE_ACCOUNTS.into(),
         format!("{SERVICE_ACCOUNTS}:{namespace}"),

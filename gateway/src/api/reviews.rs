@@ -4,15 +4,14 @@
 use http::{Method, StatusCode};
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Route, Status, User};
-use kubeveil_translate::{NameMap, Resource, Verb, WrittenRules};
+use kubeveil_translate::{Resource, Verb, WrittenRules};
 use serde_json::{Value, json};
 
-use super::caller::{Caller, service_account_groups};
+use super::caller::{Caller, virtual_account};
 use super::services::Services;
 use super::{discovery, refusals};
 use crate::directory::Directory;
 use crate::kinds::Review;
-use crate::model::host_names::{SERVICE_ACCOUNT_PREFIX, service_account};
 use crate::model::rbac::Action;
 use crate::model::schema::{OBJECT_VERBS, Way};
 
@@ -57,24 +56,11 @@ pub(super) async fn token(
 ) -> Result<Response, Status> {
     require_create(call, resource)?;
     let mut answer: Value = as_gateway.json(call).await?;
-    let account = service_account(answer.text("status.user.username"));
-    let own = account.and_then(|(namespace, name)| {
-        Some((
-            caller
-                .tenant
-                .names
-                .namespace_to_virtual(namespace)?
-                .to_owned(),
-            name.to_owned(),
-        ))
-    });
+    let own = virtual_account(&caller.tenant, answer.text("status.user.username"));
     match own.filter(|_| answer.at("status.authenticated") == true) {
-        Some((namespace, name)) => {
-            answer.set(
-                "status.user.username",
-                format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}"),
-            );
-            answer.set("status.user.groups", service_account_groups(&namespace));
+        Some(account) => {
+            answer.set("status.user.username", account.name);
+            answer.set("status.user.groups", account.groups);
         }
         None => answer["status"] = json!({"user": {}, "error": "invalid bearer token"}),
     }

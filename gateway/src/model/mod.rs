@@ -13,6 +13,7 @@ pub(crate) mod labels;
 pub(crate) mod markers;
 pub(crate) mod rbac;
 pub(crate) mod schema;
+pub(crate) mod selector;
 pub(crate) mod stored;
 pub(crate) mod tenant;
 pub(crate) mod webhook;

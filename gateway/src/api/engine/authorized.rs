@@ -119,6 +119,6 @@ pub(super) fn unless_missing<T>(result: Result<T, Status>) -> Result<Option<T>, 
     }
 }
 
-pub(super) fn is_dry_run(call: &Call) -> bool {
+pub(in crate::api) fn is_dry_run(call: &Call) -> bool {
     call.request.query.get("dryRun").is_some()
 }

@@ -25,6 +25,7 @@ use kubeveil_proxy::{Call, Response, Status};
 use kubeveil_translate::{Resource, Verb};
 
 use self::authorized::Authorized;
+pub(super) use self::authorized::is_dry_run;
 use self::parsing::room_to_parse;
 use self::webhooks::{Acted, Acting};
 use super::caller::Caller;
@@ -189,10 +190,7 @@ impl Engine {
         let (refusal, is_repeatable) = if resource.subresource.as_deref() == Some("proxy") {
             (refusal, action.is_read())
         } else {
-            let (head, body) = refusal.into_parts();
-            let body = body.bytes().await?;
-            let is_from_rbac = kubeveil_view::refusals::is_from_rbac(&body);
-            (Response::from_parts(head, body.into()), is_from_rbac)
+            parsing::inspect_refusal(refusal, kubeveil_view::refusals::is_from_rbac).await?
         };
         if is_repeatable {
             wider.route(&self.services.upstream).forward(call).await

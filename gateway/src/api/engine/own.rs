@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
 use kubeveil_proxy::{Call, Response, Route, Status};
 use kubeveil_translate::{BodyFormat, Resource, Verb};
 use kubeveil_view::refusals::is_from_rbac;
 use tokio::time::{Instant, sleep};
 
 use super::authorized::get_of;
+use super::parsing::inspect_refusal;
 use crate::api::caller::Caller;
 use crate::api::permission::Permission;
 use crate::api::refusals;
@@ -108,13 +108,12 @@ async fn forward(route: Route<'_>, call: &Call) -> Result<Response, Status> {
     let mut pause = FIRST_PAUSE;
     loop {
         let response = route.forward(call).await?;
-        if response.status() != StatusCode::FORBIDDEN || Instant::now() > deadline {
+        if Instant::now() > deadline {
             return Ok(response);
         }
-        let (head, body) = response.into_parts();
-        let body = body.bytes().await?;
-        if !is_from_rbac(&body) {
-            return Ok(Response::from_parts(head, body.into()));
+        let (response, lacks_rights) = inspect_refusal(response, is_from_rbac).await?;
+        if !lacks_rights {
+            return Ok(response);
         }
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);

@@ -1,6 +1,6 @@
 //! The bodies that the gateway parses itself, which takes many times their size.
 
-use http::header::WARNING;
+use http::header::{CONTENT_TYPE, WARNING};
 use http::{HeaderValue, StatusCode};
 use k8s_pb::apimachinery::pkg::runtime::Unknown;
 use kubeveil_proxy::{Call, Charge, Response, Status};
@@ -77,4 +77,23 @@ pub(super) fn warn(response: &mut Response, text: &str) {
     if let Ok(warning) = HeaderValue::try_from(format!("299 - {text:?}")) {
         response.headers_mut().append(WARNING, warning);
     }
+}
+
+pub(super) fn is_json(response: &Response) -> bool {
+    let content_type = response.headers().get(CONTENT_TYPE);
+    content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/json"))
+}
+
+/// Also says whether the response is a 403 whose body passes `test`.
+pub(super) async fn inspect_refusal(
+    response: Response,
+    test: impl FnOnce(&[u8]) -> bool,
+) -> Result<(Response, bool), Status> {
+    if response.status() != StatusCode::FORBIDDEN {
+        return Ok((response, false));
+    }
+    let (head, body) = response.into_parts();
+    let body = body.bytes().await?;
+    let passes = test(&body);
+    Ok((Response::from_parts(head, body.into()), passes))
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::authorized::get_of;
-use super::parsing::{parse_body, room_to_parse, warn};
+use super::parsing::{inspect_refusal, parse_body, room_to_parse, warn};
 use super::patch;
 use crate::api::caller::Caller;
 use crate::api::refusals;
@@ -96,13 +96,10 @@ pub(super) async fn write(
 /// Also says whether the host has refused the Role as more than its writer holds.
 async fn attempt(route: Route<'_>, call: &Call) -> Result<(Response, bool), Status> {
     let response = route.forward(call).await?;
-    if response.status() != StatusCode::FORBIDDEN {
-        return Ok((response, false));
-    }
-    let (head, body) = response.into_parts();
-    let body = body.bytes().await?;
-    let is_escalation = String::from_utf8_lossy(&body).contains(ESCALATION);
-    Ok((Response::from_parts(head, body.into()), is_escalation))
+    inspect_refusal(response, |body| {
+        String::from_utf8_lossy(body).contains(ESCALATION)
+    })
+    .await
 }
 
 /// The call's body, and the rules that the Role will have. `None` for an apply that has none.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, WARNING};
+use http::header::WARNING;
 use http::{Method, StatusCode};
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Call, Response, Route, Status};
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::authorized::is_dry_run;
-use super::parsing::{room_for, warn};
+use super::parsing::{is_json, room_for, warn};
 use crate::kinds::MAX_PARSED_BYTES;
 use crate::model::workload::{PODS_REFUSED, cause_of, is_workload, trial_pod};
 use crate::quota::amount;
@@ -30,11 +30,8 @@ pub(super) fn is_write(verb: Verb, resource: &Resource) -> bool {
 /// Controllers speak protobuf and nobody reads their warnings, so only an answer in JSON is tried.
 pub(super) async fn write(route: Route<'_>, call: &Call) -> Result<Response, Status> {
     let response = route.forward(call).await?;
-    let is_json = response
-        .headers()
-        .get(CONTENT_TYPE)
-        .is_some_and(|media| media.as_bytes().starts_with(b"application/json"));
-    if !response.status().is_success() || !is_json {
+
+    if !response.status().is_success() || !is_json(&response) {
         return Ok(response);
     }
     let (head, body) = response.into_parts();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::objects::AUTHENTICATION;
 use crate::api::caller::Caller;
-use crate::api::engine::Engine;
+use crate::api::engine::{Engine, is_dry_run};
 use crate::api::services::Services;
 use crate::model::host_names::AUTHENTICATION_READER;
 use crate::model::rbac::Action;
@@ -35,7 +35,7 @@ pub(super) async fn namespace(
     let exists = directory
         .namespace(&(caller.tenant.name.namespace_prefix() + name))
         .is_some();
-    if exists || !is_allowed || call.request.query.get("dryRun").is_some() {
+    if exists || !is_allowed || is_dry_run(call) {
         return Ok(());
     }
     ensure(engine, caller, "/api/v1/namespaces", name, || Ok(json!({}))).await

@@ -14,7 +14,7 @@ use kubeveil_translate::Verb;
 
 use self::objects::{API_SERVICE, AUTHENTICATION, PUBLIC_NAMESPACES, Shown};
 use super::caller::Caller;
-use super::engine::Engine;
+use super::engine::{Engine, is_dry_run};
 use super::services::Services;
 use crate::model::host_names::AUTHENTICATION_READER;
 use crate::model::rbac::{Action, RBAC_GROUP};
@@ -97,7 +97,7 @@ pub(super) async fn serve(
         Need::Shown(shown) => return shown::serve(services, engine, caller, call, shown).await,
         Need::Namespace(name) => made::namespace(services, engine, caller, call, name).await,
         Need::Authentication => made::authentication(engine, caller).await,
-        Need::AuthenticationReader if call.request.query.get("dryRun").is_some() => Ok(()),
+        Need::AuthenticationReader if is_dry_run(call) => Ok(()),
         Need::AuthenticationReader => made::authentication_reader(engine, caller).await,
     };
     // The caller then learns that the object is missing, or that it may not ask.

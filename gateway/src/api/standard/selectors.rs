@@ -4,6 +4,8 @@ use kubeveil_controller::Json;
 use kubeveil_translate::Query;
 use serde_json::Value;
 
+use crate::model::selector::requirements;
+
 pub(super) fn is_selected(object: &Value, query: &Query) -> bool {
     let label = |key: &str| object.at("metadata.labels")[key].as_str();
     let field = |path: &str| Some(object.text(path));
@@ -11,14 +13,8 @@ pub(super) fn is_selected(object: &Value, query: &Query) -> bool {
         && terms(query.get("fieldSelector")).all(|term| holds(term, field))
 }
 
-/// Split at the commas that are not within a set.
 fn terms(selector: Option<&str>) -> impl Iterator<Item = &str> {
-    let mut is_in_set = false;
-    let is_end = move |character| {
-        is_in_set = character == '(' || (is_in_set && character != ')');
-        character == ',' && !is_in_set
-    };
-    let terms = selector.unwrap_or_default().split(is_end);
+    let terms = requirements(selector.unwrap_or_default()).into_iter();
     terms.map(str::trim).filter(|term| !term.is_empty())
 }
 

@@ -7,6 +7,7 @@ use crate::kinds::contract::Context;
 use crate::model::inert::key_to_host;
 use crate::model::labels::TENANT_LABEL;
 use crate::model::markers::{POD_SECURITY_LABEL, is_gateways};
+use crate::model::selector::requirements;
 
 /// Each key that is looked for under both of its names doubles the lists at the host.
 const MAX_SPLIT_KEYS: usize = 3;
@@ -49,16 +50,6 @@ pub(super) fn share_for(context: &Context, request: &mut ApiRequest) -> Share {
     let everything = Share::namespaces(&context.translator);
     let share = Share::new(move |name| everything.contains(name));
     selectors.into_iter().fold(share, Share::selected_by)
-}
-
-fn requirements(selector: &str) -> Vec<&str> {
-    // A comma within `in (a, b)` separates values, and not requirements.
-    let mut is_in_set = false;
-    let ends_one = |character| {
-        is_in_set = (is_in_set || character == '(') && character != ')';
-        character == ',' && !is_in_set
-    };
-    selector.split(ends_one).collect()
 }
 
 fn key_of(requirement: &str) -> &str {

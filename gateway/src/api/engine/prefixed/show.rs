@@ -1,7 +1,6 @@
 //! What the translator cannot do for an answer: undo what the kind has made inert.
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
 use kubeveil_controller::Json;
 use kubeveil_proxy::{Body, Call, Response, Route, Status};
 use kubeveil_translate::{ApiRequest, Layout, Translator};
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Collection;
 use crate::api::engine::authorized::{get_of, is_dry_run};
-use crate::api::engine::parsing::{parse_answer, warn};
+use crate::api::engine::parsing::{is_json, parse_answer, warn};
 use crate::kinds::Prefixed;
 use crate::model::inert::INERT_DOMAIN;
 
@@ -125,9 +124,4 @@ fn translate(translator: &Translator, request: &ApiRequest, object: &mut Value) 
 
 fn mentions_inert_keys(body: &[u8]) -> bool {
     String::from_utf8_lossy(body).contains(INERT_DOMAIN)
-}
-
-fn is_json(response: &Response) -> bool {
-    let content_type = response.headers().get(CONTENT_TYPE);
-    content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/json"))
 }
