@@ -159,6 +159,11 @@ impl Call {
         Accept::of(&self.headers).has_table()
     }
 
+    /// Whether protobuf is the client's first choice.
+    pub fn prefers_protobuf(&self) -> bool {
+        Accept::of(&self.headers).prefers(crate::accept::PROTOBUF)
+    }
+
     /// Asks for JSON, so that the router can read the response. A Table stays a Table, and a client
     /// that wanted YAML still gets it.
     pub fn accept_only_json(&mut self) -> Result<(), Status> {

@@ -15,19 +15,22 @@
 //! }
 //! ```
 //!
-//! A list reads each namespace as the client, all at one resourceVersion, so its cost follows the
-//! size of the set. A watch filters a watch of the whole host, since merging one watch for each
-//! namespace would lose events on a reconnect. The host cannot back that filter up.
+//! A list reads each namespace that has objects as the client, all at one resourceVersion, so its
+//! cost follows the size of the set. A watch filters a watch of the whole host, since merging one
+//! watch for each namespace would lose events on a reconnect. The host cannot back that filter up.
 //!
 //! Cryptography comes from the feature `aws-lc-rs` (the default) or `ring`.
 
 #![forbid(unsafe_code)]
 
 mod discovery;
+mod encoding;
 mod error;
 mod filter;
+mod host_sizes;
 mod list;
 mod missing;
+mod protobuf;
 mod reading_viewer;
 pub mod refusals;
 mod session;

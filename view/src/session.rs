@@ -12,6 +12,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::unreadable;
+use crate::host_sizes::HostSizes;
+use crate::protobuf;
 use crate::viewer::Viewer;
 
 /// How long the bindings may take to appear in a new namespace.
@@ -19,13 +21,15 @@ pub(crate) const BINDING_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 const NAMESPACES: &str = "/api/v1/namespaces";
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+pub(crate) const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// Clones are cheap. Its routes change no names.
 #[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) upstream: Upstream,
     pub(crate) viewer: Arc<dyn Viewer>,
+    pub(crate) host_sizes: HostSizes,
 }
 
 impl Session {
@@ -99,7 +103,7 @@ impl Session {
     /// Passes a successful response on. Its warnings, or its failure, come out in virtual names.
     pub(crate) async fn check(&self, response: Response) -> Result<Response, Status> {
         let mapped = |text: &str| self.names().text_to_virtual(text).into_owned();
-        let mut response = Status::check(response).await.map_err(|status| {
+        let mut response = protobuf::check(response).await.map_err(|status| {
             let message = mapped(status.message());
             status.with_message(message)
         })?;

@@ -8,8 +8,10 @@ use kubeveil_proxy::{Call, Response, Status, Upstream};
 use kubeveil_translate::{Resource, Verb};
 
 use crate::discovery::{discover, fits_in_a_path};
+use crate::encoding::ask_for_protobuf;
 use crate::error::Error;
 use crate::filter::Filter;
+use crate::host_sizes::HostSizes;
 use crate::list::{self, Sealer};
 use crate::session::Session;
 use crate::share::Share;
@@ -22,6 +24,7 @@ use crate::{missing, refusals};
 pub struct View {
     upstream: Upstream,
     sealer: Sealer,
+    host_sizes: HostSizes,
     hub: Option<Arc<Hub>>,
 }
 
@@ -36,6 +39,7 @@ impl View {
         Self {
             upstream,
             sealer: Sealer::new(key),
+            host_sizes: HostSizes::default(),
             hub: None,
         }
     }
@@ -143,6 +147,10 @@ impl View {
     ) -> Result<Response, Status> {
         let mut host_call = call.clone();
         host_call.accept_only_json()?;
+        // A Table has no protobuf, and a share may have to be converted as JSON.
+        if call.prefers_protobuf() && !call.accepts_table() && filter.is_namespaced() {
+            ask_for_protobuf(&mut host_call)?;
+        }
         host_call.request = session.viewer.translator().url_to_host(&call.request)?;
         filter.prepare(&mut host_call.request.query);
         if call.request.verb == Verb::Watch {
@@ -156,6 +164,7 @@ impl View {
         Session {
             upstream: self.upstream.clone(),
             viewer,
+            host_sizes: self.host_sizes.clone(),
         }
     }
 }

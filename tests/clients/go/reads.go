@@ -2,12 +2,15 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 )
 
 func names(list *corev1.ConfigMapList) []string {
@@ -34,8 +37,28 @@ func (s scene) scopes() []scope {
 	return []scope{{"one namespace", s.namespace}, {"all namespaces", metav1.NamespaceAll}}
 }
 
+// reportingEncodings gives a scene a client that notes the type of each answer, which client-go hides.
+func (s scene) reportingEncodings() scene {
+	config := rest.CopyConfig(s.config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return encodingReporter{next} })
+	s.client = must(kubernetes.NewForConfig(config))
+	return s
+}
+
+type encodingReporter struct{ next http.RoundTripper }
+
+func (r encodingReporter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := r.next.RoundTrip(request)
+	// The number of pages is the server's to choose.
+	if err == nil && response.StatusCode == http.StatusOK && !request.URL.Query().Has("continue") {
+		note("answered in", response.Header.Get("Content-Type"))
+	}
+	return response, err
+}
+
 func lists(s scene) {
 	s.spread()
+	s = s.reportingEncodings()
 	for _, scope := range s.scopes() {
 		list := func(options metav1.ListOptions) *corev1.ConfigMapList {
 			options.LabelSelector = s.selector()
@@ -60,9 +83,8 @@ func lists(s scene) {
 		note("page by page", paged)
 
 		partial := must(metadata.NewForConfig(s.config)).Resource(corev1.SchemeGroupVersion.WithResource("configmaps"))
-		// Only JSON gives each item a kind, and the gateway answers in that across namespaces.
 		for _, item := range must(partial.Namespace(scope.namespace).List(s.ctx, metav1.ListOptions{LabelSelector: s.selector()})).Items {
-			note("metadata alone", item.ObjectMeta)
+			note("metadata alone", item)
 		}
 		show("an unknown field")(s.client.CoreV1().ConfigMaps(scope.namespace).List(s.ctx, metav1.ListOptions{FieldSelector: "data.x=y"}))
 	}
@@ -89,6 +111,7 @@ func take(watcher watch.Interface, count int) []string {
 
 func watches(s scene) {
 	s.spread()
+	s = s.reportingEncodings()
 	maps := s.client.CoreV1().ConfigMaps(s.namespace)
 	for _, scope := range s.scopes() {
 		api := s.client.CoreV1().ConfigMaps(scope.namespace)
@@ -103,11 +126,18 @@ func watches(s scene) {
 		initial := take(start(streamed), len(present.Items)+1)
 		slices.Sort(initial[:len(present.Items)])
 		note("a streamed list", initial)
+		// With no selector, a gateway serves the watch from one that it shares.
+		unselected := must(api.Watch(s.ctx, metav1.ListOptions{ResourceVersion: present.ResourceVersion}))
+		ours := watch.Filter(unselected, func(event watch.Event) (watch.Event, bool) {
+			object, isConfigMap := event.Object.(*corev1.ConfigMap)
+			return event, !isConfigMap || object.Labels["scene"] == s.namespace
+		})
 
 		passing := s.create(s.configMap("passing"))
 		passing.Data["changed"] = "yes"
 		must(maps.Update(s.ctx, passing, metav1.UpdateOptions{}))
 		check(maps.Delete(s.ctx, passing.Name, metav1.DeleteOptions{}))
+		note("with no selector", take(ours, 3))
 		note("from a version", take(start(metav1.ListOptions{ResourceVersion: present.ResourceVersion}), 3))
 		note("until its timeout", take(start(metav1.ListOptions{FieldSelector: "metadata.name=a", TimeoutSeconds: new(int64(1))}), 2))
 	}

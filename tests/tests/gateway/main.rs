@@ -51,4 +51,5 @@ mod standard_objects;
 mod support;
 mod upgrade;
 mod watches;
+mod wide;
 mod wire_guards;

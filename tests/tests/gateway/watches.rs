@@ -279,18 +279,13 @@ fn a_client_that_prefers_protobuf_can_watch() {
         let mut watch = request
             .header("accept", &format!("{PROTOBUF},application/json"))
             .watch();
-        // The client decodes whichever type the response has.
-        if watch.headers["content-type"] == "application/json" {
-            assert_eq!(Watch::summary(&watch.event()), "ADDED default/a");
-        } else {
-            assert_eq!(
-                watch.headers["content-type"],
-                format!("{PROTOBUF};stream=watch")
-            );
-            let event = watch.frame();
-            let object = unwrap_envelope(members(members(&event, 2)[0], 1)[0]);
-            assert_eq!(members(members(object, 1)[0], 3), [b"default"]);
-        }
+        assert_eq!(
+            watch.headers["content-type"],
+            format!("{PROTOBUF};stream=watch")
+        );
+        let event = watch.frame();
+        let object = unwrap_envelope(members(members(&event, 2)[0], 1)[0]);
+        assert_eq!(members(members(object, 1)[0], 3), [b"default"]);
     }
 }
 

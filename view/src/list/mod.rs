@@ -1,8 +1,10 @@
 //! A list that is put together from the host's, and streams as they do.
 
 mod cursor;
+mod held;
 mod page;
 mod reader;
+mod seek;
 mod sorted;
 
 use bytes::Bytes;
@@ -13,9 +15,11 @@ use kubeveil_translate::{ApiRequest, Layout};
 use serde_json::{Value, json};
 
 pub(crate) use self::cursor::{Cursor, Sealer, random_key};
+
 pub(crate) use self::page::{Envelope, is_table, type_members};
 pub(crate) use self::reader::Reader;
 use self::sorted::SortedList;
+use crate::encoding::Encoding;
 use crate::filter::Filter;
 use crate::session::{Session, copy_warnings, to_virtual};
 
@@ -40,7 +44,7 @@ struct Rest {
 pub(crate) async fn serve(
     session: Session,
     sealer: &Sealer,
-    call: Call,
+    mut call: Call,
     filter: Filter,
 ) -> Result<Response, Status> {
     let limit = limit(&call.request)?;
@@ -53,8 +57,19 @@ pub(crate) async fn serve(
         let version = list.resource_version.clone();
         (Source::Sorted(list), envelope, version)
     } else {
-        let (mut reader, envelope) = Reader::open(session, call, filter, from).await?;
+        let (mut reader, envelope) =
+            Reader::open(session.clone(), call.clone(), filter.clone(), from).await?;
         reader.limit = limit;
+        if envelope.encoding() == Encoding::Protobuf {
+            let seal = |cursor: &Cursor| sealer.seal(&purpose, cursor);
+            let translator = session.viewer.translator();
+            if let Some(list) = held::respond(reader, &envelope, translator, &call, seal).await? {
+                return Ok(list);
+            }
+            // JSON streams, and so needs no room.
+            call.accept_only_json()?;
+            return Box::pin(serve(session, sealer, call, filter)).await;
+        }
         let version = reader.resource_version().to_owned();
         (Source::Streamed(reader.into()), envelope, version)
     };

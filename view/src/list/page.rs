@@ -8,12 +8,20 @@ use kubeveil_translate::JsonItems;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::encoding::Encoding;
 use crate::error::unreadable;
+use crate::filter::Metadata;
+use crate::protobuf::{self, ListItems, Type};
 
 pub(crate) struct Page {
     headers: HeaderMap,
     body: Body,
-    splitter: JsonItems,
+    splitter: Splitter,
+}
+
+enum Splitter {
+    Json(JsonItems),
+    Protobuf(ListItems),
 }
 
 /// All of a list but its items.
@@ -34,15 +42,32 @@ pub(crate) struct Envelope {
 pub(crate) struct ListMetadata {
     pub(crate) resource_version: String,
     pub(crate) r#continue: String,
+    pub(crate) remaining_item_count: Option<u64>,
 }
 
 impl Page {
     pub(crate) fn new(response: Response) -> Self {
         let (head, body) = response.into_parts();
+        let splitter = match Encoding::of_response(&head.headers) {
+            Encoding::Json => Splitter::Json(JsonItems::default()),
+            Encoding::Protobuf => Splitter::Protobuf(ListItems::default()),
+        };
         Self {
             headers: head.headers,
             body,
-            splitter: JsonItems::default(),
+            splitter,
+        }
+    }
+
+    pub(crate) fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The metadata of one of its items, if it is no Table.
+    pub(crate) fn metadata_of<'a>(&self, item: &'a Bytes) -> Result<Metadata<'a>, Status> {
+        match self.splitter {
+            Splitter::Json(_) => Metadata::of(item),
+            Splitter::Protobuf(_) => protobuf::metadata_of(item),
         }
     }
 
@@ -52,15 +77,22 @@ impl Page {
             return Ok(None);
         };
         let mut items = Vec::new();
-        self.splitter.feed(chunk, &mut items).map_err(unreadable)?;
+        match &mut self.splitter {
+            Splitter::Json(splitter) => splitter.feed(chunk, &mut items).map_err(unreadable)?,
+            Splitter::Protobuf(splitter) => splitter.feed(&chunk, &mut items)?,
+        }
         Ok(Some(items))
     }
 
     /// Skips what is left of the items. It fails if the page was cut short.
     pub(crate) async fn finish(mut self) -> Result<Envelope, Status> {
         while self.next().await?.is_some() {}
-        let envelope =
-            serde_json::from_slice(&self.splitter.into_envelope()).map_err(unreadable)?;
+        let envelope = match self.splitter {
+            Splitter::Json(splitter) => {
+                serde_json::from_slice(&splitter.into_envelope()).map_err(unreadable)?
+            }
+            Splitter::Protobuf(splitter) => Envelope::of_protobuf(splitter)?,
+        };
         Ok(Envelope {
             headers: self.headers,
             ..envelope
@@ -69,6 +101,30 @@ impl Page {
 }
 
 impl Envelope {
+    fn of_protobuf(list: ListItems) -> Result<Self, Status> {
+        let (Type { api_version, kind }, metadata) = list.finish()?;
+        Ok(Self {
+            kind,
+            api_version,
+            metadata: ListMetadata {
+                resource_version: metadata.resource_version,
+                r#continue: metadata.r#continue,
+                remaining_item_count: metadata.remaining_item_count,
+            },
+            column_definitions: None,
+            headers: HeaderMap::new(),
+        })
+    }
+
+    pub(crate) fn encoding(&self) -> Encoding {
+        Encoding::of_response(&self.headers)
+    }
+
+    /// The kind of its items.
+    pub(crate) fn item_kind(&self) -> &str {
+        self.kind.strip_suffix("List").unwrap_or(&self.kind)
+    }
+
     pub(crate) fn is_table(&self) -> bool {
         is_table(&self.api_version, &self.kind)
     }

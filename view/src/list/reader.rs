@@ -9,6 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use super::cursor::Cursor;
 use super::page::{Envelope, Page};
+use super::seek::{Seeker, storage_key};
+use crate::encoding::Encoding;
+use crate::error::unreadable;
 use crate::filter::{Filter, Metadata};
 use crate::session::{BINDING_TIMEOUT, RETRY_PAUSE, Session};
 
@@ -24,6 +27,9 @@ pub(crate) struct Reader {
     host_token: String,
     page: Option<Page>,
     is_table: bool,
+    encoding: Encoding,
+    /// `None` if every namespace is read.
+    seeker: Option<Seeker>,
     /// How many more objects are wanted.
     pub(crate) limit: Option<u64>,
 }
@@ -54,6 +60,8 @@ impl Reader {
             host_token: String::new(),
             page: None,
             is_table: false,
+            encoding: Encoding::Json,
+            seeker: None,
             limit: None,
         };
 
@@ -65,6 +73,14 @@ impl Reader {
         };
         let envelope = reader.probe_not_before(&probed, not_before).await?;
         reader.is_table = envelope.is_table();
+        reader.encoding = envelope.encoding();
+        if reader.encoding == Encoding::Protobuf
+            && Encoding::asked_by(&reader.call) == Encoding::Json
+        {
+            return Err(unreadable(
+                "the host answers in protobuf, though it was not asked to",
+            ));
+        }
         if reader.resource_version.is_empty() {
             reader
                 .resource_version
@@ -80,6 +96,7 @@ impl Reader {
         if reader.unread.front() == Some(&from.namespace) {
             reader.host_token = from.host_token;
         }
+        reader.seeker = Seeker::new(&reader.resource_version, reader.unread.len());
         Ok((reader, envelope))
     }
 
@@ -104,6 +121,7 @@ impl Reader {
     pub(crate) async fn next(&mut self) -> Result<Option<Vec<Bytes>>, Status> {
         loop {
             let Some(mut page) = self.page.take() else {
+                self.skip_empty_namespaces().await;
                 let Some(namespace) = self.unread.front().filter(|_| self.limit != Some(0)) else {
                     return Ok(None);
                 };
@@ -117,9 +135,9 @@ impl Reader {
                 self.go_on_from(page.finish().await?.metadata.r#continue);
                 continue;
             };
+            self.encoding.expect_of(page.headers())?;
+            let shown = self.shown_of(&page, items)?;
             self.page = Some(page);
-
-            let shown = self.shown_of(items)?;
             self.limit = self
                 .limit
                 .map(|limit| limit.saturating_sub(shown.len() as u64));
@@ -129,13 +147,22 @@ impl Reader {
         }
     }
 
-    fn shown_of(&self, items: Vec<Bytes>) -> Result<Vec<Bytes>, Status> {
+    async fn skip_empty_namespaces(&mut self) {
+        if let Some(seeker) = &mut self.seeker
+            && self.host_token.is_empty()
+            && self.limit != Some(0)
+        {
+            Box::pin(seeker.skip_empty(&self.session, &self.call, &mut self.unread)).await;
+        }
+    }
+
+    fn shown_of(&self, page: &Page, items: Vec<Bytes>) -> Result<Vec<Bytes>, Status> {
         let mut shown = Vec::with_capacity(items.len());
         for item in items {
             let metadata = if self.is_table {
                 Metadata::of_row(&item)?
             } else {
-                Metadata::of(&item)?
+                page.metadata_of(&item)?
             };
             if self.filter.shows(&metadata) {
                 shown.push(item);
@@ -254,11 +281,8 @@ impl Reader {
     async fn namespaces(&self, first: &str) -> Result<VecDeque<String>, Status> {
         let mut names = self.session.namespaces(&self.call).await?;
 
-        // The host orders by storage key, in which a slash follows the namespace: `a-b/` is before
-        // `a/`.
-        let key = |name: &str| format!("{name}/");
-        names.retain(|name| key(name) >= key(first));
-        names.sort_by_cached_key(|name| key(name));
+        names.retain(|name| storage_key(name, "") >= storage_key(first, ""));
+        names.sort_by_cached_key(|name| storage_key(name, ""));
         Ok(names.into())
     }
 }

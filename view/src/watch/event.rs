@@ -9,12 +9,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::encoding::Encoding;
 use crate::error::unreadable;
 use crate::filter::{Filter, Metadata};
-use crate::list;
 use crate::share::Form;
+use crate::{list, protobuf};
 
-/// Whole events in the host's names, each ending its line.
+/// Whole events in the host's names, each ending its line, or in protobuf after its length.
 pub(crate) type Events = BoxStream<'static, Result<Bytes, Status>>;
 
 #[derive(Deserialize)]
@@ -27,7 +28,7 @@ pub(crate) struct Event<'a> {
 
 /// `rows` and `columnDefinitions` can be anything in a custom resource, so they are read only in a
 /// Table.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Object<'a> {
     #[serde(borrow, default)]
@@ -43,8 +44,18 @@ struct Object<'a> {
 }
 
 impl<'a> Event<'a> {
-    pub(crate) fn parse(json: &'a [u8]) -> Result<Self, Status> {
-        serde_json::from_slice(json).map_err(unreadable)
+    pub(crate) fn parse(encoding: Encoding, frame: &'a Bytes) -> Result<Self, Status> {
+        if encoding == Encoding::Json {
+            return serde_json::from_slice(frame).map_err(unreadable);
+        }
+        let (kind, metadata) = protobuf::read_event(frame)?;
+        Ok(Self {
+            r#type: kind.into(),
+            object: Object {
+                metadata,
+                ..Object::default()
+            },
+        })
     }
 
     pub(crate) fn is_error(&self) -> bool {
@@ -85,6 +96,7 @@ impl<'a> Event<'a> {
 #[derive(Clone)]
 pub(crate) struct EventFilter {
     filter: Filter,
+    pub(crate) encoding: Encoding,
     /// Only a Table watch's first event has its columns. If that one is dropped, the next one needs
     /// them.
     undelivered_columns: Option<Box<RawValue>>,
@@ -94,9 +106,10 @@ pub(crate) struct EventFilter {
 }
 
 impl EventFilter {
-    pub(crate) fn new(filter: Filter) -> Self {
+    pub(crate) fn new(filter: Filter, encoding: Encoding) -> Self {
         Self {
             filter,
+            encoding,
             undelivered_columns: None,
             has_passed_a_table: false,
             position: None,
@@ -114,17 +127,17 @@ impl EventFilter {
         }
     }
 
-    pub(crate) fn pass(&mut self, json: Bytes) -> Result<Option<Bytes>, Status> {
-        let event = Event::parse(&json)?;
+    pub(crate) fn pass(&mut self, frame: Bytes) -> Result<Option<Bytes>, Status> {
+        let event = Event::parse(self.encoding, &frame)?;
         let is_table = event.is_table();
         let columns = event.columns();
         self.position = event.position();
         let shown = match event.into_subject()? {
-            None => Some(json.clone()),
-            Some(subject) if self.filter.shows(&subject) => self.converted(&json, is_table)?,
+            None => Some(frame.clone()),
+            Some(subject) if self.filter.shows(&subject) => self.converted(&frame, is_table)?,
             Some(_) => None,
         };
-        let Some(json) = shown else {
+        let Some(frame) = shown else {
             self.undelivered_columns = columns
                 .map(RawValue::to_owned)
                 .or(self.undelivered_columns.take());
@@ -133,9 +146,9 @@ impl EventFilter {
 
         self.has_passed_a_table |= is_table;
         let Some(columns) = self.undelivered_columns.take_if(|_| is_table) else {
-            return Ok(Some(json));
+            return Ok(Some(frame));
         };
-        let mut event: Value = serde_json::from_slice(&json).map_err(unreadable)?;
+        let mut event: Value = serde_json::from_slice(&frame).map_err(unreadable)?;
         event["object"]["columnDefinitions"] =
             serde_json::from_str(columns.get()).map_err(unreadable)?;
         Ok(Some(event.to_string().into()))
@@ -179,10 +192,13 @@ mod tests {
     use super::*;
 
     fn filter() -> EventFilter {
-        EventFilter::new(Filter::InNamespaces(Translator::new(
-            Arc::new(Rules::kubernetes()),
-            Arc::new(PrefixMap::new("acme").unwrap()),
-        )))
+        EventFilter::new(
+            Filter::InNamespaces(Translator::new(
+                Arc::new(Rules::kubernetes()),
+                Arc::new(PrefixMap::new("acme").unwrap()),
+            )),
+            Encoding::Json,
+        )
     }
 
     fn pass(filter: &mut EventFilter, kind: &str, object: Value) -> Result<Option<Value>, Status> {

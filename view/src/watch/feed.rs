@@ -14,7 +14,7 @@ const HISTORY_BYTES: usize = 1 << 20;
 
 /// An event, which counts against its follower's backlog until it is dropped.
 pub(crate) struct Queued {
-    pub(crate) json: Bytes,
+    pub(crate) frame: Bytes,
     _room: OwnedSemaphorePermit,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct Entry {
     pub(crate) version: u64,
     /// `None` for an object of the host's own.
     pub(crate) owner: Option<String>,
-    pub(crate) json: Bytes,
+    pub(crate) frame: Bytes,
 }
 
 struct Follower {
@@ -78,7 +78,7 @@ impl Feed {
             .history
             .iter()
             .filter(|entry| entry.owner.as_deref() == Some(owner));
-        if missed.all(|entry| follower.offer(entry.version, &entry.json)) {
+        if missed.all(|entry| follower.offer(entry.version, &entry.frame)) {
             let followers = self.followers.entry(owner.to_owned()).or_default();
             followers.retain(|follower| !follower.queue.is_closed());
             followers.push(follower);
@@ -89,23 +89,23 @@ impl Feed {
     pub(crate) fn publish(&mut self, entry: Entry) {
         let Some(owner) = &entry.owner else { return };
         if let Some(followers) = self.followers.get_mut(owner) {
-            followers.retain(|follower| follower.offer(entry.version, &entry.json));
+            followers.retain(|follower| follower.offer(entry.version, &entry.frame));
         }
-        self.history_bytes += entry.json.len();
+        self.history_bytes += entry.frame.len();
         self.history.push_back(entry);
         while self.history_bytes > HISTORY_BYTES
             && let Some(oldest) = self.history.pop_front()
         {
-            self.history_bytes -= oldest.json.len();
+            self.history_bytes -= oldest.frame.len();
             self.complete_after = oldest.version;
         }
     }
 
-    pub(crate) fn publish_bookmark(&mut self, version: u64, json: &Bytes) {
+    pub(crate) fn publish_bookmark(&mut self, version: u64, frame: &Bytes) {
         self.followers.retain(|_, followers| {
             followers.retain(|follower| {
                 if follower.wants_bookmarks {
-                    follower.offer(version, json)
+                    follower.offer(version, frame)
                 } else {
                     !follower.queue.is_closed()
                 }
@@ -119,11 +119,11 @@ impl Feed {
     pub(crate) fn close(&mut self, error: Option<(u64, Bytes)>) {
         self.is_closed = true;
         for follower in self.followers.drain().flat_map(|(_, followers)| followers) {
-            if let Some((_, json)) = error
+            if let Some((_, frame)) = error
                 .as_ref()
                 .filter(|(version, _)| *version == follower.after)
             {
-                follower.offer(u64::MAX, json);
+                follower.offer(u64::MAX, frame);
             }
         }
     }
@@ -131,17 +131,17 @@ impl Feed {
 
 impl Follower {
     /// Says whether it is still following.
-    fn offer(&self, version: u64, json: &Bytes) -> bool {
+    fn offer(&self, version: u64, frame: &Bytes) -> bool {
         if version <= self.after {
             return !self.queue.is_closed();
         }
         let room =
-            Arc::clone(&self.room).try_acquire_many_owned(json.len().min(BACKLOG_BYTES) as u32);
+            Arc::clone(&self.room).try_acquire_many_owned(frame.len().min(BACKLOG_BYTES) as u32);
         let Ok(room) = room else {
             return false;
         };
         let event = Queued {
-            json: json.clone(),
+            frame: frame.clone(),
             _room: room,
         };
         self.queue.send(event).is_ok()
@@ -156,13 +156,13 @@ mod tests {
         Entry {
             version,
             owner: Some(owner.into()),
-            json: format!("{version:size$}").into(),
+            frame: format!("{version:size$}").into(),
         }
     }
 
     fn drain(events: &mut mpsc::UnboundedReceiver<Queued>) -> Vec<String> {
         std::iter::from_fn(|| events.try_recv().ok())
-            .map(|event| String::from_utf8_lossy(&event.json).trim().into())
+            .map(|event| String::from_utf8_lossy(&event.frame).trim().into())
             .collect()
     }
 

@@ -10,15 +10,18 @@ use futures_util::TryStreamExt;
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue};
 use kubeveil_proxy::{Call, Identity, Route, Status, Upstream};
-use kubeveil_translate::{JsonFrames, Query};
+use kubeveil_translate::Query;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::event::{Event, line};
+use super::event::Event;
 use super::feed::{Entry, Feed, Queued};
+use super::framing::{Frames, error_event};
+use crate::encoding::{Encoding, ask_for_protobuf};
 use crate::error::unreadable;
+use crate::protobuf;
 use crate::session::Session;
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(75);
@@ -71,6 +74,9 @@ impl Topic {
         let mut call = watch.clone().for_everyone();
         call.headers =
             HeaderMap::from_iter([(ACCEPT, representation(watch.headers.get(ACCEPT)?)?)]);
+        if Encoding::asked_by(watch) == Encoding::Protobuf {
+            ask_for_protobuf(&mut call).ok()?;
+        }
         call.request.query = Query::default();
         call.request.query.set("allowWatchBookmarks", "true");
         match query.get("includeObject") {
@@ -147,7 +153,7 @@ impl Hub {
 
 impl Subscription {
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
-        self.events.recv().await.map(|event| event.json)
+        self.events.recv().await.map(|event| event.frame)
     }
 
     /// The columns, if this is a watch of Tables and has had an event.
@@ -213,13 +219,11 @@ impl Pump {
                 Err(status) => {
                     let url = self.call.request.url();
                     tracing::info!(url, %status, "a shared watch has ended");
-                    break serde_json::to_string(&status)
-                        .ok()
-                        .map(|status| line("ERROR", &status).into());
+                    break error_event(Encoding::asked_by(&self.call), &status).ok();
                 }
             }
         };
-        lock(&self.state.feed).close(error.map(|json| (self.position, json)));
+        lock(&self.state.feed).close(error.map(|frame| (self.position, frame)));
     }
 
     /// Returns when the host ends the watch, with its ERROR event if there was one.
@@ -229,26 +233,27 @@ impl Pump {
         let response = timeout(OPEN_TIMEOUT, route.forward(&self.call))
             .await
             .map_err(timed_out)??;
-        let mut body = Status::check(response).await?.into_body();
-
-        let mut frames = JsonFrames::default();
+        let (head, mut body) = protobuf::check(response).await?.into_parts();
+        let encoding = Encoding::asked_by(&self.call);
+        encoding.expect_of(&head.headers)?;
+        let mut frames = Frames::new(encoding);
         let mut events = Vec::new();
         while let Some(chunk) = body.try_next().await? {
-            frames.feed(chunk, &mut events).map_err(unreadable)?;
-            for json in events.drain(..) {
+            frames.feed(chunk, &mut events)?;
+            for frame in events.drain(..) {
                 // A copy, since a slice would keep the whole of a read buffer alive in the history.
-                let json = Bytes::copy_from_slice(&json);
-                let event = Event::parse(&json)?;
+                let frame = Bytes::copy_from_slice(&frame);
+                let event = Event::parse(encoding, &frame)?;
                 if event.is_error() {
-                    return Ok(Some(json));
+                    return Ok(Some(frame));
                 }
-                self.publish(event, &json)?;
+                self.publish(event, &frame)?;
             }
         }
         Ok(None)
     }
 
-    fn publish(&mut self, event: Event<'_>, json: &Bytes) -> Result<(), Status> {
+    fn publish(&mut self, event: Event<'_>, frame: &Bytes) -> Result<(), Status> {
         let version = event
             .position()
             .ok_or_else(|| unreadable("an event's version is not a number"))?;
@@ -256,11 +261,11 @@ impl Pump {
             self.state.columns.get_or_init(|| columns.to_owned());
         }
         match event.into_subject()? {
-            None => lock(&self.state.feed).publish_bookmark(version, json),
+            None => lock(&self.state.feed).publish_bookmark(version, frame),
             Some(subject) => lock(&self.state.feed).publish(Entry {
                 version,
                 owner: (self.owner_of)(&subject.namespace).map(String::from),
-                json: json.clone(),
+                frame: frame.clone(),
             }),
         }
         self.position = version;

@@ -4,6 +4,7 @@
 mod changes;
 mod event;
 mod feed;
+mod framing;
 mod hub;
 mod initial;
 
@@ -14,17 +15,18 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
 use kubeveil_proxy::{Body, Budget, Call, Response, Status};
-use kubeveil_translate::{JsonFrames, Layout, Query};
+use kubeveil_translate::Query;
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::changes::Changes;
 use self::event::EventFilter;
+use self::framing::{Frames, Patcher};
 pub(crate) use self::hub::Hub;
 use self::hub::{Subscription, Topic};
-use crate::error::unreadable;
+use crate::encoding::Encoding;
 use crate::filter::Filter;
 use crate::list::{Cursor, Envelope, Reader};
-use crate::session::{Session, copy_warnings, to_virtual};
+use crate::session::{Session, copy_warnings};
 
 /// The longest that the API server gives a watch that names none.
 const LONGEST_LIFETIME: Duration = Duration::from_secs(3600);
@@ -49,7 +51,7 @@ struct Sharing {
 enum Source {
     Own {
         body: Body,
-        frames: JsonFrames,
+        frames: Frames,
         /// Counts against the viewer's limit for as long as the host's watch is open.
         _permit: Option<OwnedSemaphorePermit>,
     },
@@ -67,7 +69,7 @@ pub(crate) async fn serve(
     if filter.is_always_empty() {
         return Box::pin(serve_empty(&session, &call, &filter, lifetime)).await;
     }
-    let sharing = Sharing::of(hub, &call, &filter);
+    let mut sharing = Sharing::of(hub, &call, &filter);
     // Before the host's watch opens, so that no change falls between the two.
     let resumed = version(&call.request.query).filter(|_| !starts_with_state(&call.request.query));
     let changes = Changes::of(&session, &call, &filter, resumed);
@@ -77,6 +79,8 @@ pub(crate) async fn serve(
     let mut may_share = sharing
         .as_ref()
         .is_some_and(|sharing| sharing.hub.has(&sharing.topic));
+    // A shared watch starts only in an encoding that the host has been seen to answer in.
+    let mut encoding = may_share.then(|| Encoding::asked_by(&call));
     if filter.is_namespaced() && starts_with_state(&call.request.query) {
         let (reader, envelope) = snapshot(&session, &call, &filter).await?;
         let query = &mut call.request.query;
@@ -84,11 +88,18 @@ pub(crate) async fn serve(
             query.flag("sendInitialEvents") && query.flag("allowWatchBookmarks");
         resume_after(query, reader.resource_version());
         host_headers = envelope.headers.clone();
+        encoding = Some(envelope.encoding());
         initial = initial::events(reader, envelope, ends_with_bookmark);
         may_share = true;
     } else if sharing.is_some() && !may_share {
         // A shared watch that started in the future would serve nobody.
-        may_share = has_been_reached(&session, &call, &filter).await?;
+        let (present, envelope) = present_version(&session, &call, &filter).await?;
+        may_share = version(&call.request.query) <= present;
+        encoding = Some(envelope.encoding());
+    }
+    if encoding == Some(Encoding::Json) && Encoding::asked_by(&call) == Encoding::Protobuf {
+        call.accept_only_json()?;
+        sharing = Sharing::of(hub, &call, &filter);
     }
 
     let after = version(&call.request.query).filter(|_| may_share);
@@ -100,18 +111,21 @@ pub(crate) async fn serve(
         Some(subscription) => Source::Shared(subscription),
         None => {
             let (source, headers) = Source::open_own(&session, &call).await?;
+            if let Some(encoding) = encoding {
+                encoding.expect_of(&headers)?;
+            }
             host_headers = headers;
             source
         }
     };
 
-    let layout = Layout::of(&call.request, call.accepts_table());
-    let mut patcher = filter.patcher(session.viewer.translator(), &call.request, layout);
+    let encoding = encoding.unwrap_or_else(|| Encoding::of_response(&host_headers));
+    let mut patcher = Patcher::new(encoding, session.viewer.translator(), &call, &filter);
     let watch = Watch {
         session,
         sharing,
         source,
-        filter: EventFilter::new(filter),
+        filter: EventFilter::new(filter, encoding),
         budget: call.budget().clone(),
     };
     let live = match changes {
@@ -119,9 +133,8 @@ pub(crate) async fn serve(
         None => watch.into_stream().right_stream(),
     };
     let events = initial.chain(live.take_until(tokio::time::sleep(lifetime)));
-    let events = events.map(move |events| to_virtual(&mut patcher, events?));
-
-    let mut response = Body::from_stream(events).into_json_response();
+    let events = events.map(move |events| patcher.apply(events?));
+    let mut response = encoding.watch_response(Body::from_stream(events));
     copy_warnings(&host_headers, &mut response);
     Ok(response)
 }
@@ -149,7 +162,7 @@ impl Source {
         let (head, body) = session.check(response).await?.into_parts();
         let source = Self::Own {
             body,
-            frames: JsonFrames::default(),
+            frames: Frames::new(Encoding::of_response(&head.headers)),
             _permit: permit,
         };
         Ok((source, head.headers))
@@ -163,15 +176,15 @@ impl Watch {
         })
     }
 
-    /// One or more lines, or `None` at the end.
+    /// One or more events, or `None` at the end.
     async fn next(&mut self) -> Result<Option<Bytes>, Status> {
         let mut events = Vec::new();
-        let mut lines = Vec::new();
-        while lines.is_empty() {
+        let mut passed = Vec::new();
+        while passed.is_empty() {
             match &mut self.source {
                 Source::Own { body, frames, .. } => match body.try_next().await? {
-                    Some(chunk) => frames.feed(chunk, &mut events).map_err(unreadable)?,
-                    None => return frames.finish().map(|()| None).map_err(unreadable),
+                    Some(chunk) => frames.feed(chunk, &mut events)?,
+                    None => return frames.finish().map(|()| None),
                 },
                 Source::Shared(subscription) => {
                     let Some(event) = subscription.next().await else {
@@ -183,13 +196,12 @@ impl Watch {
             }
             for event in events.drain(..) {
                 if let Some(event) = self.pass(event).await? {
-                    lines.extend_from_slice(event.trim_ascii_end());
-                    lines.push(b'\n');
+                    framing::append(self.filter.encoding, &event, &mut passed);
                 }
             }
             self.join_shared_watch();
         }
-        Ok(Some(lines.into()))
+        Ok(Some(passed.into()))
     }
 
     /// A conversion parses the event, so that of a large one runs off the threads that serve.
@@ -245,16 +257,16 @@ async fn snapshot(
     .await
 }
 
-/// Whether the host has reached the version after which `watch` starts.
-async fn has_been_reached(
+/// The version that the host has reached, and the envelope of a list like `watch`.
+async fn present_version(
     session: &Session,
     watch: &Call,
     filter: &Filter,
-) -> Result<bool, Status> {
+) -> Result<(Option<u64>, Envelope), Status> {
     let mut latest = watch.clone();
     latest.request.query.remove("resourceVersion");
-    let (reader, _) = snapshot(session, &latest, filter).await?;
-    Ok(version(&watch.request.query) <= reader.resource_version().parse().ok())
+    let (reader, envelope) = snapshot(session, &latest, filter).await?;
+    Ok((reader.resource_version().parse().ok(), envelope))
 }
 
 /// Has a watch start after `version`, with no initial events from the host.
