@@ -18,7 +18,9 @@ const NAME: &str = "tenant";
 const RESERVATION_LIFETIME: SignedDuration = SignedDuration::from_secs(45);
 const RESERVATIONS_BEFORE_A_COUNT: usize = 200;
 /// The Tenant must stay within the size of an object.
-const MAX_RESERVATIONS: usize = 1000;
+pub(super) const MAX_RESERVATIONS: usize = 1000;
+/// No object's UID starts like this.
+pub(super) const BLOCK_PREFIX: &str = "block-";
 
 /// Whether a write is admitted. A refusal is in a ResourceQuota's words.
 pub(super) type Verdict = Result<(), Status>;
@@ -38,7 +40,7 @@ pub(super) struct QuotaRequest {
 /// A Tenant's `spec.quota`, as it was written and as numbers.
 pub(super) struct Limits<'a> {
     written: &'a Quantities,
-    hard: Amounts,
+    pub(super) hard: Amounts,
 }
 
 impl QuotaRequest {
@@ -64,6 +66,21 @@ impl QuotaRequest {
         })
     }
 
+    /// Whether it makes an object, which is all that a block is for.
+    pub(super) fn is_creation(&self) -> bool {
+        self.after.is_empty() && !self.is_dry_run
+    }
+
+    pub(super) fn reservation(&self, amounts: Quantities) -> Reservation {
+        Reservation {
+            uid: self.uid.clone(),
+            after: self.after.clone(),
+            amounts,
+            since: Time(Timestamp::now()),
+            stored: false,
+        }
+    }
+
     /// Of the writes that build on one version of an object, only one can be stored. So rivals
     /// share a reservation.
     fn is_rival_of(&self, other: &Reservation) -> bool {
@@ -83,8 +100,15 @@ impl<'a> Limits<'a> {
         })
     }
 
+    /// What a request adds, of that which is limited.
+    pub(super) fn wanted_by(&self, request: &QuotaRequest) -> Amounts {
+        let mut wanted = request.amounts.clone();
+        wanted.retain(|name, _| self.hard.contains_key(name));
+        wanted
+    }
+
     /// Refuses a pod with a container that does not say how much it needs of a limited resource.
-    fn check_specified(&self, request: &QuotaRequest) -> Verdict {
+    pub(super) fn check_specified(&self, request: &QuotaRequest) -> Verdict {
         let missing: Vec<_> = request
             .unspecified
             .iter()
@@ -133,7 +157,7 @@ impl<'a> Limits<'a> {
         amount::format(amounts.get(name).copied().unwrap_or_default(), is_binary)
     }
 
-    fn quantities<'n>(
+    pub(super) fn quantities<'n>(
         &self,
         names: impl Iterator<Item = &'n String>,
         amounts: &Amounts,
@@ -154,17 +178,19 @@ impl Ledger {
         if let Err(refusal) = limits.check_specified(request) {
             return Ok(Err(refusal));
         }
-        let mut wanted = request.amounts.clone();
-        wanted.retain(|name, _| limits.hard.contains_key(name));
+        let mut wanted = limits.wanted_by(request);
         if wanted.is_empty() {
             return Ok(Ok(()));
         }
 
         let mut used = amount::parse_all(&self.used)?;
+        let mut in_blocks = Amounts::new();
         for other in &self.reserved {
             let amounts = amount::parse_all(&other.amounts)?;
             if request.is_rival_of(other) {
                 amount::raise(&mut wanted, &amounts);
+            } else if other.is_block() {
+                amount::add(&mut in_blocks, &amounts);
             } else {
                 amount::add(&mut used, &amounts);
             }
@@ -172,8 +198,16 @@ impl Ledger {
         // A rival may have reserved under a limit that has since been lifted.
         wanted.retain(|name, _| limits.hard.contains_key(name));
 
-        let verdict = limits.check_room(request, &wanted, &used);
-        Ok(verdict.and_then(|()| self.record(request, limits.quantities(wanted.keys(), &wanted))))
+        if let Err(refusal) = limits.check_room(request, &wanted, &used) {
+            return Ok(Err(refusal));
+        }
+        amount::add(&mut used, &in_blocks);
+        if limits.check_room(request, &wanted, &used).is_err() {
+            return Ok(Err(Status::unavailable(
+                "a replica of the gateway has set aside the rest of the tenant's quota; try again soon",
+            )));
+        }
+        Ok(self.record(request, limits.quantities(wanted.keys(), &wanted)))
     }
 
     fn record(&mut self, request: &QuotaRequest, amounts: Quantities) -> Verdict {
@@ -187,34 +221,49 @@ impl Ledger {
         }
 
         self.reserved.retain(|other| !request.is_rival_of(other));
-        self.reserved.push(Reservation {
-            uid: request.uid.clone(),
-            after: request.after.clone(),
-            amounts,
-            since: Time(Timestamp::now()),
-            stored: false,
-        });
+        self.reserved.push(request.reservation(amounts));
         Ok(())
     }
 
-    /// What admission goes by, for those limits that have been counted.
+    /// What has been counted or admitted, for those limits that have been counted.
     pub(crate) fn in_use(&self, quota: &Quantities) -> Result<Quantities> {
-        let mut sum = amount::parse_all(&self.used)?;
-        for reservation in &self.reserved {
-            amount::add(&mut sum, &amount::parse_all(&reservation.amounts)?);
-        }
+        let sum = self.sum_with(|reservation| !reservation.is_block())?;
         Ok(Limits::of(quota)?.quantities(
             quota.keys().filter(|name| self.used.contains_key(*name)),
             &sum,
         ))
     }
 
+    /// The last count, and the reservations that are `included`.
+    pub(super) fn sum_with(&self, included: fn(&Reservation) -> bool) -> Result<Amounts> {
+        let mut sum = amount::parse_all(&self.used)?;
+        for reservation in self.reserved.iter().filter(|one| included(one)) {
+            amount::add(&mut sum, &amount::parse_all(&reservation.amounts)?);
+        }
+        Ok(sum)
+    }
+
     /// Notes that the object with this UID was stored, so that the next count can free its share.
     pub(super) fn confirm(&mut self, uid: &str) {
+        let mut is_known = false;
         for reservation in &mut self.reserved {
-            if reservation.uid == uid && reservation.after.is_empty() {
+            if reservation.is_for_new(uid) {
                 reservation.stored = true;
+                is_known = true;
             }
+        }
+        // Another replica may have admitted it from a block, and finds this when it returns that.
+        if !is_known
+            && self.reserved.len() < RESERVATIONS_BEFORE_A_COUNT
+            && self.reserved.iter().any(Reservation::is_block)
+        {
+            self.reserved.push(Reservation {
+                uid: uid.into(),
+                after: String::new(),
+                amounts: Quantities::new(),
+                since: Time(Timestamp::now()),
+                stored: true,
+            });
         }
     }
 
@@ -255,6 +304,14 @@ impl Ledger {
 }
 
 impl Reservation {
+    pub(super) fn is_block(&self) -> bool {
+        self.uid.starts_with(BLOCK_PREFIX)
+    }
+
+    pub(super) fn is_for_new(&self, uid: &str) -> bool {
+        self.uid == uid && self.after.is_empty()
+    }
+
     fn is_settled_by(&self, recount: &Recount) -> bool {
         if recount.began.duration_since(self.since.0) > RESERVATION_LIFETIME {
             return true;
@@ -273,10 +330,10 @@ impl Reservation {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn pod(uid: &str) -> QuotaRequest {
+    pub(in crate::quota) fn pod(uid: &str) -> QuotaRequest {
         QuotaRequest::of(
             "pods",
             &json!({"metadata": {"uid": uid}}),

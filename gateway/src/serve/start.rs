@@ -89,6 +89,7 @@ impl Parts {
         )
         .await?;
 
+        let quotas = Quotas::new(client.clone(), directory.clone());
         let mut parts = Self {
             client: client.clone(),
             config: config.subscribe(),
@@ -96,7 +97,7 @@ impl Parts {
             directory,
             provisioner,
             registrar,
-            quotas: Quotas::new(client.clone()),
+            quotas,
             relay: Relay::new(client.clone()),
             pod_view: None,
             decides_on_pods,

@@ -6,7 +6,7 @@ use kubeveil_tests::{
     Client, Gateway, Login, Response, Tenant, Value, eventually, json, names, wait_until,
 };
 
-use crate::support::text;
+use crate::support::{each, text};
 
 const CONFIGURATIONS: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
@@ -100,11 +100,7 @@ fn fifty_pods_at_once_never_exceed_it_and_deleting_them_frees_it() {
     }
 }
 
-/// One API server keeps to one replica, so this plays the part of two.
-#[test]
-fn replicas_that_reserve_at_once_share_one_ledger() {
-    let tenant = with_quota(json!({"pods": 20}));
-    let replica = Gateway::replica().start();
+fn webhook_path(tenant: &Tenant) -> String {
     let registered = tenant
         .host
         .get(&format!("{CONFIGURATIONS}/kubeveil-quota-{}", tenant.name))
@@ -112,25 +108,92 @@ fn replicas_that_reserve_at_once_share_one_ledger() {
     let url: http::Uri = text(&registered["webhooks"][0]["clientConfig"]["url"])
         .parse()
         .unwrap();
+    url.path().into()
+}
+
+/// The host's question about a new pod, which is never stored.
+fn review(index: usize) -> Value {
+    let object = json!({"metadata": {"name": "a", "uid": format!("uid-{index}")}});
+    json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "1",
+            "operation": "CREATE",
+            "kind": {"group": "", "version": "v1", "kind": "Pod"},
+            "resource": {"group": "", "version": "v1", "resource": "pods"},
+            "userInfo": {},
+            "object": object,
+        },
+    })
+}
+
+#[test]
+fn a_block_comes_back_from_a_living_replica_and_stays_taken_after_a_crash() {
+    let tenant = with_quota(json!({"pods": 40}));
+    let replica = Gateway::replica().start();
+    let path = webhook_path(&tenant);
+    let survivor = tenant.admin.with_login(Login::Anonymous);
+    let doomed = survivor.at(&replica.url());
+    let mut reviews = (0..).map(review);
+    let mut ask =
+        |server: &Client| server.post(&path, &reviews.next().unwrap()).ok()["response"].take();
+    let reserved = || {
+        let stored = tenant
+            .host
+            .get(&format!(
+                "/apis/kubeveil.dev/v1alpha1/tenants/{}",
+                tenant.name
+            ))
+            .ok();
+        Vec::from_iter(
+            each(&stored["status"]["quota"]["reserved"]).map(|one| text(&one["uid"]).to_owned()),
+        )
+    };
+    let is_block = |uid: &String| uid.starts_with("block-");
+
+    for _ in 0..4 {
+        assert_eq!(ask(&doomed)["allowed"], true);
+    }
+    eventually("each of the four to have a reservation of its own", || {
+        let reserved = reserved();
+        (reserved.len() == 4 && !reserved.iter().any(is_block))
+            .then_some(())
+            .ok_or(reserved)
+    });
+
+    // Until a pod has been admitted that the ledger does not name.
+    let mut admitted = 4;
+    while reserved().iter().filter(|uid| !is_block(uid)).count() == admitted {
+        assert_eq!(ask(&doomed)["allowed"], true);
+        admitted += 1;
+    }
+    replica.kill();
+    let refusal = loop {
+        let verdict = ask(&survivor);
+        if verdict["allowed"] == false {
+            break verdict;
+        }
+        admitted += 1;
+        assert!(admitted <= 40);
+    };
+    assert!(admitted > 30, "{admitted}: {refusal}");
+    assert!(
+        admitted == 40 || refusal["status"]["code"] == 503,
+        "{admitted}: {refusal}"
+    );
+}
+
+/// One API server keeps to one replica, so this plays the part of two.
+#[test]
+fn replicas_that_reserve_at_once_share_one_ledger() {
+    let tenant = with_quota(json!({"pods": 20}));
+    let replica = Gateway::replica().start();
+    let path = webhook_path(&tenant);
     let anonymous = tenant.admin.with_login(Login::Anonymous);
     let servers = [anonymous.clone(), anonymous.at(&replica.url())];
-    let review = |index: usize| {
-        let object = json!({"metadata": {"name": "a", "uid": format!("uid-{index}")}});
-        json!({
-            "apiVersion": "admission.k8s.io/v1",
-            "kind": "AdmissionReview",
-            "request": {
-                "uid": "1",
-                "operation": "CREATE",
-                "kind": {"group": "", "version": "v1", "kind": "Pod"},
-                "resource": {"group": "", "version": "v1", "resource": "pods"},
-                "userInfo": {},
-                "object": object,
-            },
-        })
-    };
     let verdicts = fifty_at_once(|index| {
-        servers[index % 2].post(url.path(), &review(index)).ok()["response"].take()
+        servers[index % 2].post(&path, &review(index)).ok()["response"].take()
     });
     assert_eq!(
         verdicts
@@ -142,7 +205,7 @@ fn replicas_that_reserve_at_once_share_one_ledger() {
     );
 
     anonymous
-        .post(&url.path().replace(&tenant.name, "another"), &review(0))
+        .post(&path.replace(&tenant.name, "another"), &review(0))
         .fails(401);
 }
 

@@ -17,6 +17,7 @@ pub(crate) struct Ledger {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reservation {
+    /// The object's, or `block-NUMBER` for room that a replica has set aside for objects to come.
     pub(crate) uid: String,
     /// The resourceVersion that an update builds on. Empty for a new object.
     #[serde(default)]
