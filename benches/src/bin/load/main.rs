@@ -40,6 +40,8 @@ enum Command {
     Tenants(scale::Tenants),
     /// A tenant's list of all its namespaces, with and without foreign objects on the host
     Foreign(scale::Foreign),
+    /// What a list or watch across a tenant's namespaces costs, by encoding and by their number
+    Wide(scale::Wide),
     /// One tenant's latency while handshakes stall and another tenant is at its rate limit
     Noisy(scale::Noisy),
     /// Memory, the Lease and a neighbour's latency, while one tenant does all that is costly at
@@ -59,6 +61,7 @@ impl Cli {
             Command::Memory(command) => command.run(&self.gateway.with_real_program()?).await,
             Command::Tenants(command) => command.run(&self.gateway).await,
             Command::Foreign(command) => command.run(&self.gateway).await,
+            Command::Wide(command) => command.run(&self.gateway).await,
             Command::Noisy(command) => command.run(&self.gateway).await,
             Command::Greedy(command) => command.run(&self.gateway).await,
             Command::Pods(command) => command.run(&self.gateway).await,

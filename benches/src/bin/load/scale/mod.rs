@@ -3,11 +3,14 @@
 mod foreign;
 mod greed;
 mod greedy;
+mod host_metrics;
 mod memory;
 mod noisy;
 mod pods;
 mod tenants;
+mod wide;
 
 pub(crate) use {
     foreign::Foreign, greedy::Greedy, memory::Memory, noisy::Noisy, pods::Pods, tenants::Tenants,
+    wide::Wide,
 };

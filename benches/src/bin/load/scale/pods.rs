@@ -15,11 +15,15 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::host_metrics::HostMetrics;
 use crate::drive::milliseconds_since;
 use crate::gateway::{self, Gateway};
 use crate::stats::quantile;
 
 const CREATES: usize = 300;
+/// Those that come alone, each after a pause that ends any burst.
+const LONE_CREATES: usize = 15;
+const PAUSE: Duration = Duration::from_millis(2500);
 const QUERIES: usize = 5000;
 /// For the host's watches to show what has just been written.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -62,7 +66,10 @@ impl Pods {
         let tenants = [
             ("plain", json!({"podView": false})),
             ("viewed", json!({})),
-            ("counted", json!({"quota": {"pods": CREATES}})),
+            (
+                "counted",
+                json!({"quota": {"pods": CREATES + LONE_CREATES}}),
+            ),
         ];
         for (name, spec) in tenants {
             gateway.run(&["tenant", "create", name]).await?;
@@ -86,7 +93,8 @@ impl Pods {
             "Memory for each of {} pods with an address: {bytes:.0} bytes",
             self.pods
         );
-        measure_webhooks(&admin).await
+        measure_webhooks(&admin, "a pod", CREATES, Duration::ZERO).await?;
+        measure_webhooks(&admin, "a lone pod", LONE_CREATES, PAUSE).await
     }
 }
 
@@ -99,9 +107,16 @@ async fn change_tenant(admin: &Client, name: &str, spec: Value) -> Result<()> {
 }
 
 /// Straight at the host, as a controller does, and in turns.
-async fn measure_webhooks(admin: &Client) -> Result<()> {
+async fn measure_webhooks(
+    admin: &Client,
+    what: &str,
+    creates: usize,
+    pause: Duration,
+) -> Result<()> {
+    let before = HostMetrics::read(admin).await?;
     let mut latencies = [const { Vec::new() }; 3];
-    for _ in 0..CREATES {
+    for _ in 0..creates {
+        sleep(pause).await;
         for (tenant, latencies) in ["plain", "viewed", "counted"]
             .into_iter()
             .zip(&mut latencies)
@@ -120,10 +135,33 @@ async fn measure_webhooks(admin: &Client) -> Result<()> {
         "with the pod webhook",
         "with the quota webhook too",
     ];
-    labels
-        .iter()
-        .zip(latencies)
-        .for_each(|(label, latencies)| report(&format!("Making a pod {label}"), &latencies));
+    for (label, latencies) in labels.iter().zip(&latencies) {
+        report(&format!("Making {what} {label}"), latencies);
+    }
+    let [_, viewed, counted] = &latencies;
+    println!(
+        "Making {what} under a quota, over with none: median {:.2}, mean {:.2}",
+        quantile(counted, 0.5) / quantile(viewed, 0.5),
+        counted.iter().sum::<f64>() / viewed.iter().sum::<f64>(),
+    );
+
+    let host = before.growth(admin).await?;
+    let each = |total: f64| total / creates as f64;
+    let in_webhook = host.of(
+        "apiserver_admission_webhook_admission_duration_seconds_sum",
+        &[("name", "quota.kubeveil.dev")],
+    );
+    println!(
+        "  For each, the host waits {:.2} ms for the quota's webhook",
+        each(1e3 * in_webhook)
+    );
+    for (verb, resource) in [("GET", "tenants"), ("PATCH", "tenants"), ("LIST", "pods")] {
+        println!(
+            "  and serves {:.2} {verb} of {resource}, in {:.2} ms",
+            each(host.requests(verb, resource)),
+            each(host.request_ms(verb, resource)),
+        );
+    }
     Ok(())
 }
 
