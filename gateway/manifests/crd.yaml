@@ -32,8 +32,8 @@ spec:
             x-kubernetes-validations:
             - rule: '!(has(self.protected) && self.protected && has(self.expiresAt))'
               message: a protected tenant cannot expire; remove expiresAt
-            - rule: '!has(self.template) || (has(oldSelf.template) && self.template == oldSelf.template)'
-              message: a template applies only to a new tenant
+            - rule: '!has(self.template) || (has(oldSelf.template) && self.template == oldSelf.template) || (has(self.followTemplate) && self.followTemplate)'
+              message: a template applies only to a new tenant, or to one with followTemplate
             properties:
               access:
                 description: Roles that hold in all of the tenant's namespaces, present and future.
@@ -101,6 +101,83 @@ spec:
                     || key.matches('^(requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.]storageclass[.]storage[.]k8s[.]io/(persistentvolumeclaims|requests[.]storage))$'))
                   message: this quota counts pods, Services and claims, with keys such as pods or limits.memory; put others in namespaceQuota
                 additionalProperties: *quantity
+              restrict:
+                description: All that this tenant may use, of what tenants in general may. An absent list, or `*`, allows all.
+                type: object
+                properties:
+                  registries:
+                    description: Where its images come from, such as `ghcr.io/acme` or `docker.io/library`.
+                    type: array
+                    minItems: 1
+                    maxItems: 64
+                    items: {type: string, maxLength: 255, pattern: '^(\*|([a-z0-9][-a-z0-9]*([.][-a-z0-9.]+(:[0-9]+)?|:[0-9]+)|localhost)(/[a-z0-9][-a-z0-9._]*)*)$'}
+                  storageClasses:
+                    description: The StorageClasses of its claims.
+                    type: array
+                    maxItems: 64
+                    items: {type: string, maxLength: 253, pattern: '^(\*|[a-z0-9][-a-z0-9.]*)$'}
+                  ingressClasses:
+                    description: The host's IngressClasses that its Ingresses may have. `<none>` allows an Ingress with no class.
+                    type: array
+                    maxItems: 64
+                    items: &class {type: string, maxLength: 253, pattern: '^(\*|<none>|[a-z0-9][-a-z0-9.]*)$'}
+                  runtimeClasses:
+                    description: The RuntimeClasses of its pods. `<none>` allows a pod with no class.
+                    type: array
+                    minItems: 1
+                    maxItems: 64
+                    items: *class
+              placement:
+                description: Where all of its new pods run.
+                type: object
+                properties:
+                  nodeSelector:
+                    description: Added to each pod's node selector. A pod cannot ask for other values.
+                    type: object
+                    maxProperties: 16
+                    x-kubernetes-validations:
+                    - rule: self.all(key, key.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*$'))
+                      message: each key must be a label's
+                    additionalProperties: &labelValue {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'}
+                  tolerations:
+                    description: Added to each pod's tolerations.
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: object
+                      required: [key]
+                      x-kubernetes-validations:
+                      - rule: "!has(self.operator) || self.operator == 'Equal' || !has(self.value)"
+                        message: the operator Exists takes no value
+                      properties:
+                        key: {type: string, maxLength: 317, pattern: '^[A-Za-z0-9][-A-Za-z0-9_./]*$'}
+                        operator: {type: string, enum: [Equal, Exists]}
+                        value: *labelValue
+                        effect: {type: string, enum: [NoExecute, NoSchedule, PreferNoSchedule]}
+                  runtimeClass:
+                    description: The RuntimeClass of the pods that name none.
+                    type: string
+                    maxLength: 253
+                    pattern: '^[a-z0-9][-a-z0-9.]*$'
+              copies:
+                description: The host's Secrets and ConfigMaps that each namespace has a copy of. Each needs the label kubeveil.dev/copyable=true.
+                type: array
+                maxItems: 16
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [kind, name]
+                items:
+                  type: object
+                  required: [kind, namespace, name]
+                  x-kubernetes-validations:
+                  - rule: "self.kind == 'Secret' || !has(self.pullSecret) || !self.pullSecret"
+                    message: only a Secret can be a pull secret
+                  properties:
+                    kind: {type: string, enum: [ConfigMap, Secret]}
+                    namespace: {type: string, maxLength: 63, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
+                    name: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'}
+                    pullSecret:
+                      description: Whether each new pod gets it among its imagePullSecrets.
+                      type: boolean
               podView:
                 description: False leaves its new pods with the host's names, DNS and API server. The default is true.
                 type: boolean
@@ -109,6 +186,13 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 253
+              followTemplate:
+                description: Whether later changes of the template reach it too, in the values that it has not set itself.
+                type: boolean
+              inherited:
+                description: The gateway's record of the values that came from the template that it follows.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               owner:
                 description: The user of the host who may extend and delete it, and get its kubeconfigs, without the verb `manage`.
                 type: string

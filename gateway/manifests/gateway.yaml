@@ -32,6 +32,10 @@ rules:
   resources: [secrets]
   resourceNames: [kubeveil-ca]
   verbs: [update]
+# The copies in tenants' namespaces, and the record of Ingress hosts that are being claimed.
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [create, delete]
 # The election of the replica that reconciles. RBAC cannot limit a create to one name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -77,7 +81,7 @@ rules:
   verbs: [create]
 - apiGroups: [kubeveil.dev]
   resources: [tenants]
-  verbs: [delete, manage, patch]
+  verbs: [delete, manage, patch, update]
 - apiGroups: [kubeveil.dev]
   resources: [tenants/status]
   verbs: [patch]

@@ -128,7 +128,9 @@
   - expression: >-
       '*' in variables.tolerated || object.spec.?tolerations.orValue([]).all(t,
         t.?key.orValue('').startsWith('node.kubernetes.io/') || t.?key.orValue('') in variables.tolerated
-        || (oldObject != null && t in oldObject.spec.?tolerations.orValue([])))
+        || (oldObject != null && t in oldObject.spec.?tolerations.orValue([]))
+        || t.?key.orValue('') + ':' + t.?operator.orValue('Equal') + ':' + t.?value.orValue('') + ':' + t.?effect.orValue('')
+          in $PLACED_TOLERATIONS)
     message: a pod can tolerate only the taints in spec.allow.tolerations of the Tenant
   - expression: >-
       oldObject != null || variables.terms.all(terms, terms.all(t,

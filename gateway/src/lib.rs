@@ -32,6 +32,7 @@ mod model;
 pub use crate::cli::run;
 pub use crate::model::crd_budget::CrdBudget;
 pub use crate::model::tenant::{
-    Access, Allow, ContainerDefaults, Exemption, InvalidTenantName, PodSecurity, Quantities,
-    ServiceAccountRef, Tenant, TenantName, TenantSpec, TenantStatus,
+    Access, Allow, ContainerDefaults, CopyKind, CopySource, Exemption, InvalidTenantName,
+    Placement, PodSecurity, Quantities, Restrictions, ServiceAccountRef, Tenant, TenantName,
+    TenantSpec, TenantStatus, Toleration,
 };

@@ -3,6 +3,7 @@
 
 mod certs;
 mod check;
+mod completion;
 mod credentials;
 mod dev;
 mod doctor;
@@ -113,6 +114,7 @@ impl HostArgs {
 ///
 /// It starts a runtime and sets the global log subscriber, so call it from a plain `main`.
 pub fn run() -> ExitCode {
+    completion::answer_the_shell(Cli::command);
     let Cli {
         command,
         host,
@@ -178,11 +180,7 @@ impl Command {
             Self::Explain(command) => command.run(),
             Self::Uninstall(command) => command.run(&host.connect().await?).await,
             Self::PodHosts(command) => command.run(),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "kubeveil", &mut script);
-                output::print(String::from_utf8(script)?)
-            }
+            Self::Completions { shell } => completion::print_script(shell),
         }
     }
 }

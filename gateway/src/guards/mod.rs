@@ -3,6 +3,7 @@
 //! keeps them.
 
 mod bindings;
+mod copies;
 mod definitions;
 mod egress;
 mod endpoints;
@@ -28,6 +29,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use self::bindings::Bindings;
+use self::copies::Copies;
 use self::definitions::DefinitionState;
 pub(crate) use self::definitions::{CLEANUP_FINALIZER, HostConversion, remove_definitions};
 pub(crate) use self::egress::{NARROWED, Reach};
@@ -69,6 +71,7 @@ pub(crate) struct Provisioner {
     reservations: Reservations,
     registrar: Registrar,
     bindings: Bindings,
+    copies: Copies,
     namespaced_roles: NamespacedRoles,
     definitions: Arc<DefinitionState>,
 }
@@ -97,8 +100,10 @@ impl Provisioner {
         let endpoints = EndpointWatch::start(client, tasks, move |_| revisit_all()).await?;
 
         let host_selectors = HostSelectors::start(client, directory.clone(), tasks).await?;
+        let copies = Copies::start(client, &directory, queue, tasks).await?;
         Ok(Self {
             client: client.clone(),
+            copies,
             directory,
             config,
             recorded_network,
@@ -158,6 +163,9 @@ impl Provisioner {
         host_namespace: &str,
     ) -> Result<(), HostError> {
         self.create_starter_policy(tenant, host_namespace).await?;
+        // Before the bindings, so that the tenant cannot take a copy's name. The reconciler reports
+        // what is missing.
+        self.make_copies(tenant, &[host_namespace.into()]).await;
         for guard in self.plan(tenant) {
             self.put_in_force(host_namespace, &guard).await?;
         }

@@ -11,9 +11,12 @@ use serde_json::{Value, json};
 use crate::model::config::Network;
 use crate::model::labels::TENANT_LABEL;
 use crate::model::markers::allowances;
-use crate::model::tenant::Allow;
+use crate::model::tenant::{Allow, rule_keys};
 
-const TEMPLATES: &str = include_str!("../../manifests/policies.yaml");
+const TEMPLATES: &str = concat!(
+    include_str!("../../manifests/rule-policies.yaml"),
+    include_str!("../../manifests/policies.yaml"),
+);
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 
 const REGISTER: &str = "authorizer.serviceAccount('kubeveil-system', 'kubeveil-register') \
@@ -112,10 +115,14 @@ fn placeholders(writable: &[String], network: &Network, probe: &str) -> Vec<(Str
     ];
 
     // `kubeveil.dev/allowed-tolerations` becomes `$ALLOWED_TOLERATIONS`.
-    for (key, _) in allowances(&Allow::default()) {
+    for key in allowances(&Allow::default())
+        .map(|(key, _)| key)
+        .chain(rule_keys())
+    {
         let name = key.rsplit('/').next().unwrap_or(key);
         let name = name.to_uppercase().replace('-', "_");
-        let text = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('')");
+        let unset = if name.starts_with("ONLY_") { "*" } else { "" };
+        let text = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('{unset}')");
         let list = format!("{text}.split(',').filter(item, item != '')");
         placeholders.push((format!("${name}"), list));
     }

@@ -22,6 +22,7 @@ const NAME: &str = "kubeveil-gateway";
 const ENDPOINT: &str = "endpoint";
 const REJECTED_CONFIG: &str = "rejectedConfig";
 const RULES: &str = "rules";
+const TEMPLATES: &str = "templates";
 const REVISION: &str = "revision";
 /// The revision of this binary's manifests.
 const OUR_REVISION: &str = env!("CARGO_PKG_VERSION");
@@ -103,6 +104,21 @@ pub(crate) async fn rules(client: &Client) -> Result<Option<HostRules>> {
 
 pub(super) async fn set_rules(client: &Client, rules: &HostRules) -> Result<()> {
     write(client, RULES, serde_json::to_string(rules)?).await
+}
+
+/// The names of the configuration's templates.
+pub(crate) async fn templates(client: &Client) -> Result<Vec<String>> {
+    Ok(read(client, TEMPLATES).await?.unwrap_or_default())
+}
+
+pub(crate) async fn set_templates(client: &Client, names: &[String]) -> Result<()> {
+    write(client, TEMPLATES, serde_json::to_string(names)?).await
+}
+
+/// For an object that the host should delete along with the record. `None` once that is gone.
+pub(crate) async fn owner_reference(client: &Client) -> Result<Option<Value>, HostError> {
+    let record = api(client).get(NAME).await?;
+    Ok(record.map(|record| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": NAME, "uid": record.uid()})))
 }
 
 pub(crate) async fn has_rejected_config(client: &Client) -> Result<bool> {
@@ -204,7 +220,7 @@ impl RecordedNetwork {
     }
 }
 
-/// Makes an empty record, so that `serve` needs no right to create ConfigMaps.
+/// Makes an empty record. `serve` never does, so that it cannot undo `uninstall`.
 pub(super) async fn create(client: &Client) -> Result<(), HostError> {
     let empty = json!({"metadata": {"name": NAME}});
     api(client).create(&empty).await.unless(409).map(drop)

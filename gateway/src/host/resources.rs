@@ -74,6 +74,8 @@ pub(crate) const TENANTS: Resource =
     Resource::cluster("kubeveil.dev/v1alpha1", "Tenant", "tenants");
 pub(crate) const NETWORK_POLICIES: Resource =
     Resource::namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub(crate) const INGRESSES: Resource =
+    Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses");
 pub(crate) const INGRESS_CLASSES: Resource =
     Resource::cluster("networking.k8s.io/v1", "IngressClass", "ingressclasses");
 pub(crate) const PRIORITY_CLASSES: Resource =

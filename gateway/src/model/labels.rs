@@ -23,3 +23,6 @@ pub(crate) const HELD_RESOURCES: [&str; 2] = [
     "networkpolicies.networking.k8s.io",
     "rolebindings.rbac.authorization.k8s.io",
 ];
+
+/// Where a namespace has this, a webhook gives new pods their tenant's placement and pull secrets.
+pub(crate) const POD_DEFAULTS_LABEL: &str = "kubeveil.dev/pod-defaults";

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::labels::{POD_VIEW_LABEL, TENANT_LABEL};
-use super::tenant::{Allow, PodSecurity, Tenant, TenantName};
+use super::labels::{POD_DEFAULTS_LABEL, POD_VIEW_LABEL, TENANT_LABEL};
+use super::tenant::{Allow, PodSecurity, Tenant, TenantName, rule_annotations, rule_keys};
 
 pub(crate) const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 /// The inert form of that label: the level that the tenant has asked for in one namespace.
@@ -19,7 +19,8 @@ const FULL_LABEL: &str = "kubeveil.dev/full";
 /// Where a namespace has this, they refuse the tenant's writes until a guard has been made. It is
 /// never among a tenant's markers, so a repair takes it off.
 pub(crate) const AWAITING_GUARD_LABEL: &str = "kubeveil.dev/awaiting-guard";
-const LABELS: [&str; 6] = [
+const LABELS: [&str; 7] = [
+    POD_DEFAULTS_LABEL,
     TENANT_LABEL,
     POD_SECURITY_LABEL,
     POD_VIEW_LABEL,
@@ -95,7 +96,13 @@ impl Markers {
         if tenant.is_full() {
             labels.push((FULL_LABEL, "true"));
         }
-        let lists = allowances(&tenant.spec.allow).filter(|(_, list)| !list.is_empty());
+        if tenant.spec.has_pod_defaults() {
+            labels.push((POD_DEFAULTS_LABEL, "true"));
+        }
+        let rules = rule_annotations(&tenant.spec.placement, &tenant.spec.restrict);
+        let lists = allowances(&tenant.spec.allow)
+            .chain(rules)
+            .filter(|(_, list)| !list.is_empty());
         Self {
             labels: labels
                 .into_iter()
@@ -136,16 +143,15 @@ impl Markers {
                 .iter()
                 .filter_map(|key| pick("labels", key))
                 .collect(),
-            annotations: allowances(&Allow::default())
-                .filter_map(|(key, _)| pick("annotations", key))
+            annotations: annotation_keys()
+                .filter_map(|key| pick("annotations", key))
                 .collect(),
         }
     }
 
     pub(crate) fn remove_from(namespace: &mut Value) {
         let labels = LABELS.into_iter().map(|key| ("/metadata/labels", key));
-        let annotations =
-            allowances(&Allow::default()).map(|(key, _)| ("/metadata/annotations", key));
+        let annotations = annotation_keys().map(|key| ("/metadata/annotations", key));
         for (map, key) in labels.chain(annotations) {
             if let Some(Value::Object(entries)) = namespace.pointer_mut(map) {
                 entries.remove(key);
@@ -155,8 +161,8 @@ impl Markers {
 
     /// A merge patch that sets these markers, and removes those that no longer apply.
     pub(crate) fn patch(&self) -> Value {
-        let annotations: BTreeMap<_, _> = allowances(&Allow::default())
-            .map(|(key, _)| (key, self.annotations.get(key)))
+        let annotations: BTreeMap<_, _> = annotation_keys()
+            .map(|key| (key, self.annotations.get(key)))
             .collect();
         let labels = BTreeMap::from(LABELS.map(|key| (key, self.labels.get(key))));
         json!({"metadata": {"labels": labels, "annotations": annotations}})
@@ -214,6 +220,12 @@ pub(crate) fn allowances(allow: &Allow) -> impl Iterator<Item = (&'static str, S
         ),
     ]
     .into_iter()
+}
+
+fn annotation_keys() -> impl Iterator<Item = &'static str> {
+    allowances(&Allow::default())
+        .map(|(key, _)| key)
+        .chain(rule_keys())
 }
 
 /// Orders Pod Security levels. What is no level comes before all of them.

@@ -9,6 +9,7 @@ pub(crate) mod crd_budget;
 pub(crate) mod host_names;
 pub(crate) mod host_rules;
 pub(crate) mod inert;
+pub(crate) mod ingress_hosts;
 pub(crate) mod labels;
 pub(crate) mod markers;
 pub(crate) mod rbac;

@@ -107,7 +107,11 @@ impl Reconciler {
     }
 
     /// The spec of a template, or why this tenant cannot use it.
-    fn template_settings(&self, tenant: &TenantName, template: &str) -> Result<Value, String> {
+    pub(super) fn template_settings(
+        &self,
+        tenant: &TenantName,
+        template: &str,
+    ) -> Result<Value, String> {
         let config = self.config.borrow();
         let Some(found) = config.templates.get(template) else {
             return Err(format!(
@@ -128,6 +132,14 @@ impl Reconciler {
     async fn not_set_yet(&self, tenant: &TenantName, mut settings: Value) -> Result<Value> {
         let stored = self.client.api(&TENANTS).get(tenant.as_str()).await?;
         if let Some(spec) = stored.unwrap_or_default().at("spec").as_object() {
+            // A follower gets its values in the next round, before it has any namespace.
+            let follows = spec
+                .get("followTemplate")
+                .unwrap_or(&settings["followTemplate"])
+                == true;
+            if follows {
+                settings = json!({"followTemplate": true, "suspended": settings["suspended"]});
+            }
             for field in spec.keys() {
                 settings.remove(field);
             }

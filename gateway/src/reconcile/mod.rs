@@ -17,6 +17,7 @@ mod register;
 mod rules;
 mod run;
 mod status;
+mod template;
 mod triggers;
 
 use std::time::Duration;
@@ -32,6 +33,7 @@ use self::quota::QuotaChecks;
 use self::register::Register;
 pub(crate) use self::rules::publish_rules;
 use self::status::State;
+pub(crate) use self::template::keep_templates;
 pub(crate) use self::triggers::{follow_config, follow_issuer};
 use crate::directory::{Directory, TenantEntry};
 use crate::guards::{Provisioner, Registrar};
@@ -54,6 +56,8 @@ pub(crate) struct Reconciler {
     pub(crate) quotas: Quotas,
     pub(crate) quota_checks: QuotaChecks,
     pub(crate) register: Register,
+    /// The image of the container that the view adds to some pods.
+    pub(crate) hosts_image: Option<String>,
 }
 
 /// What one round does to a tenant.
@@ -172,8 +176,14 @@ fn next_look(tenant: &TenantEntry, time_left: Option<Duration>) -> Option<Durati
     let resources = tenant.resources();
     let mut definitions = resources.schema.definitions().iter();
     let awaits_objects = definitions.any(|one| one.is_terminating || tenant.is_terminating());
-    let is_unwatched =
-        awaits_template || awaits_objects || !spec.quota.is_empty() || spec.suspended;
+    // Nor of the end of what keeps a copy from being made, or a template from being followed.
+    let awaits_rule =
+        (spec.follow_template || !spec.copies.is_empty()) && !tenant.object().is_ready();
+    let is_unwatched = awaits_template
+        || awaits_rule
+        || awaits_objects
+        || !spec.quota.is_empty()
+        || spec.suspended;
     let recheck = is_unwatched.then_some(RECHECK_INTERVAL);
 
     let expiry = time_left

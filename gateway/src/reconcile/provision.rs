@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Reconciler;
 use super::status::State;
+use super::template::Following;
 use crate::directory::TenantEntry;
 use crate::host::resources::NAMESPACES;
 use crate::host::{HostError, Outcome};
@@ -13,6 +14,16 @@ use crate::model::tenant::DEFAULT_NAMESPACES;
 
 impl Reconciler {
     pub(super) async fn provision(&self, tenant: &TenantEntry) -> Result<Option<State>> {
+        let stuck = match self.follow_template(tenant).await {
+            Following::InStep => None,
+            Following::Changed => return Ok(None),
+            // Without a namespace it is new, and must not start without its template's rules.
+            Following::Stuck(why) if self.directory.namespaces_of(&tenant.name).is_empty() => {
+                return Ok(Some(State::TemplateRefused(why)));
+            }
+            Following::Stuck(why) => Some(why),
+        };
+
         let is_suspended = tenant.spec().suspended;
         let status = tenant.object().status.as_ref();
         let was_suspended = status.is_some_and(|status| status.bindings_suspended);
@@ -31,6 +42,7 @@ impl Reconciler {
         let converted = self.provisioner.keep_conversions(tenant).await;
         let restarted = self.provisioner.restart_deletions(tenant).await;
         let relayed = self.provisioner.keep_webhooks(tenant).await;
+        let uncopied = self.provisioner.keep_copies(tenant).await;
 
         // A failure above must not hold up a suspension or its end.
         if was_suspended {
@@ -47,7 +59,11 @@ impl Reconciler {
         restarted?;
         relayed?;
 
-        self.await_readiness(tenant, &defaults).await.map(Some)
+        let state = self.await_readiness(tenant, &defaults).await?;
+        Ok(Some(match (state, stuck.or(uncopied?)) {
+            (State::Ready, Some(why)) => State::RuleUnmet(why),
+            (state, _) => state,
+        }))
     }
 
     async fn record_suspension(
@@ -121,6 +137,9 @@ impl Reconciler {
             // In this order, nothing can be made between the count and the first reservation.
             self.registrar.await_quota(&tenant.name).await?;
             self.quotas.count(&tenant.name).await?;
+        }
+        if !was_ready && tenant.spec().has_pod_defaults() {
+            self.registrar.probe(&tenant.name).await?;
         }
         Ok(State::Ready)
     }

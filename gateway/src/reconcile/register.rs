@@ -80,6 +80,10 @@ impl Reconciler {
             rule("reserve", reserved),
             rule("confine", confined),
             rule("stop", stopped),
+            rule(
+                "pull",
+                Vec::from_iter(self.hosts_image.as_deref().map(repository)),
+            ),
         ];
         rules.into_iter().flatten().collect()
     }
@@ -96,4 +100,13 @@ fn rule(verb: &str, names: Vec<String>) -> Option<Value> {
         "verbs": [verb],
         "resourceNames": names,
     }))
+}
+
+/// An image without its tag and digest, which differ between replicas during a rollout.
+fn repository(image: &str) -> String {
+    let name = image.split('@').next().unwrap_or(image);
+    match name.rsplit_once(':') {
+        Some((repository, tag)) if !tag.contains('/') => repository.into(),
+        _ => name.into(),
+    }
 }

@@ -16,6 +16,8 @@ pub(super) enum State {
     Suspended,
     Conflict(String),
     TemplateRefused(String),
+    /// It is usable, but lacks a copy or lags behind its template.
+    RuleUnmet(String),
     Provisioning(String),
     Failed(String),
     Terminating(String),
@@ -37,6 +39,7 @@ impl State {
             ),
             Self::Conflict(message) => (CONFLICT_REASON, message),
             Self::TemplateRefused(message) => (TEMPLATE_REASON, message),
+            Self::RuleUnmet(message) => ("RuleUnmet", message),
             Self::Provisioning(message) => ("Provisioning", message),
             Self::Failed(message) => ("Failed", message),
             Self::Terminating(message) => ("Terminating", message),

@@ -41,6 +41,7 @@ pub(super) fn spawn_duties(
         quotas: parts.quotas.clone(),
         quota_checks: Default::default(),
         register: Default::default(),
+        hosts_image: parts.pod_view.as_ref().map(|view| view.hosts_image.clone()),
     };
     tasks.spawn(reconciler.run(parts.queue.clone(), backlog, election.leadership(), ops));
 
@@ -52,6 +53,24 @@ pub(super) fn spawn_duties(
     let registrar = parts.registrar.clone();
     tasks.spawn(while_leading(election.leadership(), move || {
         registrar.clone().keep_egress()
+    }));
+
+    let registrar = parts.registrar.clone();
+    tasks.spawn(while_leading(election.leadership(), move || {
+        registrar.clone().keep_rule_hooks()
+    }));
+
+    let client = parts.client.clone();
+    let config = parts.config.clone();
+    let directory = parts.directory.clone();
+    let queue = parts.queue.clone();
+    tasks.spawn(while_leading(election.leadership(), move || {
+        reconcile::keep_templates(
+            client.clone(),
+            config.clone(),
+            directory.clone(),
+            queue.clone(),
+        )
     }));
 
     tasks.spawn(reconcile::follow_issuer(

@@ -186,6 +186,7 @@ fn webhooks(parts: Parts) -> Webhooks {
         paths: parts.registrar.paths,
         pod_view: parts.pod_view,
         quotas: parts.quotas,
+        ingress_hosts: parts.ingress_hosts,
         converter: Converter {
             directory: parts.directory.clone(),
             relay: relay.clone(),

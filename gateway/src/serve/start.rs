@@ -6,7 +6,7 @@ use tokio::task::JoinSet;
 
 use super::config::ConfigSource;
 use super::pods::PodOptions;
-use crate::admission::PodView;
+use crate::admission::{IngressHosts, PodView};
 use crate::directory::{Backlog, Directory, Queue};
 use crate::guards::{Address, Paths, Provisioner, Registrar};
 use crate::host::{self, Client};
@@ -33,6 +33,7 @@ pub(super) struct Parts {
     pub(super) provisioner: Provisioner,
     pub(super) registrar: Registrar,
     pub(super) quotas: Quotas,
+    pub(super) ingress_hosts: IngressHosts,
     pub(super) relay: Relay,
     pub(super) pod_view: Option<PodView>,
     /// False for a gateway outside the cluster, which may be a guest beside those that serve the
@@ -90,6 +91,8 @@ impl Parts {
         .await?;
 
         let quotas = Quotas::new(client.clone(), directory.clone());
+        let ingress_hosts =
+            IngressHosts::start(client, directory.clone(), config.subscribe(), tasks).await?;
         let mut parts = Self {
             client: client.clone(),
             config: config.subscribe(),
@@ -98,6 +101,7 @@ impl Parts {
             provisioner,
             registrar,
             quotas,
+            ingress_hosts,
             relay: Relay::new(client.clone()),
             pod_view: None,
             decides_on_pods,

@@ -18,7 +18,7 @@ fn pipeline(name: &str) -> Client {
     pipeline_on(&Gateway::shared().host().admin, name)
 }
 
-fn pipeline_on(host: &Client, name: &str) -> Client {
+pub(crate) fn pipeline_on(host: &Client, name: &str) -> Client {
     let role = fs::read_to_string(source("../deploy/pipeline-role.yaml")).unwrap();
     host.kubectl_with_input("apply --server-side -f -", &role)
         .ok();

@@ -21,6 +21,10 @@
   resources: [secrets]
   resourceNames: [kubeveil-ca]
   verbs: [update]
+# The copies in tenants' namespaces, and the record of Ingress hosts that are being claimed.
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [create, delete]
 # The election of the replica that reconciles. RBAC cannot limit a create to one name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -66,7 +70,7 @@
   verbs: [create]
 - apiGroups: [kubeveil.dev]
   resources: [tenants]
-  verbs: [delete, manage, patch]
+  verbs: [delete, manage, patch, update]
 - apiGroups: [kubeveil.dev]
   resources: [tenants/status]
   verbs: [patch]

@@ -100,6 +100,11 @@ fn remedy(verdict: Verdict, cause: &str) -> String {
     if let Some(field) = word_after("allow.") {
         return format!("{change}, or have the operator extend spec.allow.{field} of the Tenant");
     }
+    if let Some(field) = word_after("spec.restrict.") {
+        return format!(
+            "{change}, or have the operator extend spec.restrict.{field} of the Tenant"
+        );
+    }
     if let Some(exemption) = word_after("the exemption ") {
         return format!(
             "{change}, or have the operator add {exemption} to spec.allow.exemptions of the Tenant"

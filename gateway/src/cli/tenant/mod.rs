@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 pub(super) use self::create::create;
+pub(super) use self::owned::owned_names;
 use super::output;
 use crate::host::resources::NAMESPACES;
 use crate::host::{self, Client, HostError, objects};

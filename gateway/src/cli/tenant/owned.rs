@@ -12,6 +12,19 @@ use crate::model::tenant::Tenant;
 
 /// The tenants that the caller may list by name. `None` for a caller with no rights on tenants.
 pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
+    let Some(names) = owned_names(client).await? else {
+        return Ok(None);
+    };
+    eprintln!("You may not list all tenants. These are your own.");
+    let mut tenants = Vec::new();
+    for name in names {
+        tenants.extend(client.tenants().get(&name).await?);
+    }
+    Ok(Some(tenants))
+}
+
+/// The names of those tenants.
+pub(in crate::cli) async fn owned_names(client: &Client) -> Result<Option<BTreeSet<String>>> {
     let spec = SelfSubjectRulesReviewSpec {
         namespace: Some(SYSTEM_NAMESPACE.into()),
     };
@@ -33,16 +46,9 @@ pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
         return Ok(None);
     }
 
-    eprintln!("You may not list all tenants. These are your own.");
     rules.retain(|rule| rule.verbs.iter().any(|verb| verb == "list"));
-    let names: BTreeSet<_> = rules
+    let names = rules
         .into_iter()
-        .flat_map(|rule| rule.resource_names.unwrap_or_default())
-        .collect();
-
-    let mut tenants = Vec::new();
-    for name in names {
-        tenants.extend(client.tenants().get(&name).await?);
-    }
-    Ok(Some(tenants))
+        .flat_map(|rule| rule.resource_names.unwrap_or_default());
+    Ok(Some(names.collect()))
 }

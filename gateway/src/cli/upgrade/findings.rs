@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::guards::{MAX_COPIES, Term};
 use crate::host::resources::{
-    CLAIMS, CONFIG_MAPS, EVENTS, JOBS, NETWORK_POLICIES, PODS, REPLICA_SETS, ROLE_BINDINGS, SECRETS,
+    CLAIMS, CONFIG_MAPS, EVENTS, INGRESSES, JOBS, NETWORK_POLICIES, PODS, REPLICA_SETS,
+    ROLE_BINDINGS, SECRETS, SERVICES,
 };
 use crate::host::{Client, objects};
 use crate::model::config::Network;
@@ -45,10 +46,7 @@ const WORKLOADS: [(Resource, &str); 8] = [
     ),
     (JOBS, POD_TEMPLATE),
 ];
-const ROUTES: [Resource; 2] = [
-    Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses"),
-    Resource::namespaced("v1", "Service", "services"),
-];
+const ROUTES: [Resource; 2] = [INGRESSES, SERVICES];
 
 /// Goes through one tenant's namespaces, and collects what the upgrade would take from it.
 pub(super) struct Inspection<'a> {

@@ -4,6 +4,7 @@ mod conditions;
 mod paths;
 mod registrar;
 mod relayed;
+mod rule_hooks;
 
 pub(crate) use self::conditions::{Origin, origin};
 pub(crate) use self::paths::{Hook, Paths};

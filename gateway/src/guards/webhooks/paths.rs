@@ -19,6 +19,8 @@ pub(crate) enum Hook {
     /// For the CRD with this name on the host.
     Conversion(String),
     Egress,
+    IngressHosts,
+    PodDefaults,
     PodView,
     /// Refuses all that it gets, to show that the host has reached it.
     Probe,
@@ -49,6 +51,8 @@ impl Paths {
             Hook::Admission(tenant, stage, id) => format!("{}/{tenant}/{id}", stage.as_str()),
             Hook::Conversion(crd) => format!("conversion/{crd}"),
             Hook::Egress => "egress".to_owned(),
+            Hook::IngressHosts => "ingress-hosts".to_owned(),
+            Hook::PodDefaults => "pod-defaults".to_owned(),
             Hook::Probe => "probe".to_owned(),
             Hook::PodView => "pods".to_owned(),
             Hook::Quota(tenant) => format!("quota/{tenant}"),
@@ -68,6 +72,8 @@ impl Paths {
         };
         let hook = match path.strip_prefix(PATH_PREFIX)?.rsplit_once('/')?.0 {
             "egress" => Hook::Egress,
+            "ingress-hosts" => Hook::IngressHosts,
+            "pod-defaults" => Hook::PodDefaults,
             "pods" => Hook::PodView,
             "probe" => Hook::Probe,
             name => match name.split_once('/')? {

@@ -22,6 +22,8 @@ use crate::quota;
 
 const POD_VIEW_NAME: &str = "kubeveil-pods";
 const EGRESS_NAME: &str = "kubeveil-egress";
+pub(super) const POD_DEFAULTS_NAME: &str = "kubeveil-pod-defaults";
+pub(super) const INGRESS_HOSTS_NAME: &str = "kubeveil-ingress-hosts";
 const QUOTA_PREFIX: &str = "kubeveil-quota-";
 /// The gateway may make these, but no pods. A dry run of one shows whether the host reaches a
 /// quota's webhook.
@@ -30,9 +32,9 @@ pub(crate) const PROBE_ANSWER: &str = "the probe has arrived";
 const PROBE_LABEL: &str = "kubeveil.dev/probe";
 /// The value of that label for the probe that every host has. That of a quota is empty.
 const REACH_PROBE: &str = "reach";
-const MUTATING: &str = "MutatingWebhookConfiguration";
-const VALIDATING: &str = "ValidatingWebhookConfiguration";
-const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
+pub(super) const MUTATING: &str = "MutatingWebhookConfiguration";
+pub(super) const VALIDATING: &str = "ValidatingWebhookConfiguration";
+pub(super) const REPAIR_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Where the host's API server finds the gateway.
 #[derive(Clone)]
@@ -58,7 +60,8 @@ pub(crate) struct Registrar {
 /// Whether an object of the host is one of our webhook configurations.
 pub(crate) fn is_registration(object: &Value) -> bool {
     let name = object.name();
-    (object["kind"] == MUTATING && [POD_VIEW_NAME, EGRESS_NAME].contains(&name))
+    (object["kind"] == MUTATING && [POD_VIEW_NAME, POD_DEFAULTS_NAME, EGRESS_NAME].contains(&name))
+        || (object["kind"] == VALIDATING && name == INGRESS_HOSTS_NAME)
         || (object["kind"] == VALIDATING && name.starts_with(QUOTA_PREFIX))
 }
 
@@ -235,7 +238,7 @@ impl Registrar {
     }
 
     /// The fields that all our webhooks start from.
-    fn webhook(&self, name: &str, hook: &Hook) -> Value {
+    pub(super) fn webhook(&self, name: &str, hook: &Hook) -> Value {
         json!({
             "name": name,
             "clientConfig": self.client_config(hook),
@@ -286,17 +289,17 @@ fn cel_annotation(object: &str, key: &str) -> String {
     format!("{object}.metadata.?annotations[?'{key}'].orValue('')")
 }
 
-fn cel_annotation_differs(key: &str) -> String {
+pub(super) fn cel_annotation_differs(key: &str) -> String {
     let new = cel_annotation("object", key);
     let old = cel_annotation("oldObject", key);
     format!("{new} != {old}")
 }
 
-fn match_conditions(expression: &str) -> Value {
+pub(super) fn match_conditions(expression: &str) -> Value {
     json!([{"name": "applies", "expression": expression}])
 }
 
-fn rules(operations: &[&str], resources: &[&str]) -> Value {
+pub(super) fn rules(operations: &[&str], resources: &[&str]) -> Value {
     json!([{
         "apiGroups": [""],
         "apiVersions": ["v1"],
@@ -305,7 +308,7 @@ fn rules(operations: &[&str], resources: &[&str]) -> Value {
     }])
 }
 
-fn configuration(kind: &str, name: &str, webhooks: Vec<Value>) -> Value {
+pub(super) fn configuration(kind: &str, name: &str, webhooks: Vec<Value>) -> Value {
     json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": kind,

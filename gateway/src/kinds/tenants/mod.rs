@@ -23,12 +23,14 @@ const METADATA: [&str; 5] = [
     "generation",
     "creationTimestamp",
 ];
-const SPEC: [&str; 5] = [
+const SPEC: &[&str] = &[
     "allow",
     "containerDefaults",
     "expiresAt",
     "namespaceQuota",
+    "placement",
     "quota",
+    "restrict",
 ];
 
 fn share(context: &Context) -> Share {
@@ -65,7 +67,7 @@ fn show(context: &Context, object: &mut Value) -> bool {
 fn limits(tenant: &Tenant, written: &Value) -> Value {
     let spec = &tenant.spec;
     let crds = spec.crd_limit.for_tenant();
-    let mut limits = pick(written, &SPEC);
+    let mut limits = pick(written, SPEC);
     limits["podSecurity"] = json!(spec.pod_security);
     limits["namespaceLimit"] = spec.effective_namespace_limit().into();
     limits["objectLimit"] = spec.effective_object_limit().into();

@@ -59,6 +59,9 @@ pub(crate) struct Config {
     #[serde(default)]
     pub(crate) templates: BTreeMap<String, Template>,
     tenants_per_owner: Option<usize>,
+    /// The hosts that the Ingresses of several tenants may have.
+    #[serde(default)]
+    pub(crate) shared_ingress_hosts: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -52,5 +52,10 @@ fn spec<'de, D: Deserializer<'de>>(input: D) -> Result<TenantSpec, D::Error> {
             "a template cannot set template, owner, expiresAt or protected",
         ));
     }
+    if spec.inherited.is_some() {
+        return Err(D::Error::custom(
+            "a template cannot set inherited, which the gateway writes",
+        ));
+    }
     Ok(spec)
 }

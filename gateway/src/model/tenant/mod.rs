@@ -1,7 +1,9 @@
 //! The `Tenant` resource. Its schema is `manifests/crd.yaml`.
 
+mod inheritance;
 mod ledger;
 mod name;
+mod rules;
 mod unreadable;
 
 use std::collections::BTreeMap;
@@ -11,8 +13,11 @@ use kube::{CustomResource, ResourceExt};
 pub use kubeveil_program::guards::{Allow, Exemption};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::inheritance::follow_template;
 pub(crate) use self::ledger::{Ledger, Reservation};
 pub use self::name::{InvalidTenantName, TenantName};
+pub use self::rules::{CopyKind, CopySource, Placement, Restrictions, Toleration};
+pub(crate) use self::rules::{rule_annotations, rule_keys};
 use super::crd_budget::CrdBudget;
 use super::labels::TENANT_FINALIZER;
 
@@ -78,6 +83,15 @@ pub struct TenantSpec {
     /// What it may use, though tenants in general may not.
     #[serde(skip_serializing_if = "is_default")]
     pub allow: Allow,
+    /// All that it may use, of what tenants in general may.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restrict: Restrictions,
+    /// Where all of its new pods run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// The host's Secrets and ConfigMaps that each of its namespaces has a copy of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies: Vec<CopySource>,
     /// `Some(false)` leaves its new pods with the host's names, DNS and API server.
     #[serde(skip_serializing_if = "is_default")]
     pub pod_view: Option<bool>,
@@ -85,6 +99,12 @@ pub struct TenantSpec {
     /// set.
     #[serde(skip_serializing_if = "is_default")]
     pub template: Option<String>,
+    /// Whether later changes of the template reach it too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub follow_template: bool,
+    /// The values that it has from the template that it follows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) inherited: Option<serde_json::Value>,
     /// The user of the host who may extend and delete it, and get its kubeconfigs, without the verb
     /// `manage`.
     #[serde(skip_serializing_if = "is_default")]
@@ -182,6 +202,17 @@ pub struct TenantStatus {
 }
 
 impl TenantSpec {
+    /// The names of the copies that each new pod pulls its images with.
+    pub(crate) fn pull_secrets(&self) -> impl Iterator<Item = &str> {
+        let marked = self.copies.iter().filter(|source| source.pull_secret);
+        marked.map(|source| source.name.as_str())
+    }
+
+    /// Whether the gateway adds anything to its new pods, besides their view.
+    pub(crate) fn has_pod_defaults(&self) -> bool {
+        !is_default(&self.placement) || self.pull_secrets().next().is_some()
+    }
+
     pub(crate) fn effective_object_limit(&self) -> u64 {
         self.object_limit.map_or(DEFAULT_OBJECT_LIMIT, u64::from)
     }

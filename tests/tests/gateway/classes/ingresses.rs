@@ -95,13 +95,13 @@ fn a_class_means_nothing_to_the_host_and_goes_with_its_tenant() {
 
 #[test]
 fn an_ingress_of_an_own_class_names_any_host_and_the_host_sees_only_allowed_ones() {
-    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.acme.test"]}}));
+    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.own.test"]}}));
     let admin = &tenant.admin;
     admin.post(CLASSES, &class("edge", false)).ok();
     let mut written = ingress("web", Some("edge"), "my-0bank.example");
-    written["spec"]["rules"] = json!([{"host": "my-0bank.example"}, {"host": "*.bank.example"}, {"host": "www.acme.test"}, {}]);
+    written["spec"]["rules"] = json!([{"host": "my-0bank.example"}, {"host": "*.bank.example"}, {"host": "www.own.test"}, {}]);
     written["metadata"]["annotations"] =
-        json!({OLD_CLASS: "edge", HOSTNAME: "a.acme.test, b.bank.example"});
+        json!({OLD_CLASS: "edge", HOSTNAME: "a.own.test, b.bank.example"});
     let applied = admin.kubectl_with_input("apply -f -", &written.to_string());
     assert!(
         applied
@@ -121,7 +121,7 @@ fn an_ingress_of_an_own_class_names_any_host_and_the_host_sees_only_allowed_ones
     assert_eq!(shown["spec"], written["spec"]);
     assert_eq!(
         shown["metadata"]["annotations"][HOSTNAME],
-        "a.acme.test, b.bank.example"
+        "a.own.test, b.bank.example"
     );
     assert!(
         admin
@@ -140,7 +140,7 @@ fn an_ingress_of_an_own_class_names_any_host_and_the_host_sees_only_allowed_ones
 
     let stored = tenant.stored(&path);
     assert!(!stored.to_string().contains("bank.example"), "{stored}");
-    assert_eq!(stored["spec"]["rules"][2]["host"], "www.acme.test");
+    assert_eq!(stored["spec"]["rules"][2]["host"], "www.own.test");
     assert_eq!(
         stored["spec"]["ingressClassName"],
         tenant.host_group("edge")
@@ -188,7 +188,7 @@ fn an_ingress_of_an_own_class_names_any_host_and_the_host_sees_only_allowed_ones
 
 #[test]
 fn an_ingress_of_the_hosts_class_keeps_its_guards() {
-    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.acme.test"]}}));
+    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.guarded.test"]}}));
     let admin = &tenant.admin;
     admin.post(CLASSES, &class("edge", false)).ok();
     for class in [Some("shared"), None] {
@@ -200,7 +200,10 @@ fn an_ingress_of_the_hosts_class_keeps_its_guards() {
         );
     }
     admin
-        .post(INGRESSES, &ingress("web", Some("shared"), "www.acme.test"))
+        .post(
+            INGRESSES,
+            &ingress("web", Some("shared"), "www.guarded.test"),
+        )
         .ok();
     let path = format!("{INGRESSES}/web");
     assert_eq!(tenant.stored(&path)["spec"]["ingressClassName"], "shared");
@@ -216,7 +219,7 @@ fn an_ingress_of_the_hosts_class_keeps_its_guards() {
             .fails(403)
             .contains("external-dns")
     );
-    admin.patch(&path, &named("api.acme.test.")).ok();
+    admin.patch(&path, &named("api.guarded.test.")).ok();
 
     // The old annotation alone decides too.
     let mut old = ingress("old", None, "bank.example");
@@ -264,11 +267,11 @@ fn the_tenants_default_class_is_filled_in() {
 
 #[test]
 fn a_status_that_the_tenant_wrote_does_not_pass_to_a_class_of_the_hosts() {
-    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.acme.test"]}}));
+    let tenant = Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.status.test"]}}));
     let admin = &tenant.admin;
     admin.post(CLASSES, &class("edge", false)).ok();
     admin
-        .post(INGRESSES, &ingress("web", Some("edge"), "www.acme.test"))
+        .post(INGRESSES, &ingress("web", Some("edge"), "www.status.test"))
         .ok();
     write_status(admin, "web").ok();
 

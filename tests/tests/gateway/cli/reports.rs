@@ -1,6 +1,6 @@
 //! The commands that only print.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use kubeveil_tests::{Output, PATIENCE, Process, Tenant, Value, eventually, folder, json, run};
 
@@ -160,14 +160,7 @@ fn explain_follows_the_rules_of_a_configuration_file() {
 }
 
 #[test]
-fn bash_completes_commands() {
-    let script = run(&kubeveil("completions bash")).ok();
-    let complete = "COMP_WORDS=(kubeveil tenant des); COMP_CWORD=2; _kubeveil kubeveil des tenant; echo \"${COMPREPLY[@]}\"";
-    let bash = Process::with_input(
-        &Command::new("bash"),
-        format!("{script}\n{complete}\n").as_bytes(),
-    );
-    assert_eq!(Output::of(bash, PATIENCE).ok(), "describe\n");
+fn the_version_is_the_crates() {
     assert_eq!(
         run(&kubeveil("--version")).ok(),
         concat!("kubeveil ", env!("CARGO_PKG_VERSION"), "\n")

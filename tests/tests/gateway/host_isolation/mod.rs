@@ -9,6 +9,7 @@ mod policies;
 mod revocation;
 mod rights;
 mod starter;
+mod tenant_rules;
 mod upkeep;
 mod volumes;
 

@@ -311,13 +311,18 @@ fn it_fails_closed_for_tenants_pods_alone_and_can_be_switched_off() {
             outside.log().matches("no --pod-service").count(),
             registered()
         ),
-        (1, vec!["kubeveil-egress".into(), "kubeveil-pods".into()])
+        (
+            1,
+            ["kubeveil-egress", "kubeveil-pod-defaults", "kubeveil-pods"]
+                .map(String::from)
+                .into()
+        )
     );
     drop(outside);
     let _inside = kubeveil_tests::Gateway::builder(setting.gateway.host())
         .arg("--service=kubeveil-system/kubeveil")
         .start();
     wait_until("the webhook to be withdrawn", || {
-        registered() == ["kubeveil-egress"]
+        registered() == ["kubeveil-egress", "kubeveil-pod-defaults"]
     });
 }
