@@ -1,7 +1,7 @@
 //! The parts of a Kubernetes controller: a client, a cache, a work queue and an election.
 //!
 //! An [`Api`] makes the calls. A [`Store`] follows a collection and keeps what you pick of each
-//! object, and a [`Cache`] is a store of whole objects as compact text. A [`Queue`] runs one
+//! object, and a [`Cache`] is a store of whole objects as compressed text. A [`Queue`] runs one
 //! reconciler. Objects are plain JSON, so fields of newer Kubernetes versions survive.
 //!
 //! It is published because kubeveil's two programs need it, and any release may change it. Embed

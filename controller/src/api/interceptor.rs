@@ -24,6 +24,9 @@ pub enum Verb {
 
 /// Sees the objects of an [`Api`]'s calls, and may change them or fail the call.
 pub trait Interceptor: Send + Sync + 'static {
+    /// Whether it has anything to do with such a call. If not, the object need not be cloned for it.
+    fn applies(&self, resource: &Resource, verb: Verb) -> bool;
+
     /// The object to go on with. For a deletion, only an error counts.
     fn intercept<'a>(
         &'a self,
@@ -56,7 +59,9 @@ impl Api {
         verb: Verb,
         object: Cow<'a, Value>,
     ) -> Result<Cow<'a, Value>, Error> {
-        let Some(interceptor) = &self.interceptor else {
+        let applies =
+            |interceptor: &&Arc<dyn Interceptor>| interceptor.applies(&self.resource, verb);
+        let Some(interceptor) = self.interceptor.as_ref().filter(applies) else {
             return Ok(object);
         };
         let intercepted = interceptor

@@ -26,6 +26,7 @@ pub struct Api {
     resource: Resource,
     interceptor: Option<Arc<dyn Interceptor>>,
     pub(crate) is_metadata_only: bool,
+    is_version_only: bool,
     field_manager: Option<&'static str>,
 }
 
@@ -37,6 +38,7 @@ impl Api {
             resource,
             interceptor: None,
             is_metadata_only: false,
+            is_version_only: false,
             field_manager: None,
         }
     }
@@ -46,6 +48,15 @@ impl Api {
     pub fn metadata_only(self) -> Self {
         Self {
             is_metadata_only: true,
+            ..self
+        }
+    }
+
+    /// For writes whose result is not needed: an answer has only its `metadata.resourceVersion`.
+    #[must_use]
+    pub fn version_only(self) -> Self {
+        Self {
+            is_version_only: true,
             ..self
         }
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::Api;
 use crate::{Error, Key, depth};
@@ -75,7 +76,7 @@ impl Api {
         tracing::debug!(%method, path, "calling");
         // Not `Client::request`, which logs a body that it cannot parse: that could be a Secret.
         match tokio::time::timeout(CALL_TIMEOUT, self.client.request_text(request)).await {
-            Ok(Ok(text)) => depth::parse(&text).map_err(|error| failed(error.into())),
+            Ok(Ok(text)) => self.parse(&text).map_err(|error| failed(error.into())),
             Ok(Err(kube::Error::Api(status))) => Err(Error::Refused(status)),
             Ok(Err(error)) => Err(failed(error.into())),
             Err(_) => Err(Error::Timeout {
@@ -84,4 +85,25 @@ impl Api {
             }),
         }
     }
+
+    fn parse(&self, answer: &str) -> serde_json::Result<Value> {
+        if !self.is_version_only {
+            return depth::parse(answer);
+        }
+        let Versioned { metadata } = serde_json::from_str(answer)?;
+        Ok(json!({"metadata": {"resourceVersion": metadata.resource_version}}))
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    #[serde(default)]
+    metadata: Version,
+}
+
+/// The `Status` that answers a Binding has none.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: Option<String>,
 }

@@ -1,7 +1,8 @@
 //! What objects refer to, in both directions.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::Key;
 
@@ -24,42 +25,63 @@ impl Link {
     }
 }
 
+/// Each key and each link is held once, since thousands of pods may have the same few links.
 #[derive(Debug, Default)]
 pub(super) struct Links {
     /// The links that each object has, sorted.
-    pub(super) of: BTreeMap<Key, Box<[Link]>>,
+    pub(super) of: BTreeMap<Arc<Key>, Box<[Arc<Link>]>>,
     /// The objects that have each link.
-    pub(super) to: BTreeMap<Link, BTreeSet<Key>>,
+    pub(super) to: BTreeMap<Arc<Link>, BTreeSet<Arc<Key>>>,
 }
 
 impl Links {
     /// Replaces an object's links, and returns those that it gained or lost.
-    pub(super) fn put(&mut self, key: &Key, new: BTreeSet<Link>) -> Vec<Link> {
-        let old = self.of.get(key).map_or(&[][..], |links| links);
-        let mut changed = Vec::new();
-        for gained in new.iter().filter(|link| old.binary_search(link).is_err()) {
-            self.to
-                .entry(gained.clone())
-                .or_default()
-                .insert(key.clone());
-            changed.push(gained.clone());
-        }
-        for lost in old.iter().filter(|link| !new.contains(link)) {
-            if let btree_map::Entry::Occupied(mut sources) = self.to.entry(lost.clone()) {
-                sources.get_mut().remove(key);
-                if sources.get().is_empty() {
-                    sources.remove();
-                }
-            }
-            changed.push(lost.clone());
+    pub(super) fn put(&mut self, key: &Arc<Key>, new: BTreeSet<Link>) -> Vec<Link> {
+        let old = self.of.get(key).into_iter().flatten();
+        if old.map(Arc::as_ref).eq(&new) {
+            return Vec::new();
         }
 
-        if new.is_empty() {
-            self.of.remove(key);
-        } else if !changed.is_empty() {
-            self.of.insert(key.clone(), new.into_iter().collect());
+        let (key, old) = self
+            .of
+            .remove_entry(key)
+            .unwrap_or_else(|| (key.clone(), Box::default()));
+        let (mut links, lost): (Vec<_>, Vec<_>) =
+            old.into_iter().partition(|link| new.contains(link));
+        let mut changed = Vec::from_iter(new);
+        changed.retain(|link| {
+            links
+                .binary_search_by(|kept| Link::cmp(kept, link))
+                .is_err()
+        });
+
+        links.extend(changed.iter().map(|gained| self.add(&key, gained)));
+        for link in lost {
+            self.remove(&key, &link);
+            changed.push(Arc::unwrap_or_clone(link));
+        }
+        if !links.is_empty() {
+            links.sort();
+            self.of.insert(key, links.into());
         }
         changed
+    }
+
+    /// Notes that `key` has `link`, and returns the one copy of that link.
+    fn add(&mut self, key: &Arc<Key>, link: &Link) -> Arc<Link> {
+        let known = self.to.get_key_value(link).map(|(known, _)| known.clone());
+        let link = known.unwrap_or_else(|| Arc::new(link.clone()));
+        self.to.entry(link.clone()).or_default().insert(key.clone());
+        link
+    }
+
+    fn remove(&mut self, key: &Key, link: &Link) {
+        if let Some(sources) = self.to.get_mut(link) {
+            sources.remove(key);
+            if sources.is_empty() {
+                self.to.remove(link);
+            }
+        }
     }
 }
 
@@ -71,14 +93,17 @@ mod tests {
     fn a_link_lasts_as_long_as_its_last_source() {
         let link = |name| Link::new("secrets", Key::new("n", name));
         let mut links = Links::default();
-        let one = Key::new("n", "one");
-        let two = Key::new("n", "two");
+        let one = Arc::new(Key::new("n", "one"));
+        let two = Arc::new(Key::new("n", "two"));
 
         assert_eq!(links.put(&one, [link("a")].into()), [link("a")]);
         assert_eq!(links.put(&one, [link("a")].into()), []);
         links.put(&two, [link("a")].into());
         assert_eq!(links.put(&one, [link("b")].into()), [link("b"), link("a")]);
         assert_eq!(links.to[&link("a")], BTreeSet::from([two.clone()]));
+        let both = [link("a"), link("b")];
+        assert_eq!(links.put(&one, both.clone().into()), [link("a")]);
+        assert_eq!(links.put(&one, both.into()), []);
         links.put(&one, [].into());
         links.put(&two, [].into());
         assert!(links.to.is_empty() && links.of.is_empty());

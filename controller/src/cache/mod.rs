@@ -1,6 +1,7 @@
 //! A store of whole objects, with links between them and listeners for their changes.
 
 mod links;
+mod packed;
 mod shared;
 
 use std::collections::BTreeSet;
@@ -25,6 +26,8 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Change<'a> {
     /// Its key.
     pub key: &'a Key,
+    /// Whether the cache has it now.
+    pub exists: bool,
     /// Its last known state.
     pub object: &'a Value,
     /// The links that it gained or lost.
@@ -108,12 +111,12 @@ impl Cache {
         // after a newer one.
         let _in_order = lock(&self.feed.caches);
         if let Some(object) = self.get(key) {
-            self.notify(key, &object, true);
+            self.notify(&Arc::new(key.clone()), &object, true);
         }
     }
 
     /// Brings the links up to date, and then calls the listeners.
-    fn notify(&self, key: &Key, object: &Value, exists: bool) {
+    fn notify(&self, key: &Arc<Key>, object: &Value, exists: bool) {
         let mut links = BTreeSet::new();
         if exists {
             for links_of in read(&self.linkers).iter() {
@@ -124,6 +127,7 @@ impl Cache {
 
         let change = Change {
             key,
+            exists,
             object,
             links: &links,
         };
@@ -151,6 +155,11 @@ impl Cache {
     /// A copy of an object.
     pub fn get(&self, key: &Key) -> Option<Value> {
         self.feed.store.get(&key.to_string())?.parse()
+    }
+
+    /// A copy of an object that has only its `metadata`, which costs much less.
+    pub fn metadata(&self, key: &Key) -> Option<Value> {
+        self.feed.store.get(&key.to_string())?.parse_metadata()
     }
 
     /// A copy of an object, as the [`Api`]'s interceptor leaves it.
@@ -190,7 +199,7 @@ impl Cache {
         read(&self.links)
             .of
             .get(key)
-            .map(|links| links.to_vec())
+            .map(|links| links.iter().map(|link| Link::clone(link)).collect())
             .unwrap_or_default()
     }
 
@@ -201,13 +210,22 @@ impl Cache {
             .get(link)
             .into_iter()
             .flatten()
-            .cloned()
+            .map(|key| Key::clone(key))
             .collect()
+    }
+
+    /// How many objects have a link.
+    pub fn count_linking(&self, link: &Link) -> usize {
+        read(&self.links).to.get(link).map_or(0, BTreeSet::len)
     }
 
     /// The first of the objects that have a link.
     pub fn first_linking(&self, link: &Link) -> Option<Key> {
-        read(&self.links).to.get(link)?.first().cloned()
+        read(&self.links)
+            .to
+            .get(link)?
+            .first()
+            .map(|key| Key::clone(key))
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, Weak};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::packed::{Packed, Packer};
 use super::{Cache, lock};
-use crate::{Api, Json, Key, Observer, Priority, Resource, Scope, Store, Update, Watch};
+use crate::{Api, Key, Observer, Priority, Resource, Scope, Store, Update, Watch};
 
 const PAGE_SIZE: u32 = 50;
 
@@ -25,16 +26,10 @@ pub(super) struct RunningFeed {
 /// One store, and the caches that are told of its changes.
 #[derive(Default)]
 pub(super) struct Feed {
-    pub(super) store: Store<Text>,
+    pub(super) store: Store<Packed>,
+    packer: Mutex<Packer>,
     /// Locked while a change is reported, so that each cache sees an object's states in order.
     pub(super) caches: Mutex<Vec<Arc<Cache>>>,
-}
-
-/// An object as JSON text, which takes a tenth of the memory of a parsed tree.
-#[derive(Clone)]
-pub(super) struct Text {
-    json: Arc<str>,
-    version: u64,
 }
 
 impl Caches {
@@ -72,22 +67,19 @@ impl RunningFeed {
     }
 }
 
-impl Observer<Text> for Arc<Feed> {
-    fn digest(&self, object: &Value) -> Option<Text> {
-        Some(Text {
-            json: object.to_string().into(),
-            version: object.version(),
-        })
+impl Observer<Packed> for Arc<Feed> {
+    fn digest(&self, object: &Value) -> Option<Packed> {
+        Some(lock(&self.packer).pack(object))
     }
 
-    fn changed(&self, update: Update<'_, Text>) {
+    fn changed(&self, update: Update<'_, Packed>) {
         // The last known state stands in for an object that went while no watch was open.
         let missed = update.earlier.filter(|_| update.object.is_none());
-        let missed = missed.and_then(|text| text.parse());
+        let missed = missed.and_then(|packed| packed.parse());
         let Some(object) = update.object.or(missed.as_ref()) else {
             return;
         };
-        let key = Key::of(object);
+        let key = Arc::new(Key::of(object));
         for cache in lock(&self.caches).iter() {
             cache.notify(&key, object, update.exists);
         }
@@ -99,19 +91,6 @@ impl Observer<Text> for Arc<Feed> {
                 on_failure(problem);
             }
         }
-    }
-}
-
-impl Text {
-    pub(super) fn parse(&self) -> Option<Value> {
-        serde_json::from_str(&self.json).ok()
-    }
-}
-
-impl PartialEq for Text {
-    fn eq(&self, other: &Self) -> bool {
-        // Zero stands for a version that is no number, and so proves nothing.
-        self.version == other.version && (self.version != 0 || self.json == other.json)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     Error, Names,
     context::Cluster,
     error::Doing,
-    kinds::{self, ManagedObjects, pods},
+    kinds::{self, ManagedObjects},
     names::markers,
     resources::{SECRETS, SERVICES, paths},
     syncing::Inventory,
@@ -161,7 +161,7 @@ impl<'a> Search<'a> {
     fn is_ours(&self, resource: &Resource, object: &Value) -> bool {
         let is_returned = !object.label(markers::RETURNED_BY).is_empty();
         let is_own_secret =
-            *resource == SECRETS && (is_returned || pods::is_token_secret(self.names, object));
+            *resource == SECRETS && (is_returned || self.names.is_token_secret(object));
         is_own_secret || self.names.origin(resource, object).is_some()
     }
 

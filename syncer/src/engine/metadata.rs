@@ -13,7 +13,12 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object with only the labels and annotations that its copy inherits.
 pub(crate) fn inherited(names: &Names, original: &Value) -> Value {
-    json!({"metadata": {"labels": names.labels(original), "annotations": annotations(original)}})
+    // `json!` would build each map a second time.
+    let metadata = [
+        ("labels", names.labels(original)),
+        ("annotations", annotations(original)),
+    ];
+    Value::from_iter([("metadata", Value::from_iter(metadata))])
 }
 
 /// An object's annotations, but for those that would pass for the syncer's own.
@@ -49,11 +54,17 @@ fn merge_map(object: &mut Value, wanted: &Value, path: &str, record: &str) {
         return;
     };
 
-    for key in earlier_keys.lines() {
+    let wanted_entries = wanted.at(path);
+    for key in earlier_keys
+        .lines()
+        .filter(|key| !wanted_entries[key].is_string())
+    {
         entries.remove(key);
     }
     for (key, value) in wanted.entries(path) {
-        entries.insert(key.to_owned(), value.into());
+        if entries.get(key).is_none_or(|held| held != value) {
+            entries.insert(key.to_owned(), value.into());
+        }
     }
     object.set(path, entries);
 
@@ -82,7 +93,9 @@ pub(crate) fn mark(names: &Names, resource: &Resource, original: &Value, copy: &
 
     for (field, entries) in [("labels", &labels[..]), ("annotations", &annotations)] {
         for &(key, value) in entries.iter().filter(|entry| !entry.1.is_empty()) {
-            copy["metadata"][field][key] = value.into();
+            if copy["metadata"][field][key] != value {
+                copy["metadata"][field][key] = value.into();
+            }
         }
     }
 }

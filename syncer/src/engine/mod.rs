@@ -11,7 +11,7 @@ mod synced_kind;
 
 use std::sync::Arc;
 
-use kubeveil_controller::{Cache, Json, Key, Next, Queue, Workers};
+use kubeveil_controller::{Api, Cache, Json, Key, Next, Queue, Workers};
 pub(crate) use kubeveil_program::Task;
 use serde_json::Value;
 
@@ -52,7 +52,22 @@ pub(crate) fn queue_changes(cache: &Cache, queue: &Queue) {
 }
 
 /// Makes the writes that turn a stored object into `object`, and returns the last answer.
-async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<Value, SyncError> {
+async fn write(cache: &Cache, object: Value, writes: Vec<Write>) -> Result<Value, SyncError> {
+    write_through(cache.api(), cache, object, writes).await
+}
+
+/// As [`write`], but the answers are not parsed.
+async fn store(cache: &Cache, object: Value, writes: Vec<Write>) -> Result<(), SyncError> {
+    let api = cache.api().clone().version_only();
+    write_through(&api, cache, object, writes).await.map(drop)
+}
+
+async fn write_through(
+    api: &Api,
+    cache: &Cache,
+    mut object: Value,
+    writes: Vec<Write>,
+) -> Result<Value, SyncError> {
     let mut stored = Value::Null;
     for write in writes {
         // Each write is conditional on the version that the one before it made.
@@ -60,9 +75,9 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
             object.set(paths::RESOURCE_VERSION, stored.resource_version());
         }
         stored = match write {
-            Write::Object => cache.api().replace(&object, "").await?,
-            Write::Subresource(name) => cache.api().replace(&object, name).await?,
-            Write::Post(name, body) => cache.api().post(&Key::of(&object), name, &body).await?,
+            Write::Object => api.replace(&object, "").await?,
+            Write::Subresource(name) => api.replace(&object, name).await?,
+            Write::Post(name, body) => api.post(&Key::of(&object), name, &body).await?,
         };
     }
 
@@ -78,10 +93,10 @@ async fn write(cache: &Cache, mut object: Value, writes: Vec<Write>) -> Result<V
 pub(crate) async fn create(
     cache: &Cache,
     object: &Value,
-) -> Result<Value, kubeveil_controller::Error> {
-    let created = cache.api().create(object).await?;
+) -> Result<(), kubeveil_controller::Error> {
+    let created = cache.api().clone().version_only().create(object).await?;
     cache.catch_up(&created).await;
-    Ok(created)
+    Ok(())
 }
 
 /// Deletes an object, and waits until the cache shows that.

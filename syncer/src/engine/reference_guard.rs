@@ -102,7 +102,7 @@ impl ReferenceGuard {
             return Ok(());
         };
         let host_key = self.names.host_key(&link.key);
-        let mut target = ours.as_ref().and_then(|ours| ours.get(&host_key));
+        let mut target = ours.as_ref().and_then(|ours| ours.metadata(&host_key));
         if target.is_none() {
             target = api.get(&host_key).await?;
         }
@@ -137,7 +137,7 @@ impl ReferenceGuard {
                 continue;
             };
             let host_key = self.names.host_key(&link.key);
-            let mut target = targets.caches().find_map(|cache| cache.get(&host_key));
+            let mut target = targets.caches().find_map(|cache| cache.metadata(&host_key));
             if target.is_none() {
                 next = Next::After(RECHECK_EVERY);
                 if self.harmless().links.contains(link) {
@@ -212,11 +212,15 @@ fn queue_referrers(
     let names = names.clone();
     let queue = queue.clone();
     targets.on_change(move |change| {
+        // No original names a pod's tokens.
+        if names.is_token_secret(change.object) {
+            return;
+        }
         let link = Link::new(link_name.clone(), change.key.clone());
         for copy in copies
             .linking(&link)
             .iter()
-            .filter_map(|key| copies.get(key))
+            .filter_map(|key| copies.metadata(key))
         {
             if let Some(original) = names.origin(copies.api().resource(), &copy) {
                 queue.add(original);

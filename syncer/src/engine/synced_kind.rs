@@ -64,8 +64,20 @@ pub(crate) trait SyncedKind: Send + Sync + 'static {
         Ok(())
     }
 
+    /// False where [`merge`](Self::merge) would neither change nor refuse the copy, which then need
+    /// not be cloned.
+    fn needs_merge(&self, _original: &Value, _copy: &Value) -> bool {
+        true
+    }
+
     /// Brings what the host decided back to the original.
     fn copy_back(&self, _copy: &Value, _original: &mut Value) {}
+
+    /// Whether nothing is left to do once the original has this copy's status. The change that
+    /// this write makes is then no reason to look again.
+    fn is_settled_by_status(&self, _copy: &Value) -> bool {
+        false
+    }
 
     /// The calls that make a change, on either side.
     fn writes(&self, before: &Value, after: &Value) -> Vec<Write> {
@@ -120,7 +132,7 @@ impl Write {
     /// The writes that change `before` into `after`, for a kind with a status subresource.
     pub(crate) fn between(before: &Value, after: &Value) -> Vec<Self> {
         let mut writes = Vec::new();
-        if !without_status(before).eq(without_status(after)) {
+        if !members_but(before, "status").eq(members_but(after, "status")) {
             writes.push(Self::Object);
         }
         if before["status"] != after["status"] {
@@ -130,12 +142,15 @@ impl Write {
     }
 }
 
-fn without_status(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn members_but<'a>(
+    object: &'a Value,
+    left_out: &'a str,
+) -> impl Iterator<Item = (&'a String, &'a Value)> {
     object
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(key, _)| *key != "status")
+        .filter(move |(key, _)| *key != left_out)
 }
 
 fn is_body(key: &str) -> bool {

@@ -115,7 +115,7 @@ impl Events {
         }
 
         let names = &self.context.names;
-        let Some(copy) = subjects.copies.get(&names.on_host(about.text("name"))) else {
+        let Some(copy) = subjects.copies.metadata(&names.on_host(about.text("name"))) else {
             let is_young = engine::age(&event).unsigned_abs() < SUBJECT_LIMIT;
             return Ok(if is_young {
                 Next::Backoff

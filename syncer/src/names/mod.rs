@@ -63,6 +63,10 @@ impl Names {
         fit(format!("token-{pod_uid}-x-{}", self.cluster))
     }
 
+    pub(crate) fn is_token_secret(&self, secret: &Value) -> bool {
+        self.token_secret(secret.annotation(markers::POD_UID)) == secret.name()
+    }
+
     /// What stands for this virtual cluster outside its host namespace.
     pub(crate) fn signature(&self) -> &str {
         &self.signature
@@ -208,8 +212,8 @@ fn marks_kind(marker: &str, resource: &Resource) -> bool {
 
 /// The first ten hex digits of the SHA-256.
 pub(crate) fn digest(text: &str) -> String {
-    let hash = Sha256::digest(text);
-    hash[..5].iter().map(|byte| format!("{byte:02x}")).collect()
+    let [a, b, c, d, e, ..]: [u8; 32] = Sha256::digest(text).into();
+    format!("{:010x}", u64::from_be_bytes([0, 0, 0, a, b, c, d, e]))
 }
 
 /// Shortens a name to 63 bytes.

@@ -59,6 +59,15 @@ impl Plugins {
         Ok(object)
     }
 
+    /// Whether [`mutate`](Self::mutate) has a hook to call, or a plugin to wait for.
+    pub(crate) fn may_hook(&self, hook_type: HookType, resource: &Resource) -> bool {
+        let mut embedded = self.0.embedded.iter();
+        embedded.any(|hook| hook.matches(hook_type, &resource.api_version, &resource.kind))
+            || !self
+                .remotes(hook_type, resource)
+                .is_ok_and(|remotes| remotes.is_empty())
+    }
+
     fn remotes(
         &self,
         hook_type: HookType,

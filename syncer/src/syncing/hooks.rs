@@ -40,19 +40,29 @@ pub(super) fn interceptors(plugins: &Plugins) -> Interceptors {
     }
 }
 
+impl Hooks {
+    fn type_for(&self, verb: Verb) -> HookType {
+        match verb {
+            Verb::Create => self.create,
+            Verb::Update => self.update,
+            Verb::Delete => self.delete,
+            Verb::Get => self.get,
+        }
+    }
+}
+
 impl Interceptor for Hooks {
+    fn applies(&self, resource: &Resource, verb: Verb) -> bool {
+        self.plugins.may_hook(self.type_for(verb), resource)
+    }
+
     fn intercept<'a>(
         &'a self,
         resource: &'a Resource,
         verb: Verb,
         object: Value,
     ) -> BoxFuture<'a, Result<Value, Box<dyn Error + Send + Sync>>> {
-        let hook_type = match verb {
-            Verb::Create => self.create,
-            Verb::Update => self.update,
-            Verb::Delete => self.delete,
-            Verb::Get => self.get,
-        };
+        let hook_type = self.type_for(verb);
         Box::pin(async move { Ok(self.plugins.mutate(hook_type, resource, object).await?) })
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     Error,
     context::Context,
     error::Doing,
-    kinds::{ManagedObjects, custom, pods},
+    kinds::{ManagedObjects, custom},
     names::markers,
     resources::{CLAIMS, PODS, SECRETS},
 };
@@ -70,7 +70,7 @@ impl Search<'_> {
                     .await
             }
             ManagedObjects::Tokens => {
-                self.on_host(&SECRETS, |secret| pods::is_token_secret(names, secret))
+                self.on_host(&SECRETS, |secret| names.is_token_secret(secret))
                     .await
             }
             ManagedObjects::Returned => {

@@ -35,9 +35,16 @@ fn data_is_on_the_host_only_while_it_is_needed() {
     secret.host.get();
     assert!(!unused.host.exists());
 
+    let sharer = space.pod(
+        "sharer",
+        json!({"volumes": [{"name": "v", "configMap": {"name": long}}]}),
+    );
+    sharer.host.get();
     pod.delete();
-    config.host.goes();
     secret.host.goes();
+    assert!(config.host.exists());
+    sharer.delete();
+    config.host.goes();
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Copier;
 use crate::{
-    engine::{SyncError, SyncedKind, create},
+    engine::{SyncError, SyncedKind},
     resources::paths,
 };
 
@@ -32,11 +32,15 @@ impl<K: SyncedKind> Copier<K> {
             Some(other) if !self.is_copy_of(&key, &other) => {
                 return Err(self.collision(&key, &other));
             }
-            Some(copy) if !is_new => return self.update(original, &copy).await.map(Some),
+            Some(copy) if !is_new => {
+                return Ok(Some(self.update(original, &copy).await?.into_owned()));
+            }
             Some(leftover) => self.remove_leftover(&leftover).await?,
             None => {}
         }
-        Ok(Some(create(&self.copies, &self.new_copy(original)?).await?))
+        let created = self.copies.api().create(&self.new_copy(original)?).await?;
+        self.copies.catch_up(&created).await;
+        Ok(Some(created))
     }
 
     /// Asks whether the host would take an update. Later admission may still refuse it, so nothing

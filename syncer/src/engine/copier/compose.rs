@@ -1,5 +1,7 @@
 //! What a copy consists of. All that is written to the host passes here.
 
+use std::borrow::Cow;
+
 use kubeveil_controller::{Json, Key};
 use serde_json::Value;
 
@@ -10,10 +12,29 @@ use crate::{
 };
 
 impl<K: SyncedKind> Copier<K> {
-    pub(super) async fn update(&self, original: &Value, copy: &Value) -> Result<Value, SyncError> {
+    /// Returns the copy as the host has it afterwards.
+    pub(super) async fn update<'a>(
+        &self,
+        original: &Value,
+        copy: &'a Value,
+    ) -> Result<Cow<'a, Value>, SyncError> {
+        if self.is_current(original, copy)? {
+            return Ok(Cow::Borrowed(copy));
+        }
         let updated = self.updated_copy(original, copy)?;
         let writes = self.kind.writes(copy, &updated);
-        write(&self.copies, updated, writes).await
+        write(&self.copies, updated, writes).await.map(Cow::Owned)
+    }
+
+    /// Whether a copy is plainly up to date, which only its metadata is cloned to find out.
+    fn is_current(&self, original: &Value, copy: &Value) -> Result<bool, SyncError> {
+        if self.kind.needs_merge(original, copy) {
+            return Ok(false);
+        }
+        self.check_guards(original, Some(copy))?;
+        let mut updated = Value::from_iter([("metadata", copy["metadata"].clone())]);
+        self.set_metadata(original, &mut updated)?;
+        Ok(updated["metadata"] == copy["metadata"])
     }
 
     pub(super) fn updated_copy(&self, original: &Value, copy: &Value) -> Result<Value, SyncError> {

@@ -5,9 +5,11 @@
 
 mod ahead;
 mod compose;
+mod echoes;
 mod guards;
 
 use std::{
+    borrow::Cow,
     collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex},
     time::Duration,
@@ -17,8 +19,9 @@ use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue, Resource};
 use kubeveil_program::guards::Breach;
 use serde_json::Value;
 
+use self::echoes::Echoes;
 use super::{
-    Reconcile, Reporter, SyncError, SyncedKind, Task,
+    Reconcile, Reporter, SyncError, SyncedKind, Task, Write,
     reference_guard::{self, ReferenceGuard, Verdict},
     synced_kind::grace_seconds,
 };
@@ -35,6 +38,7 @@ pub(crate) struct Copier<K> {
     resource: Resource,
     originals: Arc<Cache>,
     copies: Arc<Cache>,
+    echoes: Arc<Echoes>,
     /// The breaches that the tenant has been told of, for each original.
     reported: Mutex<HashMap<Key, Vec<Breach>>>,
 }
@@ -56,7 +60,14 @@ impl<K: SyncedKind> Copier<K> {
         copies.link_by(move |copy| for_links.targets(copy));
 
         // The queue holds virtual keys, whichever side has changed.
-        super::queue_changes(&originals, &queue);
+        let echoes = Arc::<Echoes>::default();
+        let expected = echoes.clone();
+        let for_originals = queue.clone();
+        originals.on_change(move |change| {
+            if !(change.exists && expected.is_echo(change.key, change.object)) {
+                for_originals.add(change.key.clone());
+            }
+        });
         let names = context.names.clone();
         let watched = resource.clone();
         copies.on_change(move |change| {
@@ -73,6 +84,7 @@ impl<K: SyncedKind> Copier<K> {
             resource,
             originals,
             copies,
+            echoes,
             reported: Mutex::default(),
         });
         (copier.clone(), super::task(workers, copier))
@@ -169,7 +181,7 @@ impl<K: SyncedKind> Copier<K> {
         }
 
         let conflict = match super::create(&self.copies, &copy).await {
-            Ok(_) => return Ok(()),
+            Ok(()) => return Ok(()),
             Err(error) if error.code() == Some(409) => error,
             Err(error) => return Err(error.into()),
         };
@@ -191,7 +203,7 @@ impl<K: SyncedKind> Copier<K> {
         let mut last = original.clone();
         self.kind.finalize(&mut last);
         let writes = self.kind.writes(original, &last);
-        super::write(&self.originals, last, writes).await?;
+        super::store(&self.originals, last, writes).await?;
         if grace_seconds(original) == Some(0) {
             return Ok(());
         }
@@ -207,14 +219,28 @@ impl<K: SyncedKind> Copier<K> {
         // A change that the host refuses must not keep the status from coming back.
         let forwarded = self.forward(original, copy).await;
         let latest_copy = forwarded.as_ref().map_or(copy, |(updated, _)| updated);
-        let mut changed = original.clone();
-        self.kind.copy_back(latest_copy, &mut changed);
-        let writes = self.kind.writes(original, &changed);
-        let written_back = super::write(&self.originals, changed, writes).await;
+        let written_back = self.write_back(original, latest_copy).await;
 
         let (_, next) = forwarded?;
         written_back?;
         Ok(next)
+    }
+
+    /// Gives an original what the host has decided.
+    async fn write_back(&self, original: &Value, copy: &Value) -> Result<(), SyncError> {
+        let mut changed = original.clone();
+        self.kind.copy_back(copy, &mut changed);
+        let writes = self.kind.writes(original, &changed);
+        if writes != [Write::Subresource("status")] || !self.kind.is_settled_by_status(copy) {
+            return super::store(&self.originals, changed, writes).await;
+        }
+
+        let changed = Arc::new(changed);
+        let _expected = self.echoes.expect(changed.clone());
+        let api = self.originals.api().clone().version_only();
+        let stored = api.replace(&changed, "status").await?;
+        self.originals.catch_up(&stored).await;
+        Ok(())
     }
 
     /// Passes a graceful deletion from either side on to the other, and says whether it did.
@@ -239,9 +265,13 @@ impl<K: SyncedKind> Copier<K> {
     }
 
     /// Brings a copy up to date, if what it refers to allows that.
-    async fn forward(&self, original: &Value, copy: &Value) -> Result<(Value, Next), SyncError> {
+    async fn forward<'a>(
+        &self,
+        original: &Value,
+        copy: &'a Value,
+    ) -> Result<(Cow<'a, Value>, Next), SyncError> {
         if copy.is_terminating() {
-            return Ok((copy.clone(), Next::Settled));
+            return Ok((Cow::Borrowed(copy), Next::Settled));
         }
         match self
             .guard

@@ -1,5 +1,7 @@
 //! Links, by which a cache finds the objects that refer to another.
 
+use std::sync::Arc;
+
 use kubeveil_controller::{Cache, Json, Key, Link, Queue};
 use serde_json::Value;
 
@@ -29,12 +31,14 @@ pub(crate) fn link_to(
     });
 }
 
-/// Queues each object of `resource` that `sources` start or stop referring to.
-pub(crate) fn follow_links(sources: &Cache, resource: &'static str, queue: &Queue) {
+/// Queues each object of `resource` that the first of `sources` starts referring to, or the last
+/// stops.
+pub(crate) fn follow_links(sources: &Arc<Cache>, resource: &'static str, queue: &Queue) {
     let queue = queue.clone();
+    let counted = sources.clone();
     sources.on_change(move |change| {
         for link in change.links {
-            if link.resource == resource {
+            if link.resource == resource && counted.count_linking(link) <= 1 {
                 queue.add(link.key.clone());
             }
         }

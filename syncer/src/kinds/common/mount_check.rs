@@ -66,7 +66,10 @@ impl MountCheck {
         };
         // The pods that share a link all passed the reference guard, so one speaks for all.
         let link = Link::new(self.plural, self.names.host_key(key));
-        let Some(pod) = pods.first_linking(&link).and_then(|pod| pods.get(&pod)) else {
+        let Some(pod) = pods
+            .first_linking(&link)
+            .and_then(|pod| pods.metadata(&pod))
+        else {
             return Ok(());
         };
 

@@ -19,7 +19,6 @@ use kubeveil_controller::{Cache, Json, Key, Link, Queue, Resource};
 use kubeveil_program::guards::Breach;
 use serde_json::{Value, json};
 
-pub(crate) use self::tokens::is_token_secret;
 use self::{inputs::PodInputs, isolation::Isolation};
 use super::{
     Behaviour, BuiltInKind, Extra, ManagedObjects, Reviewed,
@@ -226,13 +225,7 @@ impl SyncedKind for Pods {
     }
 
     fn merge(&self, original: &Value, copy: &mut Value) -> Result<(), SyncError> {
-        let inside = original.text(paths::NODE_NAME);
-        let outside = copy.text(paths::NODE_NAME);
-        if !inside.is_empty() && !outside.is_empty() && inside != outside {
-            return Err(SyncError::Invalid(format!(
-                "it was bound to {inside}, but the host runs it on {outside}"
-            )));
-        }
+        check_node(original, copy)?;
 
         if update::is_due(original, copy) {
             update::merge_spec(
@@ -247,6 +240,12 @@ impl SyncedKind for Pods {
         Ok(())
     }
 
+    fn needs_merge(&self, original: &Value, copy: &Value) -> bool {
+        check_node(original, copy).is_err()
+            || update::is_due(original, copy)
+            || status::has_gates(original)
+    }
+
     fn copy_back(&self, copy: &Value, original: &mut Value) {
         let node = copy.text(paths::NODE_NAME);
         if node.is_empty() || original.has(paths::NODE_NAME) {
@@ -254,6 +253,11 @@ impl SyncedKind for Pods {
         } else if self.nodes.contains(&Key::cluster(node)) && !original.is_terminating() {
             original.set(paths::NODE_NAME, node);
         }
+    }
+
+    fn is_settled_by_status(&self, copy: &Value) -> bool {
+        // The host's deletion is passed on only to an original that has a status.
+        !copy.is_terminating()
     }
 
     fn writes(&self, before: &Value, after: &Value) -> Vec<Write> {
@@ -288,6 +292,17 @@ impl SyncedKind for Pods {
     }
 }
 
+fn check_node(original: &Value, copy: &Value) -> Result<(), SyncError> {
+    let inside = original.text(paths::NODE_NAME);
+    let outside = copy.text(paths::NODE_NAME);
+    if !inside.is_empty() && !outside.is_empty() && inside != outside {
+        return Err(SyncError::Invalid(format!(
+            "it was bound to {inside}, but the host runs it on {outside}"
+        )));
+    }
+    Ok(())
+}
+
 /// A virtual pod is bound only once its node shows in the virtual cluster.
 fn queue_when_node_arrives(context: &Context, nodes: &Cache, queue: &Queue) {
     let copies = context.copies(&PODS);
@@ -300,7 +315,7 @@ fn queue_when_node_arrives(context: &Context, nodes: &Cache, queue: &Queue) {
     let queue = queue.clone();
     nodes.on_change(move |change| {
         let waiting = change.links.iter().flat_map(|node| copies.linking(node));
-        for pod in waiting.filter_map(|key| names.origin(&PODS, &copies.get(&key)?)) {
+        for pod in waiting.filter_map(|key| names.origin(&PODS, &copies.metadata(&key)?)) {
             queue.add(pod);
         }
     });

@@ -11,6 +11,8 @@ use crate::resources::paths;
 /// there, and stays.
 const PASSING_CONDITIONS: [&str; 2] = ["PodResizePending", "PodResizeInProgress"];
 
+const READINESS_GATES: &str = "spec.readinessGates";
+
 const CONTAINERS: [(&str, &str); 3] = [
     ("initContainers", "initContainerStatuses"),
     ("containers", "containerStatuses"),
@@ -102,8 +104,12 @@ pub(super) fn was_on_host(original: &Value) -> bool {
     original.has("status.startTime") || original.items(paths::CONDITIONS).iter().any(is_from_host)
 }
 
+pub(super) fn has_gates(pod: &Value) -> bool {
+    pod.has(READINESS_GATES)
+}
+
 fn is_gate(pod: &Value, condition: &Value) -> bool {
-    pod.items("spec.readinessGates")
+    pod.items(READINESS_GATES)
         .iter()
         .any(|gate| gate["conditionType"] == condition["type"])
 }

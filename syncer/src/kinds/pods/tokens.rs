@@ -9,7 +9,6 @@ use kubeveil_controller::{Cache, Json, Key, Link, Next, Queue};
 use serde_json::{Value, json};
 
 use crate::{
-    Names,
     context::Context,
     engine::{self, Reconcile, SyncError, Task},
     kinds::common::follow_links,
@@ -38,10 +37,6 @@ pub(super) fn mount(secret: &str, spec: &mut Value) {
             json!({"key": format!("token-{index}"), "path": source.at("serviceAccountToken.path")});
         *source = json!({"secret": {"name": secret, "items": [item]}});
     }
-}
-
-pub(crate) fn is_token_secret(names: &Names, secret: &Value) -> bool {
-    names.token_secret(secret.annotation(markers::POD_UID)) == secret.name()
 }
 
 pub(super) fn start(context: &Arc<Context>) -> Task {
@@ -93,14 +88,14 @@ struct Tokens {
 impl Tokens {
     /// The virtual pod that a host pod runs, unless it is gone.
     fn original(&self, host_pod: &Key) -> Option<Value> {
-        let copy = self.host_pods.get(host_pod)?;
+        let copy = self.host_pods.metadata(host_pod)?;
         let pod = self.pods.get(&self.context.names.origin(&PODS, &copy)?)?;
         (pod.uid() == copy.annotation(markers::OBJECT_UID)).then_some(pod)
     }
 
     /// Deletes a Secret of tokens that no pod mounts any more.
     async fn collect(&self, secret: Option<Value>) -> Result<Next, SyncError> {
-        let Some(secret) = secret.filter(|secret| is_token_secret(&self.context.names, secret))
+        let Some(secret) = secret.filter(|secret| self.context.names.is_token_secret(secret))
         else {
             return Ok(Next::Settled);
         };
@@ -141,7 +136,8 @@ impl Tokens {
             refresh_at.strftime("%FT%TZ").to_string().into();
 
         // This call passes no hook, because tokens are not for plugins to see.
-        let saved = self.context.host.api(&SECRETS).save(&secret).await?;
+        let secrets = self.context.host.api(&SECRETS).version_only();
+        let saved = secrets.save(&secret).await?;
         self.secrets.catch_up(&saved).await;
         Ok(Next::Settled)
     }
