@@ -322,6 +322,10 @@ spec:
                         amounts: {type: object, additionalProperties: {type: string}}
                         since: {type: string, format: date-time}
                         stored: {type: boolean}
+              formerUids:
+                description: The UIDs of the Tenants that it was restored from, whose client certificates it accepts.
+                type: array
+                items: {type: string}
               revocations:
                 description: For each user, the time up to which issued credentials are refused.
                 type: object

@@ -1,5 +1,5 @@
 //! What kubeveil's two programs share: configuration files, logs and terminal output, the keeping
-//! of keys, admission, and the rules for tenants' pods.
+//! of keys, archives, admission, and the rules for tenants' pods.
 //!
 //! It is published because they need it, and any release may change it. Embed `kubeveil-proxy` or
 //! `kubeveil-syncer` instead.
@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod admission;
+pub mod archive;
 mod config;
 mod deletion;
 pub mod dns_names;

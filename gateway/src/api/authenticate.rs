@@ -99,7 +99,11 @@ impl TenantAuthenticator {
             return Ok(caller);
         }
 
-        if tenant.uid != binding.uid {
+        if !tenant
+            .object()
+            .credential_uids()
+            .any(|uid| *uid == binding.uid)
+        {
             return Err(Status::unauthorized(
                 "the certificate is for an earlier tenant of this name",
             ));

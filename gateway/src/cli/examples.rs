@@ -34,6 +34,8 @@ Examples:
   kubeveil tenant create acme
   kubeveil tenant list -o json
   kubeveil tenant describe acme
+  kubeveil tenant backup acme -o acme.backup
+  kubeveil tenant restore acme -f acme.backup
   kubeveil tenant delete acme --yes
 
   # A preview that goes by itself, unless it is extended

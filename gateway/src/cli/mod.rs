@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout and logs to stderr. Exit code 2 is a usage error, 1 any
 //! other failure.
 
+mod backup;
 mod certs;
 mod check;
 mod completion;
@@ -15,6 +16,7 @@ mod listen;
 mod output;
 mod pod_hosts;
 mod serve;
+mod session;
 mod tenant;
 mod trust;
 mod uninstall;
@@ -72,7 +74,7 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Create, change, delete, list and describe tenants
     #[command(subcommand, visible_alias = "tenants", after_help = examples::TENANT)]
-    Tenant(tenant::Command),
+    Tenant(TenantCommand),
     /// Print a kubeconfig for a tenant
     #[command(after_help = examples::KUBECONFIG)]
     Kubeconfig(credentials::Kubeconfig),
@@ -102,6 +104,15 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+/// `backup` acts as the tenant, by means that are built on `tenant`.
+#[derive(Subcommand)]
+enum TenantCommand {
+    #[command(flatten)]
+    Manage(tenant::Command),
+    #[command(flatten)]
+    Copy(backup::Command),
 }
 
 impl HostArgs {
@@ -171,7 +182,10 @@ impl Command {
             Self::Dev(command) => command.run().await,
             Self::Init(command) => command.run(host).await,
             Self::Serve(command) => command.run(host).await,
-            Self::Tenant(command) => command.run(&host.connect().await?.client).await,
+            Self::Tenant(TenantCommand::Copy(command)) => command.run(&host.connect().await?).await,
+            Self::Tenant(TenantCommand::Manage(command)) => {
+                command.run(&host.connect().await?.client).await
+            }
             Self::Kubeconfig(command) => command.run(&host.connect().await?).await,
             Self::Revoke(command) => command.run(&host.connect().await?.client).await,
             Self::Certs(command) => command.run(&host.connect().await?.client).await,

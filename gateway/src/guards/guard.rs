@@ -28,7 +28,7 @@ const KINDS_BINDING: &str = "kubeveil-kinds";
 pub(super) const ISOLATION: &str = "kubeveil-isolation";
 
 /// Objects whose names start with this are the gateway's or the operator's, and never a tenant's.
-pub(super) const RESERVED_PREFIX: &str = "kubeveil-";
+pub(crate) const RESERVED_PREFIX: &str = "kubeveil-";
 
 /// The top-level fields in which the four kinds keep what they say.
 pub(super) const CONTENT_FIELDS: [&str; 3] = ["roleRef", "spec", "subjects"];

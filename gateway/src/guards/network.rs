@@ -12,7 +12,7 @@ use crate::model::labels::TENANT_LABEL;
 use crate::model::tenant::TenantName;
 
 /// The name has no `kubeveil-` in front, because the policy belongs to the tenant.
-pub(super) const STARTER_NAME: &str = "allow-tenant-and-outbound";
+pub(crate) const STARTER_NAME: &str = "allow-tenant-and-outbound";
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

@@ -12,6 +12,7 @@ pub(crate) mod objects;
 mod policies;
 pub(crate) mod record;
 pub(crate) mod resources;
+pub(crate) mod revocations;
 mod write;
 
 pub(crate) use self::api::Api;

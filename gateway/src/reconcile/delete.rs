@@ -10,7 +10,7 @@ use super::{Reconciler, Step};
 use crate::directory::{NamespaceEntry, Phase, TenantEntry};
 use crate::guards::remove_definitions;
 use crate::host::resources::{DEFINITIONS, NAMESPACES};
-use crate::host::{HostError, Outcome};
+use crate::host::{HostError, Outcome, revocations};
 use crate::kinds;
 use crate::model::labels::TENANT_LABEL;
 
@@ -84,6 +84,7 @@ impl Reconciler {
         {
             self.remove_stored(&tenant.name).await?;
             self.registrar.withdraw_quota(&tenant.name).await?;
+            revocations::keep(&self.client, &tenant.name, tenant.object()).await?;
             self.release(tenant).await?;
         }
         Ok(None)

@@ -5,6 +5,7 @@
     reason = "a panic is how a test's helper fails it"
 )]
 
+mod backups;
 mod budgets;
 mod certificates;
 mod chart;

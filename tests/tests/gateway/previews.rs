@@ -14,7 +14,7 @@ use crate::support::configmaps;
 const TENANTS: &str = "/apis/kubeveil.dev/v1alpha1/tenants";
 
 /// A service account of the host that has the documented role.
-fn pipeline(name: &str) -> Client {
+pub(crate) fn pipeline(name: &str) -> Client {
     pipeline_on(&Gateway::shared().host().admin, name)
 }
 

@@ -1,7 +1,6 @@
 //! `kubeveil check`: tries manifests as a tenant, by dry runs through the gateway.
 
 mod findings;
-mod session;
 mod trial;
 
 use std::path::PathBuf;
@@ -10,22 +9,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use kube::Config;
-use kube::config::KubeConfigOptions;
 use kubeveil_program::host_config;
 use serde_json::json;
 
 use self::findings::{Finding, Verdict};
-use self::session::Session;
+
 use self::trial::Trial;
+use super::session::Session;
 use super::values::ServerUrl;
-use super::{HostArgs, credentials, file, output};
+use super::{HostArgs, file, output};
 use crate::host::bound_tenant;
 use crate::model::tenant::TenantName;
 
 const PARALLEL_TRIALS: usize = 4;
 
-/// The credential is never written down.
 const CREDENTIAL_TTL: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Args)]
@@ -56,7 +53,7 @@ impl Check {
     pub(super) async fn run(self, host: HostArgs) -> Result<()> {
         let objects =
             file::read(&self.filename).with_context(|| self.filename.display().to_string())?;
-        let session = Session::open(as_tenant(host, self.tenant, self.server).await?).await?;
+        let session = as_tenant(host, self.tenant, self.server).await?;
         let trial = Trial::prepare(&session, &objects, &self.namespace).await?;
         let trials = objects.iter().map(|object| trial.run(object));
         let findings: Vec<Finding> = stream::iter(trials)
@@ -95,20 +92,11 @@ async fn as_tenant(
     host: HostArgs,
     tenant: Option<TenantName>,
     server: Option<ServerUrl>,
-) -> Result<Config> {
+) -> Result<Session> {
     let given = host_config(host.kubeconfig.as_deref(), host.context.as_deref()).await?;
     let Some(tenant) = tenant.filter(|name| bound_tenant(&given).as_deref() != Some(name.as_str()))
     else {
-        return Ok(given);
+        return Session::open(given).await;
     };
-    let wanted = credentials::Kubeconfig {
-        tenant,
-        server,
-        user: None,
-        group: Vec::new(),
-        ttl: CREDENTIAL_TTL,
-        merge: false,
-    };
-    let issued = serde_json::from_value(wanted.issue(&host.connect().await?).await?)?;
-    Ok(Config::from_custom_kubeconfig(issued, &KubeConfigOptions::default()).await?)
+    Session::as_admin(&host.connect().await?, &tenant, server, CREDENTIAL_TTL).await
 }

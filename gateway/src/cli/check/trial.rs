@@ -10,7 +10,7 @@ use kubeveil_program::guards::{Breach, Guards};
 use serde_json::{Value, json};
 
 use super::findings::{Finding, Verdict};
-use super::session::{Answer, Session, escape};
+use crate::cli::session::{Answer, Session, escape, root_of};
 use crate::model::labels::TENANT_LABEL;
 use crate::model::tenant::PodSecurity;
 use crate::model::workload::{PODS_REFUSED, cause_of, pod_spec_path, remove_account};
@@ -222,12 +222,5 @@ impl<'a> Trial<'a> {
 
     fn in_file(&self, kind: &'static str) -> impl Iterator<Item = &'a Value> {
         self.all.iter().filter(move |object| object["kind"] == kind)
-    }
-}
-
-fn root_of(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(api_version)),
     }
 }

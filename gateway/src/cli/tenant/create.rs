@@ -18,10 +18,10 @@ use crate::reconcile::check_prefix;
 #[derive(Args)]
 pub(in crate::cli) struct Create {
     /// Up to 30 lower-case letters, digits and single inner hyphens
-    name: TenantName,
+    pub(in crate::cli) name: TenantName,
     /// Take the spec from this template in the gateway's configuration
     #[arg(long, env = "KUBEVEIL_TEMPLATE", value_name = "NAME")]
-    template: Option<String>,
+    pub(in crate::cli) template: Option<String>,
     /// Delete the tenant, with all that it has, after this long
     #[arg(
         long,
@@ -38,23 +38,26 @@ pub(in crate::cli) struct Create {
         value_name = "DURATION",
         value_parser = values::duration
     )]
-    timeout: Duration,
+    pub(in crate::cli) timeout: Duration,
 }
 
 impl Create {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
+        let tenant = Tenant::new(self.name.as_str(), TenantSpec::default());
+        let end = self.make(client, tenant).await?;
+        output::print(format!("tenant {} created{end}\n", self.name))
+    }
+
+    /// Creates `tenant` with what the flags add. Returns the words that tell of its expiry.
+    pub(in crate::cli) async fn make(&self, client: &Client, mut tenant: Tenant) -> Result<String> {
         let name = &self.name;
-        let owner = match self.template {
-            Some(_) => Some(who_am_i(client).await?),
-            None => None,
-        };
-        let spec = TenantSpec {
-            owner,
-            expires_at: self.ttl.map(expiry_in).transpose()?,
-            template: self.template,
-            ..Default::default()
-        };
-        if !create(client, name, spec).await? {
+        if self.template.is_some() {
+            tenant.spec.owner = Some(who_am_i(client).await?);
+            tenant.spec.template.clone_from(&self.template);
+        }
+        tenant.spec.expires_at = self.ttl.map(expiry_in).transpose()?;
+
+        if !create_object(client, name, &tenant).await? {
             bail!("the tenant {name} exists already; get access with `kubeveil kubeconfig {name}`");
         }
 
@@ -74,10 +77,9 @@ impl Create {
         } else {
             None
         };
-        let end = end
+        Ok(end
             .map(|end| format!("; it expires at {:.0}", end.0))
-            .unwrap_or_default();
-        output::print(format!("tenant {name} created{end}\n"))
+            .unwrap_or_default())
     }
 }
 
@@ -87,6 +89,11 @@ pub(in crate::cli) async fn create(
     name: &TenantName,
     spec: TenantSpec,
 ) -> Result<bool> {
+    create_object(client, name, &Tenant::new(name.as_str(), spec)).await
+}
+
+/// Like [`create`], for a Tenant that has more than a spec.
+async fn create_object(client: &Client, name: &TenantName, tenant: &Tenant) -> Result<bool> {
     match check_prefix(client, name).await {
         Ok(Some(taken)) => return Err(taken.into()),
         // A pipeline may not list namespaces. The gateway checks the prefix too.
@@ -94,8 +101,7 @@ pub(in crate::cli) async fn create(
         _ => {}
     }
 
-    let tenant = Tenant::new(name.as_str(), spec);
-    let created = client.tenants().create(&tenant).await.unless(409)?;
+    let created = client.tenants().create(tenant).await.unless(409)?;
     Ok(created.is_some())
 }
 

@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-pub(super) use self::create::create;
+pub(super) use self::create::{Create, create};
 pub(super) use self::owned::owned_names;
 use super::output;
 use crate::host::resources::NAMESPACES;
@@ -123,7 +123,7 @@ pub(super) async fn get(client: &Client, name: &TenantName) -> Result<Tenant> {
         .with_context(|| format!("there is no tenant {name}; see `kubeveil tenant list`"))
 }
 
-async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
+pub(super) async fn find(client: &Client, name: &TenantName) -> Result<Option<Tenant>> {
     Ok(client.tenants().get(name.as_str()).await?)
 }
 

@@ -187,6 +187,9 @@ pub struct TenantStatus {
     /// For each user, the time up to which issued credentials are refused. It is kept here, and not
     /// in the spec, so that replacing the object from a file cannot undo a revocation.
     pub revocations: BTreeMap<String, MicroTime>,
+    /// The UIDs of the Tenants that it was restored from, whose client certificates it accepts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) former_uids: Vec<String>,
     /// Set from before the first of its RoleBindings is taken out of force until the last is back.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) bindings_suspended: bool,
@@ -275,6 +278,12 @@ impl Tenant {
         self.finalizers()
             .iter()
             .any(|finalizer| finalizer == TENANT_FINALIZER)
+    }
+
+    /// Its own UID and those that it has taken over. A client certificate must name one of them.
+    pub(crate) fn credential_uids(&self) -> impl Iterator<Item = &String> {
+        let former = self.status.iter().flat_map(|status| &status.former_uids);
+        self.metadata.uid.iter().chain(former)
     }
 
     /// The time up to which credentials that were issued to `user` are refused.

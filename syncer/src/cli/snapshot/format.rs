@@ -1,13 +1,15 @@
 //! The snapshot file, a stored format: see `docs/syncer-operations.md`.
 
-use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
-use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use kubeveil_program::archive::{self, Decoder, Encoder, Format, damaged, invalid};
 use serde::{Deserialize, Serialize};
 
-const MAGIC: &str = "kubeveil-snapshot ";
-const VERSION: &str = "1";
-const HEADER_LIMIT: u64 = 1 << 20;
+const FORMAT: Format = Format {
+    noun: "snapshot",
+    version: "1",
+    program: "kubeveil-syncer",
+};
 /// Far above what etcd stores. It keeps a damaged length from taking the memory.
 const FIELD_LIMIT: u32 = 64 << 20;
 /// What each record starts with.
@@ -36,17 +38,11 @@ pub(super) struct Entry {
     pub(super) expires: bool,
 }
 
-pub(super) struct Writer<W: Write>(BufWriter<GzEncoder<W>>);
+pub(super) struct Writer<W: Write>(Encoder<W>);
 
 impl<W: Write> Writer<W> {
     pub(super) fn new(output: W, header: &Header) -> io::Result<Self> {
-        let mut output = BufWriter::new(GzEncoder::new(output, Compression::default()));
-        writeln!(
-            output,
-            "{MAGIC}{VERSION}\n{}",
-            serde_json::to_string(header)?
-        )?;
-        Ok(Self(output))
+        FORMAT.begin(output, header).map(Self)
     }
 
     pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
@@ -67,34 +63,16 @@ impl<W: Write> Writer<W> {
     /// all is there.
     pub(super) fn finish(mut self) -> io::Result<()> {
         self.0.write_all(&[END])?;
-        self.0.into_inner()?.finish()?.flush()
+        archive::finish(self.0)
     }
 }
 
-pub(super) struct Reader<R>(BufReader<MultiGzDecoder<R>>);
+pub(super) struct Reader<R>(Decoder<R>);
 
 impl<R: Read> Reader<R> {
     pub(super) fn new(input: R) -> io::Result<(Self, Header)> {
-        let mut reader = Self(BufReader::new(MultiGzDecoder::new(input)));
-        let first = reader.line().unwrap_or_default();
-        match first.trim_end().strip_prefix(MAGIC) {
-            Some(VERSION) => {}
-            Some(other) => {
-                return Err(invalid(format!(
-                    "its format, {other:?}, needs a later kubeveil-syncer"
-                )));
-            }
-            None => {
-                return Err(invalid(
-                    "it does not start as a snapshot of kubeveil-syncer does",
-                ));
-            }
-        }
-
-        // serde's own error is dropped, because its message could quote a private key.
-        let line = reader.line().map_err(damaged)?;
-        let header = serde_json::from_str(&line).map_err(|_| invalid("its header is damaged"))?;
-        Ok((reader, header))
+        let (decoder, header) = FORMAT.open(input)?;
+        Ok((Self(decoder), header))
     }
 
     /// `None` once the whole file has been found sound. Until then, no entry is to be trusted.
@@ -130,30 +108,12 @@ impl<R: Read> Reader<R> {
         let mut bytes = [0; N];
         self.0.read_exact(&mut bytes).map(|()| bytes)
     }
-
-    fn line(&mut self) -> io::Result<String> {
-        let mut line = String::new();
-        self.0
-            .by_ref()
-            .take(HEADER_LIMIT)
-            .read_line(&mut line)
-            .map(|_| line)
-    }
-}
-
-fn invalid(cause: impl Into<String>) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, cause.into())
-}
-
-fn damaged(error: io::Error) -> io::Error {
-    match error.kind() {
-        ErrorKind::UnexpectedEof => invalid("it is cut short"),
-        _ => invalid(format!("it is damaged ({error})")),
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use flate2::{Compression, write::GzEncoder};
+
     use super::*;
 
     fn entries() -> Vec<Entry> {

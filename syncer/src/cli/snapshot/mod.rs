@@ -6,10 +6,7 @@ mod rebind;
 mod restore;
 mod save;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use kubeveil_control_plane::{EtcdAccess, Finder, LoneEtcd};
 use tokio::time::{Instant, sleep};
@@ -144,8 +141,4 @@ struct ObjectStore {
     prefix: String,
     /// The data folder's etcd, if this command started it.
     own: Option<LoneEtcd>,
-}
-
-fn is_standard_stream(file: &Path) -> bool {
-    file == Path::new("-")
 }

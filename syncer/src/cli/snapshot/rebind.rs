@@ -1,18 +1,14 @@
 //! Gives a snapshot's claims their retained volumes again. That needs rights on volumes, which no
 //! syncer has.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{io, path::PathBuf, time::Duration};
 
 use kubeveil_controller::{Api, Json, Key};
+use kubeveil_program::archive;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{claims, format::Reader, is_standard_stream};
+use super::{claims, format::Reader};
 use crate::{
     Error, Names,
     context::connect,
@@ -93,12 +89,7 @@ impl Rebind {
     }
 
     fn read(&self) -> io::Result<(Names, Vec<Value>)> {
-        let input: Box<dyn Read> = if is_standard_stream(&self.file) {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(&self.file)?)
-        };
-        let (mut reader, header) = Reader::new(input)?;
+        let (mut reader, header) = Reader::new(archive::input(&self.file)?)?;
         let mut originals = Vec::new();
         while let Some(entry) = reader.next()? {
             originals.extend(claims::bound(&entry)?);

@@ -9,12 +9,11 @@ use std::{
 };
 
 use kubeveil_control_plane::KubernetesVersion;
-use kubeveil_program::confirm_deletion;
+use kubeveil_program::{archive, confirm_deletion};
 
 use super::{
     ClusterFlags, ObjectStore,
     format::{Header, Reader},
-    is_standard_stream,
 };
 use crate::{
     Error, Names,
@@ -101,11 +100,7 @@ async fn write_notes(
 /// however this ends.
 fn private_copy(file: &Path, folder: &Path) -> io::Result<File> {
     let mut copy = tempfile::tempfile_in(folder)?;
-    if is_standard_stream(file) {
-        io::copy(&mut io::stdin().lock(), &mut copy)?;
-    } else {
-        io::copy(&mut File::open(file)?, &mut copy)?;
-    }
+    io::copy(&mut archive::input(file)?, &mut copy)?;
     Ok(copy)
 }
 

@@ -1,18 +1,12 @@
 //! `snapshot save`: writes a cluster's objects and keys, as they are at one moment, to a file.
 
-use std::{
-    fs::File,
-    io::{IsTerminal, Write, stdout},
-    path::{self, Path},
-};
+use std::{io::Write, path::Path};
 
-use kubeveil_program::shutdown_on_signal;
-use tempfile::NamedTempFile;
+use kubeveil_program::{archive::Output, shutdown_on_signal};
 
 use super::{
     ClusterFlags,
     format::{Entry, Header, Writer},
-    is_standard_stream,
 };
 use crate::{
     Error, Names,
@@ -27,15 +21,10 @@ pub(super) async fn run(file: &Path, cluster: &ClusterFlags) -> Result<(), Error
     // A signal drops the work and does not kill the process, so the unfinished file is removed.
     let interruption = shutdown_on_signal().doing("listen for signals")?;
     let saving = async {
-        if !is_standard_stream(file) {
-            return replace(file, cluster).await;
-        }
-        if stdout().is_terminal() {
-            return Err(Error::Usage(
-                "a snapshot is not for a terminal; redirect it".into(),
-            ));
-        }
-        write(stdout(), cluster).await
+        let action = format!("write {}", file.display());
+        let mut output = Output::create(file).doing(&action)?;
+        let summary = write(&mut output, cluster).await?;
+        output.commit().doing(action).map(|()| summary)
     };
 
     let summary = interruption
@@ -45,28 +34,6 @@ pub(super) async fn run(file: &Path, cluster: &ClusterFlags) -> Result<(), Error
         .doing(ACTION)??;
     eprintln!("{summary}");
     Ok(())
-}
-
-/// An earlier file stays until the new one is whole.
-async fn replace(file: &Path, cluster: &ClusterFlags) -> Result<String, Error> {
-    let action = format!("write {}", file.display());
-    if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(Error::failed(
-            action,
-            "it is not a plain file; - stands for standard output",
-        ));
-    }
-
-    let file = path::absolute(file).doing(&action)?;
-    let folder = file.parent().unwrap_or(&file);
-    let draft = NamedTempFile::new_in(folder).doing(&action)?;
-    let summary = write(draft.as_file(), cluster).await?;
-    draft.as_file().sync_all().doing(&action)?;
-    draft.persist(&file).doing(&action)?;
-    File::open(folder)
-        .and_then(|folder| folder.sync_all())
-        .doing(action)
-        .map(|()| summary)
 }
 
 /// Returns a line that says what was saved.

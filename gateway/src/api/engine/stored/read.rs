@@ -20,6 +20,12 @@ impl Collection {
             built_ins = built_ins.filter(|_| self.is_built_in(&name));
         }
 
+        // Nothing else tells a tenant's own objects from those of the host that it is shown.
+        if call.request.query.get("labelSelector") == Some(OWNER_LABEL) {
+            call.request.query.remove("labelSelector");
+            built_ins = None;
+        }
+
         let mut own = format!("{OWNER_LABEL}={}", self.context.tenant.name);
         let mut others = format!("!{OWNER_LABEL}");
         let given = call
