@@ -165,15 +165,14 @@ impl Nesting {
         let open = masks.open & !in_string;
         let close = masks.close & !in_string;
 
-        // Most brackets in managedFields are `{}`, which changes nothing.
-        let opens_empty = close >> 1;
-        let closes_empty = open << 1;
-        let open = open & !opens_empty;
-        let close = close & !closes_empty;
+        // The sum carries each opening bracket's bit to the next bracket. If that one closes, the pair
+        // takes the depth no lower than it was. Most brackets in managedFields are such pairs.
+        let after_open = (open << 1).wrapping_add(!(open | close));
+        let deepest_fall = u64::from((close & !after_open).count_ones());
 
         // If the block cannot get back to the top level, counting its brackets is enough.
         let closed = u64::from(close.count_ones());
-        if self.depth > closed + u64::from(initials != Initials::NONE) {
+        if self.depth > deepest_fall + u64::from(initials != Initials::NONE) {
             self.depth = self.depth + u64::from(open.count_ones()) - closed;
             return None;
         }
@@ -184,7 +183,7 @@ impl Nesting {
             strings = quotes
                 & in_string
                 & (vector.may_be_among(block, initials.0) >> 1 | 1 << length.saturating_sub(1));
-            if strings == 0 && self.depth > closed {
+            if strings == 0 && self.depth > deepest_fall {
                 self.depth = self.depth + u64::from(open.count_ones()) - closed;
                 return None;
             }

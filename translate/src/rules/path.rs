@@ -65,7 +65,9 @@ fn suffix(text: &str) -> Option<(Step, &str)> {
         return Some((Step::RawJson, after));
     }
     let (key, after) = text.strip_prefix("[\"")?.split_once("\"]")?;
-    Some((Step::Entry(key.to_owned()), after))
+    // The JSON patcher compares a key's bytes before it knows where the string ends.
+    let needs_no_escape = !key.contains(['"', '\\']);
+    needs_no_escape.then(|| (Step::Entry(key.to_owned()), after))
 }
 
 fn is_key(text: &str) -> bool {

@@ -45,6 +45,11 @@ impl JsonPatcher {
             .feed(self.backend, matcher, mapper, &chunk, output)
     }
 
+    /// Whether the input so far ends outside a document: between two events of a watch, say.
+    pub fn is_between_documents(&self) -> bool {
+        self.walk.is_between_documents()
+    }
+
     /// Checks that the input did not stop in the middle of a document.
     pub fn finish(&self) -> Result<(), Error> {
         self.walk.finish()

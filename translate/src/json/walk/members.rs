@@ -34,6 +34,10 @@ impl Pass<'_> {
         if self.bytes[start] != b'"' {
             return Ok(self.leave(start));
         }
+        if let Some((position, end)) = self.plain_key(start) {
+            return self.member(vector, position, end);
+        }
+
         let mut escapes = Escapes::default();
         let Some(length) = escapes.end_of_string(vector, &self.bytes[start + 1..]) else {
             return Ok(self.hold_key(escapes, start));
@@ -98,6 +102,19 @@ impl Pass<'_> {
         }
     }
 
+    /// The wanted member that the string at `start` spells with no escape, and the string's end.
+    /// That is nearly every key, and it is quicker to compare than to look for the end first.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn plain_key(&self, start: usize) -> Option<(usize, usize)> {
+        let members = &self.matcher[self.walk.stack.last()?.node].members;
+        let text = &self.bytes[start + 1..];
+        let is_spelled = |key: &[u8]| text.get(key.len()) == Some(&b'"') && starts_with(text, key);
+        let position = members
+            .iter()
+            .position(|(key, _)| is_spelled(key.as_bytes()))?;
+        Some((position, start + members[position].0.len() + 2))
+    }
+
     /// Which of the current object's wanted members a string spells. It is given with its quotes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn position_of(&self, quoted: &[u8]) -> Option<usize> {
@@ -118,5 +135,22 @@ impl Pass<'_> {
             .held
             .extend_from_slice(&rest[..rest.len().min(room)]);
         self.pause(State::Key(escapes))
+    }
+}
+
+/// For a key of the usual length this compares two words, where `memcmp` would be a call.
+#[inline(always)]
+fn starts_with(text: &[u8], key: &[u8]) -> bool {
+    let text = &text[..key.len()];
+    match key.len() {
+        4..8 => {
+            text.first_chunk::<4>() == key.first_chunk()
+                && text.last_chunk::<4>() == key.last_chunk()
+        }
+        8..=16 => {
+            text.first_chunk::<8>() == key.first_chunk()
+                && text.last_chunk::<8>() == key.last_chunk()
+        }
+        _ => text == key,
     }
 }

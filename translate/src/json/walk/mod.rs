@@ -83,11 +83,17 @@ impl Walk {
         })
     }
 
+    pub(crate) fn is_between_documents(&self) -> bool {
+        self.stack.is_empty()
+            && matches!(self.state, State::Between | State::Skipping(Skip::Scalar))
+    }
+
     /// Checks that the input did not stop in the middle of a document.
     pub(crate) fn finish(&self) -> Result<(), Error> {
-        match self.state {
-            State::Between | State::Skipping(Skip::Scalar) if self.stack.is_empty() => Ok(()),
-            _ => Err(Error::json("the document stops short")),
+        if self.is_between_documents() {
+            Ok(())
+        } else {
+            Err(Error::json("the document stops short"))
         }
     }
 }
