@@ -59,14 +59,19 @@ pub(crate) fn forwardable(client: &HeaderMap, is_for_a_pod: bool) -> HeaderMap {
         }
     };
 
+    let has_connection = client.contains_key(header::CONNECTION);
     let is_hop_only = |name: &str| {
-        tokens(client, header::CONNECTION).any(|token| token.eq_ignore_ascii_case(name))
+        has_connection
+            && tokens(client, header::CONNECTION).any(|token| token.eq_ignore_ascii_case(name))
     };
-    let kept = client
-        .iter()
-        .filter(|(name, _)| is_forwardable(name.as_str()) && !is_hop_only(name.as_str()));
-    kept.map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
+    // With room for the client's address, which is added later.
+    let mut kept = HeaderMap::with_capacity(client.keys_len().min(API_HEADERS.len()) + 1);
+    for (name, value) in client {
+        if is_forwardable(name.as_str()) && !is_hop_only(name.as_str()) {
+            kept.append(name, value.clone());
+        }
+    }
+    kept
 }
 
 fn may_reach_a_pod(name: &str) -> bool {
@@ -136,7 +141,8 @@ pub(crate) fn media_type(headers: &HeaderMap) -> &str {
         .get(header::CONTENT_TYPE)
         .and_then(|value| value.to_str().ok())
         .unwrap_or_default();
-    value.split(';').next().unwrap_or_default().trim()
+    let end = value.bytes().position(|byte| byte == b';');
+    value[..end.unwrap_or(value.len())].trim_ascii()
 }
 
 /// The items of a header that is a comma list.

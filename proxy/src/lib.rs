@@ -71,6 +71,7 @@ mod throttle;
 mod token;
 mod upstream;
 mod user;
+mod wake;
 
 pub use audit::Audited;
 #[cfg(feature = "oidc")]

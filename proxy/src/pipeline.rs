@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryStreamExt};
 use http::header::HeaderName;
 use http::request::Parts;
 use http::{HeaderMap, Method, Request, StatusCode, Uri};
@@ -179,10 +179,9 @@ impl<A: Authenticator, R: Router<A::Caller>> Proxy<A, R> {
         let mut call = read_call(request, &head, body, limits, permit.budget())
             .await
             .inspect_err(|refusal| router.refused_body(&caller, refusal))?;
-        call.headers.extend(
-            peer.forwarded_for()
-                .map(|address| (FORWARDED_FOR, address.clone())),
-        );
+        if let Some(address) = peer.forwarded_for() {
+            call.headers.insert(FORWARDED_FOR, address.clone());
+        }
         let delivery = Delivery::plan(&mut head, &mut call)?;
 
         let time_limit = if is_for_a_pod {
@@ -243,20 +242,19 @@ fn log_failure(method: &Method, url: &Uri, status: &Status) {
     }
 }
 
-async fn within<T>(
+/// An `async fn` would hold `work` twice: as its argument, and within the timeout.
+fn within<T>(
     limit: Duration,
-    what: &str,
+    what: &'static str,
     work: impl Future<Output = Result<T, Status>>,
-) -> Result<T, Status> {
-    let timed_out = || {
+) -> impl Future<Output = Result<T, Status>> {
+    let timed_out = move |_| {
         Status::new(
             StatusCode::GATEWAY_TIMEOUT,
             format!("timed out after {limit:?} waiting for {what}"),
         )
     };
-    timeout(limit, work)
-        .await
-        .unwrap_or_else(|_| Err(timed_out()))
+    timeout(limit, work).map(move |outcome| outcome.map_err(timed_out)?)
 }
 
 pub(crate) fn request_body<B>(body: B) -> Body

@@ -1,8 +1,7 @@
 //! Sends a call upstream, and maps its names on the way there and back.
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderValue, Method};
 use kubeveil_translate::{
     ApiRequest, BodyFormat, Error as TranslateError, Layout, Translator, Verb,
 };
@@ -11,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::accept::{Accept, JSON, PROTOBUF};
 use crate::rewrite::{Rewriter, Rewritten};
 use crate::stream_budget::assemble_in_turn;
-use crate::upstream::{ConnectionType, Outgoing};
+use crate::upstream::{ConnectionType, Headers, Outgoing};
 use crate::{Call, Identity, Response, Status, Upstream, call, headers};
 
 /// Where a call goes, as whom, and under which names.
@@ -48,12 +47,17 @@ impl<'a> Route<'a> {
     pub async fn forward(&self, call: &Call) -> Result<Response, Status> {
         let Some(translator) = self.translator else {
             return self
-                .send(call, &call.request, call.headers.clone(), call.body.clone())
+                .send(
+                    call,
+                    &call.request,
+                    Headers::of(&call.headers),
+                    call.body.clone(),
+                )
                 .await;
         };
 
         let host_request = translator.url_to_host(&call.request)?;
-        let mut headers = call.headers.clone();
+        let mut headers = Headers::of(&call.headers);
         let mut body = call.body.clone();
         let mut layout = None;
         if call.request.resource().is_some() && !call::is_opaque(&call.request) {
@@ -62,10 +66,10 @@ impl<'a> Route<'a> {
             // A protobuf list that is too large to hold is asked for again as JSON. A delete cannot
             // be repeated, so it asks for JSON from the start.
             let keep_protobuf = call.request.verb != Verb::DeleteCollection || !accept.allows(JSON);
-            headers.insert(ACCEPT, accept.for_upstream(keep_protobuf)?);
+            headers.accept = Some(accept.for_upstream(keep_protobuf)?);
             if !body.is_empty() {
                 let (format, rewritten) = self.body_to_host(translator, call, body).await?;
-                headers.insert(CONTENT_TYPE, HeaderValue::from_static(format.media_type()));
+                headers.content_type = Some(HeaderValue::from_static(format.media_type()));
                 body = rewritten;
             }
         }
@@ -157,7 +161,7 @@ impl<'a> Route<'a> {
         &self,
         call: &Call,
         request: &ApiRequest,
-        headers: HeaderMap,
+        headers: Headers<'_>,
         body: Bytes,
     ) -> Result<Response, Status> {
         request.check_names()?;

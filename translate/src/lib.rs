@@ -43,6 +43,6 @@ pub use names::{ClassKind, NameMap, PrefixMap};
 pub use protobuf::protobuf_length;
 pub use request::{ApiRequest, Query, Resource, Target, Verb};
 pub use rules::{Holds, Layout, Rule, Rules};
-pub use translator::{JsonPatcher, Translator};
+pub use translator::{JsonPatcher, ProtobufListPatcher, Translator};
 pub use written_rules::WrittenRules;
 pub use yaml::{YamlStream, json_to_yaml};

@@ -7,7 +7,7 @@ mod http1;
 use std::io;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::script::{self, Script};
 
@@ -21,12 +21,15 @@ mod socket {
 
 /// Only the writer of requests needs this and [`Status`], and it is not fuzzed.
 #[allow(dead_code)]
-struct Outgoing {
-    method: Method,
-    url: String,
-    headers: HeaderMap,
+struct Outgoing<'a> { method: Method, url: String, headers: &'a Headers,
     body: Bytes,
     connection_type: (),
+}
+
+struct Headers;
+
+impl Headers {
+    fn for_each(&self, _: impl FnMut(&HeaderName, &HeaderValue)) {}
 }
 
 pub(crate) struct Status;

@@ -8,6 +8,8 @@ mod yaml;
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::select;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
@@ -18,6 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use self::cancel::{until_cut, until_ended, with_deadline};
 use crate::accept::{Accept, JSON, YAML};
+use crate::wake::rarely;
 use crate::{Body, Call, Permit, Response, Status, call, headers};
 
 /// A response up to this size is read before its head is sent, so that a fault in it is a Status
@@ -40,8 +43,9 @@ pub(crate) struct Lifecycle {
 impl Lifecycle {
     /// Runs `task` until it ends or the server closes. A server that drains waits for it.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let closed = rarely(self.closing.clone().cancelled_owned());
         self.tasks
-            .spawn(self.closing.clone().run_until_cancelled_owned(task));
+            .spawn(select(Box::pin(closed), Box::pin(task)).map(drop));
     }
 }
 

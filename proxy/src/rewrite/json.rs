@@ -3,11 +3,16 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
-use kubeveil_translate::{JsonFrames, JsonPatcher};
+use futures_util::stream::ReadyChunks;
+use futures_util::{StreamExt, TryStreamExt};
+use kubeveil_translate::{Error as TranslateError, JsonPatcher};
 
+use super::MAX_MESSAGE_BYTES;
 use crate::body::ChunkSource;
 use crate::{Body, Status};
+
+/// Events that have arrived together leave together, in fewer frames and TLS records.
+const CHUNKS_AT_A_TIME: usize = 4;
 
 pub(super) fn whole(mut patcher: JsonPatcher, json: Bytes) -> Result<Vec<Bytes>, Status> {
     let mut slices = Vec::new();
@@ -36,8 +41,8 @@ pub(super) fn document(patcher: JsonPatcher, body: Body) -> Result<Body, Status>
 pub(super) fn events(patcher: JsonPatcher, body: Body) -> Body {
     Body::from_source(Events {
         patcher,
-        body,
-        frames: JsonFrames::default(),
+        body: body.ready_chunks(CHUNKS_AT_A_TIME),
+        unfinished: Vec::new(),
     })
 }
 
@@ -68,30 +73,61 @@ impl ChunkSource for Document {
 
 struct Events {
     patcher: JsonPatcher,
-    body: Body,
-    frames: JsonFrames,
+    body: ReadyChunks<Body>,
+    /// The rewritten start of an event that has not arrived whole.
+    unfinished: Vec<u8>,
 }
 
 impl ChunkSource for Events {
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
-        let mut events = Vec::new();
-        while events.is_empty() {
-            let Some(chunk) = self.body.try_next().await? else {
-                self.frames.finish().map_err(Status::untranslatable)?;
+        loop {
+            let Some(chunks) = self.body.next().await else {
+                self.patcher.finish().map_err(Status::untranslatable)?;
                 return Ok(None);
             };
-            self.frames
-                .feed(chunk, &mut events)
-                .map_err(Status::untranslatable)?;
+            let chunks = chunks.into_iter().collect::<Result<_, _>>()?;
+            let events = self.rewrite(chunks).map_err(Status::untranslatable)?;
+            if !events.is_empty() {
+                return Ok(Some(events));
+            }
+        }
+    }
+}
+
+impl Events {
+    /// The events that end in these chunks. Each ends its line, and the patcher knows which lines do
+    /// so, so nothing else needs to scan them.
+    fn rewrite(&mut self, chunks: Vec<Bytes>) -> Result<Bytes, TranslateError> {
+        let mut output = std::mem::take(&mut self.unfinished);
+        output.reserve(chunks.iter().map(Bytes::len).sum());
+        let mut slices = Vec::new();
+        let mut finished = 0;
+        for line in chunks.into_iter().flat_map(lines) {
+            self.patcher.feed(line, &mut slices)?;
+            for slice in slices.drain(..) {
+                output.extend_from_slice(&slice);
+            }
+            if self.patcher.is_between_documents() {
+                finished = output.len();
+            }
         }
 
-        let mut slices = Vec::new();
-        for event in events {
-            self.patcher
-                .feed(event, &mut slices)
-                .map_err(Status::untranslatable)?;
-            slices.push(Bytes::from_static(b"\n"));
+        if output.len() - finished > MAX_MESSAGE_BYTES {
+            return Err(TranslateError::TooLarge(MAX_MESSAGE_BYTES));
         }
-        Ok(Some(slices.concat().into()))
+        if finished == 0 {
+            self.unfinished = output;
+            return Ok(Bytes::new());
+        }
+        self.unfinished = output.split_off(finished);
+        Ok(output.into())
     }
+}
+
+fn lines(mut chunk: Bytes) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || match memchr::memchr(b'\n', &chunk) {
+        _ if chunk.is_empty() => None,
+        Some(end) if end + 1 < chunk.len() => Some(chunk.split_to(end + 1)),
+        _ => Some(std::mem::take(&mut chunk)),
+    })
 }

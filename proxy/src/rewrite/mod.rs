@@ -16,6 +16,8 @@ use crate::{Body, Call, Response, Status, call, headers};
 
 /// A failure that quotes a rejected object can be as large as that object.
 const MAX_FAILURE_BYTES: usize = 4 << 20;
+/// client-go's limit on an event, and ours on any one message.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// A smaller slice is copied into its neighbours: each one costs a frame, and often a TLS record.
 const MIN_SLICE_BYTES: usize = 16 << 10;
 

@@ -2,13 +2,15 @@
 //!
 //! An edit changes every enclosing length, and lengths come first, so a message is held whole.
 
+use std::iter;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{TryStreamExt, stream};
 use http::{Method, StatusCode};
 use kubeveil_translate::{ApiRequest, Layout, Translator, protobuf_length};
 
+use super::MAX_MESSAGE_BYTES;
 use crate::body::ChunkSource;
 use crate::{Body, Call, Charge, Status};
 
@@ -16,12 +18,11 @@ use crate::{Body, Call, Charge, Status};
 const START_BYTES: usize = 512;
 /// The envelope's last fields, which the length does not count.
 const TRAILER_BYTES: usize = 64;
-/// client-go's limit on an event, and ours on any one message.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
 /// How long the answer to a write waits for room. It cannot be asked for again.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(30);
-/// How many slices are merged at a time, which bounds the copy that a slow reader keeps alive.
-const SLICES_AT_A_TIME: usize = 256;
+/// A list leaves in parts of this size, so that its deadline sees a slow reader move.
+const PART_BYTES: usize = 64 << 10;
 
 /// The message is not held, and this is the answer for a client that takes no JSON.
 pub(super) struct NoRoom(pub(super) Status);
@@ -48,26 +49,45 @@ pub(super) async fn document(
         Err(_) => Box::pin(wait_for_room(call, length)).await?,
     };
 
-    let mut message = Vec::with_capacity(length);
-    while let Some(chunk) = body.try_next().await? {
-        if message.len() + chunk.len() > length {
-            return Err(malformed("it is longer than it said"));
-        }
-        message.extend_from_slice(&chunk);
+    if layout == Layout::List {
+        return list(translator, &call.request, body, length, reserved)
+            .await
+            .map(Ok);
     }
 
-    let message = reserved.attach(message.into());
+    body.read_ahead(length).await?;
+    let message = body
+        .whole()
+        .filter(|message| message.len() <= length)
+        .ok_or_else(too_long)?;
     let slices = translator
-        .protobuf_to_virtual(&call.request, layout, &message)
+        .protobuf_to_virtual(&call.request, layout, message)
         .map_err(Status::untranslatable)?;
-    let chunks = stream::iter(slices)
-        .chunks(SLICES_AT_A_TIME)
-        .flat_map(move |mut slices| {
-            let mut merged = Vec::new();
-            super::merge_small(&mut slices, &mut merged);
-            stream::iter(merged)
-        });
-    Ok(Ok(Body::from_stream(chunks.map(Ok))))
+    Ok(Ok(reserved.attach(slices.concat().into()).into()))
+}
+
+async fn list(
+    translator: &Translator,
+    request: &ApiRequest,
+    mut body: Body,
+    mut room: usize,
+    reserved: Charge,
+) -> Result<Body, Status> {
+    let mut patcher = translator
+        .protobuf_list_to_virtual(request, body.start())
+        .map_err(Status::untranslatable)?;
+    while let Some(chunk) = body.try_next().await? {
+        room = room.checked_sub(chunk.len()).ok_or_else(too_long)?;
+        patcher.feed(chunk).map_err(Status::untranslatable)?;
+    }
+
+    let [head, items, trailer] = patcher.finish().map_err(Status::untranslatable)?;
+    let mut items = reserved.attach(items);
+    let parts = iter::from_fn(move || {
+        (!items.is_empty()).then(|| items.split_to(PART_BYTES.min(items.len())))
+    });
+    let chunks = iter::once(head).chain(parts).chain([trailer]);
+    Ok(Body::from_stream(stream::iter(chunks.map(Ok))))
 }
 
 /// A watch: events that each follow their length. Each chunk of the result holds whole events.
@@ -153,6 +173,10 @@ async fn wait_for_room(call: &Call, length: usize) -> Result<Charge, Status> {
             "the write is done, but there is no room for its answer",
         )
     })
+}
+
+fn too_long() -> Status {
+    malformed("it is longer than it said")
 }
 
 fn too_large() -> NoRoom {

@@ -22,6 +22,7 @@ use super::gather::Gathering;
 use super::streams::{Executor, Streams};
 use crate::error::BoxError;
 use crate::pipeline::Settings;
+use crate::wake::rarely;
 use crate::{Limits, Peer, Response};
 
 /// Finds clients that vanished, and keeps idle watches alive through load balancers.
@@ -84,14 +85,21 @@ impl Server {
         let io = TokioIo::new(Gathering::new(stream));
         let mut connection = pin!(builder.serve_connection_with_upgrades(io, service));
 
-        tokio::select! {
-            result = streams.run_with(connection.as_mut()) => return result,
+        let end = rarely(async {
+            tokio::select! {
             () = stayed_anonymous(&peer, limits.header_timeout) => {
-                return Err("timed out waiting for an authenticated request".into());
+                Err("timed out waiting for an authenticated request")
             }
-            () = peer.refused() => connection.as_mut().graceful_shutdown(),
-            () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = peer.refused() => Ok(()),
+            () = draining.cancelled() => Ok(()),
+            }
+        });
+        tokio::select! {
+        result = streams.run_with(connection.as_mut()) => return result,
+        may_finish = end => may_finish?,
         }
+        connection.as_mut().graceful_shutdown();
+
         // The connection takes no new requests now, and finishes those that it has.
         streams.run_with(connection).await
     }

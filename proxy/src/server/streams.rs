@@ -6,16 +6,17 @@
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use futures_util::task::AtomicWaker;
+
 use futures_util::{FutureExt, StreamExt};
 
 use crate::lock::locked;
+use crate::wake::WakeFlag;
 
 /// How often the connection and its streams may answer each other before other tasks have a turn.
 const MAX_TURNS: usize = 8;
@@ -32,13 +33,6 @@ pub(super) struct Streams {
 /// Takes new streams from hyper, which calls it only while the connection is being polled.
 #[derive(Clone, Default)]
 pub(super) struct Executor(Arc<Mutex<Vec<Stream>>>);
-
-/// Notes that a part of the task is due, and wakes the task unless it is running anyway.
-#[derive(Default)]
-struct WakeFlag {
-    woken: AtomicBool,
-    task: AtomicWaker,
-}
 
 impl Streams {
     pub(super) fn executor(&self) -> Executor {
@@ -57,7 +51,7 @@ impl Streams {
         poll_fn(|task| {
             // While the task runs, a wake-up only sets its flag, and need not schedule the task.
             for flag in &flags {
-                flag.task.take();
+                flag.stop_waking();
             }
 
             let [for_connection, for_streams] = &flags;
@@ -88,7 +82,7 @@ impl Streams {
 
             // The flags are checked after registering, so that no wake-up in between is lost.
             for flag in &flags {
-                flag.task.register(task.waker());
+                flag.wake_from_now(task.waker());
             }
             if flags.iter().any(|flag| flag.is_set()) {
                 task.waker().wake_by_ref();
@@ -117,28 +111,6 @@ impl Drop for Streams {
     fn drop(&mut self) {
         // Each stream holds the executor, so one that never started would keep itself alive.
         self.executor.new_streams().clear();
-    }
-}
-
-impl WakeFlag {
-    /// Clears the flag, and returns whether it was set.
-    fn take(&self) -> bool {
-        self.is_set() && self.woken.swap(false, Ordering::AcqRel)
-    }
-
-    fn is_set(&self) -> bool {
-        self.woken.load(Ordering::Acquire)
-    }
-}
-
-impl Wake for WakeFlag {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.woken.store(true, Ordering::Release);
-        self.task.wake();
     }
 }
 

@@ -46,7 +46,7 @@ impl Calls {
     pub(super) async fn send(
         self: &Arc<Self>,
         dialer: &Dialer,
-        call: &Outgoing,
+        call: &Outgoing<'_>,
     ) -> Result<Response, Status> {
         let head = http1::request_head(call, &dialer.host, &dialer.path_prefix)?;
         let is_read = call.method == Method::GET;

@@ -26,12 +26,12 @@ use calls::Calls;
 use credentials::TlsFiles;
 use dial::Dialer;
 use http::StatusCode;
-use http::header::AUTHORIZATION;
+
 use streams::Streams;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-pub(crate) use self::outgoing::{ConnectionType, Outgoing};
+pub(crate) use self::outgoing::{ConnectionType, Headers, Outgoing};
 pub(crate) use self::streams::STREAM_WINDOW;
 use crate::{Error, Identity, Response, Status, error, headers};
 
@@ -87,21 +87,17 @@ impl Upstream {
         })))
     }
 
-    pub(crate) async fn send(
-        &self,
-        mut outgoing: Outgoing,
-        identity: &Identity,
+    pub(crate) async fn send<'a>(
+        &'a self,
+        mut outgoing: Outgoing<'a>,
+        identity: &'a Identity,
     ) -> Result<Response, Status> {
-        for (name, value) in self.0.config.headers.iter().chain(&identity.headers) {
-            outgoing.headers.append(name, value.clone());
-        }
+        outgoing.headers.added = [&self.0.config.headers, &identity.headers];
 
         if identity.uses_own_credentials
             && let Some(authorization) = &self.0.authorization
         {
-            outgoing
-                .headers
-                .insert(AUTHORIZATION, authorization.header().await?);
+            outgoing.headers.authorization = Some(authorization.header().await?);
         }
 
         if Instant::now() >= self.0.pools.load().check_at {

@@ -61,7 +61,7 @@ impl Streams {
     pub(super) async fn send(
         &self,
         dialer: &Dialer,
-        mut outgoing: Outgoing,
+        mut outgoing: Outgoing<'_>,
     ) -> Result<Response, Status> {
         let is_read = matches!(outgoing.method, Method::GET | Method::HEAD);
         let mut may_reuse = true;
@@ -139,7 +139,7 @@ fn close_spares(open: &mut Vec<Http2>) {
 
 fn request(
     dialer: &Dialer,
-    outgoing: &mut Outgoing,
+    outgoing: &mut Outgoing<'_>,
     is_http2: bool,
 ) -> Result<Request<Body>, Status> {
     let mut request = Request::new(
@@ -154,7 +154,9 @@ fn request(
         .try_into()
         .map_err(|cause| Status::bad_request(format!("invalid URL: {cause}")))?;
     *request.method_mut() = outgoing.method.clone();
-    *request.headers_mut() = outgoing.headers.clone();
+    outgoing
+        .headers
+        .for_each(|name, value| _ = request.headers_mut().append(name, value.clone()));
     if !is_http2 {
         request.headers_mut().insert(HOST, dialer.host.clone());
     }

@@ -66,6 +66,17 @@ impl Edits {
         self.growth += new.len() as isize - old.len() as isize;
     }
 
+    /// Like [`apply`](Self::apply), but copies the output to the end of `output`.
+    pub(super) fn write(&self, input: &[u8], output: &mut Vec<u8>) {
+        let mut settled = 0;
+        for Edit { old, new } in &self.list {
+            output.extend_from_slice(&input[settled..old.start]);
+            output.extend_from_slice(&self.replacements[new.clone()]);
+            settled = old.end;
+        }
+        output.extend_from_slice(&input[settled..]);
+    }
+
     pub(super) fn apply(self, input: &Bytes) -> Vec<Bytes> {
         let replacements = Bytes::from(self.replacements);
         let mut output = Vec::with_capacity(2 * self.list.len() + 1);

@@ -1,5 +1,7 @@
 //! Reads the length that a protobuf body announces in its envelope.
 
+use std::ops::Range;
+
 use super::{MAGIC, wire};
 
 /// The length of a protobuf body, to within a few bytes, read from its start. `None` if `start` is
@@ -7,6 +9,11 @@ use super::{MAGIC, wire};
 ///
 /// A protobuf list must be held whole to be rewritten. This tells what that would take.
 pub fn protobuf_length(start: &[u8]) -> Option<usize> {
+    object_in(start).map(|(_, object)| object.end)
+}
+
+/// Where the object's length stands in the envelope that `start` begins, and where the object will.
+pub(super) fn object_in(start: &[u8]) -> Option<(Range<usize>, Range<usize>)> {
     // Field 2 of the envelope, which holds the object, with the wire type "length-delimited".
     const RAW_TAG: u8 = 2 << 3 | 2;
     if !start.starts_with(MAGIC) {
@@ -21,9 +28,10 @@ pub fn protobuf_length(start: &[u8]) -> Option<usize> {
         .iter()
         .rev()
         .fold(0u64, |sum, digit| sum << 7 | u64::from(digit & 0x7f));
-    usize::try_from(raw)
-        .ok()?
-        .checked_add(type_meta.whole.end + 1 + digits.len())
+    let length_start = type_meta.whole.end + 1;
+    let object_start = length_start + digits.len();
+    let object_end = usize::try_from(raw).ok()?.checked_add(object_start)?;
+    Some((length_start..object_start, object_start..object_end))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod edits;
 mod length;
+mod list;
 mod record;
 mod roles;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use edits::Edits;
 pub use length::protobuf_length;
+pub(crate) use list::List;
 use wire::Field;
 
 use crate::mapper::{Direction, Mapper, Record};
@@ -81,17 +83,24 @@ impl<'a> Patcher<'a> {
             return Err(Error::Protobuf("the envelope holds another encoding"));
         }
 
-        let mut root = roots.expected;
-        if let Some(type_meta) = type_meta.filter(|_| self.mapper.direction == Direction::ToVirtual)
-        {
-            let [_version, kind] = wire::leading_fields(input, type_meta.contents()?)?;
-            if wire::text(input, kind.as_ref())? == "Status" {
-                root = roots.status;
-            }
-        }
+        let root = self.root_for(roots, type_meta.as_ref())?;
 
         raw.map_or(Ok(()), |raw| {
             self.within(&raw, |this, contents| this.message(root, contents))
+        })
+    }
+
+    fn root_for(&self, roots: Roots, type_meta: Option<&Field>) -> Result<NodeId, Error> {
+        let Some(type_meta) = type_meta.filter(|_| self.mapper.direction == Direction::ToVirtual)
+        else {
+            return Ok(roots.expected);
+        };
+        let [_version, kind] = wire::leading_fields(self.input, type_meta.contents()?)?;
+        let is_status = wire::text(self.input, kind.as_ref())? == "Status";
+        Ok(if is_status {
+            roots.status
+        } else {
+            roots.expected
         })
     }
 

@@ -1,6 +1,6 @@
 //! The protobuf patcher, on messages that are built field by field.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::*;
 use crate::{ApiRequest, BodyFormat, Layout, PrefixMap, Rules, Translator};
@@ -175,5 +175,71 @@ fn what_the_api_server_might_read_differently_is_refused() {
         ("not UTF-8", nested(&[1, 3], [0xff])),
     ] {
         assert!(to_host(PODS, &raw).is_err(), "{why}");
+    }
+}
+
+fn list_in_chunks<'a>(
+    body: &[u8],
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+) -> Result<Vec<u8>, Error> {
+    static TRANSLATOR: LazyLock<Translator> = LazyLock::new(translator);
+    let request = ApiRequest::parse("GET", PODS).unwrap();
+    let mut patcher = TRANSLATOR.protobuf_list_to_virtual(&request, body)?;
+    for chunk in chunks {
+        patcher.feed(Bytes::copy_from_slice(chunk))?;
+    }
+    Ok(patcher.finish()?.concat())
+}
+
+#[test]
+fn a_list_in_chunks_is_rewritten_as_a_whole_one_is() {
+    let pod = |namespace: &str, size| {
+        field(
+            2,
+            [nested(&[1, 3], namespace), field(9, vec![0xff; size])].concat(),
+        )
+    };
+    let newer_fields = [7 << 3, 0x80, 1, 8 << 3 | 5, 1, 2, 3, 4].to_vec();
+    let list = [
+        nested(&[1, 2], "12"),
+        pod("acme--shop", 3),
+        newer_fields,
+        pod("acme--a", 112),
+        pod("acme--b", 300),
+    ]
+    .concat();
+    for (body, is_good) in [
+        (envelope("PodList", &list), true),
+        (envelope("PodList", b""), true),
+        (envelope("Status", &field(3, "not in acme--shop")), true),
+        (
+            envelope("PodList", &[list.clone(), pod("other--shop", 1)].concat()),
+            false,
+        ),
+        (envelope("PodList", &list[..list.len() - 1]), false),
+        (
+            [MAGIC, &field(1, ""), &field(2, &list), &field(3, "gzip")].concat(),
+            false,
+        ),
+        (
+            [envelope("PodList", &list), field(2, &list)].concat(),
+            false,
+        ),
+    ] {
+        let whole = to_virtual(Layout::List, body.clone());
+        assert_eq!(whole.is_ok(), is_good, "{whole:?}");
+        assert_eq!(list_in_chunks(&body, body.chunks(1)), whole);
+        for at in 0..=body.len() {
+            assert_eq!(
+                list_in_chunks(&body, [&body[..at], &body[at..]]),
+                whole,
+                "{at}"
+            );
+        }
+    }
+
+    let body = envelope("PodList", &list);
+    for end in 0..body.len() - 4 {
+        assert!(list_in_chunks(&body, [&body[..end]]).is_err(), "{end}");
     }
 }

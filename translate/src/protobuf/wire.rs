@@ -13,7 +13,7 @@ const FIXED_32: u64 = 5;
 /// Go truncates a larger number, so the API server could take a field that the patcher skipped for
 /// one that holds a name.
 const MAX_FIELD_NUMBER: u64 = (1 << 29) - 1;
-const CUT_SHORT: Error = Error::Protobuf("a field runs past the end of its message");
+pub(super) const CUT_SHORT: Error = Error::Protobuf("a field runs past the end of its message");
 
 /// One field, as places in the buffer.
 pub(super) struct Field {
@@ -49,6 +49,28 @@ pub(super) fn fields(
         (reader.at < reader.buffer.len())
             .then(|| reader.field().inspect_err(|_| reader.at = usize::MAX))
     })
+}
+
+/// How long the field is that `start` begins, or `None` until its tag and its length are whole.
+pub(super) fn field_length(start: &[u8]) -> Result<Option<usize>, Error> {
+    let mut reader = Reader {
+        buffer: start,
+        at: 0,
+    };
+    let mut read = || match reader.varint()? & 7 {
+        LENGTH_DELIMITED => {
+            let contents = usize::try_from(reader.varint()?).unwrap_or(usize::MAX);
+            Ok(contents.saturating_add(reader.at))
+        }
+        _ => {
+            reader.at = 0;
+            reader.field().map(|field| field.whole.end)
+        }
+    };
+    match read() {
+        Err(error) if error == CUT_SHORT => Ok(None),
+        length => length.map(Some),
+    }
 }
 
 /// The first `N` fields by number, each of which may occur once.

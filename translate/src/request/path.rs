@@ -158,6 +158,13 @@ impl<'a> Segments<'a> {
         let Some(rest) = self.0.strip_prefix('/').filter(|rest| !rest.is_empty()) else {
             return Ok(None);
         };
+        let plain = rest.bytes().take_while(|byte| is_plain(*byte)).count();
+        let (segment, after) = rest.split_at(plain);
+        if after.is_empty() || after.starts_with('/') {
+            self.0 = after;
+            return check_not_special(segment).map(|()| Some(segment.into()));
+        }
+
         let (encoded, after) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         self.0 = after;
         let segment = percent_decode_str(encoded)
@@ -167,12 +174,34 @@ impl<'a> Segments<'a> {
     }
 }
 
+/// Whether a byte stands for itself in a segment, as nearly all do.
+fn is_plain(byte: u8) -> bool {
+    const PLAIN: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0u8;
+        while byte.is_ascii() {
+            table[byte as usize] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'~' | b':');
+            byte += 1;
+        }
+        table
+    };
+    PLAIN[usize::from(byte)]
+}
+
 pub(super) fn check_segment(segment: &str) -> Result<(), Error> {
+    match segment {
+        text if text.bytes().all(is_plain) => check_not_special(text),
+        text if text.contains('/') => Err(Error::Path("it has an encoded slash")),
+        text if text.contains(char::is_control) => Err(Error::Path("it has a control character")),
+        _ => Ok(()),
+    }
+}
+
+fn check_not_special(segment: &str) -> Result<(), Error> {
     match segment {
         "" => Err(Error::Path("it has an empty segment")),
         "." | ".." => Err(Error::Path("it has a `.` or `..` segment")),
-        text if text.contains('/') => Err(Error::Path("it has an encoded slash")),
-        text if text.contains(char::is_control) => Err(Error::Path("it has a control character")),
         _ => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! The entry point: rules and a name map, applied to requests and responses.
 
 mod json_patcher;
+mod protobuf_list_patcher;
 mod url;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use self::json_patcher::JsonPatcher;
+pub use self::protobuf_list_patcher::ProtobufListPatcher;
 use crate::mapper::{Direction, Mapper, NameType};
 use crate::rules::{Matcher, NodeId};
 use crate::{ApiRequest, BodyFormat, Error, Layout, NameMap, Rules, Verb, body, partial, protobuf};
@@ -113,6 +115,20 @@ impl Translator {
                 status,
             }),
         }
+    }
+
+    /// A patcher for the protobuf list that answers `request`. `start` is enough of the body for
+    /// [`protobuf_length`](crate::protobuf_length).
+    pub fn protobuf_list_to_virtual(
+        &self,
+        request: &ApiRequest,
+        start: &[u8],
+    ) -> Result<ProtobufListPatcher, Error> {
+        let roots = protobuf::Roots {
+            expected: self.root(request, Layout::List),
+            status: self.root(request, Layout::Status),
+        };
+        ProtobufListPatcher::new(self.clone(), roots, start)
     }
 
     pub(crate) fn matcher(&self) -> &Matcher {

@@ -1,11 +1,13 @@
 //! What comes before the body of a request or a response.
 
 use std::io;
+use std::mem::MaybeUninit;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::response::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use httparse::ParserConfig;
 
 use super::framing::Framing;
 use super::malformed;
@@ -17,7 +19,7 @@ const MAX_HEADERS: usize = 128;
 
 /// The request line and the headers of `outgoing`.
 pub(in crate::upstream) fn request(
-    outgoing: &Outgoing,
+    outgoing: &Outgoing<'_>,
     host: &HeaderValue,
     path_prefix: &str,
 ) -> Result<Vec<u8>, Status> {
@@ -29,12 +31,12 @@ pub(in crate::upstream) fn request(
         ..
     } = outgoing;
 
+    // With no early exit, this takes a vector of bytes at a step.
+    let needs_escape = url.bytes().fold(false, |found, byte| {
+        found | !byte.is_ascii_graphic() | (byte == b'#')
+    });
     // Names and values of headers are checked by their types, but a router can set any path.
-    if !url.starts_with('/')
-        || !url
-            .bytes()
-            .all(|byte| byte.is_ascii_graphic() && byte != b'#')
-    {
+    if !url.starts_with('/') || needs_escape {
         return Err(Status::bad_request(
             "invalid URL: it has a character that must be escaped",
         ));
@@ -58,11 +60,11 @@ pub(in crate::upstream) fn request(
     }
 
     // Only this function says where a request goes, and where it ends.
-    for (name, value) in headers {
+    headers.for_each(|name, value| {
         if name != HOST && name != CONTENT_LENGTH && name != TRANSFER_ENCODING {
             write(name, value);
         }
-    }
+    });
     head.extend_from_slice(b"\r\n");
     Ok(head)
 }
@@ -82,9 +84,14 @@ pub(super) struct Response {
 impl Response {
     /// The request must not have been a `HEAD`, whose answer announces a body that never comes.
     pub(super) fn parse(head: &Bytes) -> io::Result<Self> {
-        let mut fields = [httparse::EMPTY_HEADER; MAX_HEADERS];
-        let mut parsed = httparse::Response::new(&mut fields);
-        if parsed.parse(head).map_err(malformed)? != httparse::Status::Complete(head.len()) {
+        let mut fields = [MaybeUninit::uninit(); MAX_HEADERS];
+        let mut parsed = httparse::Response::new(&mut []);
+        let outcome = ParserConfig::default().parse_response_with_uninit_headers(
+            &mut parsed,
+            head,
+            &mut fields,
+        );
+        if outcome.map_err(malformed)? != httparse::Status::Complete(head.len()) {
             return Err(malformed("a line of its headers does not end with CRLF"));
         }
 
@@ -92,7 +99,7 @@ impl Response {
         parts.status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(malformed)?;
         parts.headers.reserve(parsed.headers.len() + 2);
         for field in parsed.headers {
-            let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(malformed)?;
+            let name = header_name(field.name)?;
             let value =
                 HeaderValue::from_maybe_shared(head.slice_ref(field.value)).map_err(malformed)?;
             parts.headers.append(name, value);
@@ -118,6 +125,22 @@ impl Response {
     /// Whether the real response is still to come.
     pub(super) fn is_interim(&self) -> bool {
         self.parts.status.is_informational() && self.parts.status != StatusCode::SWITCHING_PROTOCOLS
+    }
+}
+
+/// The API server's own headers are in every response, and need no allocation for their names.
+fn header_name(text: &str) -> io::Result<HeaderName> {
+    const USUAL: [HeaderName; 3] = [
+        HeaderName::from_static("audit-id"),
+        HeaderName::from_static("x-kubernetes-pf-flowschema-uid"),
+        HeaderName::from_static("x-kubernetes-pf-prioritylevel-uid"),
+    ];
+    match USUAL
+        .into_iter()
+        .find(|usual| usual.as_str().eq_ignore_ascii_case(text))
+    {
+        Some(usual) => Ok(usual),
+        None => HeaderName::from_bytes(text.as_bytes()).map_err(malformed),
     }
 }
 

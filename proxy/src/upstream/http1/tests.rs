@@ -9,7 +9,7 @@ use tokio_util::either::Either;
 
 use super::*;
 use crate::upstream::socket::Socket;
-use crate::upstream::{ConnectionType, Outgoing};
+use crate::upstream::{ConnectionType, Headers, Outgoing};
 
 const CHUNKS: &str = "5\r\nhello\r\nA;note=1\r\n, 0\r\n\r\nand\r\n0\r\nTrailer: x\r\n\r\n";
 const CHUNKS_BODY: &str = "hello, 0\r\n\r\nand";
@@ -232,10 +232,11 @@ fn a_router_cannot_move_a_requests_end() {
             ("a", "1"),
         ];
         let headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let headers = HeaderMap::from_iter(headers);
         let call = Outgoing {
             method: Method::PUT,
             url: url.into(),
-            headers: HeaderMap::from_iter(headers),
+            headers: Headers::of(&headers),
             body: "{}".into(),
             streamed_body: None,
             connection_type: ConnectionType::Pooled,
