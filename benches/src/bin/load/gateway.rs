@@ -23,8 +23,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 #[group(id = "gateway")]
 pub(crate) struct Options {
-    /// The program to measure [default: the embedded gateway; for `memory`, the `kubeveil` beside
-    /// this program]
+    /// The program to measure [default: with `benches/run` a release build, else the embedded gateway]
     #[arg(long, global = true, value_name = "FILE")]
     kubeveil: Option<PathBuf>,
     /// Threads or worker processes for each proxy [default: one for each core]
@@ -37,16 +36,6 @@ impl Options {
         self.workers
             .or(std::thread::available_parallelism().ok())
             .map_or(1, NonZeroUsize::get)
-    }
-
-    /// Most of an idle process is its code, and this one has the harness's too.
-    pub(crate) fn with_real_program(self) -> Result<Self> {
-        let beside = std::env::current_exe()?.with_file_name("kubeveil");
-        let options = Self {
-            kubeveil: self.kubeveil.or(Some(beside)),
-            ..self
-        };
-        options.program().map(|_| options)
     }
 
     fn program(&self) -> Result<PathBuf> {
@@ -147,6 +136,11 @@ impl Gateway {
             .parse()?)
     }
 
+    /// Ends it as Kubernetes would, and waits for that.
+    pub(crate) async fn stop(mut self) -> Result<()> {
+        self.serve.terminate().await
+    }
+
     pub(crate) fn meter(&self) -> Result<Meter> {
         self.serve.meter()
     }
@@ -164,6 +158,8 @@ impl Cli {
             .arg("--kubeconfig")
             .arg(self.kubeconfig())
             .env(AS_GATEWAY, "1")
+            // A profile is to be of serving alone.
+            .env_remove("LLVM_PROFILE_FILE")
             .kill_on_drop(true);
         let line = arguments.join(" ");
         let output = timeout(COMMAND_TIMEOUT, command.output())

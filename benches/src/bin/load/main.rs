@@ -1,5 +1,5 @@
-//! The load harness. It embeds the gateway, and runs itself as that in a child process, so that
-//! Linux's `/proc` counts the gateway apart from the load.
+//! The load harness. The gateway runs in a child process, so that Linux's `/proc` counts it apart
+//! from the load. That is the program that `--kubeveil` names, or else this one, which embeds it.
 
 #![forbid(unsafe_code)]
 
@@ -11,6 +11,7 @@ mod scale;
 mod soak;
 mod stand_in;
 mod stats;
+mod train;
 
 use std::process::ExitCode;
 
@@ -51,6 +52,8 @@ enum Command {
     Pods(scale::Pods),
     /// Informers and writes, while certificates are renewed and the API server restarts
     Soak(soak::Soak),
+    /// Give a gateway its usual work and then stop it, for a build that records a profile
+    Train,
 }
 
 impl Cli {
@@ -58,7 +61,7 @@ impl Cli {
         match self.command {
             Command::Replay(options) => compare::replay(&self.gateway, &options).await,
             Command::Real(options) => compare::real(&self.gateway, &options).await,
-            Command::Memory(command) => command.run(&self.gateway.with_real_program()?).await,
+            Command::Memory(command) => command.run(&self.gateway).await,
             Command::Tenants(command) => command.run(&self.gateway).await,
             Command::Foreign(command) => command.run(&self.gateway).await,
             Command::Wide(command) => command.run(&self.gateway).await,
@@ -66,6 +69,7 @@ impl Cli {
             Command::Greedy(command) => command.run(&self.gateway).await,
             Command::Pods(command) => command.run(&self.gateway).await,
             Command::Soak(command) => command.run(&self.gateway).await,
+            Command::Train => train::run(&self.gateway).await,
         }
     }
 }

@@ -8,11 +8,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{Instant, sleep};
 
 /// Runs its arguments, and kills their process group once standard input closes, however we end.
 const LIFELINE: &str = r#"exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-"#;
 const START_TIMEOUT: Duration = Duration::from_secs(90);
+const STOP_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) struct Child {
     process: std::process::Child,
@@ -60,6 +62,19 @@ impl Child {
                 );
             }
             sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub(crate) async fn terminate(&mut self) -> Result<()> {
+        kill_process(Pid::from_child(&self.process), Signal::TERM)?;
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        loop {
+            match self.process.try_wait()? {
+                Some(status) if status.success() => return Ok(()),
+                Some(status) => bail!("{} ended with {status}", self.name),
+                None if Instant::now() > deadline => bail!("{} did not end on SIGTERM", self.name),
+                None => sleep(Duration::from_millis(50)).await,
+            }
         }
     }
 
