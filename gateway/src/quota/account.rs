@@ -81,9 +81,9 @@ impl Account {
     }
 
     /// Returns the block and applies the jobs in one write, and starts over if another replica
-    /// writes first. After a failure the block stays in the ledger until it runs out.
+    /// writes first. After a failure the block is returned by the next call.
     pub(super) async fn decide(&mut self, jobs: &[Job]) -> Result<Vec<Verdict>> {
-        let returned = self.block.take();
+        let returned = self.block.as_mut().map(Block::close);
         let patience = Instant::now() + BLOCK_LIFETIME + RETURN_TIME;
         let mut recount = None::<Recount>;
         let mut remembered = self.last_seen();
@@ -95,6 +95,7 @@ impl Account {
                 remembered => remembered,
             };
             let Some(tenant) = found.filter(|tenant| !tenant.spec.quota.is_empty()) else {
+                self.block = None;
                 return Ok(vec![Ok(()); jobs.len()]);
             };
             let limits = Limits::of(&tenant.spec.quota)?;
@@ -141,6 +142,7 @@ impl Account {
             }
             if ledger == stored {
                 if is_fresh {
+                    self.block = None;
                     return Ok(verdicts);
                 }
                 continue;

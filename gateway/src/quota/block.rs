@@ -19,18 +19,22 @@ use crate::model::tenant::{Ledger, Reservation, Tenant};
 pub(super) const BLOCK_LIFETIME: Duration = Duration::from_secs(2);
 /// How long a living replica may take to return a block.
 pub(super) const RETURN_TIME: Duration = Duration::from_secs(6);
+/// After a return that has failed.
+const RETURN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PLACES: usize = 32;
 /// A block has this many places for each object of the burst so far.
 const GROWTH: usize = 4;
 /// A block takes at most one of this many parts of what is free. Near the limit there are none.
 const PARTS_OF_THE_REST: u128 = 4;
 
+#[derive(Clone)]
 pub(super) struct Block {
     /// As it stands in the ledger. Its `since` is the latest that anything is admitted from it.
     reservation: Reservation,
     pub(super) expires: Instant,
     /// The Tenant's UID and generation. Another spec may have other limits.
     basis: (Option<String>, Option<i64>),
+    is_closed: bool,
     left: Amounts,
     admitted: Vec<Reservation>,
 }
@@ -105,6 +109,7 @@ impl Block {
             reservation,
             expires: Instant::now() + BLOCK_LIFETIME,
             basis: basis_of(tenant),
+            is_closed: false,
             left,
             admitted: Vec::new(),
         }))
@@ -117,6 +122,7 @@ impl Block {
         let is_current =
             Instant::now() < self.expires && Timestamp::now() < self.reservation.since.0;
         if !is_current
+            || self.is_closed
             || !request.is_creation()
             || basis_of(tenant) != self.basis
             || self.admitted.len() >= MAX_PLACES
@@ -135,6 +141,13 @@ impl Block {
         self.admitted
             .push(request.reservation(limits.quantities(wanted.keys(), &wanted)));
         Some(wanted)
+    }
+
+    /// Admits no more, and gives a copy to return. This one falls due again in case that fails.
+    pub(super) fn close(&mut self) -> Self {
+        self.is_closed = true;
+        self.expires = Instant::now() + RETURN_PAUSE;
+        self.clone()
     }
 
     /// Replaces the block by a reservation for each object that was admitted from it.
@@ -202,6 +215,7 @@ mod tests {
         assert!(block.admit(&pod("a"), &changed).is_none());
         let admitted = ["a", "b", "c", "d"].map(|uid| block.admit(&pod(uid), &tenant).is_some());
         assert_eq!(admitted, [true, true, true, false]);
+        assert!(late.clone().close().admit(&pod("e"), &tenant).is_none());
         tokio::time::advance(BLOCK_LIFETIME).await;
         assert!(late.admit(&pod("e"), &tenant).is_none());
 

@@ -16,6 +16,8 @@ use crate::model::tenant::{Ledger, Quantities, Reservation};
 const NAME: &str = "tenant";
 /// The API server gives up on a write after 34 s. The rest is for clocks that differ.
 const RESERVATION_LIFETIME: SignedDuration = SignedDuration::from_secs(45);
+/// The note of a deletion must outlast the block from which its object may have been admitted.
+const NOTE_LIFETIME: SignedDuration = SignedDuration::from_secs(10);
 const RESERVATIONS_BEFORE_A_COUNT: usize = 200;
 /// The Tenant must stay within the size of an object.
 pub(super) const MAX_RESERVATIONS: usize = 1000;
@@ -313,7 +315,11 @@ impl Reservation {
     }
 
     fn is_settled_by(&self, recount: &Recount) -> bool {
-        if recount.began.duration_since(self.since.0) > RESERVATION_LIFETIME {
+        let age = recount.began.duration_since(self.since.0);
+        if self.amounts.is_empty() {
+            return age > NOTE_LIFETIME;
+        }
+        if age > RESERVATION_LIFETIME {
             return true;
         }
 
@@ -321,7 +327,8 @@ impl Reservation {
         let predates_count = recount.basis.reserved.contains(self);
         if self.after.is_empty() {
             // The new object is in the count, or it was stored and has been deleted again.
-            counted.is_some() || (predates_count && self.stored)
+            let was_stored = |one: &Self| one.is_for_new(&self.uid) && one.stored;
+            counted.is_some() || recount.basis.reserved.iter().any(was_stored)
         } else {
             // Once the object has moved on, the update has been stored or never will be.
             predates_count && counted != Some(&self.after)
@@ -379,5 +386,23 @@ pub(super) mod tests {
         assert!(
             ledger.take_over(&recount(&ledger, &[], 46), &limits) && ledger.reserved.is_empty()
         );
+    }
+
+    #[test]
+    fn an_object_that_is_deleted_before_its_block_returns_is_freed() {
+        let written = [("pods".to_owned(), json!(9))].into();
+        let limits = Limits::of(&written).unwrap();
+        let mut ledger = Ledger::default();
+        ledger.reserve(&pod("block-1"), &limits).unwrap().unwrap();
+        ledger.confirm("deleted");
+        assert!(ledger.take_over(&recount(&ledger, &[], 1), &limits));
+        assert_eq!(ledger.reserved.len(), 2);
+
+        // The block returns while the next count is under way.
+        let count = recount(&ledger, &[], 1);
+        ledger.reserved.clear();
+        ledger.reserve(&pod("deleted"), &limits).unwrap().unwrap();
+        assert!(ledger.take_over(&count, &limits));
+        assert_eq!(ledger.reserved, []);
     }
 }

@@ -87,16 +87,16 @@ impl Server {
 
         let end = rarely(async {
             tokio::select! {
-            () = stayed_anonymous(&peer, limits.header_timeout) => {
-                Err("timed out waiting for an authenticated request")
-            }
-            () = peer.refused() => Ok(()),
-            () = draining.cancelled() => Ok(()),
+                () = stayed_anonymous(&peer, limits.header_timeout) => {
+                    Err("timed out waiting for an authenticated request")
+                }
+                () = peer.refused() => Ok(()),
+                () = draining.cancelled() => Ok(()),
             }
         });
         tokio::select! {
-        result = streams.run_with(connection.as_mut()) => return result,
-        may_finish = end => may_finish?,
+            result = streams.run_with(connection.as_mut()) => return result,
+            may_finish = end => may_finish?,
         }
         connection.as_mut().graceful_shutdown();
 

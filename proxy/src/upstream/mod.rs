@@ -26,7 +26,6 @@ use calls::Calls;
 use credentials::TlsFiles;
 use dial::Dialer;
 use http::StatusCode;
-
 use streams::Streams;
 use tokio::sync::Mutex;
 use tokio::time::Instant;

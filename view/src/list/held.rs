@@ -1,9 +1,12 @@
 //! A list in protobuf. Its length comes first, so it is held whole before it is sent.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures_util::stream;
 use kubeveil_proxy::{Body, Call, Response, Status};
 use kubeveil_translate::{Layout, Translator};
+use tokio::time::Instant;
 
 use super::cursor::Cursor;
 use super::page::Envelope;
@@ -16,7 +19,10 @@ use crate::session::copy_warnings;
 /// As for a protobuf list within one namespace.
 const MAX_BYTES: usize = 16 << 20;
 
-/// `None` if the list is too large, or the client has no room for it.
+/// A response must begin within the proxy's deadline, and only one in JSON can begin before its end.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// `None` if the list is too large or too slow, or the client has no room for it.
 pub(super) async fn respond(
     mut reader: Reader,
     envelope: &Envelope,
@@ -31,6 +37,7 @@ pub(super) async fn respond(
     // The items, in virtual names. Each part counts against the client's memory until it is sent.
     let mut parts = Vec::new();
     let mut bytes = 0;
+    let started = Instant::now();
     while let Some(items) = reader.next().await? {
         let slices = translator
             .protobuf_to_virtual(&call.request, Layout::List, &list_type.list_of(items))
@@ -38,6 +45,9 @@ pub(super) async fn respond(
         let patched = Bytes::from(slices.concat());
         let part = protobuf::contents(&patched)?;
         bytes += part.len();
+        if started.elapsed() > PATIENCE {
+            return Ok(None);
+        }
         match call.budget().charge(patched.len()) {
             Ok(charge) if bytes <= MAX_BYTES => parts.push(charge.attach(part)),
             _ => return Ok(None),
