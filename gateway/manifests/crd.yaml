@@ -19,7 +19,7 @@ spec:
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
       openAPIV3Schema:
-        description: A team's own view of this cluster. It owns the namespaces that are named TENANT--*.
+        description: A team's own view of this cluster. It owns the namespaces that are named TENANT--*, and those that it has adopted.
         type: object
         x-kubernetes-validations:
         - rule: self.metadata.name.matches('^[a-z0-9]+(-[a-z0-9]+)*$') && self.metadata.name.size() <= 30
@@ -60,7 +60,7 @@ spec:
                         type: object
                         required: [namespace, name]
                         properties:
-                          namespace: {type: string, maxLength: 60, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
+                          namespace: {type: string, maxLength: 63, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
                           name: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'}
               namespaceLimit:
                 description: How many namespaces it may have, the two that it starts with included. The default is 200.
@@ -298,6 +298,26 @@ spec:
               full:
                 description: Set while it has more objects than spec.objectLimit allows.
                 type: boolean
+              adopted:
+                description: The namespaces that keep their names on the host. `kubeveil tenant adopt` and `release` change this.
+                type: object
+                additionalProperties:
+                  type: object
+                  required: [uid, phase]
+                  properties:
+                    uid: {type: string}
+                    phase: {type: string, enum: [Requested, Refused, Joining, Adopted, Leaving]}
+                    message: {type: string}
+              longNames:
+                description: The names that do not fit behind the prefix, and when each was last given to a namespace.
+                type: object
+                additionalProperties: {type: string, format: date-time}
+              renaming:
+                description: Set from a change of the adopted namespaces until namesVersion has been raised past it.
+                type: boolean
+              namesVersion:
+                description: A watch across namespaces that resumes from before this resourceVersion gets 410.
+                type: string
               takenGroups:
                 description: The shared API groups in which it has made CRDs, and which are its own from then on.
                 type: array

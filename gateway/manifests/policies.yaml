@@ -1,8 +1,10 @@
 # Admission policies for what RBAC cannot say. Each entry becomes a ValidatingAdmissionPolicy and its binding.
 # `rules` are its resourceRules. They apply in tenants' namespaces, unless `everywhere` is set.
 #
-# $TENANT       the tenant that owns the request's namespace
+# $TENANT       the tenant that owns the request's namespace; not for `when`
+# $ADOPTED      the namespaces that it has adopted; not for `when`
 # $BY_TENANT    whether the caller is one of that tenant's users or service accounts
+# $BY_ADOPTED   whether the caller is a service account of a namespace that any tenant has adopted
 # $CONFINED     whether the label selector `s` matches only that tenant's namespaces
 # $WRITABLE     what the admins' role can write, as GROUP/RESOURCE[/SUBRESOURCE] or GROUP/*, after TENANT: if it is one tenant's
 # $BLOCKED      network.blockedCIDRs of the configuration, as bits
@@ -46,8 +48,12 @@
   rules:
   - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE], scope: Namespaced}
   when: request.resource.group.startsWith('zz.') && request.resource.group.contains('--')
+  variables:
+  - {name: tenant, expression: "request.resource.group.substring(3).split('--')[0]"}
   validations:
-  - expression: request.namespace.startsWith(request.resource.group.substring(3).split('--')[0] + '--')
+  - expression: >-
+      request.namespace.startsWith(variables.tenant + '--')
+      || namespaceObject.metadata.?labels[?'kubeveil.dev/tenant'].orValue('') == variables.tenant
     message: a tenant's own kinds belong only in its own namespaces
 
 # The host's controllers make objects from a tenant's templates, in any number.
@@ -83,13 +89,17 @@
   when: $BY_TENANT
   variables:
   - {name: prefix, expression: $TENANT + '--'}
+  - {name: adopted, expression: $ADOPTED}
   validations:
   - expression: >-
       object.?subjects.orValue([]).all(s,
         (s.kind == 'ServiceAccount'
           ? s.?namespace.orValue('') == '' || s.?namespace.orValue('').startsWith(variables.prefix)
+            || s.?namespace.orValue('') in variables.adopted
           : s.name.startsWith('kubeveil:' + $TENANT + ':')
-            || s.name.startsWith((s.kind == 'User' ? 'system:serviceaccount:' : 'system:serviceaccounts:') + variables.prefix))
+            || s.name.startsWith((s.kind == 'User' ? 'system:serviceaccount:' : 'system:serviceaccounts:') + variables.prefix)
+            || (s.name.startsWith(s.kind == 'User' ? 'system:serviceaccount:' : 'system:serviceaccounts:')
+              && s.name.split(':')[2] in variables.adopted))
         || (oldObject != null && object.subjects == oldObject.?subjects.orValue([])))
     message: a RoleBinding can name only the tenant's own users, groups and service accounts
   # The host checks for escalation only now, and another tenant could widen its role later.
@@ -134,7 +144,7 @@
     message: a pod can tolerate only the taints in spec.allow.tolerations of the Tenant
   - expression: >-
       oldObject != null || variables.terms.all(terms, terms.all(t,
-        t.?namespaces.orValue([]).all(n, n.startsWith($TENANT + '--'))
+        t.?namespaces.orValue([]).all(n, n.startsWith($TENANT + '--') || n in $ADOPTED)
         && (!has(t.namespaceSelector) || [t.namespaceSelector].all(s, $CONFINED))))
     message: pod affinity can refer only to the tenant's own namespaces
 
@@ -187,7 +197,9 @@
         && (object.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class'].orValue('unset') != ''
           || (oldObject != null && oldObject.metadata.?annotations[?'volume.beta.kubernetes.io/storage-class'].orValue('unset') == '')))
     message: an empty storage class could claim any static volume of the host; name a class, or ask for the exemption VolumeSelection
-  - expression: oldObject != null || object.spec.?dataSourceRef.?namespace.orValue(request.namespace).startsWith($TENANT + '--')
+  - expression: >-
+      oldObject != null || [object.spec.?dataSourceRef.?namespace.orValue(request.namespace)].all(n,
+        n == request.namespace || n.startsWith($TENANT + '--') || n in $ADOPTED)
     message: dataSourceRef can refer only to the tenant's own namespaces
 
 # The host's controller and its scheduler bind a claim to any free volume that fits, whoever that was meant for.
@@ -197,14 +209,20 @@
   rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [UPDATE]}
   when: >-
-    object.spec.?claimRef.?namespace.orValue('').contains('--')
+    object.spec.?claimRef.?namespace.orValue('') != ''
     && object.spec.claimRef.namespace != oldObject.spec.?claimRef.?namespace.orValue('')
     && object.metadata.?annotations[?'pv.kubernetes.io/bound-by-controller'].hasValue()
   variables:
   - {name: tenant, expression: "object.spec.claimRef.namespace.split('--')[0]"}
   validations:
   - expression: >-
-      object.metadata.?labels[?'kubeveil.dev/tenant'].orValue('') == variables.tenant
+      object.spec.claimRef.namespace.contains('--')
+      || !$REGISTER.name(object.spec.claimRef.namespace).check('confine-adopted').allowed()
+      || $REGISTER.name(object.metadata.?labels[?'kubeveil.dev/tenant'].orValue('') + ':' + object.spec.claimRef.namespace).check('hold').allowed()
+    message: the volume is not offered to the tenant; offer it with the label kubeveil.dev/tenant=TENANT
+  - expression: >-
+      !object.spec.claimRef.namespace.contains('--')
+      || object.metadata.?labels[?'kubeveil.dev/tenant'].orValue('') == variables.tenant
       || !$REGISTER.name(variables.tenant).check('confine').allowed()
     messageExpression: "'the volume is not offered to the tenant; offer it with the label kubeveil.dev/tenant=' + variables.tenant"
 
@@ -403,14 +421,28 @@
   validations:
   - expression: >-
       variables.owner == '' || !(request.userInfo.username.startsWith('kubeveil:' + variables.owner + ':')
-        || request.userInfo.username.startsWith('system:serviceaccount:' + variables.owner + '--'))
+        || request.userInfo.username.startsWith('system:serviceaccount:' + variables.owner + '--') || $BY_ADOPTED)
     message: a tenant can change its namespaces only through the gateway
   # The gateway reads a tenant's manifest by a dry run, and only then gives it the right label.
   - expression: >-
       object == null || !object.metadata.?labels[?'kubeveil.dev/tenant'].hasValue()
-      || (object.metadata.name.contains('--') && (request.dryRun
-        || object.metadata.name.split('--')[0] == object.metadata.labels['kubeveil.dev/tenant']))
-    message: the label kubeveil.dev/tenant=TENANT belongs only on a namespace named TENANT--*
+      || (object.metadata.name.contains('--')
+        ? request.dryRun || object.metadata.name.split('--')[0] == object.metadata.labels['kubeveil.dev/tenant']
+        : oldObject == null ? request.dryRun && $REGISTER.name(object.metadata.name).check('adopt').allowed()
+        : variables.owner != '' ? request.dryRun || variables.owner == object.metadata.labels['kubeveil.dev/tenant']
+        : $REGISTER.name(object.metadata.labels['kubeveil.dev/tenant'] + ':' + object.metadata.name).check('hold').allowed())
+    message: the label kubeveil.dev/tenant=TENANT belongs only on a namespace named TENANT--*, or one that `kubeveil tenant adopt` has given it
+  # Without the label, the tenant would have rights where no policy applies.
+  - expression: >-
+      object == null || variables.owner == '' || object.metadata.name.contains('--') || request.dryRun
+      || object.metadata.?labels[?'kubeveil.dev/tenant'].hasValue()
+      || oldObject.metadata.?annotations[?'kubeveil.dev/releasing'].hasValue()
+    messageExpression: "'the namespace is adopted; give it back with: kubeveil tenant release ' + variables.owner + ' ' + object.metadata.name"
+  # A tenant must never see a later namespace under the name of one that it has adopted.
+  - expression: >-
+      oldObject != null || request.dryRun || object.metadata.name.contains('--')
+      || !$REGISTER.name(object.metadata.name).check('adopt').allowed()
+    message: a tenant has adopted a namespace of this name; if that is gone, try again once a gateway has noticed
   - expression: >-
       oldObject != null || request.dryRun || !object.metadata.name.contains('--')
       || object.metadata.?labels[?'kubeveil.dev/tenant'].hasValue()

@@ -46,3 +46,4 @@ pub use crate::session::copy_warnings;
 pub use crate::share::{Change, Form, Share};
 pub use crate::view::View;
 pub use crate::viewer::Viewer;
+pub use crate::watch::end_watch;

@@ -50,8 +50,18 @@ impl View {
     /// only sorts the events: each viewer's name map still decides what is shown.
     #[must_use]
     pub fn sharing_watches(self, owner_of: fn(&str) -> Option<&str>) -> Self {
+        self.sharing_watches_by(move |namespace| owner_of(namespace).map(String::from))
+    }
+
+    /// Like [`sharing_watches`](Self::sharing_watches), where a name alone does not tell its set.
+    /// When a namespace changes sets, [end their watches](crate::end_watch) with 410.
+    #[must_use]
+    pub fn sharing_watches_by(
+        self,
+        owner_of: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         Self {
-            hub: Some(Arc::new(Hub::new(owner_of))),
+            hub: Some(Arc::new(Hub::new(Arc::new(owner_of)))),
             ..self
         }
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::directory::Directory;
 use crate::guards::{NARROWED, Provisioner};
-use crate::model::tenant::TenantName;
+use crate::model::tenant::AdoptionPhase;
 
 const WARNING: &str = "spec.egress was narrowed: it leaves out the private and blocked addresses \
                        that the tenant may not reach";
@@ -19,10 +19,14 @@ pub(crate) struct EgressHook {
 impl EgressHook {
     pub(super) fn narrow(&self, review: &Review) -> Admitted {
         let mut admitted = Admitted::default();
-        let owner = TenantName::prefix_of(review.namespace());
-        let Some(tenant) = owner.and_then(|name| self.directory.tenant(name)) else {
+        let owner = self.directory.owners().of(review.namespace());
+        let Some(tenant) = owner.and_then(|name| self.directory.tenant(name.as_str())) else {
             return admitted;
         };
+        // A release gives policies back as they were written.
+        if tenant.object().adoption_phase(review.namespace()) == Some(AdoptionPhase::Leaving) {
+            return admitted;
+        }
 
         let mut policy = review.object().clone();
         if !self.provisioner.reach(&tenant).narrow(&mut policy) {

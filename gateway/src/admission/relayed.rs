@@ -100,7 +100,7 @@ impl Relayer {
             .directory
             .any_tenant(tenant.as_str())
             .ok_or_else(unknown)?;
-        let Some(origin) = origin(&tenant.name, &asked.about) else {
+        let Some(origin) = origin(&tenant, &asked.about) else {
             return Ok(json!({"allowed": true}));
         };
         let Some((names, request)) = asked.in_virtual_names(&tenant)? else {

@@ -130,7 +130,7 @@ impl TenantAuthenticator {
     async fn by_service_account_token(&self, token: &Token) -> Result<Caller, Status> {
         let reviewed = self.tokens.user(token).await?;
         let tenant = service_account(&reviewed.name)
-            .and_then(|(namespace, _)| TenantName::of_namespace(namespace));
+            .and_then(|(namespace, _)| self.directory.owners().of(namespace));
         let tenant = tenant.ok_or_else(|| {
             Status::unauthorized("the token is not that of a tenant's service account")
         })?;

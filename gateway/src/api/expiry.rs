@@ -7,6 +7,7 @@ use kubeveil_translate::{ApiRequest, Verb};
 use super::caller::Caller;
 use super::services::Services;
 use crate::directory::{Directory, TenantEntry};
+use crate::model::host_names::service_account;
 use crate::model::rbac::Action;
 
 /// The tenant-wide rights on which a stream may rely, and whether its caller holds each.
@@ -69,6 +70,28 @@ fn has_other_nodes(caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) 
             .is_some_and(|resource| resource.plural.ends_with("nodes"))
 }
 
+/// Whether a watch lacks a long name, or a stream is in or from a namespace that has been released.
+/// A watch that an adoption concerns gets 410 instead: see [`super::adoptions`].
+fn has_other_namespaces(caller: &Caller, tenant: &TenantEntry, request: &ApiRequest) -> bool {
+    let is_released = |name: &str| {
+        caller.tenant.names.adopted().contains(name) && !tenant.names.adopted().contains(name)
+    };
+    if service_account(&caller.user.name).is_some_and(|(namespace, _)| is_released(namespace)) {
+        return true;
+    }
+    let namespace = request
+        .resource()
+        .and_then(|resource| resource.namespace.as_deref());
+    if request.verb != Verb::Watch {
+        return namespace.is_some_and(is_released);
+    }
+    namespace.is_none_or(|name| tenant.names.is_long(name))
+        && !tenant
+            .object()
+            .long_names()
+            .eq(caller.tenant.object().long_names())
+}
+
 /// Returns once the credential is revoked, its tenant is gone or suspended, or a right is lost.
 async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest, mut held: Rights) {
     let mut changes = directory.changes(&caller.tenant.name);
@@ -82,6 +105,7 @@ async fn of_rights(directory: &Directory, caller: &Caller, request: &ApiRequest,
                     || tenant.uid != caller.tenant.uid
                     || is_misnaming(caller, &tenant, request)
                     || has_other_nodes(caller, &tenant, request)
+                    || has_other_namespaces(caller, &tenant, request)
                     || caller.check_proof(&tenant).is_err()
                 {
                     return;

@@ -31,7 +31,7 @@ pub(super) async fn authenticate(
     let user = services.tokens.user(token).await?;
 
     let namespace = service_account(&user.name).map(|(namespace, _)| namespace);
-    if namespace.and_then(TenantName::of_namespace).is_some() {
+    if namespace.is_some_and(|name| services.directory.owners().of(name).is_some()) {
         return Err(Status::forbidden(
             "a tenant's service account cannot ask for kubeconfigs",
         ));

@@ -1,5 +1,6 @@
 //! The API that tenants see: who is calling, what they may do, and what becomes of each call.
 
+mod adoptions;
 mod anonymous;
 mod authenticate;
 mod caller;

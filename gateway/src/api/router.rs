@@ -9,6 +9,7 @@ use kubeveil_proxy::{Audited, Authenticator, Call, Credentials, Permit, Response
 use kubeveil_translate::{ApiRequest, NameMap, Resource, Target, Verb};
 use tokio_util::sync::CancellationToken;
 
+use super::adoptions::ExposedWatch;
 use super::anonymous::{self, Anonymous};
 use super::authenticate::TenantAuthenticator;
 use super::caller::Caller;
@@ -159,6 +160,9 @@ impl TenantApi {
         call: &mut Call,
     ) -> Result<Response, Status> {
         match (visitor, &call.request.target) {
+            (Visitor::Member(caller), Target::Resource(_)) if call.request.verb == Verb::Watch => {
+                Box::pin(self.watch(caller, call)).await
+            }
             (Visitor::Member(caller), Target::Resource(_)) => match Need::of(call) {
                 None => self.engine.serve(caller, call).await,
                 Some(need) => {
@@ -182,6 +186,32 @@ impl TenantApi {
                 Box::pin(kubeconfigs::serve(&self.services, user, call)).await
             }
         }
+    }
+
+    async fn watch(&self, caller: &Caller, call: &mut Call) -> Result<Response, Status> {
+        let exposed = ExposedWatch::of(&self.services.directory, caller, &call.request);
+        if let Some(watch) = &exposed
+            && let Some(gone) = watch.refuse_if_old(&self.services, &call.request).await?
+        {
+            return Ok(gone);
+        }
+        let response = match Need::of(call) {
+            None => self.engine.serve(caller, call).await?,
+            Some(need) => {
+                Box::pin(standard::serve(
+                    &self.services,
+                    &self.engine,
+                    caller,
+                    call,
+                    need,
+                ))
+                .await?
+            }
+        };
+        Ok(match exposed {
+            Some(watch) => watch.follow(response),
+            None => response,
+        })
     }
 }
 

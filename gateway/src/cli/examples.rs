@@ -34,6 +34,7 @@ Examples:
   kubeveil tenant create acme
   kubeveil tenant list -o json
   kubeveil tenant describe acme
+  kubeveil tenant adopt acme shop --dry-run
   kubeveil tenant backup acme -o acme.backup
   kubeveil tenant restore acme -f acme.backup
   kubeveil tenant delete acme --yes

@@ -12,7 +12,6 @@ use super::schema::{Resources, Schemas};
 use crate::model::classes::ClassNames;
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, TenantNames, service_account};
 use crate::model::markers::Markers;
-
 use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Access, Tenant, TenantName, TenantSpec};
 
 /// One version of one tenant, in the form that requests need.
@@ -56,8 +55,13 @@ impl TenantEntry {
         let name: TenantName = object.metadata.name.as_ref()?.parse().ok()?;
         object.metadata.annotations = None;
         let classes = Arc::new(ClassNames::new(&name, &object.spec.allow, known));
-        let names = Arc::new(TenantNames::of(&name).ok()?.with_classes(classes.clone()));
-        let grants = grants(&name, &names, &object.spec);
+        let names = Arc::new(
+            TenantNames::of(&name)
+                .ok()?
+                .listing(&object)
+                .with_classes(classes.clone()),
+        );
+        let grants = grants(&names, &object.spec);
         Some(Self {
             name,
             uid: object.metadata.uid.clone()?,
@@ -160,12 +164,14 @@ impl Grant {
 
 impl Subjects {
     /// Adds those that `access` names in the tenant's terms.
-    pub(super) fn add(&mut self, tenant: &TenantName, names: &TenantNames, access: &Access) {
-        let prefix = tenant.namespace_prefix();
+    pub(super) fn add(&mut self, names: &TenantNames, access: &Access) {
         // A service account and its group follow their namespace. Any other name gets the tenant's
         // prefix.
         let to_host = |subject: &str, account_form: &str| match subject.strip_prefix(account_form) {
-            Some(rest) => format!("{account_form}{prefix}{rest}"),
+            Some(rest) => {
+                let (namespace, name) = rest.split_at(rest.find(':').unwrap_or(rest.len()));
+                format!("{account_form}{}{name}", names.host_namespace(namespace))
+            }
             None => names.subject_to_host(subject),
         };
 
@@ -177,7 +183,7 @@ impl Subjects {
                 .insert(to_host(group, "system:serviceaccounts:"));
         }
         for account in &access.service_accounts {
-            let namespace = format!("{prefix}{}", account.namespace);
+            let namespace = names.host_namespace(&account.namespace);
             self.service_accounts
                 .insert((namespace, account.name.clone()));
         }
@@ -198,16 +204,13 @@ impl Subjects {
     }
 }
 
-fn grants(tenant: &TenantName, names: &TenantNames, spec: &TenantSpec) -> Vec<Grant> {
+fn grants(names: &TenantNames, spec: &TenantSpec) -> Vec<Grant> {
     let mut by_role = BTreeMap::<&str, Subjects>::new();
     let admins = by_role.entry(ADMIN_ROLE).or_default();
     if !spec.suspended {
         admins.groups.insert(names.subject_to_host(ADMIN_GROUP));
         for access in &spec.access {
-            by_role
-                .entry(&access.role)
-                .or_default()
-                .add(tenant, names, access);
+            by_role.entry(&access.role).or_default().add(names, access);
         }
     }
 

@@ -4,6 +4,7 @@ mod classes;
 mod definitions;
 mod entry;
 mod namespace;
+mod owners;
 mod queue;
 mod roles;
 mod schema;
@@ -16,11 +17,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use kubeveil_controller::Store;
 use tokio::sync::watch;
 
 use self::classes::Classes;
 pub(crate) use self::entry::{Grant, Subjects, TenantEntry};
 pub(crate) use self::namespace::{NamespaceEntry, Phase};
+pub(crate) use self::owners::Owners;
 pub(crate) use self::queue::{Backlog, Queue};
 pub(crate) use self::roles::BindingEntry;
 use self::roles::RoleEntry;
@@ -31,7 +34,7 @@ use crate::host::{Cache, Client, HostError, with_deadline};
 use crate::model::admission::Configuration;
 use crate::model::host_names::ADMIN_CLUSTER_ROLE;
 use crate::model::schema::{Definition, Schema};
-use crate::model::tenant::{Tenant, TenantName};
+use crate::model::tenant::{AdoptionPhase, Tenant, TenantName};
 
 /// Tenants, their namespaces and the host's ClusterRoles, fed by watches. Clones are cheap.
 ///
@@ -43,6 +46,7 @@ struct Caches {
     client: Client,
     tenants: Cache<Arc<TenantEntry>>,
     namespaces: Cache<Arc<NamespaceEntry>>,
+    owners: Owners,
     roles: Cache<Arc<RoleEntry>>,
     bindings: Cache<Arc<BindingEntry>>,
     definitions: Cache<Arc<Definition>>,
@@ -118,9 +122,57 @@ impl Directory {
         self.0.namespaces.get(host_name)
     }
 
-    /// A tenant's namespaces with their host names, in order.
+    pub(crate) fn owners(&self) -> &Owners {
+        &self.0.owners
+    }
+
+    /// A tenant's namespaces with their host names: those with its prefix in order, and then the
+    /// adopted ones. One that is being released is left out, so that nothing more is made in it.
     pub(crate) fn namespaces_of(&self, tenant: &TenantName) -> Vec<(String, Arc<NamespaceEntry>)> {
-        self.0.namespaces.with_prefix(&tenant.namespace_prefix())
+        let mut all = self.0.namespaces.with_prefix(&tenant.namespace_prefix());
+        for name in self.0.owners.adopted_by(tenant) {
+            let entry = self.any_tenant(tenant.as_str());
+            let phase = entry.and_then(|entry| entry.object().adoption_phase(&name));
+            if phase != Some(AdoptionPhase::Leaving)
+                && let Some(namespace) = self.namespace(&name)
+            {
+                all.push((name, namespace));
+            }
+        }
+        all
+    }
+
+    /// What a cache of namespaced objects holds in a tenant's namespaces.
+    pub(crate) fn entries_of<V: Clone>(
+        &self,
+        tenant: &TenantName,
+        cache: &Store<V>,
+    ) -> Vec<(String, V)> {
+        let mut entries = cache.with_prefix(&tenant.namespace_prefix());
+        for name in self.0.owners.adopted_by(tenant) {
+            entries.extend(cache.with_prefix(&format!("{name}/")));
+        }
+        entries
+    }
+
+    /// Waits until this replica maps a long name that the host's Tenant lists.
+    pub(crate) async fn await_long_name(
+        &self,
+        tenant: &TenantName,
+        name: &str,
+    ) -> Result<(), HostError> {
+        let is_listed = |entry: Option<&Arc<TenantEntry>>| {
+            entry.is_some_and(|entry| entry.object().long_names().any(|listed| listed == name))
+        };
+        let appearance = async {
+            self.0.tenants.until(tenant.as_str(), is_listed).await;
+            Ok::<_, kube::Error>(())
+        };
+        with_deadline(
+            format!("see the tenant {tenant} list the name {name}"),
+            appearance,
+        )
+        .await
     }
 
     /// Waits until a namespace that exists on the host is known here too.

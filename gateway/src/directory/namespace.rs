@@ -5,11 +5,11 @@ use std::sync::Arc;
 use kubeveil_controller::Json;
 use serde_json::Value;
 
-use crate::model::labels::{GUARD_FINALIZER, HELD_RESOURCES};
+use crate::model::labels::{GUARD_FINALIZER, HELD_RESOURCES, TENANT_LABEL};
 use crate::model::markers::{ASKED_LEVEL_LABEL, Markers};
 use crate::model::tenant::TenantName;
 
-/// What the gateway keeps of a namespace that has a tenant's prefix.
+/// What the gateway keeps of a namespace that has a tenant's prefix, or that a tenant has adopted.
 #[derive(Debug, PartialEq)]
 pub(crate) struct NamespaceEntry {
     pub(crate) phase: Phase,
@@ -17,6 +17,8 @@ pub(crate) struct NamespaceEntry {
     pub(crate) markers: Markers,
     /// The Pod Security level that the tenant has asked for here, or an empty string.
     pub(crate) asked_level: String,
+    /// For an adopted one, its tenant and its own UID.
+    pub(crate) adopted: Option<(TenantName, String)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,8 +35,15 @@ pub(crate) enum Phase {
 
 impl NamespaceEntry {
     pub(super) fn of(namespace: &Value) -> Option<Arc<Self>> {
-        TenantName::of_namespace(namespace.name())?;
+        let adopted = match TenantName::of_namespace(namespace.name()) {
+            Some(_) => None,
+            None => Some((
+                namespace.label(TENANT_LABEL).parse().ok()?,
+                namespace.uid().into(),
+            )),
+        };
         Some(Arc::new(Self {
+            adopted,
             phase: phase(namespace),
             markers: Markers::found_on(namespace),
             asked_level: namespace.label(ASKED_LEVEL_LABEL).into(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kubeveil_controller::{Key, Next, Workers};
 use kubeveil_program::Monitor;
 
+use super::owners::Owners;
 use crate::model::tenant::TenantName;
 
 /// Lets the watches show the last round's own writes, and the rest of the change that started this
@@ -15,7 +16,11 @@ const CONCURRENCY: usize = 64;
 
 /// Takes the names of tenants that need a look. Clones are cheap.
 #[derive(Clone)]
-pub(crate) struct Queue(kubeveil_controller::Queue);
+pub(crate) struct Queue {
+    keys: kubeveil_controller::Queue,
+    /// The directory keeps this current.
+    pub(super) owners: Owners,
+}
 
 /// The other end of a [`Queue`].
 pub(crate) struct Backlog(Workers);
@@ -23,20 +28,27 @@ pub(crate) struct Backlog(Workers);
 impl Queue {
     pub(crate) fn new() -> (Self, Backlog) {
         let (queue, workers) = kubeveil_controller::Queue::new();
-        (Self(queue), Backlog(workers))
+        (
+            Self {
+                keys: queue,
+                owners: Owners::default(),
+            },
+            Backlog(workers),
+        )
     }
 
     pub(crate) fn push(&self, tenant: TenantName) {
-        self.0.add(Key::cluster(tenant.as_str()));
+        self.keys.add(Key::cluster(tenant.as_str()));
     }
 
     pub(crate) fn show_on(&self, monitor: &Monitor) {
-        monitor.set_queues(vec![self.0.clone()]);
+        monitor.set_queues(vec![self.keys.clone()]);
     }
 
-    /// Pushes the tenant whose prefix a host namespace has.
-    pub(crate) fn push_owner_of(&self, host_namespace: &str) {
-        if let Some(tenant) = TenantName::of_namespace(host_namespace) {
+    /// Pushes the tenant of a host namespace, or of the object with the key `NAMESPACE/NAME`.
+    pub(crate) fn push_owner_of(&self, key: &str) {
+        let host_namespace = key.split('/').next().unwrap_or_default();
+        if let Some(tenant) = self.owners.of(host_namespace) {
             self.push(tenant);
         }
     }

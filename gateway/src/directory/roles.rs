@@ -41,6 +41,8 @@ pub(crate) struct BindingEntry {
     /// As the tenant knows it.
     pub(crate) role: String,
     pub(crate) subjects: Subjects,
+    /// The same, as the tenant knows them.
+    written: Access,
     version: u64,
 }
 
@@ -140,13 +142,29 @@ impl BindingEntry {
         }
 
         let mut subjects = Subjects::default();
-        subjects.add(&tenant, &TenantNames::of(&tenant).ok()?, &access);
+        subjects.add(&TenantNames::of(&tenant).ok()?, &access);
         let role = stored_field::<RoleRef>(binding, "roleRef")?.name;
         Some(Arc::new(Self {
             role,
             subjects,
+            written: access,
             version: binding.version(),
         }))
+    }
+
+    /// With its service accounts in the namespaces that the tenant has adopted.
+    fn under(self: Arc<Self>, names: &TenantNames) -> Arc<Self> {
+        if names.adopted().is_empty() {
+            return self;
+        }
+        let mut subjects = Subjects::default();
+        subjects.add(names, &self.written);
+        Arc::new(Self {
+            role: self.role.clone(),
+            subjects,
+            written: Access::default(),
+            version: self.version,
+        })
     }
 }
 
@@ -184,6 +202,7 @@ impl Directory {
         let prefix = stored_prefix(&tenant.name);
         strip_prefix(&prefix, self.0.bindings.with_prefix(&prefix))
             .filter(|_| !tenant.spec().suspended)
+            .map(|(name, binding)| (name, binding.under(&tenant.names)))
             .collect()
     }
 

@@ -15,6 +15,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::owners::Owners;
 use crate::host::resources::{PODS, VOLUMES};
 use crate::host::{Cache, Client};
 use crate::model::tenant::TenantName;
@@ -30,11 +31,21 @@ pub(crate) struct Uses {
     task: OnceLock<AbortOnDropHandle<()>>,
 }
 
-/// A tenant, and the name of what it uses.
-type Use = (TenantName, Arc<str>);
+/// A namespace, and the name of what is used there.
+type Use = (Arc<str>, Arc<str>);
 
-#[derive(Default)]
-struct Index(Mutex<HashMap<TenantName, watch::Sender<Used>>>);
+struct Index {
+    owners: Owners,
+    by_tenant: Mutex<HashMap<TenantName, watch::Sender<Used>>>,
+    /// The namespaces with no tenant's prefix, any of which can be adopted or released.
+    unprefixed: Mutex<HashMap<Arc<str>, Movable>>,
+}
+
+/// The uses of one namespace, and the tenant to which they count.
+struct Movable {
+    owner: Option<TenantName>,
+    counts: HashMap<Arc<str>, isize>,
+}
 
 /// What one tenant uses, or did a short while ago.
 #[derive(Default)]
@@ -58,34 +69,62 @@ struct Indexer {
 }
 
 impl Uses {
-    pub(super) fn of_nodes(client: &Client) -> Self {
+    pub(super) fn of_nodes(client: &Client, owners: &Owners) -> Self {
         let scheduled = Scope::default().with_fields("spec.nodeName!=");
-        Self::new(client, &PODS, scheduled, |pod| {
-            let tenant = TenantName::of_namespace(pod.namespace())?;
-            Some((tenant, pod.at("spec.nodeName").as_str()?.into()))
+        Self::new(client, owners, &PODS, scheduled, |pod| {
+            Some((
+                pod.namespace().into(),
+                pod.at("spec.nodeName").as_str()?.into(),
+            ))
         })
     }
 
-    pub(super) fn of_volumes(client: &Client) -> Self {
-        Self::new(client, &VOLUMES, Scope::default(), |volume| {
-            let tenant = TenantName::of_namespace(volume.text("spec.claimRef.namespace"))?;
+    pub(super) fn of_volumes(client: &Client, owners: &Owners) -> Self {
+        Self::new(client, owners, &VOLUMES, Scope::default(), |volume| {
+            let namespace = volume.at("spec.claimRef.namespace").as_str()?;
             // Its claim is gone, and may have been that of an earlier tenant of this name.
             let is_released = matches!(volume.text("status.phase"), "Released" | "Failed");
-            (!is_released).then(|| (tenant, volume.name().into()))
+            (!is_released).then(|| (namespace.into(), volume.name().into()))
         })
     }
 
     fn new(
         client: &Client,
+        owners: &Owners,
         source: &Resource,
         scope: Scope,
         read: fn(&Value) -> Option<Use>,
     ) -> Self {
         Self {
             cache: Cache::new(client, source, scope),
-            index: Arc::default(),
+            index: Arc::new(Index {
+                owners: owners.clone(),
+                by_tenant: Mutex::default(),
+                unprefixed: Mutex::default(),
+            }),
             read,
             task: OnceLock::new(),
+        }
+    }
+
+    /// Counts the uses of a namespace to the owner that it has now.
+    pub(super) fn reassign(&self, namespace: &str) {
+        let mut unprefixed = self
+            .index
+            .unprefixed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let Some(movable) = unprefixed.get_mut(namespace) else {
+            return;
+        };
+        let earlier = std::mem::replace(&mut movable.owner, self.index.owners.of(namespace));
+        for (owner, step) in [(&movable.owner, 1), (&earlier, -1)] {
+            let Some(owner) = owner else { continue };
+            for (name, count) in &movable.counts {
+                for _ in 0..*count {
+                    self.index.count(owner, name.clone(), step, None);
+                }
+            }
         }
     }
 
@@ -130,18 +169,52 @@ impl Observer<Use> for Indexer {
         let now = self.cache.get(update.key);
         // The new use first, so that one which stays never counts as ended.
         for (one, step) in [(now, 1), (update.earlier, -1)] {
-            if let Some((tenant, name)) = one {
-                self.index.with(&tenant, |used| {
-                    used.send_if_modified(|used| used.count(name, step, version))
-                });
+            if let Some(one) = one {
+                self.index.note(one, step, version);
             }
         }
     }
 }
 
 impl Index {
+    fn note(&self, (namespace, name): Use, step: isize, version: Option<u64>) {
+        if let Some(tenant) = TenantName::of_namespace(&namespace) {
+            return self.count(&tenant, name, step, version);
+        }
+        let mut unprefixed = self
+            .unprefixed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let movable = unprefixed
+            .entry(namespace.clone())
+            .or_insert_with(|| Movable {
+                owner: self.owners.of(&namespace),
+                counts: HashMap::new(),
+            });
+        let count = movable.counts.entry(name.clone()).or_default();
+        *count += step;
+        if *count == 0 {
+            movable.counts.remove(&name);
+        }
+        if let Some(owner) = &movable.owner {
+            self.count(owner, name, step, version);
+        }
+        if movable.counts.is_empty() {
+            unprefixed.remove(&namespace);
+        }
+    }
+
+    fn count(&self, tenant: &TenantName, name: Arc<str>, step: isize, version: Option<u64>) {
+        self.with(tenant, |used| {
+            used.send_if_modified(|used| used.count(name, step, version))
+        });
+    }
+
     fn with<T>(&self, tenant: &TenantName, act: impl FnOnce(&watch::Sender<Used>) -> T) -> T {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self
+            .by_tenant
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         // Before the map grows, it drops the tenants that use nothing.
         if !all.contains_key(tenant) && all.len() == all.capacity() {
             all.retain(|_, used| {

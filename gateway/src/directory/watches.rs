@@ -40,6 +40,7 @@ impl Directory {
             client: client.clone(),
             tenants: Cache::new(client, &TENANTS, Scope::default()),
             namespaces: Cache::new(client, &NAMESPACES, Scope::default()),
+            owners: queue.owners.clone(),
             roles: Cache::new(client, &CLUSTER_ROLES, Scope::default()),
             bindings: Cache::new(client, &CLUSTER_ROLE_BINDINGS, Scope::labelled(OWNER_LABEL)),
             definitions: Cache::new(client, &DEFINITIONS, Scope::labelled(OWNER_LABEL))
@@ -47,8 +48,8 @@ impl Directory {
             webhooks: Stage::BOTH
                 .map(|stage| Cache::new(client, &webhooks_of(stage), Scope::labelled(OWNER_LABEL))),
             schemas: Arc::new(Schemas::new(schema)),
-            nodes: Uses::of_nodes(client),
-            volumes: Uses::of_volumes(client),
+            nodes: Uses::of_nodes(client, &queue.owners),
+            volumes: Uses::of_volumes(client, &queue.owners),
             classes: Arc::new(Classes::start(client, tasks).await?),
             changes: std::array::from_fn(|_| watch::Sender::new(())),
             shard_hasher: RandomState::new(),
@@ -101,7 +102,17 @@ impl Directory {
     }
 
     fn namespace_changed(&self, queue: &Queue, host_name: &str) {
+        // Once for the owner that it had, and once for the owner that it has.
         queue.push_owner_of(host_name);
+        if TenantName::of_namespace(host_name).is_none() {
+            let owner = self
+                .namespace(host_name)
+                .and_then(|entry| Some(entry.adopted.clone()?.0));
+            self.0.owners.set(host_name, owner);
+            self.0.nodes.reassign(host_name);
+            self.0.volumes.reassign(host_name);
+            queue.push_owner_of(host_name);
+        }
     }
 
     fn role_changed(&self, queue: &Queue, role: &str) {

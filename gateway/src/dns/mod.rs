@@ -82,7 +82,7 @@ impl NameServer {
             upstream,
             domain,
         } = self;
-        let pods = Pods::start(client, tasks).await?;
+        let pods = Pods::start(client, directory.owners().clone(), tasks).await?;
         let answers = Family::default();
         ops.register(
             "dns_answers",

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::directory::Owners;
 use crate::host::resources::PODS;
 use crate::host::{Cache, Client};
 use crate::model::tenant::TenantName;
@@ -34,28 +35,34 @@ struct PodIp {
     serial: u64,
 }
 
-type Owners = BTreeMap<PodIp, TenantName>;
+/// With each, its pod's namespace. Whose that is can change while the pod runs.
+type Addresses = BTreeMap<PodIp, Arc<str>>;
 
 pub(super) struct Pods {
-    owners: Arc<watch::Sender<Owners>>,
+    addresses: Arc<watch::Sender<Addresses>>,
     cache: Cache<Arc<IndexedPod>>,
+    owners: Owners,
 }
 
-/// One version of a pod. Its addresses are among the `owners` for as long as the cache keeps it.
+/// One version of a pod. Its addresses are among the `addresses` for as long as the cache keeps it.
 struct IndexedPod {
     ips: Box<[PodIp]>,
-    owners: Arc<watch::Sender<Owners>>,
+    addresses: Arc<watch::Sender<Addresses>>,
 }
 
 impl Pods {
     /// Starts the watch in `tasks`, and returns once it has listed everything.
-    pub(super) async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<Self> {
+    pub(super) async fn start(
+        client: &Client,
+        owners: Owners,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Self> {
         let scope = Scope::default().with_fields(WITH_OWN_ADDRESS);
         let cache = Cache::new(client, &PODS, scope);
-        let owners = Arc::<watch::Sender<Owners>>::default();
+        let addresses = Arc::<watch::Sender<Addresses>>::default();
 
         let serials = AtomicU64::new(0);
-        let shared = owners.clone();
+        let shared = addresses.clone();
         let index = move |pod: &Value| {
             let serial = serials.fetch_add(1, Ordering::Relaxed);
             IndexedPod::new(pod, serial, &shared).map(Arc::new)
@@ -63,7 +70,11 @@ impl Pods {
         tasks.spawn(cache.follow(index, |_| ()));
 
         cache.synced().await?;
-        Ok(Self { owners, cache })
+        Ok(Self {
+            addresses,
+            cache,
+            owners,
+        })
     }
 
     pub(super) fn staleness(&self) -> Option<String> {
@@ -71,7 +82,7 @@ impl Pods {
     }
 
     pub(super) fn owner(&self, address: IpAddr) -> Option<TenantName> {
-        owner(&self.owners.borrow(), address)
+        self.owner_in(&self.addresses.borrow(), address)
     }
 
     /// A container can run for a second or two before the kubelet reports its pod's address.
@@ -80,28 +91,29 @@ impl Pods {
         address: IpAddr,
         patience: Duration,
     ) -> Option<TenantName> {
-        let mut owners = self.owners.subscribe();
-        let reported = owners.wait_for(|owners| owner(owners, address).is_some());
+        let mut addresses = self.addresses.subscribe();
+        let reported = addresses.wait_for(|addresses| self.owner_in(addresses, address).is_some());
         let known = tokio::time::timeout(patience, reported).await;
-        owner(&*known.ok()?.ok()?, address)
+        self.owner_in(&*known.ok()?.ok()?, address)
+    }
+
+    fn owner_in(&self, addresses: &Addresses, address: IpAddr) -> Option<TenantName> {
+        let address = address.to_canonical();
+        let last_possible = PodIp {
+            address,
+            created: i64::MAX,
+            serial: u64::MAX,
+        };
+        let (youngest, namespace) = addresses.range(..=last_possible).next_back()?;
+        self.owners
+            .of(namespace)
+            .filter(|_| youngest.address == address)
     }
 }
 
-fn owner(owners: &Owners, address: IpAddr) -> Option<TenantName> {
-    let address = address.to_canonical();
-    let last_possible = PodIp {
-        address,
-        created: i64::MAX,
-        serial: u64::MAX,
-    };
-    let (youngest, tenant) = owners.range(..=last_possible).next_back()?;
-    (youngest.address == address).then(|| tenant.clone())
-}
-
 impl IndexedPod {
-    /// `None` for a pod outside tenants' namespaces.
-    fn new(pod: &Value, serial: u64, owners: &Arc<watch::Sender<Owners>>) -> Option<Self> {
-        let tenant = TenantName::of_namespace(pod.namespace())?;
+    fn new(pod: &Value, serial: u64, addresses: &Arc<watch::Sender<Addresses>>) -> Option<Self> {
+        let namespace = Arc::<str>::from(pod.namespace());
         let created: Timestamp = pod.text("metadata.creationTimestamp").parse().ok()?;
         let ips: Box<[_]> = pod
             .items("status.podIPs")
@@ -114,10 +126,12 @@ impl IndexedPod {
             })
             .collect();
 
-        owners.send_modify(|owners| owners.extend(ips.iter().map(|ip| (*ip, tenant.clone()))));
+        addresses.send_modify(|addresses| {
+            addresses.extend(ips.iter().map(|ip| (*ip, namespace.clone())))
+        });
         Some(Self {
             ips,
-            owners: owners.clone(),
+            addresses: addresses.clone(),
         })
     }
 }
@@ -130,9 +144,9 @@ impl PartialEq for IndexedPod {
 
 impl Drop for IndexedPod {
     fn drop(&mut self) {
-        self.owners.send_modify(|owners| {
+        self.addresses.send_modify(|addresses| {
             for ip in &self.ips {
-                owners.remove(ip);
+                addresses.remove(ip);
             }
         });
     }

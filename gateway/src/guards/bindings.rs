@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::Provisioner;
-use crate::directory::{Phase, Queue, TenantEntry};
+use crate::directory::{Directory, Phase, Queue, TenantEntry};
 use crate::host::resources::ROLE_BINDINGS;
 use crate::host::{Cache, Client, HostError, Outcome};
-use crate::model::host_names::{AGGREGATING_ROLES, derived_prefix};
+use crate::model::host_names::{AGGREGATING_ROLES, derived_prefix, owner_of};
 use crate::model::labels::GUARD_LABEL;
 use crate::model::rbac::RBAC_GROUP;
 use crate::model::tenant::TenantName;
@@ -78,10 +78,11 @@ impl Bindings {
     /// The roles that a tenant's bindings refer to by their derived ones, as it knows them.
     pub(super) fn derived_roles(
         &self,
+        directory: &Directory,
         tenant: &TenantName,
     ) -> impl Iterator<Item = String> + use<> {
         let prefix = derived_prefix(tenant);
-        let known = self.known.with_prefix(&tenant.namespace_prefix());
+        let known = directory.entries_of(tenant, &self.known);
         let mut roles = BTreeSet::from_iter(
             known
                 .iter()
@@ -117,11 +118,9 @@ impl Bindings {
 
 impl State {
     fn digest(&self, binding: &Value) -> Option<Binding> {
-        let tenant = TenantName::of_namespace(binding.namespace())?;
         let role = binding.text("roleRef.name");
         // The roles of the guards follow from the tenant's plan.
-        let is_derived =
-            role.starts_with(&derived_prefix(&tenant)) && binding.label(GUARD_LABEL).is_empty();
+        let is_derived = owner_of(role).is_some() && binding.label(GUARD_LABEL).is_empty();
         (binding.at("roleRef.kind") == "ClusterRole"
             && (is_derived || AGGREGATING_ROLES.contains(&role)))
         .then(|| Binding {
@@ -135,7 +134,7 @@ impl Provisioner {
     pub(crate) fn has_room_for_role(&self, tenant: &TenantEntry, role: &str) -> bool {
         let others = self
             .bindings
-            .derived_roles(&tenant.name)
+            .derived_roles(&self.directory, &tenant.name)
             .filter(|other| other != role);
         others.count() < MAX_ROLES_OF_BINDINGS
     }

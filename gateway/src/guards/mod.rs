@@ -2,12 +2,14 @@
 //! bindings refer to, and the registration of our webhooks. The [`Provisioner`] makes and
 //! keeps them.
 
+pub(crate) mod adoption;
 mod bindings;
 mod copies;
 mod definitions;
 mod egress;
 mod endpoints;
 mod guard;
+mod long_names;
 mod namespaced_roles;
 mod narrowing;
 mod network;

@@ -60,9 +60,8 @@ impl Provisioner {
         tenant: &TenantEntry,
     ) -> Result<(), HostError> {
         let roles = self
-            .namespaced_roles
-            .digests
-            .with_prefix(&tenant.name.namespace_prefix());
+            .directory
+            .entries_of(&tenant.name, &self.namespaced_roles.digests);
         if roles.is_empty() {
             return Ok(());
         }
@@ -81,9 +80,14 @@ impl Provisioner {
             let Some((namespace, name)) = key.split_once('/').filter(|_| !is_checked) else {
                 continue;
             };
+            // A Role from before an adoption names the host's groups, and the host's admin wrote it.
+            let is_adopted = TenantName::of_namespace(namespace).is_none();
             let api = self.client.api(&ROLES).within(namespace);
             match api
-                .amend(name, |role| rederive(&tenant.name, &resources, role))
+                .amend(name, |role| {
+                    (!is_adopted || is_from_gateway(&tenant.name, role))
+                        && rederive(&tenant.name, &resources, role)
+                })
                 .await
                 .unless_raced()
             {
@@ -98,7 +102,6 @@ impl Provisioner {
 }
 
 fn digest(role: &Value) -> Option<u64> {
-    TenantName::of_namespace(role.namespace())?;
     let groups = role
         .items("rules")
         .iter()
@@ -107,6 +110,17 @@ fn digest(role: &Value) -> Option<u64> {
     groups
         .any(|group| group == WrittenRules::GROUP || !is_reserved_group(group))
         .then(|| hash(&role["rules"]))
+}
+
+/// Whether it names a group that only the gateway writes.
+fn is_from_gateway(tenant: &TenantName, role: &Value) -> bool {
+    let groups = role
+        .items("rules")
+        .iter()
+        .flat_map(|rule| rule.items("apiGroups"));
+    groups
+        .filter_map(Value::as_str)
+        .any(|group| group == WrittenRules::GROUP || group.starts_with(&group_prefix(tenant)))
 }
 
 /// Returns whether the Role has changed.

@@ -39,6 +39,8 @@ impl Provisioner {
                         Box::pin(self.repair_active(tenant, &name, &namespace, markers, plan)).await
                     }
                     Phase::Emptying { .. } => Box::pin(self.repair_emptying(&name, plan)).await,
+                    // The guards hold its name until the tenant has let go of that, which releases it.
+                    Phase::Emptied if namespace.adopted.is_some() => Ok(()),
                     Phase::Emptied => Box::pin(self.remove_unplanned(&name, &[])).await,
                 }
             });

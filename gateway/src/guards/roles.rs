@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use kubeveil_controller::{Json, Resource, Scope};
-
 use serde_json::json;
 
 use super::Provisioner;
@@ -84,7 +83,7 @@ impl Provisioner {
             }
         }
         roles.extend(self.directory.own_names(&tenant.name, RbacKind::Role));
-        roles.extend(self.bindings.derived_roles(&tenant.name));
+        roles.extend(self.bindings.derived_roles(&self.directory, &tenant.name));
         roles.extend(self.widened_roles(tenant).into_iter().map(String::from));
         if tenant.resources().schema.exceeds_admin_role() {
             roles.insert(CLUSTER_ADMIN.into());

@@ -10,6 +10,7 @@ use super::Provisioner;
 use crate::directory::TenantEntry;
 use crate::host::resources::ROLE_BINDINGS;
 use crate::host::{Api, HostError, Outcome, poll_until};
+use crate::model::host_names::namespace_of_subject;
 use crate::model::labels::GUARD_LABEL;
 use crate::model::rbac::RBAC_GROUP;
 use crate::model::tenant::TenantName;
@@ -19,10 +20,13 @@ const PREFIX: &str = "kubeveil-suspended:";
 impl Provisioner {
     /// Returns once one look at each namespace has found nothing left to change.
     pub(crate) async fn settle_suspension(&self, tenant: &TenantEntry) -> Result<(), HostError> {
-        let change = if tenant.spec().suspended {
-            suspend
-        } else {
-            resume
+        let adopted = tenant.object().held_namespaces();
+        let change = |subject: &mut Subject| {
+            if tenant.spec().suspended {
+                suspend(subject, &adopted)
+            } else {
+                resume(subject)
+            }
         };
 
         let mut outcome = Ok(());
@@ -39,7 +43,7 @@ impl Provisioner {
 /// One pass over the RoleBindings that are not guards. Returns whether none needed the change.
 async fn change_subjects(
     api: &Api<RoleBinding>,
-    change: fn(&mut Subject),
+    change: impl Fn(&mut Subject),
     action: &str,
 ) -> Result<bool, HostError> {
     let not_guards = Scope::labelled(format!("!{GUARD_LABEL}"));
@@ -59,8 +63,8 @@ async fn change_subjects(
 }
 
 /// Subjects that the host's operators have bound for themselves stay in force.
-fn suspend(subject: &mut Subject) {
-    if !belongs_to_a_tenant(subject) {
+pub(super) fn suspend(subject: &mut Subject, adopted: &[&str]) {
+    if !belongs_to_a_tenant(subject, adopted) {
         return;
     }
 
@@ -79,25 +83,22 @@ fn suspend(subject: &mut Subject) {
     };
 }
 
-fn belongs_to_a_tenant(subject: &Subject) -> bool {
-    let has_tenant_prefix = |name: &str| TenantName::prefix_of(before_colon(name)).is_some();
-    if subject.kind == "ServiceAccount" {
+fn belongs_to_a_tenant(subject: &Subject, adopted: &[&str]) -> bool {
+    match namespace_of_subject(subject, "") {
         // Without a namespace, the account is in that of the binding.
-        let namespace = subject.namespace.as_deref().unwrap_or_default();
-        return namespace.is_empty() || has_tenant_prefix(namespace);
+        Some("") => subject.kind == "ServiceAccount",
+        Some(namespace) => {
+            TenantName::prefix_of(namespace).is_some() || adopted.contains(&namespace)
+        }
+        None => subject.name.starts_with("kubeveil:"),
     }
-
-    let account = ["system:serviceaccount:", "system:serviceaccounts:"]
-        .iter()
-        .find_map(|form| subject.name.strip_prefix(form));
-    subject.name.starts_with("kubeveil:") || account.is_some_and(has_tenant_prefix)
 }
 
 fn before_colon(text: &str) -> &str {
     text.split(':').next().unwrap_or_default()
 }
 
-fn resume(subject: &mut Subject) {
+pub(super) fn resume(subject: &mut Subject) {
     let parts = subject
         .name
         .strip_prefix(PREFIX)
@@ -131,7 +132,7 @@ mod tests {
             ),
         ] {
             let mut subject: Subject = serde_json::from_value(original.clone()).unwrap();
-            suspend(&mut subject);
+            suspend(&mut subject, &[]);
             assert_eq!(
                 (&*subject.kind, &subject.name),
                 ("Group", &format!("kubeveil-suspended:{stored}"))

@@ -120,6 +120,18 @@ impl Client {
         with_deadline("read the host's version", self.0.request::<Value>(request)).await
     }
 
+    /// The resourceVersion that the host has reached for the list at `url`, which has no query. The
+    /// selector has it answer from its cache, and so bring that up to date.
+    pub(crate) async fn present_version(&self, url: &str) -> Result<u64, HostError> {
+        let read = async {
+            let request =
+                http::Request::get(format!("{url}?limit=1&labelSelector=kubeveil.dev%2Fnone"));
+            let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
+            self.0.request::<Value>(request).await
+        };
+        Ok(with_deadline(format!("list {url}"), read).await?.version())
+    }
+
     /// Whether the host has any resource in this group and version.
     pub(crate) async fn serves(&self, api_version: &str) -> Result<bool, HostError> {
         let action = format!("discover {api_version}");

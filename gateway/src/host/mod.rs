@@ -13,6 +13,7 @@ mod policies;
 pub(crate) mod record;
 pub(crate) mod resources;
 pub(crate) mod revocations;
+mod writable;
 mod write;
 
 pub(crate) use self::api::Api;
@@ -25,4 +26,5 @@ pub(crate) use self::install::{
     require_installed,
 };
 pub(crate) use self::manifests::{all_manifests, gateway_rights};
+pub(crate) use self::writable::writable_kinds;
 pub(crate) use self::write::overwrite;

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::error::{HostError, Outcome};
-use super::resources::DEPLOYMENTS;
+use super::resources::{DEPLOYMENTS, NAMESPACES};
 use crate::model::host_names::SYSTEM_NAMESPACE;
+use crate::model::labels::TENANT_LABEL;
 use crate::model::tenant::TenantName;
 
 /// The gateway's record and its CA, which have no manifests. They hold nothing but their kinds and
@@ -53,9 +54,14 @@ pub(crate) async fn list(
     Ok(listed.unless(404)?.unwrap_or_default())
 }
 
-/// The tenant whose prefix a Namespace has.
-pub(crate) fn prefix_of(namespace: &Value) -> Option<TenantName> {
+/// The tenant whose prefix a Namespace has, or else the one that has adopted it.
+pub(crate) fn owner_of(namespace: &Value) -> Option<TenantName> {
     TenantName::of_namespace(namespace.name())
+        .or_else(|| namespace.label(TENANT_LABEL).parse().ok())
+}
+
+pub(crate) fn is_adopted(namespace: &Value) -> bool {
+    TenantName::of_namespace(namespace.name()).is_none() && owner_of(namespace).is_some()
 }
 
 /// The Deployments that run the gateway on the host itself, as the chart labels them.
@@ -65,5 +71,17 @@ pub(crate) async fn deployments(client: &Client) -> Result<Vec<Value>, HostError
     let mut found = found.trying_to("look for the gateway's Deployment")?;
     // Tenants can put any label on their own.
     found.retain(|deployment| TenantName::of_namespace(deployment.namespace()).is_none());
+    if !found.is_empty() {
+        let labelled = client
+            .api(&NAMESPACES)
+            .metadata_only()
+            .select(Scope::labelled(TENANT_LABEL))
+            .await?;
+        found.retain(|deployment| {
+            labelled
+                .iter()
+                .all(|namespace| namespace.name() != deployment.namespace())
+        });
+    }
     Ok(found)
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::config::Network;
-use crate::model::labels::TENANT_LABEL;
+use crate::model::labels::{ADOPTED_ANNOTATION, TENANT_LABEL};
 use crate::model::markers::allowances;
 use crate::model::tenant::{Allow, rule_keys};
 
@@ -21,16 +21,27 @@ const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 
 const REGISTER: &str = "authorizer.serviceAccount('kubeveil-system', 'kubeveil-register') \
     .group('kubeveil.dev').resource('register')";
-const TENANT: &str = "request.namespace.split('--')[0]";
-const BY_TENANT: &str = "(request.userInfo.username.startsWith('kubeveil:' + $TENANT + ':') \
-    || request.userInfo.username.startsWith('system:serviceaccount:' + $TENANT + '--'))";
+/// A match condition cannot read the namespace's object, and so cannot use this.
+const TENANT: &str = "(request.namespace.contains('--') ? request.namespace.split('--')[0] \
+    : namespaceObject.metadata.labels['kubeveil.dev/tenant'])";
+/// This is for match conditions too, where the tenant of an adopted namespace is unknown. So there,
+/// and for an adopted account, it holds whichever tenant the caller is of.
+const BY_TENANT: &str = "((request.namespace.contains('--') \
+    ? request.userInfo.username.startsWith('kubeveil:' + request.namespace.split('--')[0] + ':') \
+    || request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace.split('--')[0] + '--') \
+    : request.userInfo.username.matches('^(kubeveil:|system:serviceaccount:[^:]*--)')) || $BY_ADOPTED)";
+/// Kubernetes' own controllers make most calls, and are spared the question to the authorizer.
+const BY_ADOPTED: &str = "(request.userInfo.username.startsWith('system:serviceaccount:') \
+    && !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') \
+    && $REGISTER.name(request.userInfo.username.split(':')[2]).check('adopt').allowed())";
 /// The terms of a selector must all hold, so one that admits only the tenant's namespaces is
 /// enough.
 const CONFINED: &str = "(s.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $TENANT \
     || s.?matchLabels[?'kubernetes.io/metadata.name'].orValue('').startsWith($TENANT + '--') \
+    || s.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') in $ADOPTED \
     || s.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.all(v, \
     (e.key == 'kubeveil.dev/tenant' && v == $TENANT) \
-    || (e.key == 'kubernetes.io/metadata.name' && v.startsWith($TENANT + '--')))))";
+    || (e.key == 'kubernetes.io/metadata.name' && (v.startsWith($TENANT + '--') || v in $ADOPTED)))))";
 /// One range holds another if its bits start the other's. CEL's own `cidr()` cannot be used before
 /// Kubernetes 1.31. Network plugins disagree about leading zeros in IPv4, and about IPv4 within
 /// IPv6.
@@ -99,7 +110,9 @@ fn placeholders(writable: &[String], network: &Network, probe: &str) -> Vec<(Str
     // JSON strings and lists of them are CEL literals too.
     let mut placeholders = vec![
         ("$BY_TENANT".to_owned(), BY_TENANT.to_owned()),
+        ("$BY_ADOPTED".into(), BY_ADOPTED.into()),
         ("$CONFINED".into(), CONFINED.into()),
+        ("$ADOPTED".into(), listed_in(ADOPTED_ANNOTATION, "")),
         ("$TENANT".into(), TENANT.into()),
         ("$WRITABLE".into(), json!(writable).to_string()),
         ("$BLOCKED".into(), as_bits(&network.blocked_cidrs)),
@@ -122,11 +135,15 @@ fn placeholders(writable: &[String], network: &Network, probe: &str) -> Vec<(Str
         let name = key.rsplit('/').next().unwrap_or(key);
         let name = name.to_uppercase().replace('-', "_");
         let unset = if name.starts_with("ONLY_") { "*" } else { "" };
-        let text = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('{unset}')");
-        let list = format!("{text}.split(',').filter(item, item != '')");
-        placeholders.push((format!("${name}"), list));
+        placeholders.push((format!("${name}"), listed_in(key, unset)));
     }
     placeholders
+}
+
+/// The comma list in an annotation of the request's namespace.
+fn listed_in(key: &str, unset: &str) -> String {
+    let text = format!("namespaceObject.metadata.?annotations[?'{key}'].orValue('{unset}')");
+    format!("{text}.split(',').filter(item, item != '')")
 }
 
 impl Template {

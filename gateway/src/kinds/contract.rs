@@ -106,6 +106,13 @@ pub(crate) trait Prefixed: Sync {
     /// Counts a new object against the tenant's limits, until the result is dropped.
     fn reserve(&self, context: &Context, name: &str) -> Result<Box<dyn Send>, Status>;
 
+    /// Does what must come before a new object exists.
+    fn announce<'a>(
+        &self,
+        context: &'a Context,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<(), Status>>;
+
     /// Makes whatever a new object needs, and returns once the tenant can use it.
     fn derive<'a>(&self, context: &'a Context, name: &'a str) -> BoxFuture<'a, Result<(), Status>>;
 }

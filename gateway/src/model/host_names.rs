@@ -1,13 +1,16 @@
 //! What things are called on the host. All of these names are stored there, and must not change.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use k8s_openapi::api::rbac::v1::Subject;
 use kubeveil_translate::{ClassKind, Error, NameMap, PrefixMap};
 
 use super::api_groups::{group_prefix, is_reserved_group};
 use super::classes::ClassNames;
-use super::tenant::TenantName;
+use super::listed_names::{ListedNames, shortened};
+use super::tenant::{Tenant, TenantName};
 
 /// The namespace of the gateway's own state.
 pub(crate) const SYSTEM_NAMESPACE: &str = "kubeveil-system";
@@ -41,6 +44,9 @@ const HOSTS_GROUP: &str = "host:";
 #[derive(Clone, Debug)]
 pub(crate) struct TenantNames {
     prefixes: Arc<PrefixMap>,
+    namespace_prefix: String,
+    /// `None` for most tenants, whose namespaces the prefix alone maps.
+    listed: Option<Arc<ListedNames>>,
     role_prefix: String,
     group_prefix: String,
     /// The host's API groups that the tenant uses under their own names.
@@ -50,15 +56,68 @@ pub(crate) struct TenantNames {
 }
 
 impl TenantNames {
-    /// For a tenant with which the host shares no API group.
+    /// For a tenant with which the host shares no API group. It knows adopted namespaces, and long
+    /// names, only after [`Self::listing`].
     pub(crate) fn of(tenant: &TenantName) -> Result<Self, Error> {
         Ok(Self {
             prefixes: Arc::new(PrefixMap::new(tenant.as_str())?),
+            namespace_prefix: tenant.namespace_prefix(),
+            listed: None,
             role_prefix: derived_prefix(tenant),
             group_prefix: group_prefix(tenant),
             shared_groups: Arc::default(),
             classes: None,
         })
+    }
+
+    /// With the namespaces that the Tenant's status lists.
+    pub(crate) fn listing(self, tenant: &Tenant) -> Self {
+        let listed = ListedNames::of(&self.namespace_prefix, tenant).map(Arc::new);
+        Self { listed, ..self }
+    }
+
+    /// For one call on a Namespace. It can map back the first long name that it has mapped, though
+    /// the Tenant does not list that yet.
+    pub(crate) fn learning(self) -> Self {
+        let listed = self.listed.as_deref().cloned().unwrap_or_default();
+        Self {
+            listed: Some(listed.learning().into()),
+            ..self
+        }
+    }
+
+    /// The namespaces that have the same name on both sides.
+    pub(crate) fn adopted(&self) -> &BTreeSet<String> {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        self.listed
+            .as_ref()
+            .map_or(&NONE, |listed| listed.adopted())
+    }
+
+    /// Whether the Tenant must list this name before a namespace can have it.
+    pub(crate) fn is_long(&self, namespace: &str) -> bool {
+        !self.adopted().contains(namespace)
+            && shortened(&self.namespace_prefix, namespace).is_some()
+    }
+
+    pub(crate) fn host_namespace(&self, namespace: &str) -> String {
+        if self.adopted().contains(namespace) {
+            return namespace.into();
+        }
+        let Some(host_name) = shortened(&self.namespace_prefix, namespace) else {
+            return [&self.namespace_prefix, namespace].concat();
+        };
+        if let Some(listed) = &self.listed {
+            listed.learn(&host_name, namespace);
+        }
+        host_name
+    }
+
+    fn prefixed_text_to_virtual<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.listed.as_ref().map(|listed| listed.lengthen(text)) {
+            Some(Cow::Owned(text)) => self.prefixes.text_to_virtual(&text).into_owned().into(),
+            _ => self.prefixes.text_to_virtual(text),
+        }
     }
 
     pub(crate) fn sharing(&self, shared_groups: Arc<[String]>) -> Self {
@@ -82,11 +141,15 @@ impl TenantNames {
 
 impl NameMap for TenantNames {
     fn namespace_to_host(&self, namespace: &str) -> Option<String> {
-        self.prefixes.namespace_to_host(namespace)
+        Some(self.host_namespace(namespace))
     }
 
     fn namespace_to_virtual<'a>(&'a self, namespace: &'a str) -> Option<&'a str> {
-        self.prefixes.namespace_to_virtual(namespace)
+        let unprefixed = self.prefixes.namespace_to_virtual(namespace);
+        match &self.listed {
+            None => unprefixed,
+            Some(listed) => listed.to_virtual(namespace, unprefixed),
+        }
     }
 
     fn subject_to_host(&self, subject: &str) -> String {
@@ -166,10 +229,10 @@ impl NameMap for TenantNames {
         // A group's prefix goes first, since it ends like that of a namespace.
         let prefixes = [&self.group_prefix, &self.role_prefix];
         if !prefixes.iter().any(|prefix| text.contains(*prefix)) {
-            return self.prefixes.text_to_virtual(text);
+            return self.prefixed_text_to_virtual(text);
         }
         let text = text.replace(prefixes[0], "").replace(prefixes[1], "");
-        self.prefixes.text_to_virtual(&text).into_owned().into()
+        self.prefixed_text_to_virtual(&text).into_owned().into()
     }
 
     /// Our prefixes end as those of users and of namespaces do.
@@ -181,6 +244,20 @@ impl NameMap for TenantNames {
 /// The namespace and name in a service account's user name.
 pub(crate) fn service_account(user: &str) -> Option<(&str, &str)> {
     user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')
+}
+
+/// The namespace whose service accounts, or one of them, a subject of a binding names. `within` is
+/// the binding's own namespace.
+pub(crate) fn namespace_of_subject<'a>(subject: &'a Subject, within: &'a str) -> Option<&'a str> {
+    let form = match &*subject.kind {
+        "ServiceAccount" => {
+            let named = subject.namespace.as_deref().filter(|name| !name.is_empty());
+            return named.unwrap_or(within).split(':').next();
+        }
+        "User" => SERVICE_ACCOUNT_PREFIX,
+        _ => "system:serviceaccounts:",
+    };
+    subject.name.strip_prefix(form)?.split(':').next()
 }
 
 /// What the names of a tenant's stored objects start with.

@@ -26,3 +26,6 @@ pub(crate) const HELD_RESOURCES: [&str; 2] = [
 
 /// Where a namespace has this, a webhook gives new pods their tenant's placement and pull secrets.
 pub(crate) const POD_DEFAULTS_LABEL: &str = "kubeveil.dev/pod-defaults";
+
+/// On each of a tenant's namespaces: those that it has adopted, with commas between them.
+pub(crate) const ADOPTED_ANNOTATION: &str = "kubeveil.dev/adopted-namespaces";

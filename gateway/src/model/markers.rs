@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::labels::{POD_DEFAULTS_LABEL, POD_VIEW_LABEL, TENANT_LABEL};
+use super::labels::{ADOPTED_ANNOTATION, POD_DEFAULTS_LABEL, POD_VIEW_LABEL, TENANT_LABEL};
 use super::tenant::{Allow, PodSecurity, Tenant, TenantName, rule_annotations, rule_keys};
 
 pub(crate) const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
@@ -100,8 +100,10 @@ impl Markers {
             labels.push((POD_DEFAULTS_LABEL, "true"));
         }
         let rules = rule_annotations(&tenant.spec.placement, &tenant.spec.restrict);
+        let adopted = (ADOPTED_ANNOTATION, tenant.held_namespaces().join(","));
         let lists = allowances(&tenant.spec.allow)
             .chain(rules)
+            .chain([adopted])
             .filter(|(_, list)| !list.is_empty());
         Self {
             labels: labels
@@ -226,6 +228,7 @@ fn annotation_keys() -> impl Iterator<Item = &'static str> {
     allowances(&Allow::default())
         .map(|(key, _)| key)
         .chain(rule_keys())
+        .chain([ADOPTED_ANNOTATION])
 }
 
 /// Orders Pod Security levels. What is no level comes before all of them.

@@ -11,6 +11,7 @@ pub(crate) mod host_rules;
 pub(crate) mod inert;
 pub(crate) mod ingress_hosts;
 pub(crate) mod labels;
+mod listed_names;
 pub(crate) mod markers;
 pub(crate) mod rbac;
 pub(crate) mod schema;

@@ -8,7 +8,7 @@ use super::Reconciler;
 use super::status::State;
 use crate::directory::TenantEntry;
 use crate::host::resources::{NAMESPACES, TENANTS};
-use crate::host::{Client, HostError, Outcome};
+use crate::host::{Client, HostError, Outcome, objects};
 use crate::model::labels::TENANT_LABEL;
 use crate::model::tenant::{Tenant, TenantName};
 
@@ -28,24 +28,25 @@ pub(crate) async fn check_prefix(
     client: &Client,
     tenant: &TenantName,
 ) -> Result<Option<PrefixTaken>, HostError> {
-    let taken = first_with_prefix(client, tenant, &format!("!{TENANT_LABEL}")).await?;
+    let taken = first_namespace_of(client, tenant, &format!("!{TENANT_LABEL}")).await?;
     Ok(taken.map(|namespace| PrefixTaken {
         tenant: tenant.clone(),
         namespace,
     }))
 }
 
-async fn first_with_prefix(
+async fn first_namespace_of(
     client: &Client,
     tenant: &TenantName,
     selector: &str,
 ) -> Result<Option<String>, HostError> {
     let api = client.api(&NAMESPACES).metadata_only();
     let namespaces = api.select(Scope::labelled(selector)).await?;
-    let mut names = namespaces
+    let is_its = |namespace: &&Value| objects::owner_of(namespace).as_ref() == Some(tenant);
+    Ok(namespaces
         .iter()
-        .map(|namespace| namespace.name().to_owned());
-    Ok(names.find(|name| name.starts_with(&tenant.namespace_prefix())))
+        .find(is_its)
+        .map(|namespace| namespace.name().into()))
 }
 
 impl Reconciler {
@@ -90,7 +91,7 @@ impl Reconciler {
 
         // A pipeline must not come by the data of an earlier tenant through its choice of a name.
         let selector = format!("{TENANT_LABEL}={}", tenant.name);
-        if let Some(left) = first_with_prefix(&self.client, &tenant.name, &selector).await? {
+        if let Some(left) = first_namespace_of(&self.client, &tenant.name, &selector).await? {
             let why =
                 format!("the namespace {left} is left from an earlier tenant; pick another name");
             return Ok(Some(State::Conflict(why)));

@@ -13,8 +13,7 @@ use crate::host::resources::{DEFINITIONS, NAMESPACES};
 use crate::host::{HostError, Outcome, revocations};
 use crate::kinds;
 use crate::model::labels::TENANT_LABEL;
-
-use crate::model::tenant::TenantName;
+use crate::model::tenant::{AdoptionPhase, TenantName};
 
 impl Reconciler {
     pub(super) async fn next_step_of_deletion(
@@ -47,12 +46,26 @@ impl Reconciler {
     }
 
     pub(super) async fn dismantle(&self, tenant: &TenantEntry) -> Result<Option<State>> {
+        // Before anything is deleted, since the tenant's objects may own those in adopted namespaces.
+        if self.review_adoptions(tenant).await? {
+            return Ok(None);
+        }
+        let mut adoptions = tenant.object().adoptions().iter();
+        if let Some((name, _)) = adoptions.find(|(_, one)| one.phase == AdoptionPhase::Leaving) {
+            self.provisioner.repair(tenant).await?;
+            Box::pin(self.advance_adoptions(tenant)).await?;
+            return Ok(Some(State::Terminating(format!(
+                "releasing the namespace {name}"
+            ))));
+        }
+
         let api = self.client.api(&NAMESPACES);
         let namespaces = self.directory.namespaces_of(&tenant.name);
         let mut has_active = false;
         let mut deleted = Ok(());
         for (name, namespace) in &namespaces {
-            if !namespace.is_terminating() {
+            // An adopted one is here only if someone has deleted it, which the directory may not show yet.
+            if !namespace.is_terminating() && namespace.adopted.is_none() {
                 has_active = true;
                 deleted = deleted.and(api.delete(name).await.unless_raced().map(drop));
             }

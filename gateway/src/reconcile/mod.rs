@@ -5,6 +5,7 @@
 //! because the Tenant has changed is dropped: that change is on its way, and starts another round.
 
 mod admit;
+mod adoption;
 mod delete;
 mod expiry;
 mod flows;

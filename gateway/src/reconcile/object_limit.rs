@@ -4,20 +4,18 @@
 //! the gateway asks the host for its totals, which is cheap, and lists a kind only when the totals
 //! could hide a tenant past its limit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kube::discovery::verbs;
 use kubeveil_controller::{Json, Scope};
 use serde_json::{Value, json};
 
 use super::own_objects::OwnObjects;
-use crate::directory::{Directory, TenantEntry};
-use crate::host::{Api, Client};
+use crate::directory::{Directory, Owners, TenantEntry};
+use crate::host::{Api, Client, writable_kinds};
 use crate::model::config::InForce;
 use crate::model::host_rules::HostRules;
-use crate::model::tenant::TenantName;
 
 const INTERVAL: Duration = Duration::from_secs(15);
 /// After this long, the kinds are discovered and counted anew.
@@ -46,9 +44,16 @@ impl ObjectCounter {
         let mut tallies = Vec::new();
         let mut discovered = Instant::now();
         let mut own = OwnObjects::default();
+        let mut adopted = Vec::new();
         loop {
             tokio::time::sleep(INTERVAL).await;
             own.update(&self.client, &self.directory).await;
+            // An adoption moves objects between owners, and changes none of the host's totals.
+            let adopted_now = self.directory.owners().all_adopted();
+            if adopted != adopted_now {
+                adopted = adopted_now;
+                tallies.clear();
+            }
             let round = async {
                 if tallies.is_empty() || discovered.elapsed() > SHELF_LIFE {
                     tallies = self.discover().await?;
@@ -85,7 +90,7 @@ impl ObjectCounter {
 
         for kind in &mut *tallies {
             if kind.total != kind.counted_total {
-                kind.count().await?;
+                kind.count(self.directory.owners()).await?;
             }
         }
 
@@ -118,37 +123,18 @@ impl ObjectCounter {
     }
 
     async fn discover(&self) -> Result<Vec<Tally>> {
-        let writable = HostRules::from(&**self.config.borrow())
-            .namespaced()?
-            .writable();
-        // What only some tenants can write has the tenant's name in front.
-        let writable =
-            BTreeSet::from_iter(writable.iter().filter_map(|name| name.rsplit(':').next()));
-        let groups = BTreeSet::from_iter(writable.iter().filter_map(|name| name.split('/').next()));
-        let mut tallies = Vec::new();
-        // events.k8s.io serves the core group's Events, which would be counted twice.
-        for name in groups.into_iter().filter(|name| *name != "events.k8s.io") {
-            let Some(group) = self.client.discover_group(name).await? else {
-                continue;
-            };
-            for (resource, capabilities) in group.resources_by_stability() {
-                if capabilities.supports_operation(verbs::LIST)
-                    && capabilities.scope == kube::discovery::Scope::Namespaced
-                    && [&*resource.plural, "*"]
-                        .iter()
-                        .any(|plural| writable.contains(&*format!("{name}/{plural}")))
-                {
-                    let api = self.client.discovered(resource).metadata_only();
-                    tallies.push(Tally {
-                        api,
-                        total: 0,
-                        counted_total: 0,
-                        by_tenant: HashMap::new(),
-                    });
-                }
-            }
-        }
-        Ok(tallies)
+        let rules = HostRules::from(&**self.config.borrow());
+        let tally = |kind| Tally {
+            api: self.client.discovered(kind).metadata_only(),
+            total: 0,
+            counted_total: 0,
+            by_tenant: HashMap::new(),
+        };
+        Ok(writable_kinds(&self.client, &rules)
+            .await?
+            .into_iter()
+            .map(tally)
+            .collect())
     }
 }
 
@@ -158,11 +144,11 @@ impl Tally {
         Ok(())
     }
 
-    async fn count(&mut self) -> Result<()> {
+    async fn count(&mut self, owners: &Owners) -> Result<()> {
         let mut by_tenant = HashMap::new();
         let add = |object: Value| {
-            if let Some(tenant) = TenantName::prefix_of(object.namespace()) {
-                *by_tenant.entry(tenant.to_owned()).or_default() += 1;
+            if let Some(tenant) = owners.of(object.namespace()) {
+                *by_tenant.entry(tenant.to_string()).or_default() += 1;
             }
         };
         self.api.for_each(Scope::default(), add).await?;

@@ -4,11 +4,8 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use kubeveil_controller::Resource;
-
 use crate::directory::{Directory, TenantEntry};
 use crate::host::Client;
-use crate::model::schema::Definition;
 
 /// Each count is a call to the host. With more kinds than this, they take turns.
 const KINDS_IN_A_ROUND: usize = 100;
@@ -29,7 +26,7 @@ impl OwnObjects {
                 .0
                 .get(&definition.host_name)
                 .map_or(0, |(count, _)| *count);
-            let counted = match resource_of(definition) {
+            let counted = match definition.resource() {
                 Some(resource) => client.api(&resource).metadata_only().count().await,
                 None => Ok(last),
             };
@@ -51,15 +48,4 @@ impl OwnObjects {
             .filter_map(|one| self.0.get(&one.host_name));
         counts.map(|(count, _)| count).sum()
     }
-}
-
-fn resource_of(definition: &Definition) -> Option<Resource> {
-    let (plural, group) = definition.host_name.split_once('.')?;
-    let api_version = format!("{group}/{}", definition.listable_version()?);
-    Some(Resource::new(
-        api_version,
-        plural.into(),
-        plural.into(),
-        definition.is_namespaced,
-    ))
 }

@@ -14,6 +14,9 @@ use crate::model::tenant::DEFAULT_NAMESPACES;
 
 impl Reconciler {
     pub(super) async fn provision(&self, tenant: &TenantEntry) -> Result<Option<State>> {
+        if self.review_adoptions(tenant).await? {
+            return Ok(None);
+        }
         let stuck = match self.follow_template(tenant).await {
             Following::InStep => None,
             Following::Changed => return Ok(None),
@@ -58,6 +61,7 @@ impl Reconciler {
         converted?;
         restarted?;
         relayed?;
+        Box::pin(self.advance_adoptions(tenant)).await?;
 
         let state = self.await_readiness(tenant, &defaults).await?;
         Ok(Some(match (state, stuck.or(uncopied?)) {

@@ -1,7 +1,7 @@
 //! Writes down what the admission policies must know about tenants, as the rules of the ClusterRole
 //! `kubeveil-register`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::Reconciler;
 use crate::host::resources::CLUSTER_ROLES;
 use crate::host::{HostError, Outcome};
-use crate::model::tenant::{Exemption, Tenant};
+use crate::model::tenant::{AdoptionPhase, Exemption, Tenant, TenantName};
 
 const NAME: &str = "kubeveil-register";
 /// For how long we rely on our own last write.
@@ -60,8 +60,14 @@ impl Reconciler {
     fn register_rules(&self) -> Value {
         let mut reserved = Vec::new();
         let mut confined = Vec::new();
+        let mut adopted = BTreeSet::from_iter(self.directory.owners().all_adopted());
         for tenant in self.directory.all_tenants() {
             reserved.push(tenant.name.to_string());
+            for (name, adoption) in tenant.object().adoptions() {
+                if adoption.phase != AdoptionPhase::Refused {
+                    adopted.insert((name.clone(), tenant.name.clone()));
+                }
+            }
             let exemptions = &tenant.spec().allow.exemptions;
             if tenant.object().is_admitted() && !exemptions.contains(&Exemption::VolumeSelection) {
                 confined.push(tenant.name.to_string());
@@ -76,7 +82,25 @@ impl Reconciler {
             .map(|(owner, _)| owner)
             .collect();
 
+        // A namespace and a tenant can have the same name, so each has verbs of its own.
+        let is_confined = |tenant: &TenantName| confined.iter().any(|name| name == tenant.as_str());
+        let of_confined = adopted.iter().filter(|(_, tenant)| is_confined(tenant));
         let rules = [
+            rule(
+                "adopt",
+                adopted.iter().map(|(name, _)| name.clone()).collect(),
+            ),
+            rule(
+                "hold",
+                adopted
+                    .iter()
+                    .map(|(name, tenant)| format!("{tenant}:{name}"))
+                    .collect(),
+            ),
+            rule(
+                "confine-adopted",
+                of_confined.map(|(name, _)| name.clone()).collect(),
+            ),
             rule("reserve", reserved),
             rule("confine", confined),
             rule("stop", stopped),

@@ -106,7 +106,7 @@ impl Relay {
                 port,
             } => (
                 self.pods
-                    .pick(&tenant.name, namespace, name, *port)
+                    .pick(tenant.names.host_namespace(namespace), name, *port)
                     .await?
                     .to_string(),
                 port,

@@ -15,7 +15,6 @@ use serde_json::Value;
 use super::Failure;
 use crate::host::resources::{PODS, SERVICES};
 use crate::host::{Client, HostError};
-use crate::model::tenant::TenantName;
 
 /// An address may pass to another pod after this, which then fails the check of its certificate.
 const SHELF_LIFE: Duration = Duration::from_secs(1);
@@ -46,12 +45,11 @@ impl Pods {
     /// Each of the ready pods in turn.
     pub(super) async fn pick(
         &self,
-        tenant: &TenantName,
-        namespace: &str,
+        host_namespace: String,
         name: &str,
         port: u16,
     ) -> Result<SocketAddr, Failure> {
-        let key = (tenant.namespace_prefix() + namespace, name.to_owned(), port);
+        let key = (host_namespace, name.to_owned(), port);
         let addresses = self
             .known
             .get_with_by_ref(&key, self.addresses(&key))

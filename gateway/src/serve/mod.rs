@@ -28,7 +28,6 @@ use crate::admission::{Converter, EgressHook, Relayer, Webhooks};
 use crate::api::Services;
 use crate::guards::Address;
 use crate::host::Host;
-use crate::model::tenant::TenantName;
 use crate::pki::{ServiceOptions, ServingOptions};
 
 /// A gateway that has its ports and settings, and has not started yet.
@@ -163,9 +162,10 @@ async fn services(
     view_key: [u8; 32],
 ) -> Result<Arc<Services>> {
     let upstream = Upstream::new(host.config).await?;
+    let owners = parts.directory.owners().clone();
     Ok(Arc::new(Services {
         view: View::with_token_key(upstream.clone(), view_key)
-            .sharing_watches(TenantName::prefix_of),
+            .sharing_watches_by(move |namespace| Some(owners.of(namespace)?.to_string())),
         tokens: TokenReviews::new(upstream.clone()),
         upstream,
         client: host.client,

@@ -65,7 +65,14 @@ impl PodOptions {
             hosts_image,
         } = self;
         let staleness = name_server
-            .start(&registrar.client, directory, config, key, ops, tasks)
+            .start(
+                &registrar.client,
+                directory.clone(),
+                config,
+                key,
+                ops,
+                tasks,
+            )
             .await?;
         tasks.spawn(super::probes::report_staleness(
             "pods",
@@ -75,6 +82,7 @@ impl PodOptions {
         registrar.register_pod_view().await?;
         Ok(PodView {
             client: registrar.client.clone(),
+            directory,
             service,
             published: registrar.published.clone(),
             cluster,

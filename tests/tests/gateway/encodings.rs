@@ -284,13 +284,10 @@ fn warnings_and_errors_name_the_virtual_namespace() {
         .admin
         .post(
             "/api/v1/namespaces",
-            &json!({"metadata": {"name": "x".repeat(60)}}),
+            &json!({"metadata": {"name": "x".repeat(64)}}),
         )
         .fails(422);
-    assert!(
-        too_long.contains(&(63 - tenant.host_namespace("").len()).to_string()),
-        "{too_long}"
-    );
+    assert!(too_long.contains("no more than 63"), "{too_long}");
     tenant.admin.delete("/api/v1/namespaces/shop").ok();
     eventually("a refusal", || {
         let response = create(&tenant.admin);

@@ -1,5 +1,6 @@
 //! The image, installed by the chart on the lab's emulated worker.
 
+mod adoption;
 mod operator;
 
 use std::{

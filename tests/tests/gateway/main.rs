@@ -5,6 +5,7 @@
     reason = "a panic is how a test's helper fails it"
 )]
 
+mod adoption;
 mod backups;
 mod budgets;
 mod certificates;

@@ -28,7 +28,7 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(75);
 /// A watch that the host ends sooner than this is not opened again, which could spin.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
-type OwnerOf = fn(&str) -> Option<&str>;
+type OwnerOf = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 pub(crate) struct Hub {
     sources: Mutex<HashMap<(String, HeaderValue), Weak<Source>>>,
@@ -118,7 +118,7 @@ impl Hub {
         after: u64,
     ) -> Option<Subscription> {
         let default_namespace = session.default_namespace().ok()?;
-        let owner = (self.owner_of)(&default_namespace)?;
+        let owner = &(self.owner_of)(&default_namespace)?;
         let mut sources = lock(&self.sources);
         if let Some(source) = running(&sources, topic) {
             let events = lock(&source.state.feed).follow(owner, after, topic.wants_bookmarks)?;
@@ -135,7 +135,7 @@ impl Hub {
         let pump = Pump {
             upstream: session.upstream.clone(),
             overseer: session.viewer.overseer().clone(),
-            owner_of: self.owner_of,
+            owner_of: self.owner_of.clone(),
             call: topic.call.clone(),
             state: state.clone(),
             position: after,
@@ -264,7 +264,7 @@ impl Pump {
             None => lock(&self.state.feed).publish_bookmark(version, frame),
             Some(subject) => lock(&self.state.feed).publish(Entry {
                 version,
-                owner: (self.owner_of)(&subject.namespace).map(String::from),
+                owner: (self.owner_of)(&subject.namespace),
                 frame: frame.clone(),
             }),
         }

@@ -2,6 +2,7 @@
 //! the client's version already, it has a watch of its own until it has caught up.
 
 mod changes;
+mod ending;
 mod event;
 mod feed;
 mod framing;
@@ -19,6 +20,7 @@ use kubeveil_translate::Query;
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::changes::Changes;
+pub use self::ending::end_watch;
 use self::event::EventFilter;
 use self::framing::{Frames, Patcher};
 pub(crate) use self::hub::Hub;

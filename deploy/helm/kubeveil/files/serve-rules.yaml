@@ -2,11 +2,11 @@
 - apiGroups: [""]
   resources: [groups, serviceaccounts, users]
   verbs: [impersonate]
-# Tenant-wide watches and cluster-scoped reads, and taking the finalizers off a deleted tenant's custom resources.
+# Tenant-wide watches and cluster-scoped reads, and removing a tenant's custom resources when it is deleted or releases a namespace.
 # RBAC cannot name tenants' API groups by their prefix.
 - apiGroups: ["*"]
   resources: ["*"]
-  verbs: [get, list, patch, watch]
+  verbs: [delete, get, list, patch, watch]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions, customresourcedefinitions/status]
   verbs: [create, delete, update]

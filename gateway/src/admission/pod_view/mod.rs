@@ -7,9 +7,11 @@ use kubeveil_controller::Json;
 use kubeveil_program::admission::{Operation, Review, put};
 use kubeveil_program::pod;
 use kubeveil_proxy::Status;
+use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
 use self::rewrite::{API_NAME, Rewriter};
+use crate::directory::Directory;
 use crate::host::{Client, ClusterDns};
 use crate::model::tenant::TenantName;
 use crate::pki::{FrontService, Published};
@@ -20,6 +22,7 @@ const MAX_CONTAINERS: usize = 256;
 /// The webhook for pods. The Service's address and the CA can change while the gateway runs.
 pub(crate) struct PodView {
     pub(crate) client: Client,
+    pub(crate) directory: Directory,
     pub(crate) service: FrontService,
     pub(crate) published: Published,
     pub(crate) cluster: ClusterDns,
@@ -31,7 +34,9 @@ impl PodView {
     pub(super) async fn patch(&self, review: &Review) -> Result<Vec<Value>, Status> {
         let host_namespace = review.namespace();
         let given = review.object();
-        let namespace = virtual_namespace(host_namespace).filter(|_| given["spec"].is_object());
+        let namespace = self
+            .virtual_namespace(host_namespace)
+            .filter(|_| given["spec"].is_object());
         let Some(namespace) = namespace else {
             return Err(Status::bad_request(
                 "this is not a pod in a tenant's namespace",
@@ -43,7 +48,7 @@ impl PodView {
             )));
         }
 
-        let rewriter = self.rewriter(namespace)?;
+        let rewriter = self.rewriter(&namespace)?;
         let old = review.old_object();
         let mut pod = given.clone();
         match (review.operation(), review.subresource()) {
@@ -55,6 +60,22 @@ impl PodView {
             _ => rewriter.restore(&mut pod, old),
         }
         Ok(patch_between(given, &pod))
+    }
+
+    /// The host calls only for namespaces with a tenant's label, so one with no prefix is adopted.
+    fn virtual_namespace(&self, host_name: &str) -> Option<String> {
+        let Some(owner) = TenantName::of_namespace(host_name) else {
+            return (!host_name.is_empty()).then(|| host_name.into());
+        };
+        let unprefixed = host_name.strip_prefix(&owner.namespace_prefix())?;
+        if !unprefixed.starts_with('-') {
+            return Some(unprefixed.into());
+        }
+        let tenant = self.directory.any_tenant(owner.as_str())?;
+        tenant
+            .names
+            .namespace_to_virtual(host_name)
+            .map(String::from)
     }
 
     fn rewriter<'a>(&'a self, namespace: &'a str) -> Result<Rewriter<'a>, Status> {
@@ -83,11 +104,6 @@ impl PodView {
             hosts_image: &self.hosts_image,
         })
     }
-}
-
-fn virtual_namespace(host_namespace: &str) -> Option<&str> {
-    let tenant = TenantName::of_namespace(host_namespace)?;
-    host_namespace.strip_prefix(&tenant.namespace_prefix())
 }
 
 fn container_count(pod: &Value) -> usize {

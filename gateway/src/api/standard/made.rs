@@ -33,7 +33,7 @@ pub(super) async fn namespace(
         }
     });
     let exists = directory
-        .namespace(&(caller.tenant.name.namespace_prefix() + name))
+        .namespace(&caller.tenant.names.host_namespace(name))
         .is_some();
     if exists || !is_allowed || is_dry_run(call) {
         return Ok(());

@@ -6,12 +6,14 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use kubeveil_controller::Json;
+use kubeveil_translate::NameMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::output;
 use crate::host::{Client, Outcome, objects};
 use crate::model::crd_budget::CrdAmount;
+use crate::model::host_names::TenantNames;
 use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName};
 
 const PARALLEL_READS: usize = 8;
@@ -56,9 +58,10 @@ pub(super) async fn describe(
         found => found?,
     };
 
+    let names = TenantNames::of(name)?.listing(&tenant);
     let reads = found
         .iter()
-        .map(|namespace| Namespace::read(client, name, namespace));
+        .map(|namespace| Namespace::read(client, &names, namespace));
     let namespaces = stream::iter(reads)
         .buffered(PARALLEL_READS)
         .try_collect()
@@ -74,7 +77,7 @@ pub(super) async fn describe(
 }
 
 impl Namespace {
-    async fn read(client: &Client, tenant: &TenantName, namespace: &Value) -> Result<Self> {
+    async fn read(client: &Client, names: &TenantNames, namespace: &Value) -> Result<Self> {
         let host_name = namespace.name();
         let metadata = json!({"namespace": host_name, "name": "kubeveil-quota"});
         let guard = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata});
@@ -90,8 +93,8 @@ impl Namespace {
         }
 
         Ok(Self {
-            name: host_name
-                .strip_prefix(&tenant.namespace_prefix())
+            name: names
+                .namespace_to_virtual(host_name)
                 .unwrap_or(host_name)
                 .into(),
             host_name: host_name.into(),

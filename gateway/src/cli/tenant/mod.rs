@@ -1,5 +1,6 @@
 //! `kubeveil tenant`.
 
+mod adopt;
 mod change;
 mod create;
 mod delete;
@@ -33,8 +34,12 @@ const PICKUP_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) enum Command {
     /// Create a tenant, and wait until it is usable
     Create(create::Create),
-    /// Delete a tenant with all that it has, and wait until it is gone
+    /// Delete tenants with all that they have, and wait until they are gone
     Delete(delete::Delete),
+    /// Give a tenant a namespace of the host, with its name, its objects and its running pods
+    Adopt(adopt::Adopt),
+    /// Give an adopted namespace back to the host
+    Release(adopt::Release),
     /// Put off a tenant's expiry
     Extend(change::Extend),
     /// Refuse a tenant's credentials, here and at the host, and keep its data
@@ -67,6 +72,8 @@ impl Command {
         host::require_installed(client).await?;
         match self {
             Self::Create(command) => command.run(client).await,
+            Self::Adopt(command) => command.run(client).await,
+            Self::Release(command) => command.run(client).await,
             Self::Extend(command) => command.run(client).await,
             Self::Suspend(command) => command.run(client, true).await,
             Self::Resume(command) => command.run(client, false).await,
@@ -193,7 +200,7 @@ async fn namespaces(client: &Client, tenant: &Tenant) -> Result<Vec<Value>, Host
     let mut all = objects::list(client, &NAMESPACES, "").await?;
     all.retain(|namespace| {
         tenant.is_admitted()
-            && objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name)
+            && objects::owner_of(namespace).is_some_and(|owner| owner.as_str() == name)
     });
     Ok(all)
 }

@@ -32,6 +32,8 @@ pub(super) struct Inventory {
     pub(super) tenants: Vec<Value>,
     /// Those of the tenants, and those left over from tenants that were removed by force.
     pub(super) namespaces: Vec<Value>,
+    /// These are released, and not deleted.
+    pub(super) adopted: Vec<Value>,
     /// Those of the tenants, with nothing but their metadata.
     pub(super) definitions: Vec<Value>,
     /// What `init`, `serve` and the chart have left, but for the gateway's namespace.
@@ -52,12 +54,18 @@ impl Inventory {
     pub(super) async fn take(host: &Host) -> Result<Self> {
         let client = &host.client;
         let tenants = objects::list(client, &TENANTS, "").await?;
-        let namespaces = namespaces_of(client, &tenants).await?;
+        let stays =
+            |namespace: &Value| objects::is_adopted(namespace) && !namespace.is_terminating();
+        let (adopted, namespaces) = namespaces_of(client, &tenants)
+            .await?
+            .into_iter()
+            .partition(stays);
         let mut leases = objects::list(client, &LEASES, SYSTEM_NAMESPACE).await?;
         leases.retain(|lease| lease.name() == LEASE);
         Ok(Self {
             tenants,
             namespaces,
+            adopted,
             definitions: definitions(client).await?,
             installed: installed(host).await?,
             leases,
@@ -89,7 +97,7 @@ pub(super) async fn namespaces_of(client: &Client, tenants: &[Value]) -> Result<
 
     let mut namespaces = objects::list(client, &NAMESPACES, "").await?;
     namespaces.retain(|namespace| {
-        objects::prefix_of(namespace).is_some_and(|owner| {
+        objects::owner_of(namespace).is_some_and(|owner| {
             admitted.contains(owner.as_str()) || namespace.label(TENANT_LABEL) == owner.as_str()
         })
     });

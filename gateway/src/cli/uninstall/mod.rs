@@ -58,6 +58,12 @@ impl Uninstall {
             }
             SystemNamespace::Absent => {}
         }
+        for namespace in &inventory.adopted {
+            eprintln!(
+                "The namespace {} stays, because it was adopted.",
+                namespace.name()
+            );
+        }
         if self.dry_run {
             let lines: String = names.iter().map(|name| format!("{name}\n")).collect();
             return output::print(lines);
@@ -110,6 +116,7 @@ impl Uninstall {
                 .tenants
                 .iter()
                 .chain(&left.namespaces)
+                .chain(&left.adopted)
                 .chain(&left.definitions)
                 .next()
             {

@@ -3,19 +3,19 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use kubeveil_controller::{Json, Resource};
 use kubeveil_program::Deletion;
 use serde_json::{Value, json};
 
 use super::inventory::{Inventory, is_a_tenants, namespaces_of};
 use crate::cli::output;
-use crate::guards::remove_definitions;
+use crate::guards::{adoption, remove_definitions};
 use crate::host::resources::{NAMESPACES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, TENANTS};
 use crate::host::{Client, HostError, Outcome, objects};
 use crate::model::api_groups::owner_of_definition;
-
 use crate::model::labels::{GUARD_FINALIZER, TENANT_FINALIZER};
+use crate::model::tenant::{Adoption, AdoptionPhase};
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
 const FINALIZERS: &str = "metadata.finalizers";
@@ -35,11 +35,50 @@ pub(super) async fn remove(
         deletion.add_dependent(client.api_of(object).untyped(), object);
     }
 
+    // Before anything is deleted, since the tenants' objects may own those in adopted namespaces.
+    release_adopted(client, confirmed).await?;
     let uids: HashSet<_> = confirmed.all().map(Json::uid).collect();
     tokio::select! {
         gone = deletion.run(timeout, output::progress) => Ok(gone?),
         refusal = keep_finalizing(client, &uids) => Err(refusal),
     }
+}
+
+/// A running gateway does the same once the records say so, and neither disturbs the other.
+async fn release_adopted(client: &Client, confirmed: &Inventory) -> Result<()> {
+    for namespace in &confirmed.adopted {
+        let Some(owner) = objects::owner_of(namespace) else {
+            continue;
+        };
+        if let Some(tenant) = client.tenants().get(owner.as_str()).await? {
+            let leaving = Adoption::new(namespace.uid(), AdoptionPhase::Leaving);
+            let is_recorded =
+                adoption::record(client, &tenant, namespace.name(), Some(leaving)).await?;
+            ensure!(is_recorded, "the tenant {owner} has changed meanwhile");
+        }
+    }
+    if !confirmed.adopted.is_empty() {
+        tokio::time::sleep(adoption::REPLICA_LAG).await;
+    }
+    for namespace in &confirmed.adopted {
+        let Some(owner) = objects::owner_of(namespace) else {
+            continue;
+        };
+        let leaving = confirmed.adopted.iter().map(|one| {
+            (
+                one.name().into(),
+                Adoption::new(one.uid(), AdoptionPhase::Leaving),
+            )
+        });
+        adoption::release(
+            client,
+            &owner,
+            (namespace.name(), namespace.uid()),
+            &leaving.collect(),
+        )
+        .await?;
+    }
+    Ok(())
 }
 
 /// Makes one round after another. Returns only if the host denies the caller, which no retry mends.
@@ -82,7 +121,7 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
     }
 
     for namespace in namespaces_of(client, &tenants).await? {
-        let Some(owner) = objects::prefix_of(&namespace) else {
+        let Some(owner) = objects::owner_of(&namespace) else {
             continue;
         };
         // While its tenant stands, a gateway would make a deleted `default` again.
@@ -105,6 +144,9 @@ async fn round(client: &Client, confirmed: &HashSet<&str>) -> Result<()> {
 
 async fn dismantle(client: &Client, namespace: &Value) -> Result<()> {
     let name = namespace.name();
+    if objects::is_adopted(namespace) && !namespace.is_terminating() {
+        bail!("the namespace {name} was adopted meanwhile");
+    }
     if !namespace.is_terminating() {
         let this_one = json!({"uid": namespace.uid()});
         client

@@ -52,7 +52,7 @@ async fn inspect_tenants(client: &Client, rules: &HostRules) -> Result<String> {
         let name = tenant.metadata.name.as_deref().unwrap_or_default();
         let is_own = |namespace: &&Value| {
             tenant.is_admitted()
-                && objects::prefix_of(namespace).is_some_and(|owner| owner.as_str() == name)
+                && objects::owner_of(namespace).is_some_and(|owner| owner.as_str() == name)
         };
 
         let mut inspection = Inspection::new(&tenant, &network, &volumes, &selected);

@@ -23,7 +23,7 @@ use crate::directory::TenantEntry;
 use crate::host::resources::NETWORK_POLICIES;
 use crate::host::{HostError, Outcome, poll_until};
 
-const PART_PREFIX: &str = "kubeveil-starter-";
+pub(super) const PART_PREFIX: &str = "kubeveil-starter-";
 
 impl Provisioner {
     pub(super) async fn create_starter_policy(

@@ -13,7 +13,6 @@ use crate::guards::network::STARTER_NAME;
 use crate::host::resources::NETWORK_POLICIES;
 use crate::host::{Cache, Client};
 use crate::model::labels::GUARD_LABEL;
-use crate::model::tenant::TenantName;
 
 #[derive(Clone, PartialEq, Hash)]
 struct Seen {
@@ -48,7 +47,7 @@ impl PolicyWatch {
             shared.settled().remove(namespace);
             queue.push_owner_of(namespace);
         };
-        tasks.spawn(watch.policies.follow(see, changed));
+        tasks.spawn(watch.policies.follow(|policy| Some(see(policy)), changed));
         watch.policies.synced().await?;
         Ok(watch)
     }
@@ -74,12 +73,12 @@ impl PolicyWatch {
     }
 }
 
-fn see(policy: &Value) -> Option<Seen> {
-    TenantName::of_namespace(policy.namespace())?;
-    Some(Seen {
+/// In every namespace, since any can be adopted.
+fn see(policy: &Value) -> Seen {
+    Seen {
         version: policy.resource_version().into(),
         is_whole_starter: policy.name() == STARTER_NAME
             && *policy.at("spec.podSelector") == json!({})
             && policy.items("spec.policyTypes").len() == 2,
-    })
+    }
 }

@@ -6,12 +6,13 @@
 //! host trusts its controller, such as the write of an EndpointSlice or the binding of a claim.
 
 use kubeveil_controller::Json;
+use kubeveil_translate::NameMap;
 use serde_json::{Value, json};
 
+use crate::directory::TenantEntry;
 use crate::model::api_groups::group_prefix;
 use crate::model::cel::append_to;
 use crate::model::host_names::SERVICE_ACCOUNT_PREFIX;
-use crate::model::tenant::TenantName;
 
 const FROM_TEMPLATES: [&str; 4] = [
     "/persistentvolumeclaims",
@@ -54,12 +55,9 @@ pub(super) enum Evaluated {
 }
 
 /// `request` is that of an AdmissionReview. The host has checked this already, by [`condition`].
-pub(crate) fn origin(tenant: &TenantName, request: &Value) -> Option<Origin> {
+pub(crate) fn origin(tenant: &TenantEntry, request: &Value) -> Option<Origin> {
     let user = request.text("userInfo.username");
-    if own_users(tenant)
-        .iter()
-        .any(|prefix| user.starts_with(prefix))
-    {
+    if own_users(tenant).any(|start| user.starts_with(&start)) {
         return Some(Origin::Tenant);
     }
     let resource = format!(
@@ -76,11 +74,10 @@ pub(crate) fn origin(tenant: &TenantName, request: &Value) -> Option<Origin> {
 ///
 /// Ours is first, and the rest is not evaluated where it is false. As a condition of its own, one of
 /// the tenant's could use up the cost limit, and so fail a call that it must not see.
-pub(super) fn condition(tenant: &TenantName, written: &[Value], scope: Evaluated) -> String {
-    let [users, accounts] = own_users(tenant);
-    let by_tenant = format!(
-        "(request.userInfo.username.startsWith('{users}') || request.userInfo.username.startsWith('{accounts}'))"
-    );
+pub(super) fn condition(tenant: &TenantEntry, written: &[Value], scope: Evaluated) -> String {
+    let tests =
+        own_users(tenant).map(|start| format!("request.userInfo.username.startsWith('{start}')"));
+    let by_tenant = format!("({})", Vec::from_iter(tests).join(" || "));
     let by_controller = format!(
         "(request.operation == 'CREATE' && request.?subResource.orValue('') == '' \
          && request.resource.group + '/' + request.resource.resource in {} \
@@ -130,19 +127,38 @@ pub(super) fn may_be_slow(webhook: &Value) -> bool {
     words.filter(|word| LOOPS.contains(word)).count() > 1
 }
 
-fn own_users(tenant: &TenantName) -> [String; 2] {
-    [
-        format!("kubeveil:{tenant}:"),
-        format!("{SERVICE_ACCOUNT_PREFIX}{}", tenant.namespace_prefix()),
-    ]
+/// What the host's names for the tenant's users and service accounts start with.
+fn own_users(tenant: &TenantEntry) -> impl Iterator<Item = String> {
+    let adopted = tenant
+        .object()
+        .held_namespaces()
+        .into_iter()
+        .map(|name| format!("{name}:"));
+    let accounts = [tenant.name.namespace_prefix()].into_iter().chain(adopted);
+    let accounts = accounts.map(|start| format!("{SERVICE_ACCOUNT_PREFIX}{start}"));
+    [tenant.names.subject_to_host("")]
+        .into_iter()
+        .chain(accounts)
 }
 
 /// Takes the prefix off wherever the expression reads a name by its plain path.
-fn in_virtual_names(tenant: &TenantName, expression: &str) -> String {
+fn in_virtual_names(tenant: &TenantEntry, expression: &str) -> String {
     let without = |prefix: &str| format!(".replace('{prefix}', '', 1)");
-    let namespace = tenant.namespace_prefix();
-    let [users, _] = own_users(tenant);
-    let subject = format!("{}.replace(':{namespace}', ':', 1)", without(&users));
+    let prefix = tenant.name.namespace_prefix();
+    // A long name is spelled out only for an expression that names it, so that none grows much.
+    let named = tenant
+        .object()
+        .long_names()
+        .filter(|name| expression.contains(name));
+    let lengthened = String::from_iter(named.map(|name| {
+        format!(
+            ".replace('{}', '{name}', 1)",
+            tenant.names.host_namespace(name)
+        )
+    }));
+    let namespace = format!("{lengthened}{}", without(&prefix));
+    let users = without(&tenant.names.subject_to_host(""));
+    let subject = format!("{users}{lengthened}.replace(':{prefix}', ':', 1)");
 
     let namespaces = [
         "request.namespace",
@@ -157,7 +173,7 @@ fn in_virtual_names(tenant: &TenantName, expression: &str) -> String {
         "object.apiVersion",
         "oldObject.apiVersion",
     ];
-    let edited = append_to(expression, &namespaces, &without(&namespace));
+    let edited = append_to(expression, &namespaces, &namespace);
     let optional = [
         "request.?namespace",
         "object.metadata.?namespace",
@@ -166,9 +182,9 @@ fn in_virtual_names(tenant: &TenantName, expression: &str) -> String {
     let edited = append_to(
         &edited,
         &optional,
-        &format!(".optMap(name, name{})", without(&namespace)),
+        &format!(".optMap(name, name{namespace})"),
     );
-    let edited = append_to(&edited, &groups, &without(&group_prefix(tenant)));
+    let edited = append_to(&edited, &groups, &without(&group_prefix(&tenant.name)));
     let edited = append_to(&edited, &["request.userInfo.username"], &subject);
     append_to(
         &edited,

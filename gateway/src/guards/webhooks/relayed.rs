@@ -132,7 +132,7 @@ impl Provisioner {
                 "sideEffects": "NoneOnDryRun",
                 "rules": Vec::from_iter(written.items("rules").iter().flat_map(|rule| confined_rules(tenant, rule))),
                 "namespaceSelector": self.confined_selector(tenant, &written["namespaceSelector"]),
-                "matchConditions": [{"name": "applies", "expression": condition(&tenant.name, written.items("matchConditions"), evaluated)}],
+                "matchConditions": [{"name": "applies", "expression": condition(tenant, written.items("matchConditions"), evaluated)}],
             });
             for field in ["failurePolicy", "matchPolicy", "objectSelector", "timeoutSeconds"] {
                 relayed[field] = written[field].clone();

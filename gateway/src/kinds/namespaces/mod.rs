@@ -23,8 +23,6 @@ use crate::model::inert::reveal_keys;
 use crate::model::markers::ASKED_LEVEL_LABEL;
 use crate::model::tenant::DEFAULT_NAMESPACES;
 
-const MAX_HOST_NAME: usize = 63;
-
 pub(super) const KINDS: &[Kind] = &[Kind::new("", "namespaces", Serving::Prefixed(&Namespaces))];
 
 struct Namespaces;
@@ -117,28 +115,32 @@ impl Prefixed for Namespaces {
         }
     }
 
-    /// The host counts the prefix, so its limit on a name's length is not the tenant's.
-    fn explain(&self, context: &Context, refusal: Status) -> Status {
-        let limit = MAX_HOST_NAME - context.tenant.name.namespace_prefix().len();
-        let quoted = refusal
-            .message()
-            .strip_prefix("Namespace \"")
-            .and_then(|rest| rest.split_once('"'));
-        match quoted {
-            Some((name, _))
-                if refusal.code() == StatusCode::UNPROCESSABLE_ENTITY && name.len() > limit =>
-            {
-                invalid_name(name, &format!("must be no more than {limit} characters"))
-            }
-            _ => {
-                let message = text_to_virtual(refusal.message());
-                if message == refusal.message() {
-                    refusal
-                } else {
-                    refusal.with_message(message)
-                }
-            }
+    fn explain(&self, _context: &Context, refusal: Status) -> Status {
+        let message = text_to_virtual(refusal.message());
+        if message == refusal.message() {
+            refusal
+        } else {
+            refusal.with_message(message)
         }
+    }
+
+    fn announce<'a>(
+        &self,
+        context: &'a Context,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move {
+            let tenant = &context.tenant;
+            if tenant.names.is_long(name)
+                && !context.provisioner.list_long_name(tenant, name).await?
+            {
+                return Err(forbidden(
+                    name,
+                    "exceeded quota: the tenant has used too many long names in a short time; try again later",
+                ));
+            }
+            Ok(())
+        })
     }
 
     fn reserve(&self, context: &Context, name: &str) -> Result<Box<dyn Send>, Status> {
@@ -162,7 +164,7 @@ impl Prefixed for Namespaces {
 }
 
 fn host_name(context: &Context, name: &str) -> String {
-    context.tenant.name.namespace_prefix() + name
+    context.tenant.names.host_namespace(name)
 }
 
 fn validate_new(tenant: &TenantEntry, name: &str) -> Result<(), Status> {

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kubeveil_controller::Json;
+use kubeveil_controller::{Json, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -118,6 +118,18 @@ impl Definition {
     /// Whether the host should call the gateway to convert its objects.
     pub(crate) fn is_relayed(&self) -> bool {
         self.conversion.is_some() && !self.is_halted
+    }
+
+    /// The host's resource for its objects. `None` if no version is served.
+    pub(crate) fn resource(&self) -> Option<Resource> {
+        let (plural, group) = self.host_name.split_once('.')?;
+        let api_version = format!("{group}/{}", self.listable_version()?);
+        Some(Resource::new(
+            api_version,
+            plural.into(),
+            plural.into(),
+            self.is_namespaced,
+        ))
     }
 
     /// A version in which its objects can be listed, whatever becomes of the tenant's webhook.

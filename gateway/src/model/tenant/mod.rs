@@ -1,5 +1,6 @@
 //! The `Tenant` resource. Its schema is `manifests/crd.yaml`.
 
+mod adoption;
 mod inheritance;
 mod ledger;
 mod name;
@@ -13,6 +14,7 @@ use kube::{CustomResource, ResourceExt};
 pub use kubeveil_program::guards::{Allow, Exemption};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::adoption::{Adoption, AdoptionPhase};
 pub(crate) use self::inheritance::follow_template;
 pub(crate) use self::ledger::{Ledger, Reservation};
 pub use self::name::{InvalidTenantName, TenantName};
@@ -197,6 +199,17 @@ pub struct TenantStatus {
     /// gone, since its roles and owner references must not change their meaning.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) taken_groups: Vec<String>,
+    /// The namespaces that keep their names on the host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) adopted: BTreeMap<String, Adoption>,
+    /// The names that are too long for the prefix, and when each was last given to a namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) long_names: BTreeMap<String, Time>,
+    /// Set from a change of the adopted namespaces until `names_version` has been raised past it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) renaming: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) names_version: Option<String>,
     /// Set while it has more objects than `spec.objectLimit` allows.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) full: bool,

@@ -10,7 +10,7 @@ use kubeveil_tests::{
 const KEPT: &str = "/api/v1/namespaces/default/configmaps/kept";
 
 /// Runs `kubeveil` as the host's admin.
-fn kubeveil(host: &Client, arguments: &str) -> String {
+pub(crate) fn kubeveil(host: &Client, arguments: &str) -> String {
     run(tools::under_test("kubeveil")
         .env("KUBECONFIG", host.kubeconfig())
         .args(arguments.split(' ')))

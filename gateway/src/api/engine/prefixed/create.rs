@@ -63,6 +63,9 @@ impl Collection {
     /// Sends the call that creates an object, and returns once the tenant can use it.
     pub(super) async fn store(&self, call: &Call, name: &str) -> Result<Response, Status> {
         let _reservation = self.kind.reserve(&self.context, name)?;
+        if !is_dry_run(call) {
+            self.kind.announce(&self.context, name).await?;
+        }
         let response = self.send(call).await?;
         if response.status() == StatusCode::CREATED && !is_dry_run(call) {
             self.kind.derive(&self.context, name).await?;

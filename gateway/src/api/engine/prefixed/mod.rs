@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 use http::header::ACCEPT;
-use kubeveil_proxy::{Call, Response, Status};
-use kubeveil_translate::{Resource, Verb};
+use kubeveil_proxy::{Call, Response, Route, Status};
+use kubeveil_translate::{Resource, Translator, Verb};
 use serde_json::Value;
 
 pub(super) use self::show::get;
@@ -48,8 +48,20 @@ pub(super) async fn serve(
 ) -> Result<Response, Status> {
     let resource = call.request.resource().ok_or_else(refusals::no_such_path)?;
     let name = resource.name.as_deref().unwrap_or_default();
+    let mut context = authorized.context();
+    if !matches!(call.request.verb, Verb::List | Verb::Watch) {
+        // The host's answer may be about an object with a long name that does not exist yet.
+        let names = context
+            .tenant
+            .names
+            .sharing(context.schema.shared_groups().clone());
+        context.translator = Translator::new(
+            context.schema.translation().clone(),
+            Arc::new(names.learning()),
+        );
+    }
     let collection = Collection {
-        context: authorized.context(),
+        context,
         authorized,
         kind,
     };
@@ -58,7 +70,7 @@ pub(super) async fn serve(
         collection.require_own(call, name)?;
     }
     match call.request.verb {
-        Verb::Get => get(collection.authorized.for_tenant(), kind, call).await,
+        Verb::Get => get(collection.route(), kind, call).await,
         Verb::List | Verb::Watch => collection.list_or_watch(call).await,
         Verb::Create => collection.create(call).await,
         Verb::Update | Verb::Patch => collection.update(call, name, may_create).await,
@@ -88,12 +100,18 @@ impl Collection {
         }
     }
 
+    fn route(&self) -> Route<'_> {
+        self.authorized
+            .as_gateway()
+            .translated(&self.context.translator)
+    }
+
     async fn send(&self, call: &Call) -> Result<Response, Status> {
-        self.authorized.for_tenant().forward(call).await
+        self.route().forward(call).await
     }
 
     async fn read(&self, call: &Call, name: &str) -> Result<Option<Value>, Status> {
-        unless_missing(self.authorized.for_tenant().json(&get_of(call, name)).await)
+        unless_missing(self.route().json(&get_of(call, name)).await)
     }
 
     /// The object that the call would store, and the headers with the host's warnings about it.
