@@ -67,6 +67,17 @@
   - expression: "!namespaceObject.metadata.?labels[?'kubeveil.dev/full'].hasValue()"
     message: "exceeded quota: the tenant has more objects than spec.objectLimit of the Tenant allows; delete some"
 
+# It holds for every caller, so that neither the host's controllers nor a tenant's operators bring pods back.
+- name: kubeveil-sleep
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+  validations:
+  - expression: >-
+      !namespaceObject.metadata.?labels[?'kubeveil.dev/asleep'].hasValue()
+      || (oldObject != null && (dyn(object).spec.?suspend.orValue(false) || !dyn(oldObject).spec.?suspend.orValue(false)))
+    message: the tenant is asleep; a person's request wakes it, and so does `kubeveil tenant wake`
+
 - name: kubeveil-guards
   rules:
   - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io]

@@ -19,6 +19,15 @@ impl Metrics {
             .find_map(|line| line.strip_prefix(sample)?.strip_prefix(' ')?.parse().ok())
     }
 
+    /// Like [`Self::unserved_in_monitoring`], without the metrics by tenant, which only the
+    /// gateway's leader has.
+    #[track_caller]
+    pub fn unserved_by_any_replica(&self) -> BTreeSet<String> {
+        let mut unserved = self.unserved_in_monitoring();
+        unserved.retain(|name| !name.starts_with("kubeveil_tenant_"));
+        unserved
+    }
+
     /// The metrics that `deploy/monitoring` names and this scrape lacks. For those that it has, it
     /// fails the test unless every label and every exact label value that is used with them is
     /// served too.

@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 use super::names::Names;
 use crate::directory::{Directory, TenantEntry};
 use crate::guards::{Origin, origin};
-use crate::model::admission::Stage;
+use crate::model::admission::{OwnWebhook, Stage};
 use crate::model::labels::GUARD_LABEL;
 use crate::model::tenant::TenantName;
-use crate::relay::{Failure, Relay, Verdict, Waiter};
+use crate::relay::{Failure, Passage, Relay, Verdict, Waiter};
 
 /// Patching a larger object takes over a millisecond.
 const QUICK_BYTES: usize = 64 << 10;
@@ -119,7 +119,15 @@ impl Relayer {
                 (request.about.text("uid"), &request),
                 waiter,
             )
-            .await?;
+            .await;
+        let verdict = match verdict {
+            Err(failure) if tenant.object().sleep().is_some() => {
+                return self
+                    .while_asleep(&tenant, webhook, origin, &request, failure)
+                    .await;
+            }
+            verdict => verdict?,
+        };
         let mut response = json!({"allowed": verdict.denial.is_none()});
         if let Some(status) = &verdict.denial {
             response["status"] = json!({"message": status.text("message")});
@@ -153,6 +161,37 @@ impl Relayer {
             response["patchType"] = "JSONPatch".into();
         }
         Ok(response)
+    }
+
+    /// The response in place of a webhook that has failed while its tenant sleeps or wakes.
+    async fn while_asleep(
+        &self,
+        tenant: &TenantEntry,
+        webhook: &OwnWebhook,
+        origin: Origin,
+        request: &Request,
+        Failure(why): Failure,
+    ) -> Result<Value, Failure> {
+        let why = format!("{why}; the tenant has slept, and its webhooks may not be back yet");
+        let is_pod =
+            origin == Origin::Controller && request.about.text("resource.resource") == "pods";
+        let Some(pod) = request.object.as_ref().filter(|_| is_pod) else {
+            return Err(Failure(why));
+        };
+        let pod = serde_json::from_str(pod.get()).map_err(Failure::of)?;
+        let all = Stage::BOTH
+            .map(|stage| self.directory.webhooks(&tenant.name, stage))
+            .concat();
+        let namespace = request.about.text("namespace");
+        match self
+            .relay
+            .passage(tenant, webhook, &all, namespace, &pod)
+            .await
+        {
+            Passage::Admitted => Ok(json!({"allowed": true})),
+            Passage::Deferred => Ok(json!({"allowed": false, "status": {"message": why}})),
+            Passage::ByFailurePolicy => Err(Failure(why)),
+        }
     }
 }
 

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::refusals;
 use super::services::Services;
+use crate::host::HostError;
 use crate::host::resources::ACCESS_REVIEWS;
 use crate::model::host_names::service_account;
 use crate::model::tenant::{Tenant, TenantName};
 use crate::pki::kubeconfig::Wanted;
+use crate::pki::record_issue;
 
 const GROUP: &str = "kubeveil.dev";
 
@@ -71,6 +73,11 @@ pub(super) async fn serve(
         &issuer.endpoint.trust,
     );
     let issued = issued.map_err(|error| Status::bad_request(format!("{error:#}")))?;
+    let recorded = record_issue(&services.client, &tenant, issued.record).await;
+    recorded.map_err(|error| match error.downcast::<HostError>() {
+        Ok(error) => error.into(),
+        Err(error) => Status::forbidden(error.to_string()),
+    })?;
     tracing::info!(
         tenant = name.as_str(),
         by = user.name,

@@ -16,6 +16,7 @@ mod router;
 mod services;
 mod standard;
 mod throttles;
+mod waking;
 
 pub(crate) use self::router::{TenantApi, Visitor};
 pub(crate) use self::services::Services;

@@ -17,7 +17,7 @@ use super::engine::Engine;
 use super::services::Services;
 use super::standard::{self, Need};
 use super::throttles::Throttles;
-use super::{discovery, expiry, kubeconfigs, oidc};
+use super::{discovery, expiry, kubeconfigs, oidc, waking};
 use crate::model::config::{Config, FormerFrontProxies};
 
 /// The host's users share one tenant's limits, under a name that no tenant can have.
@@ -150,7 +150,8 @@ impl TenantApi {
             let superseded = self.superseded.clone();
             return Ok(permit.until(superseded.run_until_cancelled_owned(expiry).map(drop)));
         }
-        Ok(permit.until(expiry))
+        let session = waking::open_session(caller);
+        Ok(permit.until(expiry.map(move |()| drop(session))))
     }
 
     // The rare calls are boxed, so that the common one does not carry room for them.
@@ -159,6 +160,11 @@ impl TenantApi {
         visitor: &Visitor,
         call: &mut Call,
     ) -> Result<Response, Status> {
+        if let Visitor::Member(caller) = visitor
+            && waking::note_use(caller, &call.request)
+        {
+            Box::pin(waking::wake(&self.services, caller)).await?;
+        }
         match (visitor, &call.request.target) {
             (Visitor::Member(caller), Target::Resource(_)) if call.request.verb == Verb::Watch => {
                 Box::pin(self.watch(caller, call)).await

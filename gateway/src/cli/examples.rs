@@ -33,10 +33,12 @@ pub(super) const TENANT: &str = "\
 Examples:
   kubeveil tenant create acme
   kubeveil tenant list -o json
+  kubeveil tenant list -o wide -l team=shop
   kubeveil tenant describe acme
   kubeveil tenant adopt acme shop --dry-run
   kubeveil tenant backup acme -o acme.backup
   kubeveil tenant restore acme -f acme.backup
+  kubeveil tenant sleep acme
   kubeveil tenant delete acme --yes
 
   # A preview that goes by itself, unless it is extended

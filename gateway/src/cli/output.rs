@@ -28,9 +28,15 @@ enum Format {
     Table,
     Json,
     Yaml,
+    Wide,
 }
 
 impl Options {
+    /// Whether a table is to have its further columns, if it has any.
+    pub(super) fn is_wide(self) -> bool {
+        matches!(self.output, Format::Wide)
+    }
+
     /// Prints `data` for programs, or else what `for_people` makes.
     pub(super) fn print(
         self,
@@ -38,7 +44,7 @@ impl Options {
         for_people: impl FnOnce() -> String,
     ) -> Result<()> {
         print(match self.output {
-            Format::Table => for_people(),
+            Format::Table | Format::Wide => for_people(),
             Format::Json => serde_json::to_string_pretty(data)? + "\n",
             Format::Yaml => kubeveil_translate::json_to_yaml(&serde_json::to_vec(data)?)?,
         })

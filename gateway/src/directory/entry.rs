@@ -8,6 +8,7 @@ use arc_swap::ArcSwapOption;
 use kubeveil_translate::NameMap;
 
 use super::classes::Classes;
+use super::presence::Presence;
 use super::schema::{Resources, Schemas};
 use crate::model::classes::ClassNames;
 use crate::model::host_names::{ADMIN_CLUSTER_ROLE, TenantNames, service_account};
@@ -23,6 +24,7 @@ pub(crate) struct TenantEntry {
     /// For all but API groups, whose names follow the schema: see [`Self::resources`].
     pub(crate) names: Arc<TenantNames>,
     pub(crate) classes: Arc<ClassNames>,
+    pub(crate) presence: Arc<Presence>,
     grants: Vec<Grant>,
     object: Tenant,
     schemas: Arc<Schemas>,
@@ -67,6 +69,7 @@ impl TenantEntry {
             uid: object.metadata.uid.clone()?,
             names,
             classes,
+            presence: Arc::default(),
             grants,
             object,
             schemas,

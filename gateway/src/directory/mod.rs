@@ -5,6 +5,7 @@ mod definitions;
 mod entry;
 mod namespace;
 mod owners;
+mod presence;
 mod queue;
 mod roles;
 mod schema;
@@ -24,6 +25,7 @@ use self::classes::Classes;
 pub(crate) use self::entry::{Grant, Subjects, TenantEntry};
 pub(crate) use self::namespace::{NamespaceEntry, Phase};
 pub(crate) use self::owners::Owners;
+pub(crate) use self::presence::Session;
 pub(crate) use self::queue::{Backlog, Queue};
 pub(crate) use self::roles::BindingEntry;
 use self::roles::RoleEntry;
@@ -245,6 +247,11 @@ impl Directory {
             );
             return None;
         }
-        TenantEntry::new(tenant, self.0.schemas.clone(), self.0.classes.clone()).map(Arc::new)
+        let mut entry = TenantEntry::new(tenant, self.0.schemas.clone(), self.0.classes.clone())?;
+        let earlier = self.any_tenant(entry.name.as_str());
+        if let Some(earlier) = earlier.filter(|earlier| earlier.uid == entry.uid) {
+            entry.presence = earlier.presence.clone();
+        }
+        Some(Arc::new(entry))
     }
 }

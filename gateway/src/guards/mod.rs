@@ -126,11 +126,12 @@ impl Provisioner {
     /// Whether `tenant` is barred from setting, changing or removing this label or annotation on a
     /// Namespace.
     pub(crate) fn is_reserved_key(&self, tenant: &TenantEntry, key: &str) -> bool {
-        is_reserved(
-            key,
-            &self.config.borrow().reserved_namespace_keys,
-            &tenant.spec().allow,
-        )
+        tenant.spec().namespace_labels.contains_key(key)
+            || is_reserved(
+                key,
+                &self.config.borrow().reserved_namespace_keys,
+                &tenant.spec().allow,
+            )
     }
 
     /// Whether `tenant` is barred from setting or removing this label, because the host selects

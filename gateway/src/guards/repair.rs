@@ -86,7 +86,7 @@ impl Provisioner {
         let mut outcome = self.remove_unplanned(name, plan).await;
         let markers = markers.tightened_to(&namespace.asked_level);
         if namespace.markers != markers {
-            outcome = outcome.and(self.mark(name, &markers).await);
+            outcome = outcome.and(self.mark(name, &markers, &namespace.markers).await);
         }
 
         let observed = self.guards.observed(name);
@@ -209,10 +209,10 @@ impl Provisioner {
         .await
     }
 
-    async fn mark(&self, name: &str, markers: &Markers) -> Result<(), HostError> {
+    async fn mark(&self, name: &str, markers: &Markers, found: &Markers) -> Result<(), HostError> {
         self.client
             .api(&NAMESPACES)
-            .merge(name, &markers.patch())
+            .merge(name, &markers.patch(found))
             .await
             .map(drop)
     }

@@ -13,6 +13,7 @@ mod policies;
 pub(crate) mod record;
 pub(crate) mod resources;
 pub(crate) mod revocations;
+mod sleep;
 mod writable;
 mod write;
 

@@ -50,6 +50,14 @@ pub(crate) const DEPLOYMENTS: Resource =
     Resource::namespaced("apps/v1", "Deployment", "deployments");
 pub(crate) const REPLICA_SETS: Resource =
     Resource::namespaced("apps/v1", "ReplicaSet", "replicasets");
+pub(crate) const DAEMON_SETS: Resource = Resource::namespaced("apps/v1", "DaemonSet", "daemonsets");
+pub(crate) const STATEFUL_SETS: Resource =
+    Resource::namespaced("apps/v1", "StatefulSet", "statefulsets");
+pub(crate) const REVISIONS: Resource =
+    Resource::namespaced("apps/v1", "ControllerRevision", "controllerrevisions");
+pub(crate) const REPLICATION_CONTROLLERS: Resource =
+    Resource::namespaced("v1", "ReplicationController", "replicationcontrollers");
+pub(crate) const CRON_JOBS: Resource = Resource::namespaced("batch/v1", "CronJob", "cronjobs");
 pub(crate) const JOBS: Resource = Resource::namespaced("batch/v1", "Job", "jobs");
 pub(crate) const SELF_SUBJECT_REVIEWS: Resource = Resource::cluster(
     "authentication.k8s.io/v1",

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
 use super::labels::{ADOPTED_ANNOTATION, POD_DEFAULTS_LABEL, POD_VIEW_LABEL, TENANT_LABEL};
-use super::tenant::{Allow, PodSecurity, Tenant, TenantName, rule_annotations, rule_keys};
+use super::tenant::{Allow, PodSecurity, Sleep, Tenant, TenantName, rule_annotations, rule_keys};
 
 pub(crate) const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 /// The inert form of that label: the level that the tenant has asked for in one namespace.
@@ -16,11 +17,16 @@ pub(crate) const ASKED_LEVEL_LABEL: &str = "pod-security.kubernetes.io.inert.kub
 const SUSPENDED_LABEL: &str = "kubeveil.dev/suspended";
 /// Where a namespace has this, they refuse its new objects.
 const FULL_LABEL: &str = "kubeveil.dev/full";
+/// Where a namespace has this, they refuse its new pods and Jobs.
+pub(crate) const ASLEEP_LABEL: &str = "kubeveil.dev/asleep";
+/// Lists the keys that came from `spec.namespaceLabels`, so that a label can be taken off again.
+const CHOSEN_LABELS: &str = "kubeveil.dev/tenant-labels";
 /// Where a namespace has this, they refuse the tenant's writes until a guard has been made. It is
 /// never among a tenant's markers, so a repair takes it off.
 pub(crate) const AWAITING_GUARD_LABEL: &str = "kubeveil.dev/awaiting-guard";
-const LABELS: [&str; 7] = [
+const LABELS: [&str; 8] = [
     POD_DEFAULTS_LABEL,
+    ASLEEP_LABEL,
     TENANT_LABEL,
     POD_SECURITY_LABEL,
     POD_VIEW_LABEL,
@@ -101,7 +107,14 @@ impl Markers {
         }
         let rules = rule_annotations(&tenant.spec.placement, &tenant.spec.restrict);
         let adopted = (ADOPTED_ANNOTATION, tenant.held_namespaces().join(","));
+        if tenant.sleep().is_some_and(Sleep::is_wanted) {
+            labels.push((ASLEEP_LABEL, "true"));
+        }
+        let chosen = &tenant.spec.namespace_labels;
+        labels.extend(chosen.iter().map(|(key, value)| (&**key, &**value)));
+        let chosen = Vec::from_iter(chosen.keys().map(String::as_str)).join(",");
         let lists = allowances(&tenant.spec.allow)
+            .chain([(CHOSEN_LABELS, chosen)])
             .chain(rules)
             .chain([adopted])
             .filter(|(_, list)| !list.is_empty());
@@ -141,8 +154,7 @@ impl Markers {
             ))
         };
         Self {
-            labels: LABELS
-                .iter()
+            labels: label_keys(namespace.annotation(CHOSEN_LABELS))
                 .filter_map(|key| pick("labels", key))
                 .collect(),
             annotations: annotation_keys()
@@ -152,7 +164,8 @@ impl Markers {
     }
 
     pub(crate) fn remove_from(namespace: &mut Value) {
-        let labels = LABELS.into_iter().map(|key| ("/metadata/labels", key));
+        let chosen = namespace.annotation(CHOSEN_LABELS).to_owned();
+        let labels = label_keys(&chosen).map(|key| ("/metadata/labels", key));
         let annotations = annotation_keys().map(|key| ("/metadata/annotations", key));
         for (map, key) in labels.chain(annotations) {
             if let Some(Value::Object(entries)) = namespace.pointer_mut(map) {
@@ -161,14 +174,27 @@ impl Markers {
         }
     }
 
-    /// A merge patch that sets these markers, and removes those that no longer apply.
-    pub(crate) fn patch(&self) -> Value {
+    /// A merge patch that sets these markers in place of those that were `found`.
+    pub(crate) fn patch(&self, found: &Self) -> Value {
         let annotations: BTreeMap<_, _> = annotation_keys()
             .map(|key| (key, self.annotations.get(key)))
             .collect();
-        let labels = BTreeMap::from(LABELS.map(|key| (key, self.labels.get(key))));
+        let present = found
+            .labels
+            .keys()
+            .chain(self.labels.keys())
+            .map(String::as_str);
+        let labels: BTreeMap<_, _> = present
+            .chain(LABELS)
+            .map(|key| (key, self.labels.get(key)))
+            .collect();
         json!({"metadata": {"labels": labels, "annotations": annotations}})
     }
+}
+
+/// Our own keys, and those in the comma list `chosen`.
+fn label_keys(chosen: &str) -> impl Iterator<Item = &str> {
+    chosen.split_terminator(',').chain(LABELS)
 }
 
 /// The annotations through which the admission policies learn what a tenant may use, with their
@@ -229,6 +255,7 @@ fn annotation_keys() -> impl Iterator<Item = &'static str> {
         .map(|(key, _)| key)
         .chain(rule_keys())
         .chain([ADOPTED_ANNOTATION])
+        .chain([CHOSEN_LABELS])
 }
 
 /// Orders Pod Security levels. What is no level comes before all of them.

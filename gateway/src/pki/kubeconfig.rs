@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use kube::ResourceExt;
 use kubeveil_certs::{Authorities, ClientIdentity, Credential, TenantBinding};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::host::record::ServerTrust;
 use crate::model::host_names::SERVICE_ACCOUNT_PREFIX;
-use crate::model::tenant::{ADMIN_GROUP, ADMIN_USER, Tenant};
+use crate::model::tenant::{ADMIN_GROUP, ADMIN_USER, IssuedCredential, Tenant};
 
 const DEFAULT_SECONDS: u64 = 30 * 24 * 3600;
 
@@ -31,6 +32,8 @@ pub(crate) struct Wanted {
 pub(crate) struct Issued {
     pub(crate) kubeconfig: Value,
     pub(crate) not_after: SystemTime,
+    /// For [`record_issue`](super::record_issue).
+    pub(crate) record: IssuedCredential,
 }
 
 impl Default for Wanted {
@@ -92,12 +95,13 @@ impl Wanted {
             None => ClientIdentity::new(ADMIN_USER, [ADMIN_GROUP]),
         };
         let uid = tenant.uid().context("the host gave the tenant no UID")?;
-        let binding = TenantBinding::new(&name, uid, now_after_revocation(tenant, &identity.user));
+        let issued_at = now_after_revocation(tenant, &identity.user);
+        let binding = TenantBinding::new(&name, uid, issued_at);
         let context = format!("{}@{name}", identity.user);
         let lifetime = Duration::from_secs(self.expiration_seconds);
         let credential = cas
             .signing()
-            .issue_client(&identity.bound_to(binding), lifetime)?;
+            .issue_client(&identity.clone().bound_to(binding), lifetime)?;
 
         let mut cluster = json!({"server": server});
         if let Some(pem) = trust.pem(&cas.server_trust_pem()) {
@@ -106,6 +110,12 @@ impl Wanted {
         Ok(Issued {
             kubeconfig: kubeconfig(&name, &context, &cluster, &credential),
             not_after: credential.info().not_after,
+            record: IssuedCredential {
+                user: identity.user,
+                groups: identity.groups,
+                issued_at: MicroTime(issued_at.try_into()?),
+                expires_at: Time(credential.info().not_after.try_into()?),
+            },
         })
     }
 }

@@ -7,6 +7,7 @@
 mod account;
 pub(crate) mod amount;
 mod block;
+mod footprint;
 mod ledger;
 mod recount;
 mod usage;
@@ -24,8 +25,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use self::account::{Account, Job};
 use self::block::BLOCK_LIFETIME;
+pub(crate) use self::footprint::Footprint;
 use self::ledger::{QuotaRequest, Verdict};
-pub(crate) use self::usage::counted_resources;
+pub(crate) use self::usage::{counted_resources, has_ended};
 use crate::directory::Directory;
 use crate::host::Client;
 use crate::model::tenant::TenantName;

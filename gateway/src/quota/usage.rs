@@ -92,7 +92,7 @@ pub(super) fn unspecified(pod: &Value) -> Vec<Unspecified> {
     all
 }
 
-fn has_ended(pod: &Value) -> bool {
+pub(crate) fn has_ended(pod: &Value) -> bool {
     matches!(pod.text("status.phase"), "Succeeded" | "Failed") || is_overdue(pod)
 }
 

@@ -17,9 +17,11 @@ mod quota;
 mod register;
 mod rules;
 mod run;
+mod sleep;
 mod status;
 mod template;
 mod triggers;
+mod usage;
 
 use std::time::Duration;
 
@@ -33,10 +35,12 @@ pub(crate) use self::object_limit::ObjectCounter;
 use self::quota::QuotaChecks;
 use self::register::Register;
 pub(crate) use self::rules::publish_rules;
+pub(crate) use self::sleep::{Sleeper, record_last_uses};
 use self::status::State;
 pub(crate) use self::template::keep_templates;
 pub(crate) use self::triggers::{follow_config, follow_issuer};
-use crate::directory::{Directory, TenantEntry};
+pub(crate) use self::usage::UsageMetrics;
+use crate::directory::{Directory, Queue, TenantEntry};
 use crate::guards::{Provisioner, Registrar};
 use crate::host::{Client, HostError};
 use crate::model::config::InForce;
@@ -59,6 +63,8 @@ pub(crate) struct Reconciler {
     pub(crate) register: Register,
     /// The image of the container that the view adds to some pods.
     pub(crate) hosts_image: Option<String>,
+    /// The queue of the [`Sleeper`].
+    pub(crate) sleep_queue: Queue,
 }
 
 /// What one round does to a tenant.
@@ -79,6 +85,7 @@ enum Step {
 impl Reconciler {
     /// Returns when the tenant needs another look, even if nothing changes.
     async fn reconcile(&self, name: TenantName) -> Result<Option<Duration>> {
+        self.sleep_queue.push(name.clone());
         let registered = self.update_register().await;
         let Some(tenant) = self.directory.any_tenant(name.as_str()) else {
             registered?;

@@ -117,7 +117,7 @@ fn show(ops: &Ops, queue: &Queue) -> (Monitor, Gauge) {
 
 /// A round reads what its tenant has written. A bug that this sets off must not end the process for
 /// all tenants.
-async fn catch_panic<T>(round: impl Future<Output = Result<T>>) -> Result<T> {
+pub(super) async fn catch_panic<T>(round: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = AssertUnwindSafe(round).catch_unwind().await;
     outcome.unwrap_or_else(|_| Err(anyhow!("the reconciler panicked; the log has the cause")))
 }

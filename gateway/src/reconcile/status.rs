@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Reconciler;
 use crate::directory::{Grant, TenantEntry};
-use crate::host::{HostError, Outcome};
+use crate::host::{Client, HostError, Outcome};
 use crate::model::tenant::{CONFLICT_REASON, READY, SUSPENDED_REASON, TEMPLATE_REASON, Tenant};
 
 /// How far a tenant has come, and if it is not ready, why.
@@ -52,10 +52,11 @@ impl Reconciler {
     /// Writes the status, if it says anything new.
     pub(super) async fn report(&self, tenant: &TenantEntry, state: State) -> Result<(), HostError> {
         let object = tenant.object();
-        let conditions = [
+        let mut conditions = vec![
             condition(object, READY, state.into_problem()),
             condition(object, "RolesResolved", self.unknown_role(tenant)),
         ];
+        conditions.extend(sleep_condition(object));
         let namespaces = if object.is_admitted() {
             self.directory.namespaces_of(&tenant.name).len()
         } else {
@@ -103,15 +104,37 @@ impl Reconciler {
         tenant: &Tenant,
         status: Value,
     ) -> Result<Tenant, HostError> {
-        let patch = json!({
-            "metadata": {"resourceVersion": tenant.resource_version()},
-            "status": status,
-        });
-        self.client
-            .tenants()
-            .merge_status(&tenant.name_any(), &patch)
-            .await
+        patch_status(&self.client, tenant, status).await
     }
+}
+
+/// It fails with 409 if the Tenant has changed since it was read.
+pub(super) async fn patch_status(
+    client: &Client,
+    tenant: &Tenant,
+    status: Value,
+) -> Result<Tenant, HostError> {
+    let patch = json!({
+        "metadata": {"resourceVersion": tenant.resource_version()},
+        "status": status,
+    });
+    client
+        .tenants()
+        .merge_status(&tenant.name_any(), &patch)
+        .await
+}
+
+/// Only a tenant with a schedule has it.
+fn sleep_condition(tenant: &Tenant) -> Option<Condition> {
+    let policy = &tenant.spec.sleep;
+    if policy.schedule.is_empty() {
+        return None;
+    }
+    let problem = policy.check().err().map(|error| Problem {
+        reason: "UnknownTimeZone",
+        message: error.to_string(),
+    });
+    Some(condition(tenant, "SleepScheduled", problem))
 }
 
 /// A condition that is true unless there is a problem.

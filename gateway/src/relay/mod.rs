@@ -4,6 +4,7 @@ mod breaker;
 mod pods;
 mod review;
 mod tls;
+mod waking;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use self::breaker::Breakers;
 pub(crate) use self::breaker::Waiter;
 use self::pods::Pods;
 pub(crate) use self::review::Verdict;
+pub(crate) use self::waking::Passage;
 use crate::directory::TenantEntry;
 use crate::host::{Client, root_cause};
 use crate::model::tenant::TenantName;

@@ -25,7 +25,7 @@ type ServicePort = (String, String, u16);
 
 #[derive(Clone)]
 pub(super) struct Pods {
-    client: Client,
+    pub(super) client: Client,
     known: Cache<ServicePort, Result<Arc<[SocketAddr]>, Failure>>,
     picks: Arc<AtomicUsize>,
 }

@@ -7,10 +7,10 @@ use kubeveil_proxy::Ops;
 use tokio::task::JoinSet;
 
 use super::start::Parts;
-use crate::directory::Backlog;
+use crate::directory::{Backlog, Queue};
 use crate::host::{self, Client};
 use crate::model::host_names::SYSTEM_NAMESPACE;
-use crate::reconcile::{self, ObjectCounter, Reconciler};
+use crate::reconcile::{self, ObjectCounter, Reconciler, Sleeper, UsageMetrics};
 
 const LEASE: &str = "kubeveil-gateway";
 /// Short, because new tenants wait this long after a leader's crash, and two leaders at once would
@@ -32,6 +32,7 @@ pub(super) fn spawn_duties(
     ops: &Ops,
     tasks: &mut JoinSet<()>,
 ) {
+    let sleep_queue = spawn_sleep_and_usage(parts, election, ops, tasks);
     let reconciler = Reconciler {
         client: parts.client.clone(),
         directory: parts.directory.clone(),
@@ -42,6 +43,7 @@ pub(super) fn spawn_duties(
         quota_checks: Default::default(),
         register: Default::default(),
         hosts_image: parts.pod_view.as_ref().map(|view| view.hosts_image.clone()),
+        sleep_queue,
     };
     tasks.spawn(reconciler.run(parts.queue.clone(), backlog, election.leadership(), ops));
 
@@ -106,4 +108,26 @@ pub(super) fn spawn_duties(
             registrar.clone().keep_pod_view(is_on)
         }));
     }
+}
+
+/// Returns the queue of the tenants whose sleep needs a look.
+fn spawn_sleep_and_usage(
+    parts: &Parts,
+    election: &Election,
+    ops: &Ops,
+    tasks: &mut JoinSet<()>,
+) -> Queue {
+    let (queue, backlog) = Queue::new();
+    let sleeper = Sleeper {
+        client: parts.client.clone(),
+        directory: parts.directory.clone(),
+        relay: parts.relay.clone(),
+    };
+    tasks.spawn(sleeper.run(backlog, election.leadership()));
+
+    let usage = UsageMetrics::register(&parts.client, &parts.directory, ops);
+    tasks.spawn(while_leading(election.leadership(), move || {
+        usage.clone().follow()
+    }));
+    queue
 }

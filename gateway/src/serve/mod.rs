@@ -146,6 +146,10 @@ fn spawn_reports(parts: &Parts, config: &ConfigSource, ops: &Ops, tasks: &mut Jo
         client.clone(),
         config.subscribe(),
     ));
+    tasks.spawn(crate::reconcile::record_last_uses(
+        client.clone(),
+        parts.directory.clone(),
+    ));
     tasks.spawn(probes::report_reachability(client.clone(), ops.clone()));
     let directory = parts.directory.clone();
     tasks.spawn(probes::report_staleness(

@@ -76,8 +76,15 @@ fn the_metrics_count_what_happens_and_serve_the_alerts_and_the_dashboard() {
     assert_eq!(days_left.round(), 30.0);
 
     let metrics = gateway.metrics();
-    assert!(!metrics.0.contains(&tenant.name) && !gateway.log().contains("kubeveil::audit"));
-    assert_eq!(metrics.unserved_in_monitoring(), BTreeSet::new());
+    let mut of_requests = metrics
+        .0
+        .lines()
+        .filter(|line| !line.starts_with("kubeveil_tenant_"));
+    assert!(
+        of_requests.all(|line| !line.contains(&tenant.name))
+            && !gateway.log().contains("kubeveil::audit")
+    );
+    assert_eq!(metrics.unserved_by_any_replica(), BTreeSet::new());
 }
 
 #[test]

@@ -238,7 +238,7 @@ fn oidc_and_the_limits_follow_the_file_and_requests_are_audited() {
     wait_until("a renewal", || expiry() != before);
     cluster.admin().get(MAPS).ok();
     assert_eq!(
-        Metrics(cluster.ops("/metrics").unwrap()).unserved_in_monitoring(),
+        Metrics(cluster.ops("/metrics").unwrap()).unserved_by_any_replica(),
         BTreeSet::new()
     );
 }

@@ -15,6 +15,8 @@ spec:
     - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
     - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Namespaces, type: integer, jsonPath: .status.namespaces}
+    - {name: Sleep, type: string, jsonPath: .status.sleep.phase, priority: 1}
+    - {name: Last use, type: date, jsonPath: .status.lastUsed, priority: 1}
     - {name: Expires, type: string, jsonPath: .spec.expiresAt}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
@@ -205,6 +207,54 @@ spec:
               suspended:
                 description: Whether its credentials are refused. Its data stays, and its pods go on running.
                 type: boolean
+              namespaceLabels:
+                description: Labels that all its namespaces have, and that it cannot change.
+                type: object
+                maxProperties: 32
+                x-kubernetes-validations:
+                - rule: >-
+                    self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                    && size(key) <= 253)
+                  message: each key must be a label's, such as team or example.com/cost-centre
+                - rule: >-
+                    self.all(key, !key.matches('^(.*[.])?(kubeveil[.]dev|pod-security[.]kubernetes[.]io)/') && key != 'kubernetes.io/metadata.name')
+                  message: the labels of kubeveil.dev and of Pod Security, and a namespace's name, follow from other settings
+                additionalProperties: {type: string, maxLength: 63, pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'}
+              sleep:
+                description: When its pods go by themselves. A person's next request brings them back.
+                type: object
+                properties:
+                  afterIdle:
+                    description: After this long with no request from a person, such as 90m, 8h or 3d.
+                    type: string
+                    pattern: &duration '^([1-9][0-9]{0,3}[dhms]){1,4}$'
+                  schedule:
+                    description: The hours in which it sleeps. If `until` is not later than `from`, they end on the next day.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      required: [from, until]
+                      properties:
+                        days:
+                          description: The days on which these hours start. The default is all.
+                          type: array
+                          items: {type: string, enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]}
+                        from: &clock {type: string, pattern: '^([01][0-9]|2[0-3]):[0-5][0-9]$'}
+                        until: *clock
+                  timeZone:
+                    description: The schedule's zone, such as Europe/Paris. The default is UTC.
+                    type: string
+                    maxLength: 64
+                  grace:
+                    description: How long a person's request keeps it awake in the schedule's hours. The default is 10m.
+                    type: string
+                    pattern: *duration
+                  ignoredUsers:
+                    description: Users who are programs. Their requests neither wake it nor count as use.
+                    type: array
+                    maxItems: 32
+                    items: {type: string, minLength: 1}
               protected:
                 description: Whether the host refuses to delete it.
                 type: boolean
@@ -346,6 +396,34 @@ spec:
                 description: The UIDs of the Tenants that it was restored from, whose client certificates it accepts.
                 type: array
                 items: {type: string}
+              lastUsed:
+                description: When a person last made a request. It lags by up to five minutes.
+                type: string
+                format: date-time
+              sleep:
+                description: Absent while it is awake.
+                type: object
+                required: [phase, cause, since]
+                properties:
+                  phase: {type: string, enum: [FallingAsleep, Asleep, Roused, Waking]}
+                  cause: {type: string, enum: [Command, Idle, Schedule]}
+                  since: {type: string, format: date-time}
+                  message: {type: string}
+              wokenAt: {type: string, format: date-time}
+              unrestored:
+                description: Why a pod that was put away for a sleep has not come back.
+                type: string
+              credentials:
+                description: To whom kubeconfigs were issued, with one entry for each user and set of groups.
+                type: object
+                additionalProperties:
+                  type: object
+                  required: [user, issuedAt, expiresAt]
+                  properties:
+                    user: {type: string}
+                    groups: {type: array, items: {type: string}}
+                    issuedAt: {type: string, format: date-time}
+                    expiresAt: {type: string, format: date-time}
               revocations:
                 description: For each user, the time up to which issued credentials are refused.
                 type: object

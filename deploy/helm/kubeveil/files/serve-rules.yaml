@@ -62,6 +62,13 @@
 - apiGroups: [flowcontrol.apiserver.k8s.io]
   resources: [flowschemas]
   verbs: [create, update]
+# To take a sleeping tenant's pods away, and to keep those without a workload until it wakes.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create, delete]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [create, delete]
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]

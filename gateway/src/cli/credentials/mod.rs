@@ -112,6 +112,13 @@ impl Kubeconfig {
                 humantime::format_rfc3339_seconds(issued.not_after)
             );
         }
+        match pki::record_issue(client, &tenant, issued.record).await {
+            // The right to read the CA is all that issuing needs.
+            Err(error) if is_forbidden(&error) => {
+                eprintln!("warning: `kubeveil tenant credentials` will not list it: {error}")
+            }
+            recorded => recorded?,
+        }
         Ok(issued.kubeconfig)
     }
 }
@@ -132,10 +139,24 @@ impl Revoke {
         let until = MicroTime(now_after_revocation(&tenant, &self.user).try_into()?);
         let patch = json!({"status": {"revocations": {&self.user: until}}});
         client.tenants().merge_status(name.as_str(), &patch).await?;
+        warn_unless_known(name, &tenant, &self.user);
         output::print(format!(
             "the credentials that {} has for tenant {name} are revoked\n",
             self.user
         ))
+    }
+}
+
+/// The revocation stands all the same: the gateway cannot list the users of an identity provider.
+fn warn_unless_known(name: &TenantName, tenant: &Tenant, user: &str) {
+    let holders = tenant.credentials().map(|(_, credential)| &credential.user);
+    let granted = tenant.spec.access.iter().flat_map(|access| &access.users);
+    if !holders.chain(granted).any(|known| known == user) {
+        eprintln!(
+            "warning: tenant {name} knows no user {user:?}; check the spelling with `kubeveil \
+             tenant credentials {name}`. Users of OIDC or a front proxy, and kubeconfigs from \
+             before 0.2.0, are not listed there"
+        );
     }
 }
 

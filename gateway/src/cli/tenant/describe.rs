@@ -15,6 +15,7 @@ use crate::host::{Client, Outcome, objects};
 use crate::model::crd_budget::CrdAmount;
 use crate::model::host_names::TenantNames;
 use crate::model::tenant::{ADMIN_GROUP, ADMIN_ROLE, Tenant, TenantName};
+use crate::quota::Footprint;
 
 const PARALLEL_READS: usize = 8;
 /// What a table shows for a use that has not been counted yet.
@@ -26,6 +27,8 @@ struct Description {
     namespaces: Vec<Namespace>,
     /// `None` for a caller who may not list the host's CRDs.
     crds: Option<CrdAmount>,
+    /// `None` for a caller who may not list its namespaces, pods and claims.
+    usage: Option<Footprint>,
 }
 
 #[derive(Serialize)]
@@ -68,10 +71,16 @@ pub(super) async fn describe(
         .await?;
     let definitions = client.definitions(Some(name)).await.unless(403)?;
     let crds = definitions.map(|all| CrdAmount::of(all.iter().map(|one| one.summary.bytes)));
+    let names = Vec::from_iter(found.iter().map(Json::name));
+    let usage = Footprint::count(client, &names)
+        .await
+        .unless(403)?
+        .filter(|_| !names.is_empty());
     let description = Description {
         tenant,
         namespaces,
         crds,
+        usage,
     };
     options.print(&description, || description.text())
 }
@@ -135,11 +144,12 @@ impl Description {
             tenant,
             namespaces,
             crds,
+            usage,
         } = self;
         let spec = &tenant.spec;
         let state = match tenant.spec.unreadable() {
             Some(cause) => format!("{}: {cause}", super::state(tenant)),
-            None => super::state(tenant).into(),
+            None => super::usage::state(tenant),
         };
         // A pipeline may not list the host's namespaces, and has only the gateway's count.
         let used = if namespaces.is_empty() {
@@ -175,6 +185,7 @@ impl Description {
         ];
         facts
             .into_iter()
+            .chain(super::usage::facts(tenant, *usage))
             .map(|(label, value)| [label.into(), value])
     }
 

@@ -3,16 +3,20 @@
 mod adopt;
 mod change;
 mod create;
+mod credentials;
 mod delete;
 mod describe;
+mod list;
 mod owned;
+mod sleep;
+mod usage;
 
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 pub(super) use self::create::{Create, create};
@@ -46,6 +50,10 @@ pub(super) enum Command {
     Suspend(change::Suspension),
     /// End a suspension
     Resume(change::Suspension),
+    /// Take a tenant's pods away, and keep its data. A person's next request wakes it
+    Sleep(sleep::Sleeping),
+    /// Bring a sleeping tenant's pods back
+    Wake(sleep::Sleeping),
     /// Have the host refuse to delete a tenant
     Protect {
         /// The tenant
@@ -56,8 +64,15 @@ pub(super) enum Command {
         /// The tenant
         name: TenantName,
     },
-    /// List the tenants
-    List(output::Options),
+    /// List the tenants; with -o wide, also what they use
+    List(list::List),
+    /// List to whom a tenant's kubeconfigs were issued
+    Credentials {
+        /// The tenant
+        name: TenantName,
+        #[command(flatten)]
+        options: output::Options,
+    },
     /// Show a tenant's settings, conditions, namespaces and use of quota
     Describe {
         /// The tenant
@@ -80,7 +95,10 @@ impl Command {
             Self::Protect { name } => change::protect(client, &name, true).await,
             Self::Unprotect { name } => change::protect(client, &name, false).await,
             Self::Delete(command) => command.run(client).await,
-            Self::List(options) => list(client, options).await,
+            Self::Sleep(command) => command.sleep(client).await,
+            Self::Wake(command) => command.wake(client).await,
+            Self::List(command) => command.run(client).await,
+            Self::Credentials { name, options } => credentials::list(client, &name, options).await,
             Self::Describe { name, options } => describe::describe(client, &name, options).await,
         }
     }
@@ -164,34 +182,6 @@ fn unnoticed(name: &TenantName, goal: &str) -> anyhow::Error {
     anyhow::anyhow!(
         "no gateway has reacted; the tenant {name} will be {goal} once `kubeveil serve` runs"
     )
-}
-
-async fn list(client: &Client, options: output::Options) -> Result<()> {
-    let tenants = match client.tenants().list().await {
-        Err(refusal) if refusal.is(403) => owned::list(client).await?.ok_or(refusal)?,
-        listed => listed?,
-    };
-    let data = json!({"apiVersion": "v1", "kind": "List", "items": tenants});
-    options.print(&data, || table(&tenants))
-}
-
-fn table(tenants: &[Tenant]) -> String {
-    if tenants.is_empty() {
-        eprintln!("There are no tenants yet. Make one with `kubeveil tenant create NAME`.");
-        return String::new();
-    }
-    let rows = tenants.iter().map(|tenant| {
-        let namespaces = tenant.status.as_ref().map_or(0, |status| status.namespaces);
-        let age = output::age(tenant.metadata.creation_timestamp.as_ref());
-        [
-            tenant.name_any(),
-            state(tenant).into(),
-            namespaces.to_string(),
-            time_left(tenant),
-            age,
-        ]
-    });
-    output::table(["NAME", "STATUS", "NAMESPACES", "EXPIRES IN", "AGE"], rows)
 }
 
 /// The tenant's namespaces. Until it is admitted, those with its prefix belong to someone else.

@@ -4,21 +4,26 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k8s_openapi::api::authorization::v1::{SelfSubjectRulesReview, SelfSubjectRulesReviewSpec};
+use kubeveil_controller::Scope;
 
 use crate::host::resources::RULES_REVIEWS;
 use crate::host::{Client, Outcome};
 use crate::model::host_names::SYSTEM_NAMESPACE;
-use crate::model::tenant::Tenant;
+use crate::model::tenant::{Tenant, TenantName};
 
 /// The tenants that the caller may list by name. `None` for a caller with no rights on tenants.
-pub(super) async fn list(client: &Client) -> Result<Option<Vec<Tenant>>> {
+pub(super) async fn list(client: &Client, scope: &Scope) -> Result<Option<Vec<Tenant>>> {
     let Some(names) = owned_names(client).await? else {
         return Ok(None);
     };
     eprintln!("You may not list all tenants. These are your own.");
     let mut tenants = Vec::new();
     for name in names {
-        tenants.extend(client.tenants().get(&name).await?);
+        // A role may name anything, and only a tenant's name is safe in a selector.
+        if name.parse::<TenantName>().is_ok() {
+            let named = scope.clone().with_fields(format!("metadata.name={name}"));
+            tenants.extend(client.tenants().select(named).await?);
+        }
     }
     Ok(Some(tenants))
 }

@@ -2,9 +2,11 @@
 
 mod adoption;
 mod inheritance;
+mod issued;
 mod ledger;
 mod name;
 mod rules;
+mod sleep;
 mod unreadable;
 
 use std::collections::BTreeMap;
@@ -16,10 +18,13 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::adoption::{Adoption, AdoptionPhase};
 pub(crate) use self::inheritance::follow_template;
+pub(crate) use self::issued::IssuedCredential;
 pub(crate) use self::ledger::{Ledger, Reservation};
 pub use self::name::{InvalidTenantName, TenantName};
 pub use self::rules::{CopyKind, CopySource, Placement, Restrictions, Toleration};
 pub(crate) use self::rules::{rule_annotations, rule_keys};
+use self::sleep::SleepPolicy;
+pub(crate) use self::sleep::{Sleep, SleepCause, SleepPhase};
 use super::crd_budget::CrdBudget;
 use super::labels::TENANT_FINALIZER;
 
@@ -117,6 +122,11 @@ pub struct TenantSpec {
     /// Whether its credentials are refused. Its data stays, and its pods go on running.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: bool,
+    /// Labels that all its namespaces have, and that it cannot change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace_labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) sleep: SleepPolicy,
     /// Whether the host refuses to delete it.
     #[serde(skip_serializing_if = "is_default")]
     pub protected: bool,
@@ -213,6 +223,17 @@ pub struct TenantStatus {
     /// Set while it has more objects than `spec.objectLimit` allows.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) full: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) credentials: BTreeMap<String, IssuedCredential>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) last_used: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) sleep: Option<Sleep>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) woken_at: Option<Time>,
+    /// Why a pod that was put away for a sleep has not come back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) unrestored: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) quota: Option<Ledger>,
 }
