@@ -432,7 +432,8 @@
   validations:
   - expression: >-
       variables.owner == '' || !(request.userInfo.username.startsWith('kubeveil:' + variables.owner + ':')
-        || request.userInfo.username.startsWith('system:serviceaccount:' + variables.owner + '--') || $BY_ADOPTED)
+        || request.userInfo.username.startsWith('system:serviceaccount:' + variables.owner + '--')
+        || request.userInfo.username.startsWith('system:serviceaccount:' + oldObject.metadata.name + ':') || $BY_ADOPTED)
     message: a tenant can change its namespaces only through the gateway
   # The gateway reads a tenant's manifest by a dry run, and only then gives it the right label.
   - expression: >-

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::endpoints::HostEndpoints;
 use crate::model::config::Network;
 use crate::model::host_names::SYSTEM_NAMESPACE;
-use crate::model::labels::TENANT_LABEL;
+use crate::model::labels::{RELEASED_LABEL, TENANT_LABEL};
 use crate::model::tenant::TenantName;
 
 /// The name has no `kubeveil-` in front, because the policy belongs to the tenant.
@@ -33,9 +33,10 @@ pub(super) fn fixed(network: &Network, endpoints: &HostEndpoints) -> Value {
         .collect();
     let reachable = [&[SYSTEM_NAMESPACE], &allowed[..]].concat();
     // A tenant can give its own pods the gateway's label.
-    let of_no_tenant = json!({"key": TENANT_LABEL, "operator": "DoesNotExist"});
+    let of_no_tenant =
+        [TENANT_LABEL, RELEASED_LABEL].map(|key| json!({"key": key, "operator": "DoesNotExist"}));
     let gateway = json!({
-        "namespaceSelector": {"matchExpressions": [of_no_tenant]},
+        "namespaceSelector": {"matchExpressions": of_no_tenant},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "kubeveil"}},
     });
 

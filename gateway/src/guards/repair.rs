@@ -35,6 +35,13 @@ impl Provisioner {
                 match namespace.phase {
                     // The request that is creating the namespace also prepares it.
                     Phase::Active if self.reservations.contains(&name) => Ok(()),
+                    // The directory may still show the label that a release has taken off.
+                    Phase::Active
+                        if namespace.adopted.is_some()
+                            && !tenant.object().held_namespaces().contains(&name.as_str()) =>
+                    {
+                        Ok(())
+                    }
                     Phase::Active => {
                         Box::pin(self.repair_active(tenant, &name, &namespace, markers, plan)).await
                     }

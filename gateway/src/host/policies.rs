@@ -25,23 +25,25 @@ const REGISTER: &str = "authorizer.serviceAccount('kubeveil-system', 'kubeveil-r
 const TENANT: &str = "(request.namespace.contains('--') ? request.namespace.split('--')[0] \
     : namespaceObject.metadata.labels['kubeveil.dev/tenant'])";
 /// This is for match conditions too, where the tenant of an adopted namespace is unknown. So there,
-/// and for an adopted account, it holds whichever tenant the caller is of.
+/// and for an adopted account, it holds whichever tenant the caller is of. A namespace's own
+/// accounts count even if the register is lost.
 const BY_TENANT: &str = "((request.namespace.contains('--') \
     ? request.userInfo.username.startsWith('kubeveil:' + request.namespace.split('--')[0] + ':') \
     || request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace.split('--')[0] + '--') \
-    : request.userInfo.username.matches('^(kubeveil:|system:serviceaccount:[^:]*--)')) || $BY_ADOPTED)";
+    : request.userInfo.username.matches('^(kubeveil:|system:serviceaccount:[^:]*--)')) \
+    || request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') \
+    || $BY_ADOPTED)";
 /// Kubernetes' own controllers make most calls, and are spared the question to the authorizer.
 const BY_ADOPTED: &str = "(request.userInfo.username.startsWith('system:serviceaccount:') \
     && !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') \
     && $REGISTER.name(request.userInfo.username.split(':')[2]).check('adopt').allowed())";
 /// The terms of a selector must all hold, so one that admits only the tenant's namespaces is
-/// enough.
+/// enough. An adopted namespace's name does not, since it can be released.
 const CONFINED: &str = "(s.?matchLabels[?'kubeveil.dev/tenant'].orValue('') == $TENANT \
     || s.?matchLabels[?'kubernetes.io/metadata.name'].orValue('').startsWith($TENANT + '--') \
-    || s.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') in $ADOPTED \
     || s.?matchExpressions.orValue([]).exists(e, e.operator == 'In' && e.values.all(v, \
     (e.key == 'kubeveil.dev/tenant' && v == $TENANT) \
-    || (e.key == 'kubernetes.io/metadata.name' && (v.startsWith($TENANT + '--') || v in $ADOPTED)))))";
+    || (e.key == 'kubernetes.io/metadata.name' && v.startsWith($TENANT + '--')))))";
 /// One range holds another if its bits start the other's. CEL's own `cidr()` cannot be used before
 /// Kubernetes 1.31. Network plugins disagree about leading zeros in IPv4, and about IPv4 within
 /// IPv6.

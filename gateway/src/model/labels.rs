@@ -29,3 +29,7 @@ pub(crate) const POD_DEFAULTS_LABEL: &str = "kubeveil.dev/pod-defaults";
 
 /// On each of a tenant's namespaces: those that it has adopted, with commas between them.
 pub(crate) const ADOPTED_ANNOTATION: &str = "kubeveil.dev/adopted-namespaces";
+/// On a namespace that a tenant has given back. Its pods may still be of that tenant's making.
+pub(crate) const RELEASED_LABEL: &str = "kubeveil.dev/released";
+/// On the starter policy: what the gateway has made it from.
+pub(crate) const STARTER_NOTE: &str = "kubeveil.dev/starter";

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Reconciler;
+use super::sleep::wake_released;
 use crate::directory::{Phase, TenantEntry};
 use crate::guards::adoption::{self, REPLICA_LAG, change_status};
 use crate::host::resources::NAMESPACES;
 use crate::host::{HostError, Outcome, poll_until};
 use crate::model::host_names::SYSTEM_NAMESPACE;
-use crate::model::labels::TENANT_LABEL;
-use crate::model::markers::{ASKED_LEVEL_LABEL, POD_SECURITY_LABEL};
+use crate::model::labels::{RELEASED_LABEL, TENANT_LABEL};
+use crate::model::markers::{ASKED_LEVEL_LABEL, Markers, POD_SECURITY_LABEL};
 use crate::model::tenant::{Adoption, AdoptionPhase, Tenant};
 
 /// The Tenant's status holds the message, and each replica holds that.
@@ -73,6 +74,17 @@ impl Reconciler {
             self.raise_names_version(tenant).await?;
         }
         outcome
+    }
+
+    /// For a round in which the guards are not all as they should be. Taking rights away cannot wait
+    /// for that.
+    pub(super) async fn finish_releases(&self, tenant: &TenantEntry) -> Result<()> {
+        for (name, record) in tenant.object().adoptions() {
+            if record.phase == AdoptionPhase::Leaving {
+                Box::pin(self.give_back(tenant, name, record)).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn must_leave(
@@ -179,13 +191,8 @@ impl Reconciler {
         // The tenant may have made a namespace of this name since the obstacles were looked for.
         let prefixed = tenant.names.host_namespace(name);
         if self.client.api(&NAMESPACES).get(&prefixed).await?.is_some() {
-            return Ok(self
-                .record(
-                    tenant,
-                    name,
-                    Some(Adoption::new(&record.uid, AdoptionPhase::Leaving)),
-                )
-                .await?);
+            // It stays under the guards, since the tenant has had rights in it.
+            anyhow::bail!("the tenant has made {prefixed}; delete that, or release {name}");
         }
         if !tenant.is_terminating() {
             self.provisioner.await_access(tenant, name).await?;
@@ -211,6 +218,13 @@ impl Reconciler {
             tenant.object().adoptions(),
         )
         .await?;
+        if self
+            .live(name, record)
+            .await?
+            .is_some_and(|live| !live.is_terminating())
+        {
+            wake_released(&self.client, tenant, name, &record.uid).await?;
+        }
         self.recount(tenant).await?;
         Ok(self.record(tenant, name, None).await?)
     }
@@ -259,9 +273,10 @@ impl Reconciler {
 fn first_markers(tenant: &TenantEntry, namespace: &Value) -> Value {
     let markers = tenant.markers();
     let tightened = markers.tightened_to(namespace.label(POD_SECURITY_LABEL));
-    let mut patch = tightened.patch();
+    let mut patch = tightened.patch(&Markers::default());
     patch["metadata"]["resourceVersion"] = namespace.resource_version().into();
     let labels = &mut patch["metadata"]["labels"];
+    labels[RELEASED_LABEL] = Value::Null;
     labels[ASKED_LEVEL_LABEL] = json!((tightened != markers).then(|| tightened.level()));
     // The level of an old version would let through what the present one refuses.
     labels[format!("{POD_SECURITY_LABEL}-version")] = Value::Null;

@@ -52,7 +52,10 @@ impl Reconciler {
         }
         let mut adoptions = tenant.object().adoptions().iter();
         if let Some((name, _)) = adoptions.find(|(_, one)| one.phase == AdoptionPhase::Leaving) {
-            self.provisioner.repair(tenant).await?;
+            if let Err(error) = self.provisioner.repair(tenant).await {
+                self.finish_releases(tenant).await?;
+                return Err(error.into());
+            }
             Box::pin(self.advance_adoptions(tenant)).await?;
             return Ok(Some(State::Terminating(format!(
                 "releasing the namespace {name}"

@@ -55,12 +55,19 @@ impl Reconciler {
                 return Ok(None);
             }
         }
-        repaired?;
-        created?;
-        shown?;
-        converted?;
-        restarted?;
-        relayed?;
+        let prepared = (|| {
+            repaired?;
+            created?;
+            shown?;
+            converted?;
+            restarted?;
+            relayed?;
+            anyhow::Ok(())
+        })();
+        if prepared.is_err() {
+            self.finish_releases(tenant).await?;
+        }
+        prepared?;
         Box::pin(self.advance_adoptions(tenant)).await?;
 
         let state = self.await_readiness(tenant, &defaults).await?;

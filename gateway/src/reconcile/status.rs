@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::Reconciler;
 use crate::directory::{Grant, TenantEntry};
 use crate::host::{Client, HostError, Outcome};
-use crate::model::tenant::{CONFLICT_REASON, READY, SUSPENDED_REASON, TEMPLATE_REASON, Tenant};
+use crate::model::tenant::{
+    CONFLICT_REASON, READY, RULE_REASON, SUSPENDED_REASON, TEMPLATE_REASON, Tenant,
+};
 
 /// How far a tenant has come, and if it is not ready, why.
 pub(super) enum State {
@@ -39,7 +41,7 @@ impl State {
             ),
             Self::Conflict(message) => (CONFLICT_REASON, message),
             Self::TemplateRefused(message) => (TEMPLATE_REASON, message),
-            Self::RuleUnmet(message) => ("RuleUnmet", message),
+            Self::RuleUnmet(message) => (RULE_REASON, message),
             Self::Provisioning(message) => ("Provisioning", message),
             Self::Failed(message) => ("Failed", message),
             Self::Terminating(message) => ("Terminating", message),

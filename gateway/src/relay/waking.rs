@@ -45,7 +45,7 @@ impl Relay {
             return false;
         };
         self.pods
-            .pick(&tenant.name, namespace, name, port)
+            .pick(tenant.names.host_namespace(namespace), name, port)
             .await
             .is_err()
     }

@@ -69,6 +69,7 @@ impl IngressHosts {
         }
 
         let tenant = tenant_of(&self.directory, review.namespace()).await?;
+        self.refuse_shared_wildcard(&tenant, &hosts)?;
         let claim = Claim::new(
             tenant,
             review.object().uid(),
@@ -83,8 +84,32 @@ impl IngressHosts {
         })
     }
 
+    /// It would overlap every host that the other tenant is allowed below it.
+    fn refuse_shared_wildcard(&self, tenant: &str, hosts: &BTreeSet<String>) -> Result<(), Status> {
+        let is_shared = |wildcard: &&String| {
+            self.directory.all_tenants().iter().any(|other| {
+                other.name.as_str() != tenant && other.spec().allow.ingress_hosts.contains(wildcard)
+            })
+        };
+        match hosts
+            .iter()
+            .filter(|host| host.starts_with('*'))
+            .find(is_shared)
+        {
+            Some(wildcard) => Err(Status::forbidden(format!(
+                "other tenants are allowed {wildcard} too; name a host below it"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     async fn claim(&self, claim: Claim, is_dry_run: bool) -> Result<(), Status> {
-        let _turn = self.turn.lock().await;
+        // The ledger does not limit dry runs, so they must not make others wait.
+        let _turn = if is_dry_run {
+            None
+        } else {
+            Some(self.turn.lock().await)
+        };
         loop {
             // In this order: a claim that has left the ledger, or that the watch has overtaken, is
             // among the stored hosts by then.

@@ -44,6 +44,11 @@ impl Cloning {
         let source = &self.source;
         let existing = tenant::find(client, name).await?;
         if let Some(existing) = &existing {
+            // Whoever may create a tenant can give it these marks, and must not get the source's Secrets so.
+            ensure!(
+                existing.spec.owner == self.new.owner(client).await?,
+                "the tenant {name} exists already, and is another owner's"
+            );
             let is_marked = |key| existing.annotations().get(key) == Some(&source.to_string());
             if is_marked(CLONED) {
                 return output::print(format!("tenant {name} is a clone of {source} already\n"));

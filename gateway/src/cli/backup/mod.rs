@@ -16,7 +16,7 @@ mod settings;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 use kubeveil_program::archive::{self, Output};
@@ -27,7 +27,7 @@ use super::session::Session;
 use super::values::{self, ServerUrl};
 use super::{output, tenant};
 use crate::host::{self, Host, Outcome, revocations};
-use crate::model::tenant::TenantName;
+use crate::model::tenant::{Sleep, TenantName};
 
 /// No run can take longer.
 const CREDENTIAL_TTL: Duration = Duration::from_secs(12 * 3600);
@@ -167,6 +167,16 @@ impl Restore {
 
 impl Gateway {
     async fn session(&self, host: &Host, tenant: &TenantName) -> Result<Session> {
-        Session::as_admin(host, tenant, self.server.clone(), CREDENTIAL_TTL).await
+        let session = Session::as_admin(host, tenant, self.server.clone(), CREDENTIAL_TTL).await?;
+        // The session has woken the tenant, unless that ignores its admin. Asleep, it lacks pods.
+        let is_asleep = tenant::get(&host.client, tenant)
+            .await?
+            .sleep()
+            .is_some_and(Sleep::is_wanted);
+        ensure!(
+            !is_asleep,
+            "the tenant {tenant} is asleep; first run `kubeveil tenant wake {tenant}`"
+        );
+        Ok(session)
     }
 }

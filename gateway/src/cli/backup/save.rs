@@ -13,11 +13,11 @@ use super::format::{Header, Record, Writer};
 use super::kind::Kind;
 use super::left_out::is_left_out;
 use crate::cli::session::{Session, Verb, escape, root_of};
-use crate::host::resources::{DEFINITIONS, NAMESPACES};
+use crate::host::resources::{DEFINITIONS, NAMESPACES, PODS};
 use crate::kinds::stored_resources;
 use crate::model::labels::OWNER_LABEL;
 use crate::model::markers::{Markers, POD_SECURITY_LABEL, is_gateways, strictness};
-use crate::model::tenant::Tenant;
+use crate::model::tenant::{Placement, Tenant};
 
 const PAGE_SIZE: usize = 100;
 const CANNOT_WRITE: &str = "cannot write the backup";
@@ -44,6 +44,7 @@ pub(super) async fn save(session: &Session, tenant: &Tenant, output: impl Write)
     let mut saving = Saving {
         writer: Writer::new(output, &header).context(CANNOT_WRITE)?,
         markers: Markers::of(&header.tenant.parse()?, tenant),
+        placement: tenant.spec.placement.clone(),
         own_groups,
         namespaces: BTreeSet::new(),
         count: 0,
@@ -58,6 +59,7 @@ pub(super) async fn save(session: &Session, tenant: &Tenant, output: impl Write)
 struct Saving<W: Write> {
     writer: Writer<W>,
     markers: Markers,
+    placement: Placement,
     own_groups: BTreeSet<String>,
     /// Those that were saved. They come first.
     namespaces: BTreeSet<String>,
@@ -93,6 +95,9 @@ impl<W: Write> Saving<W> {
         if *kind == NAMESPACES {
             self.take_markers_off(&mut object);
             self.namespaces.insert(object.name().into());
+        }
+        if *kind == PODS {
+            self.placement.take_off(&mut object["spec"]);
         }
         // The host issues a new token. The old one would still open the original to a clone.
         if !kind.is_custom() && object["type"] == "kubernetes.io/service-account-token" {

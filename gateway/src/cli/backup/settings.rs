@@ -19,7 +19,16 @@ pub(super) async fn create_unless_present(
     header: &Header,
     is_accepted: bool,
 ) -> Result<()> {
-    if tenant::find(client, name).await?.is_some() {
+    if let Some(found) = tenant::find(client, name).await? {
+        // A pipeline may have taken the name of a deleted tenant.
+        if let Some(owner) = &found.spec.owner
+            && header.spec["owner"] != **owner
+            && !is_accepted
+        {
+            bail!(
+                "the tenant {name} belongs to {owner:?}, who would get the backup's Secrets; to go on, add --accept-settings"
+            );
+        }
         eprintln!("The tenant {name} exists, and keeps its settings and the objects that it has.");
         return Ok(());
     }
@@ -27,9 +36,11 @@ pub(super) async fn create_unless_present(
     let mut spec = spec_of(header).with_context(|| {
         format!("cannot use the backup's settings; first run `kubeveil tenant create {name}`")
     })?;
-    if header.tenant != name.as_str() {
-        spec = for_clone(spec);
-    }
+    spec = if header.tenant == name.as_str() {
+        without_template(spec)
+    } else {
+        for_clone(spec)
+    };
     if spec
         .expires_at
         .take_if(|end| end.0 <= Timestamp::now())
@@ -56,6 +67,15 @@ pub(super) fn for_clone(mut spec: TenantSpec) -> TenantSpec {
     spec.expires_at = None;
     spec.protected = false;
     spec.allow.ingress_hosts.clear();
+    without_template(spec)
+}
+
+/// The spec has all its values by now. A template would fill in those that the original had set to
+/// their defaults, and may not exist on this host.
+fn without_template(mut spec: TenantSpec) -> TenantSpec {
+    spec.template = None;
+    spec.follow_template = false;
+    spec.inherited = None;
     spec
 }
 
@@ -76,7 +96,8 @@ fn spec_of(header: &Header) -> Result<TenantSpec> {
 fn beyond_defaults(spec: &TenantSpec) -> Value {
     let plain = TenantSpec::default();
     let is_harmless = |field: &str| match field {
-        "containerDefaults" | "expiresAt" | "namespaceQuota" | "protected" | "quota" => true,
+        "containerDefaults" | "expiresAt" | "namespaceQuota" | "protected" | "quota"
+        | "restrict" | "sleep" => true,
         "access" => spec
             .access
             .iter()

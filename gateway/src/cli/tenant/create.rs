@@ -48,11 +48,19 @@ impl Create {
         output::print(format!("tenant {} created{end}\n", self.name))
     }
 
+    /// Whose the tenant will be.
+    pub(in crate::cli) async fn owner(&self, client: &Client) -> Result<Option<String>> {
+        match self.template {
+            Some(_) => who_am_i(client).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// Creates `tenant` with what the flags add. Returns the words that tell of its expiry.
     pub(in crate::cli) async fn make(&self, client: &Client, mut tenant: Tenant) -> Result<String> {
         let name = &self.name;
         if self.template.is_some() {
-            tenant.spec.owner = Some(who_am_i(client).await?);
+            tenant.spec.owner = self.owner(client).await?;
             tenant.spec.template.clone_from(&self.template);
         }
         tenant.spec.expires_at = self.ttl.map(expiry_in).transpose()?;

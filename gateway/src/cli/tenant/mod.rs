@@ -25,7 +25,7 @@ use super::output;
 use crate::host::resources::NAMESPACES;
 use crate::host::{self, Client, HostError, objects};
 use crate::model::tenant::{
-    CONFLICT_REASON, READY, SUSPENDED_REASON, TEMPLATE_REASON, Tenant, TenantName,
+    CONFLICT_REASON, READY, RULE_REASON, SUSPENDED_REASON, TEMPLATE_REASON, Tenant, TenantName,
 };
 
 /// The state of a tenant that has reached its `objectLimit`.
@@ -119,6 +119,11 @@ pub(super) async fn await_ready(
         }
 
         let why = match tenant.condition(READY) {
+            // The tenant works all the same.
+            Some(ready) if state(&tenant) == RULE_REASON => {
+                eprintln!("warning: {}", ready.message);
+                return Ok(());
+            }
             // Waiting would mend neither of these.
             Some(ready) if [CONFLICT_REASON, TEMPLATE_REASON].contains(&&*ready.reason) => {
                 bail!("{}", ready.message)

@@ -16,7 +16,7 @@ use crate::host::resources::{CONFIG_MAPS, NAMESPACES, NETWORK_POLICIES, ROLE_BIN
 use crate::host::{Client, HostError, Outcome, poll_until, record, writable_kinds};
 use crate::model::api_groups::group_prefix;
 use crate::model::host_names::{TenantNames, owner_of};
-use crate::model::labels::{GUARD_LABEL, TENANT_LABEL};
+use crate::model::labels::{GUARD_LABEL, RELEASED_LABEL, TENANT_LABEL};
 use crate::model::markers::{ASKED_LEVEL_LABEL, Markers, POD_SECURITY_LABEL};
 use crate::model::tenant::{Adoption, AdoptionPhase, TenantName};
 
@@ -173,11 +173,12 @@ async fn unmark(client: &Client, namespace: &Value) -> Result<(), HostError> {
     let unlock = json!({"metadata": {"uid": namespace.uid(), "annotations": {RELEASING: ""}}});
     api.merge(namespace.name(), &unlock).await?;
 
-    let mut patch = Markers::default().patch();
+    let mut patch = Markers::default().patch(&Markers::found_on(namespace));
     if let Some(labels) = patch["metadata"]["labels"].as_object_mut() {
         labels.remove(POD_SECURITY_LABEL);
     }
     patch["metadata"]["labels"][ASKED_LEVEL_LABEL] = Value::Null;
+    patch["metadata"]["labels"][RELEASED_LABEL] = "true".into();
     patch["metadata"]["annotations"][RELEASING] = Value::Null;
     api.merge(namespace.name(), &patch).await.map(drop)
 }

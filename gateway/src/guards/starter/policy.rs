@@ -12,10 +12,9 @@ use super::parts::{EGRESS, INGRESS, Part};
 use crate::guards::egress::{Reach, forget_narrowing};
 use crate::guards::guard::GuardKind;
 use crate::guards::network::{self, STARTER_NAME};
+use crate::model::labels::STARTER_NOTE;
 use crate::model::tenant::TenantName;
 
-/// Holds a [`Note`]. With any other value, the starter counts as edited.
-const NOTE: &str = "kubeveil.dev/starter";
 const NAME_BYTES: usize = 6;
 
 /// What the gateway last wrote the starter from.
@@ -54,7 +53,7 @@ impl Allowance {
             part: part.clone(),
             blocked: self.blocked.clone(),
         };
-        policy["metadata"]["annotations"][NOTE] = json!(note).to_string().into();
+        policy["metadata"]["annotations"][STARTER_NOTE] = json!(note).to_string().into();
         policy
     }
 
@@ -78,12 +77,12 @@ impl Allowance {
         let is_from = |part: &Part, blocked: &[IpNet]| written["spec"] == self.spec(part, blocked);
 
         // Release 0.1 wrote no note.
-        if stored.annotation(NOTE).is_empty() {
+        if stored.annotation(STARTER_NOTE).is_empty() {
             let whole = Part::whole();
             let is_unedited = is_from(&whole, &self.blocked) || is_from(&whole, &METADATA_RANGES);
             return is_unedited.then_some(whole);
         }
-        let note: Note = serde_json::from_str(stored.annotation(NOTE)).ok()?;
+        let note: Note = serde_json::from_str(stored.annotation(STARTER_NOTE)).ok()?;
         is_from(&note.part, &note.blocked).then_some(note.part)
     }
 

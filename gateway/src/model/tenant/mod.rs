@@ -41,6 +41,7 @@ pub(crate) const READY: &str = "Ready";
 
 // The reasons for not being ready that waiting does not cure.
 pub(crate) const CONFLICT_REASON: &str = "NamespaceConflict";
+pub(crate) const RULE_REASON: &str = "RuleUnmet";
 pub(crate) const SUSPENDED_REASON: &str = "Suspended";
 pub(crate) const TEMPLATE_REASON: &str = "TemplateRefused";
 

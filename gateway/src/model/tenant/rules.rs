@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use kubeveil_controller::Json;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::is_default;
 
@@ -130,4 +132,20 @@ pub(crate) fn rule_annotations(
 /// The keys of [`rule_annotations`].
 pub(crate) fn rule_keys() -> [&'static str; 6] {
     rule_annotations(&Placement::default(), &Restrictions::default()).map(|(key, _)| key)
+}
+
+impl Placement {
+    /// Takes out of a pod's spec what this has added, so that a pod which is made from it gets the
+    /// placement of its own time.
+    pub(crate) fn take_off(&self, spec: &mut Value) {
+        if let Some(Value::Object(selector)) = spec.at_mut("nodeSelector") {
+            selector.retain(|key, _| !self.node_selector.contains_key(key));
+        }
+        spec.retain("tolerations", |given| {
+            !self.tolerations.iter().any(|added| json!(added) == *given)
+        });
+        if spec["runtimeClassName"] == json!(self.runtime_class) {
+            spec.remove("runtimeClassName");
+        }
+    }
 }

@@ -215,3 +215,14 @@ impl Sleeper {
         outcomes.into_iter().collect()
     }
 }
+
+/// Ends the sleep of a namespace that is no longer the tenant's, and so takes pods again.
+pub(super) async fn wake_released(
+    client: &Client,
+    tenant: &TenantEntry,
+    namespace: &str,
+    uid: &str,
+) -> Result<(), HostError> {
+    saved_pods::restore_released(client, tenant, uid).await?;
+    jobs::resume(client, namespace).await
+}

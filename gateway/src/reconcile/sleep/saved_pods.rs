@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use super::{Awaited, Sleeper};
 use crate::directory::TenantEntry;
 use crate::host::resources::{NAMESPACES, PODS, REVISIONS};
-use crate::host::{Api, HostError, Outcome};
+use crate::host::{Api, Client, HostError, Outcome};
 use crate::model::host_names::SYSTEM_NAMESPACE;
+use crate::model::tenant::AdoptionPhase;
 
 /// Has the Tenant's UID, so that a later tenant of the same name gets none of these pods.
 const TENANT_UID_LABEL: &str = "kubeveil.dev/sleeping-tenant";
@@ -35,7 +36,12 @@ const DROPPED_SPEC: [&str; 5] = [
 ];
 
 impl Sleeper {
-    pub(super) async fn save_pod(&self, tenant: &TenantEntry, pod: Value) -> Result<(), HostError> {
+    pub(super) async fn save_pod(
+        &self,
+        tenant: &TenantEntry,
+        mut pod: Value,
+    ) -> Result<(), HostError> {
+        tenant.spec().placement.take_off(&mut pod["spec"]);
         let record = json!({
             "metadata": {
                 "name": format!("kubeveil-pod-{}", pod.uid()),
@@ -49,15 +55,16 @@ impl Sleeper {
                 "pod": manifest(pod),
             },
         });
-        self.records().create(&record).await.unless(409).map(drop)
+        records(&self.client)
+            .create(&record)
+            .await
+            .unless(409)
+            .map(drop)
     }
 
     /// A pod that the host refuses keeps its record, and holds up no other.
     pub(super) async fn restore_pods(&self, tenant: &TenantEntry) -> Result<Awaited, HostError> {
-        let saved = Scope::labelled(format!("{TENANT_UID_LABEL}={}", tenant.uid));
-        let mut records = self.records().metadata_only().select(saved).await?;
-        // Of two pods with one name, the later must win.
-        records.sort_by_key(|record| Reverse(record.text("metadata.creationTimestamp").to_owned()));
+        let records = records_of(&self.client, tenant).await?;
         let mut awaited = None;
         for record in &records {
             let restored = self.restore_pod(tenant, record.name()).await;
@@ -71,11 +78,15 @@ impl Sleeper {
         tenant: &TenantEntry,
         record_name: &str,
     ) -> Result<Awaited, HostError> {
-        let Some(record) = self.records().get(record_name).await? else {
+        let Some(record) = records(&self.client).get(record_name).await? else {
             return Ok(None);
         };
         let pod = record.at("data.pod");
         let namespace = pod.namespace();
+        // The release brings it back.
+        if tenant.object().adoption_phase(namespace) == Some(AdoptionPhase::Leaving) {
+            return Ok(None);
+        }
         let namespaces = self.directory.namespaces_of(&tenant.name);
         let is_tenants = namespaces.iter().any(|(name, _)| name == namespace);
         if is_tenants
@@ -97,7 +108,10 @@ impl Sleeper {
                 Some(_) => {}
             }
         }
-        self.records().delete(record_name).await.map(|()| None)
+        records(&self.client)
+            .delete(record_name)
+            .await
+            .map(|()| None)
     }
 
     /// `None` for a namespace that is gone or going.
@@ -107,10 +121,52 @@ impl Sleeper {
             .filter(|found| !found.is_terminating())
             .map(|found| found.uid().to_owned()))
     }
+}
 
-    fn records(&self) -> Api {
-        self.client.api(&REVISIONS).within(SYSTEM_NAMESPACE)
+/// Brings back the pods of a namespace that has been released while its tenant slept.
+pub(super) async fn restore_released(
+    client: &Client,
+    tenant: &TenantEntry,
+    namespace_uid: &str,
+) -> Result<(), HostError> {
+    for listed in records_of(client, tenant).await? {
+        let record = records(client).get(listed.name()).await?;
+        let Some(record) = record.filter(|one| one.text("data.namespaceUid") == namespace_uid)
+        else {
+            continue;
+        };
+        let pod = record.at("data.pod");
+        match client
+            .api(&PODS)
+            .within(pod.namespace())
+            .create(pod)
+            .await
+            .unless(409)
+        {
+            // A refusal must not keep the namespace with the tenant for ever.
+            Err(error) if error.is(403) || error.is(422) => {
+                tracing::warn!(
+                    tenant = tenant.name.as_str(),
+                    "a sleeping pod is lost: {error}"
+                );
+            }
+            created => drop(created?),
+        }
+        records(client).delete(listed.name()).await?;
     }
+    Ok(())
+}
+
+/// Their metadata, the latest first, since of two pods with one name the later must win.
+async fn records_of(client: &Client, tenant: &TenantEntry) -> Result<Vec<Value>, HostError> {
+    let saved = Scope::labelled(format!("{TENANT_UID_LABEL}={}", tenant.uid));
+    let mut all = records(client).metadata_only().select(saved).await?;
+    all.sort_by_key(|record| Reverse(record.text("metadata.creationTimestamp").to_owned()));
+    Ok(all)
+}
+
+fn records(client: &Client) -> Api {
+    client.api(&REVISIONS).within(SYSTEM_NAMESPACE)
 }
 
 /// What makes the pod again.

@@ -45,8 +45,16 @@ fn assert_ends_with_410(watch: Watch) {
 #[track_caller]
 fn assert_released(host: &Client, name: &str) {
     let namespace = host.get(&format!("{NAMESPACES}/{name}")).ok();
-    let metadata = &namespace["metadata"];
+    let mut metadata = namespace["metadata"].clone();
     assert!(metadata["deletionTimestamp"].is_null());
+    assert_eq!(
+        metadata["labels"]
+            .as_object_mut()
+            .unwrap()
+            .remove("kubeveil.dev/released")
+            .unwrap(),
+        "true"
+    );
     assert!(
         !json!([metadata["labels"], metadata["annotations"]])
             .to_string()

@@ -1,6 +1,6 @@
 //! Restores a namespace, and the starter policy that the gateway gives each new one.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kubeveil_controller::Json;
 use serde_json::{Value, json};
 
@@ -8,7 +8,9 @@ use super::{Progress, Run, count, fresh};
 use crate::cli::backup::kind::Kind;
 use crate::cli::session::{Verb, escape};
 use crate::guards::STARTER_NAME;
+use crate::host::Outcome;
 use crate::host::resources::{NAMESPACES, NETWORK_POLICIES};
+use crate::model::labels::STARTER_NOTE;
 use crate::model::markers::{POD_SECURITY_LABEL, strictness};
 
 impl Run<'_> {
@@ -25,6 +27,7 @@ impl Run<'_> {
         let live = match self.existing(&NAMESPACES, &saved).await? {
             Some(live) => live,
             None => {
+                self.refuse_released(&saved).await?;
                 let namespace = fresh::copy(&NAMESPACES, &saved, self.is_clone());
                 self.create(&NAMESPACES, &saved, namespace).await?
             }
@@ -67,9 +70,32 @@ impl Run<'_> {
         Ok(Progress::Done)
     }
 
-    /// Whether the namespace has the starter policy, with the spec that it was created with.
+    /// Deleting a tenant releases what it had adopted. A second copy would run beside that.
+    async fn refuse_released(&self, saved: &Value) -> Result<()> {
+        if self.is_clone() {
+            return Ok(());
+        }
+        let name = saved.name();
+        let on_host = self
+            .host
+            .api(&NAMESPACES)
+            .get(name)
+            .await
+            .unless(403)?
+            .flatten();
+        ensure!(
+            on_host.is_none_or(|live| live.uid() != saved.uid()),
+            "the host still has it; first run `kubeveil tenant adopt {} {name}`",
+            self.header.tenant
+        );
+        Ok(())
+    }
+
+    /// Whether the namespace has the gateway's starter policy, with the spec that it was created with.
     async fn has_new_starter(&self, namespace: &str) -> Result<bool> {
         let starter = self.get(&NETWORK_POLICIES, namespace, STARTER_NAME).await?;
-        Ok(starter.is_some_and(|starter| starter.at("metadata.generation") == 1))
+        Ok(starter.is_some_and(|starter| {
+            starter.at("metadata.generation") == 1 && !starter.annotation(STARTER_NOTE).is_empty()
+        }))
     }
 }

@@ -17,9 +17,9 @@ use crate::host::resources::{
 };
 use crate::host::{Client, Outcome, objects, record};
 use crate::model::api_groups::owner_of_group;
-use crate::model::host_names::{TenantNames, namespace_of_subject, owner_of};
+use crate::model::host_names::{HOSTS_ROLES, TenantNames, namespace_of_subject, owner_of};
 use crate::model::host_rules::HostRules;
-use crate::model::labels::{GUARD_LABEL, POD_NAMESPACE_ANNOTATION, TENANT_LABEL};
+use crate::model::labels::{GUARD_LABEL, POD_NAMESPACE_ANNOTATION, STARTER_NOTE, TENANT_LABEL};
 use crate::model::tenant::{PodSecurity, Tenant, TenantName};
 use crate::model::workload::{cause_of, remove_account, trial_pod};
 
@@ -92,7 +92,7 @@ impl Findings {
             }
         }
         for policy in objects::list(client, &NETWORK_POLICIES, namespace).await? {
-            let is_written = policy.annotation("kubeveil.dev/starter").is_empty()
+            let is_written = policy.annotation(STARTER_NOTE).is_empty()
                 && !policy.name().starts_with("kubeveil-");
             if is_written && policy["spec"].to_string().contains(TENANT_LABEL) {
                 found.cut_off.insert(format!(
@@ -235,6 +235,14 @@ impl Findings {
             .within(namespace)
             .typed::<RoleBinding>();
         for binding in api.list().await? {
+            let role = &binding.role_ref;
+            if role.kind == "ClusterRole" && !HOSTS_ROLES.contains(&&*role.name) {
+                self.frozen.insert(format!(
+                    "the RoleBinding {} to the host's ClusterRole {}, which it cannot apply either",
+                    binding.name_any(),
+                    role.name
+                ));
+            }
             for subject in binding.subjects.iter().flatten() {
                 if namespace_of_subject(subject, namespace) != Some(namespace) {
                     let within = subject
@@ -242,7 +250,6 @@ impl Findings {
                         .as_ref()
                         .map(|name| format!("{name}/"))
                         .unwrap_or_default();
-                    let role = &binding.role_ref;
                     self.outsiders.insert(format!(
                         "the {} {within}{} has the {} {}, by the RoleBinding {}",
                         subject.kind,
