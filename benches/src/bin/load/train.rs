@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
-use kubeveil_benches::workload::{self, NAMESPACE, pods_path};
+use kubeveil_benches::workload::{self, NAMESPACE, TENANT, pods_path};
 use kubeveil_benches::{Client, Endpoint, JSON, PROTOBUF, RequestBody, TABLE};
 use serde_json::json;
 
@@ -55,12 +55,12 @@ pub(crate) async fn run(launch: &gateway::Options) -> Result<()> {
         .header(ACCEPT_ENCODING, "gzip");
     read(&client, large_list).await?;
     client.get(&pods_path(NAMESPACE), YAML).await?;
-    everyday_calls(&tenant).await?;
+    everyday_calls(&tenant, &stand_in.admin).await?;
     gateway.stop().await
 }
 
 /// What kubectl, Helm and operators do, in each encoding, with watches open.
-async fn everyday_calls(tenant: &Endpoint) -> Result<()> {
+async fn everyday_calls(tenant: &Endpoint, host: &Endpoint) -> Result<()> {
     let admin = Client::connect(tenant).await?;
     workload::create_named(&admin, "/api/v1/namespaces", REAL_NAMESPACE).await?;
     let namespace = format!("/api/v1/namespaces/{REAL_NAMESPACE}");
@@ -78,7 +78,9 @@ async fn everyday_calls(tenant: &Endpoint) -> Result<()> {
         }
     }
 
-    workload::create_pods(&admin, REAL_NAMESPACE, 20).await?;
+    // Only the host may write a pod's status.
+    let on_host = format!("{TENANT}--{REAL_NAMESPACE}");
+    workload::create_pods(&Client::connect(host).await?, &on_host, 20).await?;
     for round in 0..REAL_ROUNDS {
         let map = format!("{maps}/map-{round}");
         workload::create_named(&admin, &maps, &format!("map-{round}")).await?;
