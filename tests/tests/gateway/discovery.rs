@@ -114,6 +114,8 @@ fn what_discovery_hides_is_refused_by_name() {
     for resource in of_host
         .iter()
         .filter(|resource| !resource.is_namespaced && !shown.contains(&resource.qualified()))
+        // The kinds of other tests' tenants do not exist for this one.
+        .filter(|resource| !resource.qualified().contains(".zz."))
     {
         let path = format!("{}/{}", resource.api(), resource.plural);
         for response in [

@@ -25,15 +25,15 @@ fn a_host_belongs_to_the_first_tenant_that_has_it() {
     let tenants =
         [(); 2].map(|()| Tenant::with_spec(json!({"allow": {"ingressHosts": ["*.apps.test"]}})));
     let [first, second] = &tenants;
+    assert!(
+        create(first, "greedy", "*.apps.test")
+            .fails(403)
+            .contains("name a host below it")
+    );
     create(first, "shop", "shop.apps.test").ok();
     create(first, "shop-api", "shop.apps.test").ok();
     create(first, "all", "*.first.apps.test").ok();
-    for host in [
-        "shop.apps.test",
-        "*.apps.test",
-        "a.first.apps.test",
-        "*.b.first.apps.test",
-    ] {
+    for host in ["shop.apps.test", "a.first.apps.test", "*.b.first.apps.test"] {
         assert!(
             create(second, "late", host).fails(403).contains("is taken"),
             "{host}"

@@ -92,8 +92,14 @@ fn explain_maps_paths_both_ways() {
         "explain -t acme --to tenant /api/v1/namespaces/other--shop/pods",
     ))
     .fails("not the tenant's");
-    let too_long = format!("explain -t acme /api/v1/namespaces/{}/pods", "x".repeat(58));
-    assert!(run(&kubeveil(&too_long)).stderr.contains("up to 63"));
+    let of_length = |length| {
+        let name = "x".repeat(length);
+        run(&kubeveil(&format!(
+            "explain -t acme /api/v1/namespaces/{name}/pods"
+        )))
+    };
+    assert!(of_length(63).ok().contains("/acme---x"));
+    assert!(of_length(64).stderr.contains("up to 63"));
     run(&kubeveil("explain -t acme pod.yaml")).fails("give -f");
     assert!(
         run(&kubeveil("explain -t acme /api/v1/persistentvolumes"))
