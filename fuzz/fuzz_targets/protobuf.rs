@@ -40,9 +40,19 @@ fn check(input: &mut Unstructured) -> Result<()> {
     }
 
     // Envelopes, lists and events: no panic.
-    let damaged = generate::damage(input, body.to_vec())?.into();
+    let damaged: Bytes = generate::damage(input, body.to_vec())?.into();
     for layout in [Layout::List, Layout::Watch, Layout::Status] {
         _ = to_virtual(layout, &damaged);
     }
+
+    // Nor for a list in two chunks.
+    let cut = input.choose_index(damaged.len() + 1)?;
+    let in_chunks = || {
+        let mut patcher = TRANSLATOR.protobuf_list_to_virtual(&kind.request, &damaged)?;
+        patcher.feed(damaged.slice(..cut))?;
+        patcher.feed(damaged.slice(cut..))?;
+        patcher.finish()
+    };
+    _ = in_chunks();
     Ok(())
 }

@@ -21,7 +21,10 @@ mod socket {
 
 /// Only the writer of requests needs this and [`Status`], and it is not fuzzed.
 #[allow(dead_code)]
-struct Outgoing<'a> { method: Method, url: String, headers: &'a Headers,
+struct Outgoing<'a> {
+    method: Method,
+    url: String,
+    headers: &'a Headers,
     body: Bytes,
     connection_type: (),
 }

@@ -73,7 +73,7 @@ impl<F: Fn(&Key) -> Option<Value> + Send + Sync + 'static> MirrorController<F> {
     async fn update(&self, current: &Value, desired: &Value) -> Result<(), SyncError> {
         let updated = shaped(current.clone(), desired);
         let writes = Write::between(current, &updated);
-        match super::store(&self.objects, updated, writes).await {
+        match super::write_unread(&self.objects, updated, writes).await {
             // The host's object was made anew, and differs in a field that cannot change.
             Err(SyncError::Call(error)) if is_about_immutable_field(&error) => {
                 self.remove(current).await

@@ -57,7 +57,7 @@ async fn write(cache: &Cache, object: Value, writes: Vec<Write>) -> Result<Value
 }
 
 /// As [`write`], but the answers are not parsed.
-async fn store(cache: &Cache, object: Value, writes: Vec<Write>) -> Result<(), SyncError> {
+async fn write_unread(cache: &Cache, object: Value, writes: Vec<Write>) -> Result<(), SyncError> {
     let api = cache.api().clone().version_only();
     write_through(&api, cache, object, writes).await.map(drop)
 }

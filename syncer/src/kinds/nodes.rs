@@ -65,7 +65,7 @@ pub(super) fn node_link(pod: &Value) -> Vec<Link> {
 pub(super) struct PodsOnNodes(Vec<Arc<Cache>>);
 
 impl PodsOnNodes {
-    /// Also queues each node that gains or loses a pod.
+    /// Also queues each node that gains its first pod or loses its last.
     pub(super) fn new(context: &Context, queue: &Queue) -> Self {
         let caches = match context.host_pods() {
             Some(copies) => vec![copies, context.originals(&PODS)],

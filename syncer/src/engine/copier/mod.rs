@@ -203,7 +203,7 @@ impl<K: SyncedKind> Copier<K> {
         let mut last = original.clone();
         self.kind.finalize(&mut last);
         let writes = self.kind.writes(original, &last);
-        super::store(&self.originals, last, writes).await?;
+        super::write_unread(&self.originals, last, writes).await?;
         if grace_seconds(original) == Some(0) {
             return Ok(());
         }
@@ -232,7 +232,7 @@ impl<K: SyncedKind> Copier<K> {
         self.kind.copy_back(copy, &mut changed);
         let writes = self.kind.writes(original, &changed);
         if writes != [Write::Subresource("status")] || !self.kind.is_settled_by_status(copy) {
-            return super::store(&self.originals, changed, writes).await;
+            return super::write_unread(&self.originals, changed, writes).await;
         }
 
         let changed = Arc::new(changed);
