@@ -241,12 +241,16 @@ mod tests {
                 "KUBEVEIL_{}",
                 flag.get_long().unwrap().to_uppercase().replace('-', "_")
             );
-            // A KUBEVEIL_TTL that is set for kubeconfigs must not make tenants expire.
-            let is_apart = expected == "KUBEVEIL_TTL" && flag.get_default_values().is_empty();
-            let expected = if is_apart {
-                "KUBEVEIL_TENANT_TTL".into()
-            } else {
-                expected
+            let has_default = !flag.get_default_values().is_empty();
+            let takes_a_file = flag
+                .get_value_names()
+                .is_some_and(|names| names[0] == "FILE");
+            let expected = match expected.as_str() {
+                // One that is set for kubeconfigs must not make tenants expire.
+                "KUBEVEIL_TTL" if !has_default => "KUBEVEIL_TENANT_TTL",
+                // One that is set to `json` must not name a backup.
+                "KUBEVEIL_OUTPUT" if takes_a_file => "KUBEVEIL_BACKUP_FILE",
+                usual => usual,
             };
             assert_eq!(flag.get_env(), Some(expected.as_ref()));
         }

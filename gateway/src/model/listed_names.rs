@@ -122,7 +122,8 @@ mod tests {
             "adopted": {"shop": {"uid": "1", "phase": "Adopted"}, "old": {"uid": "2", "phase": "Leaving"}},
             "longNames": {&long: "2027-01-01T00:00:00Z"},
         });
-        let tenant = serde_json::from_value(json!({"spec": {}, "status": status})).unwrap();
+        let tenant = json!({"metadata": {}, "spec": {}, "status": status});
+        let tenant = serde_json::from_value(tenant).unwrap();
         let names = TenantNames::of(&"acme".parse().unwrap())
             .unwrap()
             .listing(&tenant);
