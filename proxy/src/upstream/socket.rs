@@ -12,8 +12,9 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::io::poll_read_buf;
 
-/// rustls by itself asks the kernel for 4 KiB at a time.
-const BUFFER_BYTES: usize = 64 << 10;
+/// rustls by itself asks the kernel for 4 KiB at a time. This takes a watch's whole window of
+/// 64 KiB in one read, with what HTTP/2 and TLS add to it.
+const BUFFER_BYTES: usize = 68 << 10;
 
 /// A connection to the upstream, with TLS or without.
 pub(super) type Io = Either<TlsStream<Socket>, Socket>;
