@@ -38,6 +38,8 @@ mod proxy;
 mod syncing;
 
 mod admission;
+mod arrival;
+mod metrics;
 mod plugins;
 mod preflight;
 
@@ -52,6 +54,7 @@ mod context;
 mod store;
 
 mod etcd;
+mod loopback;
 mod options;
 mod tasks;
 

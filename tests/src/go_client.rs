@@ -7,16 +7,19 @@ use crate::{Client, Output, Process, folder, source};
 /// Go's first build of client-go takes minutes.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build("clients/go"));
+
+/// Builds the Go program in one of this package's folders.
+pub fn build(module: &str) -> PathBuf {
     let program = folder("go").join("client");
     let mut build = Command::new("go");
     build
-        .current_dir(source("clients/go"))
+        .current_dir(source(module))
         .args(["build", "-ldflags=-s", "-o"])
         .arg(&program);
     Output::of(Process::spawn(&build), PATIENCE).ok();
     program
-});
+}
 
 /// Makes every call as both admins, and fails with the results that differ.
 pub fn assert_parity(plain: &Client, tenant: &Client) {

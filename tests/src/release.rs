@@ -1,6 +1,8 @@
 //! The project's own Helm charts, on a real API server.
 
-use std::fs;
+use std::{fs, path::PathBuf};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
 
 use kubeveil_control_plane::Port;
 
@@ -13,6 +15,8 @@ pub struct Release {
     chart: &'static str,
     name: String,
     namespace: String,
+    /// Stands for its claim, from one container to the next.
+    data: PathBuf,
 }
 
 impl Release {
@@ -23,6 +27,7 @@ impl Release {
             chart,
             name: name.into(),
             namespace: namespace.into(),
+            data: folder("claim"),
         }
     }
 
@@ -85,7 +90,7 @@ impl Release {
     }
 
     /// Where no kubelet does it: starts a container of one of its pods as a process, with the
-    /// chart's arguments, its ConfigMaps and its service account.
+    /// chart's arguments, its volumes and its service account.
     #[track_caller]
     pub fn start(&self, container: &str) -> Container {
         let pod = eventually("a pod", || self.pods().pop().ok_or("none"))["spec"].take();
@@ -142,7 +147,16 @@ impl Release {
     }
 
     fn mount(&self, volume: &Value) -> String {
+        if volume["persistentVolumeClaim"].is_object() {
+            return self.data.to_str().unwrap().into();
+        }
         let mounted = folder("volume");
+        if let Some(name) = volume["secret"]["secretName"].as_str() {
+            let path = format!("/api/v1/namespaces/{}/secrets/{name}", self.namespace);
+            for (file, content) in self.host.get(&path).ok()["data"].as_object().unwrap() {
+                fs::write(mounted.join(file), STANDARD.decode(text(content)).unwrap()).unwrap();
+            }
+        }
         if let Some(name) = volume["configMap"]["name"].as_str() {
             let map = self
                 .host

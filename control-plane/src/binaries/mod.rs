@@ -159,9 +159,9 @@ impl Finder {
         Ok(found)
     }
 
-    /// Finds or fetches etcd alone, and blocks meanwhile.
-    pub fn find_etcd(&self) -> Result<PathBuf, Error> {
-        self.locate(Program::Etcd, None).map(|(path, _)| path)
+    /// Finds or fetches one program, of any version, and blocks meanwhile.
+    pub fn find_alone(&self, program: Program) -> Result<PathBuf, Error> {
+        self.locate(program, None).map(|(path, _)| path)
     }
 
     /// Looks in the folder that was named, or else on the machine, and fetches as a last resort.

@@ -1,4 +1,4 @@
-# docs/install.md explains each value. An unknown one is an error.
+# docs/install.md explains each value. An unknown one is an error. files/vcluster.yaml says what becomes of vcluster's.
 # The virtual cluster has the release's name, and its pods run in the release's namespace.
 
 # The image is REPOSITORY:TAG-k8sVERSION.
@@ -62,8 +62,26 @@ serviceCIDR: ""
 controlPlane:
   proxy:
     extraSANs: []
+  # The ingress controller must pass TLS through, or clients' certificates do not arrive.
+  ingress:
+    enabled: false
+    host: ""
+    pathType: ImplementationSpecific
+    annotations:
+      nginx.ingress.kubernetes.io/backend-protocol: HTTPS
+      nginx.ingress.kubernetes.io/ssl-passthrough: "true"
+      nginx.ingress.kubernetes.io/ssl-redirect: "true"
+    # Further fields, such as ingressClassName.
+    spec: {}
 exportKubeConfig:
   server: ""
+  context: ""
+  # Each has a name, and any of namespace, server and context.
+  additionalSecrets: []
+# replicateServices: {fromHost: [{from: NAMESPACE/NAME, to: NAMESPACE/NAME}]}
+networking: {}
+# deploy: {vcluster: {manifests: YAML}}
+experimental: {}
 # Secrets of the type kubernetes.io/tls, in the release's namespace: a certificate for public names, and the CA.
 tls:
   servingSecret: ""

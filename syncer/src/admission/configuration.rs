@@ -84,7 +84,8 @@ fn webhook(name: &str, url: &str, ca: &CertificateAuthority) -> Value {
         "matchPolicy": "Equivalent",
         "reinvocationPolicy": "Never",
         "namespaceSelector": {},
-        "objectSelector": {},
+        // What the syncer has made inside does not go to the host.
+        "objectSelector": {"matchExpressions": [{"key": markers::MIRROR, "operator": "DoesNotExist"}]},
         "timeoutSeconds": 30,
     })
 }

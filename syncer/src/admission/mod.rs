@@ -9,7 +9,7 @@
 
 mod configuration;
 mod early;
-mod listener;
+
 mod webhook;
 
 use std::{sync::Arc, time::Duration};
@@ -26,8 +26,8 @@ use crate::{
     config::Config,
     context::Context,
     engine::{Copier, MirrorController, Task},
-    error::Doing,
     kinds::services::Services,
+    loopback::Loopback,
     resources::SERVICES,
 };
 
@@ -60,13 +60,11 @@ impl Admission {
         has_replicas: bool,
         services: CurrentCopier,
     ) -> Result<(Self, impl Future<Output = ()> + use<>), Error> {
-        let (listener, path) = if has_replicas {
-            listener::shared(ca)?
-        } else {
-            listener::private()?
-        };
-
-        let address = listener.local_addr().doing("listen")?;
+        let Loopback {
+            listener,
+            address,
+            secret_path: path,
+        } = Loopback::open(NAME, ca, has_replicas)?;
         let configuration = configuration::build(&format!("https://{address}{path}"), ca);
         let tls = ServerTls::new(ca, &[address.ip().into()])?;
         let webhook = Webhook {

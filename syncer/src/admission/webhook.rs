@@ -16,6 +16,7 @@ use crate::{
     context::Context,
     engine::SyncError,
     kinds::services::{allocated_fields, cover, lacks_allocation},
+    loopback::random_word,
     resources::paths,
 };
 
@@ -138,18 +139,4 @@ fn refusal(fault: SyncError) -> Status {
         _ => StatusCode::CONFLICT,
     };
     Status::new(code, format!("on the host cluster: {fault}"))
-}
-
-/// In the alphabet of Kubernetes' generated names, which spells no words.
-pub(super) fn random_word(length: usize) -> Result<String, String> {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    let mut bytes = vec![0; length];
-    kubeveil_certs::crypto_provider()
-        .secure_random
-        .fill(&mut bytes)
-        .map_err(|_| "there are no random numbers")?;
-    Ok(bytes
-        .into_iter()
-        .map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
-        .collect())
 }

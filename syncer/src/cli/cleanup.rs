@@ -14,7 +14,7 @@ use crate::{
     error::Doing,
     kinds::{self, ManagedObjects},
     names::markers,
-    resources::{SECRETS, SERVICES, paths},
+    resources::{CLAIMS, SECRETS, SERVICES, VOLUMES, paths},
     syncing::Inventory,
 };
 
@@ -41,8 +41,7 @@ pub(crate) struct Cleanup {
 impl Cleanup {
     pub(crate) async fn run(self) -> Result<(), Error> {
         let (host, names) = self.target.connect().await?;
-        let inventory = Inventory::load(&host, &names).await?;
-        let search = Search::new(&host, &names, &inventory);
+        let search = Search::new(&host, &names, true).await?;
         let deadline = Instant::now() + self.timeout;
 
         let copies = search.copies(true).await?;
@@ -65,7 +64,9 @@ impl Cleanup {
         // The inventory goes after the copies, so that an interrupted run still finds them.
         remove(&copies, deadline).await?;
         remove(&own, deadline).await?;
-        remove_latecomers(&search, deadline).await?;
+        search
+            .remove_copies(deadline.saturating_duration_since(Instant::now()))
+            .await?;
         eprintln!("Done. The virtual cluster's data folder is yours to delete.");
         Ok(())
     }
@@ -78,22 +79,8 @@ async fn remove(deletion: &Deletion, deadline: Instant) -> Result<(), Error> {
     deletion.run(whole_seconds, progress).await.doing(ACTION)
 }
 
-/// Removes the copies that a syncer which was still running has made anew.
-async fn remove_latecomers(search: &Search<'_>, deadline: Instant) -> Result<(), Error> {
-    loop {
-        let copies = search.copies(false).await?;
-        if copies.is_empty() {
-            return Ok(());
-        }
-        if Instant::now() > deadline {
-            let problem = "copies keep coming back; stop the syncer first";
-            return Err(Error::failed(ACTION, problem));
-        }
-        remove(&copies, deadline).await?;
-    }
-}
-
-struct Search<'a> {
+/// Finds what a virtual cluster has on the host.
+pub(super) struct Search<'a> {
     host: &'a Cluster,
     names: &'a Names,
     recorded: Vec<Resource>,
@@ -102,8 +89,12 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// Searches every built-in kind too, because the inventory is gone once the Service is.
-    fn new(host: &'a Cluster, names: &'a Names, inventory: &Inventory) -> Self {
-        let entries = inventory.entries();
+    pub(super) async fn new(
+        host: &'a Cluster,
+        names: &'a Names,
+        with_storage: bool,
+    ) -> Result<Self, Error> {
+        let entries = Inventory::load(host, names).await?.entries();
         let recorded: Vec<_> = entries
             .values()
             .flatten()
@@ -119,15 +110,32 @@ impl<'a> Search<'a> {
             }
         }
 
-        Self {
+        resources.retain(|resource| with_storage || ![CLAIMS, VOLUMES].contains(resource));
+        Ok(Self {
             host,
             names,
             recorded,
             resources,
+        })
+    }
+
+    /// Removes the copies, also those that a syncer which was still running has made anew.
+    pub(super) async fn remove_copies(&self, limit: Duration) -> Result<(), Error> {
+        let deadline = Instant::now() + limit;
+        loop {
+            let copies = self.copies(false).await?;
+            if copies.is_empty() {
+                return Ok(());
+            }
+            if Instant::now() > deadline {
+                let problem = "copies keep coming back; stop the syncer first";
+                return Err(Error::failed(ACTION, problem));
+            }
+            remove(&copies, deadline).await?;
         }
     }
 
-    async fn copies(&self, should_warn: bool) -> Result<Deletion, Error> {
+    pub(super) async fn copies(&self, should_warn: bool) -> Result<Deletion, Error> {
         let mut deletion = Deletion::default();
         let mut unseen = Vec::new();
         // The inventory may have one resource at several versions.
@@ -166,7 +174,7 @@ impl<'a> Search<'a> {
     }
 
     /// The syncer's own objects, and the Service unless somebody else made it.
-    async fn own(&self) -> Result<Deletion, Error> {
+    pub(super) async fn own(&self) -> Result<Deletion, Error> {
         let name = &self.names.cluster;
         let mut deletion = Deletion::default();
 

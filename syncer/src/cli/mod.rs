@@ -1,9 +1,13 @@
 //! The command line.
 
+mod chart;
 mod cleanup;
+mod contexts;
 mod credentials;
 mod dev;
+mod lifecycle;
 mod snapshot;
+mod take_over;
 mod target;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -15,7 +19,10 @@ use clap::{
 use kubeveil_control_plane::{Finder, KubernetesVersion, Program};
 use kubeveil_program::{Logging, print_result, shutdown_on_signal};
 
-use self::{cleanup::Cleanup, credentials::CredentialsCommand, snapshot::Snapshot};
+use self::{
+    chart::InPod, cleanup::Cleanup, credentials::CredentialsCommand, lifecycle::Lifecycle,
+    snapshot::Snapshot, take_over::TakeOver,
+};
 use crate::{Error, Names, Options, Syncer, error::Doing, options};
 
 /// More threads would only cost memory: the API servers set the pace.
@@ -35,6 +42,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Lifecycle(Lifecycle),
+    /// Make a stopped vcluster a syncer's, with its running pods, its claims and its kubeconfigs
+    TakeOver(TakeOver),
+    /// What `create` and `take-over` run in a pod
+    #[command(subcommand, hide = true)]
+    Volume(InPod),
     /// Start a local host cluster and a virtual cluster on it. It has no node, so pods stay Pending
     Dev {
         /// Where both clusters keep their data
@@ -90,26 +104,9 @@ pub fn main() -> ExitCode {
     refuse_misplaced_flag(&matches);
     cli.logging.start();
 
-    let outcome = match cli.command {
-        Some(Command::HostName {
-            object,
-            name,
-            target_namespace,
-        }) => host_name(&object, name, target_namespace).map(|name| println!("{name}")),
-        Some(Command::Cleanup(cleanup)) => block_on(cleanup.run()),
-        Some(Command::Snapshot(snapshot)) => block_on(snapshot.run()),
-        Some(Command::Fetch { kubernetes_version }) => fetch(kubernetes_version),
-        Some(Command::Credentials(command)) => block_on(command.run()),
-        Some(Command::Completions { shell }) => completions(shell),
-        Some(Command::Dev { data_dir }) => block_on(dev::run(&data_dir)),
-        None => {
-            let options = Options::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-            block_on(serve(options, |_| ()))
-        }
-    };
-
-    let Err(error) = outcome else {
-        return ExitCode::SUCCESS;
+    let error = match run(cli.command, &matches) {
+        Ok(code) => return code,
+        Err(error) => error,
     };
     cli.logging.report_failure(&error);
     match error {
@@ -117,6 +114,30 @@ pub fn main() -> ExitCode {
         Error::Usage(_) => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }
+}
+
+fn run(command: Option<Command>, matches: &ArgMatches) -> Result<ExitCode, Error> {
+    match command {
+        Some(Command::Lifecycle(command)) => return block_on(command.run()),
+        Some(Command::TakeOver(command)) => block_on(command.run())?,
+        Some(Command::Volume(command)) => command.run()?,
+        Some(Command::HostName {
+            object,
+            name,
+            target_namespace,
+        }) => println!("{}", host_name(&object, name, target_namespace)?),
+        Some(Command::Cleanup(cleanup)) => block_on(cleanup.run())?,
+        Some(Command::Snapshot(snapshot)) => block_on(snapshot.run())?,
+        Some(Command::Fetch { kubernetes_version }) => fetch(kubernetes_version)?,
+        Some(Command::Credentials(command)) => block_on(command.run())?,
+        Some(Command::Completions { shell }) => completions(shell)?,
+        Some(Command::Dev { data_dir }) => block_on(dev::run(&data_dir))?,
+        None => {
+            let options = Options::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
+            block_on(serve(options, |_| ()))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// The syncer's own flags are added by hand. A flattened `Option<Options>` would not do: a variable
@@ -149,7 +170,7 @@ fn refuse_misplaced_flag(matches: &ArgMatches) {
     }
 }
 
-fn block_on(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let threads = std::thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MOST_THREADS);
@@ -196,6 +217,7 @@ fn host_name(
 }
 
 async fn serve(options: Options, on_ready: impl FnOnce(&Syncer)) -> Result<(), Error> {
+    snapshot::staged::restore_if_any(&options).await?;
     let stop = shutdown_on_signal().doing("listen for signals")?;
     let started = stop
         .run_until_cancelled(Syncer::start(options, Default::default()))

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 use self::sync::{KeptKindName, KindName};
 use crate::{
     Options,
-    kinds::{BuiltInKind, custom::CustomResource},
+    kinds::{BuiltInKind, custom::CustomResource, imports::Import},
     options,
     switches::Switches,
 };
@@ -40,6 +40,8 @@ pub(crate) struct Config {
     pub(crate) allow: Allow,
     #[serde(default, deserialize_with = "or_empty")]
     pub(crate) custom_resources: Vec<CustomResource>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub(crate) from_host: Vec<Import>,
     #[serde(default, deserialize_with = "or_empty")]
     pub(crate) oidc: Vec<oidc::Provider>,
     #[serde(default, deserialize_with = "or_empty")]
@@ -71,6 +73,9 @@ impl Config {
     /// Says what is wrong with a file that has the right form.
     pub(crate) fn check(&self, options: &Options) -> Result<(), String> {
         self.switches(options)?;
+        for entry in &self.from_host {
+            entry.check(&options.target_namespace)?;
+        }
         CustomResource::check_all(&self.custom_resources)
     }
 

@@ -1,18 +1,26 @@
 //! The admin's kubeconfig, in the data folder and on the host.
 
 use std::{
+    collections::BTreeMap,
     path::{self, PathBuf},
     time::{Duration, SystemTime},
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use kubeveil_certs::Authorities;
+use kubeveil_controller::{Json, Key};
+use serde_json::json;
 
-use super::{Keys, endpoint::Endpoint};
+use super::{
+    Keys,
+    endpoint::{CONFIG, Endpoint},
+};
 use crate::{
     Error, Options,
     context::Context,
     error::Doing,
     options::{self, ServerUrl},
+    resources::{SECRETS, paths},
 };
 
 const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -70,11 +78,47 @@ impl AdminKubeconfig {
 
         let admin = keys.issue_master(Keys::ADMIN, LIFETIME)?;
         let endpoint = &inputs.endpoint;
-        let config = endpoint.kubeconfig(&context.names.cluster, &self.server, keys, &admin);
-        endpoint.store(context, &config).await?;
+        let Context { names, options, .. } = context;
+        let name = options
+            .export
+            .kube_config_context_name
+            .as_ref()
+            .unwrap_or(&names.cluster);
+        let mut files = endpoint.files(name, &self.server, keys, &admin);
+        let config = files[CONFIG].clone();
+        files.insert(Endpoint::FILE, json!(endpoint).to_string());
+        store(context, &Endpoint::key(names), files).await?;
+
+        for further in &options.export.out_kube_config_secret {
+            let namespace = further.namespace.as_ref().unwrap_or(&names.host_namespace);
+            let name = further.context.as_ref().unwrap_or(name);
+            let server = further.server.as_ref().unwrap_or(&self.server);
+            let files = endpoint.files(name, server, keys, &admin);
+            store(context, &Key::new(namespace, &further.name), files).await?;
+        }
         kubeveil_certs::write_private(&self.file, &config)?;
 
         self.exported = Some((inputs, SystemTime::now()));
         Ok(())
+    }
+}
+
+/// Puts `files` into a host Secret, whose other keys stay.
+async fn store(context: &Context, key: &Key, files: BTreeMap<&str, String>) -> Result<(), Error> {
+    let api = context.host.api(&SECRETS);
+    let action = format!("write the host Secret {key}");
+    let mut new = context.owner.owned(key);
+    if key.namespace != context.names.host_namespace {
+        // The host deletes an object whose owner is not in its own namespace.
+        new.remove(paths::OWNER_REFERENCES);
+    }
+    let mut secret = api.get(key).await.doing(&action)?.unwrap_or(new);
+    for (name, text) in files {
+        secret["data"][name] = STANDARD.encode(text).into();
+    }
+    match api.save(&secret).await {
+        // Another replica has just written the like.
+        Err(error) if error.code() == Some(409) => Ok(()),
+        saved => saved.map(drop).doing(action),
     }
 }

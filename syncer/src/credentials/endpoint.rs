@@ -1,21 +1,18 @@
 //! The host Secret `vc-NAME`: the admin's kubeconfig, and what is needed to write those of others.
 
-use std::time::SystemTime;
+use std::{collections::BTreeMap, time::SystemTime};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use kubeveil_certs::{CertificateInfo, Credential, San};
 use kubeveil_controller::{Json, Key};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
 use super::{Keys, secret::text};
-use crate::{
-    Error, Names,
-    context::{Cluster, Context},
-    error::Doing,
-    options::ServerUrl,
-    resources::SECRETS,
-};
+use crate::{Error, Names, context::Cluster, error::Doing, options::ServerUrl, resources::SECRETS};
+
+pub(super) const CONFIG: &str = "config";
+const CERTIFICATE: &str = "client-certificate";
+const KEY: &str = "client-key";
 
 /// What the syncer serves, under the key `endpoint`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -58,13 +55,16 @@ impl Served {
 }
 
 impl Endpoint {
+    pub(super) const FILE: &str = "endpoint";
+
+    pub(crate) fn key(names: &Names) -> Key {
+        names.on_host(format!("vc-{}", names.cluster))
+    }
+
     pub(crate) async fn load(host: &Cluster, names: &Names) -> Result<Self, Error> {
-        let action = format!("read the host Secret {}", key(names));
-        let secret = host.api(&SECRETS).get(&key(names)).await.doing(&action)?;
-        let secret = secret
-            .ok_or("there is none; start the syncer first")
-            .doing(&action)?;
-        serde_json::from_str(&text(secret.text("data.endpoint"))).doing(action)
+        let secret = read(host, names).await?;
+        let action = format!("read the host Secret {}", Self::key(names));
+        serde_json::from_str(&text(secret["data"].text(Self::FILE))).doing(action)
     }
 
     /// Whether a client that dials `host` is shown the provided certificate. One that dials an
@@ -85,58 +85,55 @@ impl Endpoint {
         keys: &Keys,
         user: &Credential,
     ) -> String {
-        let trust = if self.is_provided_for(&server.host) {
-            self.provided_ca.clone()
-        } else {
-            Some(keys.cas().server_trust_pem())
-        };
+        let trust = self.trust(server, keys);
         kubeveil_control_plane::kubeconfig(name, &server.url, trust.as_deref(), user)
     }
 
-    pub(crate) async fn store(
+    /// A kubeconfig and its parts, under the keys at which tools expect them in vcluster's Secret.
+    pub(super) fn files(
         &self,
-        context: &Context,
-        admin_kubeconfig: &str,
-    ) -> Result<(), Error> {
-        let api = context.host.api(&SECRETS);
-        let key = key(&context.names);
-        let action = format!("write the host Secret {key}");
-        let mut secret = api
-            .get(&key)
-            .await
-            .doing(&action)?
-            .unwrap_or_else(|| context.owner.owned(&key));
-        secret.set("data.config", STANDARD.encode(admin_kubeconfig));
-        secret.set("data.endpoint", STANDARD.encode(json!(self).to_string()));
+        name: &str,
+        server: &ServerUrl,
+        keys: &Keys,
+        user: &Credential,
+    ) -> BTreeMap<&'static str, String> {
+        BTreeMap::from([
+            (CONFIG, self.kubeconfig(name, server, keys, user)),
+            (
+                "certificate-authority",
+                self.trust(server, keys).unwrap_or_default(),
+            ),
+            (CERTIFICATE, user.certificate_pem()),
+            (KEY, user.key_pem()),
+        ])
+    }
 
-        match api.save(&secret).await {
-            // Another replica has just written the like.
-            Err(error) if error.code() == Some(409) => Ok(()),
-            saved => saved.map(drop).doing(action),
+    /// `None` stands for the system's CAs.
+    fn trust(&self, server: &ServerUrl, keys: &Keys) -> Option<String> {
+        if self.is_provided_for(&server.host) {
+            self.provided_ca.clone()
+        } else {
+            Some(keys.cas().server_trust_pem())
         }
     }
 }
 
-fn key(names: &Names) -> Key {
-    names.on_host(format!("vc-{}", names.cluster))
+/// The admin's certificate, as the syncer last exported it.
+pub(crate) async fn admin_credential(host: &Cluster, names: &Names) -> Result<Credential, Error> {
+    let secret = read(host, names).await?;
+    let file = |name: &str| text(secret["data"].text(name));
+    let action = format!(
+        "read the admin's certificate in {}; upgrade the syncer",
+        Endpoint::key(names)
+    );
+    Credential::from_pem(file(CERTIFICATE), file(KEY)).doing(action)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn stored_format() {
-        let served = json!({"sans": ["vc1.test"], "expires": "2027-01-01T00:00:00Z"});
-        let stored = json!({
-            "url": "https://vc1.test",
-            "own": served,
-            "provided": served,
-            "providedCa": "PEM",
-        });
-        assert_eq!(
-            json!(serde_json::from_value::<Endpoint>(stored.clone()).unwrap()),
-            stored
-        );
-    }
+async fn read(host: &Cluster, names: &Names) -> Result<Value, Error> {
+    let key = Endpoint::key(names);
+    let action = format!("read the host Secret {key}");
+    let secret = host.api(&SECRETS).get(&key).await.doing(&action)?;
+    secret
+        .ok_or("there is none; start the syncer first")
+        .doing(action)
 }

@@ -8,5 +8,8 @@ mod secret;
 mod serving;
 
 pub(crate) use self::{
-    endpoint::Endpoint, keeper::CredentialsKeeper, keys::Keys, secret::KeysSecret,
+    endpoint::{Endpoint, admin_credential},
+    keeper::CredentialsKeeper,
+    keys::Keys,
+    secret::{KeysSecret, text},
 };

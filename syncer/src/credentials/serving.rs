@@ -29,7 +29,12 @@ pub(super) fn serving(context: &Context, keys: &Keys, service: &Value) -> Servin
     for list in &options.tls_san {
         sans.extend_from_slice(&list.0);
     }
-    if let Some(server) = &options.out_kube_config_server {
+    let further = options
+        .export
+        .out_kube_config_secret
+        .iter()
+        .map(|secret| &secret.server);
+    for server in further.chain([&options.out_kube_config_server]).flatten() {
         sans.push(server.host.clone());
     }
     if !options.listen.ip().is_unspecified() {

@@ -122,7 +122,7 @@ pub(crate) fn is_mirror(object: &Value) -> bool {
 
 fn is_about_immutable_field(error: &kubeveil_controller::Error) -> bool {
     error.code() == Some(422)
-        && ["Forbidden", "immutable"]
+        && ["Forbidden", "immutable", "may not change"]
             .iter()
             .any(|word| error.to_string().contains(word))
 }

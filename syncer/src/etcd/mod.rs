@@ -238,11 +238,14 @@ impl Put {
 impl Compare {
     /// `key` is still as it was read, or still missing.
     pub(crate) fn unchanged(key: &str, read: Option<&KeyValue>) -> Self {
-        let mod_revision = Some(read.map_or(0, |entry| entry.mod_revision));
+        Self::last_changed_at(key, read.map_or(0, |entry| entry.mod_revision))
+    }
+
+    pub(crate) fn last_changed_at(key: &str, revision: i64) -> Self {
         Self {
             target: BY_MOD_REVISION,
             key: key.into(),
-            mod_revision,
+            mod_revision: Some(revision),
             end: Vec::new(),
         }
     }

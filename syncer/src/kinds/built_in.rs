@@ -67,6 +67,8 @@ pub(crate) enum Extra {
     PrivilegeCheck,
     /// CoreDNS in the virtual cluster.
     ClusterDns,
+    /// The registration of `metrics.k8s.io`.
+    Metrics,
 }
 
 /// Writes to one resource of version `v1`, which the virtual API server sends to the webhook.
@@ -121,13 +123,15 @@ pub(crate) enum ManagedObjects {
     Returned,
     /// Mirrors in the virtual cluster.
     Mirrors(Resource),
+    /// The mirrors of one entry of `fromHost`.
+    Imported(Resource),
 }
 
 impl ManagedObjects {
     pub(crate) fn copied(&self) -> Option<&Resource> {
         match self {
             Self::Copies(resource) => Some(resource),
-            Self::Tokens | Self::Returned | Self::Mirrors(_) => None,
+            Self::Tokens | Self::Returned | Self::Mirrors(_) | Self::Imported(_) => None,
         }
     }
 }

@@ -254,7 +254,7 @@ fn is_bound(claim: &Value) -> bool {
             .is_empty()
 }
 
-pub(super) fn drop_controller_annotations(copy: &mut Value) {
+pub(crate) fn drop_controller_annotations(copy: &mut Value) {
     if let Some(Value::Object(annotations)) = copy.at_mut(paths::ANNOTATIONS) {
         annotations.retain(|key, _| {
             !CONTROLLER_ANNOTATIONS

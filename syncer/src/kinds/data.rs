@@ -75,7 +75,7 @@ impl SyncedKind for Data {
                 .iter()
                 .any(|users| users.first_linking(&link).is_some());
         // A Secret that came back for a custom resource is on the host already.
-        is_needed && !is_mirror(original)
+        is_needed && !(is_mirror(original) && original.label(markers::IMPORTED_BY).is_empty())
     }
 
     async fn confirm(&self, _original: &Value, copy: &mut Value) -> Result<(), SyncError> {

@@ -7,6 +7,7 @@ mod built_in;
 mod common;
 pub(crate) mod custom;
 mod data;
+pub(crate) mod imports;
 
 pub(crate) mod claims;
 mod config_maps;
@@ -22,6 +23,7 @@ mod network_policies;
 mod nodes;
 pub(crate) mod pods;
 mod priority_classes;
+mod runtime_classes;
 mod secrets;
 mod service_accounts;
 pub(crate) mod services;
@@ -53,6 +55,7 @@ pub(crate) static ALL: &[&BuiltInKind] = &[
     &nodes::KIND,
     &host_storage_classes::KIND,
     &ingress_classes::KIND,
+    &runtime_classes::KIND,
 ];
 
 /// The kind of a name that a person wrote, in any letter case.

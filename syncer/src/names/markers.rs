@@ -38,3 +38,7 @@ pub(crate) const MIRROR: &str = "kubeveil.dev/mirror";
 pub(crate) const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 /// A label on a fake volume: the policy of the host's, or `Unknown`.
 pub(crate) const RECLAIM_POLICY: &str = "kubeveil.dev/reclaim-policy";
+/// A label on the Deployment of CoreDNS, with which the syncer leaves cluster DNS to the tenant.
+pub(crate) const OWN_DNS: &str = "kubeveil.dev/own-dns";
+/// A label on a mirror of a host object that `fromHost` names. Its value stands for the module.
+pub(crate) const IMPORTED_BY: &str = "kubeveil.dev/imported-by";

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod etcd;
+mod export;
 mod values;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
@@ -12,10 +13,11 @@ use kubeveil_control_plane::KubernetesVersion;
 
 use self::{
     certificates::CertificateOptions,
-    values::{Sans, label, plugin, sans},
+    values::{Sans, api_server_flag, controller_manager_flag, label, plugin, sans, toleration},
 };
 pub(crate) use self::{
     etcd::EtcdOptions,
+    export::ExportOptions,
     values::{ServerUrl, cluster_name, dns_label, listen_address, server_url},
 };
 
@@ -59,6 +61,15 @@ pub(crate) struct Options {
     #[arg(long, env = "KUBEVEIL_KUBERNETES_VERSION", value_name = "X.Y")]
     pub(crate) kubernetes_version: Option<KubernetesVersion>,
 
+    /// A further flag for kube-apiserver, as --NAME=VALUE; repeats
+    #[arg(long, env = "KUBEVEIL_API_SERVER_ARG", value_name = "FLAG", allow_hyphen_values = true, value_parser = api_server_flag)]
+    pub(crate) api_server_arg: Vec<String>,
+    /// A further flag for kube-controller-manager, as --NAME=VALUE; repeats
+    #[arg(long, env = "KUBEVEIL_CONTROLLER_MANAGER_ARG", value_name = "FLAG", allow_hyphen_values = true, value_parser = controller_manager_flag)]
+    pub(crate) controller_manager_arg: Vec<String>,
+    /// YAML objects to apply in the virtual cluster, once for each content of the file
+    #[arg(long, env = "KUBEVEIL_MANIFESTS", value_name = "FILE")]
+    pub(crate) manifests: Option<PathBuf>,
     /// The host's range of Service addresses, or two for dual stack [default: its ServiceCIDR
     /// "kubernetes"]
     #[arg(
@@ -100,6 +111,8 @@ pub(crate) struct Options {
     )]
     pub(crate) out_kube_config_server: Option<ServerUrl>,
 
+    #[command(flatten)]
+    pub(crate) export: ExportOptions,
     #[command(flatten)]
     pub(crate) certificates: CertificateOptions,
 
@@ -155,6 +168,9 @@ pub(crate) struct Options {
     )]
     pub(crate) node_selector: Vec<(String, String)>,
 
+    /// Give every pod this toleration on the host; repeats, and takes comma lists
+    #[arg(long, env = "KUBEVEIL_ENFORCE_TOLERATION", value_name = "KEY[=VALUE][:EFFECT]", value_delimiter = ',', value_parser = toleration)]
+    pub(crate) enforce_toleration: Vec<serde_json::Value>,
     /// The image of the cluster's DNS server
     #[arg(
         long,

@@ -6,6 +6,7 @@ use http::Uri;
 use kubeveil_certs::San;
 use kubeveil_plugin::{BoxError, protocol};
 use kubeveil_program::dns_names;
+use serde_json::{Value, json};
 
 pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
     if dns_names::is_label(text) {
@@ -29,10 +30,6 @@ pub(crate) fn server_url(text: &str) -> Result<ServerUrl, BoxError> {
 
 /// Reads `KEY=VALUE`.
 pub(super) fn label(text: &str) -> Result<(String, String), &'static str> {
-    let is_plain = |part: &str| {
-        part.chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-    };
     match text.trim().split_once('=') {
         Some((key, value)) if !key.is_empty() && is_plain(key) && is_plain(value) => {
             Ok((key.to_owned(), value.to_owned()))
@@ -80,4 +77,76 @@ pub(super) fn sans(list: &str) -> Result<Sans, kubeveil_certs::Error> {
 pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     protocol::loopback(text.trim())
         .ok_or("this port gives out credentials, so use a loopback address such as 127.0.0.1:10099")
+}
+
+/// Reads `KEY[=VALUE][:EFFECT]`, in which the key `*` stands for every taint.
+pub(super) fn toleration(text: &str) -> Result<Value, &'static str> {
+    const EFFECTS: [&str; 4] = ["", "NoSchedule", "PreferNoSchedule", "NoExecute"];
+    let text = text.trim();
+    let (taint, effect) = text.split_once(':').unwrap_or((text, ""));
+    let mut toleration = match taint.split_once('=') {
+        _ if !EFFECTS.contains(&effect) => {
+            return Err("the effects are NoSchedule, PreferNoSchedule and NoExecute");
+        }
+        None if taint == "*" => json!({"operator": "Exists"}),
+        None if !taint.is_empty() && is_plain(taint) => json!({"key": taint, "operator": "Exists"}),
+        _ => {
+            let (key, value) = label(taint).map_err(|_| "write it like pool=tenants:NoSchedule")?;
+            json!({"key": key, "operator": "Equal", "value": value})
+        }
+    };
+    if !effect.is_empty() {
+        toleration["effect"] = effect.into();
+    }
+    Ok(toleration)
+}
+
+pub(super) fn api_server_flag(text: &str) -> Result<String, &'static str> {
+    const OURS: &[&str] = &[
+        "advertise-address",
+        "bind-address",
+        "client-ca-file",
+        "enable-aggregator-routing",
+        "encryption-provider-config",
+        "etcd-",
+        "proxy-client-",
+        "requestheader-",
+        "secure-port",
+        "service-account-key-file",
+        "service-account-signing-",
+        "service-cluster-ip-range",
+        "storage-",
+        "tls-cert-file",
+        "tls-private-key-file",
+    ];
+    further_flag(text, OURS)
+}
+
+pub(super) fn controller_manager_flag(text: &str) -> Result<String, &'static str> {
+    const OURS: &[&str] = &[
+        "kubeconfig",
+        "master",
+        "root-ca-file",
+        "service-account-private-key-file",
+    ];
+    further_flag(text, OURS)
+}
+
+/// `ours` has the beginnings of the flags on which the syncer relies.
+fn further_flag(text: &str, ours: &[&str]) -> Result<String, &'static str> {
+    let flag = text.trim();
+    // Kubernetes takes an underscore for a hyphen.
+    match flag.replace('_', "-").strip_prefix("--") {
+        None | Some("") => Err("write it like --feature-gates=NAME=true"),
+        Some(rest) if ours.iter().any(|start| rest.starts_with(start)) => {
+            Err("the syncer decides how the control plane listens, stores and signs")
+        }
+        Some(_) => Ok(flag.to_owned()),
+    }
+}
+
+/// Whether `text` has only the characters of a label's key.
+fn is_plain(text: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
 }

@@ -13,12 +13,12 @@ use crate::{
     error::Doing,
     names::markers,
     resources::{CLAIMS, NAMESPACES, PODS, VOLUMES, paths},
-    store::Store,
+    store::{Note, Store},
 };
 
 /// On the Secret `NAME-certs`: the UID of the virtual `kube-system`, which no other data folder
 /// shares.
-const CLUSTER_ID: &str = "kubeveil.dev/cluster-id";
+pub(crate) const CLUSTER_ID: &str = "kubeveil.dev/cluster-id";
 
 /// A resource of which the host may have copies.
 pub(crate) struct CopiedResource {
@@ -27,11 +27,22 @@ pub(crate) struct CopiedResource {
     pub(crate) has_run: bool,
 }
 
+/// What the host is known to lack, though the virtual cluster has it as placed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Absent {
+    Nothing,
+    /// After a pause.
+    Pods,
+    /// For a new clone.
+    PodsAndClaims,
+}
+
 /// Fails unless the two sides fit. Once they have been found to, the host remembers that.
 pub(crate) async fn check(
     context: &Context,
     store: &Store,
     copied: &[CopiedResource],
+    absent: Absent,
 ) -> Result<(), Error> {
     let options = &context.options;
     let id = cluster_id(context).await?;
@@ -47,11 +58,12 @@ pub(crate) async fn check(
         }
     }
 
-    if is_restored && !options.discard_virtual_objects && includes(copied, &CLAIMS) {
+    let needs_claims = is_restored && absent != Absent::PodsAndClaims;
+    if needs_claims && !options.discard_virtual_objects && includes(copied, &CLAIMS) {
         check_claims(context).await?;
     }
     if !is_known {
-        check_unknown_data(context, copied).await?;
+        check_unknown_data(context, copied, absent).await?;
     }
 
     secret["metadata"]["annotations"][CLUSTER_ID] = id.into();
@@ -71,6 +83,7 @@ pub(crate) async fn is_confirmed(context: &Context, store: &Store) -> Result<boo
     let secret = KeysSecret::of(&context.host, &context.names).read().await?;
     Ok(secret.annotation(CLUSTER_ID) == cluster_id(context).await?
         && !store.is_restored().await?
+        && store.read(Note::Arrival).await?.is_none()
         && !generation::went_back(store, &secret).await?)
 }
 
@@ -134,7 +147,11 @@ async fn check_claims(context: &Context) -> Result<(), Error> {
 }
 
 /// Checks data whose ID the host does not remember.
-async fn check_unknown_data(context: &Context, copied: &[CopiedResource]) -> Result<(), Error> {
+async fn check_unknown_data(
+    context: &Context,
+    copied: &[CopiedResource],
+    absent: Absent,
+) -> Result<(), Error> {
     let mut unknown = Vec::new();
     for entry in copied {
         for copy in copies(context, entry).await? {
@@ -156,7 +173,7 @@ async fn check_unknown_data(context: &Context, copied: &[CopiedResource]) -> Res
         });
     }
 
-    let placed = placed_originals(context, copied).await?;
+    let placed = placed_originals(context, copied, absent).await?;
     if !context.options.discard_virtual_objects
         && let Some(example) = placed.first()
     {
@@ -168,7 +185,7 @@ async fn check_unknown_data(context: &Context, copied: &[CopiedResource]) -> Res
     Ok(())
 }
 
-/// The copies that have no original. With `only_if_all`, `None` as soon as one has.
+/// The host's copies of one resource.
 async fn copies(context: &Context, entry: &CopiedResource) -> Result<Vec<Value>, Error> {
     match context
         .host
@@ -207,8 +224,13 @@ fn comparing(resource: &Resource) -> String {
 async fn placed_originals(
     context: &Context,
     copied: &[CopiedResource],
+    absent: Absent,
 ) -> Result<Vec<String>, Error> {
-    let kinds = [(CLAIMS, paths::VOLUME_NAME), (PODS, paths::NODE_NAME)];
+    let kinds = match absent {
+        Absent::Nothing => vec![(CLAIMS, paths::VOLUME_NAME), (PODS, paths::NODE_NAME)],
+        Absent::Pods => vec![(CLAIMS, paths::VOLUME_NAME)],
+        Absent::PodsAndClaims => Vec::new(),
+    };
     let mut placed = Vec::new();
     for (resource, place) in kinds {
         if includes(copied, &resource) {

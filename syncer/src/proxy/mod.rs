@@ -4,8 +4,7 @@
 
 mod access;
 mod callers;
-mod metrics;
-mod metrics_discovery;
+
 mod routes;
 mod stale_watches;
 mod streams;
@@ -19,8 +18,6 @@ use tokio::sync::watch;
 use self::{
     access::Access,
     callers::{Callers, Proofs},
-    metrics::Metrics,
-    metrics_discovery::MetricsDiscovery,
     routes::Routes,
     stale_watches::StaleWatches,
     streams::Streams,
@@ -80,9 +77,7 @@ pub(crate) async fn new(
     let routes = Routes {
         names: context.names.clone(),
         access: Access(virtual_server.clone()),
-        streams: Streams::new(context, host.clone()),
-        discovery: MetricsDiscovery::new(host.clone()),
-        metrics: Metrics::new(context, virtual_server.clone(), host),
+        streams: Streams::new(context, host),
         proofs,
         settings,
         stale_watches,

@@ -2,27 +2,24 @@
 
 use kubeveil_controller::Key;
 use kubeveil_proxy::{Audited, Call, Identity, Permit, Response, Route, Router, Status, Upstream};
-use kubeveil_translate::{ApiRequest, Resource, Target, Verb};
+use kubeveil_translate::{ApiRequest, Resource, Verb};
 use tokio::sync::watch;
 
 use super::{
     Settings,
     access::Access,
     callers::{Caller, Proofs},
-    metrics::{self, Metrics},
-    metrics_discovery::MetricsDiscovery,
     stale_watches::StaleWatches,
     streams::{self, Streams},
 };
-use crate::Names;
+use crate::{Names, metrics};
 
 pub(crate) struct Routes {
     pub(super) names: Names,
     pub(super) virtual_server: Upstream,
     pub(super) access: Access,
     pub(super) streams: Streams,
-    pub(super) metrics: Metrics,
-    pub(super) discovery: MetricsDiscovery,
+
     pub(super) stale_watches: StaleWatches,
     pub(super) proofs: Proofs,
     pub(super) settings: watch::Receiver<Settings>,
@@ -34,7 +31,7 @@ impl Router<Option<Caller>> for Routes {
         let Some(caller) = caller else {
             return Ok(Permit::default());
         };
-        let permit = if is_for_host(request) {
+        let permit = if request.resource().is_some_and(reaches_host) {
             self.settings.borrow().host_calls.admit(request)?
         } else {
             Permit::default()
@@ -47,9 +44,12 @@ impl Router<Option<Caller>> for Routes {
     }
 
     async fn route(&self, caller: Option<Caller>, call: Call) -> Result<Response, Status> {
-        let is_for_host = is_for_host(&call.request);
+        let stream = call
+            .request
+            .resource()
+            .filter(|resource| resource.is_opaque());
         let Some(Caller { user, .. }) = caller else {
-            if is_for_host {
+            if stream.is_some() {
                 return Err(Status::unauthorized("Unauthorized"));
             }
             return Route::new(&self.virtual_server, &Identity::anonymous())
@@ -57,26 +57,19 @@ impl Router<Option<Caller>> for Routes {
                 .await;
         };
 
-        if is_for_host {
+        if let Some(resource) = stream {
             self.access.authorize(&user, &call.request).await?;
             self.access.admit(&user, &call.request).await?;
-            return match call.request.resource() {
-                Some(resource) if resource.is_opaque() => {
-                    self.streams.forward(resource, &call).await
-                }
-                _ => self.metrics.answer(&call).await,
-            };
+            return self.streams.forward(resource, &call).await;
         }
 
         if let Some(expired) = self.stale_watches.refusal(&call.request).await {
             return Ok(expired);
         }
         let identity = Identity::impersonate(&user)?;
-        let route = Route::new(&self.virtual_server, &identity);
-        match &call.request.target {
-            Target::Other(path) if path == "/apis" => self.discovery.answer(route, call).await,
-            _ => route.forward(&call).await,
-        }
+        Route::new(&self.virtual_server, &identity)
+            .forward(&call)
+            .await
     }
 
     fn describe(&self, caller: &Option<Caller>, request: &ApiRequest) -> Audited {
@@ -103,9 +96,7 @@ impl Router<Option<Caller>> for Routes {
     }
 }
 
-fn is_for_host(request: &ApiRequest) -> bool {
-    match &request.target {
-        Target::Resource(resource) => resource.is_opaque() || resource.group == metrics::GROUP,
-        Target::Other(path) => metrics::is_discovery(path),
-    }
+/// Metrics get there by way of the virtual API server.
+fn reaches_host(resource: &Resource) -> bool {
+    resource.is_opaque() || resource.group == metrics::GROUP
 }

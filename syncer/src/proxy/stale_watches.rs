@@ -9,16 +9,14 @@ use std::{
 };
 
 use http::StatusCode;
-use kubeveil_controller::{Api, Json, Key, Resource};
+use kubeveil_controller::{Api, Json, Key};
 use kubeveil_proxy::{Body, Response};
 use kubeveil_translate::{ApiRequest, Verb};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::{Error, error::Doing};
+use crate::{Error, error::Doing, resources::API_SERVICES};
 
-const API_SERVICES: Resource =
-    Resource::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices");
 const CHECK_LIMIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct StaleWatches {

@@ -29,6 +29,12 @@ pub(super) async fn start(
     for flag in API_SERVER_FLAGS {
         builder = builder.flag(Program::ApiServer, flag);
     }
+    for flag in &options.api_server_arg {
+        builder = builder.flag(Program::ApiServer, flag);
+    }
+    for flag in &options.controller_manager_arg {
+        builder = builder.flag(Program::ControllerManager, flag);
+    }
     if let Some(external) = store.external() {
         builder = builder.external_etcd(&external.access);
     }

@@ -111,7 +111,7 @@ impl Replica {
             syncing: syncing.clone(),
             context: context.clone(),
             store: self.store.clone(),
-            admission: syncing.serve_webhook(context, ca, &self.store, tasks)?,
+            callbacks: syncing.serve_callbacks(context, ca, &self.store, tasks)?,
         };
 
         if self.store.external().is_none() {

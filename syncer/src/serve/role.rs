@@ -6,7 +6,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::{sync::watch, task::JoinSet, time::sleep};
 
 use crate::{
-    Error, admission::Admission, context::Context, store::Store, syncing::Syncing, tasks::why_ended,
+    Error,
+    context::Context,
+    store::Store,
+    syncing::{Callbacks, Syncing},
+    tasks::why_ended,
 };
 
 const TAKEOVER_ATTEMPTS: usize = 5;
@@ -38,7 +42,7 @@ pub(super) struct Leader {
     pub(super) syncing: Syncing,
     pub(super) context: Arc<Context>,
     pub(super) store: Store,
-    pub(super) admission: Admission,
+    pub(super) callbacks: Callbacks,
 }
 
 impl Leader {
@@ -75,12 +79,12 @@ impl Leader {
             syncing,
             context,
             store,
-            admission,
+            callbacks,
         } = self;
         let inventory = syncing.pair(context, store).await?;
         role.writes.send_replace(true);
         syncing
-            .start(context, store, inventory, admission, tasks)
+            .start(context, store, inventory, callbacks, tasks)
             .await
     }
 }

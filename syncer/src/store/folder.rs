@@ -25,7 +25,8 @@ pub(super) fn write(file: &Path, text: Option<&str>) -> Result<(), Error> {
     make(folder)?;
     match text {
         Some(text) => kubeveil_certs::write_private(file, format!("{text}\n"))?,
-        None => fs::remove_file(file).doing(&action)?,
+        None if file.exists() => fs::remove_file(file).doing(&action)?,
+        None => {}
     }
     File::open(folder)
         .and_then(|folder| folder.sync_all())

@@ -33,6 +33,8 @@ pub(crate) enum Note {
     Generation,
     /// From the first write of a restore until a syncer has found that the objects fit the host.
     Restore,
+    /// From a restore until the first start has fitted the objects to their new place.
+    Arrival,
     /// The cluster's keys. An external etcd has them only for as long as it has [`Self::Restore`].
     Keys,
     /// Whom those keys no longer let in. It goes wherever they go, or to bring them back would undo
@@ -78,6 +80,17 @@ impl Store {
         }
     }
 
+    /// The etcd that holds the objects, and their prefix. A data folder's must be running.
+    pub(crate) fn objects(&self) -> Result<(Etcd, String), Error> {
+        match self {
+            Self::External(external) => Ok((external.etcd.clone(), external.access.prefix.clone())),
+            Self::Folder(folder) => {
+                let access = EtcdAccess::in_folder(folder)?;
+                Ok((Etcd::new(&access)?, access.prefix))
+            }
+        }
+    }
+
     /// A note's file or key.
     pub(crate) fn place(&self, note: Note) -> PathBuf {
         let (file, key) = match note {
@@ -86,6 +99,7 @@ impl Store {
             // Among etcd's files, so that it also goes back when only those are put back.
             Note::Generation => ("etcd/kubeveil-generation", "generation"),
             Note::Restore => ("restore", "restore"),
+            Note::Arrival => ("arrival", "arrival"),
             Note::Keys => ("pki/keys.json", "keys"),
             Note::Revocations => ("pki/revocations.json", "revocations"),
         };

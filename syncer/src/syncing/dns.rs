@@ -7,7 +7,8 @@ use crate::{
     Error,
     context::Context,
     error::Doing,
-    resources::{CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES},
+    names::markers,
+    resources::{CONFIG_MAPS, DEPLOYMENTS, SERVICE_ACCOUNTS, SERVICES},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -18,12 +19,19 @@ const RESOURCES: &[Resource] = &[
     CONFIG_MAPS,
     Resource::cluster(RBAC, "ClusterRole", "clusterroles"),
     Resource::cluster(RBAC, "ClusterRoleBinding", "clusterrolebindings"),
-    Resource::namespaced("apps/v1", "Deployment", "deployments"),
+    DEPLOYMENTS,
 ];
 
 /// Brings everything up to date but the Corefile and the number of replicas, which are the
 /// tenant's.
 pub(super) async fn install(context: &Context, services: &Cache) -> Result<(), Error> {
+    let deployments = context.virtual_cluster.api(&DEPLOYMENTS);
+    let running = deployments.get(&Key::new("kube-system", "coredns")).await;
+    let running = running.doing("read the Deployment of CoreDNS")?;
+    if running.is_some_and(|running| running.label(markers::OWN_DNS) == "true") {
+        return Ok(());
+    }
+
     for document in include_str!("../../manifests/coredns.yaml").split("\n---\n") {
         let mut object: Value =
             serde_saphyr::from_str(document).doing("read the built-in manifests")?;

@@ -8,24 +8,31 @@ use tokio_util::task::TaskTracker;
 
 use super::dns;
 use crate::{
-    Error, admission::Admission, context::Context, error::Doing, kinds::Extra,
+    Error, admission::Admission, context::Context, error::Doing, kinds::Extra, metrics,
     preflight::privileges, resources::SERVICES, tasks,
 };
+
+/// What makes the virtual API server call this process.
+#[derive(Clone)]
+pub(crate) struct Callbacks {
+    pub(super) admission: Admission,
+    pub(super) metrics: metrics::Registration,
+}
 
 pub(super) struct Extras {
     /// The first attempts at the webhook and at cluster DNS, which the start waits for.
     pub(super) first_installs: TaskTracker,
-    admission: Admission,
+    callbacks: Callbacks,
     is_webhook_in_use: watch::Sender<bool>,
     /// Whether the start has left it open if the host would admit a privileged pod.
     must_check_host: bool,
 }
 
 impl Extras {
-    pub(super) fn new(admission: Admission, must_check_host: bool) -> Self {
+    pub(super) fn new(callbacks: Callbacks, must_check_host: bool) -> Self {
         Self {
             first_installs: TaskTracker::new(),
-            admission,
+            callbacks,
             is_webhook_in_use: watch::Sender::new(false),
             must_check_host,
         }
@@ -37,8 +44,12 @@ impl Extras {
         context: &Arc<Context>,
     ) -> Result<Vec<Task>, Error> {
         match extra {
-            Extra::Webhook => Ok(vec![self.admission.keep(context), self.webhook(context)]),
+            Extra::Webhook => Ok(vec![
+                self.callbacks.admission.keep(context),
+                self.webhook(context),
+            ]),
             Extra::ClusterDns => Ok(vec![self.cluster_dns(context)]),
+            Extra::Metrics => Ok(self.callbacks.metrics.keep(context).await),
             Extra::PrivilegeCheck => {
                 if self.must_check_host {
                     privileges::refuse_privileged(&context.host, &context.names).await?;
@@ -56,13 +67,16 @@ impl Extras {
                     .await
                     .doing("remove the webhook")
             }
+            Extra::Metrics => metrics::Registration::remove(context)
+                .await
+                .doing("remove the metrics API"),
             Extra::ClusterDns | Extra::PrivilegeCheck => Ok(()),
         }
     }
 
     fn webhook(&self, context: &Arc<Context>) -> Task {
         let owned_context = context.clone();
-        let admission = self.admission.clone();
+        let admission = self.callbacks.admission.clone();
         let is_in_use = self.is_webhook_in_use.clone();
         self.install(context, "admission of Services", move || {
             let context = owned_context.clone();

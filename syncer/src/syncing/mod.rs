@@ -5,6 +5,7 @@ mod dns;
 mod extras;
 mod hooks;
 mod inventory;
+mod manifests;
 mod module;
 mod plan;
 mod removal;
@@ -16,18 +17,21 @@ use kubeveil_program::{Board, Modules, Monitor};
 use kubeveil_proxy::Ops;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 
-pub(crate) use self::inventory::Inventory;
 use self::{
     config_file::{now_and_on_change, on_change},
     extras::Extras,
+    manifests::Manifests,
     module::ModuleEnvironment,
 };
+pub(crate) use self::{extras::Callbacks, inventory::Inventory};
 use crate::{
     CustomKind, Error, Hook, Options,
     admission::Admission,
+    arrival,
     config::Config,
     context::{CloseOnDrop, Context, ModuleSettings},
     kinds::services,
+    metrics,
     plugins::Plugins,
     preflight::{generation, owners, pairing},
     resources::{NODES, PODS, SERVICES},
@@ -55,6 +59,7 @@ pub(crate) struct Syncing {
     pub(crate) first_switches: Switches,
     board: Board,
     kinds: Vec<CustomKind>,
+    manifests: Manifests,
 }
 
 impl Syncing {
@@ -95,20 +100,35 @@ impl Syncing {
             first_switches,
             board,
             kinds,
+            manifests: Manifests::read(options.manifests.as_deref())?,
         })
     }
 
-    /// Serves the webhook of Services. It has a copier of its own, since only the leader runs the
-    /// module.
-    pub(crate) fn serve_webhook(
+    /// Serves the webhook and the metrics. `ca` is that of the front proxy.
+    pub(crate) fn serve_callbacks(
         &self,
         context: &Arc<Context>,
         ca: &CertificateAuthority,
         store: &Store,
         tasks: &mut JoinSet<Error>,
+    ) -> Result<Callbacks, Error> {
+        let has_replicas = store.external().is_some();
+        let (metrics, server) = metrics::serve(context.clone(), ca, has_replicas)?;
+        spawn(tasks, server);
+        let admission = self.serve_webhook(context, ca, has_replicas, tasks)?;
+        Ok(Callbacks { admission, metrics })
+    }
+
+    /// Serves the webhook of Services. It has a copier of its own, since only the leader runs the
+    /// module.
+    fn serve_webhook(
+        &self,
+        context: &Arc<Context>,
+        ca: &CertificateAuthority,
+        has_replicas: bool,
+        tasks: &mut JoinSet<Error>,
     ) -> Result<Admission, Error> {
         let (copier, current) = watch::channel(None);
-        let has_replicas = store.external().is_some();
         let (admission, server) = Admission::new(
             context.clone(),
             self.config.clone(),
@@ -148,7 +168,8 @@ impl Syncing {
     pub(crate) async fn pair(&self, context: &Context, store: &Store) -> Result<Inventory, Error> {
         let inventory = Inventory::load(&context.host, &context.names).await?;
         let copied = plan::copied_resources(&self.switches(context)?, &inventory);
-        pairing::check(context, store, &copied).await?;
+        let absent = arrival::absent(context, store, &self.switches(context)?).await?;
+        pairing::check(context, store, &copied, absent).await?;
         owners::update_claims(context).await?;
         Ok(inventory)
     }
@@ -160,13 +181,14 @@ impl Syncing {
         context: &Arc<Context>,
         store: &Store,
         inventory: Inventory,
-        admission: &Admission,
+        callbacks: &Callbacks,
         tasks: &mut JoinSet<Error>,
     ) -> Result<(), Error> {
         self.plugins
             .await_all(context.options.plugin_timeout)
             .await?;
         let switches = self.switches(context)?;
+        self.settle_arrival(context, store, &switches).await?;
         spawn(tasks, generation::follow_storage(context, store));
         if !switches.syncs(&SERVICES) {
             // An earlier run's webhook must go before the API is served. If this fails, the
@@ -174,7 +196,7 @@ impl Syncing {
             let _ = Admission::uninstall(context).await;
         }
 
-        let environment = Arc::new(self.environment(context, inventory, admission));
+        let environment = Arc::new(self.environment(context, inventory, callbacks));
         let installs = environment.extras.first_installs.clone();
         let mut modules = Modules::new(self.board.clone());
         let mut config = self.config.clone();
@@ -191,6 +213,7 @@ impl Syncing {
             started.await;
             installs.close();
             installs.wait().await;
+            self.manifests.start(context, &self.board, tasks).await;
         };
 
         if timeout(START_LIMIT, settled).await.is_err() {
@@ -201,11 +224,26 @@ impl Syncing {
         Ok(())
     }
 
+    async fn settle_arrival(
+        &self,
+        context: &Context,
+        store: &Store,
+        on: &Switches,
+    ) -> Result<(), Error> {
+        let settings = services::KIND.settings(on, on, &self.config.borrow().allow);
+        let own = context.for_module(
+            settings,
+            Monitor::default(),
+            hooks::interceptors(&self.plugins),
+        );
+        arrival::settle(&own.0, store, on).await
+    }
+
     fn environment(
         &self,
         context: &Arc<Context>,
         inventory: Inventory,
-        admission: &Admission,
+        callbacks: &Callbacks,
     ) -> ModuleEnvironment {
         // The start checks the host only if pods are on by then.
         let must_check_host =
@@ -215,7 +253,7 @@ impl Syncing {
             inventory,
             embedded_kinds: self.kinds.clone(),
             plugins: self.plugins.clone(),
-            extras: Extras::new(admission.clone(), must_check_host),
+            extras: Extras::new(callbacks.clone(), must_check_host),
         }
     }
 

@@ -11,6 +11,7 @@ use crate::{
     kinds::{
         self, BuiltInKind, ModuleParts,
         custom::{self, CustomResource},
+        imports::{self, Import},
     },
     plugins::Plugins,
 };
@@ -29,6 +30,7 @@ pub(super) struct ModuleEnvironment {
 pub(super) enum Desired {
     BuiltIn(&'static BuiltInKind, ModuleSettings),
     Custom(CustomResource, ModuleSettings),
+    Import(Import),
     /// By its index among the embedded kinds.
     Embedded(usize),
     /// Off, with its copies left on the host.
@@ -74,7 +76,9 @@ impl ModuleSpec {
         } = &*self.environment;
         let settings = match &self.desired {
             Desired::BuiltIn(_, settings) | Desired::Custom(_, settings) => settings.clone(),
-            Desired::Embedded(_) | Desired::Kept | Desired::Off => ModuleSettings::default(),
+            Desired::Import(_) | Desired::Embedded(_) | Desired::Kept | Desired::Off => {
+                ModuleSettings::default()
+            }
         };
         let own = context.for_module(settings, monitor.clone(), hooks::interceptors(plugins));
 
@@ -101,6 +105,7 @@ impl ModuleSpec {
                 })
             }
             Desired::Custom(entry, _) => custom::configured(context, entry).await,
+            Desired::Import(entry) => imports::start(context, entry).await,
             Desired::Embedded(index) => {
                 custom::embedded(context, &self.environment.embedded_kinds[*index]).await
             }

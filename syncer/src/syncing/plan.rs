@@ -70,6 +70,9 @@ fn desired_modules(
         };
         plan.insert(entry.module(), desired);
     }
+    for entry in &config.from_host {
+        plan.insert(entry.module(), Desired::Import(entry.clone()));
+    }
     for (index, kind) in environment.embedded_kinds.iter().enumerate() {
         plan.insert(kind.module(), Desired::Embedded(index));
     }

@@ -10,7 +10,7 @@ use crate::{
     Error,
     context::Context,
     error::Doing,
-    kinds::{ManagedObjects, custom},
+    kinds::{ManagedObjects, custom, imports},
     names::markers,
     resources::{CLAIMS, PODS, SECRETS},
 };
@@ -79,6 +79,9 @@ impl Search<'_> {
                 self.on_host(&SECRETS, |secret| secret.label(label) == value)
                     .await?;
                 self.inside(&SECRETS, format!("{label}={value}")).await
+            }
+            ManagedObjects::Imported(resource) => {
+                self.inside(resource, imports::selector(self.module)).await
             }
             ManagedObjects::Mirrors(resource) => {
                 self.inside(resource, format!("{}=true", markers::MIRROR))

@@ -47,7 +47,14 @@ fn commands_run_while_the_syncers_own_variables_are_set() {
 
 #[test]
 fn the_manual_has_every_flag() {
-    let pages = ["", "-configuration", "-credentials", "-operations"];
+    let pages = [
+        "",
+        "-commands",
+        "-configuration",
+        "-credentials",
+        "-from-vcluster",
+        "-operations",
+    ];
     let manual = pages
         .map(|page| fs::read_to_string(source(&format!("../docs/syncer{page}.md"))).unwrap())
         .concat();
@@ -77,6 +84,15 @@ fn bad_flags_are_usage_errors_that_say_what_to_write() {
         ("--name vc --sync -services", "pods need services"),
         ("--name vc --sync-all-nodes", "needs --sync nodes"),
         ("--name a-x-b", "leave out"),
+        (
+            "--name vc --api-server-arg --etcd_servers=x",
+            "the syncer decides",
+        ),
+        ("--name vc --enforce-toleration gpu:Never", "NoSchedule"),
+        (
+            "--name vc --out-kube-config-secret a,port=1",
+            "namespace=argocd",
+        ),
         ("--name vc --kubernetes-version 1.34.3", "like 1.34"),
         ("--name vc --tls-san https://vc.test", "vc.test"),
         (

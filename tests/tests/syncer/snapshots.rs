@@ -11,7 +11,7 @@ use crate::{
     support::{Cluster, Json, Object, host},
 };
 
-fn snapshot(verb: &str, file: impl AsRef<Path>, cluster: &Cluster) -> Command {
+pub(crate) fn snapshot(verb: &str, file: impl AsRef<Path>, cluster: &Cluster) -> Command {
     let mut command = tools::under_test("kubeveil-syncer");
     command
         .args(["snapshot", verb])
@@ -92,7 +92,7 @@ fn a_cluster_moves_to_an_external_etcd_and_back_and_keeps_its_pods() {
     run(snapshot("restore", &cut, &cluster).arg("--yes")).fails("it is cut short");
     run(&snapshot("restore", &early, &cluster)).fails("--yes");
     run(snapshot("restore", &early, &cluster).arg("--name=other"))
-        .fails(r#"a snapshot of "saved/saved""#);
+        .fails(r#"belongs to the virtual cluster "saved/saved""#);
     let late = snapshot("save", "-", &cluster).output().unwrap();
     assert!(
         late.status.success(),

@@ -95,3 +95,7 @@ ingressclasses:
   today: fromHost.ingressClasses
   clusterRules:
   - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: *mirror}
+runtimeclasses:
+  today: fromHost.runtimeClasses
+  clusterRules:
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: *mirror}

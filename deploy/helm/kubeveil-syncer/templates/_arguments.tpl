@@ -23,9 +23,20 @@
 {{- range .Values.controlPlane.proxy.extraSANs }}
 - {{ print "--tls-san=" . | quote }}
 {{- end }}
+{{- $ingress := .Values.controlPlane.ingress }}
+{{- $server := .Values.exportKubeConfig.server }}
+{{- if $ingress.enabled }}
+- {{ print "--tls-san=" $ingress.host | quote }}
+{{- $server = default (print "https://" $ingress.host) $server }}
+{{- end }}
+{{- include "syncer.repeatedArguments" . }}
+{{- if include "syncer.manifests" . }}
+- --manifests=/etc/kubeveil/manifests/manifests.yaml
+{{- end }}
 {{- $optional := dict
   "service-cidr" .Values.serviceCIDR
-  "out-kube-config-server" .Values.exportKubeConfig.server
+  "out-kube-config-server" $server
+  "kube-config-context-name" .Values.exportKubeConfig.context
   "coredns-image" .Values.corednsImage
   "override-hosts-container-image" .Values.hostsImage
   "plugins" (keys .Values.plugins | sortAlpha | join ",") }}
@@ -35,6 +46,24 @@
 {{- end }}
 {{- end }}
 {{- include "syncer.extraArguments" . }}
+{{- end }}
+
+{{/* The flags that follow from lists. */}}
+{{- define "syncer.repeatedArguments" -}}
+{{- $lists := dict
+  "api-server-arg" (dig "distro" "k8s" "apiServer" "extraArgs" list .Values.controlPlane)
+  "controller-manager-arg" (dig "distro" "k8s" "controllerManager" "extraArgs" list .Values.controlPlane)
+  "enforce-toleration" (dig "toHost" "pods" "enforceTolerations" list .Values.sync) }}
+{{- range $flag, $values := $lists }}
+{{- range $values }}
+- {{ printf "--%s=%s" $flag . | quote }}
+{{- end }}
+{{- end }}
+{{- range $export := include "syncer.exports" . | fromJsonArray }}
+{{- $parts := list $export.name }}
+{{- range $key, $value := omit $export "name" }}{{ if $value }}{{ $parts = append $parts (print $key "=" $value) }}{{ end }}{{ end }}
+- {{ join "," $parts | print "--out-kube-config-secret=" | quote }}
+{{- end }}
 {{- end }}
 
 {{/* As variables, these also reach the commands that are run with `kubectl exec`. */}}
@@ -52,5 +81,8 @@
 {{- end }}
 {{- with .Values.etcd.prefix }}
 - {name: KUBEVEIL_ETCD_PREFIX, value: {{ quote . }}}
+{{- end }}
+{{- range dig "statefulSet" "env" list .Values.controlPlane }}
+- {{ toJson . }}
 {{- end }}
 {{- end }}

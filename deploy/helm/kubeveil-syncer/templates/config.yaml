@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,4 +7,6 @@ metadata:
   labels: {{- include "syncer.labels" . | nindent 4 }}
 data:
   syncer.yaml: |
-    {{- merge (dict "apiVersion" "kubeveil.dev/v1alpha1" "kind" "SyncerConfig") .Values.config | toYaml | nindent 4 }}
+    {{- $config := dict "apiVersion" "kubeveil.dev/v1alpha1" "kind" "SyncerConfig" }}
+    {{- with include "syncer.imports" . | fromJsonArray }}{{ $_ := set $config "fromHost" . }}{{ end }}
+    {{- merge $config .Values.config | toYaml | nindent 4 }}

@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- if gt (int .Values.replicas) 1 -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget

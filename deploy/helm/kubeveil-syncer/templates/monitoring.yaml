@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- if .Values.podMonitor.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- $policy := .Values.policies.networkPolicy -}}
 # The tenant's pods share this namespace. They may reach the virtual API, and not the metrics or a plugin.
 apiVersion: networking.k8s.io/v1

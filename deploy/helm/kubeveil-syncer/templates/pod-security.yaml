@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- if ne .Values.podSecurity "unmanaged" -}}
 {{- $name := printf "kubeveil-syncer.%s.%s" .Release.Namespace .Release.Name -}}
 # The syncer labels its namespace, which Helm cannot. This keeps it from using that right for anything else.

@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- if include "syncer.isLimited" (list . "resourceQuota") }}
 {{- $quota := .Values.policies.resourceQuota }}
 apiVersion: v1
@@ -23,7 +24,7 @@ metadata: {{- include "syncer.metadata" . | nindent 2 }}
 spec:
   limits:
   - type: Container
-    {{- range $bound, $amounts := omit .Values.policies.limitRange "enabled" }}
+    {{- range $bound, $amounts := pick .Values.policies.limitRange "default" "defaultRequest" "min" "max" }}
     {{ $bound }}:
       {{- range $resource, $amount := $amounts }}
       {{ quote $resource }}: {{ toJson $amount | trimAll "\"" | quote }}

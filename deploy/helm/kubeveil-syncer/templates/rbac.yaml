@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- $name := .Release.Name -}}
 {{- $rules := include "syncer.rules" (list . "rules") | fromYamlArray | uniq -}}
 {{- $clusterRules := include "syncer.rules" (list . "clusterRules") | fromYamlArray | uniq -}}

@@ -1,7 +1,15 @@
+{{- include "syncer.translateValues" . -}}
 {{- $name := .Release.Name -}}
 {{- $etcd := .Values.etcd -}}
 {{- $plugins := keys .Values.plugins | sortAlpha -}}
 {{- $secrets := dict "etcd" $etcd.tlsSecret "serving" .Values.tls.servingSecret "ca" .Values.tls.caSecret -}}
+{{- $set := .Values.controlPlane.statefulSet | default dict -}}
+{{- $podAnnotations := dict "kubectl.kubernetes.io/default-container" "syncer" -}}
+{{- /* The syncer reads the manifests when it starts, so a change must replace the pod. */ -}}
+{{- with include "syncer.manifests" . }}
+{{- $_ := set $secrets "manifests" (print $name "-manifests") }}
+{{- $_ := set $podAnnotations "kubeveil.dev/manifests" (sha256sum .) }}
+{{- end -}}
 {{- if or (not (regexMatch "^[a-z][-a-z0-9]{0,51}$" $name)) (contains "-x-" (print "-" $name)) }}
 {{- fail "the release's name is the virtual cluster's: start with a letter, use at most 52 letters, digits and hyphens, and leave out -x-" }}
 {{- end }}
@@ -10,7 +18,7 @@
 {{- if and (or $etcd.tlsSecret $etcd.prefix) (not $etcd.servers) }}{{ fail "etcd.tlsSecret and etcd.prefix need etcd.servers" }}{{ end -}}
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {{- include "syncer.metadata" . | nindent 2 }}
+metadata: {{- merge (include "syncer.metadata" . | fromYaml) (pick $set "labels" "annotations") | toYaml | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   serviceName: {{ quote $name }}
@@ -21,7 +29,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "syncer.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      annotations: {{- merge (dict "kubectl.kubernetes.io/default-container" "syncer") .Values.podAnnotations | toYaml | nindent 8 }}
+      annotations: {{- merge $podAnnotations .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ quote $name }}
       # The tenant names Services in this namespace, and would so set variables, which are the syncer's flags.
@@ -40,11 +48,15 @@ spec:
       {{- end }}
       {{- end }}
       topologySpreadConstraints:
+      {{- range dig "scheduling" "topologySpreadConstraints" list $set }}
+      - {{ toJson . }}
+      {{- else }}
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels: {{- include "syncer.selector" . | nindent 12 }}
+      {{- end }}
       containers:
       - name: syncer
         image: {{ include "syncer.image" . | quote }}

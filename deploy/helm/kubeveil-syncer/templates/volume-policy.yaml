@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- $exemptions := dig "allow" "exemptions" list .Values.config | default list -}}
 {{- if and .Values.hostVolumes (not (has "VolumeSelection" $exemptions)) -}}
 {{- $name := printf "kubeveil-syncer.%s.%s.volumes" .Release.Namespace .Release.Name -}}

@@ -1,3 +1,4 @@
+{{- include "syncer.translateValues" . -}}
 {{- $policy := .Values.policies.networkPolicy -}}
 {{- if $policy.enabled -}}
 {{- $ranges := .Files.Get "files/ranges.yaml" | fromYaml -}}
@@ -19,6 +20,7 @@ spec:
   egress:
   - to: {{ toJson $trusted }}
   {{- include "syncer.hostDNS" . | nindent 2 }}
+  {{- include "syncer.importedServices" . | replace "\n" "\n  " }}
   {{- range $policy.extraWorkloadRules }}
   - {{ toJson . }}
   {{- end }}

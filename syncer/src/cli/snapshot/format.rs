@@ -19,33 +19,36 @@ const EXPIRING: u8 = 2;
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Header {
-    pub(super) name: String,
-    pub(super) namespace: String,
-    pub(super) kubernetes_version: String,
-    pub(super) saved_at: String,
+pub(crate) struct Header {
+    pub(crate) name: String,
+    pub(crate) namespace: String,
+    pub(crate) kubernetes_version: String,
+    pub(crate) saved_at: String,
     /// The text of `pki/keys.json`.
-    pub(super) keys: Option<String>,
+    pub(crate) keys: Option<String>,
     /// The text of `pki/revocations.json`.
-    pub(super) revocations: Option<String>,
+    pub(crate) revocations: Option<String>,
+    /// Whether vcluster, and no syncer yet, has run with these objects.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) from_vcluster: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     /// Without the prefix.
-    pub(super) key: Vec<u8>,
-    pub(super) value: Vec<u8>,
-    pub(super) expires: bool,
+    pub(crate) key: Vec<u8>,
+    pub(crate) value: Vec<u8>,
+    pub(crate) expires: bool,
 }
 
-pub(super) struct Writer<W: Write>(Encoder<W>);
+pub(crate) struct Writer<W: Write>(Encoder<W>);
 
 impl<W: Write> Writer<W> {
-    pub(super) fn new(output: W, header: &Header) -> io::Result<Self> {
+    pub(crate) fn new(output: W, header: &Header) -> io::Result<Self> {
         FORMAT.begin(output, header).map(Self)
     }
 
-    pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
+    pub(crate) fn add(&mut self, entry: &Entry) -> io::Result<()> {
         self.0
             .write_all(&[if entry.expires { EXPIRING } else { PERMANENT }])?;
         for field in [&entry.key, &entry.value] {
@@ -61,22 +64,22 @@ impl<W: Write> Writer<W> {
 
     /// A writer that is dropped leaves a whole gzip stream too, so only the last record shows that
     /// all is there.
-    pub(super) fn finish(mut self) -> io::Result<()> {
+    pub(crate) fn finish(mut self) -> io::Result<()> {
         self.0.write_all(&[END])?;
         archive::finish(self.0)
     }
 }
 
-pub(super) struct Reader<R>(Decoder<R>);
+pub(crate) struct Reader<R>(Decoder<R>);
 
 impl<R: Read> Reader<R> {
-    pub(super) fn new(input: R) -> io::Result<(Self, Header)> {
+    pub(crate) fn new(input: R) -> io::Result<(Self, Header)> {
         let (decoder, header) = FORMAT.open(input)?;
         Ok((Self(decoder), header))
     }
 
     /// `None` once the whole file has been found sound. Until then, no entry is to be trusted.
-    pub(super) fn next(&mut self) -> io::Result<Option<Entry>> {
+    pub(crate) fn next(&mut self) -> io::Result<Option<Entry>> {
         self.record().map_err(damaged)
     }
 
@@ -135,6 +138,7 @@ mod tests {
             saved_at,
             keys: Some("{\n}".into()),
             revocations: None,
+            from_vcluster: false,
         };
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file, &header).unwrap();

@@ -1,16 +1,22 @@
 //! `kubeveil-syncer snapshot`: a cluster's objects and keys in one file, whichever etcd it has.
 
-mod claims;
-mod format;
+mod checked;
+pub(super) mod format;
+pub(super) mod objects;
 mod rebind;
-mod restore;
+pub(super) mod restore;
 mod save;
+pub(super) mod staged;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use kubeveil_control_plane::{EtcdAccess, Finder, LoneEtcd};
+use kubeveil_control_plane::{EtcdAccess, Finder, LoneEtcd, Program};
 use tokio::time::{Instant, sleep};
 
+pub(super) use self::checked::Checked;
 use crate::{
     Error, Names,
     etcd::Etcd,
@@ -29,8 +35,8 @@ pub(crate) enum Snapshot {
         #[command(flatten)]
         cluster: ClusterFlags,
     },
-    /// Replace the cluster's objects with those of a snapshot. Stop the syncer first, with all its
-    /// replicas
+    /// Replace the cluster's objects with those of a snapshot, which under another name gives a
+    /// clone. Stop the syncer first, with all its replicas
     Restore {
         /// The file to read, or - for standard input
         file: PathBuf,
@@ -39,6 +45,9 @@ pub(crate) enum Snapshot {
         /// Do not ask before replacing objects
         #[arg(long)]
         yes: bool,
+        /// Let another cluster's snapshot replace objects that this one has
+        #[arg(long)]
+        clone: bool,
     },
     /// Bind a snapshot's claims to the volumes that the host has retained. Run it as the host's
     /// admin
@@ -50,7 +59,12 @@ impl Snapshot {
     pub(crate) async fn run(self) -> Result<(), Error> {
         match self {
             Self::Save { file, cluster } => save::run(&file, &cluster).await,
-            Self::Restore { file, cluster, yes } => restore::run(&file, &cluster, yes).await,
+            Self::Restore {
+                file,
+                cluster,
+                yes,
+                clone,
+            } => restore::run(&file, &cluster, restore::Consent { yes, clone }).await,
             Self::Rebind(rebind) => rebind.run().await,
         }
     }
@@ -81,6 +95,22 @@ pub(crate) struct ClusterFlags {
 }
 
 impl ClusterFlags {
+    /// For a cluster whose names are known.
+    pub(super) fn of(
+        names: &Names,
+        data_dir: &Path,
+        control_plane_bin: Option<&Path>,
+        etcd: &EtcdOptions,
+    ) -> Self {
+        Self {
+            data_dir: data_dir.into(),
+            name: Some(names.cluster.clone()),
+            target_namespace: Some(names.host_namespace.clone()),
+            control_plane_bin: control_plane_bin.map(Into::into),
+            etcd: etcd.clone(),
+        }
+    }
+
     /// The names in the flags, or else those in the data folder or the snapshot.
     fn names(
         &self,
@@ -110,7 +140,7 @@ impl ClusterFlags {
 
         let program = Finder::new()
             .folder(self.control_plane_bin.clone())
-            .find_etcd()?;
+            .find_alone(Program::Etcd)?;
         let own = match LoneEtcd::start(&program, &self.data_dir) {
             Err(kubeveil_control_plane::Error::DataInUse(_)) => None,
             started => Some(started?),

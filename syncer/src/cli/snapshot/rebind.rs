@@ -8,10 +8,10 @@ use kubeveil_program::archive;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{claims, format::Reader};
+use super::{format::Reader, objects};
 use crate::{
     Error, Names,
-    context::connect,
+    cli::target::HostFlags,
     engine::metadata,
     error::Doing,
     kinds::{claims::BOUND_BY_CONTROLLER, volumes::claim_of},
@@ -27,12 +27,8 @@ const BINDING_LIMIT: Duration = Duration::from_secs(120);
 pub(crate) struct Rebind {
     /// The snapshot, or - for standard input
     file: PathBuf,
-    /// The kubeconfig of the host's admin [default: KUBECONFIG, ~/.kube/config]
-    #[arg(long, env = "KUBEVEIL_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context of that kubeconfig
-    #[arg(long, env = "KUBEVEIL_CONTEXT")]
-    context: Option<String>,
+    #[command(flatten)]
+    host: HostFlags,
 }
 
 struct Host {
@@ -52,7 +48,7 @@ enum Outcome {
 impl Rebind {
     pub(super) async fn run(self) -> Result<(), Error> {
         let (names, originals) = self.read().doing(format!("read {}", self.file.display()))?;
-        let (cluster, _) = connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let cluster = self.host.connect().await?;
         let host = Host {
             names,
             claims: cluster.api(&CLAIMS),
@@ -92,7 +88,7 @@ impl Rebind {
         let (mut reader, header) = Reader::new(archive::input(&self.file)?)?;
         let mut originals = Vec::new();
         while let Some(entry) = reader.next()? {
-            originals.extend(claims::bound(&entry)?);
+            originals.extend(objects::bound(&entry)?);
         }
         Ok((Names::new(header.name, header.namespace), originals))
     }

@@ -1,68 +1,102 @@
 //! `snapshot restore`: replaces a stopped cluster's objects with those of a snapshot.
 
-use std::{
-    fs::File,
-    io::{self, Seek},
-    mem,
-    path::Path,
-    time::Duration,
-};
+use std::{mem, path::Path, time::Duration};
 
 use kubeveil_control_plane::KubernetesVersion;
-use kubeveil_program::{archive, confirm_deletion};
+use kubeveil_program::confirm_deletion;
 
 use super::{
-    ClusterFlags, ObjectStore,
-    format::{Header, Reader},
+    Checked, ClusterFlags, ObjectStore,
+    format::{Entry, Header},
 };
 use crate::{
-    Error, Names,
+    Error, Names, arrival,
     error::Doing,
     etcd::Put,
     store::{self, FINISHED, Note, Store, folder},
 };
 
+const ACTION: &str = "restore the snapshot";
 /// etcd's default limits are 128 operations and 1.5 MiB for one request.
 const BATCH_COUNT: usize = 100;
 const BATCH_BYTES: usize = 512 << 10;
 /// What had a lease, as Events do, gets the API server's default for those.
 const EXPIRY: Duration = Duration::from_secs(3600);
+/// The starts of the keys that a clone goes without: the other cluster's disks, its addresses, and
+/// the CAs that its API server has published.
+const NOT_CLONED: [&str; 4] = [
+    "/persistentvolumes/",
+    "/ipaddresses/",
+    "/ranges/",
+    "/configmaps/kube-system/extension-apiserver-authentication",
+];
 
-pub(super) async fn run(file: &Path, cluster: &ClusterFlags, yes: bool) -> Result<(), Error> {
-    let action = format!("restore {}", file.display());
+/// What may become of the objects that the cluster has now.
+#[derive(Clone, Copy)]
+pub(crate) struct Consent {
+    /// They may be replaced with no question.
+    pub(crate) yes: bool,
+    /// They may be replaced by another cluster's.
+    pub(crate) clone: bool,
+}
+
+pub(super) async fn run(
+    file: &Path,
+    cluster: &ClusterFlags,
+    consent: Consent,
+) -> Result<(), Error> {
     folder::make(&cluster.data_dir)?;
-    let copy = private_copy(file, &cluster.data_dir).doing(&action)?;
-    let (header, count) = verify(&copy).doing(&action)?;
-    let version: KubernetesVersion = header.kubernetes_version.parse().doing(&action)?;
+    let snapshot =
+        Checked::copy_of(file, &cluster.data_dir).doing(format!("restore {}", file.display()))?;
+    restore(&snapshot, cluster, consent).await
+}
 
+pub(crate) async fn restore(
+    snapshot: &Checked,
+    cluster: &ClusterFlags,
+    consent: Consent,
+) -> Result<(), Error> {
+    let header = &snapshot.header;
+    let version: KubernetesVersion = header.kubernetes_version.parse().doing(ACTION)?;
     let names = cluster.names(Some(&header.namespace), Some(&header.name))?;
     let saved = store::owner(&Names::new(&header.name, &header.namespace));
     let asked = store::owner(&names);
-    if saved != asked {
-        let problem = format!("it is a snapshot of {saved:?}, not of {asked:?}");
-        return Err(Error::failed(action, problem));
-    }
+    let is_clone = saved != asked;
 
     let store = Store::new(&cluster.data_dir, &cluster.etcd, &names)?;
     store.check_owner(&names).await?;
     let objects = open_unused(cluster, &store).await?;
     let saved_at = &header.saved_at;
     if !objects.etcd.pages(&objects.prefix).next().await?.is_empty() {
-        let loss = format!("every object that {saved} has now, in favour of those of {saved_at}");
-        confirm_deletion(vec![loss], yes).await.doing(&action)?;
+        if is_clone && !consent.clone {
+            let problem = format!(
+                "it is a snapshot of {saved:?}, and {asked:?} has objects; --clone replaces them"
+            );
+            return Err(Error::failed(ACTION, problem));
+        }
+        let loss = format!("every object that {asked} has now, in favour of those of {saved_at}");
+        confirm_deletion(vec![loss], consent.yes)
+            .await
+            .doing(ACTION)?;
     }
 
     // No syncer starts from here until the note says that the restore has finished.
     let presence = store.begin_restore().await?;
     store.record_owner(&names).await?;
     objects.etcd.delete_below(&objects.prefix).await?;
-    load(&copy, &objects).await?;
-    write_notes(&store, &header, version).await?;
+    let count = load(snapshot, &objects, is_clone).await?;
+    store
+        .write(Note::Version, Some(&version.to_string()))
+        .await?;
+    write_notes(&store, header, is_clone).await?;
     if let Some(presence) = presence {
         presence.leave().await;
     }
 
     eprintln!("Restored {count} objects of {saved}, Kubernetes {version}, as of {saved_at}.");
+    if is_clone {
+        eprintln!("{asked} is a clone: it has keys of its own, and its claims get empty volumes.");
+    }
     Ok(())
 }
 
@@ -77,56 +111,43 @@ async fn open_unused(cluster: &ClusterFlags, store: &Store) -> Result<ObjectStor
     Ok(objects)
 }
 
-async fn write_notes(
-    store: &Store,
-    header: &Header,
-    version: KubernetesVersion,
-) -> Result<(), Error> {
-    store
-        .write(Note::Version, Some(&version.to_string()))
-        .await?;
-
-    // The revocations come first, so that the keys are never there without them.
-    if let Some(revocations) = &header.revocations {
-        store.write(Note::Revocations, Some(revocations)).await?;
-    }
-    if let Some(keys) = &header.keys {
-        store.write(Note::Keys, Some(keys)).await?;
+async fn write_notes(store: &Store, header: &Header, is_clone: bool) -> Result<(), Error> {
+    if is_clone {
+        store.write(Note::Arrival, Some(arrival::CLONE)).await?;
+    } else {
+        store
+            .write(
+                Note::Arrival,
+                header.from_vcluster.then_some(arrival::VCLUSTER),
+            )
+            .await?;
+        // The revocations come first, so that the keys are never there without them.
+        if let Some(revocations) = &header.revocations {
+            store.write(Note::Revocations, Some(revocations)).await?;
+        }
+        if let Some(keys) = &header.keys {
+            store.write(Note::Keys, Some(keys)).await?;
+        }
     }
     store.write(Note::Restore, Some(FINISHED)).await
 }
 
-/// The input is read twice, and may be a pipe. The copy has no name, so nothing is left of it
-/// however this ends.
-fn private_copy(file: &Path, folder: &Path) -> io::Result<File> {
-    let mut copy = tempfile::tempfile_in(folder)?;
-    io::copy(&mut archive::input(file)?, &mut copy)?;
-    Ok(copy)
-}
-
-fn from_start(mut file: &File) -> io::Result<(Reader<&File>, Header)> {
-    file.rewind()?;
-    Reader::new(file)
-}
-
-/// Reads the whole file before anything is deleted, and counts its objects.
-fn verify(file: &File) -> io::Result<(Header, usize)> {
-    let (mut reader, header) = from_start(file)?;
-    let mut count = 0;
-    while reader.next()?.is_some() {
-        count += 1;
-    }
-    Ok((header, count))
-}
-
-async fn load(file: &File, ObjectStore { etcd, prefix, .. }: &ObjectStore) -> Result<(), Error> {
+/// Returns how many objects it has stored.
+async fn load(
+    snapshot: &Checked,
+    ObjectStore { etcd, prefix, .. }: &ObjectStore,
+    is_clone: bool,
+) -> Result<usize, Error> {
     const ACTION: &str = "read the snapshot's copy";
-    let (mut reader, _) = from_start(file).doing(ACTION)?;
+    let mut reader = snapshot.entries().doing(ACTION)?;
     let lease = etcd.lease(EXPIRY).await?;
     let mut batch = Vec::new();
     let mut bytes = 0;
-
+    let mut count = 0;
     while let Some(entry) = reader.next().doing(ACTION)? {
+        if is_clone && !is_cloned(&entry) {
+            continue;
+        }
         let key = [prefix.as_bytes(), &entry.key].concat();
         let size = key.len() + entry.value.len();
         if batch.len() == BATCH_COUNT || bytes + size > BATCH_BYTES {
@@ -134,11 +155,19 @@ async fn load(file: &File, ObjectStore { etcd, prefix, .. }: &ObjectStore) -> Re
             bytes = 0;
         }
         bytes += size;
+        count += 1;
         batch.push(Put {
             key,
             value: entry.value,
             lease: if entry.expires { lease } else { 0 },
         });
     }
-    etcd.put(None, batch).await.map(drop)
+    etcd.put(None, batch).await.map(|_| count)
+}
+
+fn is_cloned(entry: &Entry) -> bool {
+    !entry.expires
+        && !NOT_CLONED
+            .iter()
+            .any(|start| entry.key.starts_with(start.as_bytes()))
 }

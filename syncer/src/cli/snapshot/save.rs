@@ -50,6 +50,12 @@ async fn write(output: impl Write, cluster: &ClusterFlags) -> Result<String, Err
     folder.check_owner(&names).await?;
     store.check_owner(&names).await?;
     store.is_restored().await?;
+    if store.read(Note::Arrival).await?.is_some() {
+        return Err(Error::failed(
+            ACTION,
+            "these objects are from another cluster; start the syncer first",
+        ));
+    }
     let mut header = header(&store, &folder, &names).await?;
 
     let objects = cluster.open(&store).await?;
@@ -103,6 +109,7 @@ async fn header(store: &Store, folder: &Store, names: &Names) -> Result<Header, 
         saved_at: String::new(),
         keys,
         revocations,
+        from_vcluster: false,
     })
 }
 

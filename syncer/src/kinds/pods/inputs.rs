@@ -17,6 +17,7 @@ pub(super) struct PodInputs<'a> {
     pub(super) namespaces: Vec<Value>,
     pub(super) hosts_image: &'a str,
     pub(super) node_selector: &'a [(String, String)],
+    pub(super) tolerations: &'a [Value],
     pub(super) allow: &'a Allow,
     pub(super) maps_accounts: bool,
     pub(super) maps_priorities: bool,

@@ -64,7 +64,7 @@ pub(super) static KIND: BuiltInKind = BuiltInKind {
         ],
         events: Some(POD_REFERENCES),
         conflict,
-        extras: &[Extra::PrivilegeCheck, Extra::ClusterDns],
+        extras: &[Extra::PrivilegeCheck, Extra::ClusterDns, Extra::Metrics],
         ..Behaviour::PLAIN
     },
 };
@@ -115,6 +115,14 @@ impl Pods {
         }
     }
 
+    /// Whether every pod tolerates this taint on the host.
+    fn is_enforced(&self, taint: &str) -> bool {
+        let enforced = &self.context.options.enforce_toleration;
+        enforced
+            .iter()
+            .any(|toleration| ["", taint].contains(&toleration.text("key")))
+    }
+
     fn inputs(&self, pod: &Value) -> PodInputs<'_> {
         let all =
             |cache: &Cache, keys: Vec<Key>| keys.iter().filter_map(|key| cache.get(key)).collect();
@@ -142,6 +150,7 @@ impl Pods {
             namespaces: all(&self.namespaces, namespaces),
             hosts_image: &context.options.override_hosts_container_image,
             node_selector: &context.options.node_selector,
+            tolerations: &context.options.enforce_toleration,
             allow: context.allow(),
             maps_accounts: context.syncs(&SERVICE_ACCOUNTS),
             maps_priorities: context.syncs(&PRIORITY_CLASSES),
@@ -184,6 +193,7 @@ impl SyncedKind for Pods {
 
     fn treatment(&self, _original: &Value, breach: &Breach) -> Treatment {
         match breach {
+            Breach::Taint(key) if self.is_enforced(key) => Treatment::Harmless,
             Breach::Taint(_) | Breach::EveryTaint => Treatment::LeftOut,
             _ => Treatment::Refused,
         }

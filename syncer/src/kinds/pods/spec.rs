@@ -71,7 +71,10 @@ fn scheduling(inputs: &PodInputs<'_>, spec: &mut Value) {
         spec.set("priorityClassName", priority_class(inputs, name));
     }
 
-    spec.set("tolerations", placement::tolerations(spec, inputs.allow));
+    let mut tolerations = placement::tolerations(spec, inputs.allow);
+    tolerations.retain(|own| !inputs.tolerations.contains(own));
+    tolerations.extend_from_slice(inputs.tolerations);
+    spec.set("tolerations", tolerations);
     for (key, value) in inputs.node_selector {
         spec["nodeSelector"][key] = value.as_str().into();
     }

@@ -44,6 +44,7 @@ fn try_translate(pod: &Value) -> Result<Value, SyncError> {
         hosts_image: "busybox",
         node_selector: &[],
         allow: &Default::default(),
+        tolerations: &[],
         maps_accounts: false,
         maps_priorities: false,
     };

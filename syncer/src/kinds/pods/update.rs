@@ -41,7 +41,10 @@ pub(super) fn spec_digest(pod: &Value) -> String {
 pub(super) fn is_due(original: &Value, copy: &Value) -> bool {
     // A new copy has the digest already, but cannot be created with ephemeral containers.
     let lacks = |container| named(copy.items(EPHEMERAL_CONTAINERS), container).is_none();
-    copy.annotation(SPEC_DIGEST) != spec_digest(original)
+    // A pod that vcluster made has no digest. It may run under another name for its image, which
+    // must not be changed back.
+    let sent = copy.annotation(SPEC_DIGEST);
+    (!sent.is_empty() && sent != spec_digest(original))
         || original.items(EPHEMERAL_CONTAINERS).iter().any(lacks)
 }
 

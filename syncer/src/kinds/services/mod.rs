@@ -18,7 +18,7 @@ use super::{Behaviour, BuiltInKind, Extra, ManagedObjects, Reviewed};
 use crate::{
     Names,
     context::Context,
-    engine::{Copier, SyncError, SyncedKind, Task, Treatment, body_of, replace_body},
+    engine::{Copier, SyncError, SyncedKind, Task, Treatment, body_of, is_mirror, replace_body},
     resources::{INGRESSES, SERVICES, paths},
 };
 
@@ -92,7 +92,7 @@ impl SyncedKind for Services {
     }
 
     fn wants(&self, original: &Value) -> bool {
-        !is_api_service(&Key::of(original))
+        !is_api_service(&Key::of(original)) && !is_mirror(original)
     }
 
     fn translate(&self, original: &Value) -> Result<Value, SyncError> {

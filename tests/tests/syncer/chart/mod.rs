@@ -187,7 +187,7 @@ fn its_pod_passes_the_restricted_level_with_plugins_and_replicas() {
     assert!(role.items("rules").contains(&rule));
 }
 
-fn admin_of_ready(host: &Client, name: &str, syncer: &mut Container) -> Client {
+pub(crate) fn admin_of_ready(host: &Client, name: &str, syncer: &mut Container) -> Client {
     let url = syncer.ready();
     admin_of(host, name, name, &url)
 }

@@ -138,6 +138,71 @@ fn the_kubernetes_version_picks_the_image() {
 }
 
 #[test]
+fn vclusters_values_set_the_charts_own() {
+    let limits = json!({"limits": {"memory": "2Gi"}});
+    let theirs = json!({
+        "controlPlane": {
+            "backingStore": {"etcd": {"deploy": {"enabled": true}}},
+            "coredns": {"enabled": true, "deployment": {"image": "dns:1", "replicas": 1}},
+            "distro": {"k8s": {"enabled": true, "version": "v1.32.4"}, "k3s": {"enabled": false}},
+            "service": {"spec": {"type": "NodePort"}, "httpsNodePort": 31443},
+            "serviceMonitor": {"enabled": true},
+            "statefulSet": {
+                "persistence": {"volumeClaim": {"enabled": "auto", "size": "9Gi", "storageClass": "ssd"}},
+                "resources": limits,
+                "scheduling": {"nodeSelector": {"pool": "system"}, "tolerations": []},
+            },
+        },
+        "integrations": {"metricsServer": {"enabled": true}, "istio": {"enabled": false}},
+        "logging": {"encoding": "console"},
+        "policies": {"podSecurityStandard": "restricted"},
+        "sync": {"toHost": {"secrets": {"all": false}}, "fromHost": {"csiNodes": {"enabled": "auto"}}},
+        "telemetry": {"enabled": false},
+    });
+    let ours = json!({
+        "corednsImage": "dns:1",
+        "kubernetesVersion": "1.32",
+        "logFormat": "text",
+        "nodeSelector": {"pool": "system"},
+        "persistence": {"size": "9Gi", "storageClass": "ssd"},
+        "podMonitor": {"enabled": true},
+        "podSecurity": "restricted",
+        "resources": limits,
+        "service": {"type": "NodePort", "nodePort": 31443},
+    });
+    assert_eq!(release().objects(&theirs), release().objects(&ours));
+    assert_ne!(release().objects(&ours), release().objects(&json!({})));
+}
+
+#[test]
+fn an_ingress_leads_to_the_api_and_names_its_certificate_and_kubeconfig() {
+    let ingress =
+        json!({"enabled": true, "host": "vc.example.com", "spec": {"ingressClassName": "nginx"}});
+    let values = json!({"controlPlane": {"ingress": ingress}});
+    let made = release().object("Ingress", &values);
+    assert_eq!(made.text("spec.ingressClassName"), "nginx");
+    assert_eq!(
+        made.annotation("nginx.ingress.kubernetes.io/ssl-passthrough"),
+        "true"
+    );
+    let rule = &made.items("spec.rules")[0];
+    assert_eq!(rule["host"], "vc.example.com");
+    assert_eq!(
+        rule.items("http.paths")[0].text("backend.service.name"),
+        "vc"
+    );
+    for flag in [
+        "--tls-san=vc.example.com",
+        "--out-kube-config-server=https://vc.example.com",
+    ] {
+        assert!(
+            container(&values).items("args").contains(&flag.into()),
+            "{flag}"
+        );
+    }
+}
+
+#[test]
 fn bad_values_are_refused() {
     let on = json!({"enabled": true});
     let off = json!({"enabled": false});
@@ -177,7 +242,36 @@ fn bad_values_are_refused() {
             json!({"syncer": {"extraArgs": ["--tls-san"]}}),
             "needs a value",
         ),
-        (json!({"controlPlane": {"distro": {}}}), "distro"),
+        (
+            json!({"controlPlane": {"distro": {"k3s": on}}}),
+            "set kubernetesVersion",
+        ),
+        (
+            json!({"controlPlane": {"ingres": on}}),
+            "controlPlane.ingres: there is no such value",
+        ),
+        (json!({"controlPlane": {"ingress": on}}), "needs a host"),
+        (
+            json!({"controlPlane": {"coredns": off}}),
+            "kubeveil.dev/own-dns",
+        ),
+        (
+            json!({"controlPlane": {"service": {"spec": {"type": "Other"}}}}),
+            "LoadBalancer",
+        ),
+        (
+            json!({"integrations": {"certManager": on}}),
+            "config.customResources",
+        ),
+        (
+            json!({"sync": {"toHost": {"pods": {"patches": [{}]}}}}),
+            "hook",
+        ),
+        (
+            json!({"sync": {"fromHost": {"secrets": {"enabled": true, "mappings": {"byName": {"": "shop"}}}}}}),
+            "holds the cluster's keys",
+        ),
+        (json!({"telemetri": off}), "telemetri"),
         (json!({"replicas": 2}), "needs etcd.servers"),
         (
             json!({"etcd": {"servers": ["http://a:2379"], "tlsSecret": "etcd"}}),

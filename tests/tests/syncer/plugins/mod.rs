@@ -5,6 +5,7 @@ mod examples;
 mod faults;
 mod hooks;
 mod registration;
+mod vcluster_sdk;
 
 use std::process::Command;
 

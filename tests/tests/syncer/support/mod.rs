@@ -2,6 +2,7 @@
 
 mod modules;
 mod objects;
+mod workstation;
 
 use std::{
     fs,
@@ -20,7 +21,10 @@ pub(crate) use kubeveil_controller::Json;
 use kubeveil_syncer::Names;
 use kubeveil_tests::{Client, Host, Process, Value, eventually, folder, json, run, tools};
 
-pub(crate) use self::objects::{Object, Pair, Space, collection};
+pub(crate) use self::{
+    objects::{Object, Pair, Space, collection},
+    workstation::Workstation,
+};
 
 pub(crate) const NODE: &str = "node-1";
 const OPTIONAL_KINDS: &str = "ingresses,networkpolicies,poddisruptionbudgets,serviceaccounts,priorityclasses,\

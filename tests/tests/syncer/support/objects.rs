@@ -181,6 +181,11 @@ impl Object {
 pub(crate) fn collection(resource: &str, namespace: &str) -> String {
     let root = match resource {
         "ingresses" | "ingressclasses" | "networkpolicies" => "/apis/networking.k8s.io/v1",
+        "deployments" | "statefulsets" => "/apis/apps/v1",
+        "jobs" => "/apis/batch/v1",
+        "apiservices" => "/apis/apiregistration.k8s.io/v1",
+        "horizontalpodautoscalers" => "/apis/autoscaling/v2",
+        "runtimeclasses" => "/apis/node.k8s.io/v1",
         "endpointslices" => "/apis/discovery.k8s.io/v1",
         "poddisruptionbudgets" => "/apis/policy/v1",
         "priorityclasses" => "/apis/scheduling.k8s.io/v1",

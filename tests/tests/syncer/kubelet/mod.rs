@@ -1,5 +1,7 @@
 //! Pods that really run, on the lab's emulated worker.
 
+mod commands;
+
 use kubeveil_tests::{Client, Lab, Output, Process, Release, eventually, json, source};
 
 use crate::{

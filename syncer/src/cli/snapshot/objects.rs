@@ -1,12 +1,27 @@
-//! The bound claims in a snapshot. etcd holds them in protobuf, of which these are the fields that
-//! a binding needs.
+//! What is read of a snapshot's objects: their UIDs, and what the binding of a claim needs. etcd
+//! holds built-in kinds in protobuf, but for an object that a first start has rewritten.
 
 use std::{collections::BTreeMap, io};
 
+use kubeveil_controller::Json;
 use prost::Message;
 use serde_json::{Value, json};
 
 use super::format::Entry;
+
+const PROTOBUF: &[u8] = b"k8s\0";
+
+#[derive(Message)]
+struct AnyEnvelope {
+    #[prost(message, required, tag = 2)]
+    object: AnyObject,
+}
+
+#[derive(Message)]
+struct AnyObject {
+    #[prost(message, required, tag = 1)]
+    metadata: Metadata,
+}
 
 #[derive(Message)]
 struct Envelope {
@@ -57,15 +72,28 @@ struct Text {
     text: String,
 }
 
+pub(crate) fn uid(entry: &Entry) -> io::Result<String> {
+    let Some(encoded) = entry.value.strip_prefix(PROTOBUF) else {
+        return Ok(serde_json::from_slice::<Value>(&entry.value)?
+            .uid()
+            .to_owned());
+    };
+    Ok(AnyEnvelope::decode(encoded)
+        .map_err(io::Error::other)?
+        .object
+        .metadata
+        .uid)
+}
+
 /// The entry as JSON, if it is a bound claim.
-pub(super) fn bound(entry: &Entry) -> io::Result<Option<Value>> {
+pub(crate) fn bound(entry: &Entry) -> io::Result<Option<Value>> {
     if !entry.key.starts_with(b"/persistentvolumeclaims/") {
         return Ok(None);
     }
-    let encoded = entry
-        .value
-        .strip_prefix(b"k8s\0")
-        .ok_or_else(|| io::Error::other("a claim is not in protobuf"))?;
+    let Some(encoded) = entry.value.strip_prefix(PROTOBUF) else {
+        let claim: Value = serde_json::from_slice(&entry.value)?;
+        return Ok((claim["status"]["phase"] == "Bound").then_some(claim));
+    };
     let Claim {
         metadata,
         spec,
