@@ -169,19 +169,7 @@ impl TenantApi {
             (Visitor::Member(caller), Target::Resource(_)) if call.request.verb == Verb::Watch => {
                 Box::pin(self.watch(caller, call)).await
             }
-            (Visitor::Member(caller), Target::Resource(_)) => match Need::of(call) {
-                None => self.engine.serve(caller, call).await,
-                Some(need) => {
-                    Box::pin(standard::serve(
-                        &self.services,
-                        &self.engine,
-                        caller,
-                        call,
-                        need,
-                    ))
-                    .await
-                }
-            },
+            (Visitor::Member(caller), Target::Resource(_)) => self.serve(caller, call).await,
             (Visitor::Anonymous, _) => {
                 Box::pin(self.anonymous.serve(&self.services.client, call)).await
             }
@@ -194,15 +182,9 @@ impl TenantApi {
         }
     }
 
-    async fn watch(&self, caller: &Caller, call: &mut Call) -> Result<Response, Status> {
-        let exposed = ExposedWatch::of(&self.services.directory, caller, &call.request);
-        if let Some(watch) = &exposed
-            && let Some(gone) = watch.refuse_if_old(&self.services, &call.request).await?
-        {
-            return Ok(gone);
-        }
-        let response = match Need::of(call) {
-            None => self.engine.serve(caller, call).await?,
+    async fn serve(&self, caller: &Caller, call: &mut Call) -> Result<Response, Status> {
+        match Need::of(call) {
+            None => self.engine.serve(caller, call).await,
             Some(need) => {
                 Box::pin(standard::serve(
                     &self.services,
@@ -211,9 +193,19 @@ impl TenantApi {
                     call,
                     need,
                 ))
-                .await?
+                .await
             }
-        };
+        }
+    }
+
+    async fn watch(&self, caller: &Caller, call: &mut Call) -> Result<Response, Status> {
+        let exposed = ExposedWatch::of(&self.services.directory, caller, &call.request);
+        if let Some(watch) = &exposed
+            && let Some(gone) = watch.refuse_if_old(&self.services, &call.request).await?
+        {
+            return Ok(gone);
+        }
+        let response = self.serve(caller, call).await?;
         Ok(match exposed {
             Some(watch) => watch.follow(response),
             None => response,

@@ -6,6 +6,15 @@ use serde_json::{Value, json};
 /// How the warning about such pods starts. `kubeveil check` knows it by this.
 pub(crate) const PODS_REFUSED: &str = "its pods will be refused: ";
 
+/// The fields of a pod's spec that the host sets itself, or refuses in a new pod.
+pub(crate) const HOSTS_POD_FIELDS: [&str; 5] = [
+    "ephemeralContainers",
+    "nodeName",
+    "overhead",
+    "preemptionPolicy",
+    "priority",
+];
+
 /// The group, plural and kind of each workload, and the path of its pods' template.
 const WORKLOADS: [(&str, &str, &str, &str); 7] = [
     (

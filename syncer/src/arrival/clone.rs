@@ -64,6 +64,7 @@ async fn readdress_services(context: &Arc<Context>, rewriter: &Rewriter<'_>) -> 
         let copy = allocate(context, &copier, service).await;
         let copy = copy.doing(format!("give the clone's Service {key} an address"))?;
         let take_allocation = |service: &mut Value| {
+            remove_outside_addresses(service);
             for (pointer, value) in services::allocated_fields(&copy) {
                 if let Some(field) = service.pointer_mut(&pointer) {
                     *field = value.clone();
@@ -80,6 +81,12 @@ async fn readdress_services(context: &Arc<Context>, rewriter: &Rewriter<'_>) -> 
     Ok(())
 }
 
+/// With these, the clone would compete for the other cluster's traffic.
+fn remove_outside_addresses(service: &mut Value) {
+    service.remove("spec.externalIPs");
+    service.remove("spec.loadBalancerIP");
+}
+
 /// The host's copy, with addresses and ports of the host's choice.
 async fn allocate(
     context: &Context,
@@ -93,6 +100,7 @@ async fn allocate(
     ] {
         service.remove(path);
     }
+    remove_outside_addresses(&mut service);
     for port in service.items_mut(paths::PORTS) {
         port.remove("nodePort");
     }

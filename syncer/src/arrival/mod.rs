@@ -17,6 +17,7 @@ use crate::{
     Error, Names,
     context::Context,
     error::Doing,
+    kinds::imports::Import,
     preflight::pairing::Absent,
     resources::{PODS, SECRETS, paths},
     store::{Note, Store},
@@ -52,12 +53,13 @@ pub(crate) async fn settle(
     context: &Arc<Context>,
     store: &Store,
     on: &Switches,
+    imports: &[Import],
 ) -> Result<(), Error> {
     if let Some(arrival) = store.read(Note::Arrival).await? {
         let rewriter = Rewriter::new(context, store)?;
         match &*arrival {
             CLONE => clone::settle(context, &rewriter, on).await?,
-            VCLUSTER => vcluster::settle(&rewriter).await?,
+            VCLUSTER => vcluster::settle(context, &rewriter, imports).await?,
             other => {
                 let action = format!("read {}", store.place(Note::Arrival).display());
                 return Err(Error::failed(

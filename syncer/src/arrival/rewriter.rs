@@ -131,6 +131,7 @@ impl<'a> Rewriter<'a> {
     fn stored_key(&self, resource: &Resource, key: &Key) -> String {
         let folder = match &*resource.plural {
             "apiservices" => "apiregistration.k8s.io/apiservices",
+            "endpoints" => "services/endpoints",
             "nodes" => "minions",
             "services" => "services/specs",
             plural => plural,

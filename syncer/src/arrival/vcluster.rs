@@ -6,14 +6,26 @@ use serde_json::Value;
 use super::Rewriter;
 use crate::{
     Error,
+    context::Context,
+    kinds::imports::{self, Import},
     names::markers,
-    resources::{API_SERVICES, DEPLOYMENTS, NODES, SERVICES, VOLUMES},
+    resources::{API_SERVICES, DEPLOYMENTS, ENDPOINTS, NODES, SERVICES, VOLUMES},
 };
 
 const FAKE_VOLUME: &str = "vcluster.loft.sh/fake-pv";
+const REPLICATED: &str = "vcluster.loft.sh/controlled-by=vcluster";
 const HOST_VOLUME: &str = "vcluster.loft.sh/host-pv";
 
-pub(super) async fn settle(rewriter: &Rewriter<'_>) -> Result<(), Error> {
+pub(super) async fn settle(
+    context: &Context,
+    rewriter: &Rewriter<'_>,
+    imports: &[Import],
+) -> Result<(), Error> {
+    remove_replicated_services(rewriter).await?;
+    for import in imports {
+        imports::inherit(context, import).await?;
+    }
+
     let everything = Scope::default();
     rewriter.all(&NODES, &everything, mark_as_mirror).await?;
     // Taken for the tenant's own, such a volume would be copied to the host a second time.
@@ -36,6 +48,19 @@ pub(super) async fn settle(rewriter: &Rewriter<'_>) -> Result<(), Error> {
         )
         .await?;
     remove_metrics_api(rewriter).await
+}
+
+/// They are headless, with endpoints that nothing keeps up any more. An import takes their place.
+async fn remove_replicated_services(rewriter: &Rewriter<'_>) -> Result<(), Error> {
+    for resource in [ENDPOINTS, SERVICES] {
+        for object in rewriter
+            .list(&resource, &Scope::labelled(REPLICATED))
+            .await?
+        {
+            rewriter.delete(&resource, &Key::of(&object)).await?;
+        }
+    }
+    Ok(())
 }
 
 fn mark_as_mirror(object: &mut Value) {

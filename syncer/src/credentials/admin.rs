@@ -25,6 +25,7 @@ use crate::{
 
 const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 const RENEW_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
+const RETRY_AFTER: Duration = Duration::from_secs(300);
 
 /// What a kubeconfig is made from. A change to any of this could stop the last one from working.
 #[derive(PartialEq)]
@@ -37,6 +38,7 @@ struct Inputs {
 pub(super) struct AdminKubeconfig {
     pub(super) server: ServerUrl,
     pub(super) file: PathBuf,
+    /// With the time at which it is due again.
     exported: Option<(Inputs, SystemTime)>,
 }
 
@@ -69,9 +71,9 @@ impl AdminKubeconfig {
             revoked_until: keys.revoked_until(Keys::ADMIN),
         };
 
-        if let Some((last, issued_at)) = &self.exported
+        if let Some((last, due)) = &self.exported
             && *last == inputs
-            && issued_at.elapsed().unwrap_or_default() < RENEW_AFTER
+            && SystemTime::now() < *due
         {
             return Ok(());
         }
@@ -89,16 +91,21 @@ impl AdminKubeconfig {
         files.insert(Endpoint::FILE, json!(endpoint).to_string());
         store(context, &Endpoint::key(names), files).await?;
 
+        let mut pause = RENEW_AFTER;
         for further in &options.export.out_kube_config_secret {
             let namespace = further.namespace.as_ref().unwrap_or(&names.host_namespace);
             let name = further.context.as_ref().unwrap_or(name);
             let server = further.server.as_ref().unwrap_or(&self.server);
             let files = endpoint.files(name, server, keys, &admin);
-            store(context, &Key::new(namespace, &further.name), files).await?;
+            // Others can delete that Secret, which must not keep the cluster from starting.
+            if let Err(error) = store(context, &Key::new(namespace, &further.name), files).await {
+                tracing::error!("{error}; this will be tried again");
+                pause = RETRY_AFTER;
+            }
         }
         kubeveil_certs::write_private(&self.file, &config)?;
 
-        self.exported = Some((inputs, SystemTime::now()));
+        self.exported = Some((inputs, SystemTime::now() + pause));
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Readers for the values of flags. Each error says how to write the value.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use http::Uri;
@@ -101,45 +102,23 @@ pub(super) fn toleration(text: &str) -> Result<Value, &'static str> {
     Ok(toleration)
 }
 
-pub(super) fn api_server_flag(text: &str) -> Result<String, &'static str> {
-    const OURS: &[&str] = &[
-        "advertise-address",
-        "bind-address",
-        "client-ca-file",
-        "enable-aggregator-routing",
-        "encryption-provider-config",
-        "etcd-",
-        "proxy-client-",
-        "requestheader-",
-        "secure-port",
-        "service-account-key-file",
-        "service-account-signing-",
-        "service-cluster-ip-range",
-        "storage-",
-        "tls-cert-file",
-        "tls-private-key-file",
-    ];
-    further_flag(text, OURS)
+pub(super) fn api_server_flag(text: &str) -> Result<String, BoxError> {
+    further_flag(text, "api-server-arg")
 }
 
-pub(super) fn controller_manager_flag(text: &str) -> Result<String, &'static str> {
-    const OURS: &[&str] = &[
-        "kubeconfig",
-        "master",
-        "root-ca-file",
-        "service-account-private-key-file",
-    ];
-    further_flag(text, OURS)
+pub(super) fn controller_manager_flag(text: &str) -> Result<String, BoxError> {
+    further_flag(text, "controller-manager-arg")
 }
 
-/// `ours` has the beginnings of the flags on which the syncer relies.
-fn further_flag(text: &str, ours: &[&str]) -> Result<String, &'static str> {
+fn further_flag(text: &str, option: &str) -> Result<String, BoxError> {
+    let reserved: HashMap<String, Vec<String>> =
+        serde_saphyr::from_str(include_str!("../../chart/files/reserved-flags.yaml"))?;
     let flag = text.trim();
     // Kubernetes takes an underscore for a hyphen.
     match flag.replace('_', "-").strip_prefix("--") {
-        None | Some("") => Err("write it like --feature-gates=NAME=true"),
-        Some(rest) if ours.iter().any(|start| rest.starts_with(start)) => {
-            Err("the syncer decides how the control plane listens, stores and signs")
+        None | Some("") => Err("write it like --feature-gates=NAME=true".into()),
+        Some(rest) if reserved[option].iter().any(|start| rest.starts_with(start)) => {
+            Err("the syncer decides how the control plane listens, stores and signs".into())
         }
         Some(_) => Ok(flag.to_owned()),
     }

@@ -1,7 +1,7 @@
-//! The objects of `--manifests`, which are applied once for each content of the file. What the
-//! tenant does with them afterwards stays.
+//! The objects of `--manifests`, each of which is applied once for each content that it has. What
+//! the tenant does with them afterwards stays.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{collections::HashSet, path::Path, sync::Arc, time::Duration};
 
 use kube::{
     core::GroupVersion,
@@ -26,7 +26,7 @@ use crate::{
     tasks::spawn,
 };
 
-/// The ConfigMap in `kube-system` that has the digest of what was last applied.
+/// The ConfigMap in `kube-system` that has the digest of each applied object, one to a line.
 const RECORD: &str = "kubeveil-manifests";
 const DISCOVERY_LIMIT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -42,8 +42,10 @@ impl Manifests {
         };
         let action = format!("use --manifests {}", file.display());
         let text = kubeveil_certs::read_text(file).doing(&action)?;
+        // kubectl reads a file mode such as 0644 as octal.
+        let as_kubectl = serde_saphyr::options! { legacy_octal_numbers: true };
         // The parser's snippet could quote a Secret.
-        let documents: Vec<Value> = serde_saphyr::from_multiple(&text)
+        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, as_kubectl)
             .map_err(|error| error.without_snippet().to_string())
             .doing(&action)?;
 
@@ -83,7 +85,7 @@ impl Manifests {
         let settled = CancellationToken::new();
         let mut work = Work {
             context: context.clone(),
-            digest: digest(&json!(&*self.0).to_string()),
+            applied: Vec::new(),
             pending: self.0.to_vec(),
         };
 
@@ -113,7 +115,7 @@ impl Manifests {
 
 struct Work {
     context: Arc<Context>,
-    digest: String,
+    applied: Vec<String>,
     pending: Vec<Value>,
 }
 
@@ -124,27 +126,30 @@ impl Work {
         let records = self.context.virtual_cluster.api(&CONFIG_MAPS);
         let key = Key::new("kube-system", RECORD);
         let record = records.get(&key).await.doing(ACTION)?;
-        if record.is_some_and(|record| record.text("data.digest") == self.digest) {
-            return Ok(());
-        }
+        let record = record.unwrap_or_default();
+        let recorded: HashSet<_> = record.text("data.applied").lines().collect();
 
         let mut outcome = Ok(());
         for object in std::mem::take(&mut self.pending) {
-            if let Err(cause) = self.apply(object.clone()).await {
+            let digest = digest(&object.to_string());
+            if !recorded.contains(&*digest)
+                && let Err(cause) = self.apply(object.clone()).await
+            {
                 let action = format!("apply the {} {}", object.text("kind"), Key::of(&object));
                 outcome = outcome.and(Err(Error::failed(action, cause)));
                 self.pending.push(object);
+            } else {
+                self.applied.push(digest);
             }
         }
-        outcome?;
 
         let record = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"namespace": key.namespace, "name": key.name},
-            "data": {"digest": self.digest},
+            "data": {"applied": self.applied.join("\n")},
         });
-        records.apply(&record).await.map(drop).doing(ACTION)
+        outcome.and(records.apply(&record).await.map(drop).doing(ACTION))
     }
 
     async fn apply(&self, mut object: Value) -> Result<(), BoxError> {

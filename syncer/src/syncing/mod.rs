@@ -236,7 +236,8 @@ impl Syncing {
             Monitor::default(),
             hooks::interceptors(&self.plugins),
         );
-        arrival::settle(&own.0, store, on).await
+        let imports = self.config.borrow().from_host.clone();
+        arrival::settle(&own.0, store, on, &imports).await
     }
 
     fn environment(

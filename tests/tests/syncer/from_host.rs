@@ -17,6 +17,11 @@ metadata: {name: first, namespace: made}\r
 apiVersion: v1\r
 kind: Namespace\r
 metadata: {name: made}\r
+---\r
+apiVersion: v1\r
+kind: PodTemplate\r
+metadata: {name: modes, namespace: made}\r
+template: {spec: {containers: [{name: a, image: a}], volumes: [{name: a, secret: {secretName: a, defaultMode: 0400}}]}}\r
 ";
 
 fn values() -> Value {
@@ -61,10 +66,16 @@ fn vclusters_values_work_with_only_the_charts_rights() {
     inside("services", "shop", "postgres").becomes("spec.clusterIP", db.text("spec.clusterIP"));
     assert!(!Object::new(host(), "services", "fed", "postgres-x-shop-x-fed").exists());
     let policy = Object::new(host(), "networkpolicies", "fed", "fed-isolation").get();
-    assert_eq!(
-        policy.items("spec.egress").last().unwrap()["to"][0].text("podSelector.matchLabels.app"),
-        "db"
+    let rule = policy.items("spec.egress").last().unwrap();
+    assert_eq!(rule["to"][0].text("podSelector.matchLabels.app"), "db");
+    assert_eq!(rule["ports"], json!([{"protocol": "TCP", "port": 5432}]));
+    assert!(
+        !inside("configmaps", "settings", "kube-root-ca.crt")
+            .get()
+            .has("metadata.labels")
     );
+    inside("podtemplates", "made", "modes")
+        .until(|made| made.at("template.spec.volumes")[0]["secret"]["defaultMode"] == 0o400);
     syncer
         .account
         .get(&on_host("secrets", "private").path)
@@ -91,6 +102,7 @@ fn vclusters_values_work_with_only_the_charts_rights() {
         .ok();
 
     inside("configmaps", "made", "first").delete();
+    on_host("secrets", "deployer").delete();
     drop(syncer);
     let mut syncer = release.start("syncer");
     let admin = admin_of_ready(host(), "fed", &mut syncer);
@@ -133,6 +145,7 @@ fn an_entry_shows_no_copy_and_no_token_and_is_cleaned_up_after() {
         "metadata": {"annotations": {"kubernetes.io/service-account.name": "robot"}},
         "type": "kubernetes.io/service-account-token",
     }));
+    on_host("exported").create(json!({"stringData": {"config": "", "client-key": ""}}));
     on_host("wanted").create(json!({}));
 
     let cluster = Cluster::new(host(), "picky", "picky")
@@ -146,7 +159,9 @@ fn an_entry_shows_no_copy_and_no_token_and_is_cleaned_up_after() {
     let inside = |name| Object::new(cluster.admin(), "secrets", "shop", name);
     inside("wanted").get();
     cluster.module_is("host/secrets/offered/*:shop/*", "running", "");
-    assert!(!inside("token").exists() && !inside("anothers").exists());
+    assert!(
+        !inside("token").exists() && !inside("anothers").exists() && !inside("exported").exists()
+    );
 
     inside("own").create(json!({}));
     cluster.configure("");

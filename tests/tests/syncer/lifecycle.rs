@@ -72,6 +72,9 @@ fn a_cluster_is_made_reached_paused_and_deleted() {
 
     let (syncer, admin) = life.start_with(&create);
     life.workstation.run(&create).fails("it exists");
+    life.workstation
+        .run("create life --upgrade --set controlPlane.distro.k8s.version=v1.31")
+        .fails("1.31");
     connect(&life.workstation, admin.server());
     eventually("the status", || match life.status() {
         status if status == "Running" => Ok(()),

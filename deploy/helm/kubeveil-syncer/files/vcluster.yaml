@@ -10,7 +10,12 @@ own:
 - controlPlane.statefulSet.annotations
 - controlPlane.statefulSet.env
 - controlPlane.statefulSet.labels
+- controlPlane.statefulSet.persistence.addVolumeMounts
+- controlPlane.statefulSet.persistence.addVolumes
 - controlPlane.statefulSet.scheduling.topologySpreadConstraints
+- controlPlane.statefulSet.security.containerSecurityContext.runAsGroup
+- controlPlane.statefulSet.security.containerSecurityContext.runAsUser
+- controlPlane.statefulSet.security.podSecurityContext
 - experimental.deploy.vcluster.manifests
 - experimental.deploy.vcluster.manifestsTemplate
 - exportKubeConfig.additionalSecrets
@@ -43,9 +48,11 @@ own:
 - sync.toHost.pods.enforceTolerations
 - syncer.extraArgs
 
-# These set the chart's own value, and win over it unless they are empty.
+# These set the chart's own value, and win over it unless they are empty. Rules add to its own.
 moved:
   controlPlane.advanced.serviceAccount.imagePullSecrets: imagePullSecrets
+  controlPlane.backingStore.etcd.deploy.statefulSet.persistence.volumeClaim.size: persistence.size
+  controlPlane.backingStore.etcd.deploy.statefulSet.persistence.volumeClaim.storageClass: persistence.storageClass
   controlPlane.coredns.deployment.image: corednsImage
   controlPlane.distro.k8s.image.tag: kubernetesVersion
   controlPlane.distro.k8s.version: kubernetesVersion
@@ -103,6 +110,7 @@ unneeded:
 - deploy.cni
 - deploy.kubeProxy
 - deploy.localPathProvisioner
+- deploy.metricsServer
 - experimental.docker
 - experimental.syncSettings.setOwner
 - integrations.metricsServer
@@ -126,6 +134,9 @@ refused:
   controlPlane.advanced.virtualScheduler: &scheduler {instead: "the host's scheduler places the pods; give them a schedulerName of the host's"}
   controlPlane.advanced.workloadServiceAccount: {instead: "switch sync.toHost.serviceAccounts on, or change the namespace's account default"}
   controlPlane.backingStore.database.external: &etcd {instead: "set etcd.servers and etcd.tlsSecret, for an external etcd"}
+  controlPlane.backingStore.etcd.deploy.statefulSet.extraArgs: *etcd
+  controlPlane.backingStore.etcd.deploy.statefulSet.highAvailability.replicas: {<<: *etcd, only: [1]}
+  controlPlane.backingStore.etcd.embedded.extraArgs: *etcd
   controlPlane.backingStore.etcd.external: *etcd
   controlPlane.coredns: &dns {instead: "edit kube-system/coredns inside, and label that Deployment kubeveil.dev/own-dns=true"}
   controlPlane.coredns.deployment.replicas: {instead: "scale the Deployment kube-system/coredns inside", only: [1]}
@@ -190,10 +201,10 @@ refused:
   policies.networkPolicy.annotations: *metadata
   policies.networkPolicy.controlPlane.ingress: {instead: "the API's port is open already; add a NetworkPolicy for more"}
   policies.networkPolicy.labels: *metadata
-  policies.networkPolicy.outgoingConnections: &egress {instead: "public addresses are open; name private ones in config.allow.egressCIDRs"}
+  policies.networkPolicy.outgoingConnections: {instead: "public addresses are open; name private ones in config.allow.egressCIDRs"}
   policies.networkPolicy.workload.ingress: {instead: "set policies.networkPolicy.allowedNamespaces or ingressCIDRs"}
   policies.networkPolicy.workload.publicEgress:
-    <<: *egress
+    instead: "public addresses are open, and only a policy of the host's can close them; name private ones in config.allow.egressCIDRs"
     only:
     - {enabled: true}
     - {enabled: true, cidr: 0.0.0.0/0, except: [100.64.0.0/10, 127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]}

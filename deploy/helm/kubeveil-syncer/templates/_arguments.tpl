@@ -54,8 +54,14 @@
   "api-server-arg" (dig "distro" "k8s" "apiServer" "extraArgs" list .Values.controlPlane)
   "controller-manager-arg" (dig "distro" "k8s" "controllerManager" "extraArgs" list .Values.controlPlane)
   "enforce-toleration" (dig "toHost" "pods" "enforceTolerations" list .Values.sync) }}
+{{- $reserved := .Files.Get "files/reserved-flags.yaml" | fromYaml }}
 {{- range $flag, $values := $lists }}
-{{- range $values }}
+{{- range $value := $values }}
+{{- range get $reserved $flag | default list }}
+{{- if replace "_" "-" $value | hasPrefix (print "--" .) }}
+{{- fail (printf "extraArgs cannot have %s: the syncer decides how the control plane listens, stores and signs" (splitList "=" $value | first)) }}
+{{- end }}
+{{- end }}
 - {{ printf "--%s=%s" $flag . | quote }}
 {{- end }}
 {{- end }}

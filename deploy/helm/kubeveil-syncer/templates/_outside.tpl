@@ -58,21 +58,39 @@
 {{- toJson $rules -}}
 {{- end }}
 
-{{/* The egress rules that lead to the host's Services that are shown inside. A policy sees the pods behind them. */}}
+{{/*
+The egress rules that lead to the host's Services that are shown inside. A policy sees the pods behind them, so a
+Service whose selector cannot be looked up gets none.
+*/}}
 {{- define "syncer.importedServices" -}}
 {{- range include "syncer.imports" . | fromJsonArray }}
-{{- if eq .resource "services" }}
-{{- $pods := dict }}
-{{- if not (hasSuffix "*" .from) }}
-{{- $pods = include "syncer.lookup" (list $ "v1" "Service" (dir .from) (base .from)) | fromJson | dig "spec" "selector" dict }}
-{{- end }}
+{{- $spec := include "syncer.importedSpec" (list $ .) | fromJson }}
+{{- if or $spec.selector (and (eq .resource "services") (hasSuffix "*" .from)) }}
+{{- $pods := $spec.selector | default dict }}
 - to:
   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ dir .from | quote }}}}
     podSelector:
       matchLabels: {{ toJson $pods }}
+      {{- if not (hasKey $pods "vcluster.loft.sh/managed-by") }}
       matchExpressions: [{key: vcluster.loft.sh/managed-by, operator: DoesNotExist}]
+      {{- end }}
+  {{- with $spec.ports }}
+  ports:
+  {{- range . }}
+  - {protocol: {{ .protocol }}, port: {{ toJson .targetPort }}}
+  {{- end }}
+  {{- end }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* It takes the root and an import. Gives the spec of the Service that it names, as JSON, or else an empty map. */}}
+{{- define "syncer.importedSpec" -}}
+{{- $import := last . }}{{ $spec := dict -}}
+{{- if and (eq $import.resource "services") (not (hasSuffix "*" $import.from)) -}}
+  {{- $spec = include "syncer.lookup" (list (first .) "v1" "Service" (dir $import.from) (base $import.from)) | fromJson | dig "spec" dict -}}
+{{- end -}}
+{{- toJson $spec -}}
 {{- end }}
 
 {{- define "syncer.manifests" -}}

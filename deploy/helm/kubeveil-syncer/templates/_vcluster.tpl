@@ -51,6 +51,9 @@ each starts with this.
 {{- $value := last . }}{{ $path := index . 1 -}}
 {{- if eq $path "kubernetesVersion" }}{{ $value = toString $value | regexFind "[0-9]+\\.[0-9]+" }}{{ end -}}
 {{- if eq (printf "%s=%v" $path $value) "logFormat=console" }}{{ $value = "text" }}{{ end -}}
+{{- if hasSuffix "Rules" $path -}}
+  {{- $value = concat (get (first .).policies.networkPolicy (splitList "." $path | last) | default list) $value -}}
+{{- end -}}
 {{- range splitList "." $path | reverse }}{{ $value = dict . $value }}{{ end -}}
 {{- $_ := mergeOverwrite (first .) $value -}}
 {{- end }}

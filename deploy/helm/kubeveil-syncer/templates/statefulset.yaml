@@ -35,13 +35,10 @@ spec:
       # The tenant names Services in this namespace, and would so set variables, which are the syncer's flags.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      {{- /* vcluster's default user, 0, counts as empty. */}}
+      {{- $user := pick (dig "security" "containerSecurityContext" dict $set) "runAsUser" "runAsGroup" }}
+      {{- $defaults := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{ merge $user (dig "security" "podSecurityContext" dict $set) $defaults | toJson }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
@@ -89,6 +86,9 @@ spec:
         volumeMounts:
         - {name: data, mountPath: /data}
         - {name: config, mountPath: /etc/kubeveil/config, readOnly: true}
+        {{- range dig "persistence" "addVolumeMounts" list $set }}
+        - {{ toJson . }}
+        {{- end }}
         {{- range $volume, $secret := $secrets }}
         {{- if $secret }}
         - {name: {{ $volume }}, mountPath: /etc/kubeveil/{{ $volume }}, readOnly: true}
@@ -96,6 +96,9 @@ spec:
         {{- end }}
       {{- range $index, $pluginName := $plugins }}
       {{- $plugin := get $.Values.plugins $pluginName }}
+      {{- if pick $plugin "config" "rbac" "version" }}
+      {{- fail (printf "plugins.%s: only a sidecar runs, such as one on vcluster's SDK 0.4; give it env in place of config, and rules or clusterRules in place of rbac" $pluginName) }}
+      {{- end }}
       - name: plugin-{{ $pluginName }}
         {{- omit $plugin "env" "rules" "clusterRules" | toYaml | nindent 8 }}
         env:
@@ -111,6 +114,9 @@ spec:
       volumes:
       - name: config
         configMap: {name: {{ $name }}-config}
+      {{- range dig "persistence" "addVolumes" list $set }}
+      - {{ toJson . }}
+      {{- end }}
       {{- if $plugins }}
       - {name: tmp, emptyDir: {}}
       {{- end }}

@@ -49,6 +49,7 @@ impl Uninstall {
         let inventory = Inventory::take(host).await?;
         let system = SystemNamespace::read(client).await?;
         refuse_while_protected(&inventory.tenants)?;
+        refuse_while_asleep(&inventory)?;
 
         let mut names: Vec<_> = inventory.all().map(objects::name).collect();
         match &system {
@@ -170,6 +171,28 @@ fn refuse_while_protected(tenants: &[Value]) -> Result<()> {
     if let Some(tenant) = tenants.iter().find(is_protected) {
         let name = tenant.name();
         bail!("the tenant {name} is protected; lift that with `kubeveil tenant unprotect {name}`");
+    }
+    Ok(())
+}
+
+/// An adopted namespace stays, and only a gateway can bring back its saved pods and its Jobs.
+fn refuse_while_asleep(inventory: &Inventory) -> Result<()> {
+    for namespace in &inventory.adopted {
+        let owner = objects::owner_of(namespace);
+        let is_owner = |tenant: &&Value| {
+            owner
+                .as_ref()
+                .is_some_and(|owner| owner.as_str() == tenant.name())
+        };
+        if let Some(tenant) = inventory.tenants.iter().find(is_owner)
+            && tenant.has("status.sleep")
+        {
+            let name = tenant.name();
+            bail!(
+                "the tenant {name} sleeps, so its adopted namespace {} would stay without its pods; run `kubeveil tenant wake {name}` while a gateway runs",
+                namespace.name()
+            );
+        }
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use crate::host::resources::{NAMESPACES, PODS, REVISIONS};
 use crate::host::{Api, Client, HostError, Outcome};
 use crate::model::host_names::SYSTEM_NAMESPACE;
 use crate::model::tenant::AdoptionPhase;
+use crate::model::workload::HOSTS_POD_FIELDS;
 
 /// Has the Tenant's UID, so that a later tenant of the same name gets none of these pods.
 const TENANT_UID_LABEL: &str = "kubeveil.dev/sleeping-tenant";
@@ -25,14 +26,6 @@ const KEPT_METADATA: [&str; 7] = [
     "name",
     "namespace",
     "ownerReferences",
-];
-/// The host sets these itself, or refuses them in a new pod.
-const DROPPED_SPEC: [&str; 5] = [
-    "ephemeralContainers",
-    "nodeName",
-    "overhead",
-    "preemptionPolicy",
-    "priority",
 ];
 
 impl Sleeper {
@@ -172,7 +165,7 @@ fn records(client: &Client) -> Api {
 /// What makes the pod again.
 fn manifest(mut pod: Value) -> Value {
     let mut manifest = json!({"apiVersion": "v1", "kind": "Pod", "spec": pod["spec"].take()});
-    for field in DROPPED_SPEC {
+    for field in HOSTS_POD_FIELDS {
         manifest["spec"].remove(field);
     }
     for field in KEPT_METADATA {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{process::Command, time::timeout};
 
-use super::Release;
+use super::{Release, version_of};
 use crate::{Error, error::Doing};
 
 static CHART: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/chart");
@@ -169,6 +169,10 @@ async fn run(mut helm: Command, action: &str) -> Result<String, Error> {
 }
 
 impl Rendered {
+    pub(crate) fn objects(&self) -> &[Value] {
+        &self.0
+    }
+
     /// The first object of a kind, or null.
     pub(crate) fn object(&self, kind: &str) -> &Value {
         self.0
@@ -183,8 +187,7 @@ impl Rendered {
     }
 
     pub(crate) fn kubernetes_version(&self) -> Result<KubernetesVersion, Error> {
-        let image = self.pod()["containers"][0].text("image");
-        Ok(image.rsplit("-k8s").next().unwrap_or(image).parse()?)
+        Ok(version_of(self.object("StatefulSet")).parse()?)
     }
 
     /// The template of the claim for the control plane's data.

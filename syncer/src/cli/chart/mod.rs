@@ -21,7 +21,7 @@ use crate::{
     Error, Names, arrival,
     context::Cluster,
     error::Doing,
-    resources::{PODS, SECRETS, SERVICES, STATEFUL_SETS},
+    resources::{CLAIMS, PODS, SECRETS, SERVICES, STATEFUL_SETS},
 };
 
 pub(super) const REPLICAS: &str = "spec.replicas";
@@ -57,8 +57,7 @@ impl Release {
 
     /// The host's objects that the chart has made for it.
     pub(super) fn scope(&self) -> Scope {
-        let labels = format!("{},release={}", chart_selector(), self.names.cluster);
-        Scope::namespace(&self.names.host_namespace).with_labels(labels)
+        self.labelled(&format!("{},release", chart_selector()))
     }
 
     /// An object in its namespace.
@@ -129,6 +128,31 @@ impl Release {
         progress.delete(&pods).await
     }
 
+    /// The record of a Helm that was killed would hold up the next.
+    pub(super) async fn forget_killed_helm(&self, progress: &Progress) -> Result<(), Error> {
+        let scope = self.labelled("owner=helm,status in (pending-install,pending-upgrade),name");
+        let mut records = Deletion::default();
+        for record in self.list(&SECRETS, &scope).await? {
+            records.add(&self.host.api(&SECRETS), &record);
+        }
+        progress.delete(&records).await
+    }
+
+    /// The claims on which a vcluster of this name has kept its state.
+    pub(super) async fn vclusters_claims(&self) -> Result<Vec<Value>, Error> {
+        self.list(
+            &CLAIMS,
+            &self.labelled("app in (vcluster,vcluster-etcd),release"),
+        )
+        .await
+    }
+
+    /// The objects that match `labels`, whose last key must have the cluster's name as its value.
+    pub(super) fn labelled(&self, labels: &str) -> Scope {
+        let names = &self.names;
+        Scope::namespace(&names.host_namespace).with_labels(format!("{labels}={}", names.cluster))
+    }
+
     /// Tells the next start that the tenant's pods are to run again.
     pub(super) async fn mark_paused(&self) -> Result<(), Error> {
         let key = arrival::pause_mark(&self.names);
@@ -139,6 +163,12 @@ impl Release {
 
 pub(super) fn chart_selector() -> String {
     format!("{}={}", CHART_LABEL.0, CHART_LABEL.1)
+}
+
+/// The version of Kubernetes in the image of the chart's StatefulSet.
+pub(super) fn version_of(set: &Value) -> &str {
+    let image = set.at("spec.template.spec.containers")[0].text("image");
+    image.rsplit("-k8s").next().unwrap_or_default()
 }
 
 pub(super) fn is_of_chart(object: &Value) -> bool {

@@ -25,6 +25,7 @@ use crate::{
     resources::{CLAIMS, PODS},
 };
 
+const CONTAINER: &str = "volume";
 const MOUNT: &str = "/volume";
 /// A pod that a killed command has left ends by itself.
 const LIFETIME_SECONDS: u64 = 2 * 3600;
@@ -90,7 +91,7 @@ impl<'a> VolumePod<'a> {
     pub(crate) fn new(release: &'a Release, chart: &Rendered, progress: &'a Progress) -> Self {
         let like = chart.pod();
         let mut container = json!({
-            "name": "volume",
+            "name": CONTAINER,
             "args": ["volume", "wait"],
             "volumeMounts": [{"name": "volume", "mountPath": MOUNT}],
         });
@@ -108,6 +109,10 @@ impl<'a> VolumePod<'a> {
                 "terminationGracePeriodSeconds": 1,
             },
         });
+        let annotations = chart
+            .object("StatefulSet")
+            .at("spec.template.metadata.annotations");
+        pod.set("metadata.annotations", annotations.clone());
         for field in KEPT_OF_CHART {
             pod["spec"].set(field, like[field].clone());
         }
@@ -221,7 +226,9 @@ impl<'a> VolumePod<'a> {
     ) -> Result<(), BoxError> {
         let api = kube::Api::<Pod>::namespaced(self.release.host.client(), self.pod.namespace());
         let command = [&["kubeveil-syncer", "volume"], command].concat();
-        let streams = AttachParams::default().stdin(input.is_some());
+        let streams = AttachParams::default()
+            .container(CONTAINER)
+            .stdin(input.is_some());
         let mut process = api.exec(self.pod.name(), command, &streams).await?;
         let (Some(mut stdout), Some(mut stderr), Some(status)) =
             (process.stdout(), process.stderr(), process.take_status())
@@ -261,12 +268,12 @@ impl<'a> VolumePod<'a> {
     }
 
     async fn remove(&self) -> Result<(), Error> {
+        // The host may have put a sidecar first.
+        let is_ours =
+            |container: &Value| container["args"] == self.pod["spec"]["containers"][0]["args"];
         match self.release.get(&PODS, self.pod.name()).await? {
             // A pod of somebody else's stays, and the host then refuses ours.
-            Some(pod)
-                if pod["spec"]["containers"][0]["args"]
-                    == self.pod["spec"]["containers"][0]["args"] =>
-            {
+            Some(pod) if pod.items("spec.containers").iter().any(is_ours) => {
                 self.progress
                     .delete(&Deletion::of(&self.release.host.api(&PODS), &pod))
                     .await

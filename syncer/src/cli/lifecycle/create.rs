@@ -1,10 +1,8 @@
 //! `create`: installs the chart, and ends connected.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+use kubeveil_control_plane::KubernetesVersion;
 use kubeveil_controller::Json;
 use serde_json::json;
 
@@ -13,7 +11,7 @@ use crate::{
     Error, Names,
     cli::{
         chart::{self, Helm, Release, Timeout, ValueFlags, VolumePod},
-        snapshot,
+        snapshot::Checked,
         target::ReleaseFlags,
     },
     error::Doing,
@@ -45,7 +43,12 @@ impl Create {
     pub(super) async fn run(self) -> Result<(), Error> {
         let release = self.release().await?;
         let is_new = self.check_name(&release).await?;
+        let has_kept_data = is_new && has_kept_data(&release).await?;
         let mut helm = Helm::new(&release)?;
+        let present = present_version(&release).await?;
+        if let Some(version) = present {
+            helm.add_values(json!({"kubernetesVersion": version.to_string()}).to_string())?;
+        }
         let snapshot = self
             .from_snapshot
             .as_deref()
@@ -53,15 +56,21 @@ impl Create {
             .transpose()?;
         helm.add_flags(&self.values)?;
         let chart = helm.render().await?;
+        if let Some(version) = present {
+            chart
+                .kubernetes_version()?
+                .may_follow(version, Path::new(&release.data_claim()))?;
+        }
 
         let progress = self.timeout.start();
         let namespace = json!({"metadata": {"name": release.names.host_namespace}});
         chart::ensure(&release.host.api(&NAMESPACES), &namespace).await?;
         if let Some(snapshot) = &snapshot {
+            prepare_for(&release, snapshot).await?;
             VolumePod::new(&release, &chart, &progress)
-                .stage(&chart, snapshot)
+                .stage(&chart, &snapshot.file)
                 .await?;
-        } else if is_new && release.get(&CLAIMS, &release.data_claim()).await?.is_some() {
+        } else if has_kept_data {
             eprintln!(
                 "Starting with the data that was kept in the claim {}.",
                 release.data_claim()
@@ -70,6 +79,7 @@ impl Create {
         }
 
         eprintln!("Installing {}.", release.key());
+        release.forget_killed_helm(&progress).await?;
         helm.apply(&[]).await?;
         release.await_ready(&progress).await?;
         eprintln!("The virtual cluster {} is ready.", release.key());
@@ -115,9 +125,53 @@ impl Create {
 }
 
 /// A checked copy of a snapshot, whose version of Kubernetes becomes the default.
-fn read_snapshot(file: &Path, helm: &mut Helm<'_>) -> Result<File, Error> {
-    let copy = snapshot::Checked::copy_of(file, &std::env::temp_dir())
-        .doing(format!("read {}", file.display()))?;
+fn read_snapshot(file: &Path, helm: &mut Helm<'_>) -> Result<Checked, Error> {
+    let copy =
+        Checked::copy_of(file, &std::env::temp_dir()).doing(format!("read {}", file.display()))?;
     helm.add_values(json!({"kubernetesVersion": copy.header.kubernetes_version}).to_string())?;
-    Ok(copy.file)
+    Ok(copy)
+}
+
+/// Refuses a snapshot with which the syncer would not start.
+async fn prepare_for(release: &Release, snapshot: &Checked) -> Result<(), Error> {
+    let header = &snapshot.header;
+    if header.name != release.names.cluster || header.namespace != release.names.host_namespace {
+        eprintln!(
+            "This is a clone of {}/{}. Its claims get empty volumes, and its Ingresses have the same hosts.",
+            header.namespace, header.name
+        );
+        return Ok(());
+    }
+    for claim in snapshot.bound_claims().doing("read the snapshot's copy")? {
+        if release
+            .get(&CLAIMS, &release.names.host_key(&claim).name)
+            .await?
+            .is_none()
+        {
+            let problem = format!(
+                "the host lacks its bound claim {claim}; run `kubeveil-syncer snapshot rebind`, or give another name for empty volumes"
+            );
+            return Err(Error::failed("use the snapshot", problem));
+        }
+    }
+    release.mark_paused().await
+}
+
+async fn has_kept_data(release: &Release) -> Result<bool, Error> {
+    match release.get(&CLAIMS, &release.data_claim()).await? {
+        Some(claim) if !chart::is_of_chart(&claim) => Err(Error::failed(
+            format!("create {}", release.key()),
+            format!(
+                "the claim {} is not this chart's, and may have a vcluster's data",
+                claim.name()
+            ),
+        )),
+        found => Ok(found.is_some()),
+    }
+}
+
+/// An upgrade changes this only if its values say so.
+async fn present_version(release: &Release) -> Result<Option<KubernetesVersion>, Error> {
+    let set = release.get(&STATEFUL_SETS, &release.names.cluster).await?;
+    Ok(set.and_then(|set| chart::version_of(&set).parse().ok()))
 }

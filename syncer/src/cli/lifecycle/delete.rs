@@ -15,7 +15,9 @@ use crate::{
         target::ReleaseFlags,
     },
     error::Doing,
-    resources::{CLAIMS, NAMESPACES, NETWORK_POLICIES, SECRETS, SERVICES, STATEFUL_SETS},
+    resources::{
+        CLAIMS, NAMESPACES, NETWORK_POLICIES, SECRETS, SERVICE_ACCOUNTS, SERVICES, STATEFUL_SETS,
+    },
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -66,14 +68,24 @@ impl Delete {
         let data = release.get(&CLAIMS, &release.data_claim()).await?;
         // With no Service, only its labels show that the claim is not vcluster's.
         let data = data.filter(|claim| service.is_some() || chart::is_of_chart(claim));
-        if service.is_none() && data.is_none() {
+        // Helm makes this before the Service, and may have been killed in between.
+        let account = release
+            .get(&SERVICE_ACCOUNTS, &release.names.cluster)
+            .await?;
+        if service.is_none()
+            && data.is_none()
+            && !account.is_some_and(|account| chart::is_of_chart(&account))
+        {
             eprintln!("The host has no virtual cluster {}.", release.key());
             return forget_context(&release);
         }
 
         let helm = Helm::new(&release)?;
         let search = Search::new(&release.host, &release.names, !self.keep_volumes).await?;
-        confirm_deletion(self.losses(&release, &search).await?, self.yes)
+        let mut own_claims = release.vclusters_claims().await?;
+        own_claims.retain(|claim| claim.name() != release.data_claim());
+        own_claims.extend(data.clone());
+        confirm_deletion(self.losses(&release, &search, &own_claims).await?, self.yes)
             .await
             .doing(action)?;
 
@@ -86,24 +98,39 @@ impl Delete {
         if helm.stored_values().await?.is_some() {
             helm.uninstall().await?;
         }
-        let data = data.filter(|_| !self.keep_volumes);
+        own_claims.retain(|_| !self.keep_volumes);
         progress
-            .delete(&what_helm_keeps(&release, data).await?)
+            .delete(&what_helm_keeps(&release, &own_claims).await?)
             .await?;
-        progress.delete(&search.own().await?).await?;
+        if self.keep_volumes && data.is_none() {
+            // The objects are in an external etcd, and no volume has a copy of the keys.
+            release
+                .disown(&SECRETS, &format!("{}-certs", release.names.cluster))
+                .await?;
+            release.mark_paused().await?;
+        } else {
+            progress.delete(&search.own().await?).await?;
+        }
         self.remove_last(&release, service, &progress).await?;
         eprintln!("The virtual cluster {} is gone.", release.key());
         forget_context(&release)
     }
 
-    async fn losses(&self, release: &Release, search: &Search<'_>) -> Result<Vec<String>, Error> {
+    async fn losses(
+        &self,
+        release: &Release,
+        search: &Search<'_>,
+        own_claims: &[Value],
+    ) -> Result<Vec<String>, Error> {
         let mut losses = search.copies(false).await?.names();
-        losses.push(match self.keep_volumes {
-            true => format!("the control plane of {}, but not its data", release.key()),
-            false => format!(
-                "the control plane of {}, with all its objects and keys",
-                release.key()
-            ),
+        let plane = format!("the control plane of {}", release.key());
+        losses.push(if self.keep_volumes {
+            format!("{plane}, but not its data")
+        } else if own_claims.is_empty() {
+            format!("{plane} and its keys, but not what it has in an external etcd")
+        } else {
+            let claims = Vec::from_iter(own_claims.iter().map(Json::name)).join(", ");
+            format!("{plane}, with all its objects and keys, on {claims}")
         });
         if self.delete_namespace {
             losses.push(format!(
@@ -120,17 +147,16 @@ impl Delete {
         service: Option<Value>,
         progress: &Progress,
     ) -> Result<(), Error> {
-        if let Some(service) = service {
-            progress
-                .delete(&Deletion::of(&release.host.api(&SERVICES), &service))
-                .await?;
-        }
         if self.delete_namespace {
             let api = release.host.api(&NAMESPACES);
             let found = api.get(&Key::cluster(&release.names.host_namespace)).await;
             if let Some(namespace) = found.doing("read the host namespace")? {
                 progress.delete(&Deletion::of(&api, &namespace)).await?;
             }
+        } else if let Some(service) = service {
+            progress
+                .delete(&Deletion::of(&release.host.api(&SERVICES), &service))
+                .await?;
         }
         Ok(())
     }
@@ -165,7 +191,7 @@ async fn keep_claims(release: &Release, data: Option<&Value>) -> Result<(), Erro
 }
 
 /// What outlives `helm uninstall`, or was installed by other means than Helm's own.
-async fn what_helm_keeps(release: &Release, data: Option<Value>) -> Result<Deletion, Error> {
+async fn what_helm_keeps(release: &Release, claims: &[Value]) -> Result<Deletion, Error> {
     let Release { host, names, .. } = release;
     let mut kept = Deletion::default();
     for resource in [STATEFUL_SETS, NETWORK_POLICIES] {
@@ -173,8 +199,8 @@ async fn what_helm_keeps(release: &Release, data: Option<Value>) -> Result<Delet
             kept.add(&host.api(&resource), &object);
         }
     }
-    if let Some(claim) = data {
-        kept.add(&host.api(&CLAIMS), &claim);
+    for claim in claims {
+        kept.add(&host.api(&CLAIMS), claim);
     }
     if let Some(mark) = release
         .get(&SECRETS, &arrival::pause_mark(names).name)

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     Error,
     cli::{
-        chart::{REPLICAS, chart_selector},
+        chart::{REPLICAS, chart_selector, version_of},
         target::HostFlags,
     },
     engine::age,
@@ -93,14 +93,12 @@ fn row(service: &Value, set: Option<&Value>) -> Row {
         Some(set) if set.at("status.readyReplicas").as_u64() > Some(0) => "Running",
         Some(_) => "Starting",
     };
-    let image = set.map_or("", |set| {
-        set.at("spec.template.spec.containers")[0].text("image")
-    });
+
     Row {
         name: service.name().into(),
         namespace: service.namespace().into(),
         status,
-        kubernetes_version: image.rsplit("-k8s").next().unwrap_or_default().into(),
+        kubernetes_version: set.map_or("", version_of).into(),
         created: service.text(paths::CREATION_TIMESTAMP).into(),
         age: roughly(age(service).unsigned_abs()),
     }

@@ -6,9 +6,13 @@ use std::{
     path::Path,
 };
 
+use kubeveil_controller::Key;
 use kubeveil_program::archive;
 
-use super::format::{Header, Reader};
+use super::{
+    format::{Header, Reader},
+    objects,
+};
 
 pub(crate) struct Checked {
     pub(crate) file: File,
@@ -29,6 +33,15 @@ impl Checked {
         let (mut reader, header) = Reader::new(&file)?;
         while reader.next()?.is_some() {}
         Ok(Self { file, header })
+    }
+
+    pub(crate) fn bound_claims(&self) -> io::Result<Vec<Key>> {
+        let mut reader = self.entries()?;
+        let mut claims = Vec::new();
+        while let Some(entry) = reader.next()? {
+            claims.extend(objects::bound(&entry)?.as_ref().map(Key::of));
+        }
+        Ok(claims)
     }
 
     pub(super) fn entries(&self) -> io::Result<Reader<&File>> {

@@ -21,13 +21,18 @@ const STALE: [&[u8]; 3] = [
     b"/endpointslices/default/kubernetes",
     b"/services/endpoints/default/kubernetes",
 ];
-/// Where pods, claims and Services are. A copy of one cannot be made anew without a loss.
-const COMPARED: [&[u8]; 3] = [b"/pods/", b"/persistentvolumeclaims/", b"/services/specs/"];
+/// Where pods, claims, Services and Ingresses are. A copy of one cannot be made anew without a loss.
+const COMPARED: [&[u8]; 4] = [
+    b"/pods/",
+    b"/persistentvolumeclaims/",
+    b"/services/specs/",
+    b"/ingress/",
+];
 
 pub(super) struct Converted {
     pub(super) snapshot: Checked,
     pub(super) count: usize,
-    /// Of the pods, claims and Services.
+    /// Of the objects in [`COMPARED`].
     pub(super) uids: HashSet<String>,
     pub(super) bound_claims: Vec<Key>,
 }

@@ -58,11 +58,11 @@ impl Copies {
     pub(super) fn problems(&self, state: &Converted) -> Vec<String> {
         let mut unmarked = Vec::new();
         let mut unknown = Vec::new();
-        for resource in [PODS, CLAIMS, SERVICES] {
-            for copy in self.of(&resource) {
+        for (resource, copies) in &self.by_resource {
+            for copy in copies {
                 let name = format!("{} {}", resource.kind, copy.name());
                 let uid = copy.annotation(markers::OBJECT_UID);
-                if self.names.origin(&resource, copy).is_none() {
+                if self.names.origin(resource, copy).is_none() {
                     unmarked.push(name);
                 } else if !uid.is_empty() && !state.uids.contains(uid) {
                     unknown.push(name);

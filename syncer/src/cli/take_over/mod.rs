@@ -5,6 +5,7 @@
 
 mod convert;
 mod copies;
+mod fit;
 mod keys;
 mod old;
 mod replace;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 use kubeveil_control_plane::KubernetesVersion;
 use kubeveil_controller::Json;
 use kubeveil_program::{guards::Allow, parse_config};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::{convert::Converted, copies::Copies, old::Old};
 use super::{
@@ -102,25 +103,42 @@ impl TakeOver {
                 replace::finish(&release, &helm, &chart, &progress).await?;
             }
         } else if !chart::is_of_chart(&service) {
-            self.move_to_chart(&release, &progress).await?;
+            self.move_to_chart(&release, &service, &progress).await?;
         }
 
         if !self.dry_run {
             release.await_ready(&progress).await?;
             eprintln!(
-                "{} is a syncer's now. Do not go back with `helm rollback`.",
+                "{} is a syncer's now. Do not go back with `helm rollback`. Start later upgrades from `helm get values`.",
                 release.key()
             );
+            for claim in release.vclusters_claims().await? {
+                eprintln!(
+                    "The claim {} has vcluster's old state, and can be deleted.",
+                    claim.name()
+                );
+            }
         }
         Ok(())
     }
 
-    async fn move_to_chart(&self, release: &Release, progress: &Progress) -> Result<(), Error> {
+    async fn move_to_chart(
+        &self,
+        release: &Release,
+        service: &Value,
+        progress: &Progress,
+    ) -> Result<(), Error> {
         let (old, version) = self.inspect(release).await?;
         let inherited =
             replace::inherited_values(version, old.is_on("policies.networkPolicy.enabled"));
         let (helm, chart) = self.chart(release, &inherited).await?;
         chart.data_claim()?;
+        refuse(
+            release,
+            &fit::problems(release, &old, service, &chart).await?,
+        )?;
+        helm.apply(&[replace::TAKE_OWNERSHIP, "--dry-run=server"])
+            .await?;
         chart
             .kubernetes_version()?
             .may_follow(version, Path::new("its state"))?;

@@ -1,22 +1,28 @@
 //! The last step under the chart, after which vcluster cannot start any more. It can be run again.
 
 use kubeveil_control_plane::KubernetesVersion;
-use kubeveil_controller::{Json, Scope};
+use kubeveil_controller::Json;
 use kubeveil_program::Deletion;
 use serde_json::{Value, json};
 
 use super::old;
 use crate::{
     Error,
-    cli::chart::{Helm, Progress, Release, Rendered},
+    cli::{
+        chart::{Helm, Progress, Release, Rendered},
+        target::CHART_LABEL,
+    },
     context::OwnerService,
     error::Doing,
-    resources::{CLAIMS, SECRETS, SERVICE_ACCOUNTS, SERVICES, paths},
+    resources::{CLAIMS, SERVICE_ACCOUNTS, SERVICES, paths},
 };
 
 /// On the Service, for as long as this step is unfinished: the values that come from the vcluster's
 /// objects, which this step deletes.
 const BEGUN: &str = "kubeveil.dev/take-over";
+
+/// vcluster may have come without Helm, and has itself made the Secrets for its exported kubeconfigs.
+pub(super) const TAKE_OWNERSHIP: &str = "--take-ownership";
 
 /// The values that keep the virtual cluster as it was, where the chart's defaults would not.
 pub(super) fn inherited_values(version: KubernetesVersion, has_network_policy: bool) -> String {
@@ -56,15 +62,7 @@ pub(super) async fn finish(
     remove_what_has_none(release, progress).await?;
 
     eprintln!("Replacing vcluster's release.");
-    // Helm takes over the Service from an earlier release by itself, and from any other owner only
-    // when told to.
-    let has_release = helm.stored_values().await?.is_some();
-    helm.apply(if has_release {
-        &[]
-    } else {
-        &["--take-ownership"]
-    })
-    .await?;
+    helm.apply(&[TAKE_OWNERSHIP]).await?;
 
     // With no earlier manifest to compare, Helm only adds to the selector.
     let selector = chart.object("Service").at(paths::SELECTOR);
@@ -74,6 +72,13 @@ pub(super) async fn finish(
         let replaced = release.host.api(&SERVICES).replace(&service, "").await;
         replaced.doing("point the Service at the syncer")?;
     }
+    release
+        .patch(
+            &SERVICES,
+            service.name(),
+            json!({"metadata": {"labels": {"app": null}}}),
+        )
+        .await?;
     note(release, Value::Null).await
 }
 
@@ -86,15 +91,17 @@ async fn note(release: &Release, value: Value) -> Result<(), Error> {
 
 async fn keep_what_has_a_use(release: &Release, service: &Value) -> Result<(), Error> {
     // The StatefulSets may own the claims with vcluster's state.
-    for claim in release
-        .list(
-            &CLAIMS,
-            &labelled(release, "app in (vcluster,vcluster-etcd),release"),
-        )
-        .await?
-    {
+    for claim in release.vclusters_claims().await? {
         release.disown(&CLAIMS, claim.name()).await?;
     }
+    let labels = json!({"app": null, CHART_LABEL.0: CHART_LABEL.1});
+    release
+        .patch(
+            &CLAIMS,
+            &release.data_claim(),
+            json!({"metadata": {"labels": labels}}),
+        )
+        .await?;
 
     // Running pods have this account, and a cloud's identity may hang on it.
     let account = format!("vc-workload-{}", release.names.cluster);
@@ -118,25 +125,14 @@ async fn remove_what_has_none(release: &Release, progress: &Progress) -> Result<
             .await?;
     }
 
-    let mut rest = Deletion::default();
-    for (resource, labels) in [
-        // vcluster has a Service for each node.
-        (SERVICES, "vcluster.loft.sh/belongs-to"),
-        // The record of a Helm that was killed would hold up the next.
-        (
-            SECRETS,
-            "owner=helm,status in (pending-install,pending-upgrade),name",
-        ),
-    ] {
-        for object in release.list(&resource, &labelled(release, labels)).await? {
-            rest.add(&release.host.api(&resource), &object);
-        }
+    // vcluster has a Service for each node.
+    let mut of_nodes = Deletion::default();
+    for service in release
+        .list(&SERVICES, &release.labelled("vcluster.loft.sh/belongs-to"))
+        .await?
+    {
+        of_nodes.add(&release.host.api(&SERVICES), &service);
     }
-    progress.delete(&rest).await
-}
-
-/// The objects that match `labels`, whose last key must have the cluster's name as its value.
-fn labelled(release: &Release, labels: &str) -> Scope {
-    let names = &release.names;
-    Scope::namespace(&names.host_namespace).with_labels(format!("{labels}={}", names.cluster))
+    progress.delete(&of_nodes).await?;
+    release.forget_killed_helm(progress).await
 }

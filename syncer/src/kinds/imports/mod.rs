@@ -15,7 +15,7 @@ use crate::{
     engine::{MirrorController, body_of},
     error::Doing,
     names::{digest, markers},
-    resources::{NAMESPACES, SERVICES, paths},
+    resources::{CONFIG_MAPS, NAMESPACES, SECRETS, SERVICES, paths},
 };
 
 const SERVICE_FIELDS: [&str; 6] = [
@@ -36,16 +36,7 @@ pub(crate) async fn start(context: &Arc<Context>, import: &Import) -> Result<Mod
     let Import { resource, from, to } = import.clone();
     ensure_namespace(context, &to.namespace).await?;
 
-    // A copy that any virtual cluster has put on the host is never shown.
-    let scope = Scope {
-        namespace: Some(from.namespace.clone()),
-        labels: Some(format!("!{}", markers::MANAGED_BY)),
-        fields: match &from.name {
-            Some(name) => Some(format!("metadata.name={name}")),
-            None => without_helm_releases(&resource),
-        },
-    };
-    let sources = context.host.cache(&resource, scope);
+    let sources = context.host.cache(&resource, scope_of(import));
     let module = import.module();
     let mirrors = context
         .virtual_cluster
@@ -71,7 +62,7 @@ pub(crate) async fn start(context: &Arc<Context>, import: &Import) -> Result<Mod
                 &from.namespace,
                 from.name.as_ref().unwrap_or(&key.name),
             ))?;
-            match mirror_of(&source) {
+            match mirror_of(&source, from.name.is_some()) {
                 Ok(mut mirror) => {
                     mirror["metadata"]["labels"][markers::IMPORTED_BY] = digest(&module).into();
                     Some(mirror)
@@ -89,6 +80,48 @@ pub(crate) async fn start(context: &Arc<Context>, import: &Import) -> Result<Mod
     })
 }
 
+fn scope_of(Import { resource, from, .. }: &Import) -> Scope {
+    let fields = match &from.name {
+        Some(name) => Some(format!("metadata.name={name}")),
+        // Each namespace inside has one of its own.
+        None if *resource == CONFIG_MAPS => Some("metadata.name!=kube-root-ca.crt".into()),
+        None => without_helm_releases(resource),
+    };
+    // Of the copies that virtual clusters have put on the host, only a Service can be shared.
+    let may_be_copy = *resource == SERVICES && from.name.is_some();
+    Scope {
+        namespace: Some(from.namespace.clone()),
+        labels: (!may_be_copy).then(|| format!("!{}", markers::MANAGED_BY)),
+        fields,
+    }
+}
+
+/// Hands to its module what vcluster has made inside for the same entry.
+pub(crate) async fn inherit(context: &Context, import: &Import) -> Result<(), Error> {
+    let Import { resource, to, .. } = import;
+    let action = format!("take over {}", import.module());
+    let labels = json!({markers::MIRROR: "true", markers::IMPORTED_BY: digest(&import.module())});
+    let patch = json!({"metadata": {"labels": labels}});
+    let sources = match context.host.api(resource).list_in(&scope_of(import)).await {
+        // The module will say what it lacks.
+        Err(error) if error.code() == Some(403) => return Ok(()),
+        listed => listed.doing(&action)?,
+    };
+    for source in sources {
+        let key = Key::new(&to.namespace, to.name.as_deref().unwrap_or(source.name()));
+        match context
+            .virtual_cluster
+            .api(resource)
+            .merge(&key, "", &patch)
+            .await
+        {
+            Err(error) if error.code() == Some(404) => {}
+            merged => drop(merged.doing(&action)?),
+        }
+    }
+    Ok(())
+}
+
 async fn ensure_namespace(context: &Context, name: &str) -> Result<(), Error> {
     let namespaces = context.virtual_cluster.api(&NAMESPACES);
     match namespaces
@@ -100,7 +133,10 @@ async fn ensure_namespace(context: &Context, name: &str) -> Result<(), Error> {
     }
 }
 
-fn mirror_of(source: &Value) -> Result<Value, &'static str> {
+fn mirror_of(source: &Value, is_named: bool) -> Result<Value, &'static str> {
+    if !is_named && opens_a_virtual_cluster(source) {
+        return Err("it has a virtual cluster's keys or kubeconfig");
+    }
     if source.text("type") == "kubernetes.io/service-account-token" {
         return Err("it is a credential of the host's");
     }
@@ -113,6 +149,13 @@ fn mirror_of(source: &Value) -> Result<Value, &'static str> {
         mirror.set(path, source.at(path).clone());
     }
     Ok(mirror)
+}
+
+/// By the keys that the syncer and vcluster both write.
+fn opens_a_virtual_cluster(source: &Value) -> bool {
+    let has = |key| source["data"].get(key).is_some();
+    source.text("kind") == SECRETS.kind
+        && (has("sa.key") || has("config") && (has("client-key") || has("endpoint")))
 }
 
 /// Both clusters have one range, and the host gives an address out only once. So a Service with

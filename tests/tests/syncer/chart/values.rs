@@ -212,6 +212,14 @@ fn bad_values_are_refused() {
             "1.31, 1.32, 1.33, 1.34",
         ),
         (json!({"kubernetesVersion": 1.30}), "in quotes"),
+        (
+            json!({"controlPlane": {"distro": {"k8s": {"apiServer": {"extraArgs": ["--etcd_servers=a"]}}}}}),
+            "cannot have --etcd_servers",
+        ),
+        (
+            json!({"plugins": {"a": {"image": "a", "rbac": {"role": {}}}}}),
+            "in place of rbac",
+        ),
         (json!({"sync": {"toHost": {"ingress": on}}}), "ingress"),
         (
             json!({"sync": {"toHost": {"volumeSnapshots": on}}}),

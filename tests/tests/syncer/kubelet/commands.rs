@@ -119,6 +119,8 @@ fn from_create_to_delete() {
 
     workstation.run("delete one --yes --delete-namespace").ok();
     assert!(!Object::new(host, "namespaces", "", "vcluster-one").exists());
+    let again = format!("create one --from-snapshot {}", snapshot.display());
+    workstation.run(&again).fails("snapshot rebind");
 
     create(
         &workstation,

@@ -54,7 +54,9 @@ fn a_vcluster_becomes_a_syncer_with_the_same_pods_claims_and_credentials() {
     Object::new(host(), "namespaces", "", "moved").patch(pod_security);
     let mut moving = Move {
         vcluster,
-        cluster: Cluster::new(host(), "moved", "moved"),
+        cluster: Cluster::new(host(), "moved", "moved").with_config(
+            "fromHost: [{resource: configmaps, from: moved/offered, to: shop/imported}]",
+        ),
         workstation: Workstation::new(host()),
     };
     let uids = moving.vcluster.uids();
@@ -65,6 +67,7 @@ fn a_vcluster_becomes_a_syncer_with_the_same_pods_claims_and_credentials() {
     every_form_gives_the_same(&moving, &entries, &sqlite);
     what_would_lose_something_is_refused(&moving, &entries);
     assert_eq!(moving.host_objects(), before);
+    an_unfit_chart_is_refused(&moving, &sqlite);
     assert_eq!(fs::read_dir(&moving.cluster.data).unwrap().count(), 0);
 
     for step in ["owner", "restore"] {
@@ -92,6 +95,8 @@ fn a_vcluster_becomes_a_syncer_with_the_same_pods_claims_and_credentials() {
     drop(first_start);
     moving.cluster.start();
     is_taken_over(&moving.vcluster, moving.cluster.admin(), &uids);
+    Object::new(moving.cluster.admin(), "configmaps", "shop", "imported")
+        .becomes("data.age", "new");
     run(&moving.from(&sqlite)).fails("a syncer has run");
 }
 
@@ -140,6 +145,31 @@ fn what_would_lose_something_is_refused(moving: &Move, entries: &forms::Entries)
     pod.goes();
 }
 
+fn an_unfit_chart_is_refused(moving: &Move, state: &Path) {
+    let dry_run = |flags: &str| {
+        moving.workstation.run(&format!(
+            "take-over moved --dry-run --from {} {flags}",
+            state.display()
+        ))
+    };
+    dry_run("").ok();
+    dry_run("--set exportKubeConfig.secret.namespace=absent")
+        .fails("the namespace absent, which the host lacks");
+    dry_run("--set policies.networkPolicy.enabled=true")
+        .fails("nothing outside would reach its pods");
+    dry_run("--set policies.networkPolicy.enabled=true --set policies.networkPolicy.allowedNamespaces={ingress}").ok();
+    dry_run("--set podMonitor.enabled=true").fails("PodMonitor");
+
+    let config = "{controlPlane: {proxy: {extraSANs: [a.example.com]}}, sync: {toHost: {ingresses: {enabled: true}}}}";
+    moving
+        .vcluster
+        .on_host("secrets", "vc-config-moved")
+        .patch(json!({"stringData": {"config.yaml": config}}));
+    dry_run("").fails("would lose a.example.com");
+    dry_run("").fails("set sync.toHost.ingresses.enabled=true");
+    dry_run("--set controlPlane.proxy.extraSANs={a.example.com} --set sync.toHost.ingresses.enabled=true").ok();
+}
+
 pub(crate) fn is_taken_over(vcluster: &Vcluster, admin: &Client, uids: &[String]) {
     let [old_admin, pod] = [0, 1].map(|index| vcluster.callers[index].at(admin.server()));
     pod.get("/api").ok();
@@ -152,6 +182,7 @@ pub(crate) fn is_taken_over(vcluster: &Vcluster, admin: &Client, uids: &[String]
         40_000
     );
     assert!(!inside("configmaps", "shop", "deleted").exists());
+    assert!(!inside("services", "shop", "replicated").exists());
     assert!(!inside("apiservices", "", "v1beta1.metrics.k8s.io").exists());
     assert_eq!(
         inside("services", "kube-system", "kube-dns")

@@ -201,6 +201,13 @@ impl Vcluster {
         Object::new(inner, "deployments", "kube-system", "coredns").create(deployment);
         self.add_service(inner, "kube-system", "kube-dns", &dns);
 
+        let replicated = json!({"metadata": {"labels": {format!("{MARKER}/controlled-by"): "vcluster"}}, "spec": {"clusterIP": "None"}});
+        Object::new(inner, "services", "shop", "replicated").create(replicated);
+        Object::new(inner, "configmaps", "shop", "imported")
+            .create(json!({"data": {"age": "old"}}));
+        self.on_host("configmaps", "offered")
+            .create(json!({"data": {"age": "new"}}));
+
         let in_its_process = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
         Object::new(inner, "services", "kube-system", "metrics-server").create(in_its_process);
         let service = json!({"namespace": "kube-system", "name": "metrics-server", "port": Port::reserve().unwrap().number()});

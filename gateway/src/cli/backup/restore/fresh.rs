@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::UNFINISHED;
 use crate::cli::backup::kind::{Kind, managers};
+use crate::model::workload::HOSTS_POD_FIELDS;
 
 /// The host adds these again where it needs them.
 const HOSTS_FINALIZERS: [&str; 3] = [
@@ -64,7 +65,7 @@ pub(super) fn copy(kind: &Resource, saved: &Value, is_clone: bool) -> Value {
 
 fn unschedule(pod: &mut Value, saved: &Value) {
     pod.remove("spec.ephemeralContainers");
-    for field in ["nodeName", "overhead", "preemptionPolicy", "priority"] {
+    for field in HOSTS_POD_FIELDS {
         if !is_written(saved, field) {
             pod["spec"].remove(field);
         }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::guards::Reach;
 use crate::host::resources::{
-    DEPLOYMENTS, ENDPOINTS, NETWORK_POLICIES, PODS, ROLE_BINDINGS, SERVICES,
+    DEPLOYMENTS, ENDPOINTS, INGRESSES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, SERVICES,
 };
 use crate::host::{Client, Outcome, objects, record};
 use crate::model::api_groups::owner_of_group;
@@ -21,7 +21,7 @@ use crate::model::host_names::{HOSTS_ROLES, TenantNames, namespace_of_subject, o
 use crate::model::host_rules::HostRules;
 use crate::model::labels::{GUARD_LABEL, POD_NAMESPACE_ANNOTATION, STARTER_NOTE, TENANT_LABEL};
 use crate::model::tenant::{PodSecurity, Tenant, TenantName};
-use crate::model::workload::{cause_of, remove_account, trial_pod};
+use crate::model::workload::{HOSTS_POD_FIELDS, cause_of, remove_account, trial_pod};
 
 const WORKLOADS: [Resource; 4] = [
     DEPLOYMENTS,
@@ -29,7 +29,6 @@ const WORKLOADS: [Resource; 4] = [
     Resource::namespaced("apps/v1", "StatefulSet", "statefulsets"),
     Resource::namespaced("batch/v1", "CronJob", "cronjobs"),
 ];
-const INGRESSES: Resource = Resource::namespaced("networking.k8s.io/v1", "Ingress", "ingresses");
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -355,13 +354,7 @@ fn like_new(pod: &Value) -> Value {
         debugger.remove("targetContainerName");
         spec.push("containers", debugger);
     }
-    for field in [
-        "ephemeralContainers",
-        "nodeName",
-        "overhead",
-        "preemptionPolicy",
-        "priority",
-    ] {
+    for field in HOSTS_POD_FIELDS {
         spec.remove(field);
     }
     json!({"metadata": {"generateName": "trial-", "labels": pod.at("metadata.labels"), "annotations": pod.at("metadata.annotations")}, "spec": spec})
