@@ -76,6 +76,31 @@ pub(crate) fn trial_pod(workload: &Value) -> Option<Value> {
     Some(pod)
 }
 
+pub(crate) fn is_running(pod: &Value) -> bool {
+    !matches!(pod.text("status.phase"), "Succeeded" | "Failed")
+}
+
+/// The pod without what the host has added since it was made. A debugger counts as a container.
+pub(crate) fn like_new(pod: &Value) -> Value {
+    let mut spec = pod["spec"].clone();
+    remove_account(&mut spec);
+    for mut debugger in pod.items("spec.ephemeralContainers").iter().cloned() {
+        debugger.remove("targetContainerName");
+        spec.push("containers", debugger);
+    }
+    for field in HOSTS_POD_FIELDS {
+        spec.remove(field);
+    }
+    json!({"metadata": {"generateName": "trial-", "labels": pod.at("metadata.labels"), "annotations": pod.at("metadata.annotations")}, "spec": spec})
+}
+
+/// Is the same for pods that were made from one template.
+pub(crate) fn template_of(pod: &Value) -> String {
+    let owners = pod.items("metadata.ownerReferences");
+    let owner = owners.first().map_or(pod.uid(), |owner| owner.text("uid"));
+    [owner, pod.label("controller-revision-hash")].concat()
+}
+
 pub(crate) fn remove_account(pod_spec: &mut Value) {
     pod_spec.remove("serviceAccountName");
     pod_spec.remove("serviceAccount");

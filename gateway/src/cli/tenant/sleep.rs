@@ -25,7 +25,13 @@ pub(in crate::cli) struct Sleeping {
 impl Sleeping {
     pub(super) async fn sleep(self, client: &Client) -> Result<()> {
         let name = &self.name;
-        client.ask_to_sleep(&self.living(client).await?).await?;
+        let tenant = self.living(client).await?;
+        if tenant.sleep().is_none()
+            && let Some(why) = client.irreplaceable_pod(&tenant).await?
+        {
+            bail!("the tenant {name} stays awake, since {why}");
+        }
+        client.ask_to_sleep(&tenant).await?;
         let is_over = |sleep: Option<&Sleep>| {
             sleep.is_none_or(|sleep| sleep.phase != SleepPhase::FallingAsleep)
         };

@@ -98,6 +98,12 @@ async fn other_owner(
         ));
     }
     for other in client.tenants().list().await? {
+        if other.spec.copies.iter().any(|copy| copy.namespace == name) {
+            return Ok(Some(format!(
+                "the tenant {} gets copies from it",
+                other.name_any()
+            )));
+        }
         let phase = other.adoption_phase(name);
         let has_begun = !matches!(
             phase,

@@ -33,6 +33,7 @@ const TICK: Duration = Duration::from_secs(5);
 const BETWEEN_PASSES: std::ops::Range<Duration> =
     Duration::from_millis(500)..Duration::from_secs(30);
 const RESTORE_RETRY: Duration = Duration::from_secs(60);
+const STAYING_AWAKE: Duration = Duration::from_secs(300);
 /// After this long a tenant counts as awake, whatever has not come back.
 const LONGEST_WAKING: Duration = Duration::from_secs(300);
 const NAMESPACES_AT_A_TIME: usize = 8;
@@ -99,6 +100,13 @@ impl Sleeper {
         let object = tenant.object();
         // A policy that cannot be followed shows as a condition of the Tenant.
         if let Ok(Some(cause)) = policy.cause_at(Timestamp::now(), object.idle_since()) {
+            if let Some(why) = self.client.irreplaceable_pod(object).await? {
+                tracing::warn!(
+                    tenant = tenant.name.as_str(),
+                    "a tenant stays awake, since {why}"
+                );
+                return Ok(Some(STAYING_AWAKE));
+            }
             self.enter(tenant, Sleep::new(SleepPhase::FallingAsleep, cause))
                 .await?;
             return Ok(Some(TICK));

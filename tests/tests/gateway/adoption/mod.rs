@@ -1,6 +1,6 @@
 //! Namespaces that keep their names on the host, and those whose names do not fit behind the prefix.
 
-mod asleep;
+mod combined;
 mod interrupted;
 mod life;
 mod long_names;

@@ -157,7 +157,7 @@ impl Run<'_> {
     async fn link(&self, mut objects: Spool, is_last: bool) -> Result<Spool> {
         let mut waiting = Spool::new()?;
         let finish =
-            async |kind: &Resource, object: &Value| self.finish(kind, object, is_last).await;
+            async |kind: &Resource, object: &Value| self.go_on(kind, object, is_last).await;
         self.for_each(&mut objects, &mut waiting, finish).await?;
         Ok(waiting)
     }
@@ -166,7 +166,7 @@ impl Run<'_> {
         let refused = self.tally.refused.get();
         ensure!(
             refused == 0,
-            "stopped, since {refused} objects were refused; allow them in the Tenant or leave them \
+            "stopped, since the gateway has refused {refused} of the objects; allow them in the Tenant or leave them \
              out with --skip, and run this again"
         );
         Ok(())

@@ -26,7 +26,7 @@ impl Run<'_> {
             self.complete(kind, saved, &live).await?;
         }
         if live.annotation(UNFINISHED) != marker(saved) {
-            return Ok(Progress::Done);
+            return self.reattach(kind, saved, &live, false).await;
         }
         self.put_status(kind, saved, &live).await?;
         self.finish(kind, saved, false).await
@@ -169,13 +169,54 @@ impl Run<'_> {
             .map(drop)
     }
 
-    /// The last write for an object, once its owners are there, or else none can come any more.
-    pub(super) async fn finish(
+    /// For an object that has waited for its owners.
+    pub(super) async fn go_on(
         &self,
         kind: &Resource,
         saved: &Value,
         is_last: bool,
     ) -> Result<Progress> {
+        match self.get(kind, saved.namespace(), saved.name()).await? {
+            Some(live) if live.annotation(UNFINISHED) != marker(saved) => {
+                self.reattach(kind, saved, &live, is_last).await
+            }
+            _ => self.finish(kind, saved, is_last).await,
+        }
+    }
+
+    /// A release deletes the tenant's own objects and orphans their dependents. Those get the
+    /// restored ones as their owners.
+    async fn reattach(
+        &self,
+        kind: &Resource,
+        saved: &Value,
+        live: &Value,
+        is_last: bool,
+    ) -> Result<Progress> {
+        if live.uid() != saved.uid() || owners(live).len() >= owners(saved).len() {
+            return Ok(Progress::Done);
+        }
+        let (mut found, missing) = self.find_owners(saved).await?;
+        if !missing.is_empty() && !is_last {
+            return Ok(Progress::AwaitsOwners);
+        }
+        // An owner that has kept its UID has let go on purpose.
+        found.retain(|owner| {
+            !owners(saved)
+                .iter()
+                .chain(owners(live))
+                .any(|known| known["uid"] == owner["uid"])
+        });
+        if !found.is_empty() {
+            let all = [owners(live), &found].concat();
+            self.merge(kind, saved, &json!({"metadata": {"ownerReferences": all}}))
+                .await?;
+        }
+        Ok(Progress::Done)
+    }
+
+    /// The last write for an object, once its owners are there, or else none can come any more.
+    async fn finish(&self, kind: &Resource, saved: &Value, is_last: bool) -> Result<Progress> {
         let (found, missing) = self.find_owners(saved).await?;
         if !missing.is_empty() && !is_last {
             return Ok(Progress::AwaitsOwners);

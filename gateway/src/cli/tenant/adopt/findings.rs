@@ -9,19 +9,20 @@ use kube::ResourceExt;
 use kube::discovery::{Scope, verbs};
 use kubeveil_controller::{Json, Resource};
 use kubeveil_program::guards::Guards;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::guards::Reach;
 use crate::host::resources::{
-    DEPLOYMENTS, ENDPOINTS, INGRESSES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, SERVICES,
+    CONFIG_MAPS, DEPLOYMENTS, ENDPOINTS, INGRESSES, NETWORK_POLICIES, PODS, ROLE_BINDINGS, SECRETS,
+    SERVICES,
 };
 use crate::host::{Client, Outcome, objects, record};
 use crate::model::api_groups::owner_of_group;
 use crate::model::host_names::{HOSTS_ROLES, TenantNames, namespace_of_subject, owner_of};
 use crate::model::host_rules::HostRules;
 use crate::model::labels::{GUARD_LABEL, POD_NAMESPACE_ANNOTATION, STARTER_NOTE, TENANT_LABEL};
-use crate::model::tenant::{PodSecurity, Tenant, TenantName};
-use crate::model::workload::{HOSTS_POD_FIELDS, cause_of, remove_account, trial_pod};
+use crate::model::tenant::{CopyKind, PodSecurity, Tenant, TenantName};
+use crate::model::workload::{cause_of, is_running, like_new, template_of, trial_pod};
 
 const WORKLOADS: [Resource; 4] = [
     DEPLOYMENTS,
@@ -58,6 +59,7 @@ impl Findings {
             .check_network(client, &reach, namespace.name())
             .await?;
         found.check_bindings(client, namespace.name()).await?;
+        found.check_copies(client, tenant, namespace.name()).await?;
         found
             .check_kinds(client, name, &rules, namespace.name())
             .await?;
@@ -110,6 +112,34 @@ impl Findings {
         !self.hazards.is_empty()
     }
 
+    async fn check_copies(
+        &mut self,
+        client: &Client,
+        tenant: &Tenant,
+        namespace: &str,
+    ) -> Result<()> {
+        for copy in &tenant.spec.copies {
+            let resource = match copy.kind {
+                CopyKind::ConfigMap => CONFIG_MAPS,
+                CopyKind::Secret => SECRETS,
+            };
+            if client
+                .api(&resource)
+                .within(namespace)
+                .metadata_only()
+                .get(&copy.name)
+                .await?
+                .is_some()
+            {
+                self.frozen.insert(format!(
+                    "the {} {}, which keeps the tenant's copy of that name out",
+                    resource.kind, copy.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The host judges each pod, by a dry run in the tenant's `default`.
     async fn try_pods(
         &mut self,
@@ -126,13 +156,7 @@ impl Findings {
         // A pod can differ from its workload's template, by a webhook or an earlier revision.
         let mut tried = HashSet::new();
         for pod in objects::list(client, &PODS, namespace).await? {
-            let owner = pod
-                .items("metadata.ownerReferences")
-                .first()
-                .map_or(pod.uid(), |owner| owner.text("uid"));
-            if is_running(&pod)
-                && tried.insert([owner, pod.label("controller-revision-hash")].concat())
-            {
+            if is_running(&pod) && tried.insert(template_of(&pod)) {
                 trials.push((objects::name(&pod), like_new(&pod)));
             }
         }
@@ -340,24 +364,6 @@ impl fmt::Display for Findings {
         }
         Ok(())
     }
-}
-
-fn is_running(pod: &Value) -> bool {
-    !matches!(pod.text("status.phase"), "Succeeded" | "Failed")
-}
-
-/// The pod without what the host has added since it was made. A debugger counts as a container.
-fn like_new(pod: &Value) -> Value {
-    let mut spec = pod["spec"].clone();
-    remove_account(&mut spec);
-    for mut debugger in pod.items("spec.ephemeralContainers").iter().cloned() {
-        debugger.remove("targetContainerName");
-        spec.push("containers", debugger);
-    }
-    for field in HOSTS_POD_FIELDS {
-        spec.remove(field);
-    }
-    json!({"metadata": {"generateName": "trial-", "labels": pod.at("metadata.labels"), "annotations": pod.at("metadata.annotations")}, "spec": spec})
 }
 
 fn selects_only(selector: &Value, namespace: &str) -> bool {
