@@ -102,8 +102,8 @@ impl Client {
         self.api(&resource_of(object)).within(object.namespace())
     }
 
-    /// The client as the election takes it.
-    pub(crate) fn for_election(&self) -> kube::Client {
+    /// The client as other crates take it. Its calls have no deadline.
+    pub(crate) fn kube(&self) -> kube::Client {
         self.0.clone()
     }
 

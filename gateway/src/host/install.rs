@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use k8s_openapi::api::flowcontrol::v1::{FlowSchema, FlowSchemaSpec};
+use kube::api::PostParams;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::client::Client;
-use super::error::{HostError, Outcome, poll_until};
+use super::error::{HostError, Outcome, poll_until, with_deadline};
 use super::resources::{NAMESPACES, TENANTS};
 use super::write::Writer;
 use super::{manifests, objects, record};
+use crate::model::host_names::FIELD_MANAGER;
 use crate::model::host_rules::HostRules;
 
 /// The last release whose defaults are stricter than those before it.
@@ -90,6 +93,39 @@ pub(crate) async fn apply_rules(client: &Client, rules: &HostRules) -> Result<()
 pub(crate) async fn repair(client: &Client, object: &Value) -> Result<()> {
     require_recorded_rules(client).await?;
     Writer::in_place(client).overwrite(object).await
+}
+
+/// As [`repair`], but with no JSON tree, which would take 7 KiB for each subject while it lasts.
+pub(crate) async fn repair_flow_schema(
+    client: &Client,
+    name: &str,
+    spec: FlowSchemaSpec,
+) -> Result<()> {
+    require_recorded_rules(client).await?;
+    let api = kube::Api::<FlowSchema>::all(client.kube());
+    let signed = PostParams {
+        field_manager: Some(FIELD_MANAGER.into()),
+        dry_run: false,
+    };
+    let write = async {
+        let live = api.get_opt(name).await?;
+        let is_new = live.is_none();
+        let mut schema = live.unwrap_or_default();
+        if schema.spec.as_ref() == Some(&spec) {
+            return Ok(());
+        }
+        schema.spec = Some(spec);
+        schema.metadata.name = Some(name.into());
+        if is_new {
+            api.create(&signed, &schema).await.map(drop)
+        } else {
+            api.replace(name, &signed, &schema).await.map(drop)
+        }
+    };
+    let written = with_deadline(format!("update the FlowSchema {name}"), write).await;
+    // The host writes its status too. The next round starts from that.
+    written.unless_raced()?;
+    Ok(())
 }
 
 /// Whether the admission policies in force are those that this release makes of `rules`.

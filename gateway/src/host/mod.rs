@@ -24,7 +24,7 @@ pub(crate) use self::cluster_dns::ClusterDns;
 pub(crate) use self::error::{HostError, Outcome, poll_until, root_cause, with_deadline};
 pub(crate) use self::install::{
     apply_rules, enforces, install, install_definition, keep_rules, needs_upgrade, repair,
-    require_installed,
+    repair_flow_schema, require_installed,
 };
 pub(crate) use self::manifests::{all_manifests, gateway_rights};
 pub(crate) use self::writable::writable_kinds;

@@ -4,7 +4,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use k8s_openapi::api::flowcontrol::v1::{
+    FlowSchemaSpec, GroupSubject, PolicyRulesWithSubjects, Subject,
+};
+use serde_json::json;
 
 use crate::directory::Directory;
 use crate::host::{self, Client};
@@ -26,37 +29,40 @@ async fn update(client: &Client, directory: &Directory) -> Result<()> {
         .tenant_names()
         .into_iter()
         .flat_map(|tenant| directory.namespaces_of(&tenant));
-    let subjects: Vec<Value> = namespaces.map(|(name, _)| accounts_in(&name)).collect();
+    let subjects = Vec::from_iter(namespaces.map(|(name, _)| accounts_in(&name)));
 
-    let rule = json!({
-        "subjects": subjects,
-        "resourceRules": [{
-            "verbs": ["*"],
-            "apiGroups": ["*"],
-            "resources": ["*"],
-            "namespaces": ["*"],
-            "clusterScope": true,
-        }],
-        "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
-    });
-    let mut schema = json!({
-        "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
-        "kind": "FlowSchema",
-        "metadata": {"name": "kubeveil-tenant-accounts"},
-        "spec": {
-            "priorityLevelConfiguration": {"name": "kubeveil-tenants"},
-            "matchingPrecedence": 8600,
-            "distinguisherMethod": {"type": "ByNamespace"},
-        },
-    });
+    let mut spec: FlowSchemaSpec = serde_json::from_value(json!({
+        "priorityLevelConfiguration": {"name": "kubeveil-tenants"},
+        "matchingPrecedence": 8600,
+        "distinguisherMethod": {"type": "ByNamespace"},
+    }))?;
     // The host refuses a rule without subjects.
     if !subjects.is_empty() {
-        schema["spec"]["rules"] = json!([rule]);
+        let all_calls = serde_json::from_value(json!({
+            "subjects": [],
+            "resourceRules": [{
+                "verbs": ["*"],
+                "apiGroups": ["*"],
+                "resources": ["*"],
+                "namespaces": ["*"],
+                "clusterScope": true,
+            }],
+            "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
+        }))?;
+        spec.rules = Some(vec![PolicyRulesWithSubjects {
+            subjects,
+            ..all_calls
+        }]);
     }
-
-    host::repair(client, &schema).await
+    host::repair_flow_schema(client, "kubeveil-tenant-accounts", spec).await
 }
 
-fn accounts_in(namespace: &str) -> Value {
-    json!({"kind": "Group", "group": {"name": format!("system:serviceaccounts:{namespace}")}})
+fn accounts_in(namespace: &str) -> Subject {
+    Subject {
+        kind: "Group".into(),
+        group: Some(GroupSubject {
+            name: format!("system:serviceaccounts:{namespace}"),
+        }),
+        ..Subject::default()
+    }
 }

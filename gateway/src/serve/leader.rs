@@ -19,7 +19,7 @@ const LEASE_SECONDS: u32 = 8;
 
 /// `address` is the listener's, which no other process on this machine can have.
 pub(super) fn election(client: &Client, address: SocketAddr) -> Election {
-    Election::new(client.for_election(), Key::new(SYSTEM_NAMESPACE, LEASE))
+    Election::new(client.kube(), Key::new(SYSTEM_NAMESPACE, LEASE))
         .with_seat(address)
         .with_lease_seconds(LEASE_SECONDS)
 }
