@@ -116,12 +116,20 @@ async fn a_list_that_is_cut_short_never_looks_whole() {
             limits.response_timeout = Duration::from_secs(2)
         })
         .await;
-        let response = if is_http1 {
-            rig.send_http1(request("GET", PODS, &[], "")).await
+        let answer = if is_http1 {
+            rig.try_http1(request("GET", PODS, &[], "")).await
         } else {
-            rig.get(PODS).await
+            soon(
+                rig.http2()
+                    .await
+                    .send_request(request("GET", PODS, &[], "")),
+            )
+            .await
         };
-        assert!(response.status().is_server_error() || bytes(response).await.is_err());
+        // The proxy may cut the answer off before even its head has left.
+        if let Ok(response) = answer {
+            assert!(response.status().is_server_error() || bytes(response).await.is_err());
+        }
     }
 }
 

@@ -189,11 +189,18 @@ impl Rig {
     }
 
     pub(crate) async fn send_http1(&self, request: Request<Body>) -> Response<Incoming> {
+        self.try_http1(request).await.unwrap()
+    }
+
+    pub(crate) async fn try_http1(
+        &self,
+        request: Request<Body>,
+    ) -> hyper::Result<Response<Incoming>> {
         let (mut sender, driver) = http1::handshake(TokioIo::new(self.connect("http/1.1").await))
             .await
             .unwrap();
         tokio::spawn(driver.with_upgrades());
-        soon(sender.send_request(request)).await.unwrap()
+        soon(sender.send_request(request)).await
     }
 
     pub(crate) async fn get(&self, url: &str) -> Response<Incoming> {
