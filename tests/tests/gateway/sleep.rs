@@ -252,8 +252,9 @@ fn a_kill_in_either_direction_loses_nothing_and_its_webhooks_wake_first() {
             == 500
     });
 
-    // The finalizer keeps it from falling asleep, and so the kill comes in the middle.
-    command(&tenant, "sleep --timeout 1s").fails(&tenant.name);
+    // The finalizer keeps it from falling asleep, and so the kill comes in the middle. The
+    // command's outcome is open, since every 20 seconds the host ends a deleted pod that has no node.
+    drop(command(&tenant, "sleep --timeout 1s"));
     wait_until("the deletion", || {
         !await_pods(&tenant, &["held"])["held"]["metadata"]["deletionTimestamp"].is_null()
     });
