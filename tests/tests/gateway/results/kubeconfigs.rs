@@ -105,8 +105,14 @@ fn a_plugins_token_is_renewed_when_the_host_refuses_it() {
             .get("/api/v1/namespaces/default/secrets")
             .result()
     });
+    // An attempt that is refused halfway has made its namespace, so each takes a new name.
+    let attempt = std::cell::Cell::new(0);
     eventually("the gateway's own client to", || {
-        tenant.admin.kubectl("create namespace shop").result()
+        attempt.set(attempt.get() + 1);
+        tenant
+            .admin
+            .kubectl(&format!("create namespace shop-{}", attempt.get()))
+            .result()
     });
 }
 
